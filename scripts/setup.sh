@@ -1,0 +1,104 @@
+# shellcheck shell=bash
+# Shared by the targets: packages, builds and the tests' Python. Sourcing it enters the checkout.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+BUILD_PACKAGES=(
+    gcc libc6-dev make cmake pkg-config python3 python3-dev libmicrohttpd-dev libjansson-dev
+    libcurl4-openssl-dev libseccomp-dev libsqlite3-dev nettle-dev zlib1g-dev
+)
+# What programs expect to find. The service runs without any of it.
+SANDBOX_PACKAGES=(
+    g++ nodejs tzdata ca-certificates fonts-dejavu-core python3-venv python3-numpy python3-pandas
+    python3-matplotlib python3-scipy python3-sympy python3-requests python3-pil python3-jinja2
+    python3-yaml
+)
+TEST_PACKAGES=(libcmocka-dev bubblewrap curl openssl procps sqlite3 util-linux)
+
+as_root() {
+    if [[ $EUID -eq 0 ]]; then
+        "$@"
+    elif command -v sudo >/dev/null; then
+        sudo "$@"
+    else
+        echo "This needs root, and sudo is not installed: $*" >&2
+        return 1
+    fi
+}
+
+is_installed() {
+    [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null | head -n 1) == installed ]]
+}
+
+# Without apt, names what the build cannot find. Other distributions name their packages otherwise.
+require_build_tools() {
+    local missing=() name
+    for name in cc make cmake pkg-config python3; do
+        command -v "$name" >/dev/null || missing+=("the $name command")
+    done
+    for name in python3 libmicrohttpd jansson libcurl libseccomp sqlite3 nettle zlib; do
+        pkg-config --exists "$name" 2>/dev/null || missing+=("the development files of $name")
+    done
+    if [[ ${#missing[@]} -gt 0 ]]; then
+        echo "This is not Debian or Ubuntu. Install these, then try again:" >&2
+        printf '  %s\n' "${missing[@]}" >&2
+        return 1
+    fi
+}
+
+install_packages() {
+    if ! command -v apt-get >/dev/null; then
+        require_build_tools
+        return
+    fi
+    local missing=() name
+    for name in "$@"; do
+        is_installed "$name" || missing+=("$name")
+    done
+    [[ ${#missing[@]} -gt 0 ]] || return 0
+    echo "Installing: ${missing[*]}" >&2
+    as_root apt-get update -qq >&2 &&
+        as_root env DEBIAN_FRONTEND=noninteractive \
+            apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+install_service_packages() {
+    install_packages "${BUILD_PACKAGES[@]}"
+    install_packages "${SANDBOX_PACKAGES[@]}" ||
+        echo "Going on without them: programs that need them will fail." >&2
+}
+
+# build_into DIRECTORY [CMAKE_OPTION...]
+build_into() {
+    local directory=$1 log
+    log=$(mktemp)
+    echo "Building into $directory/" >&2
+    if ! { cmake -B "$directory" "${@:2}" && cmake --build "$directory" -j "$(nproc)"; } >"$log" 2>&1; then
+        cat "$log" >&2
+        rm "$log"
+        return 1
+    fi
+    rm "$log"
+}
+
+# Puts pytest, the linters and the client libraries first on PATH.
+enter_test_python() {
+    local venv=${CORDON_TEST_VENV:-$PWD/build/venv} wanted
+    wanted=$(cat tests/requirements/*.txt | sha256sum)
+    if [[ $(cat "$venv/installed" 2>/dev/null) != "$wanted" ]]; then
+        echo "Installing tests/requirements/ into $venv" >&2
+        /usr/bin/python3 -m venv "$venv"
+        cat tests/requirements/*.txt | "$venv/bin/pip" install -q -r /dev/stdin
+        echo "$wanted" >"$venv/installed"
+    fi
+    PATH=$venv/bin:$PATH
+}
+
+# prepare_tests DIRECTORY [CMAKE_OPTION...]: the tests then use that build.
+prepare_tests() {
+    install_service_packages
+    install_packages "${TEST_PACKAGES[@]}"
+    enter_test_python
+    build_into "$1" -DCORDON_TESTS=ON -DCORDON_WERROR=ON "${@:2}"
+    export CORDON_BUILD=$PWD/$1
+}

@@ -1,0 +1,1 @@
+cordon_layer(base USES PkgConfig::jansson PkgConfig::nettle Threads::Threads)

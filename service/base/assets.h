@@ -1,0 +1,22 @@
+/* Files built into the binary by cordon_embed() in cmake/Embed.cmake. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* A table is sorted by name, and ends with a row that has none. A NUL follows each content. */
+struct asset {
+    const char *name;
+    const char *start, *end;
+};
+
+static inline struct bytes asset_bytes(const struct asset *asset)
+{
+    return (struct bytes){asset->start, (size_t)(asset->end - asset->start)};
+}
+
+static inline const struct asset *asset_find(const struct asset *table, const char *name)
+{
+    while (table->name && strcmp(table->name, name) != 0)
+        table++;
+    return table->name ? table : NULL;
+}

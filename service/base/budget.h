@@ -1,0 +1,24 @@
+/* The two service-wide budgets, in bytes. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct budget {
+    int64_t capacity;
+    _Atomic int64_t used;
+    /* Called after bytes come back, on the giver's thread. It is set once, at start. */
+    void (*on_room)(void);
+};
+
+/* Request bodies that are being read, parsed or queued. */
+extern struct budget body_budget;
+/* Runs at their limit, and sessions and templates at what they use. */
+extern struct budget memory_budget;
+
+/* False, taking nothing, if it does not fit. */
+bool budget_try_take(struct budget *budget, int64_t bytes);
+/* Counts what is already in use, even past the capacity. */
+void budget_take(struct budget *budget, int64_t bytes);
+void budget_give(struct budget *budget, int64_t bytes);

@@ -1,0 +1,191 @@
+#include "base/config.h"
+
+#include <inttypes.h>
+#include <pwd.h>
+#include <sys/param.h>
+
+#include "base/alloc.h"
+#include "base/budget.h"
+#include "base/cleanup.h"
+#include "base/host.h"
+#include "base/ids.h"
+#include "base/text.h"
+
+struct config config;
+
+const char *const analysis_mode_names[] = {"enforce", "rules", "advise", "off", NULL};
+const char *const start_mode_names[] = {"warm", "cold", NULL};
+static const char *const failure_policy_names[] = {"warn", "block", NULL};
+
+static struct strings default_limit_words, max_limit_words;
+
+/* clang-format off */
+#define TEXT(name, field, placeholder, standard, help) \
+    {name, FLAG_TEXT, &config.field, placeholder, standard, help, 0, 0, NULL}
+#define INTEGER(name, field, standard, least, most, help) \
+    {name, FLAG_INTEGER, &config.field, "N", standard, help, least, most, NULL}
+#define CHOICE(name, field, choices, standard, help) \
+    {name, FLAG_CHOICE, &config.field, NULL, standard, help, 0, 0, choices}
+#define LIST(name, list, placeholder, help) \
+    {name, FLAG_LIST, &(list), placeholder, NULL, help "; repeatable", 0, 0, NULL}
+#define SWITCH(name, field, help) \
+    {name, FLAG_SWITCH, &config.field, NULL, NULL, help, 0, 0, NULL}
+
+const struct flag config_flags[] = {
+    TEXT("listen", listen, "HOST:PORT", "127.0.0.1:8787", "Where to listen; beyond loopback it needs a key"),
+    TEXT("tls-cert", tls_cert, "FILE", NULL, "Serve HTTPS with this PEM certificate chain"),
+    TEXT("tls-key", tls_key, "FILE", NULL, "The certificate's PEM private key"),
+    LIST("cors-origin", config.cors_origins, "ORIGIN", "An origin whose pages may call the service"),
+    TEXT("node", node, "NAME", NULL, "Prefix every id with NAME-, for routing between replicas"),
+    INTEGER("max-connections", max_connections, "4096", 16, 65536, "Open connections"),
+    INTEGER("client-timeout-ms", client_timeout_ms, "30000", 1000, 3600000, "How long a client may stall"),
+    INTEGER("drain-ms", drain_ms, "15000", 0, 3600000, "How long running jobs get after SIGTERM"),
+
+    DATA_DIR_FLAG,
+    INTEGER("retain-days", retain_days, "7", 1, 36500, "How long jobs are kept"),
+    INTEGER("retain-mb", retain_mb, "2048", 1, INT32_MAX, "How much room kept jobs may take"),
+    INTEGER("retain-analyses-days", retain_analyses_days, NULL, 1, 36500, "How long analyses are kept (default for ever)"),
+
+    INTEGER("workers", workers, NULL, 1, 4096, "Programs running at once (default 4 per core)"),
+    INTEGER("queue", queue, "1024", 0, 1000000, "Jobs waiting; past it, 429"),
+    INTEGER("max-sessions", max_sessions, "256", 0, 65536, "Open sessions"),
+    INTEGER("max-sessions-per-key", max_sessions_per_key, NULL, 1, 65536, "Open sessions of a key that is not an admin's (default a quarter of all)"),
+    INTEGER("memory-budget-mb", memory_budget_mb, NULL, 16, INT32_MAX, "Memory for all sandboxes together (default 75% of the host's)"),
+    INTEGER("body-budget-mb", body_budget_mb, "512", 1, INT32_MAX, "Memory for requests being read or queued; past it, 429"),
+    LIST("default-limit", default_limit_words, "NAME=N", "A limit for requests that name none"),
+    LIST("max-limit", max_limit_words, "NAME=N", "The most that a request may ask for"),
+
+    CHOICE("start", start, start_mode_names, "warm", "cold starts a new interpreter for every run"),
+    TEXT("python", python, "PATH", "/usr/bin/python3", "The interpreter"),
+    LIST("toolchain", config.toolchains, "DIR", "An installation outside /usr whose bin/ goes first on the path"),
+    INTEGER("sandbox-uid", sandbox_uid, "65529", 1, UINT32_MAX - 1, "The unused host user and group that sandboxes run as, when the service is root"),
+
+    SWITCH("allow-source-builds", allow_source_builds, "Let environments build packages that have no wheel"),
+    INTEGER("build-timeout-ms", build_timeout_ms, "600000", 100, 86400000, "How long an environment may take to build"),
+    INTEGER("build-disk-mb", build_disk_mb, "4096", 1, INT32_MAX, "How large an environment may be"),
+
+    CHOICE("analysis", analysis, analysis_mode_names, "enforce", "The default mode, and the laxest that a request may ask for"),
+    TEXT("llm-url", llm_url, "URL", NULL, "An OpenAI-compatible base URL; its key is CORDON_LLM_API_KEY"),
+    TEXT("llm-model", llm_model, "NAME", "deepseek-v3.2", "The model that judges code"),
+    INTEGER("llm-timeout-ms", llm_timeout_ms, "15000", 1, 600000, "For all attempts together"),
+    INTEGER("llm-context-tokens", llm_context_tokens, "16384", 1024, 1048576, "The model's context; longer code is judged in parts"),
+    CHOICE("on-llm-failure", on_llm_failure, failure_policy_names, "warn", "The verdict's action when the model fails"),
+    {0},
+};
+/* clang-format on */
+
+/* Applies NAME=N words to `limits`, none above its value in `ceilings`. */
+static int apply_limit_words(const char *flag, const struct strings *words,
+                             const struct limits *ceilings, struct limits *limits,
+                             struct error *err)
+{
+    for (size_t i = 0; i < words->count; i++) {
+        const char *word = words->items[i], *equals = strchr(word, '=');
+        if (!equals)
+            return refuse_field(err, flag, "expected NAME=N, got \"%s\"", word);
+        auto_free char *name = xmemdup(word, (size_t)(equals - word));
+        int limit = name_index(limit_names, name);
+        if (limit < 0)
+            return refuse_field(err, flag, "unknown limit \"%s\"; the nearest is %s", name,
+                                nearest_name(limit_names, name));
+        int64_t value = 0, least = limit_range(limit).least;
+        if (!parse_integer(equals + 1, &value) || value < least || value > ceilings->of[limit])
+            return refuse_field(err, flag,
+                                "%s must be an integer from %" PRId64 " to %" PRId64 ", got \"%s\"",
+                                name, least, ceilings->of[limit], equals + 1);
+        limits->of[limit] = value;
+    }
+    return 0;
+}
+
+static void derive_default_limits(const struct limits *chosen)
+{
+    static const struct limits roomier = {
+        .of = {[LIMIT_TIMEOUT_MS] = 60000, [LIMIT_MEMORY_MB] = 1024, [LIMIT_DISK_MB] = 512}};
+    for (int limit = 0; limit < LIMIT_COUNT; limit++) {
+        struct limit_range range = limit_range(limit);
+        int64_t ceiling = config.max_limits.of[limit];
+        int64_t value = chosen->of[limit] ? chosen->of[limit] : MIN(range.standard, ceiling);
+        /* A lowered ceiling must bind requests that leave out a limit with no default, too. */
+        if (!value && ceiling < range.most)
+            value = ceiling;
+        config.default_limits.of[limit] = value;
+        config.session_limits.of[limit] = MIN(MAX(value, roomier.of[limit]), ceiling);
+    }
+}
+
+static int complete_limits(struct error *err)
+{
+    struct limits possible, chosen = {0};
+    for (int limit = 0; limit < LIMIT_COUNT; limit++) {
+        /* Output is held in the server's own memory, and cores cannot be added by a flag. */
+        bool fixed = limit == LIMIT_OUTPUT_BYTES || limit == LIMIT_CPU_PERCENT;
+        config.max_limits.of[limit] = limit_range(limit).most;
+        possible.of[limit] = fixed ? limit_range(limit).most : INT32_MAX;
+    }
+
+    int r = apply_limit_words("--max-limit", &max_limit_words, &possible, &config.max_limits, err);
+    if (r < 0)
+        return r;
+    int64_t *most_memory = &config.max_limits.of[LIMIT_MEMORY_MB];
+    *most_memory = MIN(*most_memory, config.memory_budget_mb);
+    r = apply_limit_words("--default-limit", &default_limit_words, &config.max_limits, &chosen,
+                          err);
+    derive_default_limits(&chosen);
+    return r;
+}
+
+static const char *secret(const char *variable)
+{
+    const char *value = getenv(variable);
+    return value && *value ? value : NULL;
+}
+
+static int check_pairs(struct error *err)
+{
+    if (config.llm_api_key && !config.llm_url)
+        return refuse_field(err, "CORDON_LLM_API_KEY",
+                            "is set, but --llm-url is not; name the endpoint or unset the key");
+    if (!config.tls_cert != !config.tls_key)
+        return refuse(err, ERROR_INVALID_REQUEST, "--tls-cert and --tls-key go together");
+    if (config.node && !is_node_name(config.node))
+        return refuse_field(err, "--node", "expected 1 to %d letters, digits or dashes, got \"%s\"",
+                            NODE_NAME_MAX, config.node);
+    return 0;
+}
+
+int config_complete_data_dir(struct error *err)
+{
+    static char standard[PATH_MAX];
+    if (config.data_dir)
+        return 0;
+    const char *home = getenv("HOME");
+    if (!home || !*home) {
+        const struct passwd *user = getpwuid(geteuid());
+        if (!user)
+            return refuse_field(err, "--data-dir", "is needed, since this user has no home");
+        home = user->pw_dir;
+    }
+    (void)snprintf(standard, sizeof standard, "%s/.local/state/cordon", home);
+    config.data_dir = standard;
+    return 0;
+}
+
+int config_complete(struct error *err)
+{
+    config.api_key = secret("CORDON_API_KEY");
+    config.llm_api_key = secret("CORDON_LLM_API_KEY");
+    if (!config.workers)
+        config.workers = INT64_C(4) * core_count();
+    if (!config.max_sessions_per_key)
+        config.max_sessions_per_key = (config.max_sessions + 3) / 4;
+    if (!config.memory_budget_mb)
+        config.memory_budget_mb = host_memory_bytes() / MIB * 3 / 4;
+    memory_budget.capacity = config.memory_budget_mb * MIB;
+    body_budget.capacity = config.body_budget_mb * MIB;
+
+    int r = config_complete_data_dir(err);
+    if (r >= 0)
+        r = check_pairs(err);
+    return r < 0 ? r : complete_limits(err);
+}

@@ -1,0 +1,37 @@
+/* Command-line flags from a table. Each has a variable (--data-dir is CORDON_DATA_DIR, and a
+ * repeatable one is comma-separated there); the flag wins. */
+#pragma once
+
+#include <stdint.h>
+#include <stdio.h>
+
+#include "base/error.h"
+#include "base/strings.h"
+
+enum flag_type {
+    FLAG_TEXT,    /* const char * */
+    FLAG_INTEGER, /* int64_t, from `least` to `most` */
+    FLAG_CHOICE,  /* an enum: the position in `choices` */
+    FLAG_SWITCH,  /* bool; takes no value */
+    FLAG_LIST,    /* struct strings; repeatable */
+};
+
+/* A table ends with a row that has no name. */
+struct flag {
+    const char *name; /* without the dashes */
+    enum flag_type type;
+    void *target;
+    const char *placeholder; /* "DIR", in the help */
+    const char *standard;    /* the default, as it would be typed; or NULL */
+    const char *help;
+    int64_t least, most;
+    const char *const *choices; /* NULL-ended */
+};
+
+enum { FLAGS_WANT_HELP = 1 };
+
+/* `argv` holds the words after the subcommand. Those that are no flags go to `operands`, or are an
+ * error if that is NULL. Returns FLAGS_WANT_HELP after --help. */
+int flags_parse(const struct flag *flags, int argc, char **argv, struct strings *operands,
+                struct error *err);
+void flags_print_help(const struct flag *flags, FILE *out);

@@ -1,0 +1,111 @@
+#include "base/io.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+
+int write_all(int fd, struct bytes data)
+{
+    while (data.size) {
+        ssize_t written = TEMP_FAILURE_RETRY(write(fd, data.data, data.size));
+        if (written < 0)
+            return -errno;
+        data = bytes_after(data, (size_t)written);
+    }
+    return 0;
+}
+
+int read_all(int fd, size_t most, struct buffer *out)
+{
+    for (size_t total = 0;;) {
+        size_t room = 4096 + total / 2;
+        ssize_t got = TEMP_FAILURE_RETRY(read(fd, buffer_reserve(out, room), room));
+        if (got <= 0)
+            return got ? -errno : 0;
+        buffer_resize(out, out->size + (size_t)got);
+        total += (size_t)got;
+        if (total > most)
+            return -EFBIG;
+    }
+}
+
+int read_file_at(int dir_fd, const char *path, size_t most, struct buffer *out)
+{
+    auto_close int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? -errno : read_all(fd, most, out);
+}
+
+int write_setting_at(int dir_fd, const char *path, const char *value)
+{
+    auto_close int fd = openat(dir_fd, path, O_WRONLY | O_CLOEXEC);
+    return fd < 0 ? -errno : write_all(fd, bytes_of(value));
+}
+
+int make_directories(const char *path, unsigned mode)
+{
+    if (!*path)
+        return -ENOENT;
+    auto_free char *partial = xstrdup(path);
+    for (char *slash = strchr(partial + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        (void)mkdir(partial, mode); /* the last mkdir() reports what is wrong */
+        *slash = '/';
+    }
+    return mkdir(path, mode) < 0 && errno != EEXIST ? -errno : 0;
+}
+
+static int empty_directory(int parent_fd, const char *name)
+{
+    int fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+    if (!directory) {
+        close_fd(&fd);
+        return -errno;
+    }
+    (void)fchmod(fd, S_IRWXU); /* its maker may have left it read-only */
+    int r = 0;
+    for (const struct dirent *entry; !r && (entry = readdir(directory));)
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            r = remove_tree_at(fd, entry->d_name);
+    (void)closedir(directory);
+    return r;
+}
+
+int remove_tree_at(int dir_fd, const char *name)
+{
+    if (unlinkat(dir_fd, name, 0) == 0 || errno == ENOENT)
+        return 0;
+    if (errno != EISDIR)
+        return -errno;
+    int r = empty_directory(dir_fd, name);
+    if (r < 0)
+        return r;
+    return unlinkat(dir_fd, name, AT_REMOVEDIR) < 0 ? -errno : 0;
+}
+
+int sealed_file(const char *name, struct bytes content)
+{
+    auto_close int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (fd < 0)
+        return -errno;
+    int r = write_all(fd, content);
+    if (r < 0)
+        return r;
+    if (fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_SEAL) < 0 ||
+        lseek(fd, 0, SEEK_SET) < 0)
+        return -errno;
+    return take_fd(&fd);
+}
+
+int await_fd(int fd, short events, int64_t deadline)
+{
+    struct pollfd watched = {.fd = fd, .events = events};
+    long ready = TEMP_FAILURE_RETRY(poll(&watched, 1, ms_until(deadline)));
+    return ready < 0 ? -errno : ready ? 0 : -ETIMEDOUT;
+}

@@ -1,0 +1,71 @@
+#include "base/json.h"
+
+#include "base/clock.h"
+#include "base/codec.h"
+#include "base/text.h"
+
+json_t *json_of_bytes(struct bytes text)
+{
+    if (utf8_is_valid(text))
+        return json_stringn_nocheck(text.size ? text.data : "", text.size);
+    auto_buffer struct buffer repaired = {0};
+    utf8_repair(&repaired, text);
+    return json_stringn_nocheck(repaired.data, repaired.size);
+}
+
+json_t *json_of_text(const char *text)
+{
+    return text ? json_of_bytes(bytes_of(text)) : json_null();
+}
+
+json_t *json_of_base64(struct bytes data)
+{
+    auto_buffer struct buffer encoded = {0};
+    base64_add(&encoded, data);
+    return json_stringn_nocheck(encoded.data, encoded.size);
+}
+
+json_t *json_of_duration(int64_t us)
+{
+    return json_real((double)us / 1000);
+}
+
+json_t *json_of_time(int64_t wall)
+{
+    if (!wall)
+        return json_null();
+    char text[TIMESTAMP_SIZE];
+    format_timestamp(wall, text);
+    return json_string_nocheck(text);
+}
+
+struct bytes json_bytes(const json_t *string)
+{
+    if (!json_is_string(string))
+        return bytes_of("");
+    return (struct bytes){json_string_value(string), json_string_length(string)};
+}
+
+json_t *json_member(const json_t *object, const char *key)
+{
+    json_t *member = json_object_get(object, key);
+    return json_is_null(member) ? NULL : member;
+}
+
+const char *json_text_member(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+static int add_piece(const char *piece, size_t size, void *out)
+{
+    buffer_add(out, piece, size);
+    return 0;
+}
+
+void json_add_to(struct buffer *out, const json_t *value, size_t flags)
+{
+    /* 15 digits print 0.1 as 0.1; the default of 17 does not. */
+    (void)json_dump_callback(value, add_piece, out,
+                             flags | JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+}

@@ -1,0 +1,46 @@
+/* Prometheus metrics. Each is defined in the file that counts it:
+ *
+ *     METRIC(starts, .name = "cordon_starts_total", .help = "…", .type = METRIC_COUNTER,
+ *            .label = "kind", .values = start_names);
+ *     metric_add(&starts, START_WARM, 1);
+ *
+ * A metric has at most one label, whose values are fixed, so no user's text can reach one. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#include "base/buffer.h"
+
+enum metric_type { METRIC_COUNTER, METRIC_GAUGE, METRIC_HISTOGRAM };
+
+enum { METRIC_MAX_SERIES = 16, METRIC_BUCKETS = 16 };
+
+struct metric {
+    const char *name, *help;
+    enum metric_type type;
+    const char *label;           /* or NULL, and then the only series is 0 */
+    const char *const *values;   /* NULL-ended; a series is a position in it */
+    int64_t (*read)(int series); /* for a gauge that is computed when asked */
+    struct {
+        _Atomic int64_t value; /* of a histogram, the sum */
+        _Atomic int64_t buckets[METRIC_BUCKETS];
+    } series[METRIC_MAX_SERIES];
+    struct metric *next;
+};
+
+void metric_register(struct metric *metric);
+
+#define METRIC(variable, ...)                                          \
+    static struct metric variable;                                     \
+    __attribute__((constructor)) static void register_##variable(void) \
+    {                                                                  \
+        metric_register(&(variable));                                  \
+    }                                                                  \
+    static struct metric variable = {__VA_ARGS__}
+
+void metric_add(struct metric *metric, int series, int64_t amount);
+/* Histograms are of durations, and are shown in seconds. */
+void metric_observe(struct metric *metric, int series, int64_t us);
+
+void metrics_render(struct buffer *out);

@@ -1,0 +1,112 @@
+/* Every run is a job: admitted, judged, queued, run and stored. Synchronous means submit and wait.
+ * All of this may be called from any thread. Deadlines are now_us() times. */
+#pragma once
+
+#include "jobs/request.h"
+#include "runtimes/run.h"
+#include "store/page.h"
+
+/* After store, keys, runtimes and analysis have started. Takes up the jobs of the last server. */
+int jobs_start(struct error *err);
+/* Refuses new work with ERROR_UNAVAILABLE, gives running and synchronous jobs until `deadline`, and
+ * interrupts the rest. Asynchronous jobs still queued wait on disk for the next start. Every wait
+ * below then returns at once. */
+void jobs_drain(int64_t deadline);
+/* After the last handle was released. */
+void jobs_stop(void);
+
+/* A handle on a job, live or stored. */
+struct job;
+
+/* Runs jobs somewhere else than in a fresh sandbox, one at a time and in the order submitted, as a
+ * session does. Its memory is its own to budget. */
+struct job_host {
+    const char *session_id;
+    const char *environment; /* or NULL */
+    /* As run_program(). */
+    void (*run)(struct job_host *host, const struct program *program,
+                const struct run_observer *observer, struct outcome *outcome);
+    /* Called once for each job that was submitted to it and is not a repeat, run or not, just
+     * before the job's end can be seen. */
+    void (*job_ended)(struct job_host *host);
+};
+
+struct submission {
+    struct job_request *request; /* taken over, even on failure */
+    const char *idempotency_key; /* or NULL */
+    /* Bytes of `body_budget` that the caller holds for this request. On success they are moved to
+     * the job, which gives them back when it ends, and this is set to 0. May be NULL. */
+    int64_t *held_bytes;
+    bool paced;            /* at most one such job per core runs at once, as in a batch */
+    struct job_host *host; /* or NULL */
+};
+
+/* An asynchronous job is on disk when this returns. Returns 1 for a repeat of an idempotency key,
+ * with the first job. ERROR_BUSY past the queue, ERROR_CONFLICT, ERROR_UNAVAILABLE. */
+int jobs_submit(const struct submission *submission, struct job **ret, struct error *err);
+
+/* Lets a wait notice that nobody wants its result any more. */
+struct hangup {
+    bool (*happened)(void *context);
+    void *context;
+};
+
+/* Submits, and waits for the end unless the request is asynchronous. If `hangup` (may be NULL)
+ * happens first, the job is cancelled, unless it has an idempotency key, and this fails. */
+int jobs_execute(const struct submission *submission, const struct hangup *hangup, struct job **ret,
+                 struct error *err);
+
+/* ERROR_NOT_FOUND for another owner's, too. */
+int jobs_find(const struct caller *caller, const char *id, struct job **ret, struct error *err);
+/* ERROR_UNAUTHORIZED unless `token` is that job's read token. */
+int jobs_find_by_token(const char *token, const char *id, struct job **ret, struct error *err);
+/* NULL is fine. */
+void job_release(struct job *job);
+
+static inline void job_release_at(struct job **job)
+{
+    job_release(*job);
+}
+#define auto_job __attribute__((cleanup(job_release_at)))
+
+const char *job_id(const struct job *job);
+/* True once the job has ended. */
+bool job_wait(struct job *job, int64_t deadline);
+/* Returns at once; job_wait() tells when it has stopped. */
+void job_cancel(struct job *job);
+
+/* The job as the API shows it, as it is now. ERROR_UNAVAILABLE if its end could not be stored. */
+int job_view(struct job *job, json_t **ret, struct error *err);
+/* The body that made it. */
+int job_read_request(struct job *job, json_t **ret, struct error *err);
+
+/* An output file as it was when the job ended: `size` bytes of `fd` from `offset`. */
+struct job_file {
+    int fd; /* the caller's to close */
+    int64_t offset, size;
+    const char *media_type;
+};
+int job_open_file(struct job *job, const char *path, struct job_file *ret, struct error *err);
+
+struct job_event {
+    char id[64];      /* opaque */
+    const char *name; /* "stdout", "stderr", "usage", "denial" or "done" */
+    json_t *data;     /* the caller's */
+};
+enum job_event_result { JOB_EVENT_NONE_YET, JOB_EVENT_READY, JOB_EVENT_NO_MORE };
+
+/* The event after the one with id `after` ("" for the first), waiting for it until `deadline`.
+ * Ids stay good after the job ends and the service restarts. Returns an enum job_event_result. */
+int job_next_event(struct job *job, const char *after, int64_t deadline, struct job_event *ret,
+                   struct error *err);
+
+struct job_filter {
+    unsigned statuses;               /* 1 << status for each wanted; 0 for all */
+    const char *sha256, *session_id; /* or NULL */
+    json_t *metadata;                /* an object whose every member must match, or NULL */
+    int64_t updated_after;           /* wall_us(), or 0 */
+};
+
+/* A page of jobs, live and stored, without output, results or file contents. */
+int jobs_list(const struct caller *caller, const struct job_filter *filter, struct page page,
+              json_t **ret, struct error *err);

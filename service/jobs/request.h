@@ -1,0 +1,46 @@
+/* An /execute body, validated and typed. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/codec.h"
+#include "base/error.h"
+#include "keys/caller.h"
+#include "runtimes/program.h"
+
+enum { CODE_MOST_BYTES = 1 << 20 };
+
+enum request_use {
+    REQUEST_EXECUTE,
+    REQUEST_ANALYZE,      /* also takes "refresh"; the language need not be installed */
+    REQUEST_BATCH_JOB,    /* line_buffered defaults to false; no "async" */
+    REQUEST_SESSION_CALL, /* python or bash; no environment, and no limit but timeout_ms */
+};
+
+struct job_request {
+    json_t *body; /* as sent; the fields below borrow from it */
+    struct caller caller;
+    struct program program;
+    char sha256[SHA256_HEX_SIZE]; /* of the code as sent */
+    struct bytes context;
+    const char *environment; /* or NULL */
+    json_t *metadata;        /* an object of strings, or NULL */
+    enum analysis_mode analysis;
+    int64_t inline_bytes;
+    bool async, refresh;
+    struct buffer *decoded; /* owns what arrived as base64 */
+    size_t decoded_count;
+};
+
+/* Keeps a reference to `body`, which must not change afterwards. `defaults` fills the limits that
+ * it leaves out. A refusal names the field. */
+int job_request_parse(json_t *body, enum request_use use, const struct caller *caller,
+                      const struct limits *defaults, struct job_request **ret, struct error *err);
+/* NULL is fine. */
+void job_request_free(struct job_request *request);
+
+static inline void job_request_release(struct job_request **request)
+{
+    job_request_free(*request);
+}
+#define auto_request __attribute__((cleanup(job_request_release)))

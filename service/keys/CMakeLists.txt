@@ -1,0 +1,1 @@
+cordon_layer(keys USES cordon_store)

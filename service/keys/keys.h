@@ -1,0 +1,17 @@
+/* API keys, as the running service sees them. Changes made by `cordon keys` show within a second.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "keys/caller.h"
+
+/* After store_open(). Takes `config.api_key` as an admin key. */
+int keys_start(struct error *err);
+void keys_stop(void);
+
+/* True once any key has been made, even if all are revoked. */
+bool keys_are_required(void);
+
+/* `secret` is NULL if the request has none. Before any key exists, everyone is the keyless admin.
+ * ERROR_UNAUTHORIZED, or ERROR_BUSY past the key's rate: each call counts as one request. */
+int keys_authenticate(const char *secret, struct caller *ret, struct error *err);

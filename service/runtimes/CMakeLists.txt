@@ -1,0 +1,1 @@
+cordon_layer(runtimes USES cordon_base)

@@ -1,0 +1,29 @@
+/* What to run. Every field has been validated; the bytes are borrowed from the request. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/limits.h"
+#include "base/strings.h"
+#include "runtimes/language.h"
+
+struct input_file {
+    const char *path; /* relative to /workspace and normalised: no "", "." or ".." part */
+    struct bytes content;
+};
+
+/* A directory of Python packages with an interpreter of its own; see runtimes/python_site.h. */
+struct python_site;
+
+struct program {
+    enum language language;
+    struct bytes code;  /* as it is run and analysed: without a BOM or a Markdown fence */
+    struct bytes input; /* standard input */
+    struct strings args;
+    struct strings env; /* NAME=VALUE */
+    struct input_file *files;
+    size_t file_count;
+    struct limits limits;
+    bool line_buffered;
+    struct python_site *site; /* NULL for the service's own Python */
+    const char *owner;        /* builds are shared only within one owner */
+};

@@ -1,0 +1,28 @@
+/* One program, from a fresh sandbox to its outcome, on the calling thread. */
+#pragma once
+
+#include "runtimes/outcome.h"
+#include "runtimes/program.h"
+
+/* Told of a run as it goes, on the thread that runs it. Any function may be NULL. */
+struct run_observer {
+    void *context;
+    /* Whole UTF-8 characters, and only those that the outcome's output will start with. */
+    void (*output)(void *context, enum stream stream, struct bytes text);
+    /* A few times a second. */
+    void (*usage)(void *context, const struct usage *usage);
+    /* Each new denial, at its first occurrence. The value is the observer's to keep a reference to.
+     */
+    void (*denial)(void *context, json_t *denial);
+    /* The run is cancelled once this descriptor is readable; it is never read. -1 for none. */
+    int cancel_fd;
+};
+
+/* Fills an initialised `outcome` with a final status. A fault of the service or the host is
+ * STATUS_INTERRUPTED, with its cause in `error`. When this returns, the program's processes have
+ * been killed. */
+void run_program(const struct program *program, const struct run_observer *observer,
+                 struct outcome *outcome);
+
+/* The bytes to hold in `memory_budget` while it runs: its limit, or the compiler's. */
+int64_t run_memory_need(const struct program *program);

@@ -1,0 +1,19 @@
+/* The data directory: one SQLite database in WAL mode, and large payloads as files beside it. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/error.h"
+
+enum store_use {
+    STORE_SERVE,  /* the one server of this directory; a second is refused */
+    STORE_COMMAND /* a command that may run beside it */
+};
+
+/* Creates `config.data_dir` if need be, and applies the migrations. */
+int store_open(enum store_use use, struct error *err);
+/* Commits what is pending. */
+void store_close(void);
+
+/* False while writes fail, as on a full disk. It turns true again by itself. */
+bool store_is_writable(void);
