@@ -1,0 +1,46 @@
+import contextlib
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support.service import Service  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def service():
+    """The default service: keyless, warm, and shared by a worker's tests, so make no key on it."""
+    with Service() as shared:
+        shared.wait_until_warm()
+        yield shared
+
+
+@pytest.fixture(scope="session")
+def client(service):
+    return service.client
+
+
+def service_factory():
+    with contextlib.ExitStack() as services:
+
+        def make(*flags, start=True, warm=False, **options):
+            made = Service(*flags, **options)
+            services.callback(made.close)
+            return made.start(warm) if start else made
+
+        yield make
+
+
+@pytest.fixture
+def start_service():
+    """start_service(*flags, start=True, warm=False, **options of Service), for one test.
+
+    Templates take seconds of CPU to start: pass "--start", "cold" unless the test is about them.
+    """
+    yield from service_factory()
+
+
+@pytest.fixture(scope="module")
+def start_module_service():
+    """The same, for fixtures that last as long as a module."""
+    yield from service_factory()

@@ -1,0 +1,16 @@
+"""Data sets and cases that are kept beside the checkout, not in it."""
+
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+SHARED = ROOT.parent / "shared"
+
+
+def shared_path(name):
+    """The path of ../shared/NAME. Skips the test, or its whole module, if that is absent."""
+    path = SHARED / name
+    if not path.exists():
+        pytest.skip(f"../shared/{name} is not beside this checkout", allow_module_level=True)
+    return path
