@@ -1,0 +1,149 @@
+#include "store/store.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/config.h"
+#include "base/io.h"
+#include "store/layout.h"
+#include "store/migrations.h"
+#include "store/payloads.h"
+#include "store/upkeep.h"
+#include "store/writer.h"
+
+/* auto_vacuum can only be chosen before the first page is written. It is set apart because setting
+ * it later, even to the same value, is a write. */
+static const char new_database_settings[] = "PRAGMA auto_vacuum = INCREMENTAL";
+static const char writer_settings[] = "PRAGMA journal_mode = WAL;"
+                                      "PRAGMA wal_autocheckpoint = 0;"
+                                      "PRAGMA journal_size_limit = 41943040;"
+                                      "PRAGMA synchronous = NORMAL;"
+                                      "PRAGMA foreign_keys = ON;"
+                                      "PRAGMA secure_delete = FAST;"
+                                      "PRAGMA temp_store = MEMORY;"
+                                      "PRAGMA cache_size = -8192;";
+
+static int directory_fd = -1, lock_fd = -1;
+static struct db *writer;
+
+static int open_directory(struct error *err)
+{
+    int r = make_directories(config.data_dir, PRIVATE_DIRECTORY_MODE);
+    if (r < 0)
+        return fail(err, -r, "cannot create it: %m");
+    directory_fd = open(config.data_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return directory_fd < 0 ? fail(err, errno, "cannot open it: %m") : 0;
+}
+
+/* Files that root makes in another user's directory would lock that user's server out. */
+static void give_to_directory_owner(const char *name)
+{
+    struct stat directory;
+    if (geteuid() == 0 && fstat(directory_fd, &directory) == 0)
+        (void)!fchownat(directory_fd, name, directory.st_uid, directory.st_gid,
+                        AT_SYMLINK_NOFOLLOW);
+}
+
+/* SQLite would make the file readable by all; its log takes the same mode and owner. */
+static int create_database_file(struct error *err)
+{
+    auto_close int fd = openat(directory_fd, DATABASE_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                               PRIVATE_FILE_MODE);
+    if (fd >= 0)
+        give_to_directory_owner(DATABASE_FILE);
+    else if (errno != EEXIST)
+        return fail(err, errno, "cannot create " DATABASE_FILE ": %m");
+    if (faccessat(directory_fd, DATABASE_FILE, R_OK | W_OK, AT_EACCESS) < 0)
+        return fail(err, errno, "cannot write " DATABASE_FILE ": %m");
+    return 0;
+}
+
+/* A record lock, which children do not inherit, and which ends with the process however it dies. */
+static int claim_directory(struct error *err)
+{
+    lock_fd = openat(directory_fd, SERVER_LOCK_FILE, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC,
+                     PRIVATE_FILE_MODE);
+    if (lock_fd < 0)
+        return fail(err, errno, "cannot open " SERVER_LOCK_FILE ": %m");
+    struct flock lock = {.l_type = F_WRLCK};
+    if (fcntl(lock_fd, F_SETLK, &lock) == 0)
+        return 0;
+    if (errno != EAGAIN && errno != EACCES)
+        return fail(err, errno, "cannot lock " SERVER_LOCK_FILE ": %m");
+    (void)fcntl(lock_fd, F_GETLK, &lock);
+    return fail(err, EBUSY,
+                "it is already in use by another server (process %d); stop that one, or use"
+                " another --data-dir",
+                lock.l_pid);
+}
+
+static int prepare_schema(struct error *err)
+{
+    /* Until the version is known to be ours, even closing must leave the files as they are. */
+    (void)sqlite3_db_config(writer->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    int pending = migrations_pending(writer, migration_assets, err);
+    if (pending < 0)
+        return pending;
+    (void)sqlite3_db_config(writer->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
+
+    int r = pending ? db_script(writer, new_database_settings, err) : 0;
+    if (r >= 0)
+        r = db_script(writer, writer_settings, err);
+    return r < 0 || !pending ? r : migrations_apply(writer, migration_assets, err);
+}
+
+/* Under the lock of upkeep.c: migrations are commits too, and two processes that both switch a new
+ * database to WAL would fail without waiting. */
+static int open_writer(const char *path, struct error *err)
+{
+    if (TEMP_FAILURE_RETRY(flock(directory_fd, LOCK_EX)) < 0)
+        return fail(err, errno, "cannot lock it: %m");
+    int r = create_database_file(err);
+    if (r >= 0)
+        r = db_connect(path, &writer, err);
+    if (r >= 0)
+        r = prepare_schema(err);
+    (void)flock(directory_fd, LOCK_UN);
+    return r;
+}
+
+static int open_parts(enum store_use use, struct error *err)
+{
+    auto_free char *path = xformat("%s/" DATABASE_FILE, config.data_dir);
+    int r = open_directory(err);
+    if (r >= 0 && use == STORE_SERVE)
+        r = claim_directory(err);
+    if (r >= 0)
+        r = open_writer(path, err);
+    if (r >= 0)
+        r = readers_start(path, err);
+    if (r < 0)
+        return r;
+    writer_start(writer);
+    r = upkeep_start(use, writer, directory_fd, err);
+    return r >= 0 && use == STORE_SERVE ? payloads_start(directory_fd, err) : r;
+}
+
+int store_open(enum store_use use, struct error *err)
+{
+    int r = open_parts(use, err);
+    if (r < 0) {
+        error_add_context(err, "data directory %s", config.data_dir);
+        store_close();
+    }
+    return r;
+}
+
+void store_close(void)
+{
+    upkeep_stop();
+    writer_stop();
+    payloads_stop();
+    readers_stop();
+    db_disconnect(&writer);
+    close_fd(&lock_fd);
+    close_fd(&directory_fd);
+}

@@ -1,0 +1,216 @@
+/* Before 3.51.3, SQLite can corrupt a database when one connection checkpoints as another commits.
+ * So the server checkpoints on its writing connection, commands never checkpoint, and a lock on the
+ * data directory keeps a command's commit apart from the server's checkpoint.
+ *
+ * A checkpoint syncs twice and holds up writes meanwhile. It therefore runs when writes pause, and
+ * under steady load only once in many hundreds of commits. */
+#include "store/upkeep.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <sys/file.h>
+#include <sys/statvfs.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/limits.h"
+#include "base/log.h"
+#include "base/thread.h"
+#include "store/layout.h"
+#include "store/writer.h"
+
+enum {
+    TICK_MS = 25,
+    QUIET_TICKS = 40,         /* without a write, before the thread tidies up and sleeps */
+    CHECKPOINT_PAGES = 8192,  /* 32 MiB of log */
+    READER_PATIENCE_MS = 10,  /* how long a checkpoint waits for reads to end */
+    SPARE_PAGES = 1024,       /* free pages that are kept for reuse */
+    TRIAL_INTERVAL_MS = 200,  /* between trial writes to a failing disk */
+    WRITABLE_ROOM_BYTES = MIB /* a disk with less is still full */
+};
+
+static enum store_use store_use;
+static int data_fd = -1;
+
+static pthread_t thread;
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t woken = PTHREAD_COND_INITIALIZER;
+static bool is_running, is_asleep, has_news;
+
+static int log_pages; /* belongs to whoever holds the connection */
+static _Atomic int unchecked_pages;
+static _Atomic bool is_failing;
+static _Atomic int64_t next_trial;
+
+void upkeep_wake(void)
+{
+    LOCK(&mutex);
+    has_news = true;
+    if (is_asleep)
+        (void)pthread_cond_signal(&woken);
+}
+
+void upkeep_note_disk_failure(const struct error *err)
+{
+    next_trial = deadline_in_ms(TRIAL_INTERVAL_MS);
+    if (!atomic_exchange(&is_failing, true) && store_use == STORE_SERVE)
+        log_error("cannot store anything: %s", err->message);
+}
+
+int upkeep_transact(struct db *db, db_change *body, void *argument, struct error *err)
+{
+    if (store_use == STORE_COMMAND && TEMP_FAILURE_RETRY(flock(data_fd, LOCK_EX)) < 0)
+        return fail(err, errno, "cannot lock the data directory: %m");
+    int r = db_transact(db, body, argument, err);
+    if (store_use == STORE_COMMAND)
+        (void)flock(data_fd, LOCK_UN);
+    if (r == -ENOSPC || r == -EIO)
+        upkeep_note_disk_failure(err);
+    upkeep_wake();
+    return r;
+}
+
+/* Taking this hook turns SQLite's own checkpoints off. */
+static int count_log_pages(__attribute__((unused)) void *context,
+                           __attribute__((unused)) sqlite3 *handle,
+                           __attribute__((unused)) const char *name, int pages)
+{
+    unchecked_pages += pages > log_pages ? pages - log_pages : pages;
+    log_pages = pages;
+    return SQLITE_OK;
+}
+
+/* Does the slowest part of a checkpoint while writes still go on. SQLite keeps no lock on this
+ * file, so closing it drops none. */
+static void sync_log(void)
+{
+    auto_close int fd = openat(data_fd, DATABASE_FILE "-wal", O_RDONLY | O_CLOEXEC);
+    if (fd >= 0)
+        (void)fdatasync(fd);
+}
+
+static int restart_log(struct db *db, struct error *err)
+{
+    if (flock(data_fd, LOCK_EX | LOCK_NB) < 0)
+        return 0; /* a command is committing */
+    (void)sqlite3_busy_timeout(db->handle, READER_PATIENCE_MS);
+    int status = sqlite3_wal_checkpoint_v2(db->handle, NULL, SQLITE_CHECKPOINT_RESTART, NULL, NULL);
+    (void)sqlite3_busy_timeout(db->handle, BUSY_TIMEOUT_MS);
+    (void)flock(data_fd, LOCK_UN);
+    unchecked_pages = 0;
+    /* Busy means a long read, such as a backup. The log grows until that ends. */
+    return status == SQLITE_OK || (status & 0xFF) == SQLITE_BUSY ? 0 : db_failure(db, status, err);
+}
+
+static int checkpoint(struct error *err)
+{
+    sync_log();
+    struct db *db = writer_acquire();
+    int r = db ? restart_log(db, err) : refuse(err, ERROR_UNAVAILABLE, "the store is closed");
+    /* The first commit to a restarted log syncs it. Let that be this one, and not a request's. */
+    if (r >= 0)
+        r = db_script(db, STAMP_APPLICATION_ID, err);
+    writer_release();
+    return r;
+}
+
+static int release_free_pages(struct db *db, __attribute__((unused)) void *argument,
+                              struct error *err)
+{
+    return db_script(db, "PRAGMA incremental_vacuum(256)", err);
+}
+
+static bool has_surplus_pages(void)
+{
+    struct error ignored;
+    int64_t free_pages = 0;
+    auto_reader struct db *db = db_reader();
+    (void)db_integer(db, &free_pages, &ignored,
+                     "SELECT freelist_count FROM pragma_freelist_count, pragma_auto_vacuum"
+                     " WHERE auto_vacuum = 2");
+    return free_pages > SPARE_PAGES;
+}
+
+/* Waits one tick, or if `may_sleep` for news. False when it is time to stop. */
+static bool await_tick(bool may_sleep, bool *ret_has_news)
+{
+    LOCK(&mutex);
+    is_asleep = may_sleep;
+    while (is_running && is_asleep && !has_news)
+        (void)wait_until(&woken, &mutex, NEVER);
+    is_asleep = false;
+    for (int64_t end = deadline_in_ms(TICK_MS); is_running && wait_until(&woken, &mutex, end);) {
+    }
+    *ret_has_news = has_news;
+    has_news = false;
+    return is_running;
+}
+
+static void *run_upkeep(__attribute__((unused)) void *argument)
+{
+    struct error err;
+    bool is_shrinking = false;
+    int quiet_ticks = 0;
+    for (bool is_busy; await_tick(quiet_ticks >= QUIET_TICKS, &is_busy);) {
+        quiet_ticks = is_busy ? 0 : quiet_ticks + 1;
+        db_flush();
+        /* A little at each tick, so that no request waits long behind it. */
+        if (is_shrinking || quiet_ticks == QUIET_TICKS)
+            is_shrinking = has_surplus_pages() && db_write(release_free_pages, NULL, &err) >= 0;
+        bool is_due = unchecked_pages >= CHECKPOINT_PAGES || quiet_ticks == QUIET_TICKS;
+        if (is_due && checkpoint(&err) < 0)
+            upkeep_note_disk_failure(&err);
+    }
+    return NULL;
+}
+
+static bool has_room(void)
+{
+    struct statvfs disk;
+    if (fstatvfs(data_fd, &disk) < 0 || !disk.f_blocks)
+        return true; /* unknown, so the trial write decides */
+    uint64_t blocks = geteuid() == 0 ? disk.f_bfree : disk.f_bavail;
+    return blocks * disk.f_frsize >= WRITABLE_ROOM_BYTES;
+}
+
+bool store_is_writable(void)
+{
+    if (!is_failing)
+        return true;
+    int64_t due = next_trial;
+    if (now_us() < due ||
+        !atomic_compare_exchange_strong(&next_trial, &due, deadline_in_ms(TRIAL_INTERVAL_MS)))
+        return false;
+    struct error err;
+    if (!has_room() || checkpoint(&err) < 0)
+        return false;
+    if (atomic_exchange(&is_failing, false))
+        log_info("the data directory can be written again");
+    return true;
+}
+
+int upkeep_start(enum store_use use, struct db *db, int directory_fd, struct error *err)
+{
+    store_use = use;
+    data_fd = directory_fd;
+    is_failing = false;
+    (void)sqlite3_wal_hook(db->handle, count_log_pages, NULL);
+    if (use != STORE_SERVE)
+        return 0;
+    LOCK(&mutex);
+    int r = thread_start("store", run_upkeep, NULL, &thread, err);
+    is_running = r >= 0;
+    return r;
+}
+
+void upkeep_stop(void)
+{
+    {
+        LOCK(&mutex);
+        if (!is_running)
+            return;
+        is_running = false;
+        (void)pthread_cond_signal(&woken);
+    }
+    (void)pthread_join(thread, NULL);
+}
