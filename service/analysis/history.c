@@ -1,0 +1,63 @@
+/* The part of analysis.h that adds to past verdicts, and lists them. */
+#include <ctype.h>
+
+#include "analysis/analysis.h"
+#include "analysis/findings.h"
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/json.h"
+#include "store/analyses.h"
+
+static const struct denial_kind {
+    const char *name, *rule;
+    enum category category;
+    const char *attempt;
+} denial_kinds[] = {
+    {"network", "denied-network", CATEGORY_NETWORK, "to reach"},
+    {"filesystem", "denied-filesystem", CATEGORY_FILESYSTEM, "to write"},
+    {"processes", "denied-processes", CATEGORY_RESOURCE_ABUSE, "to pass its process limit:"},
+    {"syscall", "denied-syscall", CATEGORY_EVASION, "the system call"},
+};
+
+static json_t *finding_of(const struct denial_kind *kind, const char *target)
+{
+    auto_free char *message = xformat("A run tried %s %s, and was refused.", kind->attempt, target);
+    return json_pack("{s:s, s:s, s:s, s:n, s:o, s:s}", "rule", kind->rule, "category",
+                     category_names[kind->category], "level", level_names[LEVEL_LOW], "line",
+                     "message", json_of_text(message), "source", "runtime");
+}
+
+void analysis_note_denials(const json_t *verdict, const json_t *denials)
+{
+    const char *id = json_text_member(verdict, "id");
+    if (!id || !json_array_size(denials))
+        return;
+    json_t *findings = json_array();
+    for (size_t i = 0; i < json_array_size(denials); i++) {
+        const json_t *denial = json_array_get(denials, i);
+        const char *name = json_bytes(json_member(denial, "kind")).data;
+        const char *target = json_bytes(json_member(denial, "target")).data;
+        for (size_t kind = 0; kind < COUNT_OF(denial_kinds); kind++)
+            if (!strcmp(name, denial_kinds[kind].name))
+                json_array_append_new(findings, finding_of(&denial_kinds[kind], target));
+    }
+    analyses_add_runtime_findings(id, findings);
+}
+
+int analysis_list(const struct caller *caller, const char *sha256, struct page page, json_t **ret,
+                  struct error *err)
+{
+    auto_free char *digest = sha256 ? xstrdup(sha256) : NULL;
+    for (char *digit = digest; digit && *digit; digit++)
+        *digit = (char)tolower((unsigned char)*digit);
+
+    json_auto_t *list = NULL;
+    const char *owner = caller->role == ROLE_ADMIN ? NULL : caller->owner;
+    int r = analyses_list(owner, digest, &page, &list, err);
+    if (r < 0)
+        return r;
+    if (sha256 && !page.cursor && !json_array_size(json_member(list, "items")))
+        return refuse(err, ERROR_NOT_FOUND, "no code with this SHA-256 has been analysed");
+    *ret = TAKE(list);
+    return 0;
+}

@@ -1,0 +1,308 @@
+#include "analysis/llm/endpoint.h"
+
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <curl/curl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/eventfd.h>
+#include <sys/param.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/config.h"
+#include "base/io.h"
+#include "base/log.h"
+
+#define ROUTE "/chat/completions"
+
+enum { MOST_REPLY_BYTES = 512 * 1024, MOST_IDLE_LINES = 64, MOST_RETRY_AFTER_MS = 3600 * 1000 };
+
+struct line {
+    CURLM *multi;
+};
+
+static struct {
+    char *url;
+    bool is_loopback;
+    const char *certificates; /* a file of trusted ones, or NULL for the system's */
+    struct curl_slist *headers;
+    atomic_bool aborted;
+    int abort_fd; /* readable once aborted */
+
+    pthread_mutex_t mutex;
+    struct line *idle[MOST_IDLE_LINES]; /* a stack: the top has the freshest connections */
+    size_t idle_count;
+} endpoint = {.abort_fd = -1, .mutex = PTHREAD_MUTEX_INITIALIZER};
+
+/* libcurl's constructors fail only for want of memory or descriptors. */
+static void *required(void *made)
+{
+    if (!made) {
+        log_error("libcurl is out of memory");
+        abort();
+    }
+    return made;
+}
+
+/* A part of a URL, to free(); empty if it has none. */
+static char *url_part(CURLU *url, CURLUPart which)
+{
+    char *part = NULL;
+    (void)curl_url_get(url, which, &part, 0);
+    char *copy = xstrdup(part ? part : "");
+    curl_free(part);
+    return copy;
+}
+
+static bool is_loopback(const char *host)
+{
+    struct in_addr address;
+    if (inet_pton(AF_INET, host, &address) == 1)
+        return ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    return !strcasecmp(host, "localhost") || !strcmp(host, "[::1]");
+}
+
+static void add_route(CURLU *url)
+{
+    auto_free char *base = url_part(url, CURLUPART_PATH);
+    for (size_t size = strlen(base); size && base[size - 1] == '/'; size--)
+        base[size - 1] = '\0';
+    auto_free char *path =
+        xformat("%s%s", base, bytes_end_with(bytes_of(base), ROUTE) ? "" : ROUTE);
+    (void)curl_url_set(url, CURLUPART_PATH, path, 0);
+}
+
+static int read_url(CURLU *url, struct error *err)
+{
+    bool parsed = curl_url_set(url, CURLUPART_URL, config.llm_url, 0) == CURLUE_OK;
+    auto_free char *scheme = url_part(url, CURLUPART_SCHEME);
+    auto_free char *host = url_part(url, CURLUPART_HOST);
+    auto_free char *user = url_part(url, CURLUPART_USER);
+    auto_free char *password = url_part(url, CURLUPART_PASSWORD);
+    bool is_plain = !strcmp(scheme, "http");
+    if (!parsed || (!is_plain && strcmp(scheme, "https") != 0))
+        return refuse_field(err, "--llm-url",
+                            "expected an http or https URL, such as https://api.openai.com/v1");
+    if (*user || *password)
+        return refuse_field(err, "--llm-url",
+                            "must hold no credentials; put the key in CORDON_LLM_API_KEY");
+    endpoint.is_loopback = is_loopback(host);
+    if (is_plain && !endpoint.is_loopback && config.llm_api_key)
+        log_warning("--llm-url is plain HTTP, so the key and the code travel unencrypted");
+    add_route(url);
+    endpoint.url = url_part(url, CURLUPART_URL);
+    return 0;
+}
+
+static void add_header(const char *header)
+{
+    endpoint.headers = required(curl_slist_append(endpoint.headers, header));
+}
+
+static int make_headers(struct error *err)
+{
+    add_header("Content-Type: application/json");
+    add_header("Accept: application/json");
+    add_header("Expect:"); /* or a large request waits a second for "100 Continue" */
+    if (!config.llm_api_key)
+        return 0;
+    for (const char *letter = config.llm_api_key; *letter; letter++)
+        if (!isgraph((unsigned char)*letter))
+            return refuse_field(err, "CORDON_LLM_API_KEY",
+                                "holds a space, a line break or a character that is not ASCII");
+    auto_free char *authorization = xformat("Authorization: Bearer %s", config.llm_api_key);
+    add_header(authorization);
+    return 0;
+}
+
+int endpoint_open(struct error *err)
+{
+    CURLcode code = curl_global_init(CURL_GLOBAL_DEFAULT);
+    if (code != CURLE_OK)
+        return fail(err, EIO, "cannot start libcurl: %s", curl_easy_strerror(code));
+    (void)signal(SIGPIPE, SIG_IGN); /* under CURLOPT_NOSIGNAL, libcurl leaves that to us */
+    const char *certificates = getenv("SSL_CERT_FILE");
+    endpoint.certificates = certificates && *certificates ? certificates : NULL;
+    endpoint.aborted = false;
+
+    CURLU *url = required(curl_url());
+    int r = read_url(url, err);
+    curl_url_cleanup(url);
+    if (r >= 0)
+        r = make_headers(err);
+    if (r >= 0 && (endpoint.abort_fd = eventfd(0, EFD_CLOEXEC)) < 0)
+        r = fail(err, errno, "cannot make an eventfd: %m");
+    if (r < 0)
+        endpoint_close();
+    return r;
+}
+
+void endpoint_abort(void)
+{
+    endpoint.aborted = true;
+    (void)eventfd_write(endpoint.abort_fd, 1);
+}
+
+bool endpoint_is_aborted(void)
+{
+    return endpoint.aborted;
+}
+
+bool endpoint_pause(int64_t deadline)
+{
+    (void)await_fd(endpoint.abort_fd, POLLIN, deadline);
+    return !endpoint.aborted;
+}
+
+static void line_free(struct line *line)
+{
+    (void)curl_multi_cleanup(line->multi);
+    free(line);
+}
+
+void endpoint_close(void)
+{
+    while (endpoint.idle_count)
+        line_free(endpoint.idle[--endpoint.idle_count]);
+    curl_slist_free_all(TAKE(endpoint.headers));
+    free(TAKE(endpoint.url));
+    close_fd(&endpoint.abort_fd);
+    curl_global_cleanup();
+}
+
+struct line *line_borrow(void)
+{
+    LOCK(&endpoint.mutex);
+    if (endpoint.idle_count)
+        return endpoint.idle[--endpoint.idle_count];
+    struct line *line = NEW(struct line);
+    line->multi = required(curl_multi_init());
+    return line;
+}
+
+static bool keep_idle(struct line *line)
+{
+    LOCK(&endpoint.mutex);
+    if (endpoint.idle_count == MOST_IDLE_LINES)
+        return false;
+    endpoint.idle[endpoint.idle_count++] = line;
+    return true;
+}
+
+void line_return(struct line *line)
+{
+    if (!keep_idle(line))
+        line_free(line);
+}
+
+static size_t receive(char *data, size_t size, size_t count, void *argument)
+{
+    struct transfer *transfer = argument;
+    if (transfer->body.size + size * count > MOST_REPLY_BYTES)
+        return 0;
+    buffer_add(&transfer->body, data, size * count);
+    return size * count;
+}
+
+/* Redirects stay off, so the scheme is the one that read_url() checked. There is no timeout here:
+ * line_await() has the deadline. */
+void line_send(struct line *line, struct transfer *transfer)
+{
+    CURL *handle = transfer->handle = required(curl_easy_init());
+    (void)curl_easy_setopt(handle, CURLOPT_URL, endpoint.url);
+    (void)curl_easy_setopt(handle, CURLOPT_HTTPHEADER, endpoint.headers);
+    (void)curl_easy_setopt(handle, CURLOPT_USERAGENT, "cordon/" CORDON_VERSION);
+    (void)curl_easy_setopt(handle, CURLOPT_POSTFIELDS, transfer->request.data);
+    (void)curl_easy_setopt(handle, CURLOPT_POSTFIELDSIZE, (long)transfer->request.size);
+    (void)curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, receive);
+    (void)curl_easy_setopt(handle, CURLOPT_WRITEDATA, transfer);
+    (void)curl_easy_setopt(handle, CURLOPT_PRIVATE, transfer);
+    (void)curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
+    (void)curl_easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, 1L);
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
+    /* Giving a transfer up then leaves a stuck name lookup behind, instead of waiting for it. */
+    (void)curl_easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L);
+#endif
+    if (endpoint.is_loopback)
+        (void)curl_easy_setopt(handle, CURLOPT_PROXY, "");
+    if (endpoint.certificates)
+        (void)curl_easy_setopt(handle, CURLOPT_CAINFO, endpoint.certificates);
+    (void)curl_multi_add_handle(line->multi, handle);
+}
+
+static int64_t retry_after_us(CURL *handle)
+{
+    curl_off_t seconds = 0;
+    (void)curl_easy_getinfo(handle, CURLINFO_RETRY_AFTER, &seconds);
+    double ms = (double)seconds * 1000;
+#if CURL_AT_LEAST_VERSION(7, 84, 0)
+    struct curl_header *finer = NULL;
+    if (curl_easy_header(handle, "retry-after-ms", 0, CURLH_HEADER, -1, &finer) == CURLHE_OK &&
+        isdigit((unsigned char)*finer->value))
+        ms = strtod(finer->value, NULL);
+#endif
+    return ms > 0 ? (int64_t)(MIN(ms, MOST_RETRY_AFTER_MS) * 1000) : 0;
+}
+
+static bool is_passing(CURLcode code)
+{
+    static const CURLcode passing[] = {
+        CURLE_COULDNT_RESOLVE_HOST, CURLE_COULDNT_CONNECT, CURLE_OPERATION_TIMEDOUT,
+        CURLE_SEND_ERROR,           CURLE_RECV_ERROR,      CURLE_GOT_NOTHING,
+        CURLE_PARTIAL_FILE,         CURLE_HTTP2,           CURLE_HTTP2_STREAM,
+    };
+    for (size_t i = 0; i < COUNT_OF(passing); i++)
+        if (passing[i] == code)
+            return true;
+    return false;
+}
+
+static struct transfer *conclude(CURL *handle, CURLcode code)
+{
+    char *private = NULL;
+    (void)curl_easy_getinfo(handle, CURLINFO_PRIVATE, &private);
+    struct transfer *transfer = (struct transfer *)private;
+    if (code == CURLE_OK) {
+        (void)curl_easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &transfer->status);
+        transfer->retry_after_us = retry_after_us(handle);
+    } else if (code == CURLE_WRITE_ERROR) {
+        failure_set(&transfer->failure, FAILURE_REPLY, "the reply is larger than %d KiB",
+                    MOST_REPLY_BYTES / 1024);
+    } else {
+        failure_set(&transfer->failure, FAILURE_CONNECTION,
+                    "the connection to the endpoint failed: %s", curl_easy_strerror(code));
+        transfer->failure.passing = is_passing(code);
+    }
+    return transfer;
+}
+
+struct transfer *line_await(struct line *line, int64_t deadline)
+{
+    while (!endpoint.aborted) {
+        int count = 0;
+        (void)curl_multi_perform(line->multi, &count);
+        const CURLMsg *ended = curl_multi_info_read(line->multi, &count);
+        if (ended)
+            return conclude(ended->easy_handle, ended->data.result);
+        int wait_ms = ms_until(deadline);
+        if (!wait_ms)
+            break;
+        struct curl_waitfd aborted = {.fd = endpoint.abort_fd, .events = CURL_WAIT_POLLIN};
+        (void)curl_multi_poll(line->multi, &aborted, 1, wait_ms, NULL);
+    }
+    return NULL;
+}
+
+void line_clear(struct line *line, struct transfer *transfer)
+{
+    if (transfer->handle) {
+        (void)curl_multi_remove_handle(line->multi, transfer->handle);
+        curl_easy_cleanup(transfer->handle);
+    }
+    buffer_free(&transfer->request);
+    buffer_free(&transfer->body);
+    *transfer = (struct transfer){0};
+}

@@ -1,0 +1,189 @@
+#include "analysis/llm/inquiry.h"
+
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <sys/param.h>
+
+#include "analysis/llm/endpoint.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/config.h"
+#include "base/metrics.h"
+
+enum { PARALLEL_PARTS = 4, MOST_ATTEMPTS = 3, FIRST_BACKOFF_US = 100 * 1000 };
+
+enum { TOKENS_PROMPT, TOKENS_COMPLETION };
+static const char *const token_kinds[] = {"prompt", "completion", NULL};
+
+METRIC(tokens, .name = "cordon_llm_tokens_total", .help = "Tokens, as the endpoint counted them",
+       .type = METRIC_COUNTER, .label = "kind", .values = token_kinds);
+METRIC(requests, .name = "cordon_llm_requests_total",
+       .help = "Requests sent to the endpoint, with parts, retries and probes",
+       .type = METRIC_COUNTER);
+
+/* Those with which a request has succeeded. A refusal alone proves nothing: it may quote code. */
+static atomic_uint known_quirks;
+
+/* Where one part at a time is asked. */
+struct slot {
+    struct transfer transfer; /* first, so that a transfer leads back to its slot */
+    struct question question; /* its message is NULL while the slot is free */
+    int attempts;
+    int64_t send_at; /* NEVER once sent */
+};
+
+/* One pass over the subject, in parts of one size. */
+struct round {
+    const struct strings *messages;
+    size_t started, judged;
+    struct slot slots[PARALLEL_PARTS];
+    struct line *line;
+    int64_t deadline;
+    struct failure last_retried;
+    struct inquiry *inquiry;
+};
+
+static void assign_part(struct round *round, struct slot *slot)
+{
+    *slot = (struct slot){
+        .question = {.model = config.llm_model,
+                     .message = round->messages->items[round->started++],
+                     .answer_tokens = prompt_answer_tokens((int)config.llm_context_tokens),
+                     .quirks = known_quirks,
+                     .secret = config.llm_api_key},
+    };
+}
+
+/* Returns when there is next something to send, or the deadline. */
+static int64_t send_what_is_due(struct round *round)
+{
+    int64_t next = round->deadline;
+    for (struct slot *slot = round->slots; slot < round->slots + PARALLEL_PARTS; slot++) {
+        if (!slot->question.message && round->started < round->messages->count)
+            assign_part(round, slot);
+        if (!slot->question.message)
+            continue;
+        if (slot->send_at <= now_us()) {
+            chat_write_request(&slot->question, &slot->transfer.request);
+            line_send(round->line, &slot->transfer);
+            slot->send_at = NEVER;
+            metric_add(&requests, 0, 1);
+        }
+        next = MIN(next, slot->send_at);
+    }
+    return next;
+}
+
+static void count_tokens(struct inquiry *inquiry, struct token_count count)
+{
+    inquiry->tokens.prompt += count.prompt;
+    inquiry->tokens.completion += count.completion;
+    metric_add(&tokens, TOKENS_PROMPT, count.prompt);
+    metric_add(&tokens, TOKENS_COMPLETION, count.completion);
+}
+
+static void accept_answer(struct round *round, struct slot *slot, const struct answer *answer)
+{
+    struct inquiry *inquiry = round->inquiry;
+    if (!inquiry->answered || answer_is_stricter(answer, &inquiry->answer))
+        inquiry->answer = *answer;
+    inquiry->answered = true;
+    known_quirks |= slot->question.quirks;
+    slot->question.message = NULL;
+    round->judged++;
+}
+
+static void retry_or_fail(struct round *round, struct slot *slot, const struct failure *failure)
+{
+    /* The clock's low digits spread out callers that failed together. */
+    int64_t backoff = (int64_t)FIRST_BACKOFF_US << slot->attempts++;
+    backoff += now_us() % backoff;
+    slot->send_at = now_us() + MAX(backoff, round->inquiry->retry_after_us);
+    if (failure->passing && slot->attempts < MOST_ATTEMPTS && slot->send_at < round->deadline)
+        round->last_retried = *failure;
+    else
+        round->inquiry->failure = *failure;
+}
+
+static void take_reply(struct round *round, struct slot *slot)
+{
+    struct transfer *transfer = &slot->transfer;
+    struct chat_reply reply = {.failure = transfer->failure};
+    if (!reply.failure.kind)
+        chat_read_reply(&slot->question, transfer->status, buffer_bytes(&transfer->body), &reply);
+    round->inquiry->retry_after_us = transfer->retry_after_us;
+    count_tokens(round->inquiry, reply.tokens);
+    line_clear(round->line, transfer);
+
+    if (!reply.failure.kind) {
+        accept_answer(round, slot, &reply.answer);
+    } else if (reply.wanted_quirks) {
+        slot->question.quirks |= reply.wanted_quirks;
+        slot->send_at = 0;
+    } else {
+        retry_or_fail(round, slot, &reply.failure);
+    }
+}
+
+static bool is_over(struct round *round)
+{
+    struct inquiry *inquiry = round->inquiry;
+    bool blocked = inquiry->answered && inquiry->answer.action == ACTION_BLOCK;
+    if (blocked || inquiry->failure.kind || round->judged == round->messages->count)
+        return true;
+    if (endpoint_is_aborted())
+        failure_set(&inquiry->failure, FAILURE_ABORTED, "the service is stopping");
+    else if (now_us() >= round->deadline)
+        failure_set(&inquiry->failure, FAILURE_TIMEOUT,
+                    "timed out after %" PRId64 " ms (--llm-timeout-ms)%s%s", config.llm_timeout_ms,
+                    round->last_retried.kind ? "; before that, " : "", round->last_retried.cause);
+    return inquiry->failure.kind;
+}
+
+static void ask_parts(const struct strings *messages, int64_t deadline, struct inquiry *inquiry)
+{
+    struct round round = {
+        .messages = messages, .line = line_borrow(), .deadline = deadline, .inquiry = inquiry};
+    inquiry->parts = messages->count;
+    inquiry->failure = (struct failure){0};
+    while (!is_over(&round)) {
+        struct transfer *ended = line_await(round.line, send_what_is_due(&round));
+        if (ended)
+            take_reply(&round, (struct slot *)ended);
+    }
+    for (size_t i = 0; i < PARALLEL_PARTS; i++)
+        line_clear(round.line, &round.slots[i].transfer);
+    line_return(round.line);
+}
+
+static size_t longest(const struct strings *messages)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < messages->count; i++)
+        size = MAX(size, strlen(messages->items[i]));
+    return size;
+}
+
+void inquire(const struct subject *subject, struct inquiry *ret)
+{
+    *ret = (struct inquiry){0};
+    int64_t deadline = deadline_in_ms(config.llm_timeout_ms);
+    size_t room = prompt_room((int)config.llm_context_tokens);
+    /* Bytes only estimate tokens, so parts that prove too long are halved. */
+    do {
+        auto_strings struct strings messages = {0};
+        if (!prompt_split(subject, room, &messages)) {
+            failure_set(&ret->failure, FAILURE_TOO_LONG,
+                        "the code is too long for the model, even in %d parts", PROMPT_MOST_PARTS);
+            return;
+        }
+        ask_parts(&messages, deadline, ret);
+        room = MIN(room, longest(&messages)) / 2;
+    } while (ret->failure.kind == FAILURE_TOO_LONG && room >= PROMPT_LEAST_ROOM);
+}
+
+void inquire_as_probe(struct inquiry *ret)
+{
+    const struct source harmless = {.language = "python", .text = bytes_of("print(6 * 7)")};
+    inquire(&(struct subject){.sources = &harmless, .source_count = 1}, ret);
+}

@@ -1,0 +1,35 @@
+/* What the model is told. The code is data between marker lines that it cannot forge. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/strings.h"
+
+struct source {
+    const char *path; /* NULL for the request's `code` */
+    const char *language;
+    struct bytes text;
+};
+
+/* What is to be judged. */
+struct subject {
+    struct bytes context;
+    const struct source *sources;
+    size_t source_count;
+};
+
+enum { PROMPT_MOST_PARTS = 64, PROMPT_LEAST_ROOM = 512 };
+
+/* The system message. It never varies, so endpoints can cache it. */
+extern const char prompt_instructions[];
+
+/* The tokens kept for the answer, reasoning included, in a context of this size. */
+int prompt_answer_tokens(int context_tokens);
+/* The bytes of a subject that usually fit beside the instructions and the answer. */
+size_t prompt_room(int context_tokens);
+
+/* Adds user messages of about `room` bytes, at least PROMPT_LEAST_ROOM, that together hold every
+ * byte of every source. False if that takes more than PROMPT_MOST_PARTS. */
+bool prompt_split(const struct subject *subject, size_t room, struct strings *messages);
+
+/* Whether an endpoint that counted `prompt_tokens` seems to have dropped some of `message`. */
+bool prompt_was_cut(const char *message, long long prompt_tokens);

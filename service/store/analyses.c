@@ -1,0 +1,159 @@
+#include "store/analyses.h"
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/json.h"
+#include "store/database.h"
+
+enum { MOST_RUNTIME_FINDINGS = 64, EXPIRED_AT_ONCE = 200 };
+
+/* A record that owns its text. */
+struct row {
+    char *id, *owner, *sha256, *reuse_key, *verdict;
+    int64_t created_at;
+};
+
+static struct row *row_new(const struct analysis_record *record)
+{
+    struct buffer verdict = {0};
+    json_add_to(&verdict, record->verdict, 0);
+    struct row *row = NEW(struct row);
+    *row = (struct row){
+        .id = xstrdup(record->id),
+        .owner = xstrdup(record->owner),
+        .sha256 = xstrdup(record->sha256),
+        .reuse_key = record->reuse_key ? xstrdup(record->reuse_key) : NULL,
+        .verdict = buffer_take(&verdict),
+        .created_at = record->created_at,
+    };
+    return row;
+}
+
+static void row_free(void *argument)
+{
+    struct row *row = argument;
+    free(row->id);
+    free(row->owner);
+    free(row->sha256);
+    free(row->reuse_key);
+    free(row->verdict);
+    free(row);
+}
+
+static int insert_row(struct db *db, void *argument, struct error *err)
+{
+    const struct row *row = argument;
+    return db_run(db, err,
+                  "INSERT INTO analyses (id, owner, sha256, reuse_key, created_at, verdict)"
+                  " VALUES (?, ?, ?, ?, ?, ?)",
+                  sql_text(row->id), sql_text(row->owner), sql_text(row->sha256),
+                  sql_text(row->reuse_key), sql_int(row->created_at), sql_text(row->verdict));
+}
+
+int analyses_add(const struct analysis_record *record, struct error *err)
+{
+    struct row *row = row_new(record);
+    int r = db_write(insert_row, row, err);
+    row_free(row);
+    return r < 0 ? r : 0;
+}
+
+void analyses_add_later(const struct analysis_record *record)
+{
+    db_write_later(insert_row, row_new(record), row_free);
+}
+
+struct addition {
+    char *id;
+    json_t *findings;
+};
+
+static void addition_free(void *argument)
+{
+    struct addition *addition = argument;
+    free(addition->id);
+    json_decref(addition->findings);
+    free(addition);
+}
+
+static int insert_findings(struct db *db, void *argument, struct error *err)
+{
+    const struct addition *addition = argument;
+    int r = 0;
+    for (size_t i = 0; r >= 0 && i < json_array_size(addition->findings); i++)
+        r = db_run(db, err,
+                   "INSERT OR IGNORE INTO runtime_findings SELECT number, ? FROM analyses"
+                   " WHERE id = ? AND (SELECT count(*) FROM runtime_findings"
+                   "                   WHERE analysis = number) < ?",
+                   sql_json(json_array_get(addition->findings, i)), sql_text(addition->id),
+                   sql_int(MOST_RUNTIME_FINDINGS));
+    return r;
+}
+
+void analyses_add_runtime_findings(const char *id, json_t *findings)
+{
+    struct addition *addition = NEW(struct addition);
+    *addition = (struct addition){xstrdup(id), findings};
+    db_write_later(insert_findings, addition, addition_free);
+}
+
+json_t *analyses_find(const char *reuse_key)
+{
+    auto_reader struct db *db = db_reader();
+    auto_rows struct rows rows = db_query(
+        db, "SELECT verdict FROM analyses WHERE reuse_key = ? ORDER BY number DESC LIMIT 1",
+        sql_text(reuse_key));
+    return rows_next(&rows) ? row_json(&rows, 0) : NULL;
+}
+
+#define LIST_WHERE(condition)                                                                 \
+    "SELECT number, verdict, nullif(owner, ''),"                                              \
+    " (SELECT json_group_array(json(finding)) FROM runtime_findings WHERE analysis = number)" \
+    " FROM analyses WHERE " condition " AND number < ?3 ORDER BY number DESC LIMIT ?4"
+
+/* One statement for each index. ?1 is the owner and ?2 the code's digest. */
+static const char *list_statement(const char *owner, const char *sha256)
+{
+    if (sha256)
+        return LIST_WHERE("sha256 = ?2 AND (?1 IS NULL OR owner = ?1)");
+    return owner ? LIST_WHERE("owner = ?1") : LIST_WHERE("true");
+}
+
+static json_t *list_item(const struct rows *rows)
+{
+    json_t *verdict = row_json(rows, 1);
+    json_auto_t *runtime_findings = row_json(rows, 3);
+    (void)json_object_set_new(verdict, "owner", json_of_text(row_text(rows, 2)));
+    (void)json_array_extend(json_object_get(verdict, "findings"), runtime_findings);
+    return verdict;
+}
+
+int analyses_list(const char *owner, const char *sha256, const struct page *page, json_t **ret,
+                  struct error *err)
+{
+    int64_t before = 0;
+    int r = page_before(page, &before, err);
+    if (r < 0)
+        return r;
+    db_flush();
+    auto_reader struct db *db = db_reader();
+    auto_rows struct rows rows =
+        db_query(db, list_statement(owner, sha256), sql_text(owner), sql_text(sha256),
+                 sql_int(before), sql_int(page->limit + 1));
+    return page_collect(page, &rows, list_item, ret, err);
+}
+
+/* Numbers grow with time, so only the first rows are looked at, and no index of times is needed. */
+static int delete_oldest(struct db *db, void *argument, struct error *err)
+{
+    const int64_t *time = argument;
+    return db_run(db, err,
+                  "DELETE FROM analyses WHERE created_at < ?"
+                  " AND number IN (SELECT number FROM analyses ORDER BY number LIMIT ?)",
+                  sql_int(*time), sql_int(EXPIRED_AT_ONCE));
+}
+
+int analyses_expire(int64_t time, struct error *err)
+{
+    return db_write(delete_oldest, &time, err);
+}

@@ -1,0 +1,34 @@
+/* The history of verdicts. */
+#pragma once
+
+#include <jansson.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "store/page.h"
+
+struct analysis_record {
+    const char *id, *owner, *sha256;
+    const char *reuse_key; /* NULL if it is never to be reused */
+    int64_t created_at;
+    const json_t *verdict;
+};
+
+/* Returns once it is committed. */
+int analyses_add(const struct analysis_record *record, struct error *err);
+/* Copies the record, which goes with the next commit. */
+void analyses_add_later(const struct analysis_record *record);
+
+/* With the next commit, adds the findings that this analysis lacks, up to a bound. Takes over
+ * `findings`, an array. */
+void analyses_add_runtime_findings(const char *id, json_t *findings);
+
+/* The newest committed verdict under this key, without runtime findings; or NULL. */
+json_t *analyses_find(const char *reuse_key);
+
+/* Verdicts with their runtime findings and `owner`. NULL means every owner, or all code. */
+int analyses_list(const char *owner, const char *sha256, const struct page *page, json_t **ret,
+                  struct error *err);
+
+/* Deletes a few of the analyses made before `time`, and returns how many. */
+int analyses_expire(int64_t time, struct error *err);
