@@ -24,11 +24,11 @@ struct job_request {
     char sha256[SHA256_HEX_SIZE]; /* of the code as sent */
     struct bytes context;
     const char *environment; /* or NULL */
-    json_t *metadata;        /* an object of strings, or NULL */
+    json_t *metadata;        /* strings, numbers and booleans by key; or NULL */
     enum analysis_mode analysis;
     int64_t inline_bytes;
     bool async, refresh;
-    struct buffer *decoded; /* owns what arrived as base64 */
+    struct buffer *decoded; /* owns what arrived as base64 or in a fence */
     size_t decoded_count;
 };
 

@@ -1,0 +1,232 @@
+#include "jobs/request.h"
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "jobs/request_fence.h"
+#include "jobs/request_files.h"
+#include "jobs/request_parts.h"
+
+enum { INLINE_STANDARD_BYTES = 8 * MIB, INLINE_MOST_BYTES = 64 * MIB };
+
+#define COMMON_FIELDS                                                                     \
+    "code", "language", "stdin", "stdin_encoding", "args", "env", "files", "environment", \
+        "context", "analysis", "limits", "metadata", "line_buffered", "inline_bytes"
+
+static const char *const execute_fields[] = {COMMON_FIELDS, "async", NULL};
+static const char *const analyze_fields[] = {COMMON_FIELDS, "async", "refresh", NULL};
+static const char *const batch_job_fields[] = {COMMON_FIELDS, NULL};
+
+/* What differs between the uses of a body. */
+static const struct use {
+    const char *const *fields;
+    bool runs, in_session, line_buffered;
+    int64_t inline_bytes;
+} uses[] = {
+    [REQUEST_EXECUTE] = {execute_fields, .runs = true, .line_buffered = true,
+                         .inline_bytes = INLINE_STANDARD_BYTES},
+    [REQUEST_ANALYZE] = {analyze_fields},
+    [REQUEST_BATCH_JOB] = {batch_job_fields, .runs = true, .inline_bytes = INLINE_STANDARD_BYTES},
+    [REQUEST_SESSION_CALL] = {execute_fields, .runs = true, .in_session = true,
+                              .line_buffered = true},
+};
+
+struct parse {
+    struct job_request *request;
+    struct program *program;
+    struct fields body;
+    const struct use *use;
+};
+
+static int check_names(const struct parse *parse, struct error *err)
+{
+    if (parse->use == &uses[REQUEST_BATCH_JOB] && json_member(parse->body.object, "async"))
+        return refuse_field(err, "async", "is for the whole batch, not for one of its jobs");
+    return fields_check_body(parse->body, parse->use->fields, err);
+}
+
+static int refuse_session_settings(const struct parse *parse, struct error *err)
+{
+    static const char advice[] = "is the session's, and a call cannot change it; name it when you"
+                                 " create the session";
+    if (!parse->use->in_session)
+        return 0;
+    if (json_member(parse->body.object, "environment"))
+        return refuse_field(err, "environment", "%s", advice);
+    struct fields limits = {json_member(parse->body.object, "limits"), "limits"};
+    for (int limit = 0; limit < LIMIT_COUNT; limit++)
+        if (limit != LIMIT_TIMEOUT_MS && json_member(limits.object, limit_names[limit]))
+            return refuse_field(err, field_name(limits, limit_names[limit]).text, "%s", advice);
+    return 0;
+}
+
+static int read_code(const struct parse *parse, struct error *err)
+{
+    struct bytes code = {0};
+    int r = field_require(parse->body, "code", err);
+    if (r >= 0)
+        r = field_bytes(parse->body, "code", &code, err);
+    if (r < 0)
+        return r;
+    if (code.size > CODE_MOST_BYTES)
+        return error_set(err, ERROR_TOO_LARGE, 0, "code",
+                         "is %zu bytes, and the most is %d (1 MiB); send data as files or stdin",
+                         code.size, CODE_MOST_BYTES);
+    sha256_hex(code, parse->request->sha256);
+
+    code = utf8_without_bom(code);
+    auto_buffer struct buffer inside = {0};
+    if (unfence(code, &inside))
+        code = utf8_without_bom(request_keep(parse->request, &inside));
+    parse->program->code = code;
+    return 0;
+}
+
+/* The languages that can start Python, and so have sessions and environments. */
+static bool is_python_or_bash(enum language language)
+{
+    return language == LANGUAGE_PYTHON || language == LANGUAGE_BASH;
+}
+
+static bool is_usable(const struct use *use, enum language language)
+{
+    return (!use->in_session || is_python_or_bash(language)) &&
+           (!use->runs || language_is_installed(language));
+}
+
+static int refuse_language(const struct parse *parse, const char *name, struct error *err)
+{
+    const char *usable[LANGUAGE_COUNT + 1] = {0};
+    for (int language = 0, count = 0; language < LANGUAGE_COUNT; language++)
+        if (is_usable(parse->use, language))
+            usable[count++] = language_name(language);
+    auto_buffer struct buffer list = {0};
+    add_name_list(&list, usable);
+
+    enum language known;
+    if (!language_find(name, &known))
+        return refuse_value(err, "language", buffer_bytes(&list).data,
+                            json_object_get(parse->body.object, "language"));
+    bool lacks_sessions = parse->use->in_session && !is_python_or_bash(known);
+    return refuse_field(err, "language", "%s %s; expected %s", language_name(known),
+                        lacks_sessions ? "cannot run in a session" : "is not installed",
+                        buffer_bytes(&list).data);
+}
+
+static int read_language(const struct parse *parse, struct error *err)
+{
+    const char *name = language_name(LANGUAGE_PYTHON);
+    int r = field_text(parse->body, "language", &name, err);
+    if (r < 0)
+        return r;
+    enum language *language = &parse->program->language;
+    if (!language_find(name, language) || !is_usable(parse->use, *language))
+        return refuse_language(parse, name, err);
+    return 0;
+}
+
+static int read_environment(const struct parse *parse, struct error *err)
+{
+    int r = field_text(parse->body, "environment", &parse->request->environment, err);
+    if (r < 0 || !parse->request->environment || is_python_or_bash(parse->program->language))
+        return r;
+    return refuse_field(err, "environment",
+                        "holds Python packages, so it goes with python or bash, not with %s",
+                        language_name(parse->program->language));
+}
+
+static int read_settings(const struct parse *parse, struct error *err)
+{
+    int r = field_args(parse->body, &parse->program->args, err);
+    if (r >= 0)
+        r = field_env(parse->body, &parse->program->env, err);
+    if (r >= 0)
+        r = field_limits(parse->body, &parse->program->limits, err);
+    return r < 0 ? r : field_metadata(parse->body, &parse->request->metadata, err);
+}
+
+static int read_inputs(const struct parse *parse, struct error *err)
+{
+    /* A session's calls are not files, so main.py is a name like any other there. */
+    const char *main_file =
+        parse->use->in_session ? NULL : language_main_file(parse->program->language);
+    int r = request_read_stdin(parse->request, err);
+    return r < 0 ? r : request_read_files(parse->request, main_file, err);
+}
+
+static int read_options(const struct parse *parse, struct error *err)
+{
+    struct job_request *request = parse->request;
+    int r = field_boolean(parse->body, "line_buffered", &parse->program->line_buffered, err);
+    if (r >= 0)
+        r = field_boolean(parse->body, "async", &request->async, err);
+    if (r >= 0)
+        r = field_boolean(parse->body, "refresh", &request->refresh, err);
+    if (r >= 0)
+        r = field_integer(parse->body, "inline_bytes", 0, INLINE_MOST_BYTES, &request->inline_bytes,
+                          err);
+    return r < 0 ? r : field_bytes(parse->body, "context", &request->context, err);
+}
+
+static int read_analysis_mode(const struct parse *parse, struct error *err)
+{
+    int laxest = (int)parse->request->caller.analysis, mode = laxest;
+    int r = field_choice(parse->body, "analysis", analysis_mode_names, &mode, err);
+    if (r < 0)
+        return r;
+    if (mode > laxest)
+        return error_set(err, ERROR_FORBIDDEN, 0, "analysis",
+                         "\"%s\" is laxer than \"%s\", the laxest that this caller may ask for; the"
+                         " operator sets that with --analysis, on the service or on a key",
+                         analysis_mode_names[mode], analysis_mode_names[laxest]);
+    parse->request->analysis = mode;
+    return 0;
+}
+
+/* In this order: the inputs depend on the code, the language and the limits. */
+static int (*const steps[])(const struct parse *parse, struct error *err) = {
+    check_names,        refuse_session_settings, read_code,   read_language,
+    read_environment,   read_settings,           read_inputs, read_options,
+    read_analysis_mode,
+};
+
+int job_request_parse(json_t *body, enum request_use use, const struct caller *caller,
+                      const struct limits *defaults, struct job_request **ret, struct error *err)
+{
+    auto_request struct job_request *request = NEW(struct job_request);
+    *request = (struct job_request){
+        .body = json_incref(body),
+        .caller = *caller,
+        .program = {.limits = *defaults,
+                    .line_buffered = uses[use].line_buffered,
+                    .owner = request->caller.owner},
+        .context = bytes_of(""),
+        .inline_bytes = uses[use].inline_bytes,
+    };
+    struct parse parse = {request, &request->program, {body}, &uses[use]};
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        int r = steps[i](&parse, err);
+        if (r < 0)
+            return r;
+    }
+    *ret = TAKE(request);
+    return 0;
+}
+
+void job_request_free(struct job_request *request)
+{
+    if (!request)
+        return;
+    for (size_t i = 0; i < request->program.file_count; i++)
+        free((char *)request->program.files[i].path);
+    free(request->program.files);
+    strings_free(&request->program.args);
+    strings_free(&request->program.env);
+    for (size_t i = 0; i < request->decoded_count; i++)
+        buffer_free(&request->decoded[i]);
+    free(request->decoded);
+    json_decref(request->metadata);
+    json_decref(request->body);
+    free(request);
+}

@@ -1,0 +1,12 @@
+/* The fields of an /execute body that carry bytes: `stdin` and `files`. */
+#pragma once
+
+#include "jobs/fields.h"
+#include "jobs/request.h"
+
+/* Moves `buffer` into the request, and returns its bytes. */
+struct bytes request_keep(struct job_request *request, struct buffer *buffer);
+
+int request_read_stdin(struct job_request *request, struct error *err);
+/* After the code and the limits. `main_file` is where the code will be written, or NULL. */
+int request_read_files(struct job_request *request, const char *main_file, struct error *err);
