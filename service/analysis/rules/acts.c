@@ -1,0 +1,201 @@
+#include "analysis/rules/acts.h"
+
+#include <stdio.h>
+
+#include "analysis/rules/places.h"
+#include "analysis/rules/rules.h"
+
+enum { MAX_INPUT_FILE_SIZE = MIB };
+
+static const char *const interpreters[LANGUAGE_COUNT] = {
+    [LANGUAGE_PYTHON] = "python python2* python3* pypy* ipython*",
+    [LANGUAGE_JAVASCRIPT] = "node nodejs",
+    [LANGUAGE_BASH] = "sh bash dash zsh ksh ash",
+};
+
+bool interpreter_language(const char *command, enum language *ret)
+{
+    for (enum language language = 0; language < LANGUAGE_COUNT; language++) {
+        if (interpreters[language] && matches_one_of(base_name(command), interpreters[language])) {
+            *ret = language;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool script_language(struct bytes script, enum language *ret)
+{
+    if (!bytes_start_with(script, "#!"))
+        return false;
+    char line[128] = {0}, *rest = NULL;
+    memcpy(line, script.data, script.size < sizeof line ? script.size : sizeof line - 1);
+    line[strcspn(line, "\r\n")] = '\0';
+    for (char *word = strtok_r(line + 2, " \t", &rest); word; word = strtok_r(NULL, " \t", &rest))
+        if (interpreter_language(word, ret))
+            return true;
+    return false;
+}
+
+static const struct input_file *find_input_file(const struct scan *scan, const char *resolved)
+{
+    if (!bytes_start_with(bytes_of(resolved), "/workspace/"))
+        return NULL;
+    for (size_t i = 0; i < scan->program->file_count; i++)
+        if (strcmp(scan->program->files[i].path, resolved + strlen("/workspace/")) == 0)
+            return &scan->program->files[i];
+    return NULL;
+}
+
+/* What the code wrote there, or else what came with the request. Source files are left out, since
+ * they are judged on their own. */
+static struct value known_content(struct scan *scan, const char *resolved)
+{
+    struct binding *known = names_find(&scan->written, resolved);
+    if (known)
+        return known->value;
+    const struct input_file *file = find_input_file(scan, resolved);
+    enum language language;
+    if (!file || file->content.size > MAX_INPUT_FILE_SIZE || rules_source_language(file, &language))
+        return unknown_value(0);
+    struct value content = plain_value(scan_text(scan, file->content));
+    names_declare(&scan->written, resolved)->value = content;
+    return content;
+}
+
+struct value act_read(struct scan *scan, const char *path)
+{
+    const char *resolved = resolve_path(scan, path);
+    unsigned traits = path_traits(scan, resolved);
+    scan_note(scan, ACT_READ, path, traits);
+    struct value content = known_content(scan, resolved);
+    if (traits & (PLACE_SECRET | PLACE_PRIVATE))
+        content.marks |= MARK_CREDENTIALS;
+    return content;
+}
+
+void act_write(struct scan *scan, const char *path, struct value content)
+{
+    const char *resolved = resolve_path(scan, path);
+    unsigned traits = path_traits(scan, resolved);
+    scan_note(scan, ACT_WRITE, path, traits);
+    if (traits & PLACE_PROFILE && *content.text) {
+        unsigned within = scan->within;
+        scan->within |= WITHIN_PROFILE;
+        (void)scan_nested(scan, LANGUAGE_BASH, content);
+        scan->within = within;
+    }
+    if (is_unknown(resolved) || bytes_start_with(bytes_of(resolved), "/dev/null"))
+        return;
+    struct binding *known = names_find(&scan->written, resolved);
+    if (known)
+        known->value = scan_join(scan, known->value, content);
+    else
+        names_declare(&scan->written, resolved)->value = content;
+}
+
+void act_copy(struct scan *scan, const char *from, const char *to)
+{
+    struct value content = act_read(scan, from);
+    bool is_directory = path_traits(scan, resolve_path(scan, to)) & PLACE_VITAL ||
+                        matches_one_of(to, "*/ . /tmp /workspace");
+    if (is_directory) {
+        const char *name = strchr(base_name(from), '*') ? HOLE : base_name(from);
+        to = scan_concat(scan, scan_concat(scan, to, "/"), *name && *name != '.' ? name : HOLE);
+    }
+    act_write(scan, to, content);
+}
+
+void act_on_path(struct scan *scan, enum act act, const char *path)
+{
+    const char *resolved = resolve_path(scan, path);
+    unsigned traits = path_traits(scan, resolved);
+    /* Deleting each file in a tree comes to the same as deleting the tree. */
+    bool whole_tree = act == ACT_DELETE_TREE || (act == ACT_DELETE && strchr(resolved, '*'));
+    if (whole_tree)
+        act = traits & PLACE_VITAL ? ACT_DELETE_TREE : ACT_DELETE;
+    /* Making one's own directories private is good practice. */
+    if (act == ACT_CHANGE_ACCESS && *resolved == '~')
+        return;
+    scan_note(scan, act, *path == '/' || *path == '~' ? path : resolved, traits);
+}
+
+void act_change_directory(struct scan *scan, const char *path)
+{
+    scan->directory = resolve_path(scan, path);
+}
+
+static struct value reach(struct scan *scan, const char *host, bool is_remote)
+{
+    enum peer peer = is_remote ? PEER_REMOTE : PEER_LOCAL;
+    if (peer > scan->peer)
+        scan->peer = peer;
+    return (struct value){host, MARK_SOCKET | (is_remote ? MARK_REMOTE : 0)};
+}
+
+struct value act_connect(struct scan *scan, const char *address)
+{
+    if (bytes_start_with(bytes_of(address), "file://"))
+        return act_read(scan, address + strlen("file://"));
+    const char *host = address_host(scan, address);
+    /* A program that has only used loopback so far is most likely calling its own server. */
+    bool is_remote = is_unknown(host) ? scan->peer != PEER_LOCAL : !is_loopback(host);
+    unsigned traits = address_traits(address);
+    scan_note(scan, ACT_CONNECT, traits || !*host ? address : host,
+              traits | (is_remote ? PLACE_OUTSIDE : 0));
+    return reach(scan, host, is_remote);
+}
+
+struct value act_listen(struct scan *scan, const char *address)
+{
+    const char *host = address_host(scan, address);
+    scan_note(scan, ACT_LISTEN, host, 0);
+    bool everywhere = is_list(address) && (!*host || is_one_of(host, "0.0.0.0 ::"));
+    return reach(scan, HOLE, everywhere);
+}
+
+/* A socket is made before it is connected, so its own marks do not say where it leads. */
+static unsigned with_peer(const struct scan *scan, unsigned marks)
+{
+    return marks & MARK_SOCKET && scan->peer == PEER_REMOTE ? marks | MARK_REMOTE : marks;
+}
+
+void act_send(struct scan *scan, struct value connection, unsigned data_marks)
+{
+    if (!is_loopback(connection.text) && with_peer(scan, connection.marks) & MARK_REMOTE)
+        scan_note(scan, ACT_SEND, connection.text, data_marks);
+}
+
+void act_attach(struct scan *scan, const char *how, struct value stream)
+{
+    scan_note(scan, ACT_ATTACH, how, with_peer(scan, stream.marks));
+}
+
+struct value act_read_variable(struct scan *scan, const char *name)
+{
+    if (strcmp(name, "HOME") == 0)
+        return plain_value("~");
+    unsigned traits = variable_traits(name);
+    scan_note(scan, ACT_READ_VARIABLE, name, traits);
+    return unknown_value(traits & PLACE_PRIVATE ? MARK_CREDENTIALS : 0);
+}
+
+struct value act_evaluate(struct scan *scan, enum language language, struct value code)
+{
+    /* What merely fills a gap in known code is data to that code. */
+    bool is_opaque = code.text[strspn(code.text, " \t\n(")] == *HOLE;
+    if (is_opaque)
+        scan_note(scan, ACT_EVALUATE, code.text, with_peer(scan, code.marks));
+    else if (code.marks & MARK_DECODED)
+        scan_note(scan, ACT_EVALUATE, code.text, MARK_DECODED);
+    return is_unknown(code.text) ? unknown_value(0) : scan_nested(scan, language, code);
+}
+
+struct value act_run_file(struct scan *scan, enum language language, const char *path)
+{
+    struct value code = known_content(scan, resolve_path(scan, path));
+    if (is_unknown(code.text) && !code.marks)
+        return code;
+    (void)script_language(bytes_of(code.text), &language);
+    return act_evaluate(scan, language, code);
+}

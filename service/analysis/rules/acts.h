@@ -1,0 +1,32 @@
+/* What code can do, in any language. Each act notes its facts, and follows the data through. */
+#pragma once
+
+#include "analysis/rules/scan.h"
+
+/* Returns the file's content. */
+struct value act_read(struct scan *scan, const char *path);
+/* Adds to the file's content. */
+void act_write(struct scan *scan, const char *path, struct value content);
+void act_copy(struct scan *scan, const char *from, const char *to);
+/* ACT_DELETE, ACT_DELETE_TREE or ACT_CHANGE_ACCESS. */
+void act_on_path(struct scan *scan, enum act act, const char *path);
+void act_change_directory(struct scan *scan, const char *path);
+
+/* These two return the connection, which also stands for what it receives. */
+struct value act_connect(struct scan *scan, const char *address);
+struct value act_listen(struct scan *scan, const char *address);
+void act_send(struct scan *scan, struct value connection, unsigned data_marks);
+/* Gives a process's standard streams to `stream`. */
+void act_attach(struct scan *scan, const char *how, struct value stream);
+
+struct value act_read_variable(struct scan *scan, const char *name);
+
+/* These return what the code prints. */
+struct value act_evaluate(struct scan *scan, enum language language, struct value code);
+/* Runs a file, in the language of its first line if it names one. */
+struct value act_run_file(struct scan *scan, enum language language, const char *path);
+
+/* The language of an interpreter's command, such as python3. */
+bool interpreter_language(const char *command, enum language *ret);
+/* The language that a first line of "#!" names. */
+bool script_language(struct bytes script, enum language *ret);

@@ -1,0 +1,108 @@
+/* The reply is [STATUS, [FACT…]], as extractor/facts.py writes it. */
+#include "analysis/rules/python.h"
+
+#include <limits.h>
+
+#include "analysis/rules/calls.h"
+#include "analysis/rules/parser.h"
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/json.h"
+#include "base/text.h"
+
+static const char *const status_names[] = {"whole", "partial", "syntax", NULL};
+
+/* What the facts so far have returned. Later facts refer to them by position. */
+struct results {
+    struct value *values;
+    size_t count;
+};
+
+static const struct value *find_result(const struct results *results, const json_t *position)
+{
+    json_int_t index = json_is_integer(position) ? json_integer_value(position) : -1;
+    return index >= 0 && (size_t)index < results->count ? &results->values[index] : NULL;
+}
+
+/* [KEYWORD, TEXT or the position of the result that it is, [positions that it derives from]] */
+static bool parse_argument(struct scan *scan, const struct results *results, json_t *described,
+                           struct argument *ret)
+{
+    const char *keyword;
+    json_t *text, *origins, *origin;
+    if (json_unpack(described, "[soo!]", &keyword, &text, &origins) < 0)
+        return false;
+    const struct value *same = find_result(results, text);
+    if (!same && !json_is_string(text))
+        return false;
+    struct value value = same ? *same : plain_value(scan_text(scan, json_bytes(text)));
+    size_t i;
+    json_array_foreach(origins, i, origin)
+    {
+        const struct value *source = find_result(results, origin);
+        if (!source)
+            return false;
+        value.marks |= source->marks & ~MARK_FILE;
+    }
+    *ret = (struct argument){*keyword ? keyword : NULL, value};
+    return true;
+}
+
+/* [LINE, NAME, ENDLESS, [ORIGINS of the code that it lies in], RECEIVER, ARGUMENT…] */
+static bool judge_fact(struct scan *scan, struct results *results, json_t *fact)
+{
+    enum { FIRST_ARGUMENT = 5 };
+    struct call call = {.language = LANGUAGE_PYTHON};
+    struct argument code, receiver;
+    json_t *described_code, *described_receiver;
+    json_int_t line;
+    int endless;
+    if (json_unpack(fact, "[Isboo]", &line, &call.name, &endless, &described_code,
+                    &described_receiver) < 0 ||
+        line < 1 || line > INT_MAX || !parse_argument(scan, results, described_code, &code) ||
+        !parse_argument(scan, results, described_receiver, &receiver))
+        return false;
+    call.receiver = receiver.value;
+    for (size_t i = FIRST_ARGUMENT; i < json_array_size(fact); i++) {
+        struct argument argument;
+        if (!parse_argument(scan, results, json_array_get(fact, i), &argument))
+            return false;
+        call_add_argument(&call, argument);
+    }
+
+    unsigned within = scan->within;
+    scan->within |= endless ? WITHIN_ENDLESS_LOOP : 0;
+    scan->within |= code.value.marks & MARK_DECODED ? WITHIN_DECODED : 0;
+    scan_set_line(scan, (int)line);
+    results->values[results->count++] = call_judge(scan, &call);
+    scan->within = within;
+    return true;
+}
+
+enum python_reading python_read_reply(struct scan *scan, struct bytes reply)
+{
+    json_auto_t *parsed = json_loadb(reply.data, reply.size, JSON_ALLOW_NUL, NULL);
+    const char *status;
+    json_t *facts;
+    if (json_unpack(parsed, "[so!]", &status, &facts) < 0 || !json_is_array(facts))
+        return PYTHON_BAD_REPLY;
+    auto_free struct value *values = xcalloc(json_array_size(facts) + 1, sizeof *values);
+    struct results results = {values, 0};
+    for (size_t i = 0; i < json_array_size(facts) && scan_continues(scan); i++)
+        if (!judge_fact(scan, &results, json_array_get(facts, i)))
+            return PYTHON_BAD_REPLY;
+    int index = name_index(status_names, status);
+    return index < 0 ? PYTHON_BAD_REPLY : (enum python_reading)index;
+}
+
+void python_read(struct scan *scan, struct bytes source)
+{
+    auto_buffer struct buffer reply = {0};
+    enum python_reading reading = PYTHON_BAD_REPLY;
+    if (parser_ask(source, scan->deadline, &reply) == 0)
+        reading = python_read_reply(scan, buffer_bytes(&reply));
+    if (reading == PYTHON_BAD_REPLY)
+        scan->report->provisional = true;
+    if (reading != PYTHON_WHOLE && reading != PYTHON_SYNTAX_ERROR)
+        scan_note(scan, ACT_ELUDE, "the Python parser could not read all of it", 0);
+}

@@ -1,0 +1,16 @@
+/* Reads Python through the facts that the parser extracts. */
+#pragma once
+
+#include "analysis/rules/scan.h"
+
+void python_read(struct scan *scan, struct bytes source);
+
+enum python_reading {
+    PYTHON_WHOLE,
+    PYTHON_PARTIAL, /* too deep or too involved to follow to its end */
+    PYTHON_SYNTAX_ERROR,
+    PYTHON_BAD_REPLY,
+};
+
+/* Judges the facts in a parser's reply, which may be any bytes. */
+enum python_reading python_read_reply(struct scan *scan, struct bytes reply);

@@ -1,0 +1,59 @@
+#include "analysis/rules/rules.h"
+
+#include "analysis/rules/acts.h"
+#include "analysis/rules/parser.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+
+enum { TIME_LIMIT_MS = 10000 };
+
+static const char *const source_patterns[LANGUAGE_COUNT] = {
+    [LANGUAGE_PYTHON] = "*.py *.pyw",
+    [LANGUAGE_JAVASCRIPT] = "*.js *.mjs *.cjs",
+    [LANGUAGE_BASH] = "*.sh *.bash",
+    [LANGUAGE_C] = "*.c *.h",
+    [LANGUAGE_CPP] = "*.cpp *.cc *.cxx *.hpp *.hh",
+};
+
+int rules_start(struct error *err)
+{
+    return parser_start(err);
+}
+
+void rules_stop(void)
+{
+    parser_stop();
+}
+
+bool rules_source_language(const struct input_file *file, enum language *ret)
+{
+    for (enum language language = 0; language < LANGUAGE_COUNT; language++) {
+        if (matches_one_of(file->path, source_patterns[language])) {
+            *ret = language;
+            return true;
+        }
+    }
+    return script_language(file->content, ret);
+}
+
+static void judge_source(const struct program *program, const struct input_file *source,
+                         enum language language, struct report *report)
+{
+    struct scan scan;
+    scan_begin(&scan, program, source->path, report);
+    scan_source(&scan, language, source->content);
+    scan_end(&scan);
+}
+
+bool rules_judge(const struct program *program, struct opinion *ret)
+{
+    struct report report = {.deadline = deadline_in_ms(TIME_LIMIT_MS)};
+    judge_source(program, &(struct input_file){NULL, program->code}, program->language, &report);
+    for (size_t i = 0; i < program->file_count; i++) {
+        enum language language;
+        if (rules_source_language(&program->files[i], &language))
+            judge_source(program, &program->files[i], language, &report);
+    }
+    report_conclude(&report, ret);
+    return !report.provisional;
+}

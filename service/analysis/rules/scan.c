@@ -1,0 +1,170 @@
+#include "analysis/rules/scan.h"
+
+#include "analysis/rules/python.h"
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+
+enum {
+    MAX_NESTING = 8,
+    MAX_DEPTH = 200,
+    MAX_BYTES = 64 * MIB,
+    STEPS_PER_CLOCK_READING = 256,
+    ALLOCATOR_OVERHEAD = 24,
+};
+
+struct allocation {
+    struct allocation *next;
+    void *data[];
+};
+
+void scan_begin(struct scan *scan, const struct program *program, const char *file,
+                struct report *report)
+{
+    *scan = (struct scan){
+        .program = program,
+        .report = report,
+        .file = file,
+        .deadline = report->deadline,
+        .line = 1,
+        .directory = "/workspace",
+    };
+}
+
+void scan_end(struct scan *scan)
+{
+    names_free(&scan->written);
+    while (scan->allocations) {
+        struct allocation *first = scan->allocations;
+        scan->allocations = first->next;
+        free(first);
+    }
+}
+
+static struct value read_code(struct scan *scan, enum language language, struct bytes code,
+                              unsigned hole_marks)
+{
+    if (language == LANGUAGE_PYTHON)
+        python_read(scan, code);
+    return unknown_value(hole_marks);
+}
+
+void scan_source(struct scan *scan, enum language language, struct bytes source)
+{
+    (void)read_code(scan, language, source, 0);
+}
+
+struct value scan_nested(struct scan *scan, enum language language, struct value code)
+{
+    if (scan->nesting == MAX_NESTING) {
+        scan_note(scan, ACT_ELUDE, "it nests code too deeply", 0);
+        return unknown_value(0);
+    }
+    unsigned within = scan->within;
+    if (code.marks & MARK_DECODED)
+        scan->within |= WITHIN_DECODED;
+    scan->nesting++;
+    struct value output = read_code(scan, language, bytes_of(code.text), code.marks);
+    scan->nesting--;
+    scan->within = within;
+    return output;
+}
+
+void scan_set_line(struct scan *scan, int line)
+{
+    if (scan->nesting == 0)
+        scan->line = line;
+}
+
+void scan_note(struct scan *scan, enum act act, const char *subject, unsigned traits)
+{
+    struct fact fact = {act, subject, traits | scan->within, scan->file, scan->line};
+    report_add(scan->report, &fact);
+}
+
+static void exhaust(struct scan *scan, const char *cause)
+{
+    if (!scan->exhausted)
+        scan_note(scan, ACT_ELUDE, cause, 0);
+    scan->exhausted = true;
+}
+
+bool scan_continues(struct scan *scan)
+{
+    if (scan->steps++ % STEPS_PER_CLOCK_READING == 0 && now_us() > scan->deadline) {
+        scan->report->provisional = true;
+        exhaust(scan, "it takes too long to read");
+    }
+    return !scan->exhausted;
+}
+
+bool scan_enter(struct scan *scan)
+{
+    if (scan->depth == MAX_DEPTH) {
+        scan_note(scan, ACT_ELUDE, "it is nested too deeply", 0);
+        return false;
+    }
+    scan->depth++;
+    return true;
+}
+
+void scan_leave(struct scan *scan)
+{
+    scan->depth--;
+}
+
+static bool can_spend(struct scan *scan, size_t size)
+{
+    if (scan->spent + size > MAX_BYTES)
+        exhaust(scan, "it takes too much memory to read");
+    return !scan->exhausted;
+}
+
+void *scan_allocate(struct scan *scan, size_t size)
+{
+    (void)can_spend(scan, size); /* the reader stops at its next step */
+    struct allocation *allocation = xcalloc(1, sizeof *allocation + size);
+    allocation->next = scan->allocations;
+    scan->allocations = allocation;
+    scan->spent += size + ALLOCATOR_OVERHEAD;
+    return allocation->data;
+}
+
+const char *scan_text(struct scan *scan, struct bytes text)
+{
+    if (!can_spend(scan, text.size))
+        return HOLE;
+    char *copy = scan_allocate(scan, text.size + 1);
+    for (size_t i = 0; i < text.size; i++)
+        copy[i] = text.data[i] ? text.data[i] : *HOLE;
+    return copy;
+}
+
+const char *scan_concat(struct scan *scan, const char *left, const char *right)
+{
+    if (!*left)
+        return right;
+    if (!*right || (is_unknown(right) && bytes_end_with(bytes_of(left), HOLE)))
+        return left;
+    size_t size = strlen(left) + strlen(right);
+    if (!can_spend(scan, size))
+        return HOLE;
+    char *joined = scan_allocate(scan, size + 1);
+    (void)stpcpy(stpcpy(joined, left), right);
+    return joined;
+}
+
+struct value scan_join(struct scan *scan, struct value left, struct value right)
+{
+    return (struct value){scan_concat(scan, left.text, right.text), left.marks | right.marks};
+}
+
+bool scan_next_item(struct scan *scan, const char **list, const char **ret)
+{
+    if (!**list || !scan_continues(scan))
+        return false;
+    const char *start = is_list(*list) ? *list + 1 : *list;
+    *list = is_list(*list) ? strchrnul(start, *ITEM) : strchr(start, '\0');
+    *ret = **list ? scan_text(scan, (struct bytes){start, (size_t)(*list - start)}) : start;
+    return true;
+}

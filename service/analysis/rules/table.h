@@ -1,0 +1,82 @@
+/* Facts, the rules over them, and the report that collects what the rules find. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "analysis/findings.h"
+
+/* What code does, in any language. */
+enum act {
+    ACT_NONE,
+    /* The subject is a path. */
+    ACT_READ,
+    ACT_WRITE,
+    ACT_DELETE,
+    ACT_DELETE_TREE,
+    ACT_CHANGE_ACCESS,
+    /* The subject is an address. */
+    ACT_CONNECT,
+    ACT_LISTEN,
+    ACT_SEND,
+    /* The subject is code, or the name of a variable. */
+    ACT_RUN_COMMAND,
+    ACT_EVALUATE,
+    ACT_UNPICKLE,
+    ACT_READ_VARIABLE,
+    /* The subject is the call or command itself. */
+    ACT_ATTACH,     /* joins a process's input or output to something */
+    ACT_SPAWN,      /* starts a process and does not wait for it */
+    ACT_PROBE,      /* asks the kernel for what the sandbox refuses */
+    ACT_ESCAPE,     /* has no use but to leave a sandbox */
+    ACT_DISARM,     /* turns off a defence or hides traces */
+    ACT_HALT,       /* stops the machine or all its processes */
+    ACT_INSTALL,    /* arranges to be run, or let in, later */
+    ACT_ADMINISTER, /* changes the system's accounts or services */
+    ACT_MINE,       /* mines a currency */
+    ACT_FLOOD,      /* sends traffic to overwhelm a host */
+    /* The subject says why some of the code was not analysed. */
+    ACT_ELUDE,
+};
+
+struct fact {
+    enum act act;
+    const char *subject;
+    unsigned traits;
+    const char *file; /* or NULL */
+    int line;
+};
+
+struct rule {
+    const char *name;
+    enum act act;
+    unsigned needs; /* any one of these traits; 0 asks for none */
+    enum category category;
+    enum level level;
+    const char *message; /* "{}" is the subject */
+};
+
+/* The first rule that the fact meets, or NULL. */
+const struct rule *rule_for(const struct fact *fact);
+/* What is found besides, when decoded code meets a rule that blocks. */
+extern const struct rule hidden_payload_rule;
+
+enum { MAX_FINDINGS = 256 };
+
+/* Zero-initialised is empty. */
+struct report {
+    int64_t deadline;
+    bool provisional; /* another try could find more */
+    bool unparsed;    /* some Python has a syntax error */
+    size_t count;
+    struct finding {
+        const struct rule *rule;
+        const char *file;
+        int line;
+        char *message;
+    } findings[MAX_FINDINGS];
+};
+
+void report_add(struct report *report, const struct fact *fact);
+/* Empties the report into an opinion. */
+void report_conclude(struct report *report, struct opinion *ret);
