@@ -22,12 +22,15 @@ int migrations_pending(struct db *db, const struct asset *migrations, struct err
         latest = migration_number(migration);
         pending += latest > version;
     }
-    if (version > latest)
+    if (version > latest) {
+        /* Even closing would otherwise write: it moves the log into the database. */
+        (void)sqlite3_db_config(db->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
         return fail(err, ENOTSUP,
                     "the database is from a newer version of Cordon (schema %" PRId64
                     "; this one knows up to %" PRId64 "), and was left untouched; upgrade Cordon,"
                     " or use another --data-dir",
                     version, latest);
+    }
     return pending;
 }
 

@@ -80,16 +80,29 @@ static int claim_directory(struct error *err)
                 lock.l_pid);
 }
 
-static int prepare_schema(struct error *err)
+static bool is_served(void)
 {
-    /* Until the version is known to be ours, even closing must leave the files as they are. */
-    (void)sqlite3_db_config(writer->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
-    int pending = migrations_pending(writer, migration_assets, err);
-    if (pending < 0)
-        return pending;
-    (void)sqlite3_db_config(writer->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
+    struct flock lock = {.l_type = F_WRLCK};
+    auto_close int fd = openat(directory_fd, SERVER_LOCK_FILE, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    return fd >= 0 && fcntl(fd, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
 
-    int r = pending ? db_script(writer, new_database_settings, err) : 0;
+/* A newer binary's command must not change the schema under an older server. */
+static int check_may_migrate(enum store_use use, struct error *err)
+{
+    int64_t version = 0;
+    int r = db_integer(writer, &version, err, "PRAGMA user_version");
+    if (r >= 0 && use == STORE_COMMAND && version && is_served())
+        return fail(err, EBUSY, "an older version of Cordon is serving it; restart that first");
+    return r;
+}
+
+static int prepare_schema(enum store_use use, struct error *err)
+{
+    int pending = migrations_pending(writer, migration_assets, err);
+    int r = pending > 0 ? check_may_migrate(use, err) : pending;
+    if (r >= 0 && pending)
+        r = db_script(writer, new_database_settings, err);
     if (r >= 0)
         r = db_script(writer, writer_settings, err);
     return r < 0 || !pending ? r : migrations_apply(writer, migration_assets, err);
@@ -97,7 +110,7 @@ static int prepare_schema(struct error *err)
 
 /* Under the lock of upkeep.c: migrations are commits too, and two processes that both switch a new
  * database to WAL would fail without waiting. */
-static int open_writer(const char *path, struct error *err)
+static int open_writer(enum store_use use, const char *path, struct error *err)
 {
     if (TEMP_FAILURE_RETRY(flock(directory_fd, LOCK_EX)) < 0)
         return fail(err, errno, "cannot lock it: %m");
@@ -105,7 +118,7 @@ static int open_writer(const char *path, struct error *err)
     if (r >= 0)
         r = db_connect(path, &writer, err);
     if (r >= 0)
-        r = prepare_schema(err);
+        r = prepare_schema(use, err);
     (void)flock(directory_fd, LOCK_UN);
     return r;
 }
@@ -117,7 +130,7 @@ static int open_parts(enum store_use use, struct error *err)
     if (r >= 0 && use == STORE_SERVE)
         r = claim_directory(err);
     if (r >= 0)
-        r = open_writer(path, err);
+        r = open_writer(use, path, err);
     if (r >= 0)
         r = readers_start(path, err);
     if (r < 0)
@@ -146,4 +159,16 @@ void store_close(void)
     db_disconnect(&writer);
     close_fd(&lock_fd);
     close_fd(&directory_fd);
+}
+
+int store_check_exists(struct error *err)
+{
+    auto_free char *path = xformat("%s/" DATABASE_FILE, config.data_dir);
+    if (access(path, F_OK) == 0)
+        return 0;
+    if (errno != ENOENT)
+        return fail(err, errno, "cannot open %s: %m", path);
+    return refuse(err, ERROR_NOT_FOUND,
+                  "there is no database in %s; give the --data-dir that the service uses",
+                  config.data_dir);
 }

@@ -17,3 +17,11 @@ void store_close(void);
 
 /* False while writes fail, as on a full disk. It turns true again by itself. */
 bool store_is_writable(void);
+
+/* These two need no store_open(), and create nothing in `config.data_dir`. */
+
+/* ERROR_NOT_FOUND unless it holds a database. */
+int store_check_exists(struct error *err);
+/* Makes `destination`, which must be missing or empty, a data directory with everything that was
+ * committed at one moment. A server may be running. After a failure it is left empty. */
+int store_back_up(const char *destination, struct error *err);
