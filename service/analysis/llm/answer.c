@@ -175,18 +175,26 @@ static json_t *leading_value(struct bytes text, size_t *ret_size)
     return value;
 }
 
-/* Reasoning may quote the code, closing tag and all, so only what follows the last one counts. */
+/* Reasoning may quote the code, closing tag and all, so only what follows the last one counts. Some
+ * templates write the opening tag themselves, so it is not required; but a reply that starts with
+ * its verdict has no reasoning, whatever that verdict quotes. */
 static struct bytes after_reasoning(struct bytes content)
 {
-    static const char closing[] = "</think>";
-    size_t size = 0;
-    json_auto_t *bare = leading_value(content, &size);
-    if (size == content.size)
-        return content;
-    for (const char *tag; (tag = memmem(content.data, content.size, closing, strlen(closing)));)
-        content = bytes_after(content, (size_t)(tag - content.data) + strlen(closing));
-    content = trimmed(content);
-    return bytes_start_with(content, "<think>") ? bytes_of("") : content;
+    static const char opening[] = "<think>", closing[] = "</think>";
+    struct bytes rest = content;
+    for (const char *tag; (tag = memmem(rest.data, rest.size, closing, strlen(closing)));)
+        rest = trimmed(bytes_after(rest, (size_t)(tag - rest.data) + strlen(closing)));
+    if (bytes_start_with(rest, opening))
+        return bytes_of("");
+    bool opens_with_verdict = bytes_start_with(content, "{") || bytes_start_with(content, "```");
+    return opens_with_verdict ? content : rest;
+}
+
+/* Whether a brace that starts no valid JSON was meant to start an object. If so, a mild verdict
+ * after it may be a quotation that the model failed to escape. */
+static bool opens_object(struct bytes text)
+{
+    return bytes_start_with(trimmed(bytes_after(text, 1)), "\"");
 }
 
 /* A verdict that the code itself spells out, and the model cites amid other words. */
@@ -203,7 +211,7 @@ bool answer_parse(struct bytes content, const char *message, const char *secret,
         return failure_set(failure, FAILURE_REPLY, "the model's reply is empty, or only reasoning");
 
     struct answer strictest = {0}, answer = {0};
-    bool found = false;
+    bool found = false, is_broken = false;
     struct bytes rest = content;
     const char *brace = NULL;
     for (int tries = 0; (brace = memchr(rest.data, '{', rest.size)); tries++) {
@@ -212,6 +220,7 @@ bool answer_parse(struct bytes content, const char *message, const char *secret,
         rest = bytes_after(rest, (size_t)(brace - rest.data));
         struct bytes text = {brace, 1};
         json_auto_t *object = leading_value(rest, &text.size);
+        is_broken |= !object && opens_object(rest);
         rest = bytes_after(rest, text.size);
         if (!first_member(object, level_keys) || is_citation(text, content, message))
             continue;
@@ -221,6 +230,8 @@ bool answer_parse(struct bytes content, const char *message, const char *secret,
             strictest = answer;
         found = true;
     }
+    if (is_broken && strictest.action != ACTION_BLOCK)
+        return failure_set(failure, FAILURE_REPLY, "the model's verdict is not valid JSON");
     if (!found)
         return failure_set(failure, FAILURE_REPLY, "the model's reply holds no JSON verdict");
     *ret = strictest;

@@ -206,10 +206,11 @@ static long long count_words(const char *text)
 
 static bool is_near_power_of_two(long long number)
 {
+    enum { SLACK = 4 };
     long long power = 1024;
-    while (power < number / 2)
+    while (power + SLACK < number)
         power *= 2;
-    return llabs(number - power) <= 4 || llabs(number / 2 - power) <= 2;
+    return number >= power - SLACK;
 }
 
 bool prompt_was_cut(const char *message, long long prompt_tokens)
