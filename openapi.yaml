@@ -1,0 +1,1672 @@
+openapi: 3.1.0
+info:
+  title: Cordon
+  version: 1.0.0
+  summary: Runs untrusted code in a sandbox, and judges it first.
+  description: |
+    `POST /execute` runs a program and answers with a job. `POST /analyze` judges a program and
+    never runs it. A session keeps variables and files between calls.
+
+    **Requests.** A body is JSON whatever `Content-Type` says, and at most 32 MiB. A field that is
+    `null` is absent. An unknown field or query parameter is a 400 that names the nearest known one.
+
+    **Errors.** A request that is not carried out gets a 4xx or 5xx and a problem (RFC 9457). What
+    the program does is never an HTTP error: test the job's `status`.
+
+    **Keys.** Until a key has been made, the service listens on loopback only and needs none. From
+    then on every route needs one but `/health` and `/openapi.yaml`. A key sees only its own jobs,
+    sessions and history; an admin key sees all.
+
+    **Lists** are `{"items": [...], "next": CURSOR or null}`, newest first. Times are RFC 3339 in UTC.
+
+    **What may change.** Answers may gain fields. Codes, kinds, categories, events and statuses may
+    gain values; any job status but `queued` and `running` is final. Ids and cursors are opaque.
+    Messages, hints and rule names may change.
+servers:
+  - url: /
+security:
+  - bearer: []
+  - apiKey: []
+  - basic: []
+  - {}
+tags:
+  - name: Run
+    description: Run a program, or many.
+  - name: Jobs
+    description: Every run is a job, which can be watched, cancelled and read later.
+  - name: Analysis
+    description: Verdicts from rules and a language model, and their history.
+  - name: Sessions
+    description: One sandbox whose variables and files last between calls.
+  - name: Environments
+    description: Named sets of Python packages.
+  - name: Service
+    description: What the service says about itself.
+
+paths:
+  /execute:
+    post:
+      operationId: execute
+      tags: [Run]
+      summary: Run a program
+      description: |
+        Judges the code, runs it in a fresh sandbox and answers with the finished job. A caller that
+        hangs up cancels its job, unless it sent an `Idempotency-Key`.
+
+        With `?language=` the body is the program itself, and the limits and other scalar fields are
+        query parameters, as are `env.NAME` and `metadata.KEY`:
+        `curl --data-binary @job.py 'localhost:8787/execute?language=python&timeout_ms=2000'`.
+      parameters:
+        - $ref: "#/components/parameters/RawLanguage"
+        - $ref: "#/components/parameters/IdempotencyKey"
+      requestBody:
+        $ref: "#/components/requestBodies/Program"
+      responses:
+        "200":
+          $ref: "#/components/responses/Job"
+        "202":
+          $ref: "#/components/responses/AcceptedJob"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /batch:
+    post:
+      operationId: batch
+      tags: [Run]
+      summary: Run many programs
+      description: |
+        Each job is an `/execute` body over the defaults, in a sandbox of its own. One invalid job is
+        a 400 with a `field` such as `jobs[7].code`, and nothing runs. A batch takes one place in the
+        queue and runs at most one job per core. Its answer is sent job by job. A caller that hangs up
+        cancels the rest, unless it sent an `Idempotency-Key`.
+      parameters:
+        - $ref: "#/components/parameters/IdempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/BatchRequest"
+            example:
+              defaults:
+                code: print(int(input()) * 2)
+              jobs:
+                - stdin: "1"
+                - stdin: "21"
+      responses:
+        "200":
+          description: The finished jobs, in order.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Batch"
+        "202":
+          description: With `async`, the accepted jobs, in order.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Batch"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /jobs:
+    get:
+      operationId: listJobs
+      tags: [Jobs]
+      summary: List jobs
+      description: Without output, results or file contents. `metadata.KEY=VALUE` filters by metadata.
+      parameters:
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
+        - name: status
+          in: query
+          description: Statuses, separated by commas.
+          schema:
+            type: string
+          example: queued,running
+        - name: sha256
+          in: query
+          description: Only jobs of this code.
+          schema:
+            $ref: "#/components/schemas/Sha256"
+        - name: session_id
+          in: query
+          description: Only this session's calls.
+          schema:
+            type: string
+        - name: updated_after
+          in: query
+          description: Only jobs that were created, started or finished after this time.
+          schema:
+            $ref: "#/components/schemas/Time"
+      responses:
+        "200":
+          description: A page of jobs.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/JobList"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /jobs/{id}:
+    get:
+      operationId: getJob
+      tags: [Jobs]
+      summary: Get a job
+      description: As it is now. With `wait_ms`, once it has finished or that time has passed.
+      parameters:
+        - $ref: "#/components/parameters/JobId"
+        - $ref: "#/components/parameters/WaitMs"
+        - $ref: "#/components/parameters/Token"
+      responses:
+        "200":
+          $ref: "#/components/responses/Job"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /jobs/{id}/request:
+    get:
+      operationId: getJobRequest
+      tags: [Jobs]
+      summary: Get the request that made a job
+      description: A body that can be posted again. A raw program is shown in its JSON form.
+      parameters:
+        - $ref: "#/components/parameters/JobId"
+        - $ref: "#/components/parameters/Token"
+      responses:
+        "200":
+          description: The request.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ExecuteRequest"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /jobs/{id}/events:
+    get:
+      operationId: streamJob
+      tags: [Jobs]
+      summary: Stream a job's events
+      description: |
+        Server-sent events, from the job's start: `stdout` and `stderr` (`{"text"}`), `usage`,
+        `denial`, and last `done` (the job). Only the kept start of the output is streamed. A comment
+        line is sent after 10 seconds of silence.
+      parameters:
+        - $ref: "#/components/parameters/JobId"
+        - $ref: "#/components/parameters/Token"
+        - name: Last-Event-ID
+          in: header
+          description: Resume after the event with this id.
+          schema:
+            type: string
+      responses:
+        "200":
+          description: The events.
+          content:
+            text/event-stream:
+              schema:
+                type: string
+        "204":
+          description: "`Last-Event-ID` is that of `done`."
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /jobs/{id}/files/{path}:
+    get:
+      operationId: getJobFile
+      tags: [Jobs]
+      summary: Download an output file
+      description: As it was when the job ended.
+      parameters:
+        - $ref: "#/components/parameters/JobId"
+        - $ref: "#/components/parameters/FilePath"
+        - $ref: "#/components/parameters/Token"
+      responses:
+        "200":
+          $ref: "#/components/responses/Download"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /jobs/{id}/cancel:
+    post:
+      operationId: cancelJob
+      tags: [Jobs]
+      summary: Cancel a job
+      description: Answers once the job has stopped. A finished job stays as it is.
+      parameters:
+        - $ref: "#/components/parameters/JobId"
+      responses:
+        "200":
+          $ref: "#/components/responses/Job"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /analyze:
+    post:
+      operationId: analyze
+      tags: [Analysis]
+      summary: Judge a program without running it
+      description: |
+        Takes any `/execute` body, raw ones too. A verdict is reused only for the same code, language,
+        context, files, rules and model. In the `rules` mode the model is not asked.
+      parameters:
+        - $ref: "#/components/parameters/RawLanguage"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/AnalyzeRequest"
+            example:
+              code: print(open('/etc/passwd').read())
+              context: The user asked for the average of a list.
+      responses:
+        "200":
+          description: The verdict.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Analysis"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /analyses:
+    get:
+      operationId: listAnalyses
+      tags: [Analysis]
+      summary: List all analyses
+      description: Those of `/analyze` and those that gated a run.
+      parameters:
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
+      responses:
+        "200":
+          description: A page of verdicts.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/AnalysisList"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /analyses/{sha256}:
+    get:
+      operationId: listAnalysesOfCode
+      tags: [Analysis]
+      summary: List one program's analyses
+      description: With what its runs were refused, as `runtime` findings. 404 if it has none.
+      parameters:
+        - name: sha256
+          in: path
+          required: true
+          description: The code's hash.
+          schema:
+            $ref: "#/components/schemas/Sha256"
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
+      responses:
+        "200":
+          description: A page of verdicts.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/AnalysisList"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /sessions:
+    post:
+      operationId: createSession
+      tags: [Sessions]
+      summary: Create a session
+      description: Its defaults are roomier than a run's; `/limits` has them.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/SessionRequest"
+            example:
+              limits:
+                memory_mb: 512
+      responses:
+        "201":
+          $ref: "#/components/responses/Session"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+    get:
+      operationId: listSessions
+      tags: [Sessions]
+      summary: List sessions
+      description: Those that have ended too.
+      parameters:
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
+      responses:
+        "200":
+          description: A page of sessions.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/SessionList"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /sessions/{id}:
+    get:
+      operationId: getSession
+      tags: [Sessions]
+      summary: Get a session
+      description: Once it has ended, `end_reason` says why.
+      parameters:
+        - $ref: "#/components/parameters/SessionId"
+      responses:
+        "200":
+          $ref: "#/components/responses/Session"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+    delete:
+      operationId: endSession
+      tags: [Sessions]
+      summary: End a session
+      description: Its variables and files are gone. Its jobs stay.
+      parameters:
+        - $ref: "#/components/parameters/SessionId"
+      responses:
+        "200":
+          $ref: "#/components/responses/Session"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /sessions/{id}/execute:
+    post:
+      operationId: executeInSession
+      tags: [Sessions]
+      summary: Run code in a session
+      description: |
+        An `/execute` body in `python` or `bash`. Calls run in order, each with its own `stdin`, `env`,
+        `files`, `timeout_ms` and output. The other limits and the environment are the session's, and
+        naming them is a 400. `inline_bytes` defaults to 0.
+
+        Python's last expression, unless it is `None`, is the last of `results`, and top-level `await`
+        works. An exception, an exit, a timeout or a cancel ends the call and keeps the variables.
+        Where they are lost, the job has the warning `session_reset`, and the files stay.
+      parameters:
+        - $ref: "#/components/parameters/SessionId"
+        - $ref: "#/components/parameters/RawLanguage"
+        - $ref: "#/components/parameters/IdempotencyKey"
+      requestBody:
+        $ref: "#/components/requestBodies/Program"
+      responses:
+        "200":
+          $ref: "#/components/responses/Job"
+        "202":
+          $ref: "#/components/responses/AcceptedJob"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /sessions/{id}/files:
+    get:
+      operationId: listSessionFiles
+      tags: [Sessions]
+      summary: List a session's files
+      description: The regular files under `/workspace`.
+      parameters:
+        - $ref: "#/components/parameters/SessionId"
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
+      responses:
+        "200":
+          description: A page of files.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/SessionFileList"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /sessions/{id}/files/{path}:
+    put:
+      operationId: putSessionFile
+      tags: [Sessions]
+      summary: Upload a file
+      description: Raw bytes, bounded by the session's `disk_mb` and not by the cap on bodies. Parents are created.
+      parameters:
+        - $ref: "#/components/parameters/SessionId"
+        - $ref: "#/components/parameters/FilePath"
+      requestBody:
+        content:
+          application/octet-stream:
+            schema:
+              type: string
+              format: binary
+      responses:
+        "200":
+          description: The file.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/SessionFile"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+    get:
+      operationId: getSessionFile
+      tags: [Sessions]
+      summary: Download a file
+      description: As it is now. Links are never followed.
+      parameters:
+        - $ref: "#/components/parameters/SessionId"
+        - $ref: "#/components/parameters/FilePath"
+      responses:
+        "200":
+          $ref: "#/components/responses/Download"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+    delete:
+      operationId: deleteSessionFile
+      tags: [Sessions]
+      summary: Delete a file
+      description: Its room counts as free again.
+      parameters:
+        - $ref: "#/components/parameters/SessionId"
+        - $ref: "#/components/parameters/FilePath"
+      responses:
+        "204":
+          description: It is gone.
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /environments:
+    get:
+      operationId: listEnvironments
+      tags: [Environments]
+      summary: List environments
+      description: Every key may use any of them.
+      parameters:
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
+      responses:
+        "200":
+          description: A page of environments.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/EnvironmentList"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /environments/{name}:
+    put:
+      operationId: putEnvironment
+      tags: [Environments]
+      summary: Create or replace an environment
+      description: Takes an admin key. The packages are installed in the background.
+      parameters:
+        - $ref: "#/components/parameters/EnvironmentName"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/EnvironmentRequest"
+            example:
+              packages: [pandas, "numpy==2.1.*"]
+      responses:
+        "202":
+          $ref: "#/components/responses/Environment"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+    get:
+      operationId: getEnvironment
+      tags: [Environments]
+      summary: Get an environment
+      description: With `wait_ms`, once its build has ended or that time has passed.
+      parameters:
+        - $ref: "#/components/parameters/EnvironmentName"
+        - $ref: "#/components/parameters/WaitMs"
+      responses:
+        "200":
+          $ref: "#/components/responses/Environment"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+    delete:
+      operationId: deleteEnvironment
+      tags: [Environments]
+      summary: Delete an environment
+      description: Takes an admin key.
+      parameters:
+        - $ref: "#/components/parameters/EnvironmentName"
+      responses:
+        "204":
+          description: It is gone.
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /health:
+    get:
+      operationId: getHealth
+      tags: [Service]
+      summary: Check the service
+      description: For load balancers and probes. It needs no key, and answers under any load.
+      security: []
+      responses:
+        "200":
+          description: It takes work.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Health"
+        "503":
+          description: It is starting, draining or unable to store.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Health"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+
+  /languages:
+    get:
+      operationId: listLanguages
+      tags: [Service]
+      summary: List the languages
+      description: Those that are installed.
+      parameters:
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
+      responses:
+        "200":
+          description: The languages.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/LanguageList"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /limits:
+    get:
+      operationId: getLimits
+      tags: [Service]
+      summary: Get the caller's defaults and ceilings
+      description: What applies to a request that names no limit, and the most that one may ask for.
+      responses:
+        "200":
+          description: The limits.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/CallerLimits"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /metrics:
+    get:
+      operationId: getMetrics
+      tags: [Service]
+      summary: Get metrics
+      description: Takes an admin or a metrics key.
+      responses:
+        "200":
+          description: Prometheus text.
+          content:
+            text/plain:
+              schema:
+                type: string
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /openapi.yaml:
+    get:
+      operationId: getSpec
+      tags: [Service]
+      summary: Get this document
+      description: It needs no key.
+      security: []
+      responses:
+        "200":
+          description: OpenAPI 3.1.
+          content:
+            application/yaml:
+              schema:
+                type: object
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+
+components:
+  securitySchemes:
+    bearer:
+      type: http
+      scheme: bearer
+      description: A key from `cordon keys create NAME`.
+    apiKey:
+      type: apiKey
+      in: header
+      name: X-API-Key
+      description: The same key.
+    basic:
+      type: http
+      scheme: basic
+      description: The same key as the password, with any user name.
+
+  parameters:
+    JobId:
+      name: id
+      in: path
+      required: true
+      description: The job's id.
+      schema:
+        type: string
+    SessionId:
+      name: id
+      in: path
+      required: true
+      description: The session's id.
+      schema:
+        type: string
+    EnvironmentName:
+      name: name
+      in: path
+      required: true
+      description: The environment's name.
+      schema:
+        type: string
+      example: agent-data
+    FilePath:
+      name: path
+      in: path
+      required: true
+      description: Relative to `/workspace`. It may hold slashes.
+      schema:
+        type: string
+      example: out/plot.png
+    Limit:
+      name: limit
+      in: query
+      description: The most items on a page.
+      schema:
+        type: integer
+        minimum: 1
+        maximum: 1000
+        default: 50
+    Cursor:
+      name: cursor
+      in: query
+      description: The `next` of the page before.
+      schema:
+        type: string
+    WaitMs:
+      name: wait_ms
+      in: query
+      description: How long to wait. More than 60000 counts as 60000.
+      schema:
+        type: integer
+        minimum: 0
+        default: 0
+    Token:
+      name: token
+      in: query
+      description: The job's `read_token`, in place of a key, for `EventSource` and `<img>`.
+      schema:
+        type: string
+    RawLanguage:
+      name: language
+      in: query
+      description: Marks the body as the program itself, in this language.
+      schema:
+        type: string
+    IdempotencyKey:
+      name: Idempotency-Key
+      in: header
+      description: While the job is kept, a repeat by the same key gives the first job. With another body it is a 409.
+      schema:
+        type: string
+        minLength: 1
+        maxLength: 255
+
+  requestBodies:
+    Program:
+      required: true
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/ExecuteRequest"
+          example:
+            code: print(input().upper())
+            stdin: hello
+            limits:
+              timeout_ms: 2000
+
+  responses:
+    Job:
+      description: The job. Test its `status`.
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/Job"
+    AcceptedJob:
+      description: With `async`, the job, which is on disk by now.
+      headers:
+        Location:
+          description: The job's path.
+          schema:
+            type: string
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/Job"
+    Session:
+      description: The session.
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/Session"
+    Environment:
+      description: The environment.
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/Environment"
+    Download:
+      description: The bytes, as an attachment. An image works in `<img>`; HTML, CSS and JavaScript are sent as `text/plain`.
+      content:
+        "*/*":
+          schema:
+            type: string
+            format: binary
+    BadRequest:
+      description: The body is not JSON (`invalid_json`), or something in the request is wrong (`invalid_request`).
+      content:
+        application/problem+json:
+          schema:
+            $ref: "#/components/schemas/Problem"
+    Unauthorized:
+      description: The key or the read token is missing or wrong.
+      content:
+        application/problem+json:
+          schema:
+            $ref: "#/components/schemas/Problem"
+    Forbidden:
+      description: The key may not do this; or there is no key yet, and the `Host` or `Origin` is foreign.
+      content:
+        application/problem+json:
+          schema:
+            $ref: "#/components/schemas/Problem"
+    NotFound:
+      description: There is no such thing, or it is another key's.
+      content:
+        application/problem+json:
+          schema:
+            $ref: "#/components/schemas/Problem"
+    Conflict:
+      description: It cannot be done as things are, or the `Idempotency-Key` was used with another body.
+      content:
+        application/problem+json:
+          schema:
+            $ref: "#/components/schemas/Problem"
+    TooLarge:
+      description: A body over 32 MiB, code over 1 MiB, or a file that does not fit.
+      content:
+        application/problem+json:
+          schema:
+            $ref: "#/components/schemas/Problem"
+    Busy:
+      description: A queue, a budget or the key's ceiling is full. Try again after `Retry-After`.
+      headers:
+        Retry-After:
+          description: Seconds.
+          schema:
+            type: integer
+      content:
+        application/problem+json:
+          schema:
+            $ref: "#/components/schemas/Problem"
+    Internal:
+      description: The service failed. Its log has the cause.
+      content:
+        application/problem+json:
+          schema:
+            $ref: "#/components/schemas/Problem"
+    Unavailable:
+      description: The service is starting, stopping or unable to store.
+      content:
+        application/problem+json:
+          schema:
+            $ref: "#/components/schemas/Problem"
+
+  schemas:
+    Time:
+      type: string
+      format: date-time
+      examples: ["2026-01-31T12:00:00.000000Z"]
+    OptionalTime:
+      type: [string, "null"]
+      format: date-time
+    Sha256:
+      type: string
+      description: Of the UTF-8 bytes of `code` as sent, as `sha256sum` prints it.
+      pattern: "^[0-9a-f]{64}$"
+    Next:
+      type: [string, "null"]
+      description: The `cursor` of the next page, or null on the last.
+    Strings:
+      type: [object, "null"]
+      additionalProperties:
+        type: [string, "null"]
+    Encoding:
+      type: [string, "null"]
+      enum: [utf8, base64, null]
+      default: utf8
+    AnalysisMode:
+      type: [string, "null"]
+      description: |
+        Strictest first. `enforce`: a `block` verdict stops the run. `rules`: the same, without asking
+        the model. `advise`: the run starts at once, and the job ends when it has its verdict. `off`.
+        Asking for a laxer mode than the caller's default is a 403.
+      enum: [enforce, rules, advise, "off", null]
+
+    Problem:
+      type: object
+      description: Why a request was not carried out (RFC 9457).
+      required: [status, code, title, detail]
+      properties:
+        status:
+          type: integer
+        code:
+          type: string
+          enum: [invalid_json, invalid_request, unauthorized, forbidden, not_found, method_not_allowed, conflict, too_large, busy, internal, unavailable]
+        title:
+          type: string
+        detail:
+          type: string
+          description: What is wrong, and how to mend it.
+        field:
+          type: string
+          description: The field, parameter or header at fault.
+      examples:
+        - status: 400
+          code: invalid_request
+          title: Invalid request
+          detail: 'limits.memory_mb: expected an integer from 16 to 4096, got "lots"'
+          field: limits.memory_mb
+
+    Limits:
+      type: [object, "null"]
+      description: The operator can change the defaults and the ceilings; `/limits` has those in force.
+      additionalProperties: false
+      properties:
+        timeout_ms:
+          type: [integer, "null"]
+          description: Wall clock, from the program's start. At most 600000 as built.
+          minimum: 1
+          default: 10000
+        cpu_ms:
+          type: [integer, "null"]
+          description: CPU time. None by default; at most 600000 as built.
+          minimum: 1
+        cpu_percent:
+          type: [integer, "null"]
+          description: Of one core. At most 100 for each core.
+          minimum: 1
+          default: 100
+        memory_mb:
+          type: [integer, "null"]
+          description: Resident memory, and the files written. At most 4096 as built.
+          minimum: 16
+          default: 256
+        processes:
+          type: [integer, "null"]
+          description: Processes and threads; 1 forbids any but the program itself. At most 512 as built.
+          minimum: 1
+          default: 64
+        output_bytes:
+          type: [integer, "null"]
+          description: For each of stdout and stderr. Past it, the start and the end are kept.
+          minimum: 1
+          maximum: 16777216
+          default: 1048576
+        disk_mb:
+          type: [integer, "null"]
+          description: All writable space. At most 1024 as built.
+          minimum: 1
+          default: 64
+
+    InputFile:
+      type: object
+      required: [path, content]
+      additionalProperties: false
+      properties:
+        path:
+          type: string
+          description: Relative to `/workspace`, which it may not leave.
+        content:
+          type: string
+        encoding:
+          $ref: "#/components/schemas/Encoding"
+
+    ProgramFields:
+      type: object
+      properties:
+        code:
+          type: [string, "null"]
+          description: The program, at most 1 MiB. Code that is wholly inside one Markdown fence runs without it.
+        language:
+          type: [string, "null"]
+          description: "`python`, `javascript`, `bash`, `c` or `cpp`, in any letter case, or an alias from `/languages`."
+          default: python
+        stdin:
+          type: [string, "null"]
+          description: Standard input, exactly as sent.
+        stdin_encoding:
+          $ref: "#/components/schemas/Encoding"
+        args:
+          type: [array, "null"]
+          description: The program's arguments.
+          items:
+            type: string
+        env:
+          $ref: "#/components/schemas/Strings"
+          description: Environment variables.
+        files:
+          type: [array, "null"]
+          description: Files to put in the working directory.
+          items:
+            $ref: "#/components/schemas/InputFile"
+        environment:
+          type: [string, "null"]
+          description: The name of an environment, for Python and Bash.
+        context:
+          type: [string, "null"]
+          description: Why this code is being run. The model judges the code against it.
+        analysis:
+          $ref: "#/components/schemas/AnalysisMode"
+        limits:
+          $ref: "#/components/schemas/Limits"
+        metadata:
+          $ref: "#/components/schemas/Strings"
+          description: Your own labels, which `GET /jobs` can filter by.
+        line_buffered:
+          type: [boolean, "null"]
+          description: Each printed line is streamed at once, and survives a crash. It slows heavy printing, so it is off by default in a batch.
+          default: true
+        inline_bytes:
+          type: [integer, "null"]
+          description: Past this much in all, output files are listed without `content`.
+          minimum: 0
+          maximum: 67108864
+          default: 8388608
+
+    ExecuteRequest:
+      $ref: "#/components/schemas/ProgramFields"
+      required: [code]
+      unevaluatedProperties: false
+      properties:
+        async:
+          type: [boolean, "null"]
+          description: Answer 202 at once, without waiting for the run.
+          default: false
+
+    AnalyzeRequest:
+      $ref: "#/components/schemas/ProgramFields"
+      required: [code]
+      unevaluatedProperties: false
+      properties:
+        async:
+          type: [boolean, "null"]
+          description: Ignored, so that any `/execute` body will do.
+        refresh:
+          type: [boolean, "null"]
+          description: Judge afresh, even if there is a verdict to reuse.
+          default: false
+
+    BatchJob:
+      $ref: "#/components/schemas/ProgramFields"
+      unevaluatedProperties: false
+
+    BatchRequest:
+      type: object
+      required: [jobs]
+      additionalProperties: false
+      properties:
+        defaults:
+          $ref: "#/components/schemas/BatchJob"
+          description: "`limits`, `env` and `metadata` merge with a job's by key, and `files` by path."
+        jobs:
+          type: array
+          maxItems: 1000
+          items:
+            $ref: "#/components/schemas/BatchJob"
+        stop_on_failure:
+          type: [boolean, "null"]
+          description: After a job that does not succeed, the rest are `cancelled`.
+          default: false
+        async:
+          type: [boolean, "null"]
+          description: Answer 202 at once, without waiting for the runs.
+          default: false
+
+    JobSummary:
+      type: object
+      required: [id, status, language, sha256, exit_code, signal, error, usage, analysis, limits, environment, session_id, metadata, created_at, started_at, finished_at]
+      properties:
+        id:
+          type: string
+        status:
+          type: string
+          description: |
+            `queued` and `running` are not final. `failed`: a non-zero exit or a signal. `timeout`: past
+            `timeout_ms` or `cpu_ms`. `memory_limit`: killed for memory. `compile_error`: the compiler's
+            message is in `stderr`. `blocked`: the analysis said `block`, and nothing ran.
+            `interrupted`: the service stopped or failed while it ran.
+          enum: [queued, running, succeeded, failed, timeout, memory_limit, compile_error, blocked, cancelled, interrupted]
+        language:
+          type: string
+        sha256:
+          $ref: "#/components/schemas/Sha256"
+        exit_code:
+          type: [integer, "null"]
+          description: The program's own, or 128 plus its signal. Null unless it ran to an end.
+        signal:
+          type: [string, "null"]
+          description: The signal that ended it, such as `SIGSEGV`.
+        stdout_truncated:
+          type: boolean
+        stderr_truncated:
+          type: boolean
+        error:
+          $ref: "#/components/schemas/JobError"
+        files:
+          type: array
+          description: Regular files that the program created or changed under `/workspace`, sorted by path.
+          items:
+            $ref: "#/components/schemas/OutputFile"
+        denials:
+          type: array
+          description: What the sandbox refused.
+          items:
+            $ref: "#/components/schemas/Denial"
+        warnings:
+          type: array
+          items:
+            $ref: "#/components/schemas/Warning"
+        usage:
+          $ref: "#/components/schemas/Usage"
+        analysis:
+          description: Null when the mode is `off`, and until the code has been judged.
+          oneOf:
+            - $ref: "#/components/schemas/Analysis"
+            - type: "null"
+        limits:
+          $ref: "#/components/schemas/Limits"
+          description: All of them, as they applied.
+        environment:
+          type: [string, "null"]
+        session_id:
+          type: [string, "null"]
+        metadata:
+          $ref: "#/components/schemas/Strings"
+        read_token:
+          type: string
+          description: As `?token=`, it opens this job's GET routes and nothing else.
+        created_at:
+          $ref: "#/components/schemas/Time"
+        started_at:
+          $ref: "#/components/schemas/OptionalTime"
+        finished_at:
+          $ref: "#/components/schemas/OptionalTime"
+
+    Job:
+      $ref: "#/components/schemas/JobSummary"
+      required: [stdout, stderr, stdout_truncated, stderr_truncated, results, files, denials, warnings, read_token]
+      properties:
+        stdout:
+          type: string
+          description: What was written before the end, whatever the end. Bytes that are not UTF-8 become U+FFFD.
+        stderr:
+          type: string
+        results:
+          type: array
+          description: Rich values such as plots. Each maps media types to content, which for an image is base64.
+          items:
+            type: object
+
+    JobError:
+      type: [object, "null"]
+      description: Null on success. The uncaught Python exception; otherwise the status and a sentence.
+      required: [type, message, line]
+      properties:
+        type:
+          type: string
+        message:
+          type: string
+        line:
+          type: [integer, "null"]
+          description: The innermost line that is in `code`.
+      examples:
+        - type: ZeroDivisionError
+          message: division by zero
+          line: 3
+
+    OutputFile:
+      type: object
+      required: [path, size, media_type]
+      properties:
+        path:
+          type: string
+        size:
+          type: integer
+        media_type:
+          type: string
+        encoding:
+          $ref: "#/components/schemas/Encoding"
+        content:
+          type: string
+          description: Left out past `inline_bytes`; download the file instead.
+
+    Denial:
+      type: object
+      required: [kind, target, count, hint]
+      properties:
+        kind:
+          type: string
+          enum: [network, filesystem, syscall, processes]
+        target:
+          type: string
+        count:
+          type: integer
+        hint:
+          type: string
+          description: What to do instead, in words that a model can act on.
+
+    Warning:
+      type: object
+      required: [code, message]
+      properties:
+        code:
+          type: string
+          description: Such as `memory_high` (the peak passed 80% of the limit), `limit_not_enforced` or `session_reset`.
+        message:
+          type: string
+
+    Usage:
+      type: object
+      description: So far, while the job runs.
+      required: [queue_ms, wall_ms, cpu_ms, peak_memory_bytes]
+      properties:
+        queue_ms:
+          type: number
+        wall_ms:
+          type: number
+        cpu_ms:
+          type: number
+        compile_ms:
+          type: number
+          description: If a compiler ran for it.
+        peak_memory_bytes:
+          type: integer
+        memory_bytes:
+          type: integer
+          description: Now, while it runs.
+
+    Batch:
+      type: object
+      required: [items]
+      properties:
+        items:
+          type: array
+          items:
+            $ref: "#/components/schemas/Job"
+
+    Level:
+      type: string
+      enum: [none, low, medium, high, critical]
+
+    Analysis:
+      type: object
+      description: The stricter of the rules' and the model's verdicts.
+      required: [id, sha256, language, level, action, confidence, reason, findings, llm, cached, latency_ms, created_at]
+      properties:
+        id:
+          type: string
+        sha256:
+          $ref: "#/components/schemas/Sha256"
+        language:
+          type: string
+        level:
+          $ref: "#/components/schemas/Level"
+        action:
+          type: string
+          enum: [allow, warn, block]
+        confidence:
+          type: number
+          minimum: 0
+          maximum: 1
+        reason:
+          type: string
+        findings:
+          type: array
+          items:
+            $ref: "#/components/schemas/Finding"
+        llm:
+          $ref: "#/components/schemas/ModelReport"
+        cached:
+          type: boolean
+          description: An earlier verdict was reused.
+        latency_ms:
+          type: number
+        created_at:
+          $ref: "#/components/schemas/Time"
+
+    Finding:
+      type: object
+      required: [rule, category, level, line, message, source]
+      properties:
+        rule:
+          type: string
+        category:
+          type: string
+          enum: [filesystem, network, shell, secrets, obfuscation, evasion, destruction, exfiltration, persistence, resource_abuse]
+        level:
+          $ref: "#/components/schemas/Level"
+        line:
+          type: [integer, "null"]
+        file:
+          type: [string, "null"]
+          description: The input file that it is in, if it is not in `code`.
+        message:
+          type: string
+        source:
+          type: string
+          enum: [rules, llm, runtime]
+
+    ModelReport:
+      type: object
+      description: After `failed`, the verdict is at least `medium` and `warn`, and is never reused.
+      required: [status]
+      properties:
+        status:
+          type: string
+          enum: [ok, failed, skipped, disabled]
+        model:
+          type: string
+        level:
+          $ref: "#/components/schemas/Level"
+        error:
+          type: string
+        latency_ms:
+          type: number
+        prompt_tokens:
+          type: [integer, "null"]
+        completion_tokens:
+          type: [integer, "null"]
+
+    SessionRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        environment:
+          type: [string, "null"]
+          description: The name of an environment.
+        env:
+          $ref: "#/components/schemas/Strings"
+          description: Environment variables for every call.
+        limits:
+          $ref: "#/components/schemas/Limits"
+        metadata:
+          $ref: "#/components/schemas/Strings"
+        idle_timeout_ms:
+          type: [integer, "null"]
+          description: It ends after this long without use.
+          minimum: 1
+          default: 900000
+
+    Session:
+      type: object
+      required: [id, status, environment, limits, metadata, idle_timeout_ms, created_at, last_used_at, ended_at, end_reason]
+      properties:
+        id:
+          type: string
+        status:
+          type: string
+          enum: [ready, busy, ended]
+        environment:
+          type: [string, "null"]
+        limits:
+          $ref: "#/components/schemas/Limits"
+        metadata:
+          $ref: "#/components/schemas/Strings"
+        idle_timeout_ms:
+          type: integer
+        created_at:
+          $ref: "#/components/schemas/Time"
+        last_used_at:
+          $ref: "#/components/schemas/OptionalTime"
+        ended_at:
+          $ref: "#/components/schemas/OptionalTime"
+        end_reason:
+          type: [string, "null"]
+          description: Why it ended. A call to it is then a 409 that says the same.
+
+    SessionFile:
+      type: object
+      required: [path, size, media_type, modified_at]
+      properties:
+        path:
+          type: string
+        size:
+          type: integer
+        media_type:
+          type: string
+        modified_at:
+          $ref: "#/components/schemas/Time"
+
+    EnvironmentRequest:
+      type: object
+      required: [packages]
+      additionalProperties: false
+      properties:
+        packages:
+          type: array
+          description: Names, each with extras and version specifiers if you like. No URLs or paths.
+          items:
+            type: string
+
+    Environment:
+      type: object
+      required: [name, status, packages, installed, log]
+      properties:
+        name:
+          type: string
+        status:
+          type: string
+          enum: [building, ready, failed]
+        packages:
+          type: array
+          items:
+            type: string
+        installed:
+          $ref: "#/components/schemas/Strings"
+          description: The version of each package.
+        log:
+          type: string
+          description: What the installer printed.
+
+    Health:
+      type: object
+      required: [status, version]
+      properties:
+        status:
+          type: string
+          enum: [ok, starting, draining, unable_to_store]
+        version:
+          type: string
+        isolation:
+          type: object
+          description: The protections that were found to work at start.
+          required: [namespaces, seccomp, landlock, cgroup]
+          properties:
+            namespaces:
+              type: boolean
+            seccomp:
+              type: boolean
+            landlock:
+              type: boolean
+            cgroup:
+              type: string
+              enum: [v1, v2, none]
+        llm:
+          type: string
+          enum: [ok, failing, disabled]
+        templates:
+          type: object
+          description: Warm interpreters. A run whose template is still starting is only slower.
+          required: [ready, starting]
+          properties:
+            ready:
+              type: integer
+            starting:
+              type: integer
+
+    Language:
+      type: object
+      required: [name, version, aliases]
+      properties:
+        name:
+          type: string
+        version:
+          type: string
+        aliases:
+          type: array
+          items:
+            type: string
+
+    CallerLimits:
+      type: object
+      required: [defaults, session_defaults, ceilings, analysis, max_running, owner, role]
+      properties:
+        defaults:
+          $ref: "#/components/schemas/Limits"
+        session_defaults:
+          $ref: "#/components/schemas/Limits"
+        ceilings:
+          $ref: "#/components/schemas/Limits"
+        analysis:
+          $ref: "#/components/schemas/AnalysisMode"
+        max_running:
+          type: [integer, "null"]
+          description: The key's ceiling on running jobs.
+        owner:
+          type: [string, "null"]
+          description: The key's name; null before any key exists.
+        role:
+          type: string
+          enum: [user, metrics, admin]
+
+    JobList:
+      type: object
+      required: [items, next]
+      properties:
+        items:
+          type: array
+          items:
+            $ref: "#/components/schemas/JobSummary"
+        next:
+          $ref: "#/components/schemas/Next"
+
+    AnalysisList:
+      type: object
+      required: [items, next]
+      properties:
+        items:
+          type: array
+          items:
+            $ref: "#/components/schemas/Analysis"
+        next:
+          $ref: "#/components/schemas/Next"
+
+    SessionList:
+      type: object
+      required: [items, next]
+      properties:
+        items:
+          type: array
+          items:
+            $ref: "#/components/schemas/Session"
+        next:
+          $ref: "#/components/schemas/Next"
+
+    SessionFileList:
+      type: object
+      required: [items, next]
+      properties:
+        items:
+          type: array
+          items:
+            $ref: "#/components/schemas/SessionFile"
+        next:
+          $ref: "#/components/schemas/Next"
+
+    EnvironmentList:
+      type: object
+      required: [items, next]
+      properties:
+        items:
+          type: array
+          items:
+            $ref: "#/components/schemas/Environment"
+        next:
+          $ref: "#/components/schemas/Next"
+
+    LanguageList:
+      type: object
+      required: [items, next]
+      properties:
+        items:
+          type: array
+          items:
+            $ref: "#/components/schemas/Language"
+        next:
+          $ref: "#/components/schemas/Next"
