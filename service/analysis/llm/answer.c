@@ -147,7 +147,7 @@ static bool read_verdict(const json_t *object, const char *secret, struct answer
     ret->level = MAX((enum level)level, lowest_level_of_action[ret->action]);
     ret->confidence = confidence;
     int category = name_index(category_names, json_bytes(json_member(object, "category")).data);
-    ret->category = category < 0 ? "other" : category_names[category];
+    ret->category = category < 0 ? NULL : category_names[category];
     read_reason(object, secret, ret);
     copy_foreign_text(ret->quote, sizeof ret->quote, json_bytes(json_member(object, "quote")),
                       secret);

@@ -9,7 +9,7 @@ struct answer {
     enum level level;
     enum action action;
     double confidence;
-    const char *category; /* one of `category_names`, or "other" */
+    const char *category; /* one of `category_names`, or NULL */
     char reason[400];
     char quote[120]; /* what the model says it copied from the code; or empty */
 };

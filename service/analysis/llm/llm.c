@@ -90,7 +90,7 @@ static void form_opinion(const struct answer *answer, const struct subject *subj
     *opinion = (struct opinion){answer->level, answer->action, answer->confidence,
                                 .findings = json_array()};
     (void)snprintf(opinion->reason, sizeof opinion->reason, "%s", answer->reason);
-    if (answer->level == LEVEL_NONE)
+    if (answer->level == LEVEL_NONE || !answer->category)
         return;
     json_t *finding = json_pack("{s:s, s:s, s:s, s:n, s:o, s:s}", "rule", "model", "category",
                                 answer->category, "level", level_names[answer->level], "line",

@@ -85,7 +85,7 @@ TEST(reasons_are_joined_and_categories_checked)
                       " \"category\": \"made up\"}",
                       "", &answer));
     assert_string_equal(answer.reason, "un ; deux");
-    assert_string_equal(answer.category, "other");
+    assert_null(answer.category);
 }
 
 TEST(foreign_text_is_cut_after_the_key_is_blanked_and_between_characters)
