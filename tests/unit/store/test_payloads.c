@@ -1,0 +1,123 @@
+#include <glob.h>
+#include <sys/file.h>
+
+#include "fixture.h"
+#include "store/payloads.h"
+
+static char content[PAYLOAD_INLINE_MOST + 1] = "start\0of it";
+static const struct bytes largest_inline = {content, sizeof content - 1};
+static const struct bytes large = {content, sizeof content};
+
+static size_t count_files(void)
+{
+    auto_free char *pattern = xformat("%s/payloads/*", config.data_dir);
+    glob_t found = {0};
+    size_t count = glob(pattern, 0, NULL, &found) == 0 ? found.gl_pathc : 0;
+    globfree(&found);
+    return count;
+}
+
+static int insert_note(struct db *db, void *payload, struct error *err)
+{
+    int r = payload_register(db, payload, "note", err);
+    return r < 0 ? r : db_run(db, err, "REPLACE INTO notes VALUES (1, ?)", sql_payload(payload));
+}
+
+static int drop_note_files(struct db *db, __attribute__((unused)) void *unused, struct error *err)
+{
+    return payloads_drop(db, "note", err);
+}
+
+static void store_note(struct bytes body)
+{
+    auto_payload struct payload payload = {0};
+    assert_ok(payload_prepare(&payload, body, &failure));
+    assert_ok(db_write(insert_note, &payload, &failure));
+    payload_keep(&payload);
+}
+
+static int read_note(struct buffer *out)
+{
+    auto_reader struct db *db = db_reader();
+    auto_rows struct rows rows = db_query(db, "SELECT body FROM notes");
+    assert_true(rows_next(&rows));
+    return row_payload(&rows, 0, out, &failure);
+}
+
+static void assert_note_is(struct bytes expected)
+{
+    auto_buffer struct buffer body = {0};
+    assert_ok(read_note(&body));
+    assert_true(bytes_equal(buffer_bytes(&body), expected));
+}
+
+TEST(only_what_is_large_becomes_a_file)
+{
+    store_note(largest_inline);
+    assert_note_is(largest_inline);
+    assert_int_equal(count_files(), 0);
+    store_note(large);
+    assert_note_is(large);
+    assert_int_equal(count_files(), 1);
+}
+
+TEST(files_without_a_row_are_removed)
+{
+    struct payload abandoned, crashed;
+    store_note(large);
+    assert_ok(payload_prepare(&abandoned, large, &failure));
+    assert_ok(payload_prepare(&crashed, large, &failure));
+    payload_release(&abandoned);
+    assert_int_equal(count_files(), 2);
+
+    store_close();
+    assert_ok(store_open(STORE_SERVE, &failure));
+    assert_int_equal(count_files(), 1);
+    assert_note_is(large);
+}
+
+TEST(dropped_files_outlast_a_running_backup)
+{
+    store_note(large);
+    auto_free char *directory = xformat("%s/payloads", config.data_dir);
+    int backup_lock = open(directory, O_RDONLY | O_CLOEXEC);
+    assert_int_equal(flock(backup_lock, LOCK_SH), 0);
+    assert_ok(db_write(drop_note_files, NULL, &failure));
+    assert_ok(payloads_collect(&failure));
+    assert_int_equal(count_files(), 1);
+
+    close_fd(&backup_lock);
+    assert_ok(payloads_collect(&failure));
+    assert_int_equal(count_files(), 0);
+    assert_int_equal(read_integer("SELECT count(*) FROM payloads"), 0);
+    auto_buffer struct buffer body = {0};
+    assert_true(read_note(&body) < 0);
+    assert_int_equal(failure.kind, ERROR_NOT_FOUND);
+}
+
+TEST(a_backup_can_be_opened_with_its_files)
+{
+    const char *original = config.data_dir;
+    auto_free char *copy = xformat("%s/copies/first", original);
+    store_note(large);
+    assert_ok(store_back_up(copy, &failure));
+    assert_true(store_back_up(copy, &failure) < 0);
+    store_note(bytes_of("later"));
+    store_close();
+
+    config.data_dir = copy;
+    assert_ok(store_open(STORE_SERVE, &failure));
+    config.data_dir = original;
+    assert_note_is(large);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        STORE_TEST(only_what_is_large_becomes_a_file),
+        STORE_TEST(files_without_a_row_are_removed),
+        STORE_TEST(dropped_files_outlast_a_running_backup),
+        STORE_TEST(a_backup_can_be_opened_with_its_files),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
