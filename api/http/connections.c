@@ -1,0 +1,177 @@
+#include "api/http/connections.h"
+
+#include <sys/param.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/config.h"
+#include "base/metrics.h"
+#include "base/thread.h"
+
+enum {
+    US_PER_BYTE = 250, /* the slowest tolerated client moves 4 kB a second */
+    SHORTEST_NAP_MS = 100,
+    QUIET_CHECK_US = 2000,
+};
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t wake_watchdog = PTHREAD_COND_INITIALIZER;
+static pthread_t watchdog;
+static bool watchdog_is_parked, stopping;
+static struct connection *newest; /* the list holds those that were not dropped */
+static _Atomic int64_t open_count, busy_count;
+
+enum drop_reason { DROP_STALLED, DROP_DISPLACED };
+static const char *const drop_reasons[] = {"stalled", "displaced", NULL};
+static const char *const states[] = {"waiting", "busy", NULL};
+
+static int64_t count_in_state(int busy)
+{
+    return busy ? busy_count : MAX(open_count - busy_count, 0);
+}
+
+METRIC(by_state, .name = "cordon_http_connections", .type = METRIC_GAUGE,
+       .help = "Open connections: waiting for the client, or being answered.", .label = "state",
+       .values = states, .read = count_in_state);
+METRIC(drops, .name = "cordon_http_connections_dropped_total", .type = METRIC_COUNTER,
+       .help = "Connections closed for being idle or slow, or to make room for a new one.",
+       .label = "reason", .values = drop_reasons);
+
+static int64_t timeout_us(void)
+{
+    return config.client_timeout_ms * 1000;
+}
+
+static void unlist(struct connection *connection)
+{
+    if (connection->next)
+        connection->next->previous = connection->previous;
+    *(connection->previous ? &connection->previous->next : &newest) = connection->next;
+    open_count--;
+}
+
+/* Its own thread wakes to the end of the stream, and closes it. */
+static void drop(struct connection *connection, enum drop_reason reason)
+{
+    (void)shutdown(connection->fd, SHUT_RDWR);
+    connection->dropped = true;
+    unlist(connection);
+    metric_add(&drops, reason, 1);
+}
+
+/* Returns when to look again. Nobody announces a new deadline, which would cost each request a
+ * wake-up: one is rarely less than a timeout away, so looking that often finds it in time. */
+static int64_t drop_overdue(void)
+{
+    int64_t now = now_us(), next_look = now + timeout_us();
+    for (struct connection *connection = newest; connection; connection = connection->next) {
+        int64_t deadline = connection->deadline;
+        if (deadline <= now)
+            drop(connection, DROP_STALLED);
+        else
+            next_look = MIN(next_look, deadline);
+    }
+    return MAX(next_look, deadline_in_ms(SHORTEST_NAP_MS));
+}
+
+static void *watch(void *unused)
+{
+    (void)unused;
+    LOCK(&mutex);
+    while (!stopping) {
+        watchdog_is_parked = !newest;
+        (void)wait_until(&wake_watchdog, &mutex, watchdog_is_parked ? NEVER : drop_overdue());
+    }
+    return NULL;
+}
+
+int connections_start(struct error *err)
+{
+    return thread_start("http-watchdog", watch, NULL, &watchdog, err);
+}
+
+void connections_stop(void)
+{
+    {
+        LOCK(&mutex);
+        stopping = true;
+        (void)pthread_cond_signal(&wake_watchdog);
+    }
+    (void)pthread_join(watchdog, NULL);
+}
+
+static void displace_one(void)
+{
+    struct connection *stalest = NULL;
+    for (struct connection *connection = newest; connection; connection = connection->next)
+        if (!connection->busy && (!stalest || connection->deadline <= stalest->deadline))
+            stalest = connection;
+    if (stalest)
+        drop(stalest, DROP_DISPLACED);
+}
+
+struct connection *connection_open(int fd, const struct sockaddr *peer)
+{
+    struct connection *connection = NEW(struct connection);
+    connection->fd = fd;
+    connection->peer = address_describe(peer);
+    connection_await(connection, 0);
+
+    LOCK(&mutex);
+    if (open_count >= config.max_connections + SPARE_CONNECTIONS)
+        displace_one();
+    connection->next = newest;
+    if (newest)
+        newest->previous = connection;
+    newest = connection;
+    open_count++;
+    if (watchdog_is_parked)
+        (void)pthread_cond_signal(&wake_watchdog);
+    return connection;
+}
+
+void connection_close(struct connection *connection)
+{
+    LOCK(&mutex);
+    if (!connection->dropped)
+        unlist(connection);
+    free(connection);
+}
+
+void connection_await(struct connection *connection, int64_t bytes)
+{
+    connection->deadline = now_us() + timeout_us() + bytes * US_PER_BYTE;
+}
+
+void connection_pause(struct connection *connection)
+{
+    connection->time_left = MIN(connection->deadline - now_us(), timeout_us());
+    connection->deadline = NEVER;
+}
+
+void connection_resume(struct connection *connection, size_t bytes)
+{
+    int64_t earned = (int64_t)bytes * US_PER_BYTE;
+    connection->deadline = now_us() + MIN(connection->time_left + earned, timeout_us());
+}
+
+bool connection_begin_answer(struct connection *connection)
+{
+    connection_pause(connection);
+    connection->busy = true;
+    return ++busy_count <= config.max_connections;
+}
+
+void connection_end_answer(struct connection *connection)
+{
+    if (atomic_exchange(&connection->busy, false))
+        busy_count--;
+    connection_await(connection, 0);
+}
+
+void connections_await_quiet(int64_t deadline)
+{
+    while (busy_count && now_us() < deadline)
+        sleep_us(QUIET_CHECK_US);
+}

@@ -1,0 +1,166 @@
+#include "api/http/dispatch.h"
+
+#include "api/http/access.h"
+#include "api/http/connections.h"
+#include "api/http/origins.h"
+#include "api/http/phase.h"
+#include "api/http/query.h"
+#include "api/http/router.h"
+#include "base/text.h"
+
+/* E2B's clients would take the native /execute's answer for an empty success. */
+static int catch_stray_e2b_client(struct request *request, struct error *err)
+{
+    if (request_header(request, "E2b-Sandbox-Id") && !path_is_under(request->path, "/e2b"))
+        return refuse(err, ERROR_INVALID_REQUEST,
+                      "This request has an E2b-Sandbox-Id header, and E2B's routes are under /e2b: "
+                      "end E2B_API_URL and E2B_SANDBOX_URL with /e2b");
+    return 0;
+}
+
+static int check_access(struct request *request, struct error *err)
+{
+    const struct route *route = request->route;
+    if (route->access == ACCESS_PUBLIC)
+        return 0;
+    int r = phase_admit(err);
+    if (r < 0)
+        return r;
+    return route->access == ACCESS_CUSTOM ? route->authenticate(request, err)
+                                          : authenticate_key(request, route->access, err);
+}
+
+static int read_captures(struct request *request, struct error *err)
+{
+    return router_capture(request->route->pattern, request->path, &request->captures, err);
+}
+
+static int check_parameters(struct request *request, struct error *err)
+{
+    if (!request->protocol->strict)
+        return 0;
+    return query_check_names(request->query, request->route->parameters, err);
+}
+
+static int check_body(struct request *request, struct error *err)
+{
+    const char *encoding = request_header(request, "Content-Encoding");
+    if (encoding && strcasecmp(encoding, "identity") != 0)
+        return refuse_field(err, "Content-Encoding", "%s is not supported; send the body as it is",
+                            encoding);
+    return request->route->receive ? 0 : body_expect(request, err);
+}
+
+static int begin_route(struct request *request, struct error *err)
+{
+    return request->route->begin ? request->route->begin(request, err) : 0;
+}
+
+static request_step *const steps_before_body[] = {
+    catch_stray_e2b_client, read_captures, query_parse,
+    check_access, /* after those two, since a custom credential may be in either */
+    check_parameters,       check_body,    begin_route,
+};
+
+static int refuse_unrouted(struct request *request, bool path_is_known, struct error *err)
+{
+    int r = catch_stray_e2b_client(request, err);
+    if (r < 0)
+        return r;
+    if (!path_is_known)
+        return refuse(err, ERROR_NOT_FOUND, "There is no route %s; /openapi.yaml lists the routes",
+                      request->path);
+    auto_buffer struct buffer methods = {0};
+    router_add_methods(&methods, request->path);
+    return refuse(err, ERROR_METHOD_NOT_ALLOWED, "This route takes %s, not %s", methods.data,
+                  request->method);
+}
+
+static int admit(struct request *request, struct error *err)
+{
+    struct route_match match = router_find(request->method, request->path);
+    request->route = match.route;
+    request->protocol = match.protocol;
+    int r = origins_guard_keyless(request, err);
+    if (r < 0)
+        return r;
+    if (!match.route) {
+        /* A preflight passes for any path, or the page could not read the 404 that follows. */
+        bool answerable = match.path_is_known || request_header(request, "Origin");
+        if (request_method_is(request, "OPTIONS") && answerable)
+            return 0;
+        return refuse_unrouted(request, match.path_is_known, err);
+    }
+    for (size_t i = 0; r >= 0 && i < COUNT_OF(steps_before_body); i++)
+        r = steps_before_body[i](request, err);
+    return r;
+}
+
+void dispatch_headers(struct request *request)
+{
+    request->refused = admit(request, &request->refusal) < 0;
+}
+
+void dispatch_piece(struct request *request, struct bytes piece)
+{
+    if (request->refused || !request->route)
+        return;
+    int r = request->route->receive ? request->route->receive(request, piece, &request->refusal)
+                                    : body_collect(request, piece, &request->refusal);
+    request->refused = r < 0;
+    if (request->refused)
+        body_release(request);
+}
+
+static void add_allow_header(struct request *request)
+{
+    auto_buffer struct buffer methods = {0};
+    router_add_methods(&methods, request->path);
+    respond_header(request, "Allow", methods.data);
+}
+
+static int handle(struct request *request, bool has_room, struct error *err)
+{
+    const struct route *route = request->route;
+    if (!route) {
+        add_allow_header(request);
+        return respond_empty(request, 204);
+    }
+    if (!has_room && route->access != ACCESS_PUBLIC)
+        return refuse(err, ERROR_BUSY,
+                      "The service is answering as many requests as it can (--max-connections); "
+                      "try again shortly");
+    int r = route->handle(request, err);
+    if (r < 0)
+        return r;
+    if (!request->answer.status)
+        return fail(err, EINVAL, "%s gave no answer", route->pattern);
+    body_release(request);
+    return body_hold_answer(request, err);
+}
+
+static void render_refusal(struct request *request)
+{
+    answer_clear(&request->answer);
+    body_release(request);
+    struct error shown = request->refusal;
+    if (shown.kind == ERROR_INTERNAL) /* the cause may describe the host */
+        (void)refuse(&shown, ERROR_INTERNAL, "The service failed; its log has the cause");
+    if (shown.kind == ERROR_UNAUTHORIZED)
+        respond_header(request, "WWW-Authenticate", "Bearer realm=\"cordon\"");
+    if (shown.kind == ERROR_METHOD_NOT_ALLOWED)
+        add_allow_header(request);
+    if (shown.kind == ERROR_BUSY || shown.kind == ERROR_UNAVAILABLE)
+        respond_header(request, "Retry-After", "1");
+    request->protocol->render_error(request, &shown);
+}
+
+void dispatch_end(struct request *request)
+{
+    bool has_room = connection_begin_answer(request->connection);
+    if (!request->refused)
+        request->refused = handle(request, has_room, &request->refusal) < 0;
+    if (request->refused)
+        render_refusal(request);
+    origins_add_headers(request);
+}

@@ -1,0 +1,201 @@
+#include "api/http/exchange.h"
+
+#include <poll.h>
+#include <sys/param.h>
+
+#include "api/http/connections.h"
+#include "api/http/dispatch.h"
+#include "api/http/phase.h"
+#include "api/http/request_log.h"
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/text.h"
+
+enum {
+    STREAM_BLOCK_BYTES = 16 << 10,
+    /* A refused body up to this size is read first, which keeps the connection usable. */
+    SMALL_BODY_BYTES = 64 << 10,
+    /* How much of a refused body is thrown away for its sender's sake, before giving up on it. */
+    MOST_DISCARDED_BYTES = INT32_MAX,
+};
+
+/* Blocks until there is something to send, or the stream has ended. */
+static int refill_stream(struct request *request)
+{
+    struct answer *answer = &request->answer;
+    connection_pause(request->connection);
+    buffer_free(&answer->owned);
+    while (answer->source && !answer->owned.size) {
+        int r = answer->source(request, &answer->owned, &request->refusal);
+        request->refused = r < 0;
+        if (r == PIECE_LAST)
+            answer->source = NULL;
+        else if (r < 0 || (!answer->owned.size && request_hung_up(request)))
+            return -EPIPE;
+    }
+    answer->unsent = buffer_bytes(&answer->owned);
+    return 0;
+}
+
+static ssize_t read_stream(void *context, uint64_t position, char *out, size_t room)
+{
+    (void)position;
+    struct request *request = context;
+    struct bytes *unsent = &request->answer.unsent;
+    if (!unsent->size && refill_stream(request) < 0)
+        return MHD_CONTENT_READER_END_WITH_ERROR;
+    connection_await(request->connection, (int64_t)unsent->size);
+    if (!unsent->size)
+        return MHD_CONTENT_READER_END_OF_STREAM;
+    size_t size = MIN(room, unsent->size);
+    memcpy(out, unsent->data, size);
+    *unsent = bytes_after(*unsent, size);
+    request->sent_bytes += (int64_t)size;
+    return (ssize_t)size;
+}
+
+static struct MHD_Response *create_response(struct request *request)
+{
+    struct answer *answer = &request->answer;
+    if (answer->kind == ANSWER_STREAM)
+        return MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK_BYTES, read_stream,
+                                                 request, NULL);
+    if (answer->kind == ANSWER_FILE) {
+        request->sent_bytes = answer->file.size;
+        return MHD_create_response_from_fd_at_offset64(
+            (uint64_t)answer->file.size, take_fd(&answer->file.fd), (uint64_t)answer->file.offset);
+    }
+    request->sent_bytes = (int64_t)answer->unsent.size;
+    return MHD_create_response_from_buffer(answer->unsent.size, (void *)answer->unsent.data,
+                                           MHD_RESPMEM_PERSISTENT);
+}
+
+/* libmicrohttpd leaves out a header whose value has a line break. */
+static void add_headers(struct MHD_Response *response, const struct answer *answer)
+{
+    for (size_t i = 0; i < answer->headers.count; i += 2)
+        (void)MHD_add_response_header(response, answer->headers.items[i],
+                                      answer->headers.items[i + 1]);
+    if (answer->media_type)
+        (void)MHD_add_response_header(response, "Content-Type", answer->media_type);
+    if (!MHD_get_response_header(response, "Cache-Control"))
+        (void)MHD_add_response_header(response, "Cache-Control", "no-store");
+    (void)MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+    if (phase_now() >= PHASE_DRAINING)
+        (void)MHD_add_response_header(response, "Connection", "close");
+}
+
+static enum MHD_Result answer_request(struct request *request)
+{
+    dispatch_end(request);
+    struct MHD_Response *response = create_response(request);
+    if (!response)
+        return MHD_NO;
+    add_headers(response, &request->answer);
+    connection_await(request->connection, request->sent_bytes);
+    enum MHD_Result queued =
+        MHD_queue_response(request->transport, request->answer.status, response);
+    MHD_destroy_response(response);
+    return queued;
+}
+
+static int64_t declared_size(const struct request *request)
+{
+    const char *length = request_header(request, "Content-Length");
+    int64_t size = 0;
+    if (request_header(request, "Transfer-Encoding") || (length && !parse_integer(length, &size)))
+        return SIZE_UNKNOWN;
+    return size;
+}
+
+static struct request *new_request(struct MHD_Connection *transport, const char *method,
+                                   const char *path)
+{
+    struct request *request = NEW(struct request);
+    (void)snprintf(request->method, sizeof request->method, "%s", method);
+    request->path = path;
+    request->transport = transport;
+    request->connection =
+        MHD_get_connection_info(transport, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+    request->declared_size = declared_size(request);
+    request->started_at = now_us();
+    return request;
+}
+
+/* An answer from here closes the connection, so only a refusal that saves an upload is sent now. */
+static enum MHD_Result take_headers(struct request *request)
+{
+    connection_pause(request->connection);
+    dispatch_headers(request);
+    request->body_unread = request->refused && (request->declared_size > SMALL_BODY_BYTES ||
+                                                request_header(request, "Expect"));
+    if (request->body_unread)
+        return answer_request(request);
+    connection_await(request->connection, 0);
+    return MHD_YES;
+}
+
+/* No answer can be sent in the middle of a body: a refused one is discarded to its end. */
+static enum MHD_Result take_piece(struct request *request, struct bytes piece)
+{
+    connection_pause(request->connection);
+    dispatch_piece(request, piece);
+    connection_resume(request->connection, piece.size);
+    request->received_bytes += (int64_t)piece.size;
+    bool discarding = request->refused || !request->route;
+    return discarding && request->received_bytes > MOST_DISCARDED_BYTES ? MHD_NO : MHD_YES;
+}
+
+enum MHD_Result exchange_advance(void *unused, struct MHD_Connection *transport, const char *path,
+                                 const char *method, const char *version, const char *piece,
+                                 size_t *piece_size, void **state)
+{
+    (void)unused;
+    (void)version;
+    if (!*state) {
+        *state = new_request(transport, method, path);
+        return take_headers(*state);
+    }
+    if (!*piece_size)
+        return answer_request(*state);
+    struct bytes taken = {piece, *piece_size};
+    *piece_size = 0;
+    return take_piece(*state, taken);
+}
+
+/* Closing a socket with unread input resets it, and a client that sends its whole body before it
+ * reads would never see the answer. */
+static void discard_input(struct connection *connection)
+{
+    (void)shutdown(connection->fd, SHUT_WR);
+    for (int64_t total = 0; total < MOST_DISCARDED_BYTES;) {
+        if (await_fd(connection->fd, POLLIN, NEVER) < 0)
+            return;
+        char scrap[STREAM_BLOCK_BYTES];
+        ssize_t size = recv(connection->fd, scrap, sizeof scrap, MSG_DONTWAIT);
+        if (size <= 0)
+            return;
+        total += size;
+        connection_pause(connection);
+        connection_resume(connection, (size_t)size);
+    }
+}
+
+void exchange_complete(void *unused, struct MHD_Connection *transport, void **state,
+                       enum MHD_RequestTerminationCode how)
+{
+    (void)unused;
+    (void)transport;
+    struct request *request = take_pointer(state);
+    if (!request)
+        return;
+    struct connection *connection = request->connection;
+    bool body_unread = request->body_unread;
+    request_log(request, how == MHD_REQUEST_TERMINATED_COMPLETED_OK);
+    request_free(request);
+    connection_end_answer(connection);
+    if (body_unread)
+        discard_input(connection);
+}

@@ -1,0 +1,92 @@
+#include "api/http/job_calls.h"
+
+#include <sys/param.h>
+
+#include "api/http/access.h"
+#include "api/http/program_body.h"
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/text.h"
+
+enum { LONGEST_IDEMPOTENCY_KEY = 255 };
+
+int read_job_request(struct request *request, enum request_use use, const struct limits *defaults,
+                     struct job_request **ret, struct error *err)
+{
+    json_auto_t *body = NULL;
+    int r = body_program(request, &body, err);
+    return r < 0 ? r : job_request_parse(body, use, &request->caller, defaults, ret, err);
+}
+
+int read_idempotency_key(const struct request *request, const char **ret, struct error *err)
+{
+    const char *key = request_header(request, "Idempotency-Key");
+    if (key && (!*key || strlen(key) > LONGEST_IDEMPOTENCY_KEY || !utf8_is_valid(bytes_of(key))))
+        return refuse_field(err, "Idempotency-Key", "expected 1 to %d bytes of text",
+                            LONGEST_IDEMPOTENCY_KEY);
+    *ret = key;
+    return 0;
+}
+
+static bool has_hung_up(void *request)
+{
+    return request_hung_up(request);
+}
+
+struct hangup hangup_of(struct request *request)
+{
+    return (struct hangup){has_hung_up, request};
+}
+
+int respond_job(struct request *request, struct job *job, bool accepted, struct error *err)
+{
+    request_log_id(request, job_id(job));
+    json_t *view = NULL;
+    int r = job_view(job, &view, err);
+    if (r < 0)
+        return r;
+    if (accepted) {
+        auto_free char *location = xformat("/jobs/%s", job_id(job));
+        respond_header(request, "Location", location);
+    }
+    return respond_json(request, accepted ? 202 : 200, view);
+}
+
+enum job_wait_result await_job(struct request *request, struct job *job, int64_t deadline)
+{
+    for (;;) {
+        int64_t slice_end = MIN(deadline, deadline_in_ms(HANGUP_CHECK_MS));
+        if (job_wait(job, slice_end))
+            return JOB_ENDED;
+        bool drained = now_us() < slice_end; /* only then does a wait end early */
+        if (drained || request_hung_up(request))
+            return JOB_WAIT_ABANDONED;
+        if (slice_end == deadline)
+            return JOB_GOES_ON;
+    }
+}
+
+static void release_job(void *job)
+{
+    job_release(job);
+}
+
+static int find_job(struct request *request, struct job **ret, struct error *err)
+{
+    const char *id = request_capture(request, "id"), *token = request_parameter(request, "token");
+    if (token)
+        return jobs_find_by_token(token, id, ret, err);
+    int r = authenticate_key(request, ACCESS_KEY, err);
+    return r < 0 ? r : jobs_find(&request->caller, id, ret, err);
+}
+
+int open_job_for_reading(struct request *request, struct error *err)
+{
+    struct job *job = NULL;
+    int r = find_job(request, &job, err);
+    if (r < 0)
+        return r;
+    request_attach(request, job, release_job);
+    request_log_id(request, job_id(job));
+    return 0;
+}

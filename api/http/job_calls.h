@@ -1,0 +1,31 @@
+/* What the routes that make jobs, and those that read them, have in common. */
+#pragma once
+
+#include "api/http/request.h"
+#include "jobs/jobs.h"
+
+/* The request's program, in either form of program_body.h, validated. */
+int read_job_request(struct request *request, enum request_use use, const struct limits *defaults,
+                     struct job_request **ret, struct error *err);
+
+/* The Idempotency-Key header, or NULL. */
+int read_idempotency_key(const struct request *request, const char **ret, struct error *err);
+
+/* For jobs_execute() and the like. */
+struct hangup hangup_of(struct request *request);
+
+/* 200 and the job as it is now, or 202 with its Location. */
+int respond_job(struct request *request, struct job *job, bool accepted, struct error *err);
+
+enum job_wait_result { JOB_ENDED, JOB_GOES_ON, JOB_WAIT_ABANDONED };
+
+/* Waits for the job's end until `deadline`. Abandoned when the client hangs up, or the service has
+ * drained and the job waits for the next start. */
+enum job_wait_result await_job(struct request *request, struct job *job, int64_t deadline);
+
+/* An `authenticate` for a job's GET routes: opens the job {id} by key or by ?token=, and makes it
+ * `request->state`. */
+int open_job_for_reading(struct request *request, struct error *err);
+
+/* How long a stream may stay silent before a proxy or a client takes it for dead. */
+enum { HEARTBEAT_MS = 10000 };

@@ -1,0 +1,59 @@
+#include "api/http/request.h"
+
+#include <microhttpd.h>
+#include <poll.h>
+
+#include "api/http/body.h"
+#include "api/http/connections.h"
+#include "base/cleanup.h"
+#include "base/json.h"
+
+const char *request_header(const struct request *request, const char *name)
+{
+    return MHD_lookup_connection_value(request->transport, MHD_HEADER_KIND, name);
+}
+
+const char *request_capture(const struct request *request, const char *name)
+{
+    return json_text_member(request->captures, name);
+}
+
+const char *request_parameter(const struct request *request, const char *name)
+{
+    return json_text_member(request->query, name);
+}
+
+bool request_method_is(const struct request *request, const char *method)
+{
+    return !strcmp(request->method, method);
+}
+
+void request_attach(struct request *request, void *state, void (*release)(void *state))
+{
+    if (request->release_state)
+        request->release_state(request->state);
+    request->state = state;
+    request->release_state = release;
+}
+
+bool request_hung_up(struct request *request)
+{
+    struct pollfd watched = {.fd = request->connection->fd, .events = POLLRDHUP};
+    request->hung_up = request->hung_up || poll(&watched, 1, 0) > 0;
+    return request->hung_up;
+}
+
+void request_log_id(struct request *request, const char *id)
+{
+    (void)snprintf(request->logged_id, sizeof request->logged_id, "%s", id);
+}
+
+void request_free(struct request *request)
+{
+    answer_clear(&request->answer);
+    request_attach(request, NULL, NULL);
+    body_release(request);
+    json_decref(request->query);
+    json_decref(request->captures);
+    free(request);
+}

@@ -1,0 +1,52 @@
+#include "analysis/analysis.h"
+#include "api/http/job_calls.h"
+#include "api/http/program_body.h"
+#include "api/http/query.h"
+#include "api/http/route.h"
+#include "base/json.h"
+
+static int post_analyze(struct request *request, struct error *err)
+{
+    auto_request struct job_request *asked = NULL;
+    int r = read_job_request(request, REQUEST_ANALYZE, &config.default_limits, &asked, err);
+    if (r < 0)
+        return r;
+
+    const struct analysis_request question = {
+        .program = &asked->program,
+        .sha256 = asked->sha256,
+        .context = asked->context,
+        .depth = asked->analysis == ANALYSIS_RULES ? ANALYSE_RULES_ONLY : ANALYSE_FULLY,
+        .refresh = asked->refresh,
+        .commit = true,
+    };
+    json_t *verdict = NULL;
+    r = analysis_judge(&question, &verdict, err);
+    if (r < 0)
+        return r;
+    request_log_id(request, json_bytes(json_member(verdict, "id")).data);
+    return respond_json(request, 200, verdict);
+}
+
+static int get_analyses(struct request *request, struct error *err)
+{
+    const char *typed = request_capture(request, "sha256");
+    char sha256[SHA256_HEX_SIZE];
+    if (typed && !parse_sha256(typed, sha256))
+        return refuse(
+            err, ERROR_NOT_FOUND,
+            "There is no such history; a SHA-256 is 64 hex digits, as sha256sum prints it");
+    struct page page;
+    json_t *list = NULL;
+    int r = query_page(request, &page, err);
+    if (r >= 0)
+        r = analysis_list(&request->caller, typed ? sha256 : NULL, page, &list, err);
+    return r < 0 ? r : respond_json(request, 200, list);
+}
+
+static const struct route routes[] = {
+    {"POST", "/analyze", ACCESS_KEY, post_analyze, program_parameters},
+    {"GET", "/analyses", ACCESS_KEY, get_analyses, PARAMETERS("limit", "cursor")},
+    {"GET", "/analyses/{sha256}", ACCESS_KEY, get_analyses, PARAMETERS("limit", "cursor")},
+};
+ROUTES(routes, native_protocol);

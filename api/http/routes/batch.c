@@ -1,0 +1,100 @@
+/* A batch's answer is written job by job, so that only one job's output is in memory at a time. */
+
+#include "jobs/batch.h"
+#include "api/http/job_calls.h"
+#include "api/http/route.h"
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/json.h"
+
+struct batch_answer {
+    struct batch *batch;
+    size_t written; /* jobs */
+    bool opened;
+    bool dies_with_caller;
+};
+
+static void close_answer(void *context)
+{
+    struct batch_answer *answer = context;
+    if (answer->dies_with_caller && answer->written < batch_size(answer->batch))
+        batch_cancel(answer->batch);
+    batch_release(answer->batch);
+    free(answer);
+}
+
+/* Gives the next job to write once it can be shown, or NULL if that is not so by `deadline`. */
+static int await_next_view(struct request *request, int64_t deadline, json_t **ret,
+                           struct error *err)
+{
+    const struct batch_answer *answer = request->state;
+    auto_job struct job *job = NULL;
+    int r = batch_job(answer->batch, answer->written, &job, err);
+    if (r < 0)
+        return r;
+    enum job_wait_result waited =
+        batch_is_async(answer->batch) ? JOB_ENDED : await_job(request, job, deadline);
+    if (waited == JOB_WAIT_ABANDONED)
+        return refuse(err, ERROR_UNAVAILABLE, "The batch was abandoned before its end");
+    *ret = NULL;
+    return waited == JOB_ENDED ? job_view(job, ret, err) : 0;
+}
+
+static int next_piece(struct request *request, struct buffer *out, struct error *err)
+{
+    struct batch_answer *answer = request->state;
+    if (!answer->opened) {
+        answer->opened = true;
+        buffer_add_text(out, "{\"items\":[");
+        return PIECE_MORE;
+    }
+    if (answer->written == batch_size(answer->batch)) {
+        buffer_add_text(out, "\n]}\n");
+        return PIECE_LAST;
+    }
+
+    json_auto_t *view = NULL;
+    int r = await_next_view(request, deadline_in_ms(HEARTBEAT_MS), &view, err);
+    if (r < 0)
+        return r;
+    if (!view) {
+        buffer_add_text(out, " "); /* a heartbeat, which JSON allows here */
+        return PIECE_MORE;
+    }
+    buffer_add_text(out, answer->written++ ? ",\n" : "\n");
+    json_add_to(out, view, 0);
+    return PIECE_MORE;
+}
+
+static int post_batch(struct request *request, struct error *err)
+{
+    const char *key = NULL;
+    json_auto_t *body = NULL;
+    struct batch *batch = NULL;
+    int r = read_idempotency_key(request, &key, err);
+    if (r >= 0)
+        r = body_object(request, &body, err);
+    if (r >= 0)
+        r = batch_submit(body, &request->caller, key, &request->held_bytes, &batch, err);
+    if (r < 0)
+        return r;
+
+    struct batch_answer *answer = NEW(struct batch_answer);
+    answer->batch = batch;
+    answer->dies_with_caller = !batch_is_async(batch) && !key;
+    request_attach(request, answer, close_answer);
+
+    /* Once the answer has begun, a failure can only cut it off. One that every job would meet, such
+     * as a full disk, shows in the first, and can still be a proper error. */
+    json_auto_t *first = NULL;
+    r = batch_size(batch) ? await_next_view(request, deadline_in_ms(HEARTBEAT_MS), &first, err) : 0;
+    if (r < 0)
+        return r;
+    return respond_stream(request, batch_is_async(batch) ? 202 : 200, "application/json",
+                          next_piece);
+}
+
+static const struct route routes[] = {
+    {"POST", "/batch", ACCESS_KEY, post_batch},
+};
+ROUTES(routes, native_protocol);

@@ -1,0 +1,91 @@
+/* What the service says about itself. */
+#include "analysis/analysis.h"
+#include "api/http/phase.h"
+#include "api/http/query.h"
+#include "api/http/route.h"
+#include "base/assets.h"
+#include "base/json.h"
+#include "base/metrics.h"
+#include "runtimes/runtimes.h"
+#include "store/store.h"
+
+extern const struct asset spec_assets[];
+json_t *runtimes_describe_templates(void);
+
+static const char *health_status(enum phase phase)
+{
+    if (phase == PHASE_SERVING)
+        return store_is_writable() ? "ok" : "unable_to_store";
+    return phase == PHASE_STARTING ? "starting" : "draining";
+}
+
+static int get_health(struct request *request, struct error *err)
+{
+    (void)err;
+    enum phase phase = phase_now();
+    const char *status = health_status(phase);
+    json_t *health = json_pack("{s:s, s:s}", "status", status, "version", CORDON_VERSION);
+    if (phase == PHASE_SERVING || phase == PHASE_DRAINING)
+        (void)json_object_update_new(
+            health, json_pack("{s:o, s:s, s:o}", "isolation", runtimes_describe_isolation(), "llm",
+                              analysis_llm_health(), "templates", runtimes_describe_templates()));
+    return respond_json(request, strcmp(status, "ok") == 0 ? 200 : 503, health);
+}
+
+static int get_languages(struct request *request, struct error *err)
+{
+    return respond_with_page_of(request, languages_describe(), err);
+}
+
+static json_t *integer_unless_zero(int64_t value)
+{
+    return value ? json_integer(value) : json_null();
+}
+
+static json_t *describe_limits(const struct limits *limits)
+{
+    json_t *described = json_object();
+    for (int limit = 0; limit < LIMIT_COUNT; limit++)
+        (void)json_object_set_new(described, limit_names[limit],
+                                  integer_unless_zero(limits->of[limit]));
+    return described;
+}
+
+static int get_limits(struct request *request, struct error *err)
+{
+    (void)err;
+    const struct caller *caller = &request->caller;
+    /* clang-format off */
+    return respond_json(request, 200, json_pack("{s:o, s:o, s:o, s:s, s:o, s:o, s:s}",
+        "defaults", describe_limits(&config.default_limits),
+        "session_defaults", describe_limits(&config.session_limits),
+        "ceilings", describe_limits(&config.max_limits),
+        "analysis", analysis_mode_names[caller->analysis],
+        "max_running", integer_unless_zero(caller->max_running),
+        "owner", json_of_text(*caller->owner ? caller->owner : NULL),
+        "role", role_names[caller->role]));
+    /* clang-format on */
+}
+
+static int get_metrics(struct request *request, struct error *err)
+{
+    (void)err;
+    struct buffer text = {0};
+    metrics_render(&text);
+    return respond_buffer(request, 200, "text/plain; version=0.0.4; charset=utf-8", &text);
+}
+
+static int get_spec(struct request *request, struct error *err)
+{
+    (void)err;
+    return respond_bytes(request, 200, "application/yaml", asset_bytes(&spec_assets[0]));
+}
+
+static const struct route routes[] = {
+    {"GET", "/health", ACCESS_PUBLIC, get_health},
+    {"GET", "/languages", ACCESS_KEY, get_languages, PARAMETERS("limit", "cursor")},
+    {"GET", "/limits", ACCESS_KEY, get_limits},
+    {"GET", "/metrics", ACCESS_METRICS, get_metrics},
+    {"GET", "/openapi.yaml", ACCESS_PUBLIC, get_spec},
+};
+ROUTES(routes, native_protocol);
