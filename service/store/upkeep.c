@@ -21,8 +21,10 @@
 
 enum {
     TICK_MS = 25,
-    QUIET_TICKS = 40,         /* without a write, before the thread tidies up and sleeps */
-    CHECKPOINT_PAGES = 8192,  /* 32 MiB of log */
+    QUIET_TICKS = 40, /* without a write, before the thread tidies up and sleeps */
+    PAGE_BYTES = 4096,
+    LOG_LEAST_BYTES = MIB,
+    LOG_MOST_BYTES = 32 * MIB,
     READER_PATIENCE_MS = 10,  /* how long a checkpoint waits for reads to end */
     SPARE_PAGES = 1024,       /* free pages that are kept for reuse */
     TRIAL_INTERVAL_MS = 200,  /* between trial writes to a failing disk */
@@ -94,7 +96,9 @@ static int restart_log(struct db *db, struct error *err)
     if (flock(data_fd, LOCK_EX | LOCK_NB) < 0)
         return 0; /* a command is committing */
     (void)sqlite3_busy_timeout(db->handle, READER_PATIENCE_MS);
-    int status = sqlite3_wal_checkpoint_v2(db->handle, NULL, SQLITE_CHECKPOINT_RESTART, NULL, NULL);
+    /* Writing over an old log is faster than growing a new one, but a full disk needs its room. */
+    int mode = is_failing ? SQLITE_CHECKPOINT_TRUNCATE : SQLITE_CHECKPOINT_RESTART;
+    int status = sqlite3_wal_checkpoint_v2(db->handle, NULL, mode, NULL, NULL);
     (void)sqlite3_busy_timeout(db->handle, BUSY_TIMEOUT_MS);
     (void)flock(data_fd, LOCK_UN);
     unchecked_pages = 0;
@@ -112,6 +116,22 @@ static int checkpoint(struct error *err)
         r = db_script(db, STAMP_APPLICATION_ID, err);
     writer_release();
     return r;
+}
+
+/* INT64_MAX if the disk does not say. */
+static int64_t room_bytes(void)
+{
+    struct statvfs disk;
+    if (fstatvfs(data_fd, &disk) < 0 || !disk.f_blocks)
+        return INT64_MAX;
+    return (int64_t)((geteuid() == 0 ? disk.f_bfree : disk.f_bavail) * disk.f_frsize);
+}
+
+/* On a small disk the log must not take the room that its pages will need in the database. */
+static bool log_is_long(void)
+{
+    int64_t size = (int64_t)unchecked_pages * PAGE_BYTES;
+    return size >= LOG_MOST_BYTES || (size >= LOG_LEAST_BYTES && size >= room_bytes() / 4);
 }
 
 static int release_free_pages(struct db *db, __attribute__((unused)) void *argument,
@@ -157,20 +177,10 @@ static void *run_upkeep(__attribute__((unused)) void *argument)
         /* A little at each tick, so that no request waits long behind it. */
         if (is_shrinking || quiet_ticks == QUIET_TICKS)
             is_shrinking = has_surplus_pages() && db_write(release_free_pages, NULL, &err) >= 0;
-        bool is_due = unchecked_pages >= CHECKPOINT_PAGES || quiet_ticks == QUIET_TICKS;
-        if (is_due && checkpoint(&err) < 0)
+        if ((quiet_ticks == QUIET_TICKS || log_is_long()) && checkpoint(&err) < 0)
             upkeep_note_disk_failure(&err);
     }
     return NULL;
-}
-
-static bool has_room(void)
-{
-    struct statvfs disk;
-    if (fstatvfs(data_fd, &disk) < 0 || !disk.f_blocks)
-        return true; /* unknown, so the trial write decides */
-    uint64_t blocks = geteuid() == 0 ? disk.f_bfree : disk.f_bavail;
-    return blocks * disk.f_frsize >= WRITABLE_ROOM_BYTES;
 }
 
 bool store_is_writable(void)
@@ -182,7 +192,7 @@ bool store_is_writable(void)
         !atomic_compare_exchange_strong(&next_trial, &due, deadline_in_ms(TRIAL_INTERVAL_MS)))
         return false;
     struct error err;
-    if (!has_room() || checkpoint(&err) < 0)
+    if (checkpoint(&err) < 0 || room_bytes() < WRITABLE_ROOM_BYTES)
         return false;
     if (atomic_exchange(&is_failing, false))
         log_info("the data directory can be written again");
