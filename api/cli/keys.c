@@ -1,0 +1,184 @@
+/* cordon keys create | list | revoke */
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/param.h>
+
+#include "api/cli/commands.h"
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "keys/manage.h"
+#include "keys/secret.h"
+#include "store/key_records.h"
+#include "store/store.h"
+
+static const char usage[] =
+    "cordon keys create NAME [flags]   make a key, and print it once\n"
+    "       cordon keys list                  show every key, without its secret\n"
+    "       cordon keys revoke NAME           end a key; a new one of that name keeps its jobs\n"
+    "\n"
+    "A running service follows within a second. Once a key has been made, requests need one.";
+
+static struct key_settings settings = {.analysis = ANALYSIS_OF_SERVICE};
+static bool from_stdin;
+
+static const struct flag create_flags[] = {
+    DATA_DIR_FLAG,
+    {"role", FLAG_CHOICE, &settings.role, .choices = role_names, .standard = "user",
+     .help = "admin sees every key's jobs and manages environments; metrics may read /metrics"},
+    {"analysis", FLAG_CHOICE, &settings.analysis, .choices = analysis_mode_names,
+     .help = "The key's default mode, and the laxest that it may ask for (default the service's)"},
+    {"max-running", FLAG_INTEGER, &settings.max_running, "N", .least = 1, .most = 1000000,
+     .help = "The key's jobs that may run at once (default no ceiling)"},
+    {"max-rate", FLAG_INTEGER, &settings.max_rate, "N", .least = 1, .most = 1000000,
+     .help = "Requests a second; past it, 429 (default no ceiling)"},
+    {"from-stdin", FLAG_SWITCH, &from_stdin, .help = "Import the key on standard input"},
+    {0},
+};
+static const struct flag plain_flags[] = {DATA_DIR_FLAG, {0}};
+
+static int read_secret(char **ret, struct error *err)
+{
+    static const char source[] = "standard input";
+    auto_buffer struct buffer input = {0};
+    int r = read_all(STDIN_FILENO, 4 * SECRET_MOST_BYTES, &input);
+    if (r < 0)
+        return fail(err, -r, "cannot read a key from standard input: %m");
+    struct bytes line = utf8_without_bom(buffer_bytes(&input));
+    while (bytes_end_with(line, "\n") || bytes_end_with(line, "\r"))
+        line.size--;
+    if (memchr(line.data, '\0', line.size))
+        return refuse_field(err, source, "expected a key in UTF-8, got NUL bytes");
+    auto_free char *secret = xmemdup(line.data, line.size);
+    r = secret_check(secret, source, err);
+    if (r >= 0)
+        *ret = TAKE(secret);
+    return r;
+}
+
+static int create_key(const char *name, struct error *err)
+{
+    auto_free char *secret = from_stdin ? NULL : secret_generate();
+    int r = key_name_check(name, err);
+    if (r >= 0 && from_stdin)
+        r = read_secret(&secret, err);
+    if (r >= 0)
+        r = store_open(STORE_COMMAND, err);
+    if (r >= 0)
+        r = key_create(name, secret, &settings, err);
+    if (r >= 0 && (puts(secret) < 0 || fflush(stdout) != 0))
+        return fail(err, errno, "made the key, but cannot print it: %m; revoke %s and try again",
+                    name);
+    return r;
+}
+
+/* A mistyped --data-dir should not become a new, empty one. */
+static int open_existing_store(struct error *err)
+{
+    int r = store_check_exists(err);
+    return r < 0 ? r : store_open(STORE_COMMAND, err);
+}
+
+static int revoke_key(const char *name, struct error *err)
+{
+    int r = open_existing_store(err);
+    return r < 0 ? r : key_records_revoke(name, err);
+}
+
+#define ROW_FORMAT "%-*s  %-7s  %-8s  %-11s  %-8s  %-20s  %s\n"
+
+struct cell {
+    char text[TIMESTAMP_SIZE];
+};
+
+static struct cell ceiling_cell(int64_t ceiling)
+{
+    struct cell cell = {"-"};
+    if (ceiling)
+        (void)snprintf(cell.text, sizeof cell.text, "%" PRId64, ceiling);
+    return cell;
+}
+
+static struct cell time_cell(int64_t wall)
+{
+    struct cell cell;
+    format_timestamp(wall, cell.text);
+    memcpy(strchr(cell.text, '.'), "Z", sizeof "Z"); /* whole seconds */
+    return cell;
+}
+
+static void widen_for_name(const struct key_record *key, void *name_width)
+{
+    *(int *)name_width = MAX(*(int *)name_width, (int)strlen(key->name));
+}
+
+static void print_key(const struct key_record *key, void *name_width)
+{
+    auto_free char *status = key->revoked_at
+                                 ? xformat("revoked %s", time_cell(key->revoked_at).text)
+                                 : xstrdup("active");
+    (void)printf(ROW_FORMAT, *(int *)name_width, key->name, key->role,
+                 key->analysis ? key->analysis : "-", ceiling_cell(key->max_running).text,
+                 ceiling_cell(key->max_rate).text, time_cell(key->created_at).text, status);
+}
+
+static int list_keys(__attribute__((unused)) const char *name, struct error *err)
+{
+    int name_width = (int)strlen("NAME");
+    int r = open_existing_store(err);
+    if (r < 0 && err->kind == ERROR_NOT_FOUND) {
+        (void)fprintf(stderr, "No keys: %s.\n", err->message);
+        return 0;
+    }
+    if (r >= 0)
+        r = key_records_each(widen_for_name, &name_width, err);
+    if (r < 0)
+        return r;
+    (void)printf(ROW_FORMAT, name_width, "NAME", "ROLE", "ANALYSIS", "MAX-RUNNING", "MAX-RATE",
+                 "CREATED", "STATUS");
+    return key_records_each(print_key, &name_width, err);
+}
+
+static const struct action {
+    const char *verb;
+    bool takes_name;
+    const struct flag *flags;
+    int (*run)(const char *name, struct error *err);
+} actions[] = {
+    {"create", true, create_flags, create_key},
+    {"list", false, plain_flags, list_keys},
+    {"revoke", true, plain_flags, revoke_key},
+};
+
+static int run_action(const struct action *action, int argc, char **argv, struct error *err)
+{
+    auto_strings struct strings words = {0};
+    int r = flags_parse(action->flags, argc, argv, &words, err);
+    if (r >= 0 && words.count != 1u + action->takes_name)
+        r = refuse(err, ERROR_INVALID_REQUEST, "%s takes %s; see: cordon keys --help", action->verb,
+                   action->takes_name ? "one NAME" : "no NAME");
+    if (r >= 0)
+        r = config_complete_data_dir(err);
+    if (r >= 0)
+        r = action->run(words.items[1], err);
+    store_close();
+    return r;
+}
+
+/* Flags may come before the verb, so it is found with all of them allowed. */
+int command_keys(int argc, char **argv)
+{
+    struct error err;
+    auto_strings struct strings words = {0};
+    int r = flags_parse(create_flags, argc, argv, &words, &err);
+    if (r != 0)
+        return command_explain(r, usage, create_flags, &err);
+    for (size_t i = 0; words.count && i < COUNT_OF(actions); i++)
+        if (!strcmp(words.items[0], actions[i].verb))
+            return run_action(&actions[i], argc, argv, &err) < 0 ? command_fail(&err) : 0;
+    (void)refuse(&err, ERROR_INVALID_REQUEST,
+                 "expected create NAME, list or revoke NAME; see: cordon keys --help");
+    return command_fail(&err);
+}
