@@ -8,7 +8,8 @@ enum { BATCH_MOST_JOBS = 1000 };
 struct batch;
 
 /* Validates every job of a /batch body before any runs; a refusal names a field such as
- * "jobs[7].code". `idempotency_key` and `held_bytes` are as in a struct submission. */
+ * "jobs[7].code". `idempotency_key` and `held_bytes` are as in a struct submission, and a repeat
+ * returns 1. */
 int batch_submit(json_t *body, const struct caller *caller, const char *idempotency_key,
                  int64_t *held_bytes, struct batch **ret, struct error *err);
 

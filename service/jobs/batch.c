@@ -1,0 +1,173 @@
+#include "jobs/batch.h"
+
+#include "base/alloc.h"
+#include "base/budget.h"
+#include "base/cleanup.h"
+#include "base/json.h"
+#include "jobs/fields.h"
+#include "jobs/intake.h"
+#include "jobs/records.h"
+#include "jobs/registry.h"
+#include "jobs/retention.h"
+#include "jobs/scheduler.h"
+
+/* What a waiting job costs beyond its body, which can be as short as {}. */
+enum { JOB_BYTES = 2048 };
+
+/* Its jobs have consecutive numbers, so it needs to hold none of them. */
+struct batch {
+    int64_t number;
+    size_t size;
+    bool async;
+    struct pin pin;
+};
+
+static struct batch *open_batch(int64_t number, const struct terms *terms)
+{
+    struct batch *batch = NEW(struct batch);
+    *batch = (struct batch){number, terms->batch_size, terms->async,
+                            .pin = {number, number + (int64_t)terms->batch_size, number}};
+    retention_pin(&batch->pin);
+    return batch;
+}
+
+static int read_settings(json_t *body, struct terms *terms, struct error *err)
+{
+    static const char *const known[] = {"jobs", "defaults", "stop_on_failure", "async", NULL};
+    const struct fields fields = {body};
+    json_t *jobs = NULL, *defaults = NULL;
+    int r = fields_check(fields, known, err);
+    if (r >= 0)
+        r = field_require(fields, "jobs", err);
+    if (r >= 0)
+        r = field_array(fields, "jobs", &jobs, err);
+    if (r >= 0)
+        r = field_object(fields, "defaults", &defaults, err);
+    if (r >= 0)
+        r = field_boolean(fields, "stop_on_failure", &terms->stop_on_failure, err);
+    if (r >= 0)
+        r = field_boolean(fields, "async", &terms->async, err);
+    if (r < 0)
+        return r;
+    terms->batch_size = json_array_size(jobs);
+    if (!terms->batch_size || terms->batch_size > BATCH_MOST_JOBS)
+        return refuse_field(err, "jobs", "expected 1 to %d jobs, got %zu", BATCH_MOST_JOBS,
+                            terms->batch_size);
+    return 0;
+}
+
+/* Whether a job was refused for something that the defaults get wrong by themselves. If so, `err`
+ * becomes their refusal, in which files are counted as the defaults list them. */
+static bool blame_defaults(const struct batch_defaults *defaults, const json_t *own,
+                           struct error *err)
+{
+    json_auto_t *bare = json_object();
+    if (!json_member(defaults->body, "code"))
+        (void)json_object_set_new(bare, "code", json_string(""));
+    auto_request struct job_request *request = NULL;
+    struct error alone;
+    if (batch_defaults_parse(defaults, bare, &request, &alone) >= 0)
+        return !strcmp(err->field, "environment") && !json_member(own, "environment");
+    if (strncmp(alone.field, err->field, strcspn(err->field, "[.") + 1) != 0)
+        return false;
+    *err = alone;
+    return true;
+}
+
+static int create_job(struct batch_defaults *defaults, size_t index, json_t *own, struct job **ret,
+                      struct error *err)
+{
+    struct field_name field = field_element("jobs", index);
+    if (!json_is_object(own))
+        return refuse_value(err, field.text, "an object", own);
+    int r = job_create_in_batch(defaults->number + (int64_t)index, own, defaults, ret, err);
+    if (r < 0)
+        error_within_field(err, blame_defaults(defaults, own, err) ? "defaults" : field.text);
+    return r;
+}
+
+static int submit_jobs(struct batch_defaults *defaults, const json_t *bodies,
+                       const struct claim *claim, struct error *err)
+{
+    size_t count = json_array_size(bodies);
+    auto_free struct job **jobs = xcalloc(count, sizeof *jobs);
+    int r = 0;
+    for (size_t i = 0; i < count && r >= 0; i++) {
+        r = create_job(defaults, i, json_array_get(bodies, i), &jobs[i], err);
+        if (r >= 0)
+            budget_take(&body_budget, jobs[i]->held_bytes = JOB_BYTES);
+    }
+    if (r >= 0)
+        r = intake_accept(jobs, count, claim, err);
+    for (size_t i = 0; i < count; i++)
+        job_release(jobs[i]);
+    return r;
+}
+
+int batch_submit(json_t *body, const struct caller *caller, const char *idempotency_key,
+                 int64_t *held_bytes, struct batch **ret, struct error *err)
+{
+    struct terms terms = {.caller = *caller, .limits = config.default_limits, .paced = true};
+    auto_claim struct claim claim = {0};
+    int r = read_settings(body, &terms, err);
+    if (r >= 0)
+        r = claim_take(&claim, caller->owner, idempotency_key, "batch", body, err);
+    if (r < 0)
+        return r;
+    if (claim.first) {
+        *ret = open_batch(claim.first, &terms);
+        return 1;
+    }
+
+    json_t *sent = json_member(body, "defaults");
+    json_auto_t *shared = sent ? json_incref(sent) : json_object();
+    auto_defaults struct batch_defaults *defaults =
+        batch_defaults_create(job_numbers_take(terms.batch_size), &terms, shared);
+    struct batch *batch = open_batch(defaults->number, &terms);
+    r = submit_jobs(defaults, json_object_get(body, "jobs"), &claim, err);
+    if (r < 0) {
+        batch_release(batch);
+        return r;
+    }
+    if (held_bytes) {
+        defaults->held_bytes = *held_bytes;
+        *held_bytes = 0;
+    }
+    *ret = batch;
+    return 0;
+}
+
+bool batch_is_async(const struct batch *batch)
+{
+    return batch->async;
+}
+
+size_t batch_size(const struct batch *batch)
+{
+    return batch->size;
+}
+
+int batch_job(struct batch *batch, size_t index, struct job **ret, struct error *err)
+{
+    int64_t number = batch->number + (int64_t)index;
+    batch->pin.unread = number;
+    return records_open(number, ret, err);
+}
+
+void batch_cancel(struct batch *batch)
+{
+    /* From the back, or each cancelled job would make room for the next to start. */
+    for (size_t i = batch->size; i > 0; i--) {
+        auto_job struct job *job = registry_find(batch->number + (int64_t)i - 1);
+        if (job)
+            scheduler_cancel(job);
+    }
+}
+
+void batch_release(struct batch *batch)
+{
+    if (!batch)
+        return;
+    retention_unpin(&batch->pin);
+    free(batch);
+}

@@ -1,0 +1,128 @@
+/* A job's events are not kept: each is worked out from the job as it is and from how much of it the
+ * reader has had. An event's id says just that, so it stays good for as long as the job is kept. */
+#include <stdio.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "jobs/products.h"
+#include "jobs/summary.h"
+
+enum { MOST_TEXT_BYTES = 64 << 10, ID_PARTS = STREAM_COUNT + 2 };
+
+static const char last_id[] = "done";
+
+/* How much the reader has had. */
+struct position {
+    size_t output[STREAM_COUNT], denials, usage_reports;
+};
+
+static bool parse_position(const char *id, struct position *ret)
+{
+    int64_t parts[ID_PARTS] = {0};
+    char copy[sizeof((struct job_event *)0)->id], *rest = copy;
+    if (snprintf(copy, sizeof copy, "%s", id) >= (int)sizeof copy)
+        return false;
+    for (size_t i = 0; *id && i < ID_PARTS; i++)
+        if (!rest || !parse_integer(strsep(&rest, "-"), &parts[i]))
+            return false;
+    *ret =
+        (struct position){{(size_t)parts[0], (size_t)parts[1]}, (size_t)parts[2], (size_t)parts[3]};
+    return !*id || !rest;
+}
+
+static bool emit(struct job_event *event, const char *name, json_t *data, const struct position *at)
+{
+    *event = (struct job_event){.name = name, .data = data};
+    (void)snprintf(event->id, sizeof event->id, "%zu-%zu-%zu-%zu", at->output[STREAM_STDOUT],
+                   at->output[STREAM_STDERR], at->denials, at->usage_reports);
+    return true;
+}
+
+/* The next piece of `stream`, up to byte `end`, if there is one. */
+static bool next_text(const struct job *job, enum stream stream, size_t end, struct position at,
+                      struct job_event *event)
+{
+    struct bytes text =
+        job->ended ? products_streamed(job, stream) : buffer_bytes(&job->so_far.output[stream]);
+    if (text.size > end)
+        text.size = end;
+    if (at.output[stream] >= text.size)
+        return false;
+    text = utf8_prefix(bytes_after(text, at.output[stream]), MOST_TEXT_BYTES);
+    at.output[stream] += text.size;
+    return emit(event, stream_names[stream], json_pack("{s:o}", "text", json_of_bytes(text)), &at);
+}
+
+static bool next_output(const struct job *job, struct position at, struct job_event *event)
+{
+    const json_t *switches = job->ended ? json_object_get(job->layout, "switches") : job->switches;
+    size_t count = json_array_size(switches);
+    for (size_t i = 0; i < count + STREAM_COUNT; i++) {
+        size_t end = i < count ? (size_t)json_integer_value(json_array_get(switches, i)) : SIZE_MAX;
+        if (next_text(job, i % STREAM_COUNT, end, at, event))
+            return true;
+    }
+    return false;
+}
+
+static bool next_denial(const struct job *job, struct position at, struct job_event *event)
+{
+    json_t *denials = job->ended ? json_object_get(job->summary, "denials") : job->so_far.denials;
+    json_t *denial = json_array_get(denials, at.denials++);
+    return denial && emit(event, "denial", json_incref(denial), &at);
+}
+
+/* Only the latest is worth having. */
+static bool next_usage(const struct job *job, struct position at, struct job_event *event)
+{
+    if (job->ended || at.usage_reports >= job->usage_reports)
+        return false;
+    at.usage_reports = job->usage_reports;
+    json_auto_t *summary = summary_now(job);
+    return emit(event, "usage", json_incref(json_object_get(summary, "usage")), &at);
+}
+
+/* JOB_EVENT_NO_MORE here means that only "done" is left. */
+static int await_progress(struct job *job, struct position at, int64_t deadline,
+                          struct job_event *event, struct error *err)
+{
+    LOCK(&job->lock);
+    int r = products_load(job, err);
+    if (r < 0)
+        return r;
+    do {
+        /* Usage goes first, or a program that never stops printing would keep it back. */
+        if (next_usage(job, at, event) || next_output(job, at, event) ||
+            next_denial(job, at, event))
+            return JOB_EVENT_READY;
+        if (job->ended)
+            return JOB_EVENT_NO_MORE;
+        if (job->parked)
+            return refuse(err, ERROR_UNAVAILABLE,
+                          "the service is stopping; the job will run when it starts again");
+    } while (wait_until(&job->changed, &job->lock, deadline));
+    return JOB_EVENT_NONE_YET;
+}
+
+int job_next_event(struct job *job, const char *after, int64_t deadline, struct job_event *ret,
+                   struct error *err)
+{
+    if (!strcmp(after, last_id))
+        return JOB_EVENT_NO_MORE;
+    struct position at;
+    if (!parse_position(after, &at))
+        return refuse_field(err, "Last-Event-ID", "expected the id of one of this job's events");
+    int r = await_progress(job, at, deadline, ret, err);
+    if (r != JOB_EVENT_NO_MORE)
+        return r;
+
+    json_t *view = NULL;
+    r = job_view(job, &view, err);
+    if (r < 0)
+        return r;
+    *ret = (struct job_event){.name = "done", .data = view};
+    memcpy(ret->id, last_id, sizeof last_id);
+    return JOB_EVENT_READY;
+}

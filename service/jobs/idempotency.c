@@ -1,0 +1,54 @@
+#include "jobs/idempotency.h"
+
+#include "base/cleanup.h"
+#include "base/json.h"
+#include "store/jobs.h"
+
+enum { LOCK_COUNT = 64 };
+
+static pthread_mutex_t locks[LOCK_COUNT] = {[0 ... LOCK_COUNT - 1] = PTHREAD_MUTEX_INITIALIZER};
+
+static pthread_mutex_t *lock_for(const char *key)
+{
+    unsigned hash = 0;
+    for (; *key; key++)
+        hash = hash * 31 + (unsigned char)*key;
+    return &locks[hash % LOCK_COUNT];
+}
+
+/* The order of members and the white space between them make no other body. */
+static void fingerprint_body(const char *target, const json_t *body, char hex[SHA256_HEX_SIZE])
+{
+    auto_buffer struct buffer text = {0};
+    json_add_to(&text, body, JSON_SORT_KEYS);
+    struct fingerprint fingerprint;
+    fingerprint_begin(&fingerprint);
+    fingerprint_add(&fingerprint, bytes_of(target));
+    fingerprint_add(&fingerprint, buffer_bytes(&text));
+    fingerprint_end(&fingerprint, hex);
+}
+
+int claim_take(struct claim *claim, const char *owner, const char *key, const char *target,
+               const json_t *body, struct error *err)
+{
+    if (!key)
+        return 0;
+    claim->key = key;
+    fingerprint_body(target, body, claim->fingerprint);
+    claim->lock = lock_mutex(lock_for(key));
+
+    char earlier[SHA256_HEX_SIZE];
+    int r = store_job_find_by_key(owner, key, &claim->first, earlier, err);
+    if (r >= 0 && claim->first && strcmp(earlier, claim->fingerprint) != 0)
+        return refuse(err, ERROR_CONFLICT,
+                      "this Idempotency-Key was used with another request; "
+                      "send that request again, or use a new key");
+    return r;
+}
+
+void claim_release(struct claim *claim)
+{
+    if (claim->lock)
+        unlock_mutex(&claim->lock);
+    claim->lock = NULL;
+}

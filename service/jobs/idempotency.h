@@ -1,0 +1,22 @@
+/* Idempotency keys. A job that has one is stored from its submission, so the store knows them all.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "jobs/request.h"
+
+/* While it is held, no other submission can use the same key. Zero-initialised, it has no key. */
+struct claim {
+    const char *key;
+    char fingerprint[SHA256_HEX_SIZE];
+    pthread_mutex_t *lock;
+    int64_t first; /* the number of the job or batch that this repeats, or 0 */
+};
+
+/* `key` may be NULL. `target` tells apart the places that a body can be sent to. ERROR_CONFLICT if
+ * the key came with another body or target before. */
+int claim_take(struct claim *claim, const char *owner, const char *key, const char *target,
+               const json_t *body, struct error *err);
+void claim_release(struct claim *claim);
+#define auto_claim __attribute__((cleanup(claim_release)))

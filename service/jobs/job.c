@@ -1,0 +1,232 @@
+#include "jobs/job.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
+#include <sys/param.h>
+
+#include "base/alloc.h"
+#include "base/budget.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/json.h"
+#include "jobs/environment.h"
+
+/* An id ends in hex digits, the first of which are the job's number: so ids need no index. */
+enum { ID_DIGITS = 32, NUMBER_DIGITS = 14 };
+enum { MOST_SWITCHES = 512 };
+
+static _Atomic int64_t last_number;
+
+int64_t job_numbers_take(size_t count)
+{
+    int64_t now = wall_us(), last = last_number, first;
+    do
+        first = MAX(now, last + 1);
+    while (!atomic_compare_exchange_weak(&last_number, &last, first + (int64_t)count - 1));
+    return first;
+}
+
+void job_numbers_start_after(int64_t last)
+{
+    last_number = last;
+}
+
+int64_t job_number_of(const char *id)
+{
+    size_t size = strlen(id);
+    if (size < ID_DIGITS)
+        return 0;
+    char digits[NUMBER_DIGITS + 1] = {0};
+    memcpy(digits, id + size - ID_DIGITS, NUMBER_DIGITS);
+    return strspn(digits, "0123456789abcdef") == NUMBER_DIGITS ? strtoll(digits, NULL, 16) : 0;
+}
+
+static void make_id(int64_t number, char id[ID_SIZE])
+{
+    char digits[NUMBER_DIGITS + 1];
+    (void)snprintf(digits, sizeof digits, "%0*" PRIx64, NUMBER_DIGITS, number);
+    new_id("job", id);
+    memcpy(id + strlen(id) - ID_DIGITS, digits, NUMBER_DIGITS);
+}
+
+struct job *job_allocate(int64_t number)
+{
+    struct job *job = NEW(struct job);
+    job->references = 1;
+    job->number = number;
+    job->cancel_fd = -1;
+    (void)pthread_mutex_init(&job->lock, NULL);
+    (void)pthread_cond_init(&job->changed, NULL);
+    outcome_init(&job->outcome);
+    return job;
+}
+
+static struct job *create_queued(int64_t number, const struct job_request *request, json_t *body)
+{
+    struct job *job = job_allocate(number);
+    make_id(number, job->id);
+    random_hex(job->read_token, READ_TOKEN_SIZE - 1);
+    memcpy(job->sha256, request->sha256, sizeof job->sha256);
+    job->caller = request->caller;
+    job->language = request->program.language;
+    job->analysis = request->analysis;
+    job->limits = request->program.limits;
+    job->metadata = json_incref(request->metadata);
+    job->environment = request->environment ? json_of_text(request->environment) : NULL;
+    job->updated_at = job->created_at = wall_us();
+    job->inline_bytes = request->inline_bytes;
+    job->memory_need = run_memory_need(&request->program);
+    job->async = request->async;
+    job->body = json_incref(body);
+    job->request_users = 1;
+    outcome_init(&job->so_far);
+    return job;
+}
+
+struct job *job_create(int64_t number, struct job_request *request)
+{
+    struct job *job = create_queued(number, request, request->body);
+    job->request = request;
+    return job;
+}
+
+int job_create_in_batch(int64_t number, json_t *body, struct batch_defaults *defaults,
+                        struct job **ret, struct error *err)
+{
+    /* Not kept: a thousand requests would hold a thousand copies of the variables and arguments. */
+    auto_request struct job_request *request = NULL;
+    int r = batch_defaults_parse(defaults, body, &request, err);
+    if (r >= 0)
+        r = job_environment_check(request, err);
+    if (r < 0)
+        return r;
+    struct job *job = create_queued(number, request, body);
+    job->defaults = batch_defaults_retain(defaults);
+    job->batch = defaults->number;
+    job->async = defaults->terms.async;
+    job->paced = true;
+    *ret = job;
+    return 0;
+}
+
+struct job *job_retain(struct job *job)
+{
+    job->references++;
+    return job;
+}
+
+static void drop_request(struct job *job)
+{
+    job_request_free(TAKE(job->request));
+    json_decref(TAKE(job->body));
+    batch_defaults_release(TAKE(job->defaults));
+    budget_give(&body_budget, job->held_bytes);
+    job->held_bytes = 0;
+}
+
+void job_release(struct job *job)
+{
+    if (!job || --job->references > 0)
+        return;
+    drop_request(job);
+    outcome_free(&job->outcome);
+    outcome_free(&job->so_far);
+    for (int product = 0; product < PRODUCT_COUNT; product++)
+        buffer_free(&job->products[product]);
+    json_t *values[] = {job->metadata, job->environment, job->session_id, job->summary,
+                        job->layout,   job->verdict,     job->switches};
+    for (size_t i = 0; i < COUNT_OF(values); i++)
+        json_decref(values[i]);
+    (void)pthread_cond_destroy(&job->changed);
+    (void)pthread_mutex_destroy(&job->lock);
+    free(job);
+}
+
+const char *job_id(const struct job *job)
+{
+    return job->id;
+}
+
+bool job_wait(struct job *job, int64_t deadline)
+{
+    LOCK(&job->lock);
+    while (!job->ended && !job->parked && wait_until(&job->changed, &job->lock, deadline)) {
+    }
+    return job->ended;
+}
+
+int job_borrow_request(struct job *job, struct job_request **ret, struct error *err)
+{
+    LOCK(&job->lock);
+    if (job->ended)
+        return refuse(err, ERROR_CONFLICT, "the job has ended");
+    if (!job->request) {
+        int r = batch_defaults_parse(job->defaults, job->body, &job->request, err);
+        if (r < 0)
+            return r;
+    }
+    job->request_users++;
+    *ret = job->request;
+    return 0;
+}
+
+void job_return_request(struct job *job)
+{
+    LOCK(&job->lock);
+    if (--job->request_users == 0)
+        drop_request(job);
+}
+
+void job_signal_stop(struct job *job, enum status status)
+{
+    LOCK(&job->lock);
+    if (job->stop_as == STATUS_QUEUED)
+        job->stop_as = status;
+    if (job->cancel_fd >= 0)
+        (void)eventfd_write(job->cancel_fd, 1);
+    (void)pthread_cond_broadcast(&job->changed);
+}
+
+void job_fail_as_stopped(struct job *job)
+{
+    const char *cause =
+        job->stop_as == STATUS_INTERRUPTED ? "The service stopped" : "It was cancelled";
+    outcome_fail(&job->outcome, job->stop_as, "%s %s.", cause,
+                 job->started_at ? "while the program ran" : "before the program started");
+    job->outcome.exit_code = NO_EXIT_CODE;
+    job->outcome.signal = 0;
+}
+
+/* `switches` holds the size of stdout when stderr first spoke, that of stderr when stdout went on,
+ * and so on by turns. With it, a reader who comes late gets the two in their order. */
+void job_add_output(struct job *job, enum stream stream, struct bytes text)
+{
+    LOCK(&job->lock);
+    size_t count = json_array_size(job->switches);
+    enum stream last = count % STREAM_COUNT;
+    if (stream != last && count < MOST_SWITCHES) {
+        if (!job->switches)
+            job->switches = json_array();
+        json_int_t size = (json_int_t)job->so_far.output[last].size;
+        (void)json_array_append_new(job->switches, json_integer(size));
+    }
+    buffer_add(&job->so_far.output[stream], text.data, text.size);
+    (void)pthread_cond_broadcast(&job->changed);
+}
+
+void job_set_usage(struct job *job, const struct usage *usage)
+{
+    LOCK(&job->lock);
+    job->so_far.usage = *usage;
+    job->usage_reports++;
+    (void)pthread_cond_broadcast(&job->changed);
+}
+
+void job_add_denial(struct job *job, json_t *denial)
+{
+    LOCK(&job->lock);
+    /* A copy, since the run goes on counting in its own. */
+    (void)json_array_append_new(job->so_far.denials, json_deep_copy(denial));
+    (void)pthread_cond_broadcast(&job->changed);
+}

@@ -1,0 +1,88 @@
+/* A page of jobs: the live ones and the stored ones, merged. */
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "jobs/registry.h"
+#include "jobs/summary.h"
+
+struct query {
+    struct job_search search;
+    unsigned statuses;
+};
+
+static bool allows(const char *wanted, const char *actual)
+{
+    return !wanted || (actual && !strcmp(wanted, actual));
+}
+
+static bool allows_status(const struct query *query, int status)
+{
+    return !query->statuses || (query->statuses & 1U << status);
+}
+
+static bool is_wanted(const struct job *job, const void *context)
+{
+    const struct query *query = context;
+    const struct job_search *search = &query->search;
+    return job->number < search->before && allows_status(query, job->status) &&
+           job->updated_at > search->updated_after && allows(search->owner, job->caller.owner) &&
+           allows(search->sha256, job->sha256) &&
+           allows(search->session_id, json_string_value(job->session_id)) &&
+           metadata_matches(job->metadata, search->metadata);
+}
+
+/* A job whose status has left the filter since it was chosen is found with no summary. */
+static size_t find_live(const struct query *query, struct listed_job *found, size_t most)
+{
+    auto_free struct job **jobs = xcalloc(most, sizeof *jobs);
+    size_t count = registry_select(is_wanted, query, jobs, most);
+    for (size_t i = 0; i < count; i++) {
+        auto_job struct job *job = jobs[i];
+        LOCK(&job->lock);
+        bool still_wanted = allows_status(query, job->status);
+        found[i] = (struct listed_job){job->number, still_wanted ? summary_now(job) : NULL};
+    }
+    return count;
+}
+
+static int find_stored(const struct query *query, struct listed_job *found, size_t most,
+                       struct error *err)
+{
+    const char *statuses[STATUS_COUNT + 1] = {0};
+    for (int status = STATUS_SUCCEEDED, count = 0; status < STATUS_COUNT; status++)
+        if (allows_status(query, status))
+            statuses[count++] = status_names[status];
+    struct job_search search = query->search;
+    search.statuses = query->statuses ? statuses : NULL;
+    return statuses[0] ? store_jobs_search(&search, found, most, err) : 0;
+}
+
+int jobs_list(const struct caller *caller, const struct job_filter *filter, struct page page,
+              json_t **ret, struct error *err)
+{
+    struct query query = {
+        .search = {.owner = caller->role == ROLE_ADMIN ? NULL : caller->owner,
+                   .sha256 = filter->sha256,
+                   .session_id = filter->session_id,
+                   .metadata = filter->metadata,
+                   .updated_after = filter->updated_after},
+        .statuses = filter->statuses,
+    };
+    int r = job_search_continue(&query.search, &page, err);
+    if (r < 0)
+        return r;
+
+    /* Live ones first: a job leaves the registry only after it is stored, so none is missed. */
+    size_t most = (size_t)page.limit + 1;
+    auto_free struct listed_job *found = xcalloc(2 * most, sizeof *found);
+    size_t count = find_live(&query, found, most);
+    r = find_stored(&query, found + count, most, err);
+    if (r >= 0) {
+        count += (size_t)r;
+        *ret = page_of_jobs(found, count, page.limit);
+    }
+    for (size_t i = 0; i < count; i++)
+        json_decref(found[i].summary);
+    return r < 0 ? r : 0;
+}

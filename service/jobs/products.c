@@ -1,0 +1,144 @@
+#include "jobs/products.h"
+
+#include <sys/param.h>
+
+#include "base/json.h"
+
+static size_t size_at(const json_t *object, const char *key)
+{
+    return (size_t)json_integer_value(json_object_get(object, key));
+}
+
+static void set_size(json_t *layout, const char *key, size_t size)
+{
+    if (size)
+        (void)json_object_set_new_nocheck(layout, key, json_integer((json_int_t)size));
+}
+
+json_t *products_layout(const struct job *job)
+{
+    const struct outcome *outcome = &job->outcome;
+    json_t *layout = json_object();
+    for (int stream = 0; stream < STREAM_COUNT; stream++)
+        set_size(layout, stream_names[stream], outcome->output[stream].size);
+    if (outcome->file_count)
+        set_size(layout, "inline_bytes", (size_t)job->inline_bytes);
+    if (outcome->truncated[STREAM_STDOUT] || outcome->truncated[STREAM_STDERR])
+        (void)json_object_set_new(layout, "streamed",
+                                  json_pack("[I, I]", (json_int_t)job->so_far.output[0].size,
+                                            (json_int_t)job->so_far.output[1].size));
+    if (job->switches)
+        (void)json_object_set(layout, "switches", job->switches);
+    return layout;
+}
+
+/* Each part is freed as it is added, and a first one is not copied, since files can be huge. */
+static void move_to_end(struct buffer *product, struct buffer *part)
+{
+    if (!product->data) {
+        *product = *part;
+        *part = (struct buffer){0};
+    } else if (part->size) {
+        buffer_add(product, part->data, part->size);
+        buffer_free(part);
+    }
+}
+
+void products_pack(struct job *job)
+{
+    struct outcome *outcome = &job->outcome;
+    struct buffer *shown = &job->products[PRODUCT_SHOWN];
+    for (int stream = 0; stream < STREAM_COUNT; stream++)
+        move_to_end(shown, &outcome->output[stream]);
+    if (json_array_size(outcome->results)) {
+        size_t start = shown->size;
+        json_add_to(shown, outcome->results, 0);
+        set_size(job->layout, "results", shown->size - start);
+    }
+    struct file_walk walk = file_walk_begin(job);
+    for (size_t i = 0; file_walk_next(&walk); i++)
+        move_to_end(&job->products[walk.product], &outcome->files[i].content);
+}
+
+int64_t products_size(const struct job *job)
+{
+    return (int64_t)(job->products[PRODUCT_SHOWN].size + job->products[PRODUCT_ATTACHED].size);
+}
+
+static size_t output_size(const struct job *job)
+{
+    return size_at(job->layout, "stdout") + size_at(job->layout, "stderr");
+}
+
+int products_load(struct job *job, struct error *err)
+{
+    if (!job->is_unread)
+        return 0;
+    struct file_walk walk = file_walk_begin(job);
+    while (file_walk_next(&walk)) {
+    }
+    size_t expected = walk.ends[PRODUCT_SHOWN];
+    auto_buffer struct buffer shown = {0};
+    int r = expected ? store_job_read_shown(job->number, &shown, err) : 0;
+    if (r < 0)
+        return r;
+    if (shown.size != expected)
+        return fail(err, 0, "the stored output of %s is damaged", job->id);
+    move_to_end(&job->products[PRODUCT_SHOWN], &shown);
+    job->is_unread = false;
+    return 0;
+}
+
+static struct bytes shown_part(const struct job *job, size_t offset, size_t size)
+{
+    return (struct bytes){buffer_bytes(&job->products[PRODUCT_SHOWN]).data + offset, size};
+}
+
+struct bytes products_output(const struct job *job, enum stream stream)
+{
+    size_t offset = stream == STREAM_STDOUT ? 0 : size_at(job->layout, "stdout");
+    return shown_part(job, offset, size_at(job->layout, stream_names[stream]));
+}
+
+struct bytes products_streamed(const struct job *job, enum stream stream)
+{
+    static const char *const flags[STREAM_COUNT] = {"stdout_truncated", "stderr_truncated"};
+    struct bytes output = products_output(job, stream);
+    if (json_is_true(json_object_get(job->summary, flags[stream]))) {
+        const json_t *streamed = json_array_get(json_object_get(job->layout, "streamed"), stream);
+        output.size = MIN(output.size, (size_t)json_integer_value(streamed));
+    }
+    return output;
+}
+
+json_t *products_results(const struct job *job)
+{
+    if (json_array_size(job->outcome.results))
+        return json_incref(job->outcome.results);
+    struct bytes text = shown_part(job, output_size(job), size_at(job->layout, "results"));
+    json_t *results = text.size ? json_loadb(text.data, text.size, JSON_ALLOW_NUL, NULL) : NULL;
+    return results ? results : json_array();
+}
+
+struct file_walk file_walk_begin(const struct job *job)
+{
+    return (struct file_walk){
+        .job = job,
+        .room = size_at(job->layout, "inline_bytes"),
+        .ends = {[PRODUCT_SHOWN] = output_size(job) + size_at(job->layout, "results")},
+    };
+}
+
+bool file_walk_next(struct file_walk *walk)
+{
+    walk->file = json_array_get(json_object_get(walk->job->summary, "files"), walk->index++);
+    if (!walk->file)
+        return false;
+    walk->size = size_at(walk->file, "size");
+    walk->product = walk->size <= walk->room ? PRODUCT_SHOWN : PRODUCT_ATTACHED;
+    if (walk->product == PRODUCT_SHOWN)
+        walk->room -= walk->size;
+    walk->offset = walk->ends[walk->product];
+    walk->ends[walk->product] += walk->size;
+    return true;
+}

@@ -1,0 +1,180 @@
+#include "jobs/recovery.h"
+
+#include "base/alloc.h"
+#include "base/budget.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/log.h"
+#include "jobs/ending.h"
+#include "jobs/intake.h"
+#include "jobs/records.h"
+#include "jobs/request_parts.h"
+#include "jobs/scheduler.h"
+#include "jobs/summary.h"
+
+/* The unfinished jobs of one submission, as they are read. */
+struct submission_left {
+    int64_t batch;                   /* or 0 */
+    struct batch_defaults *defaults; /* NULL for a single job, or if they cannot be read */
+    bool has_failure;
+    struct job **queued;
+    size_t queued_count;
+};
+
+struct recovery {
+    struct submission_left current;
+    struct job **abandoned;
+    size_t abandoned_count, queued_count;
+};
+
+/* Makes an ended job from a row alone: its request may no longer be valid. */
+static void abandon(struct recovery *recovery, int64_t number, struct stored_job *stored,
+                    enum status status, const char *why)
+{
+    struct job *job = records_restore(number, stored);
+    job->durable = true;
+    job->request_users = 1;
+    job->outcome.status = status;
+    job->finished_at = wall_us();
+    job->layout = json_object();
+    summary_abandon(job->summary, status, why, job->finished_at);
+
+    /* A queued job's row has its metadata only in the request. */
+    json_auto_t *body = NULL;
+    struct error ignored;
+    if (records_read_request(number, job->batch, &body, &ignored) >= 0 &&
+        field_metadata((struct fields){body}, &job->metadata, &ignored) >= 0 && job->metadata)
+        (void)json_object_set(job->summary, "metadata", job->metadata);
+    recovery->abandoned[recovery->abandoned_count++] = job;
+    recovery->current.has_failure = true;
+}
+
+/* Bodies that were admitted count again, whether they fit or not. */
+static int64_t take_budget_for(const json_t *body)
+{
+    int64_t bytes = (int64_t)json_dumpb(body, NULL, 0, JSON_COMPACT);
+    budget_take(&body_budget, bytes);
+    return bytes;
+}
+
+static int recreate_single(int64_t number, json_t *body, json_t *stored_terms, struct job **ret,
+                           struct error *err)
+{
+    struct terms terms;
+    if (!terms_parse(stored_terms, &terms))
+        return fail(err, 0, "its record is damaged");
+    struct job_request *request = NULL;
+    int r = job_request_parse(body, REQUEST_EXECUTE, &terms.caller, &terms.limits, &request, err);
+    if (r < 0)
+        return r;
+    *ret = job_create(number, request);
+    (*ret)->paced = terms.paced;
+    return 0;
+}
+
+static int recreate(struct submission_left *left, int64_t number, const struct stored_job *stored,
+                    struct error *err)
+{
+    json_auto_t *body = NULL;
+    struct job *job = NULL;
+    int r = store_job_read_request(number, &body, err);
+    if (r >= 0)
+        r = left->defaults ? job_create_in_batch(number, body, left->defaults, &job, err)
+                           : recreate_single(number, body, stored->terms, &job, err);
+    if (r < 0)
+        return r;
+    records_restore_identity(job, stored->summary);
+    job->async = job->durable = true; /* whoever waited for it has gone */
+    job->held_bytes = take_budget_for(body);
+    left->queued[left->queued_count++] = job;
+    return 0;
+}
+
+static int begin_batch(struct submission_left *left, struct error *err)
+{
+    json_auto_t *stored_terms = NULL;
+    json_auto_t *body = NULL;
+    struct terms terms;
+    int r = store_batch_read_terms(left->batch, &stored_terms, err);
+    if (r >= 0)
+        r = store_batch_read_defaults(left->batch, &body, err);
+    if (r >= 0)
+        r = store_batch_has_failure(left->batch, &left->has_failure, err);
+    if (r < 0)
+        return r;
+    if (!terms_parse(stored_terms, &terms))
+        return fail(err, 0, "its record is damaged");
+    left->defaults = batch_defaults_create(left->batch, &terms, body);
+    left->defaults->held_bytes = take_budget_for(body);
+    return 0;
+}
+
+static void queue_current(struct recovery *recovery)
+{
+    struct submission_left *left = &recovery->current;
+    if (left->queued_count)
+        intake_queue(scheduler_readmit(left->queued[0], left->queued_count), left->queued,
+                     left->queued_count);
+    for (size_t i = 0; i < left->queued_count; i++)
+        job_release(left->queued[i]);
+    batch_defaults_release(left->defaults);
+    recovery->queued_count += left->queued_count;
+    *left = (struct submission_left){.queued = left->queued};
+}
+
+static void turn_to(struct recovery *recovery, int64_t batch)
+{
+    if (batch && batch == recovery->current.batch)
+        return;
+    queue_current(recovery);
+    recovery->current.batch = batch;
+    struct error err;
+    if (batch && begin_batch(&recovery->current, &err) < 0)
+        log_error("cannot take up a batch again: %s", err.message);
+}
+
+static int recover_job(struct recovery *recovery, int64_t number, struct error *err)
+{
+    auto_stored_job struct stored_job stored = {0};
+    int r = store_job_read(number, &stored, err);
+    if (r < 0)
+        return r;
+    turn_to(recovery, stored.batch);
+
+    struct submission_left *left = &recovery->current;
+    struct error refusal;
+    if (json_member(stored.summary, "started_at")) {
+        abandon(recovery, number, &stored, STATUS_INTERRUPTED,
+                "The service stopped while the program ran. It is not run again.");
+    } else if (json_member(stored.summary, "session_id")) {
+        abandon(recovery, number, &stored, STATUS_INTERRUPTED,
+                "The service stopped before this call started, and its session ended with it.");
+    } else if (left->has_failure && left->defaults && left->defaults->terms.stop_on_failure) {
+        abandon(recovery, number, &stored, STATUS_CANCELLED, NOT_RUN_AFTER_FAILURE);
+    } else if (recreate(left, number, &stored, &refusal) < 0) {
+        error_add_context(&refusal, "The service was restarted, and can no longer run this job");
+        abandon(recovery, number, &stored, STATUS_INTERRUPTED, refusal.message);
+    }
+    return 0;
+}
+
+int recovery_run(struct error *err)
+{
+    auto_free int64_t *numbers = NULL;
+    size_t count = 0;
+    int r = store_jobs_unfinished(&numbers, &count, err);
+    if (r < 0 || !count)
+        return r;
+
+    auto_free struct job **queued = xcalloc(count, sizeof *queued);
+    auto_free struct job **abandoned = xcalloc(count, sizeof *abandoned);
+    struct recovery recovery = {.current.queued = queued, .abandoned = abandoned};
+    for (size_t i = 0; i < count && r >= 0; i++)
+        r = recover_job(&recovery, numbers[i], err);
+    queue_current(&recovery);
+    ending_adopt(abandoned, recovery.abandoned_count);
+    log_info("of the last server's unfinished jobs, %zu are queued again and %zu have been ended",
+             recovery.queued_count, recovery.abandoned_count);
+    return r;
+}

@@ -1,0 +1,164 @@
+#include "jobs/retention.h"
+
+#include <sys/param.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/config.h"
+#include "base/log.h"
+#include "base/metrics.h"
+#include "base/thread.h"
+#include "store/jobs.h"
+
+#define DAY_US (INT64_C(86400) * 1000000)
+
+enum {
+    AGE_CHECK_MS = 10 * 60 * 1000,
+    REST_MS = 100,     /* between sweeps that size calls for */
+    JOBS_PER_STEP = 64 /* few enough that other commits are not kept waiting */
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t woken = PTHREAD_COND_INITIALIZER;
+static pthread_t thread;
+static _Atomic bool is_due, stopping;
+static LIST_HEAD(, pin) pins;
+
+static int64_t read_size(__attribute__((unused)) int series)
+{
+    return store_jobs_size();
+}
+
+METRIC(stored_bytes, .name = "cordon_jobs_stored_bytes", .type = METRIC_GAUGE, .read = read_size,
+       .help = "What the kept jobs count for against --retain-mb.");
+
+void retention_note_growth(void)
+{
+    if (store_jobs_size() <= config.retain_mb * MIB || is_due)
+        return;
+    LOCK(&lock);
+    is_due = true;
+    (void)pthread_cond_signal(&woken);
+}
+
+void retention_pin(struct pin *pin)
+{
+    LOCK(&lock);
+    LIST_INSERT_HEAD(&pins, pin, link);
+}
+
+void retention_unpin(struct pin *pin)
+{
+    {
+        LOCK(&lock);
+        LIST_REMOVE(pin, link);
+    }
+    retention_note_growth();
+}
+
+static bool is_pinned(int64_t number)
+{
+    LOCK(&lock);
+    for (const struct pin *pin = LIST_FIRST(&pins); pin; pin = LIST_NEXT(pin, link))
+        if (number >= pin->unread && number < pin->end)
+            return true;
+    return false;
+}
+
+static int64_t oldest_pinned_batch(void)
+{
+    LOCK(&lock);
+    int64_t oldest = INT64_MAX;
+    for (const struct pin *pin = LIST_FIRST(&pins); pin; pin = LIST_NEXT(pin, link))
+        oldest = MIN(oldest, pin->batch);
+    return oldest;
+}
+
+struct sweep {
+    int64_t cutoff;      /* a time, and near enough a number */
+    int64_t target_size; /* a little under the limit, so that the next job starts no new sweep */
+    int64_t newest;      /* stays whatever its size, or its caller might never see it */
+    int64_t reached;     /* the last job that was looked at */
+};
+
+/* Returns 1 while there may be more to remove. */
+static int sweep_step(struct sweep *sweep, struct error *err)
+{
+    struct kept_job jobs[JOBS_PER_STEP];
+    int found = store_jobs_oldest(sweep->reached, jobs, JOBS_PER_STEP, err);
+    if (found < 0)
+        return found;
+
+    int64_t excess = store_jobs_size() - sweep->target_size;
+    int seen = 0, doomed = 0;
+    for (; seen < found && (excess > 0 || jobs[seen].number < sweep->cutoff); seen++) {
+        struct kept_job job = jobs[seen];
+        sweep->reached = job.number;
+        bool must_go = job.updated_at < sweep->cutoff || (excess > 0 && job.number < sweep->newest);
+        if (must_go && !is_pinned(job.number)) {
+            jobs[doomed++] = job;
+            excess -= job.size;
+        }
+    }
+    int r = doomed ? store_jobs_remove(jobs, (size_t)doomed, err) : 0;
+    /* A batch's defaults can be most of its size, so they go before more jobs are chosen. */
+    if (r >= 0)
+        r = store_batches_remove_empty(
+            MIN(MAX(sweep->cutoff, sweep->reached + 1), oldest_pinned_batch()), err);
+    return r < 0 ? r : seen == JOBS_PER_STEP;
+}
+
+static int sweep_once(struct error *err)
+{
+    int64_t limit = config.retain_mb * MIB;
+    struct sweep sweep = {
+        .cutoff = wall_us() - config.retain_days * DAY_US,
+        .target_size = store_jobs_size() > limit ? limit - limit / 16 : limit,
+    };
+    int r = store_jobs_last_number(&sweep.newest, err);
+    if (r < 0)
+        return r;
+    do
+        r = sweep_step(&sweep, err);
+    while (r > 0 && !stopping);
+    return r;
+}
+
+static bool await_next_sweep(void)
+{
+    LOCK(&lock);
+    int64_t rested = deadline_in_ms(REST_MS), deadline = deadline_in_ms(AGE_CHECK_MS);
+    while (!stopping && wait_until(&woken, &lock, is_due ? rested : deadline)) {
+    }
+    is_due = false;
+    return !stopping;
+}
+
+static void *keep_sweeping(__attribute__((unused)) void *nothing)
+{
+    struct error err;
+    bool is_measured = false;
+    do {
+        /* Here rather than at the start, which must not wait for a read of every row. */
+        is_measured = is_measured || store_jobs_measure(&err) >= 0;
+        if (!is_measured || sweep_once(&err) < 0)
+            log_warning("cannot remove old jobs: %s", err.message);
+    } while (await_next_sweep());
+    return NULL;
+}
+
+int retention_start(struct error *err)
+{
+    stopping = false;
+    return thread_start("retention", keep_sweeping, NULL, &thread, err);
+}
+
+void retention_stop(void)
+{
+    {
+        LOCK(&lock);
+        stopping = true;
+        (void)pthread_cond_signal(&woken);
+    }
+    (void)pthread_join(thread, NULL);
+}

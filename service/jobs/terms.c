@@ -1,0 +1,55 @@
+#include "jobs/terms.h"
+
+#include <stdio.h>
+
+#include "base/text.h"
+
+#define TERMS_FORMAT "{s:s, s:s, s:s, s:I, s:o, s:b, s:b, s:b, s:I}"
+
+json_t *json_of_limits(const struct limits *limits)
+{
+    json_t *object = json_object();
+    for (int limit = 0; limit < LIMIT_COUNT; limit++) {
+        json_t *value = limits->of[limit] ? json_integer(limits->of[limit]) : json_null();
+        (void)json_object_set_new_nocheck(object, limit_names[limit], value);
+    }
+    return object;
+}
+
+json_t *json_of_terms(const struct terms *terms)
+{
+    const struct caller *caller = &terms->caller;
+    return json_pack(TERMS_FORMAT, "owner", caller->owner, "role", role_names[caller->role],
+                     "analysis", analysis_mode_names[caller->analysis], "max_running",
+                     (json_int_t)caller->max_running, "limits", json_of_limits(&terms->limits),
+                     "async", terms->async, "paced", terms->paced, "stop_on_failure",
+                     terms->stop_on_failure, "batch_size", (json_int_t)terms->batch_size);
+}
+
+bool terms_parse(json_t *stored, struct terms *ret)
+{
+    const char *owner = "", *role_name = "", *mode_name = "";
+    json_int_t max_running = 0, batch_size = 0;
+    json_t *limits = NULL;
+    int async = 0, paced = 0, stop_on_failure = 0;
+    if (json_unpack(stored, TERMS_FORMAT, "owner", &owner, "role", &role_name, "analysis",
+                    &mode_name, "max_running", &max_running, "limits", &limits, "async", &async,
+                    "paced", &paced, "stop_on_failure", &stop_on_failure, "batch_size",
+                    &batch_size) < 0)
+        return false;
+    int role = name_index(role_names, role_name), mode = name_index(analysis_mode_names, mode_name);
+    if (role < 0 || mode < 0)
+        return false;
+
+    *ret = (struct terms){
+        .caller = {.role = role, .analysis = mode, .max_running = max_running},
+        .async = async,
+        .paced = paced,
+        .stop_on_failure = stop_on_failure,
+        .batch_size = (size_t)batch_size,
+    };
+    (void)snprintf(ret->caller.owner, sizeof ret->caller.owner, "%s", owner);
+    for (int limit = 0; limit < LIMIT_COUNT; limit++)
+        ret->limits.of[limit] = json_integer_value(json_object_get(limits, limit_names[limit]));
+    return true;
+}

@@ -1,0 +1,157 @@
+/* Finding a job, and reading it, its request and its files. */
+#include "base/cleanup.h"
+#include "base/json.h"
+#include "base/media.h"
+#include "jobs/products.h"
+#include "jobs/records.h"
+#include "jobs/summary.h"
+
+/* Leaves `*ret` NULL if there is none. */
+static int look_up(const char *id, struct job **ret, struct error *err)
+{
+    auto_job struct job *job = NULL;
+    int r = records_open(job_number_of(id), &job, err);
+    if (r < 0)
+        return err->kind == ERROR_NOT_FOUND ? 0 : r;
+    if (!strcmp(job->id, id))
+        *ret = TAKE(job);
+    return 0;
+}
+
+int jobs_find(const struct caller *caller, const char *id, struct job **ret, struct error *err)
+{
+    auto_job struct job *job = NULL;
+    int r = look_up(id, &job, err);
+    if (r < 0)
+        return r;
+    if (!job || !caller_may_see(caller, job->caller.owner))
+        return refuse(err, ERROR_NOT_FOUND, "there is no job \"%s\", or it is no longer kept", id);
+    *ret = TAKE(job);
+    return 0;
+}
+
+int jobs_find_by_token(const char *token, const char *id, struct job **ret, struct error *err)
+{
+    auto_job struct job *job = NULL;
+    int r = look_up(id, &job, err);
+    if (r < 0)
+        return r;
+    if (!job || !secrets_equal(token, job->read_token))
+        return refuse(err, ERROR_UNAUTHORIZED, "the token is not the read_token of this job");
+    *ret = TAKE(job);
+    return 0;
+}
+
+static int check_stored(const struct job *job, struct error *err)
+{
+    if (!job->unstored)
+        return 0;
+    return refuse(err, ERROR_UNAVAILABLE,
+                  "%s has ended, but the data directory cannot be written; "
+                  "GET /jobs/%s will have it once there is room",
+                  job->id, job->id);
+}
+
+static bool file_is_text(const json_t *file)
+{
+    return bytes_equal(json_bytes(json_object_get(file, "encoding")), bytes_of("utf8"));
+}
+
+static json_t *files_with_content(const struct job *job)
+{
+    json_t *files = json_array();
+    struct bytes shown = buffer_bytes(&job->products[PRODUCT_SHOWN]);
+    for (struct file_walk walk = file_walk_begin(job); file_walk_next(&walk);) {
+        json_t *file = json_copy(walk.file);
+        if (walk.product == PRODUCT_SHOWN) {
+            struct bytes content = {shown.data + walk.offset, walk.size};
+            json_t *text = file_is_text(file) ? json_of_bytes(content) : json_of_base64(content);
+            (void)json_object_set_new(file, "content", text);
+        }
+        (void)json_array_append_new(files, file);
+    }
+    return files;
+}
+
+static void add_output(json_t *view, const struct job *job)
+{
+    for (int stream = 0; stream < STREAM_COUNT; stream++) {
+        struct bytes text =
+            job->ended ? products_output(job, stream) : buffer_bytes(&job->so_far.output[stream]);
+        (void)json_object_set_new_nocheck(view, stream_names[stream], json_of_bytes(text));
+    }
+}
+
+static void add_results_and_files(json_t *view, const struct job *job)
+{
+    (void)json_object_set_new(view, "results", job->ended ? products_results(job) : json_array());
+    (void)json_object_set_new(view, "files", job->ended ? files_with_content(job) : json_array());
+}
+
+int job_view(struct job *job, json_t **ret, struct error *err)
+{
+    LOCK(&job->lock);
+    int r = check_stored(job, err);
+    if (r >= 0)
+        r = products_load(job, err);
+    if (r < 0)
+        return r;
+
+    /* Member by member, so that what a summary lacks stands where a reader expects it. */
+    json_auto_t *summary = summary_now(job);
+    json_t *view = json_object(), *value;
+    const char *name;
+    json_object_foreach(summary, name, value)
+    {
+        if (!strcmp(name, "stdout_truncated"))
+            add_output(view, job);
+        if (!strcmp(name, "files"))
+            add_results_and_files(view, job);
+        else
+            (void)json_object_set_nocheck(view, name, value);
+    }
+    *ret = view;
+    return 0;
+}
+
+int job_read_request(struct job *job, json_t **ret, struct error *err)
+{
+    {
+        LOCK(&job->lock);
+        if (job->body) {
+            *ret = job->defaults ? merge_bodies(job->defaults->body, job->body)
+                                 : json_incref(job->body);
+            return 0;
+        }
+    }
+    return records_read_request(job->number, job->batch, ret, err);
+}
+
+static int find_file(struct job *job, const char *path, struct file_walk *walk, struct error *err)
+{
+    LOCK(&job->lock);
+    if (!job->ended)
+        return refuse(err, ERROR_NOT_FOUND, "the job has no files until it has ended");
+    int r = check_stored(job, err);
+    if (r < 0)
+        return r;
+    for (*walk = file_walk_begin(job); file_walk_next(walk);)
+        if (bytes_equal(json_bytes(json_object_get(walk->file, "path")), bytes_of(path)))
+            return 0;
+    return refuse(err, ERROR_NOT_FOUND, "the job left no file \"%s\"; its `files` lists them",
+                  path);
+}
+
+int job_open_file(struct job *job, const char *path, struct job_file *ret, struct error *err)
+{
+    struct file_walk walk;
+    int r = find_file(job, path, &walk, err);
+    if (r < 0)
+        return r;
+    int fd = store_job_open_product(job->number, walk.product, err);
+    if (fd < 0)
+        return fd;
+    *ret = (struct job_file){fd, (int64_t)walk.offset, (int64_t)walk.size,
+                             media_type_of(path, file_is_text(walk.file))};
+    return 0;
+}

@@ -1,0 +1,199 @@
+/* Listing. SQLite would use one index and test the other conditions row by row, which costs as much
+ * as the table is long when it picks the wrong one. Here each condition has an index of its own,
+ * and they take turns to skip to the newest job that they accept, until all name the same. */
+#include <sys/param.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/json.h"
+#include "store/jobs_shared.h"
+
+enum { TAG_DIGITS = 15, MOST_ALTERNATIVES = 16, PLAIN_CONDITIONS = 5 };
+
+/* Each gives the greatest number up to ?1 that goes with ?2. */
+#define NEWEST_BY(index, test) \
+    "SELECT max(number) FROM jobs INDEXED BY " index " WHERE number <= ?1 AND " test
+static const char by_owner[] = NEWEST_BY("jobs_by_owner", "owner = ?2 AND owner <> ''");
+static const char by_status[] = NEWEST_BY("jobs_by_status", "status = ?2");
+static const char by_sha256[] = NEWEST_BY("jobs_by_sha256", "sha256 = ?2");
+static const char by_session[] = NEWEST_BY("jobs_by_session", "session_id = ?2");
+static const char by_tag[] = "SELECT max(job) FROM job_tags WHERE job <= ?1 AND tag = ?2";
+static const char by_having_ended[] =
+    "SELECT number FROM jobs WHERE number <= ?1 AND ?2 AND NOT " SQL_UNFINISHED
+    " ORDER BY number DESC LIMIT 1";
+static const char by_update[] =
+    "SELECT coalesce((SELECT number FROM jobs WHERE number <= ?1 AND number > ?2 - 250000"
+    " AND updated_at > ?2 ORDER BY number DESC LIMIT 1),"
+    " (" NEWEST_BY("slow_jobs_by_update", "updated_at > number + 250000 AND updated_at > ?2") "))";
+
+/* A job meets it with any one of the values. */
+struct condition {
+    const char *sql;
+    struct sql_value values[MOST_ALTERNATIVES];
+    size_t count;
+};
+
+static struct bytes text_of(const json_t *value, struct buffer *scratch)
+{
+    if (json_is_string(value))
+        return json_bytes(value);
+    json_add_to(scratch, value, 0);
+    return buffer_bytes(scratch);
+}
+
+int64_t metadata_tag(const char *key, const json_t *value)
+{
+    auto_buffer struct buffer scratch = {0};
+    struct fingerprint fingerprint;
+    char hex[SHA256_HEX_SIZE];
+    fingerprint_begin(&fingerprint);
+    fingerprint_add(&fingerprint, bytes_of(key));
+    fingerprint_add(&fingerprint, text_of(value, &scratch));
+    fingerprint_end(&fingerprint, hex);
+    hex[TAG_DIGITS] = '\0';
+    return strtoll(hex, NULL, 16);
+}
+
+bool metadata_matches(const json_t *metadata, json_t *wanted)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach(wanted, key, value)
+    {
+        auto_buffer struct buffer left = {0};
+        auto_buffer struct buffer right = {0};
+        const json_t *present = json_object_get(metadata, key);
+        if (!present || !bytes_equal(text_of(present, &left), text_of(value, &right)))
+            return false;
+    }
+    return true;
+}
+
+static struct condition on_status(const char *const *statuses)
+{
+    if (!statuses)
+        return (struct condition){by_having_ended, {sql_int(true)}, 1};
+    struct condition condition = {by_status};
+    for (; *statuses && condition.count < MOST_ALTERNATIVES; statuses++)
+        condition.values[condition.count++] = sql_text(*statuses);
+    return condition;
+}
+
+static size_t list_conditions(const struct job_search *search, struct condition *conditions)
+{
+    size_t count = 0;
+    const struct {
+        const char *sql, *wanted;
+    } texts[] = {
+        {by_session, search->session_id},
+        {by_sha256, search->sha256},
+        {by_owner, search->owner},
+    };
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        if (texts[i].wanted)
+            conditions[count++] = (struct condition){texts[i].sql, {sql_text(texts[i].wanted)}, 1};
+    const char *key;
+    json_t *value;
+    json_object_foreach(search->metadata, key, value)
+    {
+        conditions[count++] = (struct condition){by_tag, {sql_int(metadata_tag(key, value))}, 1};
+    }
+    if (search->updated_after)
+        conditions[count++] = (struct condition){by_update, {sql_int(search->updated_after)}, 1};
+    conditions[count++] = on_status(search->statuses);
+    return count;
+}
+
+/* Lowers `*number` to the newest job that meets the condition, or to 0. */
+static int skip_to_match(struct db *db, const struct condition *condition, int64_t *number,
+                         struct error *err)
+{
+    int64_t newest = 0;
+    for (size_t i = 0; i < condition->count && newest < *number; i++) {
+        int64_t found = 0;
+        int r = db_integer(db, &found, err, condition->sql, sql_int(*number), condition->values[i]);
+        if (r < 0)
+            return r;
+        newest = MAX(newest, found);
+    }
+    *number = newest;
+    return 0;
+}
+
+static int skip_to_common_match(struct db *db, const struct condition *conditions, size_t count,
+                                int64_t *number, struct error *err)
+{
+    for (size_t i = 0, agreed = 0; agreed<count && * number> 0; i = (i + 1) % count) {
+        int64_t proposed = *number;
+        int r = skip_to_match(db, &conditions[i], number, err);
+        if (r < 0)
+            return r;
+        agreed = *number == proposed ? agreed + 1 : 1;
+    }
+    return 0;
+}
+
+static int read_summary(struct db *db, int64_t number, struct listed_job *ret, struct error *err)
+{
+    auto_rows struct rows rows =
+        db_query(db, "SELECT summary FROM jobs WHERE number = ?", sql_int(number));
+    if (!rows_next(&rows))
+        return rows_check(&rows, err);
+    *ret = (struct listed_job){number, row_json(&rows, 0)};
+    return 1;
+}
+
+int store_jobs_search(const struct job_search *search, struct listed_job *found, size_t most,
+                      struct error *err)
+{
+    auto_free struct condition *conditions =
+        xcalloc(PLAIN_CONDITIONS + json_object_size(search->metadata), sizeof *conditions);
+    size_t condition_count = list_conditions(search, conditions);
+
+    auto_reader struct db *db = db_reader();
+    /* While this is open, all the statements below see one snapshot. */
+    auto_rows struct rows snapshot = db_query(db, "SELECT 1 FROM jobs LIMIT 1");
+    (void)rows_next(&snapshot);
+
+    size_t count = 0;
+    int r = rows_check(&snapshot, err);
+    for (int64_t number = search->before; r >= 0 && count < most && number > 0;) {
+        number--;
+        r = skip_to_common_match(db, conditions, condition_count, &number, err);
+        if (r >= 0 && number > 0)
+            r = read_summary(db, number, &found[count], err);
+        count += r > 0;
+    }
+    while (r < 0 && count)
+        json_decref(found[--count].summary);
+    return r < 0 ? r : (int)count;
+}
+
+int job_search_continue(struct job_search *search, const struct page *page, struct error *err)
+{
+    return page_before(page, &search->before, err);
+}
+
+static int newest_first(const void *left, const void *right)
+{
+    int64_t a = ((const struct listed_job *)left)->number;
+    int64_t b = ((const struct listed_job *)right)->number;
+    return (a < b) - (a > b);
+}
+
+json_t *page_of_jobs(struct listed_job *found, size_t count, int limit)
+{
+    qsort(found, count, sizeof *found, newest_first);
+    json_t *items = json_array();
+    int64_t last = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (found[i].number == last)
+            continue;
+        if (limit-- == 0)
+            return json_pack("{s:o, s:o}", "items", items, "next", page_cursor(last));
+        last = found[i].number;
+        if (found[i].summary)
+            (void)json_array_append(items, found[i].summary);
+    }
+    return json_pack("{s:o, s:n}", "items", items, "next");
+}
