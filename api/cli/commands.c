@@ -7,14 +7,10 @@
 
 static struct command *commands; /* sorted by name; complete before main() */
 
-#pragma weak command_backup
 #pragma weak command_doctor
-#pragma weak command_keys
-#pragma weak command_score
 COMMAND(backup, "Copy the jobs, history and keys, even while serving");
 COMMAND(doctor, "Try each protection on this host, and say how to mend what is missing");
 COMMAND(keys, "Create, list and revoke API keys");
-COMMAND(score, "Measure the analysis against labelled programs");
 
 void command_register(struct command *command)
 {

@@ -32,7 +32,6 @@ void command_register(struct command *command);
 int command_backup(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 int command_keys(int argc, char **argv);
-int command_score(int argc, char **argv);
 
 /* Runs the command that argv[1] names. */
 int commands_run(int argc, char **argv);

@@ -1,5 +1,6 @@
 #include "api/http/access.h"
 
+#include "api/http/origins.h"
 #include "base/alloc.h"
 #include "base/codec.h"
 #include "keys/keys.h"
@@ -58,6 +59,9 @@ int authenticate_key(struct request *request, enum access access, struct error *
     int r = keys_authenticate(key, &request->caller, err);
     if (r < 0)
         return r;
+    /* The dispatcher skips this guard when it cannot tell whether there are keys. */
+    if (!*request->caller.owner)
+        return origins_guard_keyless(request, err);
     enum role role = request->caller.role;
     if (role != ROLE_ADMIN && role != needs[access].role)
         return refuse(err, ERROR_FORBIDDEN, "This route takes %s key, and this is a %s key",

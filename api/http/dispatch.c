@@ -6,7 +6,7 @@
 #include "api/http/phase.h"
 #include "api/http/query.h"
 #include "api/http/router.h"
-#include "base/text.h"
+#include "keys/keys.h"
 
 /* E2B's clients would take the native /execute's answer for an empty success. */
 static int catch_stray_e2b_client(struct request *request, struct error *err)
@@ -81,7 +81,7 @@ static int admit(struct request *request, struct error *err)
     struct route_match match = router_find(request->method, request->path);
     request->route = match.route;
     request->protocol = match.protocol;
-    int r = origins_guard_keyless(request, err);
+    int r = keys_are_required() ? 0 : origins_guard_keyless(request, err);
     if (r < 0)
         return r;
     if (!match.route) {

@@ -49,8 +49,6 @@ int origins_check(const struct request *request, struct error *err)
 
 int origins_guard_keyless(const struct request *request, struct error *err)
 {
-    if (keys_are_required())
-        return 0;
     const char *host = request_header(request, "Host");
     if (host && !authority_is_local(host, config.listen))
         return refuse(err, ERROR_FORBIDDEN,

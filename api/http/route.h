@@ -39,7 +39,8 @@ struct route {
      * nothing. Where several patterns match, the one with the most fixed text wins. */
     const char *pattern;
     enum access access;
-    /* Runs after the whole body has arrived, and calls one of the respond_*() functions. */
+    /* Runs after the whole body has arrived, and calls one of the respond_*() functions. The body
+     * is freed when it returns. */
     request_step *handle;
     /* The query parameters that it takes, for a strict protocol. A last "*" matches anything. */
     const char *const *parameters;

@@ -50,13 +50,10 @@ static int next_piece(struct request *request, struct buffer *out, struct error 
         return stream->done ? PIECE_LAST : PIECE_MORE;
     }
 
-    int64_t slice_end = deadline_in_ms(HANGUP_CHECK_MS);
-    int r = add_next_event(stream, slice_end, out, err);
-    if (r < 0)
-        return r;
-    /* A wait ends early once the service has drained. The client resumes from its last id. */
-    bool drained = r == JOB_EVENT_NONE_YET && now_us() < slice_end;
-    if (stream->done || drained || r == JOB_EVENT_NO_MORE)
+    int r = add_next_event(stream, deadline_in_ms(HANGUP_CHECK_MS), out, err);
+    if (r < 0) /* when the service is unavailable, the client resumes later from its last id */
+        return err->kind == ERROR_UNAVAILABLE ? PIECE_LAST : r;
+    if (stream->done || r == JOB_EVENT_NO_MORE)
         return PIECE_LAST;
     if (!out->size && now_us() >= stream->heartbeat_at)
         buffer_add_text(out, ": waiting\n\n");
