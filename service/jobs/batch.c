@@ -50,8 +50,8 @@ static int read_settings(json_t *body, struct terms *terms, struct error *err)
     if (r < 0)
         return r;
     terms->batch_size = json_array_size(jobs);
-    if (!terms->batch_size || terms->batch_size > BATCH_MOST_JOBS)
-        return refuse_field(err, "jobs", "expected 1 to %d jobs, got %zu", BATCH_MOST_JOBS,
+    if (terms->batch_size > BATCH_MOST_JOBS)
+        return refuse_field(err, "jobs", "expected at most %d jobs, got %zu", BATCH_MOST_JOBS,
                             terms->batch_size);
     return 0;
 }
@@ -114,9 +114,9 @@ int batch_submit(json_t *body, const struct caller *caller, const char *idempote
         r = claim_take(&claim, caller->owner, idempotency_key, "batch", body, err);
     if (r < 0)
         return r;
-    if (claim.first) {
+    if (claim.first || !terms.batch_size) {
         *ret = open_batch(claim.first, &terms);
-        return 1;
+        return claim.first != 0;
     }
 
     json_t *sent = json_member(body, "defaults");

@@ -70,7 +70,8 @@ static int64_t oldest_pinned_batch(void)
     LOCK(&lock);
     int64_t oldest = INT64_MAX;
     for (const struct pin *pin = LIST_FIRST(&pins); pin; pin = LIST_NEXT(pin, link))
-        oldest = MIN(oldest, pin->batch);
+        if (pin->end > pin->batch)
+            oldest = MIN(oldest, pin->batch);
     return oldest;
 }
 

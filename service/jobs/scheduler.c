@@ -287,7 +287,7 @@ void scheduler_judged(struct job *job)
 bool scheduler_ran(struct job *job)
 {
     LOCK(&lock);
-    if (job->verdict_stage != VERDICT_ASKED)
+    if (job->verdict_stage != VERDICT_ASKED || job->stop_as == STATUS_CANCELLED)
         return true;
     take_worker_back(job);
     job->stage = STAGE_RAN;
@@ -357,7 +357,9 @@ void scheduler_drain(int64_t deadline)
 
     state = STATE_STOPPED;
     stop_everything();
-    analysis_abort();
+    /* Only once the time is up, for this also cuts short the calls of /analyze. */
+    if (load.unfinished > load.parkable)
+        analysis_abort();
     await_idleness(NEVER);
 }
 

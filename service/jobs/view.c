@@ -131,7 +131,7 @@ static int find_file(struct job *job, const char *path, struct file_walk *walk, 
 {
     LOCK(&job->lock);
     if (!job->ended)
-        return refuse(err, ERROR_NOT_FOUND, "the job has no files until it has ended");
+        return refuse(err, ERROR_CONFLICT, "the job has no files until it has ended");
     int r = check_stored(job, err);
     if (r < 0)
         return r;

@@ -237,14 +237,15 @@ static int remove_jobs(struct db *db, void *argument, struct error *err)
     return r;
 }
 
+#define EMPTY_BATCHES \
+    "batches WHERE number < ? AND NOT EXISTS (SELECT 1 FROM jobs WHERE batch = batches.number)"
+
 static int remove_batches(struct db *db, void *argument, struct error *err)
 {
     struct removal *removal = argument;
     removal->freed = 0;
     auto_rows struct rows rows =
-        db_query(db,
-                 "DELETE FROM batches WHERE number < ? AND NOT EXISTS"
-                 " (SELECT 1 FROM jobs WHERE batch = batches.number) RETURNING number, size",
+        db_query(db, "DELETE FROM " EMPTY_BATCHES " RETURNING number, size",
                  sql_int(removal->batches_before));
     while (rows_next(&rows)) {
         removal->freed += row_int(&rows, 1);
@@ -271,5 +272,13 @@ int store_jobs_remove(const struct kept_job *jobs, size_t count, struct error *e
 
 int store_batches_remove_empty(int64_t before, struct error *err)
 {
+    /* Looked for first, so that an idle service writes nothing. */
+    int64_t found = 0;
+    {
+        auto_reader struct db *db = db_reader();
+        int r = db_integer(db, &found, err, "SELECT 1 FROM " EMPTY_BATCHES, sql_int(before));
+        if (r < 0 || !found)
+            return r;
+    }
     return carry_out(remove_batches, &(struct removal){.batches_before = before}, err);
 }
