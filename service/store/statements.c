@@ -109,7 +109,7 @@ static bool may_have_more(const struct rows *rows)
 
 bool rows_next(struct rows *rows)
 {
-    if (may_have_more(rows))
+    if (rows->statement && may_have_more(rows))
         rows->status = sqlite3_step(rows->statement->handle);
     return rows->status == SQLITE_ROW;
 }
