@@ -62,9 +62,8 @@ int address_resolve(const char *listen, struct address *ret, struct error *err)
 
     /* Of a name with both kinds, IPv4 is the one that every client tries. */
     const struct addrinfo *chosen = found;
-    while (chosen && chosen->ai_family != AF_INET)
+    while (chosen->ai_family != AF_INET && chosen->ai_next)
         chosen = chosen->ai_next;
-    chosen = chosen ? chosen : found;
     *ret = (struct address){.size = chosen->ai_addrlen};
     memcpy(&ret->socket, chosen->ai_addr, chosen->ai_addrlen);
     freeaddrinfo(found);

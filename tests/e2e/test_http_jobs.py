@@ -22,6 +22,13 @@ def tagged(client, tag, **filters):
     return client.items("/jobs", **{"metadata.tag": tag["tag"]}, **filters)
 
 
+@contextlib.contextmanager
+def streamed(client, *request, **options):
+    """An answer whose body is still to be read. Leaving the block hangs up."""
+    with contextlib.closing(client.send(*request, **options)) as connection:
+        yield connection.getresponse()
+
+
 def test_downloads_are_never_pages(client):
     names = {"a.html": "text/plain", "a.js": "text/plain", "a.svg": "image/svg+xml"}
     job = client.execute(f"for name in {list(names)}: open(name, 'w').write('<script>' + name)")
@@ -63,9 +70,8 @@ def test_a_silent_stream_has_heartbeats_and_notices_a_hang_up(start_service):
     # With one worker the second job stays queued, and so has no events at all.
     client = start_service("--start", "cold", "--workers", 1, "--client-timeout-ms", 1000).client
     jobs = [client.submit(**SLEEP) for _ in range(2)]
-    with contextlib.closing(client.send("GET", f"/jobs/{jobs[1]['id']}/events")) as connection:
-        with connection.getresponse() as response:
-            assert [response.readline() for _ in range(4)] == [b": waiting\n", b"\n"] * 2
+    with streamed(client, "GET", f"/jobs/{jobs[1]['id']}/events") as response:
+        assert [response.readline() for _ in range(4)] == [b": waiting\n", b"\n"] * 2
     wait_for(lambda: client.metrics()['cordon_http_connections{state="busy"}'] == 1)
     for job in reversed(jobs):
         assert client.post(f"/jobs/{job['id']}/cancel").expect(200)["status"] == "cancelled"
@@ -101,11 +107,8 @@ def test_a_caller_that_hangs_up_cancels_its_job(service, client, tag):
 
 def test_a_batch_is_sent_job_by_job_and_dies_with_its_caller(client, tag):
     body = {"defaults": {"metadata": tag}, "jobs": [{"code": "print('first')"}, SLEEP, SLEEP]}
-    with contextlib.closing(client.send("POST", "/batch", body)) as connection:
-        with connection.getresponse() as response:
-            received = b""
-            while b"first" not in received:
-                received += response.read1()
+    with streamed(client, "POST", "/batch", body) as response:
+        assert any(b"first" in piece for piece in iter(response.read1, b""))
     wait_for(lambda: len(tagged(client, tag, status="cancelled")) == 2, "the rest to be cancelled")
 
 
@@ -113,8 +116,8 @@ def test_a_batch_with_an_idempotency_key_outlives_its_caller(client, tag):
     slow = {"code": "import time; time.sleep(1)"}
     body = {"defaults": {"metadata": tag}, "jobs": [{"code": "pass"}, slow]}
     headers = {"Idempotency-Key": tag["tag"]}
-    with contextlib.closing(client.send("POST", "/batch", body, headers=headers)) as connection:
-        connection.getresponse().close()
+    with streamed(client, "POST", "/batch", body, headers=headers) as response:
+        assert response.status == 200
     jobs = client.post("/batch", body, headers=headers).expect(200)["items"]
     assert [job["status"] for job in jobs] == ["succeeded"] * 2
     assert len(tagged(client, tag)) == 2

@@ -11,7 +11,6 @@ from support.client import wait_for
 
 MIB = 1 << 20
 HELD = 'cordon_budget_used_bytes{budget="bodies"}'
-BUSY = 'cordon_http_connections{state="busy"}'
 STALLED = 'cordon_http_connections_dropped_total{reason="stalled"}'
 
 
@@ -68,7 +67,11 @@ def test_a_spent_budget_refuses_large_bodies_only(tight, connect):
     client = tight.client
     large = {"code": "print(len(input()))", "stdin": "x" * MIB}
     hog = connect(tight)
-    hog.sendall(wire.head("POST", "/execute", {"Content-Length": 4 * MIB}))
+    wait_for(lambda: client.metrics()[HELD] == 0)
+    hog.sendall(
+        wire.head("POST", "/execute", {"Content-Length": 4 * MIB, "Expect": "100-continue"})
+    )
+    assert hog.recv(4096).startswith(b"HTTP/1.1 100")
     assert client.post("/execute", large).status == 200  # declaring a size takes nothing
     wait_for(lambda: client.metrics()[HELD] == 0)
 
@@ -100,11 +103,11 @@ def test_past_the_connection_limit_comes_429_and_health_answers(tight, connect):
     client = tight.client
     job = client.submit("import time; time.sleep(100)", limits={"timeout_ms": 100000})
     streams = []
-    for count in range(16):
-        wait_for(lambda count=count: client.metrics()[BUSY] == count + 1)
-        streams.append(connect(tight))
-        streams[-1].sendall(wire.head("GET", f"/jobs/{job['id']}/events"))
-        wait_for(lambda: streams[-1].recv(4096))
+    while len(streams) < 16:
+        stream = connect(tight)
+        stream.sendall(wire.head("GET", f"/jobs/{job['id']}/events"))
+        if stream.recv(4096).startswith(b"HTTP/1.1 200"):  # an earlier request may still count
+            streams.append(stream)
     assert "--max-connections" in client.get("/limits").expect(429)["detail"]
     client.get("/health").expect(200)
     for stream in streams:
