@@ -25,6 +25,14 @@ struct limit_range limit_range(enum limit limit)
     return range;
 }
 
+struct limits limits_standard(void)
+{
+    struct limits limits;
+    for (int limit = 0; limit < LIMIT_COUNT; limit++)
+        limits.of[limit] = ranges[limit].standard;
+    return limits;
+}
+
 int core_count(void)
 {
     cpu_set_t allowed;

@@ -29,6 +29,7 @@ extern const char *const limit_names[LIMIT_COUNT + 1]; /* NULL-ended */
 
 /* As built in. What an operator chose is in `config`. */
 struct limit_range limit_range(enum limit limit);
+struct limits limits_standard(void);
 
 /* The cores that this process may run on. */
 int core_count(void);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/json.h"
+#include "base/log.h"
 
 const char *const status_names[STATUS_COUNT + 1] = {
     [STATUS_QUEUED] = "queued",
@@ -65,6 +66,15 @@ void outcome_fail(struct outcome *outcome, enum status status, const char *forma
     json_decref(outcome->error);
     outcome->error =
         json_pack("{s:s, s:o, s:n}", "type", status_names[status], "message", message, "line");
+}
+
+void outcome_interrupt(struct outcome *outcome, const struct error *cause)
+{
+    log_error("a run was interrupted: %s", cause->message);
+    outcome->exit_code = NO_EXIT_CODE;
+    outcome->signal = 0;
+    outcome_fail(outcome, STATUS_INTERRUPTED, "The service could not finish this run: %s.",
+                 cause->message);
 }
 
 void outcome_warn(struct outcome *outcome, const char *code, const char *format, ...)

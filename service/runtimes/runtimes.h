@@ -14,3 +14,5 @@ void runtimes_stop(void);
 
 /* {"namespaces", "seccomp", "landlock", "cgroup"}, as found at start. */
 json_t *runtimes_describe_isolation(void);
+/* {"ready", "starting"}: counts of warm templates. */
+json_t *runtimes_describe_templates(void);

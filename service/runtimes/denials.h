@@ -1,0 +1,12 @@
+/* Refusals, as the API explains them. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/limits.h"
+#include "sandbox/protocol.h"
+
+/* Counts a denial, which is untrusted, `count` times in the array `denials`. Returns its entry if
+ * that is new; NULL if it is known, a runtime's own probing, malformed, or one too many. */
+json_t *denials_add(json_t *denials, const struct denial *denial, int64_t count,
+                    const struct limits *limits);

@@ -1,0 +1,20 @@
+/* One command in a seat, from start to end. */
+#pragma once
+
+#include "runtimes/run.h"
+#include "runtimes/seat.h"
+
+struct execution {
+    struct bytes input;
+    bool line_buffered;
+    const struct limits *limits;
+    const struct run_observer *observer; /* or NULL */
+};
+
+/* Gives the command its streams, and fills an initialised outcome, but for its files. */
+void execute(struct seat *seat, struct command_line *command, const struct execution *execution,
+             struct outcome *outcome);
+
+/* Runs one of the service's own commands in a cold sandbox with the system's variables. */
+void execute_own(struct command_line *command, const struct limits *limits,
+                 struct outcome *outcome);

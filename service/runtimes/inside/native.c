@@ -1,0 +1,196 @@
+/* _cordon.native: the part of the Python hooks that must be C.
+ *
+ * A warm template is a real `python3 main.py`. Just before it opens the script, the interpreter
+ * asks sys.path_hooks whether that path is an archive, with no Python frame on the stack; serve()
+ * is such a hook. It comes back in each forked process and runs the script from there, so that
+ * tracebacks, warnings and the recursion limit see only the program's own frames. */
+#define Py_LIMITED_API 0x030A0000
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <signal.h>
+
+#include "base/cleanup.h"
+#include "base/wire.h"
+#include "sandbox/inside/inside.h"
+#include "sandbox/layout.h"
+
+/* Outside the limited API, but exported unchanged by every Python 3. Reading the file as the
+ * interpreter does keeps its very messages for bad encodings and NUL. */
+PyAPI_FUNC(PyObject *) PyRun_FileExFlags(FILE *file, const char *name, int start, PyObject *globals,
+                                         PyObject *locals, int close, void *flags);
+
+enum { EXIT_BY_SIGINT = -1 };
+
+/* Calls a function of _cordon.template, and takes over `arguments`. They are ours, and only fail
+ * when the interpreter is beyond use. */
+static PyObject *call(PyObject *hooks, const char *name, PyObject *arguments)
+{
+    PyObject *function = PyObject_GetAttrString(hooks, name);
+    PyObject *result = function ? PyObject_CallObject(function, arguments) : NULL;
+    if (!result) {
+        PyErr_Print();
+        _exit(127);
+    }
+    Py_XDECREF(arguments);
+    Py_DECREF(function);
+    return result;
+}
+
+static void append_text(PyObject *list, const char *text)
+{
+    PyObject *item = PyUnicode_DecodeFSDefault(text);
+    if (!item || PyList_Append(list, item) < 0)
+        _exit(127);
+    Py_DECREF(item);
+}
+
+/* (argv, the assignments that differ from the template's) */
+static PyObject *describe_start(const struct start *start)
+{
+    PyObject *argv = PyList_New(0), *changes = PyList_New(0);
+    for (size_t i = 0; i < start->argv.count; i++)
+        append_text(argv, start->argv.items[i]);
+    for (size_t i = 0; i < start->env.count; i++) {
+        char **current = environ;
+        while (*current && strcmp(*current, start->env.items[i]) != 0)
+            current++;
+        if (!*current)
+            append_text(changes, start->env.items[i]);
+    }
+    return Py_BuildValue("(NN)", argv, changes);
+}
+
+/* As the interpreter does before it prints a traceback, so that earlier output comes first. */
+static void flush_streams(void)
+{
+    static const char *const names[] = {"stderr", "stdout"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        PyObject *stream = PySys_GetObject(names[i]);
+        Py_XDECREF(stream ? PyObject_CallMethod(stream, "flush", NULL) : NULL);
+        PyErr_Clear();
+    }
+}
+
+static int handle_exception(PyObject *hooks)
+{
+    bool is_exit = PyErr_ExceptionMatches(PyExc_SystemExit);
+    bool is_interrupt = PyErr_Occurred() == PyExc_KeyboardInterrupt;
+    PyObject *type = NULL, *value = NULL, *traceback = NULL;
+    PyErr_Fetch(&type, &value, &traceback);
+    flush_streams();
+    if (!is_exit) {
+        PyErr_Restore(type, value, traceback);
+        PyErr_Print();
+        return is_interrupt ? EXIT_BY_SIGINT : 1;
+    }
+    PyErr_NormalizeException(&type, &value, &traceback);
+    Py_XDECREF(type);
+    Py_XDECREF(traceback);
+    return (int)PyLong_AsLong(call(hooks, "exit_code_of", Py_BuildValue("(N)", value)));
+}
+
+static int run_script(PyObject *hooks, const char *path)
+{
+    FILE *file = fopen(path, "rbe");
+    if (!file) {
+        perror(path);
+        return 2;
+    }
+    PyObject *globals = PyModule_GetDict(PyImport_AddModule("__main__"));
+    Py_INCREF(globals);
+    Py_LeaveRecursiveCall(); /* the call of this hook is not the program's */
+    PyObject *result = PyRun_FileExFlags(file, path, Py_file_input, globals, globals, 1, NULL);
+    if (result)
+        flush_streams();
+    int code = result ? 0 : handle_exception(hooks);
+    Py_DECREF(globals);
+    return code;
+}
+
+__attribute__((noreturn)) static void finish(PyObject *hooks, int code)
+{
+    if (call(hooks, "finish", NULL) != Py_True && Py_FinalizeEx() < 0 && code != EXIT_BY_SIGINT)
+        code = 120;
+    if (code == EXIT_BY_SIGINT) {
+        (void)signal(SIGINT, SIG_DFL);
+        (void)kill(getpid(), SIGINT);
+    }
+    exit(code);
+}
+
+static PyObject *serve(__attribute__((unused)) PyObject *self, PyObject *path)
+{
+    if (PyUnicode_CompareWithASCIIString(path, SANDBOX_WORKSPACE "/main.py") != 0) {
+        PyErr_SetString(PyExc_ImportError, "not the script");
+        return NULL;
+    }
+    PyObject *hooks = PyImport_ImportModule("_cordon.template");
+    if (!hooks)
+        return NULL;
+    const char *greeting = PyBytes_AsString(call(hooks, "warm_up", NULL));
+    PyOS_BeforeFork();
+    int channel = template_serve(bytes_of(greeting));
+    PyOS_AfterFork_Child();
+    Py_DECREF(call(hooks, "after_fork", NULL));
+
+    struct start start = start_await(channel);
+    if (variables_get(&start.env, LINE_BUFFERED_VARIABLE))
+        (void)setvbuf(stdout, NULL, _IOLBF, 0);
+    const char *script = PyBytes_AsString(call(hooks, "begin", describe_start(&start)));
+    finish(hooks, run_script(hooks, script));
+}
+
+static int connect_to_server(void)
+{
+    struct sockaddr_un address;
+    socklen_t size = abstract_address(REPORT_SOCKET, &address);
+    auto_close int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 || TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, size)) < 0)
+        return -1;
+    return take_fd(&fd);
+}
+
+static void send_whole(int fd, struct bytes data)
+{
+    for (ssize_t sent = 0; data.size; data = bytes_after(data, (size_t)sent))
+        if ((sent = TEMP_FAILURE_RETRY(send(fd, data.data, data.size, MSG_NOSIGNAL))) < 0)
+            return;
+}
+
+/* The interpreter's lock is kept, so no thread and no KeyboardInterrupt can tear a report. */
+static PyObject *report(__attribute__((unused)) PyObject *self, PyObject *arguments)
+{
+    int stream = -1;
+    PyObject *fields = NULL;
+    if (!PyArg_ParseTuple(arguments, "iO!", &stream, &PyList_Type, &fields))
+        return NULL;
+    auto_buffer struct buffer inner = {0};
+    for (Py_ssize_t i = 0; i < PyList_Size(fields); i++) {
+        char *data = NULL;
+        Py_ssize_t size = 0;
+        if (PyBytes_AsStringAndSize(PyList_GetItem(fields, i), &data, &size) < 0)
+            return NULL;
+        wire_add(&inner, (struct bytes){data, (size_t)size});
+    }
+    auto_buffer struct buffer framed = {0};
+    wire_add(&framed, buffer_bytes(&inner));
+    auto_close int own = stream < 0 ? connect_to_server() : -1;
+    send_whole(stream < 0 ? own : stream, buffer_bytes(&framed));
+    return Py_BuildValue("");
+}
+
+static PyMethodDef methods[] = {
+    {"serve", serve, METH_O, "A path hook that turns the interpreter into a template."},
+    {"report", report, METH_VARARGS, "Sends the fields of one report to the server."},
+    {0},
+};
+
+static struct PyModuleDef module = {PyModuleDef_HEAD_INIT, .m_name = "_cordon.native", .m_size = -1,
+                                    .m_methods = methods};
+
+__attribute__((visibility("default"))) PyObject *PyInit_native(void);
+
+PyObject *PyInit_native(void)
+{
+    return PyModule_Create(&module);
+}

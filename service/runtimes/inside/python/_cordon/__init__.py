@@ -1,0 +1,60 @@
+"""The service's hooks in a sandbox's Python.
+
+A cold start pays for all that is imported here, and a program's own files can shadow any module
+that is not loaded yet. So these modules import little, and that late.
+"""
+
+import atexit
+import os
+import sys
+
+from . import patches
+
+MAIN_FILE = "/workspace/main.py"
+
+main_pid = os.getpid()  # a forked child's exception is not the program's
+
+
+def install() -> None:
+    _leave_search_path()
+    _run_other_sitecustomize()
+    atexit.register(_report_uncaught)  # the first registered, and so the last to run
+    sys.meta_path.insert(0, patches.Finder())
+    preload = os.environ.pop("CORDON_PRELOAD", None)
+    if preload is None:
+        apply_buffering()
+    else:
+        from . import template
+
+        template.arm(preload)
+
+
+def apply_buffering() -> None:
+    if "CORDON_LINE_BUFFERED" in os.environ:
+        sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+
+
+def _leave_search_path() -> None:
+    """Neither the program nor a Python that it starts is to find this directory."""
+    ours, _, theirs = os.environ.pop("PYTHONPATH").partition(":")
+    sys.path.remove(ours)
+    if theirs:
+        os.environ["PYTHONPATH"] = theirs
+
+
+def _run_other_sitecustomize() -> None:
+    ours = sys.modules.pop("sitecustomize")
+    try:
+        import sitecustomize  # noqa: F401
+    except ImportError:
+        pass
+    finally:
+        sys.modules.setdefault("sitecustomize", ours)
+
+
+def _report_uncaught() -> None:
+    error = getattr(sys, "last_value", None)
+    if isinstance(error, BaseException) and os.getpid() == main_pid:
+        from . import reports
+
+        reports.send_if_uncaught(error)

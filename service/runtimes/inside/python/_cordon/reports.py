@@ -1,0 +1,48 @@
+"""What the server is told beside the output. The format is in runtimes/reports.h."""
+
+from . import MAIN_FILE, native
+
+stream = -1  # an interpreter that takes calls has one; otherwise each report connects anew
+
+
+def send(*fields: str | bytes) -> None:
+    encoded = [
+        field if isinstance(field, bytes) else field.encode(errors="backslashreplace")
+        for field in fields
+    ]
+    native.report(stream, encoded)
+
+
+def send_result(forms: dict[str, str | bytes]) -> None:
+    send("result", *(part for form in forms.items() for part in form))
+
+
+def send_error(error: BaseException, source: str) -> None:
+    """`source` is the file whose lines count as the caller's code."""
+    send("error", type(error).__name__, _message_of(error), str(_line_of(error, source)))
+
+
+def send_if_uncaught(error: BaseException) -> None:
+    """Test runners and consoles set sys.last_value too, for exceptions that they have caught."""
+    outermost = error.__traceback__
+    if outermost is None or outermost.tb_frame.f_code.co_name == "<module>":
+        send_error(error, MAIN_FILE)
+
+
+def _message_of(error: BaseException) -> str:
+    try:
+        return str(error.msg) if isinstance(error, SyntaxError) and error.msg else str(error)
+    except Exception:
+        return "<exception str() failed>"
+
+
+def _line_of(error: BaseException, source: str) -> int:
+    if isinstance(error, SyntaxError) and error.filename == source:
+        return error.lineno or 0
+    line = 0
+    entry = error.__traceback__
+    while entry is not None:
+        if entry.tb_frame.f_code.co_filename == source:
+            line = entry.tb_lineno or 0
+        entry = entry.tb_next
+    return line

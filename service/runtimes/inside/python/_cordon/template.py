@@ -1,0 +1,87 @@
+"""The life of a warm interpreter. native.c calls these functions, in the order they stand in."""
+
+import gc
+import os
+import sys
+import time
+from _frozen_importlib_external import SourceFileLoader
+
+import _cordon
+
+from . import native, preload, shutdown
+
+_preload_name = "bare"
+
+
+def arm(name: str) -> None:
+    global _preload_name
+    _preload_name = name
+    sys.path_hooks.insert(0, native.serve)
+
+
+def warm_up() -> bytes:
+    """Returns the top-level modules that a cold start would not have, a line each."""
+    sys.path_hooks.remove(native.serve)
+    as_cold = set(sys.modules)
+    preload.load(_preload_name)
+    from . import reports  # noqa: F401
+
+    for stream in (sys.stdout, sys.stderr):
+        stream.flush()
+    shutdown.note_template()
+    # A collection in a run then leaves the template's objects, and so their pages, untouched.
+    gc.collect()
+    gc.freeze()
+    added = {name for name in set(sys.modules) - as_cold if "." not in name}
+    return "".join(f"\n{name}\n" for name in added).encode()
+
+
+def after_fork() -> None:
+    """Renews what a library settles when it is imported. `random` sees to itself."""
+    _cordon.main_pid = os.getpid()
+    # The template's own is frozen, and nothing in it would ever be collected.
+    main = type(sys)("__main__")
+    vars(main).update(vars(sys.modules["__main__"]))
+    if "__annotations__" in vars(main):
+        main.__annotations__ = {}
+    sys.modules["__main__"] = main
+    if (numpy_random := sys.modules.get("numpy.random")) is not None:
+        numpy_random.seed()
+    if (threading := sys.modules.get("threading")) is not None:
+        threading.main_thread()._set_native_id()
+
+
+def begin(argv: list[str], assignments: list[str]) -> bytes:
+    """Sets what `python3 SCRIPT ARGS` would have set, and returns the script's path."""
+    for assignment in assignments:
+        name, _, value = assignment.partition("=")
+        os.environ[name] = value
+    _cordon.apply_buffering()
+    if (logging := sys.modules.get("logging")) is not None:
+        in_seconds = isinstance(logging._startTime, float)
+        logging._startTime = time.time() if in_seconds else time.time_ns()  # type: ignore[attr-defined]
+
+    path = argv[1] if argv[1].startswith("/") else f"{os.getcwd()}/{argv[1]}"
+    sys.orig_argv = argv
+    sys.argv[:] = argv[1:]
+    sys.path.insert(0, path.rpartition("/")[0])
+    vars(sys.modules["__main__"]).update(
+        __file__=path, __cached__=None, __loader__=SourceFileLoader("__main__", path)
+    )
+    return path.encode()
+
+
+def exit_code_of(request: SystemExit) -> int:
+    code = getattr(request, "code", request)
+    if code is None:
+        return 0
+    if isinstance(code, int):
+        return code & 0xFF if -sys.maxsize - 1 <= code <= sys.maxsize else 0xFF
+    try:  # noqa: SIM105 (contextlib would be one more import)
+        sys.stderr.write(f"{code}\n")
+    except Exception:
+        pass
+    return 1
+
+
+finish = shutdown.finish

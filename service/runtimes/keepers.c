@@ -1,0 +1,93 @@
+#include "runtimes/keepers.h"
+
+#include <sys/param.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/limits.h"
+#include "base/thread.h"
+
+enum {
+    MOST_KEEPERS = 32,
+    WAITING_PER_KEEPER = 8,
+    MOST_WAITING = MOST_KEEPERS * WAITING_PER_KEEPER
+};
+
+/* A chore is added as a run ends, just when its answer is being stored and sent. Starting a moment
+ * later keeps the keepers off that core until the answer has gone. */
+enum { DELAY_US = 1000 };
+
+struct chore {
+    void (*run)(void *argument);
+    void *argument;
+    int64_t due;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t added = PTHREAD_COND_INITIALIZER;
+static struct chore waiting[MOST_WAITING];
+static size_t first, count;
+static pthread_t threads[MOST_KEEPERS];
+static size_t thread_count;
+static bool stopping;
+
+static bool take_chore(struct chore *ret)
+{
+    LOCK(&lock);
+    while (!count && !stopping)
+        (void)wait_until(&added, &lock, NEVER);
+    if (!count)
+        return false;
+    *ret = waiting[first];
+    first = (first + 1) % MOST_WAITING;
+    count--;
+    return true;
+}
+
+static void *keep(__attribute__((unused)) void *unused)
+{
+    for (struct chore chore; take_chore(&chore);) {
+        int64_t early_by = chore.due - now_us();
+        if (early_by > 0)
+            sleep_us(early_by);
+        chore.run(chore.argument);
+    }
+    return NULL;
+}
+
+int keepers_start(struct error *err)
+{
+    LOCK(&lock);
+    stopping = false;
+    for (; thread_count < MIN((size_t)core_count() + 1, MOST_KEEPERS); thread_count++) {
+        int r = thread_start("keeper", keep, NULL, &threads[thread_count], err);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+void keepers_stop(void)
+{
+    size_t started = 0;
+    {
+        LOCK(&lock);
+        stopping = true;
+        started = thread_count;
+        thread_count = 0;
+        (void)pthread_cond_broadcast(&added);
+    }
+    for (size_t i = 0; i < started; i++)
+        (void)pthread_join(threads[i], NULL);
+}
+
+bool keepers_add(void (*chore)(void *argument), void *argument)
+{
+    LOCK(&lock);
+    if (count >= thread_count * WAITING_PER_KEEPER)
+        return false;
+    waiting[(first + count++) % MOST_WAITING] =
+        (struct chore){chore, argument, now_us() + DELAY_US};
+    (void)pthread_cond_signal(&added);
+    return true;
+}

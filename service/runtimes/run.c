@@ -1,0 +1,125 @@
+#include "runtimes/run.h"
+
+#include <sys/param.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/config.h"
+#include "base/metrics.h"
+#include "runtimes/compile.h"
+#include "runtimes/execute.h"
+#include "runtimes/isolation.h"
+#include "runtimes/language_table.h"
+#include "runtimes/preloads.h"
+#include "runtimes/python_site.h"
+#include "runtimes/workspace.h"
+
+METRIC(starts, .name = "cordon_starts_total", .help = "Programs started, by how.",
+       .type = METRIC_COUNTER, .label = "start", .values = start_mode_names);
+
+/* The workspace as the program finds it, sorted by path. */
+struct inputs {
+    struct buffer main_text;
+    struct input_file *files;
+    size_t count;
+};
+
+static int compare_paths(const void *left, const void *right)
+{
+    return strcmp(((const struct input_file *)left)->path,
+                  ((const struct input_file *)right)->path);
+}
+
+static struct inputs gather_inputs(const struct program *program)
+{
+    struct inputs inputs = {language_main_text(program->language, program->code),
+                            xcalloc(program->file_count + 1, sizeof *inputs.files),
+                            program->file_count + 1};
+    inputs.files[0] =
+        (struct input_file){language_main_file(program->language), buffer_bytes(&inputs.main_text)};
+    for (size_t i = 0; i < program->file_count; i++)
+        inputs.files[i + 1] = program->files[i];
+    qsort(inputs.files, inputs.count, sizeof *inputs.files, compare_paths);
+    return inputs;
+}
+
+static void free_inputs(struct inputs *inputs)
+{
+    buffer_free(&inputs->main_text);
+    free(inputs->files);
+}
+
+static bool is_as_sent(void *context, const struct walked_file *file, struct bytes content)
+{
+    const struct inputs *inputs = context;
+    const struct input_file *sent = bsearch(&(struct input_file){file->path}, inputs->files,
+                                            inputs->count, sizeof *inputs->files, compare_paths);
+    return sent && bytes_equal(sent->content, content);
+}
+
+static bool is_compiled(const struct program *program)
+{
+    return language_row(program->language)->compile[0] != NULL;
+}
+
+static int take_seat(const struct program *program, struct seat *ret, struct error *err)
+{
+    struct limits limits = program->limits;
+    limits.of[LIMIT_PROCESSES] += language_installation(program->language)->own_threads;
+    int preload = program->language == LANGUAGE_PYTHON ? preload_for(program) : PRELOAD_NONE;
+    return python_site_take_seat(program->site, preload, program->files, program->file_count,
+                                 &limits, ret, err);
+}
+
+static void describe_command(const struct program *program, bool is_warm,
+                             struct command_line *command)
+{
+    python_site_add_variables(program->site, &command->env);
+    for (size_t i = 0; i < program->env.count; i++)
+        variables_put(&command->env, program->env.items[i]);
+    language_row(program->language)->set_command(program, is_warm, command);
+    strings_add_all(&command->argv, &program->args);
+}
+
+static void run_in_sandbox(const struct program *program, struct inputs *inputs, int executable,
+                           const struct run_observer *observer, struct outcome *outcome)
+{
+    auto_seat struct seat seat = {0};
+    struct error err;
+    int r = take_seat(program, &seat, &err);
+    if (r >= 0)
+        r = workspace_write(seat.sandbox, inputs->files, inputs->count, &err);
+    if (r < 0) {
+        outcome_interrupt(outcome, &err);
+        return;
+    }
+    auto_command struct command_line command = COMMAND_INIT;
+    describe_command(program, seat.is_warm, &command);
+    command.executable_fd = executable;
+    metric_add(&starts, seat.is_warm ? START_WARM : START_COLD, 1);
+    struct execution execution = {program->input, program->line_buffered, &program->limits,
+                                  observer};
+    execute(&seat, &command, &execution, outcome);
+    workspace_collect(seat.sandbox, &(struct unchanged_test){inputs, .by_content = is_as_sent},
+                      outcome);
+    isolation_warn_of_limits(&program->limits, outcome);
+}
+
+void run_program(const struct program *program, const struct run_observer *observer,
+                 struct outcome *outcome)
+{
+    __attribute__((cleanup(free_inputs))) struct inputs inputs = gather_inputs(program);
+    auto_close int executable = -1;
+    if (is_compiled(program)) {
+        executable = compile(program, inputs.files, inputs.count, observer->cancel_fd, outcome);
+        if (executable < 0)
+            return;
+    }
+    run_in_sandbox(program, &inputs, executable, observer, outcome);
+}
+
+int64_t run_memory_need(const struct program *program)
+{
+    int64_t own = program->limits.of[LIMIT_MEMORY_MB];
+    return MAX(own, is_compiled(program) ? compile_memory_mb() : 0) * MIB;
+}

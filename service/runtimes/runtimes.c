@@ -1,0 +1,66 @@
+#include "runtimes/runtimes.h"
+
+#include "base/log.h"
+#include "runtimes/build_cache.h"
+#include "runtimes/cures.h"
+#include "runtimes/isolation.h"
+#include "runtimes/keepers.h"
+#include "runtimes/language_table.h"
+#include "runtimes/pool.h"
+#include "runtimes/python_site.h"
+#include "runtimes/toolchains.h"
+
+static void log_missing_protections(void)
+{
+    if (isolation.cgroup == CGROUP_NONE)
+        log_warning("no cgroup (%s): memory is enforced by sampling, processes by an rlimit, and "
+                    "cpu_percent not at all. %s",
+                    isolation.cgroup_fault.message, cure_for_cgroup());
+    else if (!isolation.limits_cpu)
+        log_warning("no CPU cgroup: cpu_percent is not enforced. %s", cure_for_cpu_cgroup());
+    if (!isolation.landlock_abi)
+        log_warning("no Landlock: read-only mounts alone guard the files. %s", cure_for_landlock());
+}
+
+int runtimes_start(struct error *err)
+{
+    int r = toolchains_init(err);
+    if (r >= 0)
+        r = isolation_establish(err);
+    if (r >= 0)
+        r = keepers_start(err);
+    if (r < 0) {
+        runtimes_stop();
+        return r;
+    }
+    log_missing_protections();
+    python_sites_start();
+    languages_discover();
+    if (language_is_installed(LANGUAGE_PYTHON))
+        python_sites_warm_up();
+    return 0;
+}
+
+void runtimes_stop(void)
+{
+    python_sites_stop();
+    keepers_stop();
+    isolation_release();
+    build_cache_clear();
+    languages_forget();
+    toolchains_free();
+}
+
+json_t *runtimes_describe_isolation(void)
+{
+    return json_pack("{s:b, s:b, s:b, s:s}", "namespaces", isolation.confines, "seccomp",
+                     isolation.confines, "landlock", isolation.landlock_abi > 0, "cgroup",
+                     cgroup_version_names[isolation.cgroup]);
+}
+
+json_t *runtimes_describe_templates(void)
+{
+    int ready = 0, starting = 0;
+    pools_count(&ready, &starting);
+    return json_pack("{s:i, s:i}", "ready", ready, "starting", starting);
+}

@@ -1,0 +1,51 @@
+#include "runtimes/seat.h"
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "runtimes/keepers.h"
+
+int seat_create(struct template *template, const struct limits *limits, struct seat *ret,
+                struct error *err)
+{
+    struct seat seat = {0};
+    int r = sandbox_create(template, limits, &seat.sandbox, err);
+    if (r >= 0)
+        r = process_prepare(seat.sandbox, &seat.process, err);
+    if (r < 0) {
+        seat_destroy(&seat);
+        return r;
+    }
+    if (sandbox_has_cgroup(seat.sandbox))
+        seat.baseline = sandbox_measure(seat.sandbox);
+    *ret = seat;
+    return 0;
+}
+
+void seat_destroy(struct seat *seat)
+{
+    if (seat->sandbox)
+        sandbox_kill(seat->sandbox);
+    process_free(seat->process);
+    sandbox_destroy(seat->sandbox);
+    *seat = (struct seat){0};
+}
+
+static void destroy_left_seat(void *seat)
+{
+    seat_destroy(seat);
+    free(seat);
+}
+
+void seat_leave(struct seat *seat)
+{
+    if (!seat->sandbox)
+        return;
+    /* After a run that ended, nothing of the program is left, and even the kill can wait. */
+    if (!seat->process || !process_has_ended(seat->process))
+        sandbox_kill(seat->sandbox);
+    struct seat *left = NEW(struct seat);
+    *left = *seat;
+    *seat = (struct seat){0};
+    if (!keepers_add(destroy_left_seat, left))
+        destroy_left_seat(left);
+}

@@ -1,0 +1,155 @@
+#include "runtimes/system_root.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/assets.h"
+#include "base/cleanup.h"
+#include "base/config.h"
+#include "base/io.h"
+#include "runtimes/toolchains.h"
+#include "sandbox/layout.h"
+
+extern const struct asset runtime_assets[];
+
+/* Host paths that are shown where they exist. All the rest of /etc is made up. */
+static const char *const host_paths[] = {
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/etc/alternatives",
+    "/etc/ca-certificates/extracted",
+    "/etc/debian_version",
+    "/etc/fonts",
+    "/etc/ld.so.cache",
+    "/etc/locale.alias",
+    "/etc/magic",
+    "/etc/matplotlibrc",
+    "/etc/mime.types",
+    "/etc/os-release",
+    "/etc/pki/ca-trust/extracted",
+    "/etc/pki/tls/cert.pem",
+    "/etc/pki/tls/certs",
+    "/etc/protocols",
+    "/etc/python3/debian_config",
+    "/etc/services",
+    "/etc/ssl/cert.pem",
+    "/etc/ssl/certs",
+    "/etc/ssl/openssl.cnf",
+    "/var/cache/fontconfig",
+};
+
+static const struct {
+    enum entry_kind kind;
+    const char *path, *source;
+} made_up[] = {
+    {ENTRY_FILE, "/etc/passwd",
+     "root:x:0:0:root:/root:/usr/sbin/nologin\n"
+     "user:x:1000:1000:user:" SANDBOX_HOME ":/bin/bash\n"
+     "nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n"},
+    {ENTRY_FILE, "/etc/group", "root:x:0:\nuser:x:1000:\nnogroup:x:65534:\n"},
+    {ENTRY_FILE, "/etc/hostname", SANDBOX_HOSTNAME "\n"},
+    {ENTRY_FILE, "/etc/hosts",
+     "127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.1.1 " SANDBOX_HOSTNAME "\n"},
+    {ENTRY_FILE, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"},
+    {ENTRY_FILE, "/etc/resolv.conf", "nameserver " SANDBOX_RESOLVER "\noptions attempts:1\n"},
+    {ENTRY_FILE, "/etc/ld.so.preload", RUNTIME_DIRECTORY "/libcordon-shim.so\n"},
+    {ENTRY_FILE, "/etc/timezone", "Etc/UTC\n"},
+    {ENTRY_LINK, "/etc/localtime", "/usr/share/zoneinfo/Etc/UTC"},
+    {ENTRY_LINK, "/etc/mtab", "/proc/self/mounts"},
+    {ENTRY_DEVICE, "/dev/full", "/dev/full"},
+    {ENTRY_DEVICE, "/dev/null", "/dev/null"},
+    {ENTRY_DEVICE, "/dev/random", "/dev/random"},
+    {ENTRY_DEVICE, "/dev/tty", "/dev/tty"},
+    {ENTRY_DEVICE, "/dev/urandom", "/dev/urandom"},
+    {ENTRY_DEVICE, "/dev/zero", "/dev/zero"},
+    {ENTRY_LINK, "/dev/fd", "/proc/self/fd"},
+    {ENTRY_LINK, "/dev/stdin", "/proc/self/fd/0"},
+    {ENTRY_LINK, "/dev/stdout", "/proc/self/fd/1"},
+    {ENTRY_LINK, "/dev/stderr", "/proc/self/fd/2"},
+    {ENTRY_LINK, "/dev/ptmx", "pts/ptmx"},
+    {ENTRY_DIRECTORY, "/dev/pts", ""},
+    {ENTRY_DIRECTORY, "/dev/shm", ""},
+    {ENTRY_DIRECTORY, "/tmp", ""},
+    {ENTRY_LINK, "/var/tmp", "/tmp"},
+    {ENTRY_DIRECTORY, SANDBOX_WORKSPACE, ""},
+    {ENTRY_SCRATCH, SANDBOX_HOME, ""}, /* matplotlib wants a cache, also in a template */
+    {ENTRY_LINK, RUNTIME_DIRECTORY "/python/_cordon/native.abi3.so", "../../native.abi3.so"},
+};
+
+/* One thread each: libraries would start one per host core, which a template cannot fork, and
+ * which would use up the process limit. */
+static const char *const variables[] = {
+    "HOME=" SANDBOX_HOME, "USER=user",         "LOGNAME=user",
+    "SHELL=/bin/bash",    "LANG=C.UTF-8",      "OPENBLAS_NUM_THREADS=1",
+    "OMP_NUM_THREADS=1",  "MKL_NUM_THREADS=1",
+};
+
+/* The operator's corrections to how BLAS reads this machine's processor. */
+static const char *const inherited_variables[] = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"};
+
+/* A link stays a link. A file is copied, since each mount adds to the cost of every sandbox. */
+static void add_host_path(struct blueprint *blueprint, const char *path)
+{
+    struct stat status;
+    char target[PATH_MAX];
+    auto_buffer struct buffer content = {0};
+    ssize_t size = readlink(path, target, sizeof target);
+    bool is_top_level = !strchr(path + 1, '/');
+    if (size > 0 && is_top_level)
+        blueprint_add(blueprint, ENTRY_LINK, path, (struct bytes){target, (size_t)size});
+    else if (stat(path, &status) < 0 || !(status.st_mode & S_IROTH))
+        return;
+    else if (S_ISDIR(status.st_mode))
+        blueprint_add(blueprint, ENTRY_BIND, path, bytes_of(path));
+    else if (read_file_at(AT_FDCWD, path, 8 * MIB, &content) >= 0)
+        blueprint_add(blueprint, ENTRY_FILE, path, buffer_bytes(&content));
+}
+
+/* The operator may keep these beneath a directory that sandboxes see. */
+static void hide_secrets(struct blueprint *blueprint)
+{
+    const char *secrets[] = {config.data_dir, config.tls_key};
+    for (size_t i = 0; i < COUNT_OF(secrets); i++) {
+        auto_free char *real = secrets[i] ? realpath(secrets[i], NULL) : NULL;
+        auto_free char *inside = real ? toolchains_inside_path(real) : NULL;
+        if (inside)
+            blueprint_add(blueprint, ENTRY_HIDDEN, inside, bytes_of(""));
+    }
+}
+
+void system_root_describe(struct blueprint *blueprint)
+{
+    for (size_t i = 0; i < COUNT_OF(host_paths); i++)
+        add_host_path(blueprint, host_paths[i]);
+    for (size_t i = 0; i < COUNT_OF(made_up); i++)
+        blueprint_add(blueprint, made_up[i].kind, made_up[i].path, bytes_of(made_up[i].source));
+    for (const struct asset *asset = runtime_assets; asset->name; asset++) {
+        auto_free char *path = xformat(RUNTIME_DIRECTORY "/%s", asset->name);
+        blueprint_add(blueprint, ENTRY_FILE, path, asset_bytes(asset));
+    }
+    /* Scripts often say `python`, which distributions leave out. */
+    blueprint_add(blueprint, ENTRY_LINK, RUNTIME_DIRECTORY "/bin/python",
+                  bytes_of(toolchains_python()));
+    toolchains_describe(blueprint);
+    hide_secrets(blueprint);
+    strings_add(&blueprint->argv, TEMPLATE_PROGRAM);
+    system_root_add_variables(&blueprint->env);
+}
+
+void system_root_add_variables(struct strings *env)
+{
+    strings_add_owned(env, xformat("PATH=%s:" RUNTIME_DIRECTORY "/bin", toolchains_search_path()));
+    for (size_t i = 0; i < COUNT_OF(variables); i++)
+        strings_add(env, variables[i]);
+    for (size_t i = 0; i < COUNT_OF(inherited_variables); i++) {
+        const char *value = getenv(inherited_variables[i]);
+        if (value)
+            variables_set(env, inherited_variables[i], value);
+    }
+}

@@ -1,0 +1,76 @@
+#include "runtimes/workspace.h"
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "sandbox/layout.h"
+
+enum { MOST_FILES = 10000 };
+
+int workspace_write(const struct sandbox *sandbox, const struct input_file *files, size_t count,
+                    struct error *err)
+{
+    AS_SANDBOX_USER;
+    for (size_t i = 0; i < count; i++) {
+        auto_free char *path = xformat(SANDBOX_WORKSPACE "/%s", files[i].path);
+        int r = sandbox_write_file(sandbox, path, files[i].content);
+        if (r == -ENOSPC)
+            return fail(err, ENOSPC, "%s does not fit; raise limits.disk_mb", files[i].path);
+        if (r < 0)
+            return fail(err, -r, "cannot write %s: %m", files[i].path);
+    }
+    return 0;
+}
+
+struct collection {
+    const struct unchanged_test *unchanged;
+    struct outcome *outcome;
+    size_t room; /* sparse files and hard links can be far larger than the disk that holds them */
+    size_t left_out;
+};
+
+static int collect_file(void *context, const struct walked_file *file)
+{
+    struct collection *collection = context;
+    const struct unchanged_test *unchanged = collection->unchanged;
+    struct outcome *outcome = collection->outcome;
+    if (unchanged->by_status && unchanged->by_status(unchanged->context, file))
+        return 0;
+
+    auto_buffer struct buffer content = {0};
+    if (outcome->file_count == MOST_FILES || !utf8_is_valid(bytes_of(file->path)) ||
+        walked_file_read(file, collection->room, &content) < 0) {
+        collection->left_out++;
+        return 0;
+    }
+    collection->room -= content.size;
+    if (unchanged->by_content &&
+        unchanged->by_content(unchanged->context, file, buffer_bytes(&content)))
+        return 0;
+    outcome->files = xrealloc(outcome->files, outcome->file_count + 1, sizeof *outcome->files);
+    outcome->files[outcome->file_count++] = (struct output_file){xstrdup(file->path), content};
+    content = (struct buffer){0};
+    return 0;
+}
+
+static int compare_paths(const void *left, const void *right)
+{
+    return strcmp(((const struct output_file *)left)->path,
+                  ((const struct output_file *)right)->path);
+}
+
+void workspace_collect(const struct sandbox *sandbox, const struct unchanged_test *unchanged,
+                       struct outcome *outcome)
+{
+    struct collection collection = {unchanged, outcome,
+                                    (size_t)(sandbox_limits(sandbox)->of[LIMIT_DISK_MB] * MIB)};
+    int r = sandbox_walk(sandbox, SANDBOX_WORKSPACE, collect_file, &collection);
+    if (r || collection.left_out)
+        outcome_warn(
+            outcome, "files_omitted",
+            "Some files are left out. At most %d are returned, of limits.disk_mb together, "
+            "with UTF-8 names and at most 64 directories deep.",
+            MOST_FILES);
+    if (outcome->file_count)
+        qsort(outcome->files, outcome->file_count, sizeof *outcome->files, compare_paths);
+}

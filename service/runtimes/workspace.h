@@ -1,0 +1,21 @@
+/* A run's files, in and out of /workspace. */
+#pragma once
+
+#include "runtimes/outcome.h"
+#include "runtimes/program.h"
+#include "sandbox/files.h"
+
+/* -ENOSPC, naming the limit, if they do not fit. */
+int workspace_write(const struct sandbox *sandbox, const struct input_file *files, size_t count,
+                    struct error *err);
+
+/* Tells the files that a run left as they were. Either may be NULL. */
+struct unchanged_test {
+    void *context;
+    bool (*by_status)(void *context, const struct walked_file *file);
+    bool (*by_content)(void *context, const struct walked_file *file, struct bytes content);
+};
+
+/* Adds the other regular files to the outcome, with a warning if some had to be left out. */
+void workspace_collect(const struct sandbox *sandbox, const struct unchanged_test *unchanged,
+                       struct outcome *outcome);

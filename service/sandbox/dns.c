@@ -1,0 +1,33 @@
+#include "sandbox/dns.h"
+
+#include <string.h>
+
+enum { HEADER_SIZE = 12, TYPE_AND_CLASS_SIZE = 4, LABEL_MOST = 63 };
+enum { FLAG_ANSWER = 0x80, FLAG_RECURSION_WANTED = 0x01 };     /* byte 2 */
+enum { FLAG_RECURSION_OFFERED = 0x80, CODE_NO_SUCH_NAME = 3 }; /* byte 3 */
+
+size_t dns_refuse(unsigned char *packet, size_t size, struct dns_question *ret)
+{
+    if (size <= HEADER_SIZE || packet[2] & FLAG_ANSWER)
+        return 0;
+    struct dns_question question = {0};
+    size_t at = HEADER_SIZE, used = 0;
+    for (size_t label; (label = packet[at++]); at += label) {
+        if (label > LABEL_MOST || at + label >= size || used + label + 1 >= sizeof question.name)
+            return 0;
+        if (used)
+            question.name[used++] = '.';
+        memcpy(question.name + used, packet + at, label);
+        used += label;
+    }
+    if (at + TYPE_AND_CLASS_SIZE > size)
+        return 0;
+    question.type = (unsigned)packet[at] << 8 | packet[at + 1];
+    *ret = question;
+
+    static const unsigned char one_question_alone[] = {0, 1, 0, 0, 0, 0, 0, 0};
+    packet[2] = FLAG_ANSWER | (packet[2] & FLAG_RECURSION_WANTED);
+    packet[3] = FLAG_RECURSION_OFFERED | CODE_NO_SUCH_NAME;
+    memcpy(packet + 4, one_question_alone, sizeof one_question_alone);
+    return at + TYPE_AND_CLASS_SIZE;
+}

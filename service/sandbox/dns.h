@@ -1,0 +1,14 @@
+/* The little of DNS that the stub resolver needs. */
+#pragma once
+
+#include <stddef.h>
+
+enum { DNS_NAME_SIZE = 256, DNS_TYPE_A = 1, DNS_TYPE_PTR = 12, DNS_TYPE_AAAA = 28 };
+
+struct dns_question {
+    char name[DNS_NAME_SIZE];
+    unsigned type;
+};
+
+/* Turns a query into "no such name", in place. Returns the answer's size; 0 if it is no query. */
+size_t dns_refuse(unsigned char *packet, size_t size, struct dns_question *ret);

@@ -1,0 +1,199 @@
+#include "sandbox/files.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <sys/fsuid.h>
+#include <sys/syscall.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/io.h"
+#include "sandbox/layout.h"
+
+enum { WALK_MOST_DEPTH = 64 };
+
+/* A tmpfs of the sandbox's user namespace has no id for root, and could hold no file of root's.
+ * These ids are each thread's own. */
+int sandbox_user_enter(void)
+{
+    if (geteuid() != 0)
+        return -1;
+    (void)setfsgid(sandbox_host_gid());
+    return setfsuid(sandbox_host_uid());
+}
+
+void sandbox_user_leave(const int *outer_user)
+{
+    if (*outer_user != 0)
+        return;
+    (void)setfsuid(0);
+    (void)setfsgid(getegid());
+}
+
+static int open_beneath(int dir_fd, const char *path, int flags)
+{
+    struct open_how how = {
+        .flags = (unsigned)(flags | O_CLOEXEC | (flags & O_PATH ? 0 : O_NONBLOCK | O_NOCTTY)),
+        .mode = flags & O_CREAT ? 0644 : 0,
+        .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV,
+    };
+    int fd = (int)syscall(SYS_openat2, dir_fd, path, &how, sizeof how);
+    return fd >= 0 ? fd : errno == ENXIO ? -EINVAL : -errno;
+}
+
+/* A program may leave its own files unreadable, and they are still its output. */
+static int open_despite_mode(int dir_fd, const char *name, int flags)
+{
+    int fd = open_beneath(dir_fd, name, flags);
+    if (fd != -EACCES)
+        return fd;
+    auto_close int handle = open_beneath(dir_fd, name, O_PATH);
+    struct stat status;
+    if (handle < 0 || fstat(handle, &status) < 0)
+        return -EACCES;
+    char path[40];
+    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", handle);
+    (void)chmod(path, status.st_mode | (S_ISDIR(status.st_mode) ? S_IRWXU : S_IRUSR | S_IWUSR));
+    return open_beneath(dir_fd, name, flags);
+}
+
+static int open_checked(int dir_fd, const char *name, int flags)
+{
+    auto_close int fd = open_despite_mode(dir_fd, name, flags);
+    struct stat status;
+    if (fd < 0 || flags & O_DIRECTORY)
+        return take_fd(&fd);
+    if (fstat(fd, &status) < 0)
+        return -errno;
+    if (!S_ISREG(status.st_mode))
+        return S_ISDIR(status.st_mode) ? -EISDIR : -EINVAL;
+    return take_fd(&fd);
+}
+
+int sandbox_open_parent(const struct sandbox *sandbox, const char *path, bool create,
+                        const char **ret_name)
+{
+    const char *place = writable_place_of(path);
+    if (!place)
+        return -EROFS;
+    AS_SANDBOX_USER;
+    /* The way to a place is on the read-only root, and so can be trusted. */
+    auto_close int directory =
+        openat(sandbox_root_fd(sandbox), place + 1, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (directory < 0)
+        return -errno;
+    const char *rest = path[strlen(place)] ? path + strlen(place) + 1 : ".";
+    for (const char *slash; (slash = strchr(rest, '/')); rest = slash + 1) {
+        auto_free char *name = xmemdup(rest, (size_t)(slash - rest));
+        if (create && mkdirat(directory, name, 0755) < 0 && errno != EEXIST)
+            return -errno;
+        int inner = open_beneath(directory, name, O_PATH | O_DIRECTORY);
+        close_fd(&directory);
+        directory = inner;
+        if (inner < 0)
+            return inner;
+    }
+    if (!*rest || !strcmp(rest, ".."))
+        return -EINVAL;
+    *ret_name = rest;
+    return take_fd(&directory);
+}
+
+int sandbox_open(const struct sandbox *sandbox, const char *path, int flags)
+{
+    AS_SANDBOX_USER;
+    const char *name = NULL;
+    auto_close int parent = sandbox_open_parent(sandbox, path, flags & O_CREAT, &name);
+    return parent < 0 ? parent : open_checked(parent, name, flags);
+}
+
+int sandbox_write_file(const struct sandbox *sandbox, const char *path, struct bytes content)
+{
+    auto_close int fd = sandbox_open(sandbox, path, O_WRONLY | O_CREAT | O_TRUNC);
+    if (fd < 0)
+        return fd;
+    /* The server's own umask is not the sandbox's. */
+    (void)fchmod(fd, bytes_start_with(content, "#!") ? 0755 : 0644);
+    return write_all(fd, content);
+}
+
+struct walk {
+    int (*visit)(void *context, const struct walked_file *file);
+    void *context;
+    struct buffer path;
+    bool incomplete;
+};
+
+static int walk_directory(struct walk *walk, int fd, int depth);
+
+static int walk_entry(struct walk *walk, int dir_fd, const struct dirent *entry, int depth)
+{
+    struct walked_file file = {.path = walk->path.data, .dir_fd = dir_fd, .name = entry->d_name};
+    if (entry->d_type == DT_REG) {
+        if (fstatat(dir_fd, file.name, &file.status, AT_SYMLINK_NOFOLLOW) < 0 ||
+            !S_ISREG(file.status.st_mode))
+            return 0;
+        return walk->visit(walk->context, &file);
+    }
+    if (entry->d_type != DT_DIR || !strcmp(file.name, "__pycache__"))
+        return 0;
+    if (depth == WALK_MOST_DEPTH || walk->path.size > PATH_MAX) {
+        walk->incomplete = true;
+        return 0;
+    }
+    buffer_add_text(&walk->path, "/");
+    int inner = open_checked(dir_fd, file.name, O_RDONLY | O_DIRECTORY);
+    return inner < 0 ? 0 : walk_directory(walk, inner, depth + 1);
+}
+
+/* Closes `fd`. */
+static int walk_directory(struct walk *walk, int fd, int depth)
+{
+    DIR *directory = fdopendir(fd);
+    if (!directory) {
+        close_fd(&fd);
+        return -errno;
+    }
+    size_t prefix = walk->path.size;
+    int r = 0;
+    for (const struct dirent *entry; r >= 0 && (entry = readdir(directory));) {
+        if (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, ".."))
+            continue;
+        buffer_resize(&walk->path, prefix);
+        buffer_add_text(&walk->path, entry->d_name);
+        r = walk_entry(walk, fd, entry, depth);
+    }
+    (void)closedir(directory);
+    return r;
+}
+
+int sandbox_walk(const struct sandbox *sandbox, const char *directory,
+                 int (*visit)(void *context, const struct walked_file *file), void *context)
+{
+    AS_SANDBOX_USER;
+    int fd = sandbox_open(sandbox, directory, O_RDONLY | O_DIRECTORY);
+    if (fd < 0)
+        return fd;
+    struct walk walk = {visit, context};
+    int r = walk_directory(&walk, fd, 0);
+    buffer_free(&walk.path);
+    return r < 0 ? r : walk.incomplete;
+}
+
+int walked_file_read(const struct walked_file *file, size_t most, struct buffer *out)
+{
+    if ((size_t)file->status.st_size > most)
+        return -EFBIG;
+    auto_close int fd = open_checked(file->dir_fd, file->name, O_RDONLY);
+    if (fd < 0)
+        return fd;
+    size_t size = (size_t)file->status.st_size;
+    ssize_t got = read(fd, buffer_reserve(out, size), size);
+    if (got < 0)
+        return -errno;
+    buffer_resize(out, out->size + (size_t)got);
+    return 0;
+}

@@ -1,0 +1,40 @@
+/* A sandbox's writable files, from the server. The program may be changing them meanwhile, so no
+ * path is ever resolved through a link or out of its place, and nothing that could block is opened.
+ * Paths are absolute, as the sandbox sees them, and normalised. Failures are a negative errno:
+ * -EROFS outside the writable places, -ELOOP at a link, -EINVAL at a FIFO or a socket. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "base/buffer.h"
+#include "sandbox/sandbox.h"
+
+/* Until the end of the block, this thread uses files as the sandbox's user. The functions below do
+ * that by themselves; any other call on a directory that they return needs it. */
+#define AS_SANDBOX_USER \
+    __attribute__((cleanup(sandbox_user_leave), unused)) int outer_user = sandbox_user_enter()
+int sandbox_user_enter(void);
+void sandbox_user_leave(const int *outer_user);
+
+/* A descriptor of a regular file, or with O_DIRECTORY of a directory. O_CREAT creates parents. */
+int sandbox_open(const struct sandbox *sandbox, const char *path, int flags);
+/* A descriptor of the directory that holds `path`, for calls on its last name, `*ret_name`. */
+int sandbox_open_parent(const struct sandbox *sandbox, const char *path, bool create,
+                        const char **ret_name);
+/* Creates or replaces a file, and its parents. */
+int sandbox_write_file(const struct sandbox *sandbox, const char *path, struct bytes content);
+
+struct walked_file {
+    const char *path; /* relative to where the walk began; any bytes */
+    struct stat status;
+    int dir_fd;
+    const char *name;
+};
+
+/* Visits each regular file below a directory, in no order, leaving out __pycache__. Stops at the
+ * first negative result of `visit`, and returns it; or returns 1 if a part was too deep to enter.
+ */
+int sandbox_walk(const struct sandbox *sandbox, const char *directory,
+                 int (*visit)(void *context, const struct walked_file *file), void *context);
+/* During a visit: appends the content; -EFBIG past `most`. */
+int walked_file_read(const struct walked_file *file, size_t most, struct buffer *out);

@@ -1,0 +1,196 @@
+/* Names that this architecture or libseccomp does not know are skipped, which refuses them. */
+#include "sandbox/filter.h"
+
+#include <linux/netlink.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <sys/mman.h>
+#include <sys/personality.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+
+static const char allowed[] =
+    /* descriptors */
+    "read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek close "
+    "close_range dup dup2 dup3 pipe pipe2 fcntl ioctl flock fsync fdatasync sync_file_range "
+    "fadvise64 readahead sendfile splice tee copy_file_range ftruncate fallocate memfd_create "
+    /* waiting */
+    "poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait "
+    "epoll_pwait2 eventfd eventfd2 signalfd signalfd4 timerfd_create timerfd_settime "
+    "timerfd_gettime inotify_init inotify_init1 inotify_add_watch inotify_rm_watch futex "
+    "futex_waitv pause nanosleep clock_nanosleep restart_syscall "
+    /* files */
+    "open openat openat2 creat stat lstat fstat newfstatat statx statfs fstatfs access faccessat "
+    "faccessat2 getdents getdents64 getcwd chdir fchdir rename renameat renameat2 mkdir mkdirat "
+    "rmdir link linkat unlink unlinkat symlink symlinkat readlink readlinkat chmod fchmod fchmodat "
+    "fchmodat2 chown fchown lchown fchownat umask truncate mknod mknodat utime utimes futimesat "
+    "utimensat getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr setxattr lsetxattr "
+    "fsetxattr removexattr lremovexattr fremovexattr "
+    /* memory */
+    "brk mmap munmap mremap mprotect madvise msync mincore mlock mlock2 munlock mlockall "
+    "munlockall "
+    "membarrier pkey_alloc pkey_free pkey_mprotect map_shadow_stack "
+    /* processes */
+    "fork vfork execve execveat exit exit_group wait4 waitid getpid getppid gettid getpgid getpgrp "
+    "setpgid getsid setsid set_tid_address set_robust_list rseq arch_prctl prctl pidfd_open "
+    "getrlimit setrlimit getrusage times getpriority setpriority ioprio_get sched_yield "
+    "sched_getaffinity sched_setaffinity sched_getparam sched_setparam sched_getscheduler "
+    "sched_setscheduler sched_getattr sched_get_priority_max sched_get_priority_min "
+    "sched_rr_get_interval getcpu "
+    /* identity, which without capabilities cannot change; and further confinement */
+    "getuid geteuid getgid getegid getresuid getresgid getgroups setuid setgid setreuid setregid "
+    "setresuid setresgid setfsuid setfsgid setgroups capget capset seccomp "
+    "landlock_create_ruleset landlock_add_rule landlock_restrict_self "
+    /* signals and time */
+    "kill tkill tgkill pidfd_send_signal rt_sigaction rt_sigprocmask rt_sigreturn rt_sigpending "
+    "rt_sigsuspend rt_sigtimedwait rt_sigqueueinfo rt_tgsigqueueinfo sigaltstack alarm getitimer "
+    "setitimer timer_create timer_settime timer_gettime timer_getoverrun timer_delete "
+    "clock_gettime clock_getres gettimeofday time uname sysinfo getrandom "
+    /* sockets, and communication within the sandbox's own IPC namespace */
+    "bind listen accept accept4 connect shutdown getsockname getpeername getsockopt setsockopt "
+    "sendto recvfrom sendmsg recvmsg sendmmsg recvmmsg shmget shmat shmdt shmctl semget semop "
+    "semtimedop semctl msgget msgsnd msgrcv msgctl mq_open mq_unlink mq_timedsend mq_timedreceive "
+    "mq_notify mq_getsetattr";
+
+/* Libraries try these and do without. A filter cannot read clone3's flags, which sit behind a
+ * pointer; ENOSYS sends libc back to clone, whose flags it can. */
+static const char absent[] = "clone3 mbind get_mempolicy set_mempolicy vmsplice io_setup";
+
+/* They would flush the host's disks, and a sandbox has none of its own. */
+static const char ignored[] = "sync syncfs";
+
+/* These fail with EPERM and are reported; some only where `conditions` does not let them through.
+ * Whatever no list names fails quietly with ENOSYS, as on an older kernel. */
+static const char refused[] =
+    "clone prlimit64 personality unshare setns mount umount2 pivot_root chroot open_tree "
+    "move_mount "
+    "fsopen fsconfig fsmount fspick mount_setattr ptrace process_vm_readv process_vm_writev "
+    "process_madvise pidfd_getfd kcmp bpf perf_event_open userfaultfd io_uring_setup "
+    "io_uring_enter io_uring_register keyctl add_key request_key init_module finit_module "
+    "delete_module kexec_load kexec_file_load reboot swapon swapoff acct quotactl quotactl_fd "
+    "syslog settimeofday clock_settime clock_adjtime adjtimex sethostname setdomainname iopl "
+    "ioperm "
+    "modify_ldt vhangup fanotify_init name_to_handle_at open_by_handle_at migrate_pages move_pages "
+    "ioprio_set sched_setattr";
+
+#define NEW_NAMESPACES                                                                            \
+    (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | \
+     CLONE_NEWNET)
+
+/* Comparisons see 64 bits where the kernel may read 32, so each names what is allowed. */
+/* clang-format off */
+#define IS(argument, value) {argument, SCMP_CMP_EQ, value, 0}
+#define MASKED(argument, mask, value) {argument, SCMP_CMP_MASKED_EQ, mask, value}
+#define INTERNET(family, type, protocol) \
+    {"socket", 3, {IS(0, family), MASKED(1, 0xf, type), IS(2, protocol)}}
+
+static const struct condition {
+    const char *name;
+    unsigned count;
+    struct scmp_arg_cmp tests[3];
+} conditions[] = {
+    {"clone", 1, {MASKED(0, NEW_NAMESPACES, 0)}},
+    /* Its own limits, or reading another's: init has the same user, and must keep working. */
+    {"prlimit64", 1, {IS(0, 0)}},
+    {"prlimit64", 1, {IS(2, 0)}},
+    {"personality", 1, {IS(0, PER_LINUX)}},
+    {"personality", 1, {IS(0, 0xffffffff)}},
+    {"socketpair", 1, {IS(0, AF_UNIX)}},
+    {"socket", 1, {IS(0, AF_UNIX)}},
+    {"socket", 2, {IS(0, AF_NETLINK), IS(2, NETLINK_ROUTE)}}, /* getaddrinfo() lists addresses */
+    INTERNET(AF_INET, SOCK_STREAM, 0),  INTERNET(AF_INET, SOCK_STREAM, IPPROTO_TCP),
+    INTERNET(AF_INET, SOCK_DGRAM, 0),   INTERNET(AF_INET, SOCK_DGRAM, IPPROTO_UDP),
+    INTERNET(AF_INET6, SOCK_STREAM, 0), INTERNET(AF_INET6, SOCK_STREAM, IPPROTO_TCP),
+    INTERNET(AF_INET6, SOCK_DGRAM, 0),  INTERNET(AF_INET6, SOCK_DGRAM, IPPROTO_UDP),
+};
+/* clang-format on */
+
+/* Takes the next name that this architecture has off a list, and gives its number; -1 at the end.
+ */
+static int next_syscall(const char **names)
+{
+    while (**names) {
+        size_t size = strcspn(*names, " ");
+        auto_free char *name = xmemdup(*names, size);
+        *names += size + ((*names)[size] == ' ');
+        int number = seccomp_syscall_resolve_name(name);
+        if (number >= 0 && number < SYSCALL_NUMBERS)
+            return number;
+    }
+    return -1;
+}
+
+static int add_rules(scmp_filter_ctx context)
+{
+    const struct {
+        const char *names;
+        uint32_t action;
+    } lists[] = {
+        {allowed, SCMP_ACT_ALLOW}, {absent, SCMP_ACT_ERRNO(ENOSYS)}, {ignored, SCMP_ACT_ERRNO(0)}};
+
+    int r = 0;
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        const char *names = lists[i].names;
+        for (int number; !r && (number = next_syscall(&names)) >= 0;)
+            r = seccomp_rule_add(context, lists[i].action, number, 0);
+    }
+    for (size_t i = 0; !r && i < COUNT_OF(conditions); i++)
+        r = seccomp_rule_add_array(context, SCMP_ACT_ALLOW,
+                                   seccomp_syscall_resolve_name(conditions[i].name),
+                                   conditions[i].count, conditions[i].tests);
+    return r;
+}
+
+static int export_code(scmp_filter_ctx context, struct filter *filter)
+{
+    auto_close int file = memfd_create("filter", MFD_CLOEXEC);
+    int r = file < 0 ? -errno : seccomp_export_bpf(context, file);
+    if (r < 0)
+        return r;
+    ssize_t size = pread(file, filter->code, sizeof filter->code, 0);
+    if (size <= 0 || (size_t)size == sizeof filter->code)
+        return -E2BIG;
+    filter->length = (uint16_t)((size_t)size / sizeof filter->code[0]);
+    return 0;
+}
+
+static int compile(struct filter *filter)
+{
+    scmp_filter_ctx context = seccomp_init(SCMP_ACT_NOTIFY);
+    if (!context)
+        return -ENOTSUP;
+    int r = seccomp_attr_set(context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+    if (!r) /* a binary tree, which loads six times faster than a list */
+        r = seccomp_attr_set(context, SCMP_FLTATR_CTL_OPTIMIZE, 2);
+    if (!r)
+        r = add_rules(context);
+    if (!r)
+        r = export_code(context, filter);
+    seccomp_release(context);
+
+    const char *names = refused, *sockets = "socket socketpair";
+    for (int number; (number = next_syscall(&names)) >= 0;)
+        filter->refusals[number] = EPERM;
+    for (int number; (number = next_syscall(&sockets)) >= 0;)
+        filter->refusals[number] = EAFNOSUPPORT;
+    return r;
+}
+
+int filter_compile(struct filter *ret, struct error *err)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct filter compiled;
+    LOCK(&lock);
+    int r = compiled.length ? 0 : compile(&compiled);
+    if (r < 0)
+        return fail(err, -r, "cannot build the seccomp filter: %m");
+    *ret = compiled;
+    return 0;
+}
+
+char *syscall_name(int number)
+{
+    return number < 0 ? NULL : seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, number);
+}

@@ -1,0 +1,186 @@
+/* PID 1 of a sandbox. It is as confined as its programs, but outside their cgroup, so that the
+ * out-of-memory killer cannot take it and their exit statuses with it. When it ends, the kernel
+ * kills the rest. */
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include "base/cleanup.h"
+#include "sandbox/inside/inside.h"
+
+enum { MOST_PROCESSES = 128, MOST_DISCARDS = 256, MOST_LAST_DENIALS = 64 };
+
+enum slot { SLOT_CONTROL, SLOT_REFUSALS, SLOT_RESOLVER, SLOT_DENIALS, SLOT_CHILDREN, FIXED_SLOTS };
+
+/* After the fixed slots come watch sockets, which have a pid, and pipes to discard, which have 0.
+ */
+struct loop {
+    struct init *init;
+    struct pollfd slots[FIXED_SLOTS + MOST_PROCESSES + MOST_DISCARDS];
+    pid_t pids[FIXED_SLOTS + MOST_PROCESSES + MOST_DISCARDS];
+    size_t count, discards;
+    bool keeps_others;
+};
+
+static void add_slot(struct loop *loop, int fd, pid_t pid)
+{
+    loop->slots[loop->count] = (struct pollfd){.fd = fd, .events = POLLIN};
+    loop->pids[loop->count++] = pid;
+}
+
+static void remove_slot(struct loop *loop, size_t slot)
+{
+    close_fd(&loop->slots[slot].fd);
+    loop->discards -= !loop->pids[slot];
+    loop->count--;
+    loop->slots[slot] = loop->slots[loop->count];
+    loop->pids[slot] = loop->pids[loop->count];
+}
+
+/* Returns the channel in the new process, and -1 in init. */
+static int spawn(struct loop *loop, int *watch, int channel)
+{
+    errno = EAGAIN;
+    pid_t pid = loop->count - FIXED_SLOTS - loop->discards < MOST_PROCESSES ? fork() : -1;
+    if (pid == 0)
+        return process_enter(loop->init, channel);
+    if (pid > 0) {
+        add_slot(loop, take_fd(watch), pid);
+        return -1;
+    }
+    struct message message = {MESSAGE_FAILED};
+    (void)snprintf(message.failure, sizeof message.failure, "cannot fork a process: %m");
+    (void)message_send(channel, &message, NULL);
+    return -1;
+}
+
+/* As spawn(). */
+static int obey_server(struct loop *loop)
+{
+    struct message message;
+    struct fds fds = {0};
+    if (packet_receive(loop->init->control, &message, sizeof message, &fds, 0) < 0)
+        _exit(0);
+    if (message.type == MESSAGE_SPAWN && fds.count == 2) {
+        int channel = spawn(loop, &fds.of[0], fds.of[1]);
+        if (channel >= 0)
+            return channel;
+    } else if (message.type == MESSAGE_DISCARD && fds.count && loop->discards < MOST_DISCARDS) {
+        add_slot(loop, take_fd(&fds.of[0]), 0);
+        loop->discards++;
+    } else if (message.type == MESSAGE_KEEP_OTHERS) {
+        loop->keeps_others = true;
+    }
+    fds_close(&fds);
+    return -1;
+}
+
+static void serve_watch(struct loop *loop, size_t slot)
+{
+    struct message message;
+    pid_t pid = loop->pids[slot];
+    int r = packet_receive(loop->slots[slot].fd, &message, sizeof message, NULL, MSG_DONTWAIT);
+    if (r == 0) {
+        (void)kill(message.signal.to_group ? -pid : pid, message.signal.number);
+    } else if (r != -EAGAIN) {
+        (void)kill(-pid, SIGKILL);
+        remove_slot(loop, slot);
+    }
+}
+
+static void serve_discard(struct loop *loop, size_t slot)
+{
+    char ignored[16384];
+    ssize_t got = read(loop->slots[slot].fd, ignored, sizeof ignored);
+    if (got == 0 || (got < 0 && errno != EAGAIN))
+        remove_slot(loop, slot);
+}
+
+static void kill_others(void)
+{
+    /* Every process here descends from init, so with no child there is none. */
+    while (waitpid(-1, NULL, WNOHANG | __WALL) >= 0) {
+        (void)kill(-1, SIGKILL);
+        (void)waitpid(-1, NULL, __WALL);
+    }
+}
+
+static int64_t microseconds(struct timeval time)
+{
+    return (int64_t)time.tv_sec * 1000000 + time.tv_usec;
+}
+
+static void report_end(struct loop *loop, size_t slot, int status, const struct rusage *usage)
+{
+    if (!loop->keeps_others)
+        kill_others();
+    for (int i = 0; i < MOST_LAST_DENIALS && forward_denial(loop->init); i++) {
+    }
+    struct message message = {MESSAGE_EXITED, .end = {.wait_status = status}};
+    message.end.cpu_us = microseconds(usage->ru_utime) + microseconds(usage->ru_stime);
+    message.end.peak_rss_bytes = (int64_t)usage->ru_maxrss * 1024;
+    (void)message_send(loop->slots[slot].fd, &message, NULL);
+    remove_slot(loop, slot);
+}
+
+static void reap(struct loop *loop)
+{
+    struct signalfd_siginfo consumed;
+    if (read(loop->slots[SLOT_CHILDREN].fd, &consumed, sizeof consumed) < 0)
+        return;
+    int status = 0;
+    struct rusage usage;
+    for (pid_t pid; (pid = wait4(-1, &status, WNOHANG | __WALL, &usage)) > 0;)
+        for (size_t slot = FIXED_SLOTS; slot < loop->count; slot++)
+            if (loop->pids[slot] == pid)
+                report_end(loop, slot, status, &usage);
+}
+
+static void serve_events(struct loop *loop)
+{
+    if (loop->slots[SLOT_REFUSALS].revents & POLLIN)
+        answer_refusal(loop->init);
+    if (loop->slots[SLOT_RESOLVER].revents)
+        answer_resolver(loop->init);
+    if (loop->slots[SLOT_DENIALS].revents)
+        (void)forward_denial(loop->init);
+    /* From the end, since removing a slot moves the last one. */
+    for (size_t slot = loop->count; slot-- > FIXED_SLOTS;)
+        if (loop->slots[slot].revents)
+            (loop->pids[slot] ? serve_watch : serve_discard)(loop, slot);
+    if (loop->slots[SLOT_CHILDREN].revents)
+        reap(loop);
+}
+
+int init_serve(struct init *init)
+{
+    (void)signal(SIGCHLD, SIG_DFL);
+    sigset_t children;
+    (void)sigemptyset(&children);
+    (void)sigaddset(&children, SIGCHLD);
+    int child_events = signalfd(-1, &children, SFD_NONBLOCK | SFD_CLOEXEC);
+    if (child_events < 0)
+        _exit(127);
+
+    struct loop loop = {.init = init};
+    const int fixed[FIXED_SLOTS] = {init->control, init->refusals, init->resolver, init->denials,
+                                    child_events};
+    for (size_t slot = 0; slot < FIXED_SLOTS; slot++)
+        add_slot(&loop, fixed[slot], 0);
+
+    for (;;) {
+        if (TEMP_FAILURE_RETRY(poll(loop.slots, loop.count, -1)) < 0)
+            _exit(127);
+        /* The server first: what it said before starting a process applies to that one's end. */
+        if (!loop.slots[SLOT_CONTROL].revents) {
+            serve_events(&loop);
+            continue;
+        }
+        int channel = obey_server(&loop);
+        if (channel >= 0)
+            return channel;
+    }
+}

@@ -1,0 +1,48 @@
+/* The code that runs in a template and in its sandboxes, shared by the cold and the warm path.
+ *
+ *   template_serve()  PID 1 of the template: clones an init for each order
+ *     confine()       that init takes on every protection
+ *     init_serve()    and forks a process on each request
+ *       process_enter(), then start_await(): the process joins the cgroup, and waits for its
+ * command
+ *
+ * A process comes back out of these calls, so that an interpreter that made them can carry on. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/strings.h"
+#include "sandbox/protocol.h"
+
+/* What an init holds. Sockets that a sandbox with the host's network lacks are -1. */
+struct init {
+    struct order order;
+    int control;
+    struct fds cgroups;
+    struct fds handles; /* for the server: enum ready_fd */
+    int refusals, resolver, denials;
+};
+
+/* Returns only in a new, confined process, with its channel. `greeting` goes to the server. */
+int template_serve(struct bytes greeting);
+
+struct start {
+    struct strings argv, env;
+};
+
+/* Tells the server that the process is ready, and waits for its command. That replaces the process,
+ * unless it is for the template's interpreter: then this returns, with the streams in place. */
+struct start start_await(int channel);
+
+void confine(struct init *init);
+int landlock_confine(struct init *init);
+int init_serve(struct init *init);
+int process_enter(const struct init *init, int channel);
+
+/* Each handles one event of the descriptor that it is named for. */
+void answer_refusal(const struct init *init);
+void answer_resolver(const struct init *init);
+/* False if none was waiting. */
+bool forward_denial(const struct init *init);
+
+/* Closes every descriptor from 3 up but those. */
+int close_others(const struct fds *kept);

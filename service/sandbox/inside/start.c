@@ -1,0 +1,111 @@
+/* A process, from its fork to its command. */
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/io.h"
+#include "base/limits.h"
+#include "base/wire.h"
+#include "sandbox/inside/inside.h"
+
+enum { EXTRA_FD = 3 };
+
+static void require(int channel, int result, const char *step)
+{
+    if (result < 0)
+        report_and_exit(channel, step, errno);
+}
+
+int process_enter(const struct init *init, int channel)
+{
+    for (size_t i = 0; i < init->cgroups.count; i++)
+        require(channel, (int)write(init->cgroups.of[i], "0", 1), "join the cgroup");
+    /* Out of the way of descriptors that the command or the template's libraries expect to own. */
+    int moved = fcntl(channel, F_DUPFD_CLOEXEC, 48);
+    require(channel, moved, "move the channel");
+    require(moved, close_others(&(struct fds){{moved}, 1}), "close init's descriptors");
+    require(moved, setsid(), "start a session");
+    return moved;
+}
+
+/* 0 leaves it as it is. */
+static int lower_rlimit(int resource, int64_t value)
+{
+    struct rlimit limit;
+    if (!value)
+        return 0;
+    if (getrlimit(resource, &limit) < 0)
+        return -1;
+    limit.rlim_cur = limit.rlim_max = MIN((rlim_t)value, limit.rlim_max);
+    return setrlimit(resource, &limit);
+}
+
+/* Returns the executable's descriptor, or -1. All the others are closed. */
+static int install_descriptors(int channel, const struct message *message, struct fds *fds)
+{
+    size_t optional = (size_t)message->start.has_extra + message->start.has_executable;
+    if (message->type != MESSAGE_START || fds->count != START_OPTIONAL + optional)
+        report_and_exit(channel, "understand the command", EBADMSG);
+    for (int stream = 0; stream < 3; stream++)
+        require(channel, dup2(fds->of[START_STDIN + stream], stream), "set up the streams");
+    int executable = message->start.has_executable ? take_fd(&fds->of[fds->count - 1]) : -1;
+    auto_close int extra = message->start.has_extra ? take_fd(&fds->of[START_OPTIONAL]) : -1;
+    fds_close(fds);
+    if (extra >= 0)
+        require(channel, dup2(extra, EXTRA_FD), "set up descriptor 3");
+    return executable;
+}
+
+__attribute__((noreturn)) static void execute(int channel, const struct start *start,
+                                              int executable)
+{
+    /* An interpreter ignores these, and that would outlast the exec. */
+    (void)signal(SIGPIPE, SIG_DFL);
+    (void)signal(SIGXFSZ, SIG_DFL);
+    static char *no_variables[] = {NULL};
+    environ = start->env.count ? start->env.items : no_variables;
+    if (executable >= 0)
+        (void)fexecve(executable, start->argv.items, environ);
+    else
+        (void)execvp(start->argv.items[0], start->argv.items);
+    int errnum = errno;
+    report_and_exit(channel, xformat("start %s", start->argv.items[0]), errnum);
+}
+
+struct start start_await(int channel)
+{
+    struct message message = message_of_readiness();
+    struct fds fds = {0};
+    if (message_send(channel, &message, NULL) < 0 ||
+        packet_receive(channel, &message, sizeof message, &fds, 0) < 0 || !fds.count)
+        _exit(0);
+    auto_buffer struct buffer text = {0};
+    require(channel, read_all(fds.of[START_COMMAND], 64 * MIB, &text), "read the command");
+    int executable = install_descriptors(channel, &message, &fds);
+
+    /* Written by ../process.c. */
+    struct wire_reader reader = {buffer_bytes(&text)};
+    struct start start = {0};
+    wire_read_strings(&reader, &start.argv);
+    wire_read_strings(&reader, &start.env);
+    require(channel, chdir(wire_read_text(&reader)), "enter the working directory");
+    bool in_interpreter = wire_read_integer(&reader);
+    static const int rlimits[] = {RLIMIT_STACK, RLIMIT_NPROC, RLIMIT_FSIZE};
+    for (size_t i = 0; i < COUNT_OF(rlimits); i++)
+        require(channel, lower_rlimit(rlimits[i], wire_read_integer(&reader)), "set a limit");
+    if (reader.broken || !start.argv.count)
+        report_and_exit(channel, "understand the command", EBADMSG);
+
+    sigset_t none;
+    (void)sigemptyset(&none);
+    (void)sigprocmask(SIG_SETMASK, &none, NULL);
+    if (!in_interpreter)
+        execute(channel, &start, executable);
+    close_fd(&channel);
+    (void)prctl(PR_SET_DUMPABLE, 1, 0, 0, 0); /* as an exec would, or /dev/stdin cannot be opened */
+    return start;
+}

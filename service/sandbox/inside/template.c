@@ -1,0 +1,80 @@
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+
+#include "base/cleanup.h"
+#include "base/io.h"
+#include "sandbox/inside/inside.h"
+
+int close_others(const struct fds *kept)
+{
+    unsigned from = 3;
+    for (;;) {
+        unsigned next = ~0U;
+        for (size_t i = 0; i < kept->count; i++)
+            if ((unsigned)kept->of[i] >= from && (unsigned)kept->of[i] < next)
+                next = (unsigned)kept->of[i];
+        if (next > from && close_range(from, next - 1, 0) < 0)
+            return -1;
+        if (next == ~0U)
+            return 0;
+        from = next + 1;
+    }
+}
+
+static void greet(struct bytes greeting)
+{
+    struct message ready = message_of_readiness();
+    auto_fds struct fds fds = {{sealed_file("greeting", greeting)}, 1};
+    if (fds.of[0] < 0 || message_send(TEMPLATE_FD, &ready, &fds) < 0)
+        report_and_exit(TEMPLATE_FD, "greet the server", errno);
+}
+
+static pid_t clone_init(const struct order *order)
+{
+    long flags = CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS |
+                 CLONE_NEWCGROUP | (order->shares_network ? 0 : CLONE_NEWNET);
+    return (pid_t)syscall(SYS_clone, flags | SIGCHLD, NULL, NULL, NULL, NULL);
+}
+
+static int become_init(struct init *init, const struct fds *fds)
+{
+    init->control = fds->of[0];
+    init->cgroups.count = fds->count - 1;
+    memcpy(init->cgroups.of, fds->of + 1, init->cgroups.count * sizeof(int));
+    if (close_others(fds) < 0)
+        report_and_exit(init->control, "close the template's descriptors", errno);
+    confine(init);
+    return init_serve(init);
+}
+
+static void report_clone_failure(int control)
+{
+    struct message message = {MESSAGE_FAILED};
+    (void)snprintf(message.failure, sizeof message.failure, "cannot create namespaces: %m");
+    (void)message_send(control, &message, NULL);
+}
+
+int template_serve(struct bytes greeting)
+{
+    /* Inits inherit the mask, and so no handler of an interpreter's ever runs in one. */
+    sigset_t all;
+    (void)sigfillset(&all);
+    (void)sigprocmask(SIG_SETMASK, &all, NULL);
+    (void)signal(SIGCHLD, SIG_IGN); /* the kernel then reaps them */
+    greet(greeting);
+
+    struct init init = {.refusals = -1, .resolver = -1, .denials = -1};
+    for (;;) {
+        struct fds fds = {0};
+        if (packet_receive(TEMPLATE_FD, &init.order, sizeof init.order, &fds, 0) < 0 || !fds.count)
+            _exit(0);
+        pid_t pid = clone_init(&init.order);
+        if (pid == 0)
+            return become_init(&init, &fds);
+        if (pid < 0)
+            report_clone_failure(fds.of[0]);
+        fds_close(&fds);
+    }
+}

@@ -1,0 +1,40 @@
+/* What every sandbox looks like from inside. */
+#pragma once
+
+#include <stdbool.h>
+#include <string.h>
+
+enum { SANDBOX_UID = 1000 }; /* and its group */
+
+#define SANDBOX_HOSTNAME "sandbox"
+#define SANDBOX_WORKSPACE "/workspace"
+#define SANDBOX_HOME "/home/user"
+#define SANDBOX_RESOLVER "127.0.0.53"
+
+/* Abstract sockets, which exist only in a sandbox's own network namespace. */
+#define DENIAL_SOCKET "cordon-denials"
+#define REPORT_SOCKET "cordon-reports"
+
+/* Holds the inode number of the run's standard output when lines are to be written at once. */
+#define LINE_BUFFERED_VARIABLE "CORDON_LINE_BUFFERED"
+
+/* The writable places, all on one size-limited tmpfs. /tmp is last: the others are bound from it.
+ */
+static const char *const writable_places[] = {SANDBOX_WORKSPACE, SANDBOX_HOME, "/dev/shm", "/tmp"};
+enum { WRITABLE_PLACE_COUNT = sizeof writable_places / sizeof writable_places[0] };
+
+/* Whether `path` is `directory` or below it, by their text. */
+static inline bool path_is_within(const char *path, const char *directory)
+{
+    size_t size = strlen(directory);
+    return !strncmp(path, directory, size) && (!path[size] || path[size] == '/');
+}
+
+/* The writable place that holds an absolute path, or NULL. */
+static inline const char *writable_place_of(const char *path)
+{
+    for (int i = 0; i < WRITABLE_PLACE_COUNT; i++)
+        if (path_is_within(path, writable_places[i]))
+            return writable_places[i];
+    return NULL;
+}

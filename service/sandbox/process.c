@@ -1,0 +1,162 @@
+#include "sandbox/process.h"
+
+#include <fcntl.h>
+#include <sys/param.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/wire.h"
+#include "sandbox/layout.h"
+
+enum { PREPARE_TIMEOUT_MS = 30000 };
+
+struct process {
+    struct sandbox *sandbox;
+    int watch, channel;
+    struct readiness ready;
+    bool ended;
+    struct process_end end;
+};
+
+void command_free(struct command_line *command)
+{
+    strings_free(&command->argv);
+    strings_free(&command->env);
+}
+
+static int spawn(struct process *process, struct error *err)
+{
+    auto_fds struct fds theirs = {.count = 2, .of = {-1, -1}};
+    int r = packet_pair(&process->watch, &theirs.of[0]);
+    if (r >= 0)
+        r = packet_pair(&process->channel, &theirs.of[1]);
+    if (r >= 0)
+        r = message_send(sandbox_control_fd(process->sandbox), &(struct message){MESSAGE_SPAWN},
+                         &theirs);
+    if (r < 0)
+        return fail(err, -r, "cannot ask the sandbox for a process: %m");
+    fds_close(&theirs);
+    return message_await_ready(process->channel, "the process", deadline_in_ms(PREPARE_TIMEOUT_MS),
+                               &process->ready, NULL, err);
+}
+
+int process_prepare(struct sandbox *sandbox, struct process **ret, struct error *err)
+{
+    struct process *process = NEW(struct process);
+    *process = (struct process){.sandbox = sandbox, .watch = -1, .channel = -1};
+    int r = spawn(process, err);
+    if (r < 0) {
+        process_free(process);
+        return r;
+    }
+    *ret = process;
+    return 0;
+}
+
+/* Read by inside/start.c. */
+static int describe_in_file(const struct process *process, const struct command_line *command)
+{
+    const int64_t *limits = sandbox_limits(process->sandbox)->of;
+    bool by_rlimits = !sandbox_has_cgroup(process->sandbox);
+    auto_buffer struct buffer text = {0};
+    wire_add_strings(&text, &command->argv);
+    wire_add_strings(&text, &command->env);
+    wire_add_text(&text, command->directory ? command->directory : SANDBOX_WORKSPACE);
+    wire_add_integer(&text, command->in_interpreter);
+    wire_add_integer(&text, command->stack_bytes);
+    /* RLIMIT_NPROC counts within the user namespace, init included. */
+    wire_add_integer(&text, by_rlimits ? limits[LIMIT_PROCESSES] + 1 : 0);
+    /* Sampling cannot see a memory file that is not mapped; this bounds each. */
+    wire_add_integer(
+        &text, by_rlimits ? (MAX(limits[LIMIT_MEMORY_MB], limits[LIMIT_DISK_MB]) + 1) * MIB : 0);
+    return sealed_file("command", buffer_bytes(&text));
+}
+
+int process_start(struct process *process, const struct command_line *command, struct error *err)
+{
+    auto_close int description = describe_in_file(process, command);
+    if (description < 0)
+        return fail(err, -description, "cannot describe the command: %m");
+    struct fds fds = {
+        {description, command->streams[0], command->streams[1], command->streams[2]},
+        START_OPTIONAL,
+    };
+    struct message message = {MESSAGE_START};
+    if ((message.start.has_extra = command->extra_fd >= 0))
+        fds.of[fds.count++] = command->extra_fd;
+    if ((message.start.has_executable = command->executable_fd >= 0))
+        fds.of[fds.count++] = command->executable_fd;
+    int r = message_send(process->channel, &message, &fds);
+    return r < 0 ? fail(err, -r, "cannot start the process: %m") : 0;
+}
+
+int process_id(const struct process *process)
+{
+    return process->ready.pid;
+}
+
+int64_t process_inherited_bytes(const struct process *process)
+{
+    return process->ready.resident_bytes;
+}
+
+void process_signal(struct process *process, int signal, bool to_group)
+{
+    struct message message = {MESSAGE_SIGNAL, .signal = {signal, to_group}};
+    (void)packet_send(process->watch, &message, sizeof message, NULL, MSG_DONTWAIT);
+}
+
+int process_end_fd(const struct process *process)
+{
+    return process->watch;
+}
+
+int process_read_end(struct process *process, struct process_end *ret, struct error *err)
+{
+    if (!process->ended) {
+        struct message message;
+        int r = packet_receive(process->watch, &message, sizeof message, NULL, MSG_DONTWAIT);
+        if (r == -EAGAIN)
+            return r;
+        if (r < 0 || message.type != MESSAGE_EXITED)
+            return fail(err, EPIPE, "the sandbox was lost");
+        process->end = message.end;
+        /* The channel closed before any program ran, so this cannot be forged. */
+        if (packet_receive(process->channel, &message, sizeof message, NULL, MSG_DONTWAIT) == 0)
+            return fail(err, ENOEXEC, "%.*s", (int)sizeof message.failure, message.failure);
+        process->ended = true;
+    }
+    *ret = process->end;
+    return 0;
+}
+
+bool process_has_ended(const struct process *process)
+{
+    return process->ended;
+}
+
+void process_free(struct process *process)
+{
+    if (!process)
+        return;
+    close_fd(&process->watch);
+    close_fd(&process->channel);
+    free(process);
+}
+
+int output_pipe(int *ret_ours, int *ret_theirs, struct error *err)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return fail(err, errno, "cannot make a pipe: %m");
+    auto_close int ours = ends[0];
+    auto_close int theirs = ends[1];
+    if (fcntl(ours, F_SETFL, O_NONBLOCK) < 0 ||
+        (geteuid() == 0 && fchown(theirs, sandbox_host_uid(), sandbox_host_gid()) < 0))
+        return fail(err, errno, "cannot give a pipe to the sandbox: %m");
+    *ret_ours = take_fd(&ours);
+    *ret_theirs = take_fd(&theirs);
+    return 0;
+}

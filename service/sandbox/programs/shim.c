@@ -1,0 +1,188 @@
+/* Loaded into every program of a sandbox, through /etc/ld.so.preload. It reports calls that the
+ * sandbox made fail, so that the answer can explain them, and changes no result. It also gives C's
+ * standard output line buffering on request. */
+#undef _FORTIFY_SOURCE /* which defines some of these functions inline */
+
+#include <arpa/inet.h>
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/cleanup.h"
+#include "sandbox/layout.h"
+#include "sandbox/protocol.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+
+enum { MOST_REPORTS = 10000 };
+
+__attribute__((constructor)) static void buffer_by_lines(void)
+{
+    const char *inode = getenv(LINE_BUFFERED_VARIABLE);
+    struct stat output;
+    if (inode && fstat(STDOUT_FILENO, &output) == 0 && S_ISFIFO(output.st_mode) &&
+        output.st_ino == strtoull(inode, NULL, 10))
+        (void)setvbuf(stdout, NULL, _IOLBF, 0);
+}
+
+static void report(const struct denial *denial)
+{
+    static _Atomic int reports;
+    if (reports > MOST_REPORTS)
+        return;
+    reports++;
+    struct sockaddr_un address;
+    socklen_t size = abstract_address(DENIAL_SOCKET, &address);
+    auto_close int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    (void)syscall(SYS_sendto, fd, denial, sizeof *denial, MSG_NOSIGNAL, &address, size);
+}
+
+static void note_address(const struct sockaddr *address)
+{
+    if (errno != ENETUNREACH && errno != EADDRNOTAVAIL)
+        return;
+    int saved = errno;
+    char host[INET6_ADDRSTRLEN];
+    struct denial denial = {DENIAL_NETWORK};
+    const struct sockaddr_in *v4 = (const void *)address;
+    const struct sockaddr_in6 *v6 = (const void *)address;
+    if (address && address->sa_family == AF_INET)
+        (void)snprintf(denial.target, sizeof denial.target, "%s:%d",
+                       inet_ntop(AF_INET, &v4->sin_addr, host, sizeof host), ntohs(v4->sin_port));
+    else if (address && address->sa_family == AF_INET6 && !IN6_IS_ADDR_LOOPBACK(&v6->sin6_addr))
+        (void)snprintf(denial.target, sizeof denial.target, "[%s]:%d",
+                       inet_ntop(AF_INET6, &v6->sin6_addr, host, sizeof host),
+                       ntohs(v6->sin6_port));
+    if (*denial.target)
+        report(&denial);
+    errno = saved;
+}
+
+static void make_absolute(int dir_fd, const char *path, char *out, size_t size)
+{
+    char base[sizeof((struct denial *)0)->target] = "", link[40];
+    if (path[0] != '/') {
+        (void)snprintf(link, sizeof link,
+                       dir_fd == AT_FDCWD ? "/proc/self/cwd" : "/proc/self/fd/%d", dir_fd);
+        if (readlink(link, base, sizeof base - 1) < 0)
+            base[0] = '\0';
+    }
+    (void)snprintf(out, size, "%s%s%s", base, strlen(base) > 1 ? "/" : "", path);
+}
+
+/* `creates` counts a missing directory too: programs often assume one, such as /mnt/data. */
+static void note_path(int dir_fd, const char *path, bool creates)
+{
+    int saved = errno;
+    if (!path || (saved != EROFS && saved != EACCES && !(creates && saved == ENOENT)))
+        return;
+    struct denial denial = {DENIAL_FILESYSTEM};
+    make_absolute(dir_fd, path, denial.target, sizeof denial.target);
+    /* In a writable place, a failure is the program's own doing, unless its path leads out. */
+    if (saved == EROFS || !writable_place_of(denial.target))
+        report(&denial);
+    errno = saved;
+}
+
+static void note_open(int dir_fd, const char *path, int flags)
+{
+    if ((flags & O_ACCMODE) != O_RDONLY || flags & O_CREAT)
+        note_path(dir_fd, path, flags & O_CREAT);
+}
+
+static void note_stream(const char *path, const char *mode)
+{
+    if (strpbrk(mode, "wa+"))
+        note_path(AT_FDCWD, path, mode[0] != 'r');
+}
+
+/* Where no cgroup counts refused forks. */
+static void note_fork(int errnum)
+{
+    int saved = errno;
+    if (errnum == EAGAIN)
+        report(&(struct denial){DENIAL_PROCESSES});
+    errno = saved;
+}
+
+/* The wrappers have names of their own and take libc's only as symbols, since libc declares these
+ * functions in ways that differ between its versions. */
+/* clang-format off */
+#define NEXT(name, type, parameters)                                         \
+    static void *_Atomic found;                                              \
+    if (!found)                                                              \
+        found = dlsym(RTLD_NEXT, #name);                                     \
+    type (*next) parameters = (type (*) parameters)found
+
+#define WRAP(type, name, parameters, arguments, failed, note)                \
+    EXPORTED type wrap_##name parameters __asm__(#name);                     \
+    type wrap_##name parameters                                              \
+    {                                                                        \
+        NEXT(name, type, parameters);                                        \
+        type result = next arguments;                                        \
+        if (failed)                                                          \
+            note;                                                            \
+        return result;                                                       \
+    }
+#define WRAP_INT(name, parameters, arguments, note) \
+    WRAP(int, name, parameters, arguments, result < 0, note)
+
+#define LIST(...) __VA_ARGS__
+#define WRAP_OPEN(name, parameters, arguments, dir_fd)                       \
+    EXPORTED int wrap_##name(LIST parameters, int flags, ...) __asm__(#name); \
+    int wrap_##name(LIST parameters, int flags, ...)                         \
+    {                                                                        \
+        NEXT(name, int, (LIST parameters, int, ...));                        \
+        va_list rest;                                                        \
+        va_start(rest, flags);                                               \
+        bool has_mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE; \
+        int result = next(LIST arguments, flags, has_mode ? va_arg(rest, mode_t) : 0); \
+        va_end(rest);                                                        \
+        if (result < 0)                                                      \
+            note_open(dir_fd, path, flags);                                  \
+        return result;                                                       \
+    }
+
+#define PATH const char *path
+#define CREATED note_path(AT_FDCWD, path, true)
+#define CHANGED note_path(AT_FDCWD, path, false)
+
+WRAP_OPEN(open, (PATH), (path), AT_FDCWD)
+WRAP_OPEN(open64, (PATH), (path), AT_FDCWD)
+WRAP_OPEN(openat, (int at, PATH), (at, path), at)
+WRAP_OPEN(openat64, (int at, PATH), (at, path), at)
+WRAP(FILE *, fopen, (PATH, const char *mode), (path, mode), !result, note_stream(path, mode))
+WRAP(FILE *, fopen64, (PATH, const char *mode), (path, mode), !result, note_stream(path, mode))
+WRAP(FILE *, freopen, (PATH, const char *mode, FILE *old), (path, mode, old), !result, note_stream(path, mode))
+WRAP_INT(creat, (PATH, mode_t mode), (path, mode), CREATED)
+WRAP_INT(creat64, (PATH, mode_t mode), (path, mode), CREATED)
+WRAP_INT(mkdir, (PATH, mode_t mode), (path, mode), CREATED)
+WRAP_INT(mkdirat, (int at, PATH, mode_t mode), (at, path, mode), note_path(at, path, true))
+WRAP_INT(symlink, (const char *target, PATH), (target, path), CREATED)
+WRAP_INT(symlinkat, (const char *target, int at, PATH), (target, at, path), note_path(at, path, true))
+WRAP_INT(link, (const char *old, PATH), (old, path), CHANGED)
+WRAP_INT(rename, (const char *old, PATH), (old, path), CHANGED)
+WRAP_INT(renameat, (int from, const char *old, int at, PATH), (from, old, at, path), note_path(at, path, false))
+WRAP_INT(unlink, (PATH), (path), CHANGED)
+WRAP_INT(unlinkat, (int at, PATH, int flags), (at, path, flags), note_path(at, path, false))
+WRAP_INT(rmdir, (PATH), (path), CHANGED)
+WRAP_INT(remove, (PATH), (path), CHANGED)
+WRAP_INT(chmod, (PATH, mode_t mode), (path, mode), CHANGED)
+WRAP_INT(fchmodat, (int at, PATH, mode_t mode, int flags), (at, path, mode, flags), note_path(at, path, false))
+WRAP_INT(truncate, (PATH, off_t size), (path, size), CHANGED)
+WRAP_INT(truncate64, (PATH, off_t size), (path, size), CHANGED)
+
+WRAP_INT(connect, (int fd, const struct sockaddr *to, socklen_t size), (fd, to, size), note_address(to))
+WRAP(ssize_t, sendto, (int fd, const void *data, size_t length, int flags, const struct sockaddr *to, socklen_t size),
+     (fd, data, length, flags, to, size), result < 0, note_address(to))
+WRAP(ssize_t, sendmsg, (int fd, const struct msghdr *message, int flags), (fd, message, flags),
+     result < 0 && errno == ENETUNREACH, note_address(message->msg_name))
+
+WRAP_INT(fork, (void), (), note_fork(errno))
+WRAP(int, pthread_create, (void *thread, const void *attributes, void *(*run)(void *), void *argument),
+     (thread, attributes, run, argument), result, note_fork(result))
+/* clang-format on */

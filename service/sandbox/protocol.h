@@ -1,0 +1,122 @@
+/* What the server, a template, a sandbox's init and a process that has yet to start tell each
+ * other, over SOCK_SEQPACKET pairs. No program ever holds one of these sockets.
+ *
+ *   socket    to the inside                          to the server
+ *   template  struct order                           READY or FAILED
+ *   control   SPAWN, KEEP_OTHERS, DISCARD            READY or FAILED, then DENIAL
+ *   watch     SIGNAL                                 EXITED
+ *   channel   START                                  READY or FAILED; FAILED if it cannot start
+ *
+ * Closing a template or control socket kills all that lives behind it. A request's bytes travel on
+ * a channel alone, so no template or init holds any for a later fork to inherit. */
+#pragma once
+
+#include <linux/filter.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "base/error.h"
+
+enum {
+    TEMPLATE_FD = 3,      /* in the launcher and the template */
+    LAUNCHER_SPEC_FD = 4, /* a file with the template's description */
+    MESSAGE_MOST_FDS = 8,
+    FILTER_MOST_INSTRUCTIONS = 768,
+    SYSCALL_NUMBERS = 1024,
+};
+
+/* A compiled seccomp filter. Every call that it does not settle goes to the sandbox's init. */
+struct filter {
+    uint16_t length;
+    struct sock_filter code[FILTER_MOST_INSTRUCTIONS];
+    uint8_t refusals[SYSCALL_NUMBERS]; /* the errno to answer and report; 0 for a quiet ENOSYS */
+};
+
+/* Asks a template for a sandbox. Descriptors: the control socket, then one for each cgroup. */
+struct order {
+    int64_t disk_bytes;
+    int landlock_abi; /* 0 where the kernel has none */
+    bool shares_network;
+    char writable_mount[128]; /* one more writable place, or empty */
+    struct filter filter;
+};
+
+enum message_type {
+    MESSAGE_READY,
+    MESSAGE_FAILED,
+    MESSAGE_SPAWN,       /* descriptors: the watch socket, the channel */
+    MESSAGE_KEEP_OTHERS, /* from now on, one process's end does not kill the rest */
+    MESSAGE_DISCARD,     /* descriptor: a pipe to read and forget */
+    MESSAGE_DENIAL,
+    MESSAGE_SIGNAL,
+    MESSAGE_EXITED,
+    MESSAGE_START, /* descriptors: enum start_fd */
+};
+
+/* Those of an init's READY; the last is absent when the network is shared. */
+enum ready_fd { READY_ROOT, READY_DISK, READY_PIDFD, READY_REPORTS };
+
+/* The last two are optional, and `start` says which came. */
+enum start_fd { START_COMMAND, START_STDIN, START_STDOUT, START_STDERR, START_OPTIONAL };
+
+enum denial_kind { DENIAL_NETWORK, DENIAL_FILESYSTEM, DENIAL_SYSCALL, DENIAL_PROCESSES };
+
+/* A program can forge these. They explain, and decide nothing. */
+struct denial {
+    int32_t kind;
+    int32_t syscall; /* its number, for DENIAL_SYSCALL */
+    char target[256];
+};
+
+/* From a template or a process. */
+struct readiness {
+    int pid;
+    int64_t resident_bytes;
+};
+
+struct process_end {
+    int wait_status;
+    int64_t cpu_us, peak_rss_bytes; /* with the children that it waited for */
+};
+
+struct message {
+    enum message_type type;
+    union {
+        struct readiness ready;
+        char failure[400];
+        struct denial denial;
+        struct {
+            int number;
+            bool to_group;
+        } signal;
+        struct process_end end;
+        struct {
+            bool has_extra, has_executable;
+        } start;
+    };
+};
+
+struct fds {
+    int of[MESSAGE_MOST_FDS];
+    size_t count;
+};
+
+void fds_close(struct fds *fds);
+#define auto_fds __attribute__((cleanup(fds_close)))
+
+int packet_pair(int *ret_ours, int *ret_theirs);
+/* `fds` may be NULL. These return 0 or a negative errno: -EPIPE once the other end is gone. */
+int packet_send(int socket, const void *data, size_t size, const struct fds *fds, int flags);
+int packet_receive(int socket, void *data, size_t size, struct fds *fds, int flags);
+
+int message_send(int socket, const struct message *message, const struct fds *fds);
+struct message message_of_readiness(void);
+/* Waits for READY. A FAILED becomes the error; `who` names the sender in other errors. */
+int message_await_ready(int socket, const char *who, int64_t deadline, struct readiness *ret,
+                        struct fds *fds, struct error *err);
+/* How a half-built sandbox ends: it says which step failed, and never carries on. */
+__attribute__((noreturn)) void report_and_exit(int socket, const char *step, int errnum);
+
+socklen_t abstract_address(const char *name, struct sockaddr_un *ret);

@@ -1,0 +1,50 @@
+/* The server's handle on one sandbox: namespaces, a cgroup, writable space, and an init that forks
+ * processes on request. It serves one job or one session, and is never used again.
+ * Several threads may use one at once, but for sandbox_limit() and sandbox_destroy(). */
+#pragma once
+
+#include "base/limits.h"
+#include "sandbox/template.h"
+
+struct sandbox;
+
+/* Returns when every protection is in place. It uses memory_mb, processes, cpu_percent, disk_mb. */
+int sandbox_create(struct template *template, const struct limits *limits, struct sandbox **ret,
+                   struct error *err);
+/* Changes those limits, before a process has started. */
+int sandbox_limit(struct sandbox *sandbox, const struct limits *limits, struct error *err);
+const struct limits *sandbox_limits(const struct sandbox *sandbox);
+
+/* By default, when a process that the server started ends, all others are killed before its end is
+ * reported. After this call they live on. */
+int sandbox_keep_others(struct sandbox *sandbox, struct error *err);
+/* Has the sandbox itself read and forget what still comes through a pipe, so that a process that
+ * outlives its call can go on writing. */
+void sandbox_discard(struct sandbox *sandbox, int pipe_fd);
+
+bool sandbox_is_alive(const struct sandbox *sandbox);
+/* Kills everything in it, and does not wait. */
+void sandbox_kill(struct sandbox *sandbox);
+/* Kills everything in it, waits, and frees it. NULL is fine. */
+void sandbox_destroy(struct sandbox *sandbox);
+
+/* Counted from the sandbox's creation. */
+struct measurement {
+    int64_t cpu_us, memory_bytes, peak_memory_bytes;
+    int64_t memory_kills, refused_forks;
+    /* Without a cgroup, whoever measures must enforce memory_mb, and the counts above stay 0. */
+    bool past_memory_limit;
+};
+struct measurement sandbox_measure(const struct sandbox *sandbox);
+bool sandbox_disk_is_full(const struct sandbox *sandbox);
+/* Whether the kernel counts and enforces for it; if not, it needs measuring often. */
+bool sandbox_has_cgroup(const struct sandbox *sandbox);
+
+/* Readable when sandbox_next_denial() has one, or the sandbox has died. */
+int sandbox_control_fd(const struct sandbox *sandbox);
+/* 0, -EAGAIN or -EPIPE. The target is terminated, and otherwise unchecked. */
+int sandbox_next_denial(struct sandbox *sandbox, struct denial *ret);
+/* A non-blocking listener for REPORT_SOCKET; -1 where the network is shared. */
+int sandbox_report_listener(const struct sandbox *sandbox);
+/* Its root, as O_PATH. See sandbox/files.h. */
+int sandbox_root_fd(const struct sandbox *sandbox);

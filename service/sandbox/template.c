@@ -1,0 +1,215 @@
+#include "sandbox/template.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <sys/wait.h>
+
+#include "base/alloc.h"
+#include "base/budget.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/config.h"
+#include "base/io.h"
+#include "base/wire.h"
+#include "sandbox/filter.h"
+#include "sandbox/launcher.h"
+#include "sandbox/protections.h"
+
+enum { START_TIMEOUT_MS = 120000, LAUNCHER_FD_COUNT = LAUNCHER_SPEC_FD + 1 };
+
+struct template
+{
+    _Atomic int references;
+    pid_t launcher;
+    int socket;
+    int output; /* its stdout and stderr, read only to explain a failed start */
+    int64_t resident_bytes;
+    struct buffer greeting;
+    struct order order;
+};
+
+uid_t sandbox_host_uid(void)
+{
+    return geteuid() ? geteuid() : (uid_t)config.sandbox_uid;
+}
+
+gid_t sandbox_host_gid(void)
+{
+    return geteuid() ? getegid() : (gid_t)config.sandbox_uid;
+}
+
+/* posix_spawn() copies no memory, and the new image starts with no variable, so the server's
+ * secrets stay behind. `fds` become descriptors 0 and up. */
+static int spawn_launcher(const int fds[LAUNCHER_FD_COUNT], pid_t *ret)
+{
+    auto_fds struct fds lifted = {0};
+    posix_spawn_file_actions_t actions;
+    (void)posix_spawn_file_actions_init(&actions);
+    int errnum = 0;
+    for (int i = 0; i < LAUNCHER_FD_COUNT && !errnum; i++) {
+        /* Above the targets, so that no dup2() overwrites a later source. */
+        int fd = lifted.of[lifted.count++] = fcntl(fds[i], F_DUPFD_CLOEXEC, LAUNCHER_FD_COUNT);
+        errnum = fd < 0 ? errno : posix_spawn_file_actions_adddup2(&actions, fd, i);
+    }
+
+    sigset_t all, none;
+    (void)sigfillset(&all);
+    (void)sigemptyset(&none);
+    posix_spawnattr_t attributes;
+    (void)posix_spawnattr_init(&attributes);
+    (void)posix_spawnattr_setsigdefault(&attributes, &all);
+    (void)posix_spawnattr_setsigmask(&attributes, &none);
+    /* Its own session, so that Ctrl-C drains the server and does not kill running jobs. */
+    (void)posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK |
+                                                    POSIX_SPAWN_SETSID);
+    char *argv[] = {"cordon", LAUNCHER_COMMAND, NULL}, *no_variables[] = {NULL};
+    if (!errnum)
+        errnum = posix_spawn(ret, "/proc/self/exe", &actions, &attributes, argv, no_variables);
+    (void)posix_spawnattr_destroy(&attributes);
+    (void)posix_spawn_file_actions_destroy(&actions);
+    return -errnum;
+}
+
+static int describe_in_file(const struct blueprint *blueprint)
+{
+    auto_buffer struct buffer spec = {0};
+    wire_add_integer(&spec, sandbox_host_uid());
+    wire_add_integer(&spec, sandbox_host_gid());
+    blueprint_encode(blueprint, &spec);
+    return sealed_file("blueprint", buffer_bytes(&spec));
+}
+
+static int launch(struct template *template, const struct blueprint *blueprint, struct error *err)
+{
+    /* A file and pipes, as a run has: an interpreter notes at start what its streams are. */
+    auto_close int input = sealed_file("stdin", bytes_of(""));
+    auto_close int spec = describe_in_file(blueprint);
+    auto_close int theirs = -1;
+    int output[2];
+    if (input < 0 || spec < 0 || packet_pair(&template->socket, &theirs) < 0 ||
+        pipe2(output, O_CLOEXEC) < 0)
+        return fail(err, errno, "cannot make a template's descriptors: %m");
+    template->output = output[0];
+    auto_close int written = output[1];
+    (void)fcntl(template->output, F_SETFL, O_NONBLOCK);
+
+    int r = spawn_launcher((int[]){input, written, written, theirs, spec}, &template->launcher);
+    return r < 0 ? fail(err, -r, "cannot start a launcher: %m") : 0;
+}
+
+static void add_last_words(const struct template *template, struct error *err)
+{
+    auto_buffer struct buffer output = {0};
+    (void)read_all(template->output, MIB, &output);
+    while (output.size && output.data[output.size - 1] == '\n')
+        buffer_resize(&output, output.size - 1);
+    if (output.size)
+        (void)fail(err, 0, "%s; it wrote: %s", err->message,
+                   output.data + (output.size > 400 ? output.size - 400 : 0));
+}
+
+static int await_greeting(struct template *template, int abort_fd, struct error *err)
+{
+    struct pollfd ends[] = {{template->socket, POLLIN}, {abort_fd, POLLIN}};
+    (void)TEMP_FAILURE_RETRY(poll(ends, COUNT_OF(ends), START_TIMEOUT_MS));
+
+    auto_fds struct fds fds = {0};
+    struct readiness ready = {0};
+    int r = message_await_ready(template->socket, "the template", now_us(), &ready, &fds, err);
+    if (r < 0) {
+        add_last_words(template, err);
+        return r;
+    }
+    if (fds.count != 1 || fcntl(fds.of[0], F_GET_SEALS) < 0 ||
+        read_all(fds.of[0], MIB, &template->greeting) < 0 || ready.resident_bytes < 0)
+        return fail(err, EPROTO, "the template's greeting is malformed");
+    template->resident_bytes = ready.resident_bytes;
+    budget_take(&memory_budget, ready.resident_bytes);
+    return 0;
+}
+
+static int prepare_order(struct order *order, const struct blueprint *blueprint, struct error *err)
+{
+    order->landlock_abi = landlock_abi();
+    order->shares_network = blueprint->shares_network;
+    for (size_t i = 0; i < blueprint->entry_count; i++)
+        if (blueprint->entries[i].kind == ENTRY_BIND_WRITABLE)
+            (void)snprintf(order->writable_mount, sizeof order->writable_mount, "%s",
+                           blueprint->entries[i].path);
+    return filter_compile(&order->filter, err);
+}
+
+int template_start(const struct blueprint *blueprint, int abort_fd, struct template **ret,
+                   struct error *err)
+{
+    struct template *template = NEW(struct template);
+    template->references = 1;
+    template->socket = template->output = -1;
+    int r = launch(template, blueprint, err);
+    if (r >= 0)
+        r = prepare_order(&template->order, blueprint, err);
+    if (r >= 0)
+        r = await_greeting(template, abort_fd, err);
+    if (r < 0) {
+        template_release(template);
+        return r;
+    }
+    *ret = template;
+    return 0;
+}
+
+struct template *template_retain(struct template *template)
+{
+    template->references++;
+    return template;
+}
+
+void template_release(struct template *template)
+{
+    if (!template || --template->references)
+        return;
+    (void)shutdown(template->socket, SHUT_RDWR);
+    close_fd(&template->socket);
+    close_fd(&template->output);
+    if (template->launcher > 0)
+        (void)TEMP_FAILURE_RETRY(waitpid(template->launcher, NULL, 0));
+    if (template->resident_bytes)
+        budget_give(&memory_budget, template->resident_bytes);
+    buffer_free(&template->greeting);
+    free(template);
+}
+
+bool template_is_alive(const struct template *template)
+{
+    return await_fd(template->socket, POLLRDHUP, now_us()) == -ETIMEDOUT;
+}
+
+int template_death_fd(const struct template *template)
+{
+    return template->socket;
+}
+
+const char *template_greeting(const struct template *template)
+{
+    return buffer_bytes(&template->greeting).data;
+}
+
+bool template_shares_network(const struct template *template)
+{
+    return template->order.shares_network;
+}
+
+int template_order(struct template *template, int64_t disk_bytes, const struct fds *fds,
+                   struct error *err)
+{
+    struct order order = template->order;
+    order.disk_bytes = disk_bytes;
+    int r = 0;
+    while ((r = packet_send(template->socket, &order, sizeof order, fds, MSG_DONTWAIT)) == -EAGAIN)
+        if ((r = await_fd(template->socket, POLLOUT, deadline_in_ms(START_TIMEOUT_MS))) < 0)
+            break;
+    return r < 0 ? fail(err, -r, "cannot reach the template: %m") : 0;
+}
