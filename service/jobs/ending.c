@@ -83,7 +83,7 @@ static void show_end(struct job *job, bool stored)
     outcome_free(&job->so_far);
     if (stored)
         buffer_free(&job->products[PRODUCT_ATTACHED]);
-    (void)pthread_cond_broadcast(&job->changed);
+    job_announce(job);
 }
 
 /* Its outcome counts as a body does, so that new work is refused before such jobs fill memory. */

@@ -102,7 +102,7 @@ static int await_progress(struct job *job, struct position at, int64_t deadline,
         if (job->parked)
             return refuse(err, ERROR_UNAVAILABLE,
                           "the service is stopping; the job will run when it starts again");
-    } while (wait_until(&job->changed, &job->lock, deadline));
+    } while (wait_until(&job->progressed, &job->lock, deadline));
     return JOB_EVENT_NONE_YET;
 }
 

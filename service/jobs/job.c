@@ -58,6 +58,7 @@ struct job *job_allocate(int64_t number)
     job->cancel_fd = -1;
     (void)pthread_mutex_init(&job->lock, NULL);
     (void)pthread_cond_init(&job->changed, NULL);
+    (void)pthread_cond_init(&job->progressed, NULL);
     outcome_init(&job->outcome);
     return job;
 }
@@ -139,6 +140,7 @@ void job_release(struct job *job)
     for (size_t i = 0; i < COUNT_OF(values); i++)
         json_decref(values[i]);
     (void)pthread_cond_destroy(&job->changed);
+    (void)pthread_cond_destroy(&job->progressed);
     (void)pthread_mutex_destroy(&job->lock);
     free(job);
 }
@@ -178,6 +180,12 @@ void job_return_request(struct job *job)
         drop_request(job);
 }
 
+void job_announce(struct job *job)
+{
+    (void)pthread_cond_broadcast(&job->changed);
+    (void)pthread_cond_broadcast(&job->progressed);
+}
+
 void job_signal_stop(struct job *job, enum status status)
 {
     LOCK(&job->lock);
@@ -185,7 +193,7 @@ void job_signal_stop(struct job *job, enum status status)
         job->stop_as = status;
     if (job->cancel_fd >= 0)
         (void)eventfd_write(job->cancel_fd, 1);
-    (void)pthread_cond_broadcast(&job->changed);
+    job_announce(job);
 }
 
 void job_fail_as_stopped(struct job *job)
@@ -212,7 +220,7 @@ void job_add_output(struct job *job, enum stream stream, struct bytes text)
         (void)json_array_append_new(job->switches, json_integer(size));
     }
     buffer_add(&job->so_far.output[stream], text.data, text.size);
-    (void)pthread_cond_broadcast(&job->changed);
+    (void)pthread_cond_broadcast(&job->progressed);
 }
 
 void job_set_usage(struct job *job, const struct usage *usage)
@@ -220,7 +228,7 @@ void job_set_usage(struct job *job, const struct usage *usage)
     LOCK(&job->lock);
     job->so_far.usage = *usage;
     job->usage_reports++;
-    (void)pthread_cond_broadcast(&job->changed);
+    (void)pthread_cond_broadcast(&job->progressed);
 }
 
 void job_add_denial(struct job *job, json_t *denial)
@@ -228,5 +236,5 @@ void job_add_denial(struct job *job, json_t *denial)
     LOCK(&job->lock);
     /* A copy, since the run goes on counting in its own. */
     (void)json_array_append_new(job->so_far.denials, json_deep_copy(denial));
-    (void)pthread_cond_broadcast(&job->changed);
+    (void)pthread_cond_broadcast(&job->progressed);
 }

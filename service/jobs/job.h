@@ -67,8 +67,9 @@ struct job {
     _Atomic int64_t updated_at;
     _Atomic enum status stop_as; /* the status that it was told to stop with, or STATUS_QUEUED */
 
-    pthread_mutex_t lock; /* guards the rest */
-    pthread_cond_t changed;
+    pthread_mutex_t lock;            /* guards the rest */
+    pthread_cond_t changed;          /* it was given a worker, told to stop, parked or ended */
+    pthread_cond_t progressed;       /* those, or it has a new event */
     json_t *body;                    /* as sent; of a batch's job, without the defaults */
     struct batch_defaults *defaults; /* or NULL */
     struct job_request *request;     /* of a batch's job, NULL until it is needed */
@@ -108,6 +109,9 @@ struct job *job_retain(struct job *job);
 int job_borrow_request(struct job *job, struct job_request **ret, struct error *err);
 /* The job itself is the first borrower. With the last one, the request and its budget go. */
 void job_return_request(struct job *job);
+
+/* Under its lock: signals both conditions. */
+void job_announce(struct job *job);
 
 /* Makes a run that has begun, or is about to, stop with `status`. The first call counts. */
 void job_signal_stop(struct job *job, enum status status);

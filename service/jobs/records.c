@@ -144,15 +144,3 @@ int records_open(int64_t number, struct job **ret, struct error *err)
     *ret = job;
     return 0;
 }
-
-int records_read_request(int64_t number, int64_t batch, json_t **ret, struct error *err)
-{
-    json_auto_t *own = NULL;
-    json_auto_t *defaults = NULL;
-    int r = store_job_read_request(number, &own, err);
-    if (r >= 0 && batch)
-        r = store_batch_read_defaults(batch, &defaults, err);
-    if (r >= 0)
-        *ret = batch ? merge_bodies(defaults, own) : json_incref(own);
-    return r;
-}

@@ -13,8 +13,6 @@ int records_save_ends(struct job *const *jobs, size_t count, struct error *err);
 
 /* A handle on the live job of that number, or else on the stored one. */
 int records_open(int64_t number, struct job **ret, struct error *err);
-/* The body that made a stored job, over the defaults of `batch` unless that is 0. */
-int records_read_request(int64_t number, int64_t batch, json_t **ret, struct error *err);
 
 /* A job that has only what its row says. It takes the summary and the layout. */
 struct job *records_restore(int64_t number, struct stored_job *stored);

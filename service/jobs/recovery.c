@@ -28,6 +28,18 @@ struct recovery {
     size_t abandoned_count, queued_count;
 };
 
+/* A queued job's row has its metadata only in the request. */
+static void restore_metadata(struct job *job, const struct batch_defaults *defaults)
+{
+    json_auto_t *own = NULL;
+    struct error ignored;
+    if (store_job_read_request(job->number, &own, &ignored) < 0)
+        return;
+    json_auto_t *body = defaults ? merge_bodies(defaults->body, own) : json_incref(own);
+    if (field_metadata((struct fields){body}, &job->metadata, &ignored) >= 0 && job->metadata)
+        (void)json_object_set(job->summary, "metadata", job->metadata);
+}
+
 /* Makes an ended job from a row alone: its request may no longer be valid. */
 static void abandon(struct recovery *recovery, int64_t number, struct stored_job *stored,
                     enum status status, const char *why)
@@ -39,13 +51,7 @@ static void abandon(struct recovery *recovery, int64_t number, struct stored_job
     job->finished_at = wall_us();
     job->layout = json_object();
     summary_abandon(job->summary, status, why, job->finished_at);
-
-    /* A queued job's row has its metadata only in the request. */
-    json_auto_t *body = NULL;
-    struct error ignored;
-    if (records_read_request(number, job->batch, &body, &ignored) >= 0 &&
-        field_metadata((struct fields){body}, &job->metadata, &ignored) >= 0 && job->metadata)
-        (void)json_object_set(job->summary, "metadata", job->metadata);
+    restore_metadata(job, recovery->current.defaults);
     recovery->abandoned[recovery->abandoned_count++] = job;
     recovery->current.has_failure = true;
 }

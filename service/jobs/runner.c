@@ -174,7 +174,7 @@ void runner_begin(struct job *job)
     }
     LOCK(&job->lock);
     job->has_worker = true;
-    (void)pthread_cond_broadcast(&job->changed);
+    job_announce(job);
 }
 
 enum news { NEWS_NONE, NEWS_WORKER, NEWS_END };

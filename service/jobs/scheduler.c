@@ -77,6 +77,8 @@ static void withdraw(struct job *job)
 
 static void stop(struct job *job, enum status status)
 {
+    if (job->stage >= STAGE_RAN)
+        return;
     job_signal_stop(job, status);
     if (job->stage == STAGE_WAITING) {
         job_fail_as_stopped(job);
@@ -229,7 +231,7 @@ static void turn_away(struct job *job)
     }
     LOCK(&job->lock);
     job->parked = true;
-    (void)pthread_cond_broadcast(&job->changed);
+    job_announce(job);
 }
 
 void scheduler_enqueue(struct lane *lane, struct job *const *jobs, size_t count)

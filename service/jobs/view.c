@@ -78,7 +78,9 @@ static void add_output(json_t *view, const struct job *job)
     for (int stream = 0; stream < STREAM_COUNT; stream++) {
         struct bytes text =
             job->ended ? products_output(job, stream) : buffer_bytes(&job->so_far.output[stream]);
-        (void)json_object_set_new_nocheck(view, stream_names[stream], json_of_bytes(text));
+        /* It is UTF-8 already, and a running job cannot print while its lock is held. */
+        (void)json_object_set_new_nocheck(view, stream_names[stream],
+                                          json_stringn_nocheck(text.data, text.size));
     }
 }
 
@@ -124,7 +126,14 @@ int job_read_request(struct job *job, json_t **ret, struct error *err)
             return 0;
         }
     }
-    return records_read_request(job->number, job->batch, ret, err);
+    json_auto_t *own = NULL;
+    json_auto_t *defaults = NULL;
+    int r = store_job_read_request(job->number, &own, err);
+    if (r >= 0 && job->batch)
+        r = store_batch_read_defaults(job->batch, &defaults, err);
+    if (r >= 0)
+        *ret = job->batch ? merge_bodies(defaults, own) : json_incref(own);
+    return r;
 }
 
 static int find_file(struct job *job, const char *path, struct file_walk *walk, struct error *err)
