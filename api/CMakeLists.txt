@@ -13,9 +13,6 @@ cordon_embed(cordon_api dashboard_assets BASE "${static}" FILES ${static_files})
 cordon_embed(cordon_api spec_assets BASE "${PROJECT_SOURCE_DIR}"
              FILES "${PROJECT_SOURCE_DIR}/openapi.yaml")
 
-if(EXISTS "${PROJECT_SOURCE_DIR}/service/jobs/jobs.c"
-   AND EXISTS "${PROJECT_SOURCE_DIR}/service/sandbox/CMakeLists.txt")
 add_executable(cordon cli/main.c)
 target_link_libraries(cordon PRIVATE cordon_api cordon_instrumentation)
 set_target_properties(cordon PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
-endif()

@@ -7,15 +7,12 @@
 
 static struct command *commands; /* sorted by name; complete before main() */
 
-#pragma weak command_doctor
 COMMAND(backup, "Copy the jobs, history and keys, even while serving");
 COMMAND(doctor, "Try each protection on this host, and say how to mend what is missing");
 COMMAND(keys, "Create, list and revoke API keys");
 
 void command_register(struct command *command)
 {
-    if (!command->run)
-        return;
     struct command **place = &commands;
     while (*place && strcmp((*place)->name, command->name) < 0)
         place = &(*place)->next;

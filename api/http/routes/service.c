@@ -10,7 +10,6 @@
 #include "store/store.h"
 
 extern const struct asset spec_assets[];
-json_t *runtimes_describe_templates(void);
 
 static const char *health_status(enum phase phase)
 {
