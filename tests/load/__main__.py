@@ -1,0 +1,41 @@
+"""Runs the scenarios at full size: all, or those named."""
+
+import sys
+
+from load.crashes import crash_under_load
+from load.crowd import overrun_queue, poll_and_submit
+from load.scale import compare_sizes
+
+MOST_MEMORY_MB = 150
+
+
+def crowd():
+    report = poll_and_submit(pollers=500, submitters=20, seconds=60, flags=())
+    report.check(report.figures["peak memory, MB"] < MOST_MEMORY_MB, "it took too much memory")
+    return report
+
+
+SCENARIOS = {
+    "crashes": lambda: crash_under_load(rounds=20, seconds=1),
+    "crowd": crowd,
+    "overrun": lambda: overrun_queue(clients=200, queue=32, seconds=15),
+    "scale": lambda: compare_sizes(10000, 100000),
+}
+
+
+def main(names):
+    if unknown := set(names) - set(SCENARIOS):
+        sys.exit(f"No scenario is named {unknown.pop()}; there are {', '.join(SCENARIOS)}.")
+    failed = False
+    for name in names or SCENARIOS:
+        print(f"{name}:", flush=True)
+        report = SCENARIOS[name]()
+        for label, value in (dict(report.counts) | report.figures).items():
+            print(f"  {label}: {round(value, 1) if isinstance(value, float) else value}")
+        for fault in report.faults[:10]:
+            print(f"  FAULT: {fault}")
+        failed = failed or bool(report.faults)
+    return failed
+
+
+sys.exit(main(sys.argv[1:]))
