@@ -31,7 +31,7 @@ static const struct flag create_flags[] = {
     {"analysis", FLAG_CHOICE, &settings.analysis, .choices = analysis_mode_names,
      .help = "The key's default mode, and the laxest that it may ask for (default the service's)"},
     {"max-running", FLAG_INTEGER, &settings.max_running, "N", .least = 1, .most = 1000000,
-     .help = "The key's jobs that may run at once (default no ceiling)"},
+     .help = "Jobs running or queued at once; past it, 429 (default no ceiling)"},
     {"max-rate", FLAG_INTEGER, &settings.max_rate, "N", .least = 1, .most = 1000000,
      .help = "Requests a second; past it, 429 (default no ceiling)"},
     {"from-stdin", FLAG_SWITCH, &from_stdin, .help = "Import the key on standard input"},
