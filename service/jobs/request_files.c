@@ -7,7 +7,7 @@
 #include "base/cleanup.h"
 #include "jobs/request_parts.h"
 
-enum { FILES_MOST = 10000 };
+enum { FILES_MOST = 10000, ENTRIES_PER_MIB = 256 };
 
 enum encoding { ENCODING_UTF8, ENCODING_BASE64 };
 static const char *const encoding_names[] = {"utf8", "base64", NULL};
@@ -92,13 +92,17 @@ static struct field_name path_field(size_t position)
     return field_name((struct fields){.path = field_element("files", position).text}, "path");
 }
 
-static int check_overlaps(const struct program *program, struct error *err)
+static size_t *sort_positions(const struct program *program)
 {
-    auto_free size_t *order = xcalloc(program->file_count, sizeof *order);
+    size_t *order = xcalloc(program->file_count, sizeof *order);
     for (size_t i = 0; i < program->file_count; i++)
         order[i] = i;
     qsort_r(order, program->file_count, sizeof *order, compare_positions, program->files);
+    return order;
+}
 
+static int check_overlaps(const struct program *program, const size_t *order, struct error *err)
+{
     for (size_t i = 1; i < program->file_count; i++) {
         const char *path = program->files[order[i]].path;
         const char *earlier = program->files[order[i - 1]].path;
@@ -137,6 +141,47 @@ static int check_room(const struct program *program, int64_t used, struct error 
     return 0;
 }
 
+/* How many directories of `path` are not also those of `earlier`. */
+static int64_t count_new_directories(const char *path, const char *earlier)
+{
+    for (; *path && *path == *earlier; path++)
+        earlier++;
+    int64_t count = 0;
+    for (; *path; path++)
+        count += *path == '/';
+    return count;
+}
+
+/* A sandbox's disk bounds the number of files and directories too, even of empty ones. */
+static int check_entries(const struct program *program, const size_t *order, struct error *err)
+{
+    int64_t entries = 0;
+    const char *earlier = "";
+    for (size_t i = 0; i < program->file_count; i++) {
+        const char *path = program->files[order[i]].path;
+        entries += 1 + count_new_directories(path, earlier);
+        earlier = path;
+    }
+    int64_t disk_mb = program->limits.of[LIMIT_DISK_MB];
+    if (entries > disk_mb * ENTRIES_PER_MIB)
+        return refuse_field(err, "files",
+                            "make %" PRId64 " files and directories, which need %" PRId64
+                            " MiB, and limits.disk_mb is %" PRId64,
+                            entries, howmany(entries, ENTRIES_PER_MIB), disk_mb);
+    return 0;
+}
+
+static int check_together(const struct program *program, const char *main_file, struct error *err)
+{
+    auto_free size_t *order = sort_positions(program);
+    int r = main_file ? check_main_file(program, main_file, err) : 0;
+    if (r >= 0)
+        r = check_overlaps(program, order, err);
+    if (r >= 0)
+        r = check_room(program, main_file ? room_for(program->code) : 0, err);
+    return r < 0 ? r : check_entries(program, order, err);
+}
+
 int request_read_files(struct job_request *request, const char *main_file, struct error *err)
 {
     json_t *array = NULL;
@@ -155,9 +200,5 @@ int request_read_files(struct job_request *request, const char *main_file, struc
         r = read_file(request, (struct fields){json_array_get(array, i), path.text},
                       &program->files[i], err);
     }
-    if (r >= 0 && main_file)
-        r = check_main_file(program, main_file, err);
-    if (r >= 0)
-        r = check_overlaps(program, err);
-    return r < 0 ? r : check_room(program, main_file ? room_for(program->code) : 0, err);
+    return r < 0 ? r : check_together(program, main_file, err);
 }

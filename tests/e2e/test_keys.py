@@ -1,11 +1,14 @@
 """API keys: their life cycle, roles, isolation and ceilings."""
 
+import os
 import re
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.client import wait_for
+from support.service import IS_ROOT
 
 VARIABLE_KEY = "sixteen letters!"
 SLEEPER = "import time; time.sleep(60)"
@@ -204,3 +207,13 @@ def test_the_running_ceiling_binds_one_key(new_client):
     assert other.execute("")["status"] == "succeeded"
     narrow.post(f"/jobs/{job['id']}/cancel").expect(200)
     assert narrow.execute("")["status"] == "succeeded"
+
+
+@pytest.mark.skipif(not IS_ROOT, reason="it takes two users")
+def test_root_can_make_the_first_key_for_another_users_service(start_service):
+    service = start_service("--start", "cold", user=65534, start=False)
+    service.data_dir.mkdir()
+    os.chown(service.data_dir, service.user, service.user)
+    command = [service.binary, "keys", "create", "first", "--data-dir", service.data_dir]
+    key = subprocess.check_output(command, text=True).strip()
+    assert service.start().client.with_key(key).execute("print(1)")["stdout"] == "1\n"

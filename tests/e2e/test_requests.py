@@ -4,6 +4,7 @@ import base64
 import hashlib
 
 import pytest
+from support.service import IS_ROOT
 
 KIB, MIB = 1 << 10, 1 << 20
 
@@ -152,6 +153,17 @@ def test_languages_have_aliases(client, alias, name):
     assert client.analyze("", language=alias)["language"] == name
 
 
+def test_a_language_that_is_not_installed_can_only_be_analysed(start_service):
+    if not IS_ROOT:
+        pytest.skip("hiding a program takes a mount namespace")
+    hide_node = 'for node in $(which -a node nodejs); do mount --bind /dev/null "$node"; done'
+    prefix = ("unshare", "--mount", "sh", "-c", hide_node + '; exec "$@"', "sh")
+    client = start_service("--start", "cold", prefix=prefix, user=0).client
+    detail = refusal(client, {"language": "js"})["detail"]
+    assert detail.startswith("language: javascript is not installed; expected python")
+    assert client.analyze("1", language="js")["language"] == "javascript"
+
+
 def test_an_environment_goes_with_python_or_bash(client):
     problem = refusal(client, {"language": "c", "environment": "data"}, "/analyze")
     assert problem["field"] == "environment"
@@ -216,6 +228,14 @@ def test_files_that_just_fit_the_disk_are_written(client):
     files = [file("a", "a" * (MIB - 64 * KIB))]
     job = client.execute("print(len(open('a').read()))", files=files, limits={"disk_mb": 1})
     assert job["stdout"] == f"{MIB - 64 * KIB}\n"
+
+
+def test_empty_files_and_their_directories_need_room_too(client):
+    files = [file(f"in/{number}/a") for number in range(127)] + [file("in/b")]
+    fields = {"files": files, "limits": {"disk_mb": 1}}
+    assert client.execute("", **fields)["status"] == "succeeded"
+    files.append(file("in/c"))
+    assert "257 files and directories" in refusal(client, fields)["detail"]
 
 
 def test_the_operator_sets_the_ceilings(start_service):
