@@ -1395,6 +1395,9 @@ components:
         cached:
           type: boolean
           description: An earlier verdict was reused.
+        owner:
+          type: [string, "null"]
+          description: In the history, the name of the key that asked; empty before any key existed.
         latency_ms:
           type: number
         created_at:
