@@ -90,7 +90,7 @@ static int submit_jobs(struct batch_defaults *defaults, const json_t *bodies,
                        const struct claim *claim, struct error *err)
 {
     size_t count = json_array_size(bodies);
-    auto_free struct job **jobs = xcalloc(count, sizeof *jobs);
+    auto_free struct job **jobs = xcalloc(count, sizeof(struct job *));
     int r = 0;
     for (size_t i = 0; i < count && r >= 0; i++) {
         r = create_job(defaults, i, json_array_get(bodies, i), &jobs[i], err);

@@ -35,7 +35,7 @@ static bool is_wanted(const struct job *job, const void *context)
 /* A job whose status has left the filter since it was chosen is found with no summary. */
 static size_t find_live(const struct query *query, struct listed_job *found, size_t most)
 {
-    auto_free struct job **jobs = xcalloc(most, sizeof *jobs);
+    auto_free struct job **jobs = xcalloc(most, sizeof(struct job *));
     size_t count = registry_select(is_wanted, query, jobs, most);
     for (size_t i = 0; i < count; i++) {
         auto_job struct job *job = jobs[i];

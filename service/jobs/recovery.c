@@ -173,8 +173,8 @@ int recovery_run(struct error *err)
     if (r < 0 || !count)
         return r;
 
-    auto_free struct job **queued = xcalloc(count, sizeof *queued);
-    auto_free struct job **abandoned = xcalloc(count, sizeof *abandoned);
+    auto_free struct job **queued = xcalloc(count, sizeof(struct job *));
+    auto_free struct job **abandoned = xcalloc(count, sizeof(struct job *));
     struct recovery recovery = {.current.queued = queued, .abandoned = abandoned};
     for (size_t i = 0; i < count && r >= 0; i++)
         r = recover_job(&recovery, numbers[i], err);
