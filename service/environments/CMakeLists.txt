@@ -1,0 +1,1 @@
+cordon_layer(environments USES cordon_runtimes cordon_store)
