@@ -2,7 +2,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/json.h"
-#include "environments/registry.h"
+#include "environments/catalog.h"
 
 enum { MOST_NAMES = 5 };
 
@@ -21,7 +21,7 @@ static char *missing_module(const json_t *error)
 static bool suggest_others(struct buffer *hint, const char *module, const char *used)
 {
     auto_strings struct strings names = {0};
-    registry_find_module(module, &names);
+    catalog_find_module(module, &names);
     int suggested = 0;
     for (size_t i = 0; i < names.count && suggested < MOST_NAMES; i++) {
         if (used && !strcmp(names.items[i], used))

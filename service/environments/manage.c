@@ -1,13 +1,13 @@
 #include "environments/background.h"
+#include "environments/catalog.h"
 #include "environments/directories.h"
-#include "environments/registry.h"
 
 int environments_start(struct error *err)
 {
     auto_strings struct strings in_use = {0};
     int r = directories_open(err);
     if (r >= 0)
-        r = registry_load(&in_use, err);
+        r = catalog_load(&in_use, err);
     if (r < 0) {
         environments_stop();
         return r;
@@ -18,7 +18,7 @@ int environments_start(struct error *err)
 
 void environments_stop(void)
 {
-    registry_clear();
+    catalog_clear();
     background_wait();
     directories_close();
 }

@@ -20,20 +20,20 @@ struct build_state {
 };
 
 /* Reads the stored ones, and adds the directories that they use to `directories`. */
-int registry_load(struct strings *directories, struct error *err);
-void registry_clear(void);
+int catalog_load(struct strings *directories, struct error *err);
+void catalog_clear(void);
 
 /* Creates the name if it is new. After a failure nothing has changed. */
-int registry_save(const char *name, const struct build_state *state, struct error *err);
+int catalog_save(const char *name, const struct build_state *state, struct error *err);
 /* For a name that exists, when the state cannot be stored but must be told. */
-void registry_show(const char *name, const struct build_state *state);
-int registry_remove(const char *name, struct error *err);
+void catalog_show(const char *name, const struct build_state *state);
+int catalog_remove(const char *name, struct error *err);
 
 /* As the API shows it; or ERROR_NOT_FOUND. */
-int registry_describe(const char *name, json_t **ret, struct error *err);
+int catalog_describe(const char *name, json_t **ret, struct error *err);
 /* An array of them all, newest first. */
-json_t *registry_describe_all(void);
+json_t *catalog_describe_all(void);
 /* False if that name is still being built at `deadline`. */
-bool registry_await(const char *name, int64_t deadline);
+bool catalog_await(const char *name, int64_t deadline);
 /* Adds the names of the usable ones that have a top-level module. */
-void registry_find_module(const char *module, struct strings *names);
+void catalog_find_module(const char *module, struct strings *names);

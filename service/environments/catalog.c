@@ -1,4 +1,4 @@
-#include "environments/registry.h"
+#include "environments/catalog.h"
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -89,7 +89,7 @@ static void load_entry(const struct environment_record *record)
     environment_release(state.version);
 }
 
-int registry_load(struct strings *directories, struct error *err)
+int catalog_load(struct strings *directories, struct error *err)
 {
     int r = environment_records_each(load_entry, err);
     for (const struct entry *entry = entries; entry; entry = entry->next)
@@ -113,13 +113,13 @@ static void drop(struct entry **link)
     free(entry->name);
 }
 
-void registry_clear(void)
+void catalog_clear(void)
 {
     while (entries)
         drop(&entries);
 }
 
-int registry_save(const char *name, const struct build_state *state, struct error *err)
+int catalog_save(const char *name, const struct build_state *state, struct error *err)
 {
     const struct entry *entry = *link_to(name);
     if (!entry && count_entries() >= MOST_ENVIRONMENTS)
@@ -145,7 +145,7 @@ int registry_save(const char *name, const struct build_state *state, struct erro
     return 0;
 }
 
-void registry_show(const char *name, const struct build_state *state)
+void catalog_show(const char *name, const struct build_state *state)
 {
     int64_t now = wall_us();
     environment_release(apply(name, state, now, now));
@@ -166,7 +166,7 @@ static int refuse_unknown(const char *name, enum error_kind kind, struct error *
                         advice);
 }
 
-int registry_remove(const char *name, struct error *err)
+int catalog_remove(const char *name, struct error *err)
 {
     struct entry **link = link_to(name);
     if (!*link)
@@ -220,7 +220,7 @@ static json_t *json_of_entry(const struct entry *entry)
                      json_of_time(entry->updated_at));
 }
 
-int registry_describe(const char *name, json_t **ret, struct error *err)
+int catalog_describe(const char *name, json_t **ret, struct error *err)
 {
     LOCK(&lock);
     const struct entry *entry = *link_to(name);
@@ -230,7 +230,7 @@ int registry_describe(const char *name, json_t **ret, struct error *err)
     return 0;
 }
 
-json_t *registry_describe_all(void)
+json_t *catalog_describe_all(void)
 {
     json_t *all = json_array();
     LOCK(&lock);
@@ -239,7 +239,7 @@ json_t *registry_describe_all(void)
     return all;
 }
 
-bool registry_await(const char *name, int64_t deadline)
+bool catalog_await(const char *name, int64_t deadline)
 {
     LOCK(&lock);
     for (const struct entry *entry; (entry = *link_to(name)) && entry->status == BUILD_RUNNING;)
@@ -248,7 +248,7 @@ bool registry_await(const char *name, int64_t deadline)
     return true;
 }
 
-void registry_find_module(const char *module, struct strings *names)
+void catalog_find_module(const char *module, struct strings *names)
 {
     LOCK(&lock);
     for (const struct entry *entry = entries; entry; entry = entry->next)
