@@ -109,8 +109,9 @@ static bool may_have_more(const struct rows *rows)
 
 bool rows_next(struct rows *rows)
 {
-    if (rows->statement && may_have_more(rows))
-        rows->status = sqlite3_step(rows->statement->handle);
+    if (!rows->statement || !may_have_more(rows))
+        return false;
+    rows->status = sqlite3_step(rows->statement->handle);
     return rows->status == SQLITE_ROW;
 }
 
