@@ -1,0 +1,25 @@
+/* Reads a job's view for protocols that have no fields for limits, verdicts and denials, and so
+ * must tell of them in words. */
+#pragma once
+
+#include <jansson.h>
+
+#include "runtimes/outcome.h"
+
+enum status report_status(const json_t *job);
+bool report_is_truncated(const json_t *job);
+/* Not 0 unless the job succeeded, even if the program never ran. */
+int report_exit_code(const json_t *job);
+
+/* These append whole lines, starting a new one if need be. */
+
+/* Why the job failed, and nothing if it did not. The API's own advice names fields that these
+ * clients cannot send, so a limit is followed by the protocol's advice instead. */
+struct limit_advice {
+    const char *time, *memory;
+};
+void report_add_ending(struct buffer *out, const json_t *job, const struct limit_advice *advice);
+void report_add_truncation(struct buffer *out, const json_t *job);
+void report_add_denials(struct buffer *out, const json_t *job);
+
+void report_add_line(struct buffer *out, struct bytes line);
