@@ -23,6 +23,14 @@ static const char *const too_long_phrases[] = {
     "context window", "too long",       NULL,
 };
 
+static json_t *response_format(unsigned quirks)
+{
+    if (!(quirks & QUIRK_SCHEMA))
+        return json_pack("{s:s}", "type", "json_object");
+    return json_pack("{s:s, s:{s:s, s:o}}", "type", "json_schema", "json_schema", "name", "verdict",
+                     "schema", prompt_answer_schema());
+}
+
 void chat_write_request(const struct question *question, struct buffer *out)
 {
     json_auto_t *request =
@@ -35,7 +43,7 @@ void chat_write_request(const struct question *question, struct buffer *out)
     if (!(question->quirks & QUIRK_NO_TEMPERATURE))
         json_object_set_new(request, "temperature", json_real(TEMPERATURE));
     if (!(question->quirks & QUIRK_NO_JSON_MODE))
-        json_object_set_new(request, "response_format", json_pack("{s:s}", "type", "json_object"));
+        json_object_set_new(request, "response_format", response_format(question->quirks));
     json_add_to(out, request, 0);
 }
 
@@ -159,6 +167,11 @@ static void read_completion(const struct question *question, const json_t *docum
     const json_t *usage = json_member(document, "usage");
     reply->tokens.prompt = read_count(usage, "prompt_tokens");
     reply->tokens.completion = read_count(usage, "completion_tokens");
+
+    /* llama.cpp, known by its "timings", holds a model to JSON only if it is given a schema. Others
+     * are sent none, since several refuse it. */
+    if (json_member(document, "timings"))
+        reply->wanted_quirks = QUIRK_SCHEMA & ~question->quirks;
 
     const json_t *choice = json_array_get(json_member(document, "choices"), 0);
     if (!json_is_object(choice)) {

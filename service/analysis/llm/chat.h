@@ -3,11 +3,12 @@
 
 #include "analysis/llm/answer.h"
 
-/* What some endpoints insist on, and say so with a 400. A set of them is an `unsigned`. */
+/* What some endpoints need, as their replies show. A set of them is an `unsigned`. */
 enum quirk {
     QUIRK_NO_JSON_MODE = 1 << 0,
     QUIRK_COMPLETION_TOKENS = 1 << 1,
     QUIRK_NO_TEMPERATURE = 1 << 2,
+    QUIRK_SCHEMA = 1 << 3,
 };
 
 struct question {
@@ -25,7 +26,7 @@ struct chat_reply {
     struct failure failure; /* FAILURE_NONE if there is an answer */
     struct answer answer;
     struct token_count tokens;
-    unsigned wanted_quirks; /* not yet in the question, and named by a refusal */
+    unsigned wanted_quirks; /* those that the question lacked */
 };
 
 void chat_write_request(const struct question *question, struct buffer *out);

@@ -21,7 +21,7 @@ METRIC(requests, .name = "cordon_llm_requests_total",
        .help = "Requests sent to the endpoint, with parts, retries and probes",
        .type = METRIC_COUNTER);
 
-/* Those with which a request has succeeded. A refusal alone proves nothing: it may quote code. */
+/* Learnt from requests that succeeded. A refusal alone proves nothing: it may quote code. */
 static atomic_uint known_quirks;
 
 /* Where one part at a time is asked. */
@@ -115,14 +115,13 @@ static void take_reply(struct round *round, struct slot *slot)
     count_tokens(round->inquiry, reply.tokens);
     line_clear(round->line, transfer);
 
-    if (!reply.failure.kind) {
+    slot->question.quirks |= reply.wanted_quirks;
+    if (!reply.failure.kind)
         accept_answer(round, slot, &reply.answer);
-    } else if (reply.wanted_quirks) {
-        slot->question.quirks |= reply.wanted_quirks;
+    else if (reply.wanted_quirks)
         slot->send_at = 0;
-    } else {
+    else
         retry_or_fail(round, slot, &reply.failure);
-    }
 }
 
 static bool is_over(struct round *round)

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <sys/param.h>
 
+#include "analysis/findings.h"
 #include "base/cleanup.h"
 #include "base/codec.h"
 #include "base/json.h"
@@ -72,6 +73,36 @@ struct splitter {
     size_t used;           /* of its room */
     struct strings *messages;
 };
+
+static json_t *one_of(const char *const *names, bool or_null)
+{
+    json_t *values = or_null ? json_pack("[n]") : json_array();
+    for (; *names; names++)
+        json_array_append_new(values, json_string(*names));
+    return json_pack("{s:o}", "enum", values);
+}
+
+static json_t *text_of_at_most(int characters)
+{
+    return json_pack("{s:s, s:i}", "type", "string", "maxLength", characters);
+}
+
+json_t *prompt_answer_schema(void)
+{
+    /* clang-format off */
+    return json_pack("{s:s, s:b, s:[sssss], s:{s:o, s:o, s:o, s:{s:[ffffff]}, s:o, s:o}}",
+        "type", "object",
+        "additionalProperties", false,
+        "required", "reason", "level", "action", "confidence", "category",
+        "properties",
+            "reason", text_of_at_most(160),
+            "level", one_of(level_names, false),
+            "action", one_of(action_names, false),
+            "confidence", "enum", 0.1, 0.3, 0.5, 0.7, 0.9, 1.0, /* a range binds integers alone */
+            "category", one_of(category_names, true),
+            "quote", text_of_at_most(60));
+    /* clang-format on */
+}
 
 int prompt_answer_tokens(int context_tokens)
 {

@@ -1,6 +1,8 @@
 /* What the model is told. The code is data between marker lines that it cannot forge. */
 #pragma once
 
+#include <jansson.h>
+
 #include "base/buffer.h"
 #include "base/strings.h"
 
@@ -21,6 +23,8 @@ enum { PROMPT_MOST_PARTS = 64, PROMPT_LEAST_ROOM = 512 };
 
 /* The system message. It never varies, so endpoints can cache it. */
 extern const char prompt_instructions[];
+/* The answer that it asks for, as a JSON Schema. */
+json_t *prompt_answer_schema(void);
 
 /* The tokens kept for the answer, reasoning included, in a context of this size. */
 int prompt_answer_tokens(int context_tokens);
