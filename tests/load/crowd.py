@@ -13,6 +13,15 @@ from load.common import Report, repeating
 POLL_PAUSE_SECONDS = 0.25
 
 
+def note_own_times(report, service, name, **fields):
+    """By the service's log. A client's times include its wait for hundreds of other threads."""
+    requests = service.log_entries("request")
+    times = sorted(entry["duration_ms"] for entry in requests if fields.items() <= entry.items())
+    if times:
+        median, most = times[len(times) // 2], times[-1]
+        report.figures[f"{name} in the service, ms"] = f"median {median}, slowest {most}"
+
+
 def poll_and_submit(pollers, submitters, seconds, flags=("--start", "cold")):
     """Submitters run one job after another, while pollers watch those jobs and the list."""
     report, numbers = Report(), itertools.count()
@@ -46,6 +55,7 @@ def poll_and_submit(pollers, submitters, seconds, flags=("--start", "cold")):
         with repeating(service.client, actions):
             time.sleep(seconds)
         report.figures["peak memory, MB"] = peak_memory_mb(service)
+        note_own_times(report, service, "/health", route="/health")
     return report
 
 
@@ -66,6 +76,8 @@ def overrun_queue(clients, queue, seconds):
             report.count("jobs")
 
     flags = ("--start", "cold", "--workers", "4", "--queue", queue)
-    with Service(*flags) as service, repeating(service.client, [execute] * clients):
-        time.sleep(seconds)
+    with Service(*flags) as service:
+        with repeating(service.client, [execute] * clients):
+            time.sleep(seconds)
+        note_own_times(report, service, "429", status=429)
     return report
