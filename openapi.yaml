@@ -996,6 +996,12 @@ components:
       type: [object, "null"]
       additionalProperties:
         type: [string, "null"]
+    Metadata:
+      type: [object, "null"]
+      description: The caller's own labels, returned as they were sent.
+      maxProperties: 64
+      additionalProperties:
+        type: [string, number, boolean, "null"]
     Encoding:
       type: [string, "null"]
       enum: [utf8, base64, null]
@@ -1126,7 +1132,7 @@ components:
         limits:
           $ref: "#/components/schemas/Limits"
         metadata:
-          $ref: "#/components/schemas/Strings"
+          $ref: "#/components/schemas/Metadata"
           description: Your own labels, which `GET /jobs` can filter by.
         line_buffered:
           type: [boolean, "null"]
@@ -1247,7 +1253,7 @@ components:
         session_id:
           type: [string, "null"]
         metadata:
-          $ref: "#/components/schemas/Strings"
+          $ref: "#/components/schemas/Metadata"
         read_token:
           type: string
           description: As `?token=`, it opens this job's GET routes and nothing else.
@@ -1459,7 +1465,7 @@ components:
         limits:
           $ref: "#/components/schemas/Limits"
         metadata:
-          $ref: "#/components/schemas/Strings"
+          $ref: "#/components/schemas/Metadata"
         idle_timeout_ms:
           type: [integer, "null"]
           description: It ends after this long without use.
@@ -1480,13 +1486,16 @@ components:
         limits:
           $ref: "#/components/schemas/Limits"
         metadata:
-          $ref: "#/components/schemas/Strings"
+          $ref: "#/components/schemas/Metadata"
         idle_timeout_ms:
           type: integer
         created_at:
           $ref: "#/components/schemas/Time"
         last_used_at:
           $ref: "#/components/schemas/OptionalTime"
+        expires_at:
+          $ref: "#/components/schemas/OptionalTime"
+          description: When it ends, idle or not. Only E2B's clients set such a time.
         ended_at:
           $ref: "#/components/schemas/OptionalTime"
         end_reason:

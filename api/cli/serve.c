@@ -15,6 +15,7 @@
 #include "jobs/jobs.h"
 #include "keys/keys.h"
 #include "runtimes/runtimes.h"
+#include "sessions/sessions.h"
 #include "store/store.h"
 
 COMMAND(serve, "Run the service");
@@ -38,6 +39,7 @@ static const struct layer {
     {runtimes_start, runtimes_stop},
     {analysis_start, analysis_stop},
     {jobs_start, jobs_stop},
+    {sessions_start, sessions_stop},
 };
 
 static void drain(void)

@@ -60,8 +60,12 @@ int make_directories(const char *path, unsigned mode)
     return mkdir(path, mode) < 0 && errno != EEXIST ? -errno : 0;
 }
 
-static int empty_directory(int parent_fd, const char *name)
+static int remove_within(int dir_fd, const char *name, int depth);
+
+static int empty_directory(int parent_fd, const char *name, int depth)
 {
+    if (!depth)
+        return -ENAMETOOLONG;
     int fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     DIR *directory = fd < 0 ? NULL : fdopendir(fd);
     if (!directory) {
@@ -72,21 +76,28 @@ static int empty_directory(int parent_fd, const char *name)
     int r = 0;
     for (const struct dirent *entry; !r && (entry = readdir(directory));)
         if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-            r = remove_tree_at(fd, entry->d_name);
+            r = remove_within(fd, entry->d_name, depth - 1);
     (void)closedir(directory);
     return r;
 }
 
-int remove_tree_at(int dir_fd, const char *name)
+static int remove_within(int dir_fd, const char *name, int depth)
 {
     if (unlinkat(dir_fd, name, 0) == 0 || errno == ENOENT)
         return 0;
     if (errno != EISDIR)
         return -errno;
-    int r = empty_directory(dir_fd, name);
+    int r = empty_directory(dir_fd, name, depth);
     if (r < 0)
         return r;
     return unlinkat(dir_fd, name, AT_REMOVEDIR) < 0 ? -errno : 0;
+}
+
+int remove_tree_at(int dir_fd, const char *name)
+{
+    /* Each level holds a descriptor, and a program may have made the tree. */
+    enum { MOST_DEPTH = 256 };
+    return remove_within(dir_fd, name, MOST_DEPTH);
 }
 
 int sealed_file(const char *name, struct bytes content)

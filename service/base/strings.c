@@ -66,6 +66,12 @@ void variables_put(struct strings *variables, const char *assignment)
     *found = copy;
 }
 
+void variables_put_all(struct strings *variables, const struct strings *assignments)
+{
+    for (size_t i = 0; i < assignments->count; i++)
+        variables_put(variables, assignments->items[i]);
+}
+
 void variables_set(struct strings *variables, const char *name, const char *value)
 {
     auto_free char *assignment = xformat("%s=%s", name, value);

@@ -20,4 +20,5 @@ void strings_free(struct strings *list);
 const char *variables_get(const struct strings *variables, const char *name);
 /* Adds NAME=VALUE, in place of any earlier value of NAME. */
 void variables_put(struct strings *variables, const char *assignment);
+void variables_put_all(struct strings *variables, const struct strings *assignments);
 void variables_set(struct strings *variables, const char *name, const char *value);

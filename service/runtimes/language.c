@@ -20,14 +20,18 @@ static void set_python_command(const struct program *program, bool is_warm,
     python_site_set_command(program->site, is_warm, "main.py", command);
 }
 
+void language_unbuffer_python(const struct program *program, struct strings *env)
+{
+    if (program->line_buffered && !variables_get(env, "PYTHONUNBUFFERED"))
+        variables_set(env, "PYTHONUNBUFFERED", "1");
+}
+
 static void set_bash_command(const struct program *program, __attribute__((unused)) bool is_warm,
                              struct command_line *command)
 {
     strings_add(&command->argv, installations[LANGUAGE_BASH].command);
     strings_add(&command->argv, "main.sh");
-    /* A Python that the script starts does not buffer through libc, where the shim could help. */
-    if (program->line_buffered && !variables_get(&command->env, "PYTHONUNBUFFERED"))
-        variables_set(&command->env, "PYTHONUNBUFFERED", "1");
+    language_unbuffer_python(program, &command->env);
 }
 
 static void set_compiled_command(const struct program *program,

@@ -34,3 +34,6 @@ void languages_forget(void);
 
 /* The text of the main file, to free. */
 struct buffer language_main_text(enum language language, struct bytes code);
+/* For a shell script: a Python that it starts does not buffer through libc, where the shim helps.
+ */
+void language_unbuffer_python(const struct program *program, struct strings *env);

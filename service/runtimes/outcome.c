@@ -6,7 +6,6 @@
 #include <stdlib.h>
 
 #include "base/json.h"
-#include "base/log.h"
 
 const char *const status_names[STATUS_COUNT + 1] = {
     [STATUS_QUEUED] = "queued",
@@ -70,7 +69,6 @@ void outcome_fail(struct outcome *outcome, enum status status, const char *forma
 
 void outcome_interrupt(struct outcome *outcome, const struct error *cause)
 {
-    log_error("a run was interrupted: %s", cause->message);
     outcome->exit_code = NO_EXIT_CODE;
     outcome->signal = 0;
     outcome_fail(outcome, STATUS_INTERRUPTED, "The service could not finish this run: %s.",

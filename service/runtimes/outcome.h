@@ -60,7 +60,7 @@ void outcome_free(struct outcome *outcome);
 /* Sets the status, and `error` to {"type": STATUS, "message", "line": null}. */
 void outcome_fail(struct outcome *outcome, enum status status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
-/* STATUS_INTERRUPTED, for a fault of the service or the host. It is logged. */
+/* STATUS_INTERRUPTED, for a fault of the service or the host. */
 void outcome_interrupt(struct outcome *outcome, const struct error *cause);
 void outcome_warn(struct outcome *outcome, const char *code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));

@@ -5,6 +5,8 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/config.h"
+#include "base/json.h"
+#include "base/log.h"
 #include "base/metrics.h"
 #include "runtimes/compile.h"
 #include "runtimes/execute.h"
@@ -75,8 +77,7 @@ static void describe_command(const struct program *program, bool is_warm,
                              struct command_line *command)
 {
     python_site_add_variables(program->site, &command->env);
-    for (size_t i = 0; i < program->env.count; i++)
-        variables_put(&command->env, program->env.items[i]);
+    variables_put_all(&command->env, &program->env);
     language_row(program->language)->set_command(program, is_warm, command);
     strings_add_all(&command->argv, &program->args);
 }
@@ -110,12 +111,12 @@ void run_program(const struct program *program, const struct run_observer *obser
 {
     __attribute__((cleanup(free_inputs))) struct inputs inputs = gather_inputs(program);
     auto_close int executable = -1;
-    if (is_compiled(program)) {
+    if (is_compiled(program))
         executable = compile(program, inputs.files, inputs.count, observer->cancel_fd, outcome);
-        if (executable < 0)
-            return;
-    }
-    run_in_sandbox(program, &inputs, executable, observer, outcome);
+    if (executable >= 0 || !is_compiled(program))
+        run_in_sandbox(program, &inputs, executable, observer, outcome);
+    if (outcome->status == STATUS_INTERRUPTED)
+        log_error("%s", json_text_member(outcome->error, "message"));
 }
 
 int64_t run_memory_need(const struct program *program)

@@ -146,6 +146,11 @@ void process_free(struct process *process)
     free(process);
 }
 
+int give_to_sandbox(int pipe_fd)
+{
+    return geteuid() == 0 ? fchown(pipe_fd, sandbox_host_uid(), sandbox_host_gid()) : 0;
+}
+
 int output_pipe(int *ret_ours, int *ret_theirs, struct error *err)
 {
     int ends[2];
@@ -153,8 +158,7 @@ int output_pipe(int *ret_ours, int *ret_theirs, struct error *err)
         return fail(err, errno, "cannot make a pipe: %m");
     auto_close int ours = ends[0];
     auto_close int theirs = ends[1];
-    if (fcntl(ours, F_SETFL, O_NONBLOCK) < 0 ||
-        (geteuid() == 0 && fchown(theirs, sandbox_host_uid(), sandbox_host_gid()) < 0))
+    if (fcntl(ours, F_SETFL, O_NONBLOCK) < 0 || give_to_sandbox(theirs) < 0)
         return fail(err, errno, "cannot give a pipe to the sandbox: %m");
     *ret_ours = take_fd(&ours);
     *ret_theirs = take_fd(&theirs);

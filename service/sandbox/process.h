@@ -47,6 +47,7 @@ bool process_has_ended(const struct process *process);
 /* Kills its group, if it still runs. NULL is fine. */
 void process_free(struct process *process);
 
-/* A pipe that a program can write to, and reopen as /dev/stdout. The server's end does not block.
- */
+/* Lets a program reopen the pipe, as /dev/stdout or /dev/stdin. Returns -1 and sets errno. */
+int give_to_sandbox(int pipe_fd);
+/* Such a pipe for a program to write to. The server's end does not block. */
 int output_pipe(int *ret_ours, int *ret_theirs, struct error *err);

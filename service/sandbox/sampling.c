@@ -76,7 +76,7 @@ bool read_disk_usage(int root_fd, struct statfs *ret)
     return workspace >= 0 && fstatfs(workspace, ret) == 0;
 }
 
-static int64_t file_bytes(int root_fd)
+int64_t disk_used_bytes(int root_fd)
 {
     struct statfs disk;
     if (!read_disk_usage(root_fd, &disk))
@@ -87,7 +87,7 @@ static int64_t file_bytes(int root_fd)
 struct sample sample_sandbox(int root_fd, int64_t exact_above)
 {
     struct sample sample = sum_processes(root_fd, add_process);
-    int64_t files = file_bytes(root_fd);
+    int64_t files = disk_used_bytes(root_fd);
     if (sample.memory_bytes + files > exact_above)
         sample.memory_bytes = sum_processes(root_fd, add_exact_memory).memory_bytes;
     sample.memory_bytes += files;

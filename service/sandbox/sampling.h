@@ -15,3 +15,4 @@ struct sample sample_sandbox(int root_fd, int64_t exact_above);
 
 /* Of the tmpfs behind its writable places. */
 bool read_disk_usage(int root_fd, struct statfs *ret);
+int64_t disk_used_bytes(int root_fd);

@@ -7,9 +7,11 @@
 #define Py_LIMITED_API 0x030A0000
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
+#include <fcntl.h>
 #include <signal.h>
 
 #include "base/cleanup.h"
+#include "base/io.h"
 #include "base/wire.h"
 #include "sandbox/inside/inside.h"
 #include "sandbox/layout.h"
@@ -179,7 +181,50 @@ static PyObject *report(__attribute__((unused)) PyObject *self, PyObject *argume
     return Py_BuildValue("");
 }
 
+/* Receives what sessions/python_call.c sends: takes on its streams, and returns its description. */
+static PyObject *begin_call(__attribute__((unused)) PyObject *self, PyObject *socket)
+{
+    int fd = (int)PyLong_AsLong(socket);
+    char marker = 0;
+    auto_fds struct fds fds = {0};
+    PyThreadState *thread = PyEval_SaveThread();
+    int r = packet_receive(fd, &marker, sizeof marker, &fds, 0);
+    PyEval_RestoreThread(thread);
+
+    auto_buffer struct buffer text = {0};
+    if (r < 0 || fds.count != START_OPTIONAL ||
+        read_all(fds.of[START_COMMAND], SIZE_MAX, &text) < 0)
+        _exit(127);
+    for (int stream = 0; stream < 3; stream++)
+        if (fds.of[START_STDIN + stream] < 3 || dup2(fds.of[START_STDIN + stream], stream) < 0)
+            _exit(127);
+    PyObject *fields = PyList_New(0);
+    for (struct wire_reader reader = {buffer_bytes(&text)}; reader.rest.size && !reader.broken;) {
+        struct bytes field = wire_read(&reader);
+        PyObject *item = PyBytes_FromStringAndSize(field.data, (Py_ssize_t)field.size);
+        if (!item || PyList_Append(fields, item) < 0)
+            _exit(127);
+        Py_DECREF(item);
+    }
+    return fields;
+}
+
+/* Lets go of the call's streams, and makes sure that descriptors 0 to 2 are open. */
+static PyObject *end_call(__attribute__((unused)) PyObject *self,
+                          __attribute__((unused)) PyObject *unused)
+{
+    (void)fflush(NULL);
+    int nothing = open("/dev/null", O_RDWR);
+    for (int stream = 0; stream < 3; stream++)
+        (void)dup2(nothing, stream);
+    if (nothing >= 3)
+        close_fd(&nothing);
+    return Py_BuildValue("");
+}
+
 static PyMethodDef methods[] = {
+    {"begin_call", begin_call, METH_O, "Waits for a session's next call."},
+    {"end_call", end_call, METH_NOARGS, "Ends a session's call."},
     {"serve", serve, METH_O, "A path hook that turns the interpreter into a template."},
     {"report", report, METH_VARARGS, "Sends the fields of one report to the server."},
     {0},

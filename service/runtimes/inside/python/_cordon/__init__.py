@@ -5,6 +5,7 @@ that is not loaded yet. So these modules import little, and that late.
 """
 
 import atexit
+import builtins
 import os
 import sys
 
@@ -20,6 +21,7 @@ def install() -> None:
     _run_other_sitecustomize()
     atexit.register(_report_uncaught)  # the first registered, and so the last to run
     sys.meta_path.insert(0, patches.Finder())
+    vars(builtins)["display"] = _display
     preload = os.environ.pop("CORDON_PRELOAD", None)
     if preload is None:
         apply_buffering()
@@ -32,6 +34,13 @@ def install() -> None:
 def apply_buffering() -> None:
     if "CORDON_LINE_BUFFERED" in os.environ:
         sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+
+
+def _display(*values: object) -> None:
+    """Adds each value to the job's results, in every form that it has."""
+    from . import display
+
+    display.display(*values)
 
 
 def _leave_search_path() -> None:

@@ -13,6 +13,7 @@ STANDARD = (
 def _standard() -> None:
     for name in STANDARD.split():
         __import__(name)
+    from . import session  # noqa: F401
 
 
 def _numpy() -> None:

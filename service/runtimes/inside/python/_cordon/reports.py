@@ -2,7 +2,13 @@
 
 from . import MAIN_FILE, native
 
-stream = -1  # an interpreter that takes calls has one; otherwise each report connects anew
+# A session's interpreter has a stream during a call. With -1, each report connects anew.
+stream: int | None = -1
+
+
+def mute() -> None:
+    global stream
+    stream = None
 
 
 def send(*fields: str | bytes) -> None:
@@ -10,7 +16,8 @@ def send(*fields: str | bytes) -> None:
         field if isinstance(field, bytes) else field.encode(errors="backslashreplace")
         for field in fields
     ]
-    native.report(stream, encoded)
+    if stream is not None:
+        native.report(stream, encoded)
 
 
 def send_result(forms: dict[str, str | bytes]) -> None:

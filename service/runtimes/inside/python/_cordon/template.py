@@ -8,7 +8,7 @@ from _frozen_importlib_external import SourceFileLoader
 
 import _cordon
 
-from . import native, preload, shutdown
+from . import exits, native, preload, shutdown
 
 _preload_name = "bare"
 
@@ -71,17 +71,5 @@ def begin(argv: list[str], assignments: list[str]) -> bytes:
     return path.encode()
 
 
-def exit_code_of(request: SystemExit) -> int:
-    code = getattr(request, "code", request)
-    if code is None:
-        return 0
-    if isinstance(code, int):
-        return code & 0xFF if -sys.maxsize - 1 <= code <= sys.maxsize else 0xFF
-    try:  # noqa: SIM105 (contextlib would be one more import)
-        sys.stderr.write(f"{code}\n")
-    except Exception:
-        pass
-    return 1
-
-
+exit_code_of = exits.exit_code_of
 finish = shutdown.finish

@@ -1,0 +1,175 @@
+#include "sessions/sessions.h"
+
+#include "api/http/job_calls.h"
+#include "api/http/program_body.h"
+#include "api/http/query.h"
+#include "api/http/route.h"
+#include "base/alloc.h"
+#include "base/media.h"
+#include "jobs/request_parts.h"
+#include "sandbox/layout.h"
+#include "sessions/contexts.h"
+#include "sessions/files.h"
+
+/* What the steps of a request about one session share. */
+struct subject {
+    struct session *session;
+    char *path; /* of the file that the route names, absolute; or NULL */
+    struct upload *upload;
+};
+
+static void free_subject(void *state)
+{
+    struct subject *subject = state;
+    upload_free(subject->upload);
+    session_release(subject->session);
+    free(subject->path);
+    free(subject);
+}
+
+static struct subject *subject_of(const struct request *request)
+{
+    return request->state;
+}
+
+static const char *relative_path(const struct subject *subject)
+{
+    return subject->path + strlen(SANDBOX_WORKSPACE "/");
+}
+
+static int find_session(struct request *request, struct error *err)
+{
+    struct subject *subject = NEW(struct subject);
+    request_attach(request, subject, free_subject);
+    int r = sessions_find(&request->caller, request_capture(request, "id"), &subject->session, err);
+    if (r < 0)
+        return r;
+    request_log_id(request, session_id(subject->session));
+
+    const char *given = request_capture(request, "path");
+    auto_free char *path = NULL;
+    r = given ? workspace_path(given, "path", &path, err) : 0;
+    if (path)
+        subject->path = session_path(SANDBOX_WORKSPACE, path);
+    return r;
+}
+
+static int create_session(struct request *request, struct error *err)
+{
+    json_auto_t *body = NULL;
+    auto_session struct session *session = NULL;
+    int r = request->body.size ? body_object(request, &body, err) : 0;
+    if (r >= 0)
+        r = sessions_create(body, &request->caller, NULL, &session, err);
+    if (r < 0)
+        return r;
+    request_log_id(request, session_id(session));
+    auto_free char *location = xformat("/sessions/%s", session_id(session));
+    respond_header(request, "Location", location);
+    return respond_json(request, 201, session_view(session));
+}
+
+static int list_sessions(struct request *request, struct error *err)
+{
+    struct page page;
+    json_t *list = NULL;
+    int r = query_page(request, &page, err);
+    if (r >= 0)
+        r = sessions_list(&request->caller, page, &list, err);
+    return r < 0 ? r : respond_json(request, 200, list);
+}
+
+static int get_session(struct request *request, __attribute__((unused)) struct error *err)
+{
+    return respond_json(request, 200, session_view(subject_of(request)->session));
+}
+
+static int delete_session(struct request *request, struct error *err)
+{
+    (void)session_end(subject_of(request)->session, "it was deleted");
+    return get_session(request, err);
+}
+
+static int execute_call(struct request *request, struct error *err)
+{
+    struct session *session = subject_of(request)->session;
+    struct submission submission = {.held_bytes = &request->held_bytes};
+    int r = read_idempotency_key(request, &submission.idempotency_key, err);
+    if (r >= 0)
+        r = read_job_request(request, REQUEST_SESSION_CALL, session_limits(session),
+                             &submission.request, err);
+    if (r < 0)
+        return r;
+
+    bool async = submission.request->async;
+    struct hangup hangup = hangup_of(request);
+    auto_job struct job *job = NULL;
+    r = session_execute(session, NULL, &submission, &hangup, &job, err);
+    return r < 0 ? r : respond_job(request, job, async, err);
+}
+
+static int list_files(struct request *request, struct error *err)
+{
+    json_t *files = NULL;
+    int r = session_list_files(subject_of(request)->session, &files, err);
+    return r < 0 ? r : respond_with_page_of(request, files, err);
+}
+
+static int get_file(struct request *request, struct error *err)
+{
+    const struct subject *subject = subject_of(request);
+    int64_t size = 0;
+    int fd = session_open_file(subject->session, subject->path, &size, err);
+    if (fd < 0)
+        return fd;
+    const char *path = relative_path(subject);
+    return respond_download(request, path, media_type_of(path, false), fd, 0, size);
+}
+
+static int begin_upload(struct request *request, struct error *err)
+{
+    int r = find_session(request, err);
+    struct subject *subject = subject_of(request);
+    if (r < 0)
+        return r;
+    return upload_begin(subject->session, subject->path, request->declared_size, &subject->upload,
+                        err);
+}
+
+static int receive_upload(struct request *request, struct bytes piece, struct error *err)
+{
+    return upload_write(subject_of(request)->upload, piece, err);
+}
+
+static int finish_upload(struct request *request, struct error *err)
+{
+    struct subject *subject = subject_of(request);
+    struct stat status;
+    int r = upload_finish(subject->upload, &status, err);
+    upload_free(TAKE(subject->upload));
+    if (r < 0)
+        return r;
+    return respond_json(request, 200, session_describe_file(relative_path(subject), &status));
+}
+
+static int delete_file(struct request *request, struct error *err)
+{
+    int r = session_remove(subject_of(request)->session, subject_of(request)->path, err);
+    return r < 0 ? r : respond_empty(request, 204);
+}
+
+static const struct route routes[] = {
+    {"POST", "/sessions", ACCESS_KEY, create_session},
+    {"GET", "/sessions", ACCESS_KEY, list_sessions, PARAMETERS("limit", "cursor")},
+    {"GET", "/sessions/{id}", ACCESS_KEY, get_session, .begin = find_session},
+    {"DELETE", "/sessions/{id}", ACCESS_KEY, delete_session, .begin = find_session},
+    {"POST", "/sessions/{id}/execute", ACCESS_KEY, execute_call, program_parameters,
+     .begin = find_session},
+    {"GET", "/sessions/{id}/files", ACCESS_KEY, list_files, PARAMETERS("limit", "cursor"),
+     .begin = find_session},
+    {"GET", "/sessions/{id}/files/{path...}", ACCESS_KEY, get_file, .begin = find_session},
+    {"PUT", "/sessions/{id}/files/{path...}", ACCESS_KEY, finish_upload, .begin = begin_upload,
+     .receive = receive_upload},
+    {"DELETE", "/sessions/{id}/files/{path...}", ACCESS_KEY, delete_file, .begin = find_session},
+};
+ROUTES(routes, native_protocol);

@@ -1,0 +1,1 @@
+cordon_layer(sessions USES cordon_jobs)

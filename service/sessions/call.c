@@ -1,0 +1,119 @@
+#include "sessions/call.h"
+
+#include <poll.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/io.h"
+#include "environments/environments.h"
+#include "runtimes/isolation.h"
+#include "runtimes/language_table.h"
+#include "runtimes/workspace.h"
+#include "sessions/snapshot.h"
+
+static int write_inputs(const struct call *call, struct error *err)
+{
+    const struct program *program = call->program;
+    int r = 0;
+    for (size_t i = 0; r >= 0 && i < program->file_count; i++)
+        r = session_account_upload(call->session, (int64_t)program->files[i].content.size, err);
+    if (r < 0)
+        return r;
+    return workspace_write(call->session->seat.sandbox, program->files, program->file_count, err);
+}
+
+static int open_streams(struct call *call, struct error *err)
+{
+    int r = streams_open(&call->streams, call->program->input, err);
+    strings_add_all(&call->env, &call->program->env);
+    if (r >= 0 && call->program->line_buffered)
+        streams_buffer_by_lines(&call->streams, &call->env);
+    return r;
+}
+
+static void close_streams(struct call *call)
+{
+    streams_close_theirs(&call->streams);
+    for (int stream = 0; stream < STREAM_COUNT; stream++) {
+        /* A process that lives on still has it, and would die of SIGPIPE at its next line. */
+        int pipe = call->streams.ours[stream];
+        if (pipe >= 0 && await_fd(pipe, 0, now_us()) == -ETIMEDOUT)
+            sandbox_discard(call->session->seat.sandbox, pipe);
+    }
+    streams_close(&call->streams);
+    strings_free(&call->env);
+}
+
+void call_watch(struct call *call, struct process *process, int call_fd, struct stop_policy stop)
+{
+    streams_close_theirs(&call->streams);
+    struct watch_spec spec = {
+        .sandbox = call->session->seat.sandbox,
+        .process = process,
+        .baseline = call->baseline,
+        .outputs = {call->streams.ours[STREAM_STDOUT], call->streams.ours[STREAM_STDERR]},
+        .call_fd = call_fd,
+        .limits = &call->program->limits,
+        .stop = stop,
+        .observer = call->observer,
+    };
+    watch(&spec, call->outcome);
+}
+
+int call_start_bash(struct call *call, struct process *process, const char *script,
+                    struct command_line *command, struct error *err)
+{
+    strings_add(&command->argv, language_installation(LANGUAGE_BASH)->command);
+    strings_add(&command->argv, "-c");
+    strings_add(&command->argv, script);
+    strings_add(&command->argv, "bash");
+    strings_add_all(&command->argv, &call->program->args);
+
+    auto_strings struct strings own = command->env;
+    command->env = (struct strings){0};
+    strings_add_all(&command->env, &call->session->env);
+    variables_put_all(&command->env, &own);
+    language_unbuffer_python(call->program, &command->env);
+    memcpy(command->streams, call->streams.theirs, sizeof command->streams);
+    return process_start(process, command, err);
+}
+
+static void perform_and_collect(struct call *call,
+                                int (*perform)(struct call *, void *, struct error *),
+                                void *context)
+{
+    const struct sandbox *sandbox = call->session->seat.sandbox;
+    struct error err;
+    if (write_inputs(call, &err) < 0) {
+        /* An earlier call can have filled the disk, or put a directory in a file's place. */
+        outcome_fail(call->outcome, STATUS_FAILED, "Nothing ran: %s.", err.message);
+        call->outcome->exit_code = 1;
+        return;
+    }
+    __attribute__((cleanup(snapshot_free))) struct snapshot before = snapshot_take(sandbox);
+    call->baseline = sandbox_measure(sandbox);
+    if (open_streams(call, &err) < 0 || perform(call, context, &err) < 0)
+        outcome_interrupt(call->outcome, &err);
+    close_streams(call);
+    workspace_collect(sandbox, &(struct unchanged_test){&before, .by_status = snapshot_has},
+                      call->outcome);
+    environments_explain(session_host(call->session).environment, call->outcome);
+    isolation_warn_of_limits(&call->program->limits, call->outcome);
+}
+
+void call_run(struct session *session, const struct program *program,
+              const struct run_observer *observer, struct outcome *outcome,
+              int (*perform)(struct call *call, void *context, struct error *err), void *context)
+{
+    struct call call = {session, program, observer, outcome, STREAMS_INIT};
+    struct error ended;
+    if (session_check(session, &ended) >= 0) {
+        perform_and_collect(&call, perform, context);
+        (void)session_account(session);
+    }
+    bool was_ended = session_check(session, &ended) < 0;
+    if (was_ended && (outcome->status == STATUS_INTERRUPTED || outcome->status == STATUS_QUEUED))
+        outcome_fail(outcome, STATUS_CANCELLED, "%s", ended.message);
+    else if (!sandbox_is_alive(session->seat.sandbox))
+        (void)session_end(session, "its sandbox was lost");
+}

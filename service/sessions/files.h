@@ -1,0 +1,53 @@
+/* A session's files, by absolute paths from session_path(). Only the writable places can be reached
+ * (elsewhere is ERROR_FORBIDDEN), and no link is followed (ERROR_INVALID_REQUEST). What is missing
+ * is ERROR_NOT_FOUND, and a full disk ERROR_TOO_LARGE with -ENOSPC. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "sessions/sessions.h"
+
+/* `path` made absolute from `base`, without "", "." or ".." parts: a string to free(). */
+char *session_path(const char *base, const char *path);
+
+/* A descriptor of a regular file. */
+int session_open_file(struct session *session, const char *path, int64_t *ret_size,
+                      struct error *err);
+
+/* An upload appears whole when it is finished, with its parents, in place of any old file. */
+struct upload;
+/* `size` is what is expected, or -1 if that is unknown. The upload keeps the session's handle. */
+int upload_begin(struct session *session, const char *path, int64_t size, struct upload **ret,
+                 struct error *err);
+int upload_write(struct upload *upload, struct bytes piece, struct error *err);
+int upload_finish(struct upload *upload, struct stat *ret, struct error *err);
+/* NULL is fine. */
+void upload_free(struct upload *upload);
+/* All of that at once. */
+int session_write_file(struct session *session, const char *path, struct bytes content,
+                       struct stat *ret, struct error *err);
+
+/* {"path", "size", "media_type", "modified_at"} */
+json_t *session_describe_file(const char *shown_path, const struct stat *status);
+/* An array of those for the regular files under /workspace, by relative path. */
+int session_list_files(struct session *session, json_t **ret, struct error *err);
+
+struct file_entry {
+    const char *path;
+    struct stat status;      /* of a link itself */
+    const char *link_target; /* or NULL */
+};
+typedef void entry_visitor(void *context, const struct file_entry *entry);
+
+int session_stat(struct session *session, const char *path, entry_visitor *visit, void *context,
+                 struct error *err);
+/* All that is in a directory, to `depth` levels, sorted by name at each. ERROR_INVALID_REQUEST for
+ * a file, and ERROR_TOO_LARGE past 10,000 entries. */
+int session_list_directory(struct session *session, const char *path, int depth,
+                           entry_visitor *visit, void *context, struct error *err);
+/* With its parents. ERROR_CONFLICT with -EEXIST if it exists. */
+int session_make_directory(struct session *session, const char *path, struct error *err);
+/* A file, a link or a whole directory. */
+int session_remove(struct session *session, const char *path, struct error *err);
+/* Creates the parents of `to`. Between two writable places, only a file can be moved. */
+int session_move(struct session *session, const char *from, const char *to, struct error *err);

@@ -1,0 +1,23 @@
+/* The live sessions. */
+#pragma once
+
+#include "sessions/session.h"
+
+/* Takes a reference. ERROR_BUSY past the bound in all, or that of its key. */
+int registry_add_session(struct session *session, struct error *err);
+/* The same refusals, ahead of the work of making a sandbox. */
+int registry_check_room(const struct caller *caller, struct error *err);
+/* Drops the reference, if it has one. */
+void registry_remove_session(struct session *session);
+
+/* A new handle, or NULL. */
+struct session *registry_find_session(const char *id);
+
+/* New handles on all of them, newest first. */
+struct session_list {
+    struct session **items;
+    size_t count;
+};
+struct session_list registry_list_sessions(void);
+void session_list_free(struct session_list *list);
+#define auto_sessions __attribute__((cleanup(session_list_free)))

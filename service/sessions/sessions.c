@@ -1,0 +1,135 @@
+/* Finding, listing and ending sessions. */
+#include "sessions/sessions.h"
+
+#include <stdio.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/json.h"
+#include "sessions/registry.h"
+#include "sessions/warden.h"
+#include "store/sessions.h"
+
+int sessions_start(struct error *err)
+{
+    store_sessions_end_all("the service restarted");
+    return warden_start(err);
+}
+
+void sessions_stop(void)
+{
+    warden_stop();
+    auto_sessions struct session_list live = registry_list_sessions();
+    for (size_t i = 0; i < live.count; i++)
+        (void)session_end(live.items[i], "the service stopped");
+}
+
+bool session_end(struct session *session, const char *reason)
+{
+    struct session_record record = {.id = session->id, .ended_at = wall_us(), .end_reason = reason};
+    {
+        LOCK(&session->lock);
+        if (session->end_reason)
+            return false;
+        session->end_reason = xstrdup(reason);
+        session->ended = record.ended_at;
+        record.last_used_at = session->last_used;
+    }
+    sandbox_kill(session->seat.sandbox);
+    store_sessions_end(&record);
+    registry_remove_session(session);
+    return true;
+}
+
+int session_set_lifetime(struct session *session, int64_t ms, struct error *err)
+{
+    int r = session_touch(session, err);
+    if (r < 0)
+        return r;
+    {
+        LOCK(&session->lock);
+        session->expires_at = deadline_in_ms(ms);
+    }
+    warden_wake();
+    return 0;
+}
+
+static struct session *session_of_record(const struct session_record *record)
+{
+    struct session *session = session_new();
+    (void)snprintf(session->id, sizeof session->id, "%s", record->id);
+    (void)snprintf(session->caller.owner, sizeof session->caller.owner, "%s", record->owner);
+    session->settings = json_incref(record->settings);
+    session->limits = config.session_limits;
+    session->last_used = record->last_used_at;
+    session->ended = record->ended_at;
+    /* No reason is on record if the disk was full when it ended. */
+    session->end_reason = xstrdup(record->end_reason ? record->end_reason : "it was ended");
+    return session;
+}
+
+static void keep_record(void *session, const struct session_record *record)
+{
+    *(struct session **)session = session_of_record(record);
+}
+
+static int refuse_unknown(const char *id, struct error *err)
+{
+    return refuse(err, ERROR_NOT_FOUND, "There is no session \"%.100s\".", id);
+}
+
+int sessions_find(const struct caller *caller, const char *id, struct session **ret,
+                  struct error *err)
+{
+    auto_session struct session *session = registry_find_session(id);
+    int r = session ? 0 : store_sessions_find(id, keep_record, &session, err);
+    if (r < 0)
+        return r;
+    if (!session || !caller_may_see(caller, session->caller.owner))
+        return refuse_unknown(id, err);
+    *ret = TAKE(session);
+    return 0;
+}
+
+int sessions_find_by_token(const char *token, const char *id, struct session **ret,
+                           struct error *err)
+{
+    auto_session struct session *session = registry_find_session(id);
+    if (!session)
+        return refuse_unknown(id, err);
+    if (!token || !secrets_equal(token, session->token))
+        return refuse(err, ERROR_UNAUTHORIZED, "The access token is not this session's.");
+    *ret = TAKE(session);
+    return 0;
+}
+
+static json_t *view_of_record(const struct session_record *record)
+{
+    auto_session struct session *session = session_of_record(record);
+    return session_view(session);
+}
+
+int sessions_list(const struct caller *caller, struct page page, json_t **ret, struct error *err)
+{
+    const char *owner = caller->role == ROLE_ADMIN ? NULL : caller->owner;
+    int r = store_sessions_list(owner, &page, view_of_record, ret, err);
+    json_t *items = r < 0 ? NULL : json_object_get(*ret, "items");
+    for (size_t i = 0; i < json_array_size(items); i++) {
+        const char *id = json_text_member(json_array_get(items, i), "id");
+        auto_session struct session *session = registry_find_session(id);
+        if (session)
+            (void)json_array_set_new(items, i, session_view(session));
+    }
+    return r;
+}
+
+json_t *sessions_list_live(const struct caller *caller)
+{
+    json_t *views = json_array();
+    auto_sessions struct session_list live = registry_list_sessions();
+    for (size_t i = 0; i < live.count; i++)
+        if (caller_may_see(caller, live.items[i]->caller.owner))
+            (void)json_array_append_new(views, session_view(live.items[i]));
+    return views;
+}

@@ -1,0 +1,67 @@
+/* A session is one sandbox that lasts. Its calls are jobs, and run in contexts (contexts.h);
+ * commands overlap with them (commands.h); its files can be reached directly (files.h). All of this
+ * may be called from any thread. On a session that has ended, whatever would use it is
+ * ERROR_CONFLICT with -ESHUTDOWN, and says why it ended. */
+#pragma once
+
+#include "jobs/jobs.h"
+
+/* After jobs_start(). Sessions of the last server are marked as ended. */
+int sessions_start(struct error *err);
+/* After jobs_drain(), and before jobs_stop(). */
+void sessions_stop(void);
+
+/* A handle on a session, live or ended. */
+struct session;
+
+/* What a POST /sessions body cannot say. Zero is the native behaviour. */
+struct session_options {
+    const char *directory; /* where the first context starts; NULL for /workspace */
+    int64_t lifetime_ms;   /* it ends after this long, idle or not; 0 for no such end */
+    /* The result that is a call's last expression also has the form SESSION_VALUE_MARK. */
+    bool marks_values;
+};
+#define SESSION_VALUE_MARK "application/x-cordon-value"
+
+enum { SESSION_MOST_IDLE_MS = 86400000 };
+
+/* `body` is that of POST /sessions; `options` may be NULL. ERROR_BUSY past a bound on sessions. */
+int sessions_create(const json_t *body, const struct caller *caller,
+                    const struct session_options *options, struct session **ret, struct error *err);
+/* ERROR_NOT_FOUND for another owner's, too. */
+int sessions_find(const struct caller *caller, const char *id, struct session **ret,
+                  struct error *err);
+/* ERROR_NOT_FOUND unless it is live; ERROR_UNAUTHORIZED unless `token` (may be NULL) is its own. */
+int sessions_find_by_token(const char *token, const char *id, struct session **ret,
+                           struct error *err);
+/* A page of live and ended sessions. */
+int sessions_list(const struct caller *caller, struct page page, json_t **ret, struct error *err);
+/* An array of the live ones, newest first. */
+json_t *sessions_list_live(const struct caller *caller);
+
+/* NULL is fine. */
+void session_release(struct session *session);
+
+static inline void session_release_at(struct session **session)
+{
+    session_release(*session);
+}
+#define auto_session __attribute__((cleanup(session_release_at)))
+
+const char *session_id(const struct session *session);
+/* Who made it. */
+const struct caller *session_caller(const struct session *session);
+/* A secret that opens this session alone. It is kept in memory only. */
+const char *session_token(const struct session *session);
+/* The defaults for job_request_parse() of its calls. */
+const struct limits *session_limits(const struct session *session);
+/* As the API shows it. */
+json_t *session_view(struct session *session);
+
+/* Fails if it has ended. */
+int session_check(struct session *session, struct error *err);
+/* It now ends `ms` from now. */
+int session_set_lifetime(struct session *session, int64_t ms, struct error *err);
+/* Kills it; calls that have not ended are cancelled. `reason` completes "The session has ended: …".
+ * False if it had ended before. */
+bool session_end(struct session *session, const char *reason);

@@ -1,0 +1,116 @@
+#include "sessions/warden.h"
+
+#include <sys/param.h>
+
+#include "base/budget.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/thread.h"
+#include "runtimes/isolation.h"
+#include "sessions/registry.h"
+
+enum { ACCOUNT_EVERY_MS = 5000, SAMPLE_EVERY_MS = 1000 }; /* with a cgroup, and without */
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t woken = PTHREAD_COND_INITIALIZER;
+static bool has_news, stopping;
+static pthread_t thread;
+
+struct standing {
+    int64_t idle_at, expires_at, budgeted;
+    bool is_busy;
+};
+
+static struct standing standing_of(struct session *session)
+{
+    LOCK(&session->lock);
+    /* A busy one cannot become idle sooner than a whole timeout from now. */
+    int64_t since = session->activities ? now_us() : session->used_at;
+    return (struct standing){since + session->idle_timeout_ms * 1000, session->expires_at,
+                             session->budgeted, session->activities > 0};
+}
+
+/* Returns when it is next to be looked at. */
+static int64_t check_time(struct session *session)
+{
+    struct standing standing = standing_of(session);
+    if (standing.expires_at <= now_us())
+        (void)session_end(session, "its lifetime ran out");
+    else if (standing.idle_at <= now_us())
+        (void)session_end(session, "it was idle for longer than its idle_timeout_ms");
+    return MIN(standing.idle_at, standing.expires_at);
+}
+
+static void check_memory(const struct session_list *live)
+{
+    struct session *largest = NULL;
+    int64_t largest_bytes = 0, all_bytes = 0;
+    for (size_t i = 0; i < live->count; i++) {
+        struct session *session = live->items[i];
+        bool is_past_limit = session_account(session).past_memory_limit;
+        struct standing standing = standing_of(session);
+        if (!sandbox_is_alive(session->seat.sandbox))
+            (void)session_end(session, "its sandbox was lost");
+        else if (is_past_limit && !standing.is_busy)
+            (void)session_end(session, "between calls, it used more than its limits.memory_mb");
+        all_bytes += standing.budgeted;
+        if (standing.budgeted > largest_bytes) {
+            largest = session;
+            largest_bytes = standing.budgeted;
+        }
+    }
+    /* What grows between calls was admitted by nobody. */
+    if (largest && all_bytes > memory_budget.capacity)
+        (void)session_end(largest, "sessions together outgrew the service's memory budget, and "
+                                   "this one was the largest");
+}
+
+static bool sleep_until(int64_t deadline)
+{
+    LOCK(&lock);
+    while (!has_news && !stopping && wait_until(&woken, &lock, deadline)) {
+    }
+    has_news = false;
+    return !stopping;
+}
+
+static void *patrol(__attribute__((unused)) void *unused)
+{
+    int64_t account_at = 0;
+    for (int64_t next = NEVER; sleep_until(next);) {
+        auto_sessions struct session_list live = registry_list_sessions();
+        if (now_us() >= account_at) {
+            check_memory(&live);
+            account_at = deadline_in_ms(isolation.cgroup == CGROUP_NONE ? SAMPLE_EVERY_MS
+                                                                        : ACCOUNT_EVERY_MS);
+        }
+        next = live.count ? account_at : NEVER;
+        for (size_t i = 0; i < live.count; i++) {
+            int64_t due = check_time(live.items[i]);
+            next = MIN(next, due);
+        }
+    }
+    return NULL;
+}
+
+int warden_start(struct error *err)
+{
+    return thread_start("sessions", patrol, NULL, &thread, err);
+}
+
+void warden_wake(void)
+{
+    LOCK(&lock);
+    has_news = true;
+    (void)pthread_cond_signal(&woken);
+}
+
+void warden_stop(void)
+{
+    {
+        LOCK(&lock);
+        stopping = true;
+        (void)pthread_cond_signal(&woken);
+    }
+    (void)pthread_join(thread, NULL);
+}
