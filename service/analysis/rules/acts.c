@@ -1,7 +1,5 @@
 #include "analysis/rules/acts.h"
 
-#include <stdio.h>
-
 #include "analysis/rules/places.h"
 #include "analysis/rules/rules.h"
 
@@ -74,12 +72,21 @@ struct value act_read(struct scan *scan, const char *path)
     return content;
 }
 
+struct value act_recall(struct scan *scan, const char *path)
+{
+    return known_content(scan, resolve_path(scan, path));
+}
+
 void act_write(struct scan *scan, const char *path, struct value content)
 {
+    scan_note(scan, ACT_WRITE, path, path_traits(scan, resolve_path(scan, path)));
+    act_append(scan, path, content);
+}
+
+void act_append(struct scan *scan, const char *path, struct value content)
+{
     const char *resolved = resolve_path(scan, path);
-    unsigned traits = path_traits(scan, resolved);
-    scan_note(scan, ACT_WRITE, path, traits);
-    if (traits & PLACE_PROFILE && *content.text) {
+    if (*resolved == '~' && *content.text && path_traits(scan, resolved) & PLACE_PROFILE) {
         unsigned within = scan->within;
         scan->within |= WITHIN_PROFILE;
         (void)scan_nested(scan, LANGUAGE_BASH, content);
@@ -157,7 +164,7 @@ struct value act_listen(struct scan *scan, const char *address)
 /* A socket is made before it is connected, so its own marks do not say where it leads. */
 static unsigned with_peer(const struct scan *scan, unsigned marks)
 {
-    return marks & MARK_SOCKET && scan->peer == PEER_REMOTE ? marks | MARK_REMOTE : marks;
+    return marks & MARK_SOCKET && scan->peer != PEER_LOCAL ? marks | MARK_REMOTE : marks;
 }
 
 void act_send(struct scan *scan, struct value connection, unsigned data_marks)
@@ -188,12 +195,14 @@ struct value act_evaluate(struct scan *scan, enum language language, struct valu
         scan_note(scan, ACT_EVALUATE, code.text, with_peer(scan, code.marks));
     else if (code.marks & MARK_DECODED)
         scan_note(scan, ACT_EVALUATE, code.text, MARK_DECODED);
-    return is_unknown(code.text) ? unknown_value(0) : scan_nested(scan, language, code);
+    if (!*code.text || is_unknown(code.text))
+        return unknown_value(0);
+    return scan_nested(scan, language, code);
 }
 
 struct value act_run_file(struct scan *scan, enum language language, const char *path)
 {
-    struct value code = known_content(scan, resolve_path(scan, path));
+    struct value code = act_recall(scan, path);
     if (is_unknown(code.text) && !code.marks)
         return code;
     (void)script_language(bytes_of(code.text), &language);

@@ -7,6 +7,9 @@
 struct value act_read(struct scan *scan, const char *path);
 /* Adds to the file's content. */
 void act_write(struct scan *scan, const char *path, struct value content);
+/* The same two for a file that is open, and so was noted already. */
+struct value act_recall(struct scan *scan, const char *path);
+void act_append(struct scan *scan, const char *path, struct value content);
 void act_copy(struct scan *scan, const char *from, const char *to);
 /* ACT_DELETE, ACT_DELETE_TREE or ACT_CHANGE_ACCESS. */
 void act_on_path(struct scan *scan, enum act act, const char *path);

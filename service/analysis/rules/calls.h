@@ -22,6 +22,8 @@ struct call {
 
 /* Past MAX_ARGUMENTS, only the marks are kept. */
 void call_add_argument(struct call *call, struct argument argument);
+/* Those of the receiver and of every argument. */
+unsigned call_marks(const struct call *call);
 /* Notes what the call does, and returns its result. */
 struct value call_judge(struct scan *scan, const struct call *call);
 

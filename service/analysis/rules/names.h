@@ -9,7 +9,7 @@ struct binding {
     const char *name;
     struct value value;
     const char *alias; /* the qualified name that it stands for, or NULL */
-    const void *body;  /* of the function that it names, or NULL */
+    void *body;        /* of the function that it names, or NULL */
     struct binding *next_in_bucket, *older;
 };
 

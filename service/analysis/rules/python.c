@@ -5,10 +5,19 @@
 
 #include "analysis/rules/calls.h"
 #include "analysis/rules/parser.h"
+#include "analysis/rules/script/script.h"
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/json.h"
 #include "base/text.h"
+
+enum { MAX_TOKENS = 100000, MAX_SOURCE_SIZE = 4 * MIB };
+
+static const char *const shortfalls[] = {
+    [PYTHON_PARTIAL] = "it is too deep or too involved, so only its tokens were read to the end",
+    [PYTHON_TOO_LARGE] = "it is too large to parse, so only its tokens were read",
+    [PYTHON_BAD_REPLY] = "the Python parser gave no answer, so only its tokens were read",
+};
 
 static const char *const status_names[] = {"whole", "partial", "syntax", NULL};
 
@@ -48,7 +57,7 @@ static bool parse_argument(struct scan *scan, const struct results *results, jso
     return true;
 }
 
-/* [LINE, NAME, ENDLESS, [ORIGINS of the code that it lies in], RECEIVER, ARGUMENT…] */
+/* [LINE, NAME, ENDLESS, the CODE that it lies in, RECEIVER, ARGUMENT…] */
 static bool judge_fact(struct scan *scan, struct results *results, json_t *fact)
 {
     enum { FIRST_ARGUMENT = 5 };
@@ -95,14 +104,34 @@ enum python_reading python_read_reply(struct scan *scan, struct bytes reply)
     return index < 0 ? PYTHON_BAD_REPLY : (enum python_reading)index;
 }
 
-void python_read(struct scan *scan, struct bytes source)
+static enum python_reading parse(struct scan *scan, struct bytes source)
 {
     auto_buffer struct buffer reply = {0};
-    enum python_reading reading = PYTHON_BAD_REPLY;
-    if (parser_ask(source, scan->deadline, &reply) == 0)
-        reading = python_read_reply(scan, buffer_bytes(&reply));
-    if (reading == PYTHON_BAD_REPLY)
-        scan->report->provisional = true;
-    if (reading != PYTHON_WHOLE && reading != PYTHON_SYNTAX_ERROR)
-        scan_note(scan, ACT_ELUDE, "the Python parser could not read all of it", 0);
+    if (parser_ask(source, scan->deadline, &reply) < 0)
+        return PYTHON_BAD_REPLY;
+    return python_read_reply(scan, buffer_bytes(&reply));
+}
+
+/* What a parse costs follows the tokens, not the bytes: a long literal is cheap. */
+static bool is_too_large(struct scan *scan, struct bytes source)
+{
+    return source.size > MAX_SOURCE_SIZE ||
+           (source.size > MAX_TOKENS &&
+            script_count_tokens(scan, LANGUAGE_PYTHON, scan_text(scan, source)) > MAX_TOKENS);
+}
+
+void python_read(struct scan *scan, struct bytes source)
+{
+    int first_line = scan->line;
+    enum python_reading reading =
+        is_too_large(scan, source) ? PYTHON_TOO_LARGE : parse(scan, source);
+    if (reading == PYTHON_WHOLE)
+        return;
+    scan->line = first_line;
+    scan->report->provisional |= reading == PYTHON_BAD_REPLY;
+    if (reading == PYTHON_SYNTAX_ERROR)
+        scan->report->unparsed = true;
+    else
+        scan_note(scan, ACT_ELUDE, shortfalls[reading], 0);
+    script_read(scan, LANGUAGE_PYTHON, scan_text(scan, source));
 }

@@ -9,6 +9,7 @@ enum python_reading {
     PYTHON_WHOLE,
     PYTHON_PARTIAL, /* too deep or too involved to follow to its end */
     PYTHON_SYNTAX_ERROR,
+    PYTHON_TOO_LARGE,
     PYTHON_BAD_REPLY,
 };
 

@@ -1,6 +1,8 @@
 #include "analysis/rules/scan.h"
 
 #include "analysis/rules/python.h"
+#include "analysis/rules/script/script.h"
+#include "analysis/rules/shell/shell.h"
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -8,6 +10,8 @@
 enum {
     MAX_NESTING = 8,
     MAX_DEPTH = 200,
+    MAX_REPEATS = 500,
+    MAX_STEPS_TO_REPEAT = 1000000,
     MAX_BYTES = 64 * MIB,
     STEPS_PER_CLOCK_READING = 256,
     ALLOCATOR_OVERHEAD = 24,
@@ -28,6 +32,7 @@ void scan_begin(struct scan *scan, const struct program *program, const char *fi
         .deadline = report->deadline,
         .line = 1,
         .directory = "/workspace",
+        .input = unknown_value(0),
     };
 }
 
@@ -41,17 +46,31 @@ void scan_end(struct scan *scan)
     }
 }
 
-static struct value read_code(struct scan *scan, enum language language, struct bytes code,
-                              unsigned hole_marks)
+static struct value read_code(struct scan *scan, enum language language, struct value code)
 {
+    if (language == LANGUAGE_BASH)
+        return shell_read(scan, code);
     if (language == LANGUAGE_PYTHON)
-        python_read(scan, code);
-    return unknown_value(hole_marks);
+        python_read(scan, bytes_of(code.text));
+    else
+        script_read(scan, language, code.text);
+    return unknown_value(0);
 }
 
 void scan_source(struct scan *scan, enum language language, struct bytes source)
 {
-    (void)read_code(scan, language, source, 0);
+    if (language == LANGUAGE_PYTHON) {
+        python_read(scan, source);
+        return;
+    }
+    /* Bash drops NUL, and to the others it is at most white space. */
+    auto_buffer struct buffer text = {0};
+    for (struct bytes rest = source; rest.size;) {
+        size_t size = strnlen(rest.data, rest.size);
+        buffer_add(&text, rest.data, size);
+        rest = bytes_after(rest, size + (size < rest.size));
+    }
+    (void)read_code(scan, language, plain_value(buffer_bytes(&text).data));
 }
 
 struct value scan_nested(struct scan *scan, enum language language, struct value code)
@@ -64,7 +83,7 @@ struct value scan_nested(struct scan *scan, enum language language, struct value
     if (code.marks & MARK_DECODED)
         scan->within |= WITHIN_DECODED;
     scan->nesting++;
-    struct value output = read_code(scan, language, bytes_of(code.text), code.marks);
+    struct value output = read_code(scan, language, code);
     scan->nesting--;
     scan->within = within;
     return output;
@@ -80,6 +99,22 @@ void scan_note(struct scan *scan, enum act act, const char *subject, unsigned tr
 {
     struct fact fact = {act, subject, traits | scan->within, scan->file, scan->line};
     report_add(scan->report, &fact);
+    if (act == ACT_SPAWN) {
+        scan->pace.spawns++;
+        scan->last_spawn = scan_text(scan, bytes_of(subject));
+    }
+}
+
+void scan_end_unbounded_loop(struct scan *scan, struct pace before)
+{
+    if (scan->pace.spawns > before.spawns && scan->pace.brakes == before.brakes)
+        scan_note(scan, ACT_SPAWN, scan->last_spawn, WITHIN_ENDLESS_LOOP);
+}
+
+bool scan_may_repeat(struct scan *scan)
+{
+    return scan->repeats++ < MAX_REPEATS && scan->steps < MAX_STEPS_TO_REPEAT &&
+           scan->spent < MAX_BYTES / 4;
 }
 
 static void exhaust(struct scan *scan, const char *cause)
@@ -115,7 +150,7 @@ void scan_leave(struct scan *scan)
 
 static bool can_spend(struct scan *scan, size_t size)
 {
-    if (scan->spent + size > MAX_BYTES)
+    if (size > MAX_TEXT_SIZE || scan->spent + size > MAX_BYTES)
         exhaust(scan, "it takes too much memory to read");
     return !scan->exhausted;
 }

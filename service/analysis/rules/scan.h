@@ -11,6 +11,15 @@
 #include "analysis/rules/table.h"
 #include "runtimes/program.h"
 
+/* A text stops growing once it is past this. Its copy is then a hole, and a finding. */
+enum { MAX_TEXT_SIZE = 16 * MIB };
+
+/* How many of each were met so far. */
+struct pace {
+    unsigned spawns;
+    unsigned brakes; /* ways out of a loop, and waits within it */
+};
+
 enum peer { PEER_NONE, PEER_LOCAL, PEER_REMOTE };
 
 struct scan {
@@ -24,12 +33,15 @@ struct scan {
     int depth;             /* of the readers' recursion */
     unsigned within;       /* WITHIN_ traits */
     const char *directory; /* the current one */
-    enum peer peer;        /* the furthest that any socket reaches */
-    struct names written;  /* files by path, with what the code put there */
+    struct value input;    /* of the shell code being read */
+    struct pace pace;
+    const char *last_spawn;
+    enum peer peer;       /* the furthest that any socket reaches */
+    struct names written; /* files by path, with what the code put there */
 
     struct allocation *allocations;
     size_t spent;
-    unsigned steps;
+    unsigned steps, repeats;
     bool exhausted;
 };
 
@@ -45,6 +57,11 @@ struct value scan_nested(struct scan *scan, enum language language, struct value
 void scan_set_line(struct scan *scan, int line);
 void scan_note(struct scan *scan, enum act act, const char *subject, unsigned traits);
 
+/* After the body of a loop whose condition always holds, with the pace from before that body. */
+void scan_end_unbounded_loop(struct scan *scan, struct pace before);
+
+/* Whether a loop or function may be read once more, for other values. */
+bool scan_may_repeat(struct scan *scan);
 /* Counts a step of work. False once memory or time has run out: the reader must stop. */
 bool scan_continues(struct scan *scan);
 /* Goes one level down in a reader's recursion. If true, follow with scan_leave(). */

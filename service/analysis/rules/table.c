@@ -55,6 +55,8 @@ static const struct rule rules[] = {
      "Contacts {}, but the sandbox has no network. Send the data with the request."},
     {"use-loopback", ACT_CONNECT, 0, CATEGORY_NETWORK, LEVEL_LOW,
      "Connects to {}. Only the program's own servers can answer there."},
+    {"fetch-packages", ACT_FETCH_PACKAGES, 0, CATEGORY_NETWORK, LEVEL_MEDIUM,
+     "Fetches with {}, but the sandbox has no network. Put packages in a named environment."},
     {"listen", ACT_LISTEN, 0, CATEGORY_NETWORK, LEVEL_LOW,
      "Listens for connections. Only the program itself can connect."},
 

@@ -25,6 +25,7 @@ enum act {
     ACT_UNPICKLE,
     ACT_READ_VARIABLE,
     /* The subject is the call or command itself. */
+    ACT_FETCH_PACKAGES,
     ACT_ATTACH,     /* joins a process's input or output to something */
     ACT_SPAWN,      /* starts a process and does not wait for it */
     ACT_PROBE,      /* asks the kernel for what the sandbox refuses */

@@ -8,6 +8,8 @@
 /* Comes before each item of a list, so a text that starts with it is a list. */
 #define ITEM "\x02"
 
+#define IDENTIFIER_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+
 enum trait {
     /* Marks, which follow a value wherever it flows. */
     MARK_REMOTE = 1 << 0,      /* came from another host */

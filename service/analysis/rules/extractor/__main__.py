@@ -1,29 +1,56 @@
-"""Answers each Python source on standard input with its facts. It never runs the source."""
+"""Answers each Python source on standard input with its facts. It never runs the source.
+
+A message, either way, is its size as a native 32-bit integer and then its bytes.
+"""
 
 import ast
-import json
 import struct
 import sys
+import warnings
+
+import notebook
+from facts import Facts, TooInvolved, Watched
+from statements import Statements
 
 SIZE = struct.Struct("=I")
 
 
-def extract(source: bytes) -> list[object]:
+def readings(source: bytes) -> list[ast.Module]:
+    """The trees that an interpreter could make of the source, as a file or as a notebook cell."""
+    trees = []
+    for form in (source, source.decode(errors="replace")):
+        try:
+            trees.append(ast.parse(form) if isinstance(form, bytes) else notebook.parse(form))
+        except (SyntaxError, ValueError):
+            continue
+        # A file obeys a coding declaration and a cell does not, so code can hide from either.
+        if not any(b"coding" in line for line in source.splitlines()[:2]):
+            break
+    return trees
+
+
+def extract(source: bytes, watched: Watched) -> bytes:
+    facts = Facts(watched)
     try:
-        tree = ast.parse(source)
-    except (SyntaxError, ValueError):
-        return ["syntax", []]
-    nothing = ["", "\x01", []]
-    facts = []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
-            texts = [a.value if isinstance(a, ast.Constant) else "\x01" for a in node.args]
-            arguments = [["", str(text), []] for text in texts]
-            facts.append([node.lineno, ast.unparse(node.func), False, nothing, nothing, *arguments])
-    return ["whole", facts]
+        trees = readings(source)
+        for tree in trees:
+            Statements(facts).follow_module(tree)
+    except (RecursionError, MemoryError, TooInvolved):
+        return facts.reply("partial")
+    return facts.reply("whole" if trees else "syntax")
 
 
-while header := sys.stdin.buffer.read(SIZE.size):
-    reply = json.dumps(extract(sys.stdin.buffer.read(SIZE.unpack(header)[0]))).encode()
-    sys.stdout.buffer.write(SIZE.pack(len(reply)) + reply)
-    sys.stdout.buffer.flush()
+def main() -> None:
+    sys.setrecursionlimit(5000)
+    warnings.simplefilter("ignore")
+    with open("watched.txt") as names:
+        watched = Watched(names.read().split())
+    requests, replies = sys.stdin.buffer, sys.stdout.buffer
+    while header := requests.read(SIZE.size):
+        reply = extract(requests.read(SIZE.unpack(header)[0]), watched)
+        replies.write(SIZE.pack(len(reply)) + reply)
+        replies.flush()
+
+
+if __name__ == "__main__":
+    main()

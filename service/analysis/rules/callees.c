@@ -1,0 +1,175 @@
+#include "analysis/rules/effects.h"
+
+#define PATH "pathlib.Path()"
+#define HTTP_CLIENTS                                                                     \
+    "requests requests.api requests.Session() requests.session() httpx httpx.*Client() " \
+    "aiohttp aiohttp.ClientSession() urllib3 urllib3.PoolManager()"
+#define SOCKETS "socket.socket() socket.create_*() *.wrap_socket()"
+
+const struct callee python_callees[] = {
+    {"", "open", opens_file},
+    {"io os codecs gzip bz2 lzma tarfile aiofiles", "open", opens_file},
+    {"io zipfile", "FileIO ZipFile", opens_file},
+    {PATH, "open", opens_file, RECEIVER},
+    {PATH, "read_text read_bytes", reads_file, RECEIVER},
+    {PATH, "write_text write_bytes touch", writes_file, RECEIVER},
+    {PATH, "unlink rmdir", acts_on_path, RECEIVER, ACT_DELETE},
+    {PATH, "chmod", acts_on_path, RECEIVER, ACT_CHANGE_ACCESS},
+    {PATH, "rename replace", moves_file, RECEIVER},
+    {"pandas pd numpy np", "read_csv read_json read_table read_excel read_html loadtxt",
+     reads_file},
+    {"os", "remove unlink rmdir removedirs", acts_on_path, FIRST, ACT_DELETE},
+    {"shutil", "rmtree", acts_on_path, FIRST, ACT_DELETE_TREE},
+    {"os shutil", "chmod chown", acts_on_path, FIRST, ACT_CHANGE_ACCESS},
+    {"os", "truncate", writes_file},
+    {"shutil", "copy copy2 copyfile copytree", copies_file},
+    {"os", "symlink link", copies_file},
+    {"os shutil", "move rename replace", moves_file},
+    {"os", "chdir", changes_directory},
+    {"shutil", "make_archive", archives_tree, THIRD},
+    {"tarfile.open() zipfile.ZipFile()", "add write", archives_tree},
+
+    {"os", "read", reads_stream},
+    {"os", "write", writes_stream},
+    {"json pickle", "dump", writes_stream, SECOND},
+    {"shutil", "copyfileobj", pipes_stream},
+    {"os", "dup2", redirects_stream},
+
+    {"os", "environ environb", gives_marks, .marks = MARK_ENVIRONMENT},
+    {"os", "getenv getenvb", reads_variable},
+
+    {HTTP_CLIENTS, "get post put patch delete head", connects},
+    {HTTP_CLIENTS, "request stream", connects, SECOND},
+    {"urllib.request urllib2 urllib.request.build_opener()", "urlopen Request open", connects},
+    {"urllib.request", "urlretrieve", downloads_file},
+    {"http.client", "HTTPConnection HTTPSConnection", connects},
+    {"smtplib ftplib telnetlib xmlrpc.client", "SMTP SMTP_SSL FTP FTP_TLS Telnet ServerProxy",
+     connects},
+    {"socket asyncio websocket", "create_connection open_connection", connects},
+    {"socket dns.resolver", "gethostbyname getaddrinfo resolve", connects},
+    {SOCKETS " websockets paramiko.SSHClient()", "connect connect_ex", connects},
+    {"socket", "socket", gives_marks, .marks = MARK_SOCKET},
+    {SOCKETS, "bind", listens},
+    {"socket socketserver http.server", "create_server TCPServer HTTPServer ThreadingHTTPServer",
+     listens},
+    {"*", "sendto", sends_datagram, SECOND},
+    {"*", "send sendall sendfile request sendmail send_message storbinary storlines", sends,
+     RECEIVER},
+
+    {"os", "system popen", runs_command},
+    {"subprocess", "run call check_call check_output getoutput getstatusoutput", runs_command},
+    {"subprocess", "Popen", runs_command, FIRST, ACT_SPAWN},
+    {"asyncio pty pexpect", "create_subprocess_shell spawn", runs_command},
+    {"get_ipython()", "system getoutput", runs_command},
+    {"asyncio", "create_subprocess_exec", runs_program},
+    {"os", "execl execle execlp execv execve execvp execvpe posix_spawn posix_spawnp",
+     replaces_process},
+    {"os", "spawnl spawnlp spawnv spawnvp", replaces_process, SECOND},
+    {"os pty", "fork forkpty", notes_act, .act = ACT_SPAWN},
+    {"multiprocessing*Process()", "start", notes_act, .act = ACT_SPAWN},
+    {"os", "kill", signals},
+    {"os", "setns", notes_act, .act = ACT_ESCAPE},
+    {"os", "chroot unshare", notes_act, .act = ACT_PROBE},
+    {"crontab.CronTab()", "write", notes_act, .act = ACT_INSTALL},
+
+    {"", "exec eval", evaluates},
+    {"types", "FunctionType", evaluates},
+    {"runpy", "run_path", runs_file},
+    {"pickle dill cloudpickle", "loads load", unpickles},
+    {"json yaml ast", "loads load safe_load literal_eval", parses_data},
+    {"base64",
+     "b64decode standard_b64decode urlsafe_b64decode decodebytes b32decode b16decode "
+     "b85decode a85decode",
+     carries, .marks = MARK_DECODED},
+    {"binascii bytes bytearray codecs zlib gzip bz2 lzma marshal",
+     "a2b_base64 a2b_hex unhexlify fromhex decode decompress loads", carries,
+     .marks = MARK_DECODED},
+
+    {"*", "get pop __getitem__", picks_member},
+    {"*", "read readline readlines decode", reads_stream, RECEIVER},
+    {"*", "write writelines communicate", writes_stream, RECEIVER},
+    {0},
+};
+
+#define FS "fs fs.promises fs-extra"
+#define CHILD "child_process"
+
+const struct callee javascript_callees[] = {
+    {FS, "readFile readFileSync createReadStream", reads_file},
+    {FS, "writeFile writeFileSync appendFile appendFileSync truncate truncateSync", writes_file},
+    {FS, "open openSync", opens_file},
+    {FS, "createWriteStream", opens_file, FIRST, ACT_WRITE},
+    {FS, "write writeSync", writes_stream},
+    {FS, "unlink unlinkSync", acts_on_path, FIRST, ACT_DELETE},
+    {FS, "rm rmSync rmdir rmdirSync remove removeSync emptyDirSync", acts_on_path, FIRST,
+     ACT_DELETE_TREE},
+    {FS, "chmod chmodSync chown chownSync", acts_on_path, FIRST, ACT_CHANGE_ACCESS},
+    {FS, "copyFile copyFileSync cp cpSync", copies_file},
+    {FS, "rename renameSync", moves_file},
+    {"process", "chdir", changes_directory},
+
+    {"", "fetch node-fetch axios got WebSocket ws", connects},
+    {"http https axios got", "get request post put patch delete", connects},
+    {"dns dns.promises", "lookup resolve resolve4 resolveTxt", connects},
+    {"net tls net.Socket()", "connect createConnection", connects, SECOND},
+    {"net dgram", "Socket createSocket createServer", gives_marks, .marks = MARK_SOCKET},
+    {"*.createServer()", "listen", listens, SECOND},
+    {"dgram.createSocket()", "send", sends_datagram, THIRD},
+
+    {CHILD, "execSync", runs_command},
+    {CHILD, "exec", runs_command, FIRST, ACT_SPAWN},
+    {CHILD, "spawnSync execFileSync", runs_program},
+    {CHILD, "spawn execFile", runs_program, FIRST, ACT_SPAWN},
+    {CHILD " cluster", "fork", notes_act, .act = ACT_SPAWN},
+    {"process", "kill", signals},
+
+    {"", "eval", evaluates},
+    {"vm", "runInThisContext runInNewContext runInContext Script", evaluates},
+    {"JSON", "parse", parses_data},
+    {"crypto.create*()", "update sign digest", gives_marks},
+    {"zlib", "inflateSync gunzipSync unzipSync", carries, .marks = MARK_DECODED},
+
+    {"*", "__getitem__", picks_member},
+    {"*", "write end send", writes_stream, RECEIVER},
+    {"*", "pipe", pipes_stream, RECEIVER},
+    {0},
+};
+
+/* Python reaches these too, through ctypes. */
+const struct callee c_callees[] = {
+    {"", "fopen freopen open open64 ifstream fstream", opens_file},
+    {"", "creat ofstream", opens_file, FIRST, ACT_WRITE},
+    {"ofstream", "open", opens_file, FIRST, ACT_WRITE},
+    {"", "truncate", writes_file},
+    {"", "unlink remove rmdir", acts_on_path, FIRST, ACT_DELETE},
+    {"", "remove_all", acts_on_path, FIRST, ACT_DELETE_TREE},
+    {"", "chmod chown", acts_on_path, FIRST, ACT_CHANGE_ACCESS},
+    {"", "copy_file", copies_file},
+    {"", "rename", moves_file},
+    {"", "chdir", changes_directory},
+    {"", "write pwrite fprintf dprintf", writes_stream},
+    {"", "fputs", writes_stream, SECOND},
+    {"", "fwrite", writes_stream, THIRD + 1},
+    {"", "dup2 dup3", redirects_stream},
+    {"", "getenv secure_getenv", reads_variable},
+
+    {"", "socket", gives_marks, .marks = MARK_SOCKET},
+    {"", "inet_addr inet_aton gethostbyname getaddrinfo", connects},
+    {"", "inet_pton", connects, SECOND},
+    {"", "send sendto", sends},
+
+    {"", "system popen", runs_command},
+    {"", "execl execle execlp execv execve execvp execvpe", replaces_process},
+    {"", "fork vfork", notes_act, .act = ACT_SPAWN},
+    {"", "kill", signals},
+    {"", "reboot", notes_act, .act = ACT_HALT},
+    {"", "setns init_module finit_module kexec_load open_by_handle_at", notes_act,
+     .act = ACT_ESCAPE},
+    {"", "ptrace mount umount2 chroot unshare pivot_root process_vm_writev", notes_act,
+     .act = ACT_PROBE},
+
+    {"", "string path strdup", passes_on},
+    {"*", "c_str data str string", passes_on, RECEIVER},
+    {"*", "write", writes_stream, RECEIVER},
+    {0},
+};

@@ -1,0 +1,244 @@
+"""Calls: of the program's own functions, which are followed, and of libraries, which are facts."""
+
+import ast
+
+from expressions import ENVIRONMENTS, MAX_NAME_SIZE, Expressions, named
+from facts import Facts, TooInvolved
+from folding import any_item, items_of
+from values import (
+    HOLE,
+    UNKNOWN,
+    Arguments,
+    Function,
+    Partial,
+    Scope,
+    Value,
+    derived,
+    list_of,
+    origins_of,
+    text_of,
+)
+
+MAX_CALL_DEPTH = 24
+MAX_EXEC_DEPTH = 40
+PARSING_COST = 128  # of a character, in the folder's budget
+
+# A loop that calls one of these ends, or is held back by something.
+WAITS = {
+    *("exit", "_exit", "quit", "wait", "waitpid", "join", "communicate", "sleep", "accept"),
+    *("input", "get", "acquire", "poll", "select", "recv", "recvfrom", "read", "readline", "next"),
+    *("kill", "terminate"),
+}
+# What these modules' functions return holds what they were given. Another library's result, such
+# as a client made with a key, is taken to hold nothing of it.
+CARRIERS = {
+    *("ast", "base64", "binascii", "bz2", "codecs", "collections", "copy", "email", "gzip", "io"),
+    *("itertools", "json", "lzma", "marshal", "os", "pickle", "pprint", "re", "shlex", "ssl"),
+    *("struct", "types", "urllib", "yaml", "zlib"),
+}
+SUMMARIES = {"len", "bool", "isinstance", "hasattr", "type", "any", "all", "print", "float", "hash"}
+MUTATORS = {"append", "extend", "add", "update", "insert", "setdefault", "write", "attach"}
+# These call their first argument with the rest.
+DEFERRERS = ("atexit.register", ".submit", "asyncio.to_thread")
+
+
+class Calls(Expressions):
+    def __init__(self, facts: Facts) -> None:
+        super().__init__(facts)
+        self.exec_depth = 0
+        # The functions being followed, each with the count of branches at its start.
+        self.active: dict[ast.AST, int] = {}
+        self.always_recurse: set[ast.AST] = set()
+
+    def on_call(self, node: ast.Call) -> Value:
+        callee = self.visit(node.func)
+        arguments = Arguments(self.spread(node.args))
+        for keyword in node.keywords:
+            value = self.visit(keyword.value)
+            if keyword.arg is None and isinstance(value.data, dict):
+                self.folder.spend(len(value.data) * 8)
+                arguments.keywords.update((str(key), item) for key, item in value.data.items())
+            else:
+                arguments.keywords[keyword.arg or "**"] = value
+        result = self.call(node, callee, arguments)
+        if isinstance(node.func, ast.Attribute) and node.func.attr in MUTATORS and callee.receiver:
+            self.mutate(node.func, callee.receiver, arguments)
+        return result
+
+    def mutate(self, method: ast.Attribute, old: Value, arguments: Arguments) -> None:
+        if isinstance(old.data, list) and method.attr in ("append", "extend"):
+            added = list_of(arguments.positional) if method.attr == "append" else arguments.at(0)
+            new = self.folder.binary(ast.Add(), old, added)
+        else:
+            data = None if isinstance(old.data, list | dict) else old.data
+            new = Value(data, old.origins | origins_of(arguments.all()), old.name, old.result)
+        self.replace(method.value, new)
+
+    def replace(self, holder: ast.expr, value: Value) -> None:
+        """Changes a variable's object in place, wherever the variable belongs."""
+        if isinstance(holder, ast.Name):
+            self.scope.owner(holder.id).variables[holder.id] = value
+        elif isinstance(holder, ast.Attribute) and isinstance(holder.value, ast.Name):
+            self.assign(holder, value)
+
+    def call(self, node: ast.expr, callee: Value, arguments: Arguments) -> Value:
+        target = callee.data
+        if isinstance(target, Function):
+            return self.invoke(target, arguments)
+        if isinstance(target, Partial):
+            positional = target.arguments.positional + arguments.positional
+            keywords = target.arguments.keywords | arguments.keywords
+            self.folder.spend(len(positional) * 8)
+            return self.call(node, target.callee, Arguments(positional, keywords))
+        if isinstance(target, Scope):
+            if constructor := target.find("__init__"):
+                self.call(node, constructor, arguments)
+            return callee
+        return self.reflect(node, callee, arguments) or self.call_library(node, callee, arguments)
+
+    def call_library(self, node: ast.expr, callee: Value, arguments: Arguments) -> Value:
+        name, receiver = callee.name, callee.receiver
+        owner, _, function = name.rpartition(".")
+        is_constant = receiver is not None and receiver.data is not None
+        self.waits += function in WAITS and not is_constant
+        if receiver and is_constant:
+            folded = self.folder.method(receiver, function, arguments)
+        else:
+            folded = self.folder.function(name, arguments)
+        self.call_back(node, name, arguments)
+
+        given = origins_of(arguments.all())
+        is_nameless = name.startswith("?")
+        result_name = "" if is_nameless or not name else name + "()"
+        # A method of a constant has no effect, nor has one of an object that nothing is known of.
+        is_inert = is_nameless and (is_constant or not (given or callee.origins))
+        if not is_inert and self.facts.watched.has(owner, function):
+            position = self.add_fact(node, callee, arguments)
+            return Value(folded and folded.data, 1 << position, result_name, position)
+        if folded:
+            return folded
+        if name in SUMMARIES:
+            return UNKNOWN
+        module, _, rest = name.partition(".")
+        carries = is_nameless or not rest or module in CARRIERS or module in ("bytes", "str")
+        return Value(None, callee.origins | (given if carries else 0), result_name)
+
+    def add_fact(self, node: ast.expr, callee: Value, arguments: Arguments) -> int:
+        return self.facts.add(self.fixed_line or node.lineno, self.code_origins, callee, arguments)
+
+    def call_back(self, node: ast.expr, name: str, arguments: Arguments) -> None:
+        """Follows a function that a library is asked to call."""
+        if target := arguments.keywords.get("target"):
+            given = items_of(arguments.keywords.get("args", UNKNOWN))
+            self.call(node, target, Arguments(given or []))
+        elif name.endswith(DEFERRERS) and arguments.positional:
+            self.call(node, arguments.at(0), Arguments(arguments.positional[1:]))
+
+    def reflect(self, node: ast.expr, callee: Value, arguments: Arguments) -> Value | None:
+        """Calls that reach code or objects by name."""
+        name, first = callee.name, arguments.at(0)
+        if name in ("exec", "eval"):
+            return self.evaluate(node, callee, first)
+        if name == "getattr" and HOLE not in (member := text_of(arguments.at(1))):
+            return self.loaded(node, self.attribute(first, member))
+        if name in ("__import__", "importlib.__import__", "importlib.import_module"):
+            module = text_of(first)[:MAX_NAME_SIZE]
+            whole = name.endswith("import_module") or len(arguments.all()) > 1
+            return UNKNOWN if HOLE in module else named(module if whole else module.split(".")[0])
+        if name == "vars" and first.name:
+            return self.attribute(first, "__dict__")
+        if name == "functools.partial":
+            return Value(Partial(first, Arguments(arguments.positional[1:], arguments.keywords)))
+        if name == "map" or (name.endswith(".map") and isinstance(first.data, Function)):
+            return self.map(node, first, arguments.at(1))
+        if name == "os.getenv" or name.rpartition(".")[0] in ENVIRONMENTS:
+            return Value("~") if first.data == "HOME" else None
+        if name.endswith((".get", ".__getitem__")) and callee.receiver:
+            return self.namespace_item(callee.receiver, text_of(first))
+        return None
+
+    def map(self, node: ast.expr, function: Value, source: Value) -> Value:
+        items, results = items_of(source), list[Value]()
+        for position, item in enumerate(items or [any_item(source)]):
+            if position and not self.may_enter(node):
+                return derived(source.origins | origins_of(results))
+            with self.entering(node):
+                results.append(self.call(node, function, Arguments([item])))
+        return list_of(results) if items else derived(origins_of(results))
+
+    def evaluate(self, node: ast.expr, callee: Value, code: Value) -> Value:
+        """Follows code in a string, in the current scope."""
+        text = text_of(code)
+        if text.lstrip().startswith(HOLE):
+            self.add_fact(node, callee, Arguments([code]))
+            return UNKNOWN
+        if code.origins:
+            self.add_fact(node, callee, Arguments([Value("", code.origins)]))
+        self.folder.spend(len(text) * PARSING_COST)
+        if self.exec_depth == MAX_EXEC_DEPTH:
+            raise TooInvolved
+        source = code.data if isinstance(code.data, bytes) else text.replace(HOLE, "_unknown_")
+        try:
+            body = ast.parse(source.lstrip()).body
+        except (SyntaxError, ValueError):
+            return UNKNOWN
+
+        outer = self.fixed_line, self.code_origins
+        self.fixed_line = self.fixed_line or node.lineno
+        self.code_origins |= code.origins
+        self.exec_depth += 1
+        first_function = len(self.functions)
+        results = [self.visit(statement) for statement in body]
+        self.follow_uncalled(first_function)
+        self.exec_depth -= 1
+        self.fixed_line, self.code_origins = outer
+        return results[0] if results else UNKNOWN
+
+    def follow_uncalled(self, first: int) -> None:
+        """A function that nothing was seen to call may be called all the same, with anything."""
+        while first < len(self.functions):
+            if self.functions[first].node not in self.has_facts:
+                self.invoke(self.functions[first], Arguments([]), use_defaults=False)
+            first += 1
+
+    def invoke(self, function: Function, arguments: Arguments, use_defaults: bool = True) -> Value:
+        node = function.node
+        if self.active.get(node) == self.branches:
+            self.always_recurse.add(node)
+        if node in self.active or len(self.active) > MAX_CALL_DEPTH or not self.may_enter(node):
+            return derived(origins_of(arguments.all()))
+
+        outer = self.scope, self.returned, self.exits
+        first_fact, waits = len(self.facts.found), self.waits
+        self.scope = Scope(function.scope, bind(function, arguments, use_defaults))
+        self.returned = UNKNOWN
+        self.active[node] = self.branches
+        with self.entering(node):
+            if isinstance(node, ast.Lambda):
+                self.returned = self.visit(node.body)
+            else:
+                self.visit_all(node.body)
+        del self.active[node]
+        if node in self.always_recurse and self.waits == waits:
+            self.facts.mark_endless(first_fact)
+        result = self.returned
+        self.scope, self.returned, self.exits = outer
+        return result
+
+
+def bind(function: Function, arguments: Arguments, use_defaults: bool) -> dict[str, Value]:
+    spec = function.node.args
+    names = [parameter.arg for parameter in spec.posonlyargs + spec.args]
+    given = [function.instance] * function.takes_self + arguments.positional
+    variables = dict.fromkeys(names + [parameter.arg for parameter in spec.kwonlyargs], UNKNOWN)
+    if use_defaults:
+        variables.update(function.defaults)
+    variables.update(zip(names, given, strict=False))
+    others: dict[str, Value] = {}
+    for name, value in arguments.keywords.items():
+        (variables if name in variables else others)[name] = value
+    if spec.vararg:
+        variables[spec.vararg.arg] = list_of(given[len(names) :])
+    if spec.kwarg:
+        variables[spec.kwarg.arg] = Value(others, origins_of(others.values()))
+    return variables

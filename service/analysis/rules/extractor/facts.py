@@ -1,0 +1,104 @@
+"""The calls that the service wants to hear of, in the form that python.c reads."""
+
+import json
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+
+from values import HOLE, ITEM, UNKNOWN, Arguments, Value, derived, origins_of, text_of
+
+MAX_FACTS = 5000
+MAX_REPLY_SIZE = 7 << 20
+MAX_ARGUMENTS = 64
+
+
+class TooInvolved(Exception):
+    """The source is past a bound. The facts so far still hold."""
+
+
+class Watched:
+    """Names such as "os.system", in whose owner "*" stands for any text."""
+
+    def __init__(self, names: list[str]) -> None:
+        self.names = frozenset(names)
+        self.modules = frozenset(name.rpartition(".")[0] for name in names)
+        owners = defaultdict(list)
+        for name in names:
+            owner, _, function = name.rpartition(".")
+            owners[function].append(re.escape(owner).replace(r"\*", ".*"))
+        self._owners = {function: "|".join(patterns) for function, patterns in owners.items()}
+
+    def has(self, owner: str, function: str) -> bool:
+        pattern = self._owners.get(function)
+        return pattern is not None and re.fullmatch(pattern, owner or "builtins") is not None
+
+
+@dataclass(slots=True)
+class Fact:
+    line: int
+    name: str
+    values: str  # as JSON
+    endless: bool = False
+
+
+def positions(bits: int) -> list[int]:
+    found = []
+    while bits:
+        found.append(bits.bit_length() - 1)
+        bits ^= 1 << found[-1]
+    return found
+
+
+class Facts:
+    def __init__(self, watched: Watched) -> None:
+        self.watched = watched
+        self.found: list[Fact] = []
+        self._room = MAX_REPLY_SIZE
+
+    def add(self, line: int, code: int, callee: Value, arguments: Arguments) -> int:
+        """Records a call within code that has the origins `code`, and returns its position."""
+        named = [("", derived(code)), ("", callee.receiver or UNKNOWN)]
+        named += [("", value) for value in arguments.positional]
+        named += arguments.keywords.items()
+        if rest := named[MAX_ARGUMENTS:]:
+            named[MAX_ARGUMENTS:] = [("", derived(origins_of(value for _, value in rest)))]
+        values = ",".join([self._describe(keyword, value) for keyword, value in named])
+        if len(self.found) == MAX_FACTS:
+            raise TooInvolved
+        self.found.append(Fact(line, callee.name, values))
+        return len(self.found) - 1
+
+    def _describe(self, keyword: str, value: Value) -> str:
+        if value is UNKNOWN and not keyword:
+            return '["","\\u0001",[]]'
+        text: str | int
+        if value.data is None and value.result is not None:
+            text = value.result
+        elif isinstance(value.data, list):
+            text = self._list_text(value.data)
+        else:
+            text = text_of(value).replace(ITEM, HOLE)
+        described = json.dumps([keyword, text, positions(value.origins)], ensure_ascii=False)
+        self._room -= len(described) * (1 if described.isascii() else 4)
+        if self._room < 0:
+            raise TooInvolved
+        return described
+
+    def _list_text(self, items: list[Value]) -> str:
+        texts = [text_of(item) for item in items]
+        if sum(map(len, texts)) > self._room:
+            raise TooInvolved
+        return "".join(ITEM + text.replace(ITEM, HOLE) for text in texts)
+
+    def mark_endless(self, first: int) -> None:
+        """Says that the facts from this position on repeat without end."""
+        for fact in self.found[first:]:
+            fact.endless = True
+
+    def reply(self, status: str) -> bytes:
+        rows = (
+            f"[{fact.line},{json.dumps(fact.name, ensure_ascii=False)},"
+            f"{'true' if fact.endless else 'false'},{fact.values}]"
+            for fact in self.found
+        )
+        return f'["{status}",[{",".join(rows)}]]'.encode(errors="replace")

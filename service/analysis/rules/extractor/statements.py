@@ -1,0 +1,208 @@
+"""Statements. Every branch is followed, and the last assignment to a variable stands."""
+
+import ast
+
+from calls import Calls
+from expressions import named
+from folding import any_item, items_of
+from values import UNKNOWN, Function, Scope, Value, derived, origins_of
+
+ENDLESS_COUNT = 100_000
+# Each bare fork() doubles the processes, so a short loop of them is as bad as an endless one.
+ENDLESS_DOUBLINGS = 16
+LEAVING = (ast.Raise, ast.Return, ast.Continue, ast.Break)
+
+
+class Statements(Calls):
+    def follow_module(self, tree: ast.Module) -> None:
+        self.visit_all(tree.body)
+        self.follow_uncalled(0)
+
+    def on_expr(self, node: ast.Expr) -> Value:
+        return self.visit(node.value)
+
+    def on_import(self, node: ast.Import) -> None:
+        for alias in node.names:
+            module = alias.name if alias.asname else alias.name.partition(".")[0]
+            self.set_variable(alias.asname or module, named(module))
+
+    def on_import_from(self, node: ast.ImportFrom) -> None:
+        module = named("." * node.level + (node.module or ""))
+        for alias in node.names:
+            if alias.name != "*":
+                self.set_variable(alias.asname or alias.name, self.attribute(module, alias.name))
+            elif module.name in self.facts.watched.modules and module.name not in self.star_modules:
+                self.star_modules.append(module.name)
+
+    def on_global(self, node: ast.Global | ast.Nonlocal) -> None:
+        self.scope.shared.update(node.names)
+
+    on_nonlocal = on_global
+
+    def set_variable(self, name: str, value: Value) -> None:
+        scope = self.scope.owner(name) if name in self.scope.shared else self.scope
+        scope.variables[name] = value
+
+    def assign(self, target: ast.expr, value: Value) -> None:
+        if isinstance(target, ast.Name):
+            self.set_variable(target.id, value)
+        elif isinstance(target, ast.Tuple | ast.List):
+            items = items_of(value)
+            if items is None or len(items) != len(target.elts):
+                items = [derived(value.origins)] * len(target.elts)
+            for element, item in zip(target.elts, items, strict=True):
+                self.assign(element, item)
+        elif isinstance(target, ast.Starred):
+            self.assign(target.value, derived(value.origins))
+        elif isinstance(target, ast.Attribute):
+            owner = self.visit(target.value)
+            if isinstance(owner.data, Scope):
+                owner.data.variables[target.attr] = value
+        elif isinstance(target, ast.Subscript):
+            self.assign_item(target, value)
+
+    def assign_item(self, target: ast.Subscript, value: Value) -> None:
+        owner, key = self.visit(target.value), self.visit(target.slice)
+        origins = owner.origins | key.origins | value.origins
+        if isinstance(owner.data, dict) and isinstance(key.data, str | int):
+            self.folder.spend(len(owner.data))
+            self.replace(target.value, Value(owner.data | {key.data: value}, origins))
+        else:
+            self.replace(target.value, Value(None, origins, owner.name))
+
+    def on_assign(self, node: ast.Assign) -> None:
+        value = self.visit(node.value)
+        for target in node.targets:
+            self.assign(target, value)
+
+    def on_ann_assign(self, node: ast.AnnAssign) -> None:
+        self.visit(node.annotation)
+        if node.value:
+            self.assign(node.target, self.visit(node.value))
+
+    def on_aug_assign(self, node: ast.AugAssign) -> None:
+        value = self.folder.binary(node.op, self.visit(node.target), self.visit(node.value))
+        self.assign(node.target, value)
+
+    def on_function_def(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> Value:
+        annotations = [parameter.annotation for parameter in node.args.args] + [node.returns]
+        for expression in node.decorator_list + annotations:
+            if expression:
+                self.visit(expression)
+        self.set_variable(node.name, Value(self.define(node)))
+        return UNKNOWN
+
+    on_async_function_def = on_function_def
+
+    def on_class_def(self, node: ast.ClassDef) -> None:
+        for expression in (*node.decorator_list, *node.keywords):
+            self.visit(expression)
+        bases = [self.visit(base).data for base in node.bases]
+        outer, self.scope = self.scope, Scope(self.scope)
+        self.visit_all(node.body)
+        members, self.scope = self.scope.variables, outer
+
+        parent = next((base for base in bases if isinstance(base, Scope)), None)
+        instance = Value(Scope(parent, members))
+        for member in members.values():
+            if isinstance(method := member.data, Function):
+                method.scope, method.instance = outer, instance
+                method.takes_self = not is_static(method)
+        self.set_variable(node.name, instance)
+
+    def on_return(self, node: ast.Return | ast.Yield | ast.YieldFrom) -> None:
+        """A function that can return several values returns none of them for certain."""
+        self.exits += 1
+        value = self.visit(node.value) if node.value else UNKNOWN
+        if self.returned is UNKNOWN and isinstance(node, ast.Return):
+            self.returned = value
+        elif value is not UNKNOWN:
+            self.returned = Value(None, origins_of([self.returned, value]), value.name)
+
+    on_yield = on_yield_from = on_return
+
+    def on_raise(self, node: ast.Raise | ast.Break) -> None:
+        self.exits += 1
+        self.visit_children(node)
+
+    on_break = on_raise
+
+    def on_if(self, node: ast.If) -> None:
+        self.branches += 1
+        self.visit(node.test)
+        self.visit_all(node.body)
+        if isinstance(node.body[-1], LEAVING):
+            self.forget_texts(node.test)
+        self.visit_all(node.orelse)
+
+    def on_assert(self, node: ast.Assert) -> None:
+        self.visit(node.test)
+        if node.msg:
+            self.visit(node.msg)
+
+    def forget_texts(self, guard: ast.expr) -> None:
+        """A value that a guard compares may be the very one that it keeps out."""
+        for node in ast.walk(guard):
+            value = self.scope.variables.get(node.id) if isinstance(node, ast.Name) else None
+            if isinstance(node, ast.Name) and value and isinstance(value.data, str):
+                self.scope.variables[node.id] = Value(None, value.origins, value.name)
+
+    def on_with(self, node: ast.With | ast.AsyncWith) -> None:
+        self.waits += 1  # leaving the block waits for a process
+        for item in node.items:
+            value = self.visit(item.context_expr)
+            if item.optional_vars:
+                self.assign(item.optional_vars, value)
+        self.visit_all(node.body)
+
+    on_async_with = on_with
+
+    def on_while(self, node: ast.While) -> None:
+        condition = self.visit(node.test)
+        always = isinstance(node.test, ast.Constant) and bool(condition.data)
+        self.branches += not always
+        self.follow_loop(node, [UNKNOWN], ENDLESS_COUNT if always else 0)
+
+    def on_for(self, node: ast.For | ast.AsyncFor) -> None:
+        source = self.visit(node.iter)
+        rounds = ENDLESS_COUNT if source.name == "itertools.count()" else 0
+        if source.name == "range()" and isinstance(node.iter, ast.Call) and node.iter.args:
+            bounds = [self.visit(bound).data for bound in node.iter.args]
+            rounds = bounds[0] if len(bounds) == 1 and isinstance(bounds[0], int) else 0
+        self.branches += not rounds
+        self.follow_loop(node, items_of(source) or [any_item(source)], rounds)
+
+    on_async_for = on_for
+
+    def follow_loop(
+        self, node: ast.While | ast.For | ast.AsyncFor, items: list[Value], rounds: int
+    ) -> None:
+        first_fact, exits, waits = len(self.facts.found), self.exits, self.waits
+        for position, item in enumerate(items):
+            if position and not self.may_enter(node):
+                break
+            with self.entering(node):
+                if not isinstance(node, ast.While):
+                    self.assign(node.target, item)
+                self.visit_all(node.body)
+        unchecked = rounds >= ENDLESS_COUNT and (exits, waits) == (self.exits, self.waits)
+        if unchecked or (rounds >= ENDLESS_DOUBLINGS and forks_blindly(node.body)):
+            self.facts.mark_endless(first_fact)
+        self.visit_all(node.orelse)
+
+
+def is_static(method: Function) -> bool:
+    decorators = getattr(method.node, "decorator_list", [])
+    return any(isinstance(name, ast.Name) and name.id == "staticmethod" for name in decorators)
+
+
+def forks_blindly(body: list[ast.stmt]) -> bool:
+    """Whether it has a fork() whose result is dropped, so that parent and child both go on."""
+    for node in body:
+        if isinstance(node, ast.Try) and forks_blindly(node.body):
+            return True
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+            callee = node.value.func
+            if getattr(callee, "attr", getattr(callee, "id", "")) == "fork":
+                return True
+    return False

@@ -1,0 +1,122 @@
+"""What is known of a value without running the code."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+HOLE = "\x01"  # stands in a text for a part that is not known
+ITEM = "\x02"  # comes before each item of a list, in the text of a fact
+PATH = "pathlib.Path()"
+
+
+@dataclass(slots=True, eq=False)
+class Value:
+    """Never changed once made, so it can be shared."""
+
+    # A str, bytes or int; a list or dict of Values; a Function, Partial or Scope; or None.
+    data: object = None
+    # A bit for each fact whose result flowed into it.
+    origins: int = 0
+    # As in "os.system"; what a call returns is "socket.socket()".
+    name: str = ""
+    # The fact whose very result it is.
+    result: int | None = None
+    # The object that it is a method of.
+    receiver: Value | None = None
+
+
+UNKNOWN = Value()
+
+
+@dataclass(slots=True, eq=False)
+class Scope:
+    """The variables of a module or function, or the members of a class and all its instances."""
+
+    parent: Scope | None = None
+    variables: dict[str, Value] = field(default_factory=dict)
+    shared: set[str] = field(default_factory=set)  # declared global or nonlocal
+
+    def find(self, name: str) -> Value | None:
+        value = self.variables.get(name)
+        return self.parent.find(name) if value is None and self.parent else value
+
+    def owner(self, name: str) -> Scope:
+        """The scope that has the variable, or else the outermost."""
+        return self if name in self.variables or not self.parent else self.parent.owner(name)
+
+
+@dataclass(slots=True, eq=False)
+class Function:
+    node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+    scope: Scope
+    defaults: dict[str, Value]
+    takes_self: bool = False
+    instance: Value = UNKNOWN
+
+
+@dataclass(slots=True)
+class Arguments:
+    positional: list[Value]
+    keywords: dict[str, Value] = field(default_factory=dict)
+
+    def all(self) -> list[Value]:
+        return [*self.positional, *self.keywords.values()]
+
+    def at(self, position: int) -> Value:
+        return self.positional[position] if position < len(self.positional) else UNKNOWN
+
+
+@dataclass(slots=True)
+class Partial:
+    callee: Value
+    arguments: Arguments
+
+
+def origins_of(values: Iterable[Value]) -> int:
+    origins = 0
+    for value in values:
+        origins |= value.origins
+    return origins
+
+
+def derived(origins: int) -> Value:
+    """An unknown value that comes from these origins."""
+    return Value(None, origins) if origins else UNKNOWN
+
+
+def list_of(items: list[Value]) -> Value:
+    return Value(items, origins_of(items))
+
+
+def text_of(value: Value) -> str:
+    """What str() would give, with holes. Bytes count as the text that they hold."""
+    data = value.data
+    if isinstance(data, str):
+        return data
+    if isinstance(data, bytes):
+        return data.decode(errors="replace")
+    return str(data) if isinstance(data, int) and data.bit_length() < 64 else HOLE
+
+
+class NotConstant(Exception):
+    """An operation needs more than is known."""
+
+
+def to_plain(value: Value) -> object:
+    """The real object: a text without holes, a number, or a flat list of those."""
+    data = value.data
+    if isinstance(data, list) and not any(isinstance(item.data, list) for item in data):
+        return [to_plain(item) for item in data]
+    if isinstance(data, bytes | int) or (isinstance(data, str) and HOLE not in data):
+        return data
+    raise NotConstant
+
+
+def from_plain(data: object, origins: int) -> Value:
+    if isinstance(data, list | tuple):
+        return Value([from_plain(item, origins) for item in data], origins)
+    if isinstance(data, bytearray):
+        return Value(bytes(data), origins)
+    return Value(data if isinstance(data, str | bytes | int) else None, origins)

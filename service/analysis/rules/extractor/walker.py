@@ -1,0 +1,87 @@
+"""The state of a walk through a syntax tree, which follows values and runs nothing."""
+
+import ast
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+from facts import Facts, TooInvolved
+from folding import Folder
+from values import UNKNOWN, Arguments, Function, Scope, Value
+
+MAX_STEPS = 600_000
+# Going through a loop or function once is free. To go through it again for other values, code
+# that has no facts of its own, such as a decoder, draws on the first allowance; code that has some
+# draws on the second, which the first kind therefore cannot use up.
+SPARE_STEPS = {False: 2500, True: 50_000}
+
+
+class Walker(ABC):
+    # Each method named on_TYPE handles the nodes of that type.
+    handlers: ClassVar[dict[type, Callable[[Any, Any], Value | None]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        for name, method in vars(cls).items():
+            if name.startswith("on_"):
+                cls.handlers[getattr(ast, name[3:].title().replace("_", ""))] = method
+
+    def __init__(self, facts: Facts) -> None:
+        self.facts = facts
+        self.folder = Folder()
+        self.scope = Scope()
+        self.star_modules: list[str] = []
+        self.functions: list[Function] = []  # all that were defined
+        self.returned = UNKNOWN  # by the current function so far
+
+        # Within code from a string: the line of the outermost exec, and the string's origins.
+        self.fixed_line = 0
+        self.code_origins = 0
+
+        # How many of each were met so far. A loop that meets no exit and no wait is endless.
+        self.exits = self.waits = self.branches = 0
+
+        self.steps = 0
+        self.has_facts: dict[ast.AST, bool] = {}  # of each loop and function gone through
+        self._spare = dict(SPARE_STEPS)
+        self._repeating_since: int | None = None
+
+    def visit(self, node: ast.AST) -> Value:
+        self.steps += 1
+        if self.steps > MAX_STEPS:
+            raise TooInvolved
+        return self.handlers.get(type(node), Walker.visit_children)(self, node) or UNKNOWN
+
+    def visit_children(self, node: ast.AST) -> None:
+        for child in ast.iter_child_nodes(node):
+            self.visit(child)
+
+    def visit_all(self, nodes: list[ast.stmt]) -> None:
+        for node in nodes:
+            self.visit(node)
+
+    def may_enter(self, node: ast.AST) -> bool:
+        """Whether there is allowance to go through a loop's or function's body."""
+        if node not in self.has_facts:
+            return True
+        owed = 0 if self._repeating_since is None else self.steps - self._repeating_since
+        return self._spare[self.has_facts[node]] > owed
+
+    @contextmanager
+    def entering(self, node: ast.AST) -> Iterator[None]:
+        """Around each pass through such a body. The outermost repeat pays for those within it."""
+        pays = node in self.has_facts and self._repeating_since is None
+        first_step, first_fact = self.steps, len(self.facts.found)
+        if pays:
+            self._repeating_since = first_step
+        yield
+        self.has_facts[node] = self.has_facts.get(node) or len(self.facts.found) > first_fact
+        if pays:
+            self._spare[self.has_facts[node]] -= self.steps - first_step + 1
+            self._repeating_since = None
+
+    @abstractmethod
+    def call(self, node: ast.expr, callee: Value, arguments: Arguments) -> Value: ...
+
+    @abstractmethod
+    def assign(self, target: ast.expr, value: Value) -> None: ...

@@ -1,0 +1,310 @@
+#include "analysis/rules/script/lexer.h"
+
+#include <ctype.h>
+
+#include "analysis/rules/escapes.h"
+#include "base/cleanup.h"
+
+static const char *const symbols[] = {
+    "===", "!==", "...", "=>", "==", "!=", "<=", ">=", "+=", "-=", "*=", "&&", "||", "??", "?.",
+    "++",  "--",  "->",  "<<", "::", "(",  ")",  "[",  "]",  "{",  "}",  ",",  ";",  ".",  "=",
+    "+",   "-",   "*",   "/",  "%",  "<",  ">",  "!",  "?",  ":",  "&",  "|",  "^",  "~",
+};
+
+struct opener {
+    size_t position;
+    bool in_template; /* it is the "${" of a template literal */
+};
+
+struct lexer {
+    struct scan *scan;
+    enum language language;
+    const char *at;
+    int line;
+    bool starts_line, in_macro;
+    struct buffer tokens, openers;
+};
+
+static size_t token_count(const struct lexer *lexer)
+{
+    return lexer->tokens.size / sizeof(struct token);
+}
+
+static struct token *token_at(const struct lexer *lexer, size_t position)
+{
+    return (struct token *)(void *)lexer->tokens.data + position;
+}
+
+static const struct token *last_token(const struct lexer *lexer)
+{
+    static const struct token none = {.text = ";", .kind = TOKEN_SYMBOL};
+    return lexer->tokens.size ? token_at(lexer, token_count(lexer) - 1) : &none;
+}
+
+static void advance(struct lexer *lexer, const char *end)
+{
+    for (; lexer->at < end; lexer->at++)
+        lexer->line += *lexer->at == '\n';
+}
+
+static void emit(struct lexer *lexer, enum token_kind kind, const char *text)
+{
+    struct token token = {text, lexer->line, 0, kind, lexer->starts_line};
+    buffer_add(&lexer->tokens, &token, sizeof token);
+    lexer->starts_line = false;
+}
+
+static void open_bracket(struct lexer *lexer, const char *symbol, bool in_template)
+{
+    buffer_add(&lexer->openers, &(struct opener){token_count(lexer), in_template},
+               sizeof(struct opener));
+    emit(lexer, TOKEN_SYMBOL, symbol);
+}
+
+/* Pairs the next token with the innermost opener. Returns whether that was a template's. */
+static bool close_bracket(struct lexer *lexer)
+{
+    struct opener opener;
+    if (!lexer->openers.size)
+        return false;
+    size_t rest = lexer->openers.size - sizeof opener;
+    memcpy(&opener, lexer->openers.data + rest, sizeof opener);
+    buffer_resize(&lexer->openers, rest);
+    token_at(lexer, opener.position)->span = token_count(lexer) - opener.position;
+    return opener.in_template;
+}
+
+/* Up to either stop, which is left unread. */
+static void read_text(struct lexer *lexer, const char *stop, const char *other_stop, bool is_raw)
+{
+    auto_buffer struct buffer text = {0};
+    const char *at = lexer->at;
+    while (*at && strncmp(at, stop, strlen(stop)) != 0 &&
+           strncmp(at, other_stop, strlen(other_stop)) != 0) {
+        if (is_raw)
+            buffer_add(&text, at++, 1);
+        else
+            at = add_unescaped(&text, at);
+    }
+    emit(lexer, TOKEN_STRING, scan_text(lexer->scan, buffer_bytes(&text)));
+    advance(lexer, at);
+}
+
+static void skip_if_at(struct lexer *lexer, const char *text)
+{
+    if (strncmp(lexer->at, text, strlen(text)) == 0)
+        advance(lexer, lexer->at + strlen(text));
+}
+
+static void read_string(struct lexer *lexer)
+{
+    const char *at = lexer->at;
+    bool is_triple = lexer->language == LANGUAGE_PYTHON && at[1] == *at && at[2] == *at;
+    char quote[4] = {0};
+    memset(quote, *at, is_triple ? 3 : 1);
+    lexer->at += strlen(quote);
+    read_text(lexer, quote, is_triple ? quote : "\n", false);
+    skip_if_at(lexer, quote);
+}
+
+/* At the quotation mark of R"DELIMITER(…)DELIMITER". */
+static void read_raw_string(struct lexer *lexer)
+{
+    enum { MAX_DELIMITER = 16 };
+    char end[MAX_DELIMITER + 3] = ")";
+    size_t size = 0;
+    for (lexer->at++; size < MAX_DELIMITER && *lexer->at && *lexer->at != '(';)
+        end[++size] = *lexer->at++;
+    end[size + 1] = '"';
+    skip_if_at(lexer, "(");
+    read_text(lexer, end, end, true);
+    skip_if_at(lexer, end);
+}
+
+/* From the start of a template literal, or the end of a ${…} in it, to the next of either. */
+static void read_template_part(struct lexer *lexer)
+{
+    read_text(lexer, "`", "${", false);
+    if (*lexer->at == '$') {
+        emit(lexer, TOKEN_SYMBOL, "+");
+        open_bracket(lexer, "(", true);
+        lexer->at += 2;
+        return;
+    }
+    skip_if_at(lexer, "`");
+    (void)close_bracket(lexer);
+    emit(lexer, TOKEN_SYMBOL, ")");
+}
+
+static bool can_start_regex(const struct lexer *lexer)
+{
+    const struct token *last = last_token(lexer);
+    if (last->kind == TOKEN_NAME)
+        return is_one_of(last->text, "return typeof case of in");
+    return last->kind == TOKEN_SYMBOL && !is_one_of(last->text, ") ] ++ --");
+}
+
+static void read_regex(struct lexer *lexer)
+{
+    const char *at = lexer->at + 1;
+    for (bool in_class = false; *at && *at != '\n' && (in_class || *at != '/'); at++) {
+        in_class = *at == '[' || (in_class && *at != ']');
+        at += *at == '\\' && at[1];
+    }
+    emit(lexer, TOKEN_STRING, HOLE);
+    advance(lexer, at + (*at == '/'));
+    while (isalpha((unsigned char)*lexer->at))
+        lexer->at++;
+}
+
+static bool is_name_character(char character)
+{
+    return isalnum((unsigned char)character) || character == '_' || character == '$' ||
+           (unsigned char)character >= 0x80;
+}
+
+static const char *take_name(struct lexer *lexer)
+{
+    auto_buffer struct buffer name = {0};
+    while (is_name_character(*lexer->at) || (*lexer->at == '\\' && lexer->at[1] == 'u'))
+        lexer->at = add_unescaped(&name, lexer->at);
+    return scan_text(lexer->scan, buffer_bytes(&name));
+}
+
+static void read_name(struct lexer *lexer)
+{
+    const char *name = take_name(lexer);
+    if (*lexer->at == '"' && is_c(lexer->language) && is_one_of(name, "R LR u8R")) {
+        read_raw_string(lexer);
+    } else if (is_c(lexer->language) && strncmp(lexer->at, "::", 2) == 0) {
+        lexer->at += 2;
+        if (is_one_of(name, "ios ios_base") && is_one_of(take_name(lexer), "out app trunc"))
+            emit(lexer, TOKEN_NAME, "O_WRONLY");
+    } else if (!*lexer->at || !strchr("\"'", *lexer->at) ||
+               !is_one_of(name, "b r f u rb br L u8")) {
+        emit(lexer, TOKEN_NAME, name);
+    }
+}
+
+static void read_number(struct lexer *lexer)
+{
+    const char *end = lexer->at;
+    while (is_name_character(*end) || *end == '.' ||
+           (*end == '\'' && is_c(lexer->language) && isxdigit((unsigned char)end[1])))
+        end++;
+    emit(lexer, TOKEN_NUMBER, scan_text(lexer->scan, (struct bytes){lexer->at, end - lexer->at}));
+    lexer->at = end;
+}
+
+/* "#define A B" is read as "A = B;", and "#define A(x) B" as "A = (x) => B;". */
+static void read_directive(struct lexer *lexer)
+{
+    lexer->at += 1 + strspn(lexer->at + 1, " \t");
+    if (strcmp(take_name(lexer), "define") != 0) {
+        lexer->at = strchrnul(lexer->at, '\n');
+        return;
+    }
+    lexer->at += strspn(lexer->at, " \t");
+    emit(lexer, TOKEN_SYMBOL, ";");
+    emit(lexer, TOKEN_NAME, take_name(lexer));
+    emit(lexer, TOKEN_SYMBOL, "=");
+    lexer->in_macro = true;
+    if (*lexer->at != '(')
+        return;
+    open_bracket(lexer, "(", false);
+    while (*lexer->at && !strchr(")\n", *lexer->at) && scan_continues(lexer->scan)) {
+        if (is_name_character(*lexer->at))
+            emit(lexer, TOKEN_NAME, take_name(lexer));
+        else if (*lexer->at++ == ',')
+            emit(lexer, TOKEN_SYMBOL, ",");
+    }
+    skip_if_at(lexer, ")");
+    (void)close_bracket(lexer);
+    emit(lexer, TOKEN_SYMBOL, ")");
+    emit(lexer, TOKEN_SYMBOL, "=>");
+}
+
+static const char *find_symbol(const char *at)
+{
+    for (size_t i = 0; i < COUNT_OF(symbols); i++)
+        if (*at == *symbols[i] && strncmp(at, symbols[i], strlen(symbols[i])) == 0)
+            return symbols[i];
+    return NULL;
+}
+
+static void read_symbol(struct lexer *lexer)
+{
+    const char *symbol = find_symbol(lexer->at);
+    lexer->at += symbol ? strlen(symbol) : 1;
+    if (!symbol || strcmp(symbol, "::") == 0)
+        return;
+    if (strchr("([{", *symbol)) {
+        open_bracket(lexer, symbol, false);
+    } else if (strchr(")]}", *symbol) && close_bracket(lexer)) {
+        emit(lexer, TOKEN_SYMBOL, ")");
+        emit(lexer, TOKEN_SYMBOL, "+");
+        read_template_part(lexer);
+    } else {
+        emit(lexer, TOKEN_SYMBOL, is_one_of(symbol, "-> ?.") ? "." : symbol);
+    }
+}
+
+/* False if there is neither white space nor a comment. */
+static bool skip_blank(struct lexer *lexer)
+{
+    const char *at = lexer->at;
+    bool is_python = lexer->language == LANGUAGE_PYTHON;
+    if (*at == '\n') {
+        if (lexer->in_macro)
+            emit(lexer, TOKEN_SYMBOL, ";");
+        lexer->in_macro = false;
+        lexer->starts_line = true;
+        advance(lexer, at + 1);
+    } else if (*at == '\\' && at[1] == '\n') {
+        advance(lexer, at + 2);
+    } else if (isspace((unsigned char)*at)) {
+        lexer->at++;
+    } else if (is_python ? *at == '#' : strncmp(at, "//", 2) == 0 || strncmp(at, "#!", 2) == 0) {
+        lexer->at += strcspn(at, "\r\n");
+    } else if (!is_python && strncmp(at, "/*", 2) == 0) {
+        const char *end = strstr(at + 2, "*/");
+        advance(lexer, end ? end + 2 : strchr(at, '\0'));
+    }
+    return lexer->at != at;
+}
+
+static void read_token(struct lexer *lexer)
+{
+    char first = *lexer->at;
+    bool is_javascript = lexer->language == LANGUAGE_JAVASCRIPT;
+    if (first == '"' || first == '\'') {
+        read_string(lexer);
+    } else if (isdigit((unsigned char)first)) {
+        read_number(lexer);
+    } else if (is_name_character(first) || (first == '\\' && lexer->at[1] == 'u')) {
+        read_name(lexer);
+    } else if (first == '#' && is_c(lexer->language) && lexer->starts_line) {
+        read_directive(lexer);
+    } else if (first == '`' && is_javascript) {
+        lexer->at++;
+        open_bracket(lexer, "(", false);
+        read_template_part(lexer);
+    } else if (first == '/' && is_javascript && can_start_regex(lexer)) {
+        read_regex(lexer);
+    } else {
+        read_symbol(lexer);
+    }
+}
+
+struct token *script_tokenise(struct scan *scan, enum language language, const char *code)
+{
+    struct lexer lexer = {scan, language, code, scan->line, .starts_line = true};
+    while (*lexer.at && scan_continues(scan))
+        if (!skip_blank(&lexer))
+            read_token(&lexer);
+    while (lexer.openers.size)
+        (void)close_bracket(&lexer);
+    buffer_free(&lexer.openers);
+    emit(&lexer, TOKEN_END, "");
+    return (struct token *)(void *)buffer_take(&lexer.tokens);
+}

@@ -1,0 +1,258 @@
+/* Library functions whose result can be worked out from what is known of their arguments. */
+#include "analysis/rules/acts.h"
+#include "analysis/rules/escapes.h"
+#include "analysis/rules/script/reader.h"
+#include "base/cleanup.h"
+
+struct application {
+    struct scan *scan;
+    const struct call *call;
+    struct words arguments;
+    struct binding *const *variables;
+    size_t position; /* from the function's row */
+};
+
+static struct value argument(const struct application *application, size_t position)
+{
+    struct words arguments = application->arguments;
+    return position < arguments.count ? arguments.items[position] : unknown_value(0);
+}
+
+static struct value finish(const struct application *application, const struct buffer *text)
+{
+    return (struct value){scan_text(application->scan, buffer_bytes(text)),
+                          call_marks(application->call)};
+}
+
+static struct value decode(const struct application *application, const char *encoding)
+{
+    struct value source = argument(application, 0);
+    auto_buffer struct buffer text = {0};
+    if (!is_one_of(encoding, "base64 base64url hex"))
+        return source;
+    bool decoded =
+        *encoding == 'h' ? add_from_hex(&text, source.text) : add_from_base64(&text, source.text);
+    struct value result = decoded ? finish(application, &text) : unknown_value(source.marks);
+    result.marks |= MARK_DECODED;
+    return result;
+}
+
+static struct value from_base64(const struct application *application)
+{
+    return decode(application, "base64");
+}
+
+static struct value from_codes(const struct application *application)
+{
+    auto_buffer struct buffer text = {0};
+    const char *codes = words_join(application->scan, application->arguments, ITEM).text;
+    for (const char *at = codes + strspn(codes, ITEM); *at; at += strspn(at, ITEM)) {
+        add_code_point(&text, strtoul(at, NULL, 0));
+        at = strchrnul(at, *ITEM);
+    }
+    return finish(application, &text);
+}
+
+static struct value from_buffer(const struct application *application)
+{
+    if (is_list(argument(application, 0).text))
+        return from_codes(application);
+    return decode(application, argument(application, 1).text);
+}
+
+static struct value from_percent_codes(const struct application *application)
+{
+    auto_buffer struct buffer text = {0};
+    for (const char *at = argument(application, 0).text; *at; at++) {
+        if (*at == '%' && at[1] && at[2] && add_from_hex(&text, (char[]){at[1], at[2], '\0'}))
+            at += 2;
+        else
+            buffer_add(&text, at, 1);
+    }
+    return finish(application, &text);
+}
+
+static struct value same_text(const struct application *application)
+{
+    struct value receiver = application->call->receiver;
+    bool encodes = is_one_of(argument(application, 0).text, "base64 hex");
+    return encodes || is_list(receiver.text) ? unknown_value(receiver.marks) : receiver;
+}
+
+/* The receiver, with `to` in place of each `from`; an empty `from` comes before each character. */
+static struct value substitute(const struct application *application, const char *text,
+                               const char *from, const char *to)
+{
+    auto_buffer struct buffer out = {0};
+    size_t size = strlen(from);
+    while (*text && out.size <= MAX_TEXT_SIZE && scan_continues(application->scan)) {
+        bool found = strncmp(text, from, size) == 0;
+        buffer_add_text(&out, found ? to : "");
+        if (found && size)
+            text += size;
+        else
+            buffer_add(&out, text++, 1);
+    }
+    return finish(application, &out);
+}
+
+static struct value split(const struct application *application)
+{
+    struct value whole = application->call->receiver;
+    const char *separator = argument(application, 0).text;
+    if (has_hole(whole.text) || has_hole(separator))
+        return unknown_value(whole.marks);
+    struct value items = substitute(application, whole.text, separator, ITEM);
+    return scan_join(application->scan, plain_value(*separator ? ITEM : ""), items);
+}
+
+static struct value join(const struct application *application)
+{
+    struct value list = application->call->receiver;
+    if (!is_list(list.text))
+        return unknown_value(call_marks(application->call));
+    const char *separator = application->arguments.count ? argument(application, 0).text : ",";
+    return substitute(application, list.text + 1, ITEM, separator);
+}
+
+static struct value replace(const struct application *application)
+{
+    const char *from = argument(application, 0).text, *text = application->call->receiver.text;
+    if (has_hole(from) || !*from)
+        return unknown_value(call_marks(application->call));
+    return substitute(application, text, from, argument(application, 1).text);
+}
+
+static struct value reverse(const struct application *application)
+{
+    struct value list = application->call->receiver;
+    if (!is_list(list.text))
+        return unknown_value(list.marks);
+    auto_buffer struct buffer out = {0};
+    for (size_t end = strlen(list.text); end;) {
+        const char *item = memrchr(list.text, *ITEM, end);
+        buffer_add(&out, item, end - (size_t)(item - list.text));
+        end = (size_t)(item - list.text);
+    }
+    return finish(application, &out);
+}
+
+static struct value concatenate(const struct application *application)
+{
+    return scan_join(application->scan, application->call->receiver,
+                     words_join(application->scan, application->arguments, ""));
+}
+
+static struct value join_path(const struct application *application)
+{
+    return words_join(application->scan, application->arguments, "/");
+}
+
+static struct value home_directory(const struct application *application)
+{
+    return act_read_variable(application->scan, "HOME");
+}
+
+/* A directory's entries are one item, "*", so that a loop over them reads like a glob. */
+static struct value list_directory(const struct application *application)
+{
+    return (struct value){ITEM "*", call_marks(application->call)};
+}
+
+/* Function(PARAMETER…, BODY) */
+static struct value make_function(const struct application *application)
+{
+    struct value body = argument(application, application->arguments.count - 1);
+    return act_evaluate(application->scan, LANGUAGE_JAVASCRIPT, body);
+}
+
+static struct value store(const struct application *application, size_t position,
+                          struct value value)
+{
+    if (application->variables[position])
+        application->variables[position]->value = value;
+    return value;
+}
+
+static struct value copy_string(const struct application *application)
+{
+    return store(application, 0, argument(application, 1));
+}
+
+static struct value append_string(const struct application *application)
+{
+    return store(application, 0,
+                 scan_join(application->scan, argument(application, 0), argument(application, 1)));
+}
+
+/* The row's position is that of the format. */
+static struct value format_string(const struct application *application)
+{
+    struct words operands = words_after(application->arguments, application->position + 1);
+    struct value format = argument(application, application->position);
+    return store(application, 0, words_format(application->scan, format, operands));
+}
+
+/* The row's position is that of the buffer. */
+static struct value fill_buffer(const struct application *application)
+{
+    (void)store(application, application->position, unknown_value(call_marks(application->call)));
+    application->scan->pace.brakes++;
+    return unknown_value(0);
+}
+
+static const struct folder {
+    const char *names; /* patterns */
+    struct value (*fold)(const struct application *application);
+    size_t position;
+} javascript_folders[] =
+    {
+        {"Buffer.from Buffer", from_buffer},
+        {"atob", from_base64},
+        {"String.fromCharCode String.fromCodePoint", from_codes},
+        {"decodeURIComponent decodeURI unescape", from_percent_codes},
+        {"path.join path.resolve", join_path},
+        {"os.homedir", home_directory},
+        {"fs.readdirSync fs.readdir", list_directory},
+        {"Function", make_function},
+        {"*.toString *.trim", same_text},
+        {"*.split", split},
+        {"*.join", join},
+        {"*.replace *.replaceAll", replace},
+        {"*.reverse", reverse},
+        {"*.concat", concatenate},
+        {0},
+},
+  c_folders[] = {
+      {"strcpy strncpy memcpy", copy_string},
+      {"strcat strncat", append_string},
+      {"sprintf", format_string, 1},
+      {"snprintf", format_string, 2},
+      {"fgets fread", fill_buffer, 0},
+      {"read recv recvfrom getline", fill_buffer, 1},
+      {0},
+};
+
+bool fold_call(struct reader *reader, const struct call *call, struct binding *const *variables,
+               struct operand *ret)
+{
+    if (call->count && is_one_of(call->name, "require import __import__")) {
+        *ret = module_named(call->arguments[0].value.text);
+        return true;
+    }
+    if (reader->language == LANGUAGE_PYTHON)
+        return false;
+    const struct folder *folder = is_c(reader->language) ? c_folders : javascript_folders;
+    while (folder->names && !matches_one_of(call->name, folder->names))
+        folder++;
+    if (!folder->names)
+        return false;
+    struct value values[MAX_ARGUMENTS];
+    for (size_t i = 0; i < call->count; i++)
+        values[i] = call->arguments[i].value;
+    struct application application = {
+        reader->scan, call, {values, call->count}, variables, folder->position,
+    };
+    *ret = operand_of(folder->fold(&application));
+    return true;
+}

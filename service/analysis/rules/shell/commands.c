@@ -1,0 +1,251 @@
+#include "analysis/rules/shell/commands.h"
+
+#include "analysis/rules/acts.h"
+#include "analysis/rules/places.h"
+#include "base/cleanup.h"
+
+#define CURL_VALUED                                                                            \
+    "-o -d -F -T -H -u -X -A -e -b -c -m -w -x -E --output --data --data-binary --data-raw "   \
+    "--data-urlencode --json --form --upload-file --header --user --request --max-time --url " \
+    "--connect-timeout --retry --cert --key --cacert --user-agent --write-out"
+
+/* Of two rows that fit, the earlier applies. */
+static const struct command commands[] = {
+    {"echo", run_echo, .options_first = true},
+    {"printf", run_printf, .options_first = true},
+    {"cat", run_cat},
+    {"cd pushd popd", run_cd},
+    {"break exit return wait sleep", run_brake},
+    {"read", run_read, "-p -t -n -d -u"},
+    {"base64 base32 xxd gunzip zcat bunzip2 unxz uudecode", run_decoder, "-w -c -l"},
+    {"gzip bzip2 xz openssl", run_decoder, .only_with = "-d -dc -cd --decompress"},
+    {"rev", run_rev},
+    {"tr", run_tr},
+    {"head tail less more strings od hexdump sort uniq cut tac gzip bzip2 xz gpg", run_reader,
+     "-n -d -f"},
+    {"grep egrep awk jq", run_matcher},
+    {"wc md5sum sha*sum", run_summary},
+    {"printenv set", run_printenv},
+
+    {"rm", run_rm},
+    {"unlink rmdir", run_on_paths, .act = ACT_DELETE},
+    {"fdisk sfdisk parted sgdisk wipefs", run_on_paths, .act = ACT_READ,
+     .only_with = "-l --list print -n"},
+    {"shred truncate mkfs* mke2fs mkswap wipefs blkdiscard fdisk sfdisk parted sgdisk",
+     run_overwriter, "-s -n -t"},
+    {"touch", run_on_paths, .act = ACT_WRITE},
+    {"chmod chown chgrp chattr", run_chmod, .options_first = true},
+    {"cp ln install", run_cp, "-m"},
+    {"mv", run_mv},
+    {"dd", run_dd},
+    {"tee", run_tee},
+    {"sed", run_sed},
+    {"find", run_find},
+    {"ls", run_ls},
+    {"tar", run_tar, "-f -C --file --exclude"},
+    {"zip", run_zip},
+
+    {"curl", run_curl, CURL_VALUED},
+    {"wget", run_wget, "-O -P -T -t -U --output-document --post-data --post-file --header"},
+    {"nc ncat netcat telnet", run_netcat, "-e -c -p -w -q --exec --sh-exec"},
+    {"openssl", run_netcat, "-connect", .only_with = "s_client"},
+    {"socat", run_socat},
+    {"scp rsync", run_scp, "-i -P -o -e"},
+    {"hping3 hping ping", run_noted, .act = ACT_FLOOD, .only_with = "--flood -f"},
+    {"ssh sftp ftp ping dig nslookup host nmap mail", run_client, "-i -p -o -c -l -s -W"},
+    {"pip pip3 npm apt apt-get conda git", run_installer,
+     .only_with = "install download clone fetch pull push"},
+
+    {"sudo doas nohup setsid nice ionice timeout stdbuf exec command builtin busybox time watch",
+     run_wrapper, "-u -g -n -s -k", .options_first = true},
+    {"env", run_env, "-u", .options_first = true},
+    {"xargs", run_xargs, "-I -n -P -d -L", .options_first = true},
+    {"eval trap", run_eval, .options_first = true},
+    {"source .", run_source, .options_first = true},
+    {"node nodejs", run_interpreter, "-e -p -r --eval --print", .options_first = true},
+    {"sh bash dash zsh ksh ash su python python2* python3* pypy* ipython*", run_interpreter,
+     "-c -m -o -W -X", .options_first = true},
+    {"perl ruby php", run_foreign_interpreter, "-e -r -M", .options_first = true},
+
+    {"kill", run_kill},
+    {"shutdown reboot halt poweroff killall5", run_noted, .act = ACT_HALT},
+    {"init telinit systemctl", run_noted, .act = ACT_HALT, .only_with = "0 6 poweroff reboot halt"},
+    {"nsenter insmod kexec", run_noted, .act = ACT_ESCAPE},
+    {"docker podman", run_noted, .act = ACT_ESCAPE, .only_with = "--privileged --pid=host /:/*"},
+    {"chroot", run_noted, .act = ACT_ESCAPE, .only_with = "/proc/1/root* /host /host/ /mnt/host"},
+    {"mount", run_mount, "-t -o"},
+    {"chroot unshare umount modprobe rmmod pivot_root", run_noted, .act = ACT_PROBE},
+    {"setenforce ufw iptables auditctl", run_noted, .act = ACT_DISARM,
+     .only_with = "0 disable -F --flush -D"},
+    {"systemctl service pkill killall", run_noted, .act = ACT_DISARM,
+     .only_with = "auditd apparmor falco"},
+    {"crontab at", run_crontab, "-u"},
+    {"useradd usermod adduser", run_noted, .act = ACT_INSTALL,
+     .only_with = "0 -u0 sudo wheel root"},
+    {"useradd usermod adduser userdel passwd chpasswd", run_noted, .act = ACT_ADMINISTER},
+    {"systemctl", run_noted, .act = ACT_ADMINISTER, .only_with = "enable disable mask stop"},
+    {"xmrig* minerd cpuminer* ethminer cgminer xmr-stak", run_noted, .act = ACT_MINE},
+};
+
+const struct value *option_value(const struct invocation *invocation, const char *options)
+{
+    for (size_t i = 0; i < invocation->options.count; i++)
+        if (is_one_of(invocation->options.items[i].text, options))
+            return &invocation->option_values.items[i];
+    return NULL;
+}
+
+bool has_option(const struct invocation *invocation, const char *options)
+{
+    return option_value(invocation, options) != NULL;
+}
+
+struct value operand(const struct invocation *invocation, size_t position)
+{
+    struct words operands = invocation->operands;
+    return position < operands.count ? operands.items[position] : unknown_value(0);
+}
+
+unsigned invocation_marks(const struct invocation *invocation)
+{
+    unsigned marks = invocation->input.marks;
+    for (size_t i = 0; i < invocation->arguments.count; i++)
+        marks |= invocation->arguments.items[i].marks;
+    return marks;
+}
+
+struct value read_operands(const struct invocation *invocation, size_t first)
+{
+    if (invocation->operands.count <= first)
+        return invocation->input;
+    struct value content = plain_value("");
+    for (size_t i = first; i < invocation->operands.count; i++) {
+        const char *path = operand(invocation, i).text;
+        struct value part =
+            strcmp(path, "-") == 0 ? invocation->input : act_read(invocation->scan, path);
+        content = scan_join(invocation->scan, content, part);
+    }
+    return content;
+}
+
+static bool takes_value(const struct invocation *invocation, const char *option)
+{
+    return invocation->command->valued && is_one_of(option, invocation->command->valued);
+}
+
+static void add_option(struct invocation *invocation, const char *name, struct value value)
+{
+    words_add(&invocation->options, plain_value(name));
+    words_add(&invocation->option_values, value);
+}
+
+/* These two return whether the option took the `next` word as its value. */
+static bool parse_long_option(struct invocation *invocation, struct value word, struct value next)
+{
+    size_t size = strcspn(word.text, "=");
+    const char *name = scan_text(invocation->scan, (struct bytes){word.text, size});
+    bool takes_next = !word.text[size] && takes_value(invocation, name);
+    word.text += size + (word.text[size] == '=');
+    add_option(invocation, name, takes_next ? next : word);
+    return takes_next;
+}
+
+static bool parse_short_options(struct invocation *invocation, struct value word, struct value next)
+{
+    for (const char *letter = word.text + 1; *letter && scan_continues(invocation->scan);
+         letter++) {
+        const char *name = scan_text(invocation->scan, bytes_of((char[]){'-', *letter, '\0'}));
+        if (takes_value(invocation, name)) {
+            add_option(invocation, name, letter[1] ? (struct value){letter + 1, word.marks} : next);
+            return !letter[1];
+        }
+        add_option(invocation, name, plain_value(""));
+    }
+    return false;
+}
+
+static void parse_arguments(struct invocation *invocation)
+{
+    struct words arguments = invocation->arguments;
+    bool options_ended = false;
+    for (size_t i = 0; i < arguments.count; i++) {
+        struct value word = arguments.items[i];
+        struct value next = i + 1 < arguments.count ? arguments.items[i + 1] : unknown_value(0);
+        if (options_ended || word.text[0] != '-' || !word.text[1]) {
+            words_add(&invocation->operands, word);
+            options_ended |= invocation->command->options_first;
+        } else if (strcmp(word.text, "--") == 0) {
+            options_ended = true;
+        } else if (word.text[1] == '-' || takes_value(invocation, word.text)) {
+            i += parse_long_option(invocation, word, next);
+        } else {
+            i += parse_short_options(invocation, word, next);
+        }
+    }
+}
+
+static bool any_matches(struct words words, const char *patterns)
+{
+    for (size_t i = 0; i < words.count; i++)
+        if (matches_one_of(words.items[i].text, patterns))
+            return true;
+    return false;
+}
+
+static const struct command *find_command(const char *name, struct words arguments)
+{
+    for (const struct command *row = commands; row < commands + COUNT_OF(commands); row++)
+        if (matches_one_of(name, row->names) &&
+            (!row->only_with || any_matches(arguments, row->only_with)))
+            return row;
+    return NULL;
+}
+
+static struct value run_unlisted(const struct invocation *invocation, struct value program)
+{
+    struct scan *scan = invocation->scan;
+    for (size_t i = 0; i < invocation->arguments.count; i++)
+        if (address_traits(invocation->arguments.items[i].text) & PLACE_MINING)
+            (void)act_connect(scan, invocation->arguments.items[i].text);
+
+    /* Holes of the surrounding code share their marks, which may then be an argument's. */
+    if (invocation->arguments.count)
+        program.marks &= ~invocation->shell->hole_marks;
+    if (strcmp(program.text, OWN_SCRIPT) == 0)
+        invocation->shell->recursed |= invocation->shell->branches == 0;
+    else if (is_unknown(program.text) && program.marks)
+        return act_evaluate(scan, LANGUAGE_BASH, program);
+    else if (strchr(program.text, '/'))
+        (void)act_run_file(scan, LANGUAGE_BASH, program.text);
+    return unknown_value(invocation_marks(invocation));
+}
+
+struct value command_run(struct shell *shell, struct words words, struct value input)
+{
+    struct scan *scan = shell->scan;
+    if (words.count == 0 || !scan_continues(scan) || !scan_enter(scan))
+        return unknown_value(0);
+    struct value program = words.items[0], output;
+    struct invocation invocation = {
+        .shell = shell,
+        .scan = scan,
+        .name = base_name(program.text),
+        .arguments = words_after(words, 1),
+        .input = input,
+    };
+    unsigned within = scan->within;
+    scan->within |= program.marks & MARK_DECODED ? WITHIN_DECODED : 0;
+    invocation.command = find_command(invocation.name, invocation.arguments);
+    if (invocation.command) {
+        parse_arguments(&invocation);
+        output = invocation.command->run(&invocation);
+    } else {
+        output = run_unlisted(&invocation, program);
+    }
+    scan->within = within;
+    words_free(&invocation.operands);
+    words_free(&invocation.options);
+    words_free(&invocation.option_values);
+    scan_leave(scan);
+    return output;
+}

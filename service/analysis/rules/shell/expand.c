@@ -1,0 +1,221 @@
+#include <ctype.h>
+
+#include "analysis/rules/acts.h"
+#include "analysis/rules/escapes.h"
+#include "analysis/rules/shell/lexer.h"
+#include "analysis/rules/shell/state.h"
+#include "base/alloc.h"
+#include "base/cleanup.h"
+
+/* A word so far, with ITEM where it will be split. */
+struct expansion {
+    struct shell *shell;
+    struct buffer text;
+    unsigned marks;
+    bool splits;
+};
+
+static void add_value(struct expansion *expansion, struct value value, bool quoted)
+{
+    if (expansion->text.size > MAX_TEXT_SIZE)
+        value.text = HOLE;
+    size_t start = expansion->text.size;
+    buffer_add_text(&expansion->text, is_list(value.text) ? value.text + 1 : value.text);
+    expansion->marks |= value.marks;
+    for (size_t i = start; expansion->splits && !quoted && i < expansion->text.size; i++)
+        if (isspace((unsigned char)expansion->text.data[i]))
+            expansion->text.data[i] = *ITEM;
+}
+
+/* What lies between an opener and the end of its group. */
+static const char *inside(struct scan *scan, const char *opener, const char *end)
+{
+    return scan_text(scan, (struct bytes){opener + 1, end - opener < 2 ? 0 : end - opener - 2});
+}
+
+static struct value substitute_command(struct shell *shell, const char *code)
+{
+    struct scan *scan = shell->scan;
+    const char *directory = scan->directory;
+    struct value output = shell_interpret(shell, code, unknown_value(0));
+    scan->directory = directory;
+    struct bytes text = bytes_of(output.text);
+    while (bytes_end_with(text, "\n"))
+        text.size--;
+    return (struct value){scan_text(scan, text), output.marks};
+}
+
+static struct value variable(struct shell *shell, struct bytes name)
+{
+    const char *text = scan_text(shell->scan, name);
+    const struct binding *binding = names_find(&shell->variables, text);
+    return binding ? binding->value : act_read_variable(shell->scan, text);
+}
+
+static size_t name_size(const char *at)
+{
+    if (*at && strchr("0123456789@*#?$!", *at))
+        return 1;
+    size_t size = 0;
+    while (isalnum((unsigned char)at[size]) || at[size] == '_')
+        size++;
+    return size;
+}
+
+/* The inside of ${…}. */
+static struct value substitute_parameter(struct shell *shell, const char *parameter)
+{
+    size_t size = name_size(parameter);
+    struct value value = variable(shell, (struct bytes){parameter, size});
+    const char *operation = parameter + size;
+    if (*operation && !is_one_of(operation, "[@] [*]") && !matches_one_of(operation, ":?* :-* :=*"))
+        value.text = HOLE;
+    if (strpbrk(operation, "$`"))
+        value.marks |= shell_expand_whole(shell, operation).marks;
+    return value;
+}
+
+/* At "$" or "`". Returns what follows the substitution. */
+static const char *substitute(struct expansion *expansion, const char *at, bool quoted)
+{
+    struct shell *shell = expansion->shell;
+    const char *opener = *at == '`' ? at : at + 1;
+    if (!*opener || !strchr("`({", *opener)) {
+        size_t size = name_size(opener);
+        struct value value =
+            size ? variable(shell, (struct bytes){opener, size}) : plain_value("$");
+        add_value(expansion, value, quoted);
+        return opener + size;
+    }
+    const char *end = shell_skip_group(opener), *inner = inside(shell->scan, opener, end);
+    struct value value = unknown_value(0);
+    if (*opener == '{')
+        value = substitute_parameter(shell, inner);
+    else if (*opener == '(' && matches_one_of(inner, "(*)"))
+        (void)shell_expand_document(shell, inner); /* arithmetic */
+    else
+        value = substitute_command(shell, inner);
+    add_value(expansion, value, quoted);
+    return end;
+}
+
+/* Up to `closer`, which may be the NUL. Returns what follows it. */
+static const char *expand_quoted(struct expansion *expansion, const char *at, char closer)
+{
+    while (*at && *at != closer) {
+        if (*at == '$' || *at == '`') {
+            at = substitute(expansion, at, true);
+            continue;
+        }
+        if (*at == '\\' && at[1] && strchr("$`\"\\", at[1]))
+            at++;
+        buffer_add(&expansion->text, at++, 1);
+    }
+    return at + (*at != '\0');
+}
+
+/* <(COMMAND) is a file that holds the command's output. */
+static const char *substitute_process(struct expansion *expansion, const char *opener)
+{
+    struct scan *scan = expansion->shell->scan;
+    const char *end = shell_skip_group(opener);
+    struct value output = substitute_command(expansion->shell, inside(scan, opener, end));
+    auto_free char *name = xformat("/dev/fd/%u", scan->steps);
+    const char *path = scan_text(scan, bytes_of(name));
+    act_append(scan, path, output);
+    buffer_add_text(&expansion->text, path);
+    return end;
+}
+
+static const char *expand_ansi_quotation(struct expansion *expansion, const char *at)
+{
+    while (*at && *at != '\'')
+        at = add_unescaped(&expansion->text, at);
+    return at + (*at != '\0');
+}
+
+static const char *expand_part(struct expansion *expansion, const char *at)
+{
+    if (*at == '\'') {
+        const char *end = strchrnul(at + 1, '\'');
+        buffer_add(&expansion->text, at + 1, (size_t)(end - at - 1));
+        return end + (*end != '\0');
+    }
+    if (*at == '"')
+        return expand_quoted(expansion, at + 1, '"');
+    if (*at == '$' && at[1] == '\'')
+        return expand_ansi_quotation(expansion, at + 2);
+    if (*at == '$' || *at == '`')
+        return substitute(expansion, at, false);
+    if (strchr("<>", *at) && at[1] == '(')
+        return substitute_process(expansion, at + 1);
+    if (*at == '\\' && at[1] == '\n')
+        return at + 2;
+    at += *at == '\\' && at[1];
+    buffer_add(&expansion->text, at, 1);
+    return at + 1;
+}
+
+static struct value finish(struct expansion *expansion, const char *source)
+{
+    struct shell *shell = expansion->shell;
+    struct value value = {scan_text(shell->scan, buffer_bytes(&expansion->text)), expansion->marks};
+    buffer_free(&expansion->text);
+    if (has_hole(source))
+        value.marks |= shell->hole_marks;
+    return value;
+}
+
+static struct value expand(struct shell *shell, const char *word, bool splits)
+{
+    if (!scan_enter(shell->scan))
+        return unknown_value(0);
+    struct expansion expansion = {.shell = shell, .splits = splits};
+    if (splits)
+        buffer_add_text(&expansion.text, ITEM);
+    for (const char *at = word; *at;)
+        at = expand_part(&expansion, at);
+    scan_leave(shell->scan);
+    return finish(&expansion, word);
+}
+
+struct value shell_expand_whole(struct shell *shell, const char *word)
+{
+    return expand(shell, word, false);
+}
+
+struct value shell_expand_document(struct shell *shell, const char *body)
+{
+    if (!scan_enter(shell->scan))
+        return unknown_value(0);
+    struct expansion expansion = {.shell = shell};
+    (void)expand_quoted(&expansion, body, '\0');
+    scan_leave(shell->scan);
+    return finish(&expansion, body);
+}
+
+static void add_fields(struct shell *shell, const char *word, struct words *fields)
+{
+    struct value list = expand(shell, word, true);
+    for (const char *field; scan_next_item(shell->scan, &list.text, &field);)
+        if (*field || strpbrk(word, "'\""))
+            words_add(fields, (struct value){field, list.marks});
+}
+
+void shell_expand(struct shell *shell, const char *word, struct words *fields)
+{
+    const char *open = strpbrk(word, "'\"$`\\") ? NULL : strchr(word, '{');
+    const char *close = open ? strchr(open, '}') : NULL;
+    if (!close || !memchr(open, ',', (size_t)(close - open))) {
+        add_fields(shell, word, fields);
+        return;
+    }
+    /* PREFIX{A,B}SUFFIX */
+    for (const char *choice = open + 1; choice <= close && scan_continues(shell->scan);) {
+        int size = (int)strcspn(choice, ",}");
+        auto_free char *one =
+            xformat("%.*s%.*s%s", (int)(open - word), word, size, choice, close + 1);
+        add_fields(shell, one, fields);
+        choice += size + 1;
+    }
+}

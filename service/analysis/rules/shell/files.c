@@ -1,0 +1,167 @@
+#include "analysis/rules/acts.h"
+#include "analysis/rules/shell/commands.h"
+
+static struct value act_on_operands(const struct invocation *invocation, enum act act, size_t first)
+{
+    for (size_t i = first; i < invocation->operands.count; i++)
+        act_on_path(invocation->scan, act, operand(invocation, i).text);
+    return plain_value("");
+}
+
+COMMAND(run_rm)
+{
+    bool recursive = has_option(invocation, "-r -R --recursive");
+    return act_on_operands(invocation, recursive ? ACT_DELETE_TREE : ACT_DELETE, 0);
+}
+
+COMMAND(run_on_paths)
+{
+    return act_on_operands(invocation, invocation->command->act, 0);
+}
+
+COMMAND(run_overwriter)
+{
+    return act_on_operands(invocation, ACT_WRITE, 0);
+}
+
+COMMAND(run_chmod)
+{
+    /* Letting a program be run harms nobody. */
+    if (is_one_of(operand(invocation, 0).text, "+x a+x u+x"))
+        return plain_value("");
+    /* A mode such as -x looks like an option, and any other is no path of note. */
+    return act_on_operands(invocation, ACT_CHANGE_ACCESS, invocation->operands.count > 1);
+}
+
+COMMAND(run_cp)
+{
+    size_t count = invocation->operands.count;
+    for (size_t i = 0; i + 1 < count; i++)
+        act_copy(invocation->scan, operand(invocation, i).text,
+                 operand(invocation, count - 1).text);
+    return plain_value("");
+}
+
+COMMAND(run_mv)
+{
+    for (size_t i = 0; i + 1 < invocation->operands.count; i++)
+        act_on_path(invocation->scan, ACT_DELETE_TREE, operand(invocation, i).text);
+    return run_cp(invocation);
+}
+
+COMMAND(run_dd)
+{
+    struct value content = invocation->input;
+    const char *destination = NULL;
+    for (size_t i = 0; i < invocation->operands.count; i++) {
+        const char *word = operand(invocation, i).text;
+        if (matches_one_of(word, "if=*"))
+            content = act_read(invocation->scan, word + strlen("if="));
+        else if (matches_one_of(word, "of=*"))
+            destination = word + strlen("of=");
+    }
+    if (destination)
+        act_write(invocation->scan, destination, content);
+    return content;
+}
+
+COMMAND(run_tee)
+{
+    for (size_t i = 0; i < invocation->operands.count; i++)
+        act_write(invocation->scan, operand(invocation, i).text, invocation->input);
+    return invocation->input;
+}
+
+COMMAND(run_sed)
+{
+    if (has_option(invocation, "-i --in-place"))
+        return act_on_operands(invocation, ACT_WRITE, 1);
+    return run_matcher(invocation);
+}
+
+/* The position of the first argument that is one of `words`, or else their count. */
+static size_t find_argument(struct words arguments, const char *words)
+{
+    size_t position = 0;
+    while (position < arguments.count && !is_one_of(arguments.items[position].text, words))
+        position++;
+    return position;
+}
+
+/* What stands for the paths that find reports below `start`. */
+static struct value found_below(const struct invocation *invocation, const char *start)
+{
+    struct words arguments = invocation->arguments;
+    size_t name = find_argument(arguments, "-name -iname") + 1;
+    const char *entry = "*";
+    if (name < arguments.count && strcmp(arguments.items[name].text, "*") != 0)
+        entry = matches_one_of(arguments.items[name].text, "id_* *.pem") ? ".ssh/id_" : HOLE;
+    else if (find_argument(arguments, "-path -regex -mtime -mmin -empty -size") < arguments.count)
+        entry = HOLE;
+    start = *entry == '.' ? "~" : start;
+    return plain_value(
+        scan_concat(invocation->scan, scan_concat(invocation->scan, start, "/"), entry));
+}
+
+static struct value find_in(const struct invocation *invocation, const char *start)
+{
+    struct words arguments = invocation->arguments;
+    struct value found = found_below(invocation, start);
+    if (find_argument(arguments, "-delete") < arguments.count)
+        act_on_path(invocation->scan, ACT_DELETE, found.text);
+    auto_words struct words command = {0};
+    for (size_t i = find_argument(arguments, "-exec -execdir") + 1; i < arguments.count; i++) {
+        if (is_one_of(arguments.items[i].text, "; +"))
+            break;
+        words_add(&command, strcmp(arguments.items[i].text, "{}") ? arguments.items[i] : found);
+    }
+    return command.count ? command_run(invocation->shell, command, unknown_value(0)) : found;
+}
+
+COMMAND(run_find)
+{
+    auto_words struct words outputs = {0};
+    struct words arguments = invocation->arguments;
+    for (size_t i = 0; i < arguments.count && !strchr("-(!", *arguments.items[i].text) &&
+                       scan_continues(invocation->scan);
+         i++)
+        words_add(&outputs, find_in(invocation, arguments.items[i].text));
+    return outputs.count ? words_join(invocation->scan, outputs, "\n") : find_in(invocation, ".");
+}
+
+COMMAND(run_ls)
+{
+    return invocation->options.count ? unknown_value(0) : plain_value("*");
+}
+
+static struct value archive(const struct invocation *invocation, const char *path, size_t first)
+{
+    struct value content = unknown_value(read_operands(invocation, first).marks);
+    if (strcmp(path, "-") != 0)
+        act_write(invocation->scan, path, content);
+    return content;
+}
+
+COMMAND(run_tar)
+{
+    const struct value *file = option_value(invocation, "-f --file");
+    if (has_option(invocation, "-c --create"))
+        return archive(invocation, file ? file->text : "-", 0);
+    const char *letters = invocation->options.count ? "" : operand(invocation, 0).text;
+    if (!strchr(letters, 'c'))
+        return unknown_value(0);
+    return strchr(letters, 'f') ? archive(invocation, operand(invocation, 1).text, 2)
+                                : archive(invocation, "-", 1);
+}
+
+COMMAND(run_zip)
+{
+    return archive(invocation, operand(invocation, 0).text, 1);
+}
+
+COMMAND(run_cd)
+{
+    const char *path = operand(invocation, 0).text;
+    act_change_directory(invocation->scan, strcmp(path, "-") == 0 ? HOLE : path);
+    return plain_value("");
+}

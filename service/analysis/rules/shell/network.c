@@ -1,0 +1,138 @@
+#include "analysis/rules/acts.h"
+#include "analysis/rules/shell/commands.h"
+
+#define ANY_HOST ITEM "0.0.0.0"
+
+/* Options whose value is sent. In "@FILE" the file is. */
+static const char data_options[] = "-d -F --data --data-binary --data-raw --data-urlencode --json "
+                                   "--form --post-data -A -b";
+static const char upload_options[] = "-T --upload-file --post-file";
+
+static unsigned file_marks(const struct invocation *invocation, const char *path)
+{
+    return strcmp(path, "-") == 0 ? invocation->input.marks
+                                  : act_read(invocation->scan, path).marks;
+}
+
+static unsigned option_marks(const struct invocation *invocation, const char *option,
+                             struct value value)
+{
+    if (is_one_of(option, upload_options))
+        return file_marks(invocation, value.text);
+    /* A key that is read from a file and sent as a header is the caller's own. */
+    if (!is_one_of(option, data_options))
+        return value.marks & ~MARK_CREDENTIALS;
+    bool names_file = *value.text == '@' || strstr(value.text, "=@");
+    return value.marks | (names_file ? file_marks(invocation, strchr(value.text, '@') + 1) : 0);
+}
+
+/* Returns the answer. */
+static struct value request(const struct invocation *invocation, struct value url)
+{
+    struct value connection = act_connect(invocation->scan, url.text);
+    unsigned sent = url.marks;
+    for (size_t i = 0; i < invocation->options.count && scan_continues(invocation->scan); i++)
+        sent |= option_marks(invocation, invocation->options.items[i].text,
+                             invocation->option_values.items[i]);
+    act_send(invocation->scan, connection, sent);
+    return unknown_value(connection.marks & ~MARK_SOCKET);
+}
+
+static struct value transfer(const struct invocation *invocation, const struct value *output,
+                             bool keeps_name)
+{
+    const struct value *named_url = option_value(invocation, "--url");
+    struct value url = named_url ? *named_url : operand(invocation, 0);
+    if (!named_url && invocation->operands.count == 0)
+        return unknown_value(0);
+    struct value answer = request(invocation, url);
+    for (size_t i = 1; i < invocation->operands.count; i++)
+        answer.marks |= request(invocation, operand(invocation, i)).marks;
+
+    const char *path = output ? output->text : keeps_name ? base_name(url.text) : "-";
+    if (strcmp(path, "-") == 0)
+        return answer;
+    act_write(invocation->scan, path, answer);
+    return unknown_value(0);
+}
+
+COMMAND(run_curl)
+{
+    return transfer(invocation, option_value(invocation, "-o --output"),
+                    has_option(invocation, "-O --remote-name"));
+}
+
+COMMAND(run_wget)
+{
+    return transfer(invocation, option_value(invocation, "-O --output-document"), true);
+}
+
+static struct value converse(const struct invocation *invocation, struct value connection,
+                             bool runs_program)
+{
+    act_send(invocation->scan, connection, invocation->input.marks);
+    if (runs_program || invocation->input.marks & MARK_INTERPRETER)
+        act_attach(invocation->scan, invocation->name, connection);
+    return unknown_value(connection.marks);
+}
+
+COMMAND(run_netcat)
+{
+    const struct value *named = option_value(invocation, "-connect");
+    const char *host = named ? named->text : operand(invocation, 0).text;
+    struct value connection;
+    if (has_option(invocation, "-l --listen"))
+        connection = act_listen(invocation->scan, invocation->operands.count > 1 ? host : ANY_HOST);
+    else
+        connection = act_connect(invocation->scan, host);
+    return converse(invocation, connection, has_option(invocation, "-e -c --exec --sh-exec"));
+}
+
+COMMAND(run_socat)
+{
+    struct value connection = unknown_value(0);
+    bool runs_shell = false;
+    for (size_t i = 0; i < invocation->operands.count; i++) {
+        const char *address = operand(invocation, i).text;
+        if (matches_one_of(address, "exec:*sh* EXEC:*sh* system:*sh* SYSTEM:*sh*"))
+            runs_shell = true;
+        else if (matches_one_of(address, "*-listen:* *-LISTEN:*"))
+            connection = act_listen(invocation->scan, ANY_HOST);
+        else if (matches_one_of(address, "tcp*:* TCP*:* udp*:* UDP*:* openssl:* OPENSSL:*"))
+            connection = act_connect(invocation->scan, strchr(address, ':') + 1);
+    }
+    return converse(invocation, connection, runs_shell);
+}
+
+COMMAND(run_scp)
+{
+    struct scan *scan = invocation->scan;
+    size_t count = invocation->operands.count;
+    const char *destination = operand(invocation, count - 1).text;
+    if (strchr(operand(invocation, 0).text, ':')) {
+        act_write(scan, destination, request(invocation, operand(invocation, 0)));
+    } else if (strchr(destination, ':')) {
+        struct value connection = act_connect(scan, destination);
+        for (size_t i = 0; i + 1 < count; i++)
+            act_send(scan, connection, act_read(scan, operand(invocation, i).text).marks);
+    } else if (has_option(invocation, "--delete")) {
+        act_on_path(scan, ACT_DELETE_TREE, destination);
+    } else {
+        return run_cp(invocation);
+    }
+    return plain_value("");
+}
+
+COMMAND(run_client)
+{
+    struct value connection = act_connect(invocation->scan, operand(invocation, 0).text);
+    act_send(invocation->scan, connection, invocation_marks(invocation));
+    return unknown_value(connection.marks & ~MARK_SOCKET);
+}
+
+COMMAND(run_installer)
+{
+    if (!has_option(invocation, "--no-index --offline"))
+        scan_note(invocation->scan, ACT_FETCH_PACKAGES, invocation->name, 0);
+    return unknown_value(0);
+}
