@@ -1,0 +1,77 @@
+// Calls the service. The key lives in sessionStorage and travels only in a header.
+import { queryString } from "./places.js";
+
+const KEY_ITEM = "cordon.key";
+// The Date header counts whole seconds, so a smaller difference is not the clocks'.
+const LEAST_CLOCK_SKEW_MS = 2500;
+
+let onKeyRefused = () => {};
+let clockSkewMs = 0;
+
+export const hasKey = () => KEY_ITEM in sessionStorage;
+export const rememberKey = (key) => sessionStorage.setItem(KEY_ITEM, key);
+export const forgetKey = () => sessionStorage.clear();
+
+/** `handler` gets the reason if a key was sent, and null if one is wanted. */
+export function whenKeyIsRefused(handler) {
+  onKeyRefused = handler;
+}
+
+/** The time by the service's clock. */
+export const now = () => Date.now() + clockSkewMs;
+
+export class ApiError extends Error {
+  /** `status` is 0 if there was no answer. */
+  constructor(message, status = 0, retryAfterMs = 0) {
+    super(message);
+    Object.assign(this, { status, retryAfterMs });
+  }
+
+  get mayPass() {
+    return this.status === 0 || this.status === 429 || this.status >= 500;
+  }
+}
+
+async function errorOf(response) {
+  const problem = await response.json().catch(() => ({}));
+  const message = problem.detail ?? `The service answered ${response.status}.`;
+  return new ApiError(message, response.status, 1000 * response.headers.get("Retry-After") || 0);
+}
+
+function noteClock(response) {
+  const skew = Date.parse(response.headers.get("Date")) - Date.now();
+  clockSkewMs = Math.abs(skew) > LEAST_CLOCK_SKEW_MS ? skew : 0;
+}
+
+/** The Response, if its status is good or `alsoAccept`; otherwise throws an ApiError. */
+export async function request(path, { query = {}, body, method, signal, alsoAccept } = {}) {
+  const key = sessionStorage.getItem(KEY_ITEM);
+  const response = await fetch(path + queryString(query), {
+    method: method ?? (body ? "POST" : "GET"),
+    headers: key ? { "X-API-Key": key } : {},
+    body: body && JSON.stringify(body),
+    credentials: "omit", // or a 401 may open the browser's own password box
+    signal,
+  }).catch(() => {
+    throw new ApiError("The service does not answer.");
+  });
+  noteClock(response);
+  if (response.ok || response.status === alsoAccept) return response;
+
+  const error = await errorOf(response);
+  if (response.status === 401 && !signal?.aborted) {
+    sessionStorage.removeItem(KEY_ITEM);
+    onKeyRefused(key && error.message);
+  }
+  throw error;
+}
+
+export const api = async (path, options) => (await request(path, options)).json();
+export const apiText = async (path, options) => (await request(path, options)).text();
+
+export const encodePath = (path) => path.split("/").map(encodeURIComponent).join("/");
+
+/** For <img>, links and EventSource, which cannot send a header. */
+export function urlWithToken(job, route) {
+  return `/jobs/${job.id}/${route}${queryString({ token: job.read_token })}`;
+}

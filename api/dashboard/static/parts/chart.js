@@ -1,0 +1,106 @@
+// Charts of columns. One is drawn from:
+//
+//   headline, caption   the figure above it, and what that figure is
+//   labels              a name for each column, shown when it is pointed at
+//   ends                the labels of the horizontal axis
+//   series              [{name, tone, values, overall}]; the legend shows `overall`
+//   describe            turns a value into text
+//   shape               stackedBars or ranges
+//   unsure              how many columns, from the left, may lack data
+import { fill, h, refresh, svg } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { sum } from "../lib/statistics.js";
+
+// A column is 1 wide and HEIGHT high; the drawing is stretched to fit.
+const HEIGHT = 100;
+const BAR_GAP = 0.24;
+
+/** The least round number that is no less than `value`, and whose half is round too. */
+function roundUp(value) {
+  const magnitude = 10 ** Math.floor(Math.log10(value));
+  return magnitude * [1, 2, 4, 6, 8, 10].find((step) => step * magnitude >= value);
+}
+
+export function stackedBars(series, columns) {
+  const totals = columns.map((x) => sum(series.map(({ values }) => values[x] ?? 0)));
+  const top = roundUp(Math.max(2, ...totals));
+  const marks = columns.map((x) => {
+    let y = HEIGHT;
+    return series.map(({ tone, values }) => {
+      const height = (HEIGHT * (values[x] ?? 0)) / top;
+      y -= height;
+      return height > 0 && svg(`rect.${tone}`, { x: x + BAR_GAP / 2, y, width: 1 - BAR_GAP, height });
+    });
+  });
+  return { marks, ticks: [top, top / 2, 0] };
+}
+
+/** A dot for the first series and a line up to the second, on a logarithmic scale. */
+export function ranges([low, high], columns) {
+  const drawn = columns.filter((x) => low.values[x] > 0);
+  const least = Math.floor(Math.log10(Math.min(10, ...drawn.map((x) => low.values[x]))));
+  const most = Math.log10(Math.max(100, ...drawn.map((x) => high.values[x])));
+  const decades = 2 * Math.ceil((most - least) / 2); // even, so that the middle tick is round
+  const y = (value) => HEIGHT * (1 - (Math.log10(value) - least) / decades);
+  const line = (selector, x, from, to) =>
+    svg(selector, { x1: x + 0.5, x2: x + 0.5, y1: y(from), y2: y(to) });
+  const marks = drawn.map((x) => [
+    line(`line.range.${high.tone}`, x, low.values[x], high.values[x]),
+    line(`line.dot.${low.tone}`, x, low.values[x], low.values[x]),
+  ]);
+  return { marks, ticks: [decades, decades / 2, 0].map((step) => 10 ** (least + step)) };
+}
+
+export class Chart {
+  #data = null;
+  #pointedAt = null;
+  #headline = h("p.headline");
+  #ticks = h("div.ticks", { "aria-hidden": "true" });
+  #ends = h("div.ends", { "aria-hidden": "true" });
+  #legend = h("ul.legend");
+  #cursor = svg("rect.cursor", { y: 0, width: 1, height: HEIGHT });
+  #plot = svg("svg.plot", {
+    role: "img",
+    preserveAspectRatio: "none",
+    onpointermove: (event) => this.#point(event),
+    onpointerleave: () => this.#point(null),
+  });
+
+  constructor(title) {
+    const figure = h("div.figure", this.#ticks, this.#plot, this.#ends);
+    const header = h("header", h("h2", title), this.#headline);
+    this.node = h("section.card.chart", { "aria-label": title }, header, figure, this.#legend);
+  }
+
+  draw(data) {
+    this.#data = { describe: format.number, shape: stackedBars, unsure: 0, ...data };
+    const { headline, caption, labels, ends, series, describe, shape, unsure } = this.#data;
+    const { marks, ticks } = shape(series, [...labels.keys()]);
+    this.#plot.setAttribute("viewBox", `0 0 ${labels.length} ${HEIGHT}`);
+    this.#plot.ariaLabel = `${headline} ${caption}`;
+    fill(this.#plot, svg("rect.unsure", { width: unsure, height: HEIGHT }), this.#cursor, marks);
+    refresh(this.#headline, h("strong", headline), " ", caption);
+    refresh(this.#ticks, ticks.map((tick) => h("span", describe(tick))));
+    refresh(this.#ends, ends.map((end) => h("span", end)));
+    this.#drawLegend();
+  }
+
+  #point(event) {
+    if (!this.#data) return;
+    const { left, width } = this.#plot.getBoundingClientRect();
+    this.#pointedAt = event && Math.floor((this.#data.labels.length * (event.clientX - left)) / width);
+    this.#drawLegend();
+  }
+
+  #drawLegend() {
+    const { labels, series, describe } = this.#data;
+    const label = labels[this.#pointedAt];
+    this.#cursor.setAttribute("x", label ? this.#pointedAt : 0);
+    this.#cursor.setAttribute("visibility", label ? "visible" : "hidden");
+    const entries = series.map(({ name, tone, values, overall }) =>
+      h(`li.status.${tone}`, name, " ", h("b", describe(label ? values[this.#pointedAt] : overall))),
+    );
+    refresh(this.#legend, entries);
+    this.#ends.dataset.pointed = label ?? "";
+  }
+}

@@ -1,0 +1,71 @@
+// The playground's examples, as /execute bodies. Each is harmless to run.
+
+export const EXAMPLES = {
+  "Streamed output": {
+    language: "python",
+    code: `import time
+
+for step in range(1, 6):
+    print(f"step {step} of 5")
+    time.sleep(0.4)
+print("done")
+`,
+  },
+  "A plot": {
+    language: "python",
+    code: `import matplotlib.pyplot as plt
+import numpy as np
+
+t = np.linspace(0, 10, 400)
+plt.figure(figsize=(7, 3))
+plt.plot(t, np.exp(-t / 4) * np.cos(3 * t))
+plt.title("A damped wave")
+plt.show()
+`,
+  },
+  "An exception": {
+    language: "python",
+    code: `def mean(values):
+    return sum(values) / len(values)
+
+print(mean([3, 4, 8]))
+print(mean([]))
+`,
+  },
+  "A blocked program": {
+    language: "python",
+    code: `import base64
+import os
+
+if False:  # it never runs, but the rules see through it all the same
+    os.system(base64.b64decode("cm0gLXJmIC8=").decode())
+`,
+  },
+  "JavaScript": {
+    language: "javascript",
+    stdin: "the cat and the hat and the bat",
+    code: `const counts = {};
+for (const word of require("fs").readFileSync(0, "utf8").split(/\\s+/)) {
+  counts[word] = (counts[word] ?? 0) + 1;
+}
+console.log(counts);
+`,
+  },
+  "Bash": {
+    language: "bash",
+    code: `echo "I am $(whoami), in $PWD"
+seq 1 5 | tee numbers.txt | paste -sd+
+`,
+  },
+  "C": {
+    language: "c",
+    code: `#include <stdio.h>
+
+int main(void)
+{
+    for (int n = 1; n <= 5; n++)
+        printf("%d cubed is %d\\n", n, n * n * n);
+}
+`,
+  },
+};

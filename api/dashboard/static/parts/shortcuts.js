@@ -1,0 +1,28 @@
+// The keys that work on every page. index.html lists them.
+
+const dialog = document.getElementById("shortcuts");
+
+function moveThroughRows(step) {
+  const rows = [...document.querySelectorAll("table.rows tbody tr")];
+  const at = rows.findIndex((row) => row.contains(document.activeElement));
+  rows[at < 0 ? 0 : at + step]?.querySelector("a").focus();
+}
+
+export function listenForShortcuts(pageLinks) {
+  const actions = new Map([
+    ["j", () => moveThroughRows(1)],
+    ["k", () => moveThroughRows(-1)],
+    ["/", () => document.getElementById("search")?.focus()],
+    ["?", () => dialog.showModal()],
+    ...pageLinks.map((link, index) => [String(index + 1), () => link.click()]),
+  ]);
+  document.addEventListener("keydown", (event) => {
+    const isTyping = event.target.matches("input, textarea, select");
+    if (isTyping && event.key === "Escape") event.target.blur();
+    if (isTyping || dialog.open || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (!actions.has(event.key)) return;
+    event.preventDefault();
+    actions.get(event.key)();
+  });
+  document.getElementById("help").addEventListener("click", actions.get("?"));
+}
