@@ -1,0 +1,280 @@
+"""Each measure yields Rows. Contenders take turns, so that a change in the machine hits all."""
+
+import gzip
+import itertools
+import json
+import os
+import statistics
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from bench.contenders import Bubblewrap, Cordon, Fork, Plain
+from support.service import Service
+from support.shared import SHARED
+
+CORES = len(os.sched_getaffinity(0))
+PAUSE_SECONDS = 0.02
+
+numbers = itertools.count(time.time_ns() // 1000)
+
+
+@dataclass
+class Row:
+    work: str
+    unit: str
+    figures: dict = field(default_factory=dict)  # by contender
+    result: str = ""
+    target: str = ""
+    is_met: bool = True
+
+
+# name: language, code that prints N, rounds, how many times faster than bubblewrap it is to be
+WORKS = {
+    "`print(n)`": ("python", "print(N)", 1000, 12),
+    "Import numpy and sum": (
+        "python",
+        "import numpy as np\nprint(int(np.array([N, 1, -1]).sum()))",
+        60,
+        25,
+    ),
+    "Import pandas and group": (
+        "python",
+        "import pandas as pd\nframe = pd.DataFrame({'key': ['a', 'b', 'a'], 'value': [N, 5, 0]})\n"
+        "print(frame.groupby('key')['value'].sum()['a'])",
+        20,
+        20,
+    ),
+    "matplotlib plot to PNG": (
+        "python",
+        "import matplotlib.pyplot as plt\nplt.plot([1, N % 7, 3])\nplt.savefig('plot.png')\nprint(N)",
+        15,
+        4,
+    ),
+    "JavaScript": ("javascript", "console.log(N);", 60, 1),
+    "Bash": ("bash", "echo N", 60, 1),
+    "C, compiled each time": (
+        "c",
+        '#include <stdio.h>\nint main(void) { printf("%ld\\n", N); }',
+        60,
+        1,
+    ),
+}
+
+
+def run_checked(contender, language, template):
+    number = next(numbers)
+    printed = contender.run(language, template.replace("N", str(number)))
+    assert printed == f"{number}\n", printed
+
+
+def milliseconds(action, *args):
+    start = time.perf_counter()
+    action(*args)
+    return (time.perf_counter() - start) * 1000
+
+
+def sample(contenders, language, template, rounds):
+    """{name: latencies}. A turn is ten calls, each after a pause, and one before them to warm up."""
+    latencies = {name: [] for name in contenders}
+    turn = min(10, max(1, rounds // 5))
+    for _ in range(max(1, rounds // turn)):
+        for name, contender in contenders.items():
+            run_checked(contender, language, template)
+            for _ in range(turn):
+                time.sleep(PAUSE_SECONDS)
+                latencies[name].append(milliseconds(run_checked, contender, language, template))
+    return latencies
+
+
+def compared(work, unit, figures, times, least):
+    target = "no slower" if least == 1 else f"{least}×"
+    return Row(work, unit, figures, f"{times:.1f}×", target, times >= least)
+
+
+def median_row(work, latencies, least):
+    medians = {name: statistics.median(values) for name, values in latencies.items()}
+    return compared(work, "ms", medians, medians["bubblewrap"] / medians["cordon"], least)
+
+
+def latency(service, scale):
+    for work, (language, template, rounds, least) in WORKS.items():
+        contenders = {"cordon": Cordon(service), "bubblewrap": Bubblewrap(), "plain": Plain()}
+        if language == "python":
+            contenders["fork"] = Fork(template.replace("N", "1"))
+        latencies = sample(contenders, language, template, int(rounds * scale))
+        if "fork" in contenders:
+            contenders["fork"].close()
+        yield median_row(work, latencies, least)
+        if work == "`print(n)`":
+            p99 = {name: statistics.quantiles(seen, n=100)[98] for name, seen in latencies.items()}
+            times = statistics.median(latencies["bubblewrap"]) / p99["cordon"]
+            yield compared(f"{work}, p99 against bubblewrap's median", "ms", p99, times, 4)
+
+
+def session(service, scale):
+    path = f"/sessions/{service.client.post('/sessions', {}).expect(201)['id']}"
+    contenders = {"cordon": Cordon(service, f"{path}/execute"), "bubblewrap": Bubblewrap()}
+    latencies = sample(contenders, "python", "print(N)", int(200 * scale))
+    service.client.delete(path).expect(200)
+    yield median_row("`print(n)` in a session", latencies, 20)
+
+
+def sustained(make_contender, seconds):
+    """Runs a second, with two clients for each core."""
+
+    def client(_):
+        contender, runs = make_contender(), 0
+        while time.monotonic() < start + seconds:
+            run_checked(contender, "python", "print(N)")
+            runs += 1
+        getattr(contender, "close", lambda: None)()
+        return runs
+
+    start = time.monotonic()
+    with ThreadPoolExecutor(2 * CORES) as clients:
+        return sum(clients.map(client, range(2 * CORES))) / (time.monotonic() - start)
+
+
+def throughput(service, scale):
+    seconds = max(1, int(30 * scale))
+    flags = ("--url", service.url, "--clients", 2 * CORES, "--seconds", seconds, "--json")
+    rates = {
+        "bubblewrap": sustained(Bubblewrap, seconds),
+        "cordon": json.loads(service.command("bench", *flags).stdout)["runs_per_second"],
+        "plain": sustained(Plain, seconds / 3),
+        "fork": sustained(lambda: Fork("1"), seconds / 3),
+    }
+    times = rates["cordon"] / rates["bubblewrap"]
+    yield compared(f"`print(n)`, sustained for {seconds} s", "runs/s", rates, times, 5)
+
+
+def run_batch(cordon, programs):
+    jobs = cordon.post("/batch", {"jobs": [{"code": code} for code in programs]})["items"]
+    assert [job["status"] for job in jobs] == ["succeeded"] * len(programs)
+    return jobs
+
+
+def human_eval(service, _scale):
+    source = SHARED / "data/HumanEval.jsonl.gz"
+    if not source.exists():
+        return
+    tasks = [json.loads(line) for line in gzip.decompress(source.read_bytes()).splitlines()]
+    template = "{prompt}{canonical_solution}\n{test}\ncheck({entry_point})\n"
+
+    def programs():
+        return [f"{template.format(**task)}# {next(numbers)}\n" for task in tasks]
+
+    def on_every_core(contender):
+        with ThreadPoolExecutor(CORES) as clients:
+            list(clients.map(lambda code: contender.run("python", code), programs()))
+
+    turns = {
+        "cordon": lambda: run_batch(Cordon(service), programs()),
+        "bubblewrap": lambda: on_every_core(Bubblewrap()),
+        "plain": lambda: on_every_core(Plain()),
+    }
+    rounds = [{name: milliseconds(turn) for name, turn in turns.items()} for _ in range(3)]
+    yield median_row("HumanEval's 164 as one batch", {n: [r[n] for r in rounds] for n in turns}, 4)
+
+
+def cpu_bound(service, scale):
+    template = "def work():\n    for i in range(40_000_000):\n        i * i % 7\nwork()\nprint(N)"
+    contenders = {"cordon": Cordon(service), "plain": Plain()}
+    latencies = sample(contenders, "python", template, max(2, int(7 * scale)))
+    medians = {name: statistics.median(values) for name, values in latencies.items()}
+    excess = medians["cordon"] / medians["plain"] - 1
+    yield Row("A CPU-bound program", "ms", medians, f"{excess:+.1%}", "within 3%", excess <= 0.03)
+
+
+def at_most(work, unit, figure, most):
+    return Row(work, unit, {"cordon": figure}, "", f"at most {most:g}", figure <= most)
+
+
+def median_of(count, action):
+    return statistics.median(milliseconds(action) for _ in range(count))
+
+
+def scaling(service, _scale):
+    cordon = Cordon(service)
+
+    def per_job(size):
+        return (
+            median_of(
+                3, lambda: run_batch(cordon, [f"print({next(numbers)})" for _ in range(size)])
+            )
+            / size
+        )
+
+    def moving(code, size, **fields):
+        body = {"limits": {"output_bytes": 16 << 20}, **fields}
+
+        def run():
+            job = cordon.post("/execute", body | {"code": f"{code} # {next(numbers)}"})
+            assert job["stdout"] in (f"{size}\n", "x" * size), job["error"]
+
+        return median_of(7, run)
+
+    def reading(size):
+        return moving("import sys; print(len(sys.stdin.read()))", size, stdin="x" * size)
+
+    def writing(size):
+        return moving(f"print('x' * {size}, end='')", size)
+
+    yield at_most("A job in a batch of 1,000 ÷ one in 100", "×", per_job(1000) / per_job(100), 1.1)
+    yield at_most("10 MB of input ÷ 1 MB", "×", reading(10**7) / reading(10**6), 12)
+    yield at_most("10 MB of output ÷ 1 MB", "×", writing(10**7) / writing(10**6), 12)
+
+
+def rules(service, _scale):
+    cordon = Cordon(service)
+    function = (
+        "def step_{0}(rows, path):\n    total = sum(row['size'] * {0} for row in rows)\n"
+        "    with open(os.path.join(path, f'{{total}}.json'), 'w') as out:\n"
+        "        json.dump(sorted(rows, key=len), out)\n"
+    )
+    long_program = "import json, os\n" + "".join(map(function.format, range(50)))
+    for work, code, most in (("one line", "", 0.5), ("200 lines", long_program, 10)):
+        verdicts = [
+            cordon.post("/analyze", {"code": f"{code}print({next(numbers)})"}) for _ in range(200)
+        ]
+        median = statistics.median(verdict["latency_ms"] for verdict in verdicts)
+        yield at_most(f"Rules on {work}", "ms", median, most)
+
+
+def family_of(pid):
+    tasks = Path(f"/proc/{pid}/task").glob("*/children")
+    children = [int(child) for task in tasks for child in task.read_text().split()]
+    return [pid, *(member for child in children for member in family_of(child))]
+
+
+def cpu_ms_of(pids):
+    threads = (task for pid in pids for task in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e6
+
+
+def proportional_mb_of(pids):
+    texts = (Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids)
+    return sum(int(text.split("\nPss:")[1].split()[0]) for text in texts) / 1024
+
+
+def at_rest(_service, _scale):
+    start = time.perf_counter()
+    with Service() as fresh:
+        run_checked(Cordon(fresh), "python", "print(N)")
+        yield at_most(
+            "From start to the first run's answer", "ms", (time.perf_counter() - start) * 1000, 1000
+        )
+        fresh.wait_until_warm()
+        time.sleep(2)
+        family = family_of(fresh.pid)
+        before = cpu_ms_of(family)
+        time.sleep(10)
+        yield at_most("CPU time in 10 idle seconds", "ms", cpu_ms_of(family) - before, 1)
+        yield at_most(
+            "Memory when idle, all processes (PSS)", "MB", proportional_mb_of(family), 250
+        )
+
+
+MEASURES = (latency, session, throughput, human_eval, cpu_bound, scaling, rules, at_rest)
