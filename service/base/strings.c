@@ -40,9 +40,11 @@ void strings_free(struct strings *list)
     *list = (struct strings){0};
 }
 
-static char **find_variable(const struct strings *variables, const char *name, size_t length)
+/* Among the first `count`. */
+static char **find_variable(const struct strings *variables, size_t count, const char *name)
 {
-    for (size_t i = 0; i < variables->count; i++)
+    size_t length = strcspn(name, "=");
+    for (size_t i = 0; i < count; i++)
         if (!strncmp(variables->items[i], name, length) && variables->items[i][length] == '=')
             return &variables->items[i];
     return NULL;
@@ -50,13 +52,13 @@ static char **find_variable(const struct strings *variables, const char *name, s
 
 const char *variables_get(const struct strings *variables, const char *name)
 {
-    char **found = find_variable(variables, name, strlen(name));
+    char **found = find_variable(variables, variables->count, name);
     return found ? *found + strlen(name) + 1 : NULL;
 }
 
-void variables_put(struct strings *variables, const char *assignment)
+static void put_among(struct strings *variables, size_t count, const char *assignment)
 {
-    char **found = find_variable(variables, assignment, strcspn(assignment, "="));
+    char **found = find_variable(variables, count, assignment);
     if (!found) {
         strings_add(variables, assignment);
         return;
@@ -66,10 +68,16 @@ void variables_put(struct strings *variables, const char *assignment)
     *found = copy;
 }
 
+void variables_put(struct strings *variables, const char *assignment)
+{
+    put_among(variables, variables->count, assignment);
+}
+
 void variables_put_all(struct strings *variables, const struct strings *assignments)
 {
+    size_t earlier = variables->count; /* a request can have tens of thousands */
     for (size_t i = 0; i < assignments->count; i++)
-        variables_put(variables, assignments->items[i]);
+        put_among(variables, earlier, assignments->items[i]);
 }
 
 void variables_set(struct strings *variables, const char *name, const char *value)

@@ -20,5 +20,6 @@ void strings_free(struct strings *list);
 const char *variables_get(const struct strings *variables, const char *name);
 /* Adds NAME=VALUE, in place of any earlier value of NAME. */
 void variables_put(struct strings *variables, const char *assignment);
+/* The same for each of a list whose own names are distinct. */
 void variables_put_all(struct strings *variables, const struct strings *assignments);
 void variables_set(struct strings *variables, const char *name, const char *value);
