@@ -58,7 +58,7 @@ function present(nodes) {
   const focusedId = main.contains(document.activeElement) && document.activeElement.id;
   fill(main, nodes);
   signOut.hidden = !caller?.owner;
-  fill(signOut, h("span.owner", caller?.owner, " · "), "Sign out");
+  signOut.title = `Signed in as ${caller?.owner}`;
   const kept = focusedId && focusedId !== main.id && document.getElementById(focusedId);
   if (!kept) scrollTo(0, 0);
   (kept || main.querySelector("[autofocus]") || main).focus({ preventScroll: true });

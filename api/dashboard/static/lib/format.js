@@ -15,7 +15,7 @@ export function number(value) {
 function inLargestUnit(value, units, round = (scaled) => scaled) {
   if (!Number.isFinite(value)) return UNKNOWN;
   const [name, size] = units.find(([, size]) => value >= size) ?? units.at(-1);
-  return `${number(round(value / size))} ${name}`;
+  return `${number(round(value / size)).replace(",", "")} ${name}`;
 }
 
 export const duration = (ms) => inLargestUnit(ms, TIME_UNITS);
@@ -24,7 +24,7 @@ export const age = (ms) => (ms < 2000 ? "now" : `${inLargestUnit(ms, TIME_UNITS,
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const words = (name) => name.replaceAll("_", " ");
 export const shortHash = (sha256) => sha256.slice(0, 8);
-export const shortId = (id) => id.replace(/(_.{4}).+(.{6})$/, "$1…$2");
+export const shortId = (id) => id.replace(/_[^_]+([^_]{8})$/, "_…$1");
 
 export function percent(share) {
   return Number.isFinite(share) ? `${number(100 * share)}%` : UNKNOWN;

@@ -35,8 +35,7 @@ function throughput(readings) {
     headline: format.number(sum(series.map(({ overall }) => overall))),
     caption: "jobs a second",
     labels: steps.map(({ after }) => after && format.timeOfDay(after.at)),
-    ends: ["while this page is open", "now"],
-    unsure: steps.filter(({ before }) => !before).length,
+    ends: ["since this page opened", "now"],
   };
 }
 
