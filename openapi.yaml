@@ -617,7 +617,10 @@ paths:
       operationId: putEnvironment
       tags: [Environments]
       summary: Create or replace an environment
-      description: Takes an admin key. The packages are installed in the background.
+      description: >-
+        Takes an admin key. The packages are installed in the background, and the old version serves
+        until that has succeeded. A build in progress is joined if it has the same packages, and
+        otherwise stopped.
       parameters:
         - $ref: "#/components/parameters/EnvironmentName"
       requestBody:
@@ -661,7 +664,7 @@ paths:
       operationId: deleteEnvironment
       tags: [Environments]
       summary: Delete an environment
-      description: Takes an admin key.
+      description: Takes an admin key. Its build is stopped; runs and sessions that use it go on.
       parameters:
         - $ref: "#/components/parameters/EnvironmentName"
       responses:
@@ -671,7 +674,6 @@ paths:
         "401": {$ref: "#/components/responses/Unauthorized"}
         "403": {$ref: "#/components/responses/Forbidden"}
         "404": {$ref: "#/components/responses/NotFound"}
-        "409": {$ref: "#/components/responses/Conflict"}
         "429": {$ref: "#/components/responses/Busy"}
         "500": {$ref: "#/components/responses/Internal"}
         "503": {$ref: "#/components/responses/Unavailable"}
@@ -811,7 +813,7 @@ components:
       name: name
       in: path
       required: true
-      description: The environment's name.
+      description: The environment's name, of up to 64 letters, digits, `.`, `_` and `-`.
       schema:
         type: string
       example: agent-data
@@ -1291,6 +1293,9 @@ components:
         line:
           type: [integer, "null"]
           description: The innermost line that is in `code`.
+        hint:
+          type: string
+          description: For a `ModuleNotFoundError`, which environment has the module, or how to make one.
       examples:
         - type: ZeroDivisionError
           message: division by zero
@@ -1523,15 +1528,22 @@ components:
         packages:
           type: array
           description: Names, each with extras and version specifiers if you like. No URLs or paths.
+          maxItems: 500
           items:
             type: string
 
     Environment:
       type: object
-      required: [name, status, packages, installed, log]
+      description: >-
+        `status`, `packages`, `error` and `log` are of the latest build. `usable` and `installed` are of
+        the latest that succeeded, which is what runs get.
+      required: [name, status, usable, packages, installed, error, log, created_at, updated_at]
       properties:
         name:
           type: string
+        usable:
+          type: boolean
+          description: Whether runs can name it now. It stays true while a replacement builds, or fails.
         status:
           type: string
           enum: [building, ready, failed]
@@ -1544,7 +1556,14 @@ components:
           description: The version of each package.
         log:
           type: string
-          description: What the installer printed.
+          description: What pip has printed, without credentials.
+        error:
+          type: [string, "null"]
+          description: Why it is `failed`.
+        created_at:
+          $ref: "#/components/schemas/Time"
+        updated_at:
+          $ref: "#/components/schemas/Time"
 
     Health:
       type: object

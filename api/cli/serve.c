@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "environments/environments.h"
 #include "jobs/jobs.h"
 #include "keys/keys.h"
 #include "runtimes/runtimes.h"
@@ -37,6 +38,7 @@ static const struct layer {
      * tells of the start. It is stopped before all the others, since it calls them all. */
     {server_start, NULL},
     {runtimes_start, runtimes_stop},
+    {environments_start, environments_stop},
     {analysis_start, analysis_stop},
     {jobs_start, jobs_stop},
     {sessions_start, sessions_stop},

@@ -83,7 +83,9 @@ int directory_create(const char *environment, char **ret_name, struct error *err
     auto_free char *name = unique_name(environment);
     if (mkdirat(home_fd, name, 0755) < 0)
         return fail(err, errno, "cannot make a directory for the environment: %m");
-    if (fchownat(home_fd, name, sandbox_host_uid(), sandbox_host_gid(), AT_SYMLINK_NOFOLLOW) < 0) {
+    /* Whatever the umask, so that it stays readable under another --sandbox-uid. */
+    if (fchmodat(home_fd, name, 0755, 0) < 0 ||
+        fchownat(home_fd, name, sandbox_host_uid(), sandbox_host_gid(), AT_SYMLINK_NOFOLLOW) < 0) {
         int r = fail(err, errno, "cannot give the environment's directory to the sandbox: %m");
         directory_remove(name);
         return r;

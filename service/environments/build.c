@@ -1,0 +1,260 @@
+#include "environments/build.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/param.h>
+
+#include "base/alloc.h"
+#include "base/assets.h"
+#include "base/budget.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/config.h"
+#include "base/io.h"
+#include "base/json.h"
+#include "environments/build_log.h"
+#include "environments/directories.h"
+#include "environments/pip_settings.h"
+#include "runtimes/execute.h"
+#include "runtimes/system_root.h"
+#include "runtimes/toolchains.h"
+
+#define BUILDER_DIRECTORY RUNTIME_DIRECTORY "/builder"
+
+enum { LEAST_MEMORY_MB = 256, MOST_MEMORY_MB = 2048, MOST_PROCESSES = 256, TEMPORARY_MB = 512 };
+enum { MOST_OUTPUT_BYTES = 8 << 20, INVENTORY_MOST_BYTES = 1 << 20 };
+enum { MEMORY_RETRY_MS = 100, PROGRESS_EVERY_MS = 1000 };
+enum { REST_PER_MEASURING = 4 }; /* walking a large tree takes a fifth of the time at most */
+
+extern const struct asset builder_assets[];
+
+struct build {
+    const struct build_order *order;
+    char *directory;
+    struct limits limits;
+    struct build_log log;
+    size_t reported_size;
+    int64_t report_at, measure_at;
+    bool broke_bounds;
+    struct error breach;
+};
+
+static int check_disk(const struct build *build, struct error *err)
+{
+    int64_t most = config.build_disk_mb * MIB, bytes = 0;
+    int r = directory_measure(build->directory, most, &bytes, err);
+    if (r >= 0 && bytes > most)
+        return fail(err, EDQUOT, "it needed more than the %" PRId64 " MB of --build-disk-mb",
+                    config.build_disk_mb);
+    return r;
+}
+
+static void watch_disk(struct build *build)
+{
+    int64_t start = now_us();
+    if (start < build->measure_at || build->broke_bounds)
+        return;
+    build->broke_bounds = check_disk(build, &build->breach) < 0;
+    if (build->broke_bounds)
+        (void)eventfd_write(build->order->cancel_fd, 1);
+    int64_t end = now_us();
+    build->measure_at = end + (end - start) * REST_PER_MEASURING;
+}
+
+static void report_progress(struct build *build)
+{
+    struct bytes log = build_log_so_far(&build->log);
+    if (log.size == build->reported_size || now_us() < build->report_at)
+        return;
+    build->reported_size = log.size;
+    build->report_at = deadline_in_ms(PROGRESS_EVERY_MS);
+    build->order->progress(build->order->context, log.data);
+}
+
+static void on_usage(void *build, __attribute__((unused)) const struct usage *usage)
+{
+    watch_disk(build);
+    report_progress(build);
+}
+
+static void on_output(void *context, enum stream stream, struct bytes text)
+{
+    struct build *build = context;
+    if (stream == STREAM_STDERR)
+        build_log_add(&build->log, text);
+}
+
+static void describe_root(const struct build *build, struct blueprint *blueprint)
+{
+    static const char *const resolver_files[] = {"/etc/resolv.conf", "/etc/hosts"};
+    system_root_describe(blueprint);
+    blueprint->shares_network = true;
+    for (size_t i = 0; i < COUNT_OF(resolver_files); i++) {
+        auto_buffer struct buffer content = {0};
+        if (read_file_at(AT_FDCWD, resolver_files[i], 8 * MIB, &content) >= 0)
+            blueprint_add(blueprint, ENTRY_FILE, resolver_files[i], buffer_bytes(&content));
+    }
+    /* The shim reports denials to an abstract socket, which here anyone on the host could own. */
+    blueprint_add(blueprint, ENTRY_FILE, "/etc/ld.so.preload", bytes_of(""));
+    for (const struct asset *asset = builder_assets; asset->name; asset++) {
+        auto_free char *path = xformat(BUILDER_DIRECTORY "/%s", asset->name);
+        blueprint_add(blueprint, ENTRY_FILE, path, asset_bytes(asset));
+    }
+    auto_free char *path = directory_path(build->directory);
+    blueprint_add(blueprint, ENTRY_BIND_WRITABLE, SITE_DIRECTORY, bytes_of(path));
+}
+
+static void describe_command(const json_t *packages, struct command_line *command)
+{
+    strings_add(&command->argv, toolchains_python());
+    strings_add(&command->argv, "-I");
+    strings_add(&command->argv, BUILDER_DIRECTORY "/build.py");
+    strings_add(&command->argv, SITE_DIRECTORY);
+    strings_add(&command->argv, config.allow_source_builds ? "source" : "wheels");
+    for (size_t i = 0; i < json_array_size(packages); i++)
+        strings_add(&command->argv, json_string_value(json_array_get(packages, i)));
+    system_root_add_variables(&command->env);
+}
+
+/* When this returns, no process of the build is left to change its directory. */
+static int run_builder(struct build *build, struct outcome *outcome, struct error *err)
+{
+    auto_blueprint struct blueprint blueprint = {0};
+    auto_command struct command_line command = COMMAND_INIT;
+    describe_root(build, &blueprint);
+    describe_command(build->order->packages, &command);
+
+    int cancel_fd = build->order->cancel_fd;
+    const struct run_observer observer = {build, on_output, on_usage, .cancel_fd = cancel_fd};
+    const struct execution execution = {
+        .input = bytes_of(""), .limits = &build->limits, .observer = &observer};
+    struct template *template = NULL;
+    struct seat seat = {0};
+    int r = pip_settings_carry(&blueprint, &command.env, &build->log.secrets, err);
+    if (r >= 0)
+        r = template_start(&blueprint, cancel_fd, &template, err);
+    if (r >= 0)
+        r = seat_create(template, &build->limits, &seat, err);
+    if (r >= 0)
+        execute(&seat, &command, &execution, outcome);
+    seat_destroy(&seat);
+    template_release(template);
+    return r;
+}
+
+static int check_ending(const struct build *build, const struct outcome *outcome, struct error *err)
+{
+    if (build->broke_bounds)
+        return fail(err, EDQUOT, "%s", build->breach.message);
+    switch (outcome->status) {
+    case STATUS_SUCCEEDED:
+        return check_disk(build, err);
+    case STATUS_TIMEOUT:
+        return fail(err, ETIMEDOUT, "it took more than the %" PRId64 " ms of --build-timeout-ms",
+                    config.build_timeout_ms);
+    case STATUS_MEMORY_LIMIT:
+        return fail(err, ENOMEM,
+                    "it needed more than %" PRId64 " MB of memory, its share of --memory-budget-mb",
+                    build->limits.of[LIMIT_MEMORY_MB]);
+    case STATUS_FAILED:
+        return fail(err, ENOPKG, "pip could not install the packages, and the log says why%s",
+                    config.allow_source_builds
+                        ? ""
+                        : ". Only wheels count, unless the service has --allow-source-builds");
+    default:
+        return fail(err, EIO, "%s", json_text_member(outcome->error, "message"));
+    }
+}
+
+static bool is_object_of_strings(json_t *object)
+{
+    const char *key = NULL;
+    const json_t *value = NULL;
+    json_object_foreach(object, key, value)
+    {
+        if (!json_is_string(value))
+            return false;
+    }
+    return json_is_object(object);
+}
+
+/* `printed` is by inside/build.py, or by a setup.py in its place. */
+static int make_version(const struct build *build, struct bytes printed, struct environment **ret,
+                        struct error *err)
+{
+    json_auto_t *inventory = printed.size > INVENTORY_MOST_BYTES
+                                 ? NULL
+                                 : json_loadb(printed.data, printed.size, 0, NULL);
+    auto_free char *python = version_current_python();
+    const struct version_record record = {build->directory, python,
+                                          json_member(inventory, "installed"),
+                                          json_member(inventory, "modules")};
+    if (!is_object_of_strings(record.installed) || !is_object_of_strings(record.modules))
+        return fail(err, EPROTO, "it gave no usable list of what it installed");
+    int r = directory_sync(build->directory, err);
+    if (r >= 0)
+        *ret = version_create(build->order->name, &record);
+    return r;
+}
+
+static int build_in_new_directory(struct build *build, struct environment **ret, struct error *err)
+{
+    int r = directory_create(build->order->name, &build->directory, err);
+    if (r < 0)
+        return r;
+    struct outcome outcome;
+    outcome_init(&outcome);
+    r = run_builder(build, &outcome, err);
+    if (r >= 0)
+        r = check_ending(build, &outcome, err);
+    if (r >= 0)
+        r = make_version(build, buffer_bytes(&outcome.output[STREAM_STDOUT]), ret, err);
+    if (r < 0)
+        directory_remove(build->directory);
+    outcome_free(&outcome);
+    free(build->directory);
+    return r;
+}
+
+static struct limits build_limits(void)
+{
+    /* A quarter of the budget; of a small one, up to half. */
+    int64_t share =
+        MAX(config.memory_budget_mb / 4, MIN(config.memory_budget_mb / 2, LEAST_MEMORY_MB));
+    struct limits limits = limits_standard();
+    limits.of[LIMIT_TIMEOUT_MS] = config.build_timeout_ms;
+    limits.of[LIMIT_MEMORY_MB] = MIN(share, MOST_MEMORY_MB);
+    limits.of[LIMIT_PROCESSES] = MOST_PROCESSES;
+    limits.of[LIMIT_OUTPUT_BYTES] = MOST_OUTPUT_BYTES;
+    limits.of[LIMIT_DISK_MB] = TEMPORARY_MB;
+    return limits;
+}
+
+static int await_memory(int64_t bytes, int cancel_fd, struct error *err)
+{
+    int64_t deadline = deadline_in_ms(config.build_timeout_ms);
+    while (!budget_try_take(&memory_budget, bytes))
+        if (now_us() > deadline ||
+            await_fd(cancel_fd, POLLIN, deadline_in_ms(MEMORY_RETRY_MS)) != -ETIMEDOUT)
+            return fail(err, ENOMEM,
+                        "runs and sessions never left the %" PRId64
+                        " MB of --memory-budget-mb that it needs",
+                        bytes / MIB);
+    return 0;
+}
+
+int build_run(const struct build_order *order, struct environment **ret, char **log,
+              struct error *err)
+{
+    struct build build = {.order = order, .limits = build_limits(), .log = BUILD_LOG_INIT};
+    int64_t memory_bytes = build.limits.of[LIMIT_MEMORY_MB] * MIB;
+    int r = await_memory(memory_bytes, order->cancel_fd, err);
+    if (r >= 0) {
+        r = build_in_new_directory(&build, ret, err);
+        budget_give(&memory_budget, memory_bytes);
+    }
+    *log = build_log_end(&build.log);
+    return r;
+}
