@@ -42,6 +42,8 @@ static const struct {
     {" ptrace process_vm_readv process_vm_writev pidfd_getfd kcmp perf_event_open bpf ",
      "Debuggers, tracers and kernel profilers cannot work here. Print or log instead, or use the "
      "language's own tools, such as cProfile or faulthandler."},
+    {" memfd_create shmget ", "This host cannot count such memory against a limit. Use a file "
+                              "under /dev/shm, which is in memory too."},
     {" io_uring_setup io_uring_enter io_uring_register ",
      "io_uring is not available. Use ordinary reads and writes, with epoll or threads."},
 };

@@ -1,7 +1,9 @@
 #include "runtimes/isolation.h"
 
 #include <errno.h>
+#include <sys/stat.h>
 
+#include "base/alloc.h"
 #include "base/json.h"
 #include "runtimes/cures.h"
 #include "runtimes/execute.h"
@@ -12,6 +14,9 @@ struct isolation isolation;
 
 static int run_probe(struct template *template, struct error *err)
 {
+    struct stat network;
+    if (stat("/proc/self/ns/net", &network) < 0)
+        return fail(err, errno, "cannot read /proc/self/ns/net: %m");
     struct limits limits = limits_standard();
     limits.of[LIMIT_PROCESSES] = 1;
     struct seat seat = {0};
@@ -20,6 +25,7 @@ static int run_probe(struct template *template, struct error *err)
         return r;
     auto_command struct command_line command = COMMAND_INIT;
     strings_add(&command.argv, RUNTIME_DIRECTORY "/cordon-probe");
+    strings_add_owned(&command.argv, xformat("%ju", (uintmax_t)network.st_ino));
     struct outcome outcome;
     outcome_init(&outcome);
     execute(&seat, &command, &(struct execution){.limits = &limits}, &outcome);

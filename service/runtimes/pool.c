@@ -157,8 +157,11 @@ static void *tend(void *argument)
     struct pool *pool = argument;
     for (int64_t retry_ms = FIRST_RETRY_MS;;) {
         bool started = start_template(pool);
-        if (!await_trouble(pool, started ? NEVER : deadline_in_ms(retry_ms)))
+        int64_t retry_at = deadline_in_ms(retry_ms);
+        if (!await_trouble(pool, started ? NEVER : retry_at))
             break;
+        if (started) /* one that dies at once must not be restarted in a tight loop */
+            (void)await_fd(pool->stop_fd, POLLIN, retry_at);
         retry_ms = started ? FIRST_RETRY_MS : MIN(retry_ms * 2, LAST_RETRY_MS);
     }
     replace_template(pool, NULL);

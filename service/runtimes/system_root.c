@@ -111,13 +111,26 @@ static void add_host_path(struct blueprint *blueprint, const char *path)
         blueprint_add(blueprint, ENTRY_FILE, path, buffer_bytes(&content));
 }
 
+static char *inside_path_of(const char *host_path)
+{
+    for (size_t i = 0; i < COUNT_OF(host_paths); i++) {
+        auto_free char *tree = realpath(host_paths[i], NULL);
+        struct stat status;
+        bool is_mounted = tree && lstat(host_paths[i], &status) == 0 &&
+                          (!S_ISLNK(status.st_mode) || strchr(host_paths[i] + 1, '/'));
+        if (is_mounted && path_is_within(host_path, tree))
+            return xformat("%s%s", host_paths[i], host_path + strlen(tree));
+    }
+    return toolchains_inside_path(host_path);
+}
+
 /* The operator may keep these beneath a directory that sandboxes see. */
 static void hide_secrets(struct blueprint *blueprint)
 {
     const char *secrets[] = {config.data_dir, config.tls_key};
     for (size_t i = 0; i < COUNT_OF(secrets); i++) {
         auto_free char *real = secrets[i] ? realpath(secrets[i], NULL) : NULL;
-        auto_free char *inside = real ? toolchains_inside_path(real) : NULL;
+        auto_free char *inside = real ? inside_path_of(real) : NULL;
         if (inside)
             blueprint_add(blueprint, ENTRY_HIDDEN, inside, bytes_of(""));
     }

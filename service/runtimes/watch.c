@@ -111,6 +111,7 @@ static bool read_reports(struct watcher *watcher)
     int *stream = &watcher->sources[SOURCE_REPORTS], *listener = &watcher->sources[SOURCE_LISTENER];
     if (++watcher->report_reads > MOST_REPORT_READS) {
         end_report_stream(watcher);
+        (void)shutdown(*listener, SHUT_RDWR); /* or senders would wait for ever */
         *listener = -1;
     }
     if (*stream < 0 && *listener >= 0)
@@ -306,8 +307,8 @@ static void add_warnings(const struct watcher *watcher)
     struct outcome *outcome = watcher->outcome;
     if (watcher->reports.results_dropped)
         outcome_warn(outcome, "results_omitted",
-                     "%zu results were left out: a job keeps at most %d, of %d MB together.",
-                     watcher->reports.results_dropped, RESULTS_MOST, RESULTS_MOST_BYTES >> 20);
+                     "Some results are left out: a job keeps at most %d, of %d MB together.",
+                     RESULTS_MOST, RESULTS_MOST_BYTES >> 20);
     if (outcome->status == STATUS_FAILED && sandbox_disk_is_full(watcher->spec->sandbox))
         outcome_warn(outcome, "disk_full",
                      "The writable space is full. Raise limits.disk_mb to give it more.");

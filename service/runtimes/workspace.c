@@ -1,9 +1,12 @@
 #include "runtimes/workspace.h"
 
+#include <sys/param.h>
+
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "sandbox/layout.h"
+#include "sandbox/sampling.h"
 
 enum { MOST_FILES = 10000 };
 
@@ -25,8 +28,7 @@ int workspace_write(const struct sandbox *sandbox, const struct input_file *file
 struct collection {
     const struct unchanged_test *unchanged;
     struct outcome *outcome;
-    size_t room; /* sparse files and hard links can be far larger than the disk that holds them */
-    size_t left_out;
+    size_t room, left_out;
 };
 
 static int collect_file(void *context, const struct walked_file *file)
@@ -59,18 +61,28 @@ static int compare_paths(const void *left, const void *right)
                   ((const struct output_file *)right)->path);
 }
 
+/* Sparse files and hard links can be far larger than what they take up. The server holds them
+ * whole, and only the run's memory and its input are in a budget. */
+static size_t room_for_files(const struct sandbox *sandbox)
+{
+    const int64_t *limits = sandbox_limits(sandbox)->of;
+    if (limits[LIMIT_DISK_MB] <= limits[LIMIT_MEMORY_MB])
+        return (size_t)(limits[LIMIT_DISK_MB] * MIB);
+    int64_t used = disk_used_bytes(sandbox_root_fd(sandbox));
+    return (size_t)MAX(used, limits[LIMIT_MEMORY_MB] * MIB);
+}
+
 void workspace_collect(const struct sandbox *sandbox, const struct unchanged_test *unchanged,
                        struct outcome *outcome)
 {
-    struct collection collection = {unchanged, outcome,
-                                    (size_t)(sandbox_limits(sandbox)->of[LIMIT_DISK_MB] * MIB)};
+    struct collection collection = {unchanged, outcome, room_for_files(sandbox)};
     int r = sandbox_walk(sandbox, SANDBOX_WORKSPACE, collect_file, &collection);
     if (r || collection.left_out)
-        outcome_warn(
-            outcome, "files_omitted",
-            "Some files are left out. At most %d are returned, of limits.disk_mb together, "
-            "with UTF-8 names and at most 64 directories deep.",
-            MOST_FILES);
+        outcome_warn(outcome, "files_omitted",
+                     "Some files are left out. At most %d are returned, with UTF-8 names and at "
+                     "most 64 directories deep. Sparse ones count in full toward limits.disk_mb "
+                     "and limits.memory_mb.",
+                     MOST_FILES);
     if (outcome->file_count)
         qsort(outcome->files, outcome->file_count, sizeof *outcome->files, compare_paths);
 }

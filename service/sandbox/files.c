@@ -44,20 +44,38 @@ static int open_beneath(int dir_fd, const char *path, int flags)
     return fd >= 0 ? fd : errno == ENXIO ? -EINVAL : -errno;
 }
 
-/* A program may leave its own files unreadable, and they are still its output. */
+static void change_mode(int handle, mode_t mode)
+{
+    char path[40];
+    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", handle);
+    (void)chmod(path, mode);
+}
+
+/* A program may lock itself out, as with `chmod -R 644`, and its files are still its output. */
+static int unlock_directory(int handle)
+{
+    const mode_t needed = S_IRUSR | S_IXUSR;
+    struct stat status;
+    if (handle >= 0 && fstat(handle, &status) == 0 && (status.st_mode & needed) != needed)
+        change_mode(handle, status.st_mode | needed);
+    return handle;
+}
+
 static int open_despite_mode(int dir_fd, const char *name, int flags)
 {
     int fd = open_beneath(dir_fd, name, flags);
     if (fd != -EACCES)
-        return fd;
+        return flags & O_DIRECTORY ? unlock_directory(fd) : fd;
     auto_close int handle = open_beneath(dir_fd, name, O_PATH);
     struct stat status;
     if (handle < 0 || fstat(handle, &status) < 0)
         return -EACCES;
-    char path[40];
-    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", handle);
-    (void)chmod(path, status.st_mode | (S_ISDIR(status.st_mode) ? S_IRWXU : S_IRUSR | S_IWUSR));
-    return open_beneath(dir_fd, name, flags);
+    if (S_ISDIR(status.st_mode))
+        return open_beneath(unlock_directory(handle), ".", flags);
+    change_mode(handle, status.st_mode | S_IRUSR | S_IWUSR);
+    fd = open_beneath(dir_fd, name, flags);
+    change_mode(handle, status.st_mode);
+    return fd;
 }
 
 static int open_checked(int dir_fd, const char *name, int flags)
@@ -81,8 +99,8 @@ int sandbox_open_parent(const struct sandbox *sandbox, const char *path, bool cr
         return -EROFS;
     AS_SANDBOX_USER;
     /* The way to a place is on the read-only root, and so can be trusted. */
-    auto_close int directory =
-        openat(sandbox_root_fd(sandbox), place + 1, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    auto_close int directory = unlock_directory(
+        openat(sandbox_root_fd(sandbox), place + 1, O_PATH | O_DIRECTORY | O_CLOEXEC));
     if (directory < 0)
         return -errno;
     const char *rest = path[strlen(place)] ? path + strlen(place) + 1 : ".";
@@ -90,7 +108,7 @@ int sandbox_open_parent(const struct sandbox *sandbox, const char *path, bool cr
         auto_free char *name = xmemdup(rest, (size_t)(slash - rest));
         if (create && mkdirat(directory, name, 0755) < 0 && errno != EEXIST)
             return -errno;
-        int inner = open_beneath(directory, name, O_PATH | O_DIRECTORY);
+        int inner = unlock_directory(open_beneath(directory, name, O_PATH | O_DIRECTORY));
         close_fd(&directory);
         directory = inner;
         if (inner < 0)
@@ -146,6 +164,7 @@ static int walk_entry(struct walk *walk, int dir_fd, const struct dirent *entry,
     }
     buffer_add_text(&walk->path, "/");
     int inner = open_checked(dir_fd, file.name, O_RDONLY | O_DIRECTORY);
+    walk->incomplete |= inner < 0 && inner != -ENOENT;
     return inner < 0 ? 0 : walk_directory(walk, inner, depth + 1);
 }
 

@@ -32,7 +32,7 @@ struct walked_file {
 };
 
 /* Visits each regular file below a directory, in no order, leaving out __pycache__. Stops at the
- * first negative result of `visit`, and returns it; or returns 1 if a part was too deep to enter.
+ * first negative result of `visit`, and returns it; or returns 1 if a part could not be entered.
  */
 int sandbox_walk(const struct sandbox *sandbox, const char *directory,
                  int (*visit)(void *context, const struct walked_file *file), void *context);

@@ -10,12 +10,13 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "sandbox/cgroup_home.h"
 
 static const char allowed[] =
     /* descriptors */
     "read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek close "
     "close_range dup dup2 dup3 pipe pipe2 fcntl ioctl flock fsync fdatasync sync_file_range "
-    "fadvise64 readahead sendfile splice tee copy_file_range ftruncate fallocate memfd_create "
+    "fadvise64 readahead sendfile splice tee copy_file_range ftruncate fallocate "
     /* waiting */
     "poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait "
     "epoll_pwait2 eventfd eventfd2 signalfd signalfd4 timerfd_create timerfd_settime "
@@ -49,14 +50,18 @@ static const char allowed[] =
     "setitimer timer_create timer_settime timer_gettime timer_getoverrun timer_delete "
     "clock_gettime clock_getres gettimeofday time uname sysinfo getrandom "
     /* sockets, and communication within the sandbox's own IPC namespace */
-    "bind listen accept accept4 connect shutdown getsockname getpeername getsockopt setsockopt "
-    "sendto recvfrom sendmsg recvmsg sendmmsg recvmmsg shmget shmat shmdt shmctl semget semop "
+    "bind listen accept accept4 connect shutdown getsockname getpeername getsockopt "
+    "sendto recvfrom sendmsg recvmsg sendmmsg recvmmsg shmat shmdt shmctl semget semop "
     "semtimedop semctl msgget msgsnd msgrcv msgctl mq_open mq_unlink mq_timedsend mq_timedreceive "
     "mq_notify mq_getsetattr";
 
 /* Libraries try these and do without. A filter cannot read clone3's flags, which sit behind a
  * pointer; ENOSYS sends libc back to clone, whose flags it can. */
 static const char absent[] = "clone3 mbind get_mempolicy set_mempolicy vmsplice io_setup";
+
+/* Memory that no process has to map. Only a cgroup can count it, so without one these are refused.
+ */
+static const char needing_cgroup[] = "memfd_create shmget";
 
 /* They would flush the host's disks, and a sandbox has none of its own. */
 static const char ignored[] = "sync syncfs";
@@ -86,6 +91,10 @@ static const char refused[] =
 #define INTERNET(family, type, protocol) \
     {"socket", 3, {IS(0, family), MASKED(1, 0xf, type), IS(2, protocol)}}
 
+#define OPTION_LEVEL(level) {"setsockopt", 1, {MASKED(1, 0xffffffff, level)}}
+#define SOCKET_OPTIONS(first, count) \
+    {"setsockopt", 2, {MASKED(1, 0xffffffff, SOL_SOCKET), MASKED(2, 0xffffffff & -(count), first)}}
+
 static const struct condition {
     const char *name;
     unsigned count;
@@ -104,7 +113,16 @@ static const struct condition {
     INTERNET(AF_INET, SOCK_DGRAM, 0),   INTERNET(AF_INET, SOCK_DGRAM, IPPROTO_UDP),
     INTERNET(AF_INET6, SOCK_STREAM, 0), INTERNET(AF_INET6, SOCK_STREAM, IPPROTO_TCP),
     INTERNET(AF_INET6, SOCK_DGRAM, 0),  INTERNET(AF_INET6, SOCK_DGRAM, IPPROTO_UDP),
+    OPTION_LEVEL(IPPROTO_IP), OPTION_LEVEL(IPPROTO_IPV6), OPTION_LEVEL(IPPROTO_TCP),
+    OPTION_LEVEL(IPPROTO_UDP), OPTION_LEVEL(SOL_NETLINK),
+    SOCKET_OPTIONS(0, 8), SOCKET_OPTIONS(8, 4), SOCKET_OPTIONS(12, 1), /* all but `lingering` */
+    SOCKET_OPTIONS(14, 2), SOCKET_OPTIONS(16, 16), SOCKET_OPTIONS(32, 32), SOCKET_OPTIONS(64, 64),
 };
+
+/* Ignored. The last close of a lingering socket blocks, and a program can arrange for that close to
+ * be the server's, by sending the socket along with a report. */
+static const struct condition lingering = SOCKET_OPTIONS(SO_LINGER, 1);
+_Static_assert(SO_LINGER == 13, "the ranges above leave out this option");
 /* clang-format on */
 
 /* Takes the next name that this architecture has off a list, and gives its number; -1 at the end.
@@ -122,13 +140,24 @@ static int next_syscall(const char **names)
     return -1;
 }
 
-static int add_rules(scmp_filter_ctx context)
+static int add_condition(scmp_filter_ctx context, uint32_t action,
+                         const struct condition *condition)
+{
+    return seccomp_rule_add_array(context, action, seccomp_syscall_resolve_name(condition->name),
+                                  condition->count, condition->tests);
+}
+
+static int add_rules(scmp_filter_ctx context, bool has_cgroup)
 {
     const struct {
         const char *names;
         uint32_t action;
     } lists[] = {
-        {allowed, SCMP_ACT_ALLOW}, {absent, SCMP_ACT_ERRNO(ENOSYS)}, {ignored, SCMP_ACT_ERRNO(0)}};
+        {allowed, SCMP_ACT_ALLOW},
+        {has_cgroup ? needing_cgroup : "", SCMP_ACT_ALLOW},
+        {absent, SCMP_ACT_ERRNO(ENOSYS)},
+        {ignored, SCMP_ACT_ERRNO(0)},
+    };
 
     int r = 0;
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
@@ -137,10 +166,8 @@ static int add_rules(scmp_filter_ctx context)
             r = seccomp_rule_add(context, lists[i].action, number, 0);
     }
     for (size_t i = 0; !r && i < COUNT_OF(conditions); i++)
-        r = seccomp_rule_add_array(context, SCMP_ACT_ALLOW,
-                                   seccomp_syscall_resolve_name(conditions[i].name),
-                                   conditions[i].count, conditions[i].tests);
-    return r;
+        r = add_condition(context, SCMP_ACT_ALLOW, &conditions[i]);
+    return r ? r : add_condition(context, SCMP_ACT_ERRNO(0), &lingering);
 }
 
 static int export_code(scmp_filter_ctx context, struct filter *filter)
@@ -156,7 +183,13 @@ static int export_code(scmp_filter_ctx context, struct filter *filter)
     return 0;
 }
 
-static int compile(struct filter *filter)
+static void refuse_with(struct filter *filter, const char *names, uint8_t errnum)
+{
+    for (int number; (number = next_syscall(&names)) >= 0;)
+        filter->refusals[number] = errnum;
+}
+
+static int compile(struct filter *filter, bool has_cgroup)
 {
     scmp_filter_ctx context = seccomp_init(SCMP_ACT_NOTIFY);
     if (!context)
@@ -165,28 +198,28 @@ static int compile(struct filter *filter)
     if (!r) /* a binary tree, which loads six times faster than a list */
         r = seccomp_attr_set(context, SCMP_FLTATR_CTL_OPTIMIZE, 2);
     if (!r)
-        r = add_rules(context);
+        r = add_rules(context, has_cgroup);
     if (!r)
         r = export_code(context, filter);
     seccomp_release(context);
 
-    const char *names = refused, *sockets = "socket socketpair";
-    for (int number; (number = next_syscall(&names)) >= 0;)
-        filter->refusals[number] = EPERM;
-    for (int number; (number = next_syscall(&sockets)) >= 0;)
-        filter->refusals[number] = EAFNOSUPPORT;
+    refuse_with(filter, refused, EPERM);
+    refuse_with(filter, "socket socketpair", EAFNOSUPPORT);
+    refuse_with(filter, needing_cgroup, ENOSYS);
     return r;
 }
 
 int filter_compile(struct filter *ret, struct error *err)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static struct filter compiled;
+    static struct filter with_cgroup, without_cgroup;
     LOCK(&lock);
-    int r = compiled.length ? 0 : compile(&compiled);
+    bool has_cgroup = cgroup_home.version != CGROUP_NONE;
+    struct filter *compiled = has_cgroup ? &with_cgroup : &without_cgroup;
+    int r = compiled->length ? 0 : compile(compiled, has_cgroup);
     if (r < 0)
         return fail(err, -r, "cannot build the seccomp filter: %m");
-    *ret = compiled;
+    *ret = *compiled;
     return 0;
 }
 

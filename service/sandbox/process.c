@@ -1,7 +1,6 @@
 #include "sandbox/process.h"
 
 #include <fcntl.h>
-#include <sys/param.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -68,9 +67,6 @@ static int describe_in_file(const struct process *process, const struct command_
     wire_add_integer(&text, command->stack_bytes);
     /* RLIMIT_NPROC counts within the user namespace, init included. */
     wire_add_integer(&text, by_rlimits ? limits[LIMIT_PROCESSES] + 1 : 0);
-    /* Sampling cannot see a memory file that is not mapped; this bounds each. */
-    wire_add_integer(
-        &text, by_rlimits ? (MAX(limits[LIMIT_MEMORY_MB], limits[LIMIT_DISK_MB]) + 1) * MIB : 0);
     return sealed_file("command", buffer_bytes(&text));
 }
 

@@ -94,7 +94,7 @@ struct start start_await(int channel)
     wire_read_strings(&reader, &start.env);
     require(channel, chdir(wire_read_text(&reader)), "enter the working directory");
     bool in_interpreter = wire_read_integer(&reader);
-    static const int rlimits[] = {RLIMIT_STACK, RLIMIT_NPROC, RLIMIT_FSIZE};
+    static const int rlimits[] = {RLIMIT_STACK, RLIMIT_NPROC};
     for (size_t i = 0; i < COUNT_OF(rlimits); i++)
         require(channel, lower_rlimit(rlimits[i], wire_read_integer(&reader)), "set a limit");
     if (reader.broken || !start.argv.count)

@@ -1,7 +1,5 @@
 /* Runs in a real sandbox at start, with one process allowed, and tries each protection. It prints
  * those that do not hold. */
-#include <fcntl.h>
-#include <net/if.h>
 #include <sched.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -15,13 +13,12 @@ static bool is_alone(void)
     return getpid() == 2 && access("/proc/3", F_OK) < 0;
 }
 
+static const char *host_network; /* the inode number of the server's network namespace */
+
 static bool has_no_network(void)
 {
-    /* A few kernels put idle tunnel devices in every namespace; none has a route. */
-    char routes[1024] = "";
-    auto_close int table = open("/proc/net/route", O_RDONLY | O_CLOEXEC);
-    return read(table, routes, sizeof routes - 1) > 0 && strchr(routes, '\n')[1] == '\0' &&
-           if_nametoindex("lo");
+    struct stat own;
+    return stat("/proc/self/ns/net", &own) == 0 && own.st_ino != strtoull(host_network, NULL, 10);
 }
 
 static bool cannot_write(void)
@@ -49,8 +46,12 @@ static bool cannot_fork(void)
     return child < 0 && errno == EAGAIN;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    if (argc != 2)
+        return 2;
+    host_network = argv[1];
+
     static const struct {
         const char *name;
         bool (*holds)(void);

@@ -158,6 +158,14 @@ WRAP_OPEN(openat64, (int at, PATH), (at, path), at)
 WRAP(FILE *, fopen, (PATH, const char *mode), (path, mode), !result, note_stream(path, mode))
 WRAP(FILE *, fopen64, (PATH, const char *mode), (path, mode), !result, note_stream(path, mode))
 WRAP(FILE *, freopen, (PATH, const char *mode, FILE *old), (path, mode, old), !result, note_stream(path, mode))
+WRAP_INT(__open_2, (PATH, int flags), (path, flags), note_open(AT_FDCWD, path, flags))
+WRAP_INT(__open64_2, (PATH, int flags), (path, flags), note_open(AT_FDCWD, path, flags))
+WRAP_INT(__openat_2, (int at, PATH, int flags), (at, path, flags), note_open(at, path, flags))
+WRAP(FILE *, freopen64, (PATH, const char *mode, FILE *old), (path, mode, old), !result, note_stream(path, mode))
+WRAP_INT(mkstemp, (PATH), (path), CREATED)
+WRAP_INT(mkostemp, (PATH, int flags), (path, flags), CREATED)
+WRAP(char *, mkdtemp, (PATH), (path), !result, CREATED)
+WRAP_INT(mkfifo, (PATH, mode_t mode), (path, mode), CREATED)
 WRAP_INT(creat, (PATH, mode_t mode), (path, mode), CREATED)
 WRAP_INT(creat64, (PATH, mode_t mode), (path, mode), CREATED)
 WRAP_INT(mkdir, (PATH, mode_t mode), (path, mode), CREATED)
@@ -167,6 +175,8 @@ WRAP_INT(symlinkat, (const char *target, int at, PATH), (target, at, path), note
 WRAP_INT(link, (const char *old, PATH), (old, path), CHANGED)
 WRAP_INT(rename, (const char *old, PATH), (old, path), CHANGED)
 WRAP_INT(renameat, (int from, const char *old, int at, PATH), (from, old, at, path), note_path(at, path, false))
+WRAP_INT(renameat2, (int from, const char *old, int at, PATH, unsigned flags), (from, old, at, path, flags), note_path(at, path, false))
+WRAP_INT(linkat, (int from, const char *old, int at, PATH, int flags), (from, old, at, path, flags), note_path(at, path, false))
 WRAP_INT(unlink, (PATH), (path), CHANGED)
 WRAP_INT(unlinkat, (int at, PATH, int flags), (at, path, flags), note_path(at, path, false))
 WRAP_INT(rmdir, (PATH), (path), CHANGED)
@@ -183,6 +193,13 @@ WRAP(ssize_t, sendmsg, (int fd, const struct msghdr *message, int flags), (fd, m
      result < 0 && errno == ENETUNREACH, note_address(message->msg_name))
 
 WRAP_INT(fork, (void), (), note_fork(errno))
+WRAP(int, system, (PATH), (path), result == -1 || result == 127 << 8, note_fork(errno))
+WRAP(FILE *, popen, (PATH, const char *mode), (path, mode), !result, note_fork(errno))
+#define WRAP_SPAWN(name) \
+    WRAP(int, name, (void *pid, PATH, void *actions, void *attributes, void *argv, void *env), \
+         (pid, path, actions, attributes, argv, env), result, note_fork(result))
+WRAP_SPAWN(posix_spawn)
+WRAP_SPAWN(posix_spawnp)
 WRAP(int, pthread_create, (void *thread, const void *attributes, void *(*run)(void *), void *argument),
      (thread, attributes, run, argument), result, note_fork(result))
 /* clang-format on */

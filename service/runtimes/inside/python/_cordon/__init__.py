@@ -22,7 +22,8 @@ def install() -> None:
     atexit.register(_report_uncaught)  # the first registered, and so the last to run
     sys.meta_path.insert(0, patches.Finder())
     vars(builtins)["display"] = _display
-    preload = os.environ.pop("CORDON_PRELOAD", None)
+    # A run may be given that variable too, but is never the first process of its namespace.
+    preload = os.environ.pop("CORDON_PRELOAD", None) if main_pid == 1 else None
     if preload is None:
         apply_buffering()
     else:

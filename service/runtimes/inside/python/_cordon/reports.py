@@ -26,7 +26,7 @@ def send_result(forms: dict[str, str | bytes]) -> None:
 
 def send_error(error: BaseException, source: str) -> None:
     """`source` is the file whose lines count as the caller's code."""
-    send("error", type(error).__name__, _message_of(error), str(_line_of(error, source)))
+    send("error", type(error).__name__, _message_of(error)[:8192], str(_line_of(error, source)))
 
 
 def send_if_uncaught(error: BaseException) -> None:
