@@ -25,10 +25,8 @@ static const char *const too_long_phrases[] = {
 
 static json_t *response_format(unsigned quirks)
 {
-    if (!(quirks & QUIRK_SCHEMA))
-        return json_pack("{s:s}", "type", "json_object");
-    return json_pack("{s:s, s:{s:s, s:o}}", "type", "json_schema", "json_schema", "name", "verdict",
-                     "schema", prompt_answer_schema());
+    return json_pack("{s:s, s:o*}", "type", "json_object", "schema",
+                     quirks & QUIRK_SCHEMA ? prompt_answer_schema() : NULL);
 }
 
 void chat_write_request(const struct question *question, struct buffer *out)
@@ -168,8 +166,7 @@ static void read_completion(const struct question *question, const json_t *docum
     reply->tokens.prompt = read_count(usage, "prompt_tokens");
     reply->tokens.completion = read_count(usage, "completion_tokens");
 
-    /* llama.cpp, known by its "timings", holds a model to JSON only if it is given a schema. Others
-     * are sent none, since several refuse it. */
+    /* Only llama.cpp reports "timings". */
     if (json_member(document, "timings"))
         reply->wanted_quirks = QUIRK_SCHEMA & ~question->quirks;
 

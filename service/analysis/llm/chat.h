@@ -8,6 +8,7 @@ enum quirk {
     QUIRK_NO_JSON_MODE = 1 << 0,
     QUIRK_COMPLETION_TOKENS = 1 << 1,
     QUIRK_NO_TEMPERATURE = 1 << 2,
+    /* Without a schema, llama.cpp does not hold a model to JSON. Vendors refuse the field. */
     QUIRK_SCHEMA = 1 << 3,
 };
 

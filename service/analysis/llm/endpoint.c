@@ -140,6 +140,11 @@ int endpoint_open(struct error *err)
     return r;
 }
 
+bool endpoint_is_loopback(void)
+{
+    return endpoint.is_loopback;
+}
+
 void endpoint_abort(void)
 {
     endpoint.aborted = true;

@@ -10,6 +10,7 @@
 
 /* Checks the URL and the key. It sends nothing. */
 int endpoint_open(struct error *err);
+bool endpoint_is_loopback(void);
 /* Ends every wait, now and from now on. */
 void endpoint_abort(void);
 bool endpoint_is_aborted(void);

@@ -45,11 +45,14 @@ struct round {
 
 static void assign_part(struct round *round, struct slot *slot)
 {
+    /* A local server may be llama.cpp, where a small model without a schema can ramble past the
+     * deadline, so that no reply would ever show what it needs. */
+    unsigned presumed = endpoint_is_loopback() ? QUIRK_SCHEMA : 0;
     *slot = (struct slot){
         .question = {.model = config.llm_model,
                      .message = round->messages->items[round->started++],
                      .answer_tokens = prompt_answer_tokens((int)config.llm_context_tokens),
-                     .quirks = known_quirks,
+                     .quirks = known_quirks | presumed,
                      .secret = config.llm_api_key},
     };
 }
