@@ -133,18 +133,21 @@ static int skip_to_common_match(struct db *db, const struct condition *condition
     return 0;
 }
 
-static int read_summary(struct db *db, int64_t number, struct listed_job *ret, struct error *err)
+/* Appends the text and a NUL. */
+static int copy_summary(struct db *db, int64_t number, struct buffer *out, struct error *err)
 {
     auto_rows struct rows rows =
         db_query(db, "SELECT summary FROM jobs WHERE number = ?", sql_int(number));
     if (!rows_next(&rows))
         return rows_check(&rows, err);
-    *ret = (struct listed_job){number, row_json(&rows, 0)};
+    struct bytes text = row_bytes(&rows, 0);
+    buffer_add(out, text.data, text.size);
+    buffer_add(out, "", 1);
     return 1;
 }
 
-int store_jobs_search(const struct job_search *search, struct listed_job *found, size_t most,
-                      struct error *err)
+static int find_matches(const struct job_search *search, struct listed_job *found, size_t most,
+                        struct buffer *summaries, struct error *err)
 {
     auto_free struct condition *conditions =
         xcalloc(PLAIN_CONDITIONS + json_object_size(search->metadata), sizeof *conditions);
@@ -161,12 +164,23 @@ int store_jobs_search(const struct job_search *search, struct listed_job *found,
         number--;
         r = skip_to_common_match(db, conditions, condition_count, &number, err);
         if (r >= 0 && number > 0)
-            r = read_summary(db, number, &found[count], err);
-        count += r > 0;
+            r = copy_summary(db, number, summaries, err);
+        if (r > 0)
+            found[count++].number = number;
     }
-    while (r < 0 && count)
-        json_decref(found[--count].summary);
     return r < 0 ? r : (int)count;
+}
+
+int store_jobs_search(const struct job_search *search, struct listed_job *found, size_t most,
+                      struct error *err)
+{
+    auto_buffer struct buffer summaries = {0};
+    int count = find_matches(search, found, most, &summaries, err);
+    /* Parsing is most of the work, so it waits until the connection is free for others. */
+    const char *text = buffer_bytes(&summaries).data;
+    for (int i = 0; i < count; i++, text += strlen(text) + 1)
+        found[i].summary = json_loads(text, JSON_ALLOW_NUL, NULL);
+    return count;
 }
 
 int job_search_continue(struct job_search *search, const struct page *page, struct error *err)

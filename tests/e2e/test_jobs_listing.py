@@ -1,14 +1,12 @@
 """Listing jobs, and who may see which."""
 
-import contextlib
 import hashlib
 import itertools
 import re
 
 import pytest
-from load.common import Line
 from load.scale import bytes_read_by_requests, filled_service
-from support.jobs import COLD, cancel, new_tag, run_batch, start_sleeper
+from support.jobs import COLD, cancel, new_tag, run_batch, start_sleeper, tagged
 
 PASSING, FAILING = "print(1)", "exit(1)"
 
@@ -74,12 +72,11 @@ def test_filters_alone_and_in_pairs_over_pages(keyed, history, who):
 
 def test_metadata_is_compared_as_text(client):
     tag = new_tag()
-    with contextlib.closing(Line(client)) as line:
-        for value in (17, "17", 18, True):
-            line.call("/execute", {"code": "pass", "metadata": tag | {"n": value}})
-        for text, values in [("17", ["17", 17]), ("true", [True]), ("1", [])]:
-            _, page = line.call(f"/jobs?metadata.tag={tag['tag']}&metadata.n={text}")
-            assert [job["metadata"]["n"] for job in page["items"]] == values
+    for value in (17, "17", 18, True):
+        client.execute("pass", metadata=tag | {"n": value})
+    for text, values in [("17", ["17", 17]), ("true", [True]), ("1", [])]:
+        jobs = tagged(client, tag, **{"metadata.n": text})
+        assert [job["metadata"]["n"] for job in jobs] == values
 
 
 def test_a_list_has_all_but_output_results_and_contents(client):
