@@ -78,3 +78,9 @@ void report_add_denials(struct buffer *out, const json_t *job)
                       json_text_member(denial, "target"), first_sentence_size(hint), hint);
     }
 }
+
+struct bytes report_without_line_end(struct bytes line)
+{
+    line.size -= bytes_end_with(line, "\n");
+    return line;
+}

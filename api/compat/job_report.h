@@ -23,3 +23,4 @@ void report_add_truncation(struct buffer *out, const json_t *job);
 void report_add_denials(struct buffer *out, const json_t *job);
 
 void report_add_line(struct buffer *out, struct bytes line);
+struct bytes report_without_line_end(struct bytes line);

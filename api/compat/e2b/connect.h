@@ -1,0 +1,21 @@
+/* Connect RPC with the JSON codec. A unary call is plain JSON. In a stream, each message is framed
+ * by a flag byte and a 4-byte big-endian length, and a last frame tells how the call ended. */
+#pragma once
+
+#include "api/http/request.h"
+
+#define CONNECT_STREAM_TYPE "application/connect+json"
+
+/* The message of a body that is exactly one frame. A pure function of untrusted bytes. */
+int connect_unframe(struct bytes body, struct bytes *ret, struct error *err);
+/* The one message with which a client opens a stream. */
+int connect_read_message(struct request *request, json_t **ret, struct error *err);
+
+/* Takes over `message`. */
+void connect_add_message(struct buffer *out, json_t *message);
+/* The last frame. `code` is NULL for success. */
+void connect_add_end(struct buffer *out, const char *code, const char *message);
+
+/* In the form that the request expects: a stream's status is 200 even then. */
+int connect_respond_error(struct request *request, unsigned status, const char *code,
+                          const char *message);

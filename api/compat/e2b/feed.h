@@ -1,0 +1,42 @@
+/* Follows a job of a sandbox, for an answer that streams its output. */
+#pragma once
+
+#include "api/compat/job_report.h"
+#include "api/http/request.h"
+#include "sessions/sessions.h"
+
+struct feed {
+    struct session *session;
+    struct job *job;
+    char position[sizeof((struct job_event *)0)->id];
+    size_t sent[STREAM_COUNT]; /* for its reader to count */
+    int64_t heartbeat_at;
+};
+
+/* Takes over `job`, and the session of a sandbox's request. */
+struct feed feed_open(struct request *request, struct job *job);
+void feed_close(struct feed *feed);
+
+enum feed_kind { FEED_NOTHING, FEED_OUTPUT, FEED_HEARTBEAT, FEED_END, FEED_SANDBOX_GONE };
+
+struct feed_item {
+    enum feed_kind kind;
+    enum stream stream;
+    struct bytes text;
+    json_t *data; /* owns `text`; for FEED_END, the job's view */
+};
+
+/* Waits briefly, so that a stream can notice that its client has gone. */
+int feed_next(struct feed *feed, struct feed_item *ret, struct error *err);
+
+static inline void feed_item_free(struct feed_item *item)
+{
+    json_decref(item->data);
+}
+#define auto_feed_item __attribute__((cleanup(feed_item_free)))
+
+/* Of an ended job's output, what is past `feed->sent`: the end of truncated output is not streamed.
+ */
+struct bytes feed_unsent(const struct feed *feed, const json_t *job, enum stream stream);
+
+extern const struct limit_advice e2b_advice;

@@ -1,0 +1,146 @@
+/* The filesystem.Filesystem service: all that is done to files but reading and writing them. */
+#include "api/compat/e2b/connect.h"
+#include "api/compat/e2b/errors.h"
+#include "api/compat/e2b/paths.h"
+#include "api/compat/e2b/tokens.h"
+#include "base/json.h"
+#include "sessions/files.h"
+
+static const struct entry_kind {
+    const char *type;
+    char letter;
+} regular = {"FILE_TYPE_FILE", '-'}, directory = {"FILE_TYPE_DIRECTORY", 'd'},
+  symbolic = {"FILE_TYPE_SYMLINK", 'L'};
+
+static const struct entry_kind *kind_of(mode_t mode)
+{
+    if (S_ISLNK(mode))
+        return &symbolic;
+    return S_ISDIR(mode) ? &directory : &regular;
+}
+
+static json_t *describe_permissions(mode_t mode)
+{
+    char text[] = "?rwxrwxrwx";
+    text[0] = kind_of(mode)->letter;
+    for (int i = 1; text[i]; i++)
+        if (!(mode & (S_IRUSR >> (i - 1))))
+            text[i] = '-';
+    return json_string(text);
+}
+
+static void add_entry(void *entries, const struct file_entry *entry)
+{
+    mode_t mode = entry->status.st_mode;
+    json_auto_t *file = session_describe_file(entry->path, &entry->status);
+    json_t *described = json_pack(
+        "{s:o, s:o, s:s, s:o, s:i, s:o, s:s, s:s, s:O, s:o*}", "name",
+        json_of_text(e2b_last_name(entry->path)), "path", json_of_text(entry->path), "type",
+        kind_of(mode)->type, "size", json_sprintf("%jd", (intmax_t)entry->status.st_size), "mode",
+        (int)(mode & ACCESSPERMS), "permissions", describe_permissions(mode), "owner", "user",
+        "group", "user", "modifiedTime", json_object_get(file, "modified_at"), "symlinkTarget",
+        entry->link_target ? json_of_text(entry->link_target) : NULL);
+    (void)json_array_append_new(entries, described);
+}
+
+static int find_entry(struct session *session, const char *path, json_t **ret, struct error *err)
+{
+    json_auto_t *entries = json_array();
+    int r = session_stat(session, path, add_entry, entries, err);
+    if (r >= 0)
+        *ret = json_incref(json_array_get(entries, 0));
+    return r;
+}
+
+static int respond_entry(struct request *request, const char *path, struct error *err)
+{
+    json_t *entry = NULL;
+    int r = find_entry(request->state, path, &entry, err);
+    return r < 0 ? r : respond_json(request, 200, json_pack("{s:o}", "entry", entry));
+}
+
+static int read_only_path(struct request *request, char **ret, struct error *err)
+{
+    json_auto_t *body = NULL;
+    int r = body_object(request, &body, err);
+    return r < 0 ? r : e2b_read_path((struct fields){body}, "path", ret, err);
+}
+
+static int stat_entry(struct request *request, struct error *err)
+{
+    auto_free char *path = NULL;
+    int r = read_only_path(request, &path, err);
+    return r < 0 ? r : respond_entry(request, path, err);
+}
+
+static int list_directory(struct request *request, struct error *err)
+{
+    json_auto_t *body = NULL, *entries = json_array();
+    auto_free char *path = NULL;
+    int64_t depth = 1;
+    int r = body_object(request, &body, err);
+    if (r >= 0)
+        r = e2b_read_path((struct fields){body}, "path", &path, err);
+    if (r >= 0)
+        r = field_integer((struct fields){body}, "depth", 0, INT32_MAX, &depth, err);
+    if (r >= 0)
+        r = session_list_directory(request->state, path, (int)depth, add_entry, entries, err);
+    return r < 0 ? r : respond_json(request, 200, json_pack("{s:O}", "entries", entries));
+}
+
+/* Clients take "already_exists" to mean that the directory is there. */
+static int refuse_existing(struct request *request, const char *path, struct error *err)
+{
+    json_auto_t *entry = NULL;
+    int r = find_entry(request->state, path, &entry, err);
+    if (r < 0)
+        return r;
+    if (strcmp(json_text_member(entry, "type"), directory.type) != 0)
+        return refuse(err, ERROR_INVALID_REQUEST, "%.400s exists, and is not a directory.", path);
+    return connect_respond_error(request, 409, "already_exists", "The directory exists already.");
+}
+
+static int make_directory(struct request *request, struct error *err)
+{
+    auto_free char *path = NULL;
+    int r = read_only_path(request, &path, err);
+    if (r < 0)
+        return r;
+    r = session_make_directory(request->state, path, err);
+    if (r == -EEXIST)
+        return refuse_existing(request, path, err);
+    return r < 0 ? r : respond_entry(request, path, err);
+}
+
+static int remove_entry(struct request *request, struct error *err)
+{
+    auto_free char *path = NULL;
+    int r = read_only_path(request, &path, err);
+    if (r >= 0)
+        r = session_remove(request->state, path, err);
+    return r < 0 && err->kind != ERROR_NOT_FOUND ? r : respond_json(request, 200, json_object());
+}
+
+static int move_entry(struct request *request, struct error *err)
+{
+    json_auto_t *body = NULL;
+    auto_free char *source = NULL;
+    auto_free char *destination = NULL;
+    int r = body_object(request, &body, err);
+    if (r >= 0)
+        r = e2b_read_path((struct fields){body}, "source", &source, err);
+    if (r >= 0)
+        r = e2b_read_path((struct fields){body}, "destination", &destination, err);
+    if (r >= 0)
+        r = session_move(request->state, source, destination, err);
+    return r < 0 ? r : respond_entry(request, destination, err);
+}
+
+static const struct route routes[] = {
+    SANDBOX_ROUTE("POST", "/filesystem.Filesystem/Stat", stat_entry),
+    SANDBOX_ROUTE("POST", "/filesystem.Filesystem/ListDir", list_directory),
+    SANDBOX_ROUTE("POST", "/filesystem.Filesystem/MakeDir", make_directory),
+    SANDBOX_ROUTE("POST", "/filesystem.Filesystem/Remove", remove_entry),
+    SANDBOX_ROUTE("POST", "/filesystem.Filesystem/Move", move_entry),
+};
+ROUTES(routes, e2b_filesystem_protocol);

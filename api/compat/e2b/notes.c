@@ -1,0 +1,76 @@
+#include "api/compat/e2b/notes.h"
+
+#include "api/compat/e2b/tokens.h"
+#include "base/alloc.h"
+#include "base/json.h"
+
+enum { FIRST_SWEEP_SIZE = 16 };
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static json_t *notes; /* {"template", "creation_key", "executions": {CONTEXT: COUNT}} by id */
+static size_t sweep_size = FIRST_SWEEP_SIZE;
+
+/* Only when the table has doubled, so that the cost for each sandbox is constant. */
+static void sweep(void)
+{
+    const char *id;
+    json_t *note;
+    void *next;
+    json_object_foreach_safe(notes, next, id, note)
+    {
+        if (!e2b_sandbox_is_live(id))
+            (void)json_object_del(notes, id);
+    }
+    sweep_size = FIRST_SWEEP_SIZE + 2 * json_object_size(notes);
+}
+
+void notes_add(const char *id, const char *template, const char *creation_key)
+{
+    LOCK(&lock);
+    if (!notes)
+        notes = json_object();
+    if (json_object_size(notes) >= sweep_size)
+        sweep();
+    (void)json_object_set_new(notes, id,
+                              json_pack("{s:s, s:s?, s:{}}", "template", template, "creation_key",
+                                        creation_key, "executions"));
+}
+
+json_t *notes_template(const char *id)
+{
+    LOCK(&lock);
+    return json_copy(json_object_get(json_object_get(notes, id), "template"));
+}
+
+char *notes_find_creation(const char *creation_key)
+{
+    LOCK(&lock);
+    const char *id;
+    json_t *note;
+    json_object_foreach(notes, id, note)
+    {
+        const char *key = json_text_member(note, "creation_key");
+        if (key && !strcmp(key, creation_key) && e2b_sandbox_is_live(id))
+            return xstrdup(id);
+    }
+    return NULL;
+}
+
+static json_t *executions_of(const char *id)
+{
+    return json_object_get(json_object_get(notes, id), "executions");
+}
+
+json_int_t notes_count_execution(const char *id, const char *context_id)
+{
+    LOCK(&lock);
+    json_int_t count = json_integer_value(json_object_get(executions_of(id), context_id)) + 1;
+    (void)json_object_set_new(executions_of(id), context_id, json_integer(count));
+    return count;
+}
+
+void notes_forget_executions(const char *id, const char *context_id)
+{
+    LOCK(&lock);
+    (void)json_object_del(executions_of(id), context_id);
+}

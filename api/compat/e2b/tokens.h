@@ -1,0 +1,16 @@
+/* Calls to a sandbox carry no API key: a header names the sandbox, and its own token opens it. */
+#pragma once
+
+#include "api/http/route.h"
+#include "sessions/sessions.h"
+
+#define E2B_SANDBOX_HEADER "E2b-Sandbox-Id"
+
+/* A route of a sandbox. Its session is `request->state`, and its maker is the caller. */
+#define SANDBOX_ROUTE(method, pattern, ...)                                                  \
+    {                                                                                        \
+        method, "/e2b" pattern, ACCESS_CUSTOM, __VA_ARGS__, .authenticate = e2b_open_sandbox \
+    }
+int e2b_open_sandbox(struct request *request, struct error *err);
+
+bool e2b_sandbox_is_live(const char *id);
