@@ -122,12 +122,13 @@ static int carry_location(const struct carrier *carrier, const char *name, const
     return show(carrier, name, files);
 }
 
-static int carry_locations(const struct carrier *carrier, const char *name, const char *value)
+static int carry_split(const struct carrier *carrier, const char *name, const char *value,
+                       const char *separators)
 {
     auto_free char *copy = xstrdup(value);
     auto_buffer struct buffer carried = {0};
     int r = 0;
-    for (char *rest = copy, *location; r >= 0 && (location = strsep(&rest, " \t\n"));) {
+    for (char *rest = copy, *location; r >= 0 && (location = strsep(&rest, separators));) {
         if (!*location)
             continue;
         buffer_add_text(&carried, carried.size ? " " : "");
@@ -135,6 +136,17 @@ static int carry_locations(const struct carrier *carrier, const char *name, cons
     }
     variables_set(carrier->variables, name, buffer_bytes(&carried).data);
     return r;
+}
+
+/* It may hold spaces, in a path or a password. */
+static int carry_one_location(const struct carrier *carrier, const char *name, const char *value)
+{
+    return carry_split(carrier, name, value, "");
+}
+
+static int carry_locations(const struct carrier *carrier, const char *name, const char *value)
+{
+    return carry_split(carrier, name, value, " \t\n");
 }
 
 static int carry_plain(const struct carrier *carrier, const char *name, const char *value)
@@ -198,7 +210,7 @@ static const struct {
     const char *name;
     int (*carry)(const struct carrier *carrier, const char *name, const char *value);
 } settings[] = {
-    {"PIP_INDEX_URL", carry_locations},
+    {"PIP_INDEX_URL", carry_one_location},
     {"PIP_EXTRA_INDEX_URL", carry_locations},
     {"PIP_FIND_LINKS", carry_locations},
     {"PIP_CONSTRAINT", carry_locations},

@@ -132,7 +132,7 @@ def test_a_mirror_on_disk_with_constraints(service):
     client = start_with(
         service,
         PIP_CONFIG_FILE="pip.conf",
-        PIP_INDEX_URL=(mirror / "simple").as_uri(),
+        PIP_INDEX_URL=f"file://{mirror}/simple",
         PIP_CONSTRAINT="pins.txt",
     )
     assert build(client, "app", "lib")["installed"] == {"lib": "1.0"}

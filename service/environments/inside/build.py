@@ -46,11 +46,11 @@ def find_pip() -> Path:
 
 
 def install(directory: Path, arguments: list[str]) -> int:
-    command = [directory / "bin/python3", "-I", "-u", Path(__file__).with_name("install.py")]
+    python, script = directory / "bin/python3", Path(__file__).with_name("install.py")
     # Downloads can be far larger than /tmp, which is memory.
     with tempfile.TemporaryDirectory(prefix=".build-", dir=directory) as scratch:
         return subprocess.call(
-            [*command, find_pip(), *arguments],
+            [python, "-I", "-u", script, find_pip(), *arguments],
             stdout=sys.stderr,
             env=os.environ | {"TMPDIR": scratch},
         )
