@@ -1,7 +1,9 @@
 """The dashboard, and a page on another origin, in headless Chromium with keys on."""
 
 import itertools
+import json
 import re
+from contextlib import closing
 
 import pytest
 import yaml
@@ -118,10 +120,14 @@ def test_it_asks_for_a_key_and_keeps_it_in_the_tab(tab, user):
     assert page.evaluate("sessionStorage.length") == 0
 
 
-def test_a_revoked_key_is_asked_for_again(tab, keyed, user):
+def test_a_revoked_key_is_asked_for_again_and_leaves_nothing_behind(tab, keyed, user):
+    user.execute(HOSTILE)
     page = enter(tab, user, "jobs")
+    expect(tab.card("Verdicts")).to_contain_text("block 1")
     keyed.command("keys", "revoke", user.get("/limits").json["owner"])
-    expect(page.get_by_label("API key")).to_be_visible()
+    tab.sign_in(keyed.create_key("successor"))
+    expect(page.get_by_text("No jobs yet")).to_be_visible()
+    expect(tab.card("Verdicts")).to_contain_text("block 0")
 
 
 def test_without_keys_it_asks_for_none_and_notices_a_stop(tab, start_service):
@@ -161,9 +167,16 @@ def test_a_users_jobs_are_listed_live_charted_and_filtered(tab, keyed, user):
         expect_statuses(page, "succeeded")
 
 
-def test_older_jobs_are_a_page_away(tab, user):
-    user.post("/batch", {"defaults": {"code": HOSTILE}, "jobs": [{}] * 52}).expect(200)
-    page = enter(tab, user, "jobs")
+def test_many_jobs_are_paged_and_the_charts_say_what_they_lack(tab, user):
+    for count, group in ((950, "earlier"), (52, "later")):
+        defaults = {"code": HOSTILE, "metadata": {"group": group}}
+        # Sent raw, since checking this many jobs against the spec takes seconds.
+        with closing(
+            user.send("POST", "/batch", {"defaults": defaults, "jobs": [{}] * count})
+        ) as sent:
+            assert len(json.load(sent.getresponse())["items"]) == count
+    page = enter(tab, user, "jobs?span=1h&search=group%3Dlater")
+    expect(page.get_by_text("the shaded columns count only some")).to_be_visible()
     expect(rows(page)).to_have_count(50)
     page.get_by_role("link", name="Older").click()
     expect(rows(page)).to_have_count(2)
@@ -283,6 +296,16 @@ def test_the_playground_analyses_and_runs(tab, user):
     page.get_by_label("Memory (MB)").fill("999999")
     tab.button("Run").click()
     expect(page.locator(".notice")).to_contain_text("limits.memory_mb")
+
+
+def test_the_playgrounds_examples_end_as_their_names_say(tab, client):
+    tab.visit("api")
+    examples = tab.page.evaluate("import('/dashboard/parts/examples.js').then((it) => it.EXAMPLES)")
+    bodies = {"defaults": {"limits": PATIENT}, "jobs": list(examples.values())}
+    jobs = dict(zip(examples, client.post("/batch", bodies).expect(200)["items"], strict=True))
+    unsuccessful = {name: job["status"] for name, job in jobs.items() if job["error"]}
+    assert unsuccessful == {"An exception": "failed", "A blocked program": "blocked"}
+    assert "image/png" in jobs["A plot"]["results"][0]
 
 
 def test_a_job_runs_again_from_the_playground_with_its_inputs(tab, user):

@@ -75,7 +75,7 @@ class Tab:
 
 @contextlib.contextmanager
 def site(html):
-    """Serves the page at every path of a loopback port. Yields its origin and the paths asked for."""
+    """Serves the page at every path, on loopback. Yields its origin and the paths asked for."""
     paths = []
 
     class Handler(http.server.BaseHTTPRequestHandler):

@@ -57,7 +57,7 @@ function present(nodes) {
   // A page that is drawn again, for a new filter, keeps the focus on the same control.
   const focusedId = main.contains(document.activeElement) && document.activeElement.id;
   fill(main, nodes);
-  signOut.hidden = !caller?.owner;
+  signOut.hidden = !(hasKey() && caller);
   signOut.title = `Signed in as ${caller?.owner}`;
   const kept = focusedId && focusedId !== main.id && document.getElementById(focusedId);
   if (!kept) scrollTo(0, 0);
@@ -84,14 +84,15 @@ async function showCurrentPlace() {
 }
 
 whenKeyIsRefused((reason) => {
-  caller = null;
+  // Nothing that was read with one key may stay in memory for the next.
+  const onKey = caller ? () => location.reload() : showCurrentPlace;
   beginVisit(null);
-  present(signInPage(reason, showCurrentPlace));
+  present(signInPage(reason, onKey));
 });
 
 signOut.addEventListener("click", () => {
   forgetKey();
-  location.reload(); // so that nothing of this key's stays in memory
+  location.reload();
 });
 document.getElementById("skip").addEventListener("click", () => main.focus());
 addEventListener("hashchange", showCurrentPlace);

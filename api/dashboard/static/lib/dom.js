@@ -8,7 +8,8 @@ function build(element, classes, contents) {
   if (classes.length) element.classList.add(...classes);
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") element.addEventListener(name.replace(/^on/, ""), value);
-    else if (name === "style") Object.assign(element.style, value); // the policy bars the attribute
+    else if (name === "style")
+      Object.assign(element.style, value); // the policy bars the attribute
     else if (isShown(value)) element.setAttribute(name, value === true ? "" : value);
   }
   return fill(element, contents);
@@ -51,7 +52,9 @@ export function keyedList(parent, { keyOf, create, update = () => {} }) {
   let children = new Map();
   return (items) => {
     const previous = children;
-    children = new Map(items.map((item) => [keyOf(item), previous.get(keyOf(item)) ?? create(item)]));
+    children = new Map(
+      items.map((item) => [keyOf(item), previous.get(keyOf(item)) ?? create(item)]),
+    );
     for (const [key, child] of previous) if (!children.has(key)) child.remove();
     items.forEach((item, index) => {
       const child = children.get(keyOf(item));

@@ -9,7 +9,10 @@ function parseFence(line) {
 }
 
 export function withoutFence(code) {
-  const [first, ...rest] = code.replace(/^\s*\n/, "").trimEnd().split("\n");
+  const [first, ...rest] = code
+    .replace(/^\s*\n/, "")
+    .trimEnd()
+    .split("\n");
   const opening = parseFence(first);
   if (!opening) return code;
   let depth = 0; // a labelled fence inside nests

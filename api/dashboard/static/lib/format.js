@@ -1,8 +1,19 @@
 // Numbers and times in words. What is unknown is a dash.
 
 const UNKNOWN = "–";
-const TIME_UNITS = [["d", 86_400_000], ["h", 3_600_000], ["min", 60_000], ["s", 1000], ["ms", 1]];
-const SIZE_UNITS = [["GB", 2 ** 30], ["MB", 2 ** 20], ["KB", 2 ** 10], ["B", 1]];
+const TIME_UNITS = [
+  ["d", 86_400_000],
+  ["h", 3_600_000],
+  ["min", 60_000],
+  ["s", 1000],
+  ["ms", 1],
+];
+const SIZE_UNITS = [
+  ["GB", 2 ** 30],
+  ["MB", 2 ** 20],
+  ["KB", 2 ** 10],
+  ["B", 1],
+];
 
 export const MEGABYTE = 2 ** 20;
 

@@ -14,19 +14,35 @@ function grammar(comment, string, keywords) {
   return new RegExp(kinds.map(([kind, pattern]) => `(?<${kind}>${pattern})`).join("|"), "g");
 }
 
-const C_FAMILY = grammar(SLASH_COMMENT, STRING, `auto bool break case catch char class const continue
+const C_FAMILY = grammar(
+  SLASH_COMMENT,
+  STRING,
+  `auto bool break case catch char class const continue
   default define do double else enum false float for goto if include int long namespace new return
-  sizeof static struct switch template throw true try typedef unsigned using void while`);
+  sizeof static struct switch template throw true try typedef unsigned using void while`,
+);
 
 const GRAMMARS = {
-  python: grammar("#.*", `"""[^]*?(?:"""|$)|'''[^]*?(?:'''|$)|${STRING}`, `False None True and as
+  python: grammar(
+    "#.*",
+    `"""[^]*?(?:"""|$)|'''[^]*?(?:'''|$)|${STRING}`,
+    `False None True and as
     assert async await break class continue def del elif else except finally for from global if
-    import in is lambda nonlocal not or pass raise return try while with yield`),
-  javascript: grammar(SLASH_COMMENT, `\`[^\`]*\`?|${STRING}`, `async await break case catch class
+    import in is lambda nonlocal not or pass raise return try while with yield`,
+  ),
+  javascript: grammar(
+    SLASH_COMMENT,
+    `\`[^\`]*\`?|${STRING}`,
+    `async await break case catch class
     const continue else export false finally for from function if import in let new null of return
-    switch this throw true try typeof undefined var while yield`),
-  bash: grammar(String.raw`(?<!\S)#.*`, STRING, `case do done elif else esac export fi for function
-    if in local return then until while`),
+    switch this throw true try typeof undefined var while yield`,
+  ),
+  bash: grammar(
+    String.raw`(?<!\S)#.*`,
+    STRING,
+    `case do done elif else esac export fi for function
+    if in local return then until while`,
+  ),
   c: C_FAMILY,
   cpp: C_FAMILY,
 };

@@ -7,7 +7,12 @@ const FLOW_TOKEN = new RegExp(
   String.raw`\s*(${QUOTED}|[[\]{},]|:(?=\s)|#.*|(?:(?!:\s|\s#)[^[\]{},])+)`,
   "gy",
 );
-const CONSTANTS = new Map([["null", null], ["~", null], ["true", true], ["false", false]]);
+const CONSTANTS = new Map([
+  ["null", null],
+  ["~", null],
+  ["true", true],
+  ["false", false],
+]);
 
 const indentOf = (line) => line.search(/\S/);
 const isBlank = (line) => /^\s*(#|$)/.test(line);
@@ -94,7 +99,10 @@ class Reader {
       lines.push(line);
     }
     const margin = indentOf(lines.find((line) => line.trim()) ?? "");
-    const literal = lines.map((line) => line.slice(margin)).join("\n").trimEnd();
+    const literal = lines
+      .map((line) => line.slice(margin))
+      .join("\n")
+      .trimEnd();
     const folded = literal.replace(/\n(\n*)/g, (_, blankLines) => blankLines || " ");
     return (text[0] === "|" ? literal : folded) + (text.endsWith("-") ? "" : "\n");
   }

@@ -17,9 +17,17 @@ const COLUMNS = [
   { title: "Code", cell: ({ sha256 }) => hashLink(sha256) },
   { title: "Language", cell: ({ language }) => language, kind: "extra soft" },
   { title: "Risk", cell: levelCell },
-  { title: "Reason", cell: ({ reason }) => h("span", { title: reason }, reason), kind: "wide extra soft" },
+  {
+    title: "Reason",
+    cell: ({ reason }) => h("span", { title: reason }, reason),
+    kind: "wide extra soft",
+  },
   { title: "Model", cell: ({ llm }) => llm.status, kind: "extra soft" },
-  { title: "Took", cell: ({ latency_ms }) => format.duration(latency_ms), kind: "figure extra soft" },
+  {
+    title: "Took",
+    cell: ({ latency_ms }) => format.duration(latency_ms),
+    kind: "figure extra soft",
+  },
   { title: "Judged", cell: ({ created_at }) => ago(created_at), kind: "figure soft" },
 ];
 
@@ -51,15 +59,31 @@ async function codeCard(sha256, findings, signal) {
 export async function historyOfCodePage({ id: sha256, query, signal }) {
   const page = { limit: VERDICTS_A_PAGE, cursor: query.cursor };
   // Code that only ran with the analysis off has jobs, but no history.
-  const { items = [], next } = await api(`/analyses/${sha256}`, { query: page, signal, alsoAccept: 404 });
-  const verdicts = items.length ? items.map(verdictCard) : card("Verdicts", empty("It was never judged."));
+  const { items = [], next } = await api(`/analyses/${sha256}`, {
+    query: page,
+    signal,
+    alsoAccept: 404,
+  });
+  const verdicts = items.length
+    ? items.map(verdictCard)
+    : card("Verdicts", empty("It was never judged."));
   return [
     heading(h("span.mono", sha256)),
-    h("div.with-aside",
-      h("div.stack",
+    h(
+      "div.with-aside",
+      h(
+        "div.stack",
         await codeCard(sha256, items[0]?.findings, signal),
-        card(["Runs", h("a", { href: href("jobs", "", { search: sha256 }) }, "All its runs")],
-          jobTable({ query: { sha256, limit: RUNS_SHOWN }, whenEmpty: "No run of it is kept.", signal }))),
-      h("aside.stack", verdicts, h("footer.pager", pager(next)))),
+        card(
+          ["Runs", h("a", { href: href("jobs", "", { search: sha256 }) }, "All its runs")],
+          jobTable({
+            query: { sha256, limit: RUNS_SHOWN },
+            whenEmpty: "No run of it is kept.",
+            signal,
+          }),
+        ),
+      ),
+      h("aside.stack", verdicts, h("footer.pager", pager(next))),
+    ),
   ];
 }

@@ -11,13 +11,13 @@ function details(job) {
   const labels = tags(job.metadata);
   return facts({
     "Exit code": job.exit_code,
-    "Signal": job.signal,
+    Signal: job.signal,
     "Code's hash": hashLink(job.sha256),
-    "Session": job.session_id && idLink("sessions", job.session_id),
-    "Environment": job.environment,
-    "Metadata": labels.length > 0 && labels,
-    "Created": format.moment(job.created_at),
-    "Finished": job.finished_at && format.moment(job.finished_at),
+    Session: job.session_id && idLink("sessions", job.session_id),
+    Environment: job.environment,
+    Metadata: labels.length > 0 && labels,
+    Created: format.moment(job.created_at),
+    Finished: job.finished_at && format.moment(job.finished_at),
     "Process limit": processes,
     "CPU share": `${cpu_percent}% of a core`,
     "Disk limit": format.size(disk_mb * format.MEGABYTE),
@@ -43,15 +43,23 @@ export async function jobPage({ id, signal }) {
   const view = new JobView(job, request.code, signal, (latest) => refresh(about, details(latest)));
   const edit = () => openInPlayground({ ...request, language: job.language });
   return [
-    heading(h("span.mono", job.id), view.status,
-      h("div.end", view.cancel, h("button", { onclick: edit }, "Open in playground"))),
+    heading(
+      h("span.mono", job.id),
+      view.status,
+      h("div.end", view.cancel, h("button", { onclick: edit }, "Open in playground")),
+    ),
+    view.exception,
     view.notices,
-    h("div.with-aside",
-      h("div.stack",
+    h(
+      "div.with-aside",
+      h(
+        "div.stack",
         card(["Code", h("span.faint", job.language)], view.source),
         card("Output", view.output),
         view.denials,
-        view.files),
-      h("aside.stack", view.usage, view.verdict, inputCard(request), card("Details", about))),
+        view.files,
+      ),
+      h("aside.stack", view.usage, view.verdict, inputCard(request), card("Details", about)),
+    ),
   ];
 }

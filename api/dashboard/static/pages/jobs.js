@@ -13,32 +13,54 @@ const STATUS_FILTERS = [
   ["", "Any status"],
   ["queued,running", "Not finished"],
   ["failed,timeout,memory_limit,compile_error,interrupted", "Went wrong"],
-  ...["queued", "running", "succeeded", "failed", "timeout", "memory_limit", "compile_error",
-    "blocked", "cancelled", "interrupted"].map((name) => [name, format.words(name)]),
+  ...[
+    "queued",
+    "running",
+    "succeeded",
+    "failed",
+    "timeout",
+    "memory_limit",
+    "compile_error",
+    "blocked",
+    "cancelled",
+    "interrupted",
+  ].map((name) => [name, format.words(name)]),
 ];
 
 /** The parameters of GET /jobs for words that are each KEY=VALUE, a hash or a session's id. */
 function filtersOf(search = "") {
   const terms = search.split(/\s+(?=[^\s=]+=|[0-9a-f]{64}\b)/i).filter(Boolean);
-  return Object.fromEntries(terms.map((term) => {
-    const [, key, value] = term.match(/^([^=]+)=(.*)$/) ?? [];
-    if (key) return [`metadata.${key}`, value];
-    return [/^[0-9a-f]{64}$/i.test(term) ? "sha256" : "session_id", term];
-  }));
+  return Object.fromEntries(
+    terms.map((term) => {
+      const [, key, value] = term.match(/^([^=]+)=(.*)$/) ?? [];
+      if (key) return [`metadata.${key}`, value];
+      return [/^[0-9a-f]{64}$/i.test(term) ? "sha256" : "session_id", term];
+    }),
+  );
 }
 
 function spanPicker(query, chosen) {
-  const link = (span) => h("a", {
-    id: `span-${span}`,
-    href: href("jobs", "", { ...query, span }),
-    "aria-current": span === chosen && "true",
-  }, span);
-  return h("nav.segments.end", { "aria-label": "Span of the charts" }, Object.keys(SPAN_MINUTES).map(link));
+  const link = (span) =>
+    h(
+      "a",
+      {
+        id: `span-${span}`,
+        href: href("jobs", "", { ...query, span }),
+        "aria-current": span === chosen && "true",
+      },
+      span,
+    );
+  return h(
+    "nav.segments.end",
+    { "aria-label": "Span of the charts" },
+    Object.keys(SPAN_MINUTES).map(link),
+  );
 }
 
 function filterControls(query) {
   const narrow = (change) => go("jobs", "", { ...query, cursor: null, ...change });
-  const search = (text) => (/^[\w.-]*job_\w+$/.test(text) ? go("jobs", text) : narrow({ search: text }));
+  const search = (text) =>
+    /^[\w.-]*job_\w+$/.test(text) ? go("jobs", text) : narrow({ search: text });
   const onchange = ({ target }) => narrow({ status: target.value });
   return [
     searchBox("Job, session, hash or key=value", query.search, search),
@@ -58,10 +80,14 @@ function firstSteps(caller) {
 export function jobsPage({ query, caller, signal }) {
   const span = Object.hasOwn(SPAN_MINUTES, query.span) ? query.span : DEFAULT_SPAN;
   const activity = h("span.activity");
-  const showActivity = (jobs) => refresh(activity, ["running", "queued"].map((name) => {
-    const count = jobs.filter((job) => job.status === name).length;
-    return status(count ? name : "idle", `${format.number(count)} ${name}`);
-  }));
+  const showActivity = (jobs) =>
+    refresh(
+      activity,
+      ["running", "queued"].map((name) => {
+        const count = jobs.filter((job) => job.status === name).length;
+        return status(count ? name : "idle", `${format.number(count)} ${name}`);
+      }),
+    );
   const filters = { ...filtersOf(query.search), status: query.status, cursor: query.cursor };
   const whenEmpty = Object.values(filters).some(Boolean) ? "No job matches." : firstSteps(caller);
   return [

@@ -22,7 +22,11 @@ export function openInPlayground(request) {
 
 function readForm(form) {
   const { timeout_ms, memory_mb, environment, ...texts } = Object.fromEntries(new FormData(form));
-  const limits = { ...draft.limits, timeout_ms: Number(timeout_ms) || null, memory_mb: Number(memory_mb) || null };
+  const limits = {
+    ...draft.limits,
+    timeout_ms: Number(timeout_ms) || null,
+    memory_mb: Number(memory_mb) || null,
+  };
   draft = { ...draft, ...texts, environment: environment || null, limits };
 }
 
@@ -35,8 +39,10 @@ async function analyse(body, signal) {
 }
 
 async function run(body, signal) {
-  const { id } = await api("/execute", { body: { ...body, async: true }, signal });
-  const job = await api(`/jobs/${id}`, { query: { wait_ms: FIRST_WAIT_MS }, signal });
+  const accepted = await api("/execute", { body: { ...body, async: true }, signal });
+  const { id } = accepted;
+  const query = { wait_ms: FIRST_WAIT_MS };
+  const job = await api(`/jobs/${id}`, { query, signal }).catch(() => accepted); // the view retries
   const marked = h("div.slot");
   const view = new JobView(job, body.code, signal, ({ analysis, error }) => {
     marked.hidden = !analysis?.findings.length && !error?.line;
@@ -52,38 +58,58 @@ async function run(body, signal) {
 }
 
 function settings(caller) {
-  const limit = (name) => h("input", {
-    name,
-    type: "number",
-    min: 1,
-    value: draft.limits?.[name],
-    placeholder: caller.defaults[name],
-  });
-  const carried = ["files", "args", "env"].filter((name) => Object.keys(draft[name] ?? {}).length);
-  return h("div.settings",
+  const limit = (name) =>
+    h("input", {
+      name,
+      type: "number",
+      min: 1,
+      value: draft.limits?.[name],
+      placeholder: caller.defaults[name],
+    });
+  const carried = ["files", "args", "env", "metadata"].filter(
+    (name) => Object.keys(draft[name] ?? {}).length,
+  );
+  return h(
+    "div.settings",
     field("Standard input", h("textarea.mono", { name: "stdin", rows: 2 }, draft.stdin)),
-    field("Why it is run, for the model", h("textarea", { name: "context", rows: 2 }, draft.context)),
+    field(
+      "Why it is run, for the model",
+      h("textarea", { name: "context", rows: 2 }, draft.context),
+    ),
     field("Timeout (ms)", limit("timeout_ms")),
     field("Memory (MB)", limit("memory_mb")),
-    field("Environment", h("input", { name: "environment", value: draft.environment, placeholder: "none" })),
-    carried.length > 0 && h("p.faint", `Also sent, from the job that was opened: ${carried.join(", ")}.`),
+    field(
+      "Environment",
+      h("input", { name: "environment", value: draft.environment, placeholder: "none" }),
+    ),
+    carried.length > 0 &&
+      h("p.faint", `Also sent, from the job that was opened: ${carried.join(", ")}.`),
   );
 }
 
-function controls(languages, redraw) {
-  const onchange = ({ target }) => {
-    draft = EXAMPLES[target.value];
-    redraw();
-  };
-  const examples = Object.keys(EXAMPLES).filter((name) => languages.includes(EXAMPLES[name].language));
-  return h("header",
-    select({ name: "language", "aria-label": "Language" }, languages.map((name) => [name, name]), draft.language),
-    select({ id: "examples", "aria-label": "Examples", onchange },
-      [["", "Examples…"], ...examples.map((name) => [name, name])]),
+function controls(languages, example, showExample) {
+  const onchange = ({ target }) => target.value && showExample(target.value);
+  const examples = Object.keys(EXAMPLES).filter((name) =>
+    languages.includes(EXAMPLES[name].language),
+  );
+  return h(
+    "header",
+    select(
+      { name: "language", "aria-label": "Language" },
+      languages.map((name) => [name, name]),
+      draft.language,
+    ),
+    select(
+      { id: "examples", "aria-label": "Examples", onchange },
+      [["", "Examples…"], ...examples.map((name) => [name, name])],
+      example,
+    ),
     // Run comes first because Enter in a field presses the first button.
-    h("div.end.reversed",
+    h(
+      "div.end.reversed",
       h("button.primary", { value: "run", title: "Ctrl+Enter" }, "Run"),
-      h("button", { value: "analyse", title: "Ctrl+Shift+Enter" }, "Analyse")),
+      h("button", { value: "analyse", title: "Ctrl+Shift+Enter" }, "Analyse"),
+    ),
   );
 }
 
@@ -96,8 +122,10 @@ function submitOnControlEnter(event) {
 
 export async function playgroundPage({ caller, signal }) {
   const languages = (await api("/languages", { signal })).items.map(({ name }) => name);
-  const outcome = h("div.stack",
-    h("div.card", empty("Analyse judges the program and never runs it. Run does both.")));
+  const outcome = h(
+    "div.stack",
+    h("div.card", empty("Analyse judges the program and never runs it. Run does both.")),
+  );
   let attempt = new AbortController();
   signal.addEventListener("abort", () => attempt.abort());
 
@@ -108,14 +136,29 @@ export async function playgroundPage({ caller, signal }) {
     readForm(form);
     outcome.ariaBusy = "true";
     const perform = event.submitter.value === "run" ? run : analyse;
-    const nodes = await perform(draft, own.signal).catch((error) => notice("bad", "Refused", error.message));
+    const nodes = await perform(draft, own.signal).catch((error) =>
+      notice("bad", "Refused", error.message),
+    );
     if (own.signal.aborted) return;
     outcome.ariaBusy = null;
     fill(outcome, nodes).firstChild.scrollIntoView({ block: "nearest" });
   }
 
-  const form = h("form.card", { onsubmit, oninput: () => readForm(form), onkeydown: submitOnControlEnter });
-  const draw = () => fill(form, controls(languages, showExample), editor("code", draft.code), settings(caller));
-  const showExample = () => draw().elements.code.focus();
+  const form = h("form.card", {
+    onsubmit,
+    oninput: () => readForm(form),
+    onkeydown: submitOnControlEnter,
+  });
+  const draw = (example) =>
+    fill(
+      form,
+      controls(languages, example, showExample),
+      editor("code", draft.code),
+      settings(caller),
+    );
+  function showExample(name) {
+    draft = EXAMPLES[name];
+    draw(name).elements.examples.focus();
+  }
   return [heading("Playground"), h("div.halves", draw(), outcome)];
 }

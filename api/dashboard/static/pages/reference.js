@@ -14,7 +14,8 @@ function operationsOf(spec) {
   return Object.entries(spec.paths).flatMap(([path, item]) =>
     Object.keys(item)
       .filter((method) => method in METHOD_TONES)
-      .map((method) => ({ ...item[method], path, method })));
+      .map((method) => ({ ...item[method], path, method })),
+  );
 }
 
 function curlCommand({ method, path, security }, body) {
@@ -23,7 +24,9 @@ function curlCommand({ method, path, security }, body) {
     `curl ${method === "get" ? "" : `-X ${method.toUpperCase()} `}${location.origin}${path}`,
     hasKey() && security?.length !== 0 && `-H "Authorization: Bearer $KEY"`,
     body && (body.example ? `-d ${quoted(JSON.stringify(body.example))}` : "--data-binary @FILE"),
-  ].filter(Boolean).join(" \\\n  ");
+  ]
+    .filter(Boolean)
+    .join(" \\\n  ");
 }
 
 function answerEntry(spec, [status, response]) {
@@ -39,20 +42,33 @@ function group(title, entries) {
 /** Closed, unless it is the one that the address names. */
 function topic(id, chosenId, summary, ...contents) {
   const isChosen = id === chosenId;
-  return h(`details.topic${isChosen ? ".arrival" : ""}`, { open: isChosen },
-    h("summary", { id: `topic-${id}` }, summary), h("div", contents));
+  return h(
+    `details.topic${isChosen ? ".arrival" : ""}`,
+    { open: isChosen },
+    h("summary", { id: `topic-${id}` }, summary),
+    h("div", contents),
+  );
 }
 
 function operationTopic(spec, operation, chosenId) {
   const { operationId, method, path, summary, description, parameters = [], responses } = operation;
   const body = Object.values(resolve(spec, operation.requestBody)?.content ?? {})[0];
   const verb = h(`span.badge.method.${METHOD_TONES[method]}`, method.toUpperCase());
-  return topic(operationId, chosenId, [verb, h("span.mono", path), h("span.soft", summary)],
+  return topic(
+    operationId,
+    chosenId,
+    [verb, h("span.mono", path), h("span.soft", summary)],
     h("div.prose", prose(description)),
     h("pre.value", { tabindex: 0 }, curlCommand(operation, body)),
-    group("Parameters", parameters.map((parameter) => fieldEntry(spec, resolve(spec, parameter)))),
+    group(
+      "Parameters",
+      parameters.map((parameter) => fieldEntry(spec, resolve(spec, parameter))),
+    ),
     group("Body", fieldEntries(spec, body?.schema)),
-    group("Answers", Object.entries(responses).map((answer) => answerEntry(spec, answer))),
+    group(
+      "Answers",
+      Object.entries(responses).map((answer) => answerEntry(spec, answer)),
+    ),
   );
 }
 
@@ -65,26 +81,38 @@ function schemaTopics(spec, chosenId) {
 }
 
 function chapter({ name, description }, chosenId, topics) {
-  return h(`section.chapter${`about-${name}` === chosenId ? ".arrival" : ""}`,
-    h("h2", name), h("div.prose.soft", prose(description)), h("div.card", topics));
+  return h(
+    `section.chapter${`about-${name}` === chosenId ? ".arrival" : ""}`,
+    h("h2", name),
+    h("div.prose.soft", prose(description)),
+    h("div.card", topics),
+  );
 }
 
 export async function referencePage({ id, signal }) {
   const spec = (cachedSpec ??= parseYaml(await apiText("/openapi.yaml", { signal })));
   const operations = operationsOf(spec);
-  const topicsOf = ({ name }) => operations
-    .filter(({ tags }) => tags.includes(name))
-    .map((operation) => operationTopic(spec, operation, id));
+  const topicsOf = ({ name }) =>
+    operations
+      .filter(({ tags }) => tags.includes(name))
+      .map((operation) => operationTopic(spec, operation, id));
   const objects = { name: "Objects", description: "What requests and answers are made of." };
   const contents = [...spec.tags, objects].map(({ name }) =>
-    h("a", { href: href("api", `about-${name}`) }, name));
-  return h("div.reference",
+    h("a", { href: href("api", `about-${name}`) }, name),
+  );
+  return h(
+    "div.reference",
     h("nav.contents", { "aria-label": "Contents" }, contents),
-    h("div.stack",
-      heading("API", h("span.soft", spec.info.summary),
-        h("a.button.end", { href: "/openapi.yaml", download: true }, "openapi.yaml")),
+    h(
+      "div.stack",
+      heading(
+        "API",
+        h("span.soft", spec.info.summary),
+        h("a.button.end", { href: "/openapi.yaml", download: true }, "openapi.yaml"),
+      ),
       h("div.prose", prose(spec.info.description)),
       spec.tags.map((tag) => chapter(tag, id, topicsOf(tag))),
-      chapter(objects, id, schemaTopics(spec, id))),
+      chapter(objects, id, schemaTopics(spec, id)),
+    ),
   );
 }

@@ -23,8 +23,11 @@ const ENVIRONMENT_COLUMNS = [
 ];
 
 function limitsCard(caller) {
-  const column = (title, group) =>
-    ({ title, cell: (name) => format.number(caller[group][name]), kind: "figure" });
+  const column = (title, group) => ({
+    title,
+    cell: (name) => format.number(caller[group][name]),
+    kind: "figure",
+  });
   const columns = [
     { title: "Limit", cell: (name) => name, kind: "wide mono" },
     column("Default", "defaults"),
@@ -36,32 +39,44 @@ function limitsCard(caller) {
 
 function listCard(title, path, columns, signal) {
   const list = h("div");
-  poll(signal, async () => {
-    const { items = [] } = await api(path, { query: { limit: 1000 }, signal, alsoAccept: 404 });
-    refresh(list, items.length ? table(columns, items) : empty("There are none."));
-  }, SLOW_POLL_MS);
+  poll(
+    signal,
+    async () => {
+      const { items = [] } = await api(path, { query: { limit: 1000 }, signal, alsoAccept: 404 });
+      refresh(list, items.length ? table(columns, items) : empty("There are none."));
+    },
+    SLOW_POLL_MS,
+  );
   return card(title, list);
 }
 
 export function servicePage({ caller, signal }) {
   const state = h("span.activity");
   const tiles = h("section.tiles", { "aria-label": "Protections" });
-  poll(signal, async () => {
-    const health = await readHealth(signal);
-    fill(state, status(health.status), h("span.faint", `version ${health.version}`));
-    refresh(tiles, protections(health));
-  }, SLOW_POLL_MS);
+  poll(
+    signal,
+    async () => {
+      const health = await readHealth(signal);
+      fill(state, status(health.status), h("span.faint", `version ${health.version}`));
+      refresh(tiles, protections(health));
+    },
+    SLOW_POLL_MS,
+  );
 
   const readsMetrics = caller.role === "admin" || caller.role === "metrics";
   return [
     heading("Service", state),
     caller.role === "metrics" && notice("plain", "Metrics key", "It opens this page alone."),
     tiles,
-    readsMetrics ? serviceMetrics(signal)
+    readsMetrics
+      ? serviceMetrics(signal)
       : h("p.faint", "An admin or a metrics key also sees the whole service's figures here."),
-    caller.role !== "metrics" && h("div.thirds",
-      limitsCard(caller),
-      listCard("Languages", "/languages", LANGUAGE_COLUMNS, signal),
-      listCard("Environments", "/environments", ENVIRONMENT_COLUMNS, signal)),
+    caller.role !== "metrics" &&
+      h(
+        "div.thirds",
+        limitsCard(caller),
+        listCard("Languages", "/languages", LANGUAGE_COLUMNS, signal),
+        listCard("Environments", "/environments", ENVIRONMENT_COLUMNS, signal),
+      ),
   ];
 }

@@ -3,7 +3,17 @@ import { api, encodePath, request } from "../lib/api.js";
 import { fill, h, keyedList, refresh, saveAs } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { poll } from "../lib/live.js";
-import { action, card, empty, facts, heading, idLink, notice, status, tags } from "../parts/blocks.js";
+import {
+  action,
+  card,
+  empty,
+  facts,
+  heading,
+  idLink,
+  notice,
+  status,
+  tags,
+} from "../parts/blocks.js";
 import { JobView, readJob } from "../parts/job-view.js";
 import { fileTable } from "../parts/output.js";
 import { pager } from "../parts/table.js";
@@ -13,7 +23,7 @@ const FILES_SHOWN = 200;
 
 function callCard(summary, signal) {
   const title = [idLink("jobs", summary.id), h("span.faint", summary.language)];
-  const cell = h("section.card.call", h("header", title, status(summary.status)));
+  const cell = h("section.card.call", h("header", title, h("div.end", status(summary.status))));
   const load = async () => {
     const [job, { code }] = await readJob(summary.id, signal);
     const took = h("span.faint");
@@ -32,11 +42,11 @@ function details(session) {
   const { memory_mb, disk_mb, timeout_ms } = session.limits;
   const labels = tags(session.metadata);
   return facts({
-    "Environment": session.environment,
-    "Metadata": labels.length > 0 && labels,
-    "Created": format.moment(session.created_at),
+    Environment: session.environment,
+    Metadata: labels.length > 0 && labels,
+    Created: format.moment(session.created_at),
     "Last used": format.moment(session.last_used_at),
-    "Ended": session.ended_at && format.moment(session.ended_at),
+    Ended: session.ended_at && format.moment(session.ended_at),
     "Idle limit": format.duration(session.idle_timeout_ms),
     "Time for a call": format.duration(timeout_ms),
     "Memory limit": format.size(memory_mb * format.MEGABYTE),
@@ -47,15 +57,21 @@ function details(session) {
 /** Listed only when asked for, since that counts as use and would keep an idle session alive. */
 function filesCard(id, signal) {
   const list = h("div");
-  const downloadButton = ({ path }) => action("button.link", path, async () => {
-    const response = await request(`/sessions/${id}/files/${encodePath(path)}`, { signal });
-    saveAs(path.split("/").at(-1), await response.blob());
-  });
+  const downloadButton = ({ path }) =>
+    action("button.link", path, async () => {
+      const response = await request(`/sessions/${id}/files/${encodePath(path)}`, { signal });
+      saveAs(path.split("/").at(-1), await response.blob());
+    });
   const load = async () => {
-    const { items, next } = await api(`/sessions/${id}/files`, { query: { limit: FILES_SHOWN }, signal });
-    fill(list,
+    const { items, next } = await api(`/sessions/${id}/files`, {
+      query: { limit: FILES_SHOWN },
+      signal,
+    });
+    fill(
+      list,
       items.length ? fileTable(items, downloadButton) : empty("The workspace is empty."),
-      next && h("p.faint", `These are the first ${FILES_SHOWN}.`));
+      next && h("p.faint", `These are the first ${FILES_SHOWN}.`),
+    );
   };
   return card(["Files", action("button", "List files", load)], list);
 }
@@ -96,6 +112,10 @@ export async function sessionPage({ id, query, signal }) {
   return [
     heading(h("span.mono", id), state, h("div.end", end)),
     ending,
-    h("div.with-aside", h("div.stack", pages, calls, noCalls), h("aside.stack", card("Details", about), files)),
+    h(
+      "div.with-aside",
+      h("div.stack", pages, calls, noCalls),
+      h("aside.stack", card("Details", about), files),
+    ),
   ];
 }

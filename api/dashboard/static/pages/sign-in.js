@@ -19,10 +19,16 @@ export function signInPage(refusal, onKey) {
     rememberKey(input.value.trim());
     onKey();
   };
-  return h("form.card.sign-in", { onsubmit },
+  return h(
+    "form.card.sign-in",
+    { onsubmit },
     h("h1", "This service needs a key"),
-    h("p.soft", "Make one on its host with ", h("code", "cordon keys create NAME"),
-      ". It is kept in this tab alone, until you close it."),
+    h(
+      "p.soft",
+      "Make one on its host with ",
+      h("code", "cordon keys create NAME"),
+      ". It is kept in this tab alone, until you close it.",
+    ),
     field("API key", input),
     refusal && h("p.failure", { role: "alert" }, refusal),
     h("button.primary", "Sign in"),

@@ -53,7 +53,10 @@ export function card(title, ...contents) {
 /** From {label: value}; what has no value is left out. */
 export function facts(values) {
   const given = Object.entries(values).filter(([, value]) => value || value === 0);
-  return h("dl.facts", given.map(([label, value]) => [h("dt", label), h("dd", value)]));
+  return h(
+    "dl.facts",
+    given.map(([label, value]) => [h("dt", label), h("dd", value)]),
+  );
 }
 
 export const empty = (message, ...extras) => h("div.empty", h("p", message), extras);
@@ -67,7 +70,12 @@ export function meter(label, used, limit, describe) {
   const tone = share >= 1 ? "bad" : share > 0.8 ? "warn" : "accent";
   const amount = [describe(used), limit ? h("span.faint", ` of ${describe(limit)}`) : null];
   const bar = h("div", { style: { width: `${100 * share}%` } });
-  return h(`div.meter.${tone}`, h("span", label), h("span", amount), limit ? h("div.track", bar) : null);
+  return h(
+    `div.meter.${tone}`,
+    h("span", label),
+    h("span", amount),
+    limit ? h("div.track", bar) : null,
+  );
 }
 
 export const field = (label, control) => h("label.field", h("span", label), control);
@@ -92,7 +100,12 @@ export function action(selector, label, act) {
 }
 
 export function searchBox(placeholder, value, search) {
-  const attributes = { id: "search", type: "search", "aria-label": placeholder, spellcheck: "false" };
+  const attributes = {
+    id: "search",
+    type: "search",
+    "aria-label": placeholder,
+    spellcheck: "false",
+  };
   const input = h("input", { ...attributes, placeholder, value, autocomplete: "off" });
   const onsubmit = (event) => {
     event.preventDefault();

@@ -15,10 +15,10 @@ import { sum } from "../lib/statistics.js";
 const HEIGHT = 100;
 const BAR_GAP = 0.24;
 
-/** The least round number that is no less than `value`, and whose half is round too. */
+/** The least round number that is no less than `value`, and whose half is fit for a label. */
 function roundUp(value) {
   const magnitude = 10 ** Math.floor(Math.log10(value));
-  return magnitude * [1, 2, 4, 6, 8, 10].find((step) => step * magnitude >= value);
+  return magnitude * [1, 2, 3, 4, 6, 8, 10].find((step) => step * magnitude >= value);
 }
 
 export function stackedBars(series, columns) {
@@ -29,7 +29,9 @@ export function stackedBars(series, columns) {
     return series.map(({ tone, values }) => {
       const height = (HEIGHT * (values[x] ?? 0)) / top;
       y -= height;
-      return height > 0 && svg(`rect.${tone}`, { x: x + BAR_GAP / 2, y, width: 1 - BAR_GAP, height });
+      return (
+        height > 0 && svg(`rect.${tone}`, { x: x + BAR_GAP / 2, y, width: 1 - BAR_GAP, height })
+      );
     });
   });
   return { marks, ticks: [top, top / 2, 0] };
@@ -80,15 +82,22 @@ export class Chart {
     this.#plot.ariaLabel = `${headline} ${caption}`;
     fill(this.#plot, svg("rect.unsure", { width: unsure, height: HEIGHT }), this.#cursor, marks);
     refresh(this.#headline, h("strong", headline), " ", caption);
-    refresh(this.#ticks, ticks.map((tick) => h("span", describe(tick))));
-    refresh(this.#ends, ends.map((end) => h("span", end)));
+    refresh(
+      this.#ticks,
+      ticks.map((tick) => h("span", describe(tick))),
+    );
+    refresh(
+      this.#ends,
+      ends.map((end) => h("span", end)),
+    );
     this.#drawLegend();
   }
 
   #point(event) {
     if (!this.#data) return;
     const { left, width } = this.#plot.getBoundingClientRect();
-    this.#pointedAt = event && Math.floor((this.#data.labels.length * (event.clientX - left)) / width);
+    this.#pointedAt =
+      event && Math.floor((this.#data.labels.length * (event.clientX - left)) / width);
     this.#drawLegend();
   }
 
@@ -98,7 +107,12 @@ export class Chart {
     this.#cursor.setAttribute("x", label ? this.#pointedAt : 0);
     this.#cursor.setAttribute("visibility", label ? "visible" : "hidden");
     const entries = series.map(({ name, tone, values, overall }) =>
-      h(`li.status.${tone}`, name, " ", h("b", describe(label ? values[this.#pointedAt] : overall))),
+      h(
+        `li.status.${tone}`,
+        name,
+        " ",
+        h("b", describe(label ? values[this.#pointedAt] : overall)),
+      ),
     );
     refresh(this.#legend, entries);
     this.#ends.dataset.pointed = label ?? "";

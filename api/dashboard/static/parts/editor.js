@@ -2,7 +2,8 @@
 import { h } from "../lib/dom.js";
 
 function keepIndentation(event) {
-  const isPlainEnter = event.key === "Enter" && !(event.ctrlKey || event.metaKey || event.isComposing);
+  const isPlainEnter =
+    event.key === "Enter" && !(event.ctrlKey || event.metaKey || event.isComposing);
   if (!isPlainEnter) return;
   const before = event.target.value.slice(0, event.target.selectionStart);
   const line = before.slice(before.lastIndexOf("\n") + 1);
@@ -14,19 +15,26 @@ function keepIndentation(event) {
 export function editor(name, code) {
   const numbers = h("pre.numbers", { "aria-hidden": "true" });
   const number = () => {
-    numbers.textContent = area.value.split("\n").map((_, index) => index + 1).join("\n");
+    numbers.textContent = area.value
+      .split("\n")
+      .map((_, index) => index + 1)
+      .join("\n");
   };
-  const area = h("textarea", {
-    name,
-    "aria-label": "Program",
-    required: true,
-    wrap: "off",
-    spellcheck: "false",
-    autocapitalize: "off",
-    onkeydown: keepIndentation,
-    oninput: number,
-    onscroll: () => (numbers.scrollTop = area.scrollTop),
-  }, code);
+  const area = h(
+    "textarea",
+    {
+      name,
+      "aria-label": "Program",
+      required: true,
+      wrap: "off",
+      spellcheck: "false",
+      autocapitalize: "off",
+      onkeydown: keepIndentation,
+      oninput: number,
+      onscroll: () => (numbers.scrollTop = area.scrollTop),
+    },
+    code,
+  );
   number();
   return h("div.editor", numbers, area);
 }

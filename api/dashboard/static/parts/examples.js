@@ -41,7 +41,7 @@ if False:  # it never runs, but the rules see through it all the same
     os.system(base64.b64decode("cm0gLXJmIC8=").decode())
 `,
   },
-  "JavaScript": {
+  JavaScript: {
     language: "javascript",
     stdin: "the cat and the hat and the bat",
     code: `const counts = {};
@@ -51,13 +51,13 @@ for (const word of require("fs").readFileSync(0, "utf8").split(/\\s+/)) {
 console.log(counts);
 `,
   },
-  "Bash": {
+  Bash: {
     language: "bash",
     code: `echo "I am $(whoami), in $PWD"
 seq 1 5 | tee numbers.txt | paste -sd+
 `,
   },
-  "C": {
+  C: {
     language: "c",
     code: `#include <stdio.h>
 

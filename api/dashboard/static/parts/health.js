@@ -33,13 +33,17 @@ export function watchHealth(element) {
 }
 
 export function protections({ isolation = {}, llm = "disabled" }) {
-  const tile = (title, state, text) => h("div.card.tile", h("header", h("h3", title), state), h("p", text));
+  const tile = (title, state, text) =>
+    h("div.card.tile", h("header", h("h3", title), state), h("p", text));
   const kernelTiles = Object.entries(PROTECTIONS).map(([name, [title, purpose]]) => {
     const value = isolation[name];
-    if (!isActive(value)) return tile(title, status("off"), "Missing. cordon doctor says how to mend it.");
+    if (!isActive(value))
+      return tile(title, status("off"), "Missing. cordon doctor says how to mend it.");
     return tile(title, status("on", value === true ? "on" : `on, ${value}`), purpose);
   });
-  const judges = llm === "disabled" ? "No model is set, so rules alone judge the code."
-    : "A model judges the code, as well as the rules.";
+  const judges =
+    llm === "disabled"
+      ? "No model is set, so rules alone judge the code."
+      : "A model judges the code, as well as the rules.";
   return [kernelTiles, tile("Model", status(llm), judges)];
 }

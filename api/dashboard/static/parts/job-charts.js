@@ -40,7 +40,12 @@ function seriesOf(columns, name, tone, measure) {
 
 function throughput(columns, spanMs) {
   const series = OUTCOMES.map(({ name, tone, has }) =>
-    seriesOf(columns, name, tone, (jobs) => jobs.filter((job) => isFinished(job) && has(job.status)).length),
+    seriesOf(
+      columns,
+      name,
+      tone,
+      (jobs) => jobs.filter((job) => isFinished(job) && has(job.status)).length,
+    ),
   );
   const perMinute = (columns.flat().filter(isFinished).length * MINUTE_MS) / spanMs;
   return { series, headline: format.number(perMinute), caption: "jobs a minute" };
@@ -59,7 +64,12 @@ function latency(columns) {
 function verdicts(columns) {
   const series = ["allow", "warn", "block"].map((action) => {
     const tone = action === "allow" ? "plain" : toneOf(action);
-    return seriesOf(columns, action, tone, (jobs) => jobs.filter((job) => job.action === action).length);
+    return seriesOf(
+      columns,
+      action,
+      tone,
+      (jobs) => jobs.filter((job) => job.action === action).length,
+    );
   });
   const [allowed, warned, blocked] = series.map(({ overall }) => overall);
   const headline = format.percent((warned + blocked) / (allowed + warned + blocked));
@@ -73,8 +83,11 @@ export function jobCharts(spanMs, signal, onUpdate) {
     [new Chart("Latency"), latency],
     [new Chart("Verdicts"), verdicts],
   ];
-  const caveat = h("p.faint", { hidden: true },
-    "There were more jobs than this page reads, so the shaded columns count only some of them.");
+  const caveat = h(
+    "p.faint",
+    { hidden: true },
+    "There were more jobs than this page reads, so the shaded columns count only some of them.",
+  );
   const draw = () => {
     const { columns, axis } = sliceByTime(recent.samples, spanMs);
     for (const [chart, measure] of charts) chart.draw({ ...axis, ...measure(columns, spanMs) });
@@ -83,5 +96,11 @@ export function jobCharts(spanMs, signal, onUpdate) {
   };
   draw();
   poll(signal, () => recent.update(signal).then(draw));
-  return [h("div.charts", charts.map(([chart]) => chart.node)), caveat];
+  return [
+    h(
+      "div.charts",
+      charts.map(([chart]) => chart.node),
+    ),
+    caveat,
+  ];
 }

@@ -9,8 +9,12 @@ import { codeView } from "./code.js";
 import { jobFiles, resultView, StreamView } from "./output.js";
 import { verdictBadges, verdictDetails } from "./verdict.js";
 
-const QUEUED_POLL_MS = 300;
-const SILENCE = { queued: "Waiting for its turn.", running: "Nothing yet.", blocked: "Nothing ran." };
+const QUEUED_POLL_MS = 500;
+const SILENCE = {
+  queued: "Waiting for its turn.",
+  running: "Nothing yet.",
+  blocked: "Nothing ran.",
+};
 
 function usageMeters({ usage, limits }) {
   const memoryLimit = limits.memory_mb * format.MEGABYTE;
@@ -29,10 +33,18 @@ function denialView({ kind, target, count, hint }) {
   return h("div.denial", h("p", badge(kind, "warn"), h("code", target), times), h("p.soft", hint));
 }
 
-function notices({ status: state, error, warnings }) {
+function errorNotice({ status: state, error }) {
+  return notice(
+    toneOf(state),
+    error.type === state ? format.words(state) : error.type,
+    error.message,
+  );
+}
+
+function notices(job) {
   return [
-    error && notice(toneOf(state), format.words(error.type), error.message),
-    warnings.map(({ code, message }) => notice("warn", format.words(code), message)),
+    job.error && !job.error.line && errorNotice(job),
+    job.warnings.map(({ code, message }) => notice("warn", format.words(code), message)),
   ];
 }
 
@@ -47,8 +59,15 @@ export class JobView {
   status = h("span", { role: "status" });
   cancel = action("button.danger", "Cancel", () => this.#cancel());
   notices = h("div.slot");
+  exception = h("div.slot"); // repeats what `source` marks on its line
   source = h("div");
-  output = h("div.output", this.#streams.stdout.node, this.#streams.stderr.node, this.#results, this.#silence);
+  output = h(
+    "div.output",
+    this.#streams.stdout.node,
+    this.#streams.stderr.node,
+    this.#results,
+    this.#silence,
+  );
   files = h("div.slot");
   denials = h("div.slot");
   usage = h("div.slot");
@@ -79,16 +98,20 @@ export class JobView {
         view.add(text);
       };
     };
-    return streamEvents(this.#job, {
-      stdout: outputHandler(this.#streams.stdout),
-      stderr: outputHandler(this.#streams.stderr),
-      usage: (usage) => this.#showProgress({ usage }),
-      denial: (denial) => {
-        denials.set(`${denial.kind} ${denial.target}`, denial);
-        this.#showProgress({ denials: [...denials.values()] });
+    return streamEvents(
+      this.#job,
+      {
+        stdout: outputHandler(this.#streams.stdout),
+        stderr: outputHandler(this.#streams.stderr),
+        usage: (usage) => this.#showProgress({ usage }),
+        denial: (denial) => {
+          denials.set(`${denial.kind} ${denial.target}`, denial);
+          this.#showProgress({ denials: [...denials.values()] });
+        },
+        done: (job) => this.#show(job),
       },
-      done: (job) => this.#show(job),
-    }, signal);
+      signal,
+    );
   }
 
   async #cancel() {
@@ -113,11 +136,19 @@ export class JobView {
     const { analysis, error } = job;
     this.cancel.hidden = isFinished(job);
     this.#silence.textContent = SILENCE[job.status] ?? "No output.";
-    for (const [name, view] of Object.entries(this.#streams)) view.set(job[name], job[`${name}_truncated`]);
+    for (const [name, view] of Object.entries(this.#streams))
+      view.set(job[name], job[`${name}_truncated`]);
     refresh(this.status, status(job.status));
     refresh(this.notices, notices(job));
-    refresh(this.source, codeView(this.#code, job.language, { findings: analysis?.findings, error }));
-    refresh(this.verdict, analysis && card(["Verdict", verdictBadges(analysis)], verdictDetails(analysis)));
+    refresh(this.exception, error?.line && errorNotice(job));
+    refresh(
+      this.source,
+      codeView(this.#code, job.language, { findings: analysis?.findings, error }),
+    );
+    refresh(
+      this.verdict,
+      analysis && card(["Verdict", verdictBadges(analysis)], verdictDetails(analysis)),
+    );
     fill(this.#results, job.results.map(resultView));
     fill(this.files, job.files.length > 0 && card("Files", jobFiles(job)));
     this.#drawProgress();

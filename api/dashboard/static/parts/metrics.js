@@ -59,7 +59,12 @@ function levels(metrics) {
   const labels = Object.keys(counts);
   const series = labels.map((name) => {
     const values = labels.map((label) => (label === name ? counts[name] : 0));
-    return { name, tone: name === "critical" ? "stop" : toneOf(name), values, overall: counts[name] };
+    return {
+      name,
+      tone: name === "critical" ? "stop" : toneOf(name),
+      values,
+      overall: counts[name],
+    };
   });
   const headline = format.number(metrics.total("analysis_levels_total"));
   return { series, headline, caption: "in all", labels, ends: [labels.at(0), labels.at(-1)] };
@@ -72,25 +77,33 @@ function figures(metrics) {
   const capacities = metrics.series("budget_capacity_bytes");
   const budgets = Object.entries(metrics.series("budget_used_bytes"));
   return [
-    card("Work", facts({
-      "Running": count("jobs_running"),
-      "In the queue": count("queue_depth"),
-      "Ended": count("jobs_total"),
-      "Turned away": count("submissions_refused_total"),
-      "Mean wait": mean("job_queue_seconds"),
-      "Warm starts": format.percent(starts.warm / metrics.total("starts_total")),
-    })),
-    card("Analysis", facts({
-      "Mean time": mean("analysis_duration_seconds"),
-      "Verdicts reused": count("analysis_cached_total"),
-      "Model requests": count("llm_requests_total"),
-      "Model failures": count("llm_failures_total"),
-      "Model's mean time": mean("llm_duration_seconds"),
-      "Tokens": count("llm_tokens_total"),
-    })),
+    card(
+      "Work",
+      facts({
+        Running: count("jobs_running"),
+        "In the queue": count("queue_depth"),
+        Ended: count("jobs_total"),
+        "Turned away": count("submissions_refused_total"),
+        "Mean wait": mean("job_queue_seconds"),
+        "Warm starts": format.percent(starts.warm / metrics.total("starts_total")),
+      }),
+    ),
+    card(
+      "Analysis",
+      facts({
+        "Mean time": mean("analysis_duration_seconds"),
+        "Verdicts reused": count("analysis_cached_total"),
+        "Model requests": count("llm_requests_total"),
+        "Model failures": count("llm_failures_total"),
+        "Model's mean time": mean("llm_duration_seconds"),
+        Tokens: count("llm_tokens_total"),
+      }),
+    ),
     card(
       "Room",
-      budgets.map(([name, used]) => meter(`Budget for ${name}`, used, capacities[name], format.size)),
+      budgets.map(([name, used]) =>
+        meter(`Budget for ${name}`, used, capacities[name], format.size),
+      ),
       meter("Stored jobs", metrics.total("jobs_stored_bytes"), null, format.size),
       meter("Connections", metrics.total("http_connections"), null, format.number),
     ),
@@ -108,5 +121,11 @@ export function serviceMetrics(signal) {
     charts.forEach((chart, index) => chart.draw(drawings[index]));
     refresh(cards, figures(metrics));
   });
-  return [h("div.charts", charts.map((chart) => chart.node)), cards];
+  return [
+    h(
+      "div.charts",
+      charts.map((chart) => chart.node),
+    ),
+    cards,
+  ];
 }

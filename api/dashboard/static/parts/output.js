@@ -46,7 +46,9 @@ export class StreamView {
     this.#note.textContent = [
       this.#isTruncated && "The middle was dropped at output_bytes.",
       this.#text.length > MOST_CHARACTERS_SHOWN && "Only the end is shown.",
-    ].filter(Boolean).join(" ");
+    ]
+      .filter(Boolean)
+      .join(" ");
     this.node.hidden = !this.#text;
   }
 }
@@ -55,7 +57,9 @@ const asText = (value) => (typeof value === "string" ? value : JSON.stringify(va
 
 function imageUrl(type, content) {
   const isMarkup = type === "image/svg+xml" && content.includes("<");
-  return isMarkup ? `data:${type},${encodeURIComponent(content)}` : `data:${type};base64,${content}`;
+  return isMarkup
+    ? `data:${type},${encodeURIComponent(content)}`
+    : `data:${type};base64,${content}`;
 }
 
 /** The richest form of a result that is safe to show. */
@@ -71,17 +75,27 @@ export function resultView(result) {
 
 /** `link` makes the element that downloads a file. */
 export function fileTable(files, link) {
-  return table([
-    { title: "Path", cell: link, kind: "wide mono" },
-    { title: "Size", cell: (file) => format.size(file.size), kind: "figure" },
-  ], files);
+  return table(
+    [
+      { title: "Path", cell: link, kind: "wide mono" },
+      { title: "Size", cell: (file) => format.size(file.size), kind: "figure" },
+    ],
+    files,
+  );
 }
 
 export function jobFiles(job) {
   const urlOf = (file) => urlWithToken(job, `files/${encodePath(file.path)}`);
   const images = job.files.filter((file) => IMAGE_TYPES.includes(file.media_type));
-  const previews = images.slice(0, MOST_PREVIEWS).map((file) =>
-    h("figure", h("img.picture", { src: urlOf(file), alt: file.path }), h("figcaption", file.path)));
+  const previews = images
+    .slice(0, MOST_PREVIEWS)
+    .map((file) =>
+      h(
+        "figure",
+        h("img.picture", { src: urlOf(file), alt: file.path }),
+        h("figcaption", file.path),
+      ),
+    );
   return [
     previews.length > 0 && h("div.previews", previews),
     fileTable(job.files, (file) => h("a", { href: urlOf(file), download: true }, file.path)),

@@ -20,7 +20,7 @@ const markup = globalThis.trustedTypes?.createPolicy("result-frame", rules) ?? r
 /** A frame without an origin cannot be measured. Most hold a table, and the reader can resize it. */
 function likelyHeight(html) {
   const rows = html.match(/<(tr|p|li|h\d)\b/gi)?.length ?? 0;
-  return Math.min(MOST_HEIGHT_PX, Math.max(LEAST_HEIGHT_PX, (rows + 1) * ROW_HEIGHT_PX));
+  return Math.min(MOST_HEIGHT_PX, Math.max(LEAST_HEIGHT_PX, (rows + 0.5) * ROW_HEIGHT_PX));
 }
 
 export function resultFrame(html) {

@@ -20,17 +20,27 @@ function inline(text) {
 
 /** Markdown's paragraphs, code spans and bold text. */
 export function prose(text = "") {
-  return text.split("\n\n").filter(Boolean).map((paragraph) => h("p", inline(paragraph)));
+  return text
+    .split("\n\n")
+    .filter(Boolean)
+    .map((paragraph) => h("p", inline(paragraph)));
 }
 
 /** Follows $ref. What stands beside one is added to what it points at. */
 export function resolve(spec, node) {
   if (!node?.$ref) return node;
   const { $ref, ...own } = node;
-  const target = resolve(spec, $ref.split("/").slice(1).reduce((parent, key) => parent[key], spec));
+  const target = resolve(
+    spec,
+    $ref
+      .split("/")
+      .slice(1)
+      .reduce((parent, key) => parent[key], spec),
+  );
   const merged = { ...target, ...own };
   if (target.properties) merged.properties = { ...target.properties, ...own.properties };
-  if (Array.isArray(target.required)) merged.required = [...target.required, ...(own.required ?? [])];
+  if (Array.isArray(target.required))
+    merged.required = [...target.required, ...(own.required ?? [])];
   return merged;
 }
 
@@ -53,14 +63,22 @@ function constraints(schema) {
     .filter(([keyword]) => keyword in schema)
     .map(([keyword, label]) => `${label} ${schema[keyword]}`);
   return [
-    values.length > 0 && h("p", values.map((value) => [h("code", value), " "])),
+    values.length > 0 &&
+      h(
+        "p",
+        values.map((value) => [h("code", value), " "]),
+      ),
     notes.length > 0 && h("p.faint", notes.join(" · ")),
   ];
 }
 
 /** One row of a list of fields, parameters or answers. */
 export function entry(name, notes, description) {
-  return h("div.entry", h("div", h("span.mono", name), h("div.faint", notes)), h("div.prose", description));
+  return h(
+    "div.entry",
+    h("div", h("span.mono", name), h("div.faint", notes)),
+    h("div.prose", description),
+  );
 }
 
 export function fieldEntry(spec, { name, schema, required, description, in: place }) {
@@ -72,5 +90,6 @@ export function fieldEntry(spec, { name, schema, required, description, in: plac
 export function fieldEntries(spec, schema) {
   const { properties = {}, required = [] } = resolve(spec, schema) ?? {};
   return Object.entries(properties).map(([name, property]) =>
-    fieldEntry(spec, { name, schema: property, required: required.includes(name) }));
+    fieldEntry(spec, { name, schema: property, required: required.includes(name) }),
+  );
 }

@@ -16,7 +16,14 @@ function cells(columns, item) {
 }
 
 export function table(columns, items) {
-  return h("table", head(columns), h("tbody", items.map((item) => h("tr", cells(columns, item)))));
+  return h(
+    "table",
+    head(columns),
+    h(
+      "tbody",
+      items.map((item) => h("tr", cells(columns, item))),
+    ),
+  );
 }
 
 function openRow({ target }) {
@@ -28,7 +35,8 @@ function openRow({ target }) {
 /** Links to the first and the next page of the list that the address names. */
 export function pager(next) {
   const { section, id, query } = currentPlace();
-  const link = (label, cursor) => h("a.button", { href: href(section, id, { ...query, cursor }) }, label);
+  const link = (label, cursor) =>
+    h("a.button", { href: href(section, id, { ...query, cursor }) }, label);
   return [query.cursor && link("Newest", null), next && link("Older", next)];
 }
 

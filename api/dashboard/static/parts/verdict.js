@@ -11,8 +11,12 @@ export function levelCell(analysis) {
 
 export function finding({ level, message, category, rule, source }, place) {
   const origin = [place, format.words(category), source === "rules" ? rule : source];
-  return h(`div.finding.${toneOf(level)}`, badge(level), h("span", message),
-    h("span.faint", origin.filter(Boolean).join(" · ")));
+  return h(
+    `div.finding.${toneOf(level)}`,
+    badge(level),
+    h("span", message),
+    h("span.faint", origin.filter(Boolean).join(" · ")),
+  );
 }
 
 export function findingsList(findings) {
