@@ -2,9 +2,12 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <sys/param.h>
 
+#include "base/budget.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/config.h"
 #include "base/io.h"
 #include "runtimes/build_cache.h"
@@ -17,7 +20,7 @@
 
 enum { TIMEOUT_MS = 60000, MEMORY_MB = 1024, DISK_MB = 256, EXECUTABLE_MOST_MB = 64 };
 
-int64_t compile_memory_mb(void)
+static int64_t compile_memory_mb(void)
 {
     return MIN(MEMORY_MB, config.memory_budget_mb);
 }
@@ -113,6 +116,41 @@ static bool build_afresh(const struct program *program, const struct input_file 
     return has_verdict;
 }
 
+static _Atomic int compilers;
+
+/* A job holds its program's memory. The compiler's is taken only while it runs: when the budget has
+ * room, or past the budget if no other compiler is running, since the wait might otherwise not end.
+ */
+static bool take_memory(int64_t bytes, int cancel_fd)
+{
+    enum { RETRY_MS = 20 };
+    while (!budget_try_take(&memory_budget, bytes)) {
+        if (atomic_compare_exchange_strong(&compilers, &(int){0}, 1)) {
+            budget_take(&memory_budget, bytes);
+            return true;
+        }
+        if (await_fd(cancel_fd, POLLIN, deadline_in_ms(RETRY_MS)) == 0)
+            return false;
+    }
+    compilers++;
+    return true;
+}
+
+static bool build_within_budget(const struct program *program, const struct input_file *files,
+                                size_t file_count, int cancel_fd, struct build *build,
+                                struct outcome *outcome)
+{
+    int64_t extra = MAX(compile_memory_mb() - program->limits.of[LIMIT_MEMORY_MB], 0) * MIB;
+    if (!take_memory(extra, cancel_fd)) {
+        outcome_fail(outcome, STATUS_CANCELLED, "The job was cancelled.");
+        return false;
+    }
+    bool has_verdict = build_afresh(program, files, file_count, cancel_fd, build, outcome);
+    compilers--;
+    budget_give(&memory_budget, extra);
+    return has_verdict;
+}
+
 static void describe_failure(const struct program *program, const struct build *build,
                              struct outcome *outcome)
 {
@@ -138,7 +176,8 @@ int compile(const struct program *program, const struct input_file *files, size_
         return -1;
     }
     if (answer == CACHE_YOURS_TO_BUILD) {
-        bool has_verdict = build_afresh(program, files, file_count, cancel_fd, &build, outcome);
+        bool has_verdict =
+            build_within_budget(program, files, file_count, cancel_fd, &build, outcome);
         build_cache_put(key, has_verdict && !build.is_passing ? &build : NULL);
         if (!has_verdict)
             return -1;

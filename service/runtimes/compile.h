@@ -4,9 +4,6 @@
 
 #include "runtimes/run.h"
 
-/* What the compiler may use, whatever the program's limits. */
-int64_t compile_memory_mb(void);
-
 /* A descriptor of the executable. With -1, `outcome` is final, and says why. `files` are those of
  * the workspace, the main file among them. */
 int compile(const struct program *program, const struct input_file *files, size_t file_count,

@@ -1,7 +1,5 @@
 #include "runtimes/run.h"
 
-#include <sys/param.h>
-
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/config.h"
@@ -121,6 +119,5 @@ void run_program(const struct program *program, const struct run_observer *obser
 
 int64_t run_memory_need(const struct program *program)
 {
-    int64_t own = program->limits.of[LIMIT_MEMORY_MB];
-    return MAX(own, is_compiled(program) ? compile_memory_mb() : 0) * MIB;
+    return program->limits.of[LIMIT_MEMORY_MB] * MIB;
 }

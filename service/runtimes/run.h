@@ -24,5 +24,5 @@ struct run_observer {
 void run_program(const struct program *program, const struct run_observer *observer,
                  struct outcome *outcome);
 
-/* The bytes to hold in `memory_budget` while it runs: its limit, or the compiler's. */
+/* The bytes to hold in `memory_budget` while it runs. A compiler takes its own. */
 int64_t run_memory_need(const struct program *program);
