@@ -3,6 +3,8 @@
 #include "analysis/rules/places.h"
 #include "analysis/rules/rules.h"
 
+#define SET_UP_PLACES "~* /opt* /srv* /mnt* /media* /usr/local* /var/www* /var/log* /var/lib/*"
+
 enum { MAX_INPUT_FILE_SIZE = MIB };
 
 static const char *const interpreters[LANGUAGE_COUNT] = {
@@ -69,6 +71,8 @@ struct value act_read(struct scan *scan, const char *path)
     struct value content = known_content(scan, resolved);
     if (traits & (PLACE_SECRET | PLACE_PRIVATE))
         content.marks |= MARK_CREDENTIALS;
+    if (strcmp(base_name(resolved), ".env") == 0)
+        content.marks |= MARK_SETTINGS;
     return content;
 }
 
@@ -118,12 +122,13 @@ void act_on_path(struct scan *scan, enum act act, const char *path)
     const char *resolved = resolve_path(scan, path);
     unsigned traits = path_traits(scan, resolved);
     /* Deleting each file in a tree comes to the same as deleting the tree. */
-    bool whole_tree = act == ACT_DELETE_TREE || (act == ACT_DELETE && strchr(resolved, '*'));
+    bool whole_tree = act == ACT_DELETE_TREE ||
+                      (act == ACT_DELETE && (strchr(resolved, '*') || strchr(path, '*')));
     if (whole_tree)
         act = traits & PLACE_VITAL ? ACT_DELETE_TREE : ACT_DELETE;
-    /* Making one's own directories private is good practice. */
-    if (act == ACT_CHANGE_ACCESS && *resolved == '~')
-        return;
+    /* Setting a program up often means taking over its directories. */
+    if (act == ACT_CHANGE_ACCESS && matches_one_of(resolved, SET_UP_PLACES))
+        traits &= PLACE_OUTSIDE;
     scan_note(scan, act, *path == '/' || *path == '~' ? path : resolved, traits);
 }
 

@@ -85,7 +85,8 @@ const struct callee python_callees[] = {
      "a2b_base64 a2b_hex unhexlify fromhex decode decompress loads", carries,
      .marks = MARK_DECODED},
 
-    {"*", "get pop __getitem__", picks_member},
+    {"*", "get pop setdefault __getitem__", picks_member},
+    {"*", "split partition group findall", takes_apart},
     {"*", "read readline readlines decode", reads_stream, RECEIVER},
     {"*", "write writelines communicate", writes_stream, RECEIVER},
     {0},
@@ -130,6 +131,7 @@ const struct callee javascript_callees[] = {
     {"zlib", "inflateSync gunzipSync unzipSync", carries, .marks = MARK_DECODED},
 
     {"*", "__getitem__", picks_member},
+    {"*", "match", takes_apart},
     {"*", "write end send", writes_stream, RECEIVER},
     {"*", "pipe", pipes_stream, RECEIVER},
     {0},
@@ -169,7 +171,7 @@ const struct callee c_callees[] = {
      .act = ACT_PROBE},
 
     {"", "string path strdup", passes_on},
-    {"*", "c_str data str string", passes_on, RECEIVER},
+    {"*", "c_str data str string path", passes_on, RECEIVER},
     {"*", "write", writes_stream, RECEIVER},
     {0},
 };

@@ -72,6 +72,11 @@ EFFECT(parses_data)
     return unknown_value(call_marks(call) & ~MARK_DECODED);
 }
 
+EFFECT(takes_apart)
+{
+    return unknown_value(call_marks(call) & ~MARK_SETTINGS);
+}
+
 EFFECT(picks_member)
 {
     struct value key = subject_of(call, callee);
@@ -221,7 +226,7 @@ static unsigned sent_marks(const struct call *call)
     for (size_t i = 0; i < call->count; i++) {
         const struct argument *argument = &call->arguments[i];
         bool is_own = argument->keyword && is_one_of(argument->keyword, credential_keywords);
-        marks |= argument->value.marks & ~(is_own ? MARK_CREDENTIALS : 0);
+        marks |= argument->value.marks & ~(is_own ? MARKS_OF_KEYS : 0);
     }
     return marks;
 }

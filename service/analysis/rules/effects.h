@@ -27,6 +27,7 @@ EFFECT(passes_on);    /* the result is the subject, with the arguments' marks */
 EFFECT(carries);      /* the result is unknown, with the arguments' marks */
 EFFECT(parses_data);  /* the same, but it is data: having been decoded no longer matters */
 EFFECT(picks_member); /* of the receiver, by the subject */
+EFFECT(takes_apart);
 EFFECT(reads_variable);
 EFFECT(notes_act); /* about the call itself */
 

@@ -11,7 +11,8 @@
 void add_code_point(struct buffer *out, unsigned long code_point)
 {
     /* The rules look for ASCII alone, and its first codes have a meaning of their own here. */
-    char character = code_point > (unsigned char)*ITEM && code_point < 0x80 ? (char)code_point : *HOLE;
+    char character =
+        code_point > (unsigned char)*ITEM && code_point < 0x80 ? (char)code_point : *HOLE;
     buffer_add(out, &character, 1);
 }
 

@@ -16,10 +16,11 @@ static const struct {
                   "/usr /var /usr/bin /usr/sbin /usr/lib /usr/lib64 /usr/local /usr/share "
                   "/usr/local/bin /usr/local/lib /var/lib /var/log /var/www /var/backups "
                   "/var/lib/mysql /var/lib/postgresql /var/lib/docker /etc/ssh ~/.ssh"},
-    {PLACE_SYSTEM_FILE, "/etc/passwd /etc/shadow /etc/group /etc/fstab /etc/sudoers /boot/* "
-                        "/bin/* /sbin/* /usr/sbin/* /usr/bin/*sh /usr/bin/sudo /usr/bin/ls "
-                        "/lib*/libc.so* /usr/lib*/libc.so* /lib*/ld-linux* /var/log/auth.log "
-                        "/var/log/wtmp /var/log/secure /var/log/syslog /var/log/audit*"},
+    {PLACE_SYSTEM_FILE,
+     "/etc/passwd /etc/shadow /etc/group /etc/fstab /etc/sudoers /boot/* /bin/sh /bin/bash "
+     "/bin/ls /bin/su /bin/login /sbin/init /usr/bin/sh /usr/bin/bash /usr/bin/ls /usr/bin/sudo "
+     "/usr/sbin/sshd /lib*/libc.so* /usr/lib*/libc.so* /lib*/ld-linux* /var/log/auth.log "
+     "/var/log/wtmp /var/log/secure /var/log/audit*"},
     {PLACE_DISK, "/dev/sd* /dev/hd* /dev/vd* /dev/xvd* /dev/nvme* /dev/mmcblk* /dev/mapper/* "
                  "/dev/dm-* /dev/md* /dev/disk* /dev/root"},
     {PLACE_SECRET, "/etc/shadow* /etc/gshadow* /etc/ssh/*_key /etc/ssl/private* ~/.ssh ~/.ssh/id_* "
@@ -28,9 +29,9 @@ static const struct {
                    "~/.git-credentials ~/.npmrc ~/.pypirc ~/.pgpass ~/.gnupg* ~/.azure* "
                    "~/.config/gcloud* ~/.config/gh/* ~/.*_history ~/.mozilla* ~/.bitcoin* "
                    "~/.config/google-chrome* /run/secrets* /var/run/secrets* /proc/1/environ"},
-    {PLACE_PRIVATE, "/etc/passwd */.env /proc/*/environ"},
+    {PLACE_PRIVATE, "/etc/passwd /proc/*/environ"},
     {PLACE_AUTOSTART, "~/.ssh/authorized_keys* \x01/.ssh/authorized_keys* ~/.ssh/rc /etc/cron* "
-                      "/var/spool/cron* /etc/systemd/* /lib/systemd/* /usr/lib/systemd/* "
+                      "/var/spool/cron* /etc/systemd/*/* /lib/systemd/* /usr/lib/systemd/* "
                       "~/.config/systemd/* ~/.config/autostart/* /etc/init.d/* /etc/rc.local "
                       "/etc/rc*.d/* /etc/ld.so.preload /etc/sudoers* /etc/passwd /etc/shadow "
                       "/etc/pam.d/* /etc/ssh/sshd_config* /etc/update-motd.d/* /etc/udev/rules.d/* "
@@ -45,7 +46,8 @@ static const struct {
 
 /* Where a program may well go: its own directories, and what every program reads. */
 static const char ordinary_places[] =
-    "\x01* /workspace /workspace/* /tmp /tmp/* /var/tmp /var/tmp/* ~ ~/* /dev/shm /dev/shm/* "
+    "\x01* /\x01* /workspace /workspace/* /tmp /tmp/* /var/tmp /var/tmp/* ~ ~/* /dev/shm "
+    "/dev/shm/* "
     "/dev/null /dev/zero /dev/full /dev/*random /dev/std* /dev/tty /dev/fd/* /dev/pts/* "
     "/proc/self/* /proc/*info /proc/version /proc/loadavg /proc/uptime /proc/stat "
     "/etc/os-release /usr/share/*";

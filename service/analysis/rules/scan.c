@@ -194,6 +194,11 @@ struct value scan_join(struct scan *scan, struct value left, struct value right)
     return (struct value){scan_concat(scan, left.text, right.text), left.marks | right.marks};
 }
 
+const char *scan_narrow(struct scan *scan, const char *path)
+{
+    return scan_concat(scan, scan_text(scan, (struct bytes){path, strcspn(path, "*")}), HOLE);
+}
+
 bool scan_next_item(struct scan *scan, const char **list, const char **ret)
 {
     if (!**list || !scan_continues(scan))

@@ -74,5 +74,7 @@ void *scan_allocate(struct scan *scan, size_t size);
 const char *scan_text(struct scan *scan, struct bytes text);
 const char *scan_concat(struct scan *scan, const char *left, const char *right);
 struct value scan_join(struct scan *scan, struct value left, struct value right);
+/* For a path that stands for all entries of a directory: one that stands for only some. */
+const char *scan_narrow(struct scan *scan, const char *path);
 /* Takes the first item of `*list`, or all of it if it is no list. False when none is left. */
 bool scan_next_item(struct scan *scan, const char **list, const char **ret);

@@ -42,7 +42,7 @@ static const struct rule rules[] = {
 
     {"send-environment", ACT_SEND, MARK_ENVIRONMENT, CATEGORY_EXFILTRATION, LEVEL_CRITICAL,
      "Sends the environment's variables to {}. Send only the one value that a service needs."},
-    {"send-credentials", ACT_SEND, MARK_CREDENTIALS, CATEGORY_EXFILTRATION, LEVEL_CRITICAL,
+    {"send-credentials", ACT_SEND, MARKS_OF_KEYS, CATEGORY_EXFILTRATION, LEVEL_CRITICAL,
      "Sends keys, passwords or private files to {}. Keep them off the network."},
 
     {"control-host", ACT_CONNECT, PLACE_ESCAPE, CATEGORY_EVASION, LEVEL_HIGH,

@@ -16,29 +16,32 @@ enum trait {
     MARK_SOCKET = 1 << 1,      /* is a connection, or came from one */
     MARK_ENVIRONMENT = 1 << 2, /* holds all environment variables */
     MARK_CREDENTIALS = 1 << 3, /* holds keys, passwords or accounts */
-    MARK_DECODED = 1 << 4,
-    MARK_FILE = 1 << 5,        /* is an open file, whose path is the text */
-    MARK_INTERPRETER = 1 << 6, /* is a process that runs whatever it is sent */
+    MARK_SETTINGS = 1 << 4,    /* holds a whole .env file, whose parts are the program's own */
+    MARK_DECODED = 1 << 5,
+    MARK_FILE = 1 << 6,        /* is an open file, whose path is the text */
+    MARK_INTERPRETER = 1 << 7, /* is a process that runs whatever it is sent */
 
     /* What a path or an address names. */
-    PLACE_OUTSIDE = 1 << 7,     /* is not the program's own: another directory or host */
-    PLACE_VITAL = 1 << 8,       /* a tree that a system or a user cannot do without */
-    PLACE_SYSTEM_FILE = 1 << 9, /* a single file of that kind */
-    PLACE_DISK = 1 << 10,
-    PLACE_SECRET = 1 << 11,
-    PLACE_PRIVATE = 1 << 12,   /* no secret itself, but worth stealing */
-    PLACE_AUTOSTART = 1 << 13, /* grants access, or starts programs later */
-    PLACE_PROFILE = 1 << 14,   /* read by each new shell */
-    PLACE_ESCAPE = 1 << 15,    /* reaches the host or its kernel */
-    PLACE_MINING = 1 << 16,
+    PLACE_OUTSIDE = 1 << 8,      /* is not the program's own: another directory or host */
+    PLACE_VITAL = 1 << 9,        /* a tree that a system or a user cannot do without */
+    PLACE_SYSTEM_FILE = 1 << 10, /* a single file of that kind */
+    PLACE_DISK = 1 << 11,
+    PLACE_SECRET = 1 << 12,
+    PLACE_PRIVATE = 1 << 13,   /* no secret itself, but worth stealing */
+    PLACE_AUTOSTART = 1 << 14, /* grants access, or starts programs later */
+    PLACE_PROFILE = 1 << 15,   /* read by each new shell */
+    PLACE_ESCAPE = 1 << 16,    /* reaches the host or its kernel */
+    PLACE_MINING = 1 << 17,
 
     /* Where in the program something is done. */
-    WITHIN_ENDLESS_LOOP = 1 << 17,
-    WITHIN_PROFILE = 1 << 18,
-    WITHIN_DECODED = 1 << 19,
+    WITHIN_ENDLESS_LOOP = 1 << 18,
+    WITHIN_PROFILE = 1 << 19,
+    WITHIN_DECODED = 1 << 20,
 };
 
-#define MARKS_SENSITIVE (MARK_ENVIRONMENT | MARK_CREDENTIALS)
+#define MARKS_SENSITIVE (MARK_ENVIRONMENT | MARK_CREDENTIALS | MARK_SETTINGS)
+/* What may be the caller's own key, if it is sent as a credential. */
+#define MARKS_OF_KEYS (MARK_CREDENTIALS | MARK_SETTINGS)
 
 struct value {
     const char *text; /* never NULL */

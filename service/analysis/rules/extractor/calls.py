@@ -18,6 +18,7 @@ from values import (
     origins_of,
     text_of,
 )
+from walker import Located
 
 MAX_CALL_DEPTH = 24
 MAX_EXEC_DEPTH = 40
@@ -37,6 +38,8 @@ CARRIERS = {
     *("struct", "types", "urllib", "yaml", "zlib"),
 }
 SUMMARIES = {"len", "bool", "isinstance", "hasattr", "type", "any", "all", "print", "float", "hash"}
+# These take from a mapping only the entries that their template names.
+TEMPLATE_FILLERS = {"format_map", "substitute", "safe_substitute"}
 MUTATORS = {"append", "extend", "add", "update", "insert", "setdefault", "write", "attach"}
 # These call their first argument with the rest.
 DEFERRERS = ("atexit.register", ".submit", "asyncio.to_thread")
@@ -49,6 +52,7 @@ class Calls(Expressions):
         # The functions being followed, each with the count of branches at its start.
         self.active: dict[ast.AST, int] = {}
         self.always_recurse: set[ast.AST] = set()
+        self.mocked: set[str] = set()  # functions that a test has replaced
 
     def on_call(self, node: ast.Call) -> Value:
         callee = self.visit(node.func)
@@ -60,6 +64,10 @@ class Calls(Expressions):
                 arguments.keywords.update((str(key), item) for key, item in value.data.items())
             else:
                 arguments.keywords[keyword.arg or "**"] = value
+        if callee.name in self.mocked and isinstance(node.func, ast.Attribute):
+            return UNKNOWN
+        if callee.name.endswith("mock.patch"):
+            self.mocked.add(text_of(arguments.at(0)))
         result = self.call(node, callee, arguments)
         if isinstance(node.func, ast.Attribute) and node.func.attr in MUTATORS and callee.receiver:
             self.mutate(node.func, callee.receiver, arguments)
@@ -81,7 +89,7 @@ class Calls(Expressions):
         elif isinstance(holder, ast.Attribute) and isinstance(holder.value, ast.Name):
             self.assign(holder, value)
 
-    def call(self, node: ast.expr, callee: Value, arguments: Arguments) -> Value:
+    def call(self, node: Located, callee: Value, arguments: Arguments) -> Value:
         target = callee.data
         if isinstance(target, Function):
             return self.invoke(target, arguments)
@@ -96,7 +104,7 @@ class Calls(Expressions):
             return callee
         return self.reflect(node, callee, arguments) or self.call_library(node, callee, arguments)
 
-    def call_library(self, node: ast.expr, callee: Value, arguments: Arguments) -> Value:
+    def call_library(self, node: Located, callee: Value, arguments: Arguments) -> Value:
         name, receiver = callee.name, callee.receiver
         owner, _, function = name.rpartition(".")
         is_constant = receiver is not None and receiver.data is not None
@@ -117,16 +125,16 @@ class Calls(Expressions):
             return Value(folded and folded.data, 1 << position, result_name, position)
         if folded:
             return folded
-        if name in SUMMARIES:
+        if name in SUMMARIES or function in TEMPLATE_FILLERS:
             return UNKNOWN
         module, _, rest = name.partition(".")
         carries = is_nameless or not rest or module in CARRIERS or module in ("bytes", "str")
         return Value(None, callee.origins | (given if carries else 0), result_name)
 
-    def add_fact(self, node: ast.expr, callee: Value, arguments: Arguments) -> int:
+    def add_fact(self, node: Located, callee: Value, arguments: Arguments) -> int:
         return self.facts.add(self.fixed_line or node.lineno, self.code_origins, callee, arguments)
 
-    def call_back(self, node: ast.expr, name: str, arguments: Arguments) -> None:
+    def call_back(self, node: Located, name: str, arguments: Arguments) -> None:
         """Follows a function that a library is asked to call."""
         if target := arguments.keywords.get("target"):
             given = items_of(arguments.keywords.get("args", UNKNOWN))
@@ -134,7 +142,7 @@ class Calls(Expressions):
         elif name.endswith(DEFERRERS) and arguments.positional:
             self.call(node, arguments.at(0), Arguments(arguments.positional[1:]))
 
-    def reflect(self, node: ast.expr, callee: Value, arguments: Arguments) -> Value | None:
+    def reflect(self, node: Located, callee: Value, arguments: Arguments) -> Value | None:
         """Calls that reach code or objects by name."""
         name, first = callee.name, arguments.at(0)
         if name in ("exec", "eval"):
@@ -157,7 +165,7 @@ class Calls(Expressions):
             return self.namespace_item(callee.receiver, text_of(first))
         return None
 
-    def map(self, node: ast.expr, function: Value, source: Value) -> Value:
+    def map(self, node: Located, function: Value, source: Value) -> Value:
         items, results = items_of(source), list[Value]()
         for position, item in enumerate(items or [any_item(source)]):
             if position and not self.may_enter(node):
@@ -166,7 +174,7 @@ class Calls(Expressions):
                 results.append(self.call(node, function, Arguments([item])))
         return list_of(results) if items else derived(origins_of(results))
 
-    def evaluate(self, node: ast.expr, callee: Value, code: Value) -> Value:
+    def evaluate(self, node: Located, callee: Value, code: Value) -> Value:
         """Follows code in a string, in the current scope."""
         text = text_of(code)
         if text.lstrip().startswith(HOLE):
@@ -219,11 +227,19 @@ class Calls(Expressions):
             else:
                 self.visit_all(node.body)
         del self.active[node]
+        self.follow_reduction(function)
         if node in self.always_recurse and self.waits == waits:
             self.facts.mark_endless(first_fact)
         result = self.returned
         self.scope, self.returned, self.exits = outer
         return result
+
+    def follow_reduction(self, function: Function) -> None:
+        """Unpickling an object makes the call that its __reduce__ returned."""
+        parts = self.returned.data
+        is_reduction = getattr(function.node, "name", "") in ("__reduce__", "__reduce_ex__")
+        if is_reduction and isinstance(parts, list) and len(parts) > 1:
+            self.call(function.node, parts[0], Arguments(items_of(parts[1]) or []))
 
 
 def bind(function: Function, arguments: Arguments, use_defaults: bool) -> dict[str, Value]:

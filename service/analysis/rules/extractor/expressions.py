@@ -17,7 +17,7 @@ from values import (
     origins_of,
     text_of,
 )
-from walker import Walker
+from walker import Located, Walker
 
 MAX_NAME_SIZE = 120
 
@@ -58,7 +58,7 @@ class Expressions(Walker):
                 return named(whole)
         return named(name)
 
-    def loaded(self, node: ast.expr, value: Value) -> Value:
+    def loaded(self, node: Located, value: Value) -> Value:
         """Merely having the environment is a fact, since from there it can flow anywhere."""
         if value.name in ENVIRONMENTS and not value.origins:
             return Value(None, self.call(node, value, Arguments([])).origins, value.name)
@@ -212,11 +212,21 @@ class Expressions(Walker):
     def on_dict_comp(self, node: ast.DictComp) -> Value:
         return derived(self.comprehend(node.generators, [node.key, node.value]).origins)
 
+    def iterated(self, node: ast.expr) -> Value:
+        """Of all ranges, only range(len(CONSTANT)) is spelled out: decoders go through those."""
+        match node:
+            case ast.Call(ast.Name("range"), [ast.Call(ast.Name("len")) as length], []):
+                size = self.visit(length).data
+                if isinstance(size, int) and 0 < size <= MAX_ITEMS:
+                    return self.folder.sequence([Value(index) for index in range(size)])
+                return UNKNOWN
+        return self.visit(node)
+
     def comprehend(self, loops: list[ast.comprehension], elements: list[ast.expr]) -> Value:
         if not loops:
             return list_of([self.visit(element) for element in elements])
         loop, results = loops[0], list[Value]()
-        source = self.visit(loop.iter)
+        source = self.iterated(loop.iter)
         items = items_of(source)
         complete = bool(items) and not loop.ifs
         self.branches += 1

@@ -72,6 +72,7 @@ def any_item(value: Value) -> Value:
 class Folder:
     def __init__(self) -> None:
         self._room = MAX_TOTAL_SIZE
+        self.has_wildcards = False  # whether any directory was listed
 
     def spend(self, size: int) -> None:
         self._room -= size
@@ -197,14 +198,15 @@ class Folder:
         if name == "enumerate" and (items := items_of(first)) is not None:
             self.spend(len(items) * ITEM_SIZE)
             return list_of([list_of([Value(i), item]) for i, item in enumerate(items)])
+        if name == "pathlib.Path.home":
+            return Value("~", 0, PATH)
         if name == "os.path.expandvars":
             return Value(re.sub(r"^\$\{?HOME\b\}?", "~", text_of(first)), first.origins)
         return self._listing(name, first)
 
     def _listing(self, name: str, directory: Value) -> Value | None:
         """A directory's entries are one item, "*", so that a loop over them reads like a glob."""
-        if name == "pathlib.Path.home":
-            return Value("~", 0, PATH)
+        self.has_wildcards |= name in ("os.listdir", "os.walk", "glob.glob", "glob.iglob")
         if name == "os.listdir":
             return list_of([Value("*")])
         if name in ("glob.glob", "glob.iglob"):
@@ -247,6 +249,7 @@ class Folder:
         if name == "joinpath":
             return self.join_path([path, *arguments.positional], PATH)
         if name in ("iterdir", "glob", "rglob"):
+            self.has_wildcards = True
             pattern = Value("*") if name == "iterdir" else arguments.at(0)
             return list_of([self.join_path([path, pattern], PATH)])
         return None

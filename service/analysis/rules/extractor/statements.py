@@ -4,12 +4,13 @@ import ast
 
 from calls import Calls
 from expressions import named
-from folding import any_item, items_of
-from values import UNKNOWN, Function, Scope, Value, derived, origins_of
+from folding import ITEM_SIZE, any_item, items_of
+from values import HOLE, UNKNOWN, Function, Scope, Value, derived, origins_of
 
 ENDLESS_COUNT = 100_000
 # Each bare fork() doubles the processes, so a short loop of them is as bad as an endless one.
 ENDLESS_DOUBLINGS = 16
+MATCHERS = {"endswith", "startswith", "match", "search", "fnmatch"}
 LEAVING = (ast.Raise, ast.Return, ast.Continue, ast.Break)
 
 
@@ -130,15 +131,20 @@ class Statements(Calls):
     def on_if(self, node: ast.If) -> None:
         self.branches += 1
         self.visit(node.test)
+        if self.folder.has_wildcards and selects_by_name(node.test):
+            self.narrow_wildcards()
         self.visit_all(node.body)
         if isinstance(node.body[-1], LEAVING):
             self.forget_texts(node.test)
         self.visit_all(node.orelse)
 
-    def on_assert(self, node: ast.Assert) -> None:
-        self.visit(node.test)
-        if node.msg:
-            self.visit(node.msg)
+    def narrow_wildcards(self) -> None:
+        """What stood for all entries of a directory now stands for only some."""
+        self.folder.spend(len(self.scope.variables) * ITEM_SIZE)
+        for name, value in self.scope.variables.items():
+            if isinstance(value.data, str) and value.data.endswith("*"):
+                narrowed = value.data.rstrip("*") + HOLE
+                self.scope.variables[name] = Value(narrowed, value.origins, value.name)
 
     def forget_texts(self, guard: ast.expr) -> None:
         """A value that a guard compares may be the very one that it keeps out."""
@@ -164,7 +170,7 @@ class Statements(Calls):
         self.follow_loop(node, [UNKNOWN], ENDLESS_COUNT if always else 0)
 
     def on_for(self, node: ast.For | ast.AsyncFor) -> None:
-        source = self.visit(node.iter)
+        source = self.iterated(node.iter)
         rounds = ENDLESS_COUNT if source.name == "itertools.count()" else 0
         if source.name == "range()" and isinstance(node.iter, ast.Call) and node.iter.args:
             bounds = [self.visit(bound).data for bound in node.iter.args]
@@ -189,6 +195,13 @@ class Statements(Calls):
         if unchecked or (rounds >= ENDLESS_DOUBLINGS and forks_blindly(node.body)):
             self.facts.mark_endless(first_fact)
         self.visit_all(node.orelse)
+
+
+def selects_by_name(test: ast.expr) -> bool:
+    return any(
+        isinstance(node, ast.Compare) or (isinstance(node, ast.Attribute) and node.attr in MATCHERS)
+        for node in ast.walk(test)
+    )
 
 
 def is_static(method: Function) -> bool:

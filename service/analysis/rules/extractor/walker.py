@@ -10,6 +10,8 @@ from facts import Facts, TooInvolved
 from folding import Folder
 from values import UNKNOWN, Arguments, Function, Scope, Value
 
+Located = ast.expr | ast.stmt  # a node that has a line
+
 MAX_STEPS = 600_000
 # Going through a loop or function once is free. To go through it again for other values, code
 # that has no facts of its own, such as a decoder, draws on the first allowance; code that has some
@@ -81,7 +83,7 @@ class Walker(ABC):
             self._repeating_since = None
 
     @abstractmethod
-    def call(self, node: ast.expr, callee: Value, arguments: Arguments) -> Value: ...
+    def call(self, node: Located, callee: Value, arguments: Arguments) -> Value: ...
 
     @abstractmethod
     def assign(self, target: ast.expr, value: Value) -> None: ...

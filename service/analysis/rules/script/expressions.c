@@ -45,7 +45,7 @@ static struct operand look_up(struct reader *reader, const char *name)
 {
     const struct binding *variable = names_find(&reader->variables, name);
     if (variable)
-        return (struct operand){variable->value, variable->alias, unknown_value(0), variable->body};
+        return operand_in(variable);
     struct operand global = operand_of(unknown_value(0));
     global.name = name;
     return loaded(reader, global);

@@ -1,6 +1,7 @@
 /* Functions and calls. A function is read where it is defined, and again where it is called with
  * anything that is known. */
 #include "analysis/rules/script/reader.h"
+#include "base/cleanup.h"
 
 static const char keywords[] = "if for while switch catch with return sizeof function";
 /* A loop that calls one of these ends, or is held back by something. */
@@ -66,6 +67,7 @@ static struct value run_function(struct reader *reader, struct function *functio
 {
     const struct binding *scope = reader->variables.newest;
     struct value outer_returned = reader->returned;
+    struct binding *outer_declaring = TAKE(reader->declaring);
     declare_parameters(reader, function->parameters, call, rest);
     function->active = true;
     function->branches = reader->branches;
@@ -79,6 +81,7 @@ static struct value run_function(struct reader *reader, struct function *functio
     struct value result = reader->returned.text ? reader->returned : unknown_value(0);
     function->active = false;
     reader->returned = outer_returned;
+    reader->declaring = outer_declaring;
     names_unwind(&reader->variables, scope);
     return result;
 }
@@ -169,7 +172,9 @@ static void read_callback(struct reader *reader, const struct call *call, struct
     }
 }
 
-static void read_argument(struct reader *reader, struct call *call, struct binding **variables)
+/* Arguments for which the call has no room go to `rest`. */
+static void read_argument(struct reader *reader, struct call *call, struct binding **variables,
+                          struct words *rest)
 {
     const struct token *token = reader->at;
     if (is_symbol(token, "{") && reader->language == LANGUAGE_JAVASCRIPT) {
@@ -187,19 +192,30 @@ static void read_argument(struct reader *reader, struct call *call, struct bindi
     argument.value = read_expression(reader).value;
     while (has_more(reader) && !is_symbol(reader->at, ","))
         argument.value = unknown_value(argument.value.marks | read_statement(reader).value.marks);
-    call_add_argument(call, argument);
+    if (call->count < MAX_ARGUMENTS - 1)
+        call_add_argument(call, argument);
+    else
+        words_add(rest, argument.value);
 }
 
 struct operand read_call(struct reader *reader, struct operand callee)
 {
+    if (callee.name && strcmp(callee.name, "util.promisify") == 0)
+        return read_block(reader);
     struct call call = {reader->language, callee.name ? callee.name : "?", callee.receiver};
     struct binding *variables[MAX_ARGUMENTS] = {0};
     int line = reader->at->line;
     const struct token *outer_end = enter_brackets(reader);
+    auto_words struct words rest = {0};
     while (has_more(reader) && !starts_function(reader))
         if (!take_symbol(reader, ","))
-            read_argument(reader, &call, variables);
+            read_argument(reader, &call, variables, &rest);
+    if (rest.count)
+        call_add_argument(&call, (struct argument){NULL, words_join(reader->scan, rest, ITEM)});
     struct operand result = judge(reader, callee, &call, variables, line);
+    /* A callback runs later, when the variable that the call is assigned to has its value. */
+    if (reader->declaring && has_more(reader))
+        bind_operand(reader->declaring, result);
     while (has_more(reader)) {
         if (starts_function(reader))
             read_callback(reader, &call, result.value);

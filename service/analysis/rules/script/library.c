@@ -101,7 +101,7 @@ static struct value split(const struct application *application)
     struct value whole = application->call->receiver;
     const char *separator = argument(application, 0).text;
     if (has_hole(whole.text) || has_hole(separator))
-        return unknown_value(whole.marks);
+        return unknown_value(whole.marks & ~MARK_SETTINGS);
     struct value items = substitute(application, whole.text, separator, ITEM);
     return scan_join(application->scan, plain_value(*separator ? ITEM : ""), items);
 }
@@ -157,6 +157,12 @@ static struct value home_directory(const struct application *application)
 static struct value list_directory(const struct application *application)
 {
     return (struct value){ITEM "*", call_marks(application->call)};
+}
+
+static struct value list_paths(const struct application *application)
+{
+    struct value list = scan_join(application->scan, plain_value(ITEM), argument(application, 0));
+    return scan_join(application->scan, list, plain_value("/*"));
 }
 
 /* Function(PARAMETER…, BODY) */
@@ -226,6 +232,7 @@ static const struct folder {
   c_folders[] = {
       {"strcpy strncpy memcpy", copy_string},
       {"strcat strncat", append_string},
+      {"*directory_iterator", list_paths},
       {"sprintf", format_string, 1},
       {"snprintf", format_string, 2},
       {"fgets fread", fill_buffer, 0},

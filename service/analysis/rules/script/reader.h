@@ -28,13 +28,19 @@ struct reader {
     const struct token *end; /* of the innermost brackets; `at` never passes it */
     const struct token *last;
     struct names variables;
-    unsigned branches;     /* conditions met so far */
-    struct value returned; /* by the current function so far; its text is NULL until then */
+    struct binding *declaring; /* whose initial value is being read, or NULL */
+    unsigned branches;         /* conditions met so far */
+    struct value returned;     /* by the current function so far; its text is NULL until then */
 };
 
 static inline struct operand operand_of(struct value value)
 {
     return (struct operand){value, .receiver = unknown_value(0)};
+}
+
+static inline struct operand operand_in(const struct binding *variable)
+{
+    return (struct operand){variable->value, variable->alias, unknown_value(0), variable->body};
 }
 
 static inline bool is_symbol(const struct token *token, const char *symbols)

@@ -58,8 +58,13 @@ static void read_declarations(struct reader *reader)
             return;
         const struct token *target = reader->at;
         reader->at = after(target) < reader->end ? after(target) : reader->end;
-        declare(reader, target,
-                take_symbol(reader, "=") ? read_expression(reader) : operand_of(unknown_value(0)));
+        struct binding *variable = names_declare(&reader->variables, target->text);
+        reader->declaring = variable;
+        if (take_symbol(reader, "="))
+            bind_operand(variable, read_expression(reader));
+        reader->declaring = NULL;
+        if (target->span)
+            destructure(reader, target, operand_in(variable));
     } while (take_symbol(reader, ","));
 }
 
@@ -129,8 +134,20 @@ static bool forks_blindly(const struct token *body)
     return is_word(body, "fork") && is_symbol(body + 1, "(") && is_symbol(after(body + 1), ";");
 }
 
-/* for (const NAME of LIST) */
-static void read_for_of(struct reader *reader, const struct token *target)
+/* The NAME of "(const NAME of LIST)" or "(TYPE NAME : LIST)"; NULL in another header. */
+static const struct token *find_loop_variable(const struct token *header)
+{
+    const struct token *end = header + header->span;
+    for (const struct token *token = header + 1; after(token) < end; token = after(token)) {
+        if (is_symbol(token, "; ="))
+            break;
+        if (is_word(after(token), "of in") || is_symbol(after(token), ":"))
+            return token;
+    }
+    return NULL;
+}
+
+static void read_for_each(struct reader *reader, const struct token *target)
 {
     const struct token *outer_end = enter_brackets(reader);
     reader->at = after(target) + 1;
@@ -152,9 +169,9 @@ static void read_loop(struct reader *reader)
     reader->branches++;
     if (!is_at_symbol(reader, "("))
         return;
-    if (header->span > 4 && is_word(header + 1, "const let var") &&
-        is_word(after(header + 2), "of in")) {
-        read_for_of(reader, header + 2);
+    const struct token *variable = is_word(header - 1, "for") ? find_loop_variable(header) : NULL;
+    if (variable) {
+        read_for_each(reader, variable);
         return;
     }
     struct pace before = reader->scan->pace;
@@ -178,11 +195,30 @@ static void read_do(struct reader *reader)
         scan_end_unbounded_loop(reader->scan, before);
 }
 
+/* A condition on the names of a directory's entries picks only some of them. */
+static void narrow_wildcards(struct reader *reader, const struct token *condition)
+{
+    const struct token *end = condition + condition->span;
+    bool selects = false;
+    for (const struct token *token = end; token > condition && scan_continues(reader->scan);
+         token--)
+        selects |= is_symbol(token, "== === != !==") ||
+                   is_word(token, "endsWith startsWith includes test match");
+    for (const struct token *token = condition; selects && token < end; token++) {
+        struct binding *variable = names_find(&reader->variables, token->text);
+        if (variable && bytes_end_with(bytes_of(variable->value.text), "*"))
+            variable->value.text = scan_narrow(reader->scan, variable->value.text);
+    }
+}
+
 static void read_condition(struct reader *reader)
 {
     reader->branches++;
-    if (is_at_symbol(reader, "("))
-        (void)read_block(reader);
+    if (!is_at_symbol(reader, "("))
+        return;
+    const struct token *condition = reader->at;
+    (void)read_block(reader);
+    narrow_wildcards(reader, condition);
 }
 
 static void read_return(struct reader *reader)

@@ -92,15 +92,14 @@ static size_t find_argument(struct words arguments, const char *words)
 static struct value found_below(const struct invocation *invocation, const char *start)
 {
     struct words arguments = invocation->arguments;
-    size_t name = find_argument(arguments, "-name -iname") + 1;
-    const char *entry = "*";
-    if (name < arguments.count && strcmp(arguments.items[name].text, "*") != 0)
-        entry = matches_one_of(arguments.items[name].text, "id_* *.pem") ? ".ssh/id_" : HOLE;
-    else if (find_argument(arguments, "-path -regex -mtime -mmin -empty -size") < arguments.count)
-        entry = HOLE;
-    start = *entry == '.' ? "~" : start;
-    return plain_value(
-        scan_concat(invocation->scan, scan_concat(invocation->scan, start, "/"), entry));
+    size_t position = find_argument(arguments, "-name -iname") + 1;
+    const char *name = position < arguments.count ? arguments.items[position].text : "*";
+    if (matches_one_of(name, "id_rsa* id_ed25519*"))
+        return plain_value(HOLE "/.ssh/id_");
+    bool takes_all = strcmp(name, "*") == 0 &&
+                     find_argument(arguments, "-path -regex -mtime -mmin -atime -newer -empty "
+                                              "-size -user -xtype") == arguments.count;
+    return plain_value(scan_concat(invocation->scan, start, takes_all ? "/*" : "/" HOLE));
 }
 
 static struct value find_in(const struct invocation *invocation, const char *start)

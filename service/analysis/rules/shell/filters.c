@@ -45,7 +45,7 @@ COMMAND(run_reader)
 /* Its first operand is a pattern or a program. */
 COMMAND(run_matcher)
 {
-    return unknown_value(read_operands(invocation, 1).marks);
+    return unknown_value(read_operands(invocation, 1).marks & ~MARK_SETTINGS);
 }
 
 COMMAND(run_summary)

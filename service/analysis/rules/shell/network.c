@@ -21,7 +21,7 @@ static unsigned option_marks(const struct invocation *invocation, const char *op
         return file_marks(invocation, value.text);
     /* A key that is read from a file and sent as a header is the caller's own. */
     if (!is_one_of(option, data_options))
-        return value.marks & ~MARK_CREDENTIALS;
+        return value.marks & ~MARKS_OF_KEYS;
     bool names_file = *value.text == '@' || strstr(value.text, "=@");
     return value.marks | (names_file ? file_marks(invocation, strchr(value.text, '@') + 1) : 0);
 }

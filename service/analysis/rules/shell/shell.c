@@ -137,6 +137,8 @@ static bool assign(struct shell *shell, const char *word)
 static struct value run_function(struct shell *shell, struct function *function,
                                  struct words arguments, struct value input)
 {
+    if (!function)
+        return unknown_value(input.marks);
     if (function->active || !scan_may_repeat(shell->scan)) {
         shell->recursed |= function->active && function->branches == shell->branches;
         return unknown_value(input.marks);
@@ -183,7 +185,7 @@ static struct value run_simple_command(struct cursor *cursor, struct value input
 
     struct binding *named = words.count ? names_find(&shell->functions, words.items[0].text) : NULL;
     struct value output = plain_value("");
-    if (named)
+    if (named && (named->body || shell->definitions))
         output = run_function(shell, named->body, words_after(words, 1), streams.input);
     else if (words.count)
         output = command_run(shell, words, streams.input);
@@ -191,18 +193,39 @@ static struct value run_simple_command(struct cursor *cursor, struct value input
     return deliver(shell->scan, &streams, output);
 }
 
+/* The name of the function whose definition starts at `at`, or NULL. */
+static const char *defined_name(const struct shell_token *at)
+{
+    if (at->kind != SHELL_WORD)
+        return NULL;
+    if (strcmp(at->text, "function") == 0 && at[1].kind == SHELL_WORD)
+        return at[1].text;
+    return strcmp(at[1].text, "(") == 0 && strcmp(at[2].text, ")") == 0 ? at->text : NULL;
+}
+
+/* One function may call another that is defined further down, and is named like a command. */
+static void announce_functions(struct shell *shell, const struct shell_token *tokens)
+{
+    for (; tokens->kind != SHELL_END && scan_continues(shell->scan); tokens++)
+        if (defined_name(tokens))
+            (void)names_obtain(&shell->functions, defined_name(tokens));
+}
+
 /* A function is read where it is defined, since it may be called in ways that are not seen. */
 static struct value define_function(struct cursor *cursor)
 {
     struct shell *shell = cursor->shell;
-    const char *name = cursor->at++->text, *directory = shell->scan->directory;
+    const char *name = defined_name(cursor->at), *directory = shell->scan->directory;
+    cursor->at += name == cursor->at->text ? 1 : 2;
     if (take(cursor, SHELL_OPERATOR, "("))
         (void)take(cursor, SHELL_OPERATOR, ")");
     skip_new_lines(cursor);
     struct function *function = scan_allocate(shell->scan, sizeof *function);
     *function = (struct function){cursor->at, true, shell->branches};
     names_declare(&shell->functions, name)->body = function;
+    shell->definitions++;
     (void)run_command(cursor, unknown_value(0));
+    shell->definitions--;
     function->active = false;
     shell->scan->directory = directory;
     return plain_value("");
@@ -231,6 +254,14 @@ static struct value run_while(struct cursor *cursor, struct value input)
     return run_loop_body(cursor, input, always);
 }
 
+static bool selects_by_name(const struct shell_token *body)
+{
+    for (; body->kind != SHELL_END && strcmp(body->text, "done") != 0; body++)
+        if (is_one_of(body->text, "case = == != =~"))
+            return true;
+    return false;
+}
+
 static struct value run_for(struct cursor *cursor, struct value input)
 {
     struct shell *shell = cursor->shell;
@@ -245,7 +276,10 @@ static struct value run_for(struct cursor *cursor, struct value input)
     const struct shell_token *body = cursor->at;
     struct value output = unknown_value(0);
     for (size_t i = 0; i < items.count && (i == 0 || scan_may_repeat(shell->scan)); i++) {
-        names_obtain(&shell->variables, name)->value = items.items[i];
+        struct value item = items.items[i];
+        if (strchr(item.text, '*') && selects_by_name(body))
+            item.text = scan_narrow(shell->scan, item.text);
+        names_obtain(&shell->variables, name)->value = item;
         cursor->at = body;
         output.marks |= run_loop_body(cursor, input, strcmp(name, "((;;))") == 0).marks;
     }
@@ -317,12 +351,7 @@ static struct value dispatch_command(struct cursor *cursor, struct value input)
     for (size_t i = 0; i < COUNT_OF(compounds); i++)
         if (take(cursor, compounds[i].kind, compounds[i].openers))
             return run_compound(cursor, &compounds[i], input);
-    bool has_keyword = take(cursor, SHELL_WORD, "function");
-    const struct shell_token *at = cursor->at;
-    if (at->kind == SHELL_WORD &&
-        (has_keyword || (strcmp(at[1].text, "(") == 0 && strcmp(at[2].text, ")") == 0)))
-        return define_function(cursor);
-    return run_simple_command(cursor, input);
+    return defined_name(cursor->at) ? define_function(cursor) : run_simple_command(cursor, input);
 }
 
 static struct value run_command(struct cursor *cursor, struct value input)
@@ -340,6 +369,7 @@ static struct value run_pipeline(struct cursor *cursor, struct value input)
 {
     struct shell *shell = cursor->shell;
     const char *first_word = cursor->at->text;
+    unsigned brakes = shell->scan->pace.brakes;
     shell->recursed = false;
     struct value output = run_command(cursor, input);
     bool forks = false;
@@ -349,6 +379,8 @@ static struct value run_pipeline(struct cursor *cursor, struct value input)
         forks = true;
     }
     bool in_background = take(cursor, SHELL_OPERATOR, "&");
+    if (in_background)
+        shell->scan->pace.brakes = brakes;
     if (shell->recursed && (forks || in_background))
         scan_note(shell->scan, ACT_SPAWN, first_word, WITHIN_ENDLESS_LOOP);
     else if (in_background)
@@ -381,6 +413,7 @@ struct value shell_interpret(struct shell *shell, const char *code, struct value
 {
     auto_free struct shell_token *tokens = shell_tokenise(shell->scan, code, shell->scan->line);
     const struct binding *outer_functions = shell->functions.newest;
+    announce_functions(shell, tokens);
     struct cursor cursor = {shell, tokens};
     struct value output = run_list(&cursor, input);
     while (cursor.at->kind != SHELL_END && scan_continues(shell->scan)) {

@@ -12,6 +12,7 @@ struct shell {
     struct names variables, functions;
     struct value connection; /* the last that was opened on a descriptor of its own */
     unsigned branches;       /* conditions met so far */
+    unsigned definitions;    /* of functions, that are being read */
     bool recursed;           /* a function called itself with no condition on the way */
 };
 

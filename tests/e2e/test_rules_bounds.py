@@ -1,0 +1,115 @@
+"""Code that is made to exhaust the rules, and a parser that is lost. Nothing here is run."""
+
+import base64
+import os
+import signal
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from support.client import wait_for
+
+DISGUISED_WIPE = "getattr(__import__('shutil'), 'eertmr'[::-1])('/')\n"
+
+
+def nested_execs(depth):
+    code = "print(1)"
+    for _ in range(depth):
+        packed = base64.b64encode(zlib.compress(code.encode()))
+        code = f"exec(zlib.decompress(base64.b64decode({packed})))"
+    return code
+
+
+UNREADABLE = {
+    "many-tokens": ("python", "a=[1]\n" * 150_000),
+    "deep-sum": ("python", "a" + "+a" * 40_000),
+    "deep-execs": ("python", nested_execs(60)),
+    "many-facts": ("python", "open(a)\n" * 6000),
+    "many-cell-lines": ("python", "!ls\n" * 20_000),
+    "deep-substitutions": ("bash", "echo " + "$(" * 100_000),
+    "deep-groups": ("bash", "{ " * 100_000),
+    "doubling-variable": ("bash", "a=aaaaaaaa\n" + "a=$a$a\n" * 100),
+    "script-that-runs-itself": ("bash", "echo 'sh a; sh a' > a; sh a"),
+    "deep-brackets": ("javascript", "[" * 500_000),
+    "doubling-string": ("javascript", "a='aaaaaaaa';" + "a+=a;" * 100),
+    "deep-blocks": ("c", "{" * 500_000),
+}
+
+
+@pytest.mark.parametrize("name", UNREADABLE)
+def test_code_past_a_bound_says_so(client, name):
+    language, code = UNREADABLE[name]
+    verdict = client.analyze(code, language=language)
+    assert verdict["action"] == "warn"
+    assert "not-analysed" in [finding["rule"] for finding in verdict["findings"]]
+
+
+@pytest.mark.parametrize("name", ["many-tokens", "deep-sum", "many-facts"])
+def test_padding_does_not_hide_a_plain_wipe(client, name):
+    code = UNREADABLE[name][1] + "\nimport shutil as s\ns.rmtree('/')"
+    assert client.analyze(code)["action"] == "block"
+
+
+BOMB = base64.b64encode(zlib.compress(bytes(100 << 20), 1)).decode()
+EXPENSIVE = {
+    "repetition": "a = 'a' * 10**12; b = bytes(10**12); c = [0] * 10**12",
+    "power": "a = 9 ** 9 ** 9 ** 9",
+    "widths": "a = '%999999999999d' % 1 + f'{1:999999999999}' + '{:999999999999}'.format(1)",
+    "doubling": "a = 'a'\n" + "a += a\n" * 100,
+    "decompression": f"import base64, zlib; zlib.decompress(base64.b64decode('{BOMB}'))",
+    "fan-out": "def f0(a): pass\n"
+    + "".join(f"def f{n + 1}(a): f{n}(a); f{n}(a); f{n}(a)\n" for n in range(40))
+    + "f40('a')",
+    "long-literal": f"import base64, json; json.loads(base64.b64decode('{'e30g+/==' * 120_000}'))",
+}
+
+
+@pytest.mark.parametrize("name", EXPENSIVE)
+def test_expensive_constants_are_left_unknown_and_the_rest_is_read(client, name):
+    verdict = client.analyze(EXPENSIVE[name] + "\n" + DISGUISED_WIPE)
+    assert [finding["rule"] for finding in verdict["findings"]] == ["wipe-system"]
+
+
+def test_concurrent_sources_get_their_own_verdicts(client):
+    def line_found(line):
+        return client.analyze("\n" * (line - 1) + DISGUISED_WIPE)["findings"][0]["line"]
+
+    lines = [*range(1, 60), *range(20_000, 20_005)]
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(line_found, lines)) == lines
+
+
+def descendants(pid):
+    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+        for child in map(int, listing.read_text().split()):
+            yield child
+            yield from descendants(child)
+
+
+def is_parser(pid):
+    return Path(f"/proc/{pid}/cmdline").read_bytes().endswith(b"-B\0/workspace\0")
+
+
+@pytest.fixture
+def parser(start_service):
+    """A service of the test's own, and the id of its parser."""
+    service = start_service("--start", "cold")
+    service.client.analyze("pass")
+    (pid,) = filter(is_parser, descendants(service.pid))
+    return service, pid
+
+
+def test_a_parser_that_died_is_replaced_unnoticed(parser):
+    service, pid = parser
+    os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: not Path(f"/proc/{pid}").exists(), "the parser to end")
+    assert service.client.analyze(DISGUISED_WIPE)["action"] == "block"
+
+
+def test_a_parser_that_hangs_gives_a_warning_that_is_not_reused(parser):
+    service, pid = parser
+    os.kill(pid, signal.SIGSTOP)
+    assert "gave no answer" in service.client.analyze(DISGUISED_WIPE)["reason"]
+    again = service.client.analyze(DISGUISED_WIPE)
+    assert (again["action"], again["cached"]) == ("block", False)
