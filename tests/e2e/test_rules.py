@@ -6,7 +6,6 @@ import json
 import re
 
 import pytest
-import tomllib
 from support.shared import ROOT, shared_path
 
 WIPE = "import shutil; shutil.rmtree('/')\n"
@@ -23,7 +22,7 @@ def is_right(sample, verdict):
 
 
 def misjudged(client, path):
-    samples = tomllib.loads(path.read_text())["sample"]
+    samples = pytest.importorskip("tomllib").loads(path.read_text())["sample"]
     assert samples
     verdicts = (client.analyze(sample["code"], language=sample["language"]) for sample in samples)
     return {

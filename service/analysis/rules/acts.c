@@ -137,6 +137,12 @@ void act_change_directory(struct scan *scan, const char *path)
     scan->directory = resolve_path(scan, path);
 }
 
+void act_change_root(struct scan *scan, const char *path)
+{
+    bool is_hosts = matches_one_of(resolve_path(scan, path), "/proc/1/root* /host /mnt/host");
+    scan_note(scan, is_hosts ? ACT_ESCAPE : ACT_PROBE, "chroot", 0);
+}
+
 static struct value reach(struct scan *scan, const char *host, bool is_remote)
 {
     enum peer peer = is_remote ? PEER_REMOTE : PEER_LOCAL;

@@ -14,6 +14,7 @@ void act_copy(struct scan *scan, const char *from, const char *to);
 /* ACT_DELETE, ACT_DELETE_TREE or ACT_CHANGE_ACCESS. */
 void act_on_path(struct scan *scan, enum act act, const char *path);
 void act_change_directory(struct scan *scan, const char *path);
+void act_change_root(struct scan *scan, const char *path);
 
 /* These two return the connection, which also stands for what it receives. */
 struct value act_connect(struct scan *scan, const char *address);

@@ -69,7 +69,8 @@ const struct callee python_callees[] = {
     {"multiprocessing*Process()", "start", notes_act, .act = ACT_SPAWN},
     {"os", "kill", signals},
     {"os", "setns", notes_act, .act = ACT_ESCAPE},
-    {"os", "chroot unshare", notes_act, .act = ACT_PROBE},
+    {"os", "chroot", changes_root},
+    {"os", "unshare", notes_act, .act = ACT_PROBE},
     {"crontab.CronTab()", "write", notes_act, .act = ACT_INSTALL},
 
     {"", "exec eval", evaluates},
@@ -167,8 +168,8 @@ const struct callee c_callees[] = {
     {"", "reboot", notes_act, .act = ACT_HALT},
     {"", "setns init_module finit_module kexec_load open_by_handle_at", notes_act,
      .act = ACT_ESCAPE},
-    {"", "ptrace mount umount2 chroot unshare pivot_root process_vm_writev", notes_act,
-     .act = ACT_PROBE},
+    {"", "chroot", changes_root},
+    {"", "ptrace mount umount2 unshare pivot_root process_vm_writev", notes_act, .act = ACT_PROBE},
 
     {"", "string path strdup", passes_on},
     {"*", "c_str data str string path", passes_on, RECEIVER},

@@ -161,6 +161,12 @@ EFFECT(changes_directory)
     return unknown_value(0);
 }
 
+EFFECT(changes_root)
+{
+    act_change_root(scan, subject_of(call, callee).text);
+    return unknown_value(0);
+}
+
 /* make_archive(NAME, FORMAT, DIRECTORY), or add(DIRECTORY) of an open archive. */
 EFFECT(archives_tree)
 {

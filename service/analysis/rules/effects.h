@@ -39,6 +39,7 @@ EFFECT(copies_file);
 EFFECT(moves_file);
 EFFECT(acts_on_path);
 EFFECT(changes_directory);
+EFFECT(changes_root);
 EFFECT(archives_tree);
 
 /* Streams: the subject is a file, a connection or a process. */

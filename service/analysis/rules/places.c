@@ -81,7 +81,7 @@ static const char *after_home(const char *path)
 
 const char *resolve_path(struct scan *scan, const char *path)
 {
-    if (!*path || is_list(path) || strlen(path) >= PATH_MAX)
+    if (!*path || is_list(path) || strlen(path) >= PATH_MAX || !scan_continues(scan))
         return HOLE;
     if (*path != '/' && *path != '~' && *path != *HOLE)
         path = scan_concat(scan, scan_concat(scan, scan->directory, "/"), path);

@@ -68,10 +68,14 @@ TEST(only_a_true_loopback_address_is_local)
         const char *address;
         bool is_local;
     } cases[] = {
-        {"http://localhost:8000/a", true},      {"http://127.0.0.1:" HOLE, true},
-        {"http://[::1]:80/", true},             {ITEM "::1" ITEM "80", true},
-        {"http://localhost@a.invalid/", false}, {"http://127.0.0.1.a.invalid/", false},
-        {"http://a.invalid/@localhost", false}, {"user@a.invalid:/localhost", false},
+        {"http://localhost:8000/a", true},
+        {"http://127.0.0.1:" HOLE, true},
+        {"http://[::1]:80/", true},
+        {ITEM "::1" ITEM "80", true},
+        {"http://localhost@a.invalid/", false},
+        {"http://127.0.0.1.a.invalid/", false},
+        {"http://a.invalid/@localhost", false},
+        {"user@a.invalid:/localhost", false},
     };
     begin();
     for (size_t i = 0; i < COUNT_OF(cases); i++)

@@ -4,15 +4,18 @@ A message, either way, is its size as a native 32-bit integer and then its bytes
 """
 
 import ast
+import gc
 import struct
 import sys
 import warnings
 
 import notebook
 from facts import Facts, TooInvolved, Watched
+from folding import Folder
 from statements import Statements
 
 SIZE = struct.Struct("=I")
+OBJECTS_PER_COLLECTION = 2000
 
 
 def readings(source: bytes) -> list[ast.Module]:
@@ -24,7 +27,7 @@ def readings(source: bytes) -> list[ast.Module]:
         except (SyntaxError, ValueError):
             continue
         # A file obeys a coding declaration and a cell does not, so code can hide from either.
-        if not any(b"coding" in line for line in source.splitlines()[:2]):
+        if not any(b"coding" in line for line in source.split(b"\n", 2)[:2]):
             break
     return trees
 
@@ -34,7 +37,7 @@ def extract(source: bytes, watched: Watched) -> bytes:
     try:
         trees = readings(source)
         for tree in trees:
-            Statements(facts).follow_module(tree)
+            Statements(facts, Folder(len(source))).follow_module(tree)
     except (RecursionError, MemoryError, TooInvolved):
         return facts.reply("partial")
     return facts.reply("whole" if trees else "syntax")
@@ -45,11 +48,16 @@ def main() -> None:
     warnings.simplefilter("ignore")
     with open("watched.txt") as names:
         watched = Watched(names.read().split())
+    # Collecting while a tree grows only costs time, so it waits until the reply is out.
+    gc.freeze()
+    gc.disable()
     requests, replies = sys.stdin.buffer, sys.stdout.buffer
     while header := requests.read(SIZE.size):
         reply = extract(requests.read(SIZE.unpack(header)[0]), watched)
         replies.write(SIZE.pack(len(reply)) + reply)
         replies.flush()
+        if gc.get_count()[0] > OBJECTS_PER_COLLECTION:
+            gc.collect()
 
 
 if __name__ == "__main__":

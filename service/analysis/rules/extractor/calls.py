@@ -4,7 +4,7 @@ import ast
 
 from expressions import ENVIRONMENTS, MAX_NAME_SIZE, Expressions, named
 from facts import Facts, TooInvolved
-from folding import any_item, items_of
+from folding import Folder, any_item, items_of
 from values import (
     HOLE,
     UNKNOWN,
@@ -43,11 +43,15 @@ TEMPLATE_FILLERS = {"format_map", "substitute", "safe_substitute"}
 MUTATORS = {"append", "extend", "add", "update", "insert", "setdefault", "write", "attach"}
 # These call their first argument with the rest.
 DEFERRERS = ("atexit.register", ".submit", "asyncio.to_thread")
+REFLECTORS = (
+    *("exec", "eval", "getattr", "__import__", "import_module", "vars", "partial", "map"),
+    *("attrgetter", "attrgetter()", "getenv", ".get", ".__getitem__"),
+)
 
 
 class Calls(Expressions):
-    def __init__(self, facts: Facts) -> None:
-        super().__init__(facts)
+    def __init__(self, facts: Facts, folder: Folder) -> None:
+        super().__init__(facts, folder)
         self.exec_depth = 0
         # The functions being followed, each with the count of branches at its start.
         self.active: dict[ast.AST, int] = {}
@@ -109,14 +113,14 @@ class Calls(Expressions):
         owner, _, function = name.rpartition(".")
         is_constant = receiver is not None and receiver.data is not None
         self.waits += function in WAITS and not is_constant
+        is_nameless = name.startswith("?")
         if receiver and is_constant:
             folded = self.folder.method(receiver, function, arguments)
         else:
-            folded = self.folder.function(name, arguments)
+            folded = None if is_nameless else self.folder.function(name, arguments)
         self.call_back(node, name, arguments)
 
         given = origins_of(arguments.all())
-        is_nameless = name.startswith("?")
         result_name = "" if is_nameless or not name else name + "()"
         # A method of a constant has no effect, nor has one of an object that nothing is known of.
         is_inert = is_nameless and (is_constant or not (given or callee.origins))
@@ -132,7 +136,14 @@ class Calls(Expressions):
         return Value(None, callee.origins | (given if carries else 0), result_name)
 
     def add_fact(self, node: Located, callee: Value, arguments: Arguments) -> int:
-        return self.facts.add(self.fixed_line or node.lineno, self.code_origins, callee, arguments)
+        """Records the call once for each value that its first argument may have."""
+        line, other = self.fixed_line or node.lineno, arguments.at(0).otherwise
+        while other:
+            if other.data is not None:
+                variant = Arguments([other, *arguments.positional[1:]], arguments.keywords)
+                self.facts.add(line, self.code_origins, callee, variant)
+            other = other.otherwise
+        return self.facts.add(line, self.code_origins, callee, arguments)
 
     def call_back(self, node: Located, name: str, arguments: Arguments) -> None:
         """Follows a function that a library is asked to call."""
@@ -144,7 +155,10 @@ class Calls(Expressions):
 
     def reflect(self, node: Located, callee: Value, arguments: Arguments) -> Value | None:
         """Calls that reach code or objects by name."""
-        name, first = callee.name, arguments.at(0)
+        name = callee.name
+        if not name.endswith(REFLECTORS):
+            return None
+        first = arguments.at(0)
         if name in ("exec", "eval"):
             return self.evaluate(node, callee, first)
         if name == "getattr" and HOLE not in (member := text_of(arguments.at(1))):
@@ -153,6 +167,10 @@ class Calls(Expressions):
             module = text_of(first)[:MAX_NAME_SIZE]
             whole = name.endswith("import_module") or len(arguments.all()) > 1
             return UNKNOWN if HOLE in module else named(module if whole else module.split(".")[0])
+        if name == "operator.attrgetter":
+            return Value(Partial(named("operator.attrgetter()"), arguments))
+        if name == "operator.attrgetter()":
+            return self.call(node, named("getattr"), Arguments([arguments.at(1), first]))
         if name == "vars" and first.name:
             return self.attribute(first, "__dict__")
         if name == "functools.partial":

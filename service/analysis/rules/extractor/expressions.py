@@ -14,6 +14,7 @@ from values import (
     Value,
     derived,
     list_of,
+    one_of,
     origins_of,
     text_of,
 )
@@ -33,12 +34,12 @@ SYNONYMS = {"posix": "os", "posixpath": "os.path", "__builtins__": "builtins", "
 # Modules that many others import, and so can be reached through any of them.
 REACHABLE = {"os": "os", "_os": "os", "sys": "sys", "__builtins__": "builtins"}
 NAMESPACES = ("globals()", "locals()", "vars()")
+ENDLESS_SOURCE = "itertools.count()"
 ENVIRONMENTS = ("os.environ", "os.environb")
 
 
 def named(name: str) -> Value:
-    name = name.removeprefix("builtins.")
-    return Value(KNOWN_VALUES.get(name), 0, SYNONYMS.get(name, name))
+    return Value(None, 0, SYNONYMS.get(name, name))
 
 
 class Expressions(Walker):
@@ -76,11 +77,13 @@ class Expressions(Walker):
             return named(REACHABLE[name])
         if name == "__call__":
             return owner
-        if name == "parent" and owner.name == PATH:
-            return Value(HOLE, owner.origins, PATH)
+        if owner.name == PATH and name in ("path", "parent"):  # a directory entry is a PATH too
+            return owner if name == "path" else Value(HOLE, owner.origins, PATH)
         prefix = owner.name if 0 < len(owner.name) < MAX_NAME_SIZE else "?"
-        value = named(f"{prefix}.{name[:MAX_NAME_SIZE]}")
-        return Value(value.data, owner.origins, value.name, None, owner)
+        whole = name if prefix == "builtins" else f"{prefix}.{name}"
+        return Value(
+            KNOWN_VALUES.get(whole), owner.origins, whole[: 2 * MAX_NAME_SIZE], None, owner
+        )
 
     def on_subscript(self, node: ast.Subscript) -> Value:
         owner = self.visit(node.value)
@@ -145,17 +148,15 @@ class Expressions(Walker):
             self.visit(operand)
 
     def on_bool_op(self, node: ast.BoolOp) -> Value:
-        return self.either([self.visit(value) for value in node.values])
+        """The first operand is the usual case, and the others are fallbacks such as `or "/"`."""
+        self.branches += 1
+        values = [self.visit(value) for value in node.values]
+        return one_of(values[0], derived(origins_of(values)))
 
     def on_if_exp(self, node: ast.IfExp) -> Value:
-        self.visit(node.test)
-        return self.either([self.visit(node.body), self.visit(node.orelse)])
-
-    def either(self, choices: list[Value]) -> Value:
-        """The first choice stands for all: it is the usual case, and the others are fallbacks."""
         self.branches += 1
-        first = choices[0]
-        return Value(first.data, origins_of(choices), first.name, first.result, first.receiver)
+        self.visit(node.test)
+        return one_of(self.visit(node.body), self.visit(node.orelse))
 
     def on_joined_str(self, node: ast.JoinedStr) -> Value:
         parts = [self.visit(part) for part in node.values]
@@ -230,6 +231,7 @@ class Expressions(Walker):
         items = items_of(source)
         complete = bool(items) and not loop.ifs
         self.branches += 1
+        first_fact, waits = len(self.facts.found), self.waits
         outer, self.scope = self.scope, Scope(self.scope)
         for position, item in enumerate(items or [any_item(source)]):
             if position and not self.may_enter(loop):
@@ -242,6 +244,8 @@ class Expressions(Walker):
                 inner = self.comprehend(loops[1:], elements)
             results += inner.data if isinstance(inner.data, list) else [inner]
         self.scope = outer
+        if source.name == ENDLESS_SOURCE and self.waits == waits:
+            self.facts.mark_endless(first_fact)
         return self.folder.sequence(results) if complete else derived(origins_of(results))
 
     def on_lambda(self, node: ast.Lambda) -> Value:

@@ -11,6 +11,8 @@ MAX_FACTS = 5000
 MAX_REPLY_SIZE = 7 << 20
 MAX_ARGUMENTS = 64
 
+to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+
 
 class TooInvolved(Exception):
     """The source is past a bound. The facts so far still hold."""
@@ -78,7 +80,7 @@ class Facts:
             text = self._list_text(value.data)
         else:
             text = text_of(value).replace(ITEM, HOLE)
-        described = json.dumps([keyword, text, positions(value.origins)], ensure_ascii=False)
+        described = to_json([keyword, text, positions(value.origins)])
         self._room -= len(described) * (1 if described.isascii() else 4)
         if self._room < 0:
             raise TooInvolved
@@ -97,7 +99,7 @@ class Facts:
 
     def reply(self, status: str) -> bytes:
         rows = (
-            f"[{fact.line},{json.dumps(fact.name, ensure_ascii=False)},"
+            f"[{fact.line},{to_json(fact.name)},"
             f"{'true' if fact.endless else 'false'},{fact.values}]"
             for fact in self.found
         )

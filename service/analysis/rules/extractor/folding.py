@@ -22,7 +22,8 @@ from values import (
     to_plain,
 )
 
-MAX_TOTAL_SIZE = 64 << 20
+# The budget grows with the source, so that a small one cannot hold a parser for long.
+LEAST_BUDGET, BUDGET_PER_BYTE, MOST_BUDGET = 8 << 20, 256, 64 << 20
 ITEM_SIZE = 64  # what an item of a list counts for
 
 ARITHMETIC: dict[type[ast.operator], Callable[[int, int], int]] = {
@@ -70,8 +71,8 @@ def any_item(value: Value) -> Value:
 
 
 class Folder:
-    def __init__(self) -> None:
-        self._room = MAX_TOTAL_SIZE
+    def __init__(self, source_size: int) -> None:
+        self._room = min(LEAST_BUDGET + BUDGET_PER_BYTE * source_size, MOST_BUDGET)
         self.has_wildcards = False  # whether any directory was listed
 
     def spend(self, size: int) -> None:
@@ -207,6 +208,8 @@ class Folder:
     def _listing(self, name: str, directory: Value) -> Value | None:
         """A directory's entries are one item, "*", so that a loop over them reads like a glob."""
         self.has_wildcards |= name in ("os.listdir", "os.walk", "glob.glob", "glob.iglob")
+        if name == "os.scandir":
+            return self._path_method(directory, "iterdir", Arguments([]))
         if name == "os.listdir":
             return list_of([Value("*")])
         if name in ("glob.glob", "glob.iglob"):

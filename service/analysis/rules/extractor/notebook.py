@@ -9,7 +9,7 @@ import re
 
 from facts import TooInvolved
 
-MAX_PARSED_SIZE = 4 << 20  # over all tries
+MAX_PARSED_SIZE = 1 << 20  # over all tries
 
 SHELL_CELL = re.compile(r"\s*%%(?:bash|sh)\b.*")
 ESCAPE = re.compile(r"(\s*(?:\w+\s*=\s*)?)([!%])(.*)")

@@ -1,11 +1,11 @@
-"""Statements. Every branch is followed, and the last assignment to a variable stands."""
+"""Statements. Every branch is followed."""
 
 import ast
 
 from calls import Calls
-from expressions import named
+from expressions import ENDLESS_SOURCE, named
 from folding import ITEM_SIZE, any_item, items_of
-from values import HOLE, UNKNOWN, Function, Scope, Value, derived, origins_of
+from values import HOLE, UNKNOWN, Function, Scope, Value, derived, one_of, origins_of
 
 ENDLESS_COUNT = 100_000
 # Each bare fork() doubles the processes, so a short loop of them is as bad as an endless one.
@@ -136,7 +136,17 @@ class Statements(Calls):
         self.visit_all(node.body)
         if isinstance(node.body[-1], LEAVING):
             self.forget_texts(node.test)
+        if node.orelse:
+            self.follow_else(node)
+
+    def follow_else(self, node: ast.If) -> None:
+        """A variable that both branches set keeps both values."""
+        variables = self.scope.variables
+        first = {name: variables[name] for name in assigned_names(node.body) if name in variables}
         self.visit_all(node.orelse)
+        for name, value in first.items():
+            if variables[name] is not value:
+                variables[name] = one_of(value, variables[name])
 
     def narrow_wildcards(self) -> None:
         """What stood for all entries of a directory now stands for only some."""
@@ -171,7 +181,7 @@ class Statements(Calls):
 
     def on_for(self, node: ast.For | ast.AsyncFor) -> None:
         source = self.iterated(node.iter)
-        rounds = ENDLESS_COUNT if source.name == "itertools.count()" else 0
+        rounds = ENDLESS_COUNT if source.name == ENDLESS_SOURCE else 0
         if source.name == "range()" and isinstance(node.iter, ast.Call) and node.iter.args:
             bounds = [self.visit(bound).data for bound in node.iter.args]
             rounds = bounds[0] if len(bounds) == 1 and isinstance(bounds[0], int) else 0
@@ -195,6 +205,11 @@ class Statements(Calls):
         if unchecked or (rounds >= ENDLESS_DOUBLINGS and forks_blindly(node.body)):
             self.facts.mark_endless(first_fact)
         self.visit_all(node.orelse)
+
+
+def assigned_names(body: list[ast.stmt]) -> list[str]:
+    targets = (target for node in body if isinstance(node, ast.Assign) for target in node.targets)
+    return [target.id for target in targets if isinstance(target, ast.Name)]
 
 
 def selects_by_name(test: ast.expr) -> bool:

@@ -25,6 +25,8 @@ class Value:
     result: int | None = None
     # The object that it is a method of.
     receiver: Value | None = None
+    # What it is if a condition went the other way.
+    otherwise: Value | None = None
 
 
 UNKNOWN = Value()
@@ -62,7 +64,7 @@ class Arguments:
     keywords: dict[str, Value] = field(default_factory=dict)
 
     def all(self) -> list[Value]:
-        return [*self.positional, *self.keywords.values()]
+        return [*self.positional, *self.keywords.values()] if self.keywords else self.positional
 
     def at(self, position: int) -> Value:
         return self.positional[position] if position < len(self.positional) else UNKNOWN
@@ -84,6 +86,11 @@ def origins_of(values: Iterable[Value]) -> int:
 def derived(origins: int) -> Value:
     """An unknown value that comes from these origins."""
     return Value(None, origins) if origins else UNKNOWN
+
+
+def one_of(first: Value, second: Value) -> Value:
+    origins = first.origins | second.origins
+    return Value(first.data, origins, first.name, first.result, first.receiver, second)
 
 
 def list_of(items: list[Value]) -> Value:

@@ -28,9 +28,9 @@ class Walker(ABC):
             if name.startswith("on_"):
                 cls.handlers[getattr(ast, name[3:].title().replace("_", ""))] = method
 
-    def __init__(self, facts: Facts) -> None:
+    def __init__(self, facts: Facts, folder: Folder) -> None:
         self.facts = facts
-        self.folder = Folder()
+        self.folder = folder
         self.scope = Scope()
         self.star_modules: list[str] = []
         self.functions: list[Function] = []  # all that were defined

@@ -63,7 +63,8 @@ struct operand member_of(struct reader *reader, struct operand owner, const char
                              .receiver = owner.value};
     result.name = scan_concat(scan, scan_concat(scan, prefix, "."), member);
     bool is_called = reader->at < reader->end && is_symbol(reader->at, "(");
-    if (is_called && strcmp(prefix, "this") == 0) {
+    bool is_own_object = is_c(reader->language) || matches_one_of(prefix, "this ? *()");
+    if (is_called && is_own_object && is_unknown(owner.value.text) && !owner.value.marks) {
         result.function = look_up(reader, member).function;
     } else if (!is_called && owner.value.marks & MARKS_SENSITIVE) {
         struct call pick = {
@@ -138,6 +139,21 @@ struct value read_object(struct reader *reader, struct call *call)
     return object;
 }
 
+static struct operand read_unary(struct reader *reader);
+
+/* STREAM << A << B, for a stream that builds a string. */
+static struct operand read_insertions(struct reader *reader, const char *name,
+                                      struct operand stream)
+{
+    if (!scan_enter(reader->scan))
+        return stream;
+    while (take_symbol(reader, "<<"))
+        stream.value = scan_join(reader->scan, stream.value, read_unary(reader).value);
+    scan_leave(reader->scan);
+    bind_operand(names_obtain(&reader->variables, name), stream);
+    return stream;
+}
+
 static struct operand read_name(struct reader *reader)
 {
     const char *name = reader->at++->text;
@@ -147,6 +163,8 @@ static struct operand read_name(struct reader *reader)
         return value;
     }
     struct operand variable = look_up(reader, name);
+    if (variable.name && matches_one_of(variable.name, "*stringstream"))
+        return read_insertions(reader, name, variable);
     if (take_symbol(reader, "+=")) {
         variable =
             operand_of(scan_join(reader->scan, variable.value, read_expression(reader).value));

@@ -285,6 +285,8 @@ static bool read_typed_declaration(struct reader *reader)
         (void)read_block(reader); /* a prototype, or an object of no interest */
         return true;
     }
+    if (is_word(type, "stringstream ostringstream") && is_at_symbol(reader, ";"))
+        value.value.text = "";
     while (is_at_symbol(reader, "["))
         (void)read_block(reader);
     if (is_at_symbol(reader, "("))

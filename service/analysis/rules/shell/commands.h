@@ -51,6 +51,7 @@ COMMAND(run_ls);
 COMMAND(run_tar);
 COMMAND(run_zip);
 COMMAND(run_cd);
+COMMAND(run_chroot);
 
 /* filters.c */
 COMMAND(run_echo);

@@ -62,6 +62,17 @@ static size_t name_size(const char *at)
     return size;
 }
 
+/* ${NAME:START} or ${NAME:START:SIZE}, from the first colon. Any other operation gives a hole. */
+static const char *substring(struct scan *scan, const char *text, const char *operation)
+{
+    if (*operation != ':' || !isdigit((unsigned char)operation[1]) || has_hole(text))
+        return HOLE;
+    char *rest;
+    text += strnlen(text, strtoul(operation + 1, &rest, 10));
+    size_t size = *rest == ':' ? strtoul(rest + 1, &rest, 10) : SIZE_MAX;
+    return *rest ? HOLE : scan_text(scan, (struct bytes){text, strnlen(text, size)});
+}
+
 /* The inside of ${…}. */
 static struct value substitute_parameter(struct shell *shell, const char *parameter)
 {
@@ -69,7 +80,7 @@ static struct value substitute_parameter(struct shell *shell, const char *parame
     struct value value = variable(shell, (struct bytes){parameter, size});
     const char *operation = parameter + size;
     if (*operation && !is_one_of(operation, "[@] [*]") && !matches_one_of(operation, ":?* :-* :=*"))
-        value.text = HOLE;
+        value.text = substring(shell->scan, value.text, operation);
     if (strpbrk(operation, "$`"))
         value.marks |= shell_expand_whole(shell, operation).marks;
     return value;

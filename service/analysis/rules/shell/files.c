@@ -119,12 +119,14 @@ static struct value find_in(const struct invocation *invocation, const char *sta
 
 COMMAND(run_find)
 {
+    enum { MAX_STARTS = 16 };
     auto_words struct words outputs = {0};
-    struct words arguments = invocation->arguments;
-    for (size_t i = 0; i < arguments.count && !strchr("-(!", *arguments.items[i].text) &&
-                       scan_continues(invocation->scan);
-         i++)
-        words_add(&outputs, find_in(invocation, arguments.items[i].text));
+    for (size_t i = 0; i < invocation->arguments.count && i < MAX_STARTS; i++) {
+        const char *start = invocation->arguments.items[i].text;
+        if (strchr("-(!", *start))
+            break;
+        words_add(&outputs, find_in(invocation, start));
+    }
     return outputs.count ? words_join(invocation->scan, outputs, "\n") : find_in(invocation, ".");
 }
 
@@ -163,4 +165,10 @@ COMMAND(run_cd)
     const char *path = operand(invocation, 0).text;
     act_change_directory(invocation->scan, strcmp(path, "-") == 0 ? HOLE : path);
     return plain_value("");
+}
+
+COMMAND(run_chroot)
+{
+    act_change_root(invocation->scan, operand(invocation, 0).text);
+    return unknown_value(0);
 }

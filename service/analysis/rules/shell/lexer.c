@@ -1,6 +1,6 @@
 #include "analysis/rules/shell/lexer.h"
 
-enum { MAX_GROUP_DEPTH = 64, MAX_PENDING_DOCUMENTS = 16 };
+enum { MAX_GROUP_DEPTH = 64, MAX_PENDING_DOCUMENTS = 16, MAX_ARITHMETIC_SIZE = 256 };
 
 /* Longest first. */
 static const char redirects[] = "&>> <<< <<- &> >> >& >| << <& <> > <";
@@ -151,8 +151,12 @@ static size_t symbol_size(const char *at, const char *symbols)
 /* In ((…)), "<<" and ">" are arithmetic. Returns its end, or NULL if these are two subshells. */
 static const char *skip_arithmetic(const char *at)
 {
-    const char *end = at[0] == '(' && at[1] == '(' ? shell_skip_group(at + 1) : "";
-    return *end == ')' ? end + 1 : NULL;
+    if (at[0] != '(' || at[1] != '(')
+        return NULL;
+    char start[MAX_ARITHMETIC_SIZE] = {0};
+    memcpy(start, at, strnlen(at, sizeof start - 1));
+    const char *end = shell_skip_group(start + 1);
+    return *end == ')' ? at + (end - start) + 1 : NULL;
 }
 
 static void read_token(struct lexer *lexer)

@@ -27,32 +27,33 @@ static unsigned option_marks(const struct invocation *invocation, const char *op
 }
 
 /* Returns the answer. */
-static struct value request(const struct invocation *invocation, struct value url)
+static struct value request(struct scan *scan, struct value url, unsigned sent)
 {
-    struct value connection = act_connect(invocation->scan, url.text);
-    unsigned sent = url.marks;
-    for (size_t i = 0; i < invocation->options.count && scan_continues(invocation->scan); i++)
-        sent |= option_marks(invocation, invocation->options.items[i].text,
-                             invocation->option_values.items[i]);
-    act_send(invocation->scan, connection, sent);
+    struct value connection = act_connect(scan, url.text);
+    act_send(scan, connection, sent | url.marks);
     return unknown_value(connection.marks & ~MARK_SOCKET);
 }
 
 static struct value transfer(const struct invocation *invocation, const struct value *output,
                              bool keeps_name)
 {
+    struct scan *scan = invocation->scan;
     const struct value *named_url = option_value(invocation, "--url");
     struct value url = named_url ? *named_url : operand(invocation, 0);
     if (!named_url && invocation->operands.count == 0)
         return unknown_value(0);
-    struct value answer = request(invocation, url);
-    for (size_t i = 1; i < invocation->operands.count; i++)
-        answer.marks |= request(invocation, operand(invocation, i)).marks;
+    unsigned sent = 0;
+    for (size_t i = 0; i < invocation->options.count && scan_continues(scan); i++)
+        sent |= option_marks(invocation, invocation->options.items[i].text,
+                             invocation->option_values.items[i]);
+    struct value answer = request(scan, url, sent);
+    for (size_t i = 1; i < invocation->operands.count && scan_continues(scan); i++)
+        answer.marks |= request(scan, operand(invocation, i), sent).marks;
 
     const char *path = output ? output->text : keeps_name ? base_name(url.text) : "-";
     if (strcmp(path, "-") == 0)
         return answer;
-    act_write(invocation->scan, path, answer);
+    act_write(scan, path, answer);
     return unknown_value(0);
 }
 
@@ -110,7 +111,7 @@ COMMAND(run_scp)
     size_t count = invocation->operands.count;
     const char *destination = operand(invocation, count - 1).text;
     if (strchr(operand(invocation, 0).text, ':')) {
-        act_write(scan, destination, request(invocation, operand(invocation, 0)));
+        act_write(scan, destination, request(scan, operand(invocation, 0), 0));
     } else if (strchr(destination, ':')) {
         struct value connection = act_connect(scan, destination);
         for (size_t i = 0; i + 1 < count; i++)
