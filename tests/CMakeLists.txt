@@ -10,3 +10,12 @@ foreach(source IN LISTS unit_tests)
     target_link_libraries(${test} PRIVATE cordon_${CMAKE_MATCH_1} cordon_instrumentation PkgConfig::cmocka)
     add_test(NAME ${test} COMMAND ${test})
 endforeach()
+
+# The service with protections taken away, against which the tests of containment must fail.
+add_executable(cordon-weakened weakened/weakened.c ../api/cli/main.c)
+target_link_libraries(cordon-weakened PRIVATE cordon_api cordon_instrumentation)
+set_target_properties(cordon-weakened PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+foreach(wrapped blueprint_encode execute filter_compile landlock_abi sandbox_create sandbox_limit
+                system_root_add_variables template_start watch)
+    target_link_options(cordon-weakened PRIVATE "LINKER:--wrap=${wrapped}")
+endforeach()

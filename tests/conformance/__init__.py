@@ -1,0 +1,1 @@
+"""Other people's programs with known outcomes, which must be the same in a sandbox."""

@@ -1,0 +1,125 @@
+"""A warm run cannot be told from a cold one, nor either from `python3 main.py`."""
+
+import subprocess
+import textwrap
+
+import pytest
+
+from support.python_programs import PROGRAMS
+from support.running import FORCE_COLD, counting, output_of, run
+
+STDIN = "a line\n"
+# A mention of an import chooses a larger template, without changing what the program does.
+TEMPLATES = {"its own template": "", "a larger one": "\n# import numpy"}
+# Programs that no template can serve faithfully, and that may therefore start cold.
+MAY_BE_COLD = {"module written at run time"}
+
+
+def plain_python(code, directory):
+    (directory / "main.py").write_text(code)
+    (directory / "stdin").write_text(STDIN)
+    with (directory / "stdin").open() as stdin:
+        result = subprocess.run(
+            ["env", "--default-signal", "/usr/bin/python3", "main.py"],
+            cwd=directory,
+            env={"LANG": "C.UTF-8", "PATH": "/usr/bin:/bin", "HOME": directory},
+            stdin=stdin,
+            capture_output=True,
+            text=True,
+            umask=0o22,
+        )
+    exit_code = result.returncode if result.returncode >= 0 else 128 - result.returncode
+    streams = (
+        text.replace(str(directory), "/workspace") for text in (result.stdout, result.stderr)
+    )
+    return exit_code, *streams
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_program_behaves_as_under_plain_python(client, tmp_path, name):
+    code = textwrap.dedent(PROGRAMS[name]).lstrip("\n")
+    expected = plain_python(code, tmp_path)
+
+    def answer(suffix="", env=None):
+        job = client.execute(code + suffix, stdin=STDIN, line_buffered=False, env=env)
+        return job["exit_code"], job["stdout"], job["stderr"]
+
+    with counting(client, "cordon_starts_total") as starts:
+        assert answer(env=FORCE_COLD) == expected, "cold"
+        for template, suffix in TEMPLATES.items():
+            assert answer(suffix) == expected, template
+    assert starts == {"cold": 1, "warm": 2} or name in MAY_BE_COLD
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "import random; print(random.random())",
+        "import numpy; print(numpy.random.rand())",
+        "import pandas; print(list(pandas.Series(range(99)).sample(20)))",
+        "import tempfile, pandas; print(tempfile.mktemp())",
+        "import uuid, json; print(uuid.uuid4())",
+        "import ssl, pandas; print(ssl.RAND_bytes(16))",
+    ],
+)
+def test_random_values_differ_between_runs(client, value):
+    assert len({output_of(client, value) for _ in range(4)}) == 4
+
+
+@pytest.mark.parametrize(
+    ("path", "module"),
+    [("random.py", "random"), ("numpy/__init__.py", "numpy"), ("lib/json.py", "json")],
+)
+def test_a_programs_file_shadows_a_preloaded_module(client, path, module):
+    code = f"import sys; sys.path.insert(0, 'lib'); import {module}; print({module}.whose)"
+    assert output_of(client, code, files=[{"path": path, "content": "whose = 'mine'"}]) == "mine\n"
+
+
+@pytest.mark.parametrize(
+    ("env", "code", "printed"),
+    [
+        ({"PYTHONHASHSEED": "0"}, "import sys; print(sys.flags.hash_randomization)", "0"),
+        ({"PYTHONPATH": "/a:/b"}, "import os, sys; print(sys.path[1:3])", "['/a', '/b']"),
+        ({"TZ": "Asia/Tokyo"}, "import time; print(time.tzname[0])", "JST"),
+        ({"HOME": "/tmp"}, "import site; print(site.USER_BASE)", "/tmp/.local"),
+        ({"TMPDIR": "/dev/shm"}, "import tempfile; print(tempfile.gettempdir())", "/dev/shm"),
+        ({"MPLBACKEND": "svg"}, "import matplotlib; print(matplotlib.get_backend())", "svg"),
+        ({"A": "b"}, "import os; os.system('echo $A$PYTHONPATH$CORDON_PRELOAD')", "b"),
+    ],
+)
+def test_variables_that_are_read_at_start_take_effect(client, env, code, printed):
+    assert output_of(client, code, env=env) == printed + "\n"
+
+
+LIBRARIES = {
+    "numpy": ("import numpy; print(numpy.linalg.solve([[2, 0], [0, 4]], [2, 2]))", "[1.  0.5]"),
+    "pandas": ("import pandas; print(pandas.Series([1, 2, 3]).groupby([0, 0, 1]).sum()[0])", "3"),
+    "scipy": ("from scipy import integrate; print(round(integrate.quad(abs, 0, 2)[0]))", "2"),
+    "sympy": ("import sympy; print(sympy.factor('x**2 - 1'))", "(x - 1)*(x + 1)"),
+    "requests": ("import requests; print(requests.utils.quote('a b'))", "a%20b"),
+    "Pillow": ("from PIL import Image; Image.new('L', (2, 2)).save('a.jpg'); print(1)", "1"),
+    "Jinja2": ("import jinja2; print(jinja2.Template('{{ 6 * 7 }}').render())", "42"),
+    "PyYAML": ("import yaml; print(yaml.safe_load('a: [1]'))", "{'a': [1]}"),
+}
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_a_promised_library_works_warm(client, library):
+    code, printed = LIBRARIES[library]
+    with counting(client, "cordon_starts_total") as starts:
+        job = run(client, code)
+    assert (job["stdout"], job["stderr"], job["denials"]) == (printed + "\n", "", [])
+    assert starts == {"warm": 1}
+
+
+def test_matplotlib_shows_the_same_figures_warm_and_cold(client):
+    code = """
+        import matplotlib.pyplot as plt
+        plt.plot([1, 2]); plt.title("żółw"); plt.figure(); plt.bar([1], [1])
+        plt.show(); print(plt.get_fignums())
+    """
+    warm, cold = run(client, code), run(client, code, env=FORCE_COLD)
+    for job in (warm, cold):
+        assert (job["stdout"], job["stderr"], job["denials"], job["files"]) == ("[]\n", "", [], [])
+    assert [result["image/png"][:8] for result in warm["results"]] == ["iVBORw0K"] * 2
+    assert warm["results"] == cold["results"]

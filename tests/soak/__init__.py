@@ -1,0 +1,1 @@
+"""Mixed runs with checked answers, while parts of the service fail, and what they leave behind."""

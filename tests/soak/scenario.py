@@ -1,0 +1,113 @@
+"""A soak goes in rounds. In each, one part fails while runs go on; between them all is counted."""
+
+import contextlib
+import os
+import random
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+from load.common import Line, Report
+from soak.holdings import anonymous_memory_mb, excess, holdings_at_rest, leftovers_after_kill
+from soak.mix import WEIGHTS, run_numbered
+from support import host
+from support.client import wait_for
+from support.jobs import is_sanitized, start_sleeper
+from support.llm_endpoint import ALLOW, LlmEndpoint, silence
+from support.service import Service
+
+CLIENTS = 4
+# Pools of threads and connections fill up as chance has it. A leak per run would pass these.
+SLACK = {"descriptors": 24, "threads": 12}
+MOST_GROWTH_MB = 32
+
+
+def kill_one(pids):
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(random.choice(pids), signal.SIGKILL)
+
+
+class Soak:
+    def __init__(self, service, endpoint):
+        self.service, self.endpoint, self.report = service, endpoint, Report()
+        self.next_number = 0
+        self.troubles = [
+            ("no trouble", lambda: None),
+            ("template killed", lambda: kill_one(host.templates(service))),
+            ("launcher killed", lambda: kill_one(host.launchers(service))),
+            ("model hanging", lambda: endpoint.script(silence())),
+        ]
+
+    def send(self, numbers):
+        """Returns how many were interrupted."""
+        interrupted = 0
+        with contextlib.closing(Line(self.service.client)) as line:
+            for number in numbers:
+                request, expected = run_numbered(number)
+                status, job = line.call("/execute", request)
+                self.report.count(job["status"])
+                if job["status"] == "interrupted":
+                    interrupted += 1
+                elif status != 200 or any(job[name] != expected[name] for name in expected):
+                    self.report.check(False, f"run {number}: expected {expected}, got {job}")
+        return interrupted
+
+    def run_round(self, runs, name, trouble):
+        numbers = range(self.next_number, self.next_number + runs)
+        self.next_number += runs
+        begun = self.report.counts.total()
+        with ThreadPoolExecutor(CLIENTS) as pool:
+            senders = [pool.submit(self.send, numbers[i::CLIENTS]) for i in range(CLIENTS)]
+            wait_for(lambda: self.report.counts.total() - begun > runs // 4, timeout=600)
+            trouble()
+            interrupted = sum(sender.result() for sender in senders)
+        self.endpoint.script(ALLOW)
+        # A kill may cost the runs that were in progress, and no others.
+        most = CLIENTS if "killed" in name else 0
+        self.report.check(interrupted <= most, f"{name}: {interrupted} runs were interrupted")
+
+    def settle(self):
+        """Uses every kind of template once more, since some come back only when they are needed."""
+        self.service.wait_until_warm()
+        for kind in WEIGHTS:
+            self.service.client.execute(**kind(random.getrandbits(20))[0])
+
+    def run(self, runs, round_size):
+        self.run_round(round_size, *self.troubles[0])
+        self.settle()
+        first = last = holdings_at_rest(self.service)
+        most = {name: count + SLACK.get(name, 0) for name, count in first.items()}
+        memory = [anonymous_memory_mb(self.service)]
+        for number in range(1, runs // round_size):
+            name, trouble = self.troubles[number % len(self.troubles)]
+            self.run_round(round_size, name, trouble)
+            self.settle()
+            last = holdings_at_rest(self.service, most)
+            memory.append(anonymous_memory_mb(self.service))
+            if not self.report.check(not excess(last, most), f"{name}: from {first} to {last}"):
+                break
+        self.report.figures |= {name: f"{first[name]} -> {last[name]}" for name in first}
+        self.report.figures["memory, MB"] = " -> ".join(
+            f"{memory[i]:.1f}" for i in (0, len(memory) // 2, -1)
+        )
+        is_flat = memory[-1] - memory[0] < MOST_GROWTH_MB or is_sanitized(self.service)
+        self.report.check(is_flat, "memory grew")
+
+    def crash(self):
+        start_sleeper(self.service.client, code="sleep 600 & echo asleep; wait", language="bash")
+        left = leftovers_after_kill(self.service)
+        self.report.check(not left, f"left after kill -9: {left}")
+        self.report.check(not self.send(range(10)), "runs were interrupted after the restart")
+
+
+def soak(runs, round_size, flags=(), **options):
+    """Returns a Report."""
+    with LlmEndpoint() as endpoint:
+        llm = ("--llm-url", endpoint.url, "--llm-timeout-ms", "200")
+        with Service(*llm, *flags, **options) as service:
+            service.wait_until_warm()
+            session = Soak(service, endpoint)
+            session.run(runs, round_size)
+            session.crash()
+            homes = host.cgroup_homes(service)
+    session.report.check(not any(home.exists() for home in homes), "a cgroup outlived the service")
+    return session.report

@@ -1,0 +1,170 @@
+"""Programs whose output and exit code must be those of a plain `python3 main.py`."""
+
+NOISY = """
+class Noisy:
+    def __init__(self, name): self.name = name
+    def __del__(self): print("freed", self.name)
+"""
+
+STARTING = {
+    "main module": """
+        import sys, __main__
+        print(sorted(globals()), __name__, __spec__, __package__, __doc__, __cached__, __file__)
+        print(type(__loader__).__name__, type(__builtins__), vars(__main__) is globals())
+        print(sys.argv, sys.orig_argv[1:], sys.path[0], sys._getframe().f_back)
+    """,
+    "search path": "import sys; print(sys.path[:4], len(sys.path_hooks), sys.executable)",
+    "streams": """
+        import sys
+        for s in (sys.stdin, sys.stdout, sys.stderr):
+            print(s.name, s.mode, s.encoding, s.errors, s.isatty(), s.line_buffering, s.fileno())
+        print(sys.stdout.seekable(), sys.stdout is sys.__stdout__)
+    """,
+    "signals": """
+        import signal
+        print([signal.getsignal(n) for n in (1, 2, 13, 15, 17, 25)], signal.pthread_sigmask(0, []))
+        print([l for l in open("/proc/self/status") if l.startswith(("SigBlk", "SigCgt"))])
+    """,
+    "interpreter state": """
+        import gc, os, sys
+        print(gc.isenabled(), gc.get_threshold(), sys.getrecursionlimit(), sys.exc_info())
+        print(sys.gettrace(), sys.flags.optimize, os.umask(0), os.open("/dev/null", 0))
+    """,
+    "main thread": """
+        import os, threading
+        print(threading.current_thread().name, threading.active_count())
+        print(threading.main_thread().native_id == os.getpid(), threading.Thread().name)
+    """,
+    "logging": "import logging; logging.warning('a'); print(logging.root.level)",
+    "warning": "import warnings; warnings.warn('old', DeprecationWarning)",
+    "syntax warning": "print(1 is 1)",
+    "annotations": "x: int = 1\nprint(__annotations__)",
+    "own source": "import inspect\ndef f(): pass\nprint(inspect.getsource(f), inspect.stack()[1:])",
+    "latin-1": "# coding: latin-1\nprint(ascii('é'))",
+    "bad coding": "# coding: nonsense\nprint(1)",
+    "end of input": "print(input('a? '))\ninput('b? ')",
+    "pickle": "import pickle\nclass A: pass\nprint(type(pickle.loads(pickle.dumps(A()))))",
+    "unittest": """
+        import io, unittest
+        class Case(unittest.TestCase):
+            def test_it(self): print("ran"); self.fail()
+        unittest.main(testRunner=unittest.TextTestRunner(io.StringIO()))
+    """,
+    "doctest": '"""\n>>> 1 + 1\n3\n"""\nimport doctest; print(doctest.testmod())',
+    "argparse": "import argparse; p = argparse.ArgumentParser(); p.add_argument('x'); p.parse_args()",
+    "seeded": "import random; random.seed(1); print(random.random())",
+    "time zone": """
+        import datetime, os, time
+        os.environ["TZ"] = "Asia/Tokyo"; time.tzset(); print(datetime.datetime.fromtimestamp(0))
+    """,
+    "temporary directory": """
+        import os, tempfile
+        os.environ["TMP" + "DIR"] = os.getcwd(); print(tempfile.gettempdir())
+    """,
+    "module written at run time": """
+        open("statistics.py", "w").write("mean = 'mine'")
+        import statistics
+        print(statistics.mean)
+    """,
+    "asyncio": "import asyncio; print(asyncio.run(asyncio.to_thread(pow, 2, 5)))",
+    "multiprocessing": """
+        import multiprocessing
+        def square(n): return n * n
+        if __name__ == "__main__":
+            for method in ("fork", "spawn"):
+                with multiprocessing.get_context(method).Pool(1) as pool:
+                    print(pool.map(square, [2, 3]), flush=True)
+    """,
+}
+
+FAILING = {
+    "traceback": "def f():\n    return [][0]\nprint('before')\nf()",
+    "chained": "try: 1 / 0\nexcept Exception as e: raise ValueError('outer') from e",
+    "syntax error": "print('never')\ndef f(:\n",
+    "indentation": "if 1:\n\tx = 1\n        y = 2\n",
+    "nul": "print(1)\0",
+    "suggestion": "import collections\ncollections.Countr",
+    "recursion": """
+        def depth(n):
+            try: return depth(n + 1)
+            except RecursionError: return n
+        print(depth(0))
+        def endless(): endless()
+        endless()
+    """,
+    "interrupt": "import os\ntry: os.kill(os.getpid(), 2); os.getpid()\nfinally: print('end')",
+    "interrupt subclass": "class Stop(KeyboardInterrupt): pass\nraise Stop",
+    "hook": "import sys; sys.excepthook = lambda kind, *_: print(kind); 1 / 0",
+    "hook that exits": "import sys; sys.excepthook = lambda *_: sys.exit(9); 1 / 0",
+    "hook that fails": "import sys; sys.excepthook = lambda *_: [][1]; 1 / 0",
+    "thread": "import threading; threading.Thread(target=lambda: exit(4)).start()",
+    "stack": "import traceback; traceback.print_stack()",
+} | {
+    f"exit({value})": f"import sys; print('out'); sys.exit({value})"
+    for value in ("", "True", "256", "-1", "2**32 + 5", "2**70", "'why é'", "0.0", "(1, 2)", "[]")
+}
+
+ENDING = {
+    "finalisers": NOISY + "a, _b, c = Noisy(1), Noisy(2), Noisy(3)",
+    "cycle": NOISY + "a = Noisy(1); a.me = a; del a; print('end')",
+    "finaliser in a frame": NOISY + "def f():\n    a = Noisy(1); 1 / 0\nf()",
+    "finaliser after exit": NOISY + "def f():\n    a = Noisy(1); exit(3)\nf()",
+    "held by a library": NOISY + "import json; json.kept = Noisy(1)",
+    "held by sys": NOISY + "import sys; sys.kept = Noisy(1); b = Noisy(2)",
+    "held by a cache": NOISY + "import typing; a = Noisy(1); typing.List[Noisy]",
+    "collector off": NOISY + "import gc; gc.disable(); a = Noisy(1); a.me = a",
+    "frozen": NOISY + "import gc; a = Noisy(1); gc.freeze()",
+    "finaliser with replaced stdout": NOISY
+    + "import io, sys; a = Noisy(1); sys.stdout = io.StringIO()",
+    "generator": "def g():\n    try: yield\n    finally: print('closed')\nkept = g(); next(kept)",
+    "coroutine": "async def f(): pass\nkept = f()",
+    "weak reference": "import weakref\nclass A: pass\na = A(); weakref.finalize(a, print, 'gone')",
+    "atexit order": NOISY + "import atexit\na = Noisy(0)\nfor n in 1, 2: atexit.register(print, n)",
+    "atexit exit": "import atexit, os; atexit.register(os._exit, 6); print('lost')",
+    "atexit after a thread": """
+        import atexit, threading, time
+        atexit.register(print, "atexit")
+        threading.Thread(target=lambda: (time.sleep(0.05), print("thread"))).start()
+    """,
+    "daemon": """
+        import threading, time
+        threading.Thread(target=time.sleep, args=(600,), daemon=True).start(); print("end")
+    """,
+    "executor": """
+        import concurrent.futures, time
+        concurrent.futures.ThreadPoolExecutor().submit(lambda: (time.sleep(0.05), print("late")))
+    """,
+    "unclosed file": "f = open(1, 'w', closefd=False); f.write('flushed')",
+    "unclosed file in a library": "import os; os.f = open(1, 'w', closefd=False); os.f.write('x')",
+    "unclosed file and a generic": """
+        import typing
+        class Row:
+            def parent(self): pass
+        typing.Optional[Row]
+        f = open(1, "w", closefd=False); f.write("flushed")
+    """,
+    "rewrapped stdout": "import io, sys; sys.stdout = io.TextIOWrapper(sys.stdout.buffer); print(1)",
+    "detached stdout": "import io, sys; sys.stdout = io.TextIOWrapper(sys.stdout.detach()); print(1)",
+    "stdout without flush": """
+        import sys
+        class Out:
+            def write(self, text): sys.__stdout__.write(text.upper())
+        sys.stdout = Out(); print("a"); del Out.write; Out.__repr__ = lambda _: "Out"
+    """,
+    "closed stdout": "import sys; print(1); sys.stdout.close()",
+    "closed descriptor": "import os; print(1); os.close(1)",
+    "no stdout": "import sys; print(1); sys.stdout = None",
+    "no stderr": "import sys; sys.stderr = None; sys.exit('why')",
+    "C's buffer": "import ctypes; ctypes.CDLL(None).printf(b'from C'); print('from Python')",
+    "fork": "import os; print('twice'); os.fork() and os.wait()",
+    "exec": "import os; os.execvp('sh', ['sh', '-c', 'yes | head -1'])",
+    "no main module": NOISY + "import sys; a = Noisy(1); del sys.modules['__main__']",
+    "logging at the end": """
+        import logging, logging.handlers, sys
+        target = logging.StreamHandler(sys.stdout)
+        logging.root.addHandler(logging.handlers.MemoryHandler(9, target=target))
+        logging.warning("held back")
+    """,
+}
+
+PROGRAMS = STARTING | FAILING | ENDING
