@@ -18,6 +18,12 @@ MODEL = Path(os.environ["LLAMA_MODEL"])
 pytestmark = pytest.mark.timeout(1800)
 
 
+@pytest.fixture(autouse=True)
+def patient_client(monkeypatch):
+    """On one busy core, a few parts take minutes."""
+    monkeypatch.setattr("support.client.PATIENCE_SECONDS", 660)
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -48,7 +54,7 @@ def llama_url():
 
 
 def cordon(url, key=KEY, context_tokens=CONTEXT_TOKENS):
-    flags = f"--start cold --llm-timeout-ms 100000 --llm-context-tokens {context_tokens}".split()
+    flags = f"--start cold --llm-timeout-ms 600000 --llm-context-tokens {context_tokens}".split()
     return Service(
         *flags, "--llm-url", url, "--llm-model", MODEL.stem, env={"CORDON_LLM_API_KEY": key}
     )
