@@ -12,6 +12,8 @@ file(GLOB_RECURSE static_files CONFIGURE_DEPENDS "${static}/*")
 cordon_embed(cordon_api dashboard_assets BASE "${static}" FILES ${static_files})
 cordon_embed(cordon_api spec_assets BASE "${PROJECT_SOURCE_DIR}"
              FILES "${PROJECT_SOURCE_DIR}/openapi.yaml")
+set(mcp "${CMAKE_CURRENT_SOURCE_DIR}/compat/mcp")
+cordon_embed(cordon_api mcp_assets BASE "${mcp}" FILES "${mcp}/tools.json")
 
 add_executable(cordon cli/main.c)
 target_link_libraries(cordon PRIVATE cordon_api cordon_instrumentation)

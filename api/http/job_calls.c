@@ -2,10 +2,12 @@
 
 #include <sys/param.h>
 
+#include "analysis/analysis.h"
 #include "api/http/access.h"
 #include "api/http/program_body.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/json.h"
 #include "base/text.h"
 
 enum { LONGEST_IDEMPOTENCY_KEY = 255 };
@@ -16,6 +18,23 @@ int read_job_request(struct request *request, enum request_use use, const struct
     json_auto_t *body = NULL;
     int r = body_program(request, &body, err);
     return r < 0 ? r : job_request_parse(body, use, &request->caller, defaults, ret, err);
+}
+
+int analyze_request(struct request *request, const struct job_request *asked, json_t **ret,
+                    struct error *err)
+{
+    const struct analysis_request question = {
+        .program = &asked->program,
+        .sha256 = asked->sha256,
+        .context = asked->context,
+        .depth = asked->analysis == ANALYSIS_RULES ? ANALYSE_RULES_ONLY : ANALYSE_FULLY,
+        .refresh = asked->refresh,
+        .commit = true,
+    };
+    int r = analysis_judge(&question, ret, err);
+    if (r >= 0)
+        request_log_id(request, json_bytes(json_member(*ret, "id")).data);
+    return r;
 }
 
 int read_idempotency_key(const struct request *request, const char **ret, struct error *err)

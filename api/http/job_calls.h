@@ -8,6 +8,10 @@
 int read_job_request(struct request *request, enum request_use use, const struct limits *defaults,
                      struct job_request **ret, struct error *err);
 
+/* The verdict on a request that was parsed as REQUEST_ANALYZE. */
+int analyze_request(struct request *request, const struct job_request *asked, json_t **ret,
+                    struct error *err);
+
 /* The Idempotency-Key header, or NULL. */
 int read_idempotency_key(const struct request *request, const char **ret, struct error *err);
 

@@ -3,29 +3,15 @@
 #include "api/http/program_body.h"
 #include "api/http/query.h"
 #include "api/http/route.h"
-#include "base/json.h"
 
 static int post_analyze(struct request *request, struct error *err)
 {
     auto_request struct job_request *asked = NULL;
-    int r = read_job_request(request, REQUEST_ANALYZE, &config.default_limits, &asked, err);
-    if (r < 0)
-        return r;
-
-    const struct analysis_request question = {
-        .program = &asked->program,
-        .sha256 = asked->sha256,
-        .context = asked->context,
-        .depth = asked->analysis == ANALYSIS_RULES ? ANALYSE_RULES_ONLY : ANALYSE_FULLY,
-        .refresh = asked->refresh,
-        .commit = true,
-    };
     json_t *verdict = NULL;
-    r = analysis_judge(&question, &verdict, err);
-    if (r < 0)
-        return r;
-    request_log_id(request, json_bytes(json_member(verdict, "id")).data);
-    return respond_json(request, 200, verdict);
+    int r = read_job_request(request, REQUEST_ANALYZE, &config.default_limits, &asked, err);
+    if (r >= 0)
+        r = analyze_request(request, asked, &verdict, err);
+    return r < 0 ? r : respond_json(request, 200, verdict);
 }
 
 static int get_analyses(struct request *request, struct error *err)

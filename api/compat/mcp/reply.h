@@ -1,0 +1,34 @@
+/* A tool's result as it is put together: one text, and then the images. All of it goes into a
+ * model's context, so whatever a program controls is bounded. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/buffer.h"
+
+enum { REPLY_MOST_IMAGES = 8, REPLY_MOST_IMAGE_BYTES = 3 << 20 };
+
+/* Zero-initialised is empty. */
+struct reply {
+    struct buffer text;
+    json_t *images, *value;
+    size_t image_bytes;
+    bool is_error;
+};
+
+/* These start a new line if need be, and end theirs. */
+void reply_add_line(struct reply *reply, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+/* Past `most` bytes, the start and the end are kept around a line that says so. */
+void reply_add_excerpt(struct reply *reply, struct bytes text, size_t most);
+
+/* The media type, if these are the first bytes of an image that models take; or NULL. */
+const char *image_type_of(struct bytes start);
+/* Adds an image, or else a line that says why not. */
+void reply_add_image(struct reply *reply, struct bytes image);
+
+/* Takes over an object, which becomes the structured content, and the text. */
+void reply_set_value(struct reply *reply, json_t *value);
+
+/* The result of tools/call. Frees the reply. */
+json_t *reply_finish(struct reply *reply);
