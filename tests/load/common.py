@@ -60,19 +60,23 @@ def repeating(client, actions, tolerated=()):
 
     An exception in `tolerated` ends its thread quietly.
     """
-    over = threading.Event()
+    # Starting a thread takes long once hundreds of others are busy, so they all begin together.
+    begun, over = threading.Event(), threading.Event()
 
     def repeat(action):
+        begun.wait()
         with contextlib.closing(Line(client)) as line, contextlib.suppress(*tolerated):
             action(line)
             while not over.is_set():
                 action(line)
 
     with ThreadPoolExecutor(len(actions)) as pool:
-        futures = [pool.submit(repeat, action) for action in actions]
         try:
+            futures = [pool.submit(repeat, action) for action in actions]
+            begun.set()
             yield
         finally:
             over.set()
+            begun.set()
     for future in futures:
         future.result()
