@@ -15,7 +15,7 @@ struct entry {
     char *name;
     int64_t created_at, updated_at;
     enum build_status status;
-    json_t *packages, *log, *error; /* replaced, and never changed: answers share them */
+    json_t *packages, *log, *error; /* copied in and out, so that no other thread holds them */
     struct environment *version;    /* or NULL */
 };
 
@@ -60,7 +60,7 @@ static struct environment *apply(const char *name, const struct build_state *sta
     }
     entry->updated_at = updated_at;
     entry->status = state->status;
-    replace_json(&entry->packages, json_incref(state->packages));
+    replace_json(&entry->packages, json_deep_copy(state->packages));
     replace_json(&entry->log, json_of_text(state->log));
     replace_json(&entry->error, json_of_text(state->error));
     (void)pthread_cond_broadcast(&changed);
@@ -212,11 +212,13 @@ int environments_acquire(const char *name, struct environment **ret, struct erro
 
 static json_t *json_of_entry(const struct entry *entry)
 {
-    json_t *installed = is_usable(entry) ? json_incref(entry->version->installed) : json_object();
-    return json_pack("{s:s, s:s, s:b, s:O, s:o, s:O, s:O, s:o, s:o}", "name", entry->name, "status",
+    json_t *installed =
+        is_usable(entry) ? json_deep_copy(entry->version->installed) : json_object();
+    return json_pack("{s:s, s:s, s:b, s:o, s:o, s:o, s:o, s:o, s:o}", "name", entry->name, "status",
                      build_status_names[entry->status], "usable", is_usable(entry), "packages",
-                     entry->packages, "installed", installed, "error", entry->error, "log",
-                     entry->log, "created_at", json_of_time(entry->created_at), "updated_at",
+                     json_deep_copy(entry->packages), "installed", installed, "error",
+                     json_copy(entry->error), "log", json_copy(entry->log), "created_at",
+                     json_of_time(entry->created_at), "updated_at",
                      json_of_time(entry->updated_at));
 }
 

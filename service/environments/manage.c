@@ -155,7 +155,7 @@ static int enqueue_locked(const char *name, json_t *packages, struct ticket **re
         return r;
     withdraw(ticket_for(name));
     struct ticket *ticket = NEW(struct ticket);
-    *ticket = (struct ticket){NULL, xstrdup(name), json_incref(packages), take_fd(&cancel_fd)};
+    *ticket = (struct ticket){NULL, xstrdup(name), json_deep_copy(packages), take_fd(&cancel_fd)};
     *ret = *link_to(NULL) = ticket;
     return 0;
 }

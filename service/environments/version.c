@@ -30,8 +30,8 @@ struct environment *version_create(const char *name, const struct version_record
         .name = xstrdup(name),
         .directory = xstrdup(record->directory),
         .python = xstrdup(record->python),
-        .installed = json_incref(record->installed),
-        .modules = json_incref(record->modules),
+        .installed = json_deep_copy(record->installed),
+        .modules = json_deep_copy(record->modules),
         .fault = find_fault(record),
         .site_lock = PTHREAD_MUTEX_INITIALIZER,
     };
