@@ -8,6 +8,7 @@ from support.client import wait_for
 from support.compat import HARMLESS_BUT_BLOCKED
 from support.e2b_clients import e2b_environment, e2b_pointed_at
 from support.node_project import node_project
+from support.packages import build, fill_folder, pip_variables, wheel
 
 e2b = pytest.importorskip("e2b", reason="E2B's client needs Python 3.11")
 Sandbox = pytest.importorskip("e2b_code_interpreter").Sandbox
@@ -96,9 +97,18 @@ def test_an_idempotency_key_makes_one_sandbox(keys):
         assert others.sandbox_id != first.sandbox_id
 
 
-def test_a_template_is_an_environment():
-    with pytest.raises(e2b.SandboxException, match="PUT /environments/NAME"):
-        Sandbox.create("not-made")
+def test_a_template_is_an_environment(start_service):
+    service = start_service("--start", "cold", start=False)
+    wheels = fill_folder(service.directory / "wheels", wheel("helper", "2.0"))
+    key = service.client.key = "an-admin-key-for-tests"
+    service.env = pip_variables(PIP_NO_INDEX="1", PIP_FIND_LINKS=wheels, CORDON_API_KEY=key)
+    build(service.start().client, "code-interpreter-v1", "helper")
+    with e2b_pointed_at(service, key):
+        code = "import helper; helper.VERSION"
+        assert Sandbox.create().run_code(code).text == "2.0"
+        assert Sandbox.create("base").run_code(code).error.name == "ModuleNotFoundError"
+        with pytest.raises(e2b.SandboxException, match="PUT /environments/NAME"):
+            Sandbox.create("not-made")
 
 
 def test_a_key_sees_only_its_own_sandboxes(keys):
