@@ -1448,6 +1448,14 @@ components:
           type: string
         level:
           $ref: "#/components/schemas/Level"
+        action:
+          type: string
+          description: What the model alone would do.
+        reason:
+          type: string
+        parts:
+          type: integer
+          description: In how many parts the code was judged.
         error:
           type: string
         latency_ms:
@@ -1474,7 +1482,8 @@ components:
         idle_timeout_ms:
           type: [integer, "null"]
           description: It ends after this long without use.
-          minimum: 1
+          minimum: 100
+          maximum: 86400000
           default: 900000
 
     Session:

@@ -40,6 +40,7 @@ struct job {
     struct limits limits;
     json_t *metadata, *environment, *session_id; /* or NULL */
     int64_t created_at, inline_bytes, memory_need;
+    bool takes_no_worker;
     struct job_host *host;
     bool async, paced;
     bool durable;       /* it is stored from the start, not only at its end */

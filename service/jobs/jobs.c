@@ -65,7 +65,8 @@ static struct job *job_for(const struct submission *submission, struct job_reque
         job->session_id = json_of_text(host->session_id);
         json_decref(job->environment);
         job->environment = json_of_text(host->environment);
-        job->memory_need = 0;
+        job->memory_need = host->memory_need;
+        job->takes_no_worker = host->takes_no_worker;
     }
     return job;
 }

@@ -19,10 +19,13 @@ void jobs_stop(void);
 struct job;
 
 /* Runs jobs somewhere else than in a fresh sandbox, one at a time and in the order submitted, as a
- * session does. Its memory is its own to budget. */
+ * session does. */
 struct job_host {
     const char *session_id;
     const char *environment; /* or NULL */
+    int64_t memory_need;     /* bytes to hold in `memory_budget` while one of its jobs runs */
+    /* For jobs that may sit in the background for long, and that the host bounds by itself. */
+    bool takes_no_worker;
     /* As run_program(). */
     void (*run)(struct job_host *host, const struct program *program,
                 const struct run_observer *observer, struct outcome *outcome);

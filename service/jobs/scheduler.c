@@ -29,6 +29,7 @@ static struct {
     _Atomic int64_t working;
     int64_t paced;
     size_t unfinished, parkable;
+    size_t waiting_for_no_worker;
 } load;
 
 static int64_t read_places(__attribute__((unused)) int series)
@@ -64,6 +65,7 @@ static void stop_waiting(struct job *job, enum stage next)
     lane_remove(job);
     job->stage = next;
     load.parkable -= job->lane->parks;
+    load.waiting_for_no_worker -= job->takes_no_worker;
     load.places -= TAILQ_EMPTY(&job->lane->waiting);
 }
 
@@ -109,7 +111,8 @@ static bool may_start(const struct job *job)
     bool judged = job->verdict_stage == VERDICT_NOT_AWAITED || job->analysis == ANALYSIS_ADVISE;
     /* One at a time, so that which jobs a failure cancels does not depend on timing. */
     bool in_order = !lane->behind && !(lane->stop_on_failure && lane->working);
-    return judged && in_order && lane->ran < VERDICT_WINDOW && !is_parked(job) &&
+    bool has_worker = job->takes_no_worker || load.working < config.workers;
+    return has_worker && judged && in_order && lane->ran < VERDICT_WINDOW && !is_parked(job) &&
            (!job->paced || load.paced < cores) && (!ceiling || lane->party->working < ceiling);
 }
 
@@ -120,7 +123,7 @@ static bool claim_memory(struct job *job)
 
 static void count_worker(const struct job *job, int change)
 {
-    load.working += change;
+    load.working += job->takes_no_worker ? 0 : change;
     load.paced += job->paced ? change : 0;
     job->lane->working += change;
     job->lane->party->working += change;
@@ -139,7 +142,8 @@ static void give_worker(struct job *job)
 
 static void dispatch(void)
 {
-    while (state != STATE_STARTING && load.working < config.workers) {
+    while (state != STATE_STARTING &&
+           (load.working < config.workers || load.waiting_for_no_worker)) {
         struct job *job = reservation_creditor();
         if (!job || !claim_memory(job))
             job = lanes_find(claim_memory);
@@ -242,6 +246,7 @@ void scheduler_enqueue(struct lane *lane, struct job *const *jobs, size_t count)
     for (size_t i = 0; i < count; i++) {
         jobs[i]->stage = STAGE_WAITING;
         jobs[i]->verdict_stage = gate_judges_aside(jobs[i]) ? VERDICT_TO_ASK : VERDICT_NOT_AWAITED;
+        load.waiting_for_no_worker += jobs[i]->takes_no_worker;
         lane_append(lane, jobs[i]);
     }
     for (size_t i = 0; i < count; i++) {

@@ -1,13 +1,9 @@
 /* Reading single jobs and batches. */
-#include <fcntl.h>
 #include <stdio.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "base/config.h"
-#include "base/io.h"
 #include "store/jobs_shared.h"
-#include "store/layout.h"
 #include "store/payloads.h"
 
 static int refuse_as_gone(struct error *err)
@@ -77,16 +73,6 @@ int store_job_read_shown(int64_t number, struct buffer *out, struct error *err)
     return read_payload("SELECT shown FROM jobs WHERE number = ?", number, out, err);
 }
 
-static int open_payload(const struct rows *rows)
-{
-    if (!row_is_text(rows, 0))
-        return sealed_file("download", row_bytes(rows, 0));
-    auto_free char *path =
-        xformat("%s/" PAYLOADS_DIRECTORY "/%s", config.data_dir, row_text(rows, 0));
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    return fd < 0 ? -errno : fd;
-}
-
 int store_job_open_product(int64_t number, enum product product, struct error *err)
 {
     static const char *const queries[PRODUCT_COUNT] = {
@@ -98,7 +84,7 @@ int store_job_open_product(int64_t number, enum product product, struct error *e
     int r = expect_row(&rows, err);
     if (r < 0)
         return r;
-    int fd = open_payload(&rows);
+    int fd = row_open_payload(&rows, 0);
     if (fd == -ENOENT)
         return refuse_as_gone(err);
     return fd < 0 ? fail(err, -fd, "cannot open a job's files: %m") : fd;

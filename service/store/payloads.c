@@ -80,6 +80,14 @@ int row_payload(const struct rows *rows, int column, struct buffer *out, struct 
     return r < 0 ? fail(err, -r, "cannot read %s: %m", row_text(rows, column)) : 0;
 }
 
+int row_open_payload(const struct rows *rows, int column)
+{
+    if (!row_is_text(rows, column))
+        return sealed_file("download", row_bytes(rows, column));
+    int fd = openat(payloads_fd, row_text(rows, column), O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? -errno : fd;
+}
+
 int payloads_drop(struct db *db, const char *holder, struct error *err)
 {
     return db_run(db, err, "UPDATE payloads SET holder = NULL WHERE holder = ?", sql_text(holder));

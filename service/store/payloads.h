@@ -34,6 +34,8 @@ void payload_release(struct payload *payload);
 
 /* Appends the bytes. ERROR_NOT_FOUND if the row was deleted since it was read. */
 int row_payload(const struct rows *rows, int column, struct buffer *out, struct error *err);
+/* The same bytes as a descriptor to read; or a negative errno. */
+int row_open_payload(const struct rows *rows, int column);
 
 /* Marks every file of `holder` for removal. */
 int payloads_drop(struct db *db, const char *holder, struct error *err);
