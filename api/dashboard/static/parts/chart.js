@@ -14,6 +14,7 @@ import { sum } from "../lib/statistics.js";
 // A column is 1 wide and HEIGHT high; the drawing is stretched to fit.
 const HEIGHT = 100;
 const BAR_GAP = 0.24;
+const MOST_DECADES_FOR_LINES = 4;
 
 /** The least round number that is no less than `value`, and whose half is fit for a label. */
 function roundUp(value) {
@@ -41,9 +42,12 @@ export function stackedBars(series, columns) {
 export function ranges([low, high], columns) {
   const drawn = columns.filter((x) => low.values[x] > 0);
   const least = Math.floor(Math.log10(Math.min(10, ...drawn.map((x) => low.values[x]))));
-  const most = Math.log10(Math.max(100, ...drawn.map((x) => high.values[x])));
-  const decades = 2 * Math.ceil((most - least) / 2); // even, so that the middle tick is round
-  const y = (value) => HEIGHT * (1 - (Math.log10(value) - least) / decades);
+  const decadesFor = ({ values }) =>
+    Math.log10(Math.max(100, ...drawn.map((x) => values[x]))) - least;
+  // A line is cut off at the top rather than let it flatten the dots.
+  const needed = Math.max(decadesFor(low), Math.min(decadesFor(high), MOST_DECADES_FOR_LINES));
+  const decades = 2 * Math.ceil(needed / 2); // even, so that the middle tick is round
+  const y = (value) => HEIGHT * Math.max(0, 1 - (Math.log10(value) - least) / decades);
   const line = (selector, x, from, to) =>
     svg(selector, { x1: x + 0.5, x2: x + 0.5, y1: y(from), y2: y(to) });
   const marks = drawn.map((x) => [
