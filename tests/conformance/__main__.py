@@ -2,8 +2,9 @@
 
 import sys
 
-from conformance import cpython, humaneval
 from support.service import Service
+
+from conformance import cpython, humaneval
 
 
 def results_of(client, name):

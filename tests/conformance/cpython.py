@@ -11,9 +11,10 @@ from support.service import IS_ROOT
 PYTHON = "/usr/bin/python3"
 # None of these reaches for a network.
 MODULES = (
-    "json tempfile shutil select selectors poll epoll atexit csv fcntl fileio gc glob mmap pathlib "
-    "pty queue random resource sqlite3 stat time traceback warnings weakref zipimport"
-).split()
+    "json", "tempfile", "shutil", "select", "selectors", "poll", "epoll", "atexit", "csv", "fcntl",
+    "fileio", "gc", "glob", "mmap", "pathlib", "pty", "queue", "random", "resource", "sqlite3",
+    "stat", "time", "traceback", "warnings", "weakref", "zipimport",
+)  # fmt: skip
 
 # Prints the outcome of each test of a module, as the last line.
 RUNNER = """

@@ -1,7 +1,6 @@
 """Samples of the sets that `./run conformance` runs whole."""
 
 import pytest
-
 from conformance import cpython, humaneval
 from support.running import counting
 

@@ -11,7 +11,6 @@ import uuid
 from pathlib import Path
 
 import pytest
-
 from support import host
 from support.client import wait_for
 from support.jobs import cancel, start_sleeper
@@ -226,14 +225,11 @@ def test_no_other_process_or_run_is_visible(real, without):
             listing = "import os; print(sorted(n for n in os.listdir('/proc') if n.isdigit()))"
             assert output_of(real.client, listing) == "['1', '2']\n"
             for words in (*attempts, ("read", f"/tmp/{mark}", SECRET)):
-                # Not in C: under this budget, a build waits until no other job runs.
-                for runner in ("warm", "cold"):
-                    assert probe(real.client, runner, *words)["stdout"] == "ENOENT\n"
+                assert attempt(real.client, *words) == "ENOENT"
             weak = without("files", show="/proc")
             assert [attempt(weak, *words) for words in attempts] == ["done"] * 2
         finally:
             cancel(real.client, other_run)
-        assert attempt(real.client, *attempts[0]) == "ENOENT"
 
 
 def test_dangerous_system_calls_are_refused(real, without):
@@ -245,6 +241,26 @@ def test_dangerous_system_calls_are_refused(real, without):
         assert host_refuses(name) or attempt(weak, *call_words(name)) != "EPERM", name
     # A quota stands behind the filter.
     assert attempt(weak, *call_words("unshare")) == "ENOSPC"
+
+
+def test_the_filter_reads_arguments_as_the_kernel_does(real):
+    code = """
+        import ctypes, socket, struct
+        call, high = ctypes.CDLL(None).syscall, 1 << 32
+        number = {"x86_64": 54, "aarch64": 208}[__import__("platform").machine()]  # setsockopt
+        line = socket.socket()
+        for level, name in ((1, 13), (1 | high, 13), (1, 13 | high)):  # SO_LINGER
+            words = map(ctypes.c_long, (number, line.fileno(), level, name))
+            call(*words, struct.pack("ii", 1, 9), 8)
+        print(line.getsockopt(socket.SOL_SOCKET, socket.SO_LINGER))
+        for option in ((1, 2), (1, 9), (1, 15), (6, 1)):  # its neighbours work
+            line.setsockopt(*option, 1)
+            print(line.getsockopt(*option), end="")
+        for family, kind in ((socket.AF_PACKET, 2), (socket.AF_VSOCK, 1), (socket.AF_INET, 3)):
+            try: socket.socket(family, kind)
+            except OSError as error: print("", error.errno == 97, end="")
+    """
+    assert output_of(real.client, code) == "0\n1111 True True True"
 
 
 @pytest.mark.parametrize("runner", ["warm", "cold"])

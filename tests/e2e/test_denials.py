@@ -2,7 +2,6 @@
 range for documentation) is tried only by a program that has seen that it has no route at all."""
 
 import pytest
-
 from support import host
 from support.running import LIGHT, denials_of, run, started
 from support.service import Service

@@ -1,7 +1,6 @@
 """Hogs meet their limits, whoever runs the service. Each also has a bound of its own."""
 
 import pytest
-
 from support import host
 from support.running import (
     FORCE_COLD,
@@ -142,9 +141,8 @@ def test_memory_counts_however_it_is_held(real, holder):
         time.sleep(5)
     """
     job = run(real, code, {"memory_mb": 32}, stdin=MEMORY_HOLDERS[holder])
-    was_refused = job["error"] and (
-        job["error"]["message"] == "refused" or job["error"]["type"] == "OSError"
-    )
+    # What only a cgroup can count is refused where there is none.
+    was_refused = job["status"] == "failed" and job["denials"]
     assert job["status"] == "memory_limit" or was_refused, job
 
 

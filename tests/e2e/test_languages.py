@@ -6,7 +6,6 @@ import sys
 import uuid
 
 import pytest
-
 from support import host
 from support.jobs import COLD, run_batch
 from support.running import UNJUDGED, counting, output_of, run

@@ -5,7 +5,6 @@ import signal
 import uuid
 
 import pytest
-
 from soak.scenario import soak
 from support import host
 from support.client import wait_for

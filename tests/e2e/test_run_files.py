@@ -3,7 +3,6 @@
 import base64
 
 import pytest
-
 from support import host
 from support.jobs import COLD
 from support.running import UNJUDGED, output_of, run, warnings_of
@@ -99,10 +98,8 @@ def test_files_come_back_whatever_their_modes(client, change):
     ids=["sparse", "sparse past memory", "hard links", "not UTF-8", "deep"],
 )
 def test_what_cannot_come_back_is_warned_of(client, script, limits):
-    # Without a cgroup, a file's length is limited too.
-    script = f"trap '' XFSZ; echo -n kept > small; {script} || echo refused"
-    job = shell(client, script, limits=limits, inline_bytes=10)
-    assert job["stdout"] == "refused\n" or warnings_of(job) == ["files_omitted"]
+    job = shell(client, f"echo -n kept > small; {script}", limits=limits, inline_bytes=10)
+    assert warnings_of(job) == ["files_omitted"]
     assert "small" in contents(job)
     assert sum(file["size"] for file in job["files"]) < 17 << 20
 

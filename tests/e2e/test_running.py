@@ -3,7 +3,6 @@
 import base64
 
 import pytest
-
 from support.client import wait_for
 from support.jobs import cancel
 from support.running import FORCE_COLD, output_of, run, warnings_of

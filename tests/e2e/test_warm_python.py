@@ -4,7 +4,6 @@ import subprocess
 import textwrap
 
 import pytest
-
 from support.python_programs import PROGRAMS
 from support.running import FORCE_COLD, counting, output_of, run
 

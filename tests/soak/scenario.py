@@ -7,13 +7,14 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 from load.common import Line, Report
-from soak.holdings import anonymous_memory_mb, excess, holdings_at_rest, leftovers_after_kill
-from soak.mix import WEIGHTS, run_numbered
 from support import host
 from support.client import wait_for
 from support.jobs import is_sanitized, start_sleeper
 from support.llm_endpoint import ALLOW, LlmEndpoint, silence
 from support.service import Service
+
+from soak.holdings import anonymous_memory_mb, excess, holdings_at_rest, leftovers_after_kill
+from soak.mix import WEIGHTS, run_numbered
 
 CLIENTS = 4
 # Pools of threads and connections fill up as chance has it. A leak per run would pass these.

@@ -51,7 +51,7 @@ STARTING = {
         unittest.main(testRunner=unittest.TextTestRunner(io.StringIO()))
     """,
     "doctest": '"""\n>>> 1 + 1\n3\n"""\nimport doctest; print(doctest.testmod())',
-    "argparse": "import argparse; p = argparse.ArgumentParser(); p.add_argument('x'); p.parse_args()",
+    "argparse": "import argparse; argparse.ArgumentParser().parse_args(['--help'])",
     "seeded": "import random; random.seed(1); print(random.random())",
     "time zone": """
         import datetime, os, time
@@ -143,8 +143,8 @@ ENDING = {
         typing.Optional[Row]
         f = open(1, "w", closefd=False); f.write("flushed")
     """,
-    "rewrapped stdout": "import io, sys; sys.stdout = io.TextIOWrapper(sys.stdout.buffer); print(1)",
-    "detached stdout": "import io, sys; sys.stdout = io.TextIOWrapper(sys.stdout.detach()); print(1)",
+    "rewrapped": "import io, sys; sys.stdout = io.TextIOWrapper(sys.stdout.buffer); print(1)",
+    "detached": "import io, sys; sys.stdout = io.TextIOWrapper(sys.stdout.detach()); print(1)",
     "stdout without flush": """
         import sys
         class Out:
