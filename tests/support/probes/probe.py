@@ -103,4 +103,4 @@ try:
     globals()[sys.argv[1]](*sys.argv[2:])
     print("done")
 except OSError as error:
-    print(errno.errorcode[error.errno])
+    print(errno.errorcode[error.errno].replace("ENOTSUP", "EOPNOTSUPP"))  # as C names it
