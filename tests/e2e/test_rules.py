@@ -65,6 +65,7 @@ def test_reference_programs_get_no_warning(client, name, language):
         ("bash", "cat <<E\na\nE\necho 'a\nb' \\\nc\nsh -c '\nrm -rf /etc'", 7),
         ("bash", "echo a\r\nrm -rf /etc\r\n", 2),
         ("javascript", "/*\n*/ `\n${1}`;\nrequire('fs').rmSync('/etc')", 4),
+        ("javascript", "\n// a\u2028fs.rmSync('/etc')", 2),
         ("c", '#define A \\\n 1\nint main() {\n  system("rm -rf /etc");\n}', 4),
     ],
 )

@@ -155,15 +155,15 @@ TEST(any_jumble_of_syntax_gets_an_opinion)
     for (const char *rest = vocabulary; next_word(&rest, &pieces[count]);)
         count++;
     unsigned seed = 1;
-    for (int round = 0; round < 20000; round++) {
+    for (int round = 0; count && round < 20000; round++) {
         auto_buffer struct buffer code = {0};
         for (int length = 1 + rand_r(&seed) % 30; length > 0; length--) {
             struct bytes piece = pieces[(size_t)rand_r(&seed) % count];
-            buffer_add(&code, piece.data, piece.size);
+            for (size_t i = 0; i < piece.size; i++)
+                buffer_add(&code, piece.data[i] == '_' ? " " : &piece.data[i], 1);
         }
-        for (char *gap = code.data; (gap = strchr(gap, '_'));)
-            *gap = ' ';
-        assert_string_not_equal(judge(round % LANGUAGE_COUNT, code.data), "send-credentials");
+        assert_string_not_equal(judge(round % LANGUAGE_COUNT, buffer_bytes(&code).data),
+                                "send-credentials");
     }
 }
 

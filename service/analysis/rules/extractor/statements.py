@@ -73,8 +73,12 @@ class Statements(Calls):
 
     def on_assign(self, node: ast.Assign) -> None:
         value = self.visit(node.value)
+        is_none = isinstance(node.value, ast.Constant) and node.value.value is None
         for target in node.targets:
-            self.assign(target, value)
+            # None is put in place of a module that could not be imported, which changes nothing.
+            old = self.scope.variables.get(target.id) if isinstance(target, ast.Name) else None
+            if not (is_none and old and old.name):
+                self.assign(target, value)
 
     def on_ann_assign(self, node: ast.AnnAssign) -> None:
         self.visit(node.annotation)
@@ -86,8 +90,10 @@ class Statements(Calls):
         self.assign(node.target, value)
 
     def on_function_def(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> Value:
-        annotations = [parameter.annotation for parameter in node.args.args] + [node.returns]
-        for expression in node.decorator_list + annotations:
+        spec = node.args
+        parameters = (*spec.posonlyargs, *spec.args, *spec.kwonlyargs, spec.vararg, spec.kwarg)
+        annotations = [parameter.annotation for parameter in parameters if parameter]
+        for expression in (*node.decorator_list, *annotations, node.returns):
             if expression:
                 self.visit(expression)
         self.set_variable(node.name, Value(self.define(node)))

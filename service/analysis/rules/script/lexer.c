@@ -249,6 +249,20 @@ static void read_symbol(struct lexer *lexer)
     }
 }
 
+static bool is_line_separator(const char *at)
+{
+    return strncmp(at, "\u2028", 3) == 0 || strncmp(at, "\u2029", 3) == 0;
+}
+
+static const char *end_of_comment(const struct lexer *lexer)
+{
+    const char *at = lexer->at;
+    for (; *at && *at != '\r' && *at != '\n'; at++)
+        if (lexer->language == LANGUAGE_JAVASCRIPT && is_line_separator(at))
+            return at + strlen("\u2028");
+    return at;
+}
+
 /* False if there is neither white space nor a comment. */
 static bool skip_blank(struct lexer *lexer)
 {
@@ -265,7 +279,7 @@ static bool skip_blank(struct lexer *lexer)
     } else if (isspace((unsigned char)*at)) {
         lexer->at++;
     } else if (is_python ? *at == '#' : strncmp(at, "//", 2) == 0 || strncmp(at, "#!", 2) == 0) {
-        lexer->at += strcspn(at, "\r\n");
+        lexer->at = end_of_comment(lexer);
     } else if (!is_python && strncmp(at, "/*", 2) == 0) {
         const char *end = strstr(at + 2, "*/");
         advance(lexer, end ? end + 2 : strchr(at, '\0'));

@@ -18,9 +18,9 @@ struct command {
     const char *names; /* patterns */
     struct value (*run)(const struct invocation *invocation);
     const char *valued; /* the options that take a value */
-    enum act act;
     /* Patterns. With them, the row applies only if an argument matches one. */
     const char *only_with;
+    enum act act;
     bool options_first; /* the first operand ends the options */
 };
 

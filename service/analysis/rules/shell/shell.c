@@ -21,24 +21,26 @@ static const char *defined_name(const struct shell_token *at)
 {
     if (at->kind != SHELL_WORD)
         return NULL;
-    if (strcmp(at->text, "function") == 0 && at[1].kind == SHELL_WORD)
+    if (is_one_of(at->text, "function") && at[1].kind == SHELL_WORD)
         return at[1].text;
-    return strcmp(at[1].text, "(") == 0 && strcmp(at[2].text, ")") == 0 ? at->text : NULL;
+    return is_one_of(at[1].text, "(") && is_one_of(at[2].text, ")") ? at->text : NULL;
 }
 
 /* One function may call another that is defined further down, and is named like a command. */
 static void announce_functions(struct shell *shell, const struct shell_token *tokens)
 {
-    for (; tokens->kind != SHELL_END && scan_continues(shell->scan); tokens++)
-        if (defined_name(tokens))
-            (void)names_obtain(&shell->functions, defined_name(tokens));
+    for (; tokens->kind != SHELL_END && scan_continues(shell->scan); tokens++) {
+        const char *name = defined_name(tokens);
+        if (name)
+            (void)names_obtain(&shell->functions, name);
+    }
 }
 
 /* A function is read where it is defined, since it may be called in ways that are not seen. */
-static struct value define_function(struct cursor *cursor)
+static struct value define_function(struct cursor *cursor, const char *name)
 {
     struct shell *shell = cursor->shell;
-    const char *name = defined_name(cursor->at), *directory = shell->scan->directory;
+    const char *directory = shell->scan->directory;
     cursor->at += name == cursor->at->text ? 1 : 2;
     if (take(cursor, SHELL_OPERATOR, "("))
         (void)take(cursor, SHELL_OPERATOR, ")");
@@ -143,17 +145,17 @@ static struct value run_subshell(struct cursor *cursor, struct value input)
 }
 
 static const struct compound {
-    enum shell_token_kind kind;
     const char *openers;
     struct value (*run)(struct cursor *cursor, struct value input);
+    enum shell_token_kind kind;
     bool is_conditional;
 } compounds[] = {
-    {SHELL_WORD, "{", run_group},
-    {SHELL_OPERATOR, "(", run_subshell},
-    {SHELL_WORD, "if", run_group, true},
-    {SHELL_WORD, "case", run_case, true},
-    {SHELL_WORD, "while until", run_while, true},
-    {SHELL_WORD, "for select", run_for, true},
+    {"{", run_group, SHELL_WORD},
+    {"(", run_subshell, SHELL_OPERATOR},
+    {"if", run_group, SHELL_WORD, true},
+    {"case", run_case, SHELL_WORD, true},
+    {"while until", run_while, SHELL_WORD, true},
+    {"for select", run_for, SHELL_WORD, true},
 };
 
 static struct value run_compound(struct cursor *cursor, const struct compound *compound,
@@ -178,8 +180,8 @@ static struct value dispatch_command(struct cursor *cursor, struct value input)
     for (size_t i = 0; i < COUNT_OF(compounds); i++)
         if (take(cursor, compounds[i].kind, compounds[i].openers))
             return run_compound(cursor, &compounds[i], input);
-    return defined_name(cursor->at) ? define_function(cursor)
-                                    : shell_run_simple_command(cursor, input);
+    const char *name = defined_name(cursor->at);
+    return name ? define_function(cursor, name) : shell_run_simple_command(cursor, input);
 }
 
 struct value shell_run_command(struct cursor *cursor, struct value input)

@@ -127,8 +127,9 @@ struct value shell_run_simple_command(struct cursor *cursor, struct value input)
     int line = cursor->at->line;
     scan_set_line(shell->scan, line);
     while (take(cursor, SHELL_WORD, "export local declare readonly typeset"))
-        while (cursor->at->kind == SHELL_WORD)
-            (void)assign(shell, cursor->at++->text);
+        for (; cursor->at->kind == SHELL_WORD; cursor->at++)
+            if (!assign(shell, cursor->at->text))
+                (void)shell_expand_whole(shell, cursor->at->text);
     while (cursor->at->kind != SHELL_END && cursor->at->kind != SHELL_OPERATOR) {
         if (cursor->at->kind == SHELL_REDIRECT) {
             shell_read_redirection(cursor, &streams);
