@@ -68,6 +68,20 @@ install_service_packages() {
         echo "Going on without them: programs that need them will fail." >&2
 }
 
+# Installing Prometheus would start it, so its checker is only unpacked.
+provide_promtool() {
+    local tools=$PWD/build/tools
+    PATH=$PATH:$tools/usr/bin
+    if command -v promtool >/dev/null || ! command -v apt-get >/dev/null; then
+        return
+    fi
+    echo "Unpacking promtool into $tools" >&2
+    mkdir -p "$tools"
+    (cd "$tools" && { apt-get download -qq promtool 2>/dev/null || apt-get download -qq prometheus; })
+    dpkg-deb --extract "$tools"/prom*.deb "$tools"
+    rm "$tools"/prom*.deb
+}
+
 # build_into DIRECTORY [CMAKE_OPTION...]
 build_into() {
     local directory=$1 log
@@ -98,6 +112,7 @@ enter_test_python() {
 prepare_tests() {
     install_service_packages
     install_packages "${TEST_PACKAGES[@]}"
+    provide_promtool
     enter_test_python
     build_into "$1" -DCORDON_TESTS=ON -DCORDON_WERROR=ON "${@:2}"
     export CORDON_BUILD=$PWD/$1

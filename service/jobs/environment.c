@@ -3,9 +3,6 @@
 #include "base/cleanup.h"
 #include "environments/environments.h"
 
-/* A job is run from start to end by one thread. */
-static _Thread_local struct environment *held;
-
 int job_environment_check(const struct job_request *request, struct error *err)
 {
     struct environment *environment = NULL;
@@ -17,8 +14,10 @@ int job_environment_check(const struct job_request *request, struct error *err)
 
 int job_environment_acquire(struct job_request *request, struct error *err)
 {
-    int r = request->environment ? environments_acquire(request->environment, &held, err) : 0;
-    request->program.site = environment_site(held);
+    int r = request->environment
+                ? environments_acquire(request->environment, &request->held_environment, err)
+                : 0;
+    request->program.site = environment_site(request->held_environment);
     return r;
 }
 
@@ -30,5 +29,5 @@ void job_environment_explain(const struct job_request *request, struct outcome *
 void job_environment_release(struct job_request *request)
 {
     request->program.site = NULL;
-    environment_release(TAKE(held));
+    environment_release(TAKE(request->held_environment));
 }

@@ -23,8 +23,9 @@ struct job_request {
     struct program program;
     char sha256[SHA256_HEX_SIZE]; /* of the code as sent */
     struct bytes context;
-    const char *environment; /* or NULL */
-    json_t *metadata;        /* strings, numbers and booleans by key; or NULL */
+    const char *environment;              /* or NULL */
+    struct environment *held_environment; /* while it runs */
+    json_t *metadata;                     /* strings, numbers and booleans by key; or NULL */
     enum analysis_mode analysis;
     int64_t inline_bytes;
     bool async, refresh;
