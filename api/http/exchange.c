@@ -15,6 +15,7 @@
 
 enum {
     STREAM_BLOCK_BYTES = 16 << 10,
+    FILE_BLOCK_BYTES = 128 << 10,
     /* A refused body up to this size is read first, which keeps the connection usable. */
     SMALL_BODY_BYTES = 64 << 10,
     /* How much of a refused body is thrown away for its sender's sake, before giving up on it. */
@@ -56,6 +57,16 @@ static ssize_t read_stream(void *context, uint64_t position, char *out, size_t r
     return (ssize_t)size;
 }
 
+/* A session's program can shorten a file while it is sent, and libmicrohttpd's own sending of files
+ * would then try for ever. */
+static ssize_t read_file(void *context, uint64_t position, char *out, size_t room)
+{
+    const struct answer *answer = context;
+    size_t size = MIN(room, (uint64_t)answer->file.size - position);
+    ssize_t got = pread(answer->file.fd, out, size, (off_t)(answer->file.offset + position));
+    return got > 0 ? got : MHD_CONTENT_READER_END_WITH_ERROR;
+}
+
 static struct MHD_Response *create_response(struct request *request)
 {
     struct answer *answer = &request->answer;
@@ -64,8 +75,8 @@ static struct MHD_Response *create_response(struct request *request)
                                                  request, NULL);
     if (answer->kind == ANSWER_FILE) {
         request->sent_bytes = answer->file.size;
-        return MHD_create_response_from_fd_at_offset64(
-            (uint64_t)answer->file.size, take_fd(&answer->file.fd), (uint64_t)answer->file.offset);
+        return MHD_create_response_from_callback((uint64_t)answer->file.size, FILE_BLOCK_BYTES,
+                                                 read_file, answer, NULL);
     }
     request->sent_bytes = (int64_t)answer->unsent.size;
     return MHD_create_response_from_buffer(answer->unsent.size, (void *)answer->unsent.data,

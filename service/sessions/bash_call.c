@@ -10,7 +10,7 @@
 #include "sessions/context.h"
 
 /* On one line, so that the code's own lines count from 1. */
-#define SCRIPT ". " RUNTIME_DIRECTORY "/bash/session.sh; eval \"$__cordon_code\"; __cordon_finish"
+#define SCRIPT ". " RUNTIME_DIRECTORY "/bash/session.sh; eval \"$__cordon_code\"; exit"
 #define STATE_END "\n# end\n"
 
 enum { STATE_MOST_BYTES = 8 * MIB };
@@ -58,7 +58,7 @@ static void keep_state(struct context *context, int file, size_t offset, struct 
     if (bytes_end_with(buffer_bytes(&state), STATE_END)) {
         buffer_free(&context->shell_state);
         buffer_add(&context->shell_state, state.data, state.size);
-    } else if (outcome->status != STATUS_INTERRUPTED) {
+    } else if (!session_has_ended(context->session)) {
         outcome_warn(outcome, "session_reset",
                      "The shell ended without saving its variables and directory, so they are as "
                      "they were before this call. The files are still there.");

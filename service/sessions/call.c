@@ -1,6 +1,7 @@
 #include "sessions/call.h"
 
 #include <poll.h>
+#include <signal.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -101,6 +102,13 @@ static void perform_and_collect(struct call *call,
     isolation_warn_of_limits(&call->program->limits, call->outcome);
 }
 
+/* The ways in which a call can meet the end of its sandbox. */
+static bool was_cut_short(const struct outcome *outcome)
+{
+    return outcome->status == STATUS_QUEUED || outcome->status == STATUS_INTERRUPTED ||
+           (outcome->status == STATUS_FAILED && outcome->signal == SIGKILL);
+}
+
 void call_run(struct session *session, const struct program *program,
               const struct run_observer *observer, struct outcome *outcome,
               int (*perform)(struct call *call, void *context, struct error *err), void *context)
@@ -112,8 +120,11 @@ void call_run(struct session *session, const struct program *program,
         (void)session_account(session);
     }
     bool was_ended = session_check(session, &ended) < 0;
-    if (was_ended && (outcome->status == STATUS_INTERRUPTED || outcome->status == STATUS_QUEUED))
+    if (was_ended && was_cut_short(outcome)) {
+        outcome->signal = 0;
+        outcome->exit_code = NO_EXIT_CODE;
         outcome_fail(outcome, STATUS_CANCELLED, "%s", ended.message);
-    else if (!sandbox_is_alive(session->seat.sandbox))
+    } else if (!sandbox_is_alive(session->seat.sandbox)) {
         (void)session_end(session, "its sandbox was lost");
+    }
 }

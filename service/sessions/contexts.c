@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/json.h"
+#include "jobs/records.h"
 #include "sessions/context.h"
 
 enum { MOST_CONTEXTS = 32 };
@@ -188,16 +189,34 @@ static struct job_host *count_job(struct session *session, const char *id, struc
     return &context->host;
 }
 
-/* On success, end_job() must follow. On failure the request is gone, as with jobs_submit(). */
+/* A caller that lost an answer may ask again after the session has ended. Returns 1 with the first
+ * job, or else `refusal`. */
+static int find_repeated(const struct session *session, const struct submission *submission,
+                         int refusal, struct job **ret, struct error *err)
+{
+    const struct job_request *request = submission->request;
+    auto_claim struct claim claim = {0};
+    int r = claim_take(&claim, request->caller.owner, submission->idempotency_key, session->id,
+                       request->body, err);
+    if (r < 0 || !claim.first)
+        return r < 0 ? r : refusal;
+    r = records_open(claim.first, ret, err);
+    return r < 0 ? r : 1;
+}
+
+/* After 0, end_job() must follow. Otherwise the request is gone, and the result is to be returned
+ * as that of jobs_submit(). */
 static int begin_job(struct session *session, const char *id, struct submission *submission,
-                     struct error *err)
+                     struct job **ret, struct error *err)
 {
     int r = session_begin_activity(session, err);
-    if (r >= 0 && !(submission->host = count_job(session, id, err))) {
+    if (r < 0) {
+        r = find_repeated(session, submission, r, ret, err);
+    } else if (!(submission->host = count_job(session, id, err))) {
         session_end_activity(session);
         r = -ENOENT;
     }
-    if (r < 0)
+    if (r)
         job_request_free(TAKE(submission->request));
     return r;
 }
@@ -205,8 +224,8 @@ static int begin_job(struct session *session, const char *id, struct submission 
 int session_submit(struct session *session, const char *context_id, struct submission *submission,
                    struct job **ret, struct error *err)
 {
-    int r = begin_job(session, context_id, submission, err);
-    if (r < 0)
+    int r = begin_job(session, context_id, submission, ret, err);
+    if (r)
         return r;
     r = jobs_submit(submission, ret, err);
     if (r != 0) /* refused, or a repeat: no job will end */
@@ -217,8 +236,8 @@ int session_submit(struct session *session, const char *context_id, struct submi
 int session_execute(struct session *session, const char *context_id, struct submission *submission,
                     const struct hangup *hangup, struct job **ret, struct error *err)
 {
-    int r = begin_job(session, context_id, submission, err);
-    if (r < 0)
+    int r = begin_job(session, context_id, submission, ret, err);
+    if (r)
         return r;
     /* After a hang-up there is a job, which ends by itself. */
     r = jobs_execute(submission, hangup, ret, err);

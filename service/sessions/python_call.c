@@ -27,6 +27,8 @@ void python_notice_death(struct context *context, struct outcome *outcome)
     if (!context->python || process_read_end(context->python, &end, &err) == -EAGAIN)
         return;
     python_stop(context);
+    if (session_has_ended(context->session))
+        return;
     outcome_warn(outcome, "session_reset",
                  "The Python interpreter has ended, and its variables and imports are gone. The "
                  "files are still there, and the session goes on with a new interpreter.");

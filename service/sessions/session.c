@@ -110,6 +110,12 @@ int session_check(struct session *session, struct error *err)
     return check_locked(session, err);
 }
 
+bool session_has_ended(struct session *session)
+{
+    LOCK(&session->lock);
+    return session->end_reason;
+}
+
 static int touch_locked(struct session *session, struct error *err)
 {
     int r = check_locked(session, err);

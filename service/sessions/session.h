@@ -47,6 +47,7 @@ struct job_host session_host(const struct session *session);
 /* A job or an upload keeps the session from being idle, and holds a reference. */
 int session_begin_activity(struct session *session, struct error *err);
 void session_end_activity(struct session *session);
+bool session_has_ended(struct session *session);
 /* session_check(), and it counts as use. */
 int session_touch(struct session *session, struct error *err);
 

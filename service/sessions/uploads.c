@@ -27,7 +27,7 @@ static int open_nameless(const struct session *session, const char *path, int64_
     auto_close int directory = sandbox_open(session->seat.sandbox, place, O_RDONLY | O_DIRECTORY);
     if (directory < 0)
         return directory;
-    int file = openat(directory, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+    int file = openat(directory, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     return file < 0 ? -errno : file;
 }
 
@@ -59,6 +59,13 @@ int upload_write(struct upload *upload, struct bytes piece, struct error *err)
     return r < 0 ? refuse_file(upload->session, upload->path, r, err) : 0;
 }
 
+/* As for a call's input files: a script can be run. */
+static mode_t mode_for(int file)
+{
+    char start[3] = "";
+    return pread(file, start, 2, 0) == 2 && !strcmp(start, "#!") ? 0755 : 0644;
+}
+
 static int give_name(const struct upload *upload)
 {
     AS_SANDBOX_USER;
@@ -71,7 +78,7 @@ static int give_name(const struct upload *upload)
     char source[40], interim[32] = ".upload-";
     (void)snprintf(source, sizeof source, "/proc/self/fd/%d", upload->file);
     random_hex(interim + strlen(interim), 16);
-    if (fchmod(upload->file, 0644) < 0 ||
+    if (fchmod(upload->file, mode_for(upload->file)) < 0 ||
         linkat(AT_FDCWD, source, parent, interim, AT_SYMLINK_FOLLOW) < 0)
         return -errno;
     int r = renameat(parent, interim, parent, name) < 0 ? -errno : 0;

@@ -9,7 +9,7 @@
 #include "runtimes/isolation.h"
 #include "sessions/registry.h"
 
-enum { ACCOUNT_EVERY_MS = 5000, SAMPLE_EVERY_MS = 1000 }; /* with a cgroup, and without */
+enum { ACCOUNT_EVERY_MS = 60000, SAMPLE_EVERY_MS = 1000 }; /* with a cgroup, and without */
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t woken = PTHREAD_COND_INITIALIZER;

@@ -2,14 +2,13 @@
 
 import shutil
 import subprocess
-import sys
 import uuid
 
 import pytest
 from support import host
 from support.jobs import COLD, run_batch
 from support.running import UNJUDGED, counting, output_of, run
-from support.shared import shared_path
+from support.shared import run_shared_cases
 
 # Each prints its input, first argument and variable A, writes a file, and exits with 3.
 ECHOES = {
@@ -226,12 +225,6 @@ def test_doctor_agrees_with_the_running_service(start_service, identity):
         assert "no cgroup" in service.log
     else:
         assert version in lines["cgroup"]
-
-
-def run_shared_cases(service, name):
-    command = [sys.executable, shared_path("tools/cases.py"), service.url, shared_path(name)]
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
 
 
 @pytest.mark.parametrize("name", ["python", "languages"])

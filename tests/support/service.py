@@ -114,6 +114,10 @@ class Service:
         assert not SANITIZER_REPORT.search(result.stderr), result.stderr
         return result
 
+    def spawn(self, *words, env=None, **streams):
+        """Starts `cordon WORDS` in the same way, and returns its Popen."""
+        return subprocess.Popen(self._command_line(words), **streams, **self._process_options(env))
+
     def create_key(self, name, *flags):
         """Makes a key and returns it, once a running service has taken it up."""
         result = self.command("keys", "create", name, *flags)

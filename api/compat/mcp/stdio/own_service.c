@@ -4,7 +4,6 @@
 #include <limits.h>
 #include <signal.h>
 #include <sys/file.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "base/alloc.h"
@@ -39,15 +38,22 @@ static int claim_directory(struct own_service *service, char **ret, struct error
                 MOST_SERVICES, parent);
 }
 
-__attribute__((noreturn)) static void become_service(pid_t parent, int log, const char *directory,
+/* Has the kernel kill this process when the pipe's other end closes. PR_SET_PDEATHSIG would be
+ * forgotten as soon as a service that is root uses a file as the sandbox's user. */
+static bool die_with_pipe(int lifeline)
+{
+    return fcntl(lifeline, F_SETOWN, getpid()) == 0 && fcntl(lifeline, F_SETSIG, SIGKILL) == 0 &&
+           fcntl(lifeline, F_SETFL, O_ASYNC) == 0;
+}
+
+__attribute__((noreturn)) static void become_service(int lifeline, int log, const char *directory,
                                                      const char *key)
 {
     /* Through the link, the process would be named "exe". */
     char program[PATH_MAX] = "";
-    int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent ||
-        dup2(nothing, STDIN_FILENO) < 0 || dup2(log, STDOUT_FILENO) < 0 ||
-        dup2(log, STDERR_FILENO) < 0 || setenv("CORDON_API_KEY", key, true) < 0 ||
+    if (!die_with_pipe(lifeline) || dup2(lifeline, STDIN_FILENO) < 0 ||
+        dup2(log, STDOUT_FILENO) < 0 || dup2(log, STDERR_FILENO) < 0 ||
+        setenv("CORDON_API_KEY", key, true) < 0 ||
         readlink("/proc/self/exe", program, sizeof program - 1) < 0)
         _exit(EXIT_FAILURE);
     (void)unsetenv("CORDON_TLS_CERT");
@@ -86,6 +92,27 @@ static char *await_url(const struct own_service *service)
     return NULL;
 }
 
+static int spawn(struct own_service *service, const char *directory, const char *key)
+{
+    int log[2], lifeline[2];
+    if (pipe2(log, O_CLOEXEC) < 0)
+        return -errno;
+    service->log_fd = log[0];
+    auto_close int their_log = log[1];
+    if (pipe2(lifeline, O_CLOEXEC) < 0)
+        return -errno;
+    service->lifeline_fd = lifeline[1];
+    auto_close int their_lifeline = lifeline[0];
+
+    pid_t child = fork();
+    if (child < 0)
+        return -errno;
+    if (!child)
+        become_service(their_lifeline, their_log, directory, key);
+    service->pid = child;
+    return 0;
+}
+
 int own_service_start(struct own_service *service, struct upstream *upstream, struct error *err)
 {
     auto_free char *directory = NULL;
@@ -97,18 +124,9 @@ int own_service_start(struct own_service *service, struct upstream *upstream, st
 
     char key[KEY_DIGITS + 1];
     random_hex(key, KEY_DIGITS);
-    int log[2];
-    if (pipe2(log, O_CLOEXEC) < 0)
-        return fail(err, errno, "cannot make a pipe: %m");
-    service->log_fd = log[0];
-    pid_t parent = getpid(), child = fork();
-    if (!child)
-        become_service(parent, log[1], directory, key);
-    close_fd(&log[1]);
-    if (child < 0)
-        return fail(err, errno, "cannot start the service: %m");
-    service->pid = child;
-
+    r = spawn(service, directory, key);
+    if (r < 0)
+        return fail(err, -r, "cannot start the service: %m");
     auto_free char *url = await_url(service);
     if (!url)
         return fail(err, EIO, "the service did not start; `cordon doctor` checks this host");
@@ -125,5 +143,6 @@ void own_service_stop(struct own_service *service)
         (void)TEMP_FAILURE_RETRY(waitpid(service->pid, NULL, 0));
     }
     close_fd(&service->log_fd);
+    close_fd(&service->lifeline_fd);
     close_fd(&service->lock_fd);
 }

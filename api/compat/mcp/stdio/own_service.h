@@ -8,14 +8,15 @@
 #include "base/error.h"
 
 struct own_service {
-    pid_t pid;   /* 0 unless it was started */
-    int log_fd;  /* what it prints; the end of the file is its end */
-    int lock_fd; /* the claim on its data directory */
+    pid_t pid;       /* 0 unless it was started */
+    int log_fd;      /* what it prints; the end of the file is its end */
+    int lifeline_fd; /* closing it kills the service */
+    int lock_fd;     /* the claim on its data directory */
 };
 
-#define OWN_SERVICE_INIT            \
-    {                               \
-        .log_fd = -1, .lock_fd = -1 \
+#define OWN_SERVICE_INIT                               \
+    {                                                  \
+        .log_fd = -1, .lifeline_fd = -1, .lock_fd = -1 \
     }
 
 /* Before there are threads. Returns once it serves, having pointed `upstream` at it. */

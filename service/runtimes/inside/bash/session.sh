@@ -7,8 +7,19 @@ IFS= read -rd '' -u 199 __cordon_state
 IFS= read -rd '' -u 199 __cordon_code
 mapfile -d '' -u 199 __cordon_assignments
 
+# Nothing here forks, so it also works at the process limit.
+__cordon_list_variables() {
+    local __cordon_item
+    __cordon_names=()
+    for __cordon_item in {A..Z} {a..z} _; do
+        eval "__cordon_names+=(\"\${!$__cordon_item@}\")"
+    done
+}
+
 cd -- "$CORDON_DIRECTORY" || true
 unset CORDON_DIRECTORY
+__cordon_list_variables
+__cordon_inherited=("${__cordon_names[@]}")
 shopt -s expand_aliases
 eval "$__cordon_state" 2>/dev/null
 
@@ -20,30 +31,30 @@ for __cordon_item in "${__cordon_assignments[@]}"; do
     export "${__cordon_item?}"
 done
 
-# Nothing here forks, so it also works at the process limit.
 __cordon_print_state() {
-    local __cordon_item __cordon_name __cordon_names=()
+    local __cordon_item __cordon_name
     printf 'cd -- %q\n' "$PWD"
     for __cordon_item in "${__cordon_assignments[@]}"; do
         __cordon_name=${__cordon_item%%=*}
         if [[ ${!__cordon_name} == "${__cordon_item#*=}" ]]; then
             unset "$__cordon_name"
-            printf '%s\n' "${__cordon_hidden[$__cordon_name]}"
+            eval "${__cordon_hidden[$__cordon_name]/#declare/declare -g}"
         fi
     done
-    for __cordon_item in {A..Z} {a..z} _; do
-        eval "__cordon_names+=(\"\${!$__cordon_item@}\")"
+    __cordon_list_variables
+    for __cordon_name in "${__cordon_inherited[@]}"; do
+        [[ -v $__cordon_name ]] || __cordon_names+=("$__cordon_name")
     done
     for __cordon_name in "${__cordon_names[@]}"; do
         case $__cordon_name in
         BASH | BASH_* | BASHOPTS | BASHPID | COMP_WORDBREAKS | DIRSTACK | EPOCHREALTIME) ;;
         EPOCHSECONDS | EUID | FUNCNAME | GROUPS | HISTCMD | LINENO | OPTIND | PIPESTATUS | PPID) ;;
         PWD | RANDOM | SECONDS | SHELLOPTS | SHLVL | SRANDOM | UID | _ | __cordon_*) ;;
-        *) declare -p "$__cordon_name" ;;
+        *) declare -p "$__cordon_name" || printf 'unset %s\n' "$__cordon_name" ;;
         esac
     done
     shopt -p extglob globstar nullglob dotglob
-    unset -f __cordon_print_state __cordon_save __cordon_finish
+    unset -f __cordon_list_variables __cordon_print_state __cordon_save exit
     declare -f
     alias -p
     umask -p
@@ -51,15 +62,16 @@ __cordon_print_state() {
 }
 
 __cordon_save() {
-    { set +eux; } 2>/dev/null
+    set +eux
     __cordon_print_state >&199 2>/dev/null
 }
 
-# For code that ran to its end, and may have put an EXIT trap of its own in place of ours.
-__cordon_finish() {
+# The code may put an EXIT trap of its own in place of ours, so this saves too. It also follows code
+# that ran to its end.
+exit() {
     { local __cordon_status=$?; set +x; } 2>/dev/null
-    __cordon_save
-    exit "$__cordon_status"
+    [[ $BASHPID != "$$" ]] || __cordon_save
+    builtin exit "${1-$__cordon_status}"
 }
 
 trap '{ declare -F __cordon_save >/dev/null && __cordon_save; } 2>/dev/null' EXIT

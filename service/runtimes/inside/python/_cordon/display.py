@@ -53,6 +53,11 @@ def show_open_figures() -> None:
         _show_figure(sys.modules["matplotlib.pyplot"].figure(number))
 
 
+def close_figures() -> None:
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
+
+
 def forget_shown() -> None:
     _shown_figures.clear()
 

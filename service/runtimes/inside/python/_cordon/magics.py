@@ -7,6 +7,7 @@ import sys
 
 LINE = re.compile(r"(?P<indent>\s*)(?:(?P<target>[^\W\d]\w*)\s*=\s*(?=!))?(?P<text>[!%].*)")
 INSTALL = re.compile(r"(?:[!%]|!python3? -m )(?:uv )?(?:pip3?|conda|mamba)\s+install\b")
+PLACEHOLDER = re.compile(r"(?<!\$)\{([^\W\d]\w*)\}")
 HARMLESS = ("%matplotlib", "%config", "%load_ext", "%reload_ext", "%autoreload")
 
 INSTALL_ADVICE = (
@@ -36,12 +37,13 @@ def parse(source: str, name: str) -> ast.Module:
 
 def _as_python(text: str, target: str | None, name: str, line: int) -> str:
     this_module = f"__import__('sys').modules[{__name__!r}]"
+    command = f"{this_module}.fill({text[1:]!r})"
     if INSTALL.match(text):
         return f"{this_module}.advise()"
     if text.startswith("!") and target:
-        return f"{target} = {this_module}.capture({text[1:]!r})"
+        return f"{target} = {this_module}.capture({command})"
     if text.startswith("!"):
-        return f"{this_module}.run({text[1:]!r})"
+        return f"{this_module}.run({command})"
     if text.split()[0] in HARMLESS:
         return "pass"
     message = f"{text.split()[0]} is not available; write it as Python, or as a !command"
@@ -50,6 +52,13 @@ def _as_python(text: str, target: str | None, name: str, line: int) -> str:
 
 def advise() -> None:
     print(INSTALL_ADVICE, file=sys.stderr)
+
+
+def fill(command: str) -> str:
+    """Puts in the caller's variable for each {name}. Other braces are the shell's."""
+    caller = sys._getframe(1)
+    variables = caller.f_globals | dict(caller.f_locals)
+    return PLACEHOLDER.sub(lambda found: str(variables.get(found[1], found[0])), command)
 
 
 def run(command: str) -> None:

@@ -19,6 +19,7 @@ from . import display, exits, magics, reports
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
+EXIT_BY_SIGINT = 130
 FILE_PREFIX = "<call "
 OWN_DIRECTORY = os.path.dirname(__file__)
 
@@ -48,17 +49,21 @@ class Notebook:
             exit_code = exits.exit_code_of(request)
         except BaseException as error:
             _report(error, name)
-            exit_code = 130 if isinstance(error, KeyboardInterrupt) else 1
+            exit_code = EXIT_BY_SIGINT if isinstance(error, KeyboardInterrupt) else 1
         else:
             return 0
-        with suppress(BaseException), self._interruptible:
-            display.show_open_figures()
+        # After an interrupt there is no time to draw: the interpreter is about to be killed.
+        if exit_code != EXIT_BY_SIGINT:
+            with suppress(BaseException), self._interruptible:
+                display.show_open_figures()
+        with suppress(Exception):
+            display.close_figures()
         return exit_code
 
     def _evaluate(self, source: str, name: str) -> object:
         tree = magics.parse(source, name)
         last = tree.body[-1] if tree.body else None
-        has_value = isinstance(last, ast.Expr) and not source.rstrip().endswith(";")
+        has_value = isinstance(last, ast.Expr) and not _is_silenced(last, source)
         if has_value:
             tree.body.pop()
         # Both are compiled first, so that nothing runs if either has a syntax error.
@@ -103,6 +108,12 @@ class Notebook:
 def _lines_of(source: str) -> list[str]:
     """Split as the compiler splits them, which str.splitlines() does not."""
     return [f"{line}\n" for line in magics.split_lines(source)]
+
+
+def _is_silenced(statement: ast.stmt, source: str) -> bool:
+    """Whether a semicolon follows it. Columns count bytes."""
+    line = magics.split_lines(source)[(statement.end_lineno or 1) - 1].encode()
+    return line[statement.end_col_offset :].lstrip().startswith(b";")
 
 
 def _callers_frames(entry: TracebackType | None) -> TracebackType | None:

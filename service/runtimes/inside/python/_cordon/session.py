@@ -5,6 +5,7 @@ import fcntl
 import importlib
 import io
 import os
+import select
 import signal
 import sys
 from collections.abc import Iterator
@@ -18,17 +19,31 @@ OUT_OF_THE_WAY = 900  # of programs that close or reuse low descriptors
 
 
 class Interrupter:
-    """SIGINT ends a call. Between calls, and while one is being wound up, it does nothing."""
+    """SIGINT ends a call, even one whose code has yet to start. Between calls it does nothing."""
 
-    def __init__(self) -> None:
-        self._is_armed = False
+    def __init__(self, socket: int) -> None:
+        self._socket = socket
+        self._has_call = self._is_armed = self._is_due = False
 
-    def handle(self, _number: int, _frame: FrameType | None) -> None:
+    def await_call(self) -> None:
+        self._has_call = self._is_due = False
+        signal.signal(signal.SIGINT, self._handle)  # the last call may have set its own
+        self._is_call_waiting(None)
+        self._has_call = True
+
+    def _handle(self, _number: int, _frame: FrameType | None) -> None:
         if self._is_armed:
             raise KeyboardInterrupt
+        self._is_due = self._has_call or self._is_call_waiting(0)
+
+    def _is_call_waiting(self, patience: float | None) -> bool:
+        return bool(select.select([self._socket], [], [], patience)[0])
 
     def __enter__(self) -> None:
         self._is_armed = True
+        if self._is_due:
+            self._is_armed = self._is_due = False
+            raise KeyboardInterrupt
 
     def __exit__(self, *_: object) -> None:
         self._is_armed = False
@@ -37,16 +52,18 @@ class Interrupter:
 def serve() -> None:
     socket = fcntl.fcntl(GIVEN_SOCKET, fcntl.F_DUPFD_CLOEXEC, OUT_OF_THE_WAY)
     os.close(GIVEN_SOCKET)
-    sys.path[0] = ""
+    sys.path[:1] = [sys.argv[1], ""]
+    sys.dont_write_bytecode = True  # it would hide a change of the same size in the same second
     os.makedirs(sys.argv[1], exist_ok=True)
     os.chdir(sys.argv[1])
     own_pid = os.getpid()
     os.register_at_fork(after_in_child=reports.mute)
-    interrupter = Interrupter()
+    interrupter = Interrupter(socket)
     notebook = Notebook(interrupter)
 
     while True:
-        signal.signal(signal.SIGINT, interrupter.handle)
+        interrupter.await_call()
+        _flush()  # what threads have printed since the last call is not this one's
         code, mark, count, *rest = map(os.fsdecode, native.begin_call(socket))
         sys.argv[:] = ["", *rest[: int(count)]]
         reports.stream = socket

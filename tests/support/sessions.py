@@ -1,0 +1,85 @@
+"""What the tests of sessions and of rich results share."""
+
+import base64
+import struct
+
+from support.client import wait_for
+
+PLOT = "import matplotlib.pyplot as plt\nplt.plot([1, 3, 2])\n"
+
+
+class Session:
+    """A new session, which a `with` block deletes at its end."""
+
+    def __init__(self, client, **settings):
+        self.client = client
+        self.created = client.post("/sessions", settings).expect(201)
+        self.id = self.created["id"]
+        self.path = f"/sessions/{self.id}"
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.delete()
+
+    def view(self):
+        return self.client.get(self.path).expect(200)
+
+    def delete(self):
+        return self.client.delete(self.path).expect(200)
+
+    def post(self, code, headers=None, **fields):
+        return self.client.post(f"{self.path}/execute", {"code": code, **fields}, headers=headers)
+
+    def run(self, code, **fields):
+        return self.post(code, **fields).expect(200)
+
+    def bash(self, code, **fields):
+        return self.run(code, language="bash", **fields)
+
+    def output(self, code, **fields):
+        """The stdout of a call that must succeed."""
+        job = self.run(code, **fields)
+        assert job["status"] == "succeeded", job
+        return job["stdout"]
+
+    def value(self, code, **fields):
+        """The text of the last expression."""
+        job = self.run(code, **fields)
+        assert job["status"] == "succeeded", job
+        return job["results"][-1]["text/plain"]
+
+    def submit(self, code, **fields):
+        """The id of an asynchronous call."""
+        return self.post(code, **fields, **{"async": True}).expect(202)["id"]
+
+    def start(self, code, **fields):
+        """The same, once it has printed something."""
+        job_id = self.submit(code, **fields)
+        wait_for(lambda: self.client.job(job_id)["stdout"], "the call to print")
+        return job_id
+
+    def upload(self, path, body):
+        return self.client.put(f"{self.path}/files/{path}", body=body)
+
+    def download(self, path):
+        return self.client.get(f"{self.path}/files/{path}")
+
+    def remove(self, path):
+        return self.client.delete(f"{self.path}/files/{path}")
+
+    def files(self):
+        return [file["path"] for file in self.client.items(f"{self.path}/files")]
+
+
+def png_size(encoded):
+    """(width, height) of a PNG in base64."""
+    image = base64.b64decode(encoded)
+    assert image.startswith(b"\x89PNG\r\n\x1a\n")
+    return struct.unpack(">II", image[16:24])
+
+
+def pictures(job):
+    """The sizes of its PNG results."""
+    return [png_size(result["image/png"]) for result in job["results"] if "image/png" in result]
