@@ -1,0 +1,22 @@
+# From the top of the checkout: docker build -f deploy/Dockerfile -t cordon .
+FROM debian:12-slim AS build
+WORKDIR /src
+COPY . .
+RUN ./run package
+
+FROM debian:12-slim
+# The package recommends what programs expect to find.
+RUN --mount=from=build,source=/src/build,target=/build \
+    apt-get update \
+    && apt-get install -y --no-install-recommends /build/cordon_*.deb curl \
+        $(dpkg-deb --field /build/cordon_*.deb Recommends | tr -d ,) \
+    && rm -r /var/lib/apt/lists/* \
+    && install -d -o 10001 -g 10001 -m 700 /var/lib/cordon
+
+USER 10001:10001
+ENV CORDON_LISTEN=0.0.0.0:8787 CORDON_DATA_DIR=/var/lib/cordon
+VOLUME /var/lib/cordon
+EXPOSE 8787
+HEALTHCHECK CMD ["curl", "-fsS", "http://127.0.0.1:8787/health"]
+ENTRYPOINT ["cordon"]
+CMD ["serve"]
