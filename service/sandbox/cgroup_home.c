@@ -20,6 +20,7 @@
 #define SERVER_LEAF "server"
 
 enum { HOME_DIGITS = 16, REMOVE_PATIENCE_MS = 3000, LOCK_PATIENCE_MS = 5000 };
+enum { MEMBERS_MOST_BYTES = 1 << 20 };
 
 const char *const cgroup_version_names[] = {"none", "v1", "v2"};
 static const char *const controller_names[] = {"memory", "pids", "cpu", "cpuacct"};
@@ -148,19 +149,58 @@ static int switch_controller(int dir_fd, char sign, int controller)
     return write_setting_at(dir_fd, "cgroup.subtree_control", change);
 }
 
+static pid_t parent_of(pid_t pid)
+{
+    auto_free char *path = xformat("/proc/%d/stat", pid);
+    auto_buffer struct buffer text = {0};
+    if (read_file_at(AT_FDCWD, path, 4096, &text) < 0)
+        return 0;
+    const char *name_end = strrchr(text.data, ')');
+    return name_end ? (pid_t)strtol(name_end + strlen(") S "), NULL, 10) : 0;
+}
+
+/* The service, or a process that it started, such as a template and its launcher. */
+static bool is_ours(pid_t pid)
+{
+    while (pid > 0 && pid != getpid())
+        pid = parent_of(pid);
+    return pid > 0;
+}
+
+static int list_members(int dir_fd, const char *file, struct strings *members)
+{
+    auto_buffer struct buffer text = {0};
+    int r = read_file_at(dir_fd, file, MEMBERS_MOST_BYTES, &text);
+    for (char *rest = text.data, *pid; r >= 0 && (pid = strsep(&rest, "\n")) && *pid;)
+        strings_add(members, pid);
+    return r;
+}
+
+static int move_members(const struct strings *members, int dir_fd, const char *file)
+{
+    for (size_t i = 0; i < members->count; i++) {
+        int r = write_setting_at(dir_fd, file, members->items[i]);
+        if (r < 0 && r != -ESRCH)
+            return r;
+    }
+    return 0;
+}
+
 /* A v2 cgroup that holds a process cannot give controllers to its children. */
 static int move_to_leaf(const char *own_path, struct error *err)
 {
-    auto_buffer struct buffer members = {0};
-    auto_free char *alone = xformat("%d\n", getpid());
-    if (read_file_at(parents[0], "cgroup.procs", 4096, &members) < 0 ||
-        strcmp(members.data, alone) != 0)
-        return fail(err, EBUSY, "other processes share the cgroup %s", own_path);
-    if (mkdirat(cgroup_home.directories[0], SERVER_LEAF, 0755) < 0 ||
-        write_setting_at(cgroup_home.directories[0], SERVER_LEAF "/cgroup.procs", "0") < 0)
-        return fail(err, errno, "cannot move into a cgroup beneath %s: %m", own_path);
-    moved_to_leaf = true;
-    return 0;
+    auto_strings struct strings members = {0};
+    int r = list_members(parents[0], "cgroup.procs", &members);
+    if (r < 0)
+        return fail(err, -r, "cannot list the processes of %s: %m", own_path);
+    for (size_t i = 0; i < members.count; i++)
+        if (!is_ours((pid_t)strtol(members.items[i], NULL, 10)))
+            return fail(err, EBUSY, "other processes share the cgroup %s", own_path);
+    if (mkdirat(cgroup_home.directories[0], SERVER_LEAF, 0755) < 0)
+        return fail(err, errno, "cannot create a cgroup beneath %s: %m", own_path);
+    moved_to_leaf = true; /* even if only some arrive */
+    r = move_members(&members, cgroup_home.directories[0], SERVER_LEAF "/cgroup.procs");
+    return r < 0 ? fail(err, -r, "cannot move into a cgroup beneath %s: %m", own_path) : 0;
 }
 
 static int enable_controller(int controller, const char *own_path, struct error *err)
@@ -221,7 +261,9 @@ static void leave_leaf(void)
             (void)switch_controller(parents[0], '-', controller);
         switched_on[controller] = false;
     }
-    (void)write_setting_at(parents[0], "cgroup.procs", "0");
+    auto_strings struct strings members = {0};
+    (void)list_members(cgroup_home.directories[0], SERVER_LEAF "/cgroup.procs", &members);
+    (void)move_members(&members, parents[0], "cgroup.procs");
     moved_to_leaf = false;
 }
 
