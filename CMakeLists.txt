@@ -52,6 +52,8 @@ foreach(layer service/base service/store service/keys service/sandbox service/ru
     endif()
 endforeach()
 
+include(cmake/Install.cmake)
+
 if(CORDON_TESTS)
     enable_testing()
     add_subdirectory(tests)
