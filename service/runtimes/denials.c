@@ -8,7 +8,7 @@
 #include "base/json.h"
 #include "sandbox/filter.h"
 
-enum { MOST_DENIALS = 32 };
+enum { MOST_OF_A_KIND = 16 }; /* so that a flood of paths cannot hide a refused host */
 
 static const struct {
     const char *name, *hint;
@@ -51,7 +51,7 @@ static const struct {
 /* What runtimes try by themselves, and get along without. */
 static bool is_probing(const struct denial *denial)
 {
-    static const char *const caches[] = {"/__pycache__", "/fontconfig", "/.uuid"};
+    static const char *const caches[] = {"/__pycache__", "/fontconfig", "/.uuid", "/libuuid"};
     struct bytes target = bytes_of(denial->target);
     if (denial->kind == DENIAL_NETWORK)
         return bytes_end_with(target, ".localhost") || bytes_equal(target, bytes_of("localhost"));
@@ -96,6 +96,14 @@ static bool count_again(json_t *denials, const char *kind, const json_t *target,
     return false;
 }
 
+static size_t count_kind(const json_t *denials, const char *kind)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < json_array_size(denials); i++)
+        count += !strcmp(json_text_member(json_array_get(denials, i), "kind"), kind);
+    return count;
+}
+
 json_t *denials_add(json_t *denials, const struct denial *denial, int64_t count,
                     const struct limits *limits)
 {
@@ -106,7 +114,7 @@ json_t *denials_add(json_t *denials, const struct denial *denial, int64_t count,
         return NULL;
     json_auto_t *target = json_of_text(name);
     const char *kind = kinds[denial->kind].name;
-    if (count_again(denials, kind, target, count) || json_array_size(denials) >= MOST_DENIALS)
+    if (count_again(denials, kind, target, count) || count_kind(denials, kind) >= MOST_OF_A_KIND)
         return NULL;
     json_t *entry = json_pack("{s:s, s:O, s:I, s:s}", "kind", kind, "target", target, "count",
                               (json_int_t)count, "hint", hint_for(denial->kind, name));

@@ -79,9 +79,11 @@ static enum preload triggered_by_source(struct bytes source)
     return largest;
 }
 
-/* As in os.environ["MPLBACKEND"] = "svg" ahead of the import. */
-static bool sets_library_variable(struct bytes source)
+/* As in os.environ["MPLBACKEND"] = "svg" ahead of the import, or in writing a "random.py". */
+static bool may_alter_imports(struct bytes source)
 {
+    if (bytes_contain(source, ".py\"") || bytes_contain(source, ".py'"))
+        return true;
     if (!bytes_contain(source, "environ") && !bytes_contain(source, "putenv"))
         return false;
     for (size_t i = 0; i < COUNT_OF(read_by_libraries); i++)
@@ -111,7 +113,7 @@ int preload_allowed_by(const struct strings *env)
 int preload_for(const struct program *program)
 {
     int wanted = (int)triggered_by_source(program->code);
-    bool configures_libraries = sets_library_variable(program->code);
+    bool configures_libraries = may_alter_imports(program->code);
     for (size_t i = 0; i < program->file_count; i++) {
         const struct input_file *file = &program->files[i];
         configures_libraries |= !strcmp(file->path, "matplotlibrc");
@@ -119,7 +121,7 @@ int preload_for(const struct program *program)
             continue;
         int preload = (int)triggered_by_source(file->content);
         wanted = MAX(wanted, preload);
-        configures_libraries |= sets_library_variable(file->content);
+        configures_libraries |= may_alter_imports(file->content);
     }
     int allowed = preload_allowed_by(&program->env);
     return MIN(configures_libraries ? PRELOAD_BARE : wanted, allowed);

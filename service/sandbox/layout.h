@@ -38,3 +38,22 @@ static inline const char *writable_place_of(const char *path)
             return writable_places[i];
     return NULL;
 }
+
+/* Takes the "", "." and ".." parts out of an absolute path, by its text. */
+static inline void path_normalize(char *path)
+{
+    char *end = path;
+    for (const char *part = path + strspn(path, "/"); *part; part += strspn(part, "/")) {
+        size_t size = strcspn(part, "/");
+        if (size == 2 && !strncmp(part, "..", 2)) {
+            while (end > path && *--end != '/') {
+            }
+        } else if (size != 1 || *part != '.') {
+            *end++ = '/';
+            memmove(end, part, size);
+            end += size;
+        }
+        part += size;
+    }
+    end[end == path] = '\0';
+}

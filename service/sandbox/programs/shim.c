@@ -71,7 +71,8 @@ static void make_absolute(int dir_fd, const char *path, char *out, size_t size)
         if (readlink(link, base, sizeof base - 1) < 0)
             base[0] = '\0';
     }
-    (void)snprintf(out, size, "%s%s%s", base, strlen(base) > 1 ? "/" : "", path);
+    (void)snprintf(out, size, "%s/%s", base, path);
+    path_normalize(out);
 }
 
 /* `creates` counts a missing directory too: programs often assume one, such as /mnt/data. */
@@ -82,8 +83,10 @@ static void note_path(int dir_fd, const char *path, bool creates)
         return;
     struct denial denial = {DENIAL_FILESYSTEM};
     make_absolute(dir_fd, path, denial.target, sizeof denial.target);
-    /* In a writable place, a failure is the program's own doing, unless its path leads out. */
-    if (saved == EROFS || !writable_place_of(denial.target))
+    /* In a writable place, a failure is the program's own doing, unless a link leads out. */
+    bool is_writable =
+        writable_place_of(denial.target) || path_is_within(denial.target, "/var/tmp");
+    if (saved == EROFS || !is_writable)
         report(&denial);
     errno = saved;
 }
@@ -193,7 +196,7 @@ WRAP(ssize_t, sendmsg, (int fd, const struct msghdr *message, int flags), (fd, m
      result < 0 && errno == ENETUNREACH, note_address(message->msg_name))
 
 WRAP_INT(fork, (void), (), note_fork(errno))
-WRAP(int, system, (PATH), (path), result == -1 || result == 127 << 8, note_fork(errno))
+WRAP(int, system, (PATH), (path), result == -1, note_fork(errno))
 WRAP(FILE *, popen, (PATH, const char *mode), (path, mode), !result, note_fork(errno))
 #define WRAP_SPAWN(name) \
     WRAP(int, name, (void *pid, PATH, void *actions, void *attributes, void *argv, void *env), \

@@ -1,5 +1,6 @@
 """What sys.exit() means."""
 
+import os
 import sys
 
 
@@ -9,8 +10,11 @@ def exit_code_of(request: SystemExit) -> int:
         return 0
     if isinstance(code, int):
         return code & 0xFF if -sys.maxsize - 1 <= code <= sys.maxsize else 0xFF
-    try:  # noqa: SIM105 (contextlib would be one more import)
-        sys.stderr.write(f"{code}\n")
+    try:
+        if sys.stderr is None:
+            os.write(2, f"{code}\n".encode(errors="backslashreplace"))
+        else:
+            sys.stderr.write(f"{code}\n")
     except Exception:
         pass
     return 1

@@ -5,10 +5,14 @@ from . import MAIN_FILE, native
 # A session's interpreter has a stream during a call. With -1, each report connects anew.
 stream: int | None = -1
 
+MOST_RESULTS = 101  # one more than the server keeps, so that it can warn
+_results_sent = 0
+
 
 def mute() -> None:
-    global stream
+    global stream, _results_sent
     stream = None
+    _results_sent = 0
 
 
 def send(*fields: str | bytes) -> None:
@@ -21,7 +25,10 @@ def send(*fields: str | bytes) -> None:
 
 
 def send_result(forms: dict[str, str | bytes]) -> None:
-    send("result", *(part for form in forms.items() for part in form))
+    global _results_sent
+    _results_sent += 1
+    if _results_sent <= MOST_RESULTS:
+        send("result", *(part for form in forms.items() for part in form))
 
 
 def send_error(error: BaseException, source: str) -> None:

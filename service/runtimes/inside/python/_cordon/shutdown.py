@@ -10,6 +10,7 @@ import gc
 import sys
 from _thread import _count as count_other_threads
 from _weakref import ref
+from io import BufferedRandom, BufferedWriter, TextIOWrapper
 
 _PROGRAM_PLACES = ("/workspace/", "/tmp/", "/home/user/")
 
@@ -20,6 +21,15 @@ class _Marker:
     """Put in a namespace, to see whether that is ever freed."""
 
 
+async def _nothing() -> None:
+    pass
+
+
+_example = _nothing()
+_CoroutineType = type(_example)  # without importing `types`, which a program's file may shadow
+_example.close()
+
+
 def note_template() -> None:
     global _template_modules
     _template_modules = frozenset(sys.modules)
@@ -28,19 +38,67 @@ def note_template() -> None:
 def finish() -> bool:
     """False if the interpreter must still shut down in full."""
     try:
-        threading = sys.modules.get("threading")
-        if threading is not None:
-            threading._shutdown()
-        atexit._run_exitfuncs()
-        if count_other_threads():  # daemon threads, which only the interpreter can halt
-            return False
-        _flush()
-        markers = _release_program()
-        gc.collect()
-        _flush()
-        return not any(marker() for marker in markers) and not _has_finalizers()
+        if _finish_quickly():
+            return True
     except BaseException:
+        pass  # the interpreter meets the same fault, and reports it in its own way
+    gc.unfreeze()  # or what a frozen object holds would never be finalized
+    return False
+
+
+def _finish_quickly() -> bool:
+    threading = sys.modules.get("threading")
+    if threading is not None:
+        threading._shutdown()
+    atexit._run_exitfuncs()
+    # Only the interpreter can halt daemon threads, or warn of a coroutine with no frame to blame.
+    if count_other_threads() or _CoroutineType in _kinds_alive():
         return False
+    _flush()
+    sys.stdin, sys.stdout, sys.stderr = sys.__stdin__, sys.__stdout__, sys.__stderr__
+    markers = _release_program()
+    gc.collect()
+    if any(marker() for marker in markers):
+        _clear_typing_caches()
+    if any(hasattr(kind, "__del__") for kind in _kinds_alive()):
+        _flush_open_files()
+        return False
+    for marker in markers:
+        _empty_namespace_of(marker())
+    _flush()
+    return True
+
+
+def _kinds_alive() -> set[type]:
+    """Of all that was made since the fork."""
+    return set(map(type, gc.get_objects()))
+
+
+def _clear_typing_caches() -> None:
+    """`Optional[Node]` puts a class there, and through its methods all of the program's globals."""
+    for clear in getattr(sys.modules.get("typing"), "_cleanups", ()):
+        clear()
+    gc.collect()
+
+
+def _flush_open_files() -> None:
+    """A preloaded library may keep them alive even through the interpreter's own shutdown."""
+    for file in gc.get_objects():
+        if type(file) in (TextIOWrapper, BufferedWriter, BufferedRandom):
+            try:  # noqa: SIM105 (contextlib would be one more import)
+                file.flush()
+            except (OSError, ValueError):
+                pass
+
+
+def _empty_namespace_of(marker: "_Marker | None") -> None:
+    """One that a library's cache keeps alive may still hold, say, a database connection."""
+    if marker is None:
+        return
+    for holder in gc.get_referrers(marker):
+        if isinstance(holder, dict) and holder.get("__marker__") is marker:
+            holder.clear()
+    gc.collect()
 
 
 def _flush() -> None:
@@ -68,8 +126,3 @@ def _release_program() -> "list[ref[_Marker]]":
         namespace["__marker__"] = _Marker()
         markers.append(ref(namespace["__marker__"]))
     return markers
-
-
-def _has_finalizers() -> bool:
-    """Whether anything made since the fork still has something to do when it is freed."""
-    return any(hasattr(kind, "__del__") for kind in set(map(type, gc.get_objects())))
