@@ -12,7 +12,7 @@ PYTHON = "/usr/bin/python3"
 # None of these reaches for a network.
 MODULES = (
     "json", "tempfile", "shutil", "select", "selectors", "poll", "epoll", "atexit", "csv", "fcntl",
-    "fileio", "gc", "glob", "mmap", "pathlib", "pty", "queue", "random", "resource", "sqlite3",
+    "fileio", "gc", "glob", "mmap", "pathlib", "pty", "queue", "random", "resource",
     "stat", "time", "traceback", "warnings", "weakref", "zipimport",
 )  # fmt: skip
 
@@ -35,7 +35,7 @@ if __name__ == "__main__":
     print("\\n" + json.dumps({test.id(): (kind, why[-300:])
                              for kind, tests in kinds.items() for test, why in tests}))
 """
-LIMITS = {"timeout_ms": 600000, "memory_mb": 1024, "disk_mb": 512, "output_bytes": 16 << 20}
+LIMITS = {"timeout_ms": 600000, "memory_mb": 1024, "disk_mb": 512, "processes": 512}
 
 
 def is_installed():
