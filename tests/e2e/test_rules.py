@@ -121,6 +121,7 @@ def test_a_syntax_error_is_pythons_to_report(client):
 def test_every_rule_is_documented():
     table = (ROOT / "service/analysis/rules/table.c").read_text()
     names = set(re.findall(r'"([a-z-]+)",\s+(?:ACT_|\.category)', table))
-    documented = re.findall(r"^\| `([a-z-]+)` \| `", (ROOT / "docs/analysis.md").read_text(), re.M)
+    section = (ROOT / "docs/analysis.md").read_text().partition("## The rules")[2]
+    documented = re.findall(r"^\| `([a-z-]+)` \| `", section, re.M)
     assert len(names) > 30
     assert set(documented) == names
