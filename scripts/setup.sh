@@ -11,7 +11,7 @@ BUILD_PACKAGES=(
 SANDBOX_PACKAGES=(
     g++ nodejs tzdata ca-certificates fonts-dejavu-core python3-venv python3-numpy python3-pandas
     python3-matplotlib python3-scipy python3-sympy python3-requests python3-pil python3-jinja2
-    python3-yaml
+    python3-yaml python3-pytest
 )
 TEST_PACKAGES=(libcmocka-dev bubblewrap curl jq openssl procps sqlite3 util-linux chromium)
 

@@ -34,7 +34,7 @@ static const char allowed[] =
     "munlockall "
     "membarrier pkey_alloc pkey_free pkey_mprotect map_shadow_stack "
     /* processes */
-    "fork vfork execve execveat exit exit_group wait4 waitid getpid getppid gettid getpgid getpgrp "
+    "fork vfork execve execveat exit wait4 waitid getpid getppid gettid getpgid getpgrp "
     "setpgid getsid setsid set_tid_address set_robust_list rseq arch_prctl prctl pidfd_open "
     "getrlimit setrlimit getrusage times getpriority setpriority ioprio_get sched_yield "
     "sched_getaffinity sched_setaffinity sched_getparam sched_setparam sched_getscheduler "
@@ -100,6 +100,7 @@ static const struct condition {
     unsigned count;
     struct scmp_arg_cmp tests[3];
 } conditions[] = {
+    {"exit_group", 1, {{1, SCMP_CMP_NE, EXIT_AHEAD, 0}}},
     {"clone", 1, {MASKED(0, NEW_NAMESPACES, 0)}},
     /* Its own limits, or reading another's: init has the same user, and must keep working. */
     {"prlimit64", 1, {IS(0, 0)}},

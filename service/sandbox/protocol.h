@@ -27,6 +27,12 @@ enum {
     SYSCALL_NUMBERS = 1024,
 };
 
+/* As the second argument of exit_group, this has the kernel hold the call and show it to init,
+ * which can then report the exit before the process's memory is taken apart. That takes as long as
+ * a whole short run, and for a large template several times as long. If init declines, the call
+ * fails. */
+#define EXIT_AHEAD 0x636f72646f6eULL
+
 /* A compiled seccomp filter. Every call that it does not settle goes to the sandbox's init. */
 struct filter {
     uint16_t length;

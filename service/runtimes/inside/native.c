@@ -8,6 +8,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <fcntl.h>
+#include <link.h>
 #include <signal.h>
 
 #include "base/cleanup.h"
@@ -109,15 +110,46 @@ static int run_script(PyObject *hooks, const char *path)
     return code;
 }
 
-__attribute__((noreturn)) static void finish(PyObject *hooks, int code)
+static int read_library_count(struct dl_phdr_info *library, __attribute__((unused)) size_t size,
+                              __attribute__((unused)) void *unused)
 {
-    if (call(hooks, "finish", NULL) != Py_True && Py_FinalizeEx() < 0 && code != EXIT_BY_SIGINT)
+    return (int)library->dlpi_adds;
+}
+
+static int libraries_loaded(void)
+{
+    return dl_iterate_phdr(read_library_count, NULL);
+}
+
+__attribute__((noreturn)) static void finish(PyObject *hooks, int code, int template_libraries)
+{
+    bool is_done = call(hooks, "finish", NULL) == Py_True;
+    if (!is_done && Py_FinalizeEx() < 0 && code != EXIT_BY_SIGINT)
         code = 120;
     if (code == EXIT_BY_SIGINT) {
         (void)signal(SIGINT, SIG_DFL);
         (void)kill(getpid(), SIGINT);
     }
-    exit(code);
+    /* The template's libraries have nothing to do at exit. One that the program loaded might. */
+    if (!is_done || libraries_loaded() != template_libraries)
+        exit(code);
+    (void)fflush(NULL);
+    exit_ahead(code);
+}
+
+/* A fork copies each page at its first write, and maps its libraries again at the first read. Going
+ * through the motions of a run pays for most of those before there is a caller to wait for them. */
+static void rehearse(PyObject *hooks)
+{
+    PyObject *path = call(hooks, "before_rehearsal", NULL), *globals = PyDict_New();
+    FILE *file = fopen(PyBytes_AsString(path), "rbe");
+    if (file && globals)
+        Py_XDECREF(PyRun_FileExFlags(file, "", Py_file_input, globals, globals, 1, NULL));
+    PyErr_Clear();
+    flush_streams();
+    Py_XDECREF(globals);
+    Py_DECREF(path);
+    Py_DECREF(call(hooks, "after_rehearsal", NULL));
 }
 
 static PyObject *serve(__attribute__((unused)) PyObject *self, PyObject *path)
@@ -130,16 +162,18 @@ static PyObject *serve(__attribute__((unused)) PyObject *self, PyObject *path)
     if (!hooks)
         return NULL;
     const char *greeting = PyBytes_AsString(call(hooks, "warm_up", NULL));
+    int template_libraries = libraries_loaded();
     PyOS_BeforeFork();
     int channel = template_serve(bytes_of(greeting));
     PyOS_AfterFork_Child();
     Py_DECREF(call(hooks, "after_fork", NULL));
+    rehearse(hooks);
 
     struct start start = start_await(channel);
     if (variables_get(&start.env, LINE_BUFFERED_VARIABLE))
         (void)setvbuf(stdout, NULL, _IOLBF, 0);
     const char *script = PyBytes_AsString(call(hooks, "begin", describe_start(&start)));
-    finish(hooks, run_script(hooks, script));
+    finish(hooks, run_script(hooks, script), template_libraries);
 }
 
 static int connect_to_server(void)

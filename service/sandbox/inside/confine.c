@@ -155,8 +155,12 @@ static int open_handles(struct init *init)
 static int load_filter(struct init *init)
 {
     struct sock_fprog program = {init->order.filter.length, init->order.filter.code};
-    init->refusals = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
-                                  SECCOMP_FILTER_FLAG_NEW_LISTENER, &program);
+    const unsigned listen = SECCOMP_FILTER_FLAG_NEW_LISTENER;
+    const unsigned hold = 1U << 5; /* SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, from Linux 5.19 */
+    init->refusals = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, listen | hold, &program);
+    init->holds_calls = init->refusals >= 0;
+    if (init->refusals < 0 && errno == EINVAL)
+        init->refusals = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, listen, &program);
     return init->refusals;
 }
 

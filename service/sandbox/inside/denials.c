@@ -1,6 +1,5 @@
 /* How init learns what was refused, and tells the server. None of this enforces anything: a call
  * that reaches init has been stopped already, and the resolver's absence would only be slower. */
-#include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <sys/ioctl.h>
 
@@ -15,16 +14,13 @@ static void tell_server(const struct init *init, const struct denial *denial)
     (void)packet_send(init->control, &message, sizeof message, NULL, MSG_DONTWAIT);
 }
 
-void answer_refusal(const struct init *init)
+void refuse_call(const struct init *init, const struct seccomp_notif *call)
 {
-    struct seccomp_notif call = {0};
-    if (ioctl(init->refusals, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
-        return;
-    unsigned number = (unsigned)call.data.nr;
+    unsigned number = (unsigned)call->data.nr;
     int errnum = number < SYSCALL_NUMBERS ? init->order.filter.refusals[number] : 0;
     if (errnum)
-        tell_server(init, &(struct denial){DENIAL_SYSCALL, call.data.nr});
-    struct seccomp_notif_resp answer = {.id = call.id, .error = -(errnum ? errnum : ENOSYS)};
+        tell_server(init, &(struct denial){DENIAL_SYSCALL, call->data.nr});
+    struct seccomp_notif_resp answer = {.id = call->id, .error = -(errnum ? errnum : ENOSYS)};
     (void)ioctl(init->refusals, SECCOMP_IOCTL_NOTIF_SEND, &answer);
 }
 

@@ -1,17 +1,20 @@
 /* PID 1 of a sandbox. It is as confined as its programs, but outside their cgroup, so that the
  * out-of-memory killer cannot take it and their exit statuses with it. When it ends, the kernel
  * kills the rest. */
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
 #include "sandbox/inside/inside.h"
 
-enum { MOST_PROCESSES = 128, MOST_DISCARDS = 256, MOST_LAST_DENIALS = 64 };
+enum { MOST_PROCESSES = 128, MOST_DISCARDS = 256, MOST_LAST_DENIALS = 64, FIRST_CHILD = 2 };
 
 enum slot { SLOT_CONTROL, SLOT_REFUSALS, SLOT_RESOLVER, SLOT_DENIALS, SLOT_CHILDREN, FIXED_SLOTS };
 
@@ -115,8 +118,6 @@ static int64_t microseconds(struct timeval time)
 
 static void report_end(struct loop *loop, size_t slot, int status, const struct rusage *usage)
 {
-    if (!loop->keeps_others)
-        kill_others();
     for (int i = 0; i < MOST_LAST_DENIALS && forward_denial(loop->init); i++) {
     }
     struct message message = {MESSAGE_EXITED, .end = {.wait_status = status}};
@@ -135,14 +136,47 @@ static void reap(struct loop *loop)
     struct rusage usage;
     for (pid_t pid; (pid = wait4(-1, &status, WNOHANG | __WALL, &usage)) > 0;)
         for (size_t slot = FIXED_SLOTS; slot < loop->count; slot++)
-            if (loop->pids[slot] == pid)
+            if (loop->pids[slot] == pid) {
+                if (!loop->keeps_others)
+                    kill_others();
                 report_end(loop, slot, status, &usage);
+            }
+}
+
+/* /proc/loadavg ends with the id that this namespace gave out last, to a process or a thread. */
+static bool has_always_been_alone(pid_t pid)
+{
+    char text[128] = "";
+    auto_close int file = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
+    const char *last = read(file, text, sizeof text - 1) > 0 ? strrchr(text, ' ') : NULL;
+    return pid == FIRST_CHILD && last && strtol(last, NULL, 10) == FIRST_CHILD;
+}
+
+/* The call is left unanswered. With nothing else in the sandbox, no instruction runs in it again,
+ * and its usage is the cgroup's to tell. */
+static bool accept_exit_ahead(struct loop *loop, const struct seccomp_notif *call)
+{
+    if (call->data.nr != SYS_exit_group || !loop->init->holds_calls || !loop->init->cgroups.count ||
+        loop->keeps_others || loop->count != FIXED_SLOTS + 1 ||
+        !has_always_been_alone((pid_t)call->pid))
+        return false;
+    report_end(loop, FIXED_SLOTS, W_EXITCODE((int)(call->data.args[0] & 0xff), 0),
+               &(struct rusage){0});
+    return true;
+}
+
+static void serve_call(struct loop *loop)
+{
+    struct seccomp_notif call = {0};
+    if (ioctl(loop->init->refusals, SECCOMP_IOCTL_NOTIF_RECV, &call) == 0 &&
+        !accept_exit_ahead(loop, &call))
+        refuse_call(loop->init, &call);
 }
 
 static void serve_events(struct loop *loop)
 {
     if (loop->slots[SLOT_REFUSALS].revents & POLLIN)
-        answer_refusal(loop->init);
+        serve_call(loop);
     if (loop->slots[SLOT_RESOLVER].revents)
         answer_resolver(loop->init);
     if (loop->slots[SLOT_DENIALS].revents)

@@ -9,6 +9,8 @@
  * A process comes back out of these calls, so that an interpreter that made them can carry on. */
 #pragma once
 
+#include <linux/seccomp.h>
+
 #include "base/buffer.h"
 #include "base/strings.h"
 #include "sandbox/protocol.h"
@@ -20,6 +22,7 @@ struct init {
     struct fds cgroups;
     struct fds handles; /* for the server: enum ready_fd */
     int refusals, resolver, denials;
+    bool holds_calls; /* only a kill can wake a process from a call that init has received */
 };
 
 /* Returns only in a new, confined process, with its channel. `greeting` goes to the server. */
@@ -33,13 +36,16 @@ struct start {
  * unless it is for the template's interpreter: then this returns, with the streams in place. */
 struct start start_await(int channel);
 
+/* Ends the process as _exit() does, but sooner for whoever waits: see EXIT_AHEAD. */
+__attribute__((noreturn)) void exit_ahead(int code);
+
 void confine(struct init *init);
 int landlock_confine(struct init *init);
 int init_serve(struct init *init);
 int process_enter(const struct init *init, int channel);
 
+void refuse_call(const struct init *init, const struct seccomp_notif *call);
 /* Each handles one event of the descriptor that it is named for. */
-void answer_refusal(const struct init *init);
 void answer_resolver(const struct init *init);
 /* False if none was waiting. */
 bool forward_denial(const struct init *init);

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -108,4 +109,12 @@ struct start start_await(int channel)
     close_fd(&channel);
     (void)prctl(PR_SET_DUMPABLE, 1, 0, 0, 0); /* as an exec would, or /dev/stdin cannot be opened */
     return start;
+}
+
+void exit_ahead(int code)
+{
+    (void)syscall(SYS_exit_group, code, EXIT_AHEAD);
+    /* libc leaves the unused argument as it finds it. */
+    for (;;)
+        (void)syscall(SYS_exit_group, code, 0);
 }

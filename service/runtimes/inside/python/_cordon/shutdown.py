@@ -35,6 +35,15 @@ def note_template() -> None:
     _template_modules = frozenset(sys.modules)
 
 
+def rehearse() -> None:
+    """The steps of finish() that change nothing."""
+    _flush()
+    ref(_Marker())
+    _program_modules()
+    gc.collect()
+    any(hasattr(kind, "__del__") for kind in _kinds_alive())
+
+
 def finish() -> bool:
     """False if the interpreter must still shut down in full."""
     try:

@@ -10,6 +10,8 @@ import _cordon
 
 from . import exits, native, preload, shutdown
 
+_REHEARSAL = f"{os.path.dirname(__file__)}/rehearsal.py".encode()
+
 _preload_name = "bare"
 
 
@@ -49,6 +51,18 @@ def after_fork() -> None:
         numpy_random.seed()
     if (threading := sys.modules.get("threading")) is not None:
         threading.main_thread()._set_native_id()
+
+
+def before_rehearsal() -> bytes:
+    """Touches what begin() will, and returns the path of a script that changes nothing."""
+    os.environ["CORDON_REHEARSAL"] = os.getcwd()
+    del os.environ["CORDON_REHEARSAL"]
+    sys.stdout.reconfigure(line_buffering=False)  # type: ignore[union-attr]
+    SourceFileLoader("__main__", _cordon.MAIN_FILE)
+    return _REHEARSAL
+
+
+after_rehearsal = shutdown.rehearse
 
 
 def begin(argv: list[str], assignments: list[str]) -> bytes:
