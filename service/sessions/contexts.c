@@ -13,6 +13,7 @@ enum { MOST_CONTEXTS = 32 };
 static void forget_state(struct context *context)
 {
     python_stop(context);
+    context->has_lost_python = false;
     buffer_free(&context->shell_state);
 }
 
@@ -51,6 +52,14 @@ static void settle_locked(struct context *context)
         link = &(*link)->next;
     *link = context->next;
     free_context(context);
+}
+
+void contexts_discard_idle(struct session *session)
+{
+    LOCK(&session->lock);
+    for (struct context *context = session->contexts; context; context = context->next)
+        if (!context->jobs)
+            python_discard(context);
 }
 
 void context_note_running(struct context *context, struct process *process)

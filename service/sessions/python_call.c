@@ -20,15 +20,21 @@ void python_stop(struct context *context)
     close_fd(&context->python_socket);
 }
 
+void python_discard(struct context *context)
+{
+    context->has_lost_python = context->has_lost_python || context->python;
+    python_stop(context);
+}
+
 void python_notice_death(struct context *context, struct outcome *outcome)
 {
     struct process_end end;
     struct error err;
-    if (!context->python || process_read_end(context->python, &end, &err) == -EAGAIN)
+    if (context->python && process_read_end(context->python, &end, &err) != -EAGAIN)
+        python_discard(context);
+    if (!context->has_lost_python || session_has_ended(context->session))
         return;
-    python_stop(context);
-    if (session_has_ended(context->session))
-        return;
+    context->has_lost_python = false;
     outcome_warn(outcome, "session_reset",
                  "The Python interpreter has ended, and its variables and imports are gone. The "
                  "files are still there, and the session goes on with a new interpreter.");
@@ -92,6 +98,10 @@ int python_call(struct call *call, void *context, struct error *err)
     context_note_running(own, own->python);
     call_watch(call, own->python, own->python_socket, interrupt);
     context_note_running(own, NULL);
+    /* Without a cgroup, a call can be over by the time that it is seen to be past the limit. */
+    if (call->outcome->status == STATUS_MEMORY_LIMIT &&
+        sandbox_measure(call->session->seat.sandbox).past_memory_limit)
+        python_discard(own);
     /* To the caller it is a timeout like any other, however it was delivered. */
     if (call->outcome->status == STATUS_TIMEOUT && call->outcome->exit_code == EXIT_BY_SIGINT)
         call->outcome->exit_code = EXIT_BY_SIGTERM;

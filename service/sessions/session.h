@@ -24,6 +24,7 @@ struct session {
     struct environment *environment;
     struct seat seat; /* empty for one that was read from the store */
     struct session *next;
+    int looks_past_limit; /* the warden's own */
 
     pthread_mutex_t lock;        /* guards the rest, and `seat.process` */
     int64_t used_at, expires_at; /* now_us(); NEVER for no lifetime */

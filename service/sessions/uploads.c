@@ -48,7 +48,7 @@ int upload_begin(struct session *session, const char *path, int64_t size, struct
     return r;
 }
 
-int upload_write(struct upload *upload, struct bytes piece, struct error *err)
+static int append(const struct upload *upload, struct bytes piece, struct error *err)
 {
     int r = session_check(upload->session, err);
     if (r >= 0)
@@ -57,6 +57,15 @@ int upload_write(struct upload *upload, struct bytes piece, struct error *err)
         return r;
     r = write_all(upload->file, piece);
     return r < 0 ? refuse_file(upload->session, upload->path, r, err) : 0;
+}
+
+int upload_write(struct upload *upload, struct bytes piece, struct error *err)
+{
+    int r = append(upload, piece, err);
+    /* The disk is not to stay full while the rest of a refused body is read and thrown away. */
+    if (r < 0)
+        close_fd(&upload->file);
+    return r;
 }
 
 /* As for a call's input files: a script can be run. */

@@ -7,9 +7,11 @@
 #include "base/clock.h"
 #include "base/thread.h"
 #include "runtimes/isolation.h"
+#include "sessions/context.h"
 #include "sessions/registry.h"
 
 enum { ACCOUNT_EVERY_MS = 60000, SAMPLE_EVERY_MS = 1000 }; /* with a cgroup, and without */
+enum { MOST_LOOKS_PAST_LIMIT = 2 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t woken = PTHREAD_COND_INITIALIZER;
@@ -41,6 +43,17 @@ static int64_t check_time(struct session *session)
     return MIN(standing.idle_at, standing.expires_at);
 }
 
+/* Without a cgroup, nothing else holds it to its limit between calls. Its variables go first, and
+ * its files only if that was not enough. */
+static void enforce_limit(struct session *session, bool is_past_limit)
+{
+    session->looks_past_limit = is_past_limit ? session->looks_past_limit + 1 : 0;
+    if (session->looks_past_limit == 1)
+        contexts_discard_idle(session);
+    else if (session->looks_past_limit > MOST_LOOKS_PAST_LIMIT)
+        (void)session_end(session, "between calls, it used more than its limits.memory_mb");
+}
+
 static void check_memory(const struct session_list *live)
 {
     struct session *largest = NULL;
@@ -51,8 +64,8 @@ static void check_memory(const struct session_list *live)
         struct standing standing = standing_of(session);
         if (!sandbox_is_alive(session->seat.sandbox))
             (void)session_end(session, "its sandbox was lost");
-        else if (is_past_limit && !standing.is_busy)
-            (void)session_end(session, "between calls, it used more than its limits.memory_mb");
+        else
+            enforce_limit(session, is_past_limit && !standing.is_busy);
         all_bytes += standing.budgeted;
         if (standing.budgeted > largest_bytes) {
             largest = session;

@@ -1,10 +1,13 @@
 """Python calls in a session: what lasts, what ends a call, and whose output is whose."""
 
+import os
+
 import pytest
 from support.client import wait_for
 from support.compat import HARMLESS_BUT_BLOCKED
+from support.host import descendants, read_if_there
 from support.jobs import COLD, cancel
-from support.running import warnings_of
+from support.running import denials_of, warnings_of
 from support.sessions import Session
 from support.shared import run_shared_cases
 
@@ -161,6 +164,32 @@ def test_a_crash_keeps_the_files_and_says_that_the_variables_are_gone(any_client
         assert (after["stdout"], after["warnings"]) == ("False still here\n", [])
 
 
+def test_a_call_that_ends_just_past_the_memory_limit_is_not_left_holding_it(client):
+    with Session(client, limits={"memory_mb": 32}) as session:
+        job = session.run("hog = b'x' * 36 * 2**20")
+        assert (job["status"], warnings_of(job)) == ("memory_limit", ["session_reset"])
+        assert session.value("'hog' in dir()") == "False"
+
+
+def test_growing_past_the_memory_limit_between_calls_keeps_the_files(service):
+    with Session(service.client, limits={"memory_mb": 32}) as session:
+        session.output(
+            "import ctypes, os, threading, time\n"
+            "ctypes.CDLL(None).prctl(15, b'growing')\n"
+            "def grow():\n"
+            "    while not os.path.exists('go'): time.sleep(0.005)\n"
+            "    globals()['hog'] = b'x' * 64 * 2**20\n"
+            "threading.Thread(target=grow).start()"
+        )
+        [pid] = (
+            p for p in descendants(service.pid) if read_if_there(f"/proc/{p}/comm") == "growing\n"
+        )
+        session.upload("go", b"").expect(200)
+        wait_for(lambda: not os.path.exists(f"/proc/{pid}"), "the interpreter to be killed")
+        job = session.run("print(open('go').name)")
+        assert (job["stdout"], warnings_of(job)) == ("go\n", ["session_reset"])
+
+
 def test_code_that_ignores_the_interrupt_is_killed(client):
     with Session(client) as session:
         job_id = session.start("import signal\nsignal.signal(2, signal.SIG_IGN)\n" + SLEEP)
@@ -285,8 +314,9 @@ def test_a_module_can_be_uploaded_changed_and_reloaded(session):
 def test_calls_are_judged_and_their_denials_explained(session):
     blocked = session.run("kept = 'no'\n" + HARMLESS_BUT_BLOCKED)
     assert blocked["status"] == "blocked"
-    denied = session.run("open('/usr/decoy', 'w')")
-    assert [(d["kind"], d["target"]) for d in denied["denials"]] == [("filesystem", "/usr/decoy")]
+    assert denials_of(session.bash(": >/usr/decoy")) == [("filesystem", "/usr/decoy")]
+    denied = session.run("import os\nos.chroot('.')")
+    assert denials_of(denied) == [("syscall", "chroot")]
     assert session.run("pass")["denials"] == []
     assert_kept(session, denied)
 
