@@ -49,11 +49,15 @@ void answer_resolver(const struct init *init)
     (void)sendto(init->resolver, packet, answer_size, 0, (struct sockaddr *)&asker, asker_size);
 }
 
-bool forward_denial(const struct init *init)
+void forward_denials(const struct init *init)
 {
+    enum { MOST_AT_ONCE = 64 };
     struct denial denial;
-    ssize_t size = recv(init->denials, &denial, sizeof denial, 0);
-    if (size == sizeof denial)
-        tell_server(init, &denial);
-    return size >= 0;
+    for (int i = 0; i < MOST_AT_ONCE; i++) {
+        ssize_t size = recv(init->denials, &denial, sizeof denial, 0);
+        if (size < 0)
+            return;
+        if (size == sizeof denial)
+            tell_server(init, &denial);
+    }
 }

@@ -14,7 +14,7 @@
 #include "base/cleanup.h"
 #include "sandbox/inside/inside.h"
 
-enum { MOST_PROCESSES = 128, MOST_DISCARDS = 256, MOST_LAST_DENIALS = 64, FIRST_CHILD = 2 };
+enum { MOST_PROCESSES = 128, MOST_DISCARDS = 256, FIRST_CHILD = 2 };
 
 enum slot { SLOT_CONTROL, SLOT_REFUSALS, SLOT_RESOLVER, SLOT_DENIALS, SLOT_CHILDREN, FIXED_SLOTS };
 
@@ -118,8 +118,7 @@ static int64_t microseconds(struct timeval time)
 
 static void report_end(struct loop *loop, size_t slot, int status, const struct rusage *usage)
 {
-    for (int i = 0; i < MOST_LAST_DENIALS && forward_denial(loop->init); i++) {
-    }
+    forward_denials(loop->init);
     struct message message = {MESSAGE_EXITED, .end = {.wait_status = status}};
     message.end.cpu_us = microseconds(usage->ru_utime) + microseconds(usage->ru_stime);
     message.end.peak_rss_bytes = (int64_t)usage->ru_maxrss * 1024;
@@ -175,12 +174,13 @@ static void serve_call(struct loop *loop)
 
 static void serve_events(struct loop *loop)
 {
+    /* Denials first: the shim makes a refused call to learn that its report has gone on. */
+    if (loop->slots[SLOT_DENIALS].revents || loop->slots[SLOT_REFUSALS].revents)
+        forward_denials(loop->init);
     if (loop->slots[SLOT_REFUSALS].revents & POLLIN)
         serve_call(loop);
     if (loop->slots[SLOT_RESOLVER].revents)
         answer_resolver(loop->init);
-    if (loop->slots[SLOT_DENIALS].revents)
-        (void)forward_denial(loop->init);
     /* From the end, since removing a slot moves the last one. */
     for (size_t slot = loop->count; slot-- > FIXED_SLOTS;)
         if (loop->slots[slot].revents)

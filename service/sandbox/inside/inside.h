@@ -45,10 +45,9 @@ int init_serve(struct init *init);
 int process_enter(const struct init *init, int channel);
 
 void refuse_call(const struct init *init, const struct seccomp_notif *call);
-/* Each handles one event of the descriptor that it is named for. */
+/* These read what is waiting, and do not block. */
 void answer_resolver(const struct init *init);
-/* False if none was waiting. */
-bool forward_denial(const struct init *init);
+void forward_denials(const struct init *init);
 
 /* Closes every descriptor from 3 up but those. */
 int close_others(const struct fds *kept);

@@ -39,6 +39,9 @@ static void report(const struct denial *denial)
     socklen_t size = abstract_address(DENIAL_SOCKET, &address);
     auto_close int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     (void)syscall(SYS_sendto, fd, denial, sizeof *denial, MSG_NOSIGNAL, &address, size);
+    /* Init answers a call that does not exist once it has passed the report on. The end of a
+     * session's call, which does not go through init, could otherwise overtake it. */
+    (void)syscall(SYSCALL_NUMBERS);
 }
 
 static void note_address(const struct sockaddr *address)

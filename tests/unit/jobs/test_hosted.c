@@ -105,8 +105,8 @@ static void count_end(__attribute__((unused)) struct job_host *host)
     ends_told++;
 }
 
-static struct job_host one = {"ses_one", "data", run_on_host, count_end};
-static struct job_host another = {"ses_another", NULL, run_on_host, count_end};
+static struct job_host one = {"ses_one", "data", .run = run_on_host, .job_ended = count_end};
+static struct job_host another = {"ses_another", .run = run_on_host, .job_ended = count_end};
 
 static int try_submit(struct job_host *host, const char *code, enum analysis_mode mode,
                       const char *key, struct job **ret)
