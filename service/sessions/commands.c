@@ -136,6 +136,9 @@ static struct running_command *command_new(struct session *session,
         .references = 1,
         .caller = *caller,
     };
+    /* A server that was started in the background must not keep other jobs waiting. */
+    command->host.memory_need = 0;
+    command->host.takes_no_worker = true;
     command->host.run = run_command;
     command->host.job_ended = end_job;
     return command;

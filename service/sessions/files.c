@@ -8,21 +8,14 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "sandbox/files.h"
+#include "sandbox/layout.h"
 #include "sessions/file_errors.h"
 
 char *session_path(const char *base, const char *path)
 {
-    auto_free char *whole = xformat("%s/%s", path[0] == '/' ? "" : base, path);
-    struct buffer clean = {0};
-    for (char *rest = whole, *part; (part = strsep(&rest, "/"));) {
-        if (!strcmp(part, "..") && clean.size)
-            buffer_resize(&clean, (size_t)(strrchr(clean.data, '/') - clean.data));
-        else if (*part && strcmp(part, ".") != 0 && strcmp(part, "..") != 0)
-            buffer_format(&clean, "/%s", part);
-    }
-    if (!clean.size)
-        buffer_add_text(&clean, "/");
-    return buffer_take(&clean);
+    char *whole = xformat("%s/%s", path[0] == '/' ? "" : base, path);
+    path_normalize(whole);
+    return whole;
 }
 
 static int open_bounded(const struct session *session, const char *path, int64_t *ret_size)

@@ -56,6 +56,7 @@ struct job_host session_host(const struct session *session)
     return (struct job_host){
         .session_id = session->id,
         .environment = json_text_member(session->settings, "environment"),
+        .memory_need = session->limits.of[LIMIT_MEMORY_MB] * MIB,
     };
 }
 

@@ -315,6 +315,7 @@ def test_calls_are_judged_and_their_denials_explained(session):
     blocked = session.run("kept = 'no'\n" + HARMLESS_BUT_BLOCKED)
     assert blocked["status"] == "blocked"
     assert denials_of(session.bash(": >/usr/decoy")) == [("filesystem", "/usr/decoy")]
+    assert denials_of(session.run("open('/usr/decoy', 'w')")) == [("filesystem", "/usr/decoy")]
     denied = session.run("import os\nos.chroot('.')")
     assert denials_of(denied) == [("syscall", "chroot")]
     assert session.run("pass")["denials"] == []

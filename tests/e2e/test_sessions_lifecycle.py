@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.client import wait_for
-from support.jobs import COLD
+from support.e2b_clients import e2b_pointed_at
+from support.jobs import COLD, cancel
 from support.sessions import Session
 
 SLEEP = "import time\nprint('asleep')\ntime.sleep(600)"
@@ -173,6 +174,26 @@ def test_idle_sessions_and_waiting_calls_hold_no_worker(start_service):
     sessions[0].start(SLEEP)
     sessions[0].submit("1")
     assert client.execute("echo free", language="bash")["stdout"] == "free\n"
+
+
+def test_background_commands_hold_no_worker(start_service):
+    e2b = pytest.importorskip("e2b", reason="commands are started by E2B's client")
+    service = start_service(*COLD, "--workers", "1")
+    with e2b_pointed_at(service), e2b.Sandbox.create() as sandbox:
+        for _ in range(3):
+            sandbox.commands.run("sleep 150", background=True, timeout=150)
+        assert service.client.execute("echo free", language="bash")["stdout"] == "free\n"
+        assert len(sandbox.commands.list()) == 3
+
+
+def test_calls_take_turns_in_a_memory_budget_that_holds_one(start_service):
+    client = start_service(*COLD, "--memory-budget-mb", "256").client
+    first, second = Session(client), Session(client)
+    assert first.created["limits"]["memory_mb"] == 256
+    sleeper, waiting = first.start(SLEEP), second.submit("print('my turn')")
+    assert client.job(waiting, wait_ms=300)["status"] == "queued"
+    cancel(client, sleeper)
+    assert client.finished(waiting)["stdout"] == "my turn\n"
 
 
 def test_an_idle_interpreter_is_never_woken(client):
