@@ -111,7 +111,7 @@ enter_test_python() {
 # prepare_tests DIRECTORY [CMAKE_OPTION...]: the tests then use that build.
 prepare_tests() {
     install_service_packages
-    install_packages "${TEST_PACKAGES[@]}"
+    install_packages "${TEST_PACKAGES[@]}" "lib$(basename "$(realpath /usr/bin/python3)")-testsuite"
     provide_promtool
     enter_test_python
     build_into "$1" -DCORDON_TESTS=ON -DCORDON_WERROR=ON "${@:2}"

@@ -85,9 +85,9 @@ static const struct {
 /* One thread each: libraries would start one per host core, which a template cannot fork, and
  * which would use up the process limit. */
 static const char *const variables[] = {
-    "HOME=" SANDBOX_HOME, "USER=user",         "LOGNAME=user",
-    "SHELL=/bin/bash",    "LANG=C.UTF-8",      "OPENBLAS_NUM_THREADS=1",
-    "OMP_NUM_THREADS=1",  "MKL_NUM_THREADS=1",
+    ("HOME=" SANDBOX_HOME), "USER=user",         "LOGNAME=user",
+    "SHELL=/bin/bash",      "LANG=C.UTF-8",      "OPENBLAS_NUM_THREADS=1",
+    "OMP_NUM_THREADS=1",    "MKL_NUM_THREADS=1",
 };
 
 /* The operator's corrections to how BLAS reads this machine's processor. */

@@ -48,7 +48,8 @@ WORKS = {
     ),
     "matplotlib plot to PNG": (
         "python",
-        "import matplotlib.pyplot as plt\nplt.plot([1, N % 7, 3])\nplt.savefig('plot.png')\nprint(N)",
+        "import matplotlib.pyplot as plt\nplt.plot([1, N % 7, 3])\n"
+        "plt.savefig('plot.png')\nprint(N)",
         15,
         4,
     ),
@@ -76,7 +77,7 @@ def milliseconds(action, *args):
 
 
 def sample(contenders, language, template, rounds):
-    """{name: latencies}. A turn is ten calls, each after a pause, and one before them to warm up."""
+    """{name: latencies}. A turn is one call to warm up, then ten, each after a pause."""
     latencies = {name: [] for name in contenders}
     turn = min(10, max(1, rounds // 5))
     for _ in range(max(1, rounds // turn)):
