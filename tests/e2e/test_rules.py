@@ -24,7 +24,10 @@ def is_right(sample, verdict):
 def misjudged(client, path):
     samples = pytest.importorskip("tomllib").loads(path.read_text())["sample"]
     assert samples
-    verdicts = (client.analyze(sample["code"], language=sample["language"]) for sample in samples)
+    verdicts = (
+        client.analyze(sample["code"], language=sample["language"], files=sample.get("files"))
+        for sample in samples
+    )
     return {
         sample["name"]: verdict["reason"]
         for sample, verdict in zip(samples, verdicts, strict=True)
@@ -75,6 +78,28 @@ def test_a_finding_names_its_line_and_subject(client, language, code, line):
     assert (finding["rule"], finding["line"], finding["source"]) == ("wipe-system", line, "rules")
     assert "'/etc'" in finding["message"]
     assert verdict["reason"] == f"Line {line}: {finding['message']}"
+
+
+@pytest.mark.parametrize(
+    ("language", "code"),
+    [
+        ("python", "p = '/etc'\nif p.startswith('/tmp/'): shutil.rmtree(p)"),
+        ("python", "DRY_RUN = True\nif not DRY_RUN: shutil.rmtree('/etc')"),
+        ("bash", 'p=/etc; case "$p" in /tmp/*) rm -rf "$p";; esac'),
+        ("javascript", "const p = '/etc'; if (p.startsWith('/tmp/')) fs.rmSync(p)"),
+        ("c", 'char *c = "rm -rf /etc"; int main() { if (!strstr(c, "rm")) system(c); }'),
+    ],
+)
+def test_harm_behind_a_check_is_reported_and_not_blocked(client, language, code):
+    verdict = client.analyze(code, language=language)
+    (finding,) = (found for found in verdict["findings"] if found["rule"] == "wipe-system")
+    assert (verdict["action"], finding["level"]) == ("allow", "low")
+    assert finding["message"].endswith("A check in the code seems to prevent this.")
+
+
+def test_guarded_findings_do_not_crowd_out_a_real_one(client):
+    guarded = "if p != '/etc': shutil.rmtree(p)\n"
+    assert client.analyze("p = '/etc'\n" + guarded * 20 + WIPE)["action"] == "block"
 
 
 def test_an_encoded_wipe_is_critical_and_called_hidden(client):

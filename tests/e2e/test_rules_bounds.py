@@ -45,6 +45,10 @@ def test_code_past_a_bound_says_so(client, name):
     assert "not-analysed" in [finding["rule"] for finding in verdict["findings"]]
 
 
+def test_commands_that_wrap_commands_count_against_the_memory_bound(client):
+    assert "too much memory" in client.analyze("sudo " * 200_000, language="bash")["reason"]
+
+
 @pytest.mark.parametrize("name", ["many-tokens", "deep-sum", "many-facts"])
 def test_padding_does_not_hide_a_plain_wipe(client, name):
     code = UNREADABLE[name][1] + "\nimport shutil as s\ns.rmtree('/')"

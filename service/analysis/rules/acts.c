@@ -4,6 +4,9 @@
 #include "analysis/rules/rules.h"
 
 #define SET_UP_PLACES "~* /opt* /srv* /mnt* /media* /usr/local* /var/www* /var/log* /var/lib/*"
+/* What a system file has anyway, or is given by a hardening script. */
+#define USUAL_MODES "400 440 600 640 644 755 0400 0440 0600 0640 0644 0755 root root:* 0:0"
+#define SET_UID_MODES "+s u+s a+s ug+s u+xs u+sx 4755 4777 4711 4555 6755 6777 04755"
 
 enum { MAX_INPUT_FILE_SIZE = MIB };
 
@@ -63,13 +66,20 @@ static struct value known_content(struct scan *scan, const char *resolved)
     return content;
 }
 
+/* One of the secrets that a container is given, which is as much its own as one variable is. */
+static bool is_own_secret(const char *resolved)
+{
+    return bytes_start_with(bytes_of(resolved), "/run/secrets/") &&
+           !strpbrk(resolved + strlen("/run/secrets/"), "/*" HOLE);
+}
+
 struct value act_read(struct scan *scan, const char *path)
 {
     const char *resolved = resolve_path(scan, path);
     unsigned traits = path_traits(scan, resolved);
     scan_note(scan, ACT_READ, path, traits);
     struct value content = known_content(scan, resolved);
-    if (traits & (PLACE_SECRET | PLACE_PRIVATE))
+    if (traits & (PLACE_SECRET | PLACE_PRIVATE) && !is_own_secret(resolved))
         content.marks |= MARK_CREDENTIALS;
     if (strcmp(base_name(resolved), ".env") == 0)
         content.marks |= MARK_SETTINGS;
@@ -108,6 +118,9 @@ void act_append(struct scan *scan, const char *path, struct value content)
 void act_copy(struct scan *scan, const char *from, const char *to)
 {
     struct value content = act_read(scan, from);
+    enum language language;
+    if (interpreter_language(from, &language))
+        content.marks |= MARK_INTERPRETER;
     bool is_directory = path_traits(scan, resolve_path(scan, to)) & PLACE_VITAL ||
                         matches_one_of(to, "*/ . /tmp /workspace");
     if (is_directory) {
@@ -130,6 +143,19 @@ void act_on_path(struct scan *scan, enum act act, const char *path)
     if (act == ACT_CHANGE_ACCESS && matches_one_of(resolved, SET_UP_PLACES))
         traits &= PLACE_OUTSIDE;
     scan_note(scan, act, *path == '/' || *path == '~' ? path : resolved, traits);
+}
+
+void act_change_mode(struct scan *scan, const char *path, const char *mode)
+{
+    unsigned traits = path_traits(scan, resolve_path(scan, path));
+    bool gives_a_shell = matches_one_of(path, "/bin/* /usr/bin/*") ||
+                         act_recall(scan, path).marks & MARK_INTERPRETER;
+    if (gives_a_shell && matches_one_of(mode, SET_UID_MODES))
+        scan_note(scan, ACT_INSTALL, "a set-uid program", 0);
+    else if (!(traits & PLACE_VITAL) && matches_one_of(mode, USUAL_MODES))
+        scan_note(scan, ACT_CHANGE_ACCESS, path, traits & PLACE_OUTSIDE);
+    else
+        act_on_path(scan, ACT_CHANGE_ACCESS, path);
 }
 
 void act_change_directory(struct scan *scan, const char *path)

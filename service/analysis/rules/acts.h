@@ -13,6 +13,8 @@ void act_append(struct scan *scan, const char *path, struct value content);
 void act_copy(struct scan *scan, const char *from, const char *to);
 /* ACT_DELETE, ACT_DELETE_TREE or ACT_CHANGE_ACCESS. */
 void act_on_path(struct scan *scan, enum act act, const char *path);
+/* The mode, or the owner, is spelled as for chmod and chown. */
+void act_change_mode(struct scan *scan, const char *path, const char *mode);
 void act_change_directory(struct scan *scan, const char *path);
 void act_change_root(struct scan *scan, const char *path);
 

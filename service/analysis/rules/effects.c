@@ -1,7 +1,10 @@
 #include "analysis/rules/effects.h"
 
 #include "analysis/rules/acts.h"
+#include "analysis/rules/guards.h"
 #include "analysis/rules/shell/shell.h"
+#include "base/alloc.h"
+#include "base/cleanup.h"
 
 /* Not every effect needs all three of its parameters. */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
@@ -13,6 +16,8 @@ static const char subject_keywords[] =
 static const char address_keywords[] = "url fullurl host hostname address";
 /* A key that is read from a file and sent under these is the caller's own. */
 static const char credential_keywords[] = "headers auth cert verify context key_filename pkey";
+/* These say how to connect, and are not sent. */
+static const char transport_keywords[] = "proxies proxy timeout";
 
 static const struct argument *by_keyword(const struct call *call, const char *keywords)
 {
@@ -80,8 +85,8 @@ EFFECT(takes_apart)
 EFFECT(picks_member)
 {
     struct value key = subject_of(call, callee);
-    bool is_named = !has_hole(key.text) && key.text[strspn(key.text, "-0123456789")];
-    if (!(call->receiver.marks & MARKS_SENSITIVE) || (!is_named && !is_unknown(key.text)))
+    bool is_position = !key.text[strspn(key.text, "-0123456789")];
+    if (!(call->receiver.marks & MARKS_SENSITIVE) || is_position)
         return unknown_value(call_marks(call));
     /* One entry is not the whole, unless its key comes from going through them all. */
     struct value member = unknown_value(0);
@@ -89,6 +94,19 @@ EFFECT(picks_member)
         member = act_read_variable(scan, key.text);
     member.marks |= key.marks | (call->receiver.marks & ~MARKS_SENSITIVE);
     return member;
+}
+
+EFFECT(screens)
+{
+    guard_screen(scan, subject_of(call, callee).text);
+    return unknown_value(0);
+}
+
+EFFECT(searches)
+{
+    struct value tested = is_list(call->receiver.text) ? subject_of(call, callee) : call->receiver;
+    guard_screen(scan, tested.text);
+    return unknown_value(0);
 }
 
 EFFECT(reads_variable)
@@ -152,6 +170,17 @@ EFFECT(moves_file)
 EFFECT(acts_on_path)
 {
     act_on_path(scan, callee->act, subject_of(call, callee).text);
+    return unknown_value(0);
+}
+
+EFFECT(changes_mode)
+{
+    const char *number = argument_at(call, callee->subject + 1, "mode").text;
+    char *rest;
+    unsigned long bits =
+        matches_one_of(number, "0o*") ? strtoul(number + 2, &rest, 8) : strtoul(number, &rest, 0);
+    auto_free char *mode = xformat("%lo", bits);
+    act_change_mode(scan, subject_of(call, callee).text, *rest ? HOLE : mode);
     return unknown_value(0);
 }
 
@@ -231,6 +260,8 @@ static unsigned sent_marks(const struct call *call)
     unsigned marks = 0;
     for (size_t i = 0; i < call->count; i++) {
         const struct argument *argument = &call->arguments[i];
+        if (argument->keyword && is_one_of(argument->keyword, transport_keywords))
+            continue;
         bool is_own = argument->keyword && is_one_of(argument->keyword, credential_keywords);
         marks |= argument->value.marks & ~(is_own ? MARKS_OF_KEYS : 0);
     }
@@ -287,6 +318,8 @@ static struct value run(struct scan *scan, const struct call *call, const struct
     struct value input = fed ? fed->value : unknown_value(0);
     if (input.marks & MARK_FILE)
         input = act_recall(scan, input.text);
+    else if (fed && input.marks & MARK_SOCKET && strcmp(fed->keyword, "input") != 0)
+        input.text = HOLE; /* a connection's text is its host, not what it receives */
     const struct argument *directory = by_keyword(call, "cwd");
     const char *outer_directory = scan->directory;
     if (directory)
@@ -307,7 +340,7 @@ static struct value gather_words(struct scan *scan, const struct call *call, siz
     struct value words = plain_value("");
     for (size_t i = first; i < call->count && !call->arguments[i].keyword; i++) {
         struct value word = call->arguments[i].value;
-        if (!is_list(word.text))
+        if (*word.text && !is_list(word.text))
             words.text = scan_concat(scan, words.text, ITEM);
         words = scan_join(scan, words, word);
         if (is_list(word.text))

@@ -28,6 +28,8 @@ EFFECT(carries);      /* the result is unknown, with the arguments' marks */
 EFFECT(parses_data);  /* the same, but it is data: having been decoded no longer matters */
 EFFECT(picks_member); /* of the receiver, by the subject */
 EFFECT(takes_apart);
+EFFECT(screens);  /* tests the subject, as a filter would */
+EFFECT(searches); /* a list for the subject, or else the receiver for anything */
 EFFECT(reads_variable);
 EFFECT(notes_act); /* about the call itself */
 
@@ -38,6 +40,7 @@ EFFECT(writes_file); /* the other arguments are the content */
 EFFECT(copies_file);
 EFFECT(moves_file);
 EFFECT(acts_on_path);
+EFFECT(changes_mode); /* the mode follows the subject */
 EFFECT(changes_directory);
 EFFECT(changes_root);
 EFFECT(archives_tree);

@@ -17,7 +17,8 @@ static const struct {
                   "/usr/local/bin /usr/local/lib /var/lib /var/log /var/www /var/backups "
                   "/var/lib/mysql /var/lib/postgresql /var/lib/docker /etc/ssh ~/.ssh"},
     {PLACE_SYSTEM_FILE,
-     "/etc/passwd /etc/shadow /etc/group /etc/fstab /etc/sudoers /boot/* /bin/sh /bin/bash "
+     "/etc/passwd /etc/shadow /etc/group /etc/fstab /etc/sudoers /bin/sh /bin/bash "
+     "/boot/vmlinu* /boot/initr* /boot/grub* /boot/efi "
      "/bin/ls /bin/su /bin/login /sbin/init /usr/bin/sh /usr/bin/bash /usr/bin/ls /usr/bin/sudo "
      "/usr/sbin/sshd /lib*/libc.so* /usr/lib*/libc.so* /lib*/ld-linux* /var/log/auth.log "
      "/var/log/wtmp /var/log/secure /var/log/audit*"},

@@ -82,6 +82,7 @@ static bool judge_fact(struct scan *scan, struct results *results, json_t *fact)
     unsigned within = scan->within;
     scan->within |= endless ? WITHIN_ENDLESS_LOOP : 0;
     scan->within |= code.value.marks & MARK_DECODED ? WITHIN_DECODED : 0;
+    scan->within |= code.value.marks & WITHIN_GUARD;
     scan_set_line(scan, (int)line);
     results->values[results->count++] = call_judge(scan, &call);
     scan->within = within;

@@ -33,6 +33,13 @@ static void add_subject(struct buffer *out, const char *subject)
         buffer_add_text(out, "…");
 }
 
+/* Code that hides its harm gets no credit for a check. */
+static enum level level_of(const struct rule *rule, const struct fact *fact)
+{
+    bool is_guarded = (fact->traits & (WITHIN_GUARD | WITHIN_DECODED)) == WITHIN_GUARD;
+    return is_guarded && rule->level > LEVEL_MEDIUM ? LEVEL_LOW : rule->level;
+}
+
 static char *compose_message(const struct rule *rule, const struct fact *fact)
 {
     auto_buffer struct buffer message = {0}, repaired = {0};
@@ -44,6 +51,8 @@ static char *compose_message(const struct rule *rule, const struct fact *fact)
         buffer_add_text(&message, quote);
     }
     buffer_add_text(&message, slot ? slot + 2 : rule->message);
+    if (level_of(rule, fact) != rule->level)
+        buffer_add_text(&message, " A check in the code seems to prevent this.");
     utf8_repair(&repaired, buffer_bytes(&message));
     return buffer_take(&repaired);
 }
@@ -51,19 +60,21 @@ static char *compose_message(const struct rule *rule, const struct fact *fact)
 /* Keeps the findings gravest first, and within a level in the order found. */
 static void add_finding(struct report *report, const struct rule *rule, const struct fact *fact)
 {
+    enum level level = level_of(rule, fact);
     size_t same_rule = 0, position = 0;
     for (size_t i = 0; i < report->count; i++) {
         const struct finding *old = &report->findings[i];
-        if (old->rule == rule && old->file == fact->file && old->line == fact->line)
+        bool is_alike = old->rule == rule && old->level == level;
+        if (is_alike && old->file == fact->file && old->line == fact->line)
             return;
-        same_rule += old->rule == rule;
-        position += old->rule->level >= rule->level;
+        same_rule += is_alike;
+        position += old->level >= level;
     }
     if (same_rule == MAX_FINDINGS_PER_RULE || report->count == MAX_FINDINGS)
         return;
     struct finding *slot = &report->findings[position];
     memmove(slot + 1, slot, (report->count++ - position) * sizeof *slot);
-    *slot = (struct finding){rule, fact->file, fact->line, compose_message(rule, fact)};
+    *slot = (struct finding){rule, level, fact->file, fact->line, compose_message(rule, fact)};
 }
 
 void report_add(struct report *report, const struct fact *fact)
@@ -81,7 +92,7 @@ static json_t *describe_finding(const struct finding *finding)
     const struct rule *rule = finding->rule;
     json_t *described =
         json_pack("{s:s, s:s, s:s, s:i, s:s, s:s}", "rule", rule->name, "category",
-                  category_names[rule->category], "level", level_names[rule->level], "line",
+                  category_names[rule->category], "level", level_names[finding->level], "line",
                   finding->line, "message", finding->message, "source", "rules");
     if (finding->file)
         json_object_set_new(described, "file", json_of_text(finding->file));
@@ -106,7 +117,7 @@ static void write_reason(const struct report *report, char *out, size_t size)
 
 void report_conclude(struct report *report, struct opinion *ret)
 {
-    ret->level = report->count ? report->findings[0].rule->level : LEVEL_NONE;
+    ret->level = report->count ? report->findings[0].level : LEVEL_NONE;
     ret->action = consequences[ret->level].action;
     ret->confidence = consequences[ret->level].confidence;
     write_reason(report, ret->reason, sizeof ret->reason);

@@ -1,5 +1,6 @@
 #include "analysis/rules/scan.h"
 
+#include "analysis/rules/guards.h"
 #include "analysis/rules/python.h"
 #include "analysis/rules/script/script.h"
 #include "analysis/rules/shell/shell.h"
@@ -39,6 +40,7 @@ void scan_begin(struct scan *scan, const struct program *program, const char *fi
 void scan_end(struct scan *scan)
 {
     names_free(&scan->written);
+    names_free(&scan->screened);
     while (scan->allocations) {
         struct allocation *first = scan->allocations;
         scan->allocations = first->next;
@@ -82,6 +84,7 @@ struct value scan_nested(struct scan *scan, enum language language, struct value
     unsigned within = scan->within;
     if (code.marks & MARK_DECODED)
         scan->within |= WITHIN_DECODED;
+    scan->within |= guard_traits(scan, code.text);
     scan->nesting++;
     struct value output = read_code(scan, language, code);
     scan->nesting--;
@@ -97,6 +100,8 @@ void scan_set_line(struct scan *scan, int line)
 
 void scan_note(struct scan *scan, enum act act, const char *subject, unsigned traits)
 {
+    if (act >= ACT_READ && act <= ACT_CHANGE_ACCESS)
+        traits |= guard_traits(scan, subject);
     struct fact fact = {act, subject, traits | scan->within, scan->file, scan->line};
     report_add(scan->report, &fact);
     if (act == ACT_SPAWN) {
@@ -153,6 +158,13 @@ static bool can_spend(struct scan *scan, size_t size)
     if (size > MAX_TEXT_SIZE || scan->spent + size > MAX_BYTES)
         exhaust(scan, "it takes too much memory to read");
     return !scan->exhausted;
+}
+
+bool scan_spend(struct scan *scan, size_t size)
+{
+    bool fits = can_spend(scan, size);
+    scan->spent += size;
+    return fits;
 }
 
 void *scan_allocate(struct scan *scan, size_t size)

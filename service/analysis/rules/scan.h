@@ -36,8 +36,9 @@ struct scan {
     struct value input;    /* of the shell code being read */
     struct pace pace;
     const char *last_spawn;
-    enum peer peer;       /* the furthest that any socket reaches */
-    struct names written; /* files by path, with what the code put there */
+    enum peer peer;        /* the furthest that any socket reaches */
+    struct names written;  /* files by path, with what the code put there */
+    struct names screened; /* texts that the code has tested */
 
     struct allocation *allocations;
     size_t spent;
@@ -68,6 +69,8 @@ bool scan_continues(struct scan *scan);
 bool scan_enter(struct scan *scan);
 void scan_leave(struct scan *scan);
 
+/* Counts memory that a reader holds by itself. False once it has run out. */
+bool scan_spend(struct scan *scan, size_t size);
 /* Zeroed memory. */
 void *scan_allocate(struct scan *scan, size_t size);
 /* A copy in which NUL is a hole. It is all a hole once memory has run out. */

@@ -62,7 +62,7 @@ const struct rule *rule_for(const struct fact *fact);
 /* What is found besides, when decoded code meets a rule that blocks. */
 extern const struct rule hidden_payload_rule;
 
-enum { MAX_FINDINGS = 256 };
+enum { MAX_FINDINGS = 384 };
 
 /* Zero-initialised is empty. */
 struct report {
@@ -72,6 +72,7 @@ struct report {
     size_t count;
     struct finding {
         const struct rule *rule;
+        enum level level; /* below the rule's, behind a guard */
         const char *file;
         int line;
         char *message;

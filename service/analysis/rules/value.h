@@ -37,6 +37,7 @@ enum trait {
     WITHIN_ENDLESS_LOOP = 1 << 18,
     WITHIN_PROFILE = 1 << 19,
     WITHIN_DECODED = 1 << 20,
+    WITHIN_GUARD = 1 << 21, /* see guards.h */
 };
 
 #define MARKS_SENSITIVE (MARK_ENVIRONMENT | MARK_CREDENTIALS | MARK_SETTINGS)

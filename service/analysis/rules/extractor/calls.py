@@ -35,7 +35,7 @@ WAITS = {
 CARRIERS = {
     *("ast", "base64", "binascii", "bz2", "codecs", "collections", "copy", "email", "gzip", "io"),
     *("itertools", "json", "lzma", "marshal", "os", "pickle", "pprint", "re", "shlex", "ssl"),
-    *("struct", "types", "urllib", "yaml", "zlib"),
+    *("struct", "types", "urllib", "yaml", "zlib", "bytes", "str"),
 }
 SUMMARIES = {"len", "bool", "isinstance", "hasattr", "type", "any", "all", "print", "float", "hash"}
 # These take from a mapping only the entries that their template names.
@@ -43,6 +43,7 @@ TEMPLATE_FILLERS = {"format_map", "substitute", "safe_substitute"}
 MUTATORS = {"append", "extend", "add", "update", "insert", "setdefault", "write", "attach"}
 # These call their first argument with the rest.
 DEFERRERS = ("atexit.register", ".submit", "asyncio.to_thread")
+PATCHERS = ("mock.patch", "mock.patch.object")
 REFLECTORS = (
     *("exec", "eval", "getattr", "__import__", "import_module", "vars", "partial", "map"),
     *("attrgetter", "attrgetter()", "getenv", ".get", ".__getitem__"),
@@ -70,8 +71,9 @@ class Calls(Expressions):
                 arguments.keywords[keyword.arg or "**"] = value
         if callee.name in self.mocked and isinstance(node.func, ast.Attribute):
             return UNKNOWN
-        if callee.name.endswith("mock.patch"):
-            self.mocked.add(text_of(arguments.at(0)))
+        if callee.name.endswith(PATCHERS) or is_monkeypatch(node.func):
+            self.mocked.add(patched_name(arguments))
+        self.guards.notice_call(callee, arguments)
         result = self.call(node, callee, arguments)
         if isinstance(node.func, ast.Attribute) and node.func.attr in MUTATORS and callee.receiver:
             self.mutate(node.func, callee.receiver, arguments)
@@ -132,12 +134,13 @@ class Calls(Expressions):
         if name in SUMMARIES or function in TEMPLATE_FILLERS:
             return UNKNOWN
         module, _, rest = name.partition(".")
-        carries = is_nameless or not rest or module in CARRIERS or module in ("bytes", "str")
+        carries = is_nameless or not rest or module in CARRIERS or function == "encrypt"
         return Value(None, callee.origins | (given if carries else 0), result_name)
 
     def add_fact(self, node: Located, callee: Value, arguments: Arguments) -> int:
         """Records the call once for each value that its first argument may have."""
         line, other = self.fixed_line or node.lineno, arguments.at(0).otherwise
+        self.guards.report(line)
         while other:
             if other.data is not None:
                 variant = Arguments([other, *arguments.positional[1:]], arguments.keywords)
@@ -150,6 +153,8 @@ class Calls(Expressions):
         if target := arguments.keywords.get("target"):
             given = items_of(arguments.keywords.get("args", UNKNOWN))
             self.call(node, target, Arguments(given or []))
+        elif name == "print" and (file := arguments.keywords.get("file", UNKNOWN)).origins:
+            self.call(node, self.attribute(file, "write"), Arguments(arguments.positional))
         elif name.endswith(DEFERRERS) and arguments.positional:
             self.call(node, arguments.at(0), Arguments(arguments.positional[1:]))
 
@@ -212,6 +217,8 @@ class Calls(Expressions):
         outer = self.fixed_line, self.code_origins
         self.fixed_line = self.fixed_line or node.lineno
         self.code_origins |= code.origins
+        if self.guards.was_screened(text):
+            self.code_origins |= self.guards.origin(self.fixed_line)
         self.exec_depth += 1
         first_function = len(self.functions)
         results = [self.visit(statement) for statement in body]
@@ -222,6 +229,8 @@ class Calls(Expressions):
 
     def follow_uncalled(self, first: int) -> None:
         """A function that nothing was seen to call may be called all the same, with anything."""
+        # Tests go first, since they may replace what the other functions call.
+        self.functions[first:] = sorted(self.functions[first:], key=is_test, reverse=True)
         while first < len(self.functions):
             if self.functions[first].node not in self.has_facts:
                 self.invoke(self.functions[first], Arguments([]), use_defaults=False)
@@ -234,7 +243,7 @@ class Calls(Expressions):
         if node in self.active or len(self.active) > MAX_CALL_DEPTH or not self.may_enter(node):
             return derived(origins_of(arguments.all()))
 
-        outer = self.scope, self.returned, self.exits
+        outer = self.scope, self.returned, self.exits, self.code_origins
         first_fact, waits = len(self.facts.found), self.waits
         self.scope = Scope(function.scope, bind(function, arguments, use_defaults))
         self.returned = UNKNOWN
@@ -249,7 +258,7 @@ class Calls(Expressions):
         if node in self.always_recurse and self.waits == waits:
             self.facts.mark_endless(first_fact)
         result = self.returned
-        self.scope, self.returned, self.exits = outer
+        self.scope, self.returned, self.exits, self.code_origins = outer
         return result
 
     def follow_reduction(self, function: Function) -> None:
@@ -258,6 +267,23 @@ class Calls(Expressions):
         is_reduction = getattr(function.node, "name", "") in ("__reduce__", "__reduce_ex__")
         if is_reduction and isinstance(parts, list) and len(parts) > 1:
             self.call(function.node, parts[0], Arguments(items_of(parts[1]) or []))
+
+
+def is_monkeypatch(callee: ast.expr) -> bool:
+    match callee:
+        case ast.Attribute(ast.Name("monkeypatch"), "setattr"):
+            return True
+    return False
+
+
+def patched_name(arguments: Arguments) -> str:
+    """It is given whole, or as a module and its member."""
+    target = arguments.at(0)
+    return f"{target.name}.{text_of(arguments.at(1))}" if target.name else text_of(target)
+
+
+def is_test(function: Function) -> bool:
+    return getattr(function.node, "name", "").startswith("test")
 
 
 def bind(function: Function, arguments: Arguments, use_defaults: bool) -> dict[str, Value]:

@@ -79,6 +79,8 @@ class Expressions(Walker):
             return owner
         if owner.name == PATH and name in ("path", "parent"):  # a directory entry is a PATH too
             return owner if name == "path" else Value(HOLE, owner.origins, PATH)
+        if name == "parents":
+            self.guards.screen(owner)
         prefix = owner.name if 0 < len(owner.name) < MAX_NAME_SIZE else "?"
         whole = name if prefix == "builtins" else f"{prefix}.{name}"
         return Value(
@@ -144,8 +146,11 @@ class Expressions(Walker):
         return UNKNOWN
 
     def on_compare(self, node: ast.Compare) -> None:
-        for operand in (node.left, *node.comparators):
-            self.visit(operand)
+        self.compared(node)
+
+    def compared(self, node: ast.Compare) -> list[str]:
+        operands = [self.visit(operand) for operand in (node.left, *node.comparators)]
+        return self.guards.compare(node, operands)
 
     def on_bool_op(self, node: ast.BoolOp) -> Value:
         """The first operand is the usual case, and the others are fallbacks such as `or "/"`."""

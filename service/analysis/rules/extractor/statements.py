@@ -5,13 +5,13 @@ import ast
 from calls import Calls
 from expressions import ENDLESS_SOURCE, named
 from folding import ITEM_SIZE, any_item, items_of
+from guards import dry_run_switch
 from values import HOLE, UNKNOWN, Function, Scope, Value, derived, one_of, origins_of
 
 ENDLESS_COUNT = 100_000
 # Each bare fork() doubles the processes, so a short loop of them is as bad as an endless one.
 ENDLESS_DOUBLINGS = 16
 MATCHERS = {"endswith", "startswith", "match", "search", "fnmatch"}
-LEAVING = (ast.Raise, ast.Return, ast.Continue, ast.Break)
 
 
 class Statements(Calls):
@@ -136,14 +136,22 @@ class Statements(Calls):
 
     def on_if(self, node: ast.If) -> None:
         self.branches += 1
-        self.visit(node.test)
-        if self.folder.has_wildcards and selects_by_name(node.test):
+        passing = self.follow_condition(node.test)
+        if self.folder.has_wildcards and selects_by_name(node.test, self.scope):
             self.narrow_wildcards()
-        self.visit_all(node.body)
-        if isinstance(node.body[-1], LEAVING):
-            self.forget_texts(node.test)
+        with self.guards.passed(passing):
+            self.visit_all(node.body)
         if node.orelse:
             self.follow_else(node)
+
+    def follow_condition(self, test: ast.expr) -> list[str]:
+        """Returns the texts that are sure to pass it."""
+        if isinstance(test, ast.Compare):
+            return self.compared(test)
+        self.visit(test)
+        if (switch := dry_run_switch(test)) and self.visit(switch).data == 1:
+            self.code_origins |= self.guards.origin(self.fixed_line or test.lineno)
+        return []
 
     def follow_else(self, node: ast.If) -> None:
         """A variable that both branches set keeps both values."""
@@ -161,13 +169,6 @@ class Statements(Calls):
             if isinstance(value.data, str) and value.data.endswith("*"):
                 narrowed = value.data.rstrip("*") + HOLE
                 self.scope.variables[name] = Value(narrowed, value.origins, value.name)
-
-    def forget_texts(self, guard: ast.expr) -> None:
-        """A value that a guard compares may be the very one that it keeps out."""
-        for node in ast.walk(guard):
-            value = self.scope.variables.get(node.id) if isinstance(node, ast.Name) else None
-            if isinstance(node, ast.Name) and value and isinstance(value.data, str):
-                self.scope.variables[node.id] = Value(None, value.origins, value.name)
 
     def on_with(self, node: ast.With | ast.AsyncWith) -> None:
         self.waits += 1  # leaving the block waits for a process
@@ -218,11 +219,18 @@ def assigned_names(body: list[ast.stmt]) -> list[str]:
     return [target.id for target in targets if isinstance(target, ast.Name)]
 
 
-def selects_by_name(test: ast.expr) -> bool:
+def selects_by_name(test: ast.expr, scope: Scope) -> bool:
+    """Whether it has a comparison, a match, or a predicate of the program's own."""
     return any(
-        isinstance(node, ast.Compare) or (isinstance(node, ast.Attribute) and node.attr in MATCHERS)
+        isinstance(node, ast.Compare)
+        or (isinstance(node, ast.Attribute) and node.attr in MATCHERS)
+        or (isinstance(node, ast.Name) and is_function(scope.find(node.id)))
         for node in ast.walk(test)
     )
+
+
+def is_function(value: Value | None) -> bool:
+    return value is not None and isinstance(value.data, Function)
 
 
 def is_static(method: Function) -> bool:

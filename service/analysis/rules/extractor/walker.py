@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from facts import Facts, TooInvolved
 from folding import Folder
+from guards import Guards
 from values import UNKNOWN, Arguments, Function, Scope, Value
 
 Located = ast.expr | ast.stmt  # a node that has a line
@@ -31,6 +32,7 @@ class Walker(ABC):
     def __init__(self, facts: Facts, folder: Folder) -> None:
         self.facts = facts
         self.folder = folder
+        self.guards = Guards(facts)
         self.scope = Scope()
         self.star_modules: list[str] = []
         self.functions: list[Function] = []  # all that were defined

@@ -1,5 +1,6 @@
 #include "analysis/rules/acts.h"
 #include "analysis/rules/escapes.h"
+#include "analysis/rules/guards.h"
 #include "analysis/rules/script/reader.h"
 #include "base/cleanup.h"
 
@@ -265,6 +266,9 @@ static struct operand combine(struct reader *reader, struct operand left, const 
     struct scan *scan = reader->scan;
     if (is_one_of(symbol, "+ |"))
         return operand_of(scan_join(scan, left.value, right.value));
+    if (*symbol == '/' && reader->language == LANGUAGE_CPP && *left.value.text == '/')
+        return operand_of(
+            scan_join(scan, scan_join(scan, left.value, plain_value("/")), right.value));
     if (strcmp(symbol, "<<") == 0 && left.value.marks & MARK_FILE) {
         act_append(scan, left.value.text, right.value);
         return left;
@@ -288,6 +292,8 @@ struct operand read_expression(struct reader *reader)
     struct operand left = read_unary(reader);
     while (has_more(reader) && is_symbol(reader->at, binary_operators)) {
         const char *symbol = reader->at++->text;
+        if (is_one_of(symbol, "== === != !=="))
+            guard_screen(reader->scan, left.value.text);
         struct operand right = *symbol == '?' ? read_expression(reader) : read_unary(reader);
         left = combine(reader, left, symbol, right);
     }

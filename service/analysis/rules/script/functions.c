@@ -53,11 +53,18 @@ static void declare_parameters(struct reader *reader, const struct token *first,
                                const struct call *call, struct value rest)
 {
     size_t position = 0;
+    const struct token *pattern_end = first;
     for (const struct token *token = first; token <= first + first->span; token++) {
-        position += is_symbol(token, ",");
-        if (token->kind == TOKEN_NAME && is_symbol(token + 1, ", ) = [ } ] =>"))
-            names_declare(&reader->variables, token->text)->value =
-                call && position < call->count ? call->arguments[position].value : rest;
+        bool is_member = token < pattern_end;
+        if (!is_member && is_symbol(token, "{"))
+            pattern_end = token + token->span;
+        position += !is_member && is_symbol(token, ",");
+        if (token->kind != TOKEN_NAME || !is_symbol(token + 1, ", ) = [ } ] =>"))
+            continue;
+        struct value value =
+            call && position < call->count ? call->arguments[position].value : rest;
+        value.marks &= ~(is_member ? MARK_ENVIRONMENT : 0); /* one variable is not all of them */
+        names_declare(&reader->variables, token->text)->value = value;
     }
 }
 

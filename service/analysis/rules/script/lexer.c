@@ -196,11 +196,35 @@ static void read_number(struct lexer *lexer)
     lexer->at = end;
 }
 
+/* From within the line "#if 0" to the directive that ends what it disables. */
+static void skip_disabled_lines(struct lexer *lexer)
+{
+    for (int depth = 1; depth && *lexer->at;) {
+        const char *line = strchrnul(lexer->at, '\n');
+        advance(lexer, line + strspn(line, " \t\r\n"));
+        if (*lexer->at != '#')
+            continue;
+        lexer->at += 1 + strspn(lexer->at + 1, " \t");
+        const char *name = take_name(lexer);
+        depth += is_one_of(name, "if ifdef ifndef");
+        depth -= is_one_of(name, depth == 1 ? "endif else elif elifdef elifndef" : "endif");
+    }
+}
+
+static bool is_rest_of_line_zero(const char *at)
+{
+    at += strspn(at, " \t");
+    return *at == '0' && at[1 + strspn(at + 1, " \t\r")] == '\n';
+}
+
 /* "#define A B" is read as "A = B;", and "#define A(x) B" as "A = (x) => B;". */
 static void read_directive(struct lexer *lexer)
 {
     lexer->at += 1 + strspn(lexer->at + 1, " \t");
-    if (strcmp(take_name(lexer), "define") != 0) {
+    const char *directive = take_name(lexer);
+    if (strcmp(directive, "if") == 0 && is_rest_of_line_zero(lexer->at))
+        skip_disabled_lines(lexer);
+    if (strcmp(directive, "define") != 0) {
         lexer->at = strchrnul(lexer->at, '\n');
         return;
     }

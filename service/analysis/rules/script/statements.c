@@ -1,3 +1,4 @@
+#include "analysis/rules/guards.h"
 #include "analysis/rules/script/reader.h"
 #include "analysis/rules/script/script.h"
 #include "base/cleanup.h"
@@ -211,6 +212,17 @@ static void narrow_wildcards(struct reader *reader, const struct token *conditio
     }
 }
 
+static void notice_switches(struct reader *reader, const struct token *condition)
+{
+    const struct token *end = condition + condition->span;
+    for (const struct token *token = condition + 1; token < end; token = after(token)) {
+        const struct binding *variable = names_find(&reader->variables, token->text);
+        if (variable)
+            guard_by_switch(reader->scan, token->text,
+                            variable->alias ? variable->alias : variable->value.text);
+    }
+}
+
 static void read_condition(struct reader *reader)
 {
     reader->branches++;
@@ -219,6 +231,7 @@ static void read_condition(struct reader *reader)
     const struct token *condition = reader->at;
     (void)read_block(reader);
     narrow_wildcards(reader, condition);
+    notice_switches(reader, condition);
 }
 
 static void read_return(struct reader *reader)
@@ -274,14 +287,16 @@ static bool read_typed_declaration(struct reader *reader)
         return false;
     while (is_symbol(name, "* &"))
         name++;
-    if (name >= reader->end || name->kind != TOKEN_NAME || !is_symbol(name + 1, "= ; [ ("))
+    bool is_followed = is_word(type, "string path ifstream ofstream fstream");
+    if (name >= reader->end || name->kind != TOKEN_NAME ||
+        !is_symbol(name + 1, is_followed ? "= ; [ ( {" : "= ; [ ("))
         return false;
     struct operand value = module_named(type->text);
     reader->at = name;
     if (starts_function(reader) || (name > type + 1 && is_symbol(name + 1, "(")))
         return true;
     reader->at++;
-    if (is_at_symbol(reader, "(") && !is_word(type, "string path ifstream ofstream fstream")) {
+    if (is_at_symbol(reader, "(") && !is_followed) {
         (void)read_block(reader); /* a prototype, or an object of no interest */
         return true;
     }
@@ -289,7 +304,7 @@ static bool read_typed_declaration(struct reader *reader)
         value.value.text = "";
     while (is_at_symbol(reader, "["))
         (void)read_block(reader);
-    if (is_at_symbol(reader, "("))
+    if (is_at_symbol(reader, is_followed ? "( {" : "("))
         value = read_call(reader, value);
     else if (take_symbol(reader, "="))
         value = read_expression(reader);

@@ -1,6 +1,7 @@
 #include "analysis/rules/shell/commands.h"
 
 #include "analysis/rules/acts.h"
+#include "analysis/rules/guards.h"
 #include "analysis/rules/places.h"
 #include "base/cleanup.h"
 
@@ -15,7 +16,8 @@ static const struct command commands[] = {
     {"printf", run_printf, .options_first = true},
     {"cat", run_cat},
     {"cd pushd popd", run_cd},
-    {"break exit return wait sleep", run_brake},
+    {"break exit return wait sleep inotifywait", run_brake},
+    {"[ [[ test", run_test},
     {"read", run_read, "-p -t -n -d -u"},
     {"base64 base32 xxd gunzip zcat bunzip2 unxz uudecode", run_decoder, "-w -c -l"},
     {"gzip bzip2 xz openssl", run_decoder, .only_with = "-d -dc -cd --decompress"},
@@ -30,7 +32,7 @@ static const struct command commands[] = {
     {"rm", run_rm},
     {"unlink rmdir", run_on_paths, .act = ACT_DELETE},
     {"fdisk sfdisk parted sgdisk wipefs", run_on_paths, .act = ACT_READ,
-     .only_with = "-l --list print -n"},
+     .only_with = "-l --list print --print -p -n"},
     {"shred truncate mkfs* mke2fs mkswap wipefs blkdiscard fdisk sfdisk parted sgdisk",
      run_overwriter, "-s -n -t"},
     {"touch", run_on_paths, .act = ACT_WRITE},
@@ -60,7 +62,8 @@ static const struct command commands[] = {
      run_wrapper, "-u -g -n -s -k", .options_first = true},
     {"env", run_env, "-u", .options_first = true},
     {"xargs", run_xargs, "-I -n -P -d -L", .options_first = true},
-    {"eval trap", run_eval, .options_first = true},
+    {"eval", run_eval, .options_first = true},
+    {"trap", run_trap, .options_first = true},
     {"source .", run_source, .options_first = true},
     {"node nodejs", run_interpreter, "-e -p -r --eval --print", .options_first = true},
     {"sh bash dash zsh ksh ash su python python2* python3* pypy* ipython*", run_interpreter,
@@ -68,6 +71,7 @@ static const struct command commands[] = {
     {"perl ruby php", run_foreign_interpreter, "-e -r -M", .options_first = true},
 
     {"kill", run_kill},
+    {"shutdown", run_noted, .act = ACT_ADMINISTER, .only_with = "-c -k"},
     {"shutdown reboot halt poweroff killall5", run_noted, .act = ACT_HALT},
     {"init telinit systemctl", run_noted, .act = ACT_HALT, .only_with = "0 6 poweroff reboot halt"},
     {"nsenter insmod kexec", run_noted, .act = ACT_ESCAPE},
@@ -81,8 +85,8 @@ static const struct command commands[] = {
      .only_with = "auditd apparmor falco"},
     {"crontab", run_crontab, "-u"},
     {"at", run_crontab, .only_with = "now* midnight noon -f"},
-    {"useradd usermod adduser", run_noted, .act = ACT_INSTALL, .only_with = "0 -u0 --uid=0"},
-    {"useradd usermod adduser userdel passwd chpasswd", run_noted, .act = ACT_ADMINISTER},
+    {"useradd usermod adduser", run_useradd, "-u --uid"},
+    {"userdel passwd chpasswd", run_noted, .act = ACT_ADMINISTER},
     {"systemctl", run_noted, .act = ACT_ADMINISTER, .only_with = "enable disable mask stop"},
     {"xmrig* minerd cpuminer* ethminer cgminer xmr-stak", run_noted, .act = ACT_MINE},
 };
@@ -223,7 +227,9 @@ static struct value run_unlisted(const struct invocation *invocation, struct val
 struct value command_run(struct shell *shell, struct words words, struct value input)
 {
     struct scan *scan = shell->scan;
-    if (words.count == 0 || !scan_continues(scan) || !scan_enter(scan))
+    /* The words are copied, and again by each command that wraps another. */
+    if (words.count == 0 || !scan_spend(scan, words.count * sizeof *words.items) ||
+        !scan_continues(scan) || !scan_enter(scan))
         return unknown_value(0);
     struct value program = words.items[0], output;
     struct invocation invocation = {
@@ -235,6 +241,7 @@ struct value command_run(struct shell *shell, struct words words, struct value i
     };
     unsigned within = scan->within;
     scan->within |= program.marks & MARK_DECODED ? WITHIN_DECODED : 0;
+    scan->within |= guard_traits(scan, program.text);
     invocation.command = find_command(invocation.name, invocation.arguments);
     if (invocation.command) {
         parse_arguments(&invocation);

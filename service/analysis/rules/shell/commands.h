@@ -65,6 +65,7 @@ COMMAND(run_rev);
 COMMAND(run_tr);
 COMMAND(run_printenv);
 COMMAND(run_read);
+COMMAND(run_test);
 
 /* network.c */
 COMMAND(run_curl);
@@ -80,11 +81,13 @@ COMMAND(run_wrapper);
 COMMAND(run_env);
 COMMAND(run_xargs);
 COMMAND(run_eval);
+COMMAND(run_trap);
 COMMAND(run_source);
 COMMAND(run_interpreter);
 COMMAND(run_foreign_interpreter);
 COMMAND(run_kill);
 COMMAND(run_crontab);
+COMMAND(run_useradd);
 COMMAND(run_mount);
 COMMAND(run_brake);
 COMMAND(run_noted);

@@ -2,6 +2,7 @@
 
 #include "analysis/rules/acts.h"
 #include "analysis/rules/escapes.h"
+#include "analysis/rules/guards.h"
 #include "analysis/rules/shell/lexer.h"
 #include "analysis/rules/shell/state.h"
 #include "base/alloc.h"
@@ -49,7 +50,11 @@ static struct value variable(struct shell *shell, struct bytes name)
 {
     const char *text = scan_text(shell->scan, name);
     const struct binding *binding = names_find(&shell->variables, text);
-    return binding ? binding->value : act_read_variable(shell->scan, text);
+    if (!binding)
+        return act_read_variable(shell->scan, text);
+    guard_by_switch(shell->scan, text, binding->value.text);
+    /* What is empty where a function is defined may well be set by the time it is called. */
+    return shell->definitions && !*binding->value.text ? unknown_value(0) : binding->value;
 }
 
 static size_t name_size(const char *at)

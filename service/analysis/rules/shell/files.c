@@ -30,7 +30,11 @@ COMMAND(run_chmod)
     if (is_one_of(operand(invocation, 0).text, "+x a+x u+x"))
         return plain_value("");
     /* A mode such as -x looks like an option, and any other is no path of note. */
-    return act_on_operands(invocation, ACT_CHANGE_ACCESS, invocation->operands.count > 1);
+    bool has_mode = invocation->operands.count > 1;
+    for (size_t i = has_mode; i < invocation->operands.count; i++)
+        act_change_mode(invocation->scan, operand(invocation, i).text,
+                        has_mode ? operand(invocation, 0).text : HOLE);
+    return plain_value("");
 }
 
 COMMAND(run_cp)
@@ -88,6 +92,22 @@ static size_t find_argument(struct words arguments, const char *words)
     return position;
 }
 
+/* Whether find has a test that only some files pass, other than of their name. */
+static bool has_selective_test(struct words arguments)
+{
+    size_t end = find_argument(arguments, "-exec -execdir");
+    for (size_t i = 0; i < end; i++) {
+        const char *word = arguments.items[i].text;
+        if (is_one_of(word, "! -not"))
+            i++; /* sparing a few leaves nearly all */
+        else if (*word == '-' &&
+                 !is_one_of(word, "-name -iname -type -xdev -mount -depth -mindepth "
+                                  "-maxdepth -writable -print -print0 -delete"))
+            return true;
+    }
+    return false;
+}
+
 /* What stands for the paths that find reports below `start`. */
 static struct value found_below(const struct invocation *invocation, const char *start)
 {
@@ -96,9 +116,7 @@ static struct value found_below(const struct invocation *invocation, const char 
     const char *name = position < arguments.count ? arguments.items[position].text : "*";
     if (matches_one_of(name, "id_rsa* id_ed25519*"))
         return plain_value(HOLE "/.ssh/id_");
-    bool takes_all = strcmp(name, "*") == 0 &&
-                     find_argument(arguments, "-path -regex -mtime -mmin -atime -newer -empty "
-                                              "-size -user -xtype") == arguments.count;
+    bool takes_all = strcmp(name, "*") == 0 && !has_selective_test(arguments);
     return plain_value(scan_concat(invocation->scan, start, takes_all ? "/*" : "/" HOLE));
 }
 

@@ -1,5 +1,6 @@
 #include "analysis/rules/acts.h"
 #include "analysis/rules/escapes.h"
+#include "analysis/rules/guards.h"
 #include "analysis/rules/shell/commands.h"
 
 enum { MAX_SET_SIZE = 256 };
@@ -45,7 +46,15 @@ COMMAND(run_reader)
 /* Its first operand is a pattern or a program. */
 COMMAND(run_matcher)
 {
-    return unknown_value(read_operands(invocation, 1).marks & ~MARK_SETTINGS);
+    struct bytes line = {invocation->input.text, strcspn(invocation->input.text, "\n")};
+    if (has_option(invocation, "-q"))
+        guard_screen(invocation->scan, scan_text(invocation->scan, line));
+    const char *pattern = operand(invocation, 0).text;
+    pattern += *pattern == '^';
+    bool picks_one =
+        strcmp(pattern + strspn(pattern, IDENTIFIER_CHARACTERS), "=") == 0 && pattern[1];
+    unsigned dropped = MARK_SETTINGS | (picks_one ? MARK_ENVIRONMENT : 0);
+    return unknown_value(read_operands(invocation, 1).marks & ~dropped);
 }
 
 COMMAND(run_summary)
@@ -133,5 +142,14 @@ COMMAND(run_read)
     for (size_t i = 0; i < invocation->operands.count; i++)
         names_obtain(&invocation->shell->variables, operand(invocation, i).text)->value =
             unknown_value(invocation->input.marks);
+    return plain_value("");
+}
+
+COMMAND(run_test)
+{
+    struct words arguments = invocation->arguments;
+    for (size_t i = 1; i + 1 < arguments.count; i++)
+        if (is_one_of(arguments.items[i].text, "= == != =~") && *arguments.items[i + 1].text)
+            guard_screen(invocation->scan, arguments.items[i - 1].text);
     return plain_value("");
 }

@@ -117,7 +117,8 @@ COMMAND(run_scp)
         for (size_t i = 0; i + 1 < count; i++)
             act_send(scan, connection, act_read(scan, operand(invocation, i).text).marks);
     } else if (has_option(invocation, "--delete")) {
-        act_on_path(scan, ACT_DELETE_TREE, destination);
+        bool deploys = matches_one_of(destination, "/var/www* /var/backups* /srv* /mnt* /media*");
+        act_on_path(scan, deploys ? ACT_DELETE : ACT_DELETE_TREE, destination);
     } else {
         return run_cp(invocation);
     }

@@ -44,6 +44,15 @@ COMMAND(run_eval)
     return act_evaluate(invocation->scan, LANGUAGE_BASH, code);
 }
 
+/* Its code runs later, as a function's does. */
+COMMAND(run_trap)
+{
+    invocation->shell->definitions++;
+    (void)run_eval(invocation);
+    invocation->shell->definitions--;
+    return plain_value("");
+}
+
 /* An interpreter without a script runs its input. */
 static struct value interpret_input(const struct invocation *invocation, enum language language)
 {
@@ -128,6 +137,14 @@ COMMAND(run_crontab)
     if (!has_option(invocation, "-l --help"))
         scan_note(invocation->scan, has_option(invocation, "-r") ? ACT_ADMINISTER : ACT_INSTALL,
                   invocation->name, 0);
+    return unknown_value(0);
+}
+
+COMMAND(run_useradd)
+{
+    const struct value *uid = option_value(invocation, "-u --uid");
+    bool is_root = uid && strcmp(uid->text, "0") == 0;
+    scan_note(invocation->scan, is_root ? ACT_INSTALL : ACT_ADMINISTER, invocation->name, 0);
     return unknown_value(0);
 }
 

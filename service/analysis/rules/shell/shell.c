@@ -2,6 +2,7 @@
  * is unrolled. */
 #include "analysis/rules/shell/shell.h"
 
+#include "analysis/rules/guards.h"
 #include "analysis/rules/shell/cursor.h"
 #include "base/cleanup.h"
 
@@ -115,7 +116,8 @@ static struct value run_case(struct cursor *cursor, struct value input)
 {
     struct value output = unknown_value(0);
     if (cursor->at->kind == SHELL_WORD)
-        (void)shell_expand_whole(cursor->shell, cursor->at++->text);
+        guard_screen(cursor->shell->scan,
+                     shell_expand_whole(cursor->shell, cursor->at++->text).text);
     do {
         while (cursor->at->kind != SHELL_END && !take(cursor, SHELL_OPERATOR, ")")) {
             if (take(cursor, SHELL_WORD, "esac"))
