@@ -3,11 +3,11 @@
 #include <sys/param.h>
 
 #include "base/alloc.h"
+#include "base/chore.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/config.h"
 #include "base/metrics.h"
-#include "base/thread.h"
 
 enum {
     US_PER_BYTE = 250, /* the slowest tolerated client moves 4 kB a second */
@@ -16,9 +16,7 @@ enum {
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t wake_watchdog = PTHREAD_COND_INITIALIZER;
-static pthread_t watchdog;
-static bool watchdog_is_parked, stopping;
+static bool watchdog_is_parked;
 static struct connection *newest; /* the list holds those that were not dropped */
 static _Atomic int64_t open_count, busy_count;
 
@@ -75,30 +73,23 @@ static int64_t drop_overdue(void)
     return MAX(next_look, deadline_in_ms(SHORTEST_NAP_MS));
 }
 
-static void *watch(void *unused)
+static int64_t watch(__attribute__((unused)) bool was_woken)
 {
-    (void)unused;
     LOCK(&mutex);
-    while (!stopping) {
-        watchdog_is_parked = !newest;
-        (void)wait_until(&wake_watchdog, &mutex, watchdog_is_parked ? NEVER : drop_overdue());
-    }
-    return NULL;
+    watchdog_is_parked = !newest;
+    return watchdog_is_parked ? NEVER : drop_overdue();
 }
+
+static struct chore watchdog = CHORE("http-watchdog", watch, 0);
 
 int connections_start(struct error *err)
 {
-    return thread_start("http-watchdog", watch, NULL, &watchdog, err);
+    return chore_start(&watchdog, err);
 }
 
 void connections_stop(void)
 {
-    {
-        LOCK(&mutex);
-        stopping = true;
-        (void)pthread_cond_signal(&wake_watchdog);
-    }
-    (void)pthread_join(watchdog, NULL);
+    chore_stop(&watchdog);
 }
 
 static void displace_one(void)
@@ -127,7 +118,7 @@ struct connection *connection_open(int fd, const struct sockaddr *peer)
     newest = connection;
     open_count++;
     if (watchdog_is_parked)
-        (void)pthread_cond_signal(&wake_watchdog);
+        chore_wake(&watchdog);
     return connection;
 }
 

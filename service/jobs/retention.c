@@ -2,15 +2,14 @@
 
 #include <sys/param.h>
 
+#include "base/chore.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/config.h"
 #include "base/log.h"
 #include "base/metrics.h"
-#include "base/thread.h"
 #include "store/jobs.h"
-
-#define DAY_US (INT64_C(86400) * 1000000)
+#include "store/store.h"
 
 enum {
     AGE_CHECK_MS = 10 * 60 * 1000,
@@ -18,10 +17,12 @@ enum {
     JOBS_PER_STEP = 64 /* few enough that other commits are not kept waiting */
 };
 
+static int64_t sweep_round(bool was_woken);
+
+static struct chore sweeper = CHORE("retention", sweep_round, REST_MS);
+static bool is_measured;
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t woken = PTHREAD_COND_INITIALIZER;
-static pthread_t thread;
-static _Atomic bool is_due, stopping;
 static LIST_HEAD(, pin) pins;
 
 static int64_t read_size(__attribute__((unused)) int series)
@@ -34,11 +35,8 @@ METRIC(stored_bytes, .name = "cordon_jobs_stored_bytes", .type = METRIC_GAUGE, .
 
 void retention_note_growth(void)
 {
-    if (store_jobs_size() <= config.retain_mb * MIB || is_due)
-        return;
-    LOCK(&lock);
-    is_due = true;
-    (void)pthread_cond_signal(&woken);
+    if (store_jobs_size() > config.retain_mb * MIB)
+        chore_wake(&sweeper);
 }
 
 void retention_pin(struct pin *pin)
@@ -113,7 +111,7 @@ static int sweep_once(struct error *err)
 {
     int64_t limit = config.retain_mb * MIB;
     struct sweep sweep = {
-        .cutoff = wall_us() - config.retain_days * DAY_US,
+        .cutoff = store_cutoff(config.retain_days),
         .target_size = store_jobs_size() > limit ? limit - limit / 16 : limit,
     };
     int r = store_jobs_last_number(&sweep.newest, err);
@@ -121,45 +119,27 @@ static int sweep_once(struct error *err)
         return r;
     do
         r = sweep_step(&sweep, err);
-    while (r > 0 && !stopping);
+    while (r > 0 && sweeper.is_running);
     return r;
 }
 
-static bool await_next_sweep(void)
-{
-    LOCK(&lock);
-    int64_t rested = deadline_in_ms(REST_MS), deadline = deadline_in_ms(AGE_CHECK_MS);
-    while (!stopping && wait_until(&woken, &lock, is_due ? rested : deadline)) {
-    }
-    is_due = false;
-    return !stopping;
-}
-
-static void *keep_sweeping(__attribute__((unused)) void *nothing)
+static int64_t sweep_round(__attribute__((unused)) bool was_woken)
 {
     struct error err;
-    bool is_measured = false;
-    do {
-        /* Here rather than at the start, which must not wait for a read of every row. */
-        is_measured = is_measured || store_jobs_measure(&err) >= 0;
-        if (!is_measured || sweep_once(&err) < 0)
-            log_warning("cannot remove old jobs: %s", err.message);
-    } while (await_next_sweep());
-    return NULL;
+    /* Here rather than at the start, which must not wait for a read of every row. */
+    is_measured = is_measured || store_jobs_measure(&err) >= 0;
+    if (!is_measured || sweep_once(&err) < 0)
+        log_warning("cannot remove old jobs: %s", err.message);
+    return deadline_in_ms(AGE_CHECK_MS);
 }
 
 int retention_start(struct error *err)
 {
-    stopping = false;
-    return thread_start("retention", keep_sweeping, NULL, &thread, err);
+    is_measured = false;
+    return chore_start(&sweeper, err);
 }
 
 void retention_stop(void)
 {
-    {
-        LOCK(&lock);
-        stopping = true;
-        (void)pthread_cond_signal(&woken);
-    }
-    (void)pthread_join(thread, NULL);
+    chore_stop(&sweeper);
 }

@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/config.h"
 #include "base/io.h"
 #include "store/layout.h"
@@ -159,6 +160,12 @@ void store_close(void)
     db_disconnect(&writer);
     close_fd(&lock_fd);
     close_fd(&directory_fd);
+}
+
+int64_t store_cutoff(int64_t days)
+{
+    static const int64_t day_us = INT64_C(86400) * 1000 * 1000;
+    return wall_us() - days * day_us;
 }
 
 int store_check_exists(struct error *err)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "base/error.h"
 
@@ -17,6 +18,9 @@ void store_close(void);
 
 /* False while writes fail, as on a full disk. It turns true again by itself. */
 bool store_is_writable(void);
+
+/* The time before which a record that is kept for `days` is too old. */
+int64_t store_cutoff(int64_t days);
 
 /* These two need no store_open(), and create nothing in `config.data_dir`. */
 

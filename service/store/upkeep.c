@@ -11,11 +11,11 @@
 #include <sys/file.h>
 #include <sys/statvfs.h>
 
+#include "base/chore.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/limits.h"
 #include "base/log.h"
-#include "base/thread.h"
 #include "store/layout.h"
 #include "store/writer.h"
 
@@ -34,10 +34,11 @@ enum {
 static enum store_use store_use;
 static int data_fd = -1;
 
-static pthread_t thread;
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t woken = PTHREAD_COND_INITIALIZER;
-static bool is_running, is_asleep, has_news;
+static int64_t tick(bool is_busy);
+
+static struct chore ticker = CHORE("store", tick, TICK_MS);
+static int quiet_ticks;
+static bool is_shrinking;
 
 static int log_pages; /* belongs to whoever holds the connection */
 static _Atomic int unchecked_pages;
@@ -46,10 +47,7 @@ static _Atomic int64_t next_trial;
 
 void upkeep_wake(void)
 {
-    LOCK(&mutex);
-    has_news = true;
-    if (is_asleep)
-        (void)pthread_cond_signal(&woken);
+    chore_wake(&ticker);
 }
 
 void upkeep_note_disk_failure(const struct error *err)
@@ -151,36 +149,17 @@ static bool has_surplus_pages(void)
     return free_pages > SPARE_PAGES;
 }
 
-/* Waits one tick, or if `may_sleep` for news. False when it is time to stop. */
-static bool await_tick(bool may_sleep, bool *ret_has_news)
-{
-    LOCK(&mutex);
-    is_asleep = may_sleep;
-    while (is_running && is_asleep && !has_news)
-        (void)wait_until(&woken, &mutex, NEVER);
-    is_asleep = false;
-    for (int64_t end = deadline_in_ms(TICK_MS); is_running && wait_until(&woken, &mutex, end);) {
-    }
-    *ret_has_news = has_news;
-    has_news = false;
-    return is_running;
-}
-
-static void *run_upkeep(__attribute__((unused)) void *argument)
+static int64_t tick(bool is_busy)
 {
     struct error err;
-    bool is_shrinking = false;
-    int quiet_ticks = 0;
-    for (bool is_busy; await_tick(quiet_ticks >= QUIET_TICKS, &is_busy);) {
-        quiet_ticks = is_busy ? 0 : quiet_ticks + 1;
-        db_flush();
-        /* A little at each tick, so that no request waits long behind it. */
-        if (is_shrinking || quiet_ticks == QUIET_TICKS)
-            is_shrinking = has_surplus_pages() && db_write(release_free_pages, NULL, &err) >= 0;
-        if ((quiet_ticks == QUIET_TICKS || log_is_long()) && checkpoint(&err) < 0)
-            upkeep_note_disk_failure(&err);
-    }
-    return NULL;
+    quiet_ticks = is_busy ? 0 : quiet_ticks + 1;
+    db_flush();
+    /* A little at each tick, so that no request waits long behind it. */
+    if (is_shrinking || quiet_ticks == QUIET_TICKS)
+        is_shrinking = has_surplus_pages() && db_write(release_free_pages, NULL, &err) >= 0;
+    if ((quiet_ticks == QUIET_TICKS || log_is_long()) && checkpoint(&err) < 0)
+        upkeep_note_disk_failure(&err);
+    return quiet_ticks < QUIET_TICKS ? 0 : NEVER;
 }
 
 bool store_is_writable(void)
@@ -203,24 +182,13 @@ int upkeep_start(enum store_use use, struct db *db, int directory_fd, struct err
 {
     store_use = use;
     data_fd = directory_fd;
-    is_failing = false;
+    is_failing = is_shrinking = false;
+    quiet_ticks = 0;
     (void)sqlite3_wal_hook(db->handle, count_log_pages, NULL);
-    if (use != STORE_SERVE)
-        return 0;
-    LOCK(&mutex);
-    int r = thread_start("store", run_upkeep, NULL, &thread, err);
-    is_running = r >= 0;
-    return r;
+    return use == STORE_SERVE ? chore_start(&ticker, err) : 0;
 }
 
 void upkeep_stop(void)
 {
-    {
-        LOCK(&mutex);
-        if (!is_running)
-            return;
-        is_running = false;
-        (void)pthread_cond_signal(&woken);
-    }
-    (void)pthread_join(thread, NULL);
+    chore_stop(&ticker);
 }
