@@ -167,27 +167,62 @@ static int refuse_stranger(const char *secret, struct error *err)
                   " its operator makes one with: cordon keys create NAME");
 }
 
+static int admit_as_admin(const char *owner, struct caller *ret)
+{
+    *ret = (struct caller){.role = ROLE_ADMIN, .analysis = config.analysis};
+    (void)snprintf(ret->owner, sizeof ret->owner, "%s", owner);
+    return 0;
+}
+
+static int admit(struct key *key, struct caller *ret, struct error *err)
+{
+    int r = count_request(key, err);
+    if (r >= 0)
+        *ret = key->caller;
+    return r;
+}
+
 int keys_authenticate(const char *secret, struct caller *ret, struct error *err)
 {
     struct key wanted = {0};
     if (secret)
         secret_digest(secret, wanted.digest);
-    if (is_variable_key(wanted.digest)) {
-        *ret = (struct caller){VARIABLE_KEY_OWNER, ROLE_ADMIN, config.analysis};
-        return 0;
-    }
+    if (is_variable_key(wanted.digest))
+        return admit_as_admin(VARIABLE_KEY_OWNER, ret);
 
     LOCK(&mutex);
     int r = secret && !find(&wanted) ? refresh(err) : refresh_if_stale(err);
     if (r < 0)
         return r;
-    if (!any_key_was_made()) {
-        *ret = (struct caller){"", ROLE_ADMIN, config.analysis};
-        return 0;
-    }
+    if (!any_key_was_made())
+        return admit_as_admin("", ret);
     struct key *key = secret ? find(&wanted) : NULL;
-    r = key ? count_request(key, err) : refuse_stranger(secret, err);
-    if (r >= 0)
-        *ret = key->caller;
-    return r;
+    return key ? admit(key, ret, err) : refuse_stranger(secret, err);
+}
+
+static struct key *find_by_owner(const char *owner)
+{
+    for (size_t i = 0; i < ring.count; i++)
+        if (!strcmp(ring.keys[i].caller.owner, owner))
+            return &ring.keys[i];
+    return NULL;
+}
+
+int keys_authenticate_owner(const char *owner, struct caller *ret, struct error *err)
+{
+    if (config.api_key && !strcmp(owner, VARIABLE_KEY_OWNER))
+        return admit_as_admin(owner, ret);
+
+    LOCK(&mutex);
+    int r = *owner && !find_by_owner(owner) ? refresh(err) : refresh_if_stale(err);
+    if (r < 0)
+        return r;
+    if (!any_key_was_made())
+        return admit_as_admin("", ret);
+    struct key *key = find_by_owner(owner);
+    if (key && key->caller.role != ROLE_METRICS)
+        return admit(key, ret, err);
+    return refuse(err, ERROR_UNAUTHORIZED, "this token %s",
+                  *owner ? "was given to an API key that has been revoked"
+                         : "was given out before the service needed API keys");
 }

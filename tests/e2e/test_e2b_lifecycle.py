@@ -233,3 +233,24 @@ def test_the_javascript_client(replica, keys):
         text=True,
     )
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+def health_by_token(service, key):
+    """Makes a sandbox, and returns a function that gives the status of a call to it."""
+    made = service.client.with_key(key).post("/e2b/sandboxes", {"templateID": "base"}).expect(201)
+    headers = {"E2b-Sandbox-Id": made["sandboxID"], "X-Access-Token": made["envdAccessToken"]}
+    return lambda: service.client.get("/e2b/health", headers=headers).status
+
+
+def test_a_token_needs_its_key_in_force(start_service):
+    service = start_service("--start", "cold")
+    keyless = health_by_token(service, None)
+    assert keyless() == 204
+    keyed = health_by_token(service, service.create_key("agent"))
+    assert (keyless(), keyed()) == (401, 204)
+
+    service.command("keys", "revoke", "agent")
+    wait_for(lambda: keyed() == 401, "the token to end with its key")
+    service.create_key("agent", "--max-rate", "1")
+    wait_for(lambda: keyed() == 204, "the new key to take the sandbox over")
+    wait_for(lambda: keyed() == 429, "calls to count against its rate")

@@ -2,6 +2,7 @@
 
 #include "api/compat/e2b/errors.h"
 #include "base/codec.h"
+#include "keys/keys.h"
 
 /* The `username` parameter, or a Basic credential with no password, picks a Unix user. To run as
  * the only one instead would fail later, and less clearly. */
@@ -41,8 +42,8 @@ int e2b_open_sandbox(struct request *request, struct error *err)
         return r;
     request_attach(request, session, release_session);
     request_log_id(request, session_id(session));
-    request->caller = *session_caller(session);
-    return check_user(request, err);
+    r = keys_authenticate_owner(session_caller(session)->owner, &request->caller, err);
+    return r < 0 ? r : check_user(request, err);
 }
 
 bool e2b_sandbox_is_live(const char *id)
