@@ -830,7 +830,7 @@ components:
     Limit:
       name: limit
       in: query
-      description: The most items on a page.
+      description: The most items on a page. One of large items may have fewer, and still a `next`.
       schema:
         type: integer
         minimum: 1

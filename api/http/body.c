@@ -4,6 +4,8 @@
 
 #include "api/http/json_text.h"
 #include "base/budget.h"
+#include "base/json.h"
+#include "base/text.h"
 
 /* So much is granted to a request even when the budget is spent, so that large bodies cannot shut
  * out ordinary ones. The bounds on connections and on the queue bound the sum. */
@@ -74,9 +76,8 @@ void body_release(struct request *request)
     request->held_bytes = 0;
 }
 
-int body_hold_answer(struct request *request, struct error *err)
+int body_hold_answer(struct request *request, int64_t size, struct error *err)
 {
-    int64_t size = (int64_t)request->answer.owned.size;
     if (size <= ALWAYS_GRANTED_BYTES)
         return 0;
     /* Any other method has had its effect by now, and its caller must learn of it. */
@@ -107,8 +108,11 @@ int body_object(struct request *request, json_t **ret, struct error *err)
     int r = body_json(request, &body, err);
     if (r < 0)
         return r;
+    bool is_encoded_twice = json_is_string(body) && bytes_start_with(json_bytes(body), "{");
     if (!json_is_object(body))
-        return refuse(err, ERROR_INVALID_REQUEST, "The body must be a JSON object");
+        return refuse(err, ERROR_INVALID_REQUEST, "The body must be a JSON object%s",
+                      is_encoded_twice ? ", and is a string that holds one: it was encoded twice"
+                                       : "");
     *ret = json_incref(body);
     return 0;
 }

@@ -15,6 +15,10 @@ int body_object(struct request *request, json_t **ret, struct error *err);
  * it never will. */
 int body_hold(struct request *request, int64_t bytes, struct error *err);
 
+/* The same for an answer, which may be larger than the whole budget. ERROR_BUSY only for a GET.
+ * A handler calls it before it reads something large; the finished answer is counted anyway. */
+int body_hold_answer(struct request *request, int64_t size, struct error *err);
+
 /* The rest is the HTTP layer's own. */
 
 /* Refuses, by its declared size, a body that body_collect() would refuse later. */
@@ -22,5 +26,3 @@ int body_expect(struct request *request, struct error *err);
 int body_collect(struct request *request, struct bytes piece, struct error *err);
 /* Frees the body, and gives back what the request holds. */
 void body_release(struct request *request);
-/* Counts a large answer against the budget while it is sent. ERROR_BUSY only for a GET. */
-int body_hold_answer(struct request *request, struct error *err);

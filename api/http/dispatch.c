@@ -68,8 +68,9 @@ static int refuse_unrouted(struct request *request, bool path_is_known, struct e
     if (r < 0)
         return r;
     if (!path_is_known)
-        return refuse(err, ERROR_NOT_FOUND, "There is no route %s; /openapi.yaml lists the routes",
-                      request->path);
+        return refuse(err, ERROR_NOT_FOUND,
+                      "There is no route %s; the nearest is %s, and /openapi.yaml lists them all",
+                      request->path, router_nearest(request->path));
     auto_buffer struct buffer methods = {0};
     router_add_methods(&methods, request->path);
     return refuse(err, ERROR_METHOD_NOT_ALLOWED, "This route takes %s, not %s", methods.data,
@@ -136,7 +137,8 @@ static int handle(struct request *request, bool has_room, struct error *err)
     if (!request->answer.status)
         return fail(err, EINVAL, "%s gave no answer", route->pattern);
     body_release(request);
-    return body_hold_answer(request, err);
+    const struct answer *answer = &request->answer;
+    return body_hold_answer(request, (int64_t)answer->owned.size + answer->source_bytes, err);
 }
 
 static void render_refusal(struct request *request)

@@ -101,6 +101,16 @@ void router_add_methods(struct buffer *out, const char *path)
     buffer_add_text(out, "OPTIONS");
 }
 
+const char *router_nearest(const char *path)
+{
+    auto_buffer struct buffer patterns = {0};
+    for (const struct route_group *group = groups; group; group = group->next)
+        for (size_t i = 0; i < group->count; i++)
+            buffer_add(&patterns, &group->routes[i].pattern, sizeof(const char *));
+    buffer_add(&patterns, &(const char *){NULL}, sizeof(const char *));
+    return nearest_name((const void *)patterns.data, path);
+}
+
 json_t *percent_decode(struct bytes text)
 {
     auto_free char *decoded = xmemdup(text.data, text.size);

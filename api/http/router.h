@@ -17,6 +17,8 @@ int router_capture(const char *pattern, const char *path, json_t **ret, struct e
 
 /* Appends the path's methods, as an Allow header has them. */
 void router_add_methods(struct buffer *out, const char *path);
+/* The pattern that a path with no route is most like. */
+const char *router_nearest(const char *path);
 
 const struct route_group *router_groups(void);
 

@@ -80,6 +80,8 @@ void job_cancel(struct job *job);
 
 /* The job as the API shows it, as it is now. ERROR_UNAVAILABLE if its end could not be stored. */
 int job_view(struct job *job, json_t **ret, struct error *err);
+/* How many bytes its view or its events would read from the store, to hold until its release. */
+int64_t job_unread_bytes(struct job *job);
 /* The body that made it. */
 int job_read_request(struct job *job, json_t **ret, struct error *err);
 

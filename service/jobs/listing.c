@@ -32,16 +32,23 @@ static bool is_wanted(const struct job *job, const void *context)
            metadata_matches(job->metadata, search->metadata);
 }
 
-/* A job whose status has left the filter since it was chosen is found with no summary. */
+/* NULL if its status has left the filter since it was chosen. */
+static json_t *summary_if_wanted(const struct query *query, struct job *job)
+{
+    LOCK(&job->lock);
+    return allows_status(query, job->status) ? summary_now(job) : NULL;
+}
+
 static size_t find_live(const struct query *query, struct listed_job *found, size_t most)
 {
     auto_free struct job **jobs = xcalloc(most, sizeof(struct job *));
-    size_t count = registry_select(is_wanted, query, jobs, most);
+    size_t count = registry_select(is_wanted, query, jobs, most), bytes = 0;
     for (size_t i = 0; i < count; i++) {
         auto_job struct job *job = jobs[i];
-        LOCK(&job->lock);
-        bool still_wanted = allows_status(query, job->status);
-        found[i] = (struct listed_job){job->number, still_wanted ? summary_now(job) : NULL};
+        bool is_full = bytes >= PAGE_FULL_BYTES;
+        json_t *summary = is_full ? NULL : summary_if_wanted(query, job);
+        bytes += summary ? json_dumpb(summary, NULL, 0, JSON_COMPACT) : 0;
+        found[i] = (struct listed_job){job->number, summary, is_full};
     }
     return count;
 }

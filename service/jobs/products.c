@@ -70,14 +70,21 @@ static size_t output_size(const struct job *job)
     return size_at(job->layout, "stdout") + size_at(job->layout, "stderr");
 }
 
-int products_load(struct job *job, struct error *err)
+size_t products_unread_size(const struct job *job)
 {
     if (!job->is_unread)
         return 0;
     struct file_walk walk = file_walk_begin(job);
     while (file_walk_next(&walk)) {
     }
-    size_t expected = walk.ends[PRODUCT_SHOWN];
+    return walk.ends[PRODUCT_SHOWN];
+}
+
+int products_load(struct job *job, struct error *err)
+{
+    if (!job->is_unread)
+        return 0;
+    size_t expected = products_unread_size(job);
     auto_buffer struct buffer shown = {0};
     int r = expected ? store_job_read_shown(job->number, &shown, err) : 0;
     if (r < 0)

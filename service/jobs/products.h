@@ -15,6 +15,8 @@ json_t *products_layout(const struct job *job);
 void products_pack(struct job *job);
 int64_t products_size(const struct job *job);
 
+/* Under the job's lock: how much products_load() would read. */
+size_t products_unread_size(const struct job *job);
 /* Under the lock of an ended job: makes sure that PRODUCT_SHOWN is in memory. The next three
  * borrow from it. */
 int products_load(struct job *job, struct error *err);

@@ -116,6 +116,12 @@ int job_view(struct job *job, json_t **ret, struct error *err)
     return 0;
 }
 
+int64_t job_unread_bytes(struct job *job)
+{
+    LOCK(&job->lock);
+    return (int64_t)products_unread_size(job);
+}
+
 int job_read_request(struct job *job, json_t **ret, struct error *err)
 {
     {

@@ -119,7 +119,7 @@ static const char *list_statement(const char *owner, const char *sha256)
     return owner ? LIST_WHERE("owner = ?1") : LIST_WHERE("true");
 }
 
-static json_t *list_item(const struct rows *rows)
+static json_t *list_item(const struct rows *rows, __attribute__((unused)) void *context)
 {
     json_t *verdict = row_json(rows, 1);
     json_auto_t *runtime_findings = row_json(rows, 3);
@@ -140,7 +140,7 @@ int analyses_list(const char *owner, const char *sha256, const struct page *page
     auto_rows struct rows rows =
         db_query(db, list_statement(owner, sha256), sql_text(owner), sql_text(sha256),
                  sql_int(before), sql_int(page->limit + 1));
-    return page_collect(page, &rows, list_item, ret, err);
+    return page_collect(page, &rows, list_item, NULL, ret, err);
 }
 
 /* Numbers grow with time, so only the first rows are looked at, and no index of times is needed. */

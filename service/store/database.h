@@ -135,6 +135,7 @@ void db_flush(void);
 int page_before(const struct page *page, int64_t *ret, struct error *err);
 /* Makes {"items", "next"} from rows whose column 0 is the key. `item` returns a new reference. */
 int page_collect(const struct page *page, struct rows *rows,
-                 json_t *(*item)(const struct rows *rows), json_t **ret, struct error *err);
+                 json_t *(*item)(const struct rows *rows, void *context), void *context,
+                 json_t **ret, struct error *err);
 /* For a list that is built some other way: the "next" that follows the item with this key. */
 json_t *page_cursor(int64_t key);

@@ -76,12 +76,14 @@ struct job_search {
 
 struct listed_job {
     int64_t number;
-    json_t *summary; /* owned */
+    json_t *summary;   /* owned */
+    bool is_past_page; /* the search stopped here for want of room, so the page must too */
 };
 
 /* Sets `before` from the page's cursor. */
 int job_search_continue(struct job_search *search, const struct page *page, struct error *err);
-/* Fills `found` with the newest `most` ended jobs that match, and returns their count. */
+/* Fills `found` with the newest `most` ended jobs that match, or with fewer if they are large, and
+ * returns their count. */
 int store_jobs_search(const struct job_search *search, struct listed_job *found, size_t most,
                       struct error *err);
 /* The newest `limit` of `found` as a page. A job may be in it twice, or with no summary to show. */

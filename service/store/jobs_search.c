@@ -163,10 +163,14 @@ static int find_matches(const struct job_search *search, struct listed_job *foun
     for (int64_t number = search->before; r >= 0 && count < most && number > 0;) {
         number--;
         r = skip_to_common_match(db, conditions, condition_count, &number, err);
+        if (r >= 0 && number > 0 && summaries->size >= PAGE_FULL_BYTES) {
+            found[count++] = (struct listed_job){number, .is_past_page = true};
+            break;
+        }
         if (r >= 0 && number > 0)
             r = copy_summary(db, number, summaries, err);
         if (r > 0)
-            found[count++].number = number;
+            found[count++] = (struct listed_job){number};
     }
     return r < 0 ? r : (int)count;
 }
@@ -178,7 +182,7 @@ int store_jobs_search(const struct job_search *search, struct listed_job *found,
     int count = find_matches(search, found, most, &summaries, err);
     /* Parsing is most of the work, so it waits until the connection is free for others. */
     const char *text = buffer_bytes(&summaries).data;
-    for (int i = 0; i < count; i++, text += strlen(text) + 1)
+    for (int i = 0; i < count && !found[i].is_past_page; i++, text += strlen(text) + 1)
         found[i].summary = json_loads(text, JSON_ALLOW_NUL, NULL);
     return count;
 }
@@ -201,9 +205,9 @@ json_t *page_of_jobs(struct listed_job *found, size_t count, int limit)
     json_t *items = json_array();
     int64_t last = 0;
     for (size_t i = 0; i < count; i++) {
-        if (found[i].number == last)
+        if (found[i].number == last && !found[i].is_past_page)
             continue;
-        if (limit-- == 0)
+        if (found[i].is_past_page || limit-- == 0)
             return json_pack("{s:o, s:o}", "items", items, "next", page_cursor(last));
         last = found[i].number;
         if (found[i].summary)

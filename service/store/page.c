@@ -39,13 +39,18 @@ int page_before(const struct page *page, int64_t *ret, struct error *err)
 }
 
 int page_collect(const struct page *page, struct rows *rows,
-                 json_t *(*item)(const struct rows *rows), json_t **ret, struct error *err)
+                 json_t *(*item)(const struct rows *rows, void *context), void *context,
+                 json_t **ret, struct error *err)
 {
     json_auto_t *items = json_array();
     int64_t last_key = 0;
-    for (int count = 0; count < page->limit && rows_next(rows); count++) {
+    size_t bytes = 0;
+    for (int count = 0; count < page->limit && bytes < PAGE_FULL_BYTES && rows_next(rows);
+         count++) {
         last_key = row_int(rows, 0);
-        (void)json_array_append_new(items, item(rows));
+        json_t *made = item(rows, context);
+        bytes += json_dumpb(made, NULL, 0, JSON_COMPACT);
+        (void)json_array_append_new(items, made);
     }
     bool has_more = rows_next(rows);
     int r = rows_check(rows, err);

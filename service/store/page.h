@@ -7,3 +7,6 @@ struct page {
 };
 
 enum { PAGE_STANDARD = 50, PAGE_MOST = 1000 };
+
+/* An item can be megabytes, so a page ends early once it has gathered this much. */
+enum { PAGE_FULL_BYTES = 4 << 20 };

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/config.h"
 #include "store/database.h"
+#include "store/store.h"
 
 #define SELECT \
     "SELECT number, id, owner, settings, last_used_at, ended_at, end_reason FROM sessions "
@@ -24,8 +25,8 @@ int store_sessions_add(const char *id, const char *owner, const json_t *settings
 
 static int forget_old(struct db *db, struct error *err)
 {
-    int64_t kept_us = config.retain_days * 86400 * 1000000;
-    return db_run(db, err, "DELETE FROM sessions WHERE ended_at < ?", sql_int(wall_us() - kept_us));
+    return db_run(db, err, "DELETE FROM sessions WHERE ended_at < ?",
+                  sql_int(store_cutoff(config.retain_days)));
 }
 
 static int mark_ended(struct db *db, void *argument, struct error *err)
@@ -90,6 +91,19 @@ int store_sessions_find(const char *id, void (*found)(void *context, const struc
     return rows_check(&rows, err);
 }
 
+struct listing {
+    json_t *(*describe)(const struct session_record *);
+};
+
+static json_t *list_item(const struct rows *rows, void *context)
+{
+    const struct listing *listing = context;
+    struct session_record record = record_of(rows);
+    json_t *item = listing->describe(&record);
+    json_decref(record.settings);
+    return item;
+}
+
 int store_sessions_list(const char *owner, const struct page *page,
                         json_t *(*describe)(const struct session_record *), json_t **ret,
                         struct error *err)
@@ -105,18 +119,5 @@ int store_sessions_list(const char *owner, const struct page *page,
                  owner ? SELECT "WHERE owner = ?1 AND number < ?2 ORDER BY number DESC LIMIT ?3"
                        : SELECT "WHERE number < ?2 ORDER BY number DESC LIMIT ?3",
                  sql_text(owner), sql_int(before), sql_int(page->limit + 1));
-    json_auto_t *items = json_array();
-    int64_t last = 0;
-    bool has_more = false;
-    while (rows_next(&rows) && !(has_more = json_array_size(items) == (size_t)page->limit)) {
-        struct session_record record = record_of(&rows);
-        (void)json_array_append_new(items, describe(&record));
-        json_decref(record.settings);
-        last = row_int(&rows, 0);
-    }
-    r = rows_check(&rows, err);
-    if (r >= 0)
-        *ret = json_pack("{s:O, s:o}", "items", items, "next",
-                         has_more ? page_cursor(last) : json_null());
-    return r;
+    return page_collect(page, &rows, list_item, &(struct listing){describe}, ret, err);
 }

@@ -149,3 +149,18 @@ def test_the_time_that_a_job_takes_is_not_the_clients(impatient):
     assert impatient.client.execute(**jobs[1])["status"] == "succeeded"
     items = impatient.client.post("/batch", {"jobs": jobs}).expect(200)["items"]
     assert [job["status"] for job in items] == ["succeeded"] * 2
+
+
+def test_stored_output_counts_while_it_is_streamed(tight, connect):
+    client = tight.client
+    job = client.execute("print('x' * (12 << 20))", limits={"output_bytes": 16 * MIB})
+    paths = [f"/jobs/{job['id']}", f"/jobs/{job['id']}/events"]
+    wait_for(lambda: client.metrics()[HELD] == 0)
+    idle_reader = connect(tight)
+    idle_reader.sendall(wire.head("GET", paths[1], {}))
+    assert idle_reader.recv(12) == b"HTTP/1.1 200"
+    assert [client.get(path).status for path in paths] == [429, 429]
+
+    idle_reader.close()
+    wait_for(lambda: client.metrics()[HELD] == 0, "the budget to come back")
+    assert client.job(job["id"])["stdout"] == job["stdout"]

@@ -127,3 +127,19 @@ def test_listing_and_lookup_read_as_much_of_a_large_store_as_of_a_small_one():
     small, large = costs
     for name in small:
         assert large[name] <= 2 * small[name] + 65536, name
+
+
+def test_a_page_of_large_items_ends_early_and_skips_none(start_service):
+    client = start_service("--start", "cold").client
+    bulk = {f"key{n}": "x" * 4096 for n in range(64)}
+    sleeper = {"code": "sleep 600", "language": "bash", "limits": {"timeout_ms": 600000}}
+    body = {"defaults": sleeper | {"metadata": bulk}, "jobs": [{}] * 40, "stop_on_failure": True}
+    ids = [job["id"] for job in client.post("/batch", body | {"async": True}).expect(202)["items"]]
+
+    # All are live at first, then every other one, and at last all are stored.
+    for to_end in ([], ids[::-2], ids[-2::-2]):
+        for job_id in to_end:
+            client.post(f"/jobs/{job_id}/cancel").expect(200)
+        first = client.get("/jobs?limit=1000").expect(200)
+        assert 0 < len(first["items"]) < len(ids)
+        assert [job["id"] for job in client.items("/jobs", limit=1000)] == ids[::-1]

@@ -1,4 +1,5 @@
 /* A job as server-sent events. */
+#include "api/http/body.h"
 #include "api/http/job_calls.h"
 #include "api/http/route.h"
 #include "base/alloc.h"
@@ -71,13 +72,17 @@ static int get_events(struct request *request, struct error *err)
     stream->heartbeat_at = deadline_in_ms(HEARTBEAT_MS);
     request_attach(request, stream, close_stream);
 
-    int r = add_next_event(stream, now_us(), &stream->opening, err);
+    int64_t output_bytes = job_unread_bytes(stream->job);
+    int r = body_hold_answer(request, output_bytes, err);
+    if (r >= 0)
+        r = add_next_event(stream, now_us(), &stream->opening, err);
     if (r < 0)
         return r;
     if (r == JOB_EVENT_NO_MORE) /* this stops an EventSource from reconnecting */
         return respond_empty(request, 204);
     if (r == JOB_EVENT_NONE_YET) /* the headers leave with the first piece */
         buffer_add_text(&stream->opening, ": waiting\n\n");
+    request->answer.source_bytes = output_bytes;
     return respond_stream(request, 200, "text/event-stream", next_piece);
 }
 

@@ -1,3 +1,4 @@
+#include "api/http/body.h"
 #include "api/http/job_calls.h"
 #include "api/http/query.h"
 #include "api/http/route.h"
@@ -86,7 +87,9 @@ static int get_job(struct request *request, struct error *err)
     if (r < 0)
         return r;
     (void)await_job(request, request->state, deadline);
-    return respond_job(request, request->state, false, err);
+    auto_job struct job *job = TAKE(request->state); /* its output need not outlast the view */
+    r = body_hold_answer(request, job_unread_bytes(job), err);
+    return r < 0 ? r : respond_job(request, job, false, err);
 }
 
 static int get_request(struct request *request, struct error *err)

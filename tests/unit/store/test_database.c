@@ -158,7 +158,7 @@ TEST(files_are_private)
         assert_int_equal(stat_of(names[i]).st_mode & (S_IRWXG | S_IRWXO), 0);
 }
 
-static json_t *id_item(const struct rows *rows)
+static json_t *id_item(const struct rows *rows, __attribute__((unused)) void *context)
 {
     return json_integer(row_int(rows, 0));
 }
@@ -174,7 +174,7 @@ static json_t *list_notes(const char *cursor)
     auto_rows struct rows rows =
         db_query(db, "SELECT id FROM notes WHERE id < ? ORDER BY id DESC LIMIT ?", sql_int(before),
                  sql_int(page.limit + 1));
-    assert_ok(page_collect(&page, &rows, id_item, &list, &failure));
+    assert_ok(page_collect(&page, &rows, id_item, NULL, &list, &failure));
     return list;
 }
 
