@@ -6,6 +6,7 @@
 #include "base/cleanup.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "jobs/request.h"
 
 const char *const program_parameters[] = {
     "language",  "stdin",      "stdin_encoding", "environment",   "context",
@@ -35,6 +36,9 @@ static json_t *typed_value(const char *field, json_t *text)
 {
     static const char *const integers[] = {"limits", "inline_bytes", NULL};
     static const char *const booleans[] = {"async", "line_buffered", "refresh", NULL};
+    /* In a query "+" is a space, which few who type ?language=c++ have in mind. */
+    if (!strcmp(field, "language") && !strcasecmp(json_string_value(text), "c  "))
+        return json_string("c++");
     if (name_index(integers, field) >= 0)
         return as_integer(text);
     return name_index(booleans, field) >= 0 ? as_boolean(text) : json_incref(text);
@@ -77,6 +81,35 @@ static int first_line_not_utf8(struct bytes code)
     }
 }
 
+/* As Python, such a body is a dictionary, and would succeed. */
+static bool is_json_request(struct bytes code)
+{
+    code = utf8_without_bom(code);
+    struct error ignored;
+    int64_t tree_bytes = 0;
+    json_auto_t *body = NULL;
+    return bytes_start_with(code, "{") && bytes_contain(code, "\"code\"") &&
+           code.size <= CODE_MOST_BYTES && json_text_measure(code, &tree_bytes, &ignored) >= 0 &&
+           json_text_parse(code, &body, &ignored) >= 0 && json_member(body, "code");
+}
+
+/* Slips after which the program would do nothing, and succeed. */
+static int refuse_non_program(struct bytes code, struct error *err)
+{
+    if (!code.size)
+        return refuse_field(err, "code",
+                            "the body is empty; send the program with --data-binary @FILE");
+    if (lost_its_newlines(code))
+        return refuse_field(err, "code",
+                            "the body is one line that starts with a comment. curl -d strips "
+                            "newlines; send the file with --data-binary");
+    if (is_json_request(code))
+        return refuse_field(err, "language",
+                            "as a query parameter it marks a raw program, but the body is a JSON "
+                            "request; move the query's fields into the body");
+    return 0;
+}
+
 int program_from_raw(struct bytes code, json_t *query, json_t **ret, struct error *err)
 {
     int r = refuse_wide_text(code, ERROR_INVALID_REQUEST, err);
@@ -85,10 +118,9 @@ int program_from_raw(struct bytes code, json_t *query, json_t **ret, struct erro
     if (!utf8_is_valid(code))
         return refuse_field(err, "code", "line %d is not UTF-8; save the program as UTF-8",
                             first_line_not_utf8(code));
-    if (lost_its_newlines(code))
-        return refuse_field(err, "code",
-                            "the body is one line that starts with a comment. curl -d strips "
-                            "newlines; send the file with --data-binary");
+    r = refuse_non_program(code, err);
+    if (r < 0)
+        return r;
 
     json_t *body = json_pack("{s:o}", "code", json_of_bytes(code));
     const char *name = NULL;

@@ -37,6 +37,11 @@ static int read_settings(json_t *body, struct terms *terms, struct error *err)
     const struct fields fields = {body};
     json_t *jobs = NULL, *defaults = NULL;
     int r = fields_check(fields, known, err);
+    if (r < 0 && is_batch_job_field(err->field)) {
+        struct field_name stray = field_name(fields, err->field);
+        return refuse_field(err, stray.text, "unknown field; the nearest is defaults.%s",
+                            stray.text);
+    }
     if (r >= 0)
         r = field_require(fields, "jobs", err);
     if (r >= 0)

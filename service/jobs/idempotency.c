@@ -16,11 +16,34 @@ static pthread_mutex_t *lock_for(const char *key)
     return &locks[hash % LOCK_COUNT];
 }
 
-/* The order of members and the white space between them make no other body. */
+/* A new reference. */
+static json_t *
+without_nulls(json_t *value) /* NOLINT(misc-no-recursion): a body's depth is bounded */
+{
+    if (json_is_array(value)) {
+        json_t *array = json_array();
+        for (size_t i = 0; i < json_array_size(value); i++)
+            (void)json_array_append_new(array, without_nulls(json_array_get(value, i)));
+        return array;
+    }
+    if (!json_is_object(value))
+        return json_incref(value);
+    json_t *object = json_object(), *member;
+    const char *name;
+    json_object_foreach(value, name, member)
+    {
+        if (!json_is_null(member))
+            (void)json_object_set_new(object, name, without_nulls(member));
+    }
+    return object;
+}
+
+/* The order of members, the white space between them and null ones make no other body. */
 static void fingerprint_body(const char *target, const json_t *body, char hex[SHA256_HEX_SIZE])
 {
     auto_buffer struct buffer text = {0};
-    json_add_to(&text, body, JSON_SORT_KEYS);
+    json_auto_t *present = without_nulls((json_t *)body);
+    json_add_to(&text, present, JSON_SORT_KEYS);
     struct fingerprint fingerprint;
     fingerprint_begin(&fingerprint);
     fingerprint_add(&fingerprint, bytes_of(target));

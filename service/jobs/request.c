@@ -39,6 +39,11 @@ struct parse {
     const struct use *use;
 };
 
+bool is_batch_job_field(const char *name)
+{
+    return name_index(batch_job_fields, name) >= 0;
+}
+
 static int check_names(const struct parse *parse, struct error *err)
 {
     if (parse->use == &uses[REQUEST_BATCH_JOB] && json_member(parse->body.object, "async"))

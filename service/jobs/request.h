@@ -45,3 +45,6 @@ static inline void job_request_release(struct job_request **request)
     job_request_free(*request);
 }
 #define auto_request __attribute__((cleanup(job_request_release)))
+
+/* Whether a job of a batch, and so its `defaults`, may have this field. */
+bool is_batch_job_field(const char *name);

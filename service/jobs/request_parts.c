@@ -176,6 +176,17 @@ static const char *limit_meant_by(const char *name)
     return NULL;
 }
 
+/* Fields that a program's body is expected to have, and that belong on another route. */
+static const struct stray {
+    const char *typed, *advice;
+} strays[] = {
+    {"packages", "PUT /environments/{name} installs packages, and `environment` names it"},
+    {"requirements", "PUT /environments/{name} installs packages, and `environment` names it"},
+    {"session_id", "a call of a session goes to POST /sessions/{id}/execute"},
+    {"jobs", "several jobs go to POST /batch"},
+    {"refresh", "it is for POST /analyze"},
+};
+
 static int refuse_if_slip(struct fields fields, const char *name, const char *const *known,
                           struct error *err)
 {
@@ -189,6 +200,11 @@ static int refuse_if_slip(struct fields fields, const char *name, const char *co
             return refuse_field(err, field_name(fields, name).text,
                                 "unknown field; the nearest is %s",
                                 field_name(fields, slips[i].meant).text);
+    for (size_t i = 0; i < COUNT_OF(strays); i++)
+        if (!strcmp(name, strays[i].typed))
+            return refuse_field(err, field_name(fields, name).text,
+                                "unknown field; %s. The nearest here is %s", strays[i].advice,
+                                nearest_name(known, name));
     return 0;
 }
 

@@ -95,7 +95,7 @@ def test_a_connection_outlives_answers_and_refusals(service):
     ("path", "field", "words"),
     [
         ("/jobs?statsu=queued", "statsu", "the nearest is status"),
-        ("/health?x=1", "x", "takes none"),
+        ("/limits?x=1", "x", "takes none"),
         ("/jobs?limit=0", "limit", "from 1 to 1000"),
         ("/jobs?limit=5&limit=6", "limit", '"5,6"'),
         ("/jobs?status=queued,runing", "status", "the nearest is running"),
@@ -207,6 +207,8 @@ def test_a_raw_program_can_be_analysed_or_left_running(client):
         ("language=python&async=maybe", b"1", "async", "maybe"),
         ("language=python&timeout=5", b"1", "timeout", "timeout_ms"),
         ("language=cobol", b"1", "language", "python"),
+        ("language=python", b"", "code", "empty"),
+        ("language=python", b'{"code": "print(1)"}', "language", "JSON request"),
         ("language=python", b"a = 1\nb = '\xe9'\n", "code", "line 2 is not UTF-8"),
         ("language=js", b"// adds console.log(1)", "code", "--data-binary"),
         ("language=python", "print(1)".encode("utf-16"), None, "UTF-16"),
@@ -230,3 +232,43 @@ def test_curl_is_told_when_it_has_stripped_the_newlines(service, tmp_path):
 
     assert "--data-binary" in curl("-d")["detail"]
     assert curl("--data-binary")["stdout"] == "ran\n"
+
+
+@pytest.mark.parametrize("typed", ["c++", "C++", "c%2B%2B"])
+def test_a_query_may_spell_cpp_with_pluses(client, typed):
+    verdict = client.post(f"/analyze?language={typed}", body=b"int main() {}").expect(200)
+    assert verdict["language"] == "cpp"
+
+
+def test_a_raw_program_may_start_like_json(client):
+    job = client.post("/execute?language=python", body=b'{"code": print(1)}').expect(200)
+    assert job["stdout"] == "1\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "words"),
+    [
+        ("/execute", {"code": "1", "packages": ["numpy"]}, "PUT /environments/"),
+        ("/execute", {"code": "1", "session_id": "x"}, "/sessions/{id}/execute"),
+        ("/execute", {"jobs": []}, "/batch"),
+        ("/execute", '{"code": "1"}', "encoded twice"),
+        ("/batch", {"jobs": [], "limits": {}}, "the nearest is defaults.limits"),
+        ("/analyse", {}, "the nearest is /analyze,"),
+        ("/execute/", {}, "the nearest is /execute,"),
+    ],
+)
+def test_what_is_in_the_wrong_place_is_told_the_right_one(client, path, body, words):
+    assert words in client.post(path, body).json["detail"]
+
+
+def test_health_ignores_its_query(client):
+    assert client.get("/health?_=1767225600").status == 200
+
+
+def test_null_fields_make_no_other_idempotent_request(client):
+    headers = {"Idempotency-Key": "with and without nulls"}
+    file = {"path": "a", "content": ""}
+    plain = {"code": "1", "files": [file]}
+    padded = {"code": "1", "stdin": None, "files": [file | {"encoding": None}]}
+    jobs = [client.post("/execute", body, headers=headers).expect(200) for body in (plain, padded)]
+    assert jobs[0]["id"] == jobs[1]["id"]

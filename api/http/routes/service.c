@@ -6,6 +6,7 @@
 #include "base/assets.h"
 #include "base/json.h"
 #include "base/metrics.h"
+#include "jobs/terms.h"
 #include "runtimes/runtimes.h"
 #include "store/store.h"
 
@@ -36,31 +37,17 @@ static int get_languages(struct request *request, struct error *err)
     return respond_with_page_of(request, languages_describe(), err);
 }
 
-static json_t *integer_unless_zero(int64_t value)
-{
-    return value ? json_integer(value) : json_null();
-}
-
-static json_t *describe_limits(const struct limits *limits)
-{
-    json_t *described = json_object();
-    for (int limit = 0; limit < LIMIT_COUNT; limit++)
-        (void)json_object_set_new(described, limit_names[limit],
-                                  integer_unless_zero(limits->of[limit]));
-    return described;
-}
-
 static int get_limits(struct request *request, struct error *err)
 {
     (void)err;
     const struct caller *caller = &request->caller;
     /* clang-format off */
     return respond_json(request, 200, json_pack("{s:o, s:o, s:o, s:s, s:o, s:o, s:s}",
-        "defaults", describe_limits(&config.default_limits),
-        "session_defaults", describe_limits(&config.session_limits),
-        "ceilings", describe_limits(&config.max_limits),
+        "defaults", json_of_limits(&config.default_limits),
+        "session_defaults", json_of_limits(&config.session_limits),
+        "ceilings", json_of_limits(&config.max_limits),
         "analysis", analysis_mode_names[caller->analysis],
-        "max_running", integer_unless_zero(caller->max_running),
+        "max_running", caller->max_running ? json_integer(caller->max_running) : json_null(),
         "owner", json_of_text(*caller->owner ? caller->owner : NULL),
         "role", role_names[caller->role]));
     /* clang-format on */
@@ -81,7 +68,8 @@ static int get_spec(struct request *request, struct error *err)
 }
 
 static const struct route routes[] = {
-    {"GET", "/health", ACCESS_PUBLIC, get_health},
+    /* Monitors add parameters to get past caches, and would take a refusal for an outage. */
+    {"GET", "/health", ACCESS_PUBLIC, get_health, PARAMETERS("*")},
     {"GET", "/languages", ACCESS_KEY, get_languages, PARAMETERS("limit", "cursor")},
     {"GET", "/limits", ACCESS_KEY, get_limits},
     {"GET", "/metrics", ACCESS_METRICS, get_metrics},
