@@ -8,11 +8,16 @@ echo '+cpu +memory +pids' >/sys/fs/cgroup/cgroup.subtree_control
 mkdir /dev/shm /dev/pts
 mount -t devpts devpts /dev/pts
 mount -t tmpfs tmpfs /dev/shm
-mount -t tmpfs tmpfs /var/tmp # not /tmp, which may hold the checkout
+mount -t tmpfs tmpfs /tmp
+if [[ $PWD == /tmp/* ]]; then # the checkout has just been covered
+    mkdir -p "$PWD"
+    mount --no-canonicalize --bind . "$PWD"
+    cd "$PWD" || exit
+fi
 ln -s /proc/self/fd /dev/fd
 busybox ip link set lo up
 
-export TMPDIR=/var/tmp HOME=/var/tmp LANG=C.UTF-8 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
+export HOME=/tmp LANG=C.UTF-8 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
 echo "Linux $(uname -r)"
 if python3 -m pytest -p pytest_timeout -p qemu.delegation --timeout 900 "$@"; then
     echo passed >/dev/ttyS1
