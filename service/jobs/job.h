@@ -40,9 +40,8 @@ struct job {
     struct limits limits;
     json_t *metadata, *environment, *session_id; /* or NULL */
     int64_t created_at, inline_bytes, memory_need;
-    bool takes_no_worker;
     struct job_host *host;
-    bool async, paced;
+    bool takes_no_worker, async, paced;
     bool durable;       /* it is stored from the start, not only at its end */
     bool run_by_caller; /* the thread that submitted it waits to run it */
 
@@ -74,14 +73,13 @@ struct job {
     json_t *body;                    /* as sent; of a batch's job, without the defaults */
     struct batch_defaults *defaults; /* or NULL */
     struct job_request *request;     /* of a batch's job, NULL until it is needed */
-    int request_users;
-    int64_t held_bytes; /* of `body_budget` */
+    int64_t held_bytes;              /* of `body_budget` */
     json_t *verdict;
     int64_t started_at;
     struct outcome so_far;
     json_t *switches; /* where stdout and stderr took turns; see job_add_output() */
     unsigned usage_reports;
-    int cancel_fd;
+    int request_users, cancel_fd;
     bool has_worker; /* of one that is run by its caller */
     bool parked;     /* left on disk for the next server */
     bool ended;
