@@ -13,9 +13,9 @@ enum {
     MOST_WAITING = MOST_KEEPERS * WAITING_PER_KEEPER
 };
 
-/* A chore is added as a run ends, just when its answer is being stored and sent. Starting a moment
- * later keeps the keepers off that core until the answer has gone. */
-enum { DELAY_US = 1000 };
+/* Chores are added as a run starts and ends. Waiting for longer than a short run takes keeps them
+ * from competing with it, and with its answer, for a core and its caches. */
+enum { DELAY_US = 5000 };
 
 struct chore {
     void (*run)(void *argument);

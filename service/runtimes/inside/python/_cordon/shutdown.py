@@ -7,12 +7,22 @@ here, and whenever that cannot be shown to be all, the interpreter's own shutdow
 
 import atexit
 import gc
+import io
 import sys
 from _thread import _count as count_other_threads
 from _weakref import ref
-from io import BufferedRandom, BufferedWriter, TextIOWrapper
 
 _PROGRAM_PLACES = ("/workspace/", "/tmp/", "/home/user/")
+_PLAIN_FILES = {
+    io.TextIOWrapper,
+    io.BufferedWriter,
+    io.BufferedRandom,
+    io.BufferedReader,
+    io.FileIO,
+    io.BytesIO,
+    io.StringIO,
+}
+_HARMLESS_GENERATORS = ("cycler",)  # by module: every matplotlib figure holds some
 
 _template_modules: frozenset[str] = frozenset()
 
@@ -28,6 +38,7 @@ async def _nothing() -> None:
 _example = _nothing()
 _CoroutineType = type(_example)  # without importing `types`, which a program's file may shadow
 _example.close()
+_GeneratorType = type(each for each in "")
 
 
 def note_template() -> None:
@@ -41,7 +52,7 @@ def rehearse() -> None:
     ref(_Marker())
     _program_modules()
     gc.collect()
-    any(hasattr(kind, "__del__") for kind in _kinds_alive())
+    _survivors_with_finalizers()
 
 
 def finish() -> bool:
@@ -69,8 +80,8 @@ def _finish_quickly() -> bool:
     gc.collect()
     if any(marker() for marker in markers):
         _clear_typing_caches()
-    if any(hasattr(kind, "__del__") for kind in _kinds_alive()):
-        _flush_open_files()
+    # A list, since it also flushes: a library may keep a file alive through any shutdown.
+    if not all([_settle(survivor) for survivor in _survivors_with_finalizers()]):  # noqa: C419
         return False
     for marker in markers:
         _empty_namespace_of(marker())
@@ -90,14 +101,23 @@ def _clear_typing_caches() -> None:
     gc.collect()
 
 
-def _flush_open_files() -> None:
-    """A preloaded library may keep them alive even through the interpreter's own shutdown."""
-    for file in gc.get_objects():
-        if type(file) in (TextIOWrapper, BufferedWriter, BufferedRandom):
-            try:  # noqa: SIM105 (contextlib would be one more import)
-                file.flush()
-            except (OSError, ValueError):
-                pass
+def _survivors_with_finalizers() -> list[object]:
+    kinds = {kind for kind in _kinds_alive() if hasattr(kind, "__del__")}
+    return [each for each in gc.get_objects() if type(each) in kinds] if kinds else []
+
+
+def _settle(survivor: object) -> bool:
+    """Does what its finalizer would visibly do, if that is known."""
+    if type(survivor) in _PLAIN_FILES:
+        try:  # noqa: SIM105 (contextlib would be one more import)
+            survivor.flush()  # type: ignore[attr-defined]
+        except (OSError, ValueError):
+            pass
+        return True
+    if type(survivor) is not _GeneratorType:
+        return False
+    frame = survivor.gi_frame  # type: ignore[attr-defined]
+    return frame is None or frame.f_globals.get("__name__") in _HARMLESS_GENERATORS
 
 
 def _empty_namespace_of(marker: "_Marker | None") -> None:
