@@ -13,7 +13,7 @@ SANDBOX_PACKAGES=(
     python3-matplotlib python3-scipy python3-sympy python3-requests python3-pil python3-jinja2
     python3-yaml python3-pytest
 )
-TEST_PACKAGES=(libcmocka-dev bubblewrap curl jq openssl procps sqlite3 util-linux chromium)
+TEST_PACKAGES=(libcmocka-dev bubblewrap curl jq openssl procps sqlite3 util-linux chromium haproxy dpkg-dev file)
 
 as_root() {
     if [[ $EUID -eq 0 ]]; then

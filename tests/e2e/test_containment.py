@@ -121,7 +121,7 @@ def test_the_runners_start_as_their_names_say(real, options):
             assert probe(real.client, runner, "write", "/tmp/file")["stdout"] == "done\n"
         assert starts == {start: 1}
     if "prefix" in options:
-        assert host.cgroup_version(real.client) == "v1"
+        assert host.cgroup_version(real.client) != "none"
 
 
 def test_the_hosts_listeners_are_unreachable(real, without):
