@@ -39,6 +39,16 @@ json_t *json_of_time(int64_t wall)
     return json_string_nocheck(text);
 }
 
+json_t *json_of_limits(const struct limits *limits)
+{
+    json_t *object = json_object();
+    for (int limit = 0; limit < LIMIT_COUNT; limit++) {
+        json_t *value = limits->of[limit] ? json_integer(limits->of[limit]) : json_null();
+        (void)json_object_set_new_nocheck(object, limit_names[limit], value);
+    }
+    return object;
+}
+
 struct bytes json_bytes(const json_t *string)
 {
     if (!json_is_string(string))

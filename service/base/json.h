@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/buffer.h"
+#include "base/limits.h"
 
 /* A JSON string of any bytes: what is not UTF-8 becomes U+FFFD. Never NULL. */
 json_t *json_of_bytes(struct bytes text);
@@ -15,6 +16,8 @@ json_t *json_of_base64(struct bytes data);
 json_t *json_of_duration(int64_t us);
 /* A wall_us() time as RFC 3339; null for 0. */
 json_t *json_of_time(int64_t wall);
+/* By name, with null for one that is not set. */
+json_t *json_of_limits(const struct limits *limits);
 
 /* The bytes of a JSON string; empty for anything else. */
 struct bytes json_bytes(const json_t *string);

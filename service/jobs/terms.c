@@ -2,19 +2,10 @@
 
 #include <stdio.h>
 
+#include "base/json.h"
 #include "base/text.h"
 
 #define TERMS_FORMAT "{s:s, s:s, s:s, s:I, s:o, s:b, s:b, s:b, s:I}"
-
-json_t *json_of_limits(const struct limits *limits)
-{
-    json_t *object = json_object();
-    for (int limit = 0; limit < LIMIT_COUNT; limit++) {
-        json_t *value = limits->of[limit] ? json_integer(limits->of[limit]) : json_null();
-        (void)json_object_set_new_nocheck(object, limit_names[limit], value);
-    }
-    return object;
-}
 
 json_t *json_of_terms(const struct terms *terms)
 {

@@ -17,6 +17,3 @@ struct terms {
 json_t *json_of_terms(const struct terms *terms);
 /* False if `stored` is not what json_of_terms() makes. */
 bool terms_parse(json_t *stored, struct terms *ret);
-
-/* As the API shows them. */
-json_t *json_of_limits(const struct limits *limits);

@@ -14,10 +14,11 @@ enum {
 };
 
 /* Chores are added as a run starts and ends. Waiting for longer than a short run takes keeps them
- * from competing with it, and with its answer, for a core and its caches. */
-enum { DELAY_US = 5000 };
+ * from competing with it, and with its answer, for a core and its caches. More than one run's
+ * chores mean that runs come back to back, and then none waits. */
+enum { DELAY_US = 5000, CHORES_OF_A_RUN = 2 };
 
-struct chore {
+struct errand {
     void (*run)(void *argument);
     void *argument;
     int64_t due;
@@ -25,33 +26,30 @@ struct chore {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t added = PTHREAD_COND_INITIALIZER;
-static struct chore waiting[MOST_WAITING];
+static struct errand waiting[MOST_WAITING];
 static size_t first, count;
 static pthread_t threads[MOST_KEEPERS];
 static size_t thread_count;
 static bool stopping;
 
-static bool take_chore(struct chore *ret)
+static bool take_chore(struct errand *ret)
 {
     LOCK(&lock);
-    while (!count && !stopping)
-        (void)wait_until(&added, &lock, NEVER);
+    while (!stopping && (!count || waiting[first].due > now_us()))
+        (void)wait_until(&added, &lock, count ? waiting[first].due : NEVER);
     if (!count)
         return false;
     *ret = waiting[first];
     first = (first + 1) % MOST_WAITING;
-    count--;
+    if (--count)
+        (void)pthread_cond_signal(&added);
     return true;
 }
 
 static void *keep(__attribute__((unused)) void *unused)
 {
-    for (struct chore chore; take_chore(&chore);) {
-        int64_t early_by = chore.due - now_us();
-        if (early_by > 0)
-            sleep_us(early_by);
+    for (struct errand chore; take_chore(&chore);)
         chore.run(chore.argument);
-    }
     return NULL;
 }
 
@@ -87,7 +85,11 @@ bool keepers_add(void (*chore)(void *argument), void *argument)
     if (count >= thread_count * WAITING_PER_KEEPER)
         return false;
     waiting[(first + count++) % MOST_WAITING] =
-        (struct chore){chore, argument, now_us() + DELAY_US};
-    (void)pthread_cond_signal(&added);
+        (struct errand){chore, argument, now_us() + DELAY_US};
+    for (size_t i = 0; count > CHORES_OF_A_RUN && i < count; i++)
+        waiting[(first + i) % MOST_WAITING].due = 0;
+    /* Otherwise a keeper is already waiting for the first to fall due. */
+    if (count == 1 || count > CHORES_OF_A_RUN)
+        (void)pthread_cond_signal(&added);
     return true;
 }

@@ -15,22 +15,27 @@
 
 enum { WALK_MOST_DEPTH = 64 };
 
+static _Thread_local bool is_sandbox_user;
+
 /* A tmpfs of the sandbox's user namespace has no id for root, and could hold no file of root's.
  * These ids are each thread's own. */
-int sandbox_user_enter(void)
+bool sandbox_user_enter(void)
 {
-    if (geteuid() != 0)
-        return -1;
+    if (is_sandbox_user || geteuid() != 0)
+        return false;
     (void)setfsgid(sandbox_host_gid());
-    return setfsuid(sandbox_host_uid());
+    (void)setfsuid(sandbox_host_uid());
+    is_sandbox_user = true;
+    return true;
 }
 
-void sandbox_user_leave(const int *outer_user)
+void sandbox_user_leave(const bool *has_switched)
 {
-    if (*outer_user != 0)
+    if (!*has_switched)
         return;
     (void)setfsuid(0);
     (void)setfsgid(getegid());
+    is_sandbox_user = false;
 }
 
 static int open_beneath(int dir_fd, const char *path, int flags)

@@ -12,9 +12,9 @@
 /* Until the end of the block, this thread uses files as the sandbox's user. The functions below do
  * that by themselves; any other call on a directory that they return needs it. */
 #define AS_SANDBOX_USER \
-    __attribute__((cleanup(sandbox_user_leave), unused)) int outer_user = sandbox_user_enter()
-int sandbox_user_enter(void);
-void sandbox_user_leave(const int *outer_user);
+    __attribute__((cleanup(sandbox_user_leave), unused)) bool has_switched = sandbox_user_enter()
+bool sandbox_user_enter(void);
+void sandbox_user_leave(const bool *has_switched);
 
 /* A descriptor of a regular file, or with O_DIRECTORY of a directory. O_CREAT creates parents. */
 int sandbox_open(const struct sandbox *sandbox, const char *path, int flags);

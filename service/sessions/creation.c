@@ -7,7 +7,6 @@
 #include "base/json.h"
 #include "environments/environments.h"
 #include "jobs/request_parts.h"
-#include "jobs/terms.h"
 #include "runtimes/preloads.h"
 #include "runtimes/python_site.h"
 #include "sandbox/layout.h"

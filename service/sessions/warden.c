@@ -3,20 +3,15 @@
 #include <sys/param.h>
 
 #include "base/budget.h"
+#include "base/chore.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/thread.h"
 #include "runtimes/isolation.h"
 #include "sessions/context.h"
 #include "sessions/registry.h"
 
 enum { ACCOUNT_EVERY_MS = 60000, SAMPLE_EVERY_MS = 1000 }; /* with a cgroup, and without */
 enum { MOST_LOOKS_PAST_LIMIT = 2 };
-
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t woken = PTHREAD_COND_INITIALIZER;
-static bool has_news, stopping;
-static pthread_t thread;
 
 struct standing {
     int64_t idle_at, expires_at, budgeted;
@@ -78,52 +73,36 @@ static void check_memory(const struct session_list *live)
                                    "this one was the largest");
 }
 
-static bool sleep_until(int64_t deadline)
+static int64_t patrol(__attribute__((unused)) bool was_woken)
 {
-    LOCK(&lock);
-    while (!has_news && !stopping && wait_until(&woken, &lock, deadline)) {
+    static int64_t account_at;
+    auto_sessions struct session_list live = registry_list_sessions();
+    if (now_us() >= account_at) {
+        check_memory(&live);
+        account_at =
+            deadline_in_ms(isolation.cgroup == CGROUP_NONE ? SAMPLE_EVERY_MS : ACCOUNT_EVERY_MS);
     }
-    has_news = false;
-    return !stopping;
+    int64_t next = live.count ? account_at : NEVER;
+    for (size_t i = 0; i < live.count; i++) {
+        int64_t due = check_time(live.items[i]);
+        next = MIN(next, due);
+    }
+    return next;
 }
 
-static void *patrol(__attribute__((unused)) void *unused)
-{
-    int64_t account_at = 0;
-    for (int64_t next = NEVER; sleep_until(next);) {
-        auto_sessions struct session_list live = registry_list_sessions();
-        if (now_us() >= account_at) {
-            check_memory(&live);
-            account_at = deadline_in_ms(isolation.cgroup == CGROUP_NONE ? SAMPLE_EVERY_MS
-                                                                        : ACCOUNT_EVERY_MS);
-        }
-        next = live.count ? account_at : NEVER;
-        for (size_t i = 0; i < live.count; i++) {
-            int64_t due = check_time(live.items[i]);
-            next = MIN(next, due);
-        }
-    }
-    return NULL;
-}
+static struct chore warden = CHORE("sessions", patrol, 0);
 
 int warden_start(struct error *err)
 {
-    return thread_start("sessions", patrol, NULL, &thread, err);
+    return chore_start(&warden, err);
 }
 
 void warden_wake(void)
 {
-    LOCK(&lock);
-    has_news = true;
-    (void)pthread_cond_signal(&woken);
+    chore_wake(&warden);
 }
 
 void warden_stop(void)
 {
-    {
-        LOCK(&lock);
-        stopping = true;
-        (void)pthread_cond_signal(&woken);
-    }
-    (void)pthread_join(thread, NULL);
+    chore_stop(&warden);
 }

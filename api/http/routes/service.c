@@ -6,7 +6,6 @@
 #include "base/assets.h"
 #include "base/json.h"
 #include "base/metrics.h"
-#include "jobs/terms.h"
 #include "runtimes/runtimes.h"
 #include "store/store.h"
 

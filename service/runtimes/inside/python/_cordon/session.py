@@ -62,6 +62,8 @@ def serve() -> None:
     notebook = Notebook(interrupter)
 
     while True:
+        # Ahead of the wait, so that no caller pays for it. The old one holds the last call's input.
+        _reopen("stdin", 0, "r", "surrogateescape")
         interrupter.await_call()
         _flush()  # what threads have printed since the last call is not this one's
         code, mark, count, *rest = map(os.fsdecode, native.begin_call(socket))
@@ -69,7 +71,8 @@ def serve() -> None:
         reports.stream = socket
         with _variables(rest[int(count) :]):
             _renew_streams()
-            importlib.invalidate_caches()  # modules may have been uploaded since the last call
+            if "import" in code:  # a module may have been uploaded within the directory's last tick
+                importlib.invalidate_caches()
             exit_code = notebook.run(code, mark)
         _flush()
         if os.getpid() != own_pid:  # a child that the call forked
@@ -108,7 +111,6 @@ def _is_usable(stream: object) -> bool:
 
 
 def _renew_streams() -> None:
-    _reopen("stdin", 0, "r", "surrogateescape")  # the old one holds the last call's input
     if not _is_usable(sys.stdout):
         _reopen("stdout", 1, "w", "surrogateescape")
     if not _is_usable(sys.stderr):
