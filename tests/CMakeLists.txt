@@ -19,3 +19,16 @@ foreach(wrapped blueprint_encode execute filter_compile landlock_abi sandbox_cre
                 system_root_add_variables template_start watch)
     target_link_options(cordon-weakened PRIVATE "LINKER:--wrap=${wrapped}")
 endforeach()
+
+# fuzz/fuzz_NAME.c is linked only where libFuzzer is at hand, and otherwise just compiled.
+file(GLOB fuzz_targets CONFIGURE_DEPENDS fuzz/fuzz_*.c)
+foreach(source IN LISTS fuzz_targets)
+    get_filename_component(target "${source}" NAME_WE)
+    if(CORDON_SANITIZE MATCHES "fuzzer-no-link")
+        add_executable(${target} "${source}")
+        target_link_options(${target} PRIVATE -fsanitize=fuzzer)
+    else()
+        add_library(${target} OBJECT "${source}")
+    endif()
+    target_link_libraries(${target} PRIVATE cordon_api cordon_instrumentation)
+endforeach()

@@ -1,0 +1,34 @@
+/* The tokenisers and decoders of every language, and the Python parser's replies. */
+#include "analysis/rules/python.h"
+#include "analysis/rules/script/script.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "fuzz.h"
+
+/* LANGUAGE_COUNT stands for a parser's reply. */
+static void judge(int language, struct bytes input)
+{
+    static const struct program program;
+    struct report report = {.deadline = NEVER};
+    struct scan scan;
+    scan_begin(&scan, &program, NULL, &report);
+    if (language == LANGUAGE_COUNT)
+        (void)python_read_reply(&scan, input);
+    else if (language == LANGUAGE_PYTHON)
+        script_read(&scan, language, input.data);
+    else
+        scan_source(&scan, language, input);
+    scan_end(&scan);
+
+    struct opinion opinion;
+    report_conclude(&report, &opinion);
+    must(utf8_is_valid(bytes_of(opinion.reason)));
+    must_be_sendable(opinion.findings);
+    json_decref(opinion.findings);
+}
+
+FUZZ(input)
+{
+    for (int language = 0; language <= LANGUAGE_COUNT; language++)
+        judge(language, input);
+}

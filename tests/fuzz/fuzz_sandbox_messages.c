@@ -1,0 +1,46 @@
+/* All that a program can send: output, reports, denials and DNS queries. */
+#include <sys/param.h>
+
+#include "base/text.h"
+#include "fuzz.h"
+#include "runtimes/capture.h"
+#include "runtimes/denials.h"
+#include "runtimes/reports.h"
+#include "sandbox/dns.h"
+
+static void read_in_pieces(struct bytes input, size_t piece_size)
+{
+    json_auto_t *results = json_array();
+    struct reports reports = {.results = results};
+    struct capture capture = {.limit = piece_size * 3};
+    while (input.size) {
+        struct bytes piece = {input.data, MIN(piece_size, input.size)};
+        reports_add(&reports, piece);
+        must(utf8_is_valid(capture_add(&capture, piece)));
+        input = bytes_after(input, piece.size);
+    }
+    (void)capture_end(&capture);
+    must(utf8_is_valid(buffer_bytes(&capture.text)));
+    must_be_sendable(results);
+    if (reports.error)
+        must_be_sendable(reports.error);
+    buffer_free(&capture.text);
+    reports_free(&reports);
+}
+
+FUZZ(input)
+{
+    read_in_pieces(input, 1 + input.size % 37);
+
+    struct denial denial = {0};
+    memcpy(&denial, input.data, MIN(input.size, sizeof denial - 1));
+    json_auto_t *denials = json_array();
+    struct limits limits = limits_standard();
+    (void)denials_add(denials, &denial, 1, &limits);
+    must_be_sendable(denials);
+
+    auto_free unsigned char *packet = xcalloc(input.size, 1);
+    memcpy(packet, input.data, input.size);
+    struct dns_question question;
+    must(dns_refuse(packet, input.size, &question) <= input.size);
+}
