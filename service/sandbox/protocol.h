@@ -62,7 +62,7 @@ enum message_type {
 };
 
 /* Those of an init's READY; the last is absent when the network is shared. */
-enum ready_fd { READY_ROOT, READY_DISK, READY_PIDFD, READY_REPORTS };
+enum ready_fd { READY_ROOT, READY_DISK, READY_PIDFD, READY_REFUSALS, READY_REPORTS };
 
 /* The last two are optional, and `start` says which came. */
 enum start_fd { START_COMMAND, START_STDIN, START_STDOUT, START_STDERR, START_OPTIONAL };

@@ -23,7 +23,7 @@ static const struct {
     {EXDEV, ERROR_INVALID_REQUEST, "is in another writable place, to which only a file can move"},
     {ENAMETOOLONG, ERROR_INVALID_REQUEST, "has too long a name, or is nested too deeply"},
     {ETXTBSY, ERROR_CONFLICT, "is a program that is running"},
-    {E2BIG, ERROR_TOO_LARGE, "holds more than 10,000 entries"},
+    {E2BIG, ERROR_TOO_LARGE, "holds more than 10,000 entries, or 2 MiB of paths"},
 };
 
 int refuse_file(const struct session *session, const char *path, int result, struct error *err)

@@ -11,7 +11,7 @@
 #include "sessions/file_errors.h"
 #include "sessions/files.h"
 
-enum { MOST_ENTRIES = 10000, MOST_DEPTH = 32 };
+enum { MOST_ENTRIES = 10000, MOST_DEPTH = 32, MOST_PATH_BYTES = 2 << 20 };
 
 json_t *session_describe_file(const char *shown_path, const struct stat *status)
 {
@@ -68,7 +68,7 @@ struct listing {
     const struct sandbox *sandbox;
     entry_visitor *visit;
     void *context;
-    size_t count;
+    size_t count, path_bytes;
 };
 
 /* Returns 1 for a directory. */
@@ -126,6 +126,9 @@ static int list_directory(struct listing *listing, const char *path, int depth)
     int r = directory < 0 ? directory : read_names(listing, directory, &names);
     for (size_t i = 0; r >= 0 && i < names.count; i++) {
         auto_free char *inner = xformat("%s/%s", path, names.items[i]);
+        listing->path_bytes += strlen(inner);
+        if (listing->path_bytes > MOST_PATH_BYTES)
+            return -E2BIG;
         /* What the program removes or locks meanwhile is left out. */
         if (visit_entry(listing, directory, names.items[i], inner) == 1 && depth > 1 &&
             list_directory(listing, inner, depth - 1) == -E2BIG)

@@ -1,4 +1,4 @@
-"""The HumanEval and HumanEval-X reference solutions, from ../shared/data."""
+"""The HumanEval and HumanEval-X reference solutions, from the data beside the checkout."""
 
 import gzip
 import json

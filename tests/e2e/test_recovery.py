@@ -1,8 +1,8 @@
 """Jobs across a crash, a stop and a full disk."""
 
 import contextlib
-import resource
 import signal
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -146,12 +146,17 @@ def test_when_the_time_to_drain_is_up_the_rest_is_interrupted(lone):
 @contextlib.contextmanager
 def disk_full(service):
     """To the service, a limit on the size of files is a full disk."""
-    before = resource.prlimit(service.pid, resource.RLIMIT_FSIZE)
-    resource.prlimit(service.pid, resource.RLIMIT_FSIZE, (0, before[1]))
+
+    def limit(size):
+        # As its own user: root may lack the capability to set another's limits.
+        ids = {"user": service.user, "group": service.user} if service.user else {}
+        subprocess.run(["prlimit", f"--pid={service.pid}", f"--fsize={size}:"], check=True, **ids)
+
+    limit(0)
     try:
         yield
     finally:
-        resource.prlimit(service.pid, resource.RLIMIT_FSIZE, before)
+        limit("unlimited")
 
 
 def test_a_full_disk_refuses_new_jobs_and_loses_no_accepted_one(lone):

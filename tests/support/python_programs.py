@@ -135,6 +135,19 @@ ENDING = {
         concurrent.futures.ThreadPoolExecutor().submit(lambda: (time.sleep(0.05), print("late")))
     """,
     "unclosed file": "f = open(1, 'w', closefd=False); f.write('flushed')",
+    # A function makes the globals a cycle, which only the collector can free.
+    "unclosed file in a cycle": "def g(): pass\nf = open(1, 'w', closefd=False); f.write('kept')",
+    "unclosed bytes in a cycle": "def g(): pass\nf = open(1, 'wb', closefd=False); f.write(b'a')",
+    "unclosed file in an object": """
+        class Log:
+            def __init__(self): self.file = open(1, "w", closefd=False)
+        log = Log(); log.file.write("kept")
+    """,
+    "unclosed file behind a writer": """
+        import csv
+        def g(): pass
+        writer = csv.writer(open(1, "w", closefd=False), lineterminator="!"); writer.writerow("ab")
+    """,
     "unclosed file in a library": "import os; os.f = open(1, 'w', closefd=False); os.f.write('x')",
     "unclosed file and a generic": """
         import typing

@@ -125,8 +125,9 @@ int e2b_create_sandbox(const json_t *body, const struct caller *caller, const ch
     fingerprint_add(&fingerprint, bytes_of(idempotency_key));
     fingerprint_end(&fingerprint, creation_key);
 
-    static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
-    LOCK(&one_at_a_time);
+    /* Repeats wait for the first. By the digest's first digit, so that few others do. */
+    static pthread_mutex_t locks[128] = {[0 ... 127] = PTHREAD_MUTEX_INITIALIZER};
+    LOCK(&locks[creation_key[0] & 127]);
     auto_free char *first = notes_find_creation(creation_key);
     return first ? e2b_find_sandbox(caller, first, ret, err)
                  : create(body, caller, creation_key, ret, err);

@@ -49,6 +49,18 @@ static int answer_message(struct request *request, json_t *json)
 }
 
 /* In order, so that a batch can write a file and then run code on it. */
+/* A batch's responses pile up, and a small one can ask for many large files. Takes over `response`.
+ */
+static json_t *within_budget(struct request *request, json_t *id, json_t *response)
+{
+    struct error err;
+    if (!response || body_hold(request, (int64_t)json_dumpb(response, NULL, 0, 0), &err) >= 0)
+        return response;
+    json_decref(response);
+    return rpc_error(id, RPC_SERVER_FAULT,
+                     "The call was carried out, but there is no room for its result in this batch");
+}
+
 static int answer_batch(struct request *request, const json_t *batch)
 {
     struct mcp_headers headers = headers_of(request);
@@ -64,7 +76,7 @@ static int answer_batch(struct request *request, const json_t *batch)
         if (!response && mcp_message_is(&message, "initialize"))
             response = rpc_error(message.id, RPC_BAD_MESSAGE, "initialize cannot be in a batch");
         if (!response)
-            response = mcp_handle(request, &message);
+            response = within_budget(request, message.id, mcp_handle(request, &message));
         if (response)
             (void)json_array_append_new(responses, response);
         had_request = had_request || message.id;

@@ -161,7 +161,10 @@ static int load_filter(struct init *init)
     init->holds_calls = init->refusals >= 0;
     if (init->refusals < 0 && errno == EINVAL)
         init->refusals = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, listen, &program);
-    return init->refusals;
+    if (init->refusals < 0)
+        return -1;
+    /* The server's copy outlasts init's, whose closing would let a held call return. */
+    return init->handles.of[READY_REFUSALS] = fcntl(init->refusals, F_DUPFD_CLOEXEC, 3);
 }
 
 /* The order is the security argument. */

@@ -76,6 +76,9 @@ def _finish_quickly() -> bool:
         return False
     _flush()
     sys.stdin, sys.stdout, sys.stderr = sys.__stdin__, sys.__stdout__, sys.__stderr__
+    # As the interpreter does. This collection frees little, but it puts owners ahead of what they
+    # own, and without that order the next would close a file before flushing its buffer.
+    gc.collect()
     markers = _release_program()
     gc.collect()
     if any(marker() for marker in markers):
