@@ -225,5 +225,6 @@ def test_what_a_source_build_must_not_leave_is_removed(serve, index, reason):
     action = f"import os, time\nos.chdir('/opt/environment')\n{LITTER[reason]}"
     index.files.update([source_package("sourced", action)])
     service = serve("--allow-source-builds", "--build-disk-mb", "4")
-    assert reason in build(service.client, "app", "sourced", status="failed")["error"]
+    failed = build(service.client, "app", "sourced", status="failed")
+    assert reason in failed["error"], failed["log"]
     assert directories_of(service) == []

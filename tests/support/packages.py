@@ -10,10 +10,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 BACKEND = """
-import shutil
+import os, shutil
 
 def build_wheel(directory, config_settings=None, metadata_directory=None):
-    exec(open("action.py").read(), {{}})
+    source = os.getcwd()
+    if not os.path.exists("acted"):  # pip may build it twice
+        os.mkdir("acted")
+        exec(open("action.py").read(), {{}})
+    os.chdir(source)
     shutil.copy("{wheel}", directory)
     return "{wheel}"
 """
