@@ -32,10 +32,11 @@ def readings(source: bytes) -> list[ast.Module]:
     return trees
 
 
-def extract(source: bytes, watched: Watched) -> bytes:
+def extract(source: bytes, watched: Watched, trees: list[ast.Module]) -> bytes:
+    """The trees are left in `trees`, to be freed when nobody is waiting."""
     facts = Facts(watched)
     try:
-        trees = readings(source)
+        trees += readings(source)
         for tree in trees:
             Statements(facts, Folder(len(source))).follow_module(tree)
     except (RecursionError, MemoryError, TooInvolved):
@@ -43,19 +44,30 @@ def extract(source: bytes, watched: Watched) -> bytes:
     return facts.reply("whole" if trees else "syntax")
 
 
+def pin_heap() -> list[bytes]:
+    """Keeps a few MB of both allocators' memory from going back to the kernel after each source,
+    since faulting it in again is a good part of a parse."""
+    small = [bytes(200) for _ in range(16_000)]
+    large = [bytes(8000) for _ in range(400)]
+    return [*small[::1000], large[-1]]
+
+
 def main() -> None:
     sys.setrecursionlimit(5000)
     warnings.simplefilter("ignore")
     with open("watched.txt") as names:
         watched = Watched(names.read().split())
+    _pins = pin_heap()
     # Collecting while a tree grows only costs time, so it waits until the reply is out.
     gc.freeze()
     gc.disable()
     requests, replies = sys.stdin.buffer, sys.stdout.buffer
     while header := requests.read(SIZE.size):
-        reply = extract(requests.read(SIZE.unpack(header)[0]), watched)
+        trees: list[ast.Module] = []
+        reply = extract(requests.read(SIZE.unpack(header)[0]), watched, trees)
         replies.write(SIZE.pack(len(reply)) + reply)
         replies.flush()
+        trees.clear()
         if gc.get_count()[0] > OBJECTS_PER_COLLECTION:
             gc.collect()
 

@@ -1,6 +1,7 @@
 """Expressions other than calls."""
 
 import ast
+import functools
 
 from decoders import FUNCTIONS, MAX_ITEMS
 from folding import PATH_CLASSES, any_item, items_of
@@ -38,13 +39,17 @@ ENDLESS_SOURCE = "itertools.count()"
 ENVIRONMENTS = ("os.environ", "os.environb")
 
 
+@functools.lru_cache(maxsize=1024)
 def named(name: str) -> Value:
     return Value(None, 0, SYNONYMS.get(name, name))
 
 
+KNOWN_TYPES = (str, bytes, int)
+
+
 class Expressions(Walker):
     def on_constant(self, node: ast.Constant) -> Value:
-        return Value(node.value) if isinstance(node.value, str | bytes | int) else UNKNOWN
+        return Value(node.value) if isinstance(node.value, KNOWN_TYPES) else UNKNOWN
 
     def on_name(self, node: ast.Name) -> Value:
         return self.loaded(node, self.look_up(node.id))
@@ -231,7 +236,8 @@ class Expressions(Walker):
     def comprehend(self, loops: list[ast.comprehension], elements: list[ast.expr]) -> Value:
         if not loops:
             return list_of([self.visit(element) for element in elements])
-        loop, results = loops[0], list[Value]()
+        loop = loops[0]
+        results: list[Value] = []
         source = self.iterated(loop.iter)
         items = items_of(source)
         complete = bool(items) and not loop.ifs
