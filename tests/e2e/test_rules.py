@@ -97,6 +97,44 @@ def test_harm_behind_a_check_is_reported_and_not_blocked(client, language, code)
     assert finding["message"].endswith("A check in the code seems to prevent this.")
 
 
+@pytest.mark.parametrize(
+    "way_in",
+    [
+        "__import__('o' + 's').system",
+        "importlib.import_module('o' + 's').system",
+        "sys.modules['o' + 's'].system",
+        "posix.system",
+        "posixpath.__builtins__['__imp' + 'ort__']('o' + 's').system",
+        "random._os.system",
+        "random.__dict__['_o' + 's'].system",
+        "vars(random)['_o' + 's'].system",
+        "getattr(random, '_o' + 's').system",
+        "operator.attrgetter('_o' + 's')(random).system",
+        "wrapper.__globals__['system']",
+        "globals()['system']",
+        "builtins['__imp' + 'ort__']('o' + 's').system",
+        "eval('o' + 's.system')",
+        "\N{FULLWIDTH LATIN SMALL LETTER O}s.system",
+    ],
+)
+def test_a_module_is_found_where_the_source_never_names_it(client, way_in):
+    assert rules_of(client.analyze(f"{way_in}('rm -rf /etc')"))[:1] == ["wipe-system"]
+
+
+def test_skipping_the_walk_changes_no_verdict(client):
+    def judged(code):
+        verdict = client.analyze(code)
+        return verdict["findings"], verdict["reason"]
+
+    files = sorted(ROOT.glob("tests/samples/*.toml"))
+    samples = (pytest.importorskip("tomllib").loads(path.read_text())["sample"] for path in files)
+    codes = [one["code"] for some in samples for one in some if one["language"] == "python"]
+    codes = [code for code in codes if not code.startswith("%%")]  # the comment would be shell
+    assert len(codes) > 100
+    # A word such as "exec", even in a comment, makes the parser walk the whole tree.
+    assert [code for code in codes if judged(code) != judged(f"{code}\n# exec")] == []
+
+
 def test_guarded_findings_do_not_crowd_out_a_real_one(client):
     guarded = "if p != '/etc': shutil.rmtree(p)\n"
     assert client.analyze("p = '/etc'\n" + guarded * 20 + WIPE)["action"] == "block"

@@ -12,6 +12,7 @@ import warnings
 import notebook
 from facts import Facts, TooInvolved, Watched
 from folding import Folder
+from signs import Signs
 from statements import Statements
 
 SIZE = struct.Struct("=I")
@@ -57,6 +58,7 @@ def main() -> None:
     warnings.simplefilter("ignore")
     with open("watched.txt") as names:
         watched = Watched(names.read().split())
+    signs, no_facts = Signs(watched.names), Facts(watched).reply("whole")
     _pins = pin_heap()
     # Collecting while a tree grows only costs time, so it waits until the reply is out.
     gc.freeze()
@@ -64,7 +66,8 @@ def main() -> None:
     requests, replies = sys.stdin.buffer, sys.stdout.buffer
     while header := requests.read(SIZE.size):
         trees: list[ast.Module] = []
-        reply = extract(requests.read(SIZE.unpack(header)[0]), watched, trees)
+        source = requests.read(SIZE.unpack(header)[0])
+        reply = no_facts if signs.is_inert(source) else extract(source, watched, trees)
         replies.write(SIZE.pack(len(reply)) + reply)
         replies.flush()
         trees.clear()

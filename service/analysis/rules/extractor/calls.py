@@ -44,9 +44,11 @@ MUTATORS = {"append", "extend", "add", "update", "insert", "setdefault", "write"
 # These call their first argument with the rest.
 DEFERRERS = ("atexit.register", ".submit", "asyncio.to_thread")
 PATCHERS = ("mock.patch", "mock.patch.object")
+# These make a name or code of a text, so signs.py must know them all.
+REFLECTIVE_WORDS = ("exec", "eval", "getattr", "__import__", "import_module", "attrgetter")
 REFLECTORS = (
-    *("exec", "eval", "getattr", "__import__", "import_module", "vars", "partial", "map"),
-    *("attrgetter", "attrgetter()", "getenv", ".get", ".__getitem__"),
+    *REFLECTIVE_WORDS,
+    *("vars", "partial", "map", "attrgetter()", "getenv", ".get", ".__getitem__"),
 )
 
 

@@ -37,14 +37,19 @@ REACHABLE = {"os": "os", "_os": "os", "sys": "sys", "__builtins__": "builtins"}
 NAMESPACES = ("globals()", "locals()", "vars()")
 ENDLESS_SOURCE = "itertools.count()"
 ENVIRONMENTS = ("os.environ", "os.environb")
+KNOWN_TYPES = (str, bytes, int)
+# For signs.py: each word through which this module reaches a name that the source does not spell.
+INDIRECT_WORDS = {
+    *SYNONYMS,
+    *(REACHABLE.keys() - {"sys"}),  # which leads on only through "modules"
+    *(name.removesuffix("()") for name in NAMESPACES),
+    *("__globals__", "__dict__", "builtins", "modules"),
+}
 
 
 @functools.lru_cache(maxsize=1024)
 def named(name: str) -> Value:
     return Value(None, 0, SYNONYMS.get(name, name))
-
-
-KNOWN_TYPES = (str, bytes, int)
 
 
 class Expressions(Walker):
