@@ -18,15 +18,15 @@ INSTALL_ADVICE = (
 
 
 def split_lines(source: str) -> list[str]:
-    return re.split(r"\r\n|\r|\n", source)
+    return source.replace("\r\n", "\n").replace("\r", "\n").split("\n")
 
 
 def parse(source: str, name: str) -> ast.Module:
-    lines = split_lines(source)
     while True:
         try:
             return ast.parse(source, name)
         except SyntaxError as error:
+            lines = split_lines(source)
             index = (error.lineno or 0) - 1
             found = LINE.fullmatch(lines[index]) if 0 <= index < len(lines) else None
             if not found:

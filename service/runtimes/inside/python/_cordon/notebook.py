@@ -63,19 +63,24 @@ class Notebook:
     def _evaluate(self, source: str, name: str) -> object:
         tree = magics.parse(source, name)
         last = tree.body[-1] if tree.body else None
-        has_value = isinstance(last, ast.Expr) and not _is_silenced(last, source)
+        has_value = isinstance(last, ast.Expr) and not (
+            ";" in source and _is_silenced(last, source)
+        )
         if has_value:
             tree.body.pop()
         # Both are compiled first, so that nothing runs if either has a syntax error.
-        statements = compile(tree, name, "exec", self._flags, dont_inherit=True)
-        self._flags |= statements.co_flags & __future__.annotations.compiler_flag
-        value = None
+        statements = value = None
+        if tree.body:
+            statements = compile(tree, name, "exec", self._flags, dont_inherit=True)
+            self._flags |= statements.co_flags & __future__.annotations.compiler_flag
         if isinstance(last, ast.Expr) and has_value:
             value = compile(ast.Expression(last.value), name, "eval", self._flags, True)
         self._execute(statements)
-        return self._execute(value) if value else None
+        return self._execute(value)
 
-    def _execute(self, code: CodeType) -> object:
+    def _execute(self, code: CodeType | None) -> object:
+        if code is None:
+            return None
         result = eval(code, self._namespace)
         return self._await(result) if code.co_flags & inspect.CO_COROUTINE else result
 

@@ -105,9 +105,10 @@ def _reopen(name: str, descriptor: int, mode: str, errors: str) -> None:
 
 
 def _is_usable(stream: object) -> bool:
-    with contextlib.suppress(ValueError):  # as a detached one raises
+    try:
         return stream is not None and not getattr(stream, "closed", False)
-    return False
+    except ValueError:  # as a detached one raises
+        return False
 
 
 def _renew_streams() -> None:
@@ -123,5 +124,7 @@ def _renew_streams() -> None:
 
 def _flush() -> None:
     for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
-        with contextlib.suppress(Exception):
+        try:  # noqa: SIM105 (a context manager takes longer than the flush)
             stream.flush()  # type: ignore[union-attr]
+        except Exception:
+            pass
