@@ -100,18 +100,28 @@ int remove_tree_at(int dir_fd, const char *name)
     return remove_within(dir_fd, name, MOST_DEPTH);
 }
 
-int sealed_file(const char *name, struct bytes content)
+int sealable_file(const char *name)
 {
-    auto_close int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (fd < 0)
-        return -errno;
+    int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    return fd < 0 ? -errno : fd;
+}
+
+int seal_file(int fd, struct bytes content)
+{
     int r = write_all(fd, content);
     if (r < 0)
         return r;
     if (fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_SEAL) < 0 ||
         lseek(fd, 0, SEEK_SET) < 0)
         return -errno;
-    return take_fd(&fd);
+    return 0;
+}
+
+int sealed_file(const char *name, struct bytes content)
+{
+    auto_close int fd = sealable_file(name);
+    int r = fd < 0 ? fd : seal_file(fd, content);
+    return r < 0 ? r : take_fd(&fd);
 }
 
 int await_fd(int fd, short events, int64_t deadline)

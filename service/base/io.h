@@ -17,5 +17,8 @@ int make_directories(const char *path, unsigned mode);
 int remove_tree_at(int dir_fd, const char *name);
 /* A descriptor of an unchangeable file in memory, at offset 0; or a negative errno. */
 int sealed_file(const char *name, struct bytes content);
+/* The same in two steps, for a file that is handed out before its content is known. */
+int sealable_file(const char *name);
+int seal_file(int fd, struct bytes content);
 /* Waits for `events`; -ETIMEDOUT past the deadline. */
 int await_fd(int fd, short events, int64_t deadline);

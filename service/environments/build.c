@@ -136,7 +136,7 @@ static int run_builder(struct build *build, struct outcome *outcome, struct erro
     if (r >= 0)
         r = template_start(&blueprint, cancel_fd, &template, err);
     if (r >= 0)
-        r = seat_create(template, &build->limits, &seat, err);
+        r = seat_create(template, &build->limits, PACE_URGENT, &seat, err);
     if (r >= 0)
         execute(&seat, &command, &execution, outcome);
     seat_destroy(&seat);

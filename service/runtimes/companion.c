@@ -44,6 +44,7 @@ int companion_start(const struct companion_spec *spec, struct companion **ret, s
     struct companion *companion = NEW(struct companion);
     companion->socket = -1;
     int r = python_site_take_seat(NULL, PRELOAD_NONE, NULL, 0, &limits, &companion->seat, err);
+    seat_close_streams(&companion->seat);
     if (r >= 0)
         r = workspace_write(companion->seat.sandbox, spec->files, spec->file_count, err);
     if (r >= 0)

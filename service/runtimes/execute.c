@@ -1,30 +1,49 @@
 #include "runtimes/execute.h"
 
+#include "base/cleanup.h"
+#include "base/clock.h"
 #include "runtimes/preloads.h"
 #include "runtimes/python_site.h"
-#include "runtimes/streams.h"
 #include "runtimes/watch.h"
 
-static int start(struct seat *seat, struct command_line *command, const struct execution *execution,
-                 struct streams *streams, struct error *err)
+static int start(struct seat *seat, struct command_line *command, bool line_buffered,
+                 struct error *err)
 {
-    int r = streams_open(streams, execution->input, err);
+    if (line_buffered)
+        streams_buffer_by_lines(seat->streams, &command->env);
+    memcpy(command->streams, seat->streams->theirs, sizeof command->streams);
+    return process_start(seat->process, command, err);
+}
+
+int execute_ahead(struct seat *seat, struct command_line *command, struct error *err)
+{
+    auto_close int theirs = -1;
+    int r = packet_pair(&seat->gate, &theirs);
     if (r < 0)
-        return r;
-    if (execution->line_buffered)
-        streams_buffer_by_lines(streams, &command->env);
-    memcpy(command->streams, streams->theirs, sizeof command->streams);
-    r = process_start(seat->process, command, err);
-    streams_close_theirs(streams);
+        return fail(err, -r, "cannot make a socket: %m");
+    seat->is_standing_by = true;
+    command->extra_fd = theirs;
+    return start(seat, command, true, err);
+}
+
+static int let_go(struct seat *seat, struct command_line *command,
+                  const struct execution *execution, struct error *err)
+{
+    int r = streams_set_input(seat->streams, execution->input, err);
+    if (r >= 0 && seat->is_standing_by)
+        (void)shutdown(seat->gate, SHUT_WR);
+    else if (r >= 0)
+        r = start(seat, command, execution->line_buffered, err);
+    streams_close_theirs(seat->streams);
     return r;
 }
 
 void execute(struct seat *seat, struct command_line *command, const struct execution *execution,
              struct outcome *outcome)
 {
-    auto_streams struct streams streams = STREAMS_INIT;
+    int64_t started_at = now_us();
     struct error err;
-    if (start(seat, command, execution, &streams, &err) < 0) {
+    if (let_go(seat, command, execution, &err) < 0) {
         outcome_interrupt(outcome, &err);
         return;
     }
@@ -32,7 +51,8 @@ void execute(struct seat *seat, struct command_line *command, const struct execu
         .sandbox = seat->sandbox,
         .process = seat->process,
         .baseline = seat->baseline,
-        .outputs = {streams.ours[STREAM_STDOUT], streams.ours[STREAM_STDERR]},
+        .started_at = started_at,
+        .outputs = {seat->streams->ours[STREAM_STDOUT], seat->streams->ours[STREAM_STDERR]},
         .call_fd = -1,
         .limits = execution->limits,
         .stop = stop_for_good,

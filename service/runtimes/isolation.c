@@ -20,7 +20,7 @@ static int run_probe(struct template *template, struct error *err)
     struct limits limits = limits_standard();
     limits.of[LIMIT_PROCESSES] = 1;
     struct seat seat = {0};
-    int r = seat_create(template, &limits, &seat, err);
+    int r = seat_create(template, &limits, PACE_URGENT, &seat, err);
     if (r < 0)
         return r;
     auto_command struct command_line command = COMMAND_INIT;

@@ -57,7 +57,8 @@ static const struct language_row rows[LANGUAGE_COUNT] = {
                              {"js", "node", "nodejs"},
                              {"node", "nodejs"},
                              .probe = NODE_PROBE,
-                             .set_command = node_set_command},
+                             .set_command = node_set_command,
+                             .suits_standby = node_suits_standby},
     [LANGUAGE_BASH] = {"bash",
                        "main.sh",
                        {"sh", "shell"},
@@ -134,6 +135,22 @@ json_t *languages_describe(void)
                             json_of_text(installations[language].version), "aliases", aliases));
     }
     return list;
+}
+
+struct limits language_sandbox_limits(const struct program *program)
+{
+    struct limits limits = program->limits;
+    limits.of[LIMIT_PROCESSES] += installations[program->language].own_threads;
+    return limits;
+}
+
+void language_describe_command(const struct program *program, bool is_warm,
+                               struct command_line *command)
+{
+    python_site_add_variables(program->site, &command->env);
+    variables_put_all(&command->env, &program->env);
+    rows[program->language].set_command(program, is_warm, command);
+    strings_add_all(&command->argv, &program->args);
 }
 
 struct buffer language_main_text(enum language language, struct bytes code)

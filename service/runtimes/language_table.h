@@ -14,6 +14,8 @@ struct language_row {
     const char *compile[12];
     /* Adds the words before the program's own arguments. */
     void (*set_command)(const struct program *program, bool is_warm, struct command_line *command);
+    /* Whether a program can tell no difference if its runtime was started ahead: see standby.h. */
+    bool (*suits_standby)(const struct program *program);
     bool strips_carriage_returns;
 };
 
@@ -32,6 +34,11 @@ const struct installation *language_installation(enum language language);
 void languages_discover(void);
 void languages_forget(void);
 
+/* The program's limits, with room for its runtime's own threads. */
+struct limits language_sandbox_limits(const struct program *program);
+/* The words and variables that run it. */
+void language_describe_command(const struct program *program, bool is_warm,
+                               struct command_line *command);
 /* The text of the main file, to free. */
 struct buffer language_main_text(enum language language, struct bytes code);
 /* For a shell script: a Python that it starts does not buffer through libc, where the shim helps.

@@ -35,6 +35,27 @@ static bool looks_like_module(struct bytes code)
     return matches;
 }
 
+static bool needs_module_flag(const struct program *program)
+{
+    return must_be_told_of_modules() && looks_like_module(program->code);
+}
+
+static bool reads_process_clock(struct bytes source)
+{
+    return bytes_contain(source, "uptime") || bytes_contain(source, "performance");
+}
+
+bool node_suits_standby(const struct program *program)
+{
+    for (size_t i = 0; i < program->file_count; i++) {
+        const struct input_file *file = &program->files[i];
+        /* A started Node has looked for this one, and remembers that there is none. */
+        if (!strcmp(file->path, "package.json") || reads_process_clock(file->content))
+            return false;
+    }
+    return !reads_process_clock(program->code) && !needs_module_flag(program);
+}
+
 void node_set_command(const struct program *program, __attribute__((unused)) bool is_warm,
                       struct command_line *command)
 {
@@ -43,7 +64,7 @@ void node_set_command(const struct program *program, __attribute__((unused)) boo
     /* V8 would size its heap by the host's memory, and collect garbage too late. */
     strings_add_owned(&command->argv, xformat("--max-old-space-size=%" PRId64,
                                               program->limits.of[LIMIT_MEMORY_MB]));
-    if (must_be_told_of_modules() && looks_like_module(program->code))
+    if (needs_module_flag(program))
         strings_add(&command->argv, "--experimental-default-type=module");
     strings_add(&command->argv, "main.js");
 }

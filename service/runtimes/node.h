@@ -13,3 +13,4 @@
     }
 
 void node_set_command(const struct program *program, bool is_warm, struct command_line *command);
+bool node_suits_standby(const struct program *program);

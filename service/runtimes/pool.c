@@ -34,6 +34,7 @@ struct pool {
 
     struct seat ready[POOL_MOST_SEATS];
     size_t ready_count;
+    _Atomic bool is_starved; /* the last run found no seat ready */
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -55,14 +56,23 @@ static struct template *current_template(struct pool *pool)
     return pool->template && !pool->stopping ? template_retain(pool->template) : NULL;
 }
 
+/* Leaves it empty on a failure: the run that finds no seat meets the same fault, and reports it. */
+static void create_ahead(struct pool *pool, struct template *template, struct seat *seat)
+{
+    struct error ignored;
+    enum pace pace = pool->is_starved ? PACE_URGENT : PACE_AHEAD;
+    if (seat_create(template, &config.default_limits, pace, seat, &ignored) >= 0 &&
+        pool->spec.start_ahead && pool->spec.start_ahead(seat, pool->spec.context, &ignored) < 0)
+        seat_destroy(seat);
+}
+
 static void make_seat(void *argument)
 {
     struct pool *pool = argument;
     struct template *template = current_template(pool);
     struct seat seat = {0};
-    struct error err; /* the run that finds no seat meets the same fault, and reports it */
     if (template)
-        (void)seat_create(template, &config.default_limits, &seat, &err);
+        create_ahead(pool, template, &seat);
     bool kept = keep_seat(pool, template, &seat);
     if (!kept)
         seat_destroy(&seat);
@@ -246,6 +256,17 @@ static int await_template_locked(struct pool *pool, struct error *err)
     return 0;
 }
 
+/* The newest is the warmest in the caches; but of started ones, the oldest has come furthest. */
+static struct seat take_ready_locked(struct pool *pool)
+{
+    size_t place = pool->spec.start_ahead ? 0 : pool->ready_count - 1;
+    struct seat seat = pool->ready[place];
+    pool->ready_count--;
+    memmove(&pool->ready[place], &pool->ready[place + 1],
+            (pool->ready_count - place) * sizeof seat);
+    return seat;
+}
+
 /* Gives a ready seat, or else the template to make one from. */
 static int claim(struct pool *pool, struct seat *ret_seat, struct template **ret_template,
                  struct error *err)
@@ -254,8 +275,9 @@ static int claim(struct pool *pool, struct seat *ret_seat, struct template **ret
     int r = await_template_locked(pool, err);
     if (r < 0)
         return r;
+    pool->is_starved = !pool->ready_count;
     if (pool->ready_count)
-        *ret_seat = pool->ready[--pool->ready_count];
+        *ret_seat = take_ready_locked(pool);
     else
         *ret_template = template_retain(pool->template);
     refill_locked(pool);
@@ -277,8 +299,8 @@ static int take_once(struct pool *pool, const struct limits *limits, struct seat
     if (r < 0)
         return r;
     if (template)
-        r = seat_create(template, limits, &seat, err);
-    else if (!sandbox_is_alive(seat.sandbox))
+        r = seat_create(template, limits, PACE_URGENT, &seat, err);
+    else if (!process_is_alive(seat.process))
         r = fail(err, EPIPE, "a waiting sandbox was lost");
     else
         r = sandbox_limit(seat.sandbox, limits, err);

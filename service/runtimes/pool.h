@@ -13,6 +13,9 @@ struct pool_spec {
     size_t seats;
     bool is_warm;         /* runs do not wait for it, since a cold one can stand in */
     bool stops_when_idle; /* and starts again on its next use */
+    /* Starts the process of a seat that is made ahead; or NULL. */
+    int (*start_ahead)(struct seat *seat, const void *context, struct error *err);
+    const void *context;
 };
 
 /* Its template starts with pool_wake(), or on first use. */

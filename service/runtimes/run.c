@@ -12,6 +12,7 @@
 #include "runtimes/language_table.h"
 #include "runtimes/preloads.h"
 #include "runtimes/python_site.h"
+#include "runtimes/standby.h"
 #include "runtimes/workspace.h"
 
 METRIC(starts, .name = "cordon_starts_total", .help = "Programs started, by how.",
@@ -64,20 +65,12 @@ static bool is_compiled(const struct program *program)
 
 static int take_seat(const struct program *program, struct seat *ret, struct error *err)
 {
-    struct limits limits = program->limits;
-    limits.of[LIMIT_PROCESSES] += language_installation(program->language)->own_threads;
+    if (standby_suits(program))
+        return standby_take_seat(program, ret, err);
+    struct limits limits = language_sandbox_limits(program);
     int preload = program->language == LANGUAGE_PYTHON ? preload_for(program) : PRELOAD_NONE;
     return python_site_take_seat(program->site, preload, program->files, program->file_count,
                                  &limits, ret, err);
-}
-
-static void describe_command(const struct program *program, bool is_warm,
-                             struct command_line *command)
-{
-    python_site_add_variables(program->site, &command->env);
-    variables_put_all(&command->env, &program->env);
-    language_row(program->language)->set_command(program, is_warm, command);
-    strings_add_all(&command->argv, &program->args);
 }
 
 static void run_in_sandbox(const struct program *program, struct inputs *inputs, int executable,
@@ -93,9 +86,9 @@ static void run_in_sandbox(const struct program *program, struct inputs *inputs,
         return;
     }
     auto_command struct command_line command = COMMAND_INIT;
-    describe_command(program, seat.is_warm, &command);
+    language_describe_command(program, seat.is_warm, &command);
     command.executable_fd = executable;
-    metric_add(&starts, seat.is_warm ? START_WARM : START_COLD, 1);
+    metric_add(&starts, seat.is_warm || seat.is_standing_by ? START_WARM : START_COLD, 1);
     struct execution execution = {program->input, program->line_buffered, &program->limits,
                                   observer};
     execute(&seat, &command, &execution, outcome);

@@ -8,6 +8,7 @@
 #include "runtimes/language_table.h"
 #include "runtimes/pool.h"
 #include "runtimes/python_site.h"
+#include "runtimes/standby.h"
 #include "runtimes/toolchains.h"
 
 static void log_missing_protections(void)
@@ -36,6 +37,7 @@ int runtimes_start(struct error *err)
     log_missing_protections();
     python_sites_start();
     languages_discover();
+    standby_start();
     if (language_is_installed(LANGUAGE_PYTHON))
         python_sites_warm_up();
     return 0;
@@ -43,6 +45,7 @@ int runtimes_start(struct error *err)
 
 void runtimes_stop(void)
 {
+    standby_stop();
     python_sites_stop();
     keepers_stop();
     isolation_release();

@@ -4,13 +4,16 @@
 #include "base/cleanup.h"
 #include "runtimes/keepers.h"
 
-int seat_create(struct template *template, const struct limits *limits, struct seat *ret,
-                struct error *err)
+int seat_create(struct template *template, const struct limits *limits, enum pace pace,
+                struct seat *ret, struct error *err)
 {
-    struct seat seat = {0};
-    int r = sandbox_create(template, limits, &seat.sandbox, err);
+    struct seat seat = {.streams = NEW(struct streams)};
+    *seat.streams = (struct streams)STREAMS_INIT;
+    int r = streams_open(seat.streams, err);
     if (r >= 0)
-        r = process_prepare(seat.sandbox, &seat.process, err);
+        r = sandbox_create(template, limits, &seat.sandbox, err);
+    if (r >= 0)
+        r = process_prepare(seat.sandbox, pace, &seat.process, err);
     if (r < 0) {
         seat_destroy(&seat);
         return r;
@@ -21,12 +24,22 @@ int seat_create(struct template *template, const struct limits *limits, struct s
     return 0;
 }
 
+void seat_close_streams(struct seat *seat)
+{
+    if (seat->streams)
+        streams_close(seat->streams);
+    free(TAKE(seat->streams));
+}
+
 void seat_destroy(struct seat *seat)
 {
     if (seat->sandbox)
         sandbox_kill(seat->sandbox);
     process_free(seat->process);
     sandbox_destroy(seat->sandbox);
+    seat_close_streams(seat);
+    if (seat->is_standing_by)
+        close_fd(&seat->gate);
     *seat = (struct seat){0};
 }
 

@@ -1,17 +1,22 @@
 /* A fresh sandbox with one process waiting in it: all that a run needs. */
 #pragma once
 
-#include "sandbox/process.h"
+#include "runtimes/streams.h"
 
 struct seat {
     struct sandbox *sandbox;
     struct process *process;
     struct measurement baseline; /* what getting ready cost, which is not the program's */
     bool is_warm;                /* its processes can carry on in the template's Python */
+    struct streams *streams;     /* for its process; NULL once they are closed */
+    bool is_standing_by;         /* its process has been started: see execute_ahead() */
+    int gate;                    /* and waits on this socket */
 };
 
-int seat_create(struct template *template, const struct limits *limits, struct seat *ret,
-                struct error *err);
+int seat_create(struct template *template, const struct limits *limits, enum pace pace,
+                struct seat *ret, struct error *err);
+/* For a holder that gives its processes other streams. */
+void seat_close_streams(struct seat *seat);
 /* Kills all that is in it, and waits. An empty one is fine. */
 void seat_destroy(struct seat *seat);
 /* The same, but the waiting is left to a keeper. */

@@ -7,15 +7,21 @@
 #include "base/io.h"
 #include "sandbox/layout.h"
 
-int streams_open(struct streams *streams, struct bytes input, struct error *err)
+int streams_open(struct streams *streams, struct error *err)
 {
     /* A file, so that neither side ever waits for the other to read. */
-    int r = streams->theirs[STDIN_FILENO] = sealed_file("stdin", input);
+    int r = streams->theirs[STDIN_FILENO] = sealable_file("stdin");
     if (r < 0)
-        return fail(err, -r, "cannot store the program's input: %m");
+        return fail(err, -r, "cannot make a file for the program's input: %m");
     for (int stream = 0; r >= 0 && stream < STREAM_COUNT; stream++)
         r = output_pipe(&streams->ours[stream], &streams->theirs[STDOUT_FILENO + stream], err);
     return r;
+}
+
+int streams_set_input(const struct streams *streams, struct bytes input, struct error *err)
+{
+    int r = seal_file(streams->theirs[STDIN_FILENO], input);
+    return r < 0 ? fail(err, -r, "cannot store the program's input: %m") : 0;
 }
 
 void streams_buffer_by_lines(const struct streams *streams, struct strings *env)

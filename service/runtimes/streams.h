@@ -17,10 +17,11 @@ struct streams {
         }             \
     }
 
-int streams_open(struct streams *streams, struct bytes input, struct error *err);
+int streams_open(struct streams *streams, struct error *err);
+/* Once, before the program can read it. */
+int streams_set_input(const struct streams *streams, struct bytes input, struct error *err);
 /* Has every program that is started with `env` write whole lines to this stdout at once. */
 void streams_buffer_by_lines(const struct streams *streams, struct strings *env);
 /* Once they have been handed over. */
 void streams_close_theirs(struct streams *streams);
 void streams_close(struct streams *streams);
-#define auto_streams __attribute__((cleanup(streams_close)))

@@ -356,7 +356,7 @@ void watch(const struct watch_spec *spec, struct outcome *outcome)
             },
         .captures = {{.limit = output_bytes}, {.limit = output_bytes}},
         .reports = {.results = outcome->results},
-        .started_at = now,
+        .started_at = spec->started_at,
         .stage_ends_at = now + spec->limits->of[LIMIT_TIMEOUT_MS] * 1000,
         .rest_until = now + OUTPUT_REST_US, /* most runs are over by then */
     };

@@ -17,6 +17,7 @@ struct watch_spec {
     struct sandbox *sandbox;
     struct process *process;
     struct measurement baseline; /* taken before it started */
+    int64_t started_at;          /* so too, since a short one can be over before it is watched */
     int outputs[STREAM_COUNT];   /* from output_pipe(); they stay open */
     /* A non-blocking stream of reports, whose "done" ends the watch while the process lives on.
      * With -1, reports come through the sandbox's listener, and only its end counts. */

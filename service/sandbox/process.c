@@ -1,6 +1,7 @@
 #include "sandbox/process.h"
 
 #include <fcntl.h>
+#include <poll.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -25,12 +26,14 @@ void command_free(struct command_line *command)
     strings_free(&command->env);
 }
 
-static int spawn(struct process *process, struct error *err)
+static int spawn(struct process *process, enum pace pace, struct error *err)
 {
     auto_fds struct fds theirs = {.count = 2, .of = {-1, -1}};
     int r = packet_pair(&process->watch, &theirs.of[0]);
     if (r >= 0)
         r = packet_pair(&process->channel, &theirs.of[1]);
+    if (r >= 0 && pace == PACE_URGENT)
+        r = message_send(process->channel, &(struct message){MESSAGE_HURRY}, NULL);
     if (r >= 0)
         r = message_send(sandbox_control_fd(process->sandbox), &(struct message){MESSAGE_SPAWN},
                          &theirs);
@@ -41,11 +44,12 @@ static int spawn(struct process *process, struct error *err)
                                &process->ready, NULL, err);
 }
 
-int process_prepare(struct sandbox *sandbox, struct process **ret, struct error *err)
+int process_prepare(struct sandbox *sandbox, enum pace pace, struct process **ret,
+                    struct error *err)
 {
     struct process *process = NEW(struct process);
     *process = (struct process){.sandbox = sandbox, .watch = -1, .channel = -1};
-    int r = spawn(process, err);
+    int r = spawn(process, pace, err);
     if (r < 0) {
         process_free(process);
         return r;
@@ -126,6 +130,11 @@ int process_read_end(struct process *process, struct process_end *ret, struct er
     }
     *ret = process->end;
     return 0;
+}
+
+bool process_is_alive(const struct process *process)
+{
+    return !process->ended && await_fd(process->watch, POLLIN, now_us()) == -ETIMEDOUT;
 }
 
 bool process_has_ended(const struct process *process)

@@ -25,8 +25,12 @@ struct command_line {
 void command_free(struct command_line *command);
 #define auto_command __attribute__((cleanup(command_free)))
 
+/* With time in hand, a warm interpreter does more ahead, which costs more in all. */
+enum pace { PACE_URGENT, PACE_AHEAD };
+
 /* The sandbox must outlive it. */
-int process_prepare(struct sandbox *sandbox, struct process **ret, struct error *err);
+int process_prepare(struct sandbox *sandbox, enum pace pace, struct process **ret,
+                    struct error *err);
 /* Once. argv[0] is looked up on the command's own PATH. */
 int process_start(struct process *process, const struct command_line *command, struct error *err);
 
@@ -41,6 +45,8 @@ int process_end_fd(const struct process *process);
 /* 0 with how it ended, again if asked again; -EAGAIN while it runs. Any other failure means that it
  * never started, or that its sandbox was lost. */
 int process_read_end(struct process *process, struct process_end *ret, struct error *err);
+/* False once it has ended or lost its sandbox. */
+bool process_is_alive(const struct process *process);
 /* Whether process_read_end() has told of its end. */
 bool process_has_ended(const struct process *process);
 

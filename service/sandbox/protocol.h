@@ -5,7 +5,7 @@
  *   template  struct order                           READY or FAILED
  *   control   SPAWN, KEEP_OTHERS, DISCARD            READY or FAILED, then DENIAL
  *   watch     SIGNAL                                 EXITED
- *   channel   START                                  READY or FAILED; FAILED if it cannot start
+ *   channel   HURRY, START                           READY or FAILED; FAILED if it cannot start
  *
  * Closing a template or control socket kills all that lives behind it. A request's bytes travel on
  * a channel alone, so no template or init holds any for a later fork to inherit. */
@@ -58,6 +58,7 @@ enum message_type {
     MESSAGE_DENIAL,
     MESSAGE_SIGNAL,
     MESSAGE_EXITED,
+    MESSAGE_HURRY, /* there from the first, if someone is waiting for the process */
     MESSAGE_START, /* descriptors: enum start_fd */
 };
 

@@ -18,14 +18,16 @@ static int write_inputs(const struct call *call, struct error *err)
     int r = 0;
     for (size_t i = 0; r >= 0 && i < program->file_count; i++)
         r = session_account_upload(call->session, (int64_t)program->files[i].content.size, err);
-    if (r < 0)
+    if (r < 0 || !program->file_count)
         return r;
     return workspace_write(call->session->seat.sandbox, program->files, program->file_count, err);
 }
 
 static int open_streams(struct call *call, struct error *err)
 {
-    int r = streams_open(&call->streams, call->program->input, err);
+    int r = streams_open(&call->streams, err);
+    if (r >= 0)
+        r = streams_set_input(&call->streams, call->program->input, err);
     strings_add_all(&call->env, &call->program->env);
     if (r >= 0 && call->program->line_buffered)
         streams_buffer_by_lines(&call->streams, &call->env);
@@ -52,6 +54,7 @@ void call_watch(struct call *call, struct process *process, int call_fd, struct 
         .sandbox = call->session->seat.sandbox,
         .process = process,
         .baseline = call->baseline,
+        .started_at = call->started_at,
         .outputs = {call->streams.ours[STREAM_STDOUT], call->streams.ours[STREAM_STDERR]},
         .call_fd = call_fd,
         .limits = &call->program->limits,
@@ -93,6 +96,7 @@ static void perform_and_collect(struct call *call,
     }
     __attribute__((cleanup(snapshot_free))) struct snapshot before = snapshot_take(sandbox);
     call->baseline = sandbox_measure(sandbox);
+    call->started_at = now_us();
     if (open_streams(call, &err) < 0 || perform(call, context, &err) < 0)
         outcome_interrupt(call->outcome, &err);
     close_streams(call);

@@ -13,6 +13,7 @@ struct call {
     struct streams streams;
     struct strings env; /* the call's own */
     struct measurement baseline;
+    int64_t started_at;
 };
 
 /* `perform` starts the work with `call->streams`, and calls call_watch(). If it fails instead, the

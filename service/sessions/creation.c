@@ -77,6 +77,7 @@ static int open_sandbox(struct session *session, const struct settings *settings
     variables_put_all(&session->env, &settings->env);
     r = python_site_take_seat(site, preload_allowed_by(&settings->env), NULL, 0, &session->limits,
                               &session->seat, err);
+    seat_close_streams(&session->seat); /* each call has its own */
     return r < 0 ? r : sandbox_keep_others(session->seat.sandbox, err);
 }
 

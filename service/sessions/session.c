@@ -161,7 +161,7 @@ int session_take_process(struct session *session, struct process **ret, struct e
         LOCK(&session->lock);
         *ret = TAKE(session->seat.process);
     }
-    return *ret ? 0 : process_prepare(session->seat.sandbox, ret, err);
+    return *ret ? 0 : process_prepare(session->seat.sandbox, PACE_URGENT, ret, err);
 }
 
 struct measurement session_account(struct session *session)

@@ -152,6 +152,16 @@ static void rehearse(PyObject *hooks)
     Py_DECREF(call(hooks, "after_rehearsal", NULL));
 }
 
+/* What the interpreter does only the first few times, such as binding symbols and specializing
+ * code, is done here in the template, and not again in every fork. */
+static void settle(PyObject *hooks)
+{
+    enum { TIMES_TO_SPECIALIZE = 10 };
+    for (int i = 0; i < TIMES_TO_SPECIALIZE; i++)
+        rehearse(hooks);
+    Py_DECREF(call(hooks, "freeze", NULL));
+}
+
 static PyObject *serve(__attribute__((unused)) PyObject *self, PyObject *path)
 {
     if (PyUnicode_CompareWithASCIIString(path, SANDBOX_WORKSPACE "/main.py") != 0) {
@@ -162,12 +172,14 @@ static PyObject *serve(__attribute__((unused)) PyObject *self, PyObject *path)
     if (!hooks)
         return NULL;
     const char *greeting = PyBytes_AsString(call(hooks, "warm_up", NULL));
+    settle(hooks);
     int template_libraries = libraries_loaded();
     PyOS_BeforeFork();
     int channel = template_serve(bytes_of(greeting));
     PyOS_AfterFork_Child();
     Py_DECREF(call(hooks, "after_fork", NULL));
-    rehearse(hooks);
+    if (!start_is_urgent(channel))
+        rehearse(hooks);
 
     struct start start = start_await(channel);
     if (variables_get(&start.env, LINE_BUFFERED_VARIABLE))

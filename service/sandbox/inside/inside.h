@@ -3,8 +3,7 @@
  *   template_serve()  PID 1 of the template: clones an init for each order
  *     confine()       that init takes on every protection
  *     init_serve()    and forks a process on each request
- *       process_enter(), then start_await(): the process joins the cgroup, and waits for its
- * command
+ *       process_enter(), start_await(): it joins the cgroup, and waits for its command
  *
  * A process comes back out of these calls, so that an interpreter that made them can carry on. */
 #pragma once
@@ -32,6 +31,8 @@ struct start {
     struct strings argv, env;
 };
 
+/* Whether someone is waiting for this process already. It says so only once. */
+bool start_is_urgent(int channel);
 /* Tells the server that the process is ready, and waits for its command. That replaces the process,
  * unless it is for the template's interpreter: then this returns, with the streams in place. */
 struct start start_await(int channel);

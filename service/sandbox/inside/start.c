@@ -77,10 +77,17 @@ __attribute__((noreturn)) static void execute(int channel, const struct start *s
     report_and_exit(channel, xformat("start %s", start->argv.items[0]), errnum);
 }
 
+bool start_is_urgent(int channel)
+{
+    struct message hurry;
+    return packet_receive(channel, &hurry, sizeof hurry, NULL, MSG_DONTWAIT) == 0;
+}
+
 struct start start_await(int channel)
 {
     struct message message = message_of_readiness();
     struct fds fds = {0};
+    (void)start_is_urgent(channel); /* so that the next message is the command */
     if (message_send(channel, &message, NULL) < 0 ||
         packet_receive(channel, &message, sizeof message, &fds, 0) < 0 || !fds.count)
         _exit(0);

@@ -20,3 +20,11 @@ for (const name of ["stdout", "stderr"]) {
 // Starts libuv's threads now, so that they are in the allowance for Node's own, and what is left
 // of limits.processes is exactly the program's.
 require("fs").access("/", () => {});
+
+// Started ahead of its program: see standby.h. Workers and forks load this too, and must not wait.
+if (process.env.CORDON_STANDBY) {
+  delete process.env.CORDON_STANDBY;
+  void process.stdout;
+  require("fs").readSync(3, Buffer.alloc(1));
+  require("fs").closeSync(3);
+}

@@ -1,4 +1,4 @@
-"""The life of a warm interpreter. native.c calls these functions, in the order they stand in."""
+"""The life of a warm interpreter, as native.c leads it through these functions."""
 
 import gc
 import os
@@ -31,11 +31,15 @@ def warm_up() -> bytes:
     for stream in (sys.stdout, sys.stderr):
         stream.flush()
     shutdown.note_template()
-    # A collection in a run then leaves the template's objects, and so their pages, untouched.
-    gc.collect()
-    gc.freeze()
+    freeze()
     added = {name for name in set(sys.modules) - as_cold if "." not in name}
     return "".join(f"\n{name}\n" for name in added).encode()
+
+
+def freeze() -> None:
+    """A later collection then leaves all that exists now, and so its pages, untouched."""
+    gc.collect()
+    gc.freeze()
 
 
 def after_fork() -> None:

@@ -1,0 +1,111 @@
+"""A Node that was started ahead of its program must be like one that was started for it."""
+
+import os
+import signal
+
+import pytest
+from support import host
+from support.client import wait_for
+from support.running import UNJUDGED, counting, run
+from support.service import Service
+
+FORCE_COLD = {"env": {"USER": "user"}}  # which it is anyway
+
+PROGRAMS = {
+    "surroundings": """
+        const env = { ...process.env, CORDON_LINE_BUFFERED: 0 };
+        console.log(env, process.argv, process.execArgv, process.cwd(), process.pid);
+        console.log(require.main === module, require("fs").readdirSync("."));
+    """,
+    "input": 'require("readline").createInterface(process.stdin).on("line", console.log)',
+    "input at once": 'console.log(require("fs").readFileSync("/dev/stdin", "utf8"))',
+    "files": 'require("fs").writeFileSync("out", require("./lib/word.js")); process.exit(3)',
+    "module": 'import word from "./lib/word.js"; console.log(await word)',
+    "error": "console.log(1); null.member",
+    "fork": """
+        if (process.send) process.send("child");
+        else require("child_process").fork(__filename).on("message", console.log);
+    """,
+    "worker": """
+        const { Worker, isMainThread } = require("worker_threads");
+        isMainThread ? new Worker(__filename) : console.log("worker");
+    """,
+    "heap": 'console.log(require("v8").getHeapStatistics().heap_size_limit)',
+}
+GIVEN = {
+    "stdin": "one\ntwo\n",
+    "files": [{"path": "lib/word.js", "content": 'module.exports = "word"'}],
+}
+
+
+@pytest.fixture(scope="module")
+def service():
+    with Service(*UNJUDGED) as service:
+        yield service
+
+
+def nodes(service):
+    return [pid for pid in host.descendants(service.pid) if "setup.js" in host.command_line(pid)]
+
+
+def await_standby(service):
+    run(service.client, "1", language="js")
+    wait_for(lambda: len(nodes(service)) == 2, "two waiting Nodes")
+
+
+def run_counted(service, code, **fields):
+    """The job, and how it started."""
+    await_standby(service)
+    with counting(service.client, "cordon_starts_total") as starts:
+        job = run(service.client, code, language="js", **fields)
+    (start,) = starts
+    return job, start
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_program_cannot_tell(service, name):
+    ahead, start = run_counted(service, PROGRAMS[name], **GIVEN)
+    cold, other_start = run_counted(service, PROGRAMS[name], **GIVEN, **FORCE_COLD)
+    assert other_start == "cold"
+    assert start == "warm" or name == "module"  # an older Node must be told of a module
+    for field in ("status", "exit_code", "stdout", "stderr", "files"):
+        assert ahead[field] == cold[field]
+    assert ahead["stdout"] or ahead["files"]
+
+
+@pytest.mark.parametrize(
+    ("code", "fields"),
+    [
+        ("process.uptime()", {}),
+        ("performance.now()", {}),
+        ("1", {"args": ["a"]}),
+        ("1", {"limits": {"memory_mb": 100}}),
+        ("1", {"limits": {"processes": 3}}),
+        ("1", {"files": [{"path": "package.json", "content": '{"type": "module"}'}]}),
+    ],
+)
+def test_a_program_that_could_tell_starts_cold(service, code, fields):
+    job, start = run_counted(service, code, **fields)
+    assert (job["status"], start) == ("succeeded", "cold")
+
+
+@pytest.mark.parametrize(
+    ("code", "limits", "status"),
+    [
+        ("for (;;);", {"timeout_ms": 300}, "timeout"),
+        ('require("fs").writeFileSync("a", Buffer.alloc(2 << 20))', {"disk_mb": 1}, "failed"),
+        ("a = Array.from({ length: 40 }, () => Buffer.alloc(1e7, 1))", {}, "memory_limit"),
+    ],
+)
+def test_the_limits_bind_it(service, code, limits, status):
+    job, start = run_counted(service, code, limits=limits)
+    assert (job["status"], start) == (status, "warm")
+
+
+def test_one_that_died_waiting_costs_no_job(service):
+    await_standby(service)
+    doomed = nodes(service)
+    for pid in doomed:
+        os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: not any(map(host.birth, doomed)), "their end")
+    assert run(service.client, "console.log(1)", language="js")["stdout"] == "1\n"
