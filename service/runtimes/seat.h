@@ -7,8 +7,8 @@ struct seat {
     struct sandbox *sandbox;
     struct process *process;
     struct measurement baseline; /* what getting ready cost, which is not the program's */
-    bool is_warm;                /* its processes can carry on in the template's Python */
     struct streams *streams;     /* for its process; NULL once they are closed */
+    bool is_warm;                /* its processes can carry on in the template's Python */
     bool is_standing_by;         /* its process has been started: see execute_ahead() */
     int gate;                    /* and waits on this socket */
 };

@@ -181,11 +181,18 @@ def human_eval(service, _scale):
 
 
 def cpu_bound(service, scale):
-    template = "def work():\n    for i in range(40_000_000):\n        i * i % 7\nwork()\nprint(N)"
+    template = "def work():\n    for i in range(10_000_000):\n        i * i % 7\nwork()\nprint(N)"
     contenders = {"cordon": Cordon(service), "plain": Plain()}
-    latencies = sample(contenders, "python", template, max(2, int(7 * scale)))
-    medians = {name: statistics.median(values) for name, values in latencies.items()}
-    excess = medians["cordon"] / medians["plain"] - 1
+    # Pair by pair: a shared machine's speed drifts by more than the margin, within seconds.
+    pairs = [
+        {
+            name: milliseconds(run_checked, one, "python", template)
+            for name, one in contenders.items()
+        }
+        for _ in range(max(2, int(40 * scale)))
+    ]
+    medians = {name: statistics.median(pair[name] for pair in pairs) for name in contenders}
+    excess = statistics.median(pair["cordon"] / pair["plain"] for pair in pairs) - 1
     yield Row("A CPU-bound program", "ms", medians, f"{excess:+.1%}", "within 3%", excess <= 0.03)
 
 
@@ -200,13 +207,13 @@ def median_of(count, action):
 def scaling(service, _scale):
     cordon = Cordon(service)
 
-    def per_job(size):
-        return (
-            median_of(
-                3, lambda: run_batch(cordon, [f"print({next(numbers)})" for _ in range(size)])
-            )
-            / size
-        )
+    def thousand_jobs_in_batches_of(size):
+        for _ in range(1000 // size):
+            run_batch(cordon, [f"print({next(numbers)})" for _ in range(size)])
+
+    def large_over_small_batches():
+        large, small = (milliseconds(thousand_jobs_in_batches_of, size) for size in (1000, 100))
+        return large / small
 
     def moving(code, size, **fields):
         body = {"limits": {"output_bytes": 16 << 20}, **fields}
@@ -223,7 +230,8 @@ def scaling(service, _scale):
     def writing(size):
         return moving(f"print('x' * {size}, end='')", size)
 
-    yield at_most("A job in a batch of 1,000 ÷ one in 100", "×", per_job(1000) / per_job(100), 1.1)
+    by_batch = statistics.median(large_over_small_batches() for _ in range(3))
+    yield at_most("A job in a batch of 1,000 ÷ one in 100", "×", by_batch, 1.1)
     yield at_most("10 MB of input ÷ 1 MB", "×", reading(10**7) / reading(10**6), 12)
     yield at_most("10 MB of output ÷ 1 MB", "×", writing(10**7) / writing(10**6), 12)
 

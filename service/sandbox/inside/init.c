@@ -25,6 +25,7 @@ struct loop {
     struct pollfd slots[FIXED_SLOTS + MOST_PROCESSES + MOST_DISCARDS];
     pid_t pids[FIXED_SLOTS + MOST_PROCESSES + MOST_DISCARDS];
     size_t count, discards;
+    int loadavg; /* opened ahead, while nobody waits */
     bool keeps_others;
 };
 
@@ -143,11 +144,11 @@ static void reap(struct loop *loop)
 }
 
 /* /proc/loadavg ends with the id that this namespace gave out last, to a process or a thread. */
-static bool has_always_been_alone(pid_t pid)
+static bool has_always_been_alone(const struct loop *loop, pid_t pid)
 {
     char text[128] = "";
-    auto_close int file = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
-    const char *last = read(file, text, sizeof text - 1) > 0 ? strrchr(text, ' ') : NULL;
+    const char *last =
+        pread(loop->loadavg, text, sizeof text - 1, 0) > 0 ? strrchr(text, ' ') : NULL;
     return pid == FIRST_CHILD && last && strtol(last, NULL, 10) == FIRST_CHILD;
 }
 
@@ -157,7 +158,7 @@ static bool accept_exit_ahead(struct loop *loop, const struct seccomp_notif *cal
 {
     if (call->data.nr != SYS_exit_group || !loop->init->holds_calls || !loop->init->cgroups.count ||
         loop->keeps_others || loop->count != FIXED_SLOTS + 1 ||
-        !has_always_been_alone((pid_t)call->pid))
+        !has_always_been_alone(loop, (pid_t)call->pid))
         return false;
     report_end(loop, FIXED_SLOTS, W_EXITCODE((int)(call->data.args[0] & 0xff), 0),
                &(struct rusage){0});
@@ -199,7 +200,7 @@ int init_serve(struct init *init)
     if (child_events < 0)
         _exit(127);
 
-    struct loop loop = {.init = init};
+    struct loop loop = {.init = init, .loadavg = open("/proc/loadavg", O_RDONLY | O_CLOEXEC)};
     const int fixed[FIXED_SLOTS] = {init->control, init->refusals, init->resolver, init->denials,
                                     child_events};
     for (size_t slot = 0; slot < FIXED_SLOTS; slot++)

@@ -47,12 +47,12 @@ def note_template() -> None:
 
 
 def rehearse() -> None:
-    """The steps of finish() that change nothing."""
+    """The steps of finish() that change nothing, and the rest on a stand-in for the program."""
+    count_other_threads()
     _flush()
-    ref(_Marker())
     _program_modules()
-    gc.collect()
-    _survivors_with_finalizers()
+    sys.modules["__stand_in__"] = type(sys)("__stand_in__")
+    _free_modules(["__stand_in__"])
 
 
 def finish() -> bool:
@@ -76,10 +76,14 @@ def _finish_quickly() -> bool:
         return False
     _flush()
     sys.stdin, sys.stdout, sys.stderr = sys.__stdin__, sys.__stdout__, sys.__stderr__
+    return _free_modules(_program_modules())
+
+
+def _free_modules(names: list[str]) -> bool:
     # As the interpreter does. This collection frees little, but it puts owners ahead of what they
     # own, and without that order the next would close a file before flushing its buffer.
     gc.collect()
-    markers = _release_program()
+    markers = _release(names)
     gc.collect()
     if any(marker() for marker in markers):
         _clear_typing_caches()
@@ -149,11 +153,11 @@ def _program_modules() -> list[str]:
     ]
 
 
-def _release_program() -> "list[ref[_Marker]]":
+def _release(names: list[str]) -> "list[ref[_Marker]]":
     for name in ("last_type", "last_value", "last_traceback", "last_exc"):
         vars(sys).pop(name, None)
     markers = []
-    for name in _program_modules():
+    for name in names:
         namespace = vars(sys.modules.pop(name))
         namespace["__marker__"] = _Marker()
         markers.append(ref(namespace["__marker__"]))

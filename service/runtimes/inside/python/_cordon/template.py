@@ -58,11 +58,10 @@ def after_fork() -> None:
 
 
 def before_rehearsal() -> bytes:
-    """Touches what begin() will, and returns the path of a script that changes nothing."""
-    os.environ["CORDON_REHEARSAL"] = os.getcwd()
-    del os.environ["CORDON_REHEARSAL"]
+    """Returns the path of a script that changes nothing. What begin() sets here, it sets again."""
+    begin(["python3", "main.py"], ["CORDON_LINE_BUFFERED=0"])
+    del sys.path[0], os.environ["CORDON_LINE_BUFFERED"]
     sys.stdout.reconfigure(line_buffering=False)  # type: ignore[union-attr]
-    SourceFileLoader("__main__", _cordon.MAIN_FILE)
     return _REHEARSAL
 
 
