@@ -14,6 +14,7 @@ enum { OWNER_SIZE = 65 };
 
 struct caller {
     char owner[OWNER_SIZE]; /* the key's name; "" before any key exists, when the role is admin */
+    int64_t key_serial;     /* tells its key from every other, of that name too; 0 for none */
     enum role role;
     enum analysis_mode analysis; /* the default mode, and the laxest that it may ask for */
     int64_t max_running;         /* 0 for no ceiling */

@@ -17,6 +17,8 @@
 #define VARIABLE_KEY_OWNER "$CORDON_API_KEY"
 
 enum { FRESH_MS = 100, SECOND_US = 1000000 };
+/* Made keys are numbered after these, in the order of their records, which are never removed. */
+enum { KEYLESS_SERIAL, VARIABLE_KEY_SERIAL };
 
 struct key {
     char digest[SHA256_HEX_SIZE];
@@ -29,7 +31,7 @@ struct key {
 struct key_ring {
     struct key *keys; /* sorted by digest */
     size_t count;
-    int64_t version;
+    int64_t version, last_serial;
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -57,15 +59,20 @@ static void add_key(struct key_ring *to, const struct key *key)
     to->keys[to->count++] = known ? *known : *key;
 }
 
-static void add_record(const struct key_record *record, void *to)
+static void add_record(const struct key_record *record, void *context)
 {
+    struct key_ring *to = context;
+    int64_t serial = ++to->last_serial;
     int role = name_index(role_names, record->role);
     int mode =
         record->analysis ? name_index(analysis_mode_names, record->analysis) : (int)config.analysis;
     if (record->revoked_at || role < 0 || mode < 0)
         return;
     struct key key = {
-        .caller = {.role = role, .analysis = mode, .max_running = record->max_running},
+        .caller = {.key_serial = serial,
+                   .role = role,
+                   .analysis = mode,
+                   .max_running = record->max_running},
         .max_rate = record->max_rate,
         .allowance = (double)record->max_rate,
     };
@@ -76,7 +83,7 @@ static void add_record(const struct key_record *record, void *to)
 
 static int load(int64_t version, struct error *err)
 {
-    struct key_ring fresh = {.version = version};
+    struct key_ring fresh = {.version = version, .last_serial = VARIABLE_KEY_SERIAL};
     int r = key_records_each(add_record, &fresh, err);
     if (r < 0) {
         free(fresh.keys);
@@ -167,10 +174,11 @@ static int refuse_stranger(const char *secret, struct error *err)
                   " its operator makes one with: cordon keys create NAME");
 }
 
-static int admit_as_admin(const char *owner, struct caller *ret)
+static int admit_as_admin(int64_t serial, struct caller *ret)
 {
-    *ret = (struct caller){.role = ROLE_ADMIN, .analysis = config.analysis};
-    (void)snprintf(ret->owner, sizeof ret->owner, "%s", owner);
+    *ret = (struct caller){.key_serial = serial, .role = ROLE_ADMIN, .analysis = config.analysis};
+    if (serial == VARIABLE_KEY_SERIAL)
+        (void)snprintf(ret->owner, sizeof ret->owner, "%s", VARIABLE_KEY_OWNER);
     return 0;
 }
 
@@ -188,41 +196,41 @@ int keys_authenticate(const char *secret, struct caller *ret, struct error *err)
     if (secret)
         secret_digest(secret, wanted.digest);
     if (is_variable_key(wanted.digest))
-        return admit_as_admin(VARIABLE_KEY_OWNER, ret);
+        return admit_as_admin(VARIABLE_KEY_SERIAL, ret);
 
     LOCK(&mutex);
     int r = secret && !find(&wanted) ? refresh(err) : refresh_if_stale(err);
     if (r < 0)
         return r;
     if (!any_key_was_made())
-        return admit_as_admin("", ret);
+        return admit_as_admin(KEYLESS_SERIAL, ret);
     struct key *key = secret ? find(&wanted) : NULL;
     return key ? admit(key, ret, err) : refuse_stranger(secret, err);
 }
 
-static struct key *find_by_owner(const char *owner)
+static struct key *find_by_serial(int64_t serial)
 {
     for (size_t i = 0; i < ring.count; i++)
-        if (!strcmp(ring.keys[i].caller.owner, owner))
+        if (ring.keys[i].caller.key_serial == serial)
             return &ring.keys[i];
     return NULL;
 }
 
-int keys_authenticate_owner(const char *owner, struct caller *ret, struct error *err)
+int keys_authenticate_serial(int64_t serial, struct caller *ret, struct error *err)
 {
-    if (config.api_key && !strcmp(owner, VARIABLE_KEY_OWNER))
-        return admit_as_admin(owner, ret);
+    if (config.api_key && serial == VARIABLE_KEY_SERIAL)
+        return admit_as_admin(serial, ret);
 
     LOCK(&mutex);
-    int r = *owner && !find_by_owner(owner) ? refresh(err) : refresh_if_stale(err);
+    int r = refresh_if_stale(err);
     if (r < 0)
         return r;
     if (!any_key_was_made())
-        return admit_as_admin("", ret);
-    struct key *key = find_by_owner(owner);
-    if (key && key->caller.role != ROLE_METRICS)
+        return admit_as_admin(KEYLESS_SERIAL, ret);
+    struct key *key = find_by_serial(serial);
+    if (key)
         return admit(key, ret, err);
     return refuse(err, ERROR_UNAUTHORIZED, "this token %s",
-                  *owner ? "was given to an API key that has been revoked"
-                         : "was given out before the service needed API keys");
+                  serial == KEYLESS_SERIAL ? "was given out before the service needed API keys"
+                                           : "was given to an API key that has been revoked");
 }

@@ -15,6 +15,6 @@ bool keys_are_required(void);
 /* `secret` is NULL if the request has none. Before any key exists, everyone is the keyless admin.
  * ERROR_UNAUTHORIZED, or ERROR_BUSY past the key's rate: each call counts as one request. */
 int keys_authenticate(const char *secret, struct caller *ret, struct error *err);
-/* The same for a request that stands in for `owner`'s key, as a sandbox's token does. It is refused
- * unless a key of that name is in force, and counts against that key's rate. */
-int keys_authenticate_owner(const char *owner, struct caller *ret, struct error *err);
+/* The same for a request that stands in for the key with this `key_serial`, as a sandbox's token
+ * does. It is refused unless that very key is in force, and counts against its rate. */
+int keys_authenticate_serial(int64_t serial, struct caller *ret, struct error *err);

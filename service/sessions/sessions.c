@@ -92,15 +92,12 @@ int sessions_find(const struct caller *caller, const char *id, struct session **
     return 0;
 }
 
-int sessions_find_by_token(const char *token, const char *id, struct session **ret,
-                           struct error *err)
+int sessions_find_live(const char *id, struct session **ret, struct error *err)
 {
-    auto_session struct session *session = registry_find_session(id);
+    struct session *session = registry_find_session(id);
     if (!session)
         return refuse_unknown(id, err);
-    if (!token || !secrets_equal(token, session->token))
-        return refuse(err, ERROR_UNAUTHORIZED, "The access token is not this session's.");
-    *ret = TAKE(session);
+    *ret = session;
     return 0;
 }
 

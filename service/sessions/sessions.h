@@ -31,9 +31,8 @@ int sessions_create(const json_t *body, const struct caller *caller,
 /* ERROR_NOT_FOUND for another owner's, too. */
 int sessions_find(const struct caller *caller, const char *id, struct session **ret,
                   struct error *err);
-/* ERROR_NOT_FOUND unless it is live; ERROR_UNAUTHORIZED unless `token` (may be NULL) is its own. */
-int sessions_find_by_token(const char *token, const char *id, struct session **ret,
-                           struct error *err);
+/* Whoever owns it: the caller must check a credential of its own. */
+int sessions_find_live(const char *id, struct session **ret, struct error *err);
 /* A page of live and ended sessions. */
 int sessions_list(const struct caller *caller, struct page page, json_t **ret, struct error *err);
 /* An array of the live ones, newest first. */
@@ -50,7 +49,6 @@ static inline void session_release_at(struct session **session)
 
 const char *session_id(const struct session *session);
 /* Who made it. */
-const struct caller *session_caller(const struct session *session);
 /* A secret that opens this session alone. It is kept in memory only. */
 const char *session_token(const struct session *session);
 /* The defaults for job_request_parse() of its calls. */

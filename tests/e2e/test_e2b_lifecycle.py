@@ -235,22 +235,38 @@ def test_the_javascript_client(replica, keys):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
-def health_by_token(service, key):
-    """Makes a sandbox, and returns a function that gives the status of a call to it."""
-    made = service.client.with_key(key).post("/e2b/sandboxes", {"templateID": "base"}).expect(201)
-    headers = {"E2b-Sandbox-Id": made["sandboxID"], "X-Access-Token": made["envdAccessToken"]}
-    return lambda: service.client.get("/e2b/health", headers=headers).status
+def make_sandbox(service, key):
+    return service.client.with_key(key).post("/e2b/sandboxes", {"templateID": "base"}).expect(201)
 
 
-def test_a_token_needs_its_key_in_force(start_service):
+def connect_to(service, key, sandbox):
+    path = f"/e2b/sandboxes/{sandbox['sandboxID']}/connect"
+    return service.client.with_key(key).post(path, {}).expect(200)
+
+
+def health(service, sandbox):
+    """The status of a call with the sandbox's token."""
+    headers = {"E2b-Sandbox-Id": sandbox["sandboxID"], "X-Access-Token": sandbox["envdAccessToken"]}
+    return service.client.get("/e2b/health", headers=headers).status
+
+
+def test_a_token_needs_its_own_key_in_force(start_service):
     service = start_service("--start", "cold")
-    keyless = health_by_token(service, None)
-    assert keyless() == 204
-    keyed = health_by_token(service, service.create_key("agent"))
-    assert (keyless(), keyed()) == (401, 204)
+    keyless = make_sandbox(service, None)
+    assert health(service, keyless) == 204
+    first = make_sandbox(service, service.create_key("agent"))
+    admins = connect_to(service, service.create_key("boss", "--role", "admin"), first)
+    assert [health(service, each) for each in (keyless, first, admins)] == [401, 204, 204]
+
+    service.command("keys", "revoke", "boss")
+    wait_for(lambda: health(service, admins) == 401, "the admin's token to end with its key")
+    assert health(service, first) == 204
 
     service.command("keys", "revoke", "agent")
-    wait_for(lambda: keyed() == 401, "the token to end with its key")
-    service.create_key("agent", "--max-rate", "1")
-    wait_for(lambda: keyed() == 204, "the new key to take the sandbox over")
-    wait_for(lambda: keyed() == 429, "calls to count against its rate")
+    second = connect_to(service, service.create_key("agent", "--max-rate", "20"), first)
+    assert (health(service, first), health(service, second)) == (401, 204)
+    serial, digest = second["envdAccessToken"].split("-")[0], first["envdAccessToken"].split("-")[1]
+    assert health(service, first | {"envdAccessToken": f"{serial}-{digest}"}) == 401
+    wait_for(
+        lambda: 429 in [health(service, second) for _ in range(30)], "calls to count against a rate"
+    )

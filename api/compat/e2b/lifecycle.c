@@ -4,6 +4,7 @@
 #include "api/compat/e2b/sandbox.h"
 #include "api/compat/e2b/tokens.h"
 #include "api/http/job_calls.h"
+#include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/json.h"
 
@@ -15,7 +16,7 @@ static int respond_sandbox(struct request *request, unsigned status, struct sess
     json_t *sandbox = e2b_describe_sandbox(view);
     if (!sandbox)
         return refuse(err, ERROR_NOT_FOUND, "The sandbox has just ended");
-    const char *token = session_token(session);
+    auto_free char *token = e2b_token(session, request->caller.key_serial);
     (void)json_object_update_new(
         sandbox, json_pack("{s:s, s:s}", "envdAccessToken", token, "trafficAccessToken", token));
     return respond_json(request, status, sandbox);

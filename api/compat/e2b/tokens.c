@@ -1,6 +1,10 @@
 #include "api/compat/e2b/tokens.h"
 
+#include <inttypes.h>
+
 #include "api/compat/e2b/errors.h"
+#include "base/alloc.h"
+#include "base/cleanup.h"
 #include "base/codec.h"
 #include "keys/keys.h"
 
@@ -23,6 +27,29 @@ static int check_user(const struct request *request, struct error *err)
     return 0;
 }
 
+/* The key's serial, and a digest that only the session's secret can make for that serial. */
+char *e2b_token(const struct session *session, int64_t key_serial)
+{
+    auto_free char *serial = xformat("%" PRId64, key_serial);
+    char digest[SHA256_HEX_SIZE];
+    struct fingerprint fingerprint;
+    fingerprint_begin(&fingerprint);
+    fingerprint_add(&fingerprint, bytes_of(serial));
+    fingerprint_add(&fingerprint, bytes_of(session_token(session)));
+    fingerprint_end(&fingerprint, digest);
+    return xformat("%s-%s", serial, digest);
+}
+
+static int authenticate_token(const char *token, const struct session *session, struct caller *ret,
+                              struct error *err)
+{
+    int64_t key_serial = token ? strtoll(token, NULL, 10) : 0;
+    auto_free char *expected = e2b_token(session, key_serial);
+    if (!token || !secrets_equal(token, expected))
+        return refuse(err, ERROR_UNAUTHORIZED, "The access token is not this session's.");
+    return keys_authenticate_serial(key_serial, ret, err);
+}
+
 static void release_session(void *session)
 {
     session_release(session);
@@ -37,20 +64,18 @@ int e2b_open_sandbox(struct request *request, struct error *err)
     const char *token = request_header(request, "X-Access-Token");
     token = token ? token : request_header(request, "E2B-Traffic-Access-Token");
     struct session *session = NULL;
-    int r = sessions_find_by_token(token, id, &session, err);
+    int r = sessions_find_live(id, &session, err);
     if (r < 0)
         return r;
     request_attach(request, session, release_session);
     request_log_id(request, session_id(session));
-    r = keys_authenticate_owner(session_caller(session)->owner, &request->caller, err);
+    r = authenticate_token(token, session, &request->caller, err);
     return r < 0 ? r : check_user(request, err);
 }
 
 bool e2b_sandbox_is_live(const char *id)
 {
-    /* With no token, a live one is refused and any other is not found. */
-    struct error refusal = {0};
-    struct session *never = NULL;
-    return sessions_find_by_token(NULL, id, &never, &refusal) < 0 &&
-           refusal.kind == ERROR_UNAUTHORIZED;
+    struct error ignored;
+    auto_session struct session *session = NULL;
+    return sessions_find_live(id, &session, &ignored) >= 0;
 }
