@@ -27,5 +27,5 @@ int one_shot_run(struct request *request, const char *protocol, json_t *body, bo
     if (r < 0)
         return r;
     request_log_id(request, job_id(ret->job));
-    return job_view(ret->job, &ret->view, err);
+    return view_job(request, ret->job, &ret->view, err);
 }

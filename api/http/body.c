@@ -7,11 +7,7 @@
 #include "base/json.h"
 #include "base/text.h"
 
-/* So much is granted to a request even when the budget is spent, so that large bodies cannot shut
- * out ordinary ones. The bounds on connections and on the queue bound the sum. */
-enum { ALWAYS_GRANTED_BYTES = 32 << 10 };
-
-static int refuse_busy(struct error *err)
+int body_refuse_busy(struct error *err)
 {
     return refuse(err, ERROR_BUSY,
                   "The service holds as many large requests as it has room for; try again shortly");
@@ -40,7 +36,7 @@ int body_hold(struct request *request, int64_t bytes, struct error *err)
     else if (total > body_budget.capacity)
         return refuse_over_budget(err);
     else if (!budget_try_take(&body_budget, bytes))
-        return refuse_busy(err);
+        return body_refuse_busy(err);
     request->held_bytes = total;
     return 0;
 }
@@ -54,7 +50,7 @@ int body_expect(struct request *request, struct error *err)
     if (size > body_budget.capacity)
         return refuse_over_budget(err);
     if (size > ALWAYS_GRANTED_BYTES && size > body_budget.capacity - body_budget.used)
-        return refuse_busy(err);
+        return body_refuse_busy(err);
     return 0;
 }
 
@@ -74,18 +70,6 @@ void body_release(struct request *request)
     if (request->held_bytes)
         budget_give(&body_budget, request->held_bytes);
     request->held_bytes = 0;
-}
-
-int body_hold_answer(struct request *request, int64_t size, struct error *err)
-{
-    if (size <= ALWAYS_GRANTED_BYTES)
-        return 0;
-    /* Any other method has had its effect by now, and its caller must learn of it. */
-    if (request_method_is(request, "GET") && body_budget.used >= body_budget.capacity)
-        return refuse_busy(err);
-    budget_take(&body_budget, size);
-    request->held_bytes += size;
-    return 0;
 }
 
 int body_json(struct request *request, json_t **ret, struct error *err)

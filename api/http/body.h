@@ -15,12 +15,13 @@ int body_object(struct request *request, json_t **ret, struct error *err);
  * it never will. */
 int body_hold(struct request *request, int64_t bytes, struct error *err);
 
-/* The same for an answer, which may be larger than the whole budget. ERROR_BUSY only for a GET.
- * A handler calls it before it reads something large; the finished answer is counted anyway. */
-int body_hold_answer(struct request *request, int64_t size, struct error *err);
-
 /* The rest is the HTTP layer's own. */
 
+/* So much is granted to a request even when the budget is spent, so that large bodies cannot shut
+ * out ordinary ones. The bounds on connections and on the queue bound the sum. */
+enum { ALWAYS_GRANTED_BYTES = 32 << 10 };
+
+int body_refuse_busy(struct error *err);
 /* Refuses, by its declared size, a body that body_collect() would refuse later. */
 int body_expect(struct request *request, struct error *err);
 int body_collect(struct request *request, struct bytes piece, struct error *err);

@@ -1,6 +1,7 @@
 #include "api/http/dispatch.h"
 
 #include "api/http/access.h"
+#include "api/http/answer_room.h"
 #include "api/http/connections.h"
 #include "api/http/origins.h"
 #include "api/http/phase.h"
@@ -120,6 +121,16 @@ static void add_allow_header(struct request *request)
     respond_header(request, "Allow", methods.data);
 }
 
+static int count_answer(struct request *request, struct error *err)
+{
+    int64_t bytes = (int64_t)request->answer.owned.size;
+    /* Any other method has had its effect by now, and its caller must learn of it. */
+    if (request_method_is(request, "GET") && !request->answer_bytes)
+        return answer_take_room(request, bytes, err);
+    answer_count(request, bytes);
+    return 0;
+}
+
 static int handle(struct request *request, bool has_room, struct error *err)
 {
     const struct route *route = request->route;
@@ -137,13 +148,13 @@ static int handle(struct request *request, bool has_room, struct error *err)
     if (!request->answer.status)
         return fail(err, EINVAL, "%s gave no answer", route->pattern);
     body_release(request);
-    const struct answer *answer = &request->answer;
-    return body_hold_answer(request, (int64_t)answer->owned.size + answer->source_bytes, err);
+    return count_answer(request, err);
 }
 
 static void render_refusal(struct request *request)
 {
     answer_clear(&request->answer);
+    answer_count(request, 0);
     body_release(request);
     struct error shown = request->refusal;
     if (shown.kind == ERROR_INTERNAL) /* the cause may describe the host */

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/param.h>
 
+#include "api/http/answer_room.h"
 #include "api/http/connections.h"
 #include "api/http/dispatch.h"
 #include "api/http/phase.h"
@@ -28,6 +29,7 @@ static int refill_stream(struct request *request)
     struct answer *answer = &request->answer;
     connection_pause(request->connection);
     buffer_free(&answer->owned);
+    answer_count(request, 0);
     while (answer->source && !answer->owned.size) {
         int r = answer->source(request, &answer->owned, &request->refusal);
         request->refused = r < 0;
@@ -37,6 +39,7 @@ static int refill_stream(struct request *request)
             return -EPIPE;
     }
     answer->unsent = buffer_bytes(&answer->owned);
+    answer_count(request, (int64_t)answer->owned.size);
     return 0;
 }
 

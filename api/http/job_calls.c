@@ -4,6 +4,7 @@
 
 #include "analysis/analysis.h"
 #include "api/http/access.h"
+#include "api/http/answer_room.h"
 #include "api/http/program_body.h"
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -57,11 +58,41 @@ struct hangup hangup_of(struct request *request)
     return (struct hangup){has_hung_up, request};
 }
 
+/* The output is in the view and again in its text, and in the job once that has read it. */
+static int64_t view_cost(struct job *job)
+{
+    return 2 * job_shown_bytes(job) + job_unread_bytes(job);
+}
+
+int view_job_if_room(struct request *request, struct job *job, json_t **ret, struct error *err)
+{
+    int r = answer_take_room(request, view_cost(job), err);
+    return r < 0 ? r : job_view(job, ret, err);
+}
+
+int view_job(struct request *request, struct job *job, json_t **ret, struct error *err)
+{
+    int r = answer_take_room(request, view_cost(job), err);
+    if (r < 0) {
+        job_shelve(job);
+        r = answer_await_room(request, view_cost(job), err);
+    }
+    return r < 0 ? r : job_view(job, ret, err);
+}
+
+int read_job_event(struct request *request, struct job *job, const char *after, int64_t deadline,
+                   struct job_event *ret, struct error *err)
+{
+    int result = job_next_event(job, after, deadline, ret, err);
+    int r = result == JOB_EVENT_READY && !ret->data ? view_job(request, job, &ret->data, err) : 0;
+    return r < 0 ? r : result;
+}
+
 int respond_job(struct request *request, struct job *job, bool accepted, struct error *err)
 {
     request_log_id(request, job_id(job));
     json_t *view = NULL;
-    int r = job_view(job, &view, err);
+    int r = view_job(request, job, &view, err);
     if (r < 0)
         return r;
     if (accepted) {

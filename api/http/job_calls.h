@@ -18,6 +18,14 @@ int read_idempotency_key(const struct request *request, const char **ret, struct
 /* For jobs_execute() and the like. */
 struct hangup hangup_of(struct request *request);
 
+/* job_view(), once there is room for it and for its text. See answer_room.h. */
+int view_job(struct request *request, struct job *job, json_t **ret, struct error *err);
+/* The same for a request that can simply be repeated: ERROR_BUSY instead of a wait. */
+int view_job_if_room(struct request *request, struct job *job, json_t **ret, struct error *err);
+/* job_next_event(), with view_job() as the data of "done". */
+int read_job_event(struct request *request, struct job *job, const char *after, int64_t deadline,
+                   struct job_event *ret, struct error *err);
+
 /* 200 and the job as it is now, or 202 with its Location. */
 int respond_job(struct request *request, struct job *job, bool accepted, struct error *err);
 

@@ -3,6 +3,7 @@
 #include <microhttpd.h>
 #include <poll.h>
 
+#include "api/http/answer_room.h"
 #include "api/http/body.h"
 #include "api/http/connections.h"
 #include "base/cleanup.h"
@@ -53,6 +54,7 @@ void request_free(struct request *request)
     answer_clear(&request->answer);
     request_attach(request, NULL, NULL);
     body_release(request);
+    answer_count(request, 0);
     json_decref(request->query);
     json_decref(request->captures);
     free(request);

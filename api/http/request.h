@@ -30,6 +30,7 @@ struct request {
     void (*release_state)(void *state);
     char logged_id[ID_SIZE];
     int64_t started_at, received_bytes, sent_bytes;
+    int64_t answer_bytes; /* see answer_room.h */
     bool refused, hung_up, body_unread;
     struct error refusal;
     struct answer answer;

@@ -62,7 +62,6 @@ struct answer {
         int64_t offset, size;
     } file;
     piece_source *source; /* NULL after the last piece */
-    int64_t source_bytes; /* what it keeps in memory, if that is worth counting */
 };
 
 void answer_clear(struct answer *answer);

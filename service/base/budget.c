@@ -31,6 +31,15 @@ bool budget_try_take(struct budget *budget, int64_t bytes)
     return false;
 }
 
+bool budget_take_unless_spent(struct budget *budget, int64_t bytes)
+{
+    int64_t seen = budget->used;
+    while (seen < budget->capacity)
+        if (atomic_compare_exchange_weak(&budget->used, &seen, seen + bytes))
+            return true;
+    return false;
+}
+
 void budget_take(struct budget *budget, int64_t bytes)
 {
     budget->used += bytes;

@@ -81,8 +81,10 @@ static void show_end(struct job *job, bool stored)
     job->status = job->outcome.status;
     job->updated_at = job->finished_at;
     outcome_free(&job->so_far);
-    if (stored)
+    if (stored) {
         buffer_free(&job->products[PRODUCT_ATTACHED]);
+        products_count(job);
+    }
     job_announce(job);
 }
 

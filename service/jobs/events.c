@@ -89,10 +89,10 @@ static int await_progress(struct job *job, struct position at, int64_t deadline,
                           struct job_event *event, struct error *err)
 {
     LOCK(&job->lock);
-    int r = products_load(job, err);
-    if (r < 0)
-        return r;
     do {
+        int r = products_load(job, err); /* each time: it may end and be shelved during a wait */
+        if (r < 0)
+            return r;
         /* Usage goes first, or a program that never stops printing would keep it back. */
         if (next_usage(job, at, event) || next_output(job, at, event) ||
             next_denial(job, at, event))
@@ -118,11 +118,7 @@ int job_next_event(struct job *job, const char *after, int64_t deadline, struct 
     if (r != JOB_EVENT_NO_MORE)
         return r;
 
-    json_t *view = NULL;
-    r = job_view(job, &view, err);
-    if (r < 0)
-        return r;
-    *ret = (struct job_event){.name = "done", .data = view};
+    *ret = (struct job_event){.name = "done"};
     memcpy(ret->id, last_id, sizeof last_id);
     return JOB_EVENT_READY;
 }

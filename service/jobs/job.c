@@ -135,6 +135,9 @@ void job_release(struct job *job)
     outcome_free(&job->so_far);
     for (int product = 0; product < PRODUCT_COUNT; product++)
         buffer_free(&job->products[product]);
+    budget_give(&body_budget, job->counted_bytes);
+    if (job->pin.end)
+        retention_unpin(&job->pin);
     json_t *values[] = {job->metadata, job->environment, job->session_id, job->summary,
                         job->layout,   job->verdict,     job->switches};
     for (size_t i = 0; i < COUNT_OF(values); i++)

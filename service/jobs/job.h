@@ -13,6 +13,7 @@
 #include "base/ids.h"
 #include "jobs/defaults.h"
 #include "jobs/jobs.h"
+#include "jobs/retention.h"
 #include "store/jobs.h"
 
 enum { READ_TOKEN_SIZE = 33 };
@@ -74,6 +75,8 @@ struct job {
     struct batch_defaults *defaults; /* or NULL */
     struct job_request *request;     /* of a batch's job, NULL until it is needed */
     int64_t held_bytes;              /* of `body_budget` */
+    int64_t counted_bytes;           /* the same, for PRODUCT_SHOWN */
+    struct pin pin;                  /* in force if it has an `end` */
     json_t *verdict;
     int64_t started_at;
     struct outcome so_far;
@@ -84,7 +87,7 @@ struct job {
     bool parked;     /* left on disk for the next server */
     bool ended;
     bool unstored;  /* it has ended, but the store would not take that yet */
-    bool is_unread; /* a stored job whose PRODUCT_SHOWN has not been needed yet */
+    bool is_unread; /* its PRODUCT_SHOWN is only in the store */
 };
 
 TAILQ_HEAD(job_list, job);

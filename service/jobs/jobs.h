@@ -15,6 +15,10 @@ void jobs_drain(int64_t deadline);
 /* After the last handle was released. */
 void jobs_stop(void);
 
+/* What the running jobs that have sandboxes of their own were last seen to use. The largest is left
+ * out, since one job may run past `memory_budget`. */
+int64_t jobs_memory_in_use(void);
+
 /* A handle on a job, live or stored. */
 struct job;
 
@@ -80,9 +84,16 @@ void job_cancel(struct job *job);
 
 /* The job as the API shows it, as it is now. ERROR_UNAVAILABLE if its end could not be stored. */
 int job_view(struct job *job, json_t **ret, struct error *err);
-/* How many bytes its view or its events would read from the store, to hold until its release. */
+/* The size of the output, results and file contents in its view. Once it has ended, they count in
+ * `body_budget` for as long as they are in memory. */
+int64_t job_shown_bytes(struct job *job);
+/* How many of those its view or its events would first read from the store. */
 int64_t job_unread_bytes(struct job *job);
-/* The body that made it. */
+/* Frees those of an ended job until they are next needed. It stays stored while it has handles. */
+void job_shelve(struct job *job);
+
+/* The body that made it, and about its size as text. */
+int job_request_bytes(struct job *job, int64_t *ret, struct error *err);
 int job_read_request(struct job *job, json_t **ret, struct error *err);
 
 /* An output file as it was when the job ended: `size` bytes of `fd` from `offset`. */
@@ -96,7 +107,7 @@ int job_open_file(struct job *job, const char *path, struct job_file *ret, struc
 struct job_event {
     char id[64];      /* opaque */
     const char *name; /* "stdout", "stderr", "usage", "denial" or "done" */
-    json_t *data;     /* the caller's */
+    json_t *data;     /* the caller's; NULL for "done", whose data is job_view() */
 };
 enum job_event_result { JOB_EVENT_NONE_YET, JOB_EVENT_READY, JOB_EVENT_NO_MORE };
 

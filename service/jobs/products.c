@@ -2,6 +2,8 @@
 
 #include <sys/param.h>
 
+#include "base/budget.h"
+#include "base/cleanup.h"
 #include "base/json.h"
 
 static size_t size_at(const json_t *object, const char *key)
@@ -70,10 +72,15 @@ static size_t output_size(const struct job *job)
     return size_at(job->layout, "stdout") + size_at(job->layout, "stderr");
 }
 
-size_t products_unread_size(const struct job *job)
+void products_count(struct job *job)
 {
-    if (!job->is_unread)
-        return 0;
+    int64_t bytes = (int64_t)job->products[PRODUCT_SHOWN].size;
+    budget_take(&body_budget, bytes - job->counted_bytes);
+    job->counted_bytes = bytes;
+}
+
+size_t products_shown_size(const struct job *job)
+{
     struct file_walk walk = file_walk_begin(job);
     while (file_walk_next(&walk)) {
     }
@@ -84,7 +91,7 @@ int products_load(struct job *job, struct error *err)
 {
     if (!job->is_unread)
         return 0;
-    size_t expected = products_unread_size(job);
+    size_t expected = products_shown_size(job);
     auto_buffer struct buffer shown = {0};
     int r = expected ? store_job_read_shown(job->number, &shown, err) : 0;
     if (r < 0)
@@ -93,7 +100,16 @@ int products_load(struct job *job, struct error *err)
         return fail(err, 0, "the stored output of %s is damaged", job->id);
     move_to_end(&job->products[PRODUCT_SHOWN], &shown);
     job->is_unread = false;
+    products_count(job);
     return 0;
+}
+
+void products_unload(struct job *job)
+{
+    buffer_free(&job->products[PRODUCT_SHOWN]);
+    json_decref(TAKE(job->outcome.results));
+    job->is_unread = true;
+    products_count(job);
 }
 
 static struct bytes shown_part(const struct job *job, size_t offset, size_t size)

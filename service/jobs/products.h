@@ -15,8 +15,12 @@ json_t *products_layout(const struct job *job);
 void products_pack(struct job *job);
 int64_t products_size(const struct job *job);
 
-/* Under the job's lock: how much products_load() would read. */
-size_t products_unread_size(const struct job *job);
+/* Under the lock of an ended job: the size of PRODUCT_SHOWN, in memory or not. */
+size_t products_shown_size(const struct job *job);
+/* Under the lock of a stored job: makes `body_budget` count what of that is in memory. */
+void products_count(struct job *job);
+/* The same: frees it, until products_load(). */
+void products_unload(struct job *job);
 /* Under the lock of an ended job: makes sure that PRODUCT_SHOWN is in memory. The next three
  * borrow from it. */
 int products_load(struct job *job, struct error *err);

@@ -116,21 +116,56 @@ int job_view(struct job *job, json_t **ret, struct error *err)
     return 0;
 }
 
+int64_t job_shown_bytes(struct job *job)
+{
+    LOCK(&job->lock);
+    const struct buffer *so_far = job->so_far.output;
+    return (int64_t)(job->ended ? products_shown_size(job)
+                                : so_far[STREAM_STDOUT].size + so_far[STREAM_STDERR].size);
+}
+
 int64_t job_unread_bytes(struct job *job)
 {
     LOCK(&job->lock);
-    return (int64_t)products_unread_size(job);
+    return job->is_unread ? (int64_t)products_shown_size(job) : 0;
+}
+
+void job_shelve(struct job *job)
+{
+    LOCK(&job->lock);
+    if (!job->ended || job->unstored)
+        return;
+    if (!job->pin.end) {
+        job->pin = (struct pin){job->number, job->number + 1, job->number};
+        retention_pin(&job->pin);
+    }
+    products_unload(job);
+}
+
+/* NULL once it is only in the store. */
+static json_t *request_in_memory(struct job *job)
+{
+    LOCK(&job->lock);
+    if (job->body && job->defaults)
+        return merge_bodies(job->defaults->body, job->body);
+    return json_incref(job->body);
+}
+
+int job_request_bytes(struct job *job, int64_t *ret, struct error *err)
+{
+    json_auto_t *body = request_in_memory(job);
+    if (!body)
+        return store_job_request_size(job->number, job->batch, ret, err);
+    *ret = (int64_t)json_dumpb(body, NULL, 0, JSON_COMPACT);
+    return 0;
 }
 
 int job_read_request(struct job *job, json_t **ret, struct error *err)
 {
-    {
-        LOCK(&job->lock);
-        if (job->body) {
-            *ret = job->defaults ? merge_bodies(job->defaults->body, job->body)
-                                 : json_incref(job->body);
-            return 0;
-        }
+    json_t *body = request_in_memory(job);
+    if (body) {
+        *ret = body;
+        return 0;
     }
     json_auto_t *own = NULL;
     json_auto_t *defaults = NULL;

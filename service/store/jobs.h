@@ -47,6 +47,8 @@ void stored_job_free(struct stored_job *job);
 #define auto_stored_job __attribute__((cleanup(stored_job_free)))
 
 int store_job_read_request(int64_t number, json_t **ret, struct error *err);
+/* With the defaults of its `batch`, which may be 0. It reads neither. */
+int store_job_request_size(int64_t number, int64_t batch, int64_t *ret, struct error *err);
 int store_job_read_shown(int64_t number, struct buffer *out, struct error *err);
 /* Returns a descriptor of a file that holds the product. */
 int store_job_open_product(int64_t number, enum product product, struct error *err);

@@ -68,6 +68,17 @@ int store_job_read_request(int64_t number, json_t **ret, struct error *err)
     return read_json_payload("SELECT request FROM jobs WHERE number = ?", number, ret, err);
 }
 
+int store_job_request_size(int64_t number, int64_t batch, int64_t *ret, struct error *err)
+{
+    auto_reader struct db *db = db_reader();
+    return db_integer(db, ret, err,
+                      "SELECT sum(iif(typeof(body) = 'text',"
+                      " (SELECT size FROM payloads WHERE name = body), length(body)))"
+                      " FROM (SELECT request AS body FROM jobs WHERE number = ?"
+                      " UNION ALL SELECT defaults FROM batches WHERE number = ?)",
+                      sql_int(number), sql_int(batch));
+}
+
 int store_job_read_shown(int64_t number, struct buffer *out, struct error *err)
 {
     return read_payload("SELECT shown FROM jobs WHERE number = ?", number, out, err);

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "api/http/job_calls.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/json.h"
@@ -17,7 +18,8 @@ const struct limit_advice e2b_advice = {
 struct feed feed_open(struct request *request, struct job *job)
 {
     request_log_id(request, job_id(job));
-    return (struct feed){.session = TAKE(request->state),
+    return (struct feed){.request = request,
+                         .session = TAKE(request->state),
                          .job = job,
                          .heartbeat_at = deadline_in_ms(HEARTBEAT_EVERY_MS)};
 }
@@ -44,7 +46,8 @@ int feed_next(struct feed *feed, struct feed_item *ret, struct error *err)
         return 0;
     }
     struct job_event event;
-    int r = job_next_event(feed->job, feed->position, deadline_in_ms(HANGUP_CHECK_MS), &event, err);
+    int r = read_job_event(feed->request, feed->job, feed->position,
+                           deadline_in_ms(HANGUP_CHECK_MS), &event, err);
     *ret = (struct feed_item){FEED_NOTHING};
     if (r != JOB_EVENT_READY)
         return MIN(r, 0);

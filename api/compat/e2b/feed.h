@@ -6,6 +6,7 @@
 #include "sessions/sessions.h"
 
 struct feed {
+    struct request *request;
     struct session *session;
     struct job *job;
     char position[sizeof((struct job_event *)0)->id];

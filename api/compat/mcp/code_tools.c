@@ -31,7 +31,7 @@ int tool_run_code(struct tool_call *call, struct error *err)
     if (r < 0)
         return r;
     request_log_id(request, job_id(job));
-    return reply_add_job(&call->reply, job, err);
+    return reply_add_job(&call->reply, request, job, err);
 }
 
 int tool_analyze_code(struct tool_call *call, struct error *err)

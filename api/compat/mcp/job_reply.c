@@ -1,6 +1,8 @@
 #include "api/compat/mcp/job_reply.h"
 
 #include "api/compat/job_report.h"
+#include "api/http/answer_room.h"
+#include "api/http/job_calls.h"
 #include "base/cleanup.h"
 #include "base/codec.h"
 #include "base/json.h"
@@ -174,12 +176,8 @@ static void add_remarks(struct reply *reply, const json_t *job)
     }
 }
 
-int reply_add_job(struct reply *reply, struct job *job, struct error *err)
+static void add_view(struct reply *reply, struct job *job, const json_t *view)
 {
-    json_auto_t *view = NULL;
-    int r = job_view(job, &view, err);
-    if (r < 0)
-        return r;
     add_output(reply, view);
     bool has_picture = add_results(reply, json_member(view, "results"));
     add_files(reply, job, view, !has_picture);
@@ -190,5 +188,15 @@ int reply_add_job(struct reply *reply, struct job *job, struct error *err)
     if (!reply->text.size && !reply->images)
         reply_add_line(reply, "[succeeded, with no output%s]",
                        json_member(view, "session_id") ? "" : "; print what you want to see");
-    return 0;
+}
+
+int reply_add_job(struct reply *reply, struct request *request, struct job *job, struct error *err)
+{
+    json_t *view = NULL;
+    int r = view_job(request, job, &view, err);
+    if (r >= 0)
+        add_view(reply, job, view);
+    json_decref(view);
+    answer_count(request, 0); /* a reply has only excerpts, and a batch has more calls to make */
+    return r;
 }

@@ -37,7 +37,7 @@ static int await_next_view(struct request *request, int64_t deadline, json_t **r
     if (waited == JOB_WAIT_ABANDONED)
         return refuse(err, ERROR_UNAVAILABLE, "The batch was abandoned before its end");
     *ret = NULL;
-    return waited == JOB_ENDED ? job_view(job, ret, err) : 0;
+    return waited == JOB_ENDED ? view_job(request, job, ret, err) : 0;
 }
 
 static int next_piece(struct request *request, struct buffer *out, struct error *err)

@@ -1,5 +1,5 @@
 /* A job as server-sent events. */
-#include "api/http/body.h"
+#include "api/http/answer_room.h"
 #include "api/http/job_calls.h"
 #include "api/http/route.h"
 #include "base/alloc.h"
@@ -24,11 +24,12 @@ static void close_stream(void *context)
 }
 
 /* Appends the next event if one comes by `deadline`. Returns an enum job_event_result. */
-static int add_next_event(struct event_stream *stream, int64_t deadline, struct buffer *out,
+static int add_next_event(struct request *request, int64_t deadline, struct buffer *out,
                           struct error *err)
 {
+    struct event_stream *stream = request->state;
     struct job_event event;
-    int r = job_next_event(stream->job, stream->last_id, deadline, &event, err);
+    int r = read_job_event(request, stream->job, stream->last_id, deadline, &event, err);
     if (r != JOB_EVENT_READY)
         return r;
     buffer_format(out, "id: %s\nevent: %s\ndata: ", event.id, event.name);
@@ -51,7 +52,7 @@ static int next_piece(struct request *request, struct buffer *out, struct error 
         return stream->done ? PIECE_LAST : PIECE_MORE;
     }
 
-    int r = add_next_event(stream, deadline_in_ms(HANGUP_CHECK_MS), out, err);
+    int r = add_next_event(request, deadline_in_ms(HANGUP_CHECK_MS), out, err);
     if (r < 0) /* when the service is unavailable, the client resumes later from its last id */
         return err->kind == ERROR_UNAVAILABLE ? PIECE_LAST : r;
     if (stream->done || r == JOB_EVENT_NO_MORE)
@@ -72,17 +73,15 @@ static int get_events(struct request *request, struct error *err)
     stream->heartbeat_at = deadline_in_ms(HEARTBEAT_MS);
     request_attach(request, stream, close_stream);
 
-    int64_t output_bytes = job_unread_bytes(stream->job);
-    int r = body_hold_answer(request, output_bytes, err);
+    int r = answer_take_room(request, job_unread_bytes(stream->job), err);
     if (r >= 0)
-        r = add_next_event(stream, now_us(), &stream->opening, err);
+        r = add_next_event(request, now_us(), &stream->opening, err);
     if (r < 0)
         return r;
     if (r == JOB_EVENT_NO_MORE) /* this stops an EventSource from reconnecting */
         return respond_empty(request, 204);
     if (r == JOB_EVENT_NONE_YET) /* the headers leave with the first piece */
         buffer_add_text(&stream->opening, ": waiting\n\n");
-    request->answer.source_bytes = output_bytes;
     return respond_stream(request, 200, "text/event-stream", next_piece);
 }
 

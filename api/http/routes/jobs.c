@@ -1,4 +1,4 @@
-#include "api/http/body.h"
+#include "api/http/answer_room.h"
 #include "api/http/job_calls.h"
 #include "api/http/query.h"
 #include "api/http/route.h"
@@ -7,6 +7,8 @@
 #include "base/text.h"
 
 enum { LONGEST_CANCEL_WAIT_MS = 60000 };
+/* The text, the parser's copy of a string, and the value. */
+enum { PARSING_COPIES = 3 };
 
 static int parse_statuses(const char *list, unsigned *ret, struct error *err)
 {
@@ -88,14 +90,20 @@ static int get_job(struct request *request, struct error *err)
         return r;
     (void)await_job(request, request->state, deadline);
     auto_job struct job *job = TAKE(request->state); /* its output need not outlast the view */
-    r = body_hold_answer(request, job_unread_bytes(job), err);
-    return r < 0 ? r : respond_job(request, job, false, err);
+    json_t *view = NULL;
+    r = view_job_if_room(request, job, &view, err);
+    return r < 0 ? r : respond_json(request, 200, view);
 }
 
 static int get_request(struct request *request, struct error *err)
 {
+    int64_t size = 0;
     json_t *body = NULL;
-    int r = job_read_request(request->state, &body, err);
+    int r = job_request_bytes(request->state, &size, err);
+    if (r >= 0)
+        r = answer_take_room(request, PARSING_COPIES * size, err);
+    if (r >= 0)
+        r = job_read_request(request->state, &body, err);
     return r < 0 ? r : respond_json(request, 200, body);
 }
 
