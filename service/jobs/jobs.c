@@ -1,6 +1,9 @@
 /* Starting and stopping the layer, and submitting single jobs. */
 #include "jobs/jobs.h"
 
+#include <sys/param.h>
+
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/json.h"
 #include "jobs/crew.h"
@@ -53,6 +56,32 @@ void jobs_stop(void)
     scheduler_drain(0);
     retention_stop();
     stop_all_but_retention();
+}
+
+static bool runs_in_own_sandbox(const struct job *job, __attribute__((unused)) const void *nothing)
+{
+    return !job->host && job->status == STATUS_RUNNING;
+}
+
+static int64_t memory_of(struct job *job)
+{
+    LOCK(&job->lock);
+    return job->ended ? 0 : job->so_far.usage.memory_bytes;
+}
+
+int64_t jobs_memory_in_use(void)
+{
+    size_t most = (size_t)(config.workers + config.queue); /* some only wait for their verdicts */
+    auto_free struct job **jobs = xcalloc(most, sizeof(struct job *));
+    size_t count = registry_select(runs_in_own_sandbox, NULL, jobs, most);
+    int64_t sum = 0, largest = 0;
+    for (size_t i = 0; i < count; i++) {
+        int64_t bytes = memory_of(jobs[i]);
+        sum += bytes;
+        largest = MAX(largest, bytes);
+        job_release(jobs[i]);
+    }
+    return sum - largest;
 }
 
 static struct job *job_for(const struct submission *submission, struct job_request *request)

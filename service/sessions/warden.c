@@ -10,7 +10,8 @@
 #include "sessions/context.h"
 #include "sessions/registry.h"
 
-enum { ACCOUNT_EVERY_MS = 60000, SAMPLE_EVERY_MS = 1000 }; /* with a cgroup, and without */
+enum { SOONEST_ACCOUNT_MS = 100, SAMPLE_EVERY_MS = 1000 }; /* with a cgroup, and without */
+enum { CORE_FILLS_PER_MS = 4 * MIB };
 enum { MOST_LOOKS_PAST_LIMIT = 2 };
 
 struct standing {
@@ -49,28 +50,48 @@ static void enforce_limit(struct session *session, bool is_past_limit)
         (void)session_end(session, "between calls, it used more than its limits.memory_mb");
 }
 
-static void check_memory(const struct session_list *live)
+/* What grows between calls was admitted by nobody. False once all fits. */
+static bool end_largest_if_over_budget(const struct session_list *live)
 {
     struct session *largest = NULL;
-    int64_t largest_bytes = 0, all_bytes = 0;
+    int64_t largest_bytes = 0, all_bytes = jobs_memory_in_use();
+    for (size_t i = 0; i < live->count; i++) {
+        struct session *session = live->items[i];
+        int64_t bytes = session_has_ended(session) ? 0 : standing_of(session).budgeted;
+        all_bytes += bytes;
+        if (bytes > largest_bytes) {
+            largest = session;
+            largest_bytes = bytes;
+        }
+    }
+    if (!largest || all_bytes <= memory_budget.capacity)
+        return false;
+    (void)session_end(largest, "sessions together outgrew the service's memory budget, and "
+                               "this one was the largest");
+    return true;
+}
+
+static void check_memory(const struct session_list *live)
+{
     for (size_t i = 0; i < live->count; i++) {
         struct session *session = live->items[i];
         bool is_past_limit = session_account(session).past_memory_limit;
-        struct standing standing = standing_of(session);
         if (!sandbox_is_alive(session->seat.sandbox))
             (void)session_end(session, "its sandbox was lost");
         else
-            enforce_limit(session, is_past_limit && !standing.is_busy);
-        all_bytes += standing.budgeted;
-        if (standing.budgeted > largest_bytes) {
-            largest = session;
-            largest_bytes = standing.budgeted;
-        }
+            enforce_limit(session, is_past_limit && !standing_of(session).is_busy);
     }
-    /* What grows between calls was admitted by nobody. */
-    if (largest && all_bytes > memory_budget.capacity)
-        (void)session_end(largest, "sessions together outgrew the service's memory budget, and "
-                                   "this one was the largest");
+    while (live->count && end_largest_if_over_budget(live)) {
+    }
+}
+
+/* Before sessions could have filled what is left of the budget. */
+static int64_t ms_until_next_account(void)
+{
+    if (isolation.cgroup == CGROUP_NONE)
+        return SAMPLE_EVERY_MS;
+    int64_t room = memory_budget.capacity - memory_budget.used;
+    return MAX(room / CORE_FILLS_PER_MS / core_count(), SOONEST_ACCOUNT_MS);
 }
 
 static int64_t patrol(__attribute__((unused)) bool was_woken)
@@ -79,8 +100,7 @@ static int64_t patrol(__attribute__((unused)) bool was_woken)
     auto_sessions struct session_list live = registry_list_sessions();
     if (now_us() >= account_at) {
         check_memory(&live);
-        account_at =
-            deadline_in_ms(isolation.cgroup == CGROUP_NONE ? SAMPLE_EVERY_MS : ACCOUNT_EVERY_MS);
+        account_at = deadline_in_ms(ms_until_next_account());
     }
     int64_t next = live.count ? account_at : NEVER;
     for (size_t i = 0; i < live.count; i++) {

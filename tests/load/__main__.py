@@ -2,8 +2,10 @@
 
 import sys
 
+from load.bodies import flood_with_bodies
 from load.crashes import crash_under_load
 from load.crowd import overrun_queue, poll_and_submit
+from load.memory import fill_sandboxes
 from load.scale import compare_sizes
 
 MOST_MEMORY_MB = 150
@@ -15,9 +17,22 @@ def crowd():
     return report
 
 
+def memory():
+    report = fill_sandboxes(runs=20, sessions=16, memory_mb=128, budget_mb=640)
+    # One run may be past the budget, and sessions grow between two looks at them.
+    peak = report.figures.get("peak of all sandboxes, MB")
+    report.check(peak, "without a cgroup, the sandboxes cannot be measured")
+    report.check(not peak or peak < 2 * report.figures["budget, MB"], "they took too much memory")
+    return report
+
+
 SCENARIOS = {
+    "bodies": lambda: flood_with_bodies(
+        clients=48, body_mb=32, budget_mb=512, queue=1024, seconds=20
+    ),
     "crashes": lambda: crash_under_load(rounds=20, seconds=1),
     "crowd": crowd,
+    "memory": memory,
     "overrun": lambda: overrun_queue(clients=200, queue=32, seconds=15),
     "scale": lambda: compare_sizes(10000, 100000),
 }

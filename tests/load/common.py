@@ -38,10 +38,10 @@ class Line:
         self.last_ms = 0.0
 
     def call(self, path, body=None):
-        """(status, JSON) of a GET, or with a body of a POST."""
+        """(status, JSON) of a GET, or with a body (JSON, or its bytes) of a POST."""
         start = time.perf_counter()
-        method, data = ("POST", json.dumps(body).encode()) if body else ("GET", None)
-        self.connection.request(method, path, data, self.headers)
+        data = json.dumps(body).encode() if isinstance(body, dict) else body
+        self.connection.request("POST" if body else "GET", path, data, self.headers)
         response = self.connection.getresponse()
         text = response.read()
         self.last_ms = (time.perf_counter() - start) * 1000
@@ -49,6 +49,18 @@ class Line:
 
     def close(self):
         self.connection.close()
+
+
+def health_checker(report):
+    """An action for repeating()."""
+
+    def check_health(line):
+        status, answer = line.call("/health")
+        report.check(status == 200, f"/health answered {status}: {answer}")
+        report.note_most("slowest /health, ms", line.last_ms)
+        time.sleep(0.1)
+
+    return check_health
 
 
 CONNECTION_ERRORS = (OSError, http.client.HTTPException)

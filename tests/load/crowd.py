@@ -8,7 +8,7 @@ import time
 from support.jobs import peak_memory_mb
 from support.service import Service
 
-from load.common import Report, repeating
+from load.common import Report, health_checker, repeating
 
 POLL_PAUSE_SECONDS = 0.25
 
@@ -44,14 +44,8 @@ def poll_and_submit(pollers, submitters, seconds, flags=("--start", "cold")):
         report.count("polls")
         time.sleep(random.uniform(0, 2 * POLL_PAUSE_SECONDS))
 
-    def check_health(line):
-        status, answer = line.call("/health")
-        report.check(status == 200, f"/health answered {status}: {answer}")
-        report.note_most("slowest /health, ms", line.last_ms)
-        time.sleep(0.1)
-
     with Service(*flags) as service:
-        actions = [submit] * submitters + [poll] * pollers + [check_health]
+        actions = [submit] * submitters + [poll] * pollers + [health_checker(report)]
         with repeating(service.client, actions):
             time.sleep(seconds)
         report.figures["peak memory, MB"] = peak_memory_mb(service)
