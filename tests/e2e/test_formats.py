@@ -1,0 +1,91 @@
+"""A data directory that any release wrote opens whole in this one."""
+
+import json
+import subprocess
+
+import pytest
+from support.formats import (
+    FORMATS,
+    KEEP_EVERYTHING,
+    current_archive,
+    migration_digests,
+    reading_of,
+)
+from support.jobs import COLD, query
+
+
+def is_within(stored, answered):
+    """A later release may answer with more members, and with no fewer."""
+    if isinstance(stored, dict) and isinstance(answered, dict):
+        return all(name in answered and is_within(stored[name], answered[name]) for name in stored)
+    if isinstance(stored, list) and isinstance(answered, list):
+        return len(stored) == len(answered) and all(map(is_within, stored, answered))
+    return stored == answered
+
+
+@pytest.fixture(scope="module", params=sorted(FORMATS.glob("*.tar.gz")), ids=lambda path: path.name)
+def opened(request, start_module_service):
+    """A service on a stored directory, its record, and a client for each of its keys."""
+    service = start_module_service(*COLD, *KEEP_EVERYTHING, start=False)
+    with request.param.open("rb") as archive:
+        owner = {"user": service.user, "group": service.user} if service.user else {}
+        subprocess.run(["tar", "-xz"], stdin=archive, cwd=service.directory, check=True, **owner)
+    record = json.loads((service.directory / "record.json").read_text())
+    service.start()
+    clients = {name: service.client.with_key(key) for name, key in record["keys"].items()}
+    return service, record, clients
+
+
+def test_the_current_format_is_stored():
+    assert current_archive().exists(), "make it with ./run store-format"
+
+
+def test_no_migration_that_it_went_through_has_been_edited(opened):
+    _, record, _ = opened
+    assert record["migrations"].items() <= migration_digests().items()
+
+
+def test_every_job_file_and_analysis_reads_as_it_did(opened):
+    service, record, clients = opened
+    for stored in record["readings"]:
+        answered = reading_of(clients[stored["key"]].get(stored["path"]))
+        assert answered["status"] == stored["status"], stored["path"]
+        assert stored["status"] != 200 or is_within(stored["body"], answered["body"]), stored[
+            "path"
+        ]
+    assert query(service, "PRAGMA integrity_check") == [("ok",)]
+
+
+def test_its_keys_hold(opened):
+    service, _, clients = opened
+    statuses = {name: client.get("/limits").status for name, client in clients.items()}
+    assert statuses == {"admin": 200, "owner": 200, "other": 200, "revoked": 401}
+    assert service.client.get("/limits").status == 401
+
+
+def test_an_idempotency_key_finds_its_job(opened):
+    _, record, clients = opened
+    first = record["repeated"]
+    again = clients["owner"].post("/execute", first["json"], headers=first["headers"])
+    assert again.expect(200)["id"] == first["id"]
+
+
+def test_unfinished_work_is_taken_up(opened):
+    _, record, clients = opened
+    client, unfinished = clients["owner"], record["unfinished"]
+    assert client.job(unfinished["running"])["status"] == "interrupted"
+    assert [client.finished(job)["stdout"] for job in unfinished["queued"]] == ["waited\n"] * 2
+    assert client.get(f"/sessions/{unfinished['session']}").expect(200)["status"] == "ended"
+
+
+def test_its_environment_works_or_asks_to_be_built_for_this_python(opened):
+    _, record, clients = opened
+    client = clients["owner"]
+    environment = client.get("/environments/stored").expect(200)
+    assert environment["packages"] == ["stored-package"]
+    version = client.items("/languages")[0]["version"]
+    if version.split(".")[:2] == record["python"].split(".")[:2]:
+        code = "import stored_package; print(stored_package.VERSION)"
+        assert client.execute(code, environment="stored")["stdout"] == "1.0\n"
+    else:
+        assert (environment["status"], environment["usable"]) == ("failed", False)

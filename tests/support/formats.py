@@ -1,0 +1,27 @@
+"""Stored data directories: tests/formats/N.tar.gz is one of format version N, as a crash left it.
+
+Beside `data/`, each holds `record.json`: its keys, and what the service that wrote it answered.
+"""
+
+import hashlib
+
+from support.shared import ROOT
+
+FORMATS = ROOT / "tests/formats"
+KEEP_EVERYTHING = ("--retain-days", "36500")
+
+
+def migration_digests():
+    paths = sorted(ROOT.glob("migrations/*.sql"))
+    return {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in paths}
+
+
+def current_archive():
+    return FORMATS / f"{int(max(migration_digests())[:4])}.tar.gz"
+
+
+def reading_of(answer):
+    """What a record keeps of an answer."""
+    is_json = answer.media_type == "application/json"
+    body = answer.json if is_json else hashlib.sha256(answer.body).hexdigest()
+    return {"status": answer.status, "body": body}

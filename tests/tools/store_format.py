@@ -1,0 +1,114 @@
+"""Fills a data directory with one of everything, kills its service, and stores it."""
+
+import json
+import sys
+import tarfile
+
+from support.formats import current_archive, migration_digests, reading_of
+from support.jobs import cancel, run_batch, start_sleeper, submit_batch
+from support.llm_fixtures import JUDGED_HOSTILE
+from support.packages import Index, build, pip_variables, wheel
+from support.service import Service
+
+REPEATED = {"headers": {"Idempotency-Key": "stored"}, "json": {"code": "print('once')"}}
+SHOWN = "class Shown:\n    _repr_html_ = lambda _: '<b>é</b>'\ndisplay(Shown())"
+LARGE = "print('x' * 300_000); open('large.bin', 'wb').write(bytes(range(256)) * 5000)"
+
+
+def finished_jobs(client):
+    inputs = {"stdin": "é" * 200_000, "files": [{"path": "a/b.txt", "content": "given"}]}
+    session = client.post("/sessions", {}).expect(201)["id"]
+    jobs = [
+        client.execute("print('é'); open('out.txt', 'w').write('text')", metadata={"kind": "file"}),
+        client.execute(LARGE, **inputs),
+        client.execute(SHOWN),
+        client.execute("open('/usr/refused', 'w')"),
+        client.execute("sleep 60", language="bash", limits={"timeout_ms": 50}),
+        client.execute(JUDGED_HOSTILE),
+        client.post("/execute", **REPEATED).expect(200),
+        client.post(f"/sessions/{session}/execute", {"code": "6 * 7"}).expect(200),
+        cancel(client, start_sleeper(client)),
+        *run_batch(client, [{"stdin": "a"}, {}], defaults={"code": "print(input())"}),
+    ]
+    client.delete(f"/sessions/{session}").expect(200)
+    return jobs, session
+
+
+def paths_about(jobs, session):
+    paths = [f"/sessions/{session}", f"/jobs?session_id={session}", "/jobs?metadata.kind=file"]
+    for job in jobs:
+        paths += [f"/jobs/{job['id']}", f"/jobs/{job['id']}/request", f"/analyses/{job['sha256']}"]
+        paths += [f"/jobs/{job['id']}/files/{file['path']}" for file in job["files"]]
+    return paths
+
+
+def leave_unfinished(client):
+    """The one worker is held, so the rest stay queued."""
+    return {
+        "session": client.post("/sessions", {}).expect(201)["id"],
+        "running": start_sleeper(
+            client, code="print('held', flush=True); __import__('time').sleep(600)"
+        ),
+        "queued": [
+            client.submit("print(input())  # alone", stdin="waited")["id"],
+            *submit_batch(
+                client, [{"stdin": "waited"}], defaults={"code": "print(input())  # batch"}
+            ),
+        ],
+    }
+
+
+def fill(service):
+    keys = {
+        "admin": service.create_key("admin", "--role", "admin"),
+        "owner": service.create_key("owner", "--max-running", "5"),
+        "other": service.create_key("other"),
+        "revoked": service.create_key("revoked"),
+    }
+    assert service.command("keys", "revoke", "revoked").returncode == 0
+    clients = {name: service.client.with_key(key) for name, key in keys.items()}
+    build(clients["admin"], "stored", "stored-package")
+    paths = paths_about(*finished_jobs(clients["owner"]))
+    readings = [
+        {"key": name, "path": path, **reading_of(clients[name].get(path))}
+        for name in ("owner", "other")
+        for path in paths
+    ]
+    assert all(each["status"] == 200 for each in readings if each["key"] == "owner")
+    return {
+        "migrations": migration_digests(),
+        "python": clients["admin"].items("/languages")[0]["version"],
+        "keys": keys,
+        "readings": readings,
+        "repeated": REPEATED
+        | {"id": clients["owner"].post("/execute", **REPEATED).expect(200)["id"]},
+        "unfinished": leave_unfinished(clients["owner"]),
+    }
+
+
+def as_stored(member):
+    """With no owner, and without the shell scripts that `venv` adds, which nothing here uses."""
+    if "/bin/activate" in member.name.lower():
+        return None
+    member.uid = member.gid = 0
+    member.uname = member.gname = ""
+    return member
+
+
+def main():
+    archive = current_archive()
+    if archive.exists():
+        sys.exit(f"{archive} exists. If its format was never released, remove it first.")
+    with Index(wheel("stored-package")) as index:
+        variables = pip_variables(PIP_INDEX_URL=index.url)
+        with Service("--start", "cold", "--workers", "1", env=variables) as service:
+            record = service.directory / "record.json"
+            record.write_text(json.dumps(fill(service)))
+            service.kill()
+            with tarfile.open(archive, "w:gz") as stored:
+                for path in (record, service.data_dir):
+                    stored.add(path, path.name, filter=as_stored)
+    print(f"Wrote {archive}")
+
+
+main()
