@@ -158,6 +158,9 @@ static struct operand judge(struct reader *reader, struct operand callee, const 
     const char *dot = strrchr(call->name, '.');
     reader->scan->pace.brakes += is_one_of(dot ? dot + 1 : call->name, brakes);
     result = operand_of(call_judge(reader->scan, call));
+    /* A client takes the settings that it needs, and what it later returns holds none of them. */
+    if (matches_one_of(call->name, "*Client *Pool"))
+        result.value.marks &= ~MARK_ENVIRONMENT;
     if (*call->name != '?')
         result.name = scan_concat(reader->scan, call->name, "()");
     return result;
