@@ -32,3 +32,15 @@ static inline void must_be_sendable(const json_t *value)
     auto_free char *text = json_dumps(value, JSON_ENCODE_ANY);
     must(text != NULL);
 }
+
+static inline void must_be_json(struct bytes text)
+{
+    json_auto_t *value = json_loadb(text.data, text.size, JSON_ALLOW_NUL, NULL);
+    must(value != NULL);
+}
+
+/* For input that arrives in pieces. It changes with the input, so that every cut gets tried. */
+static inline size_t piece_size_for(size_t input_size)
+{
+    return 1 + input_size % 37;
+}

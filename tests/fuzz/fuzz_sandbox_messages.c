@@ -30,7 +30,7 @@ static void read_in_pieces(struct bytes input, size_t piece_size)
 
 FUZZ(input)
 {
-    read_in_pieces(input, 1 + input.size % 37);
+    read_in_pieces(input, piece_size_for(input.size));
 
     struct denial denial = {0};
     memcpy(&denial, input.data, MIN(input.size, sizeof denial - 1));

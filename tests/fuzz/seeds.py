@@ -1,12 +1,16 @@
 """Writes each target's first inputs into DIRECTORY/NAME/."""
 
+import ast
+import base64
 import json
 import struct
 import sys
+import warnings
 from pathlib import Path
 
 import tomllib
 
+KEY = "fuzz-fuzz-fuzz-fuzz"
 SAMPLES = [
     sample
     for path in sorted((Path(__file__).parents[1] / "samples").glob("*.toml"))
@@ -20,6 +24,43 @@ def wire(*fields):
 
 def completion(content):
     return json.dumps({"choices": [{"message": {"content": content}, "finish_reason": "stop"}]})
+
+
+def facts(code):
+    """A reply such as the Python parser's, in which each call derives from the one before."""
+
+    def describe(keyword, node):
+        is_text = isinstance(node, ast.Constant) and isinstance(node.value, str)
+        earlier = [len(found) - 1] if found else []
+        return [keyword or "", node.value, []] if is_text else [keyword or "", "\1", earlier]
+
+    found = []
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            calls = [node for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Call)]
+    except (SyntaxError, ValueError):
+        return '["syntax", []]'
+    for call in reversed(calls):
+        values = [describe("", node) for node in [None, None, *call.args]]
+        values += [describe(named.arg, named.value) for named in call.keywords]
+        found.append([call.lineno, ast.unparse(call.func), False, *values])
+    return json.dumps(["whole", found])
+
+
+def http(target, body="", *headers, key=f"X-API-Key: {KEY}"):
+    """Without a Content-Length, which the target adds."""
+    lines = [f"{target} HTTP/1.1", "Host: localhost", key, *headers, ""]
+    return "\r\n".join([*lines, body if isinstance(body, str) else json.dumps(body)])
+
+
+def rpc(method, **params):
+    return {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+
+
+def frame(message):
+    text = json.dumps(message)
+    return struct.pack(">BI", 0, len(text)).decode() + text
 
 
 VERDICTS = [
@@ -38,8 +79,122 @@ REQUEST = {
     "limits": {"timeout_ms": 5.0, "disk_mb": 1},
     "metadata": {"n": 1},
 }
+META = {
+    "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+    "io.modelcontextprotocol/clientCapabilities": {},
+}
+MESSAGES = [
+    rpc("initialize", protocolVersion="2025-06-18"),
+    [rpc("ping"), rpc("tools/list"), {"jsonrpc": "2.0", "id": 2, "result": {}}],
+    {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}},
+    rpc("server/discover", _meta=META),
+    rpc("tools/call", name="run_code", arguments={"code": "1"}, _meta=META),
+    rpc("tools/call", name="run_code", arguments={"code": "1", "limits": {"timeout_ms": 5}}),
+    rpc("tools/call", name="analyze_code", arguments={"code": "1", "language": ""}),
+    rpc("tools/call", name="create_session", arguments={"environment": "a"}),
+    rpc("tools/call", name="read_file", arguments={"job_id": "job_1", "path": "a"}),
+    rpc("tools/call", name="write_file", arguments={"session_id": "s", "path": "", "content": ""}),
+]
+STATELESS = ["MCP-Protocol-Version: 2026-07-28", "Mcp-Name: =?base64?cnVuX2NvZGU=?="]
+FUSION = {
+    "code": "1",
+    "language": "pytest",
+    "stdin": "a",
+    "run_timeout": 1.5,
+    "memory_limit_MB": 64,
+    "files": {"a/b": "aGk=", "c": None},
+    "fetch_files": ["./a/b"],
+}
+SANDBOX = {"templateID": "base", "timeout": 5, "envVars": {"A": "b"}, "cpuCount": 1, "network": {}}
+PART = '--edge\r\nContent-Disposition: form-data; name="file"; filename="{}"\r\n\r\n{}\r\n'
+HTTP = [
+    http("POST /execute", REQUEST, "Idempotency-Key: 1"),
+    http("POST /execute?language=c++&timeout_ms=5&env.A=b&metadata.n=1&async", "main;\n"),
+    http("POST /analyze", "2\r\n{}\r\n0\r\n\r\n", "Transfer-Encoding: chunked"),
+    http("POST /analyze", REQUEST, "Expect: 100-continue", "Content-Encoding: identity"),
+    http("POST /batch", {"defaults": REQUEST, "jobs": [REQUEST, {"stdin": ""}], "async": True}),
+    http("POST /sessions", {"env": {"A": "b"}, "limits": {"disk_mb": 1}, "idle_timeout_ms": 100}),
+    http("PUT /sessions/ses_1/files/a%2Fb/c", "content"),
+    http("PUT /environments/a", {"packages": ["a[b]>=1"]}),
+    http("GET /environments/a?wait_ms=1", key=f"Authorization: Bearer {KEY}"),
+    http("GET /jobs?status=queued&status=failed&metadata.n=1&session_id=ses_1&limit=2"),
+    http(f"GET /jobs?updated_after=2026-01-31T12:00:00.5+01:00&sha256={'a' * 64}"),
+    http("GET /jobs/job_0123456789abcdef/events?token=a", "", "Last-Event-ID: 1-0-0-0"),
+    http(f"GET /analyses/{'a' * 64}?cursor={'0' * 24}"),
+    http(
+        "HEAD /languages?cursor=1",
+        key="Authorization: Basic " + base64.b64encode(f"a:{KEY}".encode()).decode(),
+    ),
+    http("OPTIONS /jobs", "", "Origin: https://app.example", "Access-Control-Request-Headers: a"),
+    http("GET /fuzz/keyless", "", "Origin: http://localhost"),
+    *(http("POST /mcp", message, "Mcp-Session-Id: a") for message in MESSAGES),
+    *(
+        http("POST /mcp", each, *STATELESS, f"Mcp-Method: {each['method']}")
+        for each in MESSAGES[3:5]
+    ),
+    http("POST /v1/sandbox/run", {"language": "python3", "code": "1", "enable_network": True}),
+    http("GET /v1/sandbox/dependencies?language=python3"),
+    http("POST /run_code", FUSION),
+    http("POST /e2b/sandboxes", SANDBOX, "Idempotency-Key: 1"),
+    http("POST /e2b/sandboxes/a/timeout", {"timeout": 1}),
+    http("GET /e2b/v2/sandboxes?metadata=a%3Db%2520c%26d%3D&startedAfter=2026-01-31T12:00:00Z"),
+    http("GET /e2b/files?path=a", "", "E2b-Sandbox-Id: a", "X-Access-Token: b"),
+    http("POST /fuzz/command", frame({"process": {"cmd": "bash", "args": ["-l", "-c", "ls"]}})),
+    http(
+        "POST /fuzz/command",
+        frame({"process": {"cmd": "echo", "args": ["'"], "cwd": "~/../a"}}),
+        "Content-Type: application/connect+json",
+    ),
+    http(
+        "POST /fuzz/files",
+        PART.format("a%22", "one\r\n--") + PART.format("b", "") + "--edge--\r\n",
+        "Content-Type: multipart/form-data; boundary=edge",
+    ),
+]
+TRACEBACK = 'Traceback (most recent call last):\n  File "<call 1>", line 1\nKeyError: 1'
+# By the letter that picks the parser.
+TEXTS = {
+    "a": ["[::1]:8787", "127.0.0.1:0", "LocalHost", "own.example"],
+    "b": ["aGk=\n"],
+    "c": ["\ufeff[global]\n# a\nindex-url = a\nfind-links:\n  b\n  c\n[install]\n--pre=1"],
+    "d": ["2026-01-31T12:00:00.123456789+01:30", "1970-01-01 00:00:00z"],
+    "e": ["1-0-0-0", "done"],
+    "f": ["--name\na\n--count=3\n--start\ncold\n--quiet\n--list=b\nword\n--help"],
+    "h": ["run_code", "=?base64?aGk=?=", "żółw a"],
+    "i": ["import json, numpy as np\nfrom pandas import *"],
+    "m": [*map(json.dumps, MESSAGES), "\r\n".join(map(json.dumps, MESSAGES[:3])) + "\n \n"],
+    "o": ['{"a": [1]}', "'hi'", b"\x89PNG\r\n\x1a\n" + bytes(16), "RIFF1234WEBPVP8"],
+    "p": ["~/a/../b", "/workspace/./a//b", "../a"],
+    "r": ["a[b, c]>=1.*,<2", "a.tar.gz", "a-b_c"],
+    "s": [
+        "https://user:p%40ss@index.example/0123456789abcdef/simple?a=b",
+        'machine a\nlogin 0123456789abcdef password "b c"\n',
+    ],
+    "t": [
+        f"{TRACEBACK}\n\nDuring handling of the above exception, another exception occurred:\n\n"
+        + TRACEBACK,
+        f"  + Exception Group {TRACEBACK}\n  | {TRACEBACK}",
+    ],
+    "u": ["\ufeffżółw🐢", b"\xed\xa0\x80\xf4\x90"],
+    "w": [wire(b"2", b"a", b"b")],
+}
+
+
+def encoded(seed):
+    return seed if isinstance(seed, bytes) else seed.encode()
+
+
 SEEDS = {
-    "rules": [sample["code"] for sample in SAMPLES],
+    "http": HTTP,
+    "texts": [letter.encode() + encoded(text) for letter in TEXTS for text in TEXTS[letter]],
+    "rules": [
+        *(sample["code"] for sample in SAMPLES),
+        *(
+            facts(sample["code"])
+            for sample in SAMPLES
+            if sample.get("language", "python") == "python"
+        ),
+    ],
     "requests": [json.dumps(REQUEST), "~~~\r\nprint(1)\r\n~~~", b"\0\0\0\0\2{}", "a[b]>=1.*,<2"],
     "llm_replies": [*VERDICTS, *map(completion, VERDICTS), '{"error": {"code": "max_tokens"}}'],
     "sandbox_messages": [
@@ -54,6 +209,4 @@ for target, seeds in SEEDS.items():
     directory = Path(sys.argv[1], target)
     directory.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(seeds):
-        (directory / f"seed-{number}").write_bytes(
-            seed if isinstance(seed, bytes) else seed.encode()
-        )
+        (directory / f"seed-{number}").write_bytes(encoded(seed))
