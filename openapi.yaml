@@ -235,7 +235,7 @@ paths:
           content:
             text/event-stream:
               schema:
-                type: string
+                $ref: "#/components/schemas/JobEvent"
         "204":
           description: "`Last-Event-ID` is that of `done`."
         "400": {$ref: "#/components/responses/BadRequest"}
@@ -1281,6 +1281,24 @@ components:
           type: array
           description: Rich values such as plots. Each maps media types to content, which for an image is base64.
           items:
+            type: object
+
+    JobEvent:
+      type: object
+      description: One event of a job's stream.
+      required: [id, event, data]
+      properties:
+        id:
+          type: string
+          description: For `Last-Event-ID`.
+        event:
+          type: string
+          enum: [stdout, stderr, usage, denial, done]
+        data:
+          type: string
+          description: A JSON object, on one line.
+          contentMediaType: application/json
+          contentSchema:
             type: object
 
     JobError:
