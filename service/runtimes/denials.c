@@ -44,7 +44,7 @@ static const struct {
      "language's own tools, such as cProfile or faulthandler."},
     {" memfd_create shmget ", "This host cannot count such memory against a limit. Use a file "
                               "under /dev/shm, which is in memory too."},
-    {" io_uring_setup io_uring_enter io_uring_register ",
+    {" io_uring_enter io_uring_register ",
      "io_uring is not available. Use ordinary reads and writes, with epoll or threads."},
 };
 

@@ -7,25 +7,31 @@
 #include "base/cleanup.h"
 #include "runtimes/language_table.h"
 
-/* Node tells an ES module by its syntax from 20.19 and 22.7 on. Some before that can be told. */
-static bool must_be_told_of_modules(void)
+#define MODULE_STATEMENT                                                  \
+    "^[ \t]*(import[ \t]*[{*\"']|import[ \t]+[[:alpha:]_$]|export[ \t{])" \
+    "|import\\.meta"
+/* On an unindented line that opens no function. */
+#define OUTER_AWAIT                          \
+    "^(await|for await)[ (]"                 \
+    "|^[[:alpha:]][^>{\"'`/]*[ (=]await[ (]" \
+    "|^(const|let|var) [{[][^>\"'`/]*= *await[ (]"
+
+/* The signs of an ES module that this Node misses, if it can be told of one. It goes by the syntax
+ * from 20.19 and 22.7 on, but 20.19, which Debian 13 has, overlooks `f(await g())`. */
+static const char *signs_that_node_misses(void)
 {
     char *rest = NULL;
     long major = strtol(language_installation(LANGUAGE_JAVASCRIPT)->version, &rest, 10);
     long minor = *rest ? strtol(rest + 1, NULL, 10) : 0;
-    return (major == 18 && minor >= 19) || (major == 20 && minor >= 10 && minor < 19) ||
-           major == 21 || (major == 22 && minor < 7);
+    if (major == 20 && minor == 19)
+        return OUTER_AWAIT;
+    bool misses_all = (major == 18 && minor >= 19) || (major == 20 && minor >= 10 && minor < 19) ||
+                      major == 21 || (major == 22 && minor < 7);
+    return misses_all ? MODULE_STATEMENT "|" OUTER_AWAIT : NULL;
 }
 
-/* A static import or export, or an await on an unindented line that opens no function. */
-static bool looks_like_module(struct bytes code)
+static bool has_line_like(struct bytes code, const char *pattern)
 {
-    static const char pattern[] =
-        "^[ \t]*(import[ \t]*[{*\"']|import[ \t]+[[:alpha:]_$]|export[ \t{])"
-        "|import\\.meta"
-        "|^(await|for await)[ (]"
-        "|^[[:alpha:]][^>{\"'`/]*[ (=]await[ (]"
-        "|^(const|let|var) [{[][^>\"'`/]*= *await[ (]";
     regex_t expression;
     if (regcomp(&expression, pattern, REG_EXTENDED | REG_NEWLINE | REG_NOSUB) != 0)
         return false;
@@ -37,7 +43,8 @@ static bool looks_like_module(struct bytes code)
 
 static bool needs_module_flag(const struct program *program)
 {
-    return must_be_told_of_modules() && looks_like_module(program->code);
+    const char *signs = signs_that_node_misses();
+    return signs && has_line_like(program->code, signs);
 }
 
 static bool reads_process_clock(struct bytes source)

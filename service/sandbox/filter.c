@@ -55,9 +55,11 @@ static const char allowed[] =
     "semtimedop semctl msgget msgsnd msgrcv msgctl mq_open mq_unlink mq_timedsend mq_timedreceive "
     "mq_notify mq_getsetattr";
 
-/* Libraries try these and do without. A filter cannot read clone3's flags, which sit behind a
- * pointer; ENOSYS sends libc back to clone, whose flags it can. */
-static const char absent[] = "clone3 mbind get_mempolicy set_mempolicy vmsplice io_setup";
+/* Libraries try these and do without, as libuv does io_uring at every start of Node. A filter
+ * cannot read clone3's flags, which sit behind a pointer; ENOSYS sends libc back to clone, whose
+ * flags it can. */
+static const char absent[] =
+    "clone3 mbind get_mempolicy set_mempolicy vmsplice io_setup io_uring_setup";
 
 /* Memory that no process has to map. Only a cgroup can count it, so without one these are refused.
  */
@@ -72,7 +74,7 @@ static const char refused[] =
     "clone prlimit64 personality unshare setns mount umount2 pivot_root chroot open_tree "
     "move_mount "
     "fsopen fsconfig fsmount fspick mount_setattr ptrace process_vm_readv process_vm_writev "
-    "process_madvise pidfd_getfd kcmp bpf perf_event_open userfaultfd io_uring_setup "
+    "process_madvise pidfd_getfd kcmp bpf perf_event_open userfaultfd "
     "io_uring_enter io_uring_register keyctl add_key request_key init_module finit_module "
     "delete_module kexec_load kexec_file_load reboot swapon swapoff acct quotactl quotactl_fd "
     "syslog settimeofday clock_settime clock_adjtime adjtimex sethostname setdomainname iopl "

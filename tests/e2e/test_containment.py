@@ -47,6 +47,7 @@ CALLS = {
     "io_uring_enter": (426, 426, -1),
     "keyctl": (250, 219, -1),
 }
+ABSENT = {"io_uring_setup"}  # Node tries it at every start, so it is refused without a report
 # With these set, some kernels answer EPERM whatever the arguments.
 HOST_SWITCHES = {"bpf": "unprivileged_bpf_disabled", "io_uring_setup": "io_uring_disabled"}
 
@@ -235,10 +236,11 @@ def test_no_other_process_or_run_is_visible(real, without):
 def test_dangerous_system_calls_are_refused(real, without):
     weak = without("seccomp")
     for name in CALLS:
+        error, denials = ("ENOSYS", []) if name in ABSENT else ("EPERM", [("syscall", name)])
         for runner in RUNNERS:
             job = probe(real.client, runner, *call_words(name))
-            assert (job["stdout"], denials_of(job)) == ("EPERM\n", [("syscall", name)]), runner
-        assert host_refuses(name) or attempt(weak, *call_words(name)) != "EPERM", name
+            assert (job["stdout"], denials_of(job)) == (f"{error}\n", denials), runner
+        assert host_refuses(name) or attempt(weak, *call_words(name)) != error, name
     # A quota stands behind the filter.
     assert attempt(weak, *call_words("unshare")) == "ENOSPC"
 

@@ -175,7 +175,7 @@ TEST(ways_out_are_refused_and_reported_by_name)
     ASSERT_REFUSED(ptrace, 0);
     ASSERT_REFUSED(bpf, 0);
     ASSERT_REFUSED(keyctl, 0);
-    ASSERT_REFUSED(io_uring_setup, 0);
+    ASSERT_REFUSED(io_uring_enter, 0);
     ASSERT_REFUSED(personality, 0x0040000);
     auto_free char *name = syscall_name(SYS_mount);
     assert_string_equal(name, "mount");
