@@ -23,7 +23,9 @@ cp tests/qemu/init.sh "$work/initrd/init"
 } >"$work/initrd/command"
 (cd "$work/initrd" && find . | cpio --quiet -o -H newc) >"$work/initrd.cpio"
 
-qemu-system-x86_64 -accel tcg -cpu Nehalem -smp 2 -m 3G -nodefaults -nic none -display none -no-reboot \
+# Two emulated cores on one real one would spin on each other's locks.
+cores=$(($(nproc) > 1 ? 2 : 1))
+qemu-system-x86_64 -accel tcg -cpu Nehalem -smp "$cores" -m 3G -nodefaults -nic none -display none -no-reboot \
     -kernel "$kernel"/boot/vmlinuz-* -initrd "$work/initrd.cpio" \
     -append 'console=ttyS0 loglevel=1 panic=-1 cgroup_no_v1=all mitigations=off' \
     -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
