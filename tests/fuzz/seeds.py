@@ -68,6 +68,13 @@ VERDICTS = [
     '<think>{}</think>```json\n{"niveau": "eleve", "action": "bloquer", "motif": "sk-1"}\n```',
     '{"risque": "faible", "raisons": ["a", "b"]}',
 ]
+# What no sample has.
+MORE_CODE = [
+    "zip -r a.zip b; perl -e 'print 1'",
+    'fs.renameSync("a".concat("b"), decodeURIComponent("%61"))',
+    'int main() { char a[9]; strcpy(a, "b"); rename(a, "c"); }',
+    facts("runpy.run_path('a'); os.rename('a', 'b')"),
+]
 REQUEST = {
     "code": "```py\nprint(1)\n```",
     "language": "py",
@@ -188,6 +195,7 @@ SEEDS = {
     "http": HTTP,
     "texts": [letter.encode() + encoded(text) for letter in TEXTS for text in TEXTS[letter]],
     "rules": [
+        *MORE_CODE,
         *(sample["code"] for sample in SAMPLES),
         *(
             facts(sample["code"])
