@@ -61,6 +61,19 @@ static int read_settings(json_t *body, struct terms *terms, struct error *err)
     return 0;
 }
 
+/* A wrong default is refused even if no job is left with it. */
+static int check_defaults(json_t *sent, const struct terms *terms, struct error *err)
+{
+    if (!sent)
+        return 0;
+    auto_request struct job_request *request = NULL;
+    int r =
+        job_request_parse(sent, REQUEST_DEFAULTS, &terms->caller, &terms->limits, &request, err);
+    if (r < 0)
+        error_within_field(err, "defaults");
+    return r;
+}
+
 /* Whether a job was refused for something that the defaults get wrong by themselves. If so, `err`
  * becomes their refusal, in which files are counted as the defaults list them. */
 static bool blame_defaults(const struct batch_defaults *defaults, const json_t *own,
@@ -115,6 +128,8 @@ int batch_submit(json_t *body, const struct caller *caller, const char *idempote
     struct terms terms = {.caller = *caller, .limits = config.default_limits, .paced = true};
     auto_claim struct claim claim = {0};
     int r = read_settings(body, &terms, err);
+    if (r >= 0)
+        r = check_defaults(json_member(body, "defaults"), &terms, err);
     if (r >= 0)
         r = claim_take(&claim, caller->owner, idempotency_key, "batch", body, err);
     if (r < 0)

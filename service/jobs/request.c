@@ -21,13 +21,14 @@ static const char *const batch_job_fields[] = {COMMON_FIELDS, NULL};
 /* What differs between the uses of a body. */
 static const struct use {
     const char *const *fields;
-    bool runs, in_session, line_buffered;
+    bool runs, in_session, line_buffered, is_partial;
     int64_t inline_bytes;
 } uses[] = {
     [REQUEST_EXECUTE] = {execute_fields, .runs = true, .line_buffered = true,
                          .inline_bytes = INLINE_STANDARD_BYTES},
     [REQUEST_ANALYZE] = {analyze_fields},
     [REQUEST_BATCH_JOB] = {batch_job_fields, .runs = true, .inline_bytes = INLINE_STANDARD_BYTES},
+    [REQUEST_DEFAULTS] = {batch_job_fields, .is_partial = true},
     [REQUEST_SESSION_CALL] = {execute_fields, .runs = true, .in_session = true,
                               .line_buffered = true},
 };
@@ -46,7 +47,7 @@ bool is_batch_job_field(const char *name)
 
 static int check_names(const struct parse *parse, struct error *err)
 {
-    if (parse->use == &uses[REQUEST_BATCH_JOB] && json_member(parse->body.object, "async"))
+    if (parse->use->fields == batch_job_fields && json_member(parse->body.object, "async"))
         return refuse_field(err, "async", "is for the whole batch, not for one of its jobs");
     return fields_check_body(parse->body, parse->use->fields, err);
 }
@@ -68,8 +69,8 @@ static int refuse_session_settings(const struct parse *parse, struct error *err)
 
 static int read_code(const struct parse *parse, struct error *err)
 {
-    struct bytes code = {0};
-    int r = field_require(parse->body, "code", err);
+    struct bytes code = bytes_of("");
+    int r = parse->use->is_partial ? 0 : field_require(parse->body, "code", err);
     if (r >= 0)
         r = field_bytes(parse->body, "code", &code, err);
     if (r < 0)
@@ -134,7 +135,8 @@ static int read_language(const struct parse *parse, struct error *err)
 static int read_environment(const struct parse *parse, struct error *err)
 {
     int r = field_text(parse->body, "environment", &parse->request->environment, err);
-    if (r < 0 || !parse->request->environment || is_python_or_bash(parse->program->language))
+    if (r < 0 || !parse->request->environment || parse->use->is_partial ||
+        is_python_or_bash(parse->program->language))
         return r;
     return refuse_field(err, "environment",
                         "holds Python packages, so it goes with python or bash, not with %s",
@@ -157,7 +159,11 @@ static int read_inputs(const struct parse *parse, struct error *err)
     const char *main_file =
         parse->use->in_session ? NULL : language_main_file(parse->program->language);
     int r = request_read_stdin(parse->request, err);
-    return r < 0 ? r : request_read_files(parse->request, main_file, err);
+    if (r >= 0)
+        r = request_read_files(parse->request, err);
+    if (r < 0 || parse->use->is_partial)
+        return r;
+    return request_check_files(parse->program, main_file, err);
 }
 
 static int read_options(const struct parse *parse, struct error *err)

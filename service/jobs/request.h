@@ -14,6 +14,7 @@ enum request_use {
     REQUEST_EXECUTE,
     REQUEST_ANALYZE,      /* also takes "refresh"; the language need not be installed */
     REQUEST_BATCH_JOB,    /* line_buffered defaults to false; no "async" */
+    REQUEST_DEFAULTS,     /* a batch's: each field is checked, but not how they go together */
     REQUEST_SESSION_CALL, /* python or bash; no environment, and no limit but timeout_ms */
 };
 

@@ -171,8 +171,10 @@ static int check_entries(const struct program *program, const size_t *order, str
     return 0;
 }
 
-static int check_together(const struct program *program, const char *main_file, struct error *err)
+int request_check_files(const struct program *program, const char *main_file, struct error *err)
 {
+    if (!program->file_count)
+        return 0;
     auto_free size_t *order = sort_positions(program);
     int r = main_file ? check_main_file(program, main_file, err) : 0;
     if (r >= 0)
@@ -182,7 +184,7 @@ static int check_together(const struct program *program, const char *main_file, 
     return r < 0 ? r : check_entries(program, order, err);
 }
 
-int request_read_files(struct job_request *request, const char *main_file, struct error *err)
+int request_read_files(struct job_request *request, struct error *err)
 {
     json_t *array = NULL;
     int r = field_array((struct fields){request->body}, "files", &array, err);
@@ -200,5 +202,5 @@ int request_read_files(struct job_request *request, const char *main_file, struc
         r = read_file(request, (struct fields){json_array_get(array, i), path.text},
                       &program->files[i], err);
     }
-    return r < 0 ? r : check_together(program, main_file, err);
+    return r;
 }

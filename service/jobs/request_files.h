@@ -8,5 +8,7 @@
 struct bytes request_keep(struct job_request *request, struct buffer *buffer);
 
 int request_read_stdin(struct job_request *request, struct error *err);
-/* After the code and the limits. `main_file` is where the code will be written, or NULL. */
-int request_read_files(struct job_request *request, const char *main_file, struct error *err);
+int request_read_files(struct job_request *request, struct error *err);
+/* Whether the files fit with each other, the code and the limits. `main_file` is where the code
+ * will be written, or NULL. */
+int request_check_files(const struct program *program, const char *main_file, struct error *err);

@@ -86,6 +86,10 @@ GOOD = {"code": "pass"}
         ({"jobs": [GOOD] * 1001}, "jobs"),
         ({"jobs": [GOOD], "stop_on_fail": True}, "stop_on_fail"),
         ({"jobs": [GOOD], "defaults": []}, "defaults"),
+        ({"jobs": [], "defaults": {"line_buffered": [0]}}, "defaults.line_buffered"),
+        ({"jobs": [], "defaults": {"async": True}}, "defaults.async"),
+        ({"jobs": [GOOD], "defaults": {"code": 7}}, "defaults.code"),
+        ({"jobs": [GOOD | {"env": {"A": "a"}}], "defaults": {"env": {"A": []}}}, "defaults.env.A"),
         ({"jobs": [GOOD, 7]}, "jobs[1]"),
         ({"jobs": [GOOD] * 7 + [{}]}, "jobs[7].code"),
         ({"jobs": [GOOD | {"async": True}]}, "jobs[0].async"),
@@ -106,6 +110,13 @@ def test_a_refusal_names_the_field(client, body, field):
     problem = client.post("/batch", body).expect(400)
     assert problem["field"] == field
     assert problem["detail"].startswith(field)
+
+
+def test_defaults_need_only_go_together_with_each_job(client):
+    defaults = {"files": [{"path": "main.py", "content": "x" * 2**21}], "limits": {"disk_mb": 1}}
+    job = {"code": "wc -c <main.py", "language": "bash", "limits": {"disk_mb": 8}}
+    [ended] = run_batch(client, [job], defaults=defaults)
+    assert ended["stdout"] == f"{2**21}\n"
 
 
 def test_nothing_runs_if_one_job_is_invalid(client):
