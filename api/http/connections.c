@@ -33,7 +33,7 @@ METRIC(by_state, .name = "cordon_http_connections", .type = METRIC_GAUGE,
        .help = "Open connections: waiting for the client, or being answered.", .label = "state",
        .values = states, .read = count_in_state);
 METRIC(drops, .name = "cordon_http_connections_dropped_total", .type = METRIC_COUNTER,
-       .help = "Connections closed for being idle or slow, or to make room for a new one.",
+       .help = "Connections closed for being idle or slow, or to make room for others.",
        .label = "reason", .values = drop_reasons);
 
 static int64_t timeout_us(void)
@@ -100,6 +100,17 @@ static void displace_one(void)
             stalest = connection;
     if (stalest)
         drop(stalest, DROP_DISPLACED);
+}
+
+void connections_reclaim_room(void)
+{
+    int64_t too_early = now_us() - timeout_us() / 4;
+    LOCK(&mutex);
+    for (struct connection *connection = newest; connection; connection = connection->next) {
+        int64_t since = connection->has_room_since;
+        if (since && since < too_early && connection->deadline != NEVER)
+            drop(connection, DROP_DISPLACED);
+    }
 }
 
 struct connection *connection_open(int fd, const struct sockaddr *peer)

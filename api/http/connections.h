@@ -19,8 +19,9 @@ enum { SPARE_CONNECTIONS = 64 };
 struct connection {
     int fd;
     struct authority peer;
-    _Atomic int64_t deadline; /* NEVER while it is the service's turn */
-    int64_t time_left;        /* what the client had when that turn began */
+    _Atomic int64_t deadline;       /* NEVER while it is the service's turn */
+    int64_t time_left;              /* what the client had when that turn began */
+    _Atomic int64_t has_room_since; /* while its answer counts against the budget; else 0 */
     atomic_bool busy;
     bool dropped;
     struct connection *previous, *next;
@@ -45,6 +46,9 @@ void connection_resume(struct connection *connection, size_t bytes);
 bool connection_begin_answer(struct connection *connection);
 /* Awaits the next request. */
 void connection_end_answer(struct connection *connection);
+
+/* For an answer that waits for room: drops the clients that have been slow to give theirs back. */
+void connections_reclaim_room(void);
 
 /* Waits until none is busy. */
 void connections_await_quiet(int64_t deadline);

@@ -1,6 +1,7 @@
 """The two budgets under more than they can hold: large answers, large bodies and memory hogs."""
 
 import contextlib
+import functools
 import json
 import select
 from concurrent.futures import ThreadPoolExecutor
@@ -27,7 +28,7 @@ ENDED = 'cordon_jobs_total{status="succeeded"}'
 
 @pytest.fixture(scope="module")
 def tight(start_module_service):
-    return start_module_service(*COLD, "--body-budget-mb", BUDGET_MB)
+    return start_module_service(*COLD, "--body-budget-mb", BUDGET_MB, "--client-timeout-ms", 600000)
 
 
 @pytest.fixture(scope="module")
@@ -127,6 +128,18 @@ def test_answers_that_cannot_be_refused_wait_on_disk_for_room(tight, send, loud_
     *jobs, batch, tool = (answer.expect(200) for answer in answers)
     assert [len(job["stdout"]) for job in (*jobs, *batch["items"])] == [SIZE] * 5
     assert text_of(tool["result"]).startswith("yyy")
+
+
+def test_slow_readers_are_cut_off_for_an_answer_that_waits(start_service):
+    service = start_service(*COLD, "--body-budget-mb", 4, "--client-timeout-ms", 8000)
+    body = json.dumps(LOUD).encode()
+    with contextlib.ExitStack() as connections:
+        for _ in ("spends the budget", "goes past it"):
+            reader = connections.enter_context(wire.connect(service, 65536))
+            reader.sendall(wire.head("POST", "/execute", {"Content-Length": len(body)}) + body)
+            wait_for(functools.partial(has_answer, reader))
+        assert len(service.client.execute("print('y' * 500000)")["stdout"]) == 500001
+    assert service.client.metrics()['cordon_http_connections_dropped_total{reason="displaced"}']
 
 
 def test_a_full_queue_of_large_bodies_stays_near_its_budget():
