@@ -35,8 +35,22 @@ class Soak:
             ("no trouble", lambda: None),
             ("template killed", lambda: kill_one(host.templates(service))),
             ("launcher killed", lambda: kill_one(host.launchers(service))),
-            ("model hanging", lambda: endpoint.script(silence())),
+            ("model hanging", self.hang_model),
         ]
+
+    def hang_model(self):
+        self.endpoint.probe_reply = silence()
+        self.endpoint.script(self.endpoint.probe_reply)
+
+    def restore_model(self):
+        if held := self.endpoint.probe_reply.after:
+            held.set()  # or each call that hung would keep a thread here for good
+        self.endpoint.probe_reply = ALLOW
+        self.endpoint.script(ALLOW)
+        wait_for(self.is_judged_by_model, "the model to be asked again", timeout=120)
+
+    def is_judged_by_model(self):
+        return self.service.client.analyze(f"print({random.random()})")["llm"]["status"] == "ok"
 
     def send(self, numbers):
         """Returns how many were interrupted."""
@@ -61,7 +75,7 @@ class Soak:
             wait_for(lambda: self.report.counts.total() - begun > runs // 4, timeout=600)
             trouble()
             interrupted = sum(sender.result() for sender in senders)
-        self.endpoint.script(ALLOW)
+        self.restore_model()
         # A kill may cost the runs that were in progress, and no others.
         most = CLIENTS if "killed" in name else 0
         self.report.check(interrupted <= most, f"{name}: {interrupted} runs were interrupted")
