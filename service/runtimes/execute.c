@@ -31,7 +31,7 @@ static int let_go(struct seat *seat, struct command_line *command,
 {
     int r = streams_set_input(seat->streams, execution->input, err);
     if (r >= 0 && seat->is_standing_by)
-        (void)shutdown(seat->gate, SHUT_WR);
+        (void)packet_send(seat->gate, &execution->line_buffered, 1, NULL, 0); /* or it has ended */
     else if (r >= 0)
         r = start(seat, command, execution->line_buffered, err);
     streams_close_theirs(seat->streams);

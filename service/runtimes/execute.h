@@ -15,8 +15,9 @@ struct execution {
 void execute(struct seat *seat, struct command_line *command, const struct execution *execution,
              struct outcome *outcome);
 
-/* Starts a command before its program is known. It must wait for the end of its descriptor 3, which
- * comes when execute() is given the seat; the command given then is not used. */
+/* Starts a command before its program is known. It must wait on its descriptor 3 for one byte,
+ * `line_buffered`, which comes when execute() is given the seat. The command given then is not
+ * used. What its start costs counts for the program, as it would have otherwise. */
 int execute_ahead(struct seat *seat, struct command_line *command, struct error *err);
 
 /* Runs one of the service's own commands in a cold sandbox with the system's variables. */

@@ -14,7 +14,7 @@ struct language_row {
     const char *compile[12];
     /* Adds the words before the program's own arguments. */
     void (*set_command)(const struct program *program, bool is_warm, struct command_line *command);
-    /* Whether a program can tell no difference if its runtime was started ahead: see standby.h. */
+    /* Whether a program works the same if its runtime was started ahead: see standby.h. */
     bool (*suits_standby)(const struct program *program);
     bool strips_carriage_returns;
 };

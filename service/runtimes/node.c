@@ -49,7 +49,8 @@ static bool needs_module_flag(const struct program *program)
 
 static bool reads_process_clock(struct bytes source)
 {
-    return bytes_contain(source, "uptime") || bytes_contain(source, "performance");
+    return bytes_contain(source, "uptime") || bytes_contain(source, "performance") ||
+           bytes_contain(source, "timeStamp");
 }
 
 bool node_suits_standby(const struct program *program)

@@ -63,7 +63,7 @@ def run_counted(service, code, **fields):
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_a_program_cannot_tell(service, name):
+def test_a_program_works_the_same(service, name):
     ahead, start = run_counted(service, PROGRAMS[name], **GIVEN)
     cold, other_start = run_counted(service, PROGRAMS[name], **GIVEN, **FORCE_COLD)
     assert other_start == "cold"
@@ -78,6 +78,7 @@ def test_a_program_cannot_tell(service, name):
     [
         ("process.uptime()", {}),
         ("performance.now()", {}),
+        ("new Event('a').timeStamp", {}),
         ("1", {"args": ["a"]}),
         ("1", {"limits": {"memory_mb": 100}}),
         ("1", {"limits": {"processes": 3}}),
@@ -100,6 +101,20 @@ def test_a_program_that_could_tell_starts_cold(service, code, fields):
 def test_the_limits_bind_it(service, code, limits, status):
     job, start = run_counted(service, code, limits=limits)
     assert (job["status"], start) == (status, "warm")
+
+
+@pytest.mark.parametrize("line_buffered", [True, False])
+def test_its_children_buffer_as_the_request_asks(service, line_buffered):
+    code = 'console.log("CORDON_LINE_BUFFERED" in process.env)'
+    job, start = run_counted(service, code, line_buffered=line_buffered)
+    assert (job["stdout"], start) == (f"{line_buffered}\n".lower(), "warm")
+
+
+def test_a_request_may_have_the_variable_that_makes_it_wait(service):
+    job, _ = run_counted(
+        service, "console.log(process.env.CORDON_STANDBY)", env={"CORDON_STANDBY": "1"}
+    )
+    assert job["stdout"] == "1\n"
 
 
 def test_one_that_died_waiting_costs_no_job(service):

@@ -17,14 +17,20 @@ for (const name of ["stdout", "stderr"]) {
   });
 }
 
+const fs = require("fs");
+
 // Starts libuv's threads now, so that they are in the allowance for Node's own, and what is left
 // of limits.processes is exactly the program's.
-require("fs").access("/", () => {});
+fs.access("/", () => {});
 
-// Started ahead of its program: see standby.h. Workers and forks load this too, and must not wait.
-if (process.env.CORDON_STANDBY) {
+// Started ahead of its program: see execute_ahead(). A request can set the variable too, and workers
+// and forks also load this file, but none of those is the first process with a socket there.
+const GATE = 3;
+if (process.env.CORDON_STANDBY && process.pid === 2 && fs.fstatSync(GATE).isSocket()) {
   delete process.env.CORDON_STANDBY;
   void process.stdout;
-  require("fs").readSync(3, Buffer.alloc(1));
-  require("fs").closeSync(3);
+  const isLineBuffered = Buffer.alloc(1);
+  fs.readSync(GATE, isLineBuffered);
+  fs.closeSync(GATE);
+  if (!isLineBuffered[0]) delete process.env.CORDON_LINE_BUFFERED;
 }
