@@ -1,7 +1,8 @@
 """Tells, far sooner than a walk would, that a source has no facts that a rule could act on.
 
 A walk finds a watched call only by its name. That name starts from a word of the source, or from a
-text that one of the walk's reflective words turns into a name. Pure computation has neither.
+text that one of the walk's reflective words turns into a name. Pure computation has neither. So
+skipping its walk loses no finding, but for the warning that the walk met one of its own bounds.
 """
 
 import re
