@@ -44,12 +44,9 @@ endforeach()
 include(cmake/Embed.cmake)
 include(cmake/Layer.cmake)
 
-# A layer whose directory has no CMakeLists.txt is not part of the build.
 foreach(layer service/base service/store service/keys service/sandbox service/runtimes
               service/analysis service/environments service/jobs service/sessions api)
-    if(EXISTS "${PROJECT_SOURCE_DIR}/${layer}/CMakeLists.txt")
-        add_subdirectory(${layer})
-    endif()
+    add_subdirectory(${layer})
 endforeach()
 
 include(cmake/Install.cmake)

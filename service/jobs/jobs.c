@@ -69,7 +69,7 @@ static int64_t memory_of(struct job *job)
     return job->ended ? 0 : job->so_far.usage.memory_bytes;
 }
 
-int64_t jobs_memory_in_use(void)
+int64_t jobs_memory_but_for_largest(void)
 {
     size_t most = (size_t)(config.workers + config.queue); /* some only wait for their verdicts */
     auto_free struct job **jobs = xcalloc(most, sizeof(struct job *));

@@ -17,7 +17,7 @@ void jobs_stop(void);
 
 /* What the running jobs that have sandboxes of their own were last seen to use. The largest is left
  * out, since one job may run past `memory_budget`. */
-int64_t jobs_memory_in_use(void);
+int64_t jobs_memory_but_for_largest(void);
 
 /* A handle on a job, live or stored. */
 struct job;

@@ -13,10 +13,10 @@ enum {
     MOST_WAITING = MOST_KEEPERS * WAITING_PER_KEEPER
 };
 
-/* Chores are added as a run starts and ends. Waiting for longer than a short run takes keeps them
+/* Errands are added as a run starts and ends. Waiting for longer than a short run takes keeps them
  * from competing with it, and with its answer, for a core and its caches. More than one run's
- * chores mean that runs come back to back, and then none waits. */
-enum { DELAY_US = 5000, CHORES_OF_A_RUN = 2 };
+ * errands mean that runs come back to back, and then none waits. */
+enum { DELAY_US = 5000, ERRANDS_OF_A_RUN = 2 };
 
 struct errand {
     void (*run)(void *argument);
@@ -32,7 +32,7 @@ static pthread_t threads[MOST_KEEPERS];
 static size_t thread_count;
 static bool stopping;
 
-static bool take_chore(struct errand *ret)
+static bool take_errand(struct errand *ret)
 {
     LOCK(&lock);
     while (!stopping && (!count || waiting[first].due > now_us()))
@@ -48,8 +48,8 @@ static bool take_chore(struct errand *ret)
 
 static void *keep(__attribute__((unused)) void *unused)
 {
-    for (struct errand chore; take_chore(&chore);)
-        chore.run(chore.argument);
+    for (struct errand errand; take_errand(&errand);)
+        errand.run(errand.argument);
     return NULL;
 }
 
@@ -79,17 +79,17 @@ void keepers_stop(void)
         (void)pthread_join(threads[i], NULL);
 }
 
-bool keepers_add(void (*chore)(void *argument), void *argument)
+bool keepers_add(void (*errand)(void *argument), void *argument)
 {
     LOCK(&lock);
     if (count >= thread_count * WAITING_PER_KEEPER)
         return false;
     waiting[(first + count++) % MOST_WAITING] =
-        (struct errand){chore, argument, now_us() + DELAY_US};
-    for (size_t i = 0; count > CHORES_OF_A_RUN && i < count; i++)
+        (struct errand){errand, argument, now_us() + DELAY_US};
+    for (size_t i = 0; count > ERRANDS_OF_A_RUN && i < count; i++)
         waiting[(first + i) % MOST_WAITING].due = 0;
     /* Otherwise a keeper is already waiting for the first to fall due. */
-    if (count == 1 || count > CHORES_OF_A_RUN)
+    if (count == 1 || count > ERRANDS_OF_A_RUN)
         (void)pthread_cond_signal(&added);
     return true;
 }

@@ -6,8 +6,8 @@
 #include "base/error.h"
 
 int keepers_start(struct error *err);
-/* Finishes the chores that are waiting. */
+/* Finishes the errands that are waiting. */
 void keepers_stop(void);
 
-/* False if they are stopped or behind; the chore is then the caller's, to do or to drop. */
-bool keepers_add(void (*chore)(void *argument), void *argument);
+/* False if they are stopped or behind; the errand is then the caller's, to do or to drop. */
+bool keepers_add(void (*errand)(void *argument), void *argument);

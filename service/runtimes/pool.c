@@ -25,7 +25,7 @@ struct pool {
     struct pool *next;
     int nudge_fd, stop_fd; /* eventfds for its thread */
     bool has_thread, stopping;
-    int chores; /* seats being made */
+    int errands; /* seats being made */
 
     struct template *template;
     int64_t started_at, used_at, runs;
@@ -78,16 +78,16 @@ static void make_seat(void *argument)
         seat_destroy(&seat);
     template_release(template);
     LOCK(&lock);
-    pool->chores--;
+    pool->errands--;
     (void)pthread_cond_broadcast(&changed);
 }
 
 static void refill_locked(struct pool *pool)
 {
     while (pool->template && !pool->stopping &&
-           pool->ready_count + (size_t)pool->chores < pool->spec.seats &&
+           pool->ready_count + (size_t)pool->errands < pool->spec.seats &&
            keepers_add(make_seat, pool))
-        pool->chores++;
+        pool->errands++;
 }
 
 /* Takes over `template`, which may be NULL. The old one ends with its last sandbox. */
@@ -220,7 +220,7 @@ static void stop(struct pool *pool)
     LOCK(&lock);
     pool->stopping = true;
     (void)eventfd_write(pool->stop_fd, 1);
-    while (pool->has_thread || pool->chores)
+    while (pool->has_thread || pool->errands)
         (void)wait_until(&changed, &lock, NEVER);
     struct pool **link = &pools;
     while (*link != pool)

@@ -110,7 +110,7 @@ int sessions_create(const json_t *body, const struct caller *caller,
         return r;
 
     new_id("ses", session->id);
-    random_hex(session->token, sizeof session->token - 1);
+    random_hex(session->secret, sizeof session->secret - 1);
     session->caller = *caller;
     session->settings = describe_settings(&settings, session);
     session->marks_values = options->marks_values;

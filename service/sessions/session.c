@@ -65,9 +65,9 @@ const char *session_id(const struct session *session)
     return session->id;
 }
 
-const char *session_token(const struct session *session)
+const char *session_secret(const struct session *session)
 {
-    return session->token;
+    return session->secret;
 }
 
 const struct limits *session_limits(const struct session *session)

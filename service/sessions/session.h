@@ -14,7 +14,7 @@
 struct session {
     _Atomic int references;
     char id[ID_SIZE];
-    char token[65];
+    char secret[65];
     struct caller caller;
     json_t *settings; /* the members of its view that never change */
     struct limits limits;

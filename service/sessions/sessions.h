@@ -48,9 +48,8 @@ static inline void session_release_at(struct session **session)
 #define auto_session __attribute__((cleanup(session_release_at)))
 
 const char *session_id(const struct session *session);
-/* Who made it. */
-/* A secret that opens this session alone. It is kept in memory only. */
-const char *session_token(const struct session *session);
+/* What tokens for this session alone are derived from. It is kept in memory only. */
+const char *session_secret(const struct session *session);
 /* The defaults for job_request_parse() of its calls. */
 const struct limits *session_limits(const struct session *session);
 /* As the API shows it. */

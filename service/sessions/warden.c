@@ -54,7 +54,7 @@ static void enforce_limit(struct session *session, bool is_past_limit)
 static bool end_largest_if_over_budget(const struct session_list *live)
 {
     struct session *largest = NULL;
-    int64_t largest_bytes = 0, all_bytes = jobs_memory_in_use();
+    int64_t largest_bytes = 0, all_bytes = jobs_memory_but_for_largest();
     for (size_t i = 0; i < live->count; i++) {
         struct session *session = live->items[i];
         int64_t bytes = session_has_ended(session) ? 0 : standing_of(session).budgeted;

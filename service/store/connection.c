@@ -71,15 +71,3 @@ int db_transact(struct db *db, db_change *body, void *argument, struct error *er
         (void)sqlite3_exec(db->handle, "ROLLBACK", NULL, NULL, NULL);
     return r < 0 ? r : result;
 }
-
-int64_t db_last_rowid(const struct db *db)
-{
-    return sqlite3_last_insert_rowid(db->handle);
-}
-
-int db_used_bytes(struct db *db, int64_t *ret, struct error *err)
-{
-    return db_integer(db, ret, err,
-                      "SELECT (page_count - freelist_count) * page_size"
-                      " FROM pragma_page_count, pragma_freelist_count, pragma_page_size");
-}

@@ -30,18 +30,15 @@ struct db;
 
 /* Text and blobs are borrowed until the statement ends. */
 struct sql_value {
-    enum { SQL_NULL, SQL_INTEGER, SQL_REAL, SQL_TEXT, SQL_BLOB, SQL_JSON } type;
+    enum { SQL_NULL, SQL_INTEGER, SQL_TEXT, SQL_BLOB, SQL_JSON } type;
     union {
         int64_t integer;
-        double real;
         struct bytes bytes;
         const json_t *json;
     };
 };
 
-struct sql_value sql_null(void);
 struct sql_value sql_int(int64_t number);
-struct sql_value sql_real(double number);
 /* NULL binds NULL. */
 struct sql_value sql_text(const char *text);
 struct sql_value sql_blob(struct bytes data);
@@ -88,20 +85,14 @@ void rows_close(struct rows *rows);
 #define auto_rows __attribute__((cleanup(rows_close)))
 
 /* Columns count from 0. Text and bytes last until the next row. */
-bool row_is_null(const struct rows *rows, int column);
 bool row_is_text(const struct rows *rows, int column);
 int64_t row_int(const struct rows *rows, int column);
-double row_real(const struct rows *rows, int column);
 /* NULL for NULL. */
 const char *row_text(const struct rows *rows, int column);
 /* Of text or a blob; empty for NULL. */
 struct bytes row_bytes(const struct rows *rows, int column);
 /* A new reference; NULL for NULL. */
 json_t *row_json(const struct rows *rows, int column);
-
-int64_t db_last_rowid(const struct db *db);
-/* The database's size, less its free pages. */
-int db_used_bytes(struct db *db, int64_t *ret, struct error *err);
 
 /* Reading */
 

@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "store/connection.h"
 
-struct sql_value sql_null(void)
+static struct sql_value sql_null(void)
 {
     return (struct sql_value){.type = SQL_NULL};
 }
@@ -12,11 +12,6 @@ struct sql_value sql_null(void)
 struct sql_value sql_int(int64_t number)
 {
     return (struct sql_value){.type = SQL_INTEGER, .integer = number};
-}
-
-struct sql_value sql_real(double number)
-{
-    return (struct sql_value){.type = SQL_REAL, .real = number};
 }
 
 struct sql_value sql_text(const char *text)
@@ -47,8 +42,6 @@ static int bind_value(sqlite3_stmt *handle, int position, const struct sql_value
     switch (value->type) {
     case SQL_INTEGER:
         return sqlite3_bind_int64(handle, position, value->integer);
-    case SQL_REAL:
-        return sqlite3_bind_double(handle, position, value->real);
     case SQL_TEXT:
         return sqlite3_bind_text64(handle, position, value->bytes.data, value->bytes.size,
                                    SQLITE_STATIC, SQLITE_UTF8);
@@ -161,11 +154,6 @@ int db_integer_values(struct db *db, int64_t *ret, struct error *err, const char
     return r;
 }
 
-bool row_is_null(const struct rows *rows, int column)
-{
-    return sqlite3_column_type(rows->statement->handle, column) == SQLITE_NULL;
-}
-
 bool row_is_text(const struct rows *rows, int column)
 {
     return sqlite3_column_type(rows->statement->handle, column) == SQLITE_TEXT;
@@ -174,11 +162,6 @@ bool row_is_text(const struct rows *rows, int column)
 int64_t row_int(const struct rows *rows, int column)
 {
     return sqlite3_column_int64(rows->statement->handle, column);
-}
-
-double row_real(const struct rows *rows, int column)
-{
-    return sqlite3_column_double(rows->statement->handle, column);
 }
 
 const char *row_text(const struct rows *rows, int column)

@@ -35,7 +35,7 @@ char *e2b_token(const struct session *session, int64_t key_serial)
     struct fingerprint fingerprint;
     fingerprint_begin(&fingerprint);
     fingerprint_add(&fingerprint, bytes_of(serial));
-    fingerprint_add(&fingerprint, bytes_of(session_token(session)));
+    fingerprint_add(&fingerprint, bytes_of(session_secret(session)));
     fingerprint_end(&fingerprint, digest);
     return xformat("%s-%s", serial, digest);
 }

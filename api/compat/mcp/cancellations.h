@@ -21,7 +21,6 @@ struct cancellable {
 /* Lists it, until cancellable_end(). */
 void cancellable_begin(struct cancellable *call, const struct request *request, const json_t *id);
 void cancellable_end(struct cancellable *call);
-#define auto_cancellable __attribute__((cleanup(cancellable_end)))
 
 /* `request` is the one that brought the notification. */
 void cancellation_deliver(const struct request *request, const json_t *id);

@@ -36,7 +36,7 @@ TEST(values_come_back_as_they_were_bound)
     assert_string_equal(row_text(&rows, 1), "'); --");
     assert_null(row_text(&rows, 2));
     assert_true(bytes_equal(row_bytes(&rows, 3), binary));
-    assert_false(row_is_null(&rows, 4));
+    assert_non_null(row_text(&rows, 4));
     json_auto_t *read = row_json(&rows, 5);
     assert_true(json_equal(read, object));
 }
