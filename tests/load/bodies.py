@@ -41,7 +41,7 @@ def make_bodies(size):
 
 
 class Senders:
-    """One that is refused does not try again until the workers are `freed`."""
+    """One that is refused waits to be `freed`, or its retries would starve a small host's jobs."""
 
     def __init__(self, report, retry_seconds):
         self.report, self.retry_seconds = report, retry_seconds
@@ -101,12 +101,15 @@ def resident_mb(service):
         return next(int(line.split()[1]) for line in status if line.startswith("VmRSS")) / 1024
 
 
-def check_recovery(report, service, fillers, bodies):
-    client = service.client
+def check_fillers(report, client, fillers):
     for job_id, printed in fillers.items():
         job = client.finished(job_id)
         report.check(job["stdout"] == printed, f"a job that filled the queue gave {job}")
         report.count("jobs that filled the queue")
+
+
+def check_recovery(report, service, bodies):
+    client = service.client
     wait_for(lambda: client.metrics()[HELD] == 0, "the budget to come back")
     report.figures["memory afterwards, MB"] = resident_mb(service)
     path, body, printed = bodies[0]
@@ -114,7 +117,7 @@ def check_recovery(report, service, fillers, bodies):
 
 
 def flood_with_bodies(clients, body_mb, budget_mb, queue, seconds):
-    """The workers are busy until the budget and the queue are full, and then free for `seconds`."""
+    """Fills the budget and the queue behind busy workers, lets that drain, and floods again."""
     report, bodies = Report(), make_bodies(body_mb * MIB)
     senders = Senders(report, retry_seconds=seconds / 5)
     actions = [
@@ -130,13 +133,15 @@ def flood_with_bodies(clients, body_mb, budget_mb, queue, seconds):
                 places = budget_mb // (2 * body_mb)
                 wait_for(lambda: report.counts["refused"] >= clients - places, "refusals")
                 fillers = fill_queue(report, client, bodies)
-            finally:
-                senders.freed.set()
                 for sleeper in sleepers:
                     cancel(client, sleeper)
-            wait_for(lambda: report.counts["large jobs"], "a large job to end")
+                check_fillers(report, client, fillers)
+            finally:
+                senders.freed.set()
+            earlier = report.counts["large jobs"]
+            wait_for(lambda: report.counts["large jobs"] > earlier, "large jobs to get through")
             time.sleep(seconds)
-        check_recovery(report, service, fillers, bodies)
+        check_recovery(report, service, bodies)
 
         peak = peak_memory_mb(service)
         report.figures |= {"budget, MB": budget_mb, "peak memory, MB": peak}
