@@ -1182,8 +1182,10 @@ components:
       additionalProperties: false
       properties:
         defaults:
-          $ref: "#/components/schemas/BatchJob"
           description: "`limits`, `env` and `metadata` merge with a job's by key, and `files` by path."
+          oneOf:
+            - $ref: "#/components/schemas/BatchJob"
+            - type: "null"
         jobs:
           type: array
           maxItems: 1000
