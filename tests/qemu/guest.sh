@@ -19,7 +19,7 @@ busybox ip link set lo up
 
 export HOME=/tmp LANG=C.UTF-8 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
 echo "Linux $(uname -r)"
-if python3 -m pytest -p pytest_timeout -p qemu.delegation -p qemu.selection --timeout 900 "$@"; then
+if python3 -m pytest -p pytest_timeout -p support -p qemu.delegation -p qemu.selection --timeout 900 "$@"; then
     echo passed >/dev/ttyS1
 fi
 busybox poweroff -f
