@@ -37,7 +37,7 @@ const struct flag config_flags[] = {
     TEXT("tls-key", tls_key, "FILE", NULL, "The certificate's PEM private key"),
     LIST("cors-origin", config.cors_origins, "ORIGIN", "An origin whose pages may call the service"),
     TEXT("node", node, "NAME", NULL, "Prefix every id with NAME-, for routing between replicas"),
-    INTEGER("max-connections", max_connections, "4096", 16, 65536, "Open connections"),
+    INTEGER("max-connections", max_connections, "4096", 16, 65536, "Connections being answered at once"),
     INTEGER("client-timeout-ms", client_timeout_ms, "30000", 1000, 3600000, "How long a client may stall"),
     INTEGER("drain-ms", drain_ms, "15000", 0, 3600000, "How long running jobs get after SIGTERM"),
 
@@ -51,7 +51,7 @@ const struct flag config_flags[] = {
     INTEGER("max-sessions", max_sessions, "256", 0, 65536, "Open sessions"),
     INTEGER("max-sessions-per-key", max_sessions_per_key, NULL, 1, 65536, "Open sessions of a key that is not an admin's (default a quarter of all)"),
     INTEGER("memory-budget-mb", memory_budget_mb, NULL, 16, INT32_MAX, "Memory for all sandboxes together (default 75% of the host's)"),
-    INTEGER("body-budget-mb", body_budget_mb, "512", 1, INT32_MAX, "Memory for requests being read or queued; past it, 429"),
+    INTEGER("body-budget-mb", body_budget_mb, "512", 1, INT32_MAX, "Memory for requests and answers under way; past it, 429"),
     LIST("default-limit", default_limit_words, "NAME=N", "A limit for requests that name none"),
     LIST("max-limit", max_limit_words, "NAME=N", "The most that a request may ask for"),
 
