@@ -244,7 +244,8 @@ def rules(service, _scale):
         "        json.dump(sorted(rows, key=len), out)\n"
     )
     long_program = "import json, os\n" + "".join(map(function.format, range(50)))
-    for work, code, most in (("one line", "", 0.5), ("200 lines", long_program, 10)):
+    one_line = "import os; os.getcwd(); "  # without a watched word, its tree would not be walked
+    for work, code, most in (("one line", one_line, 0.5), ("200 lines", long_program, 10)):
         verdicts = [
             cordon.post("/analyze", {"code": f"{code}print({next(numbers)})"}) for _ in range(200)
         ]
