@@ -19,7 +19,8 @@ make_tree() {
     echo "Making a bare $suite in $tree" >&2
     as_root rm -rf --one-file-system "$tree.part"
     mkdir -p "$tree.part"
-    as_root unshare --mount debootstrap --variant=minbase "$suite" "$tree.part" ${mirror:+"$mirror"} >"$tree.log" ||
+    # Every suite is made by the script of sid, also one newer than this debootstrap.
+    as_root unshare --mount debootstrap --variant=minbase "$suite" "$tree.part" ${mirror:+"$mirror" sid} >"$tree.log" ||
         { tail "$tree.log" >&2 && return 1; }
     # The tree shares the host's network, so no package may start its daemon.
     printf '#!/bin/sh\nexit 101\n' | as_root install /dev/stdin "$tree.part/usr/sbin/policy-rc.d"
