@@ -45,7 +45,7 @@ int upload_begin(struct session *session, const char *path, int64_t size, struct
     }
     r = refuse_file(session, path, upload->file, err);
     upload_free(upload);
-    return r;
+    return as_failure(r);
 }
 
 static int append(const struct upload *upload, struct bytes piece, struct error *err)

@@ -30,9 +30,10 @@ void relay_init(struct relay *relay, const struct upstream *upstream)
 static void drop(struct relay *relay, struct errand *errand)
 {
     struct errand **link = &relay->errands;
-    while (*link != errand)
+    while (*link && *link != errand)
         link = &(*link)->next;
-    *link = errand->next;
+    if (*link)
+        *link = errand->next;
     (void)curl_multi_remove_handle(relay->multi, errand->transfer.curl);
     transfer_free(&errand->transfer);
     buffer_free(&errand->body);
