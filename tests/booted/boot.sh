@@ -11,7 +11,7 @@ install_packages qemu-system-x86 e2fsprogs
 in_tree "$tree" bash -c 'source /cordon/scripts/setup.sh; install_packages "$@"; apt-get clean' - \
     linux-image-cloud-amd64 systemd-sysv udev dbus python3-{pytest,pytest-timeout,jsonschema,yaml}
 as_root install -m 644 tests/booted/tests.service "$tree/etc/systemd/system/"
-printf 'python3 -m pytest -v --timeout 1800 %s\n' "${*@Q}" | as_root tee "$tree/tests.sh" >/dev/null
+printf 'python3 -m pytest -v --color=no --timeout 1800 %s\n' "${*@Q}" | as_root tee "$tree/tests.sh" >/dev/null
 
 work=$(mktemp -d "$tree.XXXXXX")
 trap 'rm -rf "$work"' EXIT

@@ -23,17 +23,17 @@ def shell(command, check=True):
     return result.stdout
 
 
-def health_or_none(client):
+def is_healthy(client):
     try:
-        return client.get("/health").json
+        return client.get("/health").status == 200
     except OSError:
-        return None
+        return False
 
 
 def serving(key=None):
-    """A client of the service, once that answers."""
+    """A client of the service, once that is ready."""
     client = Client(URL, key)
-    wait_for(lambda: health_or_none(client), "the service", PATIENCE_SECONDS)
+    wait_for(lambda: is_healthy(client), "the service", PATIENCE_SECONDS)
     return client
 
 

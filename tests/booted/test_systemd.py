@@ -153,7 +153,7 @@ def test_an_upgrade_restarts_the_service():
     before = unit("MainPID")
     shell("dpkg -i /cordon.deb")
     assert unit("MainPID") not in ("0", before)
-    assert serving().get("/health").status == 200
+    assert serving().get("/jobs").status == 401  # so it has kept its key
 
 
 def test_removal_stops_it_and_keeps_the_data():
