@@ -25,6 +25,9 @@ make_tree() {
     # The tree shares the host's network, so no package may start its daemon.
     printf '#!/bin/sh\nexit 101\n' | as_root install /dev/stdin "$tree.part/usr/sbin/policy-rc.d"
     echo force-unsafe-io | as_root install -m 644 /dev/stdin "$tree.part/etc/dpkg/dpkg.cfg.d/unsafe-io"
+    # The tree uses the host's mirror, so it trusts that as far as the host does.
+    apt-config dump Acquire::Check-Valid-Until |
+        as_root install -m 644 /dev/stdin "$tree.part/etc/apt/apt.conf.d/mirror"
     if [[ -d /usr/local/share/ca-certificates ]]; then
         as_root cp -rL /usr/local/share/ca-certificates "$tree.part/usr/local/share/"
     fi
