@@ -5,7 +5,7 @@
 # shellcheck source=scripts/setup.sh
 source "$(dirname "$0")/../../scripts/setup.sh"
 
-install_packages buildah docker.io docker-cli docker-compose apparmor
+install_packages buildah netavark docker.io docker-cli docker-compose apparmor
 export BUILDAH_ISOLATION=chroot STORAGE_DRIVER=vfs
 trap 'buildah rm --all >/dev/null; buildah rmi --all --force >/dev/null' EXIT
 
