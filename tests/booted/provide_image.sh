@@ -14,6 +14,7 @@ buildah add --quiet "$base" /base-image.tar /
 buildah commit --quiet --rm "$base" docker.io/library/debian:12-slim
 rm -f /base-image.tar /image.tar
 
-# The name is the one that Compose would give it.
-buildah build --pull=never --format docker --network host -f deploy/Dockerfile -t deploy-cordon .
+# The name is the one that Compose would give it. Buildah's own rlimits can be above the host's.
+buildah build --pull=never --format docker --network host -f deploy/Dockerfile -t deploy-cordon \
+    --ulimit "nproc=$(ulimit -u)" --ulimit "nofile=$(ulimit -Hn)" .
 buildah push --quiet deploy-cordon docker-archive:/image.tar:docker.io/library/deploy-cordon:latest
