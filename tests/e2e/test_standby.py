@@ -120,7 +120,9 @@ def test_a_request_may_have_the_variable_that_makes_it_wait(service):
 def test_one_that_died_waiting_costs_no_job(service):
     await_standby(service)
     doomed = nodes(service)
+    inits = [pid for pid in host.descendants(service.pid) if set(host.children(pid)) & set(doomed)]
     for pid in doomed:
         os.kill(pid, signal.SIGKILL)
-    wait_for(lambda: not any(map(host.birth, doomed)), "their end")
+    wait_for(lambda: not any(os.path.exists(f"/proc/{pid}") for pid in doomed), "their reaping")
+    wait_for(lambda: all(map(host.is_asleep, inits)), "their inits to report it")
     assert run(service.client, "console.log(1)", language="js")["stdout"] == "1\n"

@@ -46,12 +46,21 @@ def birth(pid):
     return fields[19] if fields and fields[0] != "Z" else None
 
 
+def is_asleep(pid):
+    """Whether it waits for an event, or is gone."""
+    return read_if_there(f"/proc/{pid}/stat").rpartition(")")[2].split()[:1] in ([], ["S"], ["Z"])
+
+
 def launchers(service):
     return children(service.pid)
 
 
 def templates(service):
     return [template for launcher in launchers(service) for template in children(launcher)]
+
+
+def parsers(service):
+    return [pid for pid in descendants(service.pid) if "-B\0/workspace" in command_line(pid)]
 
 
 def cgroup_homes(service):
