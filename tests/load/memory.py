@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from support import host
 from support.client import wait_for
-from support.jobs import COLD, peak_memory_mb
+from support.jobs import COLD, is_sanitized, peak_memory_mb
 from support.service import Service
 from support.sessions import Session
 
@@ -116,7 +116,7 @@ def fill_sandboxes(runs, sessions, memory_mb, budget_mb):
             list(finished)
             for session in opened:
                 hogs.check_session(session)
-            if measure:
+            if measure and not is_sanitized(service):  # or even a waiting sandbox holds 14 MB
                 wait_for(lambda: measure() < budget_mb, "sandboxes to fit the budget", timeout=20)
         for session in opened:
             session.delete()
