@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from support import host
 from support.client import wait_for
 
 DISGUISED_WIPE = "getattr(__import__('shutil'), 'eertmr'[::-1])('/')\n"
@@ -84,23 +85,12 @@ def test_concurrent_sources_get_their_own_verdicts(client):
         assert list(pool.map(line_found, lines)) == lines
 
 
-def descendants(pid):
-    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
-        for child in map(int, listing.read_text().split()):
-            yield child
-            yield from descendants(child)
-
-
-def is_parser(pid):
-    return Path(f"/proc/{pid}/cmdline").read_bytes().endswith(b"-B\0/workspace\0")
-
-
 @pytest.fixture
 def parser(start_service):
     """A service of the test's own, and the id of its parser."""
     service = start_service("--start", "cold")
     service.client.analyze("pass")
-    (pid,) = filter(is_parser, descendants(service.pid))
+    (pid,) = host.parsers(service)
     return service, pid
 
 

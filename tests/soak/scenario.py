@@ -20,6 +20,7 @@ CLIENTS = 4
 # Pools of threads and connections fill up as chance has it. A leak per run would pass these.
 SLACK = {"descriptors": 24, "threads": 12}
 MOST_GROWTH_MB = 32
+PARSERS = 2  # of small Python sources
 
 
 def kill_one(pids):
@@ -86,7 +87,21 @@ class Soak:
         for kind in WEIGHTS:
             self.service.client.execute(**kind(random.getrandbits(20))[0])
 
+    def start_every_parser(self):
+        """One starts only when the others are busy. If that came later, it would seem a leak."""
+
+        def judge(_):
+            self.service.client.analyze(f"import os  # {random.random()}\n" + "os.getpid()\n" * 999)
+
+        def have_all_started():
+            with ThreadPoolExecutor(CLIENTS) as pool:
+                list(pool.map(judge, range(CLIENTS)))
+            return len(host.parsers(self.service)) == PARSERS
+
+        wait_for(have_all_started, "every parser to start")
+
     def run(self, runs, round_size):
+        self.start_every_parser()
         self.run_round(round_size, *self.troubles[0])
         self.settle()
         first = last = holdings_at_rest(self.service)
