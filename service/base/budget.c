@@ -22,13 +22,18 @@ METRIC(used, .name = "cordon_budget_used_bytes", .help = "What each budget has g
 METRIC(capacity, .name = "cordon_budget_capacity_bytes", .help = "The size of each budget.",
        .type = METRIC_GAUGE, .label = "budget", .values = budget_names, .read = read_capacity);
 
-bool budget_try_take(struct budget *budget, int64_t bytes)
+bool budget_try_take_within(struct budget *budget, int64_t bytes, int64_t ceiling)
 {
     int64_t seen = budget->used;
-    while (seen + bytes <= budget->capacity)
+    while (seen + bytes <= ceiling)
         if (atomic_compare_exchange_weak(&budget->used, &seen, seen + bytes))
             return true;
     return false;
+}
+
+bool budget_try_take(struct budget *budget, int64_t bytes)
+{
+    return budget_try_take_within(budget, bytes, budget->capacity);
 }
 
 bool budget_take_unless_spent(struct budget *budget, int64_t bytes)
@@ -50,4 +55,12 @@ void budget_give(struct budget *budget, int64_t bytes)
     budget->used -= bytes;
     if (budget->on_room)
         budget->on_room();
+}
+
+void budget_adjust(struct budget *budget, int64_t change)
+{
+    if (change > 0)
+        budget_take(budget, change);
+    else if (change < 0)
+        budget_give(budget, -change);
 }

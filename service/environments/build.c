@@ -14,6 +14,7 @@
 #include "base/config.h"
 #include "base/io.h"
 #include "base/json.h"
+#include "base/overhead.h"
 #include "environments/build_log.h"
 #include "environments/directories.h"
 #include "environments/pip_settings.h"
@@ -235,7 +236,7 @@ static struct limits build_limits(void)
 static int await_memory(int64_t bytes, int cancel_fd, struct error *err)
 {
     int64_t deadline = deadline_in_ms(config.build_timeout_ms);
-    while (!budget_try_take(&memory_budget, bytes))
+    while (!overhead_try_take_beside(bytes))
         if (now_us() > deadline ||
             await_fd(cancel_fd, POLLIN, deadline_in_ms(MEMORY_RETRY_MS)) != -ETIMEDOUT)
             return fail(err, ENOMEM,

@@ -53,6 +53,7 @@ int companion_start(const struct companion_spec *spec, struct companion **ret, s
         companion_stop(companion);
         return r;
     }
+    seat_count_as_overhead(&companion->seat, spec->resting_mb * MIB);
     *ret = companion;
     return 0;
 }
@@ -60,6 +61,11 @@ int companion_start(const struct companion_spec *spec, struct companion **ret, s
 int companion_fd(const struct companion *companion)
 {
     return companion->socket;
+}
+
+void companion_account(struct companion *companion)
+{
+    seat_count_as_overhead(&companion->seat, sandbox_memory_bytes(companion->seat.sandbox));
 }
 
 void companion_stop(struct companion *companion)

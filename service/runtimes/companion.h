@@ -10,7 +10,8 @@ struct companion_spec {
     const char *const *argv; /* NULL-ended; argv[0] is an absolute path. It starts in /workspace */
     const struct input_file *files;
     size_t file_count;
-    int64_t memory_mb;
+    int64_t memory_mb;  /* its limit */
+    int64_t resting_mb; /* what it counts as in the memory budget, until companion_account() */
 };
 
 /* The service's own interpreter, as a sandbox sees it; NULL if it is not installed. */
@@ -20,5 +21,7 @@ const char *companion_python(void);
 int companion_start(const struct companion_spec *spec, struct companion **ret, struct error *err);
 /* The service's end of that socket, non-blocking. What comes out of it is untrusted. */
 int companion_fd(const struct companion *companion);
+/* Makes the memory budget count what it uses now. */
+void companion_account(struct companion *companion);
 /* Kills it. NULL is fine. */
 void companion_stop(struct companion *companion);

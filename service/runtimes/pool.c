@@ -13,6 +13,7 @@
 #include "base/config.h"
 #include "base/io.h"
 #include "base/log.h"
+#include "base/overhead.h"
 #include "base/thread.h"
 #include "runtimes/keepers.h"
 
@@ -61,8 +62,10 @@ static void create_ahead(struct pool *pool, struct template *template, struct se
 {
     struct error ignored;
     enum pace pace = pool->is_starved ? PACE_URGENT : PACE_AHEAD;
-    if (seat_create(template, &config.default_limits, pace, seat, &ignored) >= 0 &&
-        pool->spec.start_ahead && pool->spec.start_ahead(seat, pool->spec.context, &ignored) < 0)
+    if (seat_create(template, &config.default_limits, pace, seat, &ignored) < 0)
+        return;
+    seat_count_as_overhead(seat, seat->baseline.memory_bytes + pool->spec.started_bytes);
+    if (pool->spec.start_ahead && pool->spec.start_ahead(seat, pool->spec.context, &ignored) < 0)
         seat_destroy(seat);
 }
 
@@ -309,6 +312,7 @@ static int take_once(struct pool *pool, const struct limits *limits, struct seat
         seat_leave(&seat);
         return r;
     }
+    overhead_set(&seat.overhead, 0); /* its taker answers for it now */
     seat.is_warm = pool->spec.is_warm;
     *ret = seat;
     return 0;

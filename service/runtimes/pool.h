@@ -16,6 +16,7 @@ struct pool_spec {
     /* Starts the process of a seat that is made ahead; or NULL. */
     int (*start_ahead)(struct seat *seat, const void *context, struct error *err);
     const void *context;
+    int64_t started_bytes; /* the memory allowed for a process so started, while it waits */
 };
 
 /* Its template starts with pool_wake(), or on first use. */

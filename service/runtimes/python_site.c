@@ -58,6 +58,14 @@ static void describe_warm_command(const struct python_site *site, int preload,
     blueprint->env = cold.env;
 }
 
+/* One for each core and a spare, but waiting seats too must leave most of a small budget. */
+static size_t seats_of_busy_pool(void)
+{
+    enum { BUDGET_MB_PER_SEAT = 64, FEWEST_SEATS = 2 };
+    int64_t affordable = MAX(config.memory_budget_mb / BUDGET_MB_PER_SEAT, FEWEST_SEATS);
+    return (size_t)MIN(core_count() + 1, affordable);
+}
+
 static struct pool *create_pool(const struct python_site *site, const char *site_name,
                                 const char *directory, int preload)
 {
@@ -67,7 +75,7 @@ static struct pool *create_pool(const struct python_site *site, const char *site
                                    is_warm ? preload_names[preload] : "cold");
     struct pool_spec spec = {
         .name = name,
-        .seats = is_busiest ? (size_t)core_count() + 1 : 1 + !directory,
+        .seats = is_busiest ? seats_of_busy_pool() : 1 + !directory,
         .is_warm = is_warm,
         .stops_when_idle = directory != NULL,
     };

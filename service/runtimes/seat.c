@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/overhead.h"
 #include "runtimes/keepers.h"
 
 int seat_create(struct template *template, const struct limits *limits, enum pace pace,
@@ -24,6 +25,11 @@ int seat_create(struct template *template, const struct limits *limits, enum pac
     return 0;
 }
 
+void seat_count_as_overhead(struct seat *seat, int64_t bytes)
+{
+    overhead_set(&seat->overhead, SEAT_UNMEASURED_BYTES + bytes);
+}
+
 void seat_close_streams(struct seat *seat)
 {
     if (seat->streams)
@@ -40,6 +46,7 @@ void seat_destroy(struct seat *seat)
     seat_close_streams(seat);
     if (seat->is_standing_by)
         close_fd(&seat->gate);
+    overhead_set(&seat->overhead, 0);
     *seat = (struct seat){0};
 }
 

@@ -11,6 +11,8 @@
 #define STANDBY_VARIABLE "CORDON_STANDBY"
 
 enum { SEATS = 2, LEAST_BUDGET_MB = 768 };
+/* It starts in the background, after its seat was measured. Node 20 then holds half of this. */
+enum { STARTED_BYTES = 12 * MIB };
 
 static struct standby {
     struct program expected; /* but for its code, files and input */
@@ -45,6 +47,7 @@ void standby_start(void)
             .stops_when_idle = true,
             .start_ahead = start_ahead,
             .context = &standby->expected,
+            .started_bytes = STARTED_BYTES,
         };
         system_root_describe(&spec.blueprint);
         standby->pool = pool_create(&spec);

@@ -139,6 +139,12 @@ struct measurement sandbox_measure(const struct sandbox *sandbox)
     };
 }
 
+int64_t sandbox_memory_bytes(const struct sandbox *sandbox)
+{
+    return sandbox->cgroup ? cgroup_read(sandbox->cgroup, COUNTER_MEMORY_BYTES)
+                           : sandbox_measure(sandbox).memory_bytes;
+}
+
 bool sandbox_disk_is_full(const struct sandbox *sandbox)
 {
     struct statfs disk;

@@ -36,6 +36,8 @@ struct measurement {
     bool past_memory_limit;
 };
 struct measurement sandbox_measure(const struct sandbox *sandbox);
+/* That one figure, for less work. */
+int64_t sandbox_memory_bytes(const struct sandbox *sandbox);
 bool sandbox_disk_is_full(const struct sandbox *sandbox);
 /* Whether the kernel counts and enforces for it; if not, it needs measuring often. */
 bool sandbox_has_cgroup(const struct sandbox *sandbox);

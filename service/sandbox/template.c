@@ -8,11 +8,11 @@
 #include <sys/wait.h>
 
 #include "base/alloc.h"
-#include "base/budget.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/config.h"
 #include "base/io.h"
+#include "base/overhead.h"
 #include "base/wire.h"
 #include "sandbox/filter.h"
 #include "sandbox/launcher.h"
@@ -26,7 +26,7 @@ struct template
     pid_t launcher;
     int socket;
     int output; /* its stdout and stderr, read only to explain a failed start */
-    int64_t resident_bytes;
+    int64_t overhead;
     struct buffer greeting;
     struct order order;
 };
@@ -126,8 +126,7 @@ static int await_greeting(struct template *template, int abort_fd, struct error 
     if (fds.count != 1 || fcntl(fds.of[0], F_GET_SEALS) < 0 ||
         read_all(fds.of[0], MIB, &template->greeting) < 0 || ready.resident_bytes < 0)
         return fail(err, EPROTO, "the template's greeting is malformed");
-    template->resident_bytes = ready.resident_bytes;
-    budget_take(&memory_budget, ready.resident_bytes);
+    overhead_set(&template->overhead, ready.resident_bytes);
     return 0;
 }
 
@@ -176,8 +175,7 @@ void template_release(struct template *template)
     close_fd(&template->output);
     if (template->launcher > 0)
         (void)TEMP_FAILURE_RETRY(waitpid(template->launcher, NULL, 0));
-    if (template->resident_bytes)
-        budget_give(&memory_budget, template->resident_bytes);
+    overhead_set(&template->overhead, 0);
     buffer_free(&template->greeting);
     free(template);
 }

@@ -7,12 +7,10 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/json.h"
+#include "base/overhead.h"
 #include "environments/environments.h"
 #include "sandbox/sampling.h"
 #include "sessions/context.h"
-
-/* Init, the namespaces and the page tables of two forks, which no cgroup of the session counts. */
-enum { OVERHEAD_BYTES = 2 * MIB };
 
 struct session *session_new(void)
 {
@@ -168,19 +166,16 @@ struct measurement session_account(struct session *session)
     {
         LOCK(&session->lock);
         session->uploaded = MIN(session->uploaded, on_disk);
-        change = OVERHEAD_BYTES + now.memory_bytes + session->uploaded - session->budgeted;
+        change = SEAT_UNMEASURED_BYTES + now.memory_bytes + session->uploaded - session->budgeted;
         session->budgeted += change;
     }
-    if (change > 0)
-        budget_take(&memory_budget, change);
-    else if (change < 0)
-        budget_give(&memory_budget, -change);
+    budget_adjust(&memory_budget, change);
     return now;
 }
 
 int session_account_upload(struct session *session, int64_t bytes, struct error *err)
 {
-    if (!budget_try_take(&memory_budget, bytes))
+    if (!overhead_try_take_beside(bytes))
         return refuse(
             err, ERROR_BUSY,
             "A session's files are kept in memory, and the service has none to spare now. "

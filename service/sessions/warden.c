@@ -6,6 +6,7 @@
 #include "base/chore.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/overhead.h"
 #include "runtimes/isolation.h"
 #include "sessions/context.h"
 #include "sessions/registry.h"
@@ -64,7 +65,7 @@ static bool end_largest_if_over_budget(const struct session_list *live)
             largest_bytes = bytes;
         }
     }
-    if (!largest || all_bytes <= memory_budget.capacity)
+    if (!largest || all_bytes <= overhead_leaves())
         return false;
     (void)session_end(largest, "sessions together outgrew the service's memory budget, and "
                                "this one was the largest");

@@ -4,6 +4,7 @@ import shutil
 import signal
 
 import pytest
+from load.memory import admitted_bytes
 from support.client import wait_for
 from support.packages import (
     Index,
@@ -16,7 +17,6 @@ from support.packages import (
     wheel,
 )
 
-MEMORY_USED = 'cordon_budget_used_bytes{budget="memory"}'
 SHOW_VERSION = "import lib\nprint(lib.VERSION)"
 
 
@@ -129,7 +129,7 @@ def test_builds_queue_and_can_be_replaced_or_deleted(serve, index):
     start_build(client, "third")
     wait_for(lambda: index.times_asked("slow") == 2, "two builds to run")
     assert [name.partition(".")[0] for name in directories_of(service)] == ["first", "second"]
-    assert client.metrics()[MEMORY_USED] >= 1024 << 20
+    wait_for(lambda: admitted_bytes(client) == 1024 << 20, "both builds to count")
     problem = client.post("/execute", {"code": "1", "environment": "third"}).expect(409)
     assert "still being built" in problem["detail"]
 
@@ -138,7 +138,7 @@ def test_builds_queue_and_can_be_replaced_or_deleted(serve, index):
     assert build(client, "second")["installed"] == {}
     assert index.times_asked("slow") == 2
     wait_for(lambda: len(directories_of(service)) == 2, "the stopped builds to be removed")
-    wait_for(lambda: client.metrics()[MEMORY_USED] < 256 << 20, "their memory to come back")
+    wait_for(lambda: admitted_bytes(client) == 0, "their memory to come back")
     assert [item["name"] for item in client.items("/environments")] == ["third", "second"]
 
 

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from support import host
 from support.client import wait_for
-from support.jobs import COLD, is_sanitized, peak_memory_mb
+from support.jobs import COLD, peak_memory_mb
 from support.service import Service
 from support.sessions import Session
 
@@ -17,6 +17,7 @@ from load.common import Report, health_checker, repeating
 
 MIB = 1 << 20
 USED = 'cordon_budget_used_bytes{budget="memory"}'
+OVERHEAD = "cordon_memory_overhead_bytes"
 INTERPRETER_MB = 24  # left free by a program that means to stay within its limit
 PAST_LIMIT_MB = 16
 OUTGREW = "outgrew the service's memory budget"
@@ -77,6 +78,12 @@ threading.Thread(target=grow, daemon=True).start()""")
         self.report.count("sessions kept" if is_alive else "sessions ended")
 
 
+def admitted_bytes(client):
+    """What jobs, sessions and builds hold of the memory budget."""
+    metrics = client.metrics()
+    return metrics[USED] - metrics[OVERHEAD]
+
+
 def cgroup_meter(service):
     """A function that gives the MB in all its sandboxes' cgroups, or None if it has none."""
     counters = ("memory.usage_in_bytes", "memory.current")
@@ -116,11 +123,11 @@ def fill_sandboxes(runs, sessions, memory_mb, budget_mb):
             list(finished)
             for session in opened:
                 hogs.check_session(session)
-            if measure and not is_sanitized(service):  # or even a waiting sandbox holds 14 MB
+            if measure:
                 wait_for(lambda: measure() < budget_mb, "sandboxes to fit the budget", timeout=20)
         for session in opened:
             session.delete()
-        wait_for(lambda: client.metrics()[USED] < memory_mb * MIB / 2, "the budget to come back")
+        wait_for(lambda: admitted_bytes(client) == 0, "the budget to come back")
 
         report.figures |= {
             "budget, MB": budget_mb,

@@ -18,6 +18,7 @@ enum {
     SMALL_SOURCE_SIZE = 16 * 1024,
     MAX_REPLY_SIZE = 8 * MIB,
     MEMORY_MB = 384,
+    RESTING_MB = 16,
     ANSWER_TIMEOUT_MS = 5000,
     /* A parser sees everyone's code, so none is kept for long. */
     SOURCES_PER_LIFE = 50000,
@@ -57,7 +58,7 @@ static int launch(struct parser *parser, struct error *err)
     files[count] = (struct input_file){"watched.txt", buffer_bytes(&watched)};
 
     const char *const argv[] = {python, "-I", "-S", "-B", "/workspace", NULL};
-    struct companion_spec spec = {argv, files, count + 1, MEMORY_MB};
+    struct companion_spec spec = {argv, files, count + 1, MEMORY_MB, RESTING_MB};
     return companion_start(&spec, &parser->companion, err);
 }
 
@@ -173,6 +174,8 @@ static int exchange(struct parser *parser, struct bytes source, int64_t deadline
     parser->bytes += source.size;
     if (r < 0 || ++parser->sources == SOURCES_PER_LIFE || parser->bytes > BYTES_PER_LIFE)
         retire(parser);
+    else
+        companion_account(parser->companion);
     return r;
 }
 
