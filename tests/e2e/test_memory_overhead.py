@@ -1,4 +1,4 @@
-"""The service's own sandboxes count against the memory budget: templates, waiting seats, parsers."""
+"""Templates, waiting seats and parsers count against the memory budget."""
 
 import pytest
 from load.memory import MIB, OUTGREW, OVERHEAD, admitted_bytes, cgroup_meter
