@@ -6,6 +6,7 @@
 #include "analysis/rules/calls.h"
 #include "base/alloc.h"
 #include "base/assets.h"
+#include "base/chore.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/io.h"
@@ -19,6 +20,7 @@ enum {
     MAX_REPLY_SIZE = 8 * MIB,
     MEMORY_MB = 384,
     RESTING_MB = 16,
+    SETTLE_MS = 250, /* it frees its trees only after it has answered */
     ANSWER_TIMEOUT_MS = 5000,
     /* A parser sees everyone's code, so none is kept for long. */
     SOURCES_PER_LIFE = 50000,
@@ -30,6 +32,7 @@ struct parser {
     struct companion *companion; /* NULL until it is needed */
     bool busy;
     size_t sources, bytes;
+    int64_t settles_at; /* 0 once its memory has been counted at rest */
 };
 
 /* Large sources queue for a parser of their own, so that they never hold up small ones. */
@@ -69,11 +72,37 @@ static void retire(struct parser *parser)
     parser->bytes = 0;
 }
 
+/* Returns whether it is to be counted again. One that is at work wakes the chore when it is done. */
+static bool account(struct parser *parser)
+{
+    LOCK(&mutex);
+    if (parser->busy || !parser->companion || !parser->settles_at)
+        return false;
+    if (parser->settles_at <= now_us())
+        parser->settles_at = 0;
+    companion_account(parser->companion);
+    return parser->settles_at != 0;
+}
+
+static int64_t account_all(__attribute__((unused)) bool was_woken)
+{
+    bool again = false;
+    for (size_t i = 0; i < COUNT_OF(small_lane.parsers); i++) {
+        again |= account(&small_lane.parsers[i]);
+        again |= account(&large_lane.parsers[i]);
+    }
+    return again ? 0 : NEVER;
+}
+
+static struct chore accountant = CHORE("parsers", account_all, SETTLE_MS);
+
 int parser_start(struct error *err)
 {
     if (!companion_python())
         return 0; /* Python in other languages' strings is then judged by its tokens */
     int r = launch(&small_lane.parsers[0], err);
+    if (r >= 0)
+        r = chore_start(&accountant, err);
     if (r < 0)
         error_add_context(err, "cannot start the Python parser");
     return r;
@@ -81,6 +110,7 @@ int parser_start(struct error *err)
 
 void parser_stop(void)
 {
+    chore_stop(&accountant);
     for (size_t i = 0; i < COUNT_OF(small_lane.parsers); i++) {
         retire(&small_lane.parsers[i]);
         retire(&large_lane.parsers[i]);
@@ -105,6 +135,7 @@ static void release(struct lane *lane, struct parser *parser)
 {
     LOCK(&mutex);
     parser->busy = false;
+    parser->settles_at = deadline_in_ms(SETTLE_MS);
     (void)pthread_cond_signal(&lane->vacancy);
 }
 
@@ -174,8 +205,6 @@ static int exchange(struct parser *parser, struct bytes source, int64_t deadline
     parser->bytes += source.size;
     if (r < 0 || ++parser->sources == SOURCES_PER_LIFE || parser->bytes > BYTES_PER_LIFE)
         retire(parser);
-    else
-        companion_account(parser->companion);
     return r;
 }
 
@@ -191,6 +220,7 @@ int parser_ask(struct bytes source, int64_t deadline, struct buffer *reply)
     if (r == -EPIPE) /* it died while idle, which says nothing about this source */
         r = exchange(parser, source, deadline, reply);
     release(lane, parser);
+    chore_wake(&accountant);
     if (r < 0)
         log_warning("the Python parser gave no answer: %s", strerrordesc_np(-r));
     return r;
