@@ -72,7 +72,7 @@ static void retire(struct parser *parser)
     parser->bytes = 0;
 }
 
-/* Returns whether it is to be counted again. One that is at work wakes the chore when it is done. */
+/* Returns whether it is to be counted again. One at work wakes the chore when it is done. */
 static bool account(struct parser *parser)
 {
     LOCK(&mutex);
