@@ -153,6 +153,16 @@ const char *job_id(const struct job *job)
     return job->id;
 }
 
+const struct caller *job_caller(const struct job *job)
+{
+    return &job->caller;
+}
+
+int64_t job_created_at(const struct job *job)
+{
+    return job->created_at;
+}
+
 bool job_wait(struct job *job, int64_t deadline)
 {
     LOCK(&job->lock);

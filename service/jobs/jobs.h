@@ -77,6 +77,9 @@ static inline void job_release_at(struct job **job)
 #define auto_job __attribute__((cleanup(job_release_at)))
 
 const char *job_id(const struct job *job);
+/* Who submitted it. A job that was read from the store knows only the owner. */
+const struct caller *job_caller(const struct job *job);
+int64_t job_created_at(const struct job *job);
 /* True once the job has ended. */
 bool job_wait(struct job *job, int64_t deadline);
 /* Returns at once; job_wait() tells when it has stopped. */
