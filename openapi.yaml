@@ -14,8 +14,9 @@ info:
     the program does is never an HTTP error: test the job's `status`.
 
     **Keys.** Until a key has been made, the service listens on loopback only and needs none. From
-    then on every route needs one but `/health` and `/openapi.yaml`. A key sees only its own jobs,
-    sessions and history; an admin key sees all.
+    then on every route needs one but `/health` and this document. A key sees only its own jobs,
+    sessions and history; an admin key sees all. When a key is revoked or rotated, its read tokens
+    end, its waiting requests get 401, and its open streams and downloads are cut.
 
     **Lists** are `{"items": [...], "next": CURSOR or null}`, newest first. Times are RFC 3339 in UTC.
 
@@ -193,7 +194,7 @@ paths:
       operationId: getJobRequest
       tags: [Jobs]
       summary: Get the request that made a job
-      description: A body that can be posted again. A raw program is shown in its JSON form.
+      description: A body that can be posted again, once its secret `env` values, which are `null`, are filled in. A raw program is shown in its JSON form.
       parameters:
         - $ref: "#/components/parameters/JobId"
         - $ref: "#/components/parameters/Token"
@@ -525,7 +526,10 @@ paths:
       operationId: putSessionFile
       tags: [Sessions]
       summary: Upload a file
-      description: Raw bytes, bounded by the session's `disk_mb` and not by the cap on bodies. Parents are created.
+      description: |
+        The whole file as raw bytes, as `curl -T FILE` sends it. It is bounded by the session's `disk_mb`
+        and not by the cap on bodies. Parents are created. A part of a file (`Content-Range`), a form or
+        a compressed body is a 400, and changes nothing.
       parameters:
         - $ref: "#/components/parameters/SessionId"
         - $ref: "#/components/parameters/FilePath"
@@ -780,6 +784,23 @@ paths:
         "400": {$ref: "#/components/responses/BadRequest"}
         "403": {$ref: "#/components/responses/Forbidden"}
 
+  /openapi.json:
+    get:
+      operationId: getSpecAsJson
+      tags: [Service]
+      summary: Get this document as JSON
+      description: It needs no key.
+      security: []
+      responses:
+        "200":
+          description: OpenAPI 3.1.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Specification"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+
 components:
   securitySchemes:
     bearer:
@@ -928,7 +949,7 @@ components:
           schema:
             $ref: "#/components/schemas/Problem"
     Unauthorized:
-      description: The key or the read token is missing or wrong.
+      description: The key or the read token is missing, wrong or revoked.
       content:
         application/problem+json:
           schema:
@@ -1000,6 +1021,13 @@ components:
       type: [object, "null"]
       additionalProperties:
         type: [string, "null"]
+    Variables:
+      type: [object, "null"]
+      description: |
+        Environment variables. A value whose name contains `KEY`, `TOKEN`, `SECRET`, `PASSWORD` or
+        `CREDENTIAL`, in any letter case, is never stored in clear, and is `null` wherever it is shown.
+      additionalProperties:
+        type: [string, "null"]
     Metadata:
       type: [object, "null"]
       description: The caller's own labels, returned as they were sent.
@@ -1050,7 +1078,7 @@ components:
       properties:
         timeout_ms:
           type: [integer, "null"]
-          description: Wall clock, from the program's start. At most 600000 as built.
+          description: Wall clock from the program's start, less `usage.cpu_wait_ms`. At most 600000 as built.
           minimum: 1
           default: 10000
         cpu_ms:
@@ -1118,8 +1146,7 @@ components:
           items:
             type: string
         env:
-          $ref: "#/components/schemas/Strings"
-          description: Environment variables.
+          $ref: "#/components/schemas/Variables"
         files:
           type: [array, "null"]
           description: Files to put in the working directory.
@@ -1262,7 +1289,7 @@ components:
           $ref: "#/components/schemas/Metadata"
         read_token:
           type: string
-          description: As `?token=`, it opens this job's GET routes and nothing else.
+          description: As `?token=`, it opens this job's GET routes and nothing else. Each key is shown its own, which ends with that key.
         created_at:
           $ref: "#/components/schemas/Time"
         started_at:
@@ -1375,6 +1402,9 @@ components:
           type: number
         cpu_ms:
           type: number
+        cpu_wait_ms:
+          type: number
+          description: Time spent waiting for a core that other jobs held, which is not charged to `timeout_ms`. Absent from jobs that older releases stored.
         compile_ms:
           type: number
           description: If a compiler ran for it.
@@ -1495,7 +1525,7 @@ components:
           type: [string, "null"]
           description: The name of an environment.
         env:
-          $ref: "#/components/schemas/Strings"
+          $ref: "#/components/schemas/Variables"
           description: Environment variables for every call.
         limits:
           $ref: "#/components/schemas/Limits"
@@ -1631,6 +1661,11 @@ components:
               type: integer
             starting:
               type: integer
+
+    Specification:
+      type: object
+      description: An OpenAPI document.
+      required: [openapi, info, paths]
 
     Language:
       type: object

@@ -4,8 +4,8 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 BUILD_PACKAGES=(
-    gcc libc6-dev make cmake pkg-config python3 python3-dev libmicrohttpd-dev libjansson-dev
-    libcurl4-openssl-dev libseccomp-dev libsqlite3-dev nettle-dev zlib1g-dev
+    gcc libc6-dev make cmake pkg-config python3 python3-dev python3-yaml libmicrohttpd-dev
+    libjansson-dev libcurl4-openssl-dev libseccomp-dev libsqlite3-dev nettle-dev zlib1g-dev
 )
 # What programs expect to find. The service runs without any of it.
 SANDBOX_PACKAGES=(
@@ -39,6 +39,7 @@ require_build_tools() {
     for name in python3 libmicrohttpd jansson libcurl libseccomp sqlite3 nettle zlib; do
         pkg-config --exists "$name" 2>/dev/null || missing+=("the development files of $name")
     done
+    PATH=/usr/bin:$PATH python3 -c 'import yaml' 2>/dev/null || missing+=("Python's yaml module")
     if [[ ${#missing[@]} -gt 0 ]]; then
         echo "This is not Debian or Ubuntu. Install these, then try again:" >&2
         printf '  %s\n' "${missing[@]}" >&2

@@ -57,7 +57,7 @@ def test_without_keys_an_allowed_origin_is_served(start_service):
 
 
 def test_with_keys_only_public_routes_need_none(anonymous):
-    for path in ("/health", "/openapi.yaml"):
+    for path in ("/health", "/openapi.yaml", "/openapi.json"):
         anonymous.get(path, headers={"Host": "cordon.example"}).expect(200)
     anonymous.request("OPTIONS", "/execute").expect(204)
     for path in ("/jobs", "/jobs/x", "/jobs/x/events", "/analyses", "/languages", "/metrics"):

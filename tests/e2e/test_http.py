@@ -20,6 +20,7 @@ def problem(answer, status, code):
 
 def test_the_spec_is_served_as_it_is_written(client):
     assert client.get("/openapi.yaml").expect(200) == (ROOT / "openapi.yaml").read_bytes()
+    assert client.get("/openapi.json").expect(200) == spec.document()
 
 
 def test_every_native_route_is_in_the_spec():
