@@ -30,6 +30,7 @@ enum { NO_EXIT_CODE = -1 };
 
 struct usage {
     int64_t wall_us, cpu_us;
+    int64_t cpu_wait_us;  /* the part of wall_us spent waiting for cores that others held */
     int64_t memory_bytes; /* now; 0 once it has ended */
     int64_t peak_memory_bytes;
 };

@@ -16,6 +16,10 @@ struct run_observer {
     void (*denial)(void *context, json_t *denial);
     /* The run is cancelled once this descriptor is readable; it is never read. -1 for none. */
     int cancel_fd;
+    /* A program starts as wanting a core. This is called on each change: when none of its threads
+     * has been runnable for a moment, and when it computes again. One that ends while it sleeps is
+     * reported as wanting a core again, so that a compiler and its program can share an observer. */
+    void (*cpu_demand)(void *context, bool wants_cpu);
 };
 
 /* Fills an initialised `outcome` with a final status. A fault of the service or the host is
