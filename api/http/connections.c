@@ -3,11 +3,11 @@
 #include <sys/param.h>
 
 #include "base/alloc.h"
-#include "base/chore.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/config.h"
 #include "base/metrics.h"
+#include "base/periodic_task.h"
 
 enum {
     US_PER_BYTE = 250, /* the slowest tolerated client moves 4 kB a second */
@@ -80,16 +80,16 @@ static int64_t watch(__attribute__((unused)) bool was_woken)
     return watchdog_is_parked ? NEVER : drop_overdue();
 }
 
-static struct chore watchdog = CHORE("http-watchdog", watch, 0);
+static struct periodic_task watchdog = PERIODIC_TASK("http-watchdog", watch, 0);
 
 int connections_start(struct error *err)
 {
-    return chore_start(&watchdog, err);
+    return periodic_task_start(&watchdog, err);
 }
 
 void connections_stop(void)
 {
-    chore_stop(&watchdog);
+    periodic_task_stop(&watchdog);
 }
 
 static void displace_one(void)
@@ -129,7 +129,7 @@ struct connection *connection_open(int fd, const struct sockaddr *peer)
     newest = connection;
     open_count++;
     if (watchdog_is_parked)
-        chore_wake(&watchdog);
+        periodic_task_wake(&watchdog);
     return connection;
 }
 

@@ -1,9 +1,9 @@
 #include "analysis/expiry.h"
 
-#include "base/chore.h"
 #include "base/clock.h"
 #include "base/config.h"
 #include "base/log.h"
+#include "base/periodic_task.h"
 #include "store/analyses.h"
 #include "store/store.h"
 
@@ -19,14 +19,14 @@ static int64_t expire_some(__attribute__((unused)) bool was_woken)
     return deleted > 0 ? 0 : deadline_in_ms(SWEEP_INTERVAL_MS);
 }
 
-static struct chore expiry = CHORE("analysis-expiry", expire_some, STEP_PAUSE_MS);
+static struct periodic_task expiry = PERIODIC_TASK("analysis-expiry", expire_some, STEP_PAUSE_MS);
 
 int expiry_start(struct error *err)
 {
-    return config.retain_analyses_days ? chore_start(&expiry, err) : 0;
+    return config.retain_analyses_days ? periodic_task_start(&expiry, err) : 0;
 }
 
 void expiry_stop(void)
 {
-    chore_stop(&expiry);
+    periodic_task_stop(&expiry);
 }

@@ -2,12 +2,12 @@
 
 #include <sys/param.h>
 
-#include "base/chore.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/config.h"
 #include "base/log.h"
 #include "base/metrics.h"
+#include "base/periodic_task.h"
 #include "store/jobs.h"
 #include "store/store.h"
 
@@ -19,7 +19,7 @@ enum {
 
 static int64_t sweep_round(bool was_woken);
 
-static struct chore sweeper = CHORE("retention", sweep_round, REST_MS);
+static struct periodic_task sweeper = PERIODIC_TASK("retention", sweep_round, REST_MS);
 static bool is_measured;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -36,7 +36,7 @@ METRIC(stored_bytes, .name = "cordon_jobs_stored_bytes", .type = METRIC_GAUGE, .
 void retention_note_growth(void)
 {
     if (store_jobs_size() > config.retain_mb * MIB)
-        chore_wake(&sweeper);
+        periodic_task_wake(&sweeper);
 }
 
 void retention_pin(struct pin *pin)
@@ -136,10 +136,10 @@ static int64_t sweep_round(__attribute__((unused)) bool was_woken)
 int retention_start(struct error *err)
 {
     is_measured = false;
-    return chore_start(&sweeper, err);
+    return periodic_task_start(&sweeper, err);
 }
 
 void retention_stop(void)
 {
-    chore_stop(&sweeper);
+    periodic_task_stop(&sweeper);
 }

@@ -3,10 +3,10 @@
 #include <sys/param.h>
 
 #include "base/budget.h"
-#include "base/chore.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/overhead.h"
+#include "base/periodic_task.h"
 #include "runtimes/isolation.h"
 #include "sessions/context.h"
 #include "sessions/registry.h"
@@ -111,19 +111,19 @@ static int64_t patrol(__attribute__((unused)) bool was_woken)
     return next;
 }
 
-static struct chore warden = CHORE("sessions", patrol, 0);
+static struct periodic_task warden = PERIODIC_TASK("sessions", patrol, 0);
 
 int warden_start(struct error *err)
 {
-    return chore_start(&warden, err);
+    return periodic_task_start(&warden, err);
 }
 
 void warden_wake(void)
 {
-    chore_wake(&warden);
+    periodic_task_wake(&warden);
 }
 
 void warden_stop(void)
 {
-    chore_stop(&warden);
+    periodic_task_stop(&warden);
 }

@@ -11,11 +11,11 @@
 #include <sys/file.h>
 #include <sys/statvfs.h>
 
-#include "base/chore.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/limits.h"
 #include "base/log.h"
+#include "base/periodic_task.h"
 #include "store/layout.h"
 #include "store/writer.h"
 
@@ -36,7 +36,7 @@ static int data_fd = -1;
 
 static int64_t tick(bool is_busy);
 
-static struct chore ticker = CHORE("store", tick, TICK_MS);
+static struct periodic_task ticker = PERIODIC_TASK("store", tick, TICK_MS);
 static int quiet_ticks;
 static bool is_shrinking;
 
@@ -47,7 +47,7 @@ static _Atomic int64_t next_trial;
 
 void upkeep_wake(void)
 {
-    chore_wake(&ticker);
+    periodic_task_wake(&ticker);
 }
 
 void upkeep_note_disk_failure(const struct error *err)
@@ -185,10 +185,10 @@ int upkeep_start(enum store_use use, struct db *db, int directory_fd, struct err
     is_failing = is_shrinking = false;
     quiet_ticks = 0;
     (void)sqlite3_wal_hook(db->handle, count_log_pages, NULL);
-    return use == STORE_SERVE ? chore_start(&ticker, err) : 0;
+    return use == STORE_SERVE ? periodic_task_start(&ticker, err) : 0;
 }
 
 void upkeep_stop(void)
 {
-    chore_stop(&ticker);
+    periodic_task_stop(&ticker);
 }

@@ -6,11 +6,11 @@
 #include "analysis/rules/calls.h"
 #include "base/alloc.h"
 #include "base/assets.h"
-#include "base/chore.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
+#include "base/periodic_task.h"
 #include "runtimes/companion.h"
 
 extern const struct asset extractor_assets[];
@@ -72,7 +72,7 @@ static void retire(struct parser *parser)
     parser->bytes = 0;
 }
 
-/* Returns whether it is to be counted again. One at work wakes the chore when it is done. */
+/* Returns whether it is to be counted again. One at work wakes the task when it is done. */
 static bool account(struct parser *parser)
 {
     LOCK(&mutex);
@@ -94,7 +94,7 @@ static int64_t account_all(__attribute__((unused)) bool was_woken)
     return again ? 0 : NEVER;
 }
 
-static struct chore accountant = CHORE("parsers", account_all, SETTLE_MS);
+static struct periodic_task accountant = PERIODIC_TASK("parsers", account_all, SETTLE_MS);
 
 int parser_start(struct error *err)
 {
@@ -102,7 +102,7 @@ int parser_start(struct error *err)
         return 0; /* Python in other languages' strings is then judged by its tokens */
     int r = launch(&small_lane.parsers[0], err);
     if (r >= 0)
-        r = chore_start(&accountant, err);
+        r = periodic_task_start(&accountant, err);
     if (r < 0)
         error_add_context(err, "cannot start the Python parser");
     return r;
@@ -110,7 +110,7 @@ int parser_start(struct error *err)
 
 void parser_stop(void)
 {
-    chore_stop(&accountant);
+    periodic_task_stop(&accountant);
     for (size_t i = 0; i < COUNT_OF(small_lane.parsers); i++) {
         retire(&small_lane.parsers[i]);
         retire(&large_lane.parsers[i]);
@@ -220,7 +220,7 @@ int parser_ask(struct bytes source, int64_t deadline, struct buffer *reply)
     if (r == -EPIPE) /* it died while idle, which says nothing about this source */
         r = exchange(parser, source, deadline, reply);
     release(lane, parser);
-    chore_wake(&accountant);
+    periodic_task_wake(&accountant);
     if (r < 0)
         log_warning("the Python parser gave no answer: %s", strerrordesc_np(-r));
     return r;

@@ -7,10 +7,10 @@
 
 #include "base/error.h"
 
-struct chore {
+struct periodic_task {
     const char *name;
     /* Returns when the next round is due if nobody wakes it: 0 for at once, or NEVER. `was_woken`
-     * tells of a chore_wake() since the last round began. */
+     * tells of a periodic_task_wake() since the last round began. */
     int64_t (*round)(bool was_woken);
     int64_t delay_ms; /* before each round, so that it takes many wakes together */
 
@@ -21,15 +21,15 @@ struct chore {
     _Atomic bool is_running, is_woken;
 };
 
-#define CHORE(thread_name, function, delay)                                     \
+#define PERIODIC_TASK(thread_name, function, delay)                             \
     {                                                                           \
         .name = (thread_name), .round = (function), .delay_ms = (delay),        \
         .mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER \
     }
 
 /* The first round is due at once. */
-int chore_start(struct chore *chore, struct error *err);
+int periodic_task_start(struct periodic_task *task, struct error *err);
 /* Makes a round due. It costs a system call only if the thread is asleep. */
-void chore_wake(struct chore *chore);
+void periodic_task_wake(struct periodic_task *task);
 /* Waits for a round that has begun; a long one watches `is_running`. Harmless if not started. */
-void chore_stop(struct chore *chore);
+void periodic_task_stop(struct periodic_task *task);

@@ -1,5 +1,5 @@
-#include "base/chore.h"
 #include "base/clock.h"
+#include "base/periodic_task.h"
 #include "unit.h"
 
 static _Atomic int rounds, woken_rounds;
@@ -11,12 +11,12 @@ static int64_t count_round(bool was_woken)
     return ++rounds < rounds_unasked ? deadline_in_ms(1) : NEVER;
 }
 
-static void start(struct chore *chore, int unasked)
+static void start(struct periodic_task *task, int unasked)
 {
     struct error err;
     rounds = woken_rounds = 0;
     rounds_unasked = unasked;
-    assert_int_equal(chore_start(chore, &err), 0);
+    assert_int_equal(periodic_task_start(task, &err), 0);
 }
 
 static void await_rounds(int count)
@@ -28,27 +28,27 @@ static void await_rounds(int count)
 
 TEST(rounds_come_when_due_or_woken)
 {
-    static struct chore chore = CHORE("test", count_round, 1);
-    start(&chore, 3);
+    static struct periodic_task task = PERIODIC_TASK("test", count_round, 1);
+    start(&task, 3);
     await_rounds(3);
     assert_int_equal(woken_rounds, 0);
-    chore_wake(&chore);
+    periodic_task_wake(&task);
     await_rounds(4);
     assert_int_equal(woken_rounds, 1);
-    chore_stop(&chore);
+    periodic_task_stop(&task);
 
-    start(&chore, 1);
+    start(&task, 1);
     await_rounds(1);
-    chore_stop(&chore);
+    periodic_task_stop(&task);
 }
 
 TEST(a_stop_cuts_the_delay_short)
 {
-    static struct chore chore = CHORE("test", count_round, 3600000);
-    chore_stop(&chore);
-    start(&chore, 1);
-    chore_wake(&chore);
-    chore_stop(&chore);
+    static struct periodic_task task = PERIODIC_TASK("test", count_round, 3600000);
+    periodic_task_stop(&task);
+    start(&task, 1);
+    periodic_task_wake(&task);
+    periodic_task_stop(&task);
     assert_int_equal(rounds, 0);
 }
 
