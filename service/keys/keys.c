@@ -3,6 +3,7 @@
 #include "keys/keys.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/param.h>
 
@@ -37,6 +38,7 @@ struct key_ring {
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct key_ring ring;
 static int64_t fresh_until;
+static atomic_int stored_owners; /* How many keys of the ring may run code. */
 
 static int compare_digests(const void *left, const void *right)
 {
@@ -93,6 +95,10 @@ static int load(int64_t version, struct error *err)
         qsort(fresh.keys, fresh.count, sizeof *fresh.keys, compare_digests);
     free(ring.keys);
     ring = fresh;
+    int owners = 0;
+    for (size_t i = 0; i < ring.count; i++)
+        owners += ring.keys[i].caller.role != ROLE_METRICS;
+    stored_owners = owners;
     return 0;
 }
 
@@ -125,6 +131,12 @@ void keys_stop(void)
     free(ring.keys);
     ring = (struct key_ring){0};
     fresh_until = 0;
+    stored_owners = 0;
+}
+
+bool keys_have_several_owners(void)
+{
+    return stored_owners + (config.api_key != NULL) > 1;
 }
 
 static bool any_key_was_made(void)
@@ -195,10 +207,12 @@ int keys_authenticate(const char *secret, struct caller *ret, struct error *err)
     struct key wanted = {0};
     if (secret)
         secret_digest(secret, wanted.digest);
-    if (is_variable_key(wanted.digest))
-        return admit_as_admin(VARIABLE_KEY_SERIAL, ret);
-
     LOCK(&mutex);
+    if (is_variable_key(wanted.digest)) {
+        /* This key works without the database, but new owners must still be noticed. */
+        (void)refresh_if_stale(err);
+        return admit_as_admin(VARIABLE_KEY_SERIAL, ret);
+    }
     int r = secret && !find(&wanted) ? refresh(err) : refresh_if_stale(err);
     if (r < 0)
         return r;

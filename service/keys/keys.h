@@ -12,6 +12,10 @@ void keys_stop(void);
 /* True once any key has been made, even if all are revoked. */
 bool keys_are_required(void);
 
+/* Whether more than one owner may run code now, counting CORDON_API_KEY but not metrics keys. It
+ * takes no lock and makes no query, so it is safe to call under any lock. */
+bool keys_have_several_owners(void);
+
 /* `secret` is NULL if the request has none. Before any key exists, everyone is the keyless admin.
  * ERROR_UNAUTHORIZED, or ERROR_BUSY past the key's rate: each call counts as one request. */
 int keys_authenticate(const char *secret, struct caller *ret, struct error *err);

@@ -92,12 +92,29 @@ TEST(a_rate_allows_one_seconds_worth_at_once)
     assert_in_range(accepted, 5, 5 + (now_us() - start) * 5 / 1000000);
 }
 
+TEST(owners_that_may_run_code_are_counted)
+{
+    const struct key_settings metrics = {ROLE_METRICS, ANALYSIS_OF_SERVICE, 0, 0};
+    assert_ok(key_create("monitor", "the monitor's key", &metrics, &failure));
+    assert_ok(key_create("first", "the first user's key", &plain, &failure));
+    assert_true(is_accepted("the first user's key"));
+    assert_false(keys_have_several_owners());
+
+    config.api_key = "sixteen letters!";
+    assert_true(keys_have_several_owners());
+
+    assert_ok(key_records_revoke("first", &failure));
+    assert_false(is_accepted("an unknown key forces a reload"));
+    assert_false(keys_have_several_owners());
+}
+
 #define KEYS_TEST(name) cmocka_unit_test_setup_teardown(name, start_keys, stop_keys)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         KEYS_TEST(the_first_key_ends_the_keyless_mode_for_good),
+        KEYS_TEST(owners_that_may_run_code_are_counted),
         KEYS_TEST(both_prefixes_are_one_key),
         KEYS_TEST(the_variable_is_an_admin_that_no_name_can_be),
         KEYS_TEST(weak_or_unsendable_keys_are_refused_unquoted),
