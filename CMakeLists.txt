@@ -48,7 +48,7 @@ include(cmake/Embed.cmake)
 include(cmake/Layer.cmake)
 
 foreach(layer service/base service/store service/keys service/sandbox service/runtimes
-              service/analysis service/environments service/jobs service/sessions api)
+              service/schema service/analysis service/environments service/jobs service/sessions api)
     add_subdirectory(${layer})
 endforeach()
 

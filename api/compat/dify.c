@@ -3,7 +3,7 @@
 #include "api/compat/one_shot.h"
 #include "api/http/route.h"
 #include "base/json.h"
-#include "jobs/fields.h"
+#include "schema/fields.h"
 
 enum { KILLED_EXIT_CODE = -1 };
 

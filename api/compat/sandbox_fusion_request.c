@@ -5,7 +5,7 @@
 #include "base/cleanup.h"
 #include "base/config.h"
 #include "base/json.h"
-#include "jobs/request_parts.h"
+#include "schema/fields.h"
 
 enum { STANDARD_TIMEOUT_S = 10, MOST_FETCHES = 10000 };
 

@@ -6,7 +6,7 @@
 #include "base/cleanup.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "jobs/request.h"
+#include "schema/request.h"
 
 const char *const program_parameters[] = {
     "language",  "stdin",      "stdin_encoding", "environment",   "context",

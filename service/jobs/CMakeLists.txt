@@ -1,1 +1,1 @@
-cordon_layer(jobs USES cordon_analysis $<TARGET_NAME_IF_EXISTS:cordon_environments>)
+cordon_layer(jobs USES cordon_schema cordon_analysis $<TARGET_NAME_IF_EXISTS:cordon_environments>)

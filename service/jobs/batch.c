@@ -4,12 +4,12 @@
 #include "base/budget.h"
 #include "base/cleanup.h"
 #include "base/json.h"
-#include "jobs/fields.h"
 #include "jobs/intake.h"
 #include "jobs/records.h"
 #include "jobs/registry.h"
 #include "jobs/retention.h"
 #include "jobs/scheduler.h"
+#include "schema/fields.h"
 
 /* What a waiting job costs beyond its body, which can be as short as {}. */
 enum { JOB_BYTES = 2048 };

@@ -4,7 +4,7 @@
 #include "base/budget.h"
 #include "base/cleanup.h"
 #include "base/json.h"
-#include "jobs/request_parts.h"
+#include "schema/fields.h"
 
 static json_t *merge_members(json_t *defaults, json_t *own)
 {

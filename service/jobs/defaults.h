@@ -3,8 +3,8 @@
 
 #include <stdatomic.h>
 
-#include "jobs/request.h"
 #include "jobs/terms.h"
+#include "schema/request.h"
 
 struct batch_defaults {
     _Atomic int references;

@@ -2,8 +2,8 @@
  * in a sandbox of its own, whether it names one or not, and with no lock held. */
 #pragma once
 
-#include "jobs/request.h"
 #include "runtimes/outcome.h"
+#include "schema/request.h"
 
 /* At submission. A refusal names the field "environment". */
 int job_environment_check(const struct job_request *request, struct error *err);

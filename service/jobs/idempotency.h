@@ -4,7 +4,7 @@
 
 #include <pthread.h>
 
-#include "jobs/request.h"
+#include "schema/request.h"
 
 /* While it is held, no other submission can use the same key. Zero-initialised, it has no key. */
 struct claim {

@@ -2,8 +2,8 @@
  * All of this may be called from any thread. Deadlines are now_us() times. */
 #pragma once
 
-#include "jobs/request.h"
 #include "runtimes/run.h"
+#include "schema/request.h"
 #include "store/page.h"
 
 /* After store, keys, runtimes and analysis have started. Takes up the jobs of the last server. */

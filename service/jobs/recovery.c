@@ -9,9 +9,9 @@
 #include "jobs/ending.h"
 #include "jobs/intake.h"
 #include "jobs/records.h"
-#include "jobs/request_parts.h"
 #include "jobs/scheduler.h"
 #include "jobs/summary.h"
+#include "schema/fields.h"
 
 /* The unfinished jobs of one submission, as they are read. */
 struct submission_left {

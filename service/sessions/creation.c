@@ -1,4 +1,4 @@
-/* From a POST /sessions body to a live session. */
+/* From a session request to a live session. */
 #include <stdio.h>
 
 #include "base/alloc.h"
@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "environments/environments.h"
-#include "jobs/request_parts.h"
 #include "runtimes/preloads.h"
 #include "runtimes/python_site.h"
 #include "sandbox/layout.h"
@@ -15,45 +14,10 @@
 #include "sessions/warden.h"
 #include "store/sessions.h"
 
-enum { STANDARD_IDLE_MS = 900000, LEAST_IDLE_MS = 100, FIRST_BUDGET_BYTES = 8 * MIB };
+enum { FIRST_BUDGET_BYTES = 8 * MIB };
 
-static const char *const known_fields[] = {"environment",     "env", "limits", "metadata",
-                                           "idle_timeout_ms", NULL};
-
-struct settings {
-    const char *environment;
-    struct strings env;
-    json_t *metadata;
-};
-
-static void free_settings(struct settings *settings)
-{
-    strings_free(&settings->env);
-    json_decref(settings->metadata);
-}
-
-static int read_body(const json_t *body, struct settings *settings, struct session *session,
-                     struct error *err)
-{
-    struct fields fields = {body};
-    session->limits = config.session_limits;
-    session->idle_timeout_ms = STANDARD_IDLE_MS;
-    int r = fields_check_body(fields, known_fields, err);
-    if (r >= 0)
-        r = field_text(fields, "environment", &settings->environment, err);
-    if (r >= 0)
-        r = field_env(fields, &settings->env, err);
-    if (r >= 0)
-        r = field_limits(fields, &session->limits, err);
-    if (r >= 0)
-        r = field_metadata(fields, &settings->metadata, err);
-    if (r >= 0)
-        r = field_integer(fields, "idle_timeout_ms", LEAST_IDLE_MS, SESSION_MOST_IDLE_MS,
-                          &session->idle_timeout_ms, err);
-    return r;
-}
-
-static json_t *describe_settings(const struct settings *settings, const struct session *session)
+static json_t *describe_settings(const struct session_request *settings,
+                                 const struct session *session)
 {
     return json_pack(
         "{s:o, s:o, s:o, s:I, s:o}", "environment", json_of_text(settings->environment), "limits",
@@ -63,7 +27,8 @@ static json_t *describe_settings(const struct settings *settings, const struct s
 }
 
 /* From the largest template, since what a session will import is not known. */
-static int open_sandbox(struct session *session, const struct settings *settings, struct error *err)
+static int open_sandbox(struct session *session, const struct session_request *settings,
+                        struct error *err)
 {
     int r = settings->environment
                 ? environments_acquire(settings->environment, &session->environment, err)
@@ -94,25 +59,24 @@ static int publish(struct session *session, struct error *err)
     return r;
 }
 
-int sessions_create(const json_t *body, const struct caller *caller,
-                    const struct session_options *options, struct session **ret, struct error *err)
+int sessions_create(const struct session_request *request, const struct session_options *options,
+                    struct session **ret, struct error *err)
 {
     static const struct session_options native;
     options = options ? options : &native;
-    __attribute__((cleanup(free_settings))) struct settings settings = {0};
     auto_session struct session *session = session_new();
-    int r = read_body(body, &settings, session, err);
+    session->limits = request->limits;
+    session->idle_timeout_ms = request->idle_timeout_ms;
+    int r = registry_check_room(&request->caller, err);
     if (r >= 0)
-        r = registry_check_room(caller, err);
-    if (r >= 0)
-        r = open_sandbox(session, &settings, err);
+        r = open_sandbox(session, request, err);
     if (r < 0)
         return r;
 
     new_id("ses", session->id);
     random_hex(session->secret, sizeof session->secret - 1);
-    session->caller = *caller;
-    session->settings = describe_settings(&settings, session);
+    session->caller = request->caller;
+    session->settings = describe_settings(request, session);
     session->marks_values = options->marks_values;
     session->used_at = now_us();
     session->expires_at = options->lifetime_ms ? deadline_in_ms(options->lifetime_ms) : NEVER;

@@ -23,11 +23,9 @@ struct session_options {
 };
 #define SESSION_VALUE_MARK "application/x-cordon-value"
 
-enum { SESSION_MOST_IDLE_MS = 86400000 };
-
-/* `body` is that of POST /sessions; `options` may be NULL. ERROR_BUSY past a bound on sessions. */
-int sessions_create(const json_t *body, const struct caller *caller,
-                    const struct session_options *options, struct session **ret, struct error *err);
+/* `options` may be NULL. ERROR_BUSY past a bound on sessions. */
+int sessions_create(const struct session_request *request, const struct session_options *options,
+                    struct session **ret, struct error *err);
 /* ERROR_NOT_FOUND for another owner's, too. */
 int sessions_find(const struct caller *caller, const char *id, struct session **ret,
                   struct error *err);

@@ -5,8 +5,8 @@
 #include "api/http/program_body.h"
 #include "environments/requirement.h"
 #include "fuzz.h"
-#include "jobs/request.h"
 #include "sandbox/layout.h"
+#include "schema/request.h"
 
 static void parse_request(json_t *body)
 {

@@ -22,9 +22,9 @@
 #include "environments/secrets.h"
 #include "fuzz.h"
 #include "jobs/job.h"
-#include "jobs/request_parts.h"
 #include "runtimes/preloads.h"
 #include "sandbox/layout.h"
+#include "schema/fields.h"
 
 static void try_utf8(struct bytes text)
 {

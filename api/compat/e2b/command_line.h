@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "jobs/fields.h"
+#include "schema/fields.h"
 
 /* A pure function of untrusted JSON. */
 int e2b_command_code(struct fields process, json_t **ret, struct error *err);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "jobs/fields.h"
+#include "schema/fields.h"
 #include "sessions/sessions.h"
 
 /* The context that a run_code body means, as {"id", "language"}. A `language` means the first

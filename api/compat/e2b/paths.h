@@ -1,7 +1,7 @@
 /* Paths as clients write them: absolute, or from the user's home, with or without "~/". */
 #pragma once
 
-#include "jobs/fields.h"
+#include "schema/fields.h"
 
 /* An absolute path, to free(). */
 char *e2b_path(const char *path);

@@ -106,8 +106,11 @@ static int create(const json_t *body, const struct caller *caller, const char *c
         r = choose_environment(template, settings, err);
     if (r >= 0)
         r = choose_limits(fields, settings, err);
+    auto_session_request struct session_request asked = {0};
     if (r >= 0)
-        r = sessions_create(settings, caller, &options, ret, err);
+        r = session_request_parse(settings, caller, &asked, err);
+    if (r >= 0)
+        r = sessions_create(&asked, &options, ret, err);
     if (r >= 0)
         notes_add(session_id(*ret), template, creation_key);
     return r;

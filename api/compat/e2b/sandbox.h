@@ -1,7 +1,7 @@
 /* A sandbox is a session with a lifetime, that starts in the user's home. */
 #pragma once
 
-#include "jobs/fields.h"
+#include "schema/fields.h"
 #include "sessions/sessions.h"
 
 /* `body` is E2B's. While a sandbox that the caller made with `idempotency_key` (may be NULL) is

@@ -7,8 +7,8 @@
 #include "base/cleanup.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "jobs/request_parts.h"
 #include "sandbox/layout.h"
+#include "schema/fields.h"
 #include "sessions/files.h"
 
 enum { TEXT_PART_BYTES = 32000, BINARY_PART_BYTES = 12000, LISTING_MOST_BYTES = 16000 };

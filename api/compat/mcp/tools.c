@@ -4,7 +4,7 @@
 #include "base/cleanup.h"
 #include "base/json.h"
 #include "base/log.h"
-#include "jobs/request_parts.h"
+#include "schema/fields.h"
 
 extern const struct asset mcp_assets[];
 
@@ -34,7 +34,10 @@ const json_t *tools_find(const json_t *name)
 static int create_session(struct tool_call *call, struct error *err)
 {
     (void)json_object_set_new(call->arguments, "metadata", json_pack("{s:s}", "protocol", "mcp"));
-    int r = sessions_create(call->arguments, &call->request->caller, NULL, &call->session, err);
+    auto_session_request struct session_request asked = {0};
+    int r = session_request_parse(call->arguments, &call->request->caller, &asked, err);
+    if (r >= 0)
+        r = sessions_create(&asked, NULL, &call->session, err);
     if (r < 0)
         return r;
     request_log_id(call->request, session_id(call->session));

@@ -5,7 +5,7 @@
 
 #include "api/compat/mcp/reply.h"
 #include "api/http/request.h"
-#include "jobs/fields.h"
+#include "schema/fields.h"
 #include "sessions/sessions.h"
 
 /* The array of tools.json, to share and never to change. */

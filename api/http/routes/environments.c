@@ -9,7 +9,7 @@
 #include "environments/catalog.h"
 #include "environments/manage.h"
 #include "environments/requirement.h"
-#include "jobs/fields.h"
+#include "schema/fields.h"
 
 /* A refusal does not quote it: a URL that was tried may hold a password. */
 static int check_requirement(const json_t *packages, size_t index, struct error *err)

@@ -6,8 +6,8 @@
 #include "api/http/route.h"
 #include "base/alloc.h"
 #include "base/media.h"
-#include "jobs/request_parts.h"
 #include "sandbox/layout.h"
+#include "schema/fields.h"
 #include "sessions/contexts.h"
 #include "sessions/files.h"
 
@@ -58,9 +58,12 @@ static int create_session(struct request *request, struct error *err)
 {
     json_auto_t *body = NULL;
     auto_session struct session *session = NULL;
+    auto_session_request struct session_request asked = {0};
     int r = request->body.size ? body_object(request, &body, err) : 0;
     if (r >= 0)
-        r = sessions_create(body, &request->caller, NULL, &session, err);
+        r = session_request_parse(body, &request->caller, &asked, err);
+    if (r >= 0)
+        r = sessions_create(&asked, NULL, &session, err);
     if (r < 0)
         return r;
     request_log_id(request, session_id(session));

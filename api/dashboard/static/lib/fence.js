@@ -1,5 +1,5 @@
 // Code that is wholly inside one Markdown fence runs without it, and its lines count from inside.
-// This follows service/jobs/request_fence.c, so that findings are marked on the right lines.
+// This follows service/schema/request_fence.c, so that findings are marked on the right lines.
 
 const CODE_INDENT = 4;
 

@@ -1,4 +1,4 @@
-#include "jobs/request_fence.h"
+#include "schema/request_fence.h"
 
 #include <ctype.h>
 

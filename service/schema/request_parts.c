@@ -1,4 +1,4 @@
-#include "jobs/request_parts.h"
+#include "schema/fields.h"
 
 #include <limits.h>
 

@@ -1,4 +1,4 @@
-#include "jobs/fields.h"
+#include "schema/fields.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,11 +1,11 @@
-#include "jobs/request_files.h"
+#include "schema/request_files.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "jobs/request_parts.h"
+#include "schema/fields.h"
 
 enum { FILES_MOST = 10000, ENTRIES_PER_MIB = 256 };
 

@@ -1,8 +1,8 @@
 /* The fields of an /execute body that carry bytes: `stdin` and `files`. */
 #pragma once
 
-#include "jobs/fields.h"
-#include "jobs/request.h"
+#include "schema/fields.h"
+#include "schema/request.h"
 
 /* Moves `buffer` into the request, and returns its bytes. */
 struct bytes request_keep(struct job_request *request, struct buffer *buffer);

@@ -49,3 +49,22 @@ static inline void job_request_release(struct job_request **request)
 
 /* Whether a job of a batch, and so its `defaults`, may have this field. */
 bool is_batch_job_field(const char *name);
+
+enum { SESSION_MOST_IDLE_MS = 86400000 };
+
+/* What a new session is asked to be. */
+struct session_request {
+    struct caller caller;
+    const char *environment; /* It is borrowed, and NULL for the service's own Python. */
+    struct strings env;      /* Each is NAME=VALUE. */
+    struct limits limits;
+    json_t *metadata; /* As a job's. */
+    int64_t idle_timeout_ms;
+};
+
+/* Reads and validates a POST /sessions body, which may be NULL. The caller frees `ret`, even after
+ * a refusal. */
+int session_request_parse(const json_t *body, const struct caller *caller,
+                          struct session_request *ret, struct error *err);
+void session_request_free(struct session_request *request);
+#define auto_session_request __attribute__((cleanup(session_request_free)))

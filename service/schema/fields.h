@@ -1,6 +1,5 @@
 /* Typed fields of a JSON object in a request. A field that is null is absent, and an absent field
- * leaves its output as it was, so set the default first. A refusal names the field.
- * request_parts.h reads `env`, `limits`, `metadata` and paths on top of this. */
+ * leaves its output as it was, so set the default first. A refusal names the field. */
 #pragma once
 
 #include <jansson.h>
@@ -8,6 +7,8 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "base/limits.h"
+#include "base/strings.h"
 
 struct fields {
     const json_t *object; /* NULL is empty */
@@ -49,3 +50,20 @@ int expect_text(const json_t *value, const char *field, struct error *err);
 int refuse_value(struct error *err, const char *field, const char *expected, const json_t *value);
 /* Moves a refusal into an enclosing field: "code" within "jobs[7]" is "jobs[7].code". */
 void error_within_field(struct error *err, const char *enclosing);
+
+/* `args` and `env`, within what exec can take. They add to the list, which is the caller's to free
+ * even after a refusal. `env` gives NAME=VALUE. */
+int field_args(struct fields fields, struct strings *args, struct error *err);
+int field_env(struct fields fields, struct strings *env, struct error *err);
+/* `limits`, up to `config.max_limits`. */
+int field_limits(struct fields fields, struct limits *limits, struct error *err);
+/* `metadata`, as a new object of strings, numbers and booleans. */
+int field_metadata(struct fields fields, json_t **metadata, struct error *err);
+
+/* Refuses a limit that stands outside `limits`, and names that other products use, pointing at the
+ * field that was meant if it is one of `known`. Then does fields_check(). */
+int fields_check_body(struct fields fields, const char *const *known, struct error *err);
+
+/* A file's path as it is under /workspace, without "", "." or ".." parts: a string to free().
+ * A refusal is on `field`. */
+int workspace_path(const char *path, const char *field, char **ret, struct error *err);

@@ -1,12 +1,12 @@
-#include "jobs/request.h"
+#include "schema/request.h"
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "jobs/request_fence.h"
-#include "jobs/request_files.h"
-#include "jobs/request_parts.h"
+#include "schema/fields.h"
+#include "schema/request_fence.h"
+#include "schema/request_files.h"
 
 enum { INLINE_STANDARD_BYTES = 8 * MIB, INLINE_MOST_BYTES = 64 * MIB };
 
@@ -240,4 +240,33 @@ void job_request_free(struct job_request *request)
     json_decref(request->metadata);
     json_decref(request->body);
     free(request);
+}
+
+int session_request_parse(const json_t *body, const struct caller *caller,
+                          struct session_request *ret, struct error *err)
+{
+    static const char *const known[] = {"environment",     "env", "limits", "metadata",
+                                        "idle_timeout_ms", NULL};
+    *ret = (struct session_request){*caller, .limits = config.session_limits,
+                                    .idle_timeout_ms = 900000};
+    struct fields fields = {body};
+    int r = fields_check_body(fields, known, err);
+    if (r >= 0)
+        r = field_text(fields, "environment", &ret->environment, err);
+    if (r >= 0)
+        r = field_env(fields, &ret->env, err);
+    if (r >= 0)
+        r = field_limits(fields, &ret->limits, err);
+    if (r >= 0)
+        r = field_metadata(fields, &ret->metadata, err);
+    if (r >= 0)
+        r = field_integer(fields, "idle_timeout_ms", 100, SESSION_MOST_IDLE_MS,
+                          &ret->idle_timeout_ms, err);
+    return r;
+}
+
+void session_request_free(struct session_request *request)
+{
+    strings_free(&request->env);
+    json_decref(request->metadata);
 }

@@ -1,6 +1,6 @@
 #include "base/cleanup.h"
-#include "jobs/request_fence.h"
-#include "jobs/request_parts.h"
+#include "schema/fields.h"
+#include "schema/request_fence.h"
 #include "unit.h"
 
 struct example {

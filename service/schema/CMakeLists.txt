@@ -1,0 +1,1 @@
+cordon_layer(schema USES cordon_runtimes cordon_keys)
