@@ -1,0 +1,16 @@
+/* Environment variables that hold secrets, going by their names. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/strings.h"
+
+/* True if the name contains KEY, TOKEN, SECRET, PASSWORD or CREDENTIAL, in any letter case. */
+bool is_secret_variable(const char *name);
+
+/* Returns a copy of `text` to free(), with **** in place of each secret value of `env`, which is a
+ * list of NAME=VALUE. */
+char *mask_secrets(const char *text, const struct strings *env);
+/* Does the same, in place, to the members that can quote a program in a verdict, a finding, a
+ * denial or an error. `value` may be one of these or an array of them. */
+void mask_secrets_in_json(json_t *value, const struct strings *env);
