@@ -31,8 +31,7 @@ struct carrier {
 /* NULL if there is no such file; else to free(). */
 static char *resolve(const char *path)
 {
-    auto_free char *expanded =
-        bytes_start_with(bytes_of(path), "~/") ? path_in_home(path + 2) : xstrdup(path);
+    auto_free char *expanded = expand_home(path);
     return realpath(expanded, NULL);
 }
 
@@ -218,7 +217,6 @@ static const struct {
     {"PIP_PRE", carry_plain},
     {"PIP_TRUSTED_HOST", carry_plain},
     {"PIP_TIMEOUT", carry_plain},
-    {"PIP_DEFAULT_TIMEOUT", carry_plain},
     {"PIP_RETRIES", carry_plain},
     {"PIP_PROXY", carry_proxy},
     {"http_proxy", carry_proxy},
@@ -240,7 +238,7 @@ static const struct {
 
 static int carry_default_netrc(const struct carrier *carrier)
 {
-    auto_free char *path = path_in_home(".netrc");
+    auto_free char *path = expand_home("~/.netrc");
     bool is_used = !getenv("NETRC") && access(path, R_OK) == 0;
     return is_used ? carry_private_file(carrier, "NETRC", path) : 0;
 }
@@ -262,12 +260,13 @@ int pip_settings_carry(struct blueprint *blueprint, struct strings *variables,
 {
     const struct carrier carrier = {blueprint, variables, secrets, err};
     auto_strings struct strings configured = {0};
-    pip_config_read(&configured);
-    int r = carry_default_netrc(&carrier);
+    int r = pip_config_read(&configured, err);
+    if (r >= 0)
+        r = carry_default_netrc(&carrier);
     for (size_t i = 0; i < COUNT_OF(settings) && r >= 0; i++) {
         const char *name = settings[i].name;
-        const char *value = variables_get(&configured, name);
-        value = value ? value : getenv(name);
+        bool is_pips = bytes_start_with(bytes_of(name), "PIP_");
+        const char *value = is_pips ? variables_get(&configured, name) : getenv(name);
         if (value && *value)
             r = settings[i].carry(&carrier, name, value);
     }

@@ -1,8 +1,10 @@
 """The operator's index, proxy and certificate settings, and their credentials."""
 
 import json
+import os
 import ssl
 import subprocess
+import sys
 from urllib.parse import quote
 
 import pytest
@@ -118,6 +120,63 @@ find-links =
         fill_folder(home / ".config/pip", ("pip.conf", settings.encode()))
         client = start_with(service, HOME=home, PIP_CONFIG_FILE=None, XDG_CONFIG_HOME=None)
         assert build(client, "app", "lib", "local")["installed"] == {"lib": "1.0", "local": "1.0"}
+    assert_no_secret_shows(service)
+
+
+# What an earlier file, a later file and the variables say, and which indexes pip then asks.
+PRECEDENCE = {
+    "an empty value switches off an earlier file": (
+        "[global]\nindex-url = {a}\nextra-index-url = {b}\n[install]\nfind-links = {c}/lib/",
+        "[global]\nextra-index-url =\n[install]\nfind_links:",
+        {},
+        "a",
+    ),
+    "DEFAULT is inherited, and an empty value leaves other sections alone": (
+        "[global]\nindex-url = {a}\n[DEFAULT]\nextra-index-url = {b}",
+        "[install]\nextra-index-url =\n[DEFAULT]\npypi-url = {c}",
+        {"PIP_EXTRA_INDEX_URL": "", "PIP_find_links": "{a}/lib/"},
+        "abc",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", PRECEDENCE)
+def test_a_build_asks_the_indexes_that_pip_itself_asks(service, case):
+    earlier, later, variables, expected = PRECEDENCE[case]
+    with Index(wheel("lib")) as a, Index(wheel("lib")) as b, Index(wheel("lib")) as c:
+        indexes = {"a": a, "b": b, "c": c}
+        urls = {name: index.url for name, index in indexes.items()}
+
+        def take_asked():
+            asked = "".join(name for name, index in indexes.items() if index.times_asked("lib"))
+            for index in indexes.values():
+                index.requests.clear()
+            return asked
+
+        home = service.directory
+        fill_folder(home / ".pip", ("pip.conf", earlier.format(**urls).encode()))
+        fill_folder(home / ".config/pip", ("pip.conf", later.format(**urls).encode()))
+        settings = {name: value.format(**urls) for name, value in variables.items()}
+        settings |= {"HOME": str(home), "PIP_CONFIG_FILE": None, "XDG_CONFIG_HOME": None}
+
+        environment = os.environ | pip_variables(**settings)
+        options = ["--dry-run", "--no-cache-dir", "--disable-pip-version-check"]
+        subprocess.run(
+            [sys.executable, "-m", "pip", "install", *options, "lib"],
+            env={name: value for name, value in environment.items() if value is not None},
+            check=True,
+        )
+        assert take_asked() == expected
+        build(start_with(service, **settings), "app", "lib")
+        assert take_asked() == expected
+
+
+def test_a_malformed_file_fails_the_build_as_it_fails_pip(service):
+    file = service.directory / "pip.conf"
+    file.write_text(f"# The section is missing.\nindex-url = http://{URL_LOGIN}@127.0.0.1:1\n")
+    client = start_with(service, PIP_CONFIG_FILE=file, PIP_NO_INDEX="1")
+    error = build(client, "app", "lib", status="failed")["error"]
+    assert f"{file}: line 2 comes before any section" in error
     assert_no_secret_shows(service)
 
 

@@ -215,12 +215,10 @@ static void try_requirement(struct bytes text)
 
 static void try_pip_config(struct bytes text)
 {
-    auto_strings struct strings settings = {0};
-    pip_config_parse(text, "global", &settings);
-    for (size_t i = 0; i < settings.count; i++) {
-        const char *equals = strchr(settings.items[i], '=');
-        must(bytes_start_with(bytes_of(settings.items[i]), "PIP_") && equals && equals[1]);
-    }
+    json_auto_t *sections = NULL;
+    struct error err;
+    int r = pip_config_parse(text, &sections, &err);
+    must(r < 0 ? !sections && *err.message : json_is_object(sections));
 }
 
 /* The text is a setting, and then a build prints it, in pieces. */

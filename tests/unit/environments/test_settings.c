@@ -6,22 +6,38 @@
 
 TEST(a_file_is_read_as_pip_reads_it)
 {
-    static const char text[] = "stray = 1\n"
-                               "[global]\r\n"
+    static const char text[] = "\xEF\xBB\xBF[global]\r\n"
                                "# cert = commented\n"
                                "Index_URL = https://a:b@host/x?y=z#w \r\n"
-                               "timeout: 5\n"
+                               "timeout: 5\r"
                                "proxy =\n"
-                               "nonsense\n"
                                "find-links =\n  /one\n\n  ; aside\n\t/two\n"
-                               "[download]\n"
+                               "[download] ignored\n"
                                "timeout = 6";
-    auto_strings struct strings settings = {0};
-    pip_config_parse(bytes_of(text), "global", &settings);
-    assert_int_equal(settings.count, 3);
-    assert_string_equal(variables_get(&settings, "PIP_INDEX_URL"), "https://a:b@host/x?y=z#w");
-    assert_string_equal(variables_get(&settings, "PIP_TIMEOUT"), "5");
-    assert_string_equal(variables_get(&settings, "PIP_FIND_LINKS"), "/one\n/two");
+    json_auto_t *sections = NULL;
+    struct error err;
+    assert_int_equal(pip_config_parse(bytes_of(text), &sections, &err), 0);
+    json_auto_t *expected = json_pack("{s:{ssssssss}, s:{ss}}", "global", "index_url",
+                                      "https://a:b@host/x?y=z#w", "timeout", "5", "proxy", "",
+                                      "find-links", "/one\n/two", "download", "timeout", "6");
+    assert_true(json_equal(sections, expected));
+}
+
+TEST(a_file_that_pip_refuses_is_refused_by_line)
+{
+    static const char *const cases[][2] = {
+        {"index-url = a\n", "line 1 comes before any section, such as [global]"},
+        {"[global]\r\n\r\nnonsense\r\n", "line 3 is neither a [section] nor NAME = VALUE"},
+        {"[global]\n= a\n", "line 2 is neither a [section] nor NAME = VALUE"},
+        {"[global]\npre = 1\nPRE = 0\n", "line 3 repeats a setting of its section"},
+        {"[global]\n[install]\n[global]\n", "line 3 repeats a section"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        json_t *sections = NULL;
+        struct error err;
+        assert_int_equal(pip_config_parse(bytes_of(cases[i][0]), &sections, &err), -EINVAL);
+        assert_string_equal(err.message, cases[i][1]);
+    }
 }
 
 static void assert_redacted(const struct strings *secrets, const char *text, const char *expected)
@@ -77,6 +93,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_file_is_read_as_pip_reads_it),
+        cmocka_unit_test(a_file_that_pip_refuses_is_refused_by_line),
         cmocka_unit_test(a_urls_credentials_are_hidden_in_every_form),
         cmocka_unit_test(a_netrcs_passwords_are_hidden),
         cmocka_unit_test(a_secret_that_arrives_in_pieces_is_hidden),
