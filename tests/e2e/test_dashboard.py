@@ -6,12 +6,10 @@ import re
 from contextlib import closing
 
 import pytest
-import yaml
 from playwright.sync_api import expect
 from support import spec
 from support.browser import Tab, chromium, site
 from support.client import wait_for
-from support.shared import ROOT
 
 ADMIN_KEY = "an-admin-key-for-the-dashboard"
 PAGES = ["Jobs", "Sessions", "History", "Playground", "Service", "API"]
@@ -383,19 +381,6 @@ def test_the_reference_needs_no_key_and_has_every_operation(tab):
         expect(opened.locator(".entry .mono").get_by_text(name, exact=True).last).to_be_visible()
     opened.get_by_role("link", name="Limits").click()
     expect(opened).to_contain_text("memory_mb")
-
-
-def test_the_yaml_reader_agrees_with_pyyaml_or_refuses(tab):
-    tab.visit("api")
-    for text in (
-        (ROOT / "openapi.yaml").read_text(),
-        "a: 'it''s' # note\nb: [1, -2.5, {c: \"x, y\", d: []}, http://e]\n# note\nf:\n",
-        "a: >-\n  one\n  two\n\n  three\nb:\n  - - 1\n  - c: |\n      # text\n        more\n",
-    ):
-        assert tab.call("lib/yaml.js", "parseYaml", text) == yaml.safe_load(text)
-    for text in ("a: &anchor 1", "a: [1,\n  2]", "a: one\n  two", "a: |+\n  x"):
-        with pytest.raises(Exception, match="YAML, near line"):
-            tab.call("lib/yaml.js", "parseYaml", text)
 
 
 def test_it_works_by_keyboard(tab, user):

@@ -1,8 +1,7 @@
-// The API reference, made from /openapi.yaml.
-import { apiText, hasKey } from "../lib/api.js";
+// The API reference, made from /openapi.json.
+import { api, hasKey } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { href } from "../lib/places.js";
-import { parseYaml } from "../lib/yaml.js";
 import { heading } from "../parts/blocks.js";
 import { entry, fieldEntries, fieldEntry, prose, resolve, typeName } from "../parts/schema.js";
 
@@ -90,7 +89,7 @@ function chapter({ name, description }, chosenId, topics) {
 }
 
 export async function referencePage({ id, signal }) {
-  const spec = (cachedSpec ??= parseYaml(await apiText("/openapi.yaml", { signal })));
+  const spec = (cachedSpec ??= await api("/openapi.json", { signal }));
   const operations = operationsOf(spec);
   const topicsOf = ({ name }) =>
     operations
