@@ -5,7 +5,8 @@
 
 #include "base/text.h"
 
-static struct command *commands; /* sorted by name; complete before main() */
+/* Constructors fill this list, sorted by name, before main() runs. */
+static struct command *commands;
 
 COMMAND(backup, "Copy the jobs, history and keys, even while serving");
 COMMAND(doctor, "Try each protection on this host, and say how to mend what is missing");
@@ -69,7 +70,7 @@ int commands_run(int argc, char **argv)
 {
     static const char *const help_words[] = {"help", "--help", "-h", NULL};
     static const char *const version_words[] = {"version", "--version", NULL};
-    json_object_seed(0); /* before there are threads */
+    json_object_seed(0); /* jansson must be seeded before any thread starts. */
     if (argc < 2) {
         print_overview(stderr);
         return EXIT_USAGE;

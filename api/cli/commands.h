@@ -36,10 +36,10 @@ int command_keys(int argc, char **argv);
 /* Runs the command that argv[1] names. */
 int commands_run(int argc, char **argv);
 
-/* Prints the error, and returns the exit status: EXIT_USAGE if the user's words were at fault. */
+/* Prints the error and returns the exit status, which is EXIT_USAGE for a wrong command line. */
 int command_fail(const struct error *err);
 
-/* For a result of flags_parse() other than 0: prints the error, or the help under the text `usage`,
- * and returns the exit status. */
+/* Handles a nonzero result of flags_parse(): prints the error, or `usage` and the flags' help.
+ * Returns the exit status. */
 int command_explain(int parse_result, const char *usage, const struct flag *flags,
                     const struct error *err);

@@ -1,16 +1,112 @@
-/* cordon bench: the latency and throughput of a running service. */
+/* cordon bench measures the latency and throughput of a running service. */
+#include <curl/curl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 
-#include "api/cli/bench/remote.h"
-#include "api/cli/bench/works.h"
 #include "api/cli/commands.h"
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/thread.h"
+
+/* A program that the benchmark sends. */
+
+struct workload {
+    const char *language;
+    /* The code is `before`, a number that is new each time, and `after`. It prints that number. */
+    const char *before, *after;
+    bool in_session;
+};
+
+/* The names are in the same order as `workloads`. */
+static const char *const workload_names[] = {"print",      "numpy", "pandas", "plot", "session",
+                                             "javascript", "bash",  "c",      NULL};
+
+static const struct workload workloads[] = {
+    {"python", "print(", ")"},
+    {"python", "import numpy as np\nprint(int(np.array([", ", 1, -1]).sum()))"},
+    {"python", "import pandas as pd\nframe = pd.DataFrame({'key': ['a', 'b', 'a'], 'value': [",
+     ", 5, 0]})\nprint(frame.groupby('key')['value'].sum()['a'])"},
+    {"python", "import matplotlib.pyplot as plt\nn = ",
+     "\nplt.plot([1, n % 7, 3])\nplt.savefig('plot.png')\nprint(n)"},
+    {"python", "print(", ")", .in_session = true},
+    {"javascript", "console.log(", ");"},
+    {"bash", "echo ", ""},
+    {"c", "#include <stdio.h>\nint main(void) { printf(\"%lld\\n\", ", "LL); }"},
+};
+
+enum { TIMEOUT_SECONDS = 120 };
+
+/* One kept-alive connection to the service. */
+struct remote {
+    CURL *curl;
+    struct curl_slist *headers;
+    char *url;
+};
+
+static size_t collect(char *data, size_t size, size_t count, void *answer)
+{
+    buffer_add(answer, data, size * count);
+    return size * count;
+}
+
+static struct remote *remote_open(const char *url)
+{
+    struct remote *remote = NEW(struct remote);
+    remote->curl = curl_easy_init();
+    remote->url = xmemdup(url, strlen(url) - bytes_end_with(bytes_of(url), "/"));
+    remote->headers = curl_slist_append(NULL, "Content-Type: application/json");
+    const char *key = getenv("CORDON_API_KEY");
+    auto_free char *authorization = key && *key ? xformat("Authorization: Bearer %s", key) : NULL;
+    if (authorization)
+        remote->headers = curl_slist_append(remote->headers, authorization);
+    (void)curl_easy_setopt(remote->curl, CURLOPT_HTTPHEADER, remote->headers);
+    (void)curl_easy_setopt(remote->curl, CURLOPT_WRITEFUNCTION, collect);
+    (void)curl_easy_setopt(remote->curl, CURLOPT_NOSIGNAL, 1L);
+    (void)curl_easy_setopt(remote->curl, CURLOPT_TIMEOUT, (long)TIMEOUT_SECONDS);
+    /* A proxy's delay would be measured too. */
+    (void)curl_easy_setopt(remote->curl, CURLOPT_PROXY, "");
+    return remote;
+}
+
+static void remote_close(struct remote *remote)
+{
+    curl_easy_cleanup(remote->curl);
+    curl_slist_free_all(remote->headers);
+    free(remote->url);
+    free(remote);
+}
+
+/* `body` may be NULL. Any answer other than a 2xx with JSON is a failure. */
+static int remote_call(struct remote *remote, const char *method, const char *path,
+                       const json_t *body, json_t **ret, struct error *err)
+{
+    auto_free char *url = xformat("%s%s", remote->url, path);
+    auto_buffer struct buffer sent = {0};
+    auto_buffer struct buffer received = {0};
+    if (body)
+        json_add_to(&sent, body, 0);
+    (void)curl_easy_setopt(remote->curl, CURLOPT_URL, url);
+    (void)curl_easy_setopt(remote->curl, CURLOPT_CUSTOMREQUEST, method);
+    (void)curl_easy_setopt(remote->curl, CURLOPT_POSTFIELDS, buffer_bytes(&sent).data);
+    (void)curl_easy_setopt(remote->curl, CURLOPT_WRITEDATA, &received);
+    CURLcode result = curl_easy_perform(remote->curl);
+    if (result != CURLE_OK)
+        return fail(err, EIO, "cannot reach %s: %s", remote->url, curl_easy_strerror(result));
+
+    long status = 0;
+    (void)curl_easy_getinfo(remote->curl, CURLINFO_RESPONSE_CODE, &status);
+    json_auto_t *answer =
+        json_loadb(buffer_bytes(&received).data, received.size, JSON_ALLOW_NUL, NULL);
+    const char *detail = json_text_member(answer, "detail");
+    if (!answer || status / 100 != 2)
+        return fail(err, EPROTO, "%s answered %ld: %s", url, status,
+                    detail ? detail : "it does not look like Cordon");
+    *ret = TAKE(answer);
+    return 0;
+}
 
 COMMAND(bench, "Measure the latency and throughput of a running service");
 
@@ -29,7 +125,7 @@ static struct {
 
 static const struct flag flags[] = {
     {"url", FLAG_TEXT, &options.url, "URL", "http://127.0.0.1:8787", "The service"},
-    {"work", FLAG_CHOICE, &options.work, NULL, "print", "What to run", .choices = work_names},
+    {"work", FLAG_CHOICE, &options.work, NULL, "print", "What to run", .choices = workload_names},
     {"clients", FLAG_INTEGER, &options.clients, "N", "1", "Requests at once", 1, 1024},
     {"seconds", FLAG_INTEGER, &options.seconds, "N", "10", "How long to measure", 1, 86400},
     {"pause-ms", FLAG_INTEGER, &options.pause_ms, "N", "0", "A client's pause between calls", 0,
@@ -71,7 +167,7 @@ static void count_failure(const struct error *err)
 
 static int run_once(struct remote *remote, const char *path, struct error *err)
 {
-    const struct work *work = &works[options.work];
+    const struct workload *work = &workloads[options.work];
     int64_t number = next_number++;
     auto_free char *code = xformat("%s%" PRId64 "%s", work->before, number, work->after);
     auto_free char *expected = xformat("%" PRId64 "\n", number);
@@ -116,11 +212,11 @@ static int run_in_session(struct remote *remote, struct error *err)
     return r;
 }
 
-static void *be_client(void *remote)
+static void *run_client(void *remote)
 {
     struct error err;
-    int r = works[options.work].in_session ? run_in_session(remote, &err)
-                                           : run_until_time_is_up(remote, "/execute", &err);
+    int r = workloads[options.work].in_session ? run_in_session(remote, &err)
+                                               : run_until_time_is_up(remote, "/execute", &err);
     if (r < 0)
         count_failure(&err);
     remote_close(remote);
@@ -160,17 +256,19 @@ static void print_figures(int64_t elapsed_us)
     (void)printf(options.as_json ? "{\"work\": \"%s\", \"runs\": %zu, \"p50_ms\": %.3f, "
                                    "\"p99_ms\": %.3f, \"runs_per_second\": %.1f}\n"
                                  : "%s: %zu runs, p50 %.2f ms, p99 %.2f ms, %.0f runs/s\n",
-                 work_names[options.work], tally.count, percentile_ms(50), percentile_ms(99), rate);
+                 workload_names[options.work], tally.count, percentile_ms(50), percentile_ms(99),
+                 rate);
 }
 
 static void measure(void)
 {
-    next_number = wall_us(); /* so that no verdict of an earlier benchmark is reused */
+    /* Starting from the clock keeps the service from reusing an earlier benchmark's verdicts. */
+    next_number = wall_us();
     auto_free pthread_t *threads = xcalloc((size_t)options.clients, sizeof *threads);
     int64_t started = 0, start = now_us();
     for (struct error err; started < options.clients; started++) {
         struct remote *remote = remote_open(options.url);
-        if (thread_start("client", be_client, remote, &threads[started], &err) < 0) {
+        if (thread_start("client", run_client, remote, &threads[started], &err) < 0) {
             remote_close(remote);
             count_failure(&err);
             break;
@@ -192,7 +290,6 @@ int command_bench(int argc, char **argv)
     if (r != 0)
         return command_explain(r, usage, flags, &err);
     (void)signal(SIGPIPE, SIG_IGN);
-    json_object_seed(0);
     measure();
     return tally.has_failed ? command_fail(&tally.failure) : EXIT_SUCCESS;
 }
