@@ -27,19 +27,21 @@
 enum { LEAST_MEMORY_MB = 256, MOST_MEMORY_MB = 2048, MOST_PROCESSES = 256, TEMPORARY_MB = 512 };
 enum { MOST_OUTPUT_BYTES = 8 << 20, INVENTORY_MOST_BYTES = 1 << 20 };
 enum { MEMORY_RETRY_MS = 100, PROGRESS_EVERY_MS = 1000 };
-enum { REST_PER_MEASURING = 4 }; /* walking a large tree takes a fifth of the time at most */
+/* The pause after each walk of the tree is four times as long as the walk, which so takes at most a
+ * fifth of the time. */
+enum { PAUSE_PER_MEASUREMENT = 4 };
 
 extern const struct asset builder_assets[];
 
 struct build {
-    const struct build_order *order;
+    const struct build_request *request;
     char *directory;
     struct limits limits;
     struct build_log log;
     size_t reported_size;
     int64_t report_at, measure_at;
-    bool broke_bounds;
-    struct error breach;
+    bool exceeded_disk;
+    struct error disk_error;
 };
 
 static int check_disk(const struct build *build, struct error *err)
@@ -55,13 +57,13 @@ static int check_disk(const struct build *build, struct error *err)
 static void watch_disk(struct build *build)
 {
     int64_t start = now_us();
-    if (start < build->measure_at || build->broke_bounds)
+    if (start < build->measure_at || build->exceeded_disk)
         return;
-    build->broke_bounds = check_disk(build, &build->breach) < 0;
-    if (build->broke_bounds)
-        (void)eventfd_write(build->order->cancel_fd, 1);
+    build->exceeded_disk = check_disk(build, &build->disk_error) < 0;
+    if (build->exceeded_disk)
+        (void)eventfd_write(build->request->cancel_fd, 1);
     int64_t end = now_us();
-    build->measure_at = end + (end - start) * REST_PER_MEASURING;
+    build->measure_at = end + (end - start) * PAUSE_PER_MEASUREMENT;
 }
 
 static void report_progress(struct build *build)
@@ -71,7 +73,7 @@ static void report_progress(struct build *build)
         return;
     build->reported_size = log.size;
     build->report_at = deadline_in_ms(PROGRESS_EVERY_MS);
-    build->order->progress(build->order->context, log.data);
+    build->request->progress(build->request->context, log.data);
 }
 
 static void on_usage(void *build, __attribute__((unused)) const struct usage *usage)
@@ -97,7 +99,8 @@ static void describe_root(const struct build *build, struct blueprint *blueprint
         if (read_file_at(AT_FDCWD, resolver_files[i], 8 * MIB, &content) >= 0)
             blueprint_add(blueprint, ENTRY_FILE, resolver_files[i], buffer_bytes(&content));
     }
-    /* The shim reports denials to an abstract socket, which here anyone on the host could own. */
+    /* The shim would report denials to an abstract socket. A build shares the host's network, where
+     * any process could own that socket, so the shim is not loaded. */
     blueprint_add(blueprint, ENTRY_FILE, "/etc/ld.so.preload", bytes_of(""));
     for (const struct asset *asset = builder_assets; asset->name; asset++) {
         auto_free char *path = xformat(BUILDER_DIRECTORY "/%s", asset->name);
@@ -125,15 +128,15 @@ static int run_builder(struct build *build, struct outcome *outcome, struct erro
     auto_blueprint struct blueprint blueprint = {0};
     auto_command struct command_line command = COMMAND_INIT;
     describe_root(build, &blueprint);
-    describe_command(build->order->packages, &command);
+    describe_command(build->request->packages, &command);
 
-    int cancel_fd = build->order->cancel_fd;
+    int cancel_fd = build->request->cancel_fd;
     const struct run_observer observer = {build, on_output, on_usage, .cancel_fd = cancel_fd};
     const struct execution execution = {
         .input = bytes_of(""), .limits = &build->limits, .observer = &observer};
     struct template *template = NULL;
     struct seat seat = {0};
-    int r = pip_settings_carry(&blueprint, &command.env, &build->log.secrets, err);
+    int r = pip_settings_forward(&blueprint, &command.env, &build->log.secrets, err);
     if (r >= 0)
         r = template_start(&blueprint, cancel_fd, &template, err);
     if (r >= 0)
@@ -145,10 +148,11 @@ static int run_builder(struct build *build, struct outcome *outcome, struct erro
     return r;
 }
 
-static int check_ending(const struct build *build, const struct outcome *outcome, struct error *err)
+static int check_outcome(const struct build *build, const struct outcome *outcome,
+                         struct error *err)
 {
-    if (build->broke_bounds)
-        return fail(err, EDQUOT, "%s", build->breach.message);
+    if (build->exceeded_disk)
+        return fail(err, EDQUOT, "%s", build->disk_error.message);
     switch (outcome->status) {
     case STATUS_SUCCEEDED:
         return check_disk(build, err);
@@ -181,7 +185,7 @@ static bool is_object_of_strings(json_t *object)
     return json_is_object(object);
 }
 
-/* `printed` is by inside/build.py, or by a setup.py in its place. */
+/* `printed` is untrusted: inside/build.py writes it, but a package's setup.py could too. */
 static int make_version(const struct build *build, struct bytes printed, struct environment **ret,
                         struct error *err)
 {
@@ -196,20 +200,20 @@ static int make_version(const struct build *build, struct bytes printed, struct 
         return fail(err, EPROTO, "it gave no usable list of what it installed");
     int r = directory_sync(build->directory, err);
     if (r >= 0)
-        *ret = version_create(build->order->name, &record);
+        *ret = version_create(build->request->name, &record);
     return r;
 }
 
 static int build_in_new_directory(struct build *build, struct environment **ret, struct error *err)
 {
-    int r = directory_create(build->order->name, &build->directory, err);
+    int r = directory_create(build->request->name, &build->directory, err);
     if (r < 0)
         return r;
     struct outcome outcome;
     outcome_init(&outcome);
     r = run_builder(build, &outcome, err);
     if (r >= 0)
-        r = check_ending(build, &outcome, err);
+        r = check_outcome(build, &outcome, err);
     if (r >= 0)
         r = make_version(build, buffer_bytes(&outcome.output[STREAM_STDOUT]), ret, err);
     if (r < 0)
@@ -221,7 +225,7 @@ static int build_in_new_directory(struct build *build, struct environment **ret,
 
 static struct limits build_limits(void)
 {
-    /* A quarter of the budget; of a small one, up to half. */
+    /* A build gets a quarter of the budget, or up to half if a quarter is too little for pip. */
     int64_t share =
         MAX(config.memory_budget_mb / 4, MIN(config.memory_budget_mb / 2, LEAST_MEMORY_MB));
     struct limits limits = limits_standard();
@@ -246,12 +250,12 @@ static int await_memory(int64_t bytes, int cancel_fd, struct error *err)
     return 0;
 }
 
-int build_run(const struct build_order *order, struct environment **ret, char **log,
+int build_run(const struct build_request *request, struct environment **ret, char **log,
               struct error *err)
 {
-    struct build build = {.order = order, .limits = build_limits(), .log = BUILD_LOG_INIT};
+    struct build build = {.request = request, .limits = build_limits(), .log = BUILD_LOG_INIT};
     int64_t memory_bytes = build.limits.of[LIMIT_MEMORY_MB] * MIB;
-    int r = await_memory(memory_bytes, order->cancel_fd, err);
+    int r = await_memory(memory_bytes, request->cancel_fd, err);
     if (r >= 0) {
         r = build_in_new_directory(&build, ret, err);
         budget_give(&memory_budget, memory_bytes);

@@ -1,18 +1,18 @@
-/* One build, on the calling thread: a sandbox that has the host's network and can write one new
- * directory. Of what it leaves, the server reads only its output. */
+/* Runs one build on the calling thread, in a sandbox that has the host's network and can write to
+ * one new directory. The server reads the build's output, and never the files that it leaves. */
 #pragma once
 
 #include "environments/version.h"
 
-struct build_order {
+struct build_request {
     const char *name;
-    const json_t *packages; /* validated */
-    int cancel_fd;          /* an eventfd; the build fails soon after it is written */
-    /* Called about once a second while the log grows. */
+    const json_t *packages; /* Each has passed requirement_fault(). */
+    int cancel_fd;          /* Writing to this eventfd makes the build fail soon afterwards. */
+    /* This is called about once a second while the log grows. */
     void (*progress)(void *context, const char *log);
     void *context;
 };
 
-/* Sets `*log`, to free(), whatever the result. A failure leaves no file. */
-int build_run(const struct build_order *order, struct environment **ret, char **log,
+/* Always sets `*log`, which the caller frees. A failed build leaves no files behind. */
+int build_run(const struct build_request *request, struct environment **ret, char **log,
               struct error *err);

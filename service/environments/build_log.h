@@ -1,9 +1,20 @@
-/* What a build printed: UTF-8, of bounded size, and without credentials. Lines are redacted whole,
- * before anything is cut, so that no cut can leave half of a secret. */
+/* Collects what a build prints, as UTF-8 of bounded size and without the operator's credentials.
+ * Each line is redacted whole before the log is cut to size, so no cut leaves half a secret. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/strings.h"
 #include "runtimes/capture.h"
+
+/* Adds the credentials in a URL, in each form that a tool might print. The scheme is optional. */
+void secrets_add_of_url(struct strings *secrets, const char *url);
+void secrets_add_of_netrc(struct strings *secrets, const char *text);
+
+/* Appends `text`, with **** for each secret and for the user and password of any URL. */
+void secrets_redact(const struct strings *secrets, struct bytes text, struct buffer *out);
+
+/* Decodes %XX escapes. The caller frees the result. */
+char *percent_decoded(struct bytes text);
 
 struct build_log {
     struct strings secrets;
@@ -17,7 +28,7 @@ struct build_log {
     }
 
 void build_log_add(struct build_log *log, struct bytes output);
-/* Its start, as far as that is known. */
+/* Returns the start of the log, as far as it has arrived. */
 struct bytes build_log_so_far(const struct build_log *log);
-/* All that is kept, to free(); the rest is freed. An unfinished line is left out. */
+/* Frees the log and returns its text, which the caller frees. An unfinished line is left out. */
 char *build_log_end(struct build_log *log);

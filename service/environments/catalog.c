@@ -6,7 +6,7 @@
 #include "base/json.h"
 #include "base/text.h"
 
-enum { MOST_NAMES_LISTED = 8 };
+enum { MOST_NAMES_LISTED = 8, MOST_NAMES_SUGGESTED = 5 };
 
 static const char *const build_status_names[] = {"building", "ready", "failed", NULL};
 
@@ -15,16 +15,17 @@ struct entry {
     char *name;
     int64_t created_at, updated_at;
     enum build_status status;
-    json_t *packages, *log, *error; /* copied in and out, so that no other thread holds them */
-    struct environment *version;    /* or NULL */
+    /* jansson values are not shared between threads, so these are copied in and out. */
+    json_t *packages, *log, *error;
+    struct environment *version; /* The latest good build, or NULL. */
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
-/* Newest first. The thread that changes them may read them without the lock. */
+/* The list is newest first. The thread that changes it may read it without the lock. */
 static struct entry *entries;
 
-/* The link to it; or the last link, which is NULL. */
+/* Returns the pointer to the entry with this name, or the NULL pointer that ends the list. */
 static struct entry **link_to(const char *name)
 {
     struct entry **link = &entries;
@@ -47,7 +48,7 @@ static void replace_json(json_t **place, json_t *value)
     *place = value;
 }
 
-/* Returns the version that is no longer its own, or NULL. */
+/* Returns the version that was replaced, which the caller releases, or NULL. */
 static struct environment *apply(const char *name, const struct build_state *state,
                                  int64_t created_at, int64_t updated_at)
 {
@@ -250,10 +251,58 @@ bool catalog_await(const char *name, int64_t deadline)
     return true;
 }
 
-void catalog_find_module(const char *module, struct strings *names)
+/* Adds the name of each usable environment that has this top-level module. */
+static void find_module(const char *module, struct strings *names)
 {
     LOCK(&lock);
     for (const struct entry *entry = entries; entry; entry = entry->next)
         if (is_usable(entry) && json_object_get(entry->version->modules, module))
             strings_add(names, entry->name);
+}
+
+/* Extracts "sklearn" from "No module named 'sklearn.svm'". The caller frees it. Returns NULL for
+ * any other message. */
+static char *missing_module(const json_t *error)
+{
+    static const char prefix[] = "No module named '";
+    struct bytes message = json_bytes(json_member(error, "message"));
+    if (!bytes_start_with(message, prefix))
+        return NULL;
+    const char *name = message.data + strlen(prefix);
+    return xmemdup(name, strcspn(name, ".'"));
+}
+
+/* Returns false if no other environment has the module. */
+static bool suggest_others(struct buffer *hint, const char *module, const char *used)
+{
+    auto_strings struct strings names = {0};
+    find_module(module, &names);
+    int suggested = 0;
+    for (size_t i = 0; i < names.count && suggested < MOST_NAMES_SUGGESTED; i++) {
+        if (used && !strcmp(names.items[i], used))
+            continue;
+        if (!suggested++)
+            buffer_format(hint, "To import %s, send \"environment\": ", module);
+        buffer_format(hint, "%s\"%s\"", suggested > 1 ? " or " : "", names.items[i]);
+    }
+    return suggested;
+}
+
+void environments_explain(const char *used, struct outcome *outcome)
+{
+    const char *type = json_text_member(outcome->error, "type");
+    if (!type || strcmp(type, "ModuleNotFoundError") != 0)
+        return;
+    auto_free char *module = missing_module(outcome->error);
+    auto_buffer struct buffer hint = {0};
+    if (module && suggest_others(&hint, module, used))
+        buffer_add_text(&hint, ". GET /environments lists what each has.");
+    else
+        buffer_format(&hint,
+                      "A program cannot install packages. An admin key can, with PUT "
+                      "/environments/%s {\"packages\": [...]}; %s.",
+                      used ? used : "NAME",
+                      used ? "a run sees only the packages that its environment lists"
+                           : "then send \"environment\": \"NAME\"");
+    (void)json_object_set_new(outcome->error, "hint", json_of_bytes(buffer_bytes(&hint)));
 }

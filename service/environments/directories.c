@@ -16,24 +16,25 @@
 #include "store/layout.h"
 
 enum { RANDOM_DIGITS = 16, MOST_DEPTH = 64, BLOCK_BYTES = 512 };
-enum { LEAST_ENTRY_BYTES = 4096 }; /* so that a flood of empty files counts too */
+/* Each entry counts as at least this much, so that a flood of empty files reaches the limit too. */
+enum { LEAST_ENTRY_BYTES = 4096 };
 
-static char *home_path;
-static int home_fd = -1;
+static char *root_path;
+static int root_fd = -1;
 
 int directories_open(struct error *err)
 {
     auto_free char *path = xformat("%s/environments", config.data_dir);
     (void)mkdir(path, PRIVATE_DIRECTORY_MODE);
-    home_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    home_path = home_fd < 0 ? NULL : realpath(path, NULL);
-    return home_path ? 0 : fail(err, errno, "cannot open %s: %m", path);
+    root_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    root_path = root_fd < 0 ? NULL : realpath(path, NULL);
+    return root_path ? 0 : fail(err, errno, "cannot open %s: %m", path);
 }
 
 void directories_close(void)
 {
-    close_fd(&home_fd);
-    free(TAKE(home_path));
+    close_fd(&root_fd);
+    free(TAKE(root_path));
 }
 
 static int open_directory(int parent_fd, const char *name)
@@ -41,7 +42,8 @@ static int open_directory(int parent_fd, const char *name)
     return openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
-/* Stops at the first negative result, and returns it. */
+/* Calls `visit` for each entry of a directory. Stops at the first negative result, and returns
+ * it. */
 static int each_entry(int parent_fd, const char *name,
                       int (*visit)(int dir_fd, const char *name, void *context), void *context)
 {
@@ -68,7 +70,7 @@ static int remove_unless_wanted(__attribute__((unused)) int dir_fd, const char *
 
 void directories_sweep(const struct strings *wanted)
 {
-    (void)each_entry(home_fd, ".", remove_unless_wanted, (void *)wanted);
+    (void)each_entry(root_fd, ".", remove_unless_wanted, (void *)wanted);
 }
 
 static char *unique_name(const char *stem)
@@ -81,11 +83,12 @@ static char *unique_name(const char *stem)
 int directory_create(const char *environment, char **ret_name, struct error *err)
 {
     auto_free char *name = unique_name(environment);
-    if (mkdirat(home_fd, name, 0755) < 0)
+    if (mkdirat(root_fd, name, 0755) < 0)
         return fail(err, errno, "cannot make a directory for the environment: %m");
-    /* Whatever the umask, so that it stays readable under another --sandbox-uid. */
-    if (fchmodat(home_fd, name, 0755, 0) < 0 ||
-        fchownat(home_fd, name, sandbox_host_uid(), sandbox_host_gid(), AT_SYMLINK_NOFOLLOW) < 0) {
+    /* The mode is set regardless of the umask, so that the files stay readable if --sandbox-uid
+     * changes. */
+    if (fchmodat(root_fd, name, 0755, 0) < 0 ||
+        fchownat(root_fd, name, sandbox_host_uid(), sandbox_host_gid(), AT_SYMLINK_NOFOLLOW) < 0) {
         int r = fail(err, errno, "cannot give the environment's directory to the sandbox: %m");
         directory_remove(name);
         return r;
@@ -96,71 +99,72 @@ int directory_create(const char *environment, char **ret_name, struct error *err
 
 bool directory_exists(const char *name)
 {
-    auto_close int fd = open_directory(home_fd, name);
+    auto_close int fd = open_directory(root_fd, name);
     return fd >= 0;
 }
 
 char *directory_path(const char *name)
 {
-    return xformat("%s/%s", home_path, name);
+    return xformat("%s/%s", root_path, name);
 }
 
-struct survey {
-    int64_t bytes, most;
+struct tree_size {
+    int64_t bytes, max_bytes;
     int depth;
 };
 
 static int measure_entry(int dir_fd, const char *name, void *context)
 {
-    struct survey *survey = context;
+    struct tree_size *tree_size = context;
     struct stat status;
     if (fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT ? 0 : -errno;
-    survey->bytes += MAX((int64_t)status.st_blocks * BLOCK_BYTES, LEAST_ENTRY_BYTES);
-    if (survey->bytes > survey->most)
+    tree_size->bytes += MAX((int64_t)status.st_blocks * BLOCK_BYTES, LEAST_ENTRY_BYTES);
+    if (tree_size->bytes > tree_size->max_bytes)
         return -EDQUOT;
     /* A socket or a pipe would let the runs of an environment talk to each other. */
     if (!S_ISDIR(status.st_mode))
         return S_ISREG(status.st_mode) || S_ISLNK(status.st_mode) ? 0 : -ENODEV;
-    if (survey->depth == MOST_DEPTH)
+    if (tree_size->depth == MOST_DEPTH)
         return -ENAMETOOLONG;
-    survey->depth++;
-    int r = each_entry(dir_fd, name, measure_entry, survey);
-    survey->depth--;
+    tree_size->depth++;
+    int r = each_entry(dir_fd, name, measure_entry, tree_size);
+    tree_size->depth--;
     bool was_replaced = r == -ENOENT || r == -ENOTDIR || r == -ELOOP;
     return was_replaced ? 0 : r;
 }
 
-int directory_measure(const char *name, int64_t most, int64_t *ret_bytes, struct error *err)
+int directory_measure(const char *name, int64_t max_bytes, int64_t *ret_bytes, struct error *err)
 {
-    struct survey survey = {.most = most};
-    int r = measure_entry(home_fd, name, &survey);
+    struct tree_size tree_size = {.max_bytes = max_bytes};
+    int r = measure_entry(root_fd, name, &tree_size);
     if (r == -ENODEV)
         return fail(err, -r, "it made a socket or a named pipe, which no environment may hold");
     if (r == -ENAMETOOLONG)
         return fail(err, -r, "it nested directories more than %d deep", MOST_DEPTH);
     if (r < 0 && r != -EDQUOT)
         return fail(err, -r, "cannot measure what it wrote: %m");
-    *ret_bytes = survey.bytes;
+    *ret_bytes = tree_size.bytes;
     return 0;
 }
 
 int directory_sync(const char *name, struct error *err)
 {
-    auto_close int fd = open_directory(home_fd, name);
+    auto_close int fd = open_directory(root_fd, name);
     return fd < 0 || syncfs(fd) < 0 ? fail(err, errno, "cannot write it to the disk: %m") : 0;
 }
 
-struct loosening {
+struct removal {
     int depth;
-    struct strings *trees; /* those in environments/ that are still to be removed */
+    struct strings *trees; /* The names in environments/ that are still to be removed. */
 };
 
-/* A build can leave what remove_tree_at() cannot take: directories without permissions, and nesting
- * without end. The first are opened up, and the second is cut into trees of their own. */
-static int loosen_entry(int dir_fd, const char *name, void *context)
+/* remove_tree_at() fails on directories without permissions and on very deep nesting, and a build
+ * can leave both. This restores the permissions, and moves each subtree that is too deep up into
+ * environments/, where it is removed separately. */
+static int prepare_removal(int dir_fd, const char *name, void *context)
 {
-    const struct loosening *outer = context;
+    const struct removal *outer = context;
     struct stat status;
     if (fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISDIR(status.st_mode))
         return 0;
@@ -168,10 +172,10 @@ static int loosen_entry(int dir_fd, const char *name, void *context)
     if (is_closed && fchmodat(dir_fd, name, S_IRWXU, AT_SYMLINK_NOFOLLOW) < 0)
         return -errno;
     if (outer->depth < MOST_DEPTH)
-        return each_entry(dir_fd, name, loosen_entry,
-                          &(struct loosening){outer->depth + 1, outer->trees});
+        return each_entry(dir_fd, name, prepare_removal,
+                          &(struct removal){outer->depth + 1, outer->trees});
     auto_free char *tree = unique_name(".cut");
-    if (renameat(dir_fd, name, home_fd, tree) < 0)
+    if (renameat(dir_fd, name, root_fd, tree) < 0)
         return -errno;
     strings_add(outer->trees, tree);
     return 0;
@@ -182,9 +186,9 @@ void directory_remove(const char *name)
     auto_strings struct strings trees = {0};
     strings_add(&trees, name);
     for (size_t i = 0; i < trees.count; i++) {
-        int r = loosen_entry(home_fd, trees.items[i], &(struct loosening){.trees = &trees});
+        int r = prepare_removal(root_fd, trees.items[i], &(struct removal){.trees = &trees});
         if (r >= 0)
-            r = remove_tree_at(home_fd, trees.items[i]);
+            r = remove_tree_at(root_fd, trees.items[i]);
         if (r < 0)
             log_warning("cannot remove environments/%s: %s", trees.items[i], strerrordesc_np(-r));
     }

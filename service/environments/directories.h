@@ -1,5 +1,5 @@
-/* environments/ in the data directory, with one directory for each build. What is in those was
- * written by a sandbox, so nothing here follows a link or opens a file. */
+/* Manages environments/ in the data directory, which has one directory for each build. A sandbox
+ * wrote their contents, so nothing here follows a link or opens a file. */
 #pragma once
 
 #include <stdint.h>
@@ -9,18 +9,18 @@
 
 int directories_open(struct error *err);
 void directories_close(void);
-/* Removes all but those. */
+/* Removes every directory that is not in `wanted`. */
 void directories_sweep(const struct strings *wanted);
 
-/* An empty one that a sandbox can write. Its name is to free(). */
+/* Creates an empty directory that a sandbox can write to. The caller frees the name. */
 int directory_create(const char *environment, char **ret_name, struct error *err);
 bool directory_exists(const char *name);
-/* Absolute; to free(). */
+/* Returns the absolute path, which the caller frees. */
 char *directory_path(const char *name);
-/* The disk space that it takes, or any figure above `most` once that is passed. A build may be
- * writing meanwhile. Fails for what no package should hold, such as a socket. */
-int directory_measure(const char *name, int64_t most, int64_t *ret_bytes, struct error *err);
-/* Makes its contents outlast a power cut. */
+/* Measures the disk space in use, and stops early once it exceeds `max_bytes`. A build may be
+ * writing meanwhile. Fails on what no package should hold, such as a socket. */
+int directory_measure(const char *name, int64_t max_bytes, int64_t *ret_bytes, struct error *err);
+/* Flushes the contents to the disk, so that they survive a power cut. */
 int directory_sync(const char *name, struct error *err);
-/* Once nothing writes to it. A failure is logged. */
+/* Call this only once nothing writes to the directory. A failure is logged. */
 void directory_remove(const char *name);

@@ -9,17 +9,18 @@
  * if its name is given to another or deleted. */
 struct environment;
 
-/* After the store and the runtimes. */
+/* Call this after the store and the runtimes have started. */
 int environments_start(struct error *err);
-/* Interrupts the builds. All that was acquired must have been released. */
+/* Interrupts the builds. Every acquired environment must have been released. */
 void environments_stop(void);
 
-/* The latest good build under that name. A refusal names the field "environment": it is
+/* Acquires the latest good build with that name. A refusal names the field "environment": it is
  * ERROR_INVALID_REQUEST for an unknown name, and ERROR_CONFLICT for one that cannot be used. */
 int environments_acquire(const char *name, struct environment **ret, struct error *err);
-/* It lasts until the release. NULL, the service's own site, for NULL. */
+/* The site is valid until the environment is released. For NULL it returns NULL, which stands for
+ * the service's own packages. */
 struct python_site *environment_site(struct environment *environment);
-/* Never waits. NULL is fine. */
+/* This never blocks, and accepts NULL. */
 void environment_release(struct environment *environment);
 
 /* If the outcome is a ModuleNotFoundError, adds a "hint" to its error. `used` names the environment

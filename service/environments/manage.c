@@ -10,68 +10,69 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/log.h"
-#include "environments/background.h"
+#include "base/thread.h"
 #include "environments/build.h"
 #include "environments/catalog.h"
 #include "environments/directories.h"
 
 enum { MOST_BUILDS_AT_ONCE = 2, MOST_BUILDS_WAITING = 64 };
 
-/* A build that has been asked for, and has a thread. */
-struct ticket {
-    struct ticket *next;
+/* A build that is queued or running. Each has a thread of its own. */
+struct pending_build {
+    struct pending_build *next;
     char *name;
     json_t *packages;
     int cancel_fd;
-    bool is_withdrawn; /* its name was deleted or given to another: it has no more say */
+    /* Its name was deleted or is being built again, so its result is discarded. */
+    bool is_superseded;
 };
 
-/* Guards these, and every change to the catalog. */
+/* This lock guards the queue, and every change to the catalog. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t queue_moved = PTHREAD_COND_INITIALIZER;
-static struct ticket *queue; /* oldest first; the first few are running */
+static struct pending_build *queue; /* The oldest come first, and the first few are running. */
 static bool stopping;
 
-/* How many are before it; with NULL, how many there are. */
-static int place_in_queue(const struct ticket *ticket)
+/* Counts the builds ahead of this one. For NULL, it counts them all. */
+static int place_in_queue(const struct pending_build *pending)
 {
     int place = 0;
-    for (const struct ticket *other = queue; other != ticket; other = other->next)
+    for (const struct pending_build *other = queue; other != pending; other = other->next)
         place++;
     return place;
 }
 
-static struct ticket **link_to(const struct ticket *ticket)
+static struct pending_build **link_to(const struct pending_build *pending)
 {
-    struct ticket **link = &queue;
-    while (*link != ticket)
+    struct pending_build **link = &queue;
+    while (*link != pending)
         link = &(*link)->next;
     return link;
 }
 
-static struct ticket *ticket_for(const char *name)
+static struct pending_build *pending_for(const char *name)
 {
-    struct ticket *ticket = queue;
-    while (ticket && (ticket->is_withdrawn || strcmp(ticket->name, name) != 0))
-        ticket = ticket->next;
-    return ticket;
+    struct pending_build *pending = queue;
+    while (pending && (pending->is_superseded || strcmp(pending->name, name) != 0))
+        pending = pending->next;
+    return pending;
 }
 
-static void withdraw(struct ticket *ticket)
+static void supersede(struct pending_build *pending)
 {
-    if (!ticket)
+    if (!pending)
         return;
-    ticket->is_withdrawn = true;
-    (void)eventfd_write(ticket->cancel_fd, 1);
+    pending->is_superseded = true;
+    (void)eventfd_write(pending->cancel_fd, 1);
     (void)pthread_cond_broadcast(&queue_moved);
 }
 
-/* False if it is not to be built after all. */
-static bool await_turn(const struct ticket *ticket)
+/* Returns false if the build was superseded, or the service is stopping. */
+static bool await_turn(const struct pending_build *pending)
 {
     LOCK(&lock);
-    while (!stopping && !ticket->is_withdrawn) {
-        if (place_in_queue(ticket) < MOST_BUILDS_AT_ONCE)
+    while (!stopping && !pending->is_superseded) {
+        if (place_in_queue(pending) < MOST_BUILDS_AT_ONCE)
             return true;
         (void)wait_until(&queue_moved, &lock, NEVER);
     }
@@ -80,68 +81,70 @@ static bool await_turn(const struct ticket *ticket)
 
 static void save_progress(void *context, const char *log)
 {
-    const struct ticket *ticket = context;
-    struct error ignored; /* the build's end is stored too, and tells of a failing disk */
+    const struct pending_build *pending = context;
+    struct error ignored; /* A failing disk is reported when the build's end is stored. */
     LOCK(&lock);
-    if (!ticket->is_withdrawn)
-        (void)catalog_save(ticket->name,
-                           &(struct build_state){BUILD_RUNNING, ticket->packages, log}, &ignored);
+    if (!pending->is_superseded)
+        (void)catalog_save(pending->name,
+                           &(struct build_state){BUILD_RUNNING, pending->packages, log}, &ignored);
 }
 
-static void save_failure(const struct ticket *ticket, const char *log, const struct error *cause)
+static void save_failure(const struct pending_build *pending, const char *log,
+                         const struct error *cause)
 {
-    auto_free char *sentence =
+    auto_free char *message =
         stopping ? xstrdup(BUILD_INTERRUPTED) : xformat("The build failed: %s.", cause->message);
-    const struct build_state state = {BUILD_FAILED, ticket->packages, log, sentence};
+    const struct build_state state = {BUILD_FAILED, pending->packages, log, message};
     struct error ignored;
-    if (catalog_save(ticket->name, &state, &ignored) < 0)
-        catalog_show(ticket->name, &state);
+    if (catalog_save(pending->name, &state, &ignored) < 0)
+        catalog_show(pending->name, &state);
     log_fields(LOG_WARNING, "environment failed",
-               json_pack("{s:s, s:o}", "name", ticket->name, "error", json_of_text(sentence)));
+               json_pack("{s:s, s:o}", "name", pending->name, "error", json_of_text(message)));
 }
 
-/* `version` is NULL if the build failed, and `err` then says why. False unless it is now in use. */
-static bool save_end(const struct ticket *ticket, struct environment *version, const char *log,
-                     struct error *err)
+/* `version` is NULL if the build failed, and `err` then says why. Returns whether the version is
+ * now in use. */
+static bool save_end(const struct pending_build *pending, struct environment *version,
+                     const char *log, struct error *err)
 {
-    const struct build_state state = {BUILD_SUCCEEDED, ticket->packages, log, .version = version};
-    if (!version || catalog_save(ticket->name, &state, err) < 0) {
-        save_failure(ticket, log, err);
+    const struct build_state state = {BUILD_SUCCEEDED, pending->packages, log, .version = version};
+    if (!version || catalog_save(pending->name, &state, err) < 0) {
+        save_failure(pending, log, err);
         return false;
     }
-    log_fields(LOG_INFO, "environment ready", json_pack("{s:s}", "name", ticket->name));
+    log_fields(LOG_INFO, "environment ready", json_pack("{s:s}", "name", pending->name));
     return true;
 }
 
-static void finish(struct ticket *ticket, struct environment *version, const char *log,
+static void finish(struct pending_build *pending, struct environment *version, const char *log,
                    struct error *err)
 {
     LOCK(&lock);
-    if (ticket->is_withdrawn || !save_end(ticket, version, log, err))
+    if (pending->is_superseded || !save_end(pending, version, log, err))
         version_retire(version);
-    *link_to(ticket) = ticket->next;
+    *link_to(pending) = pending->next;
     (void)pthread_cond_broadcast(&queue_moved);
 }
 
-static void serve_ticket(void *argument)
+static void run_pending(void *argument)
 {
-    auto_free struct ticket *ticket = argument;
-    const struct build_order order = {ticket->name, ticket->packages, ticket->cancel_fd,
-                                      save_progress, ticket};
+    auto_free struct pending_build *pending = argument;
+    const struct build_request request = {pending->name, pending->packages, pending->cancel_fd,
+                                          save_progress, pending};
     struct environment *version = NULL;
     auto_free char *log = NULL;
     struct error err = {0};
-    if (await_turn(ticket))
-        (void)build_run(&order, &version, &log, &err);
-    finish(ticket, version, log ? log : "", &err);
+    if (await_turn(pending))
+        (void)build_run(&request, &version, &log, &err);
+    finish(pending, version, log ? log : "", &err);
 
     environment_release(version);
-    close_fd(&ticket->cancel_fd);
-    json_decref(ticket->packages);
-    free(ticket->name);
+    close_fd(&pending->cancel_fd);
+    json_decref(pending->packages);
+    free(pending->name);
 }
 
-static int enqueue_locked(const char *name, json_t *packages, struct ticket **ret,
+static int enqueue_locked(const char *name, json_t *packages, struct pending_build **ret,
                           struct error *err)
 {
     if (place_in_queue(NULL) >= MOST_BUILDS_AT_ONCE + MOST_BUILDS_WAITING)
@@ -153,27 +156,28 @@ static int enqueue_locked(const char *name, json_t *packages, struct ticket **re
     int r = catalog_save(name, &(struct build_state){BUILD_RUNNING, packages, ""}, err);
     if (r < 0)
         return r;
-    withdraw(ticket_for(name));
-    struct ticket *ticket = NEW(struct ticket);
-    *ticket = (struct ticket){NULL, xstrdup(name), json_deep_copy(packages), take_fd(&cancel_fd)};
-    *ret = *link_to(NULL) = ticket;
+    supersede(pending_for(name));
+    struct pending_build *pending = NEW(struct pending_build);
+    *pending =
+        (struct pending_build){NULL, xstrdup(name), json_deep_copy(packages), take_fd(&cancel_fd)};
+    *ret = *link_to(NULL) = pending;
     return 0;
 }
 
 int environments_put(const char *name, json_t *packages, json_t **ret, struct error *err)
 {
-    struct ticket *added = NULL;
+    struct pending_build *added = NULL;
     int r = 0;
     {
         LOCK(&lock);
-        const struct ticket *earlier = ticket_for(name);
+        const struct pending_build *earlier = pending_for(name);
         if (!earlier || !json_equal(earlier->packages, packages))
             r = enqueue_locked(name, packages, &added, err);
         if (r >= 0)
             r = catalog_describe(name, ret, err);
     }
     if (added)
-        background_run("build", serve_ticket, added);
+        background_run("build", run_pending, added);
     return r;
 }
 
@@ -182,7 +186,7 @@ int environments_delete(const char *name, struct error *err)
     LOCK(&lock);
     int r = catalog_remove(name, err);
     if (r >= 0)
-        withdraw(ticket_for(name));
+        supersede(pending_for(name));
     return r;
 }
 
@@ -204,8 +208,8 @@ static void interrupt_builds(void)
 {
     LOCK(&lock);
     stopping = true;
-    for (const struct ticket *ticket = queue; ticket; ticket = ticket->next)
-        (void)eventfd_write(ticket->cancel_fd, 1);
+    for (const struct pending_build *pending = queue; pending; pending = pending->next)
+        (void)eventfd_write(pending->cancel_fd, 1);
     (void)pthread_cond_broadcast(&queue_moved);
     while (queue)
         (void)wait_until(&queue_moved, &lock, NEVER);

@@ -10,33 +10,34 @@
 #include "base/codec.h"
 #include "base/config.h"
 #include "base/io.h"
+#include "environments/build_log.h"
 #include "environments/pip_config.h"
-#include "environments/secrets.h"
 #include "sandbox/template.h"
 
-/* Host folders keep their paths below this, so that relative links between them still hold. */
+/* Host folders are mounted under this prefix with their full paths, so that relative links between
+ * them still work. */
 #define HOST_DIRECTORY "/opt/host"
 #define CERTIFICATES_DIRECTORY "/opt/certificates"
-/* See inside/build.py. */
+/* inside/build.py turns each variable with this prefix into a private file. */
 #define CONTENT_PREFIX "CORDON_CONTENT_"
 
 enum { PRIVATE_FILE_MOST_BYTES = 64 << 10, CERTIFICATES_MOST_BYTES = 8 << 20 };
 
-struct carrier {
+struct destination {
     struct blueprint *blueprint;
     struct strings *variables, *secrets;
     struct error *err;
 };
 
-/* NULL if there is no such file; else to free(). */
+/* Returns the real path, which the caller frees, or NULL if there is no such file. */
 static char *resolve(const char *path)
 {
     auto_free char *expanded = expand_home(path);
     return realpath(expanded, NULL);
 }
 
-/* Only root's sandboxes are another user than the service. */
-static bool is_closed_to_sandbox(const char *path)
+/* A sandbox runs as a different user only when the service runs as root. */
+static bool is_unreadable_in_sandbox(const char *path)
 {
     struct stat status;
     if (geteuid() != 0 || stat(path, &status) < 0)
@@ -46,16 +47,16 @@ static bool is_closed_to_sandbox(const char *path)
            (status.st_mode & needed) != needed;
 }
 
-/* Shows a path below HOST_DIRECTORY, if it exists. */
-static int show(const struct carrier *carrier, const char *name, const char *path)
+/* Mounts a host path under HOST_DIRECTORY, if it exists. */
+static int expose(const struct destination *to, const char *name, const char *path)
 {
-    if (is_closed_to_sandbox(path))
-        return fail(carrier->err, EACCES,
+    if (is_unreadable_in_sandbox(path))
+        return fail(to->err, EACCES,
                     "%s leads to %s, which the sandbox's user (uid %u) may not read", name, path,
                     sandbox_host_uid());
     auto_free char *inside = xformat(HOST_DIRECTORY "%s", path);
     if (access(path, F_OK) == 0)
-        blueprint_add(carrier->blueprint, ENTRY_BIND, inside, bytes_of(path));
+        blueprint_add(to->blueprint, ENTRY_BIND, inside, bytes_of(path));
     return 0;
 }
 
@@ -65,15 +66,16 @@ static int is_package_file(const struct dirent *entry)
     return bytes_end_with(name, ".whl") || bytes_end_with(name, ".tar.gz");
 }
 
-/* Of a private folder, as `mktemp -d` makes, it shows the packages and nothing else. */
-static int show_location(const struct carrier *carrier, const char *name, const char *path)
+/* The sandbox cannot enter a private folder, such as `mktemp -d` makes, so the packages in one are
+ * mounted singly. */
+static int expose_location(const struct destination *to, const char *name, const char *path)
 {
     auto_free struct dirent **entries = NULL;
-    int count = is_closed_to_sandbox(path) ? scandir(path, &entries, is_package_file, NULL) : 0;
-    int r = count > 0 ? 0 : show(carrier, name, path);
+    int count = is_unreadable_in_sandbox(path) ? scandir(path, &entries, is_package_file, NULL) : 0;
+    int r = count > 0 ? 0 : expose(to, name, path);
     for (int i = 0; i < count; i++) {
         auto_free char *file = xformat("%s/%s", path, entries[i]->d_name);
-        r = r < 0 ? r : show(carrier, name, file);
+        r = r < 0 ? r : expose(to, name, file);
         free(entries[i]);
     }
     return r;
@@ -90,7 +92,7 @@ static void add_file_url(struct buffer *out, const char *path)
     }
 }
 
-/* The path that a location names, to free(); NULL for one on the network. */
+/* Returns the path that a location names, which the caller frees, or NULL for a network URL. */
 static char *local_path_of(const char *location)
 {
     static const char *const prefixes[] = {"file://localhost", "file://", "file:"};
@@ -100,150 +102,151 @@ static char *local_path_of(const char *location)
     return strstr(location, "://") ? NULL : xstrdup(location);
 }
 
-/* Appends it as the sandbox is to name it. */
-static int carry_location(const struct carrier *carrier, const char *name, const char *location,
-                          struct buffer *out)
+/* Appends the location as the sandbox sees it, and mounts it there if it is local. */
+static int forward_location(const struct destination *to, const char *name, const char *location,
+                            struct buffer *out)
 {
     auto_free char *given = local_path_of(location);
     auto_free char *path = given ? resolve(given) : NULL;
     if (!given)
-        secrets_add_of_url(carrier->secrets, location);
+        secrets_add_of_url(to->secrets, location);
     if (!path) {
-        buffer_add_text(out, location); /* of a missing one, pip's own warning tells best */
+        buffer_add_text(out, location); /* pip itself warns about a missing path. */
         return 0;
     }
     add_file_url(out, path);
-    int r = show_location(carrier, name, path);
+    int r = expose_location(to, name, path);
     if (r < 0 || !bytes_end_with(bytes_of(path), "/simple"))
         return r;
     /* A mirror keeps its files beside its index. */
     auto_free char *files = xformat("%.*spackages", (int)(strlen(path) - strlen("simple")), path);
-    return show(carrier, name, files);
+    return expose(to, name, files);
 }
 
-static int carry_split(const struct carrier *carrier, const char *name, const char *value,
-                       const char *separators)
+static int forward_split(const struct destination *to, const char *name, const char *value,
+                         const char *separators)
 {
     auto_free char *copy = xstrdup(value);
-    auto_buffer struct buffer carried = {0};
+    auto_buffer struct buffer forwarded = {0};
     int r = 0;
     for (char *rest = copy, *location; r >= 0 && (location = strsep(&rest, separators));) {
         if (!*location)
             continue;
-        buffer_add_text(&carried, carried.size ? " " : "");
-        r = carry_location(carrier, name, location, &carried);
+        buffer_add_text(&forwarded, forwarded.size ? " " : "");
+        r = forward_location(to, name, location, &forwarded);
     }
-    variables_set(carrier->variables, name, buffer_bytes(&carried).data);
+    variables_set(to->variables, name, buffer_bytes(&forwarded).data);
     return r;
 }
 
-/* It may hold spaces, in a path or a password. */
-static int carry_one_location(const struct carrier *carrier, const char *name, const char *value)
+/* The value is not split, because a path or a password may hold spaces. */
+static int forward_one_location(const struct destination *to, const char *name, const char *value)
 {
-    return carry_split(carrier, name, value, "");
+    return forward_split(to, name, value, "");
 }
 
-static int carry_locations(const struct carrier *carrier, const char *name, const char *value)
+static int forward_locations(const struct destination *to, const char *name, const char *value)
 {
-    return carry_split(carrier, name, value, " \t\n");
+    return forward_split(to, name, value, " \t\n");
 }
 
-static int carry_plain(const struct carrier *carrier, const char *name, const char *value)
+static int forward_plain(const struct destination *to, const char *name, const char *value)
 {
-    variables_set(carrier->variables, name, value);
+    variables_set(to->variables, name, value);
     return 0;
 }
 
-static int carry_proxy(const struct carrier *carrier, const char *name, const char *value)
+static int forward_proxy(const struct destination *to, const char *name, const char *value)
 {
-    secrets_add_of_url(carrier->secrets, value);
-    return carry_plain(carrier, name, value);
+    secrets_add_of_url(to->secrets, value);
+    return forward_plain(to, name, value);
 }
 
-static int read_named_file(const struct carrier *carrier, const char *name, const char *value,
+static int read_named_file(const struct destination *to, const char *name, const char *value,
                            size_t most, struct buffer *out)
 {
     auto_free char *path = resolve(value);
     int r = path ? read_file_at(AT_FDCWD, path, most, out) : -errno;
-    return r < 0 ? fail(carrier->err, -r, "cannot read %s, which %s names: %m", value, name) : 0;
+    return r < 0 ? fail(to->err, -r, "cannot read %s, which %s names: %m", value, name) : 0;
 }
 
 /* A file is copied, since the sandbox's user may have no right to it. */
-static int carry_certificates(const struct carrier *carrier, const char *name, const char *value)
+static int forward_certificates(const struct destination *to, const char *name, const char *value)
 {
     auto_free char *path = resolve(value);
     struct stat status;
     if (!path || stat(path, &status) < 0)
-        return carry_plain(carrier, name, value); /* it is an error only if pip needs it */
+        /* A missing file is an error only if pip needs it. */
+        return forward_plain(to, name, value);
     if (S_ISDIR(status.st_mode)) {
-        strings_add_owned(carrier->variables, xformat("%s=" HOST_DIRECTORY "%s", name, path));
-        return show(carrier, name, path);
+        strings_add_owned(to->variables, xformat("%s=" HOST_DIRECTORY "%s", name, path));
+        return expose(to, name, path);
     }
     auto_buffer struct buffer content = {0};
-    int r = read_named_file(carrier, name, path, CERTIFICATES_MOST_BYTES, &content);
+    int r = read_named_file(to, name, path, CERTIFICATES_MOST_BYTES, &content);
     if (r < 0)
         return r;
     auto_free char *inside = xformat(CERTIFICATES_DIRECTORY "/%s", name);
-    blueprint_add(carrier->blueprint, ENTRY_FILE, inside, buffer_bytes(&content));
-    return carry_plain(carrier, name, inside);
+    blueprint_add(to->blueprint, ENTRY_FILE, inside, buffer_bytes(&content));
+    return forward_plain(to, name, inside);
 }
 
-static int carry_private_file(const struct carrier *carrier, const char *name, const char *value)
+static int forward_private_file(const struct destination *to, const char *name, const char *value)
 {
     auto_buffer struct buffer content = {0};
-    int r = read_named_file(carrier, name, value, PRIVATE_FILE_MOST_BYTES, &content);
+    int r = read_named_file(to, name, value, PRIVATE_FILE_MOST_BYTES, &content);
     if (r < 0)
         return r;
     if (!strcmp(name, "NETRC"))
-        secrets_add_of_netrc(carrier->secrets, buffer_bytes(&content).data);
+        secrets_add_of_netrc(to->secrets, buffer_bytes(&content).data);
     struct buffer variable = {0};
     buffer_format(&variable, CONTENT_PREFIX "%s=", name);
     base64_add(&variable, buffer_bytes(&content));
-    strings_add_owned(carrier->variables, buffer_take(&variable));
+    strings_add_owned(to->variables, buffer_take(&variable));
     return 0;
 }
 
-/* Those that say where packages come from. The rest of pip's, such as PIP_USER and PIP_NO_BINARY,
- * would change what an environment is. */
+/* Only the settings that say where packages come from are forwarded. pip's others, such as PIP_USER
+ * and PIP_NO_BINARY, would change what an environment is. */
 static const struct {
     const char *name;
-    int (*carry)(const struct carrier *carrier, const char *name, const char *value);
+    int (*forward)(const struct destination *to, const char *name, const char *value);
 } settings[] = {
-    {"PIP_INDEX_URL", carry_one_location},
-    {"PIP_EXTRA_INDEX_URL", carry_locations},
-    {"PIP_FIND_LINKS", carry_locations},
-    {"PIP_CONSTRAINT", carry_locations},
-    {"PIP_NO_INDEX", carry_plain},
-    {"PIP_PRE", carry_plain},
-    {"PIP_TRUSTED_HOST", carry_plain},
-    {"PIP_TIMEOUT", carry_plain},
-    {"PIP_RETRIES", carry_plain},
-    {"PIP_PROXY", carry_proxy},
-    {"http_proxy", carry_proxy},
-    {"HTTP_PROXY", carry_proxy},
-    {"https_proxy", carry_proxy},
-    {"HTTPS_PROXY", carry_proxy},
-    {"all_proxy", carry_proxy},
-    {"ALL_PROXY", carry_proxy},
-    {"no_proxy", carry_plain},
-    {"NO_PROXY", carry_plain},
-    {"PIP_CERT", carry_certificates},
-    {"REQUESTS_CA_BUNDLE", carry_certificates},
-    {"CURL_CA_BUNDLE", carry_certificates},
-    {"SSL_CERT_FILE", carry_certificates},
-    {"SSL_CERT_DIR", carry_certificates},
-    {"PIP_CLIENT_CERT", carry_private_file},
-    {"NETRC", carry_private_file},
+    {"PIP_INDEX_URL", forward_one_location},
+    {"PIP_EXTRA_INDEX_URL", forward_locations},
+    {"PIP_FIND_LINKS", forward_locations},
+    {"PIP_CONSTRAINT", forward_locations},
+    {"PIP_NO_INDEX", forward_plain},
+    {"PIP_PRE", forward_plain},
+    {"PIP_TRUSTED_HOST", forward_plain},
+    {"PIP_TIMEOUT", forward_plain},
+    {"PIP_RETRIES", forward_plain},
+    {"PIP_PROXY", forward_proxy},
+    {"http_proxy", forward_proxy},
+    {"HTTP_PROXY", forward_proxy},
+    {"https_proxy", forward_proxy},
+    {"HTTPS_PROXY", forward_proxy},
+    {"all_proxy", forward_proxy},
+    {"ALL_PROXY", forward_proxy},
+    {"no_proxy", forward_plain},
+    {"NO_PROXY", forward_plain},
+    {"PIP_CERT", forward_certificates},
+    {"REQUESTS_CA_BUNDLE", forward_certificates},
+    {"CURL_CA_BUNDLE", forward_certificates},
+    {"SSL_CERT_FILE", forward_certificates},
+    {"SSL_CERT_DIR", forward_certificates},
+    {"PIP_CLIENT_CERT", forward_private_file},
+    {"NETRC", forward_private_file},
 };
 
-static int carry_default_netrc(const struct carrier *carrier)
+static int forward_default_netrc(const struct destination *to)
 {
     auto_free char *path = expand_home("~/.netrc");
     bool is_used = !getenv("NETRC") && access(path, R_OK) == 0;
-    return is_used ? carry_private_file(carrier, "NETRC", path) : 0;
+    return is_used ? forward_private_file(to, "NETRC", path) : 0;
 }
 
-/* The operator may keep these beneath a folder of wheels. */
+/* The data directory or the TLS key may lie inside a mounted folder of wheels. */
 static void hide_own_secrets(struct blueprint *blueprint)
 {
     const char *paths[] = {config.data_dir, config.tls_key};
@@ -255,23 +258,23 @@ static void hide_own_secrets(struct blueprint *blueprint)
     }
 }
 
-int pip_settings_carry(struct blueprint *blueprint, struct strings *variables,
-                       struct strings *secrets, struct error *err)
+int pip_settings_forward(struct blueprint *blueprint, struct strings *variables,
+                         struct strings *secrets, struct error *err)
 {
-    const struct carrier carrier = {blueprint, variables, secrets, err};
+    const struct destination to = {blueprint, variables, secrets, err};
     auto_strings struct strings configured = {0};
     int r = pip_config_read(&configured, err);
     if (r >= 0)
-        r = carry_default_netrc(&carrier);
+        r = forward_default_netrc(&to);
     for (size_t i = 0; i < COUNT_OF(settings) && r >= 0; i++) {
         const char *name = settings[i].name;
         bool is_pips = bytes_start_with(bytes_of(name), "PIP_");
         const char *value = is_pips ? variables_get(&configured, name) : getenv(name);
         if (value && *value)
-            r = settings[i].carry(&carrier, name, value);
+            r = settings[i].forward(&to, name, value);
     }
     hide_own_secrets(blueprint);
-    /* The files that count have been read. */
+    /* The host's files were read above, so pip must not apply any of them again. */
     variables_set(variables, "PIP_CONFIG_FILE", "/dev/null");
     return r;
 }

@@ -1,10 +1,11 @@
-/* Carries the operator's index, proxy and certificate settings into a build's sandbox. */
+/* Forwards the operator's index, proxy and certificate settings to a build's sandbox. */
 #pragma once
 
 #include "base/error.h"
 #include "sandbox/blueprint.h"
 
-/* Adds to each. Only `variables`, which are for the command alone, get credentials; `secrets` lists
- * them. Fails if a file that the settings name cannot be given to pip. */
-int pip_settings_carry(struct blueprint *blueprint, struct strings *variables,
-                       struct strings *secrets, struct error *err);
+/* Adds mounts to the first argument and settings to `variables`. Credentials go only into
+ * `variables`, which only the build's command sees, and are listed in `secrets` for redaction.
+ * Fails if pip's configuration is malformed, or names a file that cannot be given to pip. */
+int pip_settings_forward(struct blueprint *blueprint, struct strings *variables,
+                         struct strings *secrets, struct error *err);

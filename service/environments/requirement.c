@@ -18,7 +18,7 @@ static const char *const archive_suffixes[] = {
     ".tbz", ".tar.xz", ".txz", ".tlz",    ".tar.lz", ".tar.lzma",
 };
 
-/* Only for better words: the grammar refuses them all. */
+/* The grammar refuses all of these anyway. They are matched first to give a clearer message. */
 static const struct {
     const char *pattern, *fault;
 } mistakes[] = {

@@ -1,12 +1,12 @@
-/* What may be asked for. Whatever passes is harmless as a word of pip's command line, and as part
- * of a file name. */
+/* Validates package requirements and environment names. A requirement that passes is safe as an
+ * argument of pip, and a name that passes is safe in a file name. */
 #pragma once
 
 #include "base/buffer.h"
 
 enum { MOST_REQUIREMENTS = 500, REQUIREMENT_MOST_BYTES = 200, ENVIRONMENT_NAME_MOST_BYTES = 64 };
 
-/* NULL for a package's name with any extras and version specifiers; otherwise what is wrong. */
+/* Returns NULL for a package name with optional extras and versions, or else what is wrong. */
 const char *requirement_fault(struct bytes text);
 
 bool is_environment_name(const char *name);

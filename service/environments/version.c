@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/config.h"
-#include "environments/background.h"
+#include "base/thread.h"
 #include "environments/directories.h"
 
 char *version_current_python(void)

@@ -1,4 +1,5 @@
-/* The inside of a `struct environment`. */
+/* A version is the result of one successful build. Other layers see it as an opaque `struct
+ * environment`. */
 #pragma once
 
 #include <pthread.h>
@@ -8,20 +9,21 @@
 
 struct environment {
     _Atomic int references;
-    _Atomic bool is_retired; /* its files go with the last reference */
+    _Atomic bool is_retired; /* Its files are deleted when the last reference is released. */
     char *name, *directory, *python;
     json_t *installed, *modules;
-    const char *fault; /* why runs cannot use it, as a clause; or NULL */
+    const char *fault; /* A clause that says why runs cannot use it, or NULL if they can. */
 
     pthread_mutex_t site_lock;
-    struct python_site *site; /* made on first use */
+    struct python_site *site; /* This is created on first use. */
 };
 
 struct environment *version_create(const char *name, const struct version_record *record);
-/* NULL is fine in these. */
+/* These three accept NULL. */
 struct environment *version_retain(struct environment *version);
 struct version_record version_record_of(const struct environment *version);
 void version_retire(struct environment *version);
 
-/* The real path of the service's interpreter, which names its minor version; to free(). */
+/* Returns the real path of the service's interpreter, which changes with Python's minor version.
+ * The caller frees it. */
 char *version_current_python(void);

@@ -19,7 +19,6 @@
 #include "environments/build_log.h"
 #include "environments/pip_config.h"
 #include "environments/requirement.h"
-#include "environments/secrets.h"
 #include "fuzz.h"
 #include "jobs/job.h"
 #include "runtimes/preloads.h"

@@ -19,7 +19,7 @@ COMMON_OPTIONS = [
     "--no-cache-dir",
     "--progress-bar=off",
     "--no-warn-script-location",
-    "--compile",  # runs cannot write bytecode
+    "--compile",  # Runs see the environment read-only, so they cannot write bytecode.
 ]
 MODE_OPTIONS = {
     "wheels": ["--only-binary=:all:"],
@@ -29,13 +29,13 @@ PROCESS_EVENTS = frozenset({"subprocess.Popen", "os.exec", "os.posix_spawn", "os
 
 
 def refuse_processes(event: str, _arguments: tuple[object, ...]) -> None:
-    """--only-binary alone still builds what a wheel requires by URL."""
+    """Even with --only-binary, pip builds a source package that a wheel requires by URL."""
     if event in PROCESS_EVENTS:
         raise PermissionError("a package must be built from source: see --allow-source-builds")
 
 
 def load_pip(location: str) -> None:
-    """Without putting its neighbours on the path, where pip would take them for installed."""
+    """Imports pip without sys.path, or pip would take the packages beside it for installed."""
     spec = importlib.machinery.PathFinder.find_spec("pip", [location])
     if not spec or not spec.loader:
         sys.exit(f"There is no pip in {location}.")
