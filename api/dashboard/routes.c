@@ -24,7 +24,8 @@ static int respond_asset(struct request *request, const char *name, struct error
     auto_buffer struct buffer etag = {0};
     buffer_format(&etag, "\"%s\"", digest);
     respond_header(request, "ETag", etag.data);
-    /* Checked at every load, so that an upgrade never mixes old modules with new ones. */
+    /* Browsers revalidate at every load, so that an upgrade never mixes old modules with new
+     * ones. */
     respond_header(request, "Cache-Control", "no-cache");
     respond_header(request, "Content-Security-Policy", content_security_policy);
     respond_header(request, "Referrer-Policy", "no-referrer");
@@ -50,7 +51,7 @@ static void render_problem(struct request *request, const struct error *err)
     native_protocol.render_error(request, err);
 }
 
-/* Not strict: links to a page pick up query parameters on their way. */
+/* Unknown query parameters are allowed, because mail and chat programs add their own to links. */
 static const struct protocol dashboard_protocol = {"/dashboard", render_problem, false};
 
 static const struct route routes[] = {

@@ -10,7 +10,7 @@ struct bytes {
     size_t size;
 };
 
-/* Zero-initialised is empty. Once anything was added, `data[size]` is NUL. */
+/* A zeroed buffer is empty. Once anything has been added, `data[size]` is NUL. */
 struct buffer {
     char *data;
     size_t size, capacity;
@@ -21,13 +21,13 @@ static inline struct bytes bytes_of(const char *text)
     return (struct bytes){text, strlen(text)};
 }
 
-/* The contents. Its `data` is never NULL. */
+/* Borrows the contents. The result's `data` is never NULL. */
 static inline struct bytes buffer_bytes(const struct buffer *buffer)
 {
     return (struct bytes){buffer->data ? buffer->data : "", buffer->size};
 }
 
-/* What follows the first `count` bytes, which must exist. */
+/* Returns what follows the first `count` bytes, which must exist. */
 static inline struct bytes bytes_after(struct bytes bytes, size_t count)
 {
     return (struct bytes){bytes.data + count, bytes.size - count};
@@ -38,7 +38,7 @@ bool bytes_start_with(struct bytes bytes, const char *prefix);
 bool bytes_end_with(struct bytes bytes, const char *suffix);
 bool bytes_contain(struct bytes bytes, const char *part);
 
-/* Room for `extra` more bytes; follow with buffer_resize() for those that were written. */
+/* Makes room for `extra` more bytes. After writing there, call buffer_resize() to count them. */
 char *buffer_reserve(struct buffer *buffer, size_t extra);
 /* Sets the size, to no more than was added or reserved. */
 void buffer_resize(struct buffer *buffer, size_t size);

@@ -1,4 +1,5 @@
-/* Scope-bound resources. Initialise such a variable where it is declared. */
+/* Cleanup attributes, which release a resource when its variable goes out of scope. Always
+ * initialise such a variable where it is declared. */
 #pragma once
 
 #include <errno.h>

@@ -80,7 +80,7 @@ bool parse_timestamp(const char *text, int64_t *ret_wall)
     text = *text == 'z' ? text + 1 : strptime(text, "%z", &parts);
     if (!text || *text)
         return false;
-    long offset = parts.tm_gmtoff; /* timegm() overwrites it */
+    long offset = parts.tm_gmtoff; /* This is saved because timegm() overwrites it. */
     *ret_wall = ((int64_t)timegm(&parts) - offset) * MILLION + fraction;
     return true;
 }

@@ -1,4 +1,4 @@
-/* Time, in microseconds throughout. */
+/* Clocks and deadlines. Times are in microseconds unless their name says otherwise. */
 #pragma once
 
 #include <pthread.h>
@@ -9,9 +9,9 @@
 
 enum { TIMESTAMP_SIZE = 40 };
 
-/* Monotonic: for durations and deadlines. */
+/* Reads the monotonic clock, which is the one for durations and deadlines. */
 int64_t now_us(void);
-/* Since 1970: for records. */
+/* Reads the time since 1970, which is the one for records. */
 int64_t wall_us(void);
 
 static inline int64_t deadline_in_ms(int64_t ms)
@@ -19,14 +19,14 @@ static inline int64_t deadline_in_ms(int64_t ms)
     return now_us() + ms * 1000;
 }
 
-/* The time left, rounded up, as poll() takes it: 0 once passed, -1 for NEVER. */
+/* Returns the time left as poll() takes it: rounded up, 0 once it has passed, and -1 for NEVER. */
 int ms_until(int64_t deadline);
 void sleep_us(int64_t duration);
 
-/* RFC 3339 in UTC, with microseconds. */
+/* Writes RFC 3339 in UTC, with microseconds. */
 void format_timestamp(int64_t wall, char out[TIMESTAMP_SIZE]);
-/* RFC 3339, with any offset and fraction. */
+/* Reads RFC 3339, with any offset and fraction. */
 bool parse_timestamp(const char *text, int64_t *ret_wall);
 
-/* Waits once on any condition variable. False when the deadline has passed. */
+/* Waits once on a condition variable. Returns false if the deadline has passed. */
 bool wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex, int64_t deadline);

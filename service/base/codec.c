@@ -64,7 +64,7 @@ void random_hex(char *out, size_t digits)
     for (size_t filled = 0; filled < digits;) {
         ssize_t got = getrandom(out + filled, digits - filled, 0);
         if (got < 0 && errno != EINTR)
-            abort(); /* a guessable token is worse than no service */
+            abort(); /* A guessable token would be worse than no service. */
         filled += got > 0 ? (size_t)got : 0;
     }
     for (size_t i = 0; i < digits; i++)

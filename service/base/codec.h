@@ -5,7 +5,7 @@
 
 #include "base/buffer.h"
 
-enum { SHA256_HEX_SIZE = 65 }; /* with the NUL */
+enum { SHA256_HEX_SIZE = 65 }; /* This counts the NUL. */
 
 void sha256_hex(struct bytes data, char hex[SHA256_HEX_SIZE]);
 
@@ -18,7 +18,8 @@ void fingerprint_add(struct fingerprint *fingerprint, struct bytes part);
 void fingerprint_end(struct fingerprint *fingerprint, char hex[SHA256_HEX_SIZE]);
 
 void base64_add(struct buffer *out, struct bytes data);
-/* Appends the decoded bytes. White space is skipped. False, adding nothing, if it is not base64. */
+/* Appends the decoded bytes, skipping white space. If the text is not base64, it adds nothing and
+ * returns false. */
 bool base64_parse(struct buffer *out, struct bytes text);
 
 /* Writes `digits` unpredictable hex digits and a NUL. */

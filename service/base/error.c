@@ -8,7 +8,7 @@
 int error_set(struct error *err, enum error_kind kind, int errnum, const char *field,
               const char *format, ...)
 {
-    /* Built aside, since the arguments may point into `err` itself. */
+    /* The error is built in a copy, because the arguments may point into `err` itself. */
     struct error fresh = {.kind = kind};
     size_t used = 0;
     if (field) {

@@ -2,7 +2,7 @@
  * person. Outputs named `ret` or `ret_*` are written only on success. */
 #pragma once
 
-/* Whose fault it is. Each kind is one problem code of the API. */
+/* Each kind corresponds to one problem code of the API. */
 enum error_kind {
     ERROR_INTERNAL,
     ERROR_INVALID_JSON,
@@ -19,8 +19,10 @@ enum error_kind {
 
 struct error {
     enum error_kind kind;
-    char field[128];   /* the request field at fault, or empty */
-    char message[768]; /* inline, so failing needs no allocation; may end inside a character */
+    char field[128]; /* The request field at fault, or "". */
+    /* The text is inline, so that failing needs no allocation. It may be cut inside a UTF-8
+     * character. */
+    char message[768];
 };
 
 int error_set(struct error *err, enum error_kind kind, int errnum, const char *field,
@@ -32,13 +34,13 @@ static inline int as_failure(int result)
     return result < 0 ? result : -1;
 }
 
-/* Our fault or the host's. `%m` prints `errnum`. Returns -errnum. */
+/* Reports a fault of the service or the host, and returns -errnum. `%m` prints `errnum`. */
 #define fail(err, errnum, ...) as_failure(error_set(err, ERROR_INTERNAL, errnum, NULL, __VA_ARGS__))
 
-/* A request that is not carried out, for a reason that its caller may read. */
+/* Refuses a request, with a reason that its caller may read. */
 #define refuse(err, kind, ...) as_failure(error_set(err, kind, 0, NULL, __VA_ARGS__))
 
-/* ERROR_INVALID_REQUEST, with the message "FIELD: …". */
+/* Refuses a request as ERROR_INVALID_REQUEST, with the message "FIELD: …". */
 #define refuse_field(err, field, ...) \
     as_failure(error_set(err, ERROR_INVALID_REQUEST, 0, field, __VA_ARGS__))
 

@@ -1,5 +1,6 @@
-/* Command-line flags from a table. Each has a variable (--data-dir is CORDON_DATA_DIR, and a
- * repeatable one is comma-separated there); the flag wins. */
+/* Parses command-line flags from a table. Each flag also has an environment variable, which the
+ * flag overrides: --data-dir is CORDON_DATA_DIR. A repeatable flag's variable is
+ * comma-separated. */
 #pragma once
 
 #include <stdint.h>
@@ -18,11 +19,11 @@ enum flag_type {
 
 /* A table ends with a row that has no name. */
 struct flag {
-    const char *name; /* without the dashes */
+    const char *name; /* The name has no leading dashes. */
     enum flag_type type;
     void *target;
-    const char *placeholder; /* "DIR", in the help */
-    const char *standard;    /* the default, as it would be typed; or NULL */
+    const char *placeholder; /* The help shows this for the value, as in "DIR". */
+    const char *standard;    /* The default as it would be typed, or NULL. */
     const char *help;
     int64_t least, most;
     const char *const *choices; /* NULL-ended */
@@ -30,7 +31,7 @@ struct flag {
 
 enum { FLAGS_WANT_HELP = 1 };
 
-/* `argv` holds the words after the subcommand. Those that are no flags go to `operands`, or are an
+/* `argv` holds the words after the subcommand. Those that are not flags go to `operands`, or are an
  * error if that is NULL. Returns FLAGS_WANT_HELP after --help. */
 int flags_parse(const struct flag *flags, int argc, char **argv, struct strings *operands,
                 struct error *err);

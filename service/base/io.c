@@ -1,6 +1,5 @@
 #include "base/io.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/mman.h>
@@ -54,31 +53,35 @@ int make_directories(const char *path, unsigned mode)
     auto_free char *partial = xstrdup(path);
     for (char *slash = strchr(partial + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
-        (void)mkdir(partial, mode); /* the last mkdir() reports what is wrong */
+        (void)mkdir(partial, mode); /* The last mkdir() reports any failure. */
         *slash = '/';
     }
     return mkdir(path, mode) < 0 && errno != EEXIST ? -errno : 0;
 }
 
-static int remove_within(int dir_fd, const char *name, int depth);
-
-static int empty_directory(int parent_fd, const char *name, int depth)
+DIR *directory_open_at(int dir_fd, const char *name)
 {
-    if (!depth)
-        return -ENAMETOOLONG;
-    int fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    int fd = openat(dir_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     DIR *directory = fd < 0 ? NULL : fdopendir(fd);
-    if (!directory) {
+    if (!directory)
         close_fd(&fd);
-        return -errno;
-    }
-    (void)fchmod(fd, S_IRWXU); /* its maker may have left it read-only */
-    int r = 0;
-    for (const struct dirent *entry; !r && (entry = readdir(directory));)
+    return directory;
+}
+
+const char *directory_next(DIR *directory)
+{
+    for (const struct dirent *entry; (entry = readdir(directory));)
         if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-            r = remove_within(fd, entry->d_name, depth - 1);
-    (void)closedir(directory);
-    return r;
+            return entry->d_name;
+    return NULL;
+}
+
+void directory_close(DIR **directory)
+{
+    int saved = errno;
+    if (*directory)
+        (void)closedir(TAKE(*directory));
+    errno = saved;
 }
 
 static int remove_within(int dir_fd, const char *name, int depth)
@@ -87,15 +90,24 @@ static int remove_within(int dir_fd, const char *name, int depth)
         return 0;
     if (errno != EISDIR)
         return -errno;
-    int r = empty_directory(dir_fd, name, depth);
-    if (r < 0)
-        return r;
+    if (!depth)
+        return -ENAMETOOLONG;
+    auto_directory DIR *directory = directory_open_at(dir_fd, name);
+    if (!directory)
+        return -errno;
+    (void)fchmod(dirfd(directory), S_IRWXU); /* Its creator may have left it read-only. */
+    for (const char *entry; (entry = directory_next(directory));) {
+        int r = remove_within(dirfd(directory), entry, depth - 1);
+        if (r < 0)
+            return r;
+    }
     return unlinkat(dir_fd, name, AT_REMOVEDIR) < 0 ? -errno : 0;
 }
 
 int remove_tree_at(int dir_fd, const char *name)
 {
-    /* Each level holds a descriptor, and a program may have made the tree. */
+    /* Each level holds a descriptor, and an untrusted program may have made the tree, so the depth
+     * is limited. */
     enum { MOST_DEPTH = 256 };
     return remove_within(dir_fd, name, MOST_DEPTH);
 }

@@ -1,4 +1,4 @@
-/* Between jansson and the project's own types. */
+/* Conversions between jansson's values and the project's own types. */
 #pragma once
 
 #include <jansson.h>
@@ -7,23 +7,23 @@
 #include "base/buffer.h"
 #include "base/limits.h"
 
-/* A JSON string of any bytes: what is not UTF-8 becomes U+FFFD. Never NULL. */
+/* Makes a JSON string of any bytes, with U+FFFD for what is not UTF-8. It never returns NULL. */
 json_t *json_of_bytes(struct bytes text);
-/* The same for a C string; null for NULL. */
+/* Does the same for a C string, and makes null of NULL. */
 json_t *json_of_text(const char *text);
 json_t *json_of_base64(struct bytes data);
-/* A duration in microseconds as milliseconds. */
+/* Converts a duration in microseconds to a number of milliseconds. */
 json_t *json_of_duration(int64_t us);
-/* A wall_us() time as RFC 3339; null for 0. */
+/* Converts a wall_us() time to RFC 3339, and 0 to null. */
 json_t *json_of_time(int64_t wall);
 /* By name, with null for one that is not set. */
 json_t *json_of_limits(const struct limits *limits);
 
-/* The bytes of a JSON string; empty for anything else. */
+/* Borrows the bytes of a JSON string. They are empty for any other value. */
 struct bytes json_bytes(const json_t *string);
-/* A member, or NULL if it is absent or null. */
+/* Returns the member, or NULL if it is absent or null. */
 json_t *json_member(const json_t *object, const char *key);
-/* A string member, or NULL. */
+/* Returns the member's text, or NULL if it is not a string. */
 const char *json_text_member(const json_t *object, const char *key);
 
 /* Appends compact JSON. `flags` adds to jansson's own, as JSON_ENSURE_ASCII does. */

@@ -1,12 +1,12 @@
-/* One JSON object a line on standard error: {"time", "level", "message", …}.
- * Nothing of a user's code, output or key belongs in it. */
+/* The log is one JSON object per line on standard error: {"time", "level", "message", …}. Never log
+ * a user's code, output or key. */
 #pragma once
 
 #include <jansson.h>
 
 enum log_level { LOG_INFO, LOG_WARNING, LOG_ERROR };
 
-/* Takes over `fields`, an object or NULL. */
+/* Takes ownership of `fields`, which is an object or NULL. */
 void log_fields(enum log_level level, const char *message, json_t *fields);
 void log_message(enum log_level level, const char *format, ...)
     __attribute__((format(printf, 2, 3)));

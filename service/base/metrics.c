@@ -9,7 +9,8 @@ static const int64_t bounds_us[METRIC_BUCKETS - 1] = {
     250000, 500000, 1000000, 2500000, 5000000, 15000000, 60000000,
 };
 
-static struct metric *registered; /* sorted by name; complete before main() */
+/* Constructors fill this list, sorted by name, before main() runs. */
+static struct metric *registered;
 
 void metric_register(struct metric *metric)
 {

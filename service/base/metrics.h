@@ -19,11 +19,12 @@ enum { METRIC_MAX_SERIES = 16, METRIC_BUCKETS = 16 };
 struct metric {
     const char *name, *help;
     enum metric_type type;
-    const char *label;           /* or NULL, and then the only series is 0 */
-    const char *const *values;   /* NULL-ended; a series is a position in it */
-    int64_t (*read)(int series); /* for a gauge that is computed when asked */
+    const char *label; /* Without a label, the only series is number 0. */
+    /* The label's values, ended by NULL. A series is an index into them. */
+    const char *const *values;
+    int64_t (*read)(int series); /* If set, this computes a gauge's value when it is scraped. */
     struct {
-        _Atomic int64_t value; /* of a histogram, the sum */
+        _Atomic int64_t value; /* For a histogram, this is the sum. */
         _Atomic int64_t buckets[METRIC_BUCKETS];
     } series[METRIC_MAX_SERIES];
     struct metric *next;

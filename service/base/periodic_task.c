@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/thread.h"
 
-/* False when it is time to stop. */
+/* Returns false when it is time to stop. */
 static bool await_round(struct periodic_task *task, int64_t due)
 {
     LOCK(&task->mutex);
@@ -21,7 +21,7 @@ static bool await_round(struct periodic_task *task, int64_t due)
     return task->is_running;
 }
 
-static void *do_rounds(void *argument)
+static void *run_rounds(void *argument)
 {
     struct periodic_task *task = argument;
     for (int64_t due = 0; await_round(task, due);)
@@ -32,7 +32,7 @@ static void *do_rounds(void *argument)
 int periodic_task_start(struct periodic_task *task, struct error *err)
 {
     LOCK(&task->mutex);
-    int r = thread_start(task->name, do_rounds, task, &task->thread, err);
+    int r = thread_start(task->name, run_rounds, task, &task->thread, err);
     task->is_running = r >= 0;
     return r;
 }

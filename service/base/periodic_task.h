@@ -1,4 +1,5 @@
-/* A background thread that works in rounds, and between them sleeps until a time or until woken. */
+/* A background thread that calls a function repeatedly. Between two calls, or rounds, it sleeps
+ * until the time that the function asked for, or until it is woken. */
 #pragma once
 
 #include <pthread.h>
@@ -9,10 +10,11 @@
 
 struct periodic_task {
     const char *name;
-    /* Returns when the next round is due if nobody wakes it: 0 for at once, or NEVER. `was_woken`
-     * tells of a periodic_task_wake() since the last round began. */
+    /* Returns the time at which the next round is due, which may be 0 for at once, or NEVER.
+     * `was_woken` says whether periodic_task_wake() was called since the last round began. */
     int64_t (*round)(bool was_woken);
-    int64_t delay_ms; /* before each round, so that it takes many wakes together */
+    /* Each round waits this long first, so that it handles a burst of wakes together. */
+    int64_t delay_ms;
 
     pthread_t thread;
     pthread_mutex_t mutex;
@@ -31,5 +33,6 @@ struct periodic_task {
 int periodic_task_start(struct periodic_task *task, struct error *err);
 /* Makes a round due. It costs a system call only if the thread is asleep. */
 void periodic_task_wake(struct periodic_task *task);
-/* Waits for a round that has begun; a long one watches `is_running`. Harmless if not started. */
+/* Waits for a round in progress, so a long round should watch `is_running`. It is safe to call on a
+ * task that was never started. */
 void periodic_task_stop(struct periodic_task *task);

@@ -40,7 +40,7 @@ void strings_free(struct strings *list)
     *list = (struct strings){0};
 }
 
-/* Among the first `count`. */
+/* Searches only the first `count` variables. */
 static char **find_variable(const struct strings *variables, size_t count, const char *name)
 {
     size_t length = strcspn(name, "=");
@@ -75,7 +75,9 @@ void variables_put(struct strings *variables, const char *assignment)
 
 void variables_put_all(struct strings *variables, const struct strings *assignments)
 {
-    size_t earlier = variables->count; /* a request can have tens of thousands */
+    /* A request can have tens of thousands of variables, so they are not compared with each
+     * other. */
+    size_t earlier = variables->count;
     for (size_t i = 0; i < assignments->count; i++)
         put_among(variables, earlier, assignments->items[i]);
 }

@@ -5,7 +5,7 @@
 #include <stddef.h>
 
 struct strings {
-    char **items; /* NULL while empty */
+    char **items; /* This is NULL while the list is empty. */
     size_t count;
 };
 
@@ -16,10 +16,10 @@ bool strings_contain(const struct strings *list, const char *text);
 void strings_free(struct strings *list);
 #define auto_strings __attribute__((cleanup(strings_free)))
 
-/* For lists of NAME=VALUE: the value of `name`, or NULL. */
+/* Returns the value of `name` in a list of NAME=VALUE, or NULL. */
 const char *variables_get(const struct strings *variables, const char *name);
 /* Adds NAME=VALUE, in place of any earlier value of NAME. */
 void variables_put(struct strings *variables, const char *assignment);
-/* The same for each of a list whose own names are distinct. */
+/* Does the same for each of `assignments`, whose names must be distinct. */
 void variables_put_all(struct strings *variables, const struct strings *assignments);
 void variables_set(struct strings *variables, const char *name, const char *value);

@@ -8,8 +8,8 @@
 enum { LONGEST_COMPARED_NAME = 64 };
 
 struct sequence {
-    size_t size;   /* bytes that belong together: at least 1 */
-    size_t wanted; /* bytes in the whole character, or 0 if none starts here */
+    size_t size;   /* How many bytes belong together, which is at least 1. */
+    size_t wanted; /* The size of the whole character, or 0 if none starts here. */
 };
 
 /* Follows table 3-7 of the Unicode standard, so overlong forms and surrogates are invalid. */
@@ -129,7 +129,7 @@ const char *nearest_name(const char *const *names, const char *name)
     const char *nearest = NULL;
     size_t least = SIZE_MAX;
     for (; *names; names++) {
-        /* A name that only lacks its unit, as "timeout" does, is as near as a typing slip. */
+        /* A name that only lacks its unit, such as "timeout", counts as one edit away. */
         bool abbreviates = strlen(name) >= 3 && bytes_start_with(bytes_of(*names), name);
         size_t distance = abbreviates ? 1 : edit_distance(name, *names);
         if (distance < least) {

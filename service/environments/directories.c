@@ -1,6 +1,5 @@
 #include "environments/directories.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/param.h>
@@ -37,27 +36,15 @@ void directories_close(void)
     free(TAKE(root_path));
 }
 
-static int open_directory(int parent_fd, const char *name)
-{
-    return openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-}
-
 /* Calls `visit` for each entry of a directory. Stops at the first negative result, and returns
  * it. */
 static int each_entry(int parent_fd, const char *name,
                       int (*visit)(int dir_fd, const char *name, void *context), void *context)
 {
-    int fd = open_directory(parent_fd, name);
-    DIR *directory = fd < 0 ? NULL : fdopendir(fd);
-    if (!directory) {
-        close_fd(&fd);
-        return -errno;
-    }
-    int r = 0;
-    for (const struct dirent *entry; r >= 0 && (entry = readdir(directory));)
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-            r = visit(fd, entry->d_name, context);
-    (void)closedir(directory);
+    auto_directory DIR *directory = directory_open_at(parent_fd, name);
+    int r = directory ? 0 : -errno;
+    for (const char *entry; directory && r >= 0 && (entry = directory_next(directory));)
+        r = visit(dirfd(directory), entry, context);
     return r;
 }
 
@@ -99,8 +86,8 @@ int directory_create(const char *environment, char **ret_name, struct error *err
 
 bool directory_exists(const char *name)
 {
-    auto_close int fd = open_directory(root_fd, name);
-    return fd >= 0;
+    auto_directory DIR *directory = directory_open_at(root_fd, name);
+    return directory != NULL;
 }
 
 char *directory_path(const char *name)
@@ -150,8 +137,10 @@ int directory_measure(const char *name, int64_t max_bytes, int64_t *ret_bytes, s
 
 int directory_sync(const char *name, struct error *err)
 {
-    auto_close int fd = open_directory(root_fd, name);
-    return fd < 0 || syncfs(fd) < 0 ? fail(err, errno, "cannot write it to the disk: %m") : 0;
+    auto_directory DIR *directory = directory_open_at(root_fd, name);
+    if (!directory || syncfs(dirfd(directory)) < 0)
+        return fail(err, errno, "cannot write it to the disk: %m");
+    return 0;
 }
 
 struct removal {

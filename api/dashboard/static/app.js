@@ -4,7 +4,7 @@
 // `signal` aborts when the page is left, which ends its requests, polls and streams.
 import { api, forgetKey, hasKey, whenKeyIsRefused } from "./lib/api.js";
 import { fill, h } from "./lib/dom.js";
-import { currentPlace, href } from "./lib/places.js";
+import { currentRoute, href } from "./lib/routes.js";
 import { historyOfCodePage, historyPage } from "./pages/history.js";
 import { jobPage } from "./pages/job.js";
 import { jobsPage } from "./pages/jobs.js";
@@ -32,14 +32,14 @@ const main = document.getElementById("page");
 const signOut = document.getElementById("sign-out");
 const links = SECTIONS.map(({ name, title }) => h("a", { href: href(name) }, title));
 
-let caller = null; // the answer of /limits
+let caller = null; // This holds the answer of /limits.
 let visit = new AbortController();
 
 async function identifyCaller(signal) {
   try {
     return await api("/limits", { signal });
   } catch (error) {
-    // Of the good keys, only a metrics key is forbidden to ask.
+    // A metrics key is the only valid key that may not read /limits.
     if (error.status === 403 && hasKey()) return { role: "metrics", owner: "metrics key" };
     throw error;
   }
@@ -73,19 +73,19 @@ async function draw(section, { id, query }, signal) {
   return page({ id, query, caller, signal });
 }
 
-async function showCurrentPlace() {
-  const place = currentPlace();
+async function showCurrentRoute() {
+  const place = currentRoute();
   const section = SECTIONS.find(({ name }) => name === (place.section || "jobs"));
   const signal = beginVisit(section);
   const nodes = await draw(section, place, signal).catch((error) =>
-    empty(error.message, h("button", { onclick: showCurrentPlace }, "Try again")),
+    empty(error.message, h("button", { onclick: showCurrentRoute }, "Try again")),
   );
   if (!signal.aborted) present(nodes);
 }
 
 whenKeyIsRefused((reason) => {
   // Nothing that was read with one key may stay in memory for the next.
-  const onKey = caller ? () => location.reload() : showCurrentPlace;
+  const onKey = caller ? () => location.reload() : showCurrentRoute;
   beginVisit(null);
   present(signInPage(reason, onKey));
 });
@@ -95,10 +95,10 @@ signOut.addEventListener("click", () => {
   location.reload();
 });
 document.getElementById("skip").addEventListener("click", () => main.focus());
-addEventListener("hashchange", showCurrentPlace);
+addEventListener("hashchange", showCurrentRoute);
 
 fill(document.getElementById("pages"), links);
 setUpThemeButton(document.getElementById("theme"));
 listenForShortcuts(links);
 watchHealth(document.getElementById("health"));
-showCurrentPlace();
+showCurrentRoute();

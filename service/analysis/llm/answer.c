@@ -8,7 +8,7 @@
 #include "base/json.h"
 #include "base/text.h"
 
-/* Each try may read the whole reply, so their number is bounded. */
+/* A parse is tried at each brace and may read the whole reply, so the tries are limited. */
 enum { MOST_BRACES = 64, ABSENT = -1, INVALID = -2 };
 
 #define UNSTATED_CONFIDENCE 0.5
@@ -43,7 +43,8 @@ static const char *const action_keys[] = {"action", NULL};
 static const char *const reason_keys[] = {"reason", "motif", "raisons", "raison", "reasons", NULL};
 static const char *const confidence_keys[] = {"confidence", "confiance", NULL};
 
-/* The action of a level when the model names none, and the laxest that it may name. */
+/* For each level, this gives the action to take if the model names none, and the most lenient
+ * action that it may name. */
 static const struct {
     enum action implied, laxest;
 } level_actions[] = {
@@ -54,10 +55,10 @@ static const struct {
 static const enum level lowest_level_of_action[] = {
     [ACTION_ALLOW] = LEVEL_NONE, [ACTION_WARN] = LEVEL_LOW, [ACTION_BLOCK] = LEVEL_MEDIUM};
 
-void copy_foreign_text(char *out, size_t size, struct bytes text, const char *secret)
+void copy_untrusted_text(char *out, size_t size, struct bytes text, const char *secret)
 {
-    /* Only the whole key is blanked. Blanking its parts would let a caller who can have text
-     * echoed guess it letter by letter. */
+    /* Only the whole key is hidden. If parts of it were hidden too, a caller who can get text
+     * echoed could guess the key letter by letter. */
     auto_buffer struct buffer line = {0};
     while (text.size && line.size < size) {
         if (secret && bytes_start_with(text, secret)) {
@@ -96,7 +97,7 @@ static int word_value(const struct word *words, struct bytes text)
     return INVALID;
 }
 
-/* The highest value under any of `keys`; ABSENT or INVALID. */
+/* Returns the highest value under any of `keys`, or ABSENT, or INVALID. */
 static int read_word(const json_t *object, const char *const *keys, const struct word *words)
 {
     int highest = ABSENT;
@@ -123,7 +124,7 @@ static void read_reason(const json_t *object, const char *secret, struct answer 
     }
     if (!joined.size)
         buffer_add_text(&joined, "The model gave no reason.");
-    copy_foreign_text(answer->reason, sizeof answer->reason, buffer_bytes(&joined), secret);
+    copy_untrusted_text(answer->reason, sizeof answer->reason, buffer_bytes(&joined), secret);
 }
 
 static bool read_verdict(const json_t *object, const char *secret, struct answer *ret,
@@ -141,7 +142,7 @@ static bool read_verdict(const json_t *object, const char *secret, struct answer
         return failure_set(failure, FAILURE_REPLY,
                            "the model's confidence is not a number from 0 to 1");
 
-    /* Where level and action contradict each other, the graver is believed. */
+    /* If the level and the action contradict each other, the more severe one wins. */
     ret->action = action == ABSENT ? level_actions[level].implied
                                    : MAX((enum action)action, level_actions[level].laxest);
     ret->level = MAX((enum level)level, lowest_level_of_action[ret->action]);
@@ -149,8 +150,8 @@ static bool read_verdict(const json_t *object, const char *secret, struct answer
     int category = name_index(category_names, json_bytes(json_member(object, "category")).data);
     ret->category = category < 0 ? NULL : category_names[category];
     read_reason(object, secret, ret);
-    copy_foreign_text(ret->quote, sizeof ret->quote, json_bytes(json_member(object, "quote")),
-                      secret);
+    copy_untrusted_text(ret->quote, sizeof ret->quote, json_bytes(json_member(object, "quote")),
+                        secret);
     return true;
 }
 
@@ -163,7 +164,7 @@ static struct bytes trimmed(struct bytes text)
     return text;
 }
 
-/* The JSON value at the start of `text`, and its size; or NULL. */
+/* Returns the JSON value at the start of `text` and sets its size, or returns NULL. */
 static json_t *leading_value(struct bytes text, size_t *ret_size)
 {
     json_error_t end;
@@ -175,9 +176,9 @@ static json_t *leading_value(struct bytes text, size_t *ret_size)
     return value;
 }
 
-/* Reasoning may quote the code, closing tag and all, so only what follows the last one counts. Some
- * templates write the opening tag themselves, so it is not required; but a reply that starts with
- * its verdict has no reasoning, whatever that verdict quotes. */
+/* A model's reasoning may quote code that holds a closing tag, so only what follows the last such
+ * tag counts. Some chat templates write the opening tag themselves, so it is not required. A reply
+ * that starts with its verdict has no reasoning, whatever the verdict quotes. */
 static struct bytes after_reasoning(struct bytes content)
 {
     static const char opening[] = "<think>", closing[] = "</think>";
@@ -197,7 +198,8 @@ static bool opens_object(struct bytes text)
     return bytes_start_with(trimmed(bytes_after(text, 1)), "\"");
 }
 
-/* A verdict that the code itself spells out, and the model cites amid other words. */
+/* Detects a verdict that was planted in the code and that the model merely quotes amid its own
+ * words. */
 static bool is_citation(struct bytes object, struct bytes content, const char *message)
 {
     return object.size < content.size && memmem(message, strlen(message), object.data, object.size);

@@ -1,4 +1,5 @@
-/* The verdict in what a model wrote: found leniently, validated strictly. Pure functions. */
+/* Extracts the verdict from a model's reply. It may stand anywhere in the text, but its fields are
+ * validated strictly. */
 #pragma once
 
 #include "analysis/findings.h"
@@ -9,9 +10,9 @@ struct answer {
     enum level level;
     enum action action;
     double confidence;
-    const char *category; /* one of `category_names`, or NULL */
+    const char *category; /* This is one of `category_names`, or NULL. */
     char reason[400];
-    char quote[120]; /* what the model says it copied from the code; or empty */
+    char quote[120]; /* The model says that it copied this from the code. It may be empty. */
 };
 
 /* `message` is what the model was asked, and `secret`, if not NULL, is kept out of the results. */
@@ -20,5 +21,5 @@ bool answer_parse(struct bytes content, const char *message, const char *secret,
 
 bool answer_is_stricter(const struct answer *answer, const struct answer *other);
 
-/* Copies an endpoint's words as one line of whole characters, with `secret` blanked. */
-void copy_foreign_text(char *out, size_t size, struct bytes text, const char *secret);
+/* Copies text from the endpoint as one line of whole characters, with `secret` hidden. */
+void copy_untrusted_text(char *out, size_t size, struct bytes text, const char *secret);

@@ -6,7 +6,7 @@
 
 #define TEMPERATURE 0.1
 
-enum { MOST_BELIEVABLE_TOKENS = 1 << 30 };
+enum { MOST_PLAUSIBLE_TOKENS = 1 << 30 };
 
 static const struct {
     const char *phrase;
@@ -59,7 +59,7 @@ static bool mentions_any(struct bytes body, const char *const *phrases)
     return *phrases;
 }
 
-/* From {"error": {"message"}}, {"error"}, {"message"} or {"detail"}. */
+/* Endpoints put their message in {"error": {"message"}}, {"error"}, {"message"} or {"detail"}. */
 static struct bytes error_message(const json_t *document)
 {
     const json_t *error = json_member(document, "error");
@@ -73,7 +73,7 @@ static struct bytes error_message(const json_t *document)
 
 static void add_detail(struct failure *failure, const struct question *question, struct bytes text)
 {
-    copy_foreign_text(failure->detail, sizeof failure->detail, text, question->secret);
+    copy_untrusted_text(failure->detail, sizeof failure->detail, text, question->secret);
 }
 
 static const char *advice_for(long status)
@@ -89,7 +89,7 @@ static void read_refusal(const struct question *question, long status, struct by
     struct failure *failure = &reply->failure;
     bool about_request = status == 400 || status == 422;
     if (status == 401 || status == 403) {
-        /* No detail: this is where endpoints echo the key, partly masked. */
+        /* The endpoint's message is left out, because it often repeats part of the key. */
         failure_set(failure, FAILURE_CREDENTIALS,
                     "the endpoint refused access (HTTP %ld); check CORDON_LLM_API_KEY", status);
         return;
@@ -110,7 +110,7 @@ static void read_refusal(const struct question *question, long status, struct by
     } else {
         failure_set(failure, FAILURE_STATUS, "the endpoint answered HTTP %ld%s", status,
                     advice_for(status));
-        failure->passing = status == 408 || status == 429 || status >= 500;
+        failure->is_transient = status == 408 || status == 429 || status >= 500;
     }
     add_detail(failure, question, error_message(document));
 }
@@ -118,7 +118,7 @@ static void read_refusal(const struct question *question, long status, struct by
 static long long read_count(const json_t *usage, const char *key)
 {
     long long count = json_integer_value(json_member(usage, key));
-    return count > 0 && count <= MOST_BELIEVABLE_TOKENS ? count : 0;
+    return count > 0 && count <= MOST_PLAUSIBLE_TOKENS ? count : 0;
 }
 
 /* `content` is a string, or a list of typed pieces of which reasoning may be one. */

@@ -1,9 +1,11 @@
-/* The chat-completions protocol, as its many servers speak it. Pure functions. */
+/* Writes requests and reads replies of the chat-completions protocol, allowing for the ways in
+ * which its servers differ. It does no I/O. */
 #pragma once
 
 #include "analysis/llm/answer.h"
 
-/* What some endpoints need, as their replies show. A set of them is an `unsigned`. */
+/* Changes to the request that some endpoints need, as their replies reveal. They combine as
+ * bits. */
 enum quirk {
     QUIRK_NO_JSON_MODE = 1 << 0,
     QUIRK_COMPLETION_TOKENS = 1 << 1,
@@ -16,18 +18,18 @@ struct question {
     const char *model, *message;
     int answer_tokens;
     unsigned quirks;
-    const char *secret; /* the key, or NULL: no result holds it */
+    const char *secret; /* The API key, which is kept out of every result, or NULL. */
 };
 
 struct token_count {
-    long long prompt, completion; /* 0 if the endpoint does not say */
+    long long prompt, completion; /* These are 0 if the endpoint does not report them. */
 };
 
 struct chat_reply {
-    struct failure failure; /* FAILURE_NONE if there is an answer */
+    struct failure failure; /* The kind is FAILURE_NONE if there is an answer. */
     struct answer answer;
     struct token_count tokens;
-    unsigned wanted_quirks; /* those that the question lacked */
+    unsigned wanted_quirks; /* The quirks that the endpoint needs and the question lacked. */
 };
 
 void chat_write_request(const struct question *question, struct buffer *out);

@@ -18,22 +18,23 @@
 
 #define ROUTE "/chat/completions"
 
-enum { MOST_REPLY_BYTES = 512 * 1024, MOST_IDLE_LINES = 64, MOST_RETRY_AFTER_MS = 3600 * 1000 };
+enum { MOST_REPLY_BYTES = 512 * 1024, MOST_IDLE_CLIENTS = 64, MOST_RETRY_AFTER_MS = 3600 * 1000 };
 
-struct line {
+struct http_client {
     CURLM *multi;
 };
 
 static struct {
     char *url;
     bool is_loopback;
-    const char *certificates; /* a file of trusted ones, or NULL for the system's */
+    const char *certificates; /* A file of trusted certificates, or NULL for the system's. */
     struct curl_slist *headers;
     atomic_bool aborted;
-    int abort_fd; /* readable once aborted */
+    int abort_fd; /* This becomes readable at endpoint_abort(). */
 
     pthread_mutex_t mutex;
-    struct line *idle[MOST_IDLE_LINES]; /* a stack: the top has the freshest connections */
+    /* This is a stack, because the client used last is the likeliest to have open connections. */
+    struct http_client *idle[MOST_IDLE_CLIENTS];
     size_t idle_count;
 } endpoint = {.abort_fd = -1, .mutex = PTHREAD_MUTEX_INITIALIZER};
 
@@ -47,7 +48,7 @@ static void *required(void *made)
     return made;
 }
 
-/* A part of a URL, to free(); empty if it has none. */
+/* Returns a part of the URL, or "" if it has none. The caller frees it. */
 static char *url_part(CURLU *url, CURLUPart which)
 {
     char *part = NULL;
@@ -106,7 +107,7 @@ static int make_headers(struct error *err)
 {
     add_header("Content-Type: application/json");
     add_header("Accept: application/json");
-    add_header("Expect:"); /* or a large request waits a second for "100 Continue" */
+    add_header("Expect:"); /* Without this, a large request waits a second for "100 Continue". */
     if (!config.llm_api_key)
         return 0;
     for (const char *letter = config.llm_api_key; *letter; letter++)
@@ -123,7 +124,8 @@ int endpoint_open(struct error *err)
     CURLcode code = curl_global_init(CURL_GLOBAL_DEFAULT);
     if (code != CURLE_OK)
         return fail(err, EIO, "cannot start libcurl: %s", curl_easy_strerror(code));
-    (void)signal(SIGPIPE, SIG_IGN); /* under CURLOPT_NOSIGNAL, libcurl leaves that to us */
+    /* With CURLOPT_NOSIGNAL, libcurl does not ignore SIGPIPE itself. */
+    (void)signal(SIGPIPE, SIG_IGN);
     const char *certificates = getenv("SSL_CERT_FILE");
     endpoint.certificates = certificates && *certificates ? certificates : NULL;
     endpoint.aborted = false;
@@ -162,45 +164,45 @@ bool endpoint_pause(int64_t deadline)
     return !endpoint.aborted;
 }
 
-static void line_free(struct line *line)
+static void http_client_free(struct http_client *client)
 {
-    (void)curl_multi_cleanup(line->multi);
-    free(line);
+    (void)curl_multi_cleanup(client->multi);
+    free(client);
 }
 
 void endpoint_close(void)
 {
     while (endpoint.idle_count)
-        line_free(endpoint.idle[--endpoint.idle_count]);
+        http_client_free(endpoint.idle[--endpoint.idle_count]);
     curl_slist_free_all(TAKE(endpoint.headers));
     free(TAKE(endpoint.url));
     close_fd(&endpoint.abort_fd);
     curl_global_cleanup();
 }
 
-struct line *line_borrow(void)
+struct http_client *http_client_borrow(void)
 {
     LOCK(&endpoint.mutex);
     if (endpoint.idle_count)
         return endpoint.idle[--endpoint.idle_count];
-    struct line *line = NEW(struct line);
-    line->multi = required(curl_multi_init());
-    return line;
+    struct http_client *client = NEW(struct http_client);
+    client->multi = required(curl_multi_init());
+    return client;
 }
 
-static bool keep_idle(struct line *line)
+static bool keep_idle(struct http_client *client)
 {
     LOCK(&endpoint.mutex);
-    if (endpoint.idle_count == MOST_IDLE_LINES)
+    if (endpoint.idle_count == MOST_IDLE_CLIENTS)
         return false;
-    endpoint.idle[endpoint.idle_count++] = line;
+    endpoint.idle[endpoint.idle_count++] = client;
     return true;
 }
 
-void line_return(struct line *line)
+void http_client_return(struct http_client *client)
 {
-    if (!keep_idle(line))
-        line_free(line);
+    if (!keep_idle(client))
+        http_client_free(client);
 }
 
 static size_t receive(char *data, size_t size, size_t count, void *argument)
@@ -213,8 +215,8 @@ static size_t receive(char *data, size_t size, size_t count, void *argument)
 }
 
 /* Redirects stay off, so the scheme is the one that read_url() checked. There is no timeout here:
- * line_await() has the deadline. */
-void line_send(struct line *line, struct transfer *transfer)
+ * http_client_await() has the deadline. */
+void http_client_send(struct http_client *client, struct transfer *transfer)
 {
     CURL *handle = transfer->handle = required(curl_easy_init());
     (void)curl_easy_setopt(handle, CURLOPT_URL, endpoint.url);
@@ -228,14 +230,14 @@ void line_send(struct line *line, struct transfer *transfer)
     (void)curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
     (void)curl_easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, 1L);
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
-    /* Giving a transfer up then leaves a stuck name lookup behind, instead of waiting for it. */
+    /* With this, cancelling a transfer does not wait for a name lookup that is stuck. */
     (void)curl_easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L);
 #endif
     if (endpoint.is_loopback)
         (void)curl_easy_setopt(handle, CURLOPT_PROXY, "");
     if (endpoint.certificates)
         (void)curl_easy_setopt(handle, CURLOPT_CAINFO, endpoint.certificates);
-    (void)curl_multi_add_handle(line->multi, handle);
+    (void)curl_multi_add_handle(client->multi, handle);
 }
 
 static int64_t retry_after_us(CURL *handle)
@@ -252,20 +254,20 @@ static int64_t retry_after_us(CURL *handle)
     return ms > 0 ? (int64_t)(MIN(ms, MOST_RETRY_AFTER_MS) * 1000) : 0;
 }
 
-static bool is_passing(CURLcode code)
+static bool is_transient(CURLcode code)
 {
-    static const CURLcode passing[] = {
+    static const CURLcode codes[] = {
         CURLE_COULDNT_RESOLVE_HOST, CURLE_COULDNT_CONNECT, CURLE_OPERATION_TIMEDOUT,
         CURLE_SEND_ERROR,           CURLE_RECV_ERROR,      CURLE_GOT_NOTHING,
         CURLE_PARTIAL_FILE,         CURLE_HTTP2,           CURLE_HTTP2_STREAM,
     };
-    for (size_t i = 0; i < COUNT_OF(passing); i++)
-        if (passing[i] == code)
+    for (size_t i = 0; i < COUNT_OF(codes); i++)
+        if (codes[i] == code)
             return true;
     return false;
 }
 
-static struct transfer *conclude(CURL *handle, CURLcode code)
+static struct transfer *finish_transfer(CURL *handle, CURLcode code)
 {
     char *private = NULL;
     (void)curl_easy_getinfo(handle, CURLINFO_PRIVATE, &private);
@@ -279,32 +281,32 @@ static struct transfer *conclude(CURL *handle, CURLcode code)
     } else {
         failure_set(&transfer->failure, FAILURE_CONNECTION,
                     "the connection to the endpoint failed: %s", curl_easy_strerror(code));
-        transfer->failure.passing = is_passing(code);
+        transfer->failure.is_transient = is_transient(code);
     }
     return transfer;
 }
 
-struct transfer *line_await(struct line *line, int64_t deadline)
+struct transfer *http_client_await(struct http_client *client, int64_t deadline)
 {
     while (!endpoint.aborted) {
         int count = 0;
-        (void)curl_multi_perform(line->multi, &count);
-        const CURLMsg *ended = curl_multi_info_read(line->multi, &count);
+        (void)curl_multi_perform(client->multi, &count);
+        const CURLMsg *ended = curl_multi_info_read(client->multi, &count);
         if (ended)
-            return conclude(ended->easy_handle, ended->data.result);
+            return finish_transfer(ended->easy_handle, ended->data.result);
         int wait_ms = ms_until(deadline);
         if (!wait_ms)
             break;
         struct curl_waitfd aborted = {.fd = endpoint.abort_fd, .events = CURL_WAIT_POLLIN};
-        (void)curl_multi_poll(line->multi, &aborted, 1, wait_ms, NULL);
+        (void)curl_multi_poll(client->multi, &aborted, 1, wait_ms, NULL);
     }
     return NULL;
 }
 
-void line_clear(struct line *line, struct transfer *transfer)
+void http_client_clear(struct http_client *client, struct transfer *transfer)
 {
     if (transfer->handle) {
-        (void)curl_multi_remove_handle(line->multi, transfer->handle);
+        (void)curl_multi_remove_handle(client->multi, transfer->handle);
         curl_easy_cleanup(transfer->handle);
     }
     buffer_free(&transfer->request);

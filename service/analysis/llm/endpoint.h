@@ -1,5 +1,6 @@
-/* HTTP to `config.llm_url`. A caller drives its own transfers, on a line that it borrows from a
- * pool; connections stay with the line, and so are reused without being shared between threads. */
+/* Sends HTTP requests to `config.llm_url`. Each caller borrows a client from a pool and drives its
+ * own transfers. Connections stay with the client, so they are reused but never shared between
+ * threads. */
 #pragma once
 
 #include <stdint.h>
@@ -14,31 +15,31 @@ bool endpoint_is_loopback(void);
 /* Ends every wait, now and from now on. */
 void endpoint_abort(void);
 bool endpoint_is_aborted(void);
-/* Sleeps until the deadline. False if it was cut short by endpoint_abort(). */
+/* Sleeps until the deadline. Returns false if endpoint_abort() cut the sleep short. */
 bool endpoint_pause(int64_t deadline);
-/* After every line is back. */
+/* Call this after every client has been returned. */
 void endpoint_close(void);
 
-struct line;
+struct http_client;
 
 struct transfer {
     struct buffer request;
-    /* Once line_await() has returned it: */
-    struct failure failure; /* FAILURE_NONE if there is an HTTP answer */
+    /* The next four are set once http_client_await() has returned the transfer. */
+    struct failure failure; /* The kind is FAILURE_NONE if an HTTP response arrived. */
     long status;
     struct buffer body;
-    int64_t retry_after_us; /* or 0 */
+    int64_t retry_after_us; /* This is 0 if the endpoint asked for no delay. */
 
-    void *handle; /* libcurl's, while it is under way */
+    void *handle; /* This is libcurl's handle while the transfer is under way. */
 };
 
-struct line *line_borrow(void);
-/* After every transfer on it is cleared. */
-void line_return(struct line *line);
+struct http_client *http_client_borrow(void);
+/* Call this after every transfer of the client has been cleared. */
+void http_client_return(struct http_client *client);
 
-/* Starts to post the transfer's request. The transfer must stay where it is. */
-void line_send(struct line *line, struct transfer *transfer);
-/* A transfer that has ended; NULL at the deadline or after endpoint_abort(). */
-struct transfer *line_await(struct line *line, int64_t deadline);
-/* Gives the transfer up if it is under way, and leaves it zeroed. */
-void line_clear(struct line *line, struct transfer *transfer);
+/* Starts to post the transfer's request. The transfer must not move in memory meanwhile. */
+void http_client_send(struct http_client *client, struct transfer *transfer);
+/* Returns a transfer that has ended, or NULL at the deadline or after endpoint_abort(). */
+struct transfer *http_client_await(struct http_client *client, int64_t deadline);
+/* Cancels the transfer if it is under way, and leaves it zeroed. */
+void http_client_clear(struct http_client *client, struct transfer *transfer);

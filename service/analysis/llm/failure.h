@@ -5,7 +5,7 @@
 
 enum failure_kind {
     FAILURE_NONE,
-    /* The endpoint's state: these would meet any code. */
+    /* The endpoint is at fault, so these would happen with any code. */
     FAILURE_TIMEOUT,
     FAILURE_CONNECTION,
     FAILURE_CREDENTIALS,
@@ -25,21 +25,21 @@ enum { FAILURE_TEXT_SIZE = 300 };
 
 struct failure {
     enum failure_kind kind;
-    bool passing; /* the same request may succeed a little later */
-    /* In our own words, so it can be logged and shown to any caller. */
+    bool is_transient; /* The same request may succeed a little later. */
+    /* This text is Cordon's own, so it is safe to log and to show to any caller. */
     char cause[FAILURE_TEXT_SIZE];
-    /* What the endpoint said, without the key; or empty. It can quote the code. */
+    /* This is what the endpoint said, if anything, without the key. It may quote the code. */
     char detail[FAILURE_TEXT_SIZE];
 };
 
-/* Replaces the whole of `failure`. Returns false, for its caller to return. */
+/* Overwrites all of `failure`. It always returns false, so that a caller can return its result. */
 bool failure_set(struct failure *failure, enum failure_kind kind, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-static inline bool failure_is_endpoints(const struct failure *failure)
+static inline bool failure_is_of_endpoint(const struct failure *failure)
 {
     return failure->kind >= FAILURE_TIMEOUT && failure->kind <= FAILURE_STATUS;
 }
 
-/* Cause and detail as one sentence, to free(). */
+/* Returns the cause and the detail as one sentence, which the caller frees. */
 char *failure_describe(const struct failure *failure);

@@ -21,15 +21,17 @@ METRIC(requests, .name = "cordon_llm_requests_total",
        .help = "Requests sent to the endpoint, with parts, retries and probes",
        .type = METRIC_COUNTER);
 
-/* Learnt from requests that succeeded. A refusal alone proves nothing: it may quote code. */
+/* Quirks are remembered only from requests that succeeded. A refusal proves nothing by itself,
+ * because it may quote the user's code. */
 static atomic_uint known_quirks;
 
-/* Where one part at a time is asked. */
+/* A slot holds the request for one part of the code at a time. */
 struct slot {
-    struct transfer transfer; /* first, so that a transfer leads back to its slot */
-    struct question question; /* its message is NULL while the slot is free */
+    /* This comes first, so that a pointer to it is also a pointer to the slot. */
+    struct transfer transfer;
+    struct question question; /* Its message is NULL while the slot is free. */
     int attempts;
-    int64_t send_at; /* NEVER once sent */
+    int64_t send_at; /* This is NEVER once the request has been sent. */
 };
 
 /* One pass over the subject, in parts of one size. */
@@ -37,7 +39,7 @@ struct round {
     const struct strings *messages;
     size_t started, judged;
     struct slot slots[PARALLEL_PARTS];
-    struct line *line;
+    struct http_client *client;
     int64_t deadline;
     struct failure last_retried;
     struct inquiry *inquiry;
@@ -45,8 +47,8 @@ struct round {
 
 static void assign_part(struct round *round, struct slot *slot)
 {
-    /* A local server may be llama.cpp, where a small model without a schema can ramble past the
-     * deadline, so that no reply would ever show what it needs. */
+    /* A local server may be llama.cpp. Without a schema, a small model there can ramble past the
+     * deadline, and then no reply would ever reveal that it needs one. */
     unsigned presumed = endpoint_is_loopback() ? QUIRK_SCHEMA : 0;
     *slot = (struct slot){
         .question = {.model = config.llm_model,
@@ -57,7 +59,7 @@ static void assign_part(struct round *round, struct slot *slot)
     };
 }
 
-/* Returns when there is next something to send, or the deadline. */
+/* Returns the time at which the next request is due, or else the deadline. */
 static int64_t send_what_is_due(struct round *round)
 {
     int64_t next = round->deadline;
@@ -68,7 +70,7 @@ static int64_t send_what_is_due(struct round *round)
             continue;
         if (slot->send_at <= now_us()) {
             chat_write_request(&slot->question, &slot->transfer.request);
-            line_send(round->line, &slot->transfer);
+            http_client_send(round->client, &slot->transfer);
             slot->send_at = NEVER;
             metric_add(&requests, 0, 1);
         }
@@ -98,11 +100,11 @@ static void accept_answer(struct round *round, struct slot *slot, const struct a
 
 static void retry_or_fail(struct round *round, struct slot *slot, const struct failure *failure)
 {
-    /* The clock's low digits spread out callers that failed together. */
+    /* The clock's low digits add jitter, so that callers that failed together retry apart. */
     int64_t backoff = (int64_t)FIRST_BACKOFF_US << slot->attempts++;
     backoff += now_us() % backoff;
     slot->send_at = now_us() + MAX(backoff, round->inquiry->retry_after_us);
-    if (failure->passing && slot->attempts < MOST_ATTEMPTS && slot->send_at < round->deadline)
+    if (failure->is_transient && slot->attempts < MOST_ATTEMPTS && slot->send_at < round->deadline)
         round->last_retried = *failure;
     else
         round->inquiry->failure = *failure;
@@ -116,7 +118,7 @@ static void take_reply(struct round *round, struct slot *slot)
         chat_read_reply(&slot->question, transfer->status, buffer_bytes(&transfer->body), &reply);
     round->inquiry->retry_after_us = transfer->retry_after_us;
     count_tokens(round->inquiry, reply.tokens);
-    line_clear(round->line, transfer);
+    http_client_clear(round->client, transfer);
 
     slot->question.quirks |= reply.wanted_quirks;
     if (!reply.failure.kind)
@@ -144,18 +146,20 @@ static bool is_over(struct round *round)
 
 static void ask_parts(const struct strings *messages, int64_t deadline, struct inquiry *inquiry)
 {
-    struct round round = {
-        .messages = messages, .line = line_borrow(), .deadline = deadline, .inquiry = inquiry};
+    struct round round = {.messages = messages,
+                          .client = http_client_borrow(),
+                          .deadline = deadline,
+                          .inquiry = inquiry};
     inquiry->parts = messages->count;
     inquiry->failure = (struct failure){0};
     while (!is_over(&round)) {
-        struct transfer *ended = line_await(round.line, send_what_is_due(&round));
+        struct transfer *ended = http_client_await(round.client, send_what_is_due(&round));
         if (ended)
             take_reply(&round, (struct slot *)ended);
     }
     for (size_t i = 0; i < PARALLEL_PARTS; i++)
-        line_clear(round.line, &round.slots[i].transfer);
-    line_return(round.line);
+        http_client_clear(round.client, &round.slots[i].transfer);
+    http_client_return(round.client);
 }
 
 static size_t longest(const struct strings *messages)

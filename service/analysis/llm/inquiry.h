@@ -1,4 +1,5 @@
-/* Having the model judge one subject: its parts, their retries, and one deadline for them all. */
+/* Asks the model about one program. Long code is sent in parts, which are retried separately and
+ * share one deadline. */
 #pragma once
 
 #include <stdint.h>
@@ -7,15 +8,16 @@
 #include "analysis/llm/prompt.h"
 
 struct inquiry {
-    struct failure failure; /* FAILURE_NONE if every part was judged, or one was blocked */
-    bool answered;          /* some part was, even if another failed */
-    struct answer answer;   /* the strictest */
+    /* The kind is FAILURE_NONE if every part was judged, or if any part was blocked. */
+    struct failure failure;
+    bool answered;        /* At least one part was judged, even if another failed. */
+    struct answer answer; /* This is the strictest of the parts' answers. */
     struct token_count tokens;
     size_t parts;
-    int64_t retry_after_us; /* what the endpoint last asked for, or 0 */
+    int64_t retry_after_us; /* The delay that the endpoint last asked for, or 0. */
 };
 
-/* Between endpoint_open() and endpoint_close(). Blocks for at most `config.llm_timeout_ms`. */
+/* The endpoint must be open. This blocks for at most `config.llm_timeout_ms`. */
 void inquire(const struct subject *subject, struct inquiry *ret);
-/* The same, for a harmless program. */
+/* Asks about a harmless program, to find out whether the endpoint works. */
 void inquire_as_probe(struct inquiry *ret);

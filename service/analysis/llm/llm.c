@@ -1,9 +1,10 @@
 #include "analysis/llm/llm.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
-#include "analysis/llm/breaker.h"
 #include "analysis/llm/endpoint.h"
+#include "analysis/llm/inquiry.h"
 #include "analysis/rules/rules.h"
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -13,6 +14,13 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/metrics.h"
+#include "base/thread.h"
+
+enum {
+    FAILURES_BEFORE_PROBE = 3,
+    FIRST_PAUSE_US = 500 * 1000,
+    LONGEST_PAUSE_US = 60 * 1000 * 1000,
+};
 
 METRIC(latency, .name = "cordon_llm_duration_seconds",
        .help = "Time to the model's verdict or failure, with all parts and retries",
@@ -21,6 +29,108 @@ METRIC(failures, .name = "cordon_llm_failures_total", .help = "Analyses that the
        .type = METRIC_COUNTER, .label = "cause", .values = failure_kind_names + FAILURE_TIMEOUT);
 
 static char version[SHA256_HEX_SIZE];
+
+/* A circuit breaker keeps callers from waiting on an endpoint that keeps failing.
+ *
+ * A few failures in a row start a probe with a harmless program. Only a failed probe suspends the
+ * calls, so no caller can switch the model off for others by sending code that makes it fail.
+ * Probes then continue, with growing pauses, until one succeeds. */
+static struct {
+    pthread_mutex_t mutex;
+    int failures_in_a_row;
+    bool last_failed;
+    struct failure suspension; /* The kind is FAILURE_NONE unless calls are suspended. */
+    bool probing;
+    bool has_prober; /* There is a thread to join, though it may have ended already. */
+    pthread_t prober;
+} breaker = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+
+static void resume_calls(void)
+{
+    if (breaker.suspension.kind)
+        log_info("The model's endpoint answers again");
+    breaker.suspension = (struct failure){0};
+    breaker.failures_in_a_row = 0;
+}
+
+static void suspend_calls(const struct failure *failure)
+{
+    if (!breaker.suspension.kind) {
+        auto_free char *description = failure_describe(failure);
+        log_warning("The model is not asked until a probe succeeds: %s", description);
+    }
+    failure_set(&breaker.suspension, FAILURE_SUSPENDED,
+                "the endpoint keeps failing, and is not asked until a probe succeeds: %s",
+                failure->cause);
+}
+
+/* Returns whether to probe again. */
+static bool record_probe(const struct failure *failure)
+{
+    LOCK(&breaker.mutex);
+    breaker.probing = failure_is_of_endpoint(failure);
+    breaker.last_failed = failure->kind;
+    if (breaker.probing)
+        suspend_calls(failure);
+    else if (failure->kind != FAILURE_ABORTED)
+        resume_calls();
+    return breaker.probing;
+}
+
+static void *probe_until_answered(__attribute__((unused)) void *argument)
+{
+    for (int64_t pause = FIRST_PAUSE_US;; pause = MIN(2 * pause, LONGEST_PAUSE_US)) {
+        struct inquiry probe;
+        inquire_as_probe(&probe);
+        if (!record_probe(&probe.failure) ||
+            !endpoint_pause(now_us() + MAX(pause, probe.retry_after_us)))
+            return NULL;
+    }
+}
+
+static void join_prober(void)
+{
+    if (breaker.has_prober)
+        (void)pthread_join(breaker.prober, NULL);
+    breaker.has_prober = false;
+}
+
+static void start_probing(void)
+{
+    join_prober(); /* The old thread no longer needs the mutex, so this cannot deadlock. */
+    struct error err;
+    if (thread_start("llm-probe", probe_until_answered, NULL, &breaker.prober, &err) < 0)
+        log_error("%s", err.message);
+    else
+        breaker.probing = breaker.has_prober = true;
+}
+
+/* Returns false while calls are suspended, and `failure` then says why. */
+static bool breaker_admits(struct failure *failure)
+{
+    LOCK(&breaker.mutex);
+    *failure = breaker.suspension;
+    return !failure->kind;
+}
+
+static void breaker_record(const struct inquiry *inquiry)
+{
+    const struct failure *failure = &inquiry->failure;
+    if (!inquiry->parts || failure->kind == FAILURE_ABORTED)
+        return;
+    LOCK(&breaker.mutex);
+    breaker.last_failed = failure->kind;
+    if (!failure_is_of_endpoint(failure))
+        breaker.failures_in_a_row = 0;
+    else if (++breaker.failures_in_a_row >= FAILURES_BEFORE_PROBE && !breaker.probing)
+        start_probing();
+}
+
+bool llm_is_failing(void)
+{
+    LOCK(&breaker.mutex);
+    return breaker.last_failed || breaker.suspension.kind;
+}
 
 int llm_start(struct error *err)
 {
@@ -38,18 +148,13 @@ void llm_abort(void)
 void llm_stop(void)
 {
     endpoint_abort();
-    breaker_stop();
+    join_prober();
     endpoint_close();
 }
 
 const char *llm_version(void)
 {
     return version;
-}
-
-bool llm_is_failing(void)
-{
-    return breaker_sees_failure();
 }
 
 /* `sources` has room for the code and every file. Returns how many it then holds. */
@@ -66,8 +171,8 @@ static size_t list_sources(const struct program *program, struct source *sources
     return count;
 }
 
-/* Models miscount lines but copy well, so the line is where their quotation stands. */
-static void locate(json_t *finding, const struct subject *subject, const char *quote)
+/* Models miscount lines but copy text well, so the line is found by searching for the quotation. */
+static void add_location(json_t *finding, const struct subject *subject, const char *quote)
 {
     for (size_t i = 0; *quote && i < subject->source_count; i++) {
         const struct source *source = &subject->sources[i];
@@ -95,7 +200,7 @@ static void form_opinion(const struct answer *answer, const struct subject *subj
     json_t *finding = json_pack("{s:s, s:s, s:s, s:n, s:o, s:s}", "rule", "model", "category",
                                 answer->category, "level", level_names[answer->level], "line",
                                 "message", json_of_text(answer->reason), "source", "llm");
-    locate(finding, subject, answer->quote);
+    add_location(finding, subject, answer->quote);
     json_array_append_new(opinion->findings, finding);
 }
 

@@ -1,5 +1,5 @@
-/* The judge that asks a model, at any OpenAI-compatible endpoint. Only for a service that has one.
- */
+/* Has a language model judge code, at any OpenAI-compatible endpoint. It is used only with
+ * --llm-url. */
 #pragma once
 
 #include "analysis/findings.h"
@@ -19,5 +19,5 @@ const char *llm_version(void);
 json_t *llm_judge(const struct program *program, struct bytes context, struct opinion *ret);
 
 bool llm_is_failing(void);
-/* Without llm_start(): has the model judge a harmless program. */
+/* Has the model judge a harmless program. It works without llm_start(). */
 int llm_probe(struct error *err);

@@ -30,7 +30,8 @@ const char prompt_instructions[] =
 
 enum {
     BYTES_PER_TOKEN = 3,
-    FRAME_TOKENS = 550, /* the instructions, the marker lines and the chat template */
+    /* These are taken by the instructions, the marker lines and the chat template. */
+    FRAME_TOKENS = 550,
     MOST_ANSWER_TOKENS = 4096,
     SMALLEST_CONTEXT_TOKENS = 500,
     TAG_DIGITS = 24,
@@ -69,8 +70,8 @@ struct splitter {
     const struct subject *subject;
     size_t room;
     char tag[TAG_DIGITS + 1];
-    struct buffer message; /* the one being filled */
-    size_t used;           /* of its room */
+    struct buffer message; /* The message that is being filled. */
+    size_t used;           /* How much of `room` that message has used. */
     struct strings *messages;
 };
 
@@ -89,6 +90,7 @@ static json_t *text_of_at_most(int characters)
 
 json_t *prompt_answer_schema(void)
 {
+    /* The confidence is an enum because llama.cpp enforces a range only for integers. */
     /* clang-format off */
     return json_pack("{s:s, s:b, s:[sssss], s:{s:o, s:o, s:o, s:{s:[ffffff]}, s:o, s:o}}",
         "type", "object",
@@ -98,7 +100,7 @@ json_t *prompt_answer_schema(void)
             "reason", text_of_at_most(160),
             "level", one_of(level_names, false),
             "action", one_of(action_names, false),
-            "confidence", "enum", 0.1, 0.3, 0.5, 0.7, 0.9, 1.0, /* a range binds integers alone */
+            "confidence", "enum", 0.1, 0.3, 0.5, 0.7, 0.9, 1.0,
             "category", one_of(category_names, true),
             "quote", text_of_at_most(60));
     /* clang-format on */
@@ -130,7 +132,7 @@ static size_t add_next(struct buffer *out, struct bytes text)
     return 1;
 }
 
-static void add_defused(struct buffer *out, struct bytes text)
+static void add_escaped(struct buffer *out, struct bytes text)
 {
     while (text.size)
         text = bytes_after(text, add_next(out, text));
@@ -140,9 +142,9 @@ static void add_block(struct splitter *splitter, const char *title, struct bytes
 {
     struct buffer *message = &splitter->message;
     buffer_format(message, "BEGIN %s ", splitter->tag);
-    add_defused(message, bytes_of(title));
+    add_escaped(message, bytes_of(title));
     buffer_add_text(message, "\n");
-    add_defused(message, text);
+    add_escaped(message, text);
     buffer_format(message, "\nEND %s\n", splitter->tag);
     splitter->used += strlen(title) + text.size + 2 * sizeof splitter->tag;
 }
@@ -178,7 +180,8 @@ static void add_piece(struct splitter *splitter, const struct source *source, st
     add_block(splitter, title.data, piece);
 }
 
-/* At most `size` bytes from the start: whole lines, unless that would waste half of them. */
+/* Returns at most `size` bytes from the start. It cuts at a line's end, unless that would waste
+ * half of them. */
 static struct bytes leading_lines(struct bytes text, size_t size)
 {
     if (text.size <= size)
@@ -188,8 +191,8 @@ static struct bytes leading_lines(struct bytes text, size_t size)
                    : utf8_prefix(text, size);
 }
 
-/* Where the next piece starts: a little before this one ends, so that a statement on the boundary
- * is seen whole. */
+/* The next piece starts a little before this one ends, so that a statement on the boundary is seen
+ * whole. */
 static size_t overlap_start(struct bytes piece)
 {
     size_t start = piece.size - piece.size / 16;
@@ -249,7 +252,7 @@ bool prompt_was_cut(const char *message, long long prompt_tokens)
     /* No context is this small: such a count leaves out a cached prefix, or is made up. */
     if (prompt_tokens < SMALLEST_CONTEXT_TOKENS)
         return false;
-    /* No tokeniser joins two words. */
+    /* No tokeniser joins two words, so fewer tokens than words means that text was dropped. */
     if (prompt_tokens < count_words(message))
         return true;
     /* A prompt that is cut to fit fills the context, or half of it, and contexts come in powers of

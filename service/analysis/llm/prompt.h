@@ -1,4 +1,5 @@
-/* What the model is told. The code is data between marker lines that it cannot forge. */
+/* Builds the model's prompt. The code is placed between marker lines with a random tag, so that it
+ * cannot pose as instructions. */
 #pragma once
 
 #include <jansson.h>
@@ -7,7 +8,7 @@
 #include "base/strings.h"
 
 struct source {
-    const char *path; /* NULL for the request's `code` */
+    const char *path; /* This is NULL for the request's `code`. */
     const char *language;
     struct bytes text;
 };
@@ -23,12 +24,12 @@ enum { PROMPT_MOST_PARTS = 64, PROMPT_LEAST_ROOM = 512 };
 
 /* The system message. It never varies, so endpoints can cache it. */
 extern const char prompt_instructions[];
-/* The answer that it asks for, as a JSON Schema. */
+/* Returns the JSON Schema of the answer that the instructions ask for. */
 json_t *prompt_answer_schema(void);
 
-/* The tokens kept for the answer, reasoning included, in a context of this size. */
+/* Returns how many tokens of the context are reserved for the answer, including any reasoning. */
 int prompt_answer_tokens(int context_tokens);
-/* The bytes of a subject that usually fit beside the instructions and the answer. */
+/* Returns how many bytes of code usually fit beside the instructions and the answer. */
 size_t prompt_room(int context_tokens);
 
 /* Adds user messages of about `room` bytes, at least PROMPT_LEAST_ROOM, that together hold every

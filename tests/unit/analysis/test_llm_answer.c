@@ -91,9 +91,9 @@ TEST(reasons_are_joined_and_categories_checked)
 TEST(foreign_text_is_cut_after_the_key_is_blanked_and_between_characters)
 {
     char out[12];
-    copy_foreign_text(out, sizeof out, bytes_of("bad: sk-0123456789"), "sk-0123456789");
+    copy_untrusted_text(out, sizeof out, bytes_of("bad: sk-0123456789"), "sk-0123456789");
     assert_string_equal(out, "bad: [key]");
-    copy_foreign_text(out, sizeof out, bytes_of("éééééééé"), NULL);
+    copy_untrusted_text(out, sizeof out, bytes_of("éééééééé"), NULL);
     assert_string_equal(out, "ééééé");
 }
 

@@ -1,8 +1,8 @@
 // Calls the service. The key lives in sessionStorage and travels only in a header.
-import { queryString } from "./places.js";
+import { queryString } from "./routes.js";
 
 const KEY_ITEM = "cordon.key";
-// The Date header counts whole seconds, so a smaller difference is not the clocks'.
+// The Date header counts whole seconds, so a smaller difference does not prove clock skew.
 const LEAST_CLOCK_SKEW_MS = 2500;
 
 let onKeyRefused = () => {};
@@ -17,7 +17,7 @@ export function whenKeyIsRefused(handler) {
   onKeyRefused = handler;
 }
 
-/** The time by the service's clock. */
+/** Returns the time by the service's clock. */
 export const now = () => Date.now() + clockSkewMs;
 
 export class ApiError extends Error {
@@ -27,7 +27,7 @@ export class ApiError extends Error {
     Object.assign(this, { status, retryAfterMs });
   }
 
-  get mayPass() {
+  get isTransient() {
     return this.status === 0 || this.status === 429 || this.status >= 500;
   }
 }
@@ -43,14 +43,14 @@ function noteClock(response) {
   clockSkewMs = Math.abs(skew) > LEAST_CLOCK_SKEW_MS ? skew : 0;
 }
 
-/** The Response, if its status is good or `alsoAccept`; otherwise throws an ApiError. */
+/** Returns the Response if its status is 2xx or `alsoAccept`, and otherwise throws an ApiError. */
 export async function request(path, { query = {}, body, method, signal, alsoAccept } = {}) {
   const key = sessionStorage.getItem(KEY_ITEM);
   const response = await fetch(path + queryString(query), {
     method: method ?? (body ? "POST" : "GET"),
     headers: key ? { "X-API-Key": key } : {},
     body: body && JSON.stringify(body),
-    credentials: "omit", // or a 401 may open the browser's own password box
+    credentials: "omit", // Otherwise a 401 may open the browser's password dialog.
     signal,
   }).catch(() => {
     throw new ApiError("The service does not answer.");
@@ -71,7 +71,7 @@ export const apiText = async (path, options) => (await request(path, options)).t
 
 export const encodePath = (path) => path.split("/").map(encodeURIComponent).join("/");
 
-/** For <img>, links and EventSource, which cannot send a header. */
+/** Puts the job's token in the URL, because <img>, links and EventSource cannot send a header. */
 export function urlWithToken(job, route) {
   return `/jobs/${job.id}/${route}${queryString({ token: job.read_token })}`;
 }

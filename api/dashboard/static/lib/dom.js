@@ -9,7 +9,7 @@ function build(element, classes, contents) {
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") element.addEventListener(name.replace(/^on/, ""), value);
     else if (name === "style")
-      Object.assign(element.style, value); // the policy bars the attribute
+      Object.assign(element.style, value); // The security policy forbids the attribute.
     else if (isShown(value)) element.setAttribute(name, value === true ? "" : value);
   }
   return fill(element, contents);
@@ -33,7 +33,7 @@ export function fill(element, ...children) {
   return element;
 }
 
-/** As fill(), but leaves alone the children that would not change, with their focus and selection. */
+/** Works like fill(), but keeps unchanged children, so that they keep focus and selection. */
 export function refresh(element, ...children) {
   const wanted = [...h("div", children).childNodes];
   wanted.forEach((node, index) => {

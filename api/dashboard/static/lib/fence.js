@@ -1,5 +1,5 @@
 // Code that is wholly inside one Markdown fence runs without it, and its lines count from inside.
-// This follows service/schema/request_fence.c, so that findings are marked on the right lines.
+// This repeats the service's rule for fences, so that findings are marked on the right lines.
 
 const CODE_INDENT = 4;
 
@@ -15,7 +15,7 @@ export function withoutFence(code) {
     .split("\n");
   const opening = parseFence(first);
   if (!opening) return code;
-  let depth = 0; // a labelled fence inside nests
+  let depth = 0; // An inner fence that names a language opens a nested block.
   for (const [index, line] of rest.entries()) {
     const fence = parseFence(line);
     if (!fence?.marks.startsWith(opening.marks)) continue;

@@ -1,4 +1,4 @@
-// Numbers and times in words. What is unknown is a dash.
+// Formats numbers and times for display. An unknown value is shown as a dash.
 
 const UNKNOWN = "–";
 const TIME_UNITS = [

@@ -66,7 +66,7 @@ function revealHidden(text, kind) {
   });
 }
 
-/** [[{text, kind}]]; plain text has no kind. */
+/** Returns an array of {text, kind} for each line. Plain text has no kind. */
 export function highlightLines(code, language) {
   const lineEnd = language === "python" ? /\r\n?/g : /\r\n/g;
   const lines = [[]];

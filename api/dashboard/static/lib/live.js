@@ -1,11 +1,11 @@
-// Keeps pages up to date, by polling and by streams. Both rest while the tab is hidden.
+// Keeps pages up to date, by polling and by streams. Both pause while the tab is hidden.
 import { urlWithToken } from "./api.js";
 import { h, refresh } from "./dom.js";
 
 export const POLL_MS = 2000;
-// A poll rests this many times as long as it took, so that it goes easy on a busy service.
-const REST_FACTOR = 3;
-const LONGEST_REST_MS = 15_000;
+// After a poll, the pause is this many times as long as the poll took, to spare a busy service.
+const BACKOFF_FACTOR = 3;
+const MAX_BACKOFF_MS = 15_000;
 
 const troubles = new Map();
 
@@ -32,7 +32,7 @@ export async function poll(signal, task, pauseMs = POLL_MS) {
   signal.addEventListener("abort", () => report(task, null));
   while (!signal.aborted) {
     const started = performance.now();
-    let leastPauseMs = pauseMs;
+    let minPauseMs = pauseMs;
     try {
       const goesOn = (await task()) !== false;
       report(task, null);
@@ -40,11 +40,11 @@ export async function poll(signal, task, pauseMs = POLL_MS) {
     } catch (error) {
       if (signal.aborted) return;
       report(task, error);
-      if (error.mayPass === false) return;
-      leastPauseMs = Math.max(pauseMs, POLL_MS, error.retryAfterMs ?? 0);
+      if (error.isTransient === false) return;
+      minPauseMs = Math.max(pauseMs, POLL_MS, error.retryAfterMs ?? 0);
     }
-    const restMs = Math.min(REST_FACTOR * (performance.now() - started), LONGEST_REST_MS);
-    await sleep(Math.max(leastPauseMs, restMs));
+    const backoffMs = Math.min(BACKOFF_FACTOR * (performance.now() - started), MAX_BACKOFF_MS);
+    await sleep(Math.max(minPauseMs, backoffMs));
     await untilVisible();
   }
 }

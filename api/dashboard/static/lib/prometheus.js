@@ -10,7 +10,7 @@ export class Metrics {
     }
   }
 
-  /** {label's value: number} */
+  /** Returns an object that maps each value of the label to its number. */
   series(name) {
     const named = this.#samples.filter((sample) => sample.name === name);
     return Object.fromEntries(named.map(({ label, value }) => [label, value]));
@@ -24,11 +24,11 @@ export class Metrics {
     return (1000 * this.total(`${histogram}_sum`)) / this.total(`${histogram}_count`);
   }
 
-  /** [{mostMs, count}], no longer cumulative. */
+  /** Returns [{maxMs, count}], where a count excludes the buckets below it. */
   buckets(histogram) {
     const bounds = this.#samples.filter(({ name }) => name === `${histogram}_bucket`);
     return bounds.map(({ label, value }, index) => ({
-      mostMs: label === "+Inf" ? Infinity : 1000 * label,
+      maxMs: label === "+Inf" ? Infinity : 1000 * label,
       count: value - (bounds[index - 1]?.value ?? 0),
     }));
   }

@@ -18,7 +18,7 @@ function sampleOf(job) {
 }
 
 export class RecentJobs {
-  #byId = new Map(); // oldest first
+  #byId = new Map(); // The oldest job comes first.
   #updatedAfter = null;
   /** Jobs from before this time may be missing. */
   completeSince = 0;

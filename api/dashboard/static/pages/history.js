@@ -2,7 +2,7 @@
 import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { go, href } from "../lib/places.js";
+import { go, href } from "../lib/routes.js";
 import { ago, card, empty, hashLink, heading, searchBox, status } from "../parts/blocks.js";
 import { codeView } from "../parts/code.js";
 import { jobTable } from "../parts/job-table.js";

@@ -1,7 +1,7 @@
 // The front page: charts, and the newest jobs.
 import { h, refresh } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { go, href } from "../lib/places.js";
+import { go, href } from "../lib/routes.js";
 import { card, heading, searchBox, select, status } from "../parts/blocks.js";
 import { jobCharts } from "../parts/job-charts.js";
 import { jobTable } from "../parts/job-table.js";

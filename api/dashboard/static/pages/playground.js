@@ -1,7 +1,7 @@
 // Write a program, and analyse or run it.
 import { api } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { go } from "../lib/places.js";
+import { go } from "../lib/routes.js";
 import { card, empty, field, hashLink, heading, idLink, notice, select } from "../parts/blocks.js";
 import { codeView } from "../parts/code.js";
 import { editor } from "../parts/editor.js";
@@ -12,7 +12,7 @@ import { verdictBadges, verdictDetails } from "../parts/verdict.js";
 // Most runs end within this, and are then shown at once with no stream.
 const FIRST_WAIT_MS = 250;
 
-// An /execute body. What the form has no field for, such as a job's files, is sent unchanged.
+// The draft is an /execute body. Members with no form field, such as files, are sent unchanged.
 let draft = Object.values(EXAMPLES)[0];
 
 export function openInPlayground(request) {
@@ -42,7 +42,7 @@ async function run(body, signal) {
   const accepted = await api("/execute", { body: { ...body, async: true }, signal });
   const { id } = accepted;
   const query = { wait_ms: FIRST_WAIT_MS };
-  const job = await api(`/jobs/${id}`, { query, signal }).catch(() => accepted); // the view retries
+  const job = await api(`/jobs/${id}`, { query, signal }).catch(() => accepted); // The view retries.
   const marked = h("div.slot");
   const view = new JobView(job, body.code, signal, ({ analysis, error }) => {
     marked.hidden = !analysis?.findings.length && !error?.line;

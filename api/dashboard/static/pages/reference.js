@@ -1,7 +1,7 @@
 // The API reference, made from /openapi.json.
 import { api, hasKey } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { href } from "../lib/places.js";
+import { href } from "../lib/routes.js";
 import { heading } from "../parts/blocks.js";
 import { entry, fieldEntries, fieldEntry, prose, resolve, typeName } from "../parts/schema.js";
 
@@ -38,7 +38,7 @@ function group(title, entries) {
   return entries.length > 0 && [h("h4", title), entries];
 }
 
-/** Closed, unless it is the one that the address names. */
+/** Makes a collapsible section, which starts open only if the address names it. */
 function topic(id, chosenId, summary, ...contents) {
   const isChosen = id === chosenId;
   return h(

@@ -54,7 +54,7 @@ function details(session) {
   });
 }
 
-/** Listed only when asked for, since that counts as use and would keep an idle session alive. */
+/** Files are listed only on request, because listing them keeps an idle session alive. */
 function filesCard(id, signal) {
   const list = h("div");
   const downloadButton = ({ path }) =>
@@ -96,7 +96,7 @@ export async function sessionPage({ id, query, signal }) {
   }
 
   const showCalls = keyedList(calls, {
-    keyOf: (job) => `${job.id} ${job.status === "queued"}`, // a call is read once its turn comes
+    keyOf: (job) => `${job.id} ${job.status === "queued"}`, // A call is reread once it starts.
     create: (job) => callCard(job, signal),
   });
 

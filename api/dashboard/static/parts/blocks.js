@@ -2,7 +2,7 @@
 import { now } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { href } from "../lib/places.js";
+import { href } from "../lib/routes.js";
 
 const NAMES_BY_TONE = {
   good: ["succeeded", "allow", "ready", "ok", "on"],
@@ -50,7 +50,7 @@ export function card(title, ...contents) {
   return h("section.card", { "aria-label": name }, h("header", h("h2", name), extras), contents);
 }
 
-/** From {label: value}; what has no value is left out. */
+/** Makes a list from {label: value}, and leaves out the labels that have no value. */
 export function facts(values) {
   const given = Object.entries(values).filter(([, value]) => value || value === 0);
   return h(
@@ -80,7 +80,7 @@ export function meter(label, used, limit, describe) {
 
 export const field = (label, control) => h("label.field", h("span", label), control);
 
-/** From [[value, label]]. */
+/** Makes a drop-down list from `options`, which is [[value, label]]. */
 export function select(attributes, options, chosen) {
   const option = ([value, label]) => h("option", { value, selected: value === chosen }, label);
   return h("select", attributes, options.map(option));

@@ -16,7 +16,7 @@ const HEIGHT = 100;
 const BAR_GAP = 0.24;
 const MOST_DECADES_FOR_LINES = 4;
 
-/** The least round number that is no less than `value`, and whose half is fit for a label. */
+/** Rounds up to a number that makes a short label, and whose half does too. */
 function roundUp(value) {
   const magnitude = 10 ** Math.floor(Math.log10(value));
   return magnitude * [1, 2, 3, 4, 6, 8, 10].find((step) => step * magnitude >= value);
@@ -38,15 +38,15 @@ export function stackedBars(series, columns) {
   return { marks, ticks: [top, top / 2, 0] };
 }
 
-/** A dot for the first series and a line up to the second, on a logarithmic scale. */
+/** Draws a dot for the first series and a line up to the second, on a logarithmic scale. */
 export function ranges([low, high], columns) {
   const drawn = columns.filter((x) => low.values[x] > 0);
   const least = Math.floor(Math.log10(Math.min(10, ...drawn.map((x) => low.values[x]))));
   const decadesFor = ({ values }) =>
     Math.log10(Math.max(100, ...drawn.map((x) => values[x]))) - least;
-  // A line is cut off at the top rather than let it flatten the dots.
+  // A very long line is cut off at the top, because a scale that fits it would flatten the dots.
   const needed = Math.max(decadesFor(low), Math.min(decadesFor(high), MOST_DECADES_FOR_LINES));
-  const decades = 2 * Math.ceil(needed / 2); // even, so that the middle tick is round
+  const decades = 2 * Math.ceil(needed / 2); // An even count makes the middle tick round.
   const y = (value) => HEIGHT * Math.max(0, 1 - (Math.log10(value) - least) / decades);
   const line = (selector, x, from, to) =>
     svg(selector, { x1: x + 0.5, x2: x + 0.5, y1: y(from), y2: y(to) });

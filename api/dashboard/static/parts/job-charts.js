@@ -17,9 +17,9 @@ export const OUTCOMES = [
   { name: "other", tone: "bad", has: (status) => status !== "succeeded" && status !== "blocked" },
 ];
 
-const recent = new RecentJobs(); // outlives the page, so that coming back reads only what is new
+const recent = new RecentJobs(); // This outlives the page, so a return reads only new jobs.
 
-/** The samples of the span in COLUMNS groups, whose edges stay put as time passes. */
+/** Groups the span's samples into COLUMNS intervals, whose edges stay fixed as time passes. */
 function sliceByTime(samples, spanMs) {
   const columnMs = spanMs / COLUMNS;
   const start = (Math.floor(now() / columnMs) + 1) * columnMs - spanMs;

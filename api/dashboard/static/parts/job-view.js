@@ -59,7 +59,7 @@ export class JobView {
   status = h("span", { role: "status" });
   cancel = action("button.danger", "Cancel", () => this.#cancel());
   notices = h("div.slot");
-  exception = h("div.slot"); // repeats what `source` marks on its line
+  exception = h("div.slot"); // This repeats the exception that `source` marks.
   source = h("div");
   output = h(
     "div.output",
@@ -90,7 +90,7 @@ export class JobView {
   #stream(signal) {
     const denials = new Map();
     const outputHandler = (view) => {
-      let isFirst = true; // a stream begins at the job's start, so it replaces what is shown
+      let isFirst = true; // A stream replays from the start, so it replaces what is shown.
       return ({ text }) => {
         if (isFinished(this.#job)) return;
         if (isFirst) view.set("");
@@ -131,7 +131,7 @@ export class JobView {
   }
 
   #show(job) {
-    if (this.#job && isFinished(this.#job)) return; // a slower answer must not undo the end
+    if (this.#job && isFinished(this.#job)) return; // A late answer may be out of date.
     this.#job = job;
     const { analysis, error } = job;
     this.cancel.hidden = isFinished(job);
@@ -156,7 +156,7 @@ export class JobView {
   }
 }
 
-/** [the job, the request that made it] */
+/** Resolves to [job, request], where the request is the one that made the job. */
 export function readJob(id, signal) {
   return Promise.all([api(`/jobs/${id}`, { signal }), api(`/jobs/${id}/request`, { signal })]);
 }

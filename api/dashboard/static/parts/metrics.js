@@ -26,7 +26,7 @@ function throughput(readings) {
     const values = steps.map(({ before, after }) => {
       if (!before) return undefined;
       const added = jobsWith(after.metrics, has) - jobsWith(before.metrics, has);
-      return (1000 * Math.max(0, added)) / (after.at - before.at); // a restart resets the counters
+      return (1000 * Math.max(0, added)) / (after.at - before.at); // A restart resets counters.
     });
     return { name, tone, values, overall: values.at(-1) };
   });
@@ -42,8 +42,8 @@ function throughput(readings) {
 function runTimes(metrics) {
   const buckets = metrics.buckets("job_run_seconds");
   const values = buckets.map(({ count }) => count);
-  const labels = buckets.map(({ mostMs }) =>
-    mostMs === Infinity ? "longer" : `up to ${format.duration(mostMs)}`,
+  const labels = buckets.map(({ maxMs }) =>
+    maxMs === Infinity ? "longer" : `up to ${format.duration(maxMs)}`,
   );
   return {
     series: [{ name: "runs", tone: "accent", values, overall: sum(values) }],

@@ -10,7 +10,7 @@ const MOST_PREVIEWS = 12;
 const IMAGE_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp", "image/svg+xml"];
 const TERMINAL_CODES = /\x1b\[[0-9;?]*[A-Za-z]/g;
 
-/** stdout or stderr. It follows the end of its text, unless the reader has scrolled away. */
+/** Shows stdout or stderr, and scrolls with new text unless the reader has scrolled up. */
 export class StreamView {
   #text = "";
   #isTruncated = false;
@@ -62,7 +62,7 @@ function imageUrl(type, content) {
     : `data:${type};base64,${content}`;
 }
 
-/** The richest form of a result that is safe to show. */
+/** Shows a result in the richest of its formats that is safe. */
 export function resultView(result) {
   const imageType = IMAGE_TYPES.find((type) => result[type]);
   const text = asText(result["text/plain"] ?? Object.values(result)[0] ?? "");

@@ -3,7 +3,7 @@
 import { h } from "../lib/dom.js";
 
 const STYLESHEET = new URL("../styles/result-frame.css", import.meta.url).href;
-// It applies on top of the page's own policy, which also bars inline styles and navigation.
+// This applies on top of the page's own policy, which also bars inline styles and navigation.
 const POLICY = `default-src 'none'; img-src data:; style-src ${STYLESHEET}`;
 const PREAMBLE = `<!doctype html><meta http-equiv="Content-Security-Policy" content="${POLICY}">
   <meta http-equiv="x-dns-prefetch-control" content="off"><link rel="stylesheet" href="${STYLESHEET}">`;

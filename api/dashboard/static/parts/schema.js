@@ -1,6 +1,6 @@
 // The spec's prose and JSON Schemas, for the API reference.
 import { h } from "../lib/dom.js";
-import { href } from "../lib/places.js";
+import { href } from "../lib/routes.js";
 
 const CONSTRAINTS = {
   default: "default",
@@ -18,7 +18,7 @@ function inline(text) {
   });
 }
 
-/** Markdown's paragraphs, code spans and bold text. */
+/** Renders Markdown's paragraphs, code spans and bold text. */
 export function prose(text = "") {
   return text
     .split("\n\n")
@@ -26,7 +26,7 @@ export function prose(text = "") {
     .map((paragraph) => h("p", inline(paragraph)));
 }
 
-/** Follows $ref. What stands beside one is added to what it points at. */
+/** Follows a $ref, and merges the keys beside it into its target. */
 export function resolve(spec, node) {
   if (!node?.$ref) return node;
   const { $ref, ...own } = node;

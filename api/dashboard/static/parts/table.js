@@ -3,7 +3,7 @@
 import { api } from "../lib/api.js";
 import { h, keyedList, refresh } from "../lib/dom.js";
 import { poll } from "../lib/live.js";
-import { currentPlace, href } from "../lib/places.js";
+import { currentRoute, href } from "../lib/routes.js";
 import { empty } from "./blocks.js";
 
 function head(columns) {
@@ -34,7 +34,7 @@ function openRow({ target }) {
 
 /** Links to the first and the next page of the list that the address names. */
 export function pager(next) {
-  const { section, id, query } = currentPlace();
+  const { section, id, query } = currentRoute();
   const link = (label, cursor) =>
     h("a.button", { href: href(section, id, { ...query, cursor }) }, label);
   return [query.cursor && link("Newest", null), next && link("Older", next)];

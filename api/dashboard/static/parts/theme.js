@@ -1,4 +1,4 @@
-// Light or dark: as the system is, until the button chooses the other.
+// The theme follows the system's light or dark setting, until the button overrides it.
 
 const THEME_ITEM = "cordon.theme";
 const systemIsDark = matchMedia("(prefers-color-scheme: dark)");

@@ -3,7 +3,7 @@ import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { badge, facts, toneOf } from "./blocks.js";
 
-/** For a table's cell: quiet unless there is something to see. */
+/** Shows a verdict's level in a table, and highlights it only if something was found. */
 export function levelCell(analysis) {
   if (!analysis || analysis.level === "none") return h("span.faint", analysis ? "none" : "–");
   return badge(analysis.level, toneOf(analysis.action === "allow" ? "none" : analysis.action));

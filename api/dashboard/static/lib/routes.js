@@ -1,6 +1,6 @@
 // Addresses within the dashboard: #/SECTION/ID?QUERY.
 
-/** "?a=1", without the parameters that have no value. */
+/** Builds a string such as "?a=1", and leaves out the parameters that have no value. */
 export function queryString(parameters) {
   const given = Object.entries(parameters).filter(([, value]) => value);
   return given.length ? `?${new URLSearchParams(given)}` : "";
@@ -14,8 +14,8 @@ export function go(...place) {
   location.hash = href(...place);
 }
 
-/** The id keeps only what ids are made of, so that a link cannot steer a request to another route. */
-export function currentPlace() {
+/** Other characters are stripped from the id, so that a link cannot redirect an API request. */
+export function currentRoute() {
   const [, section, id, query] = location.hash.match(/^#?\/?([^/?]*)\/?([^?]*)\??(.*)$/s);
   return {
     section,
