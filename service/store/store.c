@@ -39,27 +39,28 @@ static int open_directory(struct error *err)
     return directory_fd < 0 ? fail(err, errno, "cannot open it: %m") : 0;
 }
 
-/* Files that root makes in another user's directory would lock that user's server out. */
-static void give_to_directory_owner(const char *name)
-{
-    struct stat directory;
-    if (geteuid() == 0 && fstat(directory_fd, &directory) == 0)
-        (void)!fchownat(directory_fd, name, directory.st_uid, directory.st_gid,
-                        AT_SYMLINK_NOFOLLOW);
-}
-
-/* SQLite would make the file readable by all; its log takes the same mode and owner. */
+/* SQLite would make the file readable by all. The log takes the same mode and owner. */
 static int create_database_file(struct error *err)
 {
-    auto_close int fd = openat(directory_fd, DATABASE_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                               PRIVATE_FILE_MODE);
-    if (fd >= 0)
-        give_to_directory_owner(DATABASE_FILE);
-    else if (errno != EEXIST)
-        return fail(err, errno, "cannot create " DATABASE_FILE ": %m");
+    auto_close int fd = create_private_file(directory_fd, DATABASE_FILE);
+    if (fd < 0 && fd != -EEXIST)
+        return fail(err, -fd, "cannot create " DATABASE_FILE ": %m");
     if (faccessat(directory_fd, DATABASE_FILE, R_OK | W_OK, AT_EACCESS) < 0)
         return fail(err, errno, "cannot write " DATABASE_FILE ": %m");
     return 0;
+}
+
+/* The schema is synced first, or a power cut could leave the mark beside an empty database. If this
+ * fails, as on a full disk, the next start tries again. */
+static void mark_initialized(void)
+{
+    if (faccessat(directory_fd, INITIALIZED_FILE, F_OK, 0) == 0)
+        return;
+    auto_close int log = openat(directory_fd, LOG_FILE, O_RDONLY | O_CLOEXEC);
+    if (log < 0 || fdatasync(log) < 0 || fsync(directory_fd) < 0)
+        return;
+    int mark = create_private_file(directory_fd, INITIALIZED_FILE);
+    close_fd(&mark);
 }
 
 /* A record lock, which children do not inherit, and which ends with the process however it dies. */
@@ -115,11 +116,17 @@ static int open_writer(enum store_use use, const char *path, struct error *err)
 {
     if (TEMP_FAILURE_RETRY(flock(directory_fd, LOCK_EX)) < 0)
         return fail(err, errno, "cannot lock it: %m");
-    int r = create_database_file(err);
+    int r = find_database(directory_fd, err);
+    if (r >= 0 && use == STORE_SERVE)
+        r = claim_directory(err);
+    if (r >= 0)
+        r = create_database_file(err);
     if (r >= 0)
         r = db_connect(path, &writer, err);
     if (r >= 0)
         r = prepare_schema(use, err);
+    if (r >= 0)
+        mark_initialized();
     (void)flock(directory_fd, LOCK_UN);
     return r;
 }
@@ -128,8 +135,6 @@ static int open_parts(enum store_use use, struct error *err)
 {
     auto_free char *path = xformat("%s/" DATABASE_FILE, config.data_dir);
     int r = open_directory(err);
-    if (r >= 0 && use == STORE_SERVE)
-        r = claim_directory(err);
     if (r >= 0)
         r = open_writer(use, path, err);
     if (r >= 0)
@@ -170,12 +175,15 @@ int64_t store_cutoff(int64_t days)
 
 int store_check_exists(struct error *err)
 {
-    auto_free char *path = xformat("%s/" DATABASE_FILE, config.data_dir);
-    if (access(path, F_OK) == 0)
-        return 0;
-    if (errno != ENOENT)
-        return fail(err, errno, "cannot open %s: %m", path);
-    return refuse(err, ERROR_NOT_FOUND,
-                  "there is no database in %s; give the --data-dir that the service uses",
-                  config.data_dir);
+    auto_close int fd = open(config.data_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0 ? errno != ENOENT : TEMP_FAILURE_RETRY(flock(fd, LOCK_SH)) < 0)
+        return fail(err, errno, "cannot open %s: %m", config.data_dir);
+    int r = fd < 0 ? 0 : find_database(fd, err);
+    if (r == 0)
+        return refuse(err, ERROR_NOT_FOUND,
+                      "there is no database in %s; give the --data-dir that the service uses",
+                      config.data_dir);
+    if (r < 0)
+        error_add_context(err, "data directory %s", config.data_dir);
+    return r < 0 ? r : 0;
 }
