@@ -1,4 +1,4 @@
-/* cordon keys create | list | revoke */
+/* cordon keys create | rotate | list | revoke */
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/param.h>
@@ -10,24 +10,28 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "keys/manage.h"
-#include "keys/secret.h"
 #include "store/key_records.h"
 #include "store/store.h"
 
 static const char usage[] =
-    "cordon keys create NAME [flags]   make a key, and print it once\n"
+    "cordon keys create NAME [flags]   make a key for a new owner, and print it once\n"
+    "       cordon keys rotate NAME [flags]   replace an owner's key, even a revoked one\n"
     "       cordon keys list                  show every key, without its secret\n"
-    "       cordon keys revoke NAME           end a key; a new one of that name keeps its jobs\n"
+    "       cordon keys revoke NAME           end a key, its tokens and its open requests\n"
     "\n"
+    "A rotated key keeps each setting that no flag changes.\n"
     "A running service follows within a second. Once a key has been made, requests need one.";
 
-static struct key_settings settings = {.analysis = ANALYSIS_OF_SERVICE};
-static bool from_stdin;
+static struct key_settings settings = {.role = SETTING_UNSET, .analysis = SETTING_UNSET};
+static bool from_stdin, reset;
 
-static const struct flag create_flags[] = {
+static const struct flag rotate_flags[] = {
+    {"reset", FLAG_SWITCH, &reset,
+     .help = "For rotate: start from the default settings, not from those of the last key"},
     DATA_DIR_FLAG,
-    {"role", FLAG_CHOICE, &settings.role, .choices = role_names, .standard = "user",
-     .help = "admin sees every key's jobs and manages environments; metrics may read /metrics"},
+    {"role", FLAG_CHOICE, &settings.role, .choices = role_names,
+     .help = "admin sees every key's jobs and manages environments; metrics may read /metrics "
+             "(default user)"},
     {"analysis", FLAG_CHOICE, &settings.analysis, .choices = analysis_mode_names,
      .help = "The key's default mode, and the laxest that it may ask for (default the service's)"},
     {"max-running", FLAG_INTEGER, &settings.max_running, "N", .least = 1, .most = 1000000,
@@ -37,13 +41,15 @@ static const struct flag create_flags[] = {
     {"from-stdin", FLAG_SWITCH, &from_stdin, .help = "Import the key on standard input"},
     {0},
 };
+/* create takes every flag of rotate but the first. */
+#define CREATE_FLAGS (rotate_flags + 1)
 static const struct flag plain_flags[] = {DATA_DIR_FLAG, {0}};
 
 static int read_secret(char **ret, struct error *err)
 {
     static const char source[] = "standard input";
     auto_buffer struct buffer input = {0};
-    int r = read_all(STDIN_FILENO, 4 * SECRET_MOST_BYTES, &input);
+    int r = read_all(STDIN_FILENO, 4 * SECRET_MAX_BYTES, &input);
     if (r < 0)
         return fail(err, -r, "cannot read a key from standard input: %m");
     struct bytes line = utf8_without_bom(buffer_bytes(&input));
@@ -58,20 +64,33 @@ static int read_secret(char **ret, struct error *err)
     return r;
 }
 
+static int choose_secret(char **ret, struct error *err)
+{
+    if (from_stdin)
+        return read_secret(ret, err);
+    *ret = secret_generate();
+    return 0;
+}
+
+static int print_secret(const char *name, const char *secret, struct error *err)
+{
+    if (puts(secret) < 0 || fflush(stdout) != 0)
+        return fail(err, errno, "made the key, but cannot print it: %m; run: cordon keys rotate %s",
+                    name);
+    return 0;
+}
+
 static int create_key(const char *name, struct error *err)
 {
-    auto_free char *secret = from_stdin ? NULL : secret_generate();
+    auto_free char *secret = NULL;
     int r = key_name_check(name, err);
-    if (r >= 0 && from_stdin)
-        r = read_secret(&secret, err);
+    if (r >= 0)
+        r = choose_secret(&secret, err);
     if (r >= 0)
         r = store_open(STORE_COMMAND, err);
     if (r >= 0)
         r = key_create(name, secret, &settings, err);
-    if (r >= 0 && (puts(secret) < 0 || fflush(stdout) != 0))
-        return fail(err, errno, "made the key, but cannot print it: %m; revoke %s and try again",
-                    name);
-    return r;
+    return r < 0 ? r : print_secret(name, secret, err);
 }
 
 /* A mistyped --data-dir should not become a new, empty one. */
@@ -79,6 +98,19 @@ static int open_existing_store(struct error *err)
 {
     int r = store_check_exists(err);
     return r < 0 ? r : store_open(STORE_COMMAND, err);
+}
+
+static int rotate_key(const char *name, struct error *err)
+{
+    auto_free char *secret = NULL;
+    int r = key_name_check(name, err);
+    if (r >= 0)
+        r = choose_secret(&secret, err);
+    if (r >= 0)
+        r = open_existing_store(err);
+    if (r >= 0)
+        r = key_rotate(name, secret, &settings, reset, err);
+    return r < 0 ? r : print_secret(name, secret, err);
 }
 
 static int revoke_key(const char *name, struct error *err)
@@ -105,7 +137,7 @@ static struct cell time_cell(int64_t wall)
 {
     struct cell cell;
     format_timestamp(wall, cell.text);
-    memcpy(strchr(cell.text, '.'), "Z", sizeof "Z"); /* whole seconds */
+    memcpy(strchr(cell.text, '.'), "Z", sizeof "Z"); /* Drop the fraction of a second. */
     return cell;
 }
 
@@ -147,7 +179,8 @@ static const struct action {
     const struct flag *flags;
     int (*run)(const char *name, struct error *err);
 } actions[] = {
-    {"create", true, create_flags, create_key},
+    {"create", true, CREATE_FLAGS, create_key},
+    {"rotate", true, rotate_flags, rotate_key},
     {"list", false, plain_flags, list_keys},
     {"revoke", true, plain_flags, revoke_key},
 };
@@ -172,13 +205,13 @@ int command_keys(int argc, char **argv)
 {
     struct error err;
     auto_strings struct strings words = {0};
-    int r = flags_parse(create_flags, argc, argv, &words, &err);
+    int r = flags_parse(rotate_flags, argc, argv, &words, &err);
     if (r != 0)
-        return command_explain(r, usage, create_flags, &err);
+        return command_explain(r, usage, rotate_flags, &err);
     for (size_t i = 0; words.count && i < COUNT_OF(actions); i++)
         if (!strcmp(words.items[0], actions[i].verb))
             return run_action(&actions[i], argc, argv, &err) < 0 ? command_fail(&err) : 0;
     (void)refuse(&err, ERROR_INVALID_REQUEST,
-                 "expected create NAME, list or revoke NAME; see: cordon keys --help");
+                 "expected create NAME, rotate NAME, list or revoke NAME; see: cordon keys --help");
     return command_fail(&err);
 }

@@ -2,7 +2,9 @@
 
 #include "api/http/origins.h"
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/codec.h"
+#include "base/json.h"
 #include "keys/keys.h"
 
 /* What follows "SCHEME ", in any letter case; or NULL. */
@@ -67,4 +69,13 @@ int authenticate_key(struct request *request, enum access access, struct error *
         return refuse(err, ERROR_FORBIDDEN, "This route takes %s key, and this is a %s key",
                       needs[access].wanted, role_names[role]);
     return 0;
+}
+
+void show_read_token(const struct request *request, json_t *job)
+{
+    int64_t created_at = 0;
+    (void)parse_timestamp(json_text_member(job, "created_at"), &created_at);
+    auto_free char *token =
+        keys_make_read_token(&request->caller, json_text_member(job, "read_token"), created_at);
+    (void)json_object_set_new(job, "read_token", json_string(token));
 }

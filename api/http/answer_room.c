@@ -48,7 +48,7 @@ int answer_await_room(struct request *request, int64_t bytes, struct error *err)
             answer_count(request, bytes);
             break;
         }
-        if (request_hung_up(request))
+        if (request_is_abandoned(request))
             return error_set(err, ERROR_CONFLICT, ECANCELED, NULL,
                              "the caller hung up before there was room for its answer");
         connections_reclaim_room();

@@ -103,15 +103,27 @@ void dispatch_headers(struct request *request)
     request->refused = admit(request, &request->refusal) < 0;
 }
 
+static int check_not_revoked(struct request *request, struct error *err)
+{
+    if (request_is_revoked(request))
+        return refuse(err, ERROR_UNAUTHORIZED, "The API key was revoked during this request");
+    return 0;
+}
+
 void dispatch_piece(struct request *request, struct bytes piece)
 {
-    if (request->refused || !request->route)
+    const struct route *route = request->route;
+    if (request->refused || !route)
         return;
-    int r = request->route->receive ? request->route->receive(request, piece, &request->refusal)
-                                    : body_collect(request, piece, &request->refusal);
+    int r = check_not_revoked(request, &request->refusal);
+    if (r >= 0)
+        r = (route->receive ? route->receive : body_collect)(request, piece, &request->refusal);
     request->refused = r < 0;
-    if (request->refused)
+    /* The rest of the body may take long to discard, and nothing should be held meanwhile. */
+    if (request->refused) {
+        request_attach(request, NULL, NULL);
         body_release(request);
+    }
 }
 
 static void add_allow_header(struct request *request)
@@ -142,7 +154,13 @@ static int handle(struct request *request, bool has_room, struct error *err)
         return refuse(err, ERROR_BUSY,
                       "The service is answering as many requests as it can (--max-connections); "
                       "try again shortly");
-    int r = route->handle(request, err);
+    int r = check_not_revoked(request, err);
+    if (r < 0)
+        return r;
+    r = route->handle(request, err);
+    /* The handler may have waited, and whatever it found is no longer this caller's to see. */
+    if (request_is_revoked(request))
+        return check_not_revoked(request, err);
     if (r < 0)
         return r;
     if (!request->answer.status)

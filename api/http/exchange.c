@@ -35,7 +35,7 @@ static int refill_stream(struct request *request)
         request->refused = r < 0;
         if (r == PIECE_LAST)
             answer->source = NULL;
-        else if (r < 0 || (!answer->owned.size && request_hung_up(request)))
+        else if (r < 0 || (!answer->owned.size && request_is_abandoned(request)))
             return -EPIPE;
     }
     answer->unsent = buffer_bytes(&answer->owned);
@@ -48,7 +48,13 @@ static ssize_t read_stream(void *context, uint64_t position, char *out, size_t r
     (void)position;
     struct request *request = context;
     struct bytes *unsent = &request->answer.unsent;
-    if (!unsent->size && refill_stream(request) < 0)
+    int r = unsent->size ? 0 : refill_stream(request);
+    /* Server-sent events may end between any two. Other answers must not look complete. */
+    if (request_is_revoked(request))
+        return strcmp(request->answer.media_type, "text/event-stream") == 0
+                   ? MHD_CONTENT_READER_END_OF_STREAM
+                   : MHD_CONTENT_READER_END_WITH_ERROR;
+    if (r < 0)
         return MHD_CONTENT_READER_END_WITH_ERROR;
     connection_await(request->connection, (int64_t)unsent->size);
     if (!unsent->size)
@@ -64,10 +70,25 @@ static ssize_t read_stream(void *context, uint64_t position, char *out, size_t r
  * would then try for ever. */
 static ssize_t read_file(void *context, uint64_t position, char *out, size_t room)
 {
-    const struct answer *answer = context;
+    struct request *request = context;
+    const struct answer *answer = &request->answer;
+    if (request_is_revoked(request))
+        return MHD_CONTENT_READER_END_WITH_ERROR;
     size_t size = MIN(room, (uint64_t)answer->file.size - position);
     ssize_t got = pread(answer->file.fd, out, size, (off_t)(answer->file.offset + position));
     return got > 0 ? got : MHD_CONTENT_READER_END_WITH_ERROR;
+}
+
+/* A large answer is sent in blocks too, so that a revocation can end it. */
+static ssize_t read_bytes(void *context, uint64_t position, char *out, size_t room)
+{
+    struct request *request = context;
+    if (request_is_revoked(request))
+        return MHD_CONTENT_READER_END_WITH_ERROR;
+    struct bytes rest = bytes_after(request->answer.unsent, position);
+    size_t size = MIN(room, rest.size);
+    memcpy(out, rest.data, size);
+    return (ssize_t)size;
 }
 
 static struct MHD_Response *create_response(struct request *request)
@@ -79,9 +100,12 @@ static struct MHD_Response *create_response(struct request *request)
     if (answer->kind == ANSWER_FILE) {
         request->sent_bytes = answer->file.size;
         return MHD_create_response_from_callback((uint64_t)answer->file.size, FILE_BLOCK_BYTES,
-                                                 read_file, answer, NULL);
+                                                 read_file, request, NULL);
     }
     request->sent_bytes = (int64_t)answer->unsent.size;
+    if (answer->unsent.size > FILE_BLOCK_BYTES)
+        return MHD_create_response_from_callback(answer->unsent.size, FILE_BLOCK_BYTES, read_bytes,
+                                                 request, NULL);
     return MHD_create_response_from_buffer(answer->unsent.size, (void *)answer->unsent.data,
                                            MHD_RESPMEM_PERSISTENT);
 }

@@ -50,7 +50,7 @@ int read_idempotency_key(const struct request *request, const char **ret, struct
 
 static bool has_hung_up(void *request)
 {
-    return request_hung_up(request);
+    return request_is_abandoned(request);
 }
 
 struct hangup hangup_of(struct request *request)
@@ -109,34 +109,9 @@ enum job_wait_result await_job(struct request *request, struct job *job, int64_t
         if (job_wait(job, slice_end))
             return JOB_ENDED;
         bool drained = now_us() < slice_end; /* only then does a wait end early */
-        if (drained || request_hung_up(request))
+        if (drained || request_is_abandoned(request))
             return JOB_WAIT_ABANDONED;
         if (slice_end == deadline)
             return JOB_GOES_ON;
     }
-}
-
-static void release_job(void *job)
-{
-    job_release(job);
-}
-
-static int find_job(struct request *request, struct job **ret, struct error *err)
-{
-    const char *id = request_capture(request, "id"), *token = request_parameter(request, "token");
-    if (token)
-        return jobs_find_by_token(token, id, ret, err);
-    int r = authenticate_key(request, ACCESS_KEY, err);
-    return r < 0 ? r : jobs_find(&request->caller, id, ret, err);
-}
-
-int open_job_for_reading(struct request *request, struct error *err)
-{
-    struct job *job = NULL;
-    int r = find_job(request, &job, err);
-    if (r < 0)
-        return r;
-    request_attach(request, job, release_job);
-    request_log_id(request, job_id(job));
-    return 0;
 }

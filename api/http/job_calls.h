@@ -35,9 +35,5 @@ enum job_wait_result { JOB_ENDED, JOB_GOES_ON, JOB_WAIT_ABANDONED };
  * drained and the job waits for the next start. */
 enum job_wait_result await_job(struct request *request, struct job *job, int64_t deadline);
 
-/* An `authenticate` for a job's GET routes: opens the job {id} by key or by ?token=, and makes it
- * `request->state`. */
-int open_job_for_reading(struct request *request, struct error *err);
-
 /* How long a stream may stay silent before a proxy or a client takes it for dead. */
 enum { HEARTBEAT_MS = 10000 };

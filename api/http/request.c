@@ -8,6 +8,7 @@
 #include "api/http/connections.h"
 #include "base/cleanup.h"
 #include "base/json.h"
+#include "keys/keys.h"
 
 const char *request_header(const struct request *request, const char *name)
 {
@@ -37,11 +38,17 @@ void request_attach(struct request *request, void *state, void (*release)(void *
     request->release_state = release;
 }
 
-bool request_hung_up(struct request *request)
+bool request_is_revoked(struct request *request)
+{
+    request->revoked = request->revoked || key_is_revoked(&request->caller);
+    return request->revoked;
+}
+
+bool request_is_abandoned(struct request *request)
 {
     struct pollfd watched = {.fd = request->connection->fd, .events = POLLRDHUP};
     request->hung_up = request->hung_up || poll(&watched, 1, 0) > 0;
-    return request->hung_up;
+    return request->hung_up || request_is_revoked(request);
 }
 
 void request_log_id(struct request *request, const char *id)

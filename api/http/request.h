@@ -31,7 +31,7 @@ struct request {
     char logged_id[ID_SIZE];
     int64_t started_at, received_bytes, sent_bytes;
     int64_t answer_bytes; /* see answer_room.h */
-    bool refused, hung_up, body_unread;
+    bool refused, hung_up, revoked, body_unread;
     struct error refusal;
     struct answer answer;
 };
@@ -47,9 +47,11 @@ bool request_method_is(const struct request *request, const char *method);
 /* Sets `request->state`. `release` (may be NULL) gets it when the request ends, however it ends. */
 void request_attach(struct request *request, void *state, void (*release)(void *state));
 
-/* Whether the client has closed the connection. Nothing wakes a blocked handler when it does, so
- * wait in slices of HANGUP_CHECK_MS and ask. */
-bool request_hung_up(struct request *request);
+/* Whether the key that the request came with has been revoked or rotated since. */
+bool request_is_revoked(struct request *request);
+/* Whether the request is revoked, or its client has closed the connection. Neither wakes a blocked
+ * handler, so wait in slices of HANGUP_CHECK_MS and ask. */
+bool request_is_abandoned(struct request *request);
 enum { HANGUP_CHECK_MS = 250 };
 
 /* Names the job or session that the request is about, in its log line. */

@@ -1,4 +1,4 @@
-/* Who is asking. A plain value: copy it freely. */
+/* Who is making a request. This is a plain value, and may be copied freely. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,16 +8,18 @@
 #include "base/config.h"
 
 enum role { ROLE_USER, ROLE_METRICS, ROLE_ADMIN };
-extern const char *const role_names[]; /* NULL-ended */
+extern const char *const role_names[]; /* The list ends with NULL. */
 
 enum { OWNER_SIZE = 65 };
 
 struct caller {
-    char owner[OWNER_SIZE]; /* the key's name; "" before any key exists, when the role is admin */
-    int64_t key_serial;     /* tells its key from every other, of that name too; 0 for none */
+    /* The key's name. Before any key exists it is empty, and the role is admin. */
+    char owner[OWNER_SIZE];
+    /* This tells the key from earlier and later keys of the same owner. It is 0 without a key. */
+    int64_t key_serial;
     enum role role;
-    enum analysis_mode analysis; /* the default mode, and the laxest that it may ask for */
-    int64_t max_running;         /* 0 for no ceiling */
+    enum analysis_mode analysis; /* The default mode, and the laxest that it may ask for. */
+    int64_t max_running;         /* 0 means no limit. */
 };
 
 static inline bool caller_may_see(const struct caller *caller, const char *owner)

@@ -1,5 +1,5 @@
-/* The keys in force are held in memory. A request looks at the database again if the last look is
- * stale or its key is unknown, so a new key works at once and an idle service does nothing. */
+/* Every key is held in memory. A request looks at the database again if the last look is stale or
+ * its key is unknown, so a new key works at once and an idle service does nothing. */
 #include "keys/keys.h"
 
 #include <inttypes.h>
@@ -11,94 +11,138 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "keys/secret.h"
+#include "keys/manage.h"
 #include "store/key_records.h"
 
-/* No made key can have this name. */
+/* key_name_check() refuses this name, so no stored key can have it. */
 #define VARIABLE_KEY_OWNER "$CORDON_API_KEY"
 
 enum { FRESH_MS = 100, SECOND_US = 1000000 };
-/* Made keys are numbered after these, in the order of their records, which are never removed. */
-enum { KEYLESS_SERIAL, VARIABLE_KEY_SERIAL };
+/* Stored keys are numbered after these two, in the order of their records. Records are never
+ * removed, so a key keeps its serial across restarts. */
+enum { KEYLESS_SERIAL, VARIABLE_KEY_SERIAL, FIRST_STORED_SERIAL };
+
+const char *const role_names[] = {"user", "metrics", "admin", NULL};
 
 struct key {
     char digest[SHA256_HEX_SIZE];
     struct caller caller;
+    bool in_force;
+    int64_t revoked_at;
     int64_t max_rate;
-    double allowance; /* requests that it could make at `counted_at` */
+    double allowance; /* How many requests it could make at `counted_at`. */
     int64_t counted_at;
+    /* Its owner's jobs from this time on cannot have been made by an earlier key of that owner. */
+    int64_t sole_key_since;
 };
 
 struct key_ring {
-    struct key *keys; /* sorted by digest */
+    struct key *keys; /* The index is the serial. Revoked keys are included. */
     size_t count;
-    int64_t version, last_serial;
+    struct key **by_digest; /* The stored keys, sorted. */
+    int64_t version;
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct key_ring ring;
 static int64_t fresh_until;
-static atomic_int stored_owners; /* How many keys of the ring may run code. */
+static atomic_int stored_owners; /* How many stored keys may run code. */
+
+/* Loading */
 
 static int compare_digests(const void *left, const void *right)
 {
-    return strcmp(((const struct key *)left)->digest, ((const struct key *)right)->digest);
+    return strcmp((*(struct key *const *)left)->digest, (*(struct key *const *)right)->digest);
 }
 
-/* Its timing can tell only of digests, which give no key away. */
-static struct key *find(const struct key *wanted)
+/* This sorts each owner's keys together, oldest first. */
+static int compare_owners(const void *left, const void *right)
 {
-    if (!ring.count)
-        return NULL;
-    return bsearch(wanted, ring.keys, ring.count, sizeof *wanted, compare_digests);
+    const struct key *a = *(struct key *const *)left, *b = *(struct key *const *)right;
+    int order = strcmp(a->caller.owner, b->caller.owner);
+    return order ? order : (a > b) - (a < b);
 }
 
-/* A key that was known keeps its state, or making another would reset its rate. */
-static void add_key(struct key_ring *to, const struct key *key)
+static struct key *add_key(struct key_ring *to, const char *owner, bool in_force)
 {
-    const struct key *known = find(key);
-    to->keys = xrealloc(to->keys, to->count + 1, sizeof *key);
-    to->keys[to->count++] = known ? *known : *key;
+    to->keys = xrealloc(to->keys, to->count + 1, sizeof *to->keys);
+    struct key *key = &to->keys[to->count];
+    *key = (struct key){
+        .caller = {.key_serial = (int64_t)to->count++,
+                   .role = ROLE_ADMIN,
+                   .analysis = config.analysis},
+        .in_force = in_force,
+    };
+    (void)snprintf(key->caller.owner, sizeof key->caller.owner, "%s", owner);
+    return key;
 }
 
-static void add_record(const struct key_record *record, void *context)
+static void add_record(const struct key_record *record, void *to)
 {
-    struct key_ring *to = context;
-    int64_t serial = ++to->last_serial;
+    struct key *key = add_key(to, record->name, false);
+    (void)snprintf(key->digest, sizeof key->digest, "%s", record->digest);
+    key->revoked_at = record->revoked_at;
     int role = name_index(role_names, record->role);
     int mode =
         record->analysis ? name_index(analysis_mode_names, record->analysis) : (int)config.analysis;
     if (record->revoked_at || role < 0 || mode < 0)
         return;
-    struct key key = {
-        .caller = {.key_serial = serial,
-                   .role = role,
-                   .analysis = mode,
-                   .max_running = record->max_running},
-        .max_rate = record->max_rate,
-        .allowance = (double)record->max_rate,
-    };
-    (void)snprintf(key.digest, sizeof key.digest, "%s", record->digest);
-    (void)snprintf(key.caller.owner, sizeof key.caller.owner, "%s", record->name);
-    add_key(to, &key);
+    key->in_force = true;
+    key->caller.role = role;
+    key->caller.analysis = mode;
+    key->caller.max_running = record->max_running;
+    key->max_rate = record->max_rate;
+    key->allowance = (double)record->max_rate;
+
+    /* A known key keeps its allowance, or any change to another key would reset its rate. */
+    if ((size_t)key->caller.key_serial < ring.count) {
+        key->allowance = ring.keys[key->caller.key_serial].allowance;
+        key->counted_at = ring.keys[key->caller.key_serial].counted_at;
+    }
+}
+
+static void index_stored_keys(struct key_ring *fresh)
+{
+    size_t count = fresh->count - FIRST_STORED_SERIAL;
+    struct key **sorted = xcalloc(count + 1, sizeof(struct key *));
+    for (size_t i = 0; i < count; i++)
+        sorted[i] = &fresh->keys[FIRST_STORED_SERIAL + i];
+
+    /* A revoked key can still make jobs until the service has noticed, for up to a second. */
+    qsort((void *)sorted, count, sizeof(struct key *), compare_owners);
+    for (size_t i = 1; i < count; i++)
+        if (!strcmp(sorted[i - 1]->caller.owner, sorted[i]->caller.owner))
+            sorted[i]->sole_key_since = sorted[i - 1]->revoked_at + SECOND_US;
+
+    qsort((void *)sorted, count, sizeof(struct key *), compare_digests);
+    fresh->by_digest = sorted;
+}
+
+static void replace_ring(struct key_ring fresh)
+{
+    free(ring.keys);
+    free((void *)ring.by_digest);
+    ring = fresh;
+    int owners = 0;
+    for (size_t i = FIRST_STORED_SERIAL; i < ring.count; i++)
+        owners += ring.keys[i].in_force && ring.keys[i].caller.role != ROLE_METRICS;
+    stored_owners = owners;
 }
 
 static int load(int64_t version, struct error *err)
 {
-    struct key_ring fresh = {.version = version, .last_serial = VARIABLE_KEY_SERIAL};
+    struct key_ring fresh = {.version = version};
+    (void)add_key(&fresh, "", !config.api_key && !version);
+    struct key *variable = add_key(&fresh, VARIABLE_KEY_OWNER, config.api_key != NULL);
+    if (config.api_key)
+        secret_digest(config.api_key, variable->digest);
     int r = key_records_each(add_record, &fresh, err);
     if (r < 0) {
         free(fresh.keys);
         return r;
     }
-    if (fresh.count)
-        qsort(fresh.keys, fresh.count, sizeof *fresh.keys, compare_digests);
-    free(ring.keys);
-    ring = fresh;
-    int owners = 0;
-    for (size_t i = 0; i < ring.count; i++)
-        owners += ring.keys[i].caller.role != ROLE_METRICS;
-    stored_owners = owners;
+    index_stored_keys(&fresh);
+    replace_ring(fresh);
     return 0;
 }
 
@@ -106,7 +150,7 @@ static int refresh(struct error *err)
 {
     int64_t version = 0, until = deadline_in_ms(FRESH_MS);
     int r = key_records_version(&version, err);
-    if (r >= 0 && version != ring.version)
+    if (r >= 0 && (version != ring.version || !ring.count))
         r = load(version, err);
     if (r >= 0)
         fresh_until = until;
@@ -122,16 +166,24 @@ int keys_start(struct error *err)
 {
     int r = config.api_key ? secret_check(config.api_key, "CORDON_API_KEY", err) : 0;
     LOCK(&mutex);
+    replace_ring((struct key_ring){0});
     return r < 0 ? r : refresh(err);
 }
 
 void keys_stop(void)
 {
     LOCK(&mutex);
-    free(ring.keys);
-    ring = (struct key_ring){0};
+    replace_ring((struct key_ring){0});
     fresh_until = 0;
-    stored_owners = 0;
+}
+
+/* Keys */
+
+bool keys_are_required(void)
+{
+    struct error ignored;
+    LOCK(&mutex);
+    return config.api_key || ring.version || refresh_if_stale(&ignored) < 0 || ring.version;
 }
 
 bool keys_have_several_owners(void)
@@ -139,19 +191,27 @@ bool keys_have_several_owners(void)
     return stored_owners + (config.api_key != NULL) > 1;
 }
 
-static bool any_key_was_made(void)
+static struct key *find_by_serial(int64_t serial)
 {
-    return config.api_key || ring.version;
+    return serial >= 0 && (size_t)serial < ring.count ? &ring.keys[serial] : NULL;
 }
 
-bool keys_are_required(void)
+/* The time that the search takes can tell only of digests, which give no key away. */
+static struct key *find_by_secret(const char *secret)
 {
-    struct error ignored;
-    LOCK(&mutex);
-    return any_key_was_made() || refresh_if_stale(&ignored) < 0 || any_key_was_made();
+    if (!secret || !ring.count)
+        return NULL;
+    struct key wanted = {0};
+    secret_digest(secret, wanted.digest);
+    if (secrets_equal(wanted.digest, ring.keys[VARIABLE_KEY_SERIAL].digest))
+        return &ring.keys[VARIABLE_KEY_SERIAL];
+    struct key *const *found = (struct key *const *)bsearch(
+        (const void *)&(struct key *){&wanted}, (const void *)ring.by_digest,
+        ring.count - FIRST_STORED_SERIAL, sizeof(struct key *), compare_digests);
+    return found ? *found : NULL;
 }
 
-/* A token bucket that holds one second's worth. */
+/* The rate limit is a token bucket that holds one second's worth of requests. */
 static int count_request(struct key *key, struct error *err)
 {
     if (!key->max_rate)
@@ -168,32 +228,6 @@ static int count_request(struct key *key, struct error *err)
     return 0;
 }
 
-static bool is_variable_key(const char *digest)
-{
-    if (!config.api_key)
-        return false;
-    char expected[SHA256_HEX_SIZE];
-    secret_digest(config.api_key, expected);
-    return secrets_equal(digest, expected);
-}
-
-static int refuse_stranger(const char *secret, struct error *err)
-{
-    if (secret)
-        return refuse(err, ERROR_UNAUTHORIZED, "this API key is not known, or has been revoked");
-    return refuse(err, ERROR_UNAUTHORIZED,
-                  "this service needs an API key, as \"Authorization: Bearer KEY\" or in X-API-Key;"
-                  " its operator makes one with: cordon keys create NAME");
-}
-
-static int admit_as_admin(int64_t serial, struct caller *ret)
-{
-    *ret = (struct caller){.key_serial = serial, .role = ROLE_ADMIN, .analysis = config.analysis};
-    if (serial == VARIABLE_KEY_SERIAL)
-        (void)snprintf(ret->owner, sizeof ret->owner, "%s", VARIABLE_KEY_OWNER);
-    return 0;
-}
-
 static int admit(struct key *key, struct caller *ret, struct error *err)
 {
     int r = count_request(key, err);
@@ -204,47 +238,125 @@ static int admit(struct key *key, struct caller *ret, struct error *err)
 
 int keys_authenticate(const char *secret, struct caller *ret, struct error *err)
 {
-    struct key wanted = {0};
-    if (secret)
-        secret_digest(secret, wanted.digest);
     LOCK(&mutex);
-    if (is_variable_key(wanted.digest)) {
-        /* This key works without the database, but new owners must still be noticed. */
-        (void)refresh_if_stale(err);
-        return admit_as_admin(VARIABLE_KEY_SERIAL, ret);
+    int r = refresh_if_stale(err);
+    struct key *key = find_by_secret(secret);
+    /* CORDON_API_KEY needs no database, so its holder can still look into a failing service. */
+    if (key && key->caller.key_serial == VARIABLE_KEY_SERIAL)
+        return admit(key, ret, err);
+    if (r >= 0 && secret && !key) {
+        r = refresh(err);
+        key = find_by_secret(secret);
     }
-    int r = secret && !find(&wanted) ? refresh(err) : refresh_if_stale(err);
     if (r < 0)
         return r;
-    if (!any_key_was_made())
-        return admit_as_admin(KEYLESS_SERIAL, ret);
-    struct key *key = secret ? find(&wanted) : NULL;
-    return key ? admit(key, ret, err) : refuse_stranger(secret, err);
+
+    if (ring.keys[KEYLESS_SERIAL].in_force)
+        return admit(&ring.keys[KEYLESS_SERIAL], ret, err);
+    if (key && key->in_force)
+        return admit(key, ret, err);
+    if (secret)
+        return refuse(err, ERROR_UNAUTHORIZED, "this API key is not known, or has been revoked");
+    return refuse(err, ERROR_UNAUTHORIZED,
+                  "this service needs an API key, as \"Authorization: Bearer KEY\" or in X-API-Key;"
+                  " its operator makes one with: cordon keys create NAME");
 }
 
-static struct key *find_by_serial(int64_t serial)
+bool key_is_revoked(const struct caller *caller)
 {
-    for (size_t i = 0; i < ring.count; i++)
-        if (ring.keys[i].caller.key_serial == serial)
-            return &ring.keys[i];
-    return NULL;
+    if (caller->key_serial < FIRST_STORED_SERIAL)
+        return false;
+    /* A database that fails for a moment must not cancel running jobs, so the last answer holds. */
+    struct error ignored;
+    LOCK(&mutex);
+    (void)refresh_if_stale(&ignored);
+    const struct key *key = find_by_serial(caller->key_serial);
+    return !key || !key->in_force;
 }
 
-int keys_authenticate_serial(int64_t serial, struct caller *ret, struct error *err)
-{
-    if (config.api_key && serial == VARIABLE_KEY_SERIAL)
-        return admit_as_admin(serial, ret);
+/* Tokens */
 
+/* The key's digest keeps a former key's holder, who may know the resource's secret, from making the
+ * next key's token. The resource's secret keeps a token's holder from testing guesses at the key.
+ */
+static char *sign(int64_t serial, const char *resource_secret)
+{
+    const struct key *key = find_by_serial(serial);
+    char digest[SHA256_HEX_SIZE];
+    struct fingerprint fingerprint;
+    fingerprint_begin(&fingerprint);
+    fingerprint_add(&fingerprint, bytes_of(key ? key->digest : ""));
+    fingerprint_add(&fingerprint, bytes_of(resource_secret));
+    fingerprint_end(&fingerprint, digest);
+    return xformat("%" PRId64 "-%s", serial, digest);
+}
+
+static struct key *find_by_token(const char *token, const char *resource_secret)
+{
+    int64_t serial = token ? strtoll(token, NULL, 10) : 0;
+    auto_free char *expected = sign(serial, resource_secret);
+    return token && secrets_equal(token, expected) ? find_by_serial(serial) : NULL;
+}
+
+char *keys_make_token(int64_t key_serial, const char *resource_secret)
+{
+    LOCK(&mutex);
+    return sign(key_serial, resource_secret);
+}
+
+int keys_authenticate_token(const char *token, const char *resource_secret, struct caller *ret,
+                            struct error *err)
+{
     LOCK(&mutex);
     int r = refresh_if_stale(err);
     if (r < 0)
         return r;
-    if (!any_key_was_made())
-        return admit_as_admin(KEYLESS_SERIAL, ret);
-    struct key *key = find_by_serial(serial);
-    if (key)
+    struct key *key = find_by_token(token, resource_secret);
+    if (!key)
+        return refuse(err, ERROR_UNAUTHORIZED, "The access token is not this session's.");
+    if (key->in_force)
         return admit(key, ret, err);
     return refuse(err, ERROR_UNAUTHORIZED, "this token %s",
-                  serial == KEYLESS_SERIAL ? "was given out before the service needed API keys"
-                                           : "was given to an API key that has been revoked");
+                  key->caller.key_serial == KEYLESS_SERIAL
+                      ? "was given out before the service needed API keys"
+                      : "was given to an API key that has been revoked");
+}
+
+/* For the user key that made a job, the token is the job's secret itself, which is the form that
+ * stored jobs have given out. Admins and the owner's later keys get a signed token, so that each
+ * token ends with the one key that was shown it. */
+char *keys_make_read_token(const struct caller *viewer, const char *job_secret, int64_t created_at)
+{
+    if (viewer->key_serial == KEYLESS_SERIAL)
+        return xstrdup(job_secret);
+    LOCK(&mutex);
+    const struct key *key = find_by_serial(viewer->key_serial);
+    bool made_job = key && viewer->role == ROLE_USER && created_at >= key->sole_key_since;
+    return made_job ? xstrdup(job_secret) : sign(viewer->key_serial, job_secret);
+}
+
+/* Returns the owner's newest key if that made the job, and else NULL. */
+static struct key *find_maker(const char *owner, int64_t created_at)
+{
+    for (size_t i = ring.count; i--;)
+        if (!strcmp(ring.keys[i].caller.owner, owner))
+            return created_at >= ring.keys[i].sole_key_since ? &ring.keys[i] : NULL;
+    return NULL;
+}
+
+int keys_authenticate_read_token(const char *token, const char *job_secret, int64_t created_at,
+                                 const char *owner, struct caller *ret, struct error *err)
+{
+    LOCK(&mutex);
+    int r = refresh_if_stale(err);
+    if (r < 0)
+        return r;
+    const struct key *key = secrets_equal(token, job_secret) ? find_maker(owner, created_at)
+                                                             : find_by_token(token, job_secret);
+    /* A job from before the first key has no key that could end its token. */
+    bool is_keyless = key && key->caller.key_serial == KEYLESS_SERIAL && !*owner;
+    if (!is_keyless && (!key || !key->in_force))
+        return refuse(err, ERROR_UNAUTHORIZED, READ_TOKEN_REFUSAL);
+    *ret = key->caller;
+    return 0;
 }

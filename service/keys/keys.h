@@ -1,11 +1,11 @@
-/* API keys, as the running service sees them. Changes made by `cordon keys` show within a second.
- */
+/* API keys as the running service sees them, and the tokens that stand in for them.
+ * A change that `cordon keys` makes from another process takes effect here within a second. */
 #pragma once
 
 #include "base/error.h"
 #include "keys/caller.h"
 
-/* After store_open(). Takes `config.api_key` as an admin key. */
+/* Call it after store_open(). It takes `config.api_key` as an admin key. */
 int keys_start(struct error *err);
 void keys_stop(void);
 
@@ -16,9 +16,25 @@ bool keys_are_required(void);
  * takes no lock and makes no query, so it is safe to call under any lock. */
 bool keys_have_several_owners(void);
 
-/* `secret` is NULL if the request has none. Before any key exists, everyone is the keyless admin.
- * ERROR_UNAUTHORIZED, or ERROR_BUSY past the key's rate: each call counts as one request. */
+/* `secret` is NULL if the request has none. Before any key exists, everyone is an admin. Each call
+ * counts as one request, and fails with ERROR_BUSY past the key's rate. */
 int keys_authenticate(const char *secret, struct caller *ret, struct error *err);
-/* The same for a request that stands in for the key with this `key_serial`, as a sandbox's token
- * does. It is refused unless that very key is in force, and counts against its rate. */
-int keys_authenticate_serial(int64_t serial, struct caller *ret, struct error *err);
+
+/* Whether the key that authenticated this caller has since been revoked or rotated. */
+bool key_is_revoked(const struct caller *caller);
+
+/* A token lets its holder act as one key on one resource, for as long as that key is in force.
+ * `resource_secret` is a random value of that resource. The result is a string to free(). */
+char *keys_make_token(int64_t key_serial, const char *resource_secret);
+/* Like keys_authenticate(), for a token (or NULL) that should be one of that resource. */
+int keys_authenticate_token(const char *token, const char *resource_secret, struct caller *ret,
+                            struct error *err);
+
+/* The `read_token` that `viewer` is shown for a job which it may see, as a string to free(). */
+char *keys_make_read_token(const struct caller *viewer, const char *job_secret, int64_t created_at);
+/* Finds the key that was shown this `read_token`. It does not count against that key's rate. */
+int keys_authenticate_read_token(const char *token, const char *job_secret, int64_t created_at,
+                                 const char *owner, struct caller *ret, struct error *err);
+/* A missing job gets the same refusal, so that a wrong token learns nothing. */
+#define READ_TOKEN_REFUSAL \
+    "the token is not the read_token of this job, or its API key has been revoked"

@@ -1,42 +1,114 @@
 #include "store/key_records.h"
 
+#include "base/alloc.h"
+#include "base/cleanup.h"
 #include "base/clock.h"
 #include "store/database.h"
 
-static int insert_key(struct db *db, void *argument, struct error *err)
+/* Finds the owner whose name is `name` in any letter case, preferring the exact spelling: older
+ * data directories can hold both "ci" and "CI". It leaves `*ret` NULL if there is none. */
+static int find_owner(struct db *db, const char *name, char **ret, struct error *err)
 {
-    const struct key_record *key = argument;
-    int64_t is_taken = 0;
-    int r =
-        db_integer(db, &is_taken, err, "SELECT 1 FROM keys WHERE name = ? AND revoked_at IS NULL",
-                   sql_text(key->name));
+    auto_rows struct rows rows = db_query(
+        db, "SELECT name FROM keys WHERE lower(name) = lower(?) ORDER BY name <> ? LIMIT 1",
+        sql_text(name), sql_text(name));
+    if (rows_next(&rows))
+        *ret = xstrdup(row_text(&rows, 0));
+    return rows_check(&rows, err);
+}
+
+/* A guess at the spelling could end the wrong owner's key, so only the exact name will do. */
+static int require_owner(struct db *db, const char *name, struct error *err)
+{
+    auto_free char *owner = NULL;
+    int r = find_owner(db, name, &owner, err);
     if (r < 0)
         return r;
-    if (is_taken)
+    if (!owner)
+        return refuse(err, ERROR_NOT_FOUND, "no key was ever named \"%s\"; see: cordon keys list",
+                      name);
+    if (strcmp(owner, name) != 0)
+        return refuse(err, ERROR_NOT_FOUND, "no key was ever named \"%s\"; did you mean \"%s\"?",
+                      name, owner);
+    return 0;
+}
+
+static int explain_reused_secret(int result, struct error *err)
+{
+    if (result < 0 && err->kind == ERROR_CONFLICT)
+        return refuse(err, ERROR_CONFLICT, "that key is in use or was revoked; make a new one");
+    return result;
+}
+
+static int insert_first_key(struct db *db, void *argument, struct error *err)
+{
+    const struct key_record *key = argument;
+    auto_free char *owner = NULL;
+    int r = find_owner(db, key->name, &owner, err);
+    if (r < 0)
+        return r;
+    if (owner)
         return refuse(err, ERROR_CONFLICT,
-                      "a key named \"%s\" already exists; to replace it, first run: cordon keys"
-                      " revoke %s",
-                      key->name, key->name);
+                      "the name \"%s\" belongs to an owner, even once its key is revoked. Choose"
+                      " another name, or give that owner a new key with: cordon keys rotate %s",
+                      owner, owner);
     r = db_run(db, err,
                "INSERT INTO keys (name, digest, role, analysis, max_running, max_rate, created_at)"
                " VALUES (?, ?, ?, ?, ?, ?, ?)",
                sql_text(key->name), sql_text(key->digest), sql_text(key->role),
                sql_text(key->analysis), sql_int(key->max_running), sql_int(key->max_rate),
-               sql_int(key->created_at));
-    if (r < 0 && err->kind == ERROR_CONFLICT)
-        return refuse(err, ERROR_CONFLICT, "that key is in use or was revoked; make a new one");
-    return r;
+               sql_int(wall_us()));
+    return explain_reused_secret(r, err);
 }
 
 int key_records_add(const struct key_record *record, struct error *err)
 {
-    return db_write(insert_key, (void *)record, err);
+    return db_write(insert_first_key, (void *)record, err);
+}
+
+/* Returns how many keys it revoked, which is 0 or 1. */
+static int revoke_if_in_force(struct db *db, const char *name, struct error *err)
+{
+    int r = require_owner(db, name, err);
+    if (r < 0)
+        return r;
+    return db_run(db, err, "UPDATE keys SET revoked_at = ? WHERE name = ? AND revoked_at IS NULL",
+                  sql_int(wall_us()), sql_text(name));
+}
+
+struct rotation {
+    const struct key_record *key;
+    bool inherits;
+};
+
+static int insert_next_key(struct db *db, void *argument, struct error *err)
+{
+    const struct rotation *rotation = argument;
+    const struct key_record *key = rotation->key;
+    int r = revoke_if_in_force(db, key->name, err);
+    if (r < 0)
+        return r;
+    bool inherits = rotation->inherits;
+    r = db_run(db, err,
+               "INSERT INTO keys (name, digest, role, analysis, max_running, max_rate, created_at)"
+               " SELECT name, ?, coalesce(?, role), CASE WHEN ? THEN analysis ELSE ? END,"
+               " CASE WHEN ? THEN max_running ELSE ? END, CASE WHEN ? THEN max_rate ELSE ? END, ?"
+               " FROM keys WHERE name = ? ORDER BY id DESC LIMIT 1",
+               sql_text(key->digest), sql_text(key->role), sql_int(inherits && !key->analysis),
+               sql_text(key->analysis), sql_int(inherits && !key->max_running),
+               sql_int(key->max_running), sql_int(inherits && !key->max_rate),
+               sql_int(key->max_rate), sql_int(wall_us()), sql_text(key->name));
+    return explain_reused_secret(r, err);
+}
+
+int key_records_rotate(const struct key_record *record, bool inherits, struct error *err)
+{
+    return db_write(insert_next_key, &(struct rotation){record, inherits}, err);
 }
 
 static int revoke_key(struct db *db, void *name, struct error *err)
 {
-    int r = db_run(db, err, "UPDATE keys SET revoked_at = ? WHERE name = ? AND revoked_at IS NULL",
-                   sql_int(wall_us()), sql_text(name));
+    int r = revoke_if_in_force(db, name, err);
     if (r == 0)
         return refuse(err, ERROR_NOT_FOUND,
                       "no key named \"%s\" is in force; see: cordon keys list", (const char *)name);

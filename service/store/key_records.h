@@ -1,6 +1,7 @@
-/* The `keys` table. */
+/* The `keys` table. A name is an owner for ever, and has at most one key in force. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/error.h"
@@ -8,18 +9,22 @@
 /* The strings are borrowed. */
 struct key_record {
     const char *name, *digest, *role;
-    const char *analysis;           /* or NULL */
-    int64_t max_running, max_rate;  /* 0 for no ceiling */
-    int64_t created_at, revoked_at; /* wall_us(); 0 while it is in force */
+    const char *analysis;          /* NULL follows the service's mode. */
+    int64_t max_running, max_rate; /* 0 means no limit. */
+    /* The store sets these, from wall_us(). `revoked_at` is 0 while the key is in force. */
+    int64_t created_at, revoked_at;
 };
 
-/* ERROR_CONFLICT if the name has a key in force, or the digest is known. */
+/* It fails with ERROR_CONFLICT if the name, in any letter case, or the digest was ever used. */
 int key_records_add(const struct key_record *record, struct error *err);
-/* ERROR_NOT_FOUND if the name has no key in force. */
+/* Revokes the owner's key and adds this one, in one transaction. With `inherits`, a setting that is
+ * NULL or 0 is copied from the owner's last key. It fails with ERROR_NOT_FOUND for a new name. */
+int key_records_rotate(const struct key_record *record, bool inherits, struct error *err);
+/* It fails with ERROR_NOT_FOUND if the name has no key in force. */
 int key_records_revoke(const char *name, struct error *err);
 
-/* A number that every addition and revocation raises; 0 until there has been one. */
+/* Gives a number that every addition and revocation raises. It is 0 until the first key is made. */
 int key_records_version(int64_t *ret, struct error *err);
-/* Oldest first, revoked ones too. */
+/* Visits every key, oldest first, including those that are revoked. */
 int key_records_each(void (*visit)(const struct key_record *record, void *context), void *context,
                      struct error *err);

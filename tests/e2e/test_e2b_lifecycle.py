@@ -263,7 +263,7 @@ def test_a_token_needs_its_own_key_in_force(start_service):
     assert health(service, first) == 204
 
     service.command("keys", "revoke", "agent")
-    second = connect_to(service, service.create_key("agent", "--max-rate", "20"), first)
+    second = connect_to(service, service.rotate_key("agent", "--max-rate", "20"), first)
     assert (health(service, first), health(service, second)) == (401, 204)
     serial, digest = second["envdAccessToken"].split("-")[0], first["envdAccessToken"].split("-")[1]
     assert health(service, first | {"envdAccessToken": f"{serial}-{digest}"}) == 401

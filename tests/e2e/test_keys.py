@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.client import wait_for
+from support.jobs import editing
 from support.service import IS_ROOT
 
 VARIABLE_KEY = "sixteen letters!"
@@ -51,7 +52,7 @@ def test_life_cycle(start_service):
 
     service.restart()
     assert status_of(anonymous) == 401
-    second = anonymous.with_key(service.create_key("agent"))
+    second = anonymous.with_key(service.rotate_key("agent"))
     assert second.job(job["id"])["stdout"] == "1\n"
     assert status_of(anonymous.with_key(first.key)) == 401
 
@@ -94,6 +95,10 @@ def test_the_list_shows_settings(start_service):
         (["create", "a", "--from-stdin"], "16"),
         (["list", "--role", "admin"], "unknown flag"),
         (["revoke", "a"], "no database"),
+        (["rotate", "a"], "no database"),
+        (["rotate"], "one NAME"),
+        (["rotate", "$CORDON_API_KEY"], "NAME: expected"),
+        (["create", "a", "--reset"], "unknown flag"),
     ],
 )
 def test_a_mistaken_command_changes_nothing(start_service, words, explanation):
@@ -109,9 +114,82 @@ def test_a_name_has_one_key_at_a_time(keyed):
     holder = keyed.client.with_key(keyed.create_key("single"))
     again = keyed.command("keys", "create", "single")
     assert (again.returncode, again.stdout) == (1, "")
-    assert "cordon keys revoke single" in again.stderr
+    assert "cordon keys rotate single" in again.stderr
     assert keyed.command("keys", "revoke", "singel").returncode == 1
     assert status_of(holder) == 200
+
+
+def settings_of(service, name):
+    """The role, mode and limits of each key of that name that is in force."""
+    rows = (line.split() for line in service.command("keys", "list").stdout.splitlines())
+    return [row[1:5] for row in rows if row[0] == name and row[-1] == "active"]
+
+
+@pytest.mark.parametrize("spelling", ["Former", "former", "FORMER"])
+def test_a_name_is_never_given_to_a_second_owner(start_service, spelling):
+    service = start_service(start=False)
+    service.create_key("Former")
+    service.command("keys", "revoke", "Former")
+    again = service.command("keys", "create", spelling)
+    assert (again.returncode, again.stdout) == (1, "")
+    assert "cordon keys rotate Former" in again.stderr
+    assert "active" not in service.command("keys", "list").stdout
+
+
+def test_rotation_keeps_the_owner_and_ends_the_old_key(keyed):
+    old = keyed.client.with_key(keyed.create_key("rotated"))
+    job = old.execute("print(1)")
+    new = old.with_key(keyed.rotate_key("rotated"))
+    assert status_of(old) == 401
+    assert new.job(job["id"])["stdout"] == "1\n"
+
+
+def test_rotation_keeps_each_setting_that_no_flag_changes(start_service):
+    service = start_service(start=False)
+    service.create_key("ci", "--role=metrics", "--analysis=off", "--max-running=3", "--max-rate=7")
+    for flags, settings in [
+        ([], ["metrics", "off", "3", "7"]),
+        (["--role=user", "--max-rate=9"], ["user", "off", "3", "9"]),
+        (["--role=admin", "--analysis=rules", "--max-running=4"], ["admin", "rules", "4", "9"]),
+        (["--reset", "--max-rate=2"], ["user", "-", "-", "2"]),
+    ]:
+        service.rotate_key("ci", *flags)
+        assert settings_of(service, "ci") == [settings]
+
+
+def test_a_refused_rotation_leaves_the_key_in_force(keyed):
+    key = keyed.create_key("Steady")
+    for words, explanation in [
+        (["steady"], 'did you mean "Steady"'),
+        (["stedy"], "no key was ever named"),
+        (["Steady", "--from-stdin"], "in use"),
+    ]:
+        result = keyed.command("keys", "rotate", *words, input=key)
+        assert (result.returncode, result.stdout) == (1, "")
+        assert explanation in result.stderr
+    assert len(settings_of(keyed, "Steady")) == 1
+    assert status_of(keyed.client.with_key(key)) == 200
+
+
+def test_rotations_at_once_leave_one_key(start_service):
+    service = start_service(start=False)
+    service.create_key("busy")
+    with ThreadPoolExecutor(6) as pool:
+        assert len(set(pool.map(service.rotate_key, ["busy"] * 6))) == 6
+    assert len(settings_of(service, "busy")) == 1
+
+
+def test_names_that_an_older_release_let_repeat_can_be_rotated(start_service):
+    service = start_service("--start", "cold", start=False)
+    service.create_key("first", "--role=admin")
+    service.command("keys", "revoke", "first")
+    old, other = service.create_key("second", "--max-rate=50"), service.create_key("third")
+    with editing(service) as database:
+        database.execute("UPDATE keys SET name = iif(name = 'third', 'CI', 'ci')")
+    new = service.rotate_key("ci")
+    assert settings_of(service, "ci") == [["user", "-", "-", "50"]]
+    client = service.start().client
+    assert [status_of(client.with_key(key)) for key in (old, new, other)] == [401, 200, 200]
 
 
 def test_commands_at_once_on_a_new_directory(start_service):
@@ -129,7 +207,9 @@ def test_an_imported_key_works_under_both_prefixes(keyed):
         assert status_of(keyed.client.with_key(prefix + digits)) == status
 
     keyed.command("keys", "revoke", "imported")
-    assert "revoked" in keyed.command(*words, input=f"e2b_{digits}").stderr
+    for verb, name in ("create", "imported-again"), ("rotate", "imported"):
+        again = keyed.command("keys", verb, name, "--from-stdin", input=f"e2b_{digits}")
+        assert "that key is in use or was revoked" in again.stderr
 
 
 def test_a_short_variable_key_stops_the_start(start_service):

@@ -120,7 +120,14 @@ class Service:
 
     def create_key(self, name, *flags):
         """Makes a key and returns it, once a running service has taken it up."""
-        result = self.command("keys", "create", name, *flags)
+        return self._new_key("create", name, flags)
+
+    def rotate_key(self, name, *flags):
+        """Replaces an owner's key in the same way."""
+        return self._new_key("rotate", name, flags)
+
+    def _new_key(self, verb, name, flags):
+        result = self.command("keys", verb, name, *flags)
         assert result.returncode == 0, result.stderr
         key = result.stdout.strip()
         if self.process:

@@ -1,15 +1,12 @@
 #include "api/compat/e2b/tokens.h"
 
-#include <inttypes.h>
-
 #include "api/compat/e2b/errors.h"
-#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/codec.h"
 #include "keys/keys.h"
 
-/* The `username` parameter, or a Basic credential with no password, picks a Unix user. To run as
- * the only one instead would fail later, and less clearly. */
+/* The `username` parameter, or a Basic credential with no password, picks a Unix user. A sandbox
+ * has only one, and silently running as that one would fail later and less clearly. */
 static int check_user(const struct request *request, struct error *err)
 {
     static const char scheme[] = "Basic ";
@@ -27,27 +24,9 @@ static int check_user(const struct request *request, struct error *err)
     return 0;
 }
 
-/* The key's serial, and a digest that only the session's secret can make for that serial. */
 char *e2b_token(const struct session *session, int64_t key_serial)
 {
-    auto_free char *serial = xformat("%" PRId64, key_serial);
-    char digest[SHA256_HEX_SIZE];
-    struct fingerprint fingerprint;
-    fingerprint_begin(&fingerprint);
-    fingerprint_add(&fingerprint, bytes_of(serial));
-    fingerprint_add(&fingerprint, bytes_of(session_secret(session)));
-    fingerprint_end(&fingerprint, digest);
-    return xformat("%s-%s", serial, digest);
-}
-
-static int authenticate_token(const char *token, const struct session *session, struct caller *ret,
-                              struct error *err)
-{
-    int64_t key_serial = token ? strtoll(token, NULL, 10) : 0;
-    auto_free char *expected = e2b_token(session, key_serial);
-    if (!token || !secrets_equal(token, expected))
-        return refuse(err, ERROR_UNAUTHORIZED, "The access token is not this session's.");
-    return keys_authenticate_serial(key_serial, ret, err);
+    return keys_make_token(key_serial, session_secret(session));
 }
 
 static void release_session(void *session)
@@ -69,7 +48,7 @@ int e2b_open_sandbox(struct request *request, struct error *err)
         return r;
     request_attach(request, session, release_session);
     request_log_id(request, session_id(session));
-    r = authenticate_token(token, session, &request->caller, err);
+    r = keys_authenticate_token(token, session_secret(session), &request->caller, err);
     return r < 0 ? r : check_user(request, err);
 }
 

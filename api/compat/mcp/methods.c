@@ -72,7 +72,7 @@ static void end_interest(struct interest *interest)
 static bool is_lost(void *context)
 {
     struct interest *interest = context;
-    return interest->connection ? request_hung_up(interest->connection)
+    return interest->connection ? request_is_abandoned(interest->connection)
                                 : interest->notice.is_cancelled;
 }
 

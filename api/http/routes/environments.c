@@ -68,7 +68,7 @@ static int put_environment(struct request *request, struct error *err)
 static void await_build(struct request *request, const char *name, int64_t deadline)
 {
     while (!catalog_await(name, MIN(deadline, deadline_in_ms(HANGUP_CHECK_MS))))
-        if (now_us() >= deadline || phase_now() != PHASE_SERVING || request_hung_up(request))
+        if (now_us() >= deadline || phase_now() != PHASE_SERVING || request_is_abandoned(request))
             return;
 }
 

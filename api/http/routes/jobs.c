@@ -1,13 +1,18 @@
+/* /jobs: listing jobs, reading one and its files and events, and cancelling it. */
+#include "api/http/access.h"
 #include "api/http/answer_room.h"
 #include "api/http/job_calls.h"
 #include "api/http/query.h"
 #include "api/http/route.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/json.h"
 #include "base/text.h"
+#include "jobs/job.h"
+#include "keys/keys.h"
 
-enum { LONGEST_CANCEL_WAIT_MS = 60000 };
-/* The text, the parser's copy of a string, and the value. */
+enum { MAX_CANCEL_WAIT_MS = 60000 };
+/* A stored request is in memory as text, as the parser's copy of a string, and as a value. */
 enum { PARSING_COPIES = 3 };
 
 static int parse_statuses(const char *list, unsigned *ret, struct error *err)
@@ -39,7 +44,7 @@ static int parse_updated_after(const char *text, int64_t *ret, struct error *err
     return 0;
 }
 
-/* The metadata.KEY parameters as an object, or NULL if there are none. */
+/* Returns the metadata.KEY parameters as an object, or NULL if there are none. */
 static json_t *wanted_metadata(json_t *query)
 {
     static const char prefix[] = "metadata.";
@@ -79,7 +84,56 @@ static int list_jobs(struct request *request, struct error *err)
         r = parse_updated_after(updated_after, &filter.updated_after, err);
     if (r >= 0)
         r = jobs_list(&request->caller, &filter, page, &list, err);
-    return r < 0 ? r : respond_json(request, 200, list);
+    if (r < 0)
+        return r;
+    json_t *items = json_object_get(list, "items");
+    for (size_t i = 0; i < json_array_size(items); i++) {
+        json_t *job = json_copy(json_array_get(items, i)); /* A live job may share the original. */
+        show_read_token(request, job);
+        (void)json_array_set_new(items, i, job);
+    }
+    return respond_json(request, 200, list);
+}
+
+static int find_job_by_token(struct request *request, const char *token, struct job **ret,
+                             struct error *err)
+{
+    static const struct caller admin = {.role = ROLE_ADMIN};
+    auto_job struct job *job = NULL;
+    int r = jobs_find(&admin, request_capture(request, "id"), &job, err);
+    if (r < 0)
+        return err->kind == ERROR_NOT_FOUND ? refuse(err, ERROR_UNAUTHORIZED, READ_TOKEN_REFUSAL)
+                                            : r;
+    r = keys_authenticate_read_token(token, job->read_token, job_created_at(job),
+                                     job_caller(job)->owner, &request->caller, err);
+    if (r >= 0)
+        *ret = TAKE(job);
+    return r;
+}
+
+static int find_job_by_key(struct request *request, struct job **ret, struct error *err)
+{
+    int r = authenticate_key(request, ACCESS_KEY, err);
+    return r < 0 ? r : jobs_find(&request->caller, request_capture(request, "id"), ret, err);
+}
+
+static void release_job(void *job)
+{
+    job_release(job);
+}
+
+/* Opens the job {id} by API key or by ?token=, and makes it `request->state`. */
+static int open_job(struct request *request, struct error *err)
+{
+    const char *token = request_parameter(request, "token");
+    struct job *job = NULL;
+    int r =
+        token ? find_job_by_token(request, token, &job, err) : find_job_by_key(request, &job, err);
+    if (r < 0)
+        return r;
+    request_attach(request, job, release_job);
+    request_log_id(request, job_id(job));
+    return 0;
 }
 
 static int get_job(struct request *request, struct error *err)
@@ -89,7 +143,7 @@ static int get_job(struct request *request, struct error *err)
     if (r < 0)
         return r;
     (void)await_job(request, request->state, deadline);
-    auto_job struct job *job = TAKE(request->state); /* its output need not outlast the view */
+    auto_job struct job *job = TAKE(request->state); /* Its output is freed with it. */
     json_t *view = NULL;
     r = view_job_if_room(request, job, &view, err);
     return r < 0 ? r : respond_json(request, 200, view);
@@ -124,20 +178,99 @@ static int cancel_job(struct request *request, struct error *err)
     if (r < 0)
         return r;
     job_cancel(job);
-    (void)await_job(request, job, deadline_in_ms(LONGEST_CANCEL_WAIT_MS));
+    (void)await_job(request, job, deadline_in_ms(MAX_CANCEL_WAIT_MS));
     return respond_job(request, job, false, err);
+}
+
+/* Server-sent events */
+
+struct event_stream {
+    struct job *job;
+    char *last_id;
+    struct buffer opening; /* This is sent first. */
+    int64_t heartbeat_at;
+    bool done;
+};
+
+static void close_stream(void *context)
+{
+    struct event_stream *stream = context;
+    job_release(stream->job);
+    free(stream->last_id);
+    buffer_free(&stream->opening);
+    free(stream);
+}
+
+/* Appends the next event if one comes by `deadline`. Returns an enum job_event_result. */
+static int add_next_event(struct request *request, int64_t deadline, struct buffer *out,
+                          struct error *err)
+{
+    struct event_stream *stream = request->state;
+    struct job_event event;
+    int r = read_job_event(request, stream->job, stream->last_id, deadline, &event, err);
+    if (r != JOB_EVENT_READY)
+        return r;
+    buffer_format(out, "id: %s\nevent: %s\ndata: ", event.id, event.name);
+    /* The data is ASCII, since some clients also break lines at U+0085 and U+2028. */
+    json_add_to(out, event.data, JSON_ENSURE_ASCII);
+    buffer_add_text(out, "\n\n");
+    json_decref(event.data);
+    free(stream->last_id);
+    stream->last_id = xstrdup(event.id);
+    stream->done = !strcmp(event.name, "done");
+    return r;
+}
+
+static int next_piece(struct request *request, struct buffer *out, struct error *err)
+{
+    struct event_stream *stream = request->state;
+    if (stream->opening.size) {
+        buffer_add(out, stream->opening.data, stream->opening.size);
+        buffer_free(&stream->opening);
+        return stream->done ? PIECE_LAST : PIECE_MORE;
+    }
+
+    int r = add_next_event(request, deadline_in_ms(HANGUP_CHECK_MS), out, err);
+    if (r < 0) /* If the service is unavailable, the client resumes later from its last id. */
+        return err->kind == ERROR_UNAVAILABLE ? PIECE_LAST : r;
+    if (stream->done || r == JOB_EVENT_NO_MORE)
+        return PIECE_LAST;
+    if (!out->size && now_us() >= stream->heartbeat_at)
+        buffer_add_text(out, ": waiting\n\n");
+    if (out->size)
+        stream->heartbeat_at = deadline_in_ms(HEARTBEAT_MS);
+    return PIECE_MORE;
+}
+
+static int get_events(struct request *request, struct error *err)
+{
+    const char *last_id = request_header(request, "Last-Event-ID");
+    struct event_stream *stream = NEW(struct event_stream);
+    stream->job = TAKE(request->state);
+    stream->last_id = xstrdup(last_id ? last_id : "");
+    stream->heartbeat_at = deadline_in_ms(HEARTBEAT_MS);
+    request_attach(request, stream, close_stream);
+
+    int r = answer_take_room(request, job_unread_bytes(stream->job), err);
+    if (r >= 0)
+        r = add_next_event(request, now_us(), &stream->opening, err);
+    if (r < 0)
+        return r;
+    if (r == JOB_EVENT_NO_MORE) /* This stops an EventSource from reconnecting. */
+        return respond_empty(request, 204);
+    if (r == JOB_EVENT_NONE_YET) /* The headers are only sent with the first piece. */
+        buffer_add_text(&stream->opening, ": waiting\n\n");
+    return respond_stream(request, 200, "text/event-stream", next_piece);
 }
 
 static const struct route routes[] = {
     {"GET", "/jobs", ACCESS_KEY, list_jobs,
      PARAMETERS("limit", "cursor", "status", "sha256", "session_id", "updated_after",
                 "metadata.*")},
-    {"GET", "/jobs/{id}", ACCESS_CUSTOM, get_job, PARAMETERS("token", "wait_ms"),
-     open_job_for_reading},
-    {"GET", "/jobs/{id}/request", ACCESS_CUSTOM, get_request, PARAMETERS("token"),
-     open_job_for_reading},
-    {"GET", "/jobs/{id}/files/{path...}", ACCESS_CUSTOM, get_file, PARAMETERS("token"),
-     open_job_for_reading},
+    {"GET", "/jobs/{id}", ACCESS_CUSTOM, get_job, PARAMETERS("token", "wait_ms"), open_job},
+    {"GET", "/jobs/{id}/request", ACCESS_CUSTOM, get_request, PARAMETERS("token"), open_job},
+    {"GET", "/jobs/{id}/files/{path...}", ACCESS_CUSTOM, get_file, PARAMETERS("token"), open_job},
+    {"GET", "/jobs/{id}/events", ACCESS_CUSTOM, get_events, PARAMETERS("token"), open_job},
     {"POST", "/jobs/{id}/cancel", ACCESS_KEY, cancel_job},
 };
 ROUTES(routes, native_protocol);

@@ -2,12 +2,11 @@
 #include "base/clock.h"
 #include "keys/keys.h"
 #include "keys/manage.h"
-#include "keys/secret.h"
 #include "store/key_records.h"
 
 #define DIGITS "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 
-static const struct key_settings plain = {.analysis = ANALYSIS_OF_SERVICE};
+static const struct key_settings plain = {.analysis = SETTING_UNSET};
 static struct caller caller;
 
 static bool is_accepted(const char *secret)
@@ -80,7 +79,7 @@ TEST(weak_or_unsendable_keys_are_refused_unquoted)
 
 TEST(a_rate_allows_one_seconds_worth_at_once)
 {
-    struct key_settings limited = {.analysis = ANALYSIS_OF_SERVICE, .max_rate = 5};
+    struct key_settings limited = {.analysis = SETTING_UNSET, .max_rate = 5};
     assert_ok(key_create("slow", "cordon_" DIGITS, &limited, &failure));
     int64_t start = now_us(), accepted = 0;
     for (int i = 0; i < 50; i++) {
@@ -94,7 +93,7 @@ TEST(a_rate_allows_one_seconds_worth_at_once)
 
 TEST(owners_that_may_run_code_are_counted)
 {
-    const struct key_settings metrics = {ROLE_METRICS, ANALYSIS_OF_SERVICE, 0, 0};
+    const struct key_settings metrics = {ROLE_METRICS, SETTING_UNSET, 0, 0};
     assert_ok(key_create("monitor", "the monitor's key", &metrics, &failure));
     assert_ok(key_create("first", "the first user's key", &plain, &failure));
     assert_true(is_accepted("the first user's key"));

@@ -1,3 +1,0 @@
-#include "keys/caller.h"
-
-const char *const role_names[] = {"user", "metrics", "admin", NULL};
