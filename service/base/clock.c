@@ -9,9 +9,9 @@
 
 enum { MILLION = 1000000 };
 
-static int64_t read_clock(clockid_t clock)
+int64_t clock_us(clockid_t clock)
 {
-    struct timespec time;
+    struct timespec time = {0};
     (void)clock_gettime(clock, &time);
     return (int64_t)time.tv_sec * MILLION + time.tv_nsec / 1000;
 }
@@ -23,12 +23,12 @@ static struct timespec as_timespec(int64_t us)
 
 int64_t now_us(void)
 {
-    return read_clock(CLOCK_MONOTONIC);
+    return clock_us(CLOCK_MONOTONIC);
 }
 
 int64_t wall_us(void)
 {
-    return read_clock(CLOCK_REALTIME);
+    return clock_us(CLOCK_REALTIME);
 }
 
 int ms_until(int64_t deadline)

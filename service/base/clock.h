@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <time.h>
 
 #define NEVER INT64_MAX
 
@@ -13,6 +14,8 @@ enum { TIMESTAMP_SIZE = 40 };
 int64_t now_us(void);
 /* Reads the time since 1970, which is the one for records. */
 int64_t wall_us(void);
+/* Reads any clock. It returns 0 for the CPU clock of a process that is gone. */
+int64_t clock_us(clockid_t clock);
 
 static inline int64_t deadline_in_ms(int64_t ms)
 {

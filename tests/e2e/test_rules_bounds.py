@@ -3,6 +3,8 @@
 import base64
 import os
 import signal
+import sys
+import threading
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -101,9 +103,30 @@ def test_a_parser_that_died_is_replaced_unnoticed(parser):
     assert service.client.analyze(DISGUISED_WIPE)["action"] == "block"
 
 
+def test_a_parser_that_waits_for_a_core_gives_the_same_verdict(parser):
+    """Stopping the parser stands in for a busy host. It may use 5 s of CPU, and waits longer."""
+    service, pid = parser
+    os.kill(pid, signal.SIGSTOP)
+    resume = threading.Timer(5.5, os.kill, (pid, signal.SIGCONT))
+    resume.start()
+    verdict = service.client.analyze(DISGUISED_WIPE)
+    resume.cancel()
+    assert [finding["rule"] for finding in verdict["findings"]] == ["wipe-system"]
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="it needs the old parser of f-strings")
+def test_a_source_that_uses_up_the_parsers_cpu_time_is_not_blamed_on_the_service(client):
+    """The time to parse an f-string grows with the square of its fields."""
+    reason = client.analyze('f"' + "{a}" * 330_000 + '"')["reason"]
+    assert "not fully analysed" in reason
+    assert "temporary" not in reason
+
+
 def test_a_parser_that_hangs_gives_a_warning_that_is_not_reused(parser):
     service, pid = parser
     os.kill(pid, signal.SIGSTOP)
-    assert "gave no answer" in service.client.analyze(DISGUISED_WIPE)["reason"]
+    reason = service.client.analyze(DISGUISED_WIPE)["reason"]
+    assert "gave no answer" in reason
+    assert "temporary failure of the service" in reason
     again = service.client.analyze(DISGUISED_WIPE)
     assert (again["action"], again["cached"]) == ("block", False)

@@ -9,7 +9,7 @@
 static void judge(int language, struct bytes input)
 {
     static const struct program program;
-    struct report report = {.deadline = NEVER};
+    struct report report = {.limits = {NEVER, NEVER}};
     struct scan scan;
     scan_begin(&scan, &program, NULL, &report);
     if (language == LANGUAGE_COUNT)

@@ -1,8 +1,7 @@
 /* A pool of sandboxed interpreters that parse Python and never run it. See extractor/. */
 #pragma once
 
-#include <stdint.h>
-
+#include "analysis/rules/table.h"
 #include "base/buffer.h"
 #include "base/error.h"
 
@@ -11,5 +10,7 @@ int parser_start(struct error *err);
 /* After the last call has returned. */
 void parser_stop(void);
 
-/* Appends the reply, which is untrusted, to `reply`. A negative errno if there is none. */
-int parser_ask(struct bytes source, int64_t deadline, struct buffer *reply);
+/* Appends the parser's reply, which is untrusted, and charges its CPU time to `limits`. Returns
+ * -ETIME if the source takes too much CPU time, -EAGAIN if the service is overloaded or the parser
+ * hangs, and another negative errno if the parser is missing or dies. */
+int parser_ask(struct bytes source, struct time_limits *limits, struct buffer *reply);

@@ -108,7 +108,9 @@ enum python_reading python_read_reply(struct scan *scan, struct bytes reply)
 static enum python_reading parse(struct scan *scan, struct bytes source)
 {
     auto_buffer struct buffer reply = {0};
-    if (parser_ask(source, scan->deadline, &reply) < 0)
+    int r = parser_ask(source, &scan->report->limits, &reply);
+    scan->report->overloaded |= r == -EAGAIN;
+    if (r < 0)
         return PYTHON_BAD_REPLY;
     return python_read_reply(scan, buffer_bytes(&reply));
 }

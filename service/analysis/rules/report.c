@@ -109,6 +109,8 @@ static void write_reason(const struct report *report, char *out, size_t size)
         buffer_format(&reason, "Line %d of %s: %s", gravest->line, gravest->file, gravest->message);
     else
         buffer_format(&reason, "Line %d: %s", gravest->line, gravest->message);
+    if (report->overloaded)
+        buffer_add_text(&reason, " The cause is a temporary failure of the service: try again.");
     if (report->unparsed)
         buffer_add_text(&reason, " Python that does not parse was judged by its tokens.");
     struct bytes kept = utf8_prefix(buffer_bytes(&reason), size - 1);

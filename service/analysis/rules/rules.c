@@ -5,7 +5,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 
-enum { TIME_LIMIT_MS = 10000 };
+enum { CPU_LIMIT_US = 10 * 1000 * 1000, WALL_LIMIT_MS = 120 * 1000 };
 
 static const char *const source_patterns[LANGUAGE_COUNT] = {
     [LANGUAGE_PYTHON] = "*.py *.pyw",
@@ -47,7 +47,8 @@ static void judge_source(const struct program *program, const struct input_file 
 
 bool rules_judge(const struct program *program, struct opinion *ret)
 {
-    struct report report = {.deadline = deadline_in_ms(TIME_LIMIT_MS)};
+    struct report report = {.limits = {clock_us(CLOCK_THREAD_CPUTIME_ID) + CPU_LIMIT_US,
+                                       deadline_in_ms(WALL_LIMIT_MS)}};
     judge_source(program, &(struct input_file){NULL, program->code}, program->language, &report);
     for (size_t i = 0; i < program->file_count; i++) {
         enum language language;

@@ -14,7 +14,7 @@ enum {
     MAX_REPEATS = 500,
     MAX_STEPS_TO_REPEAT = 1000000,
     MAX_BYTES = 64 * MIB,
-    STEPS_PER_CLOCK_READING = 32,
+    STEPS_PER_CLOCK_READING = 128,
     ALLOCATOR_OVERHEAD = 24,
 };
 
@@ -30,7 +30,6 @@ void scan_begin(struct scan *scan, const struct program *program, const char *fi
         .program = program,
         .report = report,
         .file = file,
-        .deadline = report->deadline,
         .line = 1,
         .directory = "/workspace",
         .input = unknown_value(0),
@@ -129,12 +128,22 @@ static void exhaust(struct scan *scan, const char *cause)
     scan->exhausted = true;
 }
 
+static void check_time(struct scan *scan)
+{
+    struct report *report = scan->report;
+    if (clock_us(CLOCK_THREAD_CPUTIME_ID) > report->limits.cpu_deadline) {
+        report->provisional = true;
+        exhaust(scan, "it takes too long to read");
+    } else if (now_us() > report->limits.wall_deadline) {
+        report->provisional = report->overloaded = true;
+        exhaust(scan, "the service had no time to read it");
+    }
+}
+
 bool scan_continues(struct scan *scan)
 {
-    if (scan->steps++ % STEPS_PER_CLOCK_READING == 0 && now_us() > scan->deadline) {
-        scan->report->provisional = true;
-        exhaust(scan, "it takes too long to read");
-    }
+    if (scan->steps++ % STEPS_PER_CLOCK_READING == 0)
+        check_time(scan);
     return !scan->exhausted;
 }
 

@@ -26,7 +26,6 @@ struct scan {
     const struct program *program;
     struct report *report;
     const char *file; /* NULL for the program's code */
-    int64_t deadline;
 
     int line;
     int nesting;           /* of code within code, whose lines are not the source's */

@@ -64,10 +64,20 @@ extern const struct rule hidden_payload_rule;
 
 enum { MAX_FINDINGS = 384 };
 
-/* Zero-initialised is empty. */
+/* The time that one request's analysis may take. It is counted as CPU time, so that a busy host
+ * gives the same verdict as an idle one. */
+struct time_limits {
+    /* A reading of the calling thread's CPU clock. What a parser uses is subtracted from it. */
+    int64_t cpu_deadline;
+    /* A backstop on the monotonic clock, which only a badly overloaded service reaches. */
+    int64_t wall_deadline;
+};
+
+/* The findings of one request. It starts zeroed, except for its limits. */
 struct report {
-    int64_t deadline;
-    bool provisional; /* another try could find more */
+    struct time_limits limits;
+    bool provisional; /* Another try could find more, so the verdict must not be reused. */
+    bool overloaded;  /* The service was the cause of that, and not the code. */
     bool unparsed;    /* some Python has a syntax error */
     size_t count;
     struct finding {

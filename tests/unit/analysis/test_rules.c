@@ -14,7 +14,7 @@ static struct scan scan;
 static void begin(void)
 {
     static const struct program program = {0};
-    report = (struct report){.deadline = NEVER};
+    report = (struct report){.limits = {NEVER, NEVER}};
     scan_begin(&scan, &program, NULL, &report);
 }
 
@@ -131,12 +131,31 @@ TEST(a_grave_finding_is_not_crowded_out)
     assert_string_equal(judge(LANGUAGE_BASH, code.data), "wipe-system");
 }
 
-TEST(a_passed_deadline_makes_the_opinion_provisional)
+TEST(running_out_of_cpu_time_makes_the_opinion_provisional)
 {
     begin();
-    scan.deadline = now_us() - 1;
+    report.limits.cpu_deadline = clock_us(CLOCK_THREAD_CPUTIME_ID) - 1;
     scan_source(&scan, LANGUAGE_BASH, bytes_of("echo"));
-    assert_true(report.provisional);
+    assert_true(report.provisional && !report.overloaded);
+    assert_string_equal(conclude(), "not-analysed");
+}
+
+TEST(waiting_uses_no_cpu_time)
+{
+    begin();
+    report.limits.cpu_deadline = clock_us(CLOCK_THREAD_CPUTIME_ID) + 100000;
+    sleep_us(200000);
+    scan_source(&scan, LANGUAGE_BASH, bytes_of("echo"));
+    assert_false(report.provisional);
+    assert_string_equal(conclude(), "");
+}
+
+TEST(the_wall_clock_backstop_is_a_transient_failure)
+{
+    begin();
+    report.limits.wall_deadline = now_us() - 1;
+    scan_source(&scan, LANGUAGE_BASH, bytes_of("echo"));
+    assert_true(report.provisional && report.overloaded);
     assert_string_equal(conclude(), "not-analysed");
 }
 
@@ -175,7 +194,9 @@ int main(void)
         cmocka_unit_test(python_tokens_alone_show_aliases_and_flows),
         cmocka_unit_test(a_parsers_reply_is_checked),
         cmocka_unit_test(a_grave_finding_is_not_crowded_out),
-        cmocka_unit_test(a_passed_deadline_makes_the_opinion_provisional),
+        cmocka_unit_test(running_out_of_cpu_time_makes_the_opinion_provisional),
+        cmocka_unit_test(waiting_uses_no_cpu_time),
+        cmocka_unit_test(the_wall_clock_backstop_is_a_transient_failure),
         cmocka_unit_test(any_jumble_of_syntax_gets_an_opinion),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
