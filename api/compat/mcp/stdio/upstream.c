@@ -46,6 +46,8 @@ void transfer_init(struct transfer *transfer, const struct upstream *upstream, c
     (void)curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
     /* Closing the connection is how a request is cancelled, so each has one of its own. */
     (void)curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    /* libcurl sends a POST again if a reused connection dies, which could run a tool twice. */
+    (void)curl_easy_setopt(curl, CURLOPT_FORBID_REUSE, 1L);
     (void)curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, keep_answer);
     (void)curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer->answer);
     (void)curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, transfer->failure);
