@@ -1,8 +1,11 @@
 #include "api/http/body.h"
 
 #include <inttypes.h>
+#include <microhttpd.h>
 
 #include "api/http/json_text.h"
+#include "api/http/route.h"
+#include "base/alloc.h"
 #include "base/budget.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -26,6 +29,72 @@ static int refuse_over_budget(struct error *err)
                   "The body needs more than the %" PRId64
                   " MiB that the service has for all requests (--body-budget-mb)",
                   body_budget.capacity / MIB);
+}
+
+/* Whether the value is `word` in any letter case, with nothing but white space after it. */
+static bool is_word(const char *value, const char *word)
+{
+    size_t size = strlen(word);
+    return !strncasecmp(value, word, size) && !value[size + strspn(value + size, " \t")];
+}
+
+/* `curl -C -` sends the whole file, and names it as a range. */
+static bool is_whole_range(const char *value, int64_t size)
+{
+    auto_free char *whole = xformat("bytes 0-%" PRId64 "/%" PRId64, size - 1, size);
+    return size != SIZE_UNKNOWN && is_word(value, whole);
+}
+
+/* Told to send another type, `curl -F` still sends a form, and adds the boundary to that type. A
+ * form's type without a boundary matters only for a raw body, since JSON cannot be mistaken. */
+static bool is_form(const struct request *request, const char *type)
+{
+    bool is_raw = request->route->receive || request_parameter(request, "language");
+    return strcasestr(type, "boundary=") || (is_raw && strcasestr(type, "multipart/form-data"));
+}
+
+static int check_header(const struct request *request, const char *name, const char *value,
+                        struct error *err)
+{
+    static const char *const codings[][2] = {{"Content-Encoding", "identity"},
+                                             {"Transfer-Encoding", "chunked"}};
+    for (size_t i = 0; i < COUNT_OF(codings); i++)
+        if (!strcasecmp(name, codings[i][0]) && *value && !is_word(value, codings[i][1]))
+            return refuse_field(err, codings[i][0], "%s is not supported; send the body as it is",
+                                value);
+    if (!strcasecmp(name, "Content-Range") && !is_whole_range(value, request->declared_size))
+        return refuse_field(err, "Content-Range",
+                            "a part of a body cannot be taken, so an upload cannot be resumed; "
+                            "send all of it, without curl's -C");
+    if (!strcasecmp(name, "Content-Type") && !request->route->takes_form && is_form(request, value))
+        return refuse_field(err, "Content-Type",
+                            "this route takes the content itself, not a multipart form; with "
+                            "curl, use --data-binary @FILE or -T FILE in place of -F");
+    return 0;
+}
+
+struct header_check {
+    const struct request *request;
+    struct error *err;
+    int result;
+};
+
+static enum MHD_Result visit_header(void *context, __attribute__((unused)) enum MHD_ValueKind kind,
+                                    const char *name, const char *value)
+{
+    struct header_check *check = context;
+    check->result = check_header(check->request, name, value ? value : "", check->err);
+    return check->result < 0 ? MHD_NO : MHD_YES;
+}
+
+/* Every header is visited, because one may be repeated and a look-up finds only the first. */
+int body_check_headers(const struct request *request, struct error *err)
+{
+    if (!request->declared_size && !request->route->receive)
+        return 0;
+    struct header_check check = {request, err, 0};
+    (void)MHD_get_connection_values(request->transport, MHD_HEADER_KIND, visit_header, &check);
+    return check.result;
 }
 
 int body_hold(struct request *request, int64_t bytes, struct error *err)

@@ -22,6 +22,8 @@ int body_hold(struct request *request, int64_t bytes, struct error *err);
 enum { ALWAYS_GRANTED_BYTES = 32 << 10 };
 
 int body_refuse_busy(struct error *err);
+/* Refuses a body whose headers say that it is encoded, partial, or wrapped in a form. */
+int body_check_headers(const struct request *request, struct error *err);
 /* Refuses, by its declared size, a body that body_collect() would refuse later. */
 int body_expect(struct request *request, struct error *err);
 int body_collect(struct request *request, struct bytes piece, struct error *err);

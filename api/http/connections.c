@@ -13,6 +13,7 @@ enum {
     US_PER_BYTE = 250, /* the slowest tolerated client moves 4 kB a second */
     SHORTEST_NAP_MS = 100,
     QUIET_CHECK_US = 2000,
+    FIRST_REQUEST_MS = 500,
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -118,6 +119,7 @@ struct connection *connection_open(int fd, const struct sockaddr *peer)
     struct connection *connection = NEW(struct connection);
     connection->fd = fd;
     connection->peer = address_describe(peer);
+    connection->new_until = deadline_in_ms(FIRST_REQUEST_MS);
     connection_await(connection, 0);
 
     LOCK(&mutex);
@@ -169,11 +171,24 @@ void connection_end_answer(struct connection *connection)
 {
     if (atomic_exchange(&connection->busy, false))
         busy_count--;
+    connection->new_until = 0;
     connection_await(connection, 0);
+}
+
+/* A request that is on its way must get a refusal: a client that is cut off instead cannot know
+ * that nothing ran. */
+static bool any_is_new(void)
+{
+    int64_t now = now_us();
+    LOCK(&mutex);
+    for (const struct connection *connection = newest; connection; connection = connection->next)
+        if (connection->new_until > now)
+            return true;
+    return false;
 }
 
 void connections_await_quiet(int64_t deadline)
 {
-    while (busy_count && now_us() < deadline)
+    while ((any_is_new() || busy_count) && now_us() < deadline)
         sleep_us(QUIET_CHECK_US);
 }

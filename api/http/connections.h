@@ -23,6 +23,7 @@ struct connection {
     int64_t time_left;              /* what the client had when that turn began */
     _Atomic int64_t has_room_since; /* while its answer counts against the budget; else 0 */
     atomic_bool busy;
+    _Atomic int64_t new_until; /* A stop waits so long for its first request; 0 after that. */
     bool dropped;
     struct connection *previous, *next;
 };
@@ -50,5 +51,5 @@ void connection_end_answer(struct connection *connection);
 /* For an answer that waits for room: drops the clients that have been slow to give theirs back. */
 void connections_reclaim_room(void);
 
-/* Waits until none is busy. */
+/* Waits until none is busy, and none has only just connected. */
 void connections_await_quiet(int64_t deadline);

@@ -1,5 +1,7 @@
 #include "api/http/dispatch.h"
 
+#include <errno.h>
+
 #include "api/http/access.h"
 #include "api/http/answer_room.h"
 #include "api/http/connections.h"
@@ -45,10 +47,9 @@ static int check_parameters(struct request *request, struct error *err)
 
 static int check_body(struct request *request, struct error *err)
 {
-    const char *encoding = request_header(request, "Content-Encoding");
-    if (encoding && strcasecmp(encoding, "identity") != 0)
-        return refuse_field(err, "Content-Encoding", "%s is not supported; send the body as it is",
-                            encoding);
+    int r = body_check_headers(request, err);
+    if (r < 0)
+        return r;
     return request->route->receive ? 0 : body_expect(request, err);
 }
 
@@ -98,9 +99,23 @@ static int admit(struct request *request, struct error *err)
     return r;
 }
 
+static void note_result(struct request *request, int result)
+{
+    request->refused = result < 0;
+    request->is_safe_to_repeat = result == -ESHUTDOWN && request->refusal.kind == ERROR_UNAVAILABLE;
+}
+
+/* A 503 may follow a run, as when the result cannot be stored, and HAProxy can choose what to retry
+ * only by status. So a balancer may ask for another status where nothing was carried out. */
+static bool balancer_can_retry(const struct request *request)
+{
+    const char *status = request_header(request, "Cordon-Retry-Status");
+    return status && !strcmp(status, "425");
+}
+
 void dispatch_headers(struct request *request)
 {
-    request->refused = admit(request, &request->refusal) < 0;
+    note_result(request, admit(request, &request->refusal));
 }
 
 static int check_not_revoked(struct request *request, struct error *err)
@@ -118,7 +133,7 @@ void dispatch_piece(struct request *request, struct bytes piece)
     int r = check_not_revoked(request, &request->refusal);
     if (r >= 0)
         r = (route->receive ? route->receive : body_collect)(request, piece, &request->refusal);
-    request->refused = r < 0;
+    note_result(request, r);
     /* The rest of the body may take long to discard, and nothing should be held meanwhile. */
     if (request->refused) {
         request_attach(request, NULL, NULL);
@@ -154,6 +169,9 @@ static int handle(struct request *request, bool has_room, struct error *err)
         return refuse(err, ERROR_BUSY,
                       "The service is answering as many requests as it can (--max-connections); "
                       "try again shortly");
+    if (route->access != ACCESS_PUBLIC && phase_now() >= PHASE_DRAINING &&
+        balancer_can_retry(request))
+        return phase_refuse(err);
     int r = check_not_revoked(request, err);
     if (r < 0)
         return r;
@@ -184,13 +202,15 @@ static void render_refusal(struct request *request)
     if (shown.kind == ERROR_BUSY || shown.kind == ERROR_UNAVAILABLE)
         respond_header(request, "Retry-After", "1");
     request->protocol->render_error(request, &shown);
+    if (request->is_safe_to_repeat && balancer_can_retry(request))
+        request->answer.status = 425;
 }
 
 void dispatch_end(struct request *request)
 {
     bool has_room = connection_begin_answer(request->connection);
     if (!request->refused)
-        request->refused = handle(request, has_room, &request->refusal) < 0;
+        note_result(request, handle(request, has_room, &request->refusal));
     if (request->refused)
         render_refusal(request);
     origins_add_headers(request);

@@ -1,5 +1,6 @@
 #include "api/http/phase.h"
 
+#include <errno.h>
 #include <stdatomic.h>
 
 #include "base/cleanup.h"
@@ -31,13 +32,17 @@ static void await_start(void)
         continue;
 }
 
+int phase_refuse(struct error *err)
+{
+    return as_failure(error_set(err, ERROR_UNAVAILABLE, ESHUTDOWN, NULL,
+                                "The service is %s; try again shortly",
+                                current <= PHASE_SERVING ? "starting" : "stopping"));
+}
+
 int phase_admit(struct error *err)
 {
     if (current == PHASE_STARTING)
         await_start();
     enum phase phase = current;
-    if (phase == PHASE_STARTING || phase == PHASE_STOPPING)
-        return refuse(err, ERROR_UNAVAILABLE, "The service is %s; try again shortly",
-                      phase == PHASE_STARTING ? "starting" : "stopping");
-    return 0;
+    return phase == PHASE_STARTING || phase == PHASE_STOPPING ? phase_refuse(err) : 0;
 }

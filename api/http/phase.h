@@ -16,3 +16,6 @@ void phase_enter(enum phase next);
 /* Waits out the start, so that a client that has found the port open need not retry.
  * ERROR_UNAVAILABLE if the layers below are not to be called. */
 int phase_admit(struct error *err);
+/* Refuses with ERROR_UNAVAILABLE and -ESHUTDOWN. From any layer, that pair promises that nothing of
+ * the request was carried out, so that another replica may take it. */
+int phase_refuse(struct error *err);

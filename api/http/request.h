@@ -31,7 +31,7 @@ struct request {
     char logged_id[ID_SIZE];
     int64_t started_at, received_bytes, sent_bytes;
     int64_t answer_bytes; /* see answer_room.h */
-    bool refused, hung_up, revoked, body_unread;
+    bool refused, hung_up, revoked, is_safe_to_repeat, body_unread;
     struct error refusal;
     struct answer answer;
 };

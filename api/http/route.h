@@ -52,6 +52,7 @@ struct route {
     /* Optional: takes the body piece by piece, chunked or not, and bounds it by itself. Without it
      * the body is collected in `request->body`, up to BODY_MOST_BYTES. */
     int (*receive)(struct request *request, struct bytes piece, struct error *err);
+    bool takes_form; /* It decodes multipart/form-data, which every other route refuses. */
 };
 
 #define PARAMETERS(...) ((const char *const[]){__VA_ARGS__, NULL})

@@ -20,6 +20,8 @@ enum {
     /* Dropped connections count for libmicrohttpd until their threads have ended. */
     CLOSING_CONNECTIONS = 1024,
     LAST_ANSWERS_MS = 1000,
+    /* The daemon's own thread takes up added connections, and until then they are not counted. */
+    HANDOVER_US = 20000,
 };
 
 /* TLS 1.2 and later. */
@@ -149,12 +151,29 @@ const char *server_url(void)
     return url;
 }
 
+/* Closing the listener resets the connections in its backlog, whose clients could not tell that
+ * from a crash. They are taken first, so that each gets a refusal. */
+static void close_listener(void)
+{
+    struct address peer = {.size = sizeof peer.socket};
+    struct sockaddr *name = (struct sockaddr *)&peer.socket;
+    for (int i = 0; i < SOMAXCONN; i++, peer.size = sizeof peer.socket) {
+        int fd = accept4(listener, name, &peer.size, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        if (fd < 0)
+            break;
+        (void)MHD_add_connection(running, fd, name, peer.size);
+    }
+    /* The descriptor itself must stay open until the daemon has stopped. */
+    (void)shutdown(listener, SHUT_RDWR);
+}
+
 void server_drain(int64_t deadline)
 {
     phase_enter(PHASE_STOPPING);
-    /* The socket must stay open until the daemon has stopped, but need not keep clients waiting. */
-    if (MHD_quiesce_daemon(running) != MHD_INVALID_SOCKET)
-        (void)shutdown(listener, SHUT_RDWR);
+    if (MHD_quiesce_daemon(running) != MHD_INVALID_SOCKET) {
+        close_listener();
+        sleep_us(HANDOVER_US);
+    }
     connections_await_quiet(deadline);
 }
 

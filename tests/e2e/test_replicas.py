@@ -2,8 +2,11 @@
 
 import contextlib
 import csv
+import http.server
+import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import threading
@@ -26,26 +29,31 @@ ECHO = {"code": "echo hi", "language": "bash", "limits": PATIENT}
 SLEEP = ECHO | {"code": "sleep 100"}
 
 
+def start_proxy(ports, admin_socket, resources):
+    """Starts HAProxy in front of three ports, and returns its URL."""
+    listener = resources.enter_context(socket.create_server(("127.0.0.1", 0)))
+    addresses = {
+        f"REPLICA_{node.upper()}": f"127.0.0.1:{port}"
+        for node, port in zip(NODES, ports, strict=True)
+    }
+    proxy = subprocess.Popen(
+        [HAPROXY, "-db", "-f", ROOT / "deploy/haproxy.cfg"],
+        env=addresses | {"LISTEN": f"fd@{listener.fileno()}", "ADMIN_SOCKET": admin_socket},
+        pass_fds=[listener.fileno()],
+    )
+    resources.callback(proxy.wait)
+    resources.callback(proxy.terminate)
+    wait_for(lambda: os.path.exists(admin_socket), "HAProxy to start")
+    return f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+
 class Fleet:
     def __init__(self, directory, resources):
         self.replicas = {node: self._start_replica(node, resources) for node in NODES}
         self._admin_socket = str(directory / "admin")
-        listener = resources.enter_context(socket.create_server(("127.0.0.1", 0)))
-        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        ports = [replica.port for replica in self.replicas.values()]
+        self.url = start_proxy(ports, self._admin_socket, resources)
         self.client = Client(self.url, KEY)
-        addresses = {
-            f"REPLICA_{node.upper()}": f"127.0.0.1:{replica.port}"
-            for node, replica in self.replicas.items()
-        }
-        proxy = subprocess.Popen(
-            [HAPROXY, "-db", "-f", ROOT / "deploy/haproxy.cfg"],
-            env=addresses
-            | {"LISTEN": f"fd@{listener.fileno()}", "ADMIN_SOCKET": self._admin_socket},
-            pass_fds=[listener.fileno()],
-        )
-        resources.callback(proxy.wait)
-        resources.callback(proxy.terminate)
-        wait_for(lambda: os.path.exists(self._admin_socket), "HAProxy to start")
 
     @staticmethod
     def _start_replica(node, resources):
@@ -257,3 +265,98 @@ def test_a_replica_in_maintenance_gets_no_new_work_and_answers_for_its_own(fleet
         assert client.job(job_id)["stdout"] == "hi\n"
     finally:
         fleet.admin(f"set server any/{node} state ready")
+
+
+def test_a_job_whose_replica_dies_is_not_run_again(fleet):
+    with contextlib.closing(fleet.client.send("POST", "/execute", SLEEP)) as caller:
+        (lost,) = wait_for(fleet.running_jobs, "the job to run")
+        caller.sock.settimeout(20)
+        with fleet.killed(node_of(lost)):
+            assert caller.getresponse().status == 502
+        assert fleet.running_jobs() == []
+
+
+def test_a_draining_replica_tells_a_balancer_that_nothing_ran(fleet):
+    replica = fleet.replicas["a"]
+    sleeper = replica.client.submit(**SLEEP)["id"]
+    replica.client.wait_for_status(sleeper, "running")
+    replica.process.send_signal(signal.SIGTERM)
+    try:
+        wait_for(lambda: replica.client.post("/execute", ECHO).status == 503, "the drain")
+        asking = replica.client.send(
+            "POST", "/execute", ECHO, headers={"Cordon-Retry-Status": "425"}
+        )
+        with contextlib.closing(asking):
+            assert asking.getresponse().status == 425
+        assert {fleet.client.execute(**ECHO)["status"] for _ in range(3)} == {"succeeded"}
+    finally:
+        replica.kill()
+        replica.start()
+
+
+class FailingReplica(http.server.BaseHTTPRequestHandler):
+    """Passes health checks. A POST is noted, and then gets the `outcome` that its body names."""
+
+    protocol_version = "HTTP/1.1"
+
+    def answer(self, status, body=b""):
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def do_GET(self):
+        self.answer(200, b'{"isolation": {}, "items": []}')
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.posts.append(body)
+        if body["outcome"] == "crash":
+            self.close_connection = True
+        else:
+            reply = {"jsonrpc": "2.0", "id": body.get("id"), "result": {}}
+            self.answer(body["outcome"], json.dumps(reply).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def failing():
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), FailingReplica) as server:
+        server.posts = []
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.shutdown()
+
+
+def status_through_proxy(ports, directory, outcome, headers=None):
+    with contextlib.ExitStack() as resources:
+        client = Client(start_proxy(ports, str(directory / "admin"), resources))
+        caller = client.send("POST", "/execute", {"outcome": outcome}, headers=headers)
+        with contextlib.closing(caller):
+            return caller.getresponse().status
+
+
+@pytest.mark.parametrize("headers", [{}, {"Cordon-Node": "b"}, {"Idempotency-Key": "k"}], ids=str)
+@pytest.mark.parametrize(("outcome", "status"), [("crash", 502), (503, 503)])
+def test_what_may_have_run_is_sent_once(failing, tmp_path, headers, outcome, status):
+    assert status_through_proxy([failing.server_port] * 3, tmp_path, outcome, headers) == status
+    assert len(failing.posts) == 1
+
+
+def test_what_no_replica_began_is_retried_and_then_a_503(failing, tmp_path):
+    assert status_through_proxy([failing.server_port] * 3, tmp_path, 425) == 503
+    assert len(failing.posts) > 1
+
+
+def test_the_mcp_bridge_sends_a_call_once(failing, start_service):
+    url = f"http://127.0.0.1:{failing.server_port}"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with start_service(start=False).spawn("mcp", "--url", url, **pipes) as bridge:
+        # The first call leaves a connection that could be reused.
+        for outcome, member in (200, "result"), ("crash", "error"):
+            call = {"jsonrpc": "2.0", "id": 1, "method": "ping", "outcome": outcome}
+            print(json.dumps(call), file=bridge.stdin, flush=True)
+            assert member in json.loads(bridge.stdout.readline())
+    assert [post["outcome"] for post in failing.posts] == [200, "crash"]

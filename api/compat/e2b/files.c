@@ -103,11 +103,8 @@ static int begin_writing(struct request *request, struct error *err)
 
 static int receive_piece(struct request *request, struct bytes piece, struct error *err)
 {
-    struct writing *writing = request->state;
-    int r = multipart_add(writing->multipart, piece, err);
-    if (r < 0) /* now, so that it holds no room while the rest of the body is discarded */
-        upload_free(TAKE(writing->upload));
-    return r;
+    const struct writing *writing = request->state;
+    return multipart_add(writing->multipart, piece, err);
 }
 
 static int finish_writing(struct request *request, struct error *err)
@@ -122,6 +119,6 @@ static int finish_writing(struct request *request, struct error *err)
 static const struct route routes[] = {
     SANDBOX_ROUTE("GET", "/files", get_file),
     SANDBOX_ROUTE("POST", "/files", finish_writing, .begin = begin_writing,
-                  .receive = receive_piece),
+                  .receive = receive_piece, .takes_form = true),
 };
 ROUTES(routes, e2b_files_protocol);

@@ -54,15 +54,30 @@ static int take_piece(struct multipart *multipart, const char *filename, uint64_
     return piece.size ? reader->add_content(reader->context, piece, multipart->err) : 0;
 }
 
+/* The parser decodes nothing, and a file under another name would be lost without a word. */
+static int check_part(bool is_named_file, const char *encoding, struct error *err)
+{
+    if (!is_named_file)
+        return refuse_field(err, "file", "every part that holds a file must have this name");
+    encoding = encoding ? encoding + strspn(encoding, " \t") : "binary";
+    if (strcasecmp(encoding, "binary") != 0 && strcasecmp(encoding, "8bit") != 0 &&
+        strcasecmp(encoding, "7bit") != 0)
+        return refuse_field(err, "Content-Transfer-Encoding",
+                            "%s is not supported; send the file as it is", encoding);
+    return 0;
+}
+
 static enum MHD_Result on_piece(void *context, enum MHD_ValueKind kind, const char *name,
                                 const char *filename, const char *media_type, const char *encoding,
                                 const char *data, uint64_t offset, size_t size)
 {
     (void)kind;
     (void)media_type;
-    (void)encoding;
     struct multipart *multipart = context;
-    if (multipart->err && multipart->result >= 0 && name && !strcmp(name, "file"))
+    bool is_file = name && !strcmp(name, "file");
+    if (multipart->err && multipart->result >= 0 && (is_file || filename))
+        multipart->result = check_part(is_file, encoding, multipart->err);
+    if (multipart->err && multipart->result >= 0 && is_file)
         multipart->result =
             take_piece(multipart, filename ? filename : "", offset, (struct bytes){data, size});
     return multipart->result < 0 ? MHD_NO : MHD_YES;
