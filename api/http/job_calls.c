@@ -11,7 +11,7 @@
 #include "base/json.h"
 #include "base/text.h"
 
-enum { LONGEST_IDEMPOTENCY_KEY = 255 };
+enum { MAX_IDEMPOTENCY_KEY_BYTES = 255 };
 
 int read_job_request(struct request *request, enum request_use use, const struct limits *defaults,
                      struct job_request **ret, struct error *err)
@@ -41,9 +41,9 @@ int analyze_request(struct request *request, const struct job_request *asked, js
 int read_idempotency_key(const struct request *request, const char **ret, struct error *err)
 {
     const char *key = request_header(request, "Idempotency-Key");
-    if (key && (!*key || strlen(key) > LONGEST_IDEMPOTENCY_KEY || !utf8_is_valid(bytes_of(key))))
+    if (key && (!*key || strlen(key) > MAX_IDEMPOTENCY_KEY_BYTES || !utf8_is_valid(bytes_of(key))))
         return refuse_field(err, "Idempotency-Key", "expected 1 to %d bytes of text",
-                            LONGEST_IDEMPOTENCY_KEY);
+                            MAX_IDEMPOTENCY_KEY_BYTES);
     *ret = key;
     return 0;
 }
@@ -64,10 +64,18 @@ static int64_t view_cost(struct job *job)
     return 2 * job_shown_bytes(job) + job_unread_bytes(job);
 }
 
+static int show_job(struct request *request, struct job *job, json_t **ret, struct error *err)
+{
+    int r = job_view(job, ret, err);
+    if (r >= 0)
+        show_read_token(request, *ret);
+    return r;
+}
+
 int view_job_if_room(struct request *request, struct job *job, json_t **ret, struct error *err)
 {
     int r = answer_take_room(request, view_cost(job), err);
-    return r < 0 ? r : job_view(job, ret, err);
+    return r < 0 ? r : show_job(request, job, ret, err);
 }
 
 int view_job(struct request *request, struct job *job, json_t **ret, struct error *err)
@@ -77,7 +85,7 @@ int view_job(struct request *request, struct job *job, json_t **ret, struct erro
         job_shelve(job);
         r = answer_await_room(request, view_cost(job), err);
     }
-    return r < 0 ? r : job_view(job, ret, err);
+    return r < 0 ? r : show_job(request, job, ret, err);
 }
 
 int read_job_event(struct request *request, struct job *job, const char *after, int64_t deadline,
@@ -108,7 +116,7 @@ enum job_wait_result await_job(struct request *request, struct job *job, int64_t
         int64_t slice_end = MIN(deadline, deadline_in_ms(HANGUP_CHECK_MS));
         if (job_wait(job, slice_end))
             return JOB_ENDED;
-        bool drained = now_us() < slice_end; /* only then does a wait end early */
+        bool drained = now_us() < slice_end; /* Only a drain ends a wait early. */
         if (drained || request_is_abandoned(request))
             return JOB_WAIT_ABANDONED;
         if (slice_end == deadline)

@@ -9,7 +9,7 @@
 #include "base/json.h"
 #include "base/text.h"
 
-enum { LONGEST_WAIT_MS = 60000 };
+enum { MAX_WAIT_MS = 60000 };
 
 struct query_parse {
     json_t *query;
@@ -22,7 +22,7 @@ static enum MHD_Result add_parameter(void *context, enum MHD_ValueKind kind, con
 {
     (void)kind;
     struct query_parse *parse = context;
-    if (!*raw_name && !raw_value) /* as between the two of "&&" */
+    if (!*raw_name && !raw_value) /* "&&" has an empty parameter in it. */
         return MHD_YES;
     json_auto_t *name = percent_decode(bytes_of(raw_name));
     json_auto_t *value = percent_decode(bytes_of(raw_value ? raw_value : ""));
@@ -93,7 +93,7 @@ int query_deadline(const struct request *request, int64_t *ret, struct error *er
     int64_t wait_ms = 0;
     if (text && (!parse_integer(text, &wait_ms) || wait_ms < 0))
         return refuse_field(err, "wait_ms", "expected an integer from 0 up, got \"%s\"", text);
-    *ret = deadline_in_ms(MIN(wait_ms, LONGEST_WAIT_MS));
+    *ret = deadline_in_ms(MIN(wait_ms, MAX_WAIT_MS));
     return 0;
 }
 

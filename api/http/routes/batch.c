@@ -9,7 +9,7 @@
 
 struct batch_answer {
     struct batch *batch;
-    size_t written; /* jobs */
+    size_t written; /* This many jobs have been written. */
     bool opened;
     bool dies_with_caller;
 };
@@ -58,7 +58,7 @@ static int next_piece(struct request *request, struct buffer *out, struct error 
     if (r < 0)
         return r;
     if (!view) {
-        buffer_add_text(out, " "); /* a heartbeat, which JSON allows here */
+        buffer_add_text(out, " "); /* White space serves as a heartbeat. */
         return PIECE_MORE;
     }
     buffer_add_text(out, answer->written++ ? ",\n" : "\n");
