@@ -1,7 +1,6 @@
 /* run_code and analyze_code. Their arguments are /execute bodies. */
 #include <sys/param.h>
 
-#include "api/compat/mcp/job_reply.h"
 #include "api/compat/mcp/tools.h"
 #include "api/http/job_calls.h"
 #include "sessions/contexts.h"

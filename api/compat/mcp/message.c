@@ -10,11 +10,12 @@
 
 #define ENCODED_START "=?base64?"
 #define ENCODED_END "?="
-#define BATCHING_VERSION "2025-03-26" /* also what a request without the header is taken for */
+/* Only this revision has batches. A request without the version header is taken to use it. */
+#define BATCHING_VERSION "2025-03-26"
 
 enum { STATELESS_VERSIONS = 1, BATCH_MOST_MESSAGES = 32 };
 
-/* Newest first, and so the stateless ones first. */
+/* The newest come first, and so the stateless ones do. */
 static const char *const versions[] = {"2026-07-28",     "2025-11-25", "2025-06-18",
                                        BATCHING_VERSION, "2024-11-05", NULL};
 static const char *const *const initialize_versions = versions + STATELESS_VERSIONS;

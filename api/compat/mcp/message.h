@@ -1,4 +1,5 @@
-/* JSON-RPC messages, and what each revision of MCP asks of them. Pure functions of untrusted input.
+/* JSON-RPC messages, and what each revision of MCP asks of them. These are pure functions of
+ * untrusted input.
  *
  * Revisions come in two styles. In the older, a client opens with `initialize`. In the stateless
  * one, each request names its revision in `params._meta`, and repeats parts of itself in headers.
@@ -10,6 +11,7 @@
 
 #include "base/buffer.h"
 
+#define CLIENT_HEADER "Mcp-Session-Id"
 #define META_VERSION "io.modelcontextprotocol/protocolVersion"
 #define META_CAPABILITIES "io.modelcontextprotocol/clientCapabilities"
 #define META_SERVER "io.modelcontextprotocol/serverInfo"
@@ -31,33 +33,33 @@ struct mcp_headers {
 
 /* It borrows from the JSON that it was read from. */
 struct mcp_message {
-    json_t *id;         /* NULL unless it is a request */
-    const char *method; /* NULL for a client's response */
-    json_t *params;     /* an object, or NULL */
+    json_t *id;         /* It is NULL unless the message is a request. */
+    const char *method; /* It is NULL for a client's response. */
+    json_t *params;     /* This is an object, or NULL. */
     bool is_stateless;
 };
 
 /* The functions that check return NULL if all is well, and else the error to answer with. */
 json_t *mcp_message_read(json_t *json, struct mcp_message *message);
-/* Also settles `is_stateless`, in which the headers have a say. */
+/* This also settles `is_stateless`, in which the headers have a say. */
 json_t *mcp_message_check(struct mcp_message *message, const struct mcp_headers *headers);
 json_t *mcp_batch_check(const json_t *batch, const struct mcp_headers *headers);
 
-/* What `params._meta` has under this key, or NULL. */
+/* Returns what `params._meta` has under this key, or NULL. */
 json_t *mcp_message_meta(const struct mcp_message *message, const char *key);
 bool mcp_message_is(const struct mcp_message *message, const char *method);
-/* The id of the request that it cancels, if it is such a notification; or NULL. */
+/* Returns the id of the request that a notification cancels, or NULL for any other message. */
 json_t *mcp_message_cancels(const struct mcp_message *message);
 
 json_t *mcp_supported_versions(void);
-/* The answer to an `initialize` that asks for `wanted`. */
+/* Returns the version that answers an `initialize` that asks for `wanted`. */
 const char *mcp_agree_on_version(const char *wanted);
 
-/* Whole responses. `id` may be NULL, and `result` is taken over. */
+/* These return whole responses. `id` may be NULL, and `result` is taken over. */
 json_t *rpc_result(json_t *id, json_t *result);
 json_t *rpc_error(json_t *id, enum rpc_code code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
-/* 0 for a result. */
+/* Returns 0 for a result. */
 int rpc_error_code(const json_t *response);
 
 /* Appends text in the form that a header can carry, whatever it holds. */

@@ -4,11 +4,12 @@
 
 #include <jansson.h>
 
-#include "base/buffer.h"
+#include "api/http/request.h"
+#include "jobs/jobs.h"
 
 enum { REPLY_MOST_IMAGES = 8, REPLY_MOST_IMAGE_BYTES = 3 << 20 };
 
-/* Zero-initialised is empty. */
+/* A zeroed reply is empty. */
 struct reply {
     struct buffer text;
     json_t *images, *value;
@@ -22,7 +23,7 @@ void reply_add_line(struct reply *reply, const char *format, ...)
 /* Past `most` bytes, the start and the end are kept around a line that says so. */
 void reply_add_excerpt(struct reply *reply, struct bytes text, size_t most);
 
-/* The media type, if these are the first bytes of an image that models take; or NULL. */
+/* Returns the media type if these are the first bytes of an image that models take, or NULL. */
 const char *image_type_of(struct bytes start);
 /* Adds an image, or else a line that says why not. */
 void reply_add_image(struct reply *reply, struct bytes image);
@@ -30,5 +31,8 @@ void reply_add_image(struct reply *reply, struct bytes image);
 /* Takes over an object, which becomes the structured content, and the text. */
 void reply_set_value(struct reply *reply, json_t *value);
 
-/* The result of tools/call. Frees the reply. */
+/* Tells a model all that it needs to know of a job that has ended. */
+int reply_add_job(struct reply *reply, struct request *request, struct job *job, struct error *err);
+
+/* Returns the result of tools/call, and frees the reply. */
 json_t *reply_finish(struct reply *reply);

@@ -15,8 +15,8 @@
 
 enum { MOST_SERVICES = 64, KEY_DIGITS = 64 };
 
-/* The first free one of DATA_DIR/mcp/1, 2, …. They are used again rather than removed, so a kill
- * leaves nothing behind that the next start does not clear away. */
+/* Claims the first free one of DATA_DIR/mcp/1, 2, …. They are used again rather than removed, so a
+ * kill leaves nothing behind that the next start does not clear away. */
 static int claim_directory(struct own_service *service, char **ret, struct error *err)
 {
     auto_free char *parent = xformat("%s/mcp", config.data_dir);
@@ -76,7 +76,7 @@ bool own_service_relay_log(const struct own_service *service, struct buffer *cop
     return true;
 }
 
-/* The URL in its "listening" line, to free(); NULL if it ends first. */
+/* Returns the URL in the "listening" line of its log, to free(), or NULL if it ends first. */
 static char *await_url(const struct own_service *service)
 {
     auto_buffer struct buffer log = {0};

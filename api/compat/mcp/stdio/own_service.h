@@ -8,10 +8,10 @@
 #include "base/error.h"
 
 struct own_service {
-    pid_t pid;       /* 0 unless it was started */
-    int log_fd;      /* what it prints; the end of the file is its end */
-    int lifeline_fd; /* closing it kills the service */
-    int lock_fd;     /* the claim on its data directory */
+    pid_t pid;       /* It is 0 unless the service was started. */
+    int log_fd;      /* This pipe has its output, and ends when it does. */
+    int lifeline_fd; /* Closing this kills the service. */
+    int lock_fd;     /* This holds the lock on its data directory. */
 };
 
 #define OWN_SERVICE_INIT                               \
@@ -19,10 +19,11 @@ struct own_service {
         .log_fd = -1, .lifeline_fd = -1, .lock_fd = -1 \
     }
 
-/* Before there are threads. Returns once it serves, having pointed `upstream` at it. */
+/* Call this before there are threads. It returns once the service listens, having pointed
+ * `upstream` at it. */
 int own_service_start(struct own_service *service, struct upstream *upstream, struct error *err);
 /* Copies a piece of its log to standard error, and appends it to `copy` unless that is NULL. Blocks
- * until there is one. False once it has ended. */
+ * until there is one. Returns false once it has ended. */
 bool own_service_relay_log(const struct own_service *service, struct buffer *copy);
-/* Fine if it never started. */
+/* Does nothing if the service never started. */
 void own_service_stop(struct own_service *service);

@@ -40,7 +40,8 @@ void transfer_init(struct transfer *transfer, const struct upstream *upstream, c
     auto_free char *url = xformat("%s%s", upstream->url, path);
     *transfer = (struct transfer){curl};
     (void)curl_easy_setopt(curl, CURLOPT_URL, url);
-    (void)curl_easy_setopt(curl, CURLOPT_PROXY, ""); /* http_proxy would get even loopback's key */
+    /* Otherwise http_proxy would be sent the key, even for a service on loopback. */
+    (void)curl_easy_setopt(curl, CURLOPT_PROXY, "");
     (void)curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     (void)curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_MS);
     (void)curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
@@ -80,7 +81,7 @@ void transfer_free(struct transfer *transfer)
     buffer_free(&transfer->answer);
 }
 
-/* Whether the answer is an object with this member. */
+/* Tells whether the answer is an object with this member. */
 static bool answers_with(const struct upstream *upstream, const char *path, const char *member)
 {
     __attribute__((cleanup(transfer_free))) struct transfer transfer;

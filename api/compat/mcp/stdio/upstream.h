@@ -7,9 +7,9 @@
 #include "base/strings.h"
 
 struct upstream {
-    char *url;           /* without a path of the API's */
-    char *key;           /* or NULL */
-    const char *ca_cert; /* or NULL */
+    char *url;           /* It has no trailing "/" or "/mcp". */
+    char *key;           /* It may be NULL. */
+    const char *ca_cert; /* It may be NULL. */
 };
 
 /* `url` may end in "/" or "/mcp". `key` may be NULL. */
@@ -24,10 +24,10 @@ struct transfer {
     char failure[CURL_ERROR_SIZE];
 };
 
-/* A GET, with the key. */
+/* Prepares a GET that carries the key. */
 void transfer_init(struct transfer *transfer, const struct upstream *upstream, const char *path);
 void transfer_add_header(struct transfer *transfer, const char *name, const char *value);
-/* 0 if no answer came. */
+/* Returns 0 if no answer came. */
 long transfer_status(const struct transfer *transfer);
 void transfer_free(struct transfer *transfer);
 

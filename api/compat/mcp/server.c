@@ -1,0 +1,338 @@
+/* The MCP server, over Streamable HTTP. Every answer is one JSON value, and nothing is streamed. */
+#include "api/compat/mcp/message.h"
+#include "api/compat/mcp/tools.h"
+#include "api/http/origins.h"
+#include "api/http/route.h"
+#include "base/cleanup.h"
+#include "base/codec.h"
+#include "base/json.h"
+
+/* notifications/cancelled comes on another connection than the call that it names, so calls are
+ * listed while they run. A call's id is unique only for its client. Clients are told apart by their
+ * key, and by the Mcp-Session-Id that `initialize` gave them, which has no state behind it. */
+struct active_call {
+    struct request *request;
+    bool is_stateless;
+    char key[SHA256_HEX_SIZE]; /* It is empty if the call is not listed. */
+    _Atomic bool is_cancelled;
+    struct active_call *next;
+};
+
+enum { MAX_EARLY = 256 };
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct active_call *calls;
+/* The latest cancellations that found no call are kept, since they may have overtaken it. */
+static char early[MAX_EARLY][SHA256_HEX_SIZE];
+static size_t early_count;
+
+static void make_key(const struct request *request, const json_t *id, char key[SHA256_HEX_SIZE])
+{
+    const char *client = request_header(request, CLIENT_HEADER);
+    auto_buffer struct buffer text = {0};
+    json_add_to(&text, id, JSON_ENCODE_ANY);
+    struct fingerprint fingerprint;
+    fingerprint_begin(&fingerprint);
+    fingerprint_add(&fingerprint, bytes_of(request->caller.owner));
+    fingerprint_add(&fingerprint, bytes_of(client ? client : ""));
+    fingerprint_add(&fingerprint, buffer_bytes(&text));
+    fingerprint_end(&fingerprint, key);
+}
+
+static void add_call(struct active_call *call, const json_t *id)
+{
+    make_key(call->request, id, call->key);
+    LOCK(&lock);
+    for (size_t i = 0; i < MAX_EARLY; i++) {
+        if (strcmp(early[i], call->key) != 0)
+            continue;
+        call->is_cancelled = true;
+        early[i][0] = '\0';
+    }
+    call->next = calls;
+    calls = call;
+}
+
+static void remove_call(struct active_call *call)
+{
+    if (!call->key[0])
+        return;
+    LOCK(&lock);
+    struct active_call **link = &calls;
+    while (*link != call)
+        link = &(*link)->next;
+    *link = call->next;
+}
+
+/* `request` is the one that brought the notification. */
+static void cancel_call(const struct request *request, const json_t *id)
+{
+    char key[SHA256_HEX_SIZE];
+    make_key(request, id, key);
+    LOCK(&lock);
+    struct active_call *found = NULL;
+    for (struct active_call *call = calls; call; call = call->next) {
+        if (strcmp(call->key, key) != 0)
+            continue;
+        /* Two clients without a session id have used this id, and either could be meant. */
+        if (found)
+            return;
+        found = call;
+    }
+    /* Without a session id, an early cancellation could hit the next call of another client. */
+    if (found)
+        found->is_cancelled = true;
+    else if (request_header(request, CLIENT_HEADER))
+        memcpy(early[early_count++ % MAX_EARLY], key, sizeof key);
+}
+
+enum { CACHE_MS = 300000 };
+
+static const char instructions[] =
+    "Cordon runs code in a sandbox that has no network. For one calculation, call run_code. For "
+    "work in several steps or on files, call create_session once, and pass its session_id to the "
+    "other tools.";
+
+static json_t *describe_server(void)
+{
+    return json_pack("{s:s, s:s, s:s}", "name", "cordon", "title", "Cordon", "version",
+                     CORDON_VERSION);
+}
+
+static json_t *describe_capabilities(void)
+{
+    return json_pack("{s:{s:{}}, s:s}", "capabilities", "tools", "instructions", instructions);
+}
+
+static json_t *initialize(struct request *request, const struct mcp_message *message)
+{
+    const char *wanted = json_text_member(message->params, "protocolVersion");
+    if (!wanted)
+        return rpc_error(message->id, RPC_BAD_PARAMS, "params.protocolVersion: expected a string");
+    char client[ID_SIZE];
+    new_id("mcp", client);
+    respond_header(request, CLIENT_HEADER, client);
+
+    json_t *result = describe_capabilities();
+    (void)json_object_set_new(result, "protocolVersion", json_string(mcp_agree_on_version(wanted)));
+    (void)json_object_set_new(result, "serverInfo", describe_server());
+    return rpc_result(message->id, result);
+}
+
+static json_t *discover(__attribute__((unused)) struct request *request,
+                        const struct mcp_message *message)
+{
+    json_t *result = describe_capabilities();
+    (void)json_object_set_new(result, "supportedVersions", mcp_supported_versions());
+    return rpc_result(message->id, result);
+}
+
+static json_t *ping(__attribute__((unused)) struct request *request,
+                    const struct mcp_message *message)
+{
+    return rpc_result(message->id, json_object());
+}
+
+static json_t *list_tools(__attribute__((unused)) struct request *request,
+                          const struct mcp_message *message)
+{
+    return rpc_result(message->id, json_pack("{s:O}", "tools", tools_describe()));
+}
+
+/* In the stateless style a client cancels a call by closing its connection. In the older style it
+ * sends a notification, and a closed connection means nothing. */
+static bool is_cancelled(void *context)
+{
+    struct active_call *call = context;
+    if (call->is_stateless)
+        return request_is_abandoned(call->request);
+    return call->is_cancelled || request_is_revoked(call->request);
+}
+
+static json_t *call_tool(struct request *request, const struct mcp_message *message)
+{
+    json_t *name = json_member(message->params, "name");
+    json_t *arguments = json_member(message->params, "arguments");
+    if (!json_is_string(name) || (arguments && !json_is_object(arguments)))
+        return rpc_error(message->id, RPC_BAD_PARAMS,
+                         "params: expected the string name, and the object arguments");
+    const json_t *tool = tools_find(name);
+    if (!tool)
+        return rpc_error(message->id, RPC_BAD_PARAMS, "Unknown tool: %.128s",
+                         json_string_value(name));
+
+    __attribute__((cleanup(remove_call))) struct active_call call = {request,
+                                                                     message->is_stateless};
+    if (!message->is_stateless)
+        add_call(&call, message->id);
+    if (is_cancelled(&call))
+        return NULL;
+    json_auto_t *result =
+        tools_call(tool, arguments, request, (struct hangup){is_cancelled, &call});
+    if (call.is_cancelled)
+        return NULL;
+    if (!result)
+        return rpc_error(message->id, RPC_SERVER_FAULT,
+                         "The service failed; its log has the cause");
+    return rpc_result(message->id, json_incref(result));
+}
+
+enum style { STYLE_INITIALIZE = 1, STYLE_STATELESS = 2, STYLE_BOTH = 3 };
+
+static const struct method {
+    const char *name;
+    json_t *(*answer)(struct request *request, const struct mcp_message *message);
+    enum style styles;
+    bool is_cacheable;
+} methods[] = {
+    {"initialize", initialize, STYLE_INITIALIZE},
+    {"ping", ping, STYLE_INITIALIZE},
+    {"server/discover", discover, STYLE_STATELESS, .is_cacheable = true},
+    {"tools/list", list_tools, STYLE_BOTH, .is_cacheable = true},
+    {"tools/call", call_tool, STYLE_BOTH},
+};
+
+static const struct method *find_method(const struct mcp_message *message)
+{
+    enum style style = message->is_stateless ? STYLE_STATELESS : STYLE_INITIALIZE;
+    for (size_t i = 0; i < COUNT_OF(methods); i++)
+        if (methods[i].styles & style && mcp_message_is(message, methods[i].name))
+            return &methods[i];
+    return NULL;
+}
+
+static void add_stateless_members(json_t *result, const struct method *method)
+{
+    (void)json_object_update_new(result, json_pack("{s:s, s:{s:o}}", "resultType", "complete",
+                                                   "_meta", META_SERVER, describe_server()));
+    if (method->is_cacheable)
+        (void)json_object_update_new(
+            result, json_pack("{s:i, s:s}", "ttlMs", CACHE_MS, "cacheScope", "private"));
+}
+
+/* Acts on a message that has passed its checks. Returns the response, or NULL for a message that
+ * is not a request and for a request that was cancelled. */
+static json_t *handle_message(struct request *request, const struct mcp_message *message)
+{
+    const json_t *cancelled = mcp_message_cancels(message);
+    if (cancelled)
+        cancel_call(request, cancelled);
+    if (!message->id)
+        return NULL;
+
+    const struct method *method = find_method(message);
+    if (!method)
+        return rpc_error(message->id, RPC_UNKNOWN_METHOD, "Unknown method: %.128s",
+                         message->method);
+    json_t *response = method->answer(request, message);
+    json_t *result = json_member(response, "result");
+    if (result && message->is_stateless)
+        add_stateless_members(result, method);
+    return response;
+}
+
+/* An error is never a problem document, because a client that knows both styles of MCP tells
+ * them apart by this body. */
+static void render_error(struct request *request, const struct error *err)
+{
+    unsigned status = http_status_of(err->kind);
+    enum rpc_code code = err->kind == ERROR_INVALID_JSON            ? RPC_BAD_JSON
+                         : status >= 500 || err->kind == ERROR_BUSY ? RPC_SERVER_FAULT
+                                                                    : RPC_BAD_MESSAGE;
+    (void)respond_json(request, status, rpc_error(NULL, code, "%s", err->message));
+}
+
+static struct mcp_headers headers_of(const struct request *request)
+{
+    return (struct mcp_headers){request_header(request, "MCP-Protocol-Version"),
+                                request_header(request, "Mcp-Method"),
+                                request_header(request, "Mcp-Name")};
+}
+
+/* Returns the error to answer with, or NULL. */
+static json_t *admit(const struct request *request, json_t *json, struct mcp_message *message)
+{
+    struct mcp_headers headers = headers_of(request);
+    json_t *refusal = mcp_message_read(json, message);
+    return refusal ? refusal : mcp_message_check(message, &headers);
+}
+
+/* A cancelled request gets no response, and the only way to send none is an empty stream. */
+static int respond_without_message(struct request *request, bool had_request)
+{
+    return had_request ? respond_bytes(request, 200, "text/event-stream", bytes_of(""))
+                       : respond_empty(request, 202);
+}
+
+static int answer_message(struct request *request, json_t *json)
+{
+    struct mcp_message message;
+    json_t *response = admit(request, json, &message);
+    if (response)
+        return respond_json(request, 400, response);
+    response = handle_message(request, &message);
+    if (!response)
+        return respond_without_message(request, message.id);
+    bool is_not_found = message.is_stateless && rpc_error_code(response) == RPC_UNKNOWN_METHOD;
+    return respond_json(request, is_not_found ? 404 : 200, response);
+}
+
+/* A batch's responses pile up, and a small one can ask for many large files. Takes over `response`.
+ */
+static json_t *within_budget(struct request *request, json_t *id, json_t *response)
+{
+    struct error err;
+    if (!response || body_hold(request, (int64_t)json_dumpb(response, NULL, 0, 0), &err) >= 0)
+        return response;
+    json_decref(response);
+    return rpc_error(id, RPC_SERVER_FAULT,
+                     "The call was carried out, but there is no room for its result in this batch");
+}
+
+/* Messages are handled in order, so that a batch can write a file and then run code on it. */
+static int answer_batch(struct request *request, const json_t *batch)
+{
+    struct mcp_headers headers = headers_of(request);
+    json_t *refusal = mcp_batch_check(batch, &headers);
+    if (refusal)
+        return respond_json(request, 400, refusal);
+
+    json_auto_t *responses = json_array();
+    bool had_request = false;
+    for (size_t i = 0; i < json_array_size(batch); i++) {
+        struct mcp_message message;
+        json_t *response = admit(request, json_array_get(batch, i), &message);
+        if (!response && mcp_message_is(&message, "initialize"))
+            response = rpc_error(message.id, RPC_BAD_MESSAGE, "initialize cannot be in a batch");
+        if (!response)
+            response = within_budget(request, message.id, handle_message(request, &message));
+        if (response)
+            (void)json_array_append_new(responses, response);
+        had_request = had_request || message.id;
+    }
+    if (!json_array_size(responses))
+        return respond_without_message(request, had_request);
+    return respond_json(request, 200, json_incref(responses));
+}
+
+static int check_origin(struct request *request, struct error *err)
+{
+    return origins_check(request, err);
+}
+
+static int post_mcp(struct request *request, struct error *err)
+{
+    json_auto_t *body = NULL;
+    int r = body_json(request, &body, err);
+    if (r < 0)
+        return r;
+    return json_is_array(body) ? answer_batch(request, body) : answer_message(request, body);
+}
+
+static const struct protocol mcp_protocol = {.prefix = "/mcp", .render_error = render_error};
+
+static const struct route routes[] = {
+    {"POST", "/mcp", ACCESS_KEY, post_mcp, .begin = check_origin},
+    {"POST", "/mcp/", ACCESS_KEY, post_mcp, .begin = check_origin},
+};
+ROUTES(routes, mcp_protocol);
