@@ -1,17 +1,21 @@
 #include "api/http/access.h"
 
-#include "api/http/origins.h"
+#include "api/http/address.h"
 #include "base/alloc.h"
+#include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/codec.h"
 #include "base/json.h"
 #include "keys/keys.h"
 
-/* What follows "SCHEME ", in any letter case; or NULL. */
-static const char *credentials_of(const char *value, const char *scheme)
+/* Keys and tokens */
+
+/* Returns what follows the scheme in the Authorization header, or NULL for another scheme. */
+static const char *credentials_of(const struct request *request, const char *scheme)
 {
+    const char *value = request_header(request, "Authorization");
     size_t size = strlen(scheme);
-    if (strncasecmp(value, scheme, size) != 0 || value[size] != ' ')
+    if (!value || strncasecmp(value, scheme, size) != 0 || value[size] != ' ')
         return NULL;
     return value + size + strspn(value + size, " ");
 }
@@ -25,32 +29,32 @@ static char *copy_trimmed(const char *text)
     return xmemdup(text, size);
 }
 
-char *key_of_authorization(const char *value)
+char *basic_credentials(const struct request *request)
 {
-    const char *bearer = credentials_of(value, "Bearer"), *basic = credentials_of(value, "Basic");
-    if (bearer)
-        return copy_trimmed(bearer);
+    const char *encoded = credentials_of(request, "Basic");
     auto_buffer struct buffer pair = {0};
-    if (!basic || !base64_parse(&pair, bytes_of(basic)))
+    if (!encoded || !base64_parse(&pair, bytes_of(encoded)))
         return NULL;
-    const char *text = buffer_bytes(&pair).data, *colon = strchr(text, ':');
-    return colon && colon[1] && strlen(text) == pair.size ? xstrdup(colon + 1) : NULL;
+    const char *text = buffer_bytes(&pair).data;
+    return strchr(text, ':') && strlen(text) == pair.size ? xstrdup(text) : NULL;
 }
 
 /* X-API-Key comes first, since a proxy may use Authorization for its own purposes. */
 static char *presented_key(const struct request *request)
 {
-    const char *plain = request_header(request, "X-API-Key");
-    if (plain && *plain)
-        return copy_trimmed(plain);
-    const char *authorization = request_header(request, "Authorization");
-    return authorization ? key_of_authorization(authorization) : NULL;
+    const char *key = request_header(request, "X-API-Key");
+    key = key && *key ? key : credentials_of(request, "Bearer");
+    if (key)
+        return copy_trimmed(key);
+    auto_free char *pair = basic_credentials(request);
+    const char *password = pair ? strchr(pair, ':') + 1 : "";
+    return *password ? xstrdup(password) : NULL;
 }
 
 int authenticate_key(struct request *request, enum access access, struct error *err)
 {
     static const struct {
-        enum role role; /* the one that will do besides the admin's */
+        enum role role; /* An admin may call every route too. */
         const char *wanted;
     } needs[] = {
         [ACCESS_ADMIN] = {ROLE_ADMIN, "an admin"},
@@ -78,4 +82,88 @@ void show_read_token(const struct request *request, json_t *job)
     auto_free char *token =
         keys_make_read_token(&request->caller, json_text_member(job, "read_token"), created_at);
     (void)json_object_set_new(job, "read_token", json_string(token));
+}
+
+/* Origins */
+
+static const char *authority_of(const char *origin)
+{
+    const char *separator = strstr(origin, "://");
+    return separator ? separator + strlen("://") : "";
+}
+
+int origins_check_config(struct error *err)
+{
+    for (size_t i = 0; i < config.cors_origins.count; i++) {
+        const char *origin = config.cors_origins.items[i], *authority = authority_of(origin);
+        bool is_any = !strcmp(origin, "*");
+        if (is_any && !keys_are_required())
+            return refuse_field(err, "--cors-origin",
+                                "* would let every web page run code here; make a key first");
+        if (!is_any && (!*authority || strpbrk(authority, "/*?# ")))
+            return refuse_field(err, "--cors-origin",
+                                "expected an origin such as https://app.example:8443, with no "
+                                "path or trailing slash, got \"%s\"",
+                                origin);
+    }
+    return 0;
+}
+
+static bool is_listed(const char *origin)
+{
+    for (size_t i = 0; i < config.cors_origins.count; i++) {
+        const char *listed = config.cors_origins.items[i];
+        if (!strcasecmp(listed, origin) || !strcmp(listed, "*"))
+            return true;
+    }
+    return false;
+}
+
+int origins_check(const struct request *request, struct error *err)
+{
+    const char *origin = request_header(request, "Origin"), *host = request_header(request, "Host");
+    if (!origin || is_listed(origin) || (host && *host && !strcasecmp(authority_of(origin), host)))
+        return 0;
+    return refuse(err, ERROR_FORBIDDEN,
+                  "Pages of the origin %s may not call this service; --cors-origin allows one",
+                  origin);
+}
+
+int origins_guard_keyless(const struct request *request, struct error *err)
+{
+    const char *host = request_header(request, "Host");
+    if (host && !authority_is_local(host, config.listen))
+        return refuse(err, ERROR_FORBIDDEN,
+                      "The Host %s is not this machine's loopback. To serve other names, make a "
+                      "key: cordon keys create NAME",
+                      host);
+    return origins_check(request, err);
+}
+
+static void add_preflight_headers(struct request *request)
+{
+    const char *headers = request_header(request, "Access-Control-Request-Headers");
+    if (headers)
+        respond_header(request, "Access-Control-Allow-Headers", headers);
+    if (request_header(request, "Access-Control-Request-Private-Network"))
+        respond_header(request, "Access-Control-Allow-Private-Network", "true");
+    /* Every method is allowed, so that a page can read the 405 for a wrong one. */
+    respond_header(request, "Access-Control-Allow-Methods", "GET, HEAD, POST, PUT, PATCH, DELETE");
+    respond_header(request, "Access-Control-Max-Age", "7200");
+}
+
+void origins_add_headers(struct request *request)
+{
+    if (!config.cors_origins.count)
+        return;
+    respond_header(request, "Vary", "Origin");
+    const char *origin = request_header(request, "Origin");
+    if (!origin || !is_listed(origin))
+        return;
+    respond_header(request, "Access-Control-Allow-Origin", origin);
+    if (request_method_is(request, "OPTIONS"))
+        add_preflight_headers(request);
+    else
+        respond_header(request, "Access-Control-Expose-Headers",
+                       "Location, Retry-After, Allow, Content-Disposition, WWW-Authenticate");
 }

@@ -60,7 +60,7 @@ int address_resolve(const char *listen, struct address *ret, struct error *err)
         return refuse_field(err, "--listen", "cannot resolve %s: %s", wanted.host,
                             gai_strerror(code));
 
-    /* Of a name with both kinds, IPv4 is the one that every client tries. */
+    /* If a name has both kinds of address, IPv4 is chosen, because every client tries it. */
     const struct addrinfo *chosen = found;
     while (chosen->ai_family != AF_INET && chosen->ai_next)
         chosen = chosen->ai_next;
@@ -84,7 +84,7 @@ int address_listen(struct address *address, struct error *err)
     auto_close int fd = socket(name->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd >= 0) {
         (void)setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-        if (name->sa_family == AF_INET6) /* [::] takes IPv4 clients too */
+        if (name->sa_family == AF_INET6) /* This makes [::] take IPv4 clients too. */
             (void)setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
     }
     if (fd < 0 || bind(fd, name, address->size) < 0 || listen(fd, SOMAXCONN) < 0 ||

@@ -1,4 +1,4 @@
-/* HOST:PORT, as --listen and the Host header have it, and the socket that listens there. */
+/* Reads HOST:PORT, as --listen and the Host header have it, and opens the listening socket. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,8 +9,8 @@
 enum { HOST_SIZE = 256, PORT_SIZE = 8 };
 
 struct authority {
-    char host[HOST_SIZE]; /* without an IPv6 address's brackets */
-    char port[PORT_SIZE]; /* or empty */
+    char host[HOST_SIZE]; /* An IPv6 address has no brackets here. */
+    char port[PORT_SIZE]; /* It may be empty. */
 };
 
 bool authority_parse(const char *text, struct authority *ret);
@@ -26,7 +26,7 @@ int address_resolve(const char *listen, struct address *ret, struct error *err);
 bool address_is_loopback(const struct address *address);
 /* Returns a listening socket, and puts the port that it got into `address`. */
 int address_listen(struct address *address, struct error *err);
-/* As numbers. */
+/* Gives the host and the port as numbers, without asking a resolver. */
 struct authority address_describe(const struct sockaddr *address);
-/* "HOST:PORT", with brackets around an IPv6 address: a string to free(). */
+/* Returns "HOST:PORT", with brackets around an IPv6 address, as a string to free(). */
 char *address_text(const struct address *address);

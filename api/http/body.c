@@ -1,16 +1,95 @@
 #include "api/http/body.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <microhttpd.h>
 
+#include "api/http/connections.h"
 #include "api/http/json_text.h"
-#include "api/http/route.h"
 #include "base/alloc.h"
 #include "base/budget.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
 
-int body_refuse_busy(struct error *err)
+/* Every request gets this much even when the budget is spent, so that large bodies cannot shut out
+ * ordinary ones. The limits on connections and on the queue bound the sum. */
+enum { ALWAYS_GRANTED_BYTES = 32 << 10 };
+
+/* Headers that describe a body */
+
+/* Whether the value is `word` in any letter case, with nothing but white space after it. */
+static bool is_word(const char *value, const char *word)
+{
+    size_t size = strlen(word);
+    return !strncasecmp(value, word, size) && !value[size + strspn(value + size, " \t")];
+}
+
+/* `curl -C -` sends the whole file, and names it as a range. */
+static bool is_whole_range(const char *value, int64_t size)
+{
+    auto_free char *whole = xformat("bytes 0-%" PRId64 "/%" PRId64, size - 1, size);
+    return size != SIZE_UNKNOWN && is_word(value, whole);
+}
+
+/* Told to send another type, `curl -F` still sends a form, and adds the boundary to that type. A
+ * form's type without a boundary matters only for a raw body, since JSON cannot be mistaken. */
+static bool is_form(const char *type, bool is_raw)
+{
+    return strcasestr(type, "boundary=") || (is_raw && strcasestr(type, "multipart/form-data"));
+}
+
+static int check_header(const struct request *request, enum body_kind expected, const char *name,
+                        const char *value, struct error *err)
+{
+    static const char *const codings[][2] = {{"Content-Encoding", "identity"},
+                                             {"Transfer-Encoding", "chunked"}};
+    for (size_t i = 0; i < COUNT_OF(codings); i++)
+        if (!strcasecmp(name, codings[i][0]) && *value && !is_word(value, codings[i][1]))
+            return refuse_field(err, codings[i][0], "%s is not supported; send the body as it is",
+                                value);
+    if (!strcasecmp(name, "Content-Range") && !is_whole_range(value, request->declared_size))
+        return refuse_field(err, "Content-Range",
+                            "a part of a body cannot be taken, so an upload cannot be resumed; "
+                            "send all of it, without curl's -C");
+    if (!strcasecmp(name, "Content-Type") && expected != BODY_FORM &&
+        is_form(value, expected == BODY_RAW))
+        return refuse_field(err, "Content-Type",
+                            "this route takes the content itself, not a multipart form; with "
+                            "curl, use --data-binary @FILE or -T FILE in place of -F");
+    return 0;
+}
+
+struct header_check {
+    const struct request *request;
+    enum body_kind expected;
+    struct error *err;
+    int result;
+};
+
+static enum MHD_Result visit_header(void *context, __attribute__((unused)) enum MHD_ValueKind kind,
+                                    const char *name, const char *value)
+{
+    struct header_check *check = context;
+    check->result =
+        check_header(check->request, check->expected, name, value ? value : "", check->err);
+    return check->result < 0 ? MHD_NO : MHD_YES;
+}
+
+/* Every header is visited, because one may be repeated and a look-up finds only the first. */
+int body_check_headers(const struct request *request, enum body_kind expected, struct error *err)
+{
+    if (!request->declared_size && expected == BODY_JSON)
+        return 0;
+    struct header_check check = {request, expected, err, 0};
+    (void)MHD_get_connection_values(request->transport, MHD_HEADER_KIND, visit_header, &check);
+    return check.result;
+}
+
+/* Requests */
+
+static int refuse_busy(struct error *err)
 {
     return refuse(err, ERROR_BUSY,
                   "The service holds as many large requests as it has room for; try again shortly");
@@ -31,72 +110,6 @@ static int refuse_over_budget(struct error *err)
                   body_budget.capacity / MIB);
 }
 
-/* Whether the value is `word` in any letter case, with nothing but white space after it. */
-static bool is_word(const char *value, const char *word)
-{
-    size_t size = strlen(word);
-    return !strncasecmp(value, word, size) && !value[size + strspn(value + size, " \t")];
-}
-
-/* `curl -C -` sends the whole file, and names it as a range. */
-static bool is_whole_range(const char *value, int64_t size)
-{
-    auto_free char *whole = xformat("bytes 0-%" PRId64 "/%" PRId64, size - 1, size);
-    return size != SIZE_UNKNOWN && is_word(value, whole);
-}
-
-/* Told to send another type, `curl -F` still sends a form, and adds the boundary to that type. A
- * form's type without a boundary matters only for a raw body, since JSON cannot be mistaken. */
-static bool is_form(const struct request *request, const char *type)
-{
-    bool is_raw = request->route->receive || request_parameter(request, "language");
-    return strcasestr(type, "boundary=") || (is_raw && strcasestr(type, "multipart/form-data"));
-}
-
-static int check_header(const struct request *request, const char *name, const char *value,
-                        struct error *err)
-{
-    static const char *const codings[][2] = {{"Content-Encoding", "identity"},
-                                             {"Transfer-Encoding", "chunked"}};
-    for (size_t i = 0; i < COUNT_OF(codings); i++)
-        if (!strcasecmp(name, codings[i][0]) && *value && !is_word(value, codings[i][1]))
-            return refuse_field(err, codings[i][0], "%s is not supported; send the body as it is",
-                                value);
-    if (!strcasecmp(name, "Content-Range") && !is_whole_range(value, request->declared_size))
-        return refuse_field(err, "Content-Range",
-                            "a part of a body cannot be taken, so an upload cannot be resumed; "
-                            "send all of it, without curl's -C");
-    if (!strcasecmp(name, "Content-Type") && !request->route->takes_form && is_form(request, value))
-        return refuse_field(err, "Content-Type",
-                            "this route takes the content itself, not a multipart form; with "
-                            "curl, use --data-binary @FILE or -T FILE in place of -F");
-    return 0;
-}
-
-struct header_check {
-    const struct request *request;
-    struct error *err;
-    int result;
-};
-
-static enum MHD_Result visit_header(void *context, __attribute__((unused)) enum MHD_ValueKind kind,
-                                    const char *name, const char *value)
-{
-    struct header_check *check = context;
-    check->result = check_header(check->request, name, value ? value : "", check->err);
-    return check->result < 0 ? MHD_NO : MHD_YES;
-}
-
-/* Every header is visited, because one may be repeated and a look-up finds only the first. */
-int body_check_headers(const struct request *request, struct error *err)
-{
-    if (!request->declared_size && !request->route->receive)
-        return 0;
-    struct header_check check = {request, err, 0};
-    (void)MHD_get_connection_values(request->transport, MHD_HEADER_KIND, visit_header, &check);
-    return check.result;
-}
-
 int body_hold(struct request *request, int64_t bytes, struct error *err)
 {
     int64_t total = request->held_bytes + bytes;
@@ -105,7 +118,7 @@ int body_hold(struct request *request, int64_t bytes, struct error *err)
     else if (total > body_budget.capacity)
         return refuse_over_budget(err);
     else if (!budget_try_take(&body_budget, bytes))
-        return body_refuse_busy(err);
+        return refuse_busy(err);
     request->held_bytes = total;
     return 0;
 }
@@ -119,7 +132,7 @@ int body_expect(struct request *request, struct error *err)
     if (size > body_budget.capacity)
         return refuse_over_budget(err);
     if (size > ALWAYS_GRANTED_BYTES && size > body_budget.capacity - body_budget.used)
-        return body_refuse_busy(err);
+        return refuse_busy(err);
     return 0;
 }
 
@@ -150,7 +163,7 @@ int body_json(struct request *request, json_t **ret, struct error *err)
         r = body_hold(request, tree_bytes, err);
     if (r >= 0)
         r = json_text_parse(text, ret, err);
-    /* Its share of the budget stays, for what will be decoded from the tree. */
+    /* The text's share of the budget is kept, to cover what will be decoded from the tree. */
     buffer_free(&request->body);
     return r;
 }
@@ -167,5 +180,58 @@ int body_object(struct request *request, json_t **ret, struct error *err)
                       is_encoded_twice ? ", and is a string that holds one: it was encoded twice"
                                        : "");
     *ret = json_incref(body);
+    return 0;
+}
+
+/* Answers */
+
+enum { RETRY_US = 20000 };
+
+/* Waiting requests may hold the whole budget between them. To avoid a deadlock, one at a time may
+ * exceed it. */
+static _Atomic(struct request *) over_budget_request;
+
+static void note_room(struct request *request, int64_t bytes)
+{
+    request->answer_bytes = bytes;
+    request->connection->has_room_since = bytes ? now_us() : 0;
+}
+
+void answer_count(struct request *request, int64_t bytes)
+{
+    bytes = bytes > ALWAYS_GRANTED_BYTES ? bytes : 0;
+    if (bytes == request->answer_bytes)
+        return;
+    budget_take(&body_budget, bytes - request->answer_bytes);
+    note_room(request, bytes);
+    if (!bytes)
+        (void)atomic_compare_exchange_strong(&over_budget_request, &request, NULL);
+}
+
+int answer_take_room(struct request *request, int64_t bytes, struct error *err)
+{
+    answer_count(request, 0);
+    if (bytes <= ALWAYS_GRANTED_BYTES)
+        return 0;
+    if (!budget_take_unless_spent(&body_budget, bytes))
+        return refuse_busy(err);
+    note_room(request, bytes);
+    return 0;
+}
+
+int answer_await_room(struct request *request, int64_t bytes, struct error *err)
+{
+    while (answer_take_room(request, bytes, err) < 0) {
+        struct request *nobody = NULL;
+        if (atomic_compare_exchange_strong(&over_budget_request, &nobody, request)) {
+            answer_count(request, bytes);
+            break;
+        }
+        if (request_is_abandoned(request))
+            return error_set(err, ERROR_CONFLICT, ECANCELED, NULL,
+                             "the caller hung up before there was room for its answer");
+        connections_reclaim_room();
+        sleep_us(RETRY_US);
+    }
     return 0;
 }

@@ -10,15 +10,15 @@
 #include "base/periodic_task.h"
 
 enum {
-    US_PER_BYTE = 250, /* the slowest tolerated client moves 4 kB a second */
-    SHORTEST_NAP_MS = 100,
+    US_PER_BYTE = 250, /* The slowest tolerated client moves 4 kB a second. */
+    MIN_SLEEP_MS = 100,
     QUIET_CHECK_US = 2000,
     FIRST_REQUEST_MS = 500,
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static bool watchdog_is_parked;
-static struct connection *newest; /* the list holds those that were not dropped */
+static bool watchdog_is_idle;
+static struct connection *newest; /* The list holds those that were not dropped. */
 static _Atomic int64_t open_count, busy_count;
 
 enum drop_reason { DROP_STALLED, DROP_DISPLACED };
@@ -50,7 +50,7 @@ static void unlist(struct connection *connection)
     open_count--;
 }
 
-/* Its own thread wakes to the end of the stream, and closes it. */
+/* The connection's own thread then reads the end of the stream, and closes it. */
 static void drop(struct connection *connection, enum drop_reason reason)
 {
     (void)shutdown(connection->fd, SHUT_RDWR);
@@ -59,8 +59,8 @@ static void drop(struct connection *connection, enum drop_reason reason)
     metric_add(&drops, reason, 1);
 }
 
-/* Returns when to look again. Nobody announces a new deadline, which would cost each request a
- * wake-up: one is rarely less than a timeout away, so looking that often finds it in time. */
+/* Returns when to look again. The watchdog is not told of new deadlines, since that would cost each
+ * request a wake-up. A new deadline is rarely less than a timeout away, so it is found in time. */
 static int64_t drop_overdue(void)
 {
     int64_t now = now_us(), next_look = now + timeout_us();
@@ -71,14 +71,14 @@ static int64_t drop_overdue(void)
         else
             next_look = MIN(next_look, deadline);
     }
-    return MAX(next_look, deadline_in_ms(SHORTEST_NAP_MS));
+    return MAX(next_look, deadline_in_ms(MIN_SLEEP_MS));
 }
 
 static int64_t watch(__attribute__((unused)) bool was_woken)
 {
     LOCK(&mutex);
-    watchdog_is_parked = !newest;
-    return watchdog_is_parked ? NEVER : drop_overdue();
+    watchdog_is_idle = !newest;
+    return watchdog_is_idle ? NEVER : drop_overdue();
 }
 
 static struct periodic_task watchdog = PERIODIC_TASK("http-watchdog", watch, 0);
@@ -130,7 +130,7 @@ struct connection *connection_open(int fd, const struct sockaddr *peer)
         newest->previous = connection;
     newest = connection;
     open_count++;
-    if (watchdog_is_parked)
+    if (watchdog_is_idle)
         periodic_task_wake(&watchdog);
     return connection;
 }

@@ -19,36 +19,36 @@ enum { SPARE_CONNECTIONS = 64 };
 struct connection {
     int fd;
     struct authority peer;
-    _Atomic int64_t deadline;       /* NEVER while it is the service's turn */
-    int64_t time_left;              /* what the client had when that turn began */
-    _Atomic int64_t has_room_since; /* while its answer counts against the budget; else 0 */
+    _Atomic int64_t deadline;       /* It is NEVER while it is the service's turn. */
+    int64_t time_left;              /* The client's time when that turn began. */
+    _Atomic int64_t has_room_since; /* When its answer took budget, or 0. */
     atomic_bool busy;
-    _Atomic int64_t new_until; /* A stop waits so long for its first request; 0 after that. */
+    _Atomic int64_t new_until; /* A stop waits this long for its first request. */
     bool dropped;
     struct connection *previous, *next;
 };
 
 int connections_start(struct error *err);
-/* After the last connection has closed. */
+/* Call it after the last connection has closed. */
 void connections_stop(void);
 
 struct connection *connection_open(int fd, const struct sockaddr *peer);
-/* Before its descriptor is closed. */
+/* Call it before the descriptor is closed. */
 void connection_close(struct connection *connection);
 
-/* The client's turn: the whole timeout, and time for `bytes` at the slowest tolerated rate. */
+/* Starts the client's turn, with the whole timeout plus time for `bytes` at the slowest rate. */
 void connection_await(struct connection *connection, int64_t bytes);
-/* The service's turn. */
+/* Starts the service's turn, during which the client has no deadline. */
 void connection_pause(struct connection *connection);
-/* The client's turn again, with the time that it had left and what `bytes` of its body earned. */
+/* Resumes the client's turn, with the time that it had left plus time for `bytes` received. */
 void connection_resume(struct connection *connection, size_t bytes);
 
-/* False if that makes too many busy; it counts as busy all the same. */
+/* Marks it busy. It returns false if too many are busy now, but counts it all the same. */
 bool connection_begin_answer(struct connection *connection);
-/* Awaits the next request. */
+/* Ends the busy state, and starts the client's turn to send another request. */
 void connection_end_answer(struct connection *connection);
 
-/* For an answer that waits for room: drops the clients that have been slow to give theirs back. */
+/* Drops the clients that are slow to read a large answer, so that a waiting one gets the memory. */
 void connections_reclaim_room(void);
 
 /* Waits until none is busy, and none has only just connected. */

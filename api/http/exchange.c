@@ -3,15 +3,18 @@
 #include <poll.h>
 #include <sys/param.h>
 
-#include "api/http/answer_room.h"
+#include "api/http/body.h"
 #include "api/http/connections.h"
 #include "api/http/dispatch.h"
 #include "api/http/phase.h"
-#include "api/http/request_log.h"
+#include "api/http/route.h"
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/json.h"
+#include "base/log.h"
+#include "base/metrics.h"
 #include "base/text.h"
 
 enum {
@@ -19,9 +22,12 @@ enum {
     FILE_BLOCK_BYTES = 128 << 10,
     /* A refused body up to this size is read first, which keeps the connection usable. */
     SMALL_BODY_BYTES = 64 << 10,
-    /* How much of a refused body is thrown away for its sender's sake, before giving up on it. */
-    MOST_DISCARDED_BYTES = INT32_MAX,
+    /* A refused body is read and thrown away up to this size, so that its sender gets the answer.
+     */
+    MAX_DISCARDED_BYTES = INT32_MAX,
 };
+
+/* Sending an answer */
 
 /* Blocks until there is something to send, or the stream has ended. */
 static int refill_stream(struct request *request)
@@ -139,6 +145,8 @@ static enum MHD_Result answer_request(struct request *request)
     return queued;
 }
 
+/* Receiving a request */
+
 static int64_t declared_size(const struct request *request)
 {
     const char *length = request_header(request, "Content-Length");
@@ -162,7 +170,8 @@ static struct request *new_request(struct MHD_Connection *transport, const char 
     return request;
 }
 
-/* An answer from here closes the connection, so only a refusal that saves an upload is sent now. */
+/* Answering before the body is read closes the connection, so a refusal is only sent this early
+ * when it saves the client a large upload. */
 static enum MHD_Result take_headers(struct request *request)
 {
     connection_pause(request->connection);
@@ -183,7 +192,7 @@ static enum MHD_Result take_piece(struct request *request, struct bytes piece)
     connection_resume(request->connection, piece.size);
     request->received_bytes += (int64_t)piece.size;
     bool discarding = request->refused || !request->route;
-    return discarding && request->received_bytes > MOST_DISCARDED_BYTES ? MHD_NO : MHD_YES;
+    return discarding && request->received_bytes > MAX_DISCARDED_BYTES ? MHD_NO : MHD_YES;
 }
 
 enum MHD_Result exchange_advance(void *unused, struct MHD_Connection *transport, const char *path,
@@ -203,12 +212,74 @@ enum MHD_Result exchange_advance(void *unused, struct MHD_Connection *transport,
     return take_piece(*state, taken);
 }
 
+/* Ending a request */
+
+/* By nginx's convention, this means that the client left before it had an answer. */
+enum { STATUS_CLIENT_LEFT = 499 };
+
+static const char *const status_classes[] = {"2xx", "3xx", "4xx", "5xx", NULL};
+/* These are in the order of enum error_kind. */
+static const char *problem_codes[ERROR_UNAVAILABLE + 2];
+
+__attribute__((constructor)) static void list_problem_codes(void)
+{
+    for (enum error_kind kind = 0; kind <= ERROR_UNAVAILABLE; kind++)
+        problem_codes[kind] = problem_code_of(kind);
+}
+
+METRIC(requests, .name = "cordon_http_requests_total", .type = METRIC_COUNTER,
+       .help = "Finished HTTP requests, by the class of their status.", .label = "status",
+       .values = status_classes);
+METRIC(refusals, .name = "cordon_http_refusals_total", .type = METRIC_COUNTER,
+       .help = "Requests that were not carried out, by problem code.", .label = "code",
+       .values = problem_codes);
+METRIC(durations, .name = "cordon_http_request_duration_seconds", .type = METRIC_HISTOGRAM,
+       .help = "From a request's headers to the end of its answer, waits and streams included.");
+
+static json_t *text_unless_empty(const char *text)
+{
+    return *text ? json_of_text(text) : NULL;
+}
+
+/* The line has the route's pattern, and never the path, the query or a refusal's detail: those can
+ * quote a token, a key, code or a file's name. `delivered` is whether the whole answer was sent. */
+static void log_request(const struct request *request, bool delivered)
+{
+    int64_t duration = now_us() - request->started_at;
+    bool left = !request->answer.status || (request->refused && request->hung_up);
+    int status = left ? STATUS_CLIENT_LEFT : (int)request->answer.status;
+    const struct error *refusal = request->refused && !left ? &request->refusal : NULL;
+    bool is_fault = refusal && refusal->kind == ERROR_INTERNAL;
+
+    metric_add(&requests, status / 100 - 2, 1);
+    metric_observe(&durations, 0, duration);
+    if (refusal)
+        metric_add(&refusals, refusal->kind, 1);
+
+    /* clang-format off */
+    log_fields(is_fault ? LOG_ERROR : LOG_INFO, "request", json_pack(
+        "{s:o, s:s?, s:i, s:o, s:I, s:I, s:s, s:o*, s:o*, s:s*, s:o*, s:o*}",
+        "method", json_of_text(request->method),
+        "route", request->route ? request->route->pattern : NULL,
+        "status", status,
+        "duration_ms", json_of_duration(duration),
+        "bytes_in", (json_int_t)request->received_bytes,
+        "bytes_out", (json_int_t)request->sent_bytes,
+        "peer", request->connection->peer.host,
+        "owner", text_unless_empty(request->caller.owner),
+        "id", text_unless_empty(request->logged_id),
+        "problem", refusal ? problem_code_of(refusal->kind) : NULL,
+        "cause", is_fault ? json_of_text(refusal->message) : NULL,
+        "cut_short", delivered ? NULL : json_true()));
+    /* clang-format on */
+}
+
 /* Closing a socket with unread input resets it, and a client that sends its whole body before it
  * reads would never see the answer. */
 static void discard_input(struct connection *connection)
 {
     (void)shutdown(connection->fd, SHUT_WR);
-    for (int64_t total = 0; total < MOST_DISCARDED_BYTES;) {
+    for (int64_t total = 0; total < MAX_DISCARDED_BYTES;) {
         if (await_fd(connection->fd, POLLIN, NEVER) < 0)
             return;
         char scrap[STREAM_BLOCK_BYTES];
@@ -231,7 +302,7 @@ void exchange_complete(void *unused, struct MHD_Connection *transport, void **st
         return;
     struct connection *connection = request->connection;
     bool body_unread = request->body_unread;
-    request_log(request, how == MHD_REQUEST_TERMINATED_COMPLETED_OK);
+    log_request(request, how == MHD_REQUEST_TERMINATED_COMPLETED_OK);
     request_free(request);
     connection_end_answer(connection);
     if (body_unread)

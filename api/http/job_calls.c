@@ -4,7 +4,7 @@
 
 #include "analysis/analysis.h"
 #include "api/http/access.h"
-#include "api/http/answer_room.h"
+#include "api/http/body.h"
 #include "api/http/program_body.h"
 #include "base/alloc.h"
 #include "base/clock.h"

@@ -3,12 +3,12 @@
 #include "base/text.h"
 
 enum {
-    MOST_NODES = 500000, /* keys and values */
+    MAX_NODES = 500000, /* Keys and values both count. */
     NODE_BYTES = 128,
-    DEEPEST = 100,
+    MAX_DEPTH = 100,
 };
 
-/* The position of the quote that closes the string opened at `at`, or the end. */
+/* Returns the position of the quote that closes the string opened at `at`, or the end. */
 static size_t skip_string(struct bytes text, size_t at)
 {
     for (at++; at < text.size && text.data[at] != '"'; at++)
@@ -26,18 +26,18 @@ int json_text_measure(struct bytes text, int64_t *ret_bytes, struct error *err)
             at = skip_string(text, at);
         nodes += opens || mark == ',' || mark == ':';
         depth += opens - (mark == ']' || mark == '}');
-        if (depth > DEEPEST)
+        if (depth > MAX_DEPTH)
             return refuse(err, ERROR_INVALID_JSON, "The body is nested more than %d levels deep",
-                          DEEPEST);
+                          MAX_DEPTH);
     }
-    if (nodes > MOST_NODES)
+    if (nodes > MAX_NODES)
         return refuse(err, ERROR_TOO_LARGE, "The body has more than %d JSON keys and values",
-                      MOST_NODES);
+                      MAX_NODES);
     *ret_bytes = (int64_t)text.size + nodes * NODE_BYTES;
     return 0;
 }
 
-/* By the byte order mark, or by the zero bytes that pad ASCII at the start. */
+/* A wide encoding shows in its byte order mark, or in the zero bytes that pad ASCII. */
 static const char *wide_encoding(struct bytes text)
 {
     if (text.size < 4)

@@ -1,4 +1,4 @@
-/* JSON as clients send it. Pure functions of untrusted bytes. */
+/* Parses JSON as clients send it. These are pure functions of untrusted bytes. */
 #pragma once
 
 #include <jansson.h>
@@ -7,7 +7,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
-/* About how much memory the text's tree would take, which can be 80 times its size. Refuses text
+/* Estimates the memory of the parsed value, which can be 80 times the text's size. It refuses text
  * with too many values, or nested too deeply, so call it before json_text_parse(). */
 int json_text_measure(struct bytes text, int64_t *ret_bytes, struct error *err);
 

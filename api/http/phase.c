@@ -6,7 +6,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 
-enum { LONGEST_START_WAIT_MS = 10000 };
+enum { MAX_START_WAIT_MS = 10000 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
@@ -26,7 +26,7 @@ void phase_enter(enum phase next)
 
 static void await_start(void)
 {
-    int64_t deadline = deadline_in_ms(LONGEST_START_WAIT_MS);
+    int64_t deadline = deadline_in_ms(MAX_START_WAIT_MS);
     LOCK(&mutex);
     while (current == PHASE_STARTING && wait_until(&changed, &mutex, deadline))
         continue;

@@ -1,4 +1,4 @@
-/* Where the service is in its life. */
+/* Whether the service is starting, serving or stopping. */
 #pragma once
 
 #include "base/error.h"
@@ -6,15 +6,15 @@
 enum phase {
     PHASE_STARTING,
     PHASE_SERVING,
-    PHASE_DRAINING, /* jobs refuse new work; what exists can still be read */
-    PHASE_STOPPING, /* only public routes answer */
+    PHASE_DRAINING, /* New jobs are refused, but what exists can still be read. */
+    PHASE_STOPPING, /* Only public routes answer. */
 };
 
 enum phase phase_now(void);
 void phase_enter(enum phase next);
 
-/* Waits out the start, so that a client that has found the port open need not retry.
- * ERROR_UNAVAILABLE if the layers below are not to be called. */
+/* Waits for the start to finish, so that a client which has found the port open need not retry.
+ * It refuses if the layers below are not running. */
 int phase_admit(struct error *err);
 /* Refuses with ERROR_UNAVAILABLE and -ESHUTDOWN. From any layer, that pair promises that nothing of
  * the request was carried out, so that another replica may take it. */

@@ -4,7 +4,7 @@
 #include <microhttpd.h>
 #include <sys/param.h>
 
-#include "api/http/router.h"
+#include "api/http/request.h"
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"

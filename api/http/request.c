@@ -3,9 +3,9 @@
 #include <microhttpd.h>
 #include <poll.h>
 
-#include "api/http/answer_room.h"
 #include "api/http/body.h"
 #include "api/http/connections.h"
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/json.h"
 #include "keys/keys.h"
@@ -65,4 +65,11 @@ void request_free(struct request *request)
     json_decref(request->query);
     json_decref(request->captures);
     free(request);
+}
+
+json_t *percent_decode(struct bytes text)
+{
+    auto_free char *decoded = xmemdup(text.data, text.size);
+    size_t size = MHD_http_unescape(decoded);
+    return strlen(decoded) == size ? json_stringn(decoded, size) : NULL;
 }

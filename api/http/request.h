@@ -12,26 +12,29 @@ enum { SIZE_UNKNOWN = -1 };
 
 struct request {
     char method[16];
-    const char *path;      /* as sent: not decoded, and without the query */
-    json_t *query;         /* decoded names and values, or NULL; repeats are joined by commas */
-    int64_t declared_size; /* of the body; SIZE_UNKNOWN if it is chunked */
-    struct caller caller;  /* unset on a public route */
+    const char *path;      /* It is as it was sent: not decoded, and without the query. */
+    json_t *query;         /* Decoded parameters, or NULL. Repeats are joined by commas. */
+    int64_t declared_size; /* The body's size, or SIZE_UNKNOWN if it is chunked. */
+    struct caller caller;  /* It is unset on a public route. */
     struct buffer body;
     /* Bytes of `body_budget`, given back when the request ends unless a job takes them over. */
     int64_t held_bytes;
-    void *state; /* see request_attach() */
+    void *state; /* The route sets it with request_attach(). */
 
-    /* The rest is the HTTP layer's own. */
+    /* Routes do not use the rest. */
     struct MHD_Connection *transport;
     struct connection *connection;
     const struct protocol *protocol;
-    const struct route *route; /* or NULL */
-    json_t *captures;          /* what the pattern's names matched, or NULL */
+    const struct route *route; /* It is NULL if no route matches. */
+    json_t *captures;          /* What the names in the route's pattern matched, or NULL. */
     void (*release_state)(void *state);
     char logged_id[ID_SIZE];
     int64_t started_at, received_bytes, sent_bytes;
-    int64_t answer_bytes; /* see answer_room.h */
-    bool refused, hung_up, revoked, is_safe_to_repeat, body_unread;
+    int64_t answer_bytes; /* Bytes of `body_budget` that the answer holds. */
+    bool hung_up, revoked;
+    bool refused;
+    bool is_safe_to_repeat; /* It was refused by a start or a stop, and had no effect. */
+    bool body_unread;       /* It was answered before its body arrived. */
     struct error refusal;
     struct answer answer;
 };
@@ -58,3 +61,6 @@ enum { HANGUP_CHECK_MS = 250 };
 void request_log_id(struct request *request, const char *id);
 
 void request_free(struct request *request);
+
+/* Decodes part of a URL into a JSON string. It returns NULL if that holds NUL or is not UTF-8. */
+json_t *percent_decode(struct bytes text);

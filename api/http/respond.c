@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "api/http/request.h"
+#include "api/http/route.h"
 #include "base/cleanup.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -16,7 +17,7 @@ int respond_json(struct request *request, unsigned status, json_t *value)
 {
     struct buffer text = {0};
     json_add_to(&text, value, 0);
-    buffer_add_text(&text, "\n"); /* so that a shell's prompt starts on its own line */
+    buffer_add_text(&text, "\n"); /* A shell's prompt then starts on its own line. */
     json_decref(value);
     return respond_buffer(request, status, "application/json", &text);
 }
@@ -61,12 +62,13 @@ int respond_file(struct request *request, const char *media_type, int fd, int64_
 int respond_stream(struct request *request, unsigned status, const char *media_type,
                    piece_source *source)
 {
-    respond_header(request, "X-Accel-Buffering", "no"); /* or nginx holds the pieces back */
+    respond_header(request, "X-Accel-Buffering",
+                   "no"); /* Without it, nginx holds the pieces back. */
     begin_answer(request, ANSWER_STREAM, status, media_type)->source = source;
     return 0;
 }
 
-/* RFC 6266, with a name that is percent-encoded whatever it holds. */
+/* This follows RFC 6266. The name is always percent-encoded, so none can break the header. */
 static void name_attachment(struct request *request, const char *path)
 {
     const char *slash = strrchr(path, '/');
@@ -106,3 +108,49 @@ void answer_clear(struct answer *answer)
     buffer_free(&answer->owned);
     *answer = (struct answer){0};
 }
+
+/* Errors, which the native API shows as problems (RFC 9457) */
+
+static const struct problem {
+    unsigned status;
+    const char *code, *title;
+} problems[] = {
+    [ERROR_INTERNAL] = {500, "internal", "Internal error"},
+    [ERROR_INVALID_JSON] = {400, "invalid_json", "Invalid JSON"},
+    [ERROR_INVALID_REQUEST] = {400, "invalid_request", "Invalid request"},
+    [ERROR_UNAUTHORIZED] = {401, "unauthorized", "Unauthorized"},
+    [ERROR_FORBIDDEN] = {403, "forbidden", "Forbidden"},
+    [ERROR_NOT_FOUND] = {404, "not_found", "Not found"},
+    [ERROR_METHOD_NOT_ALLOWED] = {405, "method_not_allowed", "Method not allowed"},
+    [ERROR_CONFLICT] = {409, "conflict", "Conflict"},
+    [ERROR_TOO_LARGE] = {413, "too_large", "Too large"},
+    [ERROR_BUSY] = {429, "busy", "Busy"},
+    [ERROR_UNAVAILABLE] = {503, "unavailable", "Unavailable"},
+};
+
+unsigned http_status_of(enum error_kind kind)
+{
+    return problems[kind].status;
+}
+
+const char *problem_code_of(enum error_kind kind)
+{
+    return problems[kind].code;
+}
+
+static void render_problem(struct request *request, const struct error *err)
+{
+    const struct problem *problem = &problems[err->kind];
+    json_t *body =
+        json_pack("{s:i, s:s, s:s, s:o, s:o*}", "status", (int)problem->status, "code",
+                  problem->code, "title", problem->title, "detail", json_of_text(err->message),
+                  "field", err->field[0] ? json_of_text(err->field) : NULL);
+    (void)respond_json(request, problem->status, body);
+    request->answer.media_type = "application/problem+json";
+}
+
+const struct protocol native_protocol = {
+    .prefix = "",
+    .render_error = render_problem,
+    .strict = true,
+};

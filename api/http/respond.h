@@ -1,4 +1,5 @@
-/* Answers. Nothing is sent until the handler returns, and if it fails, what it set is dropped. */
+/* How a route answers. Nothing is sent until the handler returns, and if it fails, what it set is
+ * dropped. */
 #pragma once
 
 #include <jansson.h>
@@ -28,14 +29,14 @@ int respond_buffer(struct request *request, unsigned status, const char *media_t
 /* `content` must outlive the request, as an asset does. */
 int respond_bytes(struct request *request, unsigned status, const char *media_type,
                   struct bytes content);
-/* Takes over `fd`, a regular file's. */
+/* Takes over `fd`, which must be a regular file. */
 int respond_file(struct request *request, const char *media_type, int fd, int64_t offset,
                  int64_t size);
 int respond_stream(struct request *request, unsigned status, const char *media_type,
                    piece_source *source);
 
-/* As respond_file(), for what a program or a user made: a browser saves it, or shows it in <img>,
- * but never runs it or renders it as a page. */
+/* This is respond_file() for what a program or a user made. A browser saves it, or shows it in
+ * <img>, but never runs it or renders it as a page. */
 int respond_download(struct request *request, const char *path, const char *media_type, int fd,
                      int64_t offset, int64_t size);
 
@@ -43,25 +44,25 @@ int respond_download(struct request *request, const char *path, const char *medi
 void respond_header(struct request *request, const char *name, const char *value);
 
 unsigned http_status_of(enum error_kind kind);
-/* "invalid_request" and so on. */
+/* Returns the name that clients see, such as "invalid_request". */
 const char *problem_code_of(enum error_kind kind);
 
-/* The rest is the HTTP layer's own. */
+/* Routes do not use the rest. */
 
 enum answer_kind { ANSWER_BYTES, ANSWER_FILE, ANSWER_STREAM };
 
 struct answer {
     enum answer_kind kind;
-    unsigned status; /* 0 until there is an answer */
+    unsigned status; /* It is 0 until there is an answer. */
     const char *media_type;
-    struct strings headers; /* a name, its value, a name, … */
+    struct strings headers; /* Names and values alternate. */
     struct buffer owned;
-    struct bytes unsent; /* the content, or what is left of a stream's piece */
+    struct bytes unsent; /* The content, or what is left of a stream's piece. */
     struct {
         int fd;
         int64_t offset, size;
     } file;
-    piece_source *source; /* NULL after the last piece */
+    piece_source *source; /* It is NULL after the last piece. */
 };
 
 void answer_clear(struct answer *answer);

@@ -1,4 +1,4 @@
-/* Routes. A file that serves a resource ends with its table, and needs no mention elsewhere:
+/* A file that serves a resource ends with its table of routes, and needs no mention elsewhere:
  *
  *     static const struct route routes[] = {
  *         {"GET", "/things", ACCESS_KEY, list_things, PARAMETERS("limit", "cursor")},
@@ -21,22 +21,22 @@
 #include "api/http/respond.h"
 #include "base/cleanup.h"
 
-/* Zero is the strictest. */
+/* The strictest is zero, so that a route which forgets its access is closed. */
 enum access {
     ACCESS_ADMIN,
-    ACCESS_METRICS, /* a metrics or an admin key */
-    ACCESS_KEY,     /* a user or an admin key */
-    ACCESS_CUSTOM,  /* the route's `authenticate` decides */
-    ACCESS_PUBLIC,  /* anyone, even while the service starts or stops */
+    ACCESS_METRICS, /* It takes a metrics or an admin key. */
+    ACCESS_KEY,     /* It takes a user or an admin key. */
+    ACCESS_CUSTOM,  /* The route's `authenticate` decides. */
+    ACCESS_PUBLIC,  /* Anyone may call, even while the service starts or stops. */
 };
 
 /* Returns a negative errno, having filled `err`, to refuse the request. */
 typedef int request_step(struct request *request, struct error *err);
 
 struct route {
-    const char *method; /* GET serves HEAD too; OPTIONS is answered for every route */
-    /* "{name}" matches one segment, and a last "{name...}" all that is left; neither matches
-     * nothing. Where several patterns match, the one with the most fixed text wins. */
+    const char *method; /* GET serves HEAD too. OPTIONS is answered for every route. */
+    /* "{name}" matches one segment, and a last "{name...}" all that is left. Neither matches
+     * empty text. Where several patterns match, the one with the most fixed text wins. */
     const char *pattern;
     enum access access;
     /* Runs after the whole body has arrived, and calls one of the respond_*() functions. The body
@@ -45,11 +45,11 @@ struct route {
     /* The query parameters that it takes, for a strict protocol. A last "*" matches anything. */
     const char *const *parameters;
 
-    /* For ACCESS_CUSTOM: fills `request->caller`, or calls authenticate_key() of access.h. */
+    /* With ACCESS_CUSTOM, this fills `request->caller`, itself or by authenticate_key(). */
     request_step *authenticate;
-    /* Optional: runs before any of the body is read, and so can refuse it unsent. */
+    /* If set, this runs before any of the body is read, and so can refuse it unsent. */
     request_step *begin;
-    /* Optional: takes the body piece by piece, chunked or not, and bounds it by itself. Without it
+    /* If set, this takes the body piece by piece, and must bound its size itself. Without it
      * the body is collected in `request->body`, up to BODY_MOST_BYTES. */
     int (*receive)(struct request *request, struct bytes piece, struct error *err);
     bool takes_form; /* It decodes multipart/form-data, which every other route refuses. */
@@ -63,10 +63,10 @@ struct protocol {
     /* Answers any refusal, the dispatcher's included, with respond_*(); http_status_of() gives the
      * usual status. Allow, Retry-After and WWW-Authenticate are already set. */
     void (*render_error)(struct request *request, const struct error *err);
-    bool strict; /* a query parameter that the route does not list is a 400 */
+    bool strict; /* A query parameter that the route does not list is a 400. */
 };
 
-/* Cordon's own: strict, with RFC 9457 problems. openapi.yaml describes its routes. */
+/* Cordon's own API is strict, and shows errors as RFC 9457 problems. openapi.yaml describes it. */
 extern const struct protocol native_protocol;
 
 struct route_group {

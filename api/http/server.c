@@ -4,9 +4,9 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
+#include "api/http/access.h"
 #include "api/http/connections.h"
 #include "api/http/exchange.h"
-#include "api/http/origins.h"
 #include "api/http/phase.h"
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -16,7 +16,7 @@
 
 enum {
     STACK_BYTES = 1 << 20,
-    PEM_MOST_BYTES = 1 << 20,
+    PEM_MAX_BYTES = 1 << 20,
     /* Dropped connections count for libmicrohttpd until their threads have ended. */
     CLOSING_CONNECTIONS = 1024,
     LAST_ANSWERS_MS = 1000,
@@ -24,7 +24,7 @@ enum {
     HANDOVER_US = 20000,
 };
 
-/* TLS 1.2 and later. */
+/* This allows TLS 1.2 and later. */
 static const char tls_priorities[] = "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1";
 
 static struct MHD_Daemon *running;
@@ -55,7 +55,7 @@ static size_t leave_encoded(void *unused, struct MHD_Connection *transport, char
 
 static int read_pem(const char *flag, const char *path, struct buffer *out, struct error *err)
 {
-    int r = read_file_at(AT_FDCWD, path, PEM_MOST_BYTES, out);
+    int r = read_file_at(AT_FDCWD, path, PEM_MAX_BYTES, out);
     if (r < 0)
         return fail(err, -r, "%s: cannot read %s: %m", flag, path);
     if (!bytes_contain(buffer_bytes(out), "-----BEGIN "))
@@ -105,12 +105,12 @@ static int start_daemon(struct error *err)
     const struct MHD_OptionItem no_options[] = {{MHD_OPTION_END, 0, NULL}};
     unsigned flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC |
                      (config.tls_cert ? MHD_USE_TLS : 0);
-    unsigned most = (unsigned)config.max_connections + SPARE_CONNECTIONS + CLOSING_CONNECTIONS;
+    unsigned limit = (unsigned)config.max_connections + SPARE_CONNECTIONS + CLOSING_CONNECTIONS;
 
     /* clang-format off */
     running = MHD_start_daemon(flags, 0, NULL, NULL, exchange_advance, NULL,
         MHD_OPTION_LISTEN_SOCKET, listener,
-        MHD_OPTION_CONNECTION_LIMIT, most,
+        MHD_OPTION_CONNECTION_LIMIT, limit,
         MHD_OPTION_THREAD_STACK_SIZE, (size_t)STACK_BYTES,
         MHD_OPTION_NOTIFY_CONNECTION, track_connection, NULL,
         MHD_OPTION_NOTIFY_COMPLETED, exchange_complete, NULL,
@@ -120,7 +120,7 @@ static int start_daemon(struct error *err)
     /* clang-format on */
     if (running)
         return 0;
-    listener = -1; /* it may have been closed for us, and the process is about to end */
+    listener = -1; /* The library may have closed it, and the process is about to end. */
     if (config.tls_cert)
         return fail(err, EINVAL,
                     "cannot serve TLS: --tls-cert %s must be a certificate, and --tls-key %s its "

@@ -9,7 +9,7 @@
 #include "base/json.h"
 #include "base/text.h"
 
-enum { MOST_FILES = 10000 };
+enum { MAX_FILES = 10000 };
 
 static int get_file(struct request *request, struct error *err)
 {
@@ -28,7 +28,7 @@ struct writing {
     struct request *request;
     struct session *session;
     struct multipart *multipart;
-    struct upload *upload; /* of the current file, or NULL */
+    struct upload *upload; /* The file that is being written, or NULL. */
     json_t *written;
 };
 
@@ -58,14 +58,14 @@ static int choose_path(const struct writing *writing, const char *filename, char
     size_t earlier = json_array_size(writing->written);
     if (named && earlier)
         return refuse_field(err, "path", "names one file, and the body has several");
-    if (earlier == MOST_FILES)
-        return refuse_field(err, "file", "expected at most %d files", MOST_FILES);
+    if (earlier == MAX_FILES)
+        return refuse_field(err, "file", "expected at most %d files", MAX_FILES);
     named = named ? named : filename;
     if (!*named || !utf8_is_valid(bytes_of(named)))
         return refuse_field(err, "path",
                             "expected a path in UTF-8, here or as the part's filename");
     *ret = e2b_path(named);
-    /* For the answer, which has the path and its last name. */
+    /* The answer will hold the path and its last name. */
     return body_hold(writing->request, 2 * (int64_t)strlen(*ret), err);
 }
 

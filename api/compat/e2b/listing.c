@@ -3,7 +3,7 @@
 #include "api/compat/e2b/errors.h"
 #include "api/compat/e2b/sandbox.h"
 #include "api/http/query.h"
-#include "api/http/router.h"
+#include "api/http/request.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/json.h"

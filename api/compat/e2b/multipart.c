@@ -8,11 +8,11 @@
 enum { PARSER_BUFFER_BYTES = 64 << 10 };
 
 struct multipart {
-    struct MHD_PostProcessor *parser; /* NULL once it is finished */
+    struct MHD_PostProcessor *parser; /* It is NULL once the body has ended. */
     struct multipart_reader reader;
-    char *filename;    /* of the current part, as sent; NULL before the first */
-    bool has_content;  /* the current part */
-    struct error *err; /* during a call of the parser */
+    char *filename;    /* The current part's, as sent. It is NULL before the first. */
+    bool has_content;  /* Some of the current part has been read. */
+    struct error *err; /* It is set only while the parser runs. */
     int result;
 };
 
@@ -34,8 +34,8 @@ char *multipart_unescape(const char *filename)
     return buffer_take(&name);
 }
 
-/* The parser does not announce parts. Each starts at offset 0, but an empty piece may come first.
- */
+/* The parser does not announce a new part, so it is known by a piece at offset 0. An empty piece
+ * may come before the first bytes of the same part. */
 static int take_piece(struct multipart *multipart, const char *filename, uint64_t offset,
                       struct bytes piece)
 {

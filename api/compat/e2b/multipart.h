@@ -4,7 +4,7 @@
 #include "api/http/request.h"
 
 struct multipart_reader {
-    /* Called for each part named "file", before its content. `filename` may be empty. */
+    /* It is called for each part named "file", before its content. `filename` may be empty. */
     int (*begin_file)(void *context, const char *filename, struct error *err);
     int (*add_content)(void *context, struct bytes piece, struct error *err);
     void *context;
@@ -17,8 +17,8 @@ int multipart_open(struct request *request, struct multipart_reader reader, stru
 int multipart_add(struct multipart *multipart, struct bytes piece, struct error *err);
 /* Fails unless the body was whole. */
 int multipart_finish(struct multipart *multipart, struct error *err);
-/* NULL is fine. */
+/* It accepts NULL. */
 void multipart_free(struct multipart *multipart);
 
-/* Undoes what clients do to fit a name between quotes. A string to free(). */
+/* Undoes the escapes with which clients fit a name between quotes. The caller frees it. */
 char *multipart_unescape(const char *filename);

@@ -1,23 +1,19 @@
 #include "api/compat/e2b/tokens.h"
 
 #include "api/compat/e2b/errors.h"
+#include "api/http/access.h"
 #include "base/cleanup.h"
-#include "base/codec.h"
 #include "keys/keys.h"
 
 /* The `username` parameter, or a Basic credential with no password, picks a Unix user. A sandbox
  * has only one, and silently running as that one would fail later and less clearly. */
 static int check_user(const struct request *request, struct error *err)
 {
-    static const char scheme[] = "Basic ";
     const char *name = request_parameter(request, "username");
-    const char *header = request_header(request, "Authorization");
-    auto_buffer struct buffer pair = {0};
-    if (header && bytes_start_with(bytes_of(header), scheme) &&
-        base64_parse(&pair, bytes_of(header + strlen(scheme))) &&
-        bytes_end_with(buffer_bytes(&pair), ":")) {
-        buffer_resize(&pair, pair.size - 1);
-        name = pair.data;
+    auto_free char *pair = basic_credentials(request);
+    if (pair && bytes_end_with(bytes_of(pair), ":")) {
+        pair[strlen(pair) - 1] = '\0';
+        name = pair;
     }
     if (name && *name && strcmp(name, "user") != 0)
         return e2b_refuse_feature(err, "user", "any user but \"user\"");

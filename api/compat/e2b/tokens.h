@@ -6,10 +6,11 @@
 
 #define E2B_SANDBOX_HEADER "E2b-Sandbox-Id"
 
-/* The token with which one key opens one sandbox, to free(). It ends with that key. */
+/* Returns the token with which one key opens one sandbox, to free(). It ends with that key. */
 char *e2b_token(const struct session *session, int64_t key_serial);
 
-/* A route of a sandbox. Its session is `request->state`, and the token's key is the caller. */
+/* This is a row for a sandbox's route. The session is `request->state`, and the token's key is the
+ * caller. */
 #define SANDBOX_ROUTE(method, pattern, ...)                                                  \
     {                                                                                        \
         method, "/e2b" pattern, ACCESS_CUSTOM, __VA_ARGS__, .authenticate = e2b_open_sandbox \

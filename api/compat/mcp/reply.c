@@ -2,7 +2,7 @@
 
 #include "api/compat/job_report.h"
 #include "api/compat/mcp/reply.h"
-#include "api/http/answer_room.h"
+#include "api/http/body.h"
 #include "api/http/job_calls.h"
 #include "base/cleanup.h"
 #include "base/codec.h"

@@ -1,3 +1,4 @@
+/* /analyze and /analyses: judging a program without running it, and the history of verdicts. */
 #include "analysis/analysis.h"
 #include "api/http/job_calls.h"
 #include "api/http/program_body.h"

@@ -1,3 +1,4 @@
+/* /environments: named sets of Python packages. */
 #include <sys/param.h>
 
 #include "api/http/phase.h"
@@ -11,7 +12,7 @@
 #include "environments/requirement.h"
 #include "schema/fields.h"
 
-/* A refusal does not quote it: a URL that was tried may hold a password. */
+/* A refusal does not quote the requirement, because a URL may hold a password. */
 static int check_requirement(const json_t *packages, size_t index, struct error *err)
 {
     const json_t *requirement = json_array_get(packages, index);
@@ -22,7 +23,7 @@ static int check_requirement(const json_t *packages, size_t index, struct error 
     return fault ? refuse_field(err, field.text, "%s", fault) : 0;
 }
 
-/* Borrows from `body`. */
+/* The list is borrowed from `body`. */
 static int read_packages(const json_t *body, json_t **packages, struct error *err)
 {
     static const char *const known[] = {"packages", NULL};

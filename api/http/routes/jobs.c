@@ -1,6 +1,5 @@
 /* /jobs: listing jobs, reading one and its files and events, and cancelling it. */
 #include "api/http/access.h"
-#include "api/http/answer_room.h"
 #include "api/http/job_calls.h"
 #include "api/http/query.h"
 #include "api/http/route.h"

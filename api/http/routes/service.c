@@ -1,4 +1,4 @@
-/* What the service says about itself. */
+/* The routes that describe the service itself: health, languages, limits, metrics and the spec. */
 #include "analysis/analysis.h"
 #include "api/http/phase.h"
 #include "api/http/query.h"
@@ -9,7 +9,8 @@
 #include "runtimes/runtimes.h"
 #include "store/store.h"
 
-extern const struct asset spec_assets[];
+/* The build embeds openapi.yaml, and a copy of it as JSON. */
+extern const struct asset spec_assets[], json_spec_assets[];
 
 static const char *health_status(enum phase phase)
 {
@@ -18,9 +19,8 @@ static const char *health_status(enum phase phase)
     return phase == PHASE_STARTING ? "starting" : "draining";
 }
 
-static int get_health(struct request *request, struct error *err)
+static int get_health(struct request *request, __attribute__((unused)) struct error *err)
 {
-    (void)err;
     enum phase phase = phase_now();
     const char *status = health_status(phase);
     json_t *health = json_pack("{s:s, s:s}", "status", status, "version", CORDON_VERSION);
@@ -36,9 +36,8 @@ static int get_languages(struct request *request, struct error *err)
     return respond_with_page_of(request, languages_describe(), err);
 }
 
-static int get_limits(struct request *request, struct error *err)
+static int get_limits(struct request *request, __attribute__((unused)) struct error *err)
 {
-    (void)err;
     const struct caller *caller = &request->caller;
     /* clang-format off */
     return respond_json(request, 200, json_pack("{s:o, s:o, s:o, s:s, s:o, s:o, s:s}",
@@ -52,18 +51,21 @@ static int get_limits(struct request *request, struct error *err)
     /* clang-format on */
 }
 
-static int get_metrics(struct request *request, struct error *err)
+static int get_metrics(struct request *request, __attribute__((unused)) struct error *err)
 {
-    (void)err;
     struct buffer text = {0};
     metrics_render(&text);
     return respond_buffer(request, 200, "text/plain; version=0.0.4; charset=utf-8", &text);
 }
 
-static int get_spec(struct request *request, struct error *err)
+static int get_spec(struct request *request, __attribute__((unused)) struct error *err)
 {
-    (void)err;
     return respond_bytes(request, 200, "application/yaml", asset_bytes(&spec_assets[0]));
+}
+
+static int get_json_spec(struct request *request, __attribute__((unused)) struct error *err)
+{
+    return respond_bytes(request, 200, "application/json", asset_bytes(&json_spec_assets[0]));
 }
 
 static const struct route routes[] = {
@@ -73,5 +75,6 @@ static const struct route routes[] = {
     {"GET", "/limits", ACCESS_KEY, get_limits},
     {"GET", "/metrics", ACCESS_METRICS, get_metrics},
     {"GET", "/openapi.yaml", ACCESS_PUBLIC, get_spec},
+    {"GET", "/openapi.json", ACCESS_PUBLIC, get_json_spec},
 };
 ROUTES(routes, native_protocol);

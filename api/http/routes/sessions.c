@@ -1,3 +1,4 @@
+/* /sessions: creating and ending sessions, calls in them, and their files. */
 #include "sessions/sessions.h"
 
 #include "api/http/job_calls.h"
@@ -12,45 +13,45 @@
 #include "sessions/files.h"
 
 /* What the steps of a request about one session share. */
-struct subject {
+struct target {
     struct session *session;
-    char *path; /* of the file that the route names, absolute; or NULL */
+    char *path; /* The absolute path of the file that the route names, or NULL. */
     struct upload *upload;
 };
 
-static void free_subject(void *state)
+static void free_target(void *state)
 {
-    struct subject *subject = state;
-    upload_free(subject->upload);
-    session_release(subject->session);
-    free(subject->path);
-    free(subject);
+    struct target *target = state;
+    upload_free(target->upload);
+    session_release(target->session);
+    free(target->path);
+    free(target);
 }
 
-static struct subject *subject_of(const struct request *request)
+static struct target *target_of(const struct request *request)
 {
     return request->state;
 }
 
-static const char *relative_path(const struct subject *subject)
+static const char *relative_path(const struct target *target)
 {
-    return subject->path + strlen(SANDBOX_WORKSPACE "/");
+    return target->path + strlen(SANDBOX_WORKSPACE "/");
 }
 
 static int find_session(struct request *request, struct error *err)
 {
-    struct subject *subject = NEW(struct subject);
-    request_attach(request, subject, free_subject);
-    int r = sessions_find(&request->caller, request_capture(request, "id"), &subject->session, err);
+    struct target *target = NEW(struct target);
+    request_attach(request, target, free_target);
+    int r = sessions_find(&request->caller, request_capture(request, "id"), &target->session, err);
     if (r < 0)
         return r;
-    request_log_id(request, session_id(subject->session));
+    request_log_id(request, session_id(target->session));
 
     const char *given = request_capture(request, "path");
     auto_free char *path = NULL;
     r = given ? workspace_path(given, "path", &path, err) : 0;
     if (path)
-        subject->path = session_path(SANDBOX_WORKSPACE, path);
+        target->path = session_path(SANDBOX_WORKSPACE, path);
     return r;
 }
 
@@ -84,18 +85,18 @@ static int list_sessions(struct request *request, struct error *err)
 
 static int get_session(struct request *request, __attribute__((unused)) struct error *err)
 {
-    return respond_json(request, 200, session_view(subject_of(request)->session));
+    return respond_json(request, 200, session_view(target_of(request)->session));
 }
 
 static int delete_session(struct request *request, struct error *err)
 {
-    (void)session_end(subject_of(request)->session, "it was deleted");
+    (void)session_end(target_of(request)->session, "it was deleted");
     return get_session(request, err);
 }
 
 static int execute_call(struct request *request, struct error *err)
 {
-    struct session *session = subject_of(request)->session;
+    struct session *session = target_of(request)->session;
     struct submission submission = {.held_bytes = &request->held_bytes};
     int r = read_idempotency_key(request, &submission.idempotency_key, err);
     if (r >= 0)
@@ -114,50 +115,50 @@ static int execute_call(struct request *request, struct error *err)
 static int list_files(struct request *request, struct error *err)
 {
     json_t *files = NULL;
-    int r = session_list_files(subject_of(request)->session, &files, err);
+    int r = session_list_files(target_of(request)->session, &files, err);
     return r < 0 ? r : respond_with_page_of(request, files, err);
 }
 
 static int get_file(struct request *request, struct error *err)
 {
-    const struct subject *subject = subject_of(request);
+    const struct target *target = target_of(request);
     int64_t size = 0;
-    int fd = session_open_file(subject->session, subject->path, &size, err);
+    int fd = session_open_file(target->session, target->path, &size, err);
     if (fd < 0)
         return fd;
-    const char *path = relative_path(subject);
+    const char *path = relative_path(target);
     return respond_download(request, path, media_type_of(path, false), fd, 0, size);
 }
 
 static int begin_upload(struct request *request, struct error *err)
 {
     int r = find_session(request, err);
-    struct subject *subject = subject_of(request);
+    struct target *target = target_of(request);
     if (r < 0)
         return r;
-    return upload_begin(subject->session, subject->path, request->declared_size, &subject->upload,
+    return upload_begin(target->session, target->path, request->declared_size, &target->upload,
                         err);
 }
 
 static int receive_upload(struct request *request, struct bytes piece, struct error *err)
 {
-    return upload_write(subject_of(request)->upload, piece, err);
+    return upload_write(target_of(request)->upload, piece, err);
 }
 
 static int finish_upload(struct request *request, struct error *err)
 {
-    struct subject *subject = subject_of(request);
+    struct target *target = target_of(request);
     struct stat status;
-    int r = upload_finish(subject->upload, &status, err);
-    upload_free(TAKE(subject->upload));
+    int r = upload_finish(target->upload, &status, err);
+    upload_free(TAKE(target->upload));
     if (r < 0)
         return r;
-    return respond_json(request, 200, session_describe_file(relative_path(subject), &status));
+    return respond_json(request, 200, session_describe_file(relative_path(target), &status));
 }
 
 static int delete_file(struct request *request, struct error *err)
 {
-    int r = session_remove(subject_of(request)->session, subject_of(request)->path, err);
+    int r = session_remove(target_of(request)->session, target_of(request)->path, err);
     return r < 0 ? r : respond_empty(request, 204);
 }
 
