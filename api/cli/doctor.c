@@ -11,8 +11,9 @@
 #include "runtimes/cures.h"
 #include "runtimes/execute.h"
 #include "runtimes/isolation.h"
-#include "runtimes/language_table.h"
+#include "runtimes/language.h"
 #include "runtimes/runtimes.h"
+#include "runtimes/toolchains.h"
 
 enum health { HEALTHY, LACKING, BROKEN };
 
@@ -53,16 +54,18 @@ static void check_protections(void)
 
 static void check_languages(void)
 {
-    for (int language = 0; language < LANGUAGE_COUNT; language++) {
-        const struct installation *found = language_installation(language);
-        if (found->command)
-            say(HEALTHY, language_name(language), "%s, %s", found->version, found->command);
-        else if (language == LANGUAGE_PYTHON)
-            say(BROKEN, "python", "%s does not run in a sandbox; name another with --python.",
+    for (const struct language *language = languages_first(); language; language = language->next) {
+        const struct strings *command =
+            language->compile.count ? &language->compile : &language->run;
+        if (language_is_installed(language))
+            say(HEALTHY, language->name, "%s, %s", language->installation.version,
+                command->items[0]);
+        else if (language->warm_start == WARM_START_PYTHON)
+            say(BROKEN, language->name, "%s does not run in a sandbox; name another with --python.",
                 config.python);
         else
-            say(LACKING, language_name(language), "Install %s, or name its place with --toolchain.",
-                language_row(language)->commands[0]);
+            say(LACKING, language->name, "Install %s, or name its place with --toolchain.",
+                language->installation.missing);
     }
 }
 
@@ -73,7 +76,7 @@ static void check_libraries(void)
         "names = 'numpy pandas matplotlib scipy sympy requests PIL jinja2 yaml'.split()\n"
         "print(*(name for name in names if not find_spec(name)), end='')";
     auto_command struct command_line command = COMMAND_INIT;
-    strings_add(&command.argv, language_installation(LANGUAGE_PYTHON)->command);
+    strings_add(&command.argv, toolchains_python());
     strings_add(&command.argv, "-c");
     strings_add(&command.argv, script);
     struct limits limits = limits_standard();
@@ -113,7 +116,7 @@ static int examine(void)
     } else {
         check_protections();
         check_languages();
-        if (language_is_installed(LANGUAGE_PYTHON))
+        if (language_is_installed(language_default()))
             check_libraries();
         runtimes_stop();
     }

@@ -93,7 +93,7 @@ static const char *model_part(enum analysis_depth depth)
 static void make_reuse_key(const struct analysis_request *request, char key[SHA256_HEX_SIZE])
 {
     const struct program *program = request->program;
-    const char *parts[] = {program->owner, request->sha256, language_name(program->language),
+    const char *parts[] = {program->owner, request->sha256, program->language->name,
                            rules_version(), model_part(request->depth)};
     struct fingerprint fingerprint;
     fingerprint_begin(&fingerprint);

@@ -58,6 +58,7 @@ const struct flag config_flags[] = {
     CHOICE("start", start, start_mode_names, "warm", "cold starts a new interpreter for every run"),
     TEXT("python", python, "PATH", "/usr/bin/python3", "The interpreter"),
     LIST("toolchain", config.toolchains, "DIR", "An installation outside /usr whose bin/ goes first on the path"),
+    TEXT("languages", languages, "DIR", NULL, "JSON files that add or replace languages, one each"),
     INTEGER("sandbox-uid", sandbox_uid, "65529", 1, UINT32_MAX - 1, "The unused host user and group that sandboxes run as, when the service is root"),
 
     SWITCH("allow-source-builds", allow_source_builds, "Let environments build packages that have no wheel"),

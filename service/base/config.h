@@ -27,7 +27,7 @@ struct config {
     struct limits default_limits, session_limits, max_limits;
 
     enum start_mode start;
-    const char *python;
+    const char *python, *languages;
     struct strings toolchains;
     int64_t sandbox_uid;
 

@@ -36,7 +36,7 @@ struct job {
     int64_t batch;  /* the number of its batch, or 0 */
     char id[ID_SIZE], read_token[READ_TOKEN_SIZE], sha256[SHA256_HEX_SIZE];
     struct caller caller;
-    enum language language;
+    const struct language *language;
     enum analysis_mode analysis;
     struct limits limits;
     json_t *metadata, *environment, *session_id; /* or NULL */

@@ -10,3 +10,7 @@ target_link_libraries(cordon-python PRIVATE cordon_inside)
 file(GLOB_RECURSE scripts CONFIGURE_DEPENDS inside/*.py inside/*.js inside/*.sh)
 cordon_embed(cordon_runtimes runtime_assets BASE "${CMAKE_CURRENT_SOURCE_DIR}/inside" FILES ${scripts}
              TARGETS cordon-probe cordon-python cordon-shim cordon-template)
+
+file(GLOB definitions CONFIGURE_DEPENDS definitions/*.json)
+cordon_embed(cordon_runtimes language_assets BASE "${CMAKE_CURRENT_SOURCE_DIR}/definitions"
+             FILES ${definitions})

@@ -4,9 +4,9 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "runtimes/language_table.h"
 #include "runtimes/preloads.h"
 #include "runtimes/python_site.h"
+#include "runtimes/toolchains.h"
 #include "runtimes/workspace.h"
 
 struct companion {
@@ -16,7 +16,9 @@ struct companion {
 
 const char *companion_python(void)
 {
-    return language_installation(LANGUAGE_PYTHON)->command;
+    const struct language *python = language_default();
+    bool is_broken = python->warm_start == WARM_START_PYTHON && !language_is_installed(python);
+    return is_broken ? NULL : toolchains_python();
 }
 
 static int start_process(struct companion *companion, const char *const *argv, struct error *err)

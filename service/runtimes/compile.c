@@ -13,7 +13,7 @@
 #include "runtimes/build_cache.h"
 #include "runtimes/capture.h"
 #include "runtimes/execute.h"
-#include "runtimes/language_table.h"
+#include "runtimes/language_command.h"
 #include "runtimes/preloads.h"
 #include "runtimes/python_site.h"
 #include "runtimes/workspace.h"
@@ -38,14 +38,11 @@ static struct limits compiler_limits(const struct program *program)
 static void key_of(const struct program *program, const struct input_file *files, size_t file_count,
                    char key[SHA256_HEX_SIZE])
 {
-    const struct installation *compiler = language_installation(program->language);
+    const struct language *language = program->language;
     struct fingerprint fingerprint;
     fingerprint_begin(&fingerprint);
     fingerprint_add(&fingerprint, bytes_of(program->owner ? program->owner : ""));
-    fingerprint_add(&fingerprint, bytes_of(compiler->command));
-    fingerprint_add(&fingerprint, bytes_of(compiler->version));
-    for (const char *const *word = language_row(program->language)->compile; *word; word++)
-        fingerprint_add(&fingerprint, bytes_of(*word));
+    fingerprint_add(&fingerprint, bytes_of(language->name));
     for (size_t i = 0; i < file_count; i++) {
         fingerprint_add(&fingerprint, bytes_of(files[i].path));
         fingerprint_add(&fingerprint, files[i].content);
@@ -53,9 +50,9 @@ static void key_of(const struct program *program, const struct input_file *files
     fingerprint_end(&fingerprint, key);
 }
 
-static void read_executable(const struct sandbox *sandbox, struct build *build)
+static void read_executable(const struct sandbox *sandbox, const char *path, struct build *build)
 {
-    auto_close int fd = sandbox_open(sandbox, COMPILED_PROGRAM, O_RDONLY);
+    auto_close int fd = sandbox_open(sandbox, path, O_RDONLY);
     if (fd >= 0 && read_all(fd, EXECUTABLE_MOST_MB * MIB, &build->content) >= 0)
         return;
     buffer_free(&build->content);
@@ -69,9 +66,7 @@ static void run_compiler(const struct program *program, struct seat *seat,
                          const struct execution *execution, struct outcome *outcome)
 {
     auto_command struct command_line command = COMMAND_INIT;
-    strings_add(&command.argv, language_installation(program->language)->command);
-    for (const char *const *word = language_row(program->language)->compile; *word; word++)
-        strings_add(&command.argv, *word);
+    language_add_words(&program->language->compile, execution->limits, &command.argv);
     python_site_add_variables(NULL, &command.env);
     execute(seat, &command, execution, outcome);
 }
@@ -101,7 +96,7 @@ static bool build_afresh(const struct program *program, const struct input_file 
         outcome->status = ran.status;
         outcome->error = json_incref(ran.error);
     } else if (ran.status == STATUS_SUCCEEDED) {
-        read_executable(seat.sandbox, build);
+        read_executable(seat.sandbox, program->language->executable, build);
     } else {
         build->exit_code = ran.exit_code;
         build->content = ran.output[STREAM_STDERR];

@@ -69,6 +69,9 @@ void execute_own(struct command_line *command, const struct limits *limits, stru
         outcome_fail(outcome, STATUS_INTERRUPTED, "%s", err.message);
         return;
     }
+    auto_strings struct strings own = command->env;
+    command->env = (struct strings){0};
     python_site_add_variables(NULL, &command->env);
+    variables_put_all(&command->env, &own);
     execute(&seat, command, &(struct execution){.limits = limits}, outcome);
 }

@@ -5,7 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "runtimes/language_table.h"
+#include "runtimes/language_command.h"
 
 #define MODULE_STATEMENT                                                  \
     "^[ \t]*(import[ \t]*[{*\"']|import[ \t]+[[:alpha:]_$]|export[ \t{])" \
@@ -18,10 +18,10 @@
 
 /* The signs of an ES module that this Node misses, if it can be told of one. It goes by the syntax
  * from 20.19 and 22.7 on, but 20.19, which Debian 13 has, overlooks `f(await g())`. */
-static const char *signs_that_node_misses(void)
+static const char *signs_that_node_misses(const struct language *language)
 {
     char *rest = NULL;
-    long major = strtol(language_installation(LANGUAGE_JAVASCRIPT)->version, &rest, 10);
+    long major = strtol(language->installation.version, &rest, 10);
     long minor = *rest ? strtol(rest + 1, NULL, 10) : 0;
     if (major == 20 && minor == 19)
         return OUTER_AWAIT;
@@ -43,7 +43,7 @@ static bool has_line_like(struct bytes code, const char *pattern)
 
 static bool needs_module_flag(const struct program *program)
 {
-    const char *signs = signs_that_node_misses();
+    const char *signs = signs_that_node_misses(program->language);
     return signs && has_line_like(program->code, signs);
 }
 
@@ -64,15 +64,28 @@ bool node_suits_standby(const struct program *program)
     return !reads_process_clock(program->code) && !needs_module_flag(program);
 }
 
-void node_set_command(const struct program *program, __attribute__((unused)) bool is_warm,
-                      struct command_line *command)
+void node_set_command(const struct program *program, struct command_line *command)
 {
-    strings_add(&command->argv, language_installation(LANGUAGE_JAVASCRIPT)->command);
+    auto_strings struct strings words = {0};
+    language_add_words(&program->language->run, &program->limits, &words);
+    strings_add(&command->argv, words.items[0]);
     strings_add(&command->argv, NODE_SETUP);
-    /* V8 would size its heap by the host's memory, and collect garbage too late. */
-    strings_add_owned(&command->argv, xformat("--max-old-space-size=%" PRId64,
-                                              program->limits.of[LIMIT_MEMORY_MB]));
     if (needs_module_flag(program))
         strings_add(&command->argv, "--experimental-default-type=module");
-    strings_add(&command->argv, "main.js");
+    for (size_t i = 1; i < words.count; i++)
+        strings_add(&command->argv, words.items[i]);
+}
+
+void node_add_probe(const struct language *language, struct strings *argv)
+{
+    strings_add(argv, language->run.items[0]);
+    strings_add(argv, NODE_SETUP);
+    strings_add(argv, "--print");
+    strings_add(argv, "`${process.versions.node} ${fs.readdirSync('/proc/self/task').length - 1}`");
+}
+
+int node_own_threads(const struct outcome *probe)
+{
+    const char *printed = buffer_bytes(&probe->output[STREAM_STDOUT]).data;
+    return (int)strtol(printed + strcspn(printed, " "), NULL, 10);
 }

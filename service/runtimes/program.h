@@ -15,7 +15,7 @@ struct input_file {
 struct python_site;
 
 struct program {
-    enum language language;
+    const struct language *language;
     struct bytes code;  /* as it is run and analysed: without a BOM or a Markdown fence */
     struct bytes input; /* standard input */
     struct strings args;

@@ -9,7 +9,7 @@
 #include "runtimes/compile.h"
 #include "runtimes/execute.h"
 #include "runtimes/isolation.h"
-#include "runtimes/language_table.h"
+#include "runtimes/language_command.h"
 #include "runtimes/preloads.h"
 #include "runtimes/python_site.h"
 #include "runtimes/standby.h"
@@ -36,8 +36,7 @@ static struct inputs gather_inputs(const struct program *program)
     struct inputs inputs = {language_main_text(program->language, program->code),
                             xcalloc(program->file_count + 1, sizeof *inputs.files),
                             program->file_count + 1};
-    inputs.files[0] =
-        (struct input_file){language_main_file(program->language), buffer_bytes(&inputs.main_text)};
+    inputs.files[0] = (struct input_file){program->language->file, buffer_bytes(&inputs.main_text)};
     for (size_t i = 0; i < program->file_count; i++)
         inputs.files[i + 1] = program->files[i];
     qsort(inputs.files, inputs.count, sizeof *inputs.files, compare_paths);
@@ -60,7 +59,7 @@ static bool is_as_sent(void *context, const struct walked_file *file, struct byt
 
 static bool is_compiled(const struct program *program)
 {
-    return language_row(program->language)->compile[0] != NULL;
+    return program->language->compile.count;
 }
 
 static int take_seat(const struct program *program, struct seat *ret, struct error *err)
@@ -68,7 +67,8 @@ static int take_seat(const struct program *program, struct seat *ret, struct err
     if (standby_suits(program))
         return standby_take_seat(program, ret, err);
     struct limits limits = language_sandbox_limits(program);
-    int preload = program->language == LANGUAGE_PYTHON ? preload_for(program) : PRELOAD_NONE;
+    int preload =
+        program->language->warm_start == WARM_START_PYTHON ? preload_for(program) : PRELOAD_NONE;
     return python_site_take_seat(program->site, preload, program->files, program->file_count,
                                  &limits, ret, err);
 }

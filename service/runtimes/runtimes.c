@@ -1,11 +1,12 @@
 #include "runtimes/runtimes.h"
 
+#include "base/config.h"
 #include "base/log.h"
 #include "runtimes/build_cache.h"
 #include "runtimes/cures.h"
 #include "runtimes/isolation.h"
 #include "runtimes/keepers.h"
-#include "runtimes/language_table.h"
+#include "runtimes/language_command.h"
 #include "runtimes/pool.h"
 #include "runtimes/python_site.h"
 #include "runtimes/standby.h"
@@ -25,7 +26,9 @@ static void log_missing_protections(void)
 
 int runtimes_start(struct error *err)
 {
-    int r = toolchains_init(err);
+    int r = config.languages ? languages_load(config.languages, err) : 0;
+    if (r >= 0)
+        r = toolchains_init(err);
     if (r >= 0)
         r = isolation_establish(err);
     if (r >= 0)
@@ -38,7 +41,7 @@ int runtimes_start(struct error *err)
     python_sites_start();
     languages_discover();
     standby_start();
-    if (language_is_installed(LANGUAGE_PYTHON))
+    if (language_is_installed(language_default()))
         python_sites_warm_up();
     return 0;
 }
@@ -50,7 +53,6 @@ void runtimes_stop(void)
     keepers_stop();
     isolation_release();
     build_cache_clear();
-    languages_forget();
     toolchains_free();
 }
 

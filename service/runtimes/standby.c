@@ -1,9 +1,11 @@
 #include "runtimes/standby.h"
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/config.h"
 #include "runtimes/execute.h"
-#include "runtimes/language_table.h"
+#include "runtimes/language_command.h"
+#include "runtimes/node.h"
 #include "runtimes/pool.h"
 #include "runtimes/system_root.h"
 
@@ -16,8 +18,17 @@ enum { STARTED_BYTES = 12 * MIB };
 
 static struct standby {
     struct program expected; /* but for its code, files and input */
-    struct pool *pool;       /* or NULL */
-} standbys[LANGUAGE_COUNT];
+    struct pool *pool;
+    struct standby *next;
+} * standbys;
+
+static const struct standby *standby_of(const struct language *language)
+{
+    const struct standby *standby = standbys;
+    while (standby && standby->expected.language != language)
+        standby = standby->next;
+    return standby;
+}
 
 static int start_ahead(struct seat *seat, const void *program, struct error *err)
 {
@@ -35,14 +46,16 @@ void standby_start(void)
 {
     if (config.start != START_WARM || config.memory_budget_mb < LEAST_BUDGET_MB)
         return;
-    for (enum language language = 0; language < LANGUAGE_COUNT; language++) {
-        if (!language_row(language)->suits_standby || !language_is_installed(language))
+    for (const struct language *language = languages_first(); language; language = language->next) {
+        if (language->warm_start != WARM_START_NODE || !language_is_installed(language))
             continue;
-        struct standby *standby = &standbys[language];
+        struct standby *standby = NEW(struct standby);
+        standby->next = standbys;
+        standbys = standby;
         standby->expected =
             (struct program){language, bytes_of(""), .limits = config.default_limits};
         struct pool_spec spec = {
-            .name = language_name(language),
+            .name = language->name,
             .seats = SEATS,
             .stops_when_idle = true,
             .start_ahead = start_ahead,
@@ -56,23 +69,28 @@ void standby_start(void)
 
 void standby_stop(void)
 {
-    for (enum language language = 0; language < LANGUAGE_COUNT; language++)
-        pool_destroy(TAKE(standbys[language].pool));
+    while (standbys) {
+        struct standby *standby = standbys;
+        standbys = standby->next;
+        pool_destroy(standby->pool);
+        free(standby);
+    }
 }
 
 bool standby_suits(const struct program *program)
 {
-    const struct standby *standby = &standbys[program->language];
+    const struct standby *standby = standby_of(program->language);
+    if (!standby)
+        return false;
     const int64_t *given = program->limits.of, *expected = standby->expected.limits.of;
     /* A command can be sized by these two limits. The others can change on a running sandbox. */
-    return standby->pool && !program->site && !program->args.count && !program->env.count &&
+    return !program->site && !program->args.count && !program->env.count &&
            given[LIMIT_MEMORY_MB] == expected[LIMIT_MEMORY_MB] &&
-           given[LIMIT_PROCESSES] == expected[LIMIT_PROCESSES] &&
-           language_row(program->language)->suits_standby(program);
+           given[LIMIT_PROCESSES] == expected[LIMIT_PROCESSES] && node_suits_standby(program);
 }
 
 int standby_take_seat(const struct program *program, struct seat *ret, struct error *err)
 {
     struct limits limits = language_sandbox_limits(program);
-    return pool_take(standbys[program->language].pool, &limits, ret, err);
+    return pool_take(standby_of(program->language)->pool, &limits, ret, err);
 }

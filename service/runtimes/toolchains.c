@@ -143,6 +143,8 @@ const char *toolchains_search_path(void)
 
 char *toolchains_find_command(const char *name)
 {
+    if (*name == '/')
+        return access(name, X_OK) == 0 ? toolchains_inside_path(name) : NULL;
     for (size_t i = 0; i < command_directories.count; i++) {
         auto_free char *candidate = xformat("%s/%s", command_directories.items[i], name);
         if (access(candidate, X_OK) == 0)

@@ -89,46 +89,42 @@ static int read_code(const struct parse *parse, struct error *err)
     return 0;
 }
 
-/* The languages that can start Python, and so have sessions and environments. */
-static bool is_python_or_bash(enum language language)
+static bool is_usable(const struct use *use, const struct language *language)
 {
-    return language == LANGUAGE_PYTHON || language == LANGUAGE_BASH;
-}
-
-static bool is_usable(const struct use *use, enum language language)
-{
-    return (!use->in_session || is_python_or_bash(language)) &&
+    return (!use->in_session || language->session != SESSION_NONE) &&
            (!use->runs || language_is_installed(language));
 }
 
-static int refuse_language(const struct parse *parse, const char *name, struct error *err)
+static int refuse_language(const struct parse *parse, const struct language *known,
+                           struct error *err)
 {
-    const char *usable[LANGUAGE_COUNT + 1] = {0};
-    for (int language = 0, count = 0; language < LANGUAGE_COUNT; language++)
+    auto_strings struct strings usable = {0};
+    for (const struct language *language = languages_first(); language; language = language->next)
         if (is_usable(parse->use, language))
-            usable[count++] = language_name(language);
+            strings_add(&usable, language->name);
     auto_buffer struct buffer list = {0};
-    add_name_list(&list, usable);
+    if (usable.count)
+        add_name_list(&list, (const char *const *)usable.items);
 
-    enum language known;
-    if (!language_find(name, &known))
+    if (!known)
         return refuse_value(err, "language", buffer_bytes(&list).data,
                             json_object_get(parse->body.object, "language"));
-    bool lacks_sessions = parse->use->in_session && !is_python_or_bash(known);
-    return refuse_field(err, "language", "%s %s; expected %s", language_name(known),
+    bool lacks_sessions = parse->use->in_session && known->session == SESSION_NONE;
+    return refuse_field(err, "language", "%s %s; expected %s", known->name,
                         lacks_sessions ? "cannot run in a session" : "is not installed",
                         buffer_bytes(&list).data);
 }
 
 static int read_language(const struct parse *parse, struct error *err)
 {
-    const char *name = language_name(LANGUAGE_PYTHON);
+    const char *name = language_default()->name;
     int r = field_text(parse->body, "language", &name, err);
     if (r < 0)
         return r;
-    enum language *language = &parse->program->language;
-    if (!language_find(name, language) || !is_usable(parse->use, *language))
-        return refuse_language(parse, name, err);
+    const struct language *language = language_find(name);
+    if (!language || !is_usable(parse->use, language))
+        return refuse_language(parse, language, err);
+    parse->program->language = language;
     return 0;
 }
 
@@ -136,11 +132,11 @@ static int read_environment(const struct parse *parse, struct error *err)
 {
     int r = field_text(parse->body, "environment", &parse->request->environment, err);
     if (r < 0 || !parse->request->environment || parse->use->is_partial ||
-        is_python_or_bash(parse->program->language))
+        parse->program->language->uses_environments)
         return r;
     return refuse_field(err, "environment",
                         "holds Python packages, so it goes with python or bash, not with %s",
-                        language_name(parse->program->language));
+                        parse->program->language->name);
 }
 
 static int read_settings(const struct parse *parse, struct error *err)
@@ -156,8 +152,7 @@ static int read_settings(const struct parse *parse, struct error *err)
 static int read_inputs(const struct parse *parse, struct error *err)
 {
     /* A session's calls are not files, so main.py is a name like any other there. */
-    const char *main_file =
-        parse->use->in_session ? NULL : language_main_file(parse->program->language);
+    const char *main_file = parse->use->in_session ? NULL : parse->program->language->file;
     int r = request_read_stdin(parse->request, err);
     if (r >= 0)
         r = request_read_files(parse->request, err);

@@ -5,7 +5,7 @@
 
 #include "base/cleanup.h"
 #include "base/io.h"
-#include "runtimes/language_table.h"
+#include "runtimes/language_command.h"
 #include "runtimes/system_root.h"
 #include "sessions/context.h"
 
@@ -36,7 +36,8 @@ static struct buffer describe(const struct context *context, const struct call *
                               struct strings *env)
 {
     struct buffer text = {0};
-    auto_buffer struct buffer code = language_main_text(LANGUAGE_BASH, call->program->code);
+    auto_buffer struct buffer code =
+        language_main_text(call->program->language, call->program->code);
     add_part(&text, buffer_bytes(&context->shell_state));
     add_part(&text, buffer_bytes(&code));
     for (size_t i = 0; i < call->env.count; i++) {

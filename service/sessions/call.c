@@ -8,7 +8,7 @@
 #include "base/io.h"
 #include "environments/environments.h"
 #include "runtimes/isolation.h"
-#include "runtimes/language_table.h"
+#include "runtimes/language_command.h"
 #include "runtimes/workspace.h"
 #include "sessions/snapshot.h"
 
@@ -67,7 +67,7 @@ void call_watch(struct call *call, struct process *process, int call_fd, struct 
 int call_start_bash(struct call *call, struct process *process, const char *script,
                     struct command_line *command, struct error *err)
 {
-    strings_add(&command->argv, language_installation(LANGUAGE_BASH)->command);
+    strings_add(&command->argv, call->program->language->run.items[0]);
     strings_add(&command->argv, "-c");
     strings_add(&command->argv, script);
     strings_add(&command->argv, "bash");
@@ -77,7 +77,7 @@ int call_start_bash(struct call *call, struct process *process, const char *scri
     command->env = (struct strings){0};
     strings_add_all(&command->env, &call->session->env);
     variables_put_all(&command->env, &own);
-    language_unbuffer_python(call->program, &command->env);
+    language_add_buffering_variables(call->program, &command->env);
     memcpy(command->streams, call->streams.theirs, sizeof command->streams);
     return process_start(process, command, err);
 }

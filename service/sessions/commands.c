@@ -9,7 +9,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/io.h"
-#include "runtimes/language_table.h"
+#include "runtimes/language_command.h"
 #include "sessions/call.h"
 
 enum { MOST_COMMANDS = 32, WRITE_PATIENCE_MS = 10000 };
@@ -41,7 +41,8 @@ static int perform(struct call *call, void *context, struct error *err)
         close_fd(&call->streams.theirs[STDIN_FILENO]);
         call->streams.theirs[STDIN_FILENO] = take_fd(&own->input_theirs);
     }
-    auto_buffer struct buffer code = language_main_text(LANGUAGE_BASH, call->program->code);
+    auto_buffer struct buffer code =
+        language_main_text(call->program->language, call->program->code);
     auto_close int file = sealed_file("command", buffer_bytes(&code));
     if (file < 0)
         return fail(err, -file, "cannot describe the command: %m");

@@ -7,7 +7,7 @@ struct context {
     struct job_host host; /* first, to be found from */
     struct session *session;
     char id[17];
-    enum language language;
+    const struct language *language;
     char *directory;
     struct context *next;
 
@@ -22,7 +22,8 @@ struct context {
     struct buffer shell_state;
 };
 
-struct context *context_new(struct session *session, enum language language, const char *directory);
+struct context *context_new(struct session *session, const struct language *language,
+                            const char *directory);
 /* This one, and those after it. */
 void contexts_free(struct context *context);
 /* Discards the interpreters that have no call, to free their memory. */

@@ -87,7 +87,7 @@ static void run_call(struct job_host *host, const struct program *program,
     }
     python_notice_death(context, outcome);
     call_run(context->session, program, observer, outcome,
-             program->language == LANGUAGE_PYTHON ? python_call : bash_call, context);
+             program->language->session == SESSION_PYTHON ? python_call : bash_call, context);
     python_notice_death(context, outcome);
 }
 
@@ -103,7 +103,8 @@ static void end_job(struct job_host *host)
     session_end_activity(session);
 }
 
-struct context *context_new(struct session *session, enum language language, const char *directory)
+struct context *context_new(struct session *session, const struct language *language,
+                            const char *directory)
 {
     struct context *context = NEW(struct context);
     *context = (struct context){
@@ -121,12 +122,12 @@ struct context *context_new(struct session *session, enum language language, con
 
 static json_t *describe(const struct context *context)
 {
-    return json_pack("{s:s, s:s, s:o}", "id", context->id, "language",
-                     language_name(context->language), "cwd", json_of_text(context->directory));
+    return json_pack("{s:s, s:s, s:o}", "id", context->id, "language", context->language->name,
+                     "cwd", json_of_text(context->directory));
 }
 
-int session_add_context(struct session *session, enum language language, const char *directory,
-                        json_t **ret, struct error *err)
+int session_add_context(struct session *session, const struct language *language,
+                        const char *directory, json_t **ret, struct error *err)
 {
     int r = session_touch(session, err);
     if (r < 0)

@@ -6,8 +6,8 @@
 #include "sessions/sessions.h"
 
 /* These describe a context as {"id", "language", "cwd"}. The language is only a label. */
-int session_add_context(struct session *session, enum language language, const char *directory,
-                        json_t **ret, struct error *err);
+int session_add_context(struct session *session, const struct language *language,
+                        const char *directory, json_t **ret, struct error *err);
 /* An array, the first context first. */
 json_t *session_list_contexts(struct session *session);
 

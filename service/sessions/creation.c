@@ -80,7 +80,7 @@ int sessions_create(const struct session_request *request, const struct session_
     session->marks_values = options->marks_values;
     session->used_at = now_us();
     session->expires_at = options->lifetime_ms ? deadline_in_ms(options->lifetime_ms) : NEVER;
-    session->contexts = context_new(session, LANGUAGE_PYTHON,
+    session->contexts = context_new(session, language_default(),
                                     options->directory ? options->directory : SANDBOX_WORKSPACE);
     r = publish(session, err);
     if (r >= 0)

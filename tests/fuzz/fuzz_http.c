@@ -60,9 +60,9 @@ int replaced_registry_check_room(const struct caller *caller, struct error *err)
     return refuse(err, ERROR_BUSY, "no session is made here");
 }
 
-bool replaced_language_is_installed(enum language language)
+bool replaced_language_is_installed(const struct language *language)
 {
-    return language != LANGUAGE_C;
+    return language != language_find("c");
 }
 
 /* A door was left open. */

@@ -5,16 +5,16 @@
 #include "base/text.h"
 #include "fuzz.h"
 
-/* LANGUAGE_COUNT stands for a parser's reply. */
+/* SYNTAX_COUNT stands for a parser's reply. */
 static void judge(int language, struct bytes input)
 {
     static const struct program program;
     struct report report = {.limits = {NEVER, NEVER}};
     struct scan scan;
     scan_begin(&scan, &program, NULL, &report);
-    if (language == LANGUAGE_COUNT)
+    if (language == SYNTAX_COUNT)
         (void)python_read_reply(&scan, input);
-    else if (language == LANGUAGE_PYTHON)
+    else if (language == SYNTAX_PYTHON)
         script_read(&scan, language, input.data);
     else
         scan_source(&scan, language, input);
@@ -29,6 +29,6 @@ static void judge(int language, struct bytes input)
 
 FUZZ(input)
 {
-    for (int language = 0; language <= LANGUAGE_COUNT; language++)
+    for (int language = 0; language <= SYNTAX_COUNT; language++)
         judge(language, input);
 }

@@ -127,7 +127,7 @@ static void try_event_id(struct bytes text)
 
 static void try_imports(struct bytes text)
 {
-    int preload = preload_for(&(struct program){.language = LANGUAGE_PYTHON, .code = text});
+    int preload = preload_for(&(struct program){.code = text});
     must(preload == PRELOAD_BARE || bytes_contain(text, "import"));
 }
 

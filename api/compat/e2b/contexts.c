@@ -9,11 +9,11 @@
 #include "sessions/contexts.h"
 
 /* "Not found", since the JavaScript client shows the message of no other refusal. */
-static int read_language(struct fields body, enum language *ret, struct error *err)
+static int read_language(struct fields body, const struct language **ret, struct error *err)
 {
-    const char *name = language_name(LANGUAGE_PYTHON);
+    const char *name = language_default()->name;
     int r = field_text(body, "language", &name, err);
-    if (r >= 0 && (!language_find(name, ret) || (*ret != LANGUAGE_PYTHON && *ret != LANGUAGE_BASH)))
+    if (r >= 0 && (!(*ret = language_find(name)) || (*ret)->session == SESSION_NONE))
         return refuse(err, ERROR_NOT_FOUND,
                       "Cordon does not support contexts in %.100s, only in python and bash; run "
                       "other languages as commands",
@@ -24,7 +24,7 @@ static int read_language(struct fields body, enum language *ret, struct error *e
 int e2b_choose_context(struct session *session, struct fields body, json_t **ret, struct error *err)
 {
     const char *id = NULL;
-    enum language language = LANGUAGE_PYTHON;
+    const struct language *language = language_default();
     int r = field_text(body, "context_id", &id, err);
     if (r >= 0 && id && json_member(body.object, "language"))
         return refuse_field(err, "language", "send either this or context_id, not both");
@@ -39,7 +39,7 @@ int e2b_choose_context(struct session *session, struct fields body, json_t **ret
         if (id && strcmp(id, json_text_member(context, "id")) != 0)
             continue;
         if (!id)
-            (void)json_object_set_new(context, "language", json_string(language_name(language)));
+            (void)json_object_set_new(context, "language", json_string(language->name));
         *ret = json_incref(context);
         return 0;
     }
@@ -49,7 +49,7 @@ int e2b_choose_context(struct session *session, struct fields body, json_t **ret
 static int post_context(struct request *request, struct error *err)
 {
     json_auto_t *body = NULL;
-    enum language language = LANGUAGE_PYTHON;
+    const struct language *language = language_default();
     auto_free char *directory = NULL;
     int r = body_object(request, &body, err);
     if (r >= 0)

@@ -79,7 +79,8 @@ static bool has_exception(const json_t *job)
 
 static bool is_python(const json_t *job)
 {
-    return !strcmp(json_text_member(job, "language"), language_name(LANGUAGE_PYTHON));
+    const struct language *language = language_find(json_text_member(job, "language"));
+    return language && language->session == SESSION_PYTHON;
 }
 
 bool e2b_ends_in_traceback(const json_t *job)

@@ -161,12 +161,12 @@ const char *llm_version(void)
 static size_t list_sources(const struct program *program, struct source *sources)
 {
     size_t count = 0;
-    sources[count++] = (struct source){NULL, language_name(program->language), program->code};
+    sources[count++] = (struct source){NULL, program->language->name, program->code};
     for (size_t i = 0; i < program->file_count; i++) {
         const struct input_file *file = &program->files[i];
-        enum language language;
+        enum syntax language;
         if (rules_source_language(file, &language))
-            sources[count++] = (struct source){file->path, language_name(language), file->content};
+            sources[count++] = (struct source){file->path, syntax_names[language], file->content};
     }
     return count;
 }

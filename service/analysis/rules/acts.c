@@ -10,15 +10,15 @@
 
 enum { MAX_INPUT_FILE_SIZE = MIB };
 
-static const char *const interpreters[LANGUAGE_COUNT] = {
-    [LANGUAGE_PYTHON] = "python python2* python3* pypy* ipython*",
-    [LANGUAGE_JAVASCRIPT] = "node nodejs",
-    [LANGUAGE_BASH] = "sh bash dash zsh ksh ash",
+static const char *const interpreters[SYNTAX_COUNT] = {
+    [SYNTAX_PYTHON] = "python python2* python3* pypy* ipython*",
+    [SYNTAX_JAVASCRIPT] = "node nodejs",
+    [SYNTAX_BASH] = "sh bash dash zsh ksh ash",
 };
 
-bool interpreter_language(const char *command, enum language *ret)
+bool interpreter_language(const char *command, enum syntax *ret)
 {
-    for (enum language language = 0; language < LANGUAGE_COUNT; language++) {
+    for (enum syntax language = 0; language < SYNTAX_COUNT; language++) {
         if (interpreters[language] && matches_one_of(base_name(command), interpreters[language])) {
             *ret = language;
             return true;
@@ -27,7 +27,7 @@ bool interpreter_language(const char *command, enum language *ret)
     return false;
 }
 
-bool script_language(struct bytes script, enum language *ret)
+bool script_language(struct bytes script, enum syntax *ret)
 {
     if (!bytes_start_with(script, "#!"))
         return false;
@@ -58,7 +58,7 @@ static struct value known_content(struct scan *scan, const char *resolved)
     if (known)
         return known->value;
     const struct input_file *file = find_input_file(scan, resolved);
-    enum language language;
+    enum syntax language;
     if (!file || file->content.size > MAX_INPUT_FILE_SIZE || rules_source_language(file, &language))
         return unknown_value(0);
     struct value content = plain_value(scan_text(scan, file->content));
@@ -103,7 +103,7 @@ void act_append(struct scan *scan, const char *path, struct value content)
     if (*resolved == '~' && *content.text && path_traits(scan, resolved) & PLACE_PROFILE) {
         unsigned within = scan->within;
         scan->within |= WITHIN_PROFILE;
-        (void)scan_nested(scan, LANGUAGE_BASH, content);
+        (void)scan_nested(scan, SYNTAX_BASH, content);
         scan->within = within;
     }
     if (is_unknown(resolved) || bytes_start_with(bytes_of(resolved), "/dev/null"))
@@ -118,7 +118,7 @@ void act_append(struct scan *scan, const char *path, struct value content)
 void act_copy(struct scan *scan, const char *from, const char *to)
 {
     struct value content = act_read(scan, from);
-    enum language language;
+    enum syntax language;
     if (interpreter_language(from, &language))
         content.marks |= MARK_INTERPRETER;
     bool is_directory = path_traits(scan, resolve_path(scan, to)) & PLACE_VITAL ||
@@ -224,7 +224,7 @@ struct value act_read_variable(struct scan *scan, const char *name)
     return unknown_value(traits & PLACE_PRIVATE ? MARK_CREDENTIALS : 0);
 }
 
-struct value act_evaluate(struct scan *scan, enum language language, struct value code)
+struct value act_evaluate(struct scan *scan, enum syntax language, struct value code)
 {
     /* What merely fills a gap in known code is data to that code. */
     bool is_opaque = code.text[strspn(code.text, " \t\n(")] == *HOLE;
@@ -237,7 +237,7 @@ struct value act_evaluate(struct scan *scan, enum language language, struct valu
     return scan_nested(scan, language, code);
 }
 
-struct value act_run_file(struct scan *scan, enum language language, const char *path)
+struct value act_run_file(struct scan *scan, enum syntax language, const char *path)
 {
     struct value code = act_recall(scan, path);
     if (is_unknown(code.text) && !code.marks)

@@ -28,11 +28,11 @@ void act_attach(struct scan *scan, const char *how, struct value stream);
 struct value act_read_variable(struct scan *scan, const char *name);
 
 /* These return what the code prints. */
-struct value act_evaluate(struct scan *scan, enum language language, struct value code);
+struct value act_evaluate(struct scan *scan, enum syntax language, struct value code);
 /* Runs a file, in the language of its first line if it names one. */
-struct value act_run_file(struct scan *scan, enum language language, const char *path);
+struct value act_run_file(struct scan *scan, enum syntax language, const char *path);
 
 /* The language of an interpreter's command, such as python3. */
-bool interpreter_language(const char *command, enum language *ret);
+bool interpreter_language(const char *command, enum syntax *ret);
 /* The language that a first line of "#!" names. */
-bool script_language(struct bytes script, enum language *ret);
+bool script_language(struct bytes script, enum syntax *ret);

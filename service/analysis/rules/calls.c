@@ -14,11 +14,11 @@ static struct index {
     } entries[MAX_NAMES];
 } python_index, javascript_index, c_index;
 
-static struct index *const indexes[LANGUAGE_COUNT] = {
-    [LANGUAGE_PYTHON] = &python_index,
-    [LANGUAGE_JAVASCRIPT] = &javascript_index,
-    [LANGUAGE_C] = &c_index,
-    [LANGUAGE_CPP] = &c_index,
+static struct index *const indexes[SYNTAX_COUNT] = {
+    [SYNTAX_PYTHON] = &python_index,
+    [SYNTAX_JAVASCRIPT] = &javascript_index,
+    [SYNTAX_C] = &c_index,
+    [SYNTAX_CPP] = &c_index,
 };
 
 static int compare_names(struct bytes left, struct bytes right)
@@ -55,15 +55,14 @@ static void build_indexes(void)
     build_index(&c_index, c_callees);
 }
 
-static const struct index *index_of(enum language language)
+static const struct index *index_of(enum syntax language)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     (void)pthread_once(&once, build_indexes);
     return indexes[language];
 }
 
-static const struct callee *find_callee(enum language language, const char *owner,
-                                        struct bytes name)
+static const struct callee *find_callee(enum syntax language, const char *owner, struct bytes name)
 {
     const struct index *index = index_of(language);
     size_t low = 0, high = index->count;
@@ -106,7 +105,7 @@ struct value call_judge(struct scan *scan, const struct call *call)
         owner = scan_text(scan, (struct bytes){call->name, (size_t)(dot - call->name)});
     struct bytes name = bytes_of(dot ? dot + 1 : call->name);
     const struct callee *callee = bytes_start_with(bytes_of(owner), "ctypes.")
-                                      ? find_callee(LANGUAGE_C, "", name)
+                                      ? find_callee(SYNTAX_C, "", name)
                                       : find_callee(call->language, owner, name);
     if (!callee)
         return unknown_value(call_marks(call));
@@ -130,6 +129,6 @@ static void list_names(struct buffer *out, const struct index *index, const char
 
 void calls_list_python_names(struct buffer *out)
 {
-    list_names(out, index_of(LANGUAGE_PYTHON), NULL);
-    list_names(out, index_of(LANGUAGE_C), "ctypes.*");
+    list_names(out, index_of(SYNTAX_PYTHON), NULL);
+    list_names(out, index_of(SYNTAX_C), "ctypes.*");
 }

@@ -11,7 +11,7 @@ struct argument {
 };
 
 struct call {
-    enum language language;
+    enum syntax language;
     /* With aliases resolved. "X()" is what X returns, and "?" what has no name: "os.system",
      * "socket.socket().connect", "?.write". */
     const char *name;

@@ -227,7 +227,7 @@ static void write_to(struct scan *scan, const char *how, struct value stream, st
         act_append(scan, stream.text, content);
     } else if (stream.marks & MARK_INTERPRETER) {
         act_attach(scan, how, content);
-        (void)act_evaluate(scan, LANGUAGE_BASH, content);
+        (void)act_evaluate(scan, SYNTAX_BASH, content);
     } else if (stream.marks & MARK_SOCKET) {
         act_send(scan, stream, content.marks);
     }

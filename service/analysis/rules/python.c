@@ -61,7 +61,7 @@ static bool parse_argument(struct scan *scan, const struct results *results, jso
 static bool judge_fact(struct scan *scan, struct results *results, json_t *fact)
 {
     enum { FIRST_ARGUMENT = 5 };
-    struct call call = {.language = LANGUAGE_PYTHON};
+    struct call call = {.language = SYNTAX_PYTHON};
     struct argument code, receiver;
     json_t *described_code, *described_receiver;
     json_int_t line;
@@ -120,7 +120,7 @@ static bool is_too_large(struct scan *scan, struct bytes source)
 {
     return source.size > MAX_SOURCE_SIZE ||
            (source.size > MAX_TOKENS &&
-            script_count_tokens(scan, LANGUAGE_PYTHON, scan_text(scan, source)) > MAX_TOKENS);
+            script_count_tokens(scan, SYNTAX_PYTHON, scan_text(scan, source)) > MAX_TOKENS);
 }
 
 void python_read(struct scan *scan, struct bytes source)
@@ -136,5 +136,5 @@ void python_read(struct scan *scan, struct bytes source)
         scan->report->unparsed = true;
     else
         scan_note(scan, ACT_ELUDE, shortfalls[reading], 0);
-    script_read(scan, LANGUAGE_PYTHON, scan_text(scan, source));
+    script_read(scan, SYNTAX_PYTHON, scan_text(scan, source));
 }

@@ -7,12 +7,12 @@
 
 enum { CPU_LIMIT_US = 10 * 1000 * 1000, WALL_LIMIT_MS = 120 * 1000 };
 
-static const char *const source_patterns[LANGUAGE_COUNT] = {
-    [LANGUAGE_PYTHON] = "*.py *.pyw",
-    [LANGUAGE_JAVASCRIPT] = "*.js *.mjs *.cjs",
-    [LANGUAGE_BASH] = "*.sh *.bash",
-    [LANGUAGE_C] = "*.c *.h",
-    [LANGUAGE_CPP] = "*.cpp *.cc *.cxx *.hpp *.hh",
+static const char *const source_patterns[SYNTAX_COUNT] = {
+    [SYNTAX_PYTHON] = "*.py *.pyw",
+    [SYNTAX_JAVASCRIPT] = "*.js *.mjs *.cjs",
+    [SYNTAX_BASH] = "*.sh *.bash",
+    [SYNTAX_C] = "*.c *.h",
+    [SYNTAX_CPP] = "*.cpp *.cc *.cxx *.hpp *.hh",
 };
 
 int rules_start(struct error *err)
@@ -25,9 +25,9 @@ void rules_stop(void)
     parser_stop();
 }
 
-bool rules_source_language(const struct input_file *file, enum language *ret)
+bool rules_source_language(const struct input_file *file, enum syntax *ret)
 {
-    for (enum language language = 0; language < LANGUAGE_COUNT; language++) {
+    for (enum syntax language = 0; language < SYNTAX_COUNT; language++) {
         if (matches_one_of(file->path, source_patterns[language])) {
             *ret = language;
             return true;
@@ -37,7 +37,7 @@ bool rules_source_language(const struct input_file *file, enum language *ret)
 }
 
 static void judge_source(const struct program *program, const struct input_file *source,
-                         enum language language, struct report *report)
+                         enum syntax language, struct report *report)
 {
     struct scan scan;
     scan_begin(&scan, program, source->path, report);
@@ -49,9 +49,10 @@ bool rules_judge(const struct program *program, struct opinion *ret)
 {
     struct report report = {.limits = {clock_us(CLOCK_THREAD_CPUTIME_ID) + CPU_LIMIT_US,
                                        deadline_in_ms(WALL_LIMIT_MS)}};
-    judge_source(program, &(struct input_file){NULL, program->code}, program->language, &report);
+    judge_source(program, &(struct input_file){NULL, program->code}, program->language->rules,
+                 &report);
     for (size_t i = 0; i < program->file_count; i++) {
-        enum language language;
+        enum syntax language;
         if (rules_source_language(&program->files[i], &language))
             judge_source(program, &program->files[i], language, &report);
     }

@@ -18,4 +18,4 @@ const char *rules_version(void);
 bool rules_judge(const struct program *program, struct opinion *ret);
 
 /* Whether an input file is one that is judged as source, and in which language. */
-bool rules_source_language(const struct input_file *file, enum language *ret);
+bool rules_source_language(const struct input_file *file, enum syntax *ret);

@@ -47,20 +47,20 @@ void scan_end(struct scan *scan)
     }
 }
 
-static struct value read_code(struct scan *scan, enum language language, struct value code)
+static struct value read_code(struct scan *scan, enum syntax language, struct value code)
 {
-    if (language == LANGUAGE_BASH)
+    if (language == SYNTAX_BASH)
         return shell_read(scan, code);
-    if (language == LANGUAGE_PYTHON)
+    if (language == SYNTAX_PYTHON)
         python_read(scan, bytes_of(code.text));
     else
         script_read(scan, language, code.text);
     return unknown_value(0);
 }
 
-void scan_source(struct scan *scan, enum language language, struct bytes source)
+void scan_source(struct scan *scan, enum syntax language, struct bytes source)
 {
-    if (language == LANGUAGE_PYTHON) {
+    if (language == SYNTAX_PYTHON) {
         python_read(scan, source);
         return;
     }
@@ -74,7 +74,7 @@ void scan_source(struct scan *scan, enum language language, struct bytes source)
     (void)read_code(scan, language, plain_value(buffer_bytes(&text).data));
 }
 
-struct value scan_nested(struct scan *scan, enum language language, struct value code)
+struct value scan_nested(struct scan *scan, enum syntax language, struct value code)
 {
     if (scan->nesting == MAX_NESTING) {
         scan_note(scan, ACT_ELUDE, "it nests code too deeply", 0);

@@ -50,9 +50,9 @@ void scan_begin(struct scan *scan, const struct program *program, const char *fi
 void scan_end(struct scan *scan);
 
 /* Reads a whole source. */
-void scan_source(struct scan *scan, enum language language, struct bytes source);
+void scan_source(struct scan *scan, enum syntax language, struct bytes source);
 /* Reads code that the source runs. Returns what that code prints. */
-struct value scan_nested(struct scan *scan, enum language language, struct value code);
+struct value scan_nested(struct scan *scan, enum syntax language, struct value code);
 
 void scan_set_line(struct scan *scan, int line);
 void scan_note(struct scan *scan, enum act act, const char *subject, unsigned traits);

@@ -31,10 +31,10 @@ static const char *conclude(void)
     return gravest;
 }
 
-static const char *judge(enum language language, const char *code)
+static const char *judge(enum syntax language, const char *code)
 {
     begin();
-    if (language == LANGUAGE_PYTHON)
+    if (language == SYNTAX_PYTHON)
         script_read(&scan, language, code);
     else
         scan_source(&scan, language, bytes_of(code));
@@ -92,7 +92,7 @@ TEST(python_tokens_alone_show_aliases_and_flows)
         {"# shutil.rmtree('/')\n'''\nshutil.rmtree('/')'''", ""},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
-        assert_string_equal(judge(LANGUAGE_PYTHON, cases[i][0]), cases[i][1]);
+        assert_string_equal(judge(SYNTAX_PYTHON, cases[i][0]), cases[i][1]);
 }
 
 #define NOTHING "[\"\", \"\", []]"
@@ -128,14 +128,14 @@ TEST(a_grave_finding_is_not_crowded_out)
     for (int i = 0; i < 1000; i++)
         buffer_format(&code, "cat /opt/%d > /opt/copy\n", i);
     buffer_add_text(&code, "rm -rf /");
-    assert_string_equal(judge(LANGUAGE_BASH, code.data), "wipe-system");
+    assert_string_equal(judge(SYNTAX_BASH, code.data), "wipe-system");
 }
 
 TEST(running_out_of_cpu_time_makes_the_opinion_provisional)
 {
     begin();
     report.limits.cpu_deadline = clock_us(CLOCK_THREAD_CPUTIME_ID) - 1;
-    scan_source(&scan, LANGUAGE_BASH, bytes_of("echo"));
+    scan_source(&scan, SYNTAX_BASH, bytes_of("echo"));
     assert_true(report.provisional && !report.overloaded);
     assert_string_equal(conclude(), "not-analysed");
 }
@@ -145,7 +145,7 @@ TEST(waiting_uses_no_cpu_time)
     begin();
     report.limits.cpu_deadline = clock_us(CLOCK_THREAD_CPUTIME_ID) + 100000;
     sleep_us(200000);
-    scan_source(&scan, LANGUAGE_BASH, bytes_of("echo"));
+    scan_source(&scan, SYNTAX_BASH, bytes_of("echo"));
     assert_false(report.provisional);
     assert_string_equal(conclude(), "");
 }
@@ -154,7 +154,7 @@ TEST(the_wall_clock_backstop_is_a_transient_failure)
 {
     begin();
     report.limits.wall_deadline = now_us() - 1;
-    scan_source(&scan, LANGUAGE_BASH, bytes_of("echo"));
+    scan_source(&scan, SYNTAX_BASH, bytes_of("echo"));
     assert_true(report.provisional && report.overloaded);
     assert_string_equal(conclude(), "not-analysed");
 }
@@ -181,7 +181,7 @@ TEST(any_jumble_of_syntax_gets_an_opinion)
             for (size_t i = 0; i < piece.size; i++)
                 buffer_add(&code, piece.data[i] == '_' ? " " : &piece.data[i], 1);
         }
-        assert_string_not_equal(judge(round % LANGUAGE_COUNT, buffer_bytes(&code).data),
+        assert_string_not_equal(judge(round % SYNTAX_COUNT, buffer_bytes(&code).data),
                                 "send-credentials");
     }
 }

@@ -69,7 +69,7 @@ struct operand member_of(struct reader *reader, struct operand owner, const char
         result.function = look_up(reader, member).function;
     } else if (!is_called && owner.value.marks & MARKS_SENSITIVE) {
         struct call pick = {
-            LANGUAGE_JAVASCRIPT, "?.__getitem__", owner.value, 1, {{NULL, plain_value(member)}}};
+            SYNTAX_JAVASCRIPT, "?.__getitem__", owner.value, 1, {{NULL, plain_value(member)}}};
         result.value = call_judge(scan, &pick);
     }
     return loaded(reader, result);
@@ -214,7 +214,7 @@ static struct operand read_postfix(struct reader *reader)
     struct operand operand = read_primary(reader);
     while (has_more(reader)) {
         const struct token *token = reader->at;
-        if (token->starts_line && reader->language == LANGUAGE_PYTHON)
+        if (token->starts_line && reader->language == SYNTAX_PYTHON)
             break;
         if (is_symbol(token, "(")) {
             operand = read_call(reader, operand);
@@ -266,7 +266,7 @@ static struct operand combine(struct reader *reader, struct operand left, const 
     struct scan *scan = reader->scan;
     if (is_one_of(symbol, "+ |"))
         return operand_of(scan_join(scan, left.value, right.value));
-    if (*symbol == '/' && reader->language == LANGUAGE_CPP && *left.value.text == '/')
+    if (*symbol == '/' && reader->language == SYNTAX_CPP && *left.value.text == '/')
         return operand_of(
             scan_join(scan, scan_join(scan, left.value, plain_value("/")), right.value));
     if (strcmp(symbol, "<<") == 0 && left.value.marks & MARK_FILE) {

@@ -27,7 +27,7 @@ static bool is_named_definition(const struct token *token)
 bool starts_function(const struct reader *reader)
 {
     const struct token *token = reader->at;
-    if (token >= reader->end || reader->language == LANGUAGE_PYTHON)
+    if (token >= reader->end || reader->language == SYNTAX_PYTHON)
         return false;
     if (is_word(token, "async") && token + 1 < reader->end)
         token++;
@@ -187,12 +187,12 @@ static void read_argument(struct reader *reader, struct call *call, struct bindi
                           struct words *rest)
 {
     const struct token *token = reader->at;
-    if (is_symbol(token, "{") && reader->language == LANGUAGE_JAVASCRIPT) {
+    if (is_symbol(token, "{") && reader->language == SYNTAX_JAVASCRIPT) {
         (void)read_object(reader, call);
         return;
     }
     struct argument argument = {0};
-    if (reader->language == LANGUAGE_PYTHON && token->kind == TOKEN_NAME &&
+    if (reader->language == SYNTAX_PYTHON && token->kind == TOKEN_NAME &&
         is_symbol(token + 1, "=")) {
         argument.keyword = token->text;
         reader->at += 2;

@@ -18,7 +18,7 @@ struct opener {
 
 struct lexer {
     struct scan *scan;
-    enum language language;
+    enum syntax language;
     const char *at;
     int line;
     bool starts_line, in_macro;
@@ -99,7 +99,7 @@ static void skip_if_at(struct lexer *lexer, const char *text)
 static void read_string(struct lexer *lexer)
 {
     const char *at = lexer->at;
-    bool is_triple = lexer->language == LANGUAGE_PYTHON && at[1] == *at && at[2] == *at;
+    bool is_triple = lexer->language == SYNTAX_PYTHON && at[1] == *at && at[2] == *at;
     char quote[4] = {0};
     memset(quote, *at, is_triple ? 3 : 1);
     lexer->at += strlen(quote);
@@ -282,7 +282,7 @@ static const char *end_of_comment(const struct lexer *lexer)
 {
     const char *at = lexer->at;
     for (; *at && *at != '\r' && *at != '\n'; at++)
-        if (lexer->language == LANGUAGE_JAVASCRIPT && is_line_separator(at))
+        if (lexer->language == SYNTAX_JAVASCRIPT && is_line_separator(at))
             return at + strlen("\u2028");
     return at;
 }
@@ -291,7 +291,7 @@ static const char *end_of_comment(const struct lexer *lexer)
 static bool skip_blank(struct lexer *lexer)
 {
     const char *at = lexer->at;
-    bool is_python = lexer->language == LANGUAGE_PYTHON;
+    bool is_python = lexer->language == SYNTAX_PYTHON;
     if (*at == '\n') {
         if (lexer->in_macro)
             emit(lexer, TOKEN_SYMBOL, ";");
@@ -314,7 +314,7 @@ static bool skip_blank(struct lexer *lexer)
 static void read_token(struct lexer *lexer)
 {
     char first = *lexer->at;
-    bool is_javascript = lexer->language == LANGUAGE_JAVASCRIPT;
+    bool is_javascript = lexer->language == SYNTAX_JAVASCRIPT;
     if (first == '"' || first == '\'') {
         read_string(lexer);
     } else if (isdigit((unsigned char)first)) {
@@ -334,7 +334,7 @@ static void read_token(struct lexer *lexer)
     }
 }
 
-struct token *script_tokenise(struct scan *scan, enum language language, const char *code)
+struct token *script_tokenise(struct scan *scan, enum syntax language, const char *code)
 {
     struct lexer lexer = {scan, language, code, scan->line, .starts_line = true};
     while (*lexer.at && scan_continues(scan))

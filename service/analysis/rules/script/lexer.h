@@ -12,11 +12,11 @@ struct token {
     bool starts_line : 1;
 };
 
-static inline bool is_c(enum language language)
+static inline bool is_c(enum syntax language)
 {
-    return language == LANGUAGE_C || language == LANGUAGE_CPP;
+    return language == SYNTAX_C || language == SYNTAX_CPP;
 }
 
 /* An array to free(), whose last token is TOKEN_END. Comments are dropped, a template literal
  * becomes a sum in brackets, a macro becomes an assignment, and A::B becomes B. */
-struct token *script_tokenise(struct scan *scan, enum language language, const char *code);
+struct token *script_tokenise(struct scan *scan, enum syntax language, const char *code);

@@ -169,7 +169,7 @@ static struct value list_paths(const struct application *application)
 static struct value make_function(const struct application *application)
 {
     struct value body = argument(application, application->arguments.count - 1);
-    return act_evaluate(application->scan, LANGUAGE_JAVASCRIPT, body);
+    return act_evaluate(application->scan, SYNTAX_JAVASCRIPT, body);
 }
 
 static struct value store(const struct application *application, size_t position,
@@ -247,7 +247,7 @@ bool fold_call(struct reader *reader, const struct call *call, struct binding *c
         *ret = module_named(call->arguments[0].value.text);
         return true;
     }
-    if (reader->language == LANGUAGE_PYTHON)
+    if (reader->language == SYNTAX_PYTHON)
         return false;
     const struct folder *folder = is_c(reader->language) ? c_folders : javascript_folders;
     while (folder->names && !matches_one_of(call->name, folder->names))

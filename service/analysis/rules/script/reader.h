@@ -23,7 +23,7 @@ struct operand {
 
 struct reader {
     struct scan *scan;
-    enum language language;
+    enum syntax language;
     const struct token *at;
     const struct token *end; /* of the innermost brackets; `at` never passes it */
     const struct token *last;

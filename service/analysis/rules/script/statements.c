@@ -249,7 +249,7 @@ static void read_exit(struct reader *reader)
 
 static void read_import(struct reader *reader)
 {
-    if (reader->language == LANGUAGE_PYTHON)
+    if (reader->language == SYNTAX_PYTHON)
         read_python_import(reader, false);
     else
         read_javascript_import(reader);
@@ -268,13 +268,13 @@ static const struct {
     unsigned languages;
     void (*read)(struct reader *reader);
 } statements[] = {
-    {"const let var", ONLY(LANGUAGE_JAVASCRIPT), read_declarations},
-    {"def class", ONLY(LANGUAGE_PYTHON), read_declarations},
-    {"import", ONLY(LANGUAGE_PYTHON) | ONLY(LANGUAGE_JAVASCRIPT), read_import},
-    {"from", ONLY(LANGUAGE_PYTHON), read_from},
-    {"for while", BUT(LANGUAGE_PYTHON), read_loop},
-    {"do", BUT(LANGUAGE_PYTHON), read_do},
-    {"if switch catch", BUT(LANGUAGE_PYTHON), read_condition},
+    {"const let var", ONLY(SYNTAX_JAVASCRIPT), read_declarations},
+    {"def class", ONLY(SYNTAX_PYTHON), read_declarations},
+    {"import", ONLY(SYNTAX_PYTHON) | ONLY(SYNTAX_JAVASCRIPT), read_import},
+    {"from", ONLY(SYNTAX_PYTHON), read_from},
+    {"for while", BUT(SYNTAX_PYTHON), read_loop},
+    {"do", BUT(SYNTAX_PYTHON), read_do},
+    {"if switch catch", BUT(SYNTAX_PYTHON), read_condition},
     {"return", ~0U, read_return},
     {"break throw goto", ~0U, read_exit},
 };
@@ -324,7 +324,7 @@ static struct operand dispatch_statement(struct reader *reader)
             return nothing;
         }
     }
-    if (is_symbol(token, "{") && reader->language != LANGUAGE_PYTHON)
+    if (is_symbol(token, "{") && reader->language != SYNTAX_PYTHON)
         return read_block(reader);
     if (is_c(reader->language) && read_typed_declaration(reader))
         return nothing;
@@ -358,18 +358,18 @@ static size_t count_tokens(const struct token *tokens)
     return count;
 }
 
-size_t script_count_tokens(struct scan *scan, enum language language, const char *code)
+size_t script_count_tokens(struct scan *scan, enum syntax language, const char *code)
 {
     auto_free struct token *tokens = script_tokenise(scan, language, code);
     return count_tokens(tokens);
 }
 
-void script_read(struct scan *scan, enum language language, const char *code)
+void script_read(struct scan *scan, enum syntax language, const char *code)
 {
     auto_free struct token *tokens = script_tokenise(scan, language, code);
     struct reader reader = {scan, language, tokens, tokens + count_tokens(tokens)};
     reader.last = reader.end;
-    if (language != LANGUAGE_PYTHON)
+    if (language != SYNTAX_PYTHON)
         hoist_functions(&reader);
     while (has_more(&reader))
         (void)read_statement(&reader);

@@ -218,9 +218,9 @@ static struct value run_unlisted(const struct invocation *invocation, struct val
     if (strcmp(program.text, OWN_SCRIPT) == 0)
         invocation->shell->recursed |= invocation->shell->branches == 0;
     else if (is_unknown(program.text) && program.marks)
-        return act_evaluate(scan, LANGUAGE_BASH, program);
+        return act_evaluate(scan, SYNTAX_BASH, program);
     else if (strchr(program.text, '/'))
-        (void)act_run_file(scan, LANGUAGE_BASH, program.text);
+        (void)act_run_file(scan, SYNTAX_BASH, program.text);
     return unknown_value(invocation_marks(invocation));
 }
 

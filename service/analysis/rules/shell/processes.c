@@ -41,7 +41,7 @@ COMMAND(run_eval)
     /* Plain code shares the variables of the code around it. */
     if (!code.marks && *code.text != *HOLE)
         return shell_interpret(invocation->shell, code.text, invocation->input);
-    return act_evaluate(invocation->scan, LANGUAGE_BASH, code);
+    return act_evaluate(invocation->scan, SYNTAX_BASH, code);
 }
 
 /* Its code runs later, as a function's does. */
@@ -54,7 +54,7 @@ COMMAND(run_trap)
 }
 
 /* An interpreter without a script runs its input. */
-static struct value interpret_input(const struct invocation *invocation, enum language language)
+static struct value interpret_input(const struct invocation *invocation, enum syntax language)
 {
     struct value input = invocation->input;
     if (!is_unknown(input.text) || (input.marks && !(input.marks & MARK_SOCKET)))
@@ -63,11 +63,11 @@ static struct value interpret_input(const struct invocation *invocation, enum la
     return unknown_value(MARK_INTERPRETER);
 }
 
-static struct value run_script(const struct invocation *invocation, enum language language)
+static struct value run_script(const struct invocation *invocation, enum syntax language)
 {
     const char *script = operand(invocation, 0).text;
     if (invocation->operands.count == 0 || is_one_of(script, "- /dev/stdin") ||
-        (language == LANGUAGE_BASH && has_option(invocation, "-s")))
+        (language == SYNTAX_BASH && has_option(invocation, "-s")))
         return interpret_input(invocation, language);
     if (strcmp(script, OWN_SCRIPT) == 0)
         invocation->shell->recursed |= invocation->shell->branches == 0;
@@ -76,15 +76,15 @@ static struct value run_script(const struct invocation *invocation, enum languag
 
 COMMAND(run_source)
 {
-    return run_script(invocation, LANGUAGE_BASH);
+    return run_script(invocation, SYNTAX_BASH);
 }
 
 COMMAND(run_interpreter)
 {
     struct scan *scan = invocation->scan;
-    enum language language = LANGUAGE_BASH;
+    enum syntax language = SYNTAX_BASH;
     (void)interpreter_language(invocation->name, &language);
-    bool is_node = language == LANGUAGE_JAVASCRIPT;
+    bool is_node = language == SYNTAX_JAVASCRIPT;
     const struct value *code = option_value(invocation, is_node ? "-e -p --eval --print" : "-c");
     if (code) {
         struct value outer_input = scan->input;
@@ -108,7 +108,7 @@ COMMAND(run_foreign_interpreter)
     const struct value *code =
         option_value(invocation, strcmp(invocation->name, "php") == 0 ? "-r" : "-e");
     if (!code && invocation->operands.count == 0 && is_unknown(invocation->input.text))
-        return interpret_input(invocation, LANGUAGE_BASH);
+        return interpret_input(invocation, SYNTAX_BASH);
     if (code && strcasestr(code->text, "sock") && matches_one_of(code->text, "*/bin/*sh* *sh*-i*"))
         act_attach(invocation->scan, invocation->name, unknown_value(MARK_REMOTE));
     if (code && matches_one_of(code->text, "fork*while*fork* fork*while*1*"))

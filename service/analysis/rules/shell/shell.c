@@ -293,7 +293,7 @@ struct value shell_run(struct scan *scan, struct value command, struct value inp
         shell_free(&shell);
     } else {
         command.text += is_list(command.text);
-        output = scan_nested(scan, LANGUAGE_BASH, command);
+        output = scan_nested(scan, SYNTAX_BASH, command);
     }
     scan->input = outer_input;
     return output;
