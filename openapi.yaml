@@ -7,8 +7,9 @@ info:
     `POST /execute` runs a program and answers with a job. `POST /analyze` judges a program and
     never runs it. A session keeps variables and files between calls.
 
-    **Requests.** A body is JSON whatever `Content-Type` says, and at most 32 MiB. A field that is
-    `null` is absent. An unknown field or query parameter is a 400 that names the nearest known one.
+    **Requests.** A body is JSON whatever `Content-Type` says, and at most 32 MiB. A multipart form, a
+    compressed body or a part of one (`Content-Range`) is a 400. A field that is `null` counts as
+    absent. An unknown field or query parameter is a 400 that names the nearest known one.
 
     **Errors.** A request that is not carried out gets a 4xx or 5xx and a problem (RFC 9457). What
     the program does is never an HTTP error: test the job's `status`.
@@ -83,10 +84,10 @@ paths:
       tags: [Run]
       summary: Run many programs
       description: |
-        Each job is an `/execute` body over the defaults, in a sandbox of its own. One invalid job is
-        a 400 with a `field` such as `jobs[7].code`, and nothing runs. A batch takes one place in the
-        queue and runs at most one job per core. Its answer is sent job by job. A caller that hangs up
-        cancels the rest, unless it sent an `Idempotency-Key`.
+        Each job is an `/execute` body that is merged over `defaults`, and runs in a sandbox of its own.
+        One invalid job is a 400 with a `field` such as `jobs[7].code`, and nothing runs. A batch takes
+        one place in the queue. Its answer is sent job by job. A caller that hangs up cancels the rest,
+        unless it sent an `Idempotency-Key`.
       parameters:
         - $ref: "#/components/parameters/IdempotencyKey"
       requestBody:
@@ -129,29 +130,29 @@ paths:
       operationId: listJobs
       tags: [Jobs]
       summary: List jobs
-      description: Without output, results or file contents. `metadata.KEY=VALUE` filters by metadata.
+      description: Listed jobs leave out their output, results and file contents. Add `metadata.KEY=VALUE` to filter by metadata.
       parameters:
         - $ref: "#/components/parameters/Limit"
         - $ref: "#/components/parameters/Cursor"
         - name: status
           in: query
-          description: Statuses, separated by commas.
+          description: List only jobs with one of these statuses, separated by commas.
           schema:
             type: string
           example: queued,running
         - name: sha256
           in: query
-          description: Only jobs of this code.
+          description: List only jobs whose code has this hash.
           schema:
             $ref: "#/components/schemas/Sha256"
         - name: session_id
           in: query
-          description: Only this session's calls.
+          description: List only this session's calls.
           schema:
             type: string
         - name: updated_after
           in: query
-          description: Only jobs that were created, started or finished after this time.
+          description: List only jobs that were created, started or finished after this time.
           schema:
             $ref: "#/components/schemas/Time"
       responses:
@@ -173,7 +174,7 @@ paths:
       operationId: getJob
       tags: [Jobs]
       summary: Get a job
-      description: As it is now. With `wait_ms`, once it has finished or that time has passed.
+      description: Returns the job as it is now. With `wait_ms`, the answer waits until the job has finished or that time has passed.
       parameters:
         - $ref: "#/components/parameters/JobId"
         - $ref: "#/components/parameters/WaitMs"
@@ -194,7 +195,7 @@ paths:
       operationId: getJobRequest
       tags: [Jobs]
       summary: Get the request that made a job
-      description: A body that can be posted again, once its secret `env` values, which are `null`, are filled in. A raw program is shown in its JSON form.
+      description: Returns the body that made the job. Secret `env` values are `null`, so fill them in before you post it again. A raw program is shown in its JSON form.
       parameters:
         - $ref: "#/components/parameters/JobId"
         - $ref: "#/components/parameters/Token"
@@ -219,9 +220,9 @@ paths:
       tags: [Jobs]
       summary: Stream a job's events
       description: |
-        Server-sent events, from the job's start: `stdout` and `stderr` (`{"text"}`), `usage`,
-        `denial`, and last `done` (the job). Only the kept start of the output is streamed. A comment
-        line is sent after 10 seconds of silence.
+        Sends server-sent events from the job's start: `stdout` and `stderr` (`{"text"}`), `usage`,
+        `denial`, and last `done` (the job). Of output that passes `output_bytes`, only the start is
+        streamed, and `done` has the end too. A comment line is sent after 10 seconds of silence.
       parameters:
         - $ref: "#/components/parameters/JobId"
         - $ref: "#/components/parameters/Token"
@@ -252,7 +253,7 @@ paths:
       operationId: getJobFile
       tags: [Jobs]
       summary: Download an output file
-      description: As it was when the job ended.
+      description: Returns the file as it was when the job ended.
       parameters:
         - $ref: "#/components/parameters/JobId"
         - $ref: "#/components/parameters/FilePath"
@@ -328,7 +329,7 @@ paths:
       operationId: listAnalyses
       tags: [Analysis]
       summary: List all analyses
-      description: Those of `/analyze` and those that gated a run.
+      description: The list has the verdicts of `/analyze`, and those that were made before a run.
       parameters:
         - $ref: "#/components/parameters/Limit"
         - $ref: "#/components/parameters/Cursor"
@@ -351,7 +352,7 @@ paths:
       operationId: listAnalysesOfCode
       tags: [Analysis]
       summary: List one program's analyses
-      description: With what its runs were refused, as `runtime` findings. 404 if it has none.
+      description: What the sandbox refused to the program's runs appears as `runtime` findings. A program with no analysis is a 404.
       parameters:
         - name: sha256
           in: path
@@ -381,7 +382,7 @@ paths:
       operationId: createSession
       tags: [Sessions]
       summary: Create a session
-      description: Its defaults are roomier than a run's; `/limits` has them.
+      description: A session's default limits are higher than a run's. `/limits` shows them.
       requestBody:
         content:
           application/json:
@@ -406,7 +407,7 @@ paths:
       operationId: listSessions
       tags: [Sessions]
       summary: List sessions
-      description: Those that have ended too.
+      description: The list includes sessions that have ended.
       parameters:
         - $ref: "#/components/parameters/Limit"
         - $ref: "#/components/parameters/Cursor"
@@ -429,7 +430,7 @@ paths:
       operationId: getSession
       tags: [Sessions]
       summary: Get a session
-      description: Once it has ended, `end_reason` says why.
+      description: Returns the session. Once it has ended, `end_reason` says why.
       parameters:
         - $ref: "#/components/parameters/SessionId"
       responses:
@@ -446,7 +447,7 @@ paths:
       operationId: endSession
       tags: [Sessions]
       summary: End a session
-      description: Its variables and files are gone. Its jobs stay.
+      description: The session's variables and files are deleted. Its jobs are kept.
       parameters:
         - $ref: "#/components/parameters/SessionId"
       responses:
@@ -466,9 +467,9 @@ paths:
       tags: [Sessions]
       summary: Run code in a session
       description: |
-        An `/execute` body in `python` or `bash`. Calls run in order, each with its own `stdin`, `env`,
-        `files`, `timeout_ms` and output. The other limits and the environment are the session's, and
-        naming them is a 400. `inline_bytes` defaults to 0.
+        Takes an `/execute` body in `python` or `bash`. Calls run in order, each with its own `stdin`,
+        `env`, `files`, `timeout_ms` and output. The other limits and the environment are the session's,
+        and naming them is a 400. `inline_bytes` defaults to 0.
 
         Python's last expression, unless it is `None`, is the last of `results`, and top-level `await`
         works. An exception, an exit, a timeout or a cancel ends the call and keeps the variables.
@@ -499,7 +500,7 @@ paths:
       operationId: listSessionFiles
       tags: [Sessions]
       summary: List a session's files
-      description: The regular files under `/workspace`.
+      description: Lists the regular files under `/workspace`.
       parameters:
         - $ref: "#/components/parameters/SessionId"
         - $ref: "#/components/parameters/Limit"
@@ -527,9 +528,9 @@ paths:
       tags: [Sessions]
       summary: Upload a file
       description: |
-        The whole file as raw bytes, as `curl -T FILE` sends it. It is bounded by the session's `disk_mb`
-        and not by the cap on bodies. Parents are created. A part of a file (`Content-Range`), a form or
-        a compressed body is a 400, and changes nothing.
+        Send the whole file as raw bytes, as `curl -T FILE` does. The session's `disk_mb` bounds it, not
+        the 32 MiB limit on bodies. Missing directories are created. A part of a file (`Content-Range`),
+        a form or a compressed body is a 400, and changes nothing.
       parameters:
         - $ref: "#/components/parameters/SessionId"
         - $ref: "#/components/parameters/FilePath"
@@ -559,7 +560,7 @@ paths:
       operationId: getSessionFile
       tags: [Sessions]
       summary: Download a file
-      description: As it is now. Links are never followed.
+      description: Returns the file as it is now. Symbolic links are never followed.
       parameters:
         - $ref: "#/components/parameters/SessionId"
         - $ref: "#/components/parameters/FilePath"
@@ -579,13 +580,13 @@ paths:
       operationId: deleteSessionFile
       tags: [Sessions]
       summary: Delete a file
-      description: Its room counts as free again.
+      description: The file's size no longer counts toward the session's `disk_mb`.
       parameters:
         - $ref: "#/components/parameters/SessionId"
         - $ref: "#/components/parameters/FilePath"
       responses:
         "204":
-          description: It is gone.
+          description: It has been deleted.
         "400": {$ref: "#/components/responses/BadRequest"}
         "401": {$ref: "#/components/responses/Unauthorized"}
         "403": {$ref: "#/components/responses/Forbidden"}
@@ -600,7 +601,7 @@ paths:
       operationId: listEnvironments
       tags: [Environments]
       summary: List environments
-      description: Every key may use any of them.
+      description: Environments are shared, so every key may use any of them.
       parameters:
         - $ref: "#/components/parameters/Limit"
         - $ref: "#/components/parameters/Cursor"
@@ -652,7 +653,7 @@ paths:
       operationId: getEnvironment
       tags: [Environments]
       summary: Get an environment
-      description: With `wait_ms`, once its build has ended or that time has passed.
+      description: Returns the environment. With `wait_ms`, the answer waits until its build has ended or that time has passed.
       parameters:
         - $ref: "#/components/parameters/EnvironmentName"
         - $ref: "#/components/parameters/WaitMs"
@@ -675,7 +676,7 @@ paths:
         - $ref: "#/components/parameters/EnvironmentName"
       responses:
         "204":
-          description: It is gone.
+          description: It has been deleted.
         "400": {$ref: "#/components/responses/BadRequest"}
         "401": {$ref: "#/components/responses/Unauthorized"}
         "403": {$ref: "#/components/responses/Forbidden"}
@@ -689,17 +690,17 @@ paths:
       operationId: getHealth
       tags: [Service]
       summary: Check the service
-      description: For load balancers and probes. It needs no key, and answers under any load.
+      description: This route is for load balancers and probes. It needs no key, and answers under any load.
       security: []
       responses:
         "200":
-          description: It takes work.
+          description: The service accepts work.
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/Health"
         "503":
-          description: It is starting, draining or unable to store.
+          description: The service is starting, draining or unable to store jobs.
           content:
             application/json:
               schema:
@@ -712,7 +713,7 @@ paths:
       operationId: listLanguages
       tags: [Service]
       summary: List the languages
-      description: Those that are installed.
+      description: Lists the languages whose toolchain is installed.
       parameters:
         - $ref: "#/components/parameters/Limit"
         - $ref: "#/components/parameters/Cursor"
@@ -734,7 +735,7 @@ paths:
       operationId: getLimits
       tags: [Service]
       summary: Get the caller's defaults and ceilings
-      description: What applies to a request that names no limit, and the most that one may ask for.
+      description: Returns the limits that apply when a request names none, and the highest that a request may ask for.
       responses:
         "200":
           description: The limits.
@@ -844,14 +845,14 @@ components:
       name: path
       in: path
       required: true
-      description: Relative to `/workspace`. It may hold slashes.
+      description: The file's path, relative to `/workspace`. It may contain slashes.
       schema:
         type: string
       example: out/plot.png
     Limit:
       name: limit
       in: query
-      description: The most items on a page. One of large items may have fewer, and still a `next`.
+      description: The maximum number of items on a page. A page of large items may have fewer and still have a `next`.
       schema:
         type: integer
         minimum: 1
@@ -860,13 +861,13 @@ components:
     Cursor:
       name: cursor
       in: query
-      description: The `next` of the page before.
+      description: The `next` value of the previous page.
       schema:
         type: string
     WaitMs:
       name: wait_ms
       in: query
-      description: How long to wait. More than 60000 counts as 60000.
+      description: How long to wait, in milliseconds. More than 60000 counts as 60000.
       schema:
         type: integer
         minimum: 0
@@ -886,7 +887,7 @@ components:
     IdempotencyKey:
       name: Idempotency-Key
       in: header
-      description: While the job is kept, a repeat by the same key gives the first job. With another body it is a 409.
+      description: Makes a retry safe. While the job is kept, the same owner sending this value again gets the first job and nothing runs. With a different body it is a 409.
       schema:
         type: string
         minLength: 1
@@ -913,7 +914,7 @@ components:
           schema:
             $ref: "#/components/schemas/Job"
     AcceptedJob:
-      description: With `async`, the job, which is on disk by now.
+      description: With `async`, the accepted job. It is already stored, so it survives a restart.
       headers:
         Location:
           description: The job's path.
@@ -955,34 +956,34 @@ components:
           schema:
             $ref: "#/components/schemas/Problem"
     Forbidden:
-      description: The key may not do this; or there is no key yet, and the `Host` or `Origin` is foreign.
+      description: The key may not do this. Before any key exists, it means that the `Host` or `Origin` is not this machine's.
       content:
         application/problem+json:
           schema:
             $ref: "#/components/schemas/Problem"
     NotFound:
-      description: There is no such thing, or it is another key's.
+      description: The resource does not exist, or belongs to another key.
       content:
         application/problem+json:
           schema:
             $ref: "#/components/schemas/Problem"
     Conflict:
-      description: It cannot be done as things are, or the `Idempotency-Key` was used with another body.
+      description: The resource's present state does not allow the request, or the `Idempotency-Key` was used with another body.
       content:
         application/problem+json:
           schema:
             $ref: "#/components/schemas/Problem"
     TooLarge:
-      description: A body over 32 MiB, code over 1 MiB, or a file that does not fit.
+      description: The body is over 32 MiB, the code is over 1 MiB, or a file does not fit.
       content:
         application/problem+json:
           schema:
             $ref: "#/components/schemas/Problem"
     Busy:
-      description: A queue, a budget or the key's ceiling is full. Try again after `Retry-After`.
+      description: The queue or a memory budget is full, or the key has reached its limit. Try again after `Retry-After`.
       headers:
         Retry-After:
-          description: Seconds.
+          description: How many seconds to wait.
           schema:
             type: integer
       content:
@@ -996,7 +997,10 @@ components:
           schema:
             $ref: "#/components/schemas/Problem"
     Unavailable:
-      description: The service is starting, stopping or unable to store.
+      description: |
+        The service is starting, stopping or unable to store. The code may have run, so retry with an
+        `Idempotency-Key`. A load balancer can send `Cordon-Retry-Status: 425`. A service that is
+        starting or stopping then answers 425 instead, for a request of which it carried out nothing.
       content:
         application/problem+json:
           schema:
@@ -1012,7 +1016,7 @@ components:
       format: date-time
     Sha256:
       type: string
-      description: Of the UTF-8 bytes of `code` as sent, as `sha256sum` prints it.
+      description: The hash of the UTF-8 bytes of `code` as sent, as `sha256sum` prints it.
       pattern: "^[0-9a-f]{64}$"
     Next:
       type: [string, "null"]
@@ -1041,8 +1045,9 @@ components:
     AnalysisMode:
       type: [string, "null"]
       description: |
-        Strictest first. `enforce`: a `block` verdict stops the run. `rules`: the same, without asking
-        the model. `advise`: the run starts at once, and the job ends when it has its verdict. `off`.
+        The modes are listed strictest first. With `enforce`, a `block` verdict stops the run. `rules`
+        does the same without asking the model. With `advise`, the run starts at once, and the job ends
+        when it has its verdict. With `off`, the code is not judged.
         Asking for a laxer mode than the caller's default is a 403.
       enum: [enforce, rules, advise, "off", null]
 
@@ -1060,7 +1065,7 @@ components:
           type: string
         detail:
           type: string
-          description: What is wrong, and how to mend it.
+          description: What is wrong, and how to fix it.
         field:
           type: string
           description: The field, parameter or header at fault.
@@ -1073,42 +1078,42 @@ components:
 
     Limits:
       type: [object, "null"]
-      description: The operator can change the defaults and the ceilings; `/limits` has those in force.
+      description: The operator can change the defaults and the maximums given here. `/limits` shows those in force.
       additionalProperties: false
       properties:
         timeout_ms:
           type: [integer, "null"]
-          description: Wall clock from the program's start, less `usage.cpu_wait_ms`. At most 600000 as built.
+          description: The time from the program's start, not counting `usage.cpu_wait_ms`. The default maximum is 600000.
           minimum: 1
           default: 10000
         cpu_ms:
           type: [integer, "null"]
-          description: CPU time. None by default; at most 600000 as built.
+          description: The CPU time, which is unlimited unless set. The default maximum is 600000.
           minimum: 1
         cpu_percent:
           type: [integer, "null"]
-          description: Of one core. At most 100 for each core.
+          description: The share of CPU, where 100 is one core. The maximum is 100 for each core.
           minimum: 1
           default: 100
         memory_mb:
           type: [integer, "null"]
-          description: Resident memory, and the files written. At most 4096 as built.
+          description: Resident memory and written files both count. The default maximum is 4096.
           minimum: 16
           default: 256
         processes:
           type: [integer, "null"]
-          description: Processes and threads; 1 forbids any but the program itself. At most 512 as built.
+          description: Processes and threads both count, so 1 allows only the program itself. The default maximum is 512.
           minimum: 1
           default: 64
         output_bytes:
           type: [integer, "null"]
-          description: For each of stdout and stderr. Past it, the start and the end are kept.
+          description: This applies to stdout and to stderr separately. Of longer output, the start and the end are kept.
           minimum: 1
           maximum: 16777216
           default: 1048576
         disk_mb:
           type: [integer, "null"]
-          description: All writable space. At most 1024 as built.
+          description: The size of all writable directories together. The default maximum is 1024.
           minimum: 1
           default: 64
 
@@ -1119,7 +1124,7 @@ components:
       properties:
         path:
           type: string
-          description: Relative to `/workspace`, which it may not leave.
+          description: The path is relative to `/workspace`, and may not lead outside it.
         content:
           type: string
         encoding:
@@ -1171,7 +1176,7 @@ components:
           default: true
         inline_bytes:
           type: [integer, "null"]
-          description: Past this much in all, output files are listed without `content`.
+          description: Output files include their `content` up to this many bytes in total. The rest are listed without it.
           minimum: 0
           maximum: 67108864
           default: 8388608
@@ -1193,7 +1198,7 @@ components:
       properties:
         async:
           type: [boolean, "null"]
-          description: Ignored, so that any `/execute` body will do.
+          description: It is ignored, so that any `/execute` body is accepted.
         refresh:
           type: [boolean, "null"]
           description: Judge afresh, even if there is a verdict to reuse.
@@ -1247,7 +1252,7 @@ components:
           $ref: "#/components/schemas/Sha256"
         exit_code:
           type: [integer, "null"]
-          description: The program's own, or 128 plus its signal. Null unless it ran to an end.
+          description: The program's exit code, or 128 plus the number of the signal that ended it. It is null unless the program ran to an end.
         signal:
           type: [string, "null"]
           description: The signal that ended it, such as `SIGSEGV`.
@@ -1274,13 +1279,13 @@ components:
         usage:
           $ref: "#/components/schemas/Usage"
         analysis:
-          description: Null when the mode is `off`, and until the code has been judged.
+          description: The verdict. It is null when the mode is `off`, and until the code has been judged.
           oneOf:
             - $ref: "#/components/schemas/Analysis"
             - type: "null"
         limits:
           $ref: "#/components/schemas/Limits"
-          description: All of them, as they applied.
+          description: Every limit that applied to the job.
         environment:
           type: [string, "null"]
         session_id:
@@ -1289,7 +1294,7 @@ components:
           $ref: "#/components/schemas/Metadata"
         read_token:
           type: string
-          description: As `?token=`, it opens this job's GET routes and nothing else. Each key is shown its own, which ends with that key.
+          description: As `?token=`, it opens this job's GET routes and nothing else. Each key is shown a different token, which stops working when that key is revoked or rotated.
         created_at:
           $ref: "#/components/schemas/Time"
         started_at:
@@ -1303,7 +1308,7 @@ components:
       properties:
         stdout:
           type: string
-          description: What was written before the end, whatever the end. Bytes that are not UTF-8 become U+FFFD.
+          description: What the program wrote, however it ended. Bytes that are not UTF-8 become U+FFFD.
         stderr:
           type: string
         results:
@@ -1319,7 +1324,7 @@ components:
       properties:
         id:
           type: string
-          description: For `Last-Event-ID`.
+          description: Send it as `Last-Event-ID` to resume after this event.
         event:
           type: string
           enum: [stdout, stderr, usage, denial, done]
@@ -1332,7 +1337,7 @@ components:
 
     JobError:
       type: [object, "null"]
-      description: Null on success. The uncaught Python exception; otherwise the status and a sentence.
+      description: It is null on success. For an uncaught Python exception it describes that exception, and otherwise it has the status and a sentence.
       required: [type, message, line]
       properties:
         type:
@@ -1364,7 +1369,7 @@ components:
           $ref: "#/components/schemas/Encoding"
         content:
           type: string
-          description: Left out past `inline_bytes`; download the file instead.
+          description: It is left out once `inline_bytes` is used up. Download the file instead.
 
     Denial:
       type: object
@@ -1393,7 +1398,7 @@ components:
 
     Usage:
       type: object
-      description: So far, while the job runs.
+      description: The resources that the job used. While it runs, these are the figures so far.
       required: [queue_ms, wall_ms, cpu_ms, peak_memory_bytes]
       properties:
         queue_ms:
@@ -1407,12 +1412,12 @@ components:
           description: Time spent waiting for a core that other jobs held, which is not charged to `timeout_ms`. Absent from jobs that older releases stored.
         compile_ms:
           type: number
-          description: If a compiler ran for it.
+          description: It is present only if a compiler ran for this job.
         peak_memory_bytes:
           type: integer
         memory_bytes:
           type: integer
-          description: Now, while it runs.
+          description: The memory in use now. It is present only while the job runs.
 
     Batch:
       type: object
@@ -1490,7 +1495,7 @@ components:
 
     ModelReport:
       type: object
-      description: After `failed`, the verdict is at least `medium` and `warn`, and is never reused.
+      description: What the model said. If its status is `failed`, the verdict is at least `medium` and `warn`, and is never reused.
       required: [status]
       properties:
         status:
@@ -1507,7 +1512,7 @@ components:
           type: string
         parts:
           type: integer
-          description: In how many parts the code was judged.
+          description: Long code is split for the model. This is the number of parts.
         error:
           type: string
         latency_ms:
@@ -1533,7 +1538,7 @@ components:
           $ref: "#/components/schemas/Metadata"
         idle_timeout_ms:
           type: [integer, "null"]
-          description: It ends after this long without use.
+          description: The session ends after this long without use.
           minimum: 100
           maximum: 86400000
           default: 900000
@@ -1566,7 +1571,7 @@ components:
           $ref: "#/components/schemas/OptionalTime"
         end_reason:
           type: [string, "null"]
-          description: Why it ended. A call to it is then a 409 that says the same.
+          description: Why the session ended. A call to an ended session is a 409 with this reason.
 
     SessionFile:
       type: object
@@ -1588,7 +1593,7 @@ components:
       properties:
         packages:
           type: array
-          description: Names, each with extras and version specifiers if you like. No URLs or paths.
+          description: Package names, each with optional extras and version specifiers. URLs and paths are refused.
           maxItems: 500
           items:
             type: string
@@ -1620,7 +1625,7 @@ components:
           description: What pip has printed, without credentials.
         error:
           type: [string, "null"]
-          description: Why it is `failed`.
+          description: Why the build failed.
         created_at:
           $ref: "#/components/schemas/Time"
         updated_at:
@@ -1694,7 +1699,7 @@ components:
           $ref: "#/components/schemas/AnalysisMode"
         max_running:
           type: [integer, "null"]
-          description: The key's ceiling on running jobs.
+          description: The most jobs that the key may have running or queued, or null for no limit.
         owner:
           type: [string, "null"]
           description: The key's name; null before any key exists.

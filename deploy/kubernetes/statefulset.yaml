@@ -17,7 +17,7 @@ spec:
     spec:
       hostUsers: false
       automountServiceAccountToken: false
-      # These would set CORDON_PORT and the like.
+      # Service links would set variables such as CORDON_PORT, which read as Cordon's own.
       enableServiceLinks: false
       terminationGracePeriodSeconds: 45
       securityContext:
@@ -45,7 +45,7 @@ spec:
               path: /health
               port: http
             periodSeconds: 2
-          # Not /health: a restart does not mend a full disk.
+          # This does not use /health, because a restart does not mend a full disk.
           livenessProbe:
             tcpSocket:
               port: http
