@@ -63,6 +63,7 @@ static json_t *describe_usage(const struct job *job, struct moment moment)
         {"queue_ms", json_of_duration(MAX(queue_us, 0))},
         {"wall_ms", json_of_duration(usage->wall_us)},
         {"cpu_ms", json_of_duration(usage->cpu_us)},
+        {"cpu_wait_ms", json_of_duration(usage->cpu_wait_us)},
         {"peak_memory_bytes", json_integer(usage->peak_memory_bytes)},
         {"memory_bytes", runs ? json_integer(usage->memory_bytes) : NULL},
         {"compile_ms", compile_us ? json_of_duration(compile_us) : NULL},

@@ -21,6 +21,7 @@ int execute_ahead(struct seat *seat, struct command_line *command, struct error 
     int r = packet_pair(&seat->gate, &theirs);
     if (r < 0)
         return fail(err, -r, "cannot make a socket: %m");
+    sandbox_set_in_use(seat->sandbox, false); /* It has its limits, but still waits for a job. */
     seat->is_standing_by = true;
     command->extra_fd = theirs;
     return start(seat, command, true, err);
@@ -55,6 +56,7 @@ void execute(struct seat *seat, struct command_line *command, const struct execu
         .outputs = {seat->streams->ours[STREAM_STDOUT], seat->streams->ours[STREAM_STDERR]},
         .call_fd = -1,
         .limits = execution->limits,
+        .env = &command->env,
         .stop = stop_for_good,
         .observer = execution->observer,
     };

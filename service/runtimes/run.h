@@ -18,8 +18,11 @@ struct run_observer {
     int cancel_fd;
     /* A program starts as wanting a core. This is called on each change: when none of its threads
      * has been runnable for a moment, and when it computes again. One that ends while it sleeps is
-     * reported as wanting a core again, so that a compiler and its program can share an observer. */
+     * reported as wanting a core again, so that a compiler and its program can share an observer.
+     */
     void (*cpu_demand)(void *context, bool wants_cpu);
+    /* The run needs no more than this much memory from now on, as when its compiler has ended. */
+    void (*memory_need)(void *context, int64_t bytes);
 };
 
 /* Fills an initialised `outcome` with a final status. A fault of the service or the host is

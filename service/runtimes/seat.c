@@ -27,6 +27,7 @@ int seat_create(struct template *template, const struct limits *limits, enum pac
 
 void seat_count_as_overhead(struct seat *seat, int64_t bytes)
 {
+    sandbox_set_in_use(seat->sandbox, false);
     overhead_set(&seat->overhead, SEAT_UNMEASURED_BYTES + bytes);
 }
 
@@ -60,6 +61,7 @@ void seat_leave(struct seat *seat)
 {
     if (!seat->sandbox)
         return;
+    sandbox_set_in_use(seat->sandbox, false);
     /* After a run that ended, nothing of the program is left, and even the kill can wait. */
     if (!seat->process || !process_has_ended(seat->process))
         sandbox_kill(seat->sandbox);

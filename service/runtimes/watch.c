@@ -2,16 +2,19 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/secret_variables.h"
 #include "runtimes/capture.h"
 #include "runtimes/denials.h"
 #include "runtimes/ending.h"
 #include "runtimes/reports.h"
+#include "sandbox/meter.h"
 
 enum {
     CHUNK_BYTES = 32768,
@@ -19,6 +22,7 @@ enum {
     OUTPUT_REST_US = 1000,
     MEASURE_EVERY_US = 200000,
     SAMPLE_EVERY_US = 10000, /* without a cgroup, where measuring is what enforces */
+    MIN_SAMPLE_GAP_US = 5000,
     KILL_PATIENCE_US = 2000000,
     /* Past these the sandbox is no longer listened to, so that a flood costs the server nothing. */
     MOST_DENIALS_READ = 20000,
@@ -52,10 +56,27 @@ struct watcher {
 
     enum stage stage;
     struct ending ending;
-    int64_t started_at, stage_ends_at, measure_at, observe_at, rest_until;
+    struct meter meter;
+    bool is_reported_asleep;
+    int64_t stage_ends_at; /* This is a time on charged_clock(). */
+    int64_t started_at, measure_at, observe_at, rest_until;
     bool was_lost;
     struct error loss;
 };
+
+/* Every deadline is kept on this clock, which stands still while other jobs keep this one from a
+ * core. So load can neither cause a timeout nor use up the time that a program has to stop. */
+static int64_t charged_clock(const struct watcher *watcher)
+{
+    return now_us() - watcher->meter.cpu_wait_us;
+}
+
+static void report_cpu_demand(struct watcher *watcher, bool wants_cpu)
+{
+    if (watcher->is_reported_asleep == wants_cpu && watcher->observer.cpu_demand)
+        watcher->observer.cpu_demand(watcher->observer.context, wants_cpu);
+    watcher->is_reported_asleep = !wants_cpu;
+}
 
 static void stream_out(const struct watcher *watcher, enum stream stream, struct bytes text)
 {
@@ -75,8 +96,18 @@ static ssize_t read_output(struct watcher *watcher, enum stream stream)
     return got;
 }
 
-static void count_denial(struct watcher *watcher, const struct denial *denial, int64_t count)
+static void mask_target(struct denial *denial, const struct strings *env)
 {
+    if (!env)
+        return;
+    auto_free char *masked = mask_secrets(denial->target, env);
+    (void)snprintf(denial->target, sizeof denial->target, "%s", masked);
+}
+
+static void count_denial(struct watcher *watcher, struct denial *denial, int64_t count)
+{
+    mask_target(denial, watcher->spec->env);
+    mask_target(denial, watcher->spec->session_env);
     json_t *entry = denials_add(watcher->outcome->denials, denial, count, watcher->spec->limits);
     if (entry && watcher->observer.denial)
         watcher->observer.denial(watcher->observer.context, entry);
@@ -133,7 +164,7 @@ static void kill_now(struct watcher *watcher)
 {
     process_signal(watcher->spec->process, SIGKILL, true);
     watcher->stage = STAGE_KILLED;
-    watcher->stage_ends_at = now_us() + KILL_PATIENCE_US;
+    watcher->stage_ends_at = charged_clock(watcher) + KILL_PATIENCE_US;
 }
 
 /* The first reason stands. */
@@ -147,7 +178,7 @@ static void stop(struct watcher *watcher, enum stop_reason reason)
     } else if (watcher->stage == STAGE_RUNNING) {
         process_signal(watcher->spec->process, policy->signal, policy->to_group);
         watcher->stage = STAGE_ASKED;
-        watcher->stage_ends_at = deadline_in_ms(policy->grace_ms);
+        watcher->stage_ends_at = charged_clock(watcher) + policy->grace_ms * 1000;
     }
 }
 
@@ -180,9 +211,13 @@ static void schedule_measuring(struct watcher *watcher)
 static void measure(struct watcher *watcher)
 {
     const struct measurement *before = &watcher->spec->baseline;
+    struct meter *meter = &watcher->meter;
     struct measurement now = sandbox_measure(watcher->spec->sandbox);
+    if (meter_has_other_jobs(meter))
+        meter_sample(meter); /* Their CPU time must be known up to now, to be left out. */
     struct usage *usage = &watcher->outcome->usage;
-    usage->cpu_us = MAX(usage->cpu_us, now.cpu_us - before->cpu_us);
+    usage->cpu_us = MAX(usage->cpu_us, now.cpu_us - before->cpu_us - meter->other_jobs_cpu_us);
+    usage->cpu_wait_us = meter->cpu_wait_us;
     usage->memory_bytes = now.memory_bytes;
     /* The kernel's peak is the sandbox's, and an earlier call's unless it has risen. */
     bool has_risen = now.peak_memory_bytes > before->peak_memory_bytes;
@@ -195,7 +230,9 @@ static void measure(struct watcher *watcher)
     watcher->forks_counted += MAX(new_forks, 0);
 
     int64_t cpu_ms = watcher->spec->limits->of[LIMIT_CPU_MS];
-    if (now.memory_kills > before->memory_kills || now.past_memory_limit)
+    bool ended_by_kill =
+        watcher->ending.signal == SIGKILL || watcher->ending.exit_code == 128 + SIGKILL;
+    if (meter_exceeded_memory(meter, &now, ended_by_kill && watcher->ending.reason == STOP_NONE))
         stop(watcher, STOP_MEMORY);
     else if (cpu_ms && usage->cpu_us > cpu_ms * 1000)
         stop(watcher, STOP_CPU_TIME);
@@ -268,7 +305,11 @@ static void handle(struct watcher *watcher, enum source source)
 
 static void await_events(struct watcher *watcher)
 {
-    int64_t now = now_us(), until = MIN(watcher->stage_ends_at, watcher->measure_at);
+    int64_t now = now_us(), until = MIN(watcher->meter.sample_at, watcher->measure_at);
+    /* A starved program uses up its last moments slowly, and must not be sampled without pause. */
+    int64_t soonest =
+        watcher->meter.cpu_wait_us ? watcher->meter.sampled_at + MIN_SAMPLE_GAP_US : 0;
+    until = MIN(until, MAX(watcher->stage_ends_at + watcher->meter.cpu_wait_us, soonest));
     struct pollfd events[SOURCE_COUNT];
     for (int source = 0; source < SOURCE_COUNT; source++)
         events[source] = (struct pollfd){watcher->sources[source], POLLIN};
@@ -325,7 +366,10 @@ static void finish(struct watcher *watcher)
     }
     end_report_stream(watcher);
     measure(watcher);
+    meter_stop(&watcher->meter);
+    report_cpu_demand(watcher, true);
     outcome->usage.memory_bytes = 0;
+    outcome->usage.cpu_wait_us = MIN(outcome->usage.cpu_wait_us, outcome->usage.wall_us);
 
     watcher->ending.exception = watcher->reports.error;
     if (watcher->was_lost && watcher->ending.reason != STOP_MEMORY)
@@ -360,12 +404,18 @@ void watch(const struct watch_spec *spec, struct outcome *outcome)
         .stage_ends_at = now + spec->limits->of[LIMIT_TIMEOUT_MS] * 1000,
         .rest_until = now + OUTPUT_REST_US, /* most runs are over by then */
     };
+    meter_start(&watcher.meter, spec->sandbox, process_id(spec->process), &spec->baseline);
     schedule_measuring(&watcher);
     for (await_events(&watcher); watcher.stage != STAGE_OVER;) {
         now = now_us();
+        /* A stage ends only on a fresh figure for the wait. */
+        bool is_due = charged_clock(&watcher) >= watcher.stage_ends_at;
+        if (is_due || now >= watcher.meter.sample_at)
+            meter_sample(&watcher.meter);
         if (now >= watcher.measure_at)
             measure_while_running(&watcher);
-        if (now >= watcher.stage_ends_at)
+        report_cpu_demand(&watcher, watcher.meter.wants_cpu);
+        if (is_due && now - watcher.meter.cpu_wait_us >= watcher.stage_ends_at)
             end_stage(&watcher);
         if (watcher.stage != STAGE_OVER)
             await_events(&watcher);

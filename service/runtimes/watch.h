@@ -23,6 +23,8 @@ struct watch_spec {
      * With -1, reports come through the sandbox's listener, and only its end counts. */
     int call_fd;
     const struct limits *limits;
+    /* Secrets among these variables are masked in denials. Either list may be NULL. */
+    const struct strings *env, *session_env;
     struct stop_policy stop;
     const struct run_observer *observer; /* or NULL */
 };

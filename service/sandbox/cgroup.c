@@ -12,8 +12,6 @@
 #include "base/log.h"
 #include "sandbox/cgroup_home.h"
 
-enum { CPU_PERIOD_US = 100000 };
-
 struct cgroup {
     char name[17];
     int made; /* in how many hierarchies it exists */

@@ -4,6 +4,8 @@
 #include "base/limits.h"
 #include "sandbox/protocol.h"
 
+enum { CPU_PERIOD_US = 100000 }; /* The kernel grants a CPU quota anew for each such period. */
+
 enum counter {
     COUNTER_CPU_US,
     COUNTER_MEMORY_BYTES,

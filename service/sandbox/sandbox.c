@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <sys/queue.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -20,7 +21,34 @@ struct sandbox {
     int control;
     struct fds handles; /* enum ready_fd */
     struct limits limits;
+    struct sandbox_jobs jobs;
+    struct sampler *sampler; /* This stands in for the cgroup where there is none. */
+    bool is_in_use;          /* This and the link are guarded by `in_use_lock`. */
+    LIST_ENTRY(sandbox) link;
 };
+
+static pthread_mutex_t in_use_lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, sandbox) in_use;
+
+void sandbox_set_in_use(struct sandbox *sandbox, bool is_in_use)
+{
+    LOCK(&in_use_lock);
+    if (is_in_use && !sandbox->is_in_use)
+        LIST_INSERT_HEAD(&in_use, sandbox, link);
+    else if (!is_in_use && sandbox->is_in_use)
+        LIST_REMOVE(sandbox, link);
+    sandbox->is_in_use = is_in_use;
+}
+
+int64_t sandboxes_memory_bytes(void)
+{
+    int64_t total = 0;
+    LOCK(&in_use_lock);
+    for (const struct sandbox *one = LIST_FIRST(&in_use); one; one = LIST_NEXT(one, link))
+        total += one->cgroup ? cgroup_read(one->cgroup, COUNTER_MEMORY_BYTES)
+                             : sampler_last_memory(one->sampler);
+    return total;
+}
 
 static int order_and_await(struct sandbox *sandbox, struct error *err)
 {
@@ -50,11 +78,15 @@ int sandbox_create(struct template *template, const struct limits *limits, struc
     struct sandbox *sandbox = NEW(struct sandbox);
     *sandbox =
         (struct sandbox){.template = template_retain(template), .control = -1, .limits = *limits};
+    (void)pthread_mutex_init(&sandbox->jobs.lock, NULL);
     int r = order_and_await(sandbox, err);
     if (r < 0) {
         sandbox_destroy(sandbox);
         return r;
     }
+    if (!sandbox->cgroup)
+        sandbox->sampler = sampler_new(sandbox_root_fd(sandbox));
+    sandbox_set_in_use(sandbox, true);
     *ret = sandbox;
     return 0;
 }
@@ -67,9 +99,11 @@ int sandbox_limit(struct sandbox *sandbox, const struct limits *limits, struct e
             0)
         return fail(err, errno, "cannot resize the sandbox's disk: %m");
     int r = sandbox->cgroup ? cgroup_limit(sandbox->cgroup, &sandbox->limits, limits, err) : 0;
-    if (r >= 0)
-        sandbox->limits = *limits;
-    return r;
+    if (r < 0)
+        return r;
+    sandbox->limits = *limits;
+    sandbox_set_in_use(sandbox, true);
+    return 0;
 }
 
 const struct limits *sandbox_limits(const struct sandbox *sandbox)
@@ -97,6 +131,7 @@ bool sandbox_is_alive(const struct sandbox *sandbox)
 
 void sandbox_kill(struct sandbox *sandbox)
 {
+    sandbox_set_in_use(sandbox, false);
     if (sandbox->handles.count > READY_PIDFD)
         (void)syscall(SYS_pidfd_send_signal, sandbox->handles.of[READY_PIDFD], SIGKILL, NULL, 0);
     (void)shutdown(sandbox->control, SHUT_RDWR);
@@ -115,7 +150,9 @@ void sandbox_destroy(struct sandbox *sandbox)
     fds_close(&sandbox->handles);
     close_fd(&sandbox->control);
     cgroup_destroy(sandbox->cgroup);
+    sampler_free(sandbox->sampler);
     template_release(sandbox->template);
+    (void)pthread_mutex_destroy(&sandbox->jobs.lock);
     free(sandbox);
 }
 
@@ -130,13 +167,36 @@ struct measurement sandbox_measure(const struct sandbox *sandbox)
             .memory_kills = cgroup_read(cgroup, COUNTER_MEMORY_KILLS),
             .refused_forks = cgroup_read(cgroup, COUNTER_REFUSED_FORKS),
         };
-    int64_t most_memory = sandbox->limits.of[LIMIT_MEMORY_MB] * MIB;
-    struct sample sample = sample_sandbox(sandbox_root_fd(sandbox), most_memory / 2);
+    int root_fd = sandbox_root_fd(sandbox);
+    int64_t limit = sandbox->limits.of[LIMIT_MEMORY_MB] * MIB;
+    auto_process_table struct process_table processes = process_table_read(root_fd);
+    int64_t memory_bytes = sample_memory(sandbox->sampler, &processes, limit);
     return (struct measurement){
-        .cpu_us = sample.cpu_us,
-        .memory_bytes = sample.memory_bytes,
-        .past_memory_limit = sample.memory_bytes > most_memory,
+        .cpu_us = sample_cpu_us(&processes),
+        .memory_bytes = memory_bytes,
+        .past_memory_limit = memory_bytes > limit,
     };
+}
+
+int64_t sandbox_cpu_us(const struct sandbox *sandbox, const struct process_table *processes)
+{
+    return sandbox->cgroup ? cgroup_read(sandbox->cgroup, COUNTER_CPU_US)
+                           : sample_cpu_us(processes);
+}
+
+int64_t sandbox_memory_kills(const struct sandbox *sandbox)
+{
+    return sandbox->cgroup ? cgroup_read(sandbox->cgroup, COUNTER_MEMORY_KILLS) : 0;
+}
+
+int64_t sandbox_cpu_percent(const struct sandbox *sandbox)
+{
+    return sandbox->cgroup && cgroup_home.limits_cpu ? sandbox->limits.of[LIMIT_CPU_PERCENT] : 0;
+}
+
+struct sandbox_jobs *sandbox_jobs(struct sandbox *sandbox)
+{
+    return &sandbox->jobs;
 }
 
 int64_t sandbox_memory_bytes(const struct sandbox *sandbox)

@@ -3,7 +3,10 @@
  * Several threads may use one at once, but for sandbox_limit() and sandbox_destroy(). */
 #pragma once
 
+#include <pthread.h>
+
 #include "base/limits.h"
+#include "sandbox/procfs.h"
 #include "sandbox/template.h"
 
 struct sandbox;
@@ -11,7 +14,7 @@ struct sandbox;
 /* Returns when every protection is in place. It uses memory_mb, processes, cpu_percent, disk_mb. */
 int sandbox_create(struct template *template, const struct limits *limits, struct sandbox **ret,
                    struct error *err);
-/* Changes those limits, before a process has started. */
+/* Hands a waiting sandbox to a job or a session, with these limits. It is in use from then on. */
 int sandbox_limit(struct sandbox *sandbox, const struct limits *limits, struct error *err);
 const struct limits *sandbox_limits(const struct sandbox *sandbox);
 
@@ -38,9 +41,29 @@ struct measurement {
 struct measurement sandbox_measure(const struct sandbox *sandbox);
 /* That one figure, for less work. */
 int64_t sandbox_memory_bytes(const struct sandbox *sandbox);
+/* Where there is no cgroup, this is read from `processes`. */
+int64_t sandbox_cpu_us(const struct sandbox *sandbox, const struct process_table *processes);
+int64_t sandbox_memory_kills(const struct sandbox *sandbox);
+/* Returns the cpu_percent that the kernel enforces, or 0 if it enforces none. */
+int64_t sandbox_cpu_percent(const struct sandbox *sandbox);
 bool sandbox_disk_is_full(const struct sandbox *sandbox);
 /* Whether the kernel counts and enforces for it; if not, it needs measuring often. */
 bool sandbox_has_cgroup(const struct sandbox *sandbox);
+
+/* Returns the memory that all sandboxes in use hold now. It costs one short read for each that has
+ * a cgroup. For the others it takes the last figure that sandbox_measure() found. */
+int64_t sandboxes_memory_bytes(void);
+/* A sandbox is in use from its creation until it is killed, unless this says otherwise: one that
+ * waits in a pool or runs a helper process counts as the service's overhead instead. */
+void sandbox_set_in_use(struct sandbox *sandbox, bool is_in_use);
+
+/* The jobs that are running in a sandbox now. sandbox/meter.c maintains this. */
+struct sandbox_jobs {
+    pthread_mutex_t lock;
+    struct meter *first;
+    _Atomic int64_t kills_of_ended_jobs; /* An ended job saw the count of memory kills at this. */
+};
+struct sandbox_jobs *sandbox_jobs(struct sandbox *sandbox);
 
 /* Readable when sandbox_next_denial() has one, or the sandbox has died. */
 int sandbox_control_fd(const struct sandbox *sandbox);

@@ -58,6 +58,8 @@ void call_watch(struct call *call, struct process *process, int call_fd, struct 
         .outputs = {call->streams.ours[STREAM_STDOUT], call->streams.ours[STREAM_STDERR]},
         .call_fd = call_fd,
         .limits = &call->program->limits,
+        .env = &call->env,
+        .session_env = &call->session->env,
         .stop = stop,
         .observer = call->observer,
     };
