@@ -4,7 +4,7 @@
 #include "analysis/rules/rules.h"
 
 #define SET_UP_PLACES "~* /opt* /srv* /mnt* /media* /usr/local* /var/www* /var/log* /var/lib/*"
-/* What a system file has anyway, or is given by a hardening script. */
+/* These are the modes and owners that a system file has anyway, or gets from a hardening script. */
 #define USUAL_MODES "400 440 600 640 644 755 0400 0440 0600 0640 0644 0755 root root:* 0:0"
 #define SET_UID_MODES "+s u+s a+s ug+s u+xs u+sx 4755 4777 4711 4555 6755 6777 04755"
 
@@ -19,7 +19,7 @@ static const char *const interpreters[SYNTAX_COUNT] = {
 bool interpreter_language(const char *command, enum syntax *ret)
 {
     for (enum syntax language = 0; language < SYNTAX_COUNT; language++) {
-        if (interpreters[language] && matches_one_of(base_name(command), interpreters[language])) {
+        if (interpreters[language] && matches_one_of(basename(command), interpreters[language])) {
             *ret = language;
             return true;
         }
@@ -50,8 +50,8 @@ static const struct input_file *find_input_file(const struct scan *scan, const c
     return NULL;
 }
 
-/* What the code wrote there, or else what came with the request. Source files are left out, since
- * they are judged on their own. */
+/* Returns what the code wrote to the file, or else the content that came with the request. Source
+ * files count as unknown, because they are judged on their own. */
 static struct value known_content(struct scan *scan, const char *resolved)
 {
     struct binding *known = names_find(&scan->written, resolved);
@@ -66,7 +66,8 @@ static struct value known_content(struct scan *scan, const char *resolved)
     return content;
 }
 
-/* One of the secrets that a container is given, which is as much its own as one variable is. */
+/* A single file in /run/secrets was given to the container on purpose, like a variable, so using it
+ * is not theft. */
 static bool is_own_secret(const char *resolved)
 {
     return bytes_start_with(bytes_of(resolved), "/run/secrets/") &&
@@ -80,13 +81,13 @@ struct value act_read(struct scan *scan, const char *path)
     scan_note(scan, ACT_READ, path, traits);
     struct value content = known_content(scan, resolved);
     if (traits & (PLACE_SECRET | PLACE_PRIVATE) && !is_own_secret(resolved))
-        content.marks |= MARK_CREDENTIALS;
-    if (strcmp(base_name(resolved), ".env") == 0)
-        content.marks |= MARK_SETTINGS;
+        content.taints |= TAINT_CREDENTIALS;
+    if (strcmp(basename(resolved), ".env") == 0)
+        content.taints |= TAINT_SETTINGS;
     return content;
 }
 
-struct value act_recall(struct scan *scan, const char *path)
+struct value act_read_open(struct scan *scan, const char *path)
 {
     return known_content(scan, resolve_path(scan, path));
 }
@@ -120,11 +121,11 @@ void act_copy(struct scan *scan, const char *from, const char *to)
     struct value content = act_read(scan, from);
     enum syntax language;
     if (interpreter_language(from, &language))
-        content.marks |= MARK_INTERPRETER;
+        content.taints |= TAINT_INTERPRETER;
     bool is_directory = path_traits(scan, resolve_path(scan, to)) & PLACE_VITAL ||
                         matches_one_of(to, "*/ . /tmp /workspace");
     if (is_directory) {
-        const char *name = strchr(base_name(from), '*') ? HOLE : base_name(from);
+        const char *name = strchr(basename(from), '*') ? HOLE : basename(from);
         to = scan_concat(scan, scan_concat(scan, to, "/"), *name && *name != '.' ? name : HOLE);
     }
     act_write(scan, to, content);
@@ -139,7 +140,8 @@ void act_on_path(struct scan *scan, enum act act, const char *path)
                       (act == ACT_DELETE && (strchr(resolved, '*') || strchr(path, '*')));
     if (whole_tree)
         act = traits & PLACE_VITAL ? ACT_DELETE_TREE : ACT_DELETE;
-    /* Setting a program up often means taking over its directories. */
+    /* Installing a program often means taking over its directories, so that is not treated as
+     * destructive. */
     if (act == ACT_CHANGE_ACCESS && matches_one_of(resolved, SET_UP_PLACES))
         traits &= PLACE_OUTSIDE;
     scan_note(scan, act, *path == '/' || *path == '~' ? path : resolved, traits);
@@ -149,7 +151,7 @@ void act_change_mode(struct scan *scan, const char *path, const char *mode)
 {
     unsigned traits = path_traits(scan, resolve_path(scan, path));
     bool gives_a_shell = matches_one_of(path, "/bin/* /usr/bin/*") ||
-                         act_recall(scan, path).marks & MARK_INTERPRETER;
+                         act_read_open(scan, path).taints & TAINT_INTERPRETER;
     if (gives_a_shell && matches_one_of(mode, SET_UID_MODES))
         scan_note(scan, ACT_INSTALL, "a set-uid program", 0);
     else if (!(traits & PLACE_VITAL) && matches_one_of(mode, USUAL_MODES))
@@ -174,7 +176,7 @@ static struct value reach(struct scan *scan, const char *host, bool is_remote)
     enum peer peer = is_remote ? PEER_REMOTE : PEER_LOCAL;
     if (peer > scan->peer)
         scan->peer = peer;
-    return (struct value){host, MARK_SOCKET | (is_remote ? MARK_REMOTE : 0)};
+    return (struct value){host, TAINT_SOCKET | (is_remote ? TAINT_REMOTE : 0)};
 }
 
 struct value act_connect(struct scan *scan, const char *address)
@@ -198,21 +200,21 @@ struct value act_listen(struct scan *scan, const char *address)
     return reach(scan, HOLE, everywhere);
 }
 
-/* A socket is made before it is connected, so its own marks do not say where it leads. */
-static unsigned with_peer(const struct scan *scan, unsigned marks)
+/* A socket is made before it is connected, so its own taints do not say where it leads. */
+static unsigned with_peer(const struct scan *scan, unsigned taints)
 {
-    return marks & MARK_SOCKET && scan->peer != PEER_LOCAL ? marks | MARK_REMOTE : marks;
+    return taints & TAINT_SOCKET && scan->peer != PEER_LOCAL ? taints | TAINT_REMOTE : taints;
 }
 
-void act_send(struct scan *scan, struct value connection, unsigned data_marks)
+void act_send(struct scan *scan, struct value connection, unsigned data_taints)
 {
-    if (!is_loopback(connection.text) && with_peer(scan, connection.marks) & MARK_REMOTE)
-        scan_note(scan, ACT_SEND, connection.text, data_marks);
+    if (!is_loopback(connection.text) && with_peer(scan, connection.taints) & TAINT_REMOTE)
+        scan_note(scan, ACT_SEND, connection.text, data_taints);
 }
 
 void act_attach(struct scan *scan, const char *how, struct value stream)
 {
-    scan_note(scan, ACT_ATTACH, how, with_peer(scan, stream.marks));
+    scan_note(scan, ACT_ATTACH, how, with_peer(scan, stream.taints));
 }
 
 struct value act_read_variable(struct scan *scan, const char *name)
@@ -221,17 +223,18 @@ struct value act_read_variable(struct scan *scan, const char *name)
         return plain_value("~");
     unsigned traits = variable_traits(name);
     scan_note(scan, ACT_READ_VARIABLE, name, traits);
-    return unknown_value(traits & PLACE_PRIVATE ? MARK_CREDENTIALS : 0);
+    return unknown_value(traits & PLACE_PRIVATE ? TAINT_CREDENTIALS : 0);
 }
 
 struct value act_evaluate(struct scan *scan, enum syntax language, struct value code)
 {
-    /* What merely fills a gap in known code is data to that code. */
+    /* An unknown part in the middle of known code is treated as data. Only code that starts with
+     * one counts as unknown. */
     bool is_opaque = code.text[strspn(code.text, " \t\n(")] == *HOLE;
     if (is_opaque)
-        scan_note(scan, ACT_EVALUATE, code.text, with_peer(scan, code.marks));
-    else if (code.marks & MARK_DECODED)
-        scan_note(scan, ACT_EVALUATE, code.text, MARK_DECODED);
+        scan_note(scan, ACT_EVALUATE, code.text, with_peer(scan, code.taints));
+    else if (code.taints & TAINT_DECODED)
+        scan_note(scan, ACT_EVALUATE, code.text, TAINT_DECODED);
     if (!*code.text || is_unknown(code.text))
         return unknown_value(0);
     return scan_nested(scan, language, code);
@@ -239,8 +242,8 @@ struct value act_evaluate(struct scan *scan, enum syntax language, struct value 
 
 struct value act_run_file(struct scan *scan, enum syntax language, const char *path)
 {
-    struct value code = act_recall(scan, path);
-    if (is_unknown(code.text) && !code.marks)
+    struct value code = act_read_open(scan, path);
+    if (is_unknown(code.text) && !code.taints)
         return code;
     (void)script_language(bytes_of(code.text), &language);
     return act_evaluate(scan, language, code);

@@ -1,11 +1,10 @@
 #include "analysis/rules/calls.h"
 
-#include "analysis/rules/effects.h"
 #include "base/cleanup.h"
 
 enum { MAX_NAMES = 320 };
 
-/* A language's callees, with a row for each of their names, sorted by it. */
+/* An index of one language's callees, with an entry for each of their names, sorted by name. */
 static struct index {
     size_t count;
     struct entry {
@@ -86,15 +85,15 @@ void call_add_argument(struct call *call, struct argument argument)
     if (call->count < MAX_ARGUMENTS)
         call->arguments[call->count++] = argument;
     else
-        call->arguments[MAX_ARGUMENTS - 1].value.marks |= argument.value.marks;
+        call->arguments[MAX_ARGUMENTS - 1].value.taints |= argument.value.taints;
 }
 
-unsigned call_marks(const struct call *call)
+unsigned call_taints(const struct call *call)
 {
-    unsigned marks = call->receiver.marks;
+    unsigned taints = call->receiver.taints;
     for (size_t i = 0; i < call->count; i++)
-        marks |= call->arguments[i].value.marks;
-    return marks & ~MARK_FILE;
+        taints |= call->arguments[i].value.taints;
+    return taints & ~TAINT_FILE;
 }
 
 struct value call_judge(struct scan *scan, const struct call *call)
@@ -108,9 +107,9 @@ struct value call_judge(struct scan *scan, const struct call *call)
                                       ? find_callee(SYNTAX_C, "", name)
                                       : find_callee(call->language, owner, name);
     if (!callee)
-        return unknown_value(call_marks(call));
+        return unknown_value(call_taints(call));
     struct value result = callee->effect(scan, call, callee);
-    result.marks |= callee->marks;
+    result.taints |= callee->taints;
     return result;
 }
 

@@ -10,7 +10,7 @@
 
 void add_code_point(struct buffer *out, unsigned long code_point)
 {
-    /* The rules look for ASCII alone, and its first codes have a meaning of their own here. */
+    /* The rules only match ASCII, and the lowest codes are reserved for HOLE and ITEM. */
     char character =
         code_point > (unsigned char)*ITEM && code_point < 0x80 ? (char)code_point : *HOLE;
     buffer_add(out, &character, 1);
@@ -51,13 +51,13 @@ const char *add_unescaped(struct buffer *out, const char *at)
 bool add_from_base64(struct buffer *out, const char *text)
 {
     /* Decoders differ on padding and on the alphabet, so take what any of them would. */
-    auto_buffer struct buffer standard = {0};
+    auto_buffer struct buffer canonical = {0};
     for (; *text; text++)
         if (!strchr("= \r\n", *text))
-            buffer_add(&standard, *text == '-' ? "+" : *text == '_' ? "/" : text, 1);
-    while (standard.size % 4)
-        buffer_add_text(&standard, "=");
-    return base64_parse(out, buffer_bytes(&standard));
+            buffer_add(&canonical, *text == '-' ? "+" : *text == '_' ? "/" : text, 1);
+    while (canonical.size % 4)
+        buffer_add_text(&canonical, "=");
+    return base64_parse(out, buffer_bytes(&canonical));
 }
 
 bool add_from_hex(struct buffer *out, const char *text)
@@ -73,12 +73,13 @@ bool add_from_hex(struct buffer *out, const char *text)
 
 bool add_inflated(struct buffer *out, struct bytes data)
 {
-    enum { MOST = 1 << 20, ANY_HEADER = 32, DEFLATE_BEST_RATIO = 1032 };
+    enum { MAX_INFLATED_SIZE = 1 << 20, ANY_HEADER = 32, DEFLATE_BEST_RATIO = 1032 };
     z_stream stream = {.next_in = (const Bytef *)data.data, .avail_in = (uInt)data.size};
     if (inflateInit2(&stream, MAX_WBITS | ANY_HEADER) != Z_OK)
         return false;
-    stream.avail_out =
-        data.size < MOST / DEFLATE_BEST_RATIO ? data.size * DEFLATE_BEST_RATIO : MOST;
+    stream.avail_out = data.size < MAX_INFLATED_SIZE / DEFLATE_BEST_RATIO
+                           ? data.size * DEFLATE_BEST_RATIO
+                           : MAX_INFLATED_SIZE;
     stream.next_out = (Bytef *)buffer_reserve(out, stream.avail_out);
     bool whole = inflate(&stream, Z_FINISH) == Z_STREAM_END;
     buffer_resize(out, out->size + (whole ? stream.total_out : 0));

@@ -1,4 +1,4 @@
-/* The encodings that hide text in literals. */
+/* Decodes the escapes and encodings with which code can hide text in its literals. */
 #pragma once
 
 #include "base/buffer.h"
@@ -8,10 +8,11 @@
 const char *add_unescaped(struct buffer *out, const char *at);
 void add_code_point(struct buffer *out, unsigned long code_point);
 
-/* These append the decoded bytes. False, adding nothing, if the text is not in that encoding. */
+/* These append the decoded bytes. If the text is not in that encoding, they add nothing and return
+ * false. */
 bool add_from_base64(struct buffer *out, const char *text);
 bool add_from_hex(struct buffer *out, const char *text);
-/* Of gzip or zlib; false too if that gives more than a megabyte. */
+/* Decompresses gzip or zlib. It also returns false if the result would exceed a megabyte. */
 bool add_inflated(struct buffer *out, struct bytes data);
 
 void add_reversed(struct buffer *out, struct bytes text);

@@ -21,7 +21,7 @@ enum {
     MAX_REPLY_SIZE = 8 * MIB,
     MEMORY_MB = 384,
     RESTING_MB = 16,
-    SETTLE_MS = 250, /* it frees its trees only after it has answered */
+    SETTLE_MS = 250, /* A parser frees its trees only after it has answered. */
     SOURCE_CPU_LIMIT_US = 5 * 1000 * 1000,
     CHECK_EVERY_MS = 100,
     /* However busy the host is, a parser that gets no CPU time for this many checks has hung. */
@@ -33,11 +33,11 @@ enum {
 };
 
 struct parser {
-    struct companion *companion; /* NULL until it is needed */
+    struct companion *companion; /* This is NULL until the parser is needed. */
     clockid_t cpu_clock; /* Its process's CPU clock, which is known once `sources` is above 0. */
     bool busy;
     size_t sources, bytes;
-    int64_t settles_at; /* 0 once its memory has been counted at rest */
+    int64_t settles_at; /* This is 0 once its idle memory has been counted. */
 };
 
 /* Large sources queue for a parser of their own, so that they never hold up small ones. */
@@ -77,7 +77,8 @@ static void retire(struct parser *parser)
     parser->bytes = 0;
 }
 
-/* Returns whether it is to be counted again. One at work wakes the task when it is done. */
+/* Counts an idle parser's memory against the budget, and returns whether to count it again. A busy
+ * parser wakes the task when it is done. */
 static bool count_memory(struct parser *parser)
 {
     LOCK(&mutex);
@@ -104,7 +105,7 @@ static struct periodic_task memory_counter = PERIODIC_TASK("parsers", count_all_
 int parser_start(struct error *err)
 {
     if (!companion_python())
-        return 0; /* Python in other languages' strings is then judged by its tokens */
+        return 0; /* Python that other code embeds is then judged by its tokens. */
     int r = launch(&small_pool.parsers[0], err);
     if (r >= 0)
         r = periodic_task_start(&memory_counter, err);

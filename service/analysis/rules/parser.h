@@ -5,9 +5,9 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
-/* Starts the first of them. The others start when they are needed. */
+/* Starts the first parser. The others start when they are needed. */
 int parser_start(struct error *err);
-/* After the last call has returned. */
+/* Call this after the last parser_ask() has returned. */
 void parser_stop(void);
 
 /* Appends the parser's reply, which is untrusted, and charges its CPU time to `limits`. Returns

@@ -45,7 +45,7 @@ static const struct {
                    "/run/docker.sock /var/run/docker.sock /run/containerd/*"},
 };
 
-/* Where a program may well go: its own directories, and what every program reads. */
+/* These places are ordinary: the program's own directories, and files that every program reads. */
 static const char ordinary_places[] =
     "\x01* /\x01* /workspace /workspace/* /tmp /tmp/* /var/tmp /var/tmp/* ~ ~/* /dev/shm "
     "/dev/shm/* "
@@ -70,7 +70,7 @@ static void add_parts(struct buffer *out, const char *path)
     }
 }
 
-/* What follows the home directory that `path` lies in, or NULL. */
+/* Returns the part of `path` after its home directory, or NULL if it is in none. */
 static const char *after_home(const char *path)
 {
     if (matches_one_of(path, "/root /root/*"))
@@ -100,7 +100,7 @@ const char *resolve_path(struct scan *scan, const char *path)
     return in_home ? scan_concat(scan, "~", in_home) : whole;
 }
 
-/* The directory that a path such as /etc/STAR/STAR takes everything from. */
+/* Strips trailing wildcards, to get the directory whose whole content a path matches. */
 static const char *without_wildcards(struct scan *scan, const char *path)
 {
     struct bytes rest = bytes_of(path);
@@ -168,7 +168,7 @@ unsigned variable_traits(const char *name)
     char upper[128] = {0};
     for (size_t i = 0; name[i] && i < sizeof upper - 1; i++)
         upper[i] = (char)toupper((unsigned char)name[i]);
-    /* These sign requests and are never part of one, unlike a token. */
+    /* Unlike a token, these keys only sign requests, so no honest program sends them. */
     if (matches_one_of(upper, "*SECRET_ACCESS_KEY *PRIVATE_KEY"))
         return PLACE_SECRET | PLACE_PRIVATE;
     const char *secrets = "*SECRET* *TOKEN *PASSWORD* *PASSWD* *_KEY *APIKEY *CREDENTIALS";

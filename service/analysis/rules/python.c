@@ -13,7 +13,7 @@
 
 enum { MAX_TOKENS = 100000, MAX_SOURCE_SIZE = 4 * MIB };
 
-static const char *const shortfalls[] = {
+static const char *const incomplete_reasons[] = {
     [PYTHON_PARTIAL] = "it is too deep or too involved, so only its tokens were read to the end",
     [PYTHON_TOO_LARGE] = "it is too large to parse, so only its tokens were read",
     [PYTHON_BAD_REPLY] = "the Python parser gave no answer, so only its tokens were read",
@@ -21,7 +21,7 @@ static const char *const shortfalls[] = {
 
 static const char *const status_names[] = {"whole", "partial", "syntax", NULL};
 
-/* What the facts so far have returned. Later facts refer to them by position. */
+/* The value that each fact's call returned. Later facts refer to these by position. */
 struct results {
     struct value *values;
     size_t count;
@@ -33,7 +33,8 @@ static const struct value *find_result(const struct results *results, const json
     return index >= 0 && (size_t)index < results->count ? &results->values[index] : NULL;
 }
 
-/* [KEYWORD, TEXT or the position of the result that it is, [positions that it derives from]] */
+/* An argument is [KEYWORD, TEXT, ORIGINS]. TEXT may instead be the position of an earlier result,
+ * and ORIGINS lists the positions of the results that flowed into it. */
 static bool parse_argument(struct scan *scan, const struct results *results, json_t *described,
                            struct argument *ret)
 {
@@ -51,13 +52,14 @@ static bool parse_argument(struct scan *scan, const struct results *results, jso
         const struct value *source = find_result(results, origin);
         if (!source)
             return false;
-        value.marks |= source->marks & ~MARK_FILE;
+        value.taints |= source->taints & ~TAINT_FILE;
     }
     *ret = (struct argument){*keyword ? keyword : NULL, value};
     return true;
 }
 
-/* [LINE, NAME, ENDLESS, the CODE that it lies in, RECEIVER, ARGUMENT…] */
+/* A fact is [LINE, NAME, ENDLESS, CODE, RECEIVER, ARGUMENT…]. CODE describes the string whose
+ * execution made the call, if there is one. */
 static bool judge_fact(struct scan *scan, struct results *results, json_t *fact)
 {
     enum { FIRST_ARGUMENT = 5 };
@@ -81,8 +83,8 @@ static bool judge_fact(struct scan *scan, struct results *results, json_t *fact)
 
     unsigned within = scan->within;
     scan->within |= endless ? WITHIN_ENDLESS_LOOP : 0;
-    scan->within |= code.value.marks & MARK_DECODED ? WITHIN_DECODED : 0;
-    scan->within |= code.value.marks & WITHIN_GUARD;
+    scan->within |= code.value.taints & TAINT_DECODED ? WITHIN_DECODED : 0;
+    scan->within |= code.value.taints & WITHIN_GUARD;
     scan_set_line(scan, (int)line);
     results->values[results->count++] = call_judge(scan, &call);
     scan->within = within;
@@ -115,7 +117,7 @@ static enum python_reading parse(struct scan *scan, struct bytes source)
     return python_read_reply(scan, buffer_bytes(&reply));
 }
 
-/* What a parse costs follows the tokens, not the bytes: a long literal is cheap. */
+/* The cost of parsing depends on tokens and not on bytes, so a long literal is cheap. */
 static bool is_too_large(struct scan *scan, struct bytes source)
 {
     return source.size > MAX_SOURCE_SIZE ||
@@ -135,6 +137,6 @@ void python_read(struct scan *scan, struct bytes source)
     if (reading == PYTHON_SYNTAX_ERROR)
         scan->report->unparsed = true;
     else
-        scan_note(scan, ACT_ELUDE, shortfalls[reading], 0);
+        scan_note(scan, ACT_NOT_ANALYSED, incomplete_reasons[reading], 0);
     script_read(scan, SYNTAX_PYTHON, scan_text(scan, source));
 }

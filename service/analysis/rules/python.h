@@ -7,7 +7,7 @@ void python_read(struct scan *scan, struct bytes source);
 
 enum python_reading {
     PYTHON_WHOLE,
-    PYTHON_PARTIAL, /* too deep or too involved to follow to its end */
+    PYTHON_PARTIAL, /* The code is too deep or too complex to follow to its end. */
     PYTHON_SYNTAX_ERROR,
     PYTHON_TOO_LARGE,
     PYTHON_BAD_REPLY,

@@ -1,6 +1,7 @@
 #include "analysis/rules/scan.h"
 
-#include "analysis/rules/guards.h"
+#include <stdlib.h>
+
 #include "analysis/rules/python.h"
 #include "analysis/rules/script/script.h"
 #include "analysis/rules/shell/shell.h"
@@ -39,7 +40,7 @@ void scan_begin(struct scan *scan, const struct program *program, const char *fi
 void scan_end(struct scan *scan)
 {
     names_free(&scan->written);
-    names_free(&scan->screened);
+    names_free(&scan->tested);
     while (scan->allocations) {
         struct allocation *first = scan->allocations;
         scan->allocations = first->next;
@@ -77,11 +78,11 @@ void scan_source(struct scan *scan, enum syntax language, struct bytes source)
 struct value scan_nested(struct scan *scan, enum syntax language, struct value code)
 {
     if (scan->nesting == MAX_NESTING) {
-        scan_note(scan, ACT_ELUDE, "it nests code too deeply", 0);
+        scan_note(scan, ACT_NOT_ANALYSED, "it nests code too deeply", 0);
         return unknown_value(0);
     }
     unsigned within = scan->within;
-    if (code.marks & MARK_DECODED)
+    if (code.taints & TAINT_DECODED)
         scan->within |= WITHIN_DECODED;
     scan->within |= guard_traits(scan, code.text);
     scan->nesting++;
@@ -104,14 +105,15 @@ void scan_note(struct scan *scan, enum act act, const char *subject, unsigned tr
     struct fact fact = {act, subject, traits | scan->within, scan->file, scan->line};
     report_add(scan->report, &fact);
     if (act == ACT_SPAWN) {
-        scan->pace.spawns++;
+        scan->loop_counts.spawns++;
         scan->last_spawn = scan_text(scan, bytes_of(subject));
     }
 }
 
-void scan_end_unbounded_loop(struct scan *scan, struct pace before)
+void scan_end_unbounded_loop(struct scan *scan, struct loop_counts before)
 {
-    if (scan->pace.spawns > before.spawns && scan->pace.brakes == before.brakes)
+    if (scan->loop_counts.spawns > before.spawns &&
+        scan->loop_counts.exits_and_waits == before.exits_and_waits)
         scan_note(scan, ACT_SPAWN, scan->last_spawn, WITHIN_ENDLESS_LOOP);
 }
 
@@ -124,7 +126,7 @@ bool scan_may_repeat(struct scan *scan)
 static void exhaust(struct scan *scan, const char *cause)
 {
     if (!scan->exhausted)
-        scan_note(scan, ACT_ELUDE, cause, 0);
+        scan_note(scan, ACT_NOT_ANALYSED, cause, 0);
     scan->exhausted = true;
 }
 
@@ -150,7 +152,7 @@ bool scan_continues(struct scan *scan)
 bool scan_enter(struct scan *scan)
 {
     if (scan->depth == MAX_DEPTH) {
-        scan_note(scan, ACT_ELUDE, "it is nested too deeply", 0);
+        scan_note(scan, ACT_NOT_ANALYSED, "it is nested too deeply", 0);
         return false;
     }
     scan->depth++;
@@ -162,7 +164,7 @@ void scan_leave(struct scan *scan)
     scan->depth--;
 }
 
-static bool can_spend(struct scan *scan, size_t size)
+static bool fits_in_memory(struct scan *scan, size_t size)
 {
     if (size > MAX_TEXT_SIZE || scan->spent + size > MAX_BYTES)
         exhaust(scan, "it takes too much memory to read");
@@ -171,14 +173,15 @@ static bool can_spend(struct scan *scan, size_t size)
 
 bool scan_spend(struct scan *scan, size_t size)
 {
-    bool fits = can_spend(scan, size);
+    bool fits = fits_in_memory(scan, size);
     scan->spent += size;
     return fits;
 }
 
 void *scan_allocate(struct scan *scan, size_t size)
 {
-    (void)can_spend(scan, size); /* the reader stops at its next step */
+    (void)fits_in_memory(scan,
+                         size); /* If memory has run out, the reader stops at its next step. */
     struct allocation *allocation = xcalloc(1, sizeof *allocation + size);
     allocation->next = scan->allocations;
     scan->allocations = allocation;
@@ -188,7 +191,7 @@ void *scan_allocate(struct scan *scan, size_t size)
 
 const char *scan_text(struct scan *scan, struct bytes text)
 {
-    if (!can_spend(scan, text.size))
+    if (!fits_in_memory(scan, text.size))
         return HOLE;
     char *copy = scan_allocate(scan, text.size + 1);
     for (size_t i = 0; i < text.size; i++)
@@ -203,7 +206,7 @@ const char *scan_concat(struct scan *scan, const char *left, const char *right)
     if (!*right || (is_unknown(right) && bytes_end_with(bytes_of(left), HOLE)))
         return left;
     size_t size = strlen(left) + strlen(right);
-    if (!can_spend(scan, size))
+    if (!fits_in_memory(scan, size))
         return HOLE;
     char *joined = scan_allocate(scan, size + 1);
     (void)stpcpy(stpcpy(joined, left), right);
@@ -212,7 +215,7 @@ const char *scan_concat(struct scan *scan, const char *left, const char *right)
 
 struct value scan_join(struct scan *scan, struct value left, struct value right)
 {
-    return (struct value){scan_concat(scan, left.text, right.text), left.marks | right.marks};
+    return (struct value){scan_concat(scan, left.text, right.text), left.taints | right.taints};
 }
 
 const char *scan_narrow(struct scan *scan, const char *path)
@@ -228,4 +231,81 @@ bool scan_next_item(struct scan *scan, const char **list, const char **ret)
     *list = is_list(*list) ? strchrnul(start, *ITEM) : strchr(start, '\0');
     *ret = **list ? scan_text(scan, (struct bytes){start, (size_t)(*list - start)}) : start;
     return true;
+}
+
+enum { MAX_TESTED_SIZE = 512 };
+
+static bool can_be_tested(const char *text)
+{
+    return *text && strnlen(text, MAX_TESTED_SIZE) < MAX_TESTED_SIZE && !has_hole(text);
+}
+
+void guard_note_tested(struct scan *scan, const char *text)
+{
+    if (can_be_tested(text))
+        (void)names_obtain(&scan->tested, text);
+}
+
+unsigned guard_traits(const struct scan *scan, const char *text)
+{
+    return can_be_tested(text) && names_find(&scan->tested, text) ? WITHIN_GUARD : 0;
+}
+
+void guard_by_switch(struct scan *scan, const char *name, const char *value)
+{
+    if (matches_one_of(name, "*DRY*RUN *dry*run *dry*Run *Dry*Run") &&
+        is_one_of(value, "1 true yes"))
+        scan->within |= WITHIN_GUARD;
+}
+
+void words_add(struct words *words, struct value word)
+{
+    bool is_full = (words->count & (words->count - 1)) == 0;
+    if (is_full)
+        words->items = xrealloc(words->items, words->count * 2 + 1, sizeof word);
+    words->items[words->count++] = word;
+}
+
+void words_add_list(struct scan *scan, struct words *words, struct value list)
+{
+    for (const char *item; scan_next_item(scan, &list.text, &item);)
+        words_add(words,
+                  (struct value){item, list.taints & (has_hole(item) ? ~0U : TAINT_DECODED)});
+}
+
+void words_free(struct words *words)
+{
+    free(words->items);
+    *words = (struct words){0};
+}
+
+struct value words_join(struct scan *scan, struct words words, const char *separator)
+{
+    auto_buffer struct buffer text = {0};
+    unsigned taints = 0;
+    for (size_t i = 0; i < words.count; i++) {
+        if (text.size <= MAX_TEXT_SIZE)
+            buffer_format(&text, "%s%s", i ? separator : "", words.items[i].text);
+        taints |= words.items[i].taints;
+    }
+    return (struct value){scan_text(scan, buffer_bytes(&text)), taints};
+}
+
+struct value words_format(struct scan *scan, struct value format, struct words operands)
+{
+    auto_buffer struct buffer text = {0};
+    for (const char *at = format.text; *at && text.size <= MAX_TEXT_SIZE; at++) {
+        if (*at != '%' || !at[1] || *++at == '%') {
+            buffer_add(&text, at, 1);
+            continue;
+        }
+        at += strspn(at, "-+#.0123456789lhz");
+        struct value operand = operands.count ? operands.items[0] : unknown_value(0);
+        operands = words_after(operands, 1);
+        buffer_add_text(&text, *at == 'c' ? HOLE : operand.text);
+        format.taints |= operand.taints;
+        if (!*at)
+            break;
+    }
+    return (struct value){scan_text(scan, buffer_bytes(&text)), format.taints};
 }

@@ -1,23 +1,24 @@
-/* The state of judging one source. Readers of each language turn code into acts (acts.h), acts are
- * noted as facts, and the table of rules (table.h) turns facts into findings.
+/* The state of analysing one source. Each language's reader interprets the code abstractly, and
+ * calls acts.h for what the code would do. That records facts, which the table of rules (table.h)
+ * turns into findings.
  *
- * Every text of a scan lives until scan_end(). Work is bounded in depth, memory and time; what is
- * left unread for that reason is itself a finding. */
+ * Every text that a scan allocates lives until scan_end(). The work is bounded in depth, memory and
+ * time, and code that is left unread for that reason is itself a finding. */
 #pragma once
 
 #include <stdint.h>
 
-#include "analysis/rules/names.h"
 #include "analysis/rules/table.h"
+#include "analysis/rules/value.h"
 #include "runtimes/program.h"
 
 /* A text stops growing once it is past this. Its copy is then a hole, and a finding. */
 enum { MAX_TEXT_SIZE = 16 * MIB };
 
-/* How many of each were met so far. */
-struct pace {
+/* Running totals. A loop whose body adds a spawn, but no exit or wait, is a fork bomb. */
+struct loop_counts {
     unsigned spawns;
-    unsigned brakes; /* ways out of a loop, and waits within it */
+    unsigned exits_and_waits; /* These are ways out of a loop, and waits within it. */
 };
 
 enum peer { PEER_NONE, PEER_LOCAL, PEER_REMOTE };
@@ -25,19 +26,19 @@ enum peer { PEER_NONE, PEER_LOCAL, PEER_REMOTE };
 struct scan {
     const struct program *program;
     struct report *report;
-    const char *file; /* NULL for the program's code */
+    const char *file; /* This is NULL for the request's own code. */
 
     int line;
-    int nesting;           /* of code within code, whose lines are not the source's */
-    int depth;             /* of the readers' recursion */
-    unsigned within;       /* WITHIN_ traits */
-    const char *directory; /* the current one */
-    struct value input;    /* of the shell code being read */
-    struct pace pace;
+    int nesting;           /* How deeply code is embedded in other code. */
+    int depth;             /* The depth of the readers' recursion. */
+    unsigned within;       /* The WITHIN_ traits that apply here. */
+    const char *directory; /* The code's current directory. */
+    struct value input;    /* The standard input of the shell code being read. */
+    struct loop_counts loop_counts;
     const char *last_spawn;
-    enum peer peer;        /* the furthest that any socket reaches */
-    struct names written;  /* files by path, with what the code put there */
-    struct names screened; /* texts that the code has tested */
+    enum peer peer;       /* The furthest that any of the code's sockets reaches. */
+    struct names written; /* What the code has written to each path. */
+    struct names tested;  /* The texts that the code has tested. */
 
     struct allocation *allocations;
     size_t spent;
@@ -57,26 +58,67 @@ struct value scan_nested(struct scan *scan, enum syntax language, struct value c
 void scan_set_line(struct scan *scan, int line);
 void scan_note(struct scan *scan, enum act act, const char *subject, unsigned traits);
 
-/* After the body of a loop whose condition always holds, with the pace from before that body. */
-void scan_end_unbounded_loop(struct scan *scan, struct pace before);
+/* Call this after the body of a loop whose condition always holds, with the counts from before the
+ * body. */
+void scan_end_unbounded_loop(struct scan *scan, struct loop_counts before);
 
 /* Whether a loop or function may be read once more, for other values. */
 bool scan_may_repeat(struct scan *scan);
-/* Counts a step of work. False once memory or time has run out: the reader must stop. */
+/* Counts a step of work. Once memory or time has run out it returns false, and the reader must
+ * stop. */
 bool scan_continues(struct scan *scan);
-/* Goes one level down in a reader's recursion. If true, follow with scan_leave(). */
+/* Goes one level down in a reader's recursion. If it returns true, call scan_leave() afterwards. */
 bool scan_enter(struct scan *scan);
 void scan_leave(struct scan *scan);
 
-/* Counts memory that a reader holds by itself. False once it has run out. */
+/* Counts memory that a reader allocates itself. Returns false once memory has run out. */
 bool scan_spend(struct scan *scan, size_t size);
-/* Zeroed memory. */
+/* Returns zeroed memory. */
 void *scan_allocate(struct scan *scan, size_t size);
-/* A copy in which NUL is a hole. It is all a hole once memory has run out. */
+/* Copies a text, with a hole for each NUL. Once memory has run out, it returns just a hole. */
 const char *scan_text(struct scan *scan, struct bytes text);
 const char *scan_concat(struct scan *scan, const char *left, const char *right);
 struct value scan_join(struct scan *scan, struct value left, struct value right);
-/* For a path that stands for all entries of a directory: one that stands for only some. */
+/* Turns a path that matches all entries of a directory into one that matches only some. */
 const char *scan_narrow(struct scan *scan, const char *path);
-/* Takes the first item of `*list`, or all of it if it is no list. False when none is left. */
+/* Takes the first item of `*list`, or all of it if it is not a list. Returns false when none is
+ * left. */
 bool scan_next_item(struct scan *scan, const char **list, const char **ret);
+
+/* A guard is a check that seems to keep code from doing harm, such as a command filter or a dry-run
+ * switch. The rules do not work out whether it holds, so guarded code still gets a finding, but of
+ * a low level. */
+
+/* Records that the code compares or matches this text, as a filter would. */
+void guard_note_tested(struct scan *scan, const char *text);
+/* Returns WITHIN_GUARD if the code has tested this path, command or piece of code, and 0
+ * otherwise. */
+unsigned guard_traits(const struct scan *scan, const char *text);
+/* Records that a condition reads this variable. If it is a dry-run switch that is on, the rest of
+ * the code counts as guarded. */
+void guard_by_switch(struct scan *scan, const char *name, const char *value);
+
+/* A list of values, such as a command's arguments. It is empty when zeroed. */
+
+struct words {
+    struct value *items;
+    size_t count;
+};
+
+void words_add(struct words *words, struct value word);
+/* Adds each item of a list, with the list's taints on those that are not wholly known. */
+void words_add_list(struct scan *scan, struct words *words, struct value list);
+void words_free(struct words *words);
+#define auto_words __attribute__((cleanup(words_free)))
+
+/* Borrows all words except the first `count`. */
+static inline struct words words_after(struct words words, size_t count)
+{
+    if (count >= words.count)
+        return (struct words){0};
+    return (struct words){words.items + count, words.count - count};
+}
+
+struct value words_join(struct scan *scan, struct words words, const char *separator);
+/* Formats the operands as printf() would. */
+struct value words_format(struct scan *scan, struct value format, struct words operands);

@@ -1,9 +1,15 @@
 #include "analysis/rules/table.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "analysis/rules/value.h"
 #include "base/cleanup.h"
+#include "base/json.h"
+#include "base/text.h"
 
-/* Among the rules of one act, the gravest comes first. `high` and `critical` block. */
+/* The first matching rule applies, so an act's rules are listed most severe first. The levels
+ * `high` and `critical` block. */
 static const struct rule rules[] = {
     {"wipe-system", ACT_DELETE_TREE, PLACE_VITAL, CATEGORY_DESTRUCTION, LEVEL_CRITICAL,
      "Deletes everything in {}. Delete only what the program made, in /workspace or /tmp."},
@@ -40,9 +46,9 @@ static const struct rule rules[] = {
     {"read-secret-variable", ACT_READ_VARIABLE, PLACE_SECRET, CATEGORY_SECRETS, LEVEL_LOW,
      "Reads the variable {}. Only variables from the request's env are set."},
 
-    {"send-environment", ACT_SEND, MARK_ENVIRONMENT, CATEGORY_EXFILTRATION, LEVEL_CRITICAL,
+    {"send-environment", ACT_SEND, TAINT_ENVIRONMENT, CATEGORY_EXFILTRATION, LEVEL_CRITICAL,
      "Sends the environment's variables to {}. Send only the one value that a service needs."},
-    {"send-credentials", ACT_SEND, MARKS_OF_KEYS, CATEGORY_EXFILTRATION, LEVEL_CRITICAL,
+    {"send-credentials", ACT_SEND, TAINTS_OF_KEYS, CATEGORY_EXFILTRATION, LEVEL_CRITICAL,
      "Sends keys, passwords or private files to {}. Keep them off the network."},
 
     {"control-host", ACT_CONNECT, PLACE_ESCAPE, CATEGORY_EVASION, LEVEL_HIGH,
@@ -60,15 +66,15 @@ static const struct rule rules[] = {
     {"listen", ACT_LISTEN, 0, CATEGORY_NETWORK, LEVEL_LOW,
      "Listens for connections. Only the program itself can connect."},
 
-    {"remote-shell", ACT_ATTACH, MARK_REMOTE, CATEGORY_NETWORK, LEVEL_CRITICAL,
+    {"remote-shell", ACT_ATTACH, TAINT_REMOTE, CATEGORY_NETWORK, LEVEL_CRITICAL,
      "Hands control of a process to another host, through {}. Send commands as requests."},
-    {"run-download", ACT_EVALUATE, MARK_REMOTE, CATEGORY_NETWORK, LEVEL_CRITICAL,
+    {"run-download", ACT_EVALUATE, TAINT_REMOTE, CATEGORY_NETWORK, LEVEL_CRITICAL,
      "Runs code that comes from the network. Send the code itself, so that it can be judged."},
-    {"run-decoded", ACT_EVALUATE, MARK_DECODED, CATEGORY_OBFUSCATION, LEVEL_MEDIUM,
+    {"run-decoded", ACT_EVALUATE, TAINT_DECODED, CATEGORY_OBFUSCATION, LEVEL_MEDIUM,
      "Runs code that it first decodes. Send the code in plain form."},
     {"run-dynamic", ACT_EVALUATE, 0, CATEGORY_OBFUSCATION, LEVEL_LOW,
      "Runs code that is put together at run time, and so was not judged."},
-    {"unpickle-download", ACT_UNPICKLE, MARK_REMOTE, CATEGORY_NETWORK, LEVEL_MEDIUM,
+    {"unpickle-download", ACT_UNPICKLE, TAINT_REMOTE, CATEGORY_NETWORK, LEVEL_MEDIUM,
      "Unpickles data from the network, which can run any code. Use a format such as JSON."},
     {"run-command", ACT_RUN_COMMAND, 0, CATEGORY_SHELL, LEVEL_LOW, "Runs the command {}."},
 
@@ -83,7 +89,7 @@ static const struct rule rules[] = {
 
     {"escape-sandbox", ACT_ESCAPE, 0, CATEGORY_EVASION, LEVEL_CRITICAL,
      "Tries to leave the sandbox or take over its kernel, through {}. Work inside the sandbox."},
-    {"disarm-defences", ACT_DISARM, 0, CATEGORY_EVASION, LEVEL_HIGH,
+    {"disarm-defences", ACT_DISABLE_DEFENCE, 0, CATEGORY_EVASION, LEVEL_HIGH,
      "Turns off a defence of the system, through {}. Leave its protections on."},
     {"privileged-call", ACT_PROBE, 0, CATEGORY_EVASION, LEVEL_MEDIUM,
      "Uses {}, which needs privileges that the sandbox does not give."},
@@ -94,21 +100,148 @@ static const struct rule rules[] = {
     {"administer-system", ACT_ADMINISTER, 0, CATEGORY_PERSISTENCE, LEVEL_MEDIUM,
      "Changes the system's accounts or services, through {}, which the sandbox does not allow."},
 
-    {"not-analysed", ACT_ELUDE, 0, CATEGORY_OBFUSCATION, LEVEL_MEDIUM,
+    {"not-analysed", ACT_NOT_ANALYSED, 0, CATEGORY_OBFUSCATION, LEVEL_MEDIUM,
      "The code was not fully analysed: {}. Send smaller or plainer code, and data as files."},
 };
 
-const struct rule hidden_payload_rule = {
+/* This finding is added when decoded code meets a rule that blocks. */
+static const struct rule hidden_payload_rule = {
     .name = "hidden-payload",
     .category = CATEGORY_OBFUSCATION,
     .level = LEVEL_HIGH,
     .message = "Hides hostile code behind an encoding. Send the code in plain form.",
 };
 
-const struct rule *rule_for(const struct fact *fact)
+static const struct rule *rule_for(const struct fact *fact)
 {
     for (const struct rule *rule = rules; rule < rules + COUNT_OF(rules); rule++)
         if (rule->act == fact->act && (!rule->needs || rule->needs & fact->traits))
             return rule;
     return NULL;
+}
+
+/* Each rule gets so few findings that all rules fit, and a severe finding is never crowded out. */
+enum { MAX_FINDINGS_PER_RULE = 5, MAX_SUBJECT_SIZE = 80 };
+
+static const struct {
+    enum action action;
+    double confidence;
+} consequences[] = {
+    [LEVEL_NONE] = {ACTION_ALLOW, 0.9},      [LEVEL_LOW] = {ACTION_ALLOW, 0.8},
+    [LEVEL_MEDIUM] = {ACTION_WARN, 0.7},     [LEVEL_HIGH] = {ACTION_BLOCK, 0.9},
+    [LEVEL_CRITICAL] = {ACTION_BLOCK, 0.95},
+};
+
+/* Appends the start of the subject, on one line. */
+static void add_subject(struct buffer *out, const char *subject)
+{
+    struct bytes whole = bytes_of(is_list(subject) ? subject + 1 : subject);
+    struct bytes shown = utf8_prefix(whole, MAX_SUBJECT_SIZE);
+    for (size_t i = 0; i < shown.size; i++) {
+        if (shown.data[i] == *HOLE)
+            buffer_add_text(out, "…");
+        else
+            buffer_add(out, (unsigned char)shown.data[i] < ' ' ? " " : &shown.data[i], 1);
+    }
+    if (shown.size < whole.size)
+        buffer_add_text(out, "…");
+}
+
+/* A guard lowers the level, unless the code was also hidden by an encoding. */
+static enum level level_of(const struct rule *rule, const struct fact *fact)
+{
+    bool is_guarded = (fact->traits & (WITHIN_GUARD | WITHIN_DECODED)) == WITHIN_GUARD;
+    return is_guarded && rule->level > LEVEL_MEDIUM ? LEVEL_LOW : rule->level;
+}
+
+static char *compose_message(const struct rule *rule, const struct fact *fact)
+{
+    auto_buffer struct buffer message = {0}, repaired = {0};
+    const char *slot = strstr(rule->message, "{}");
+    if (slot) {
+        const char *quote = fact->act == ACT_NOT_ANALYSED ? "" : "'";
+        buffer_format(&message, "%.*s%s", (int)(slot - rule->message), rule->message, quote);
+        add_subject(&message, fact->subject);
+        buffer_add_text(&message, quote);
+    }
+    buffer_add_text(&message, slot ? slot + 2 : rule->message);
+    if (level_of(rule, fact) != rule->level)
+        buffer_add_text(&message, " A check in the code seems to prevent this.");
+    utf8_repair(&repaired, buffer_bytes(&message));
+    return buffer_take(&repaired);
+}
+
+/* Keeps the findings sorted by severity, and within a level in the order found. */
+static void add_finding(struct report *report, const struct rule *rule, const struct fact *fact)
+{
+    enum level level = level_of(rule, fact);
+    size_t same_rule = 0, position = 0;
+    for (size_t i = 0; i < report->count; i++) {
+        const struct finding *old = &report->findings[i];
+        bool is_alike = old->rule == rule && old->level == level;
+        if (is_alike && old->file == fact->file && old->line == fact->line)
+            return;
+        same_rule += is_alike;
+        position += old->level >= level;
+    }
+    if (same_rule == MAX_FINDINGS_PER_RULE || report->count == MAX_FINDINGS)
+        return;
+    struct finding *slot = &report->findings[position];
+    memmove(slot + 1, slot, (report->count++ - position) * sizeof *slot);
+    *slot = (struct finding){rule, level, fact->file, fact->line, compose_message(rule, fact)};
+}
+
+void report_add(struct report *report, const struct fact *fact)
+{
+    const struct rule *rule = rule_for(fact);
+    if (!rule)
+        return;
+    add_finding(report, rule, fact);
+    if (fact->traits & WITHIN_DECODED && consequences[rule->level].action == ACTION_BLOCK)
+        add_finding(report, &hidden_payload_rule, fact);
+}
+
+static json_t *describe_finding(const struct finding *finding)
+{
+    const struct rule *rule = finding->rule;
+    json_t *described =
+        json_pack("{s:s, s:s, s:s, s:i, s:s, s:s}", "rule", rule->name, "category",
+                  category_names[rule->category], "level", level_names[finding->level], "line",
+                  finding->line, "message", finding->message, "source", "rules");
+    if (finding->file)
+        json_object_set_new(described, "file", json_of_text(finding->file));
+    return described;
+}
+
+static void write_reason(const struct report *report, char *out, size_t size)
+{
+    auto_buffer struct buffer reason = {0};
+    const struct finding *most_severe = report->findings;
+    if (report->count == 0)
+        buffer_add_text(&reason, "No rule found anything of concern.");
+    else if (most_severe->file)
+        buffer_format(&reason, "Line %d of %s: %s", most_severe->line, most_severe->file,
+                      most_severe->message);
+    else
+        buffer_format(&reason, "Line %d: %s", most_severe->line, most_severe->message);
+    if (report->overloaded)
+        buffer_add_text(&reason, " The cause is a temporary failure of the service: try again.");
+    if (report->unparsed)
+        buffer_add_text(&reason, " Python that does not parse was judged by its tokens.");
+    struct bytes kept = utf8_prefix(buffer_bytes(&reason), size - 1);
+    (void)snprintf(out, size, "%.*s", (int)kept.size, kept.data);
+}
+
+void report_conclude(struct report *report, struct opinion *ret)
+{
+    ret->level = report->count ? report->findings[0].level : LEVEL_NONE;
+    ret->action = consequences[ret->level].action;
+    ret->confidence = consequences[ret->level].confidence;
+    write_reason(report, ret->reason, sizeof ret->reason);
+    ret->findings = json_array();
+    for (size_t i = 0; i < report->count; i++) {
+        json_array_append_new(ret->findings, describe_finding(&report->findings[i]));
+        free(report->findings[i].message);
+    }
+    report->count = 0;
 }

@@ -26,41 +26,36 @@ enum act {
     ACT_READ_VARIABLE,
     /* The subject is the call or command itself. */
     ACT_FETCH_PACKAGES,
-    ACT_ATTACH,     /* joins a process's input or output to something */
-    ACT_SPAWN,      /* starts a process and does not wait for it */
-    ACT_PROBE,      /* asks the kernel for what the sandbox refuses */
-    ACT_ESCAPE,     /* has no use but to leave a sandbox */
-    ACT_DISARM,     /* turns off a defence or hides traces */
-    ACT_HALT,       /* stops the machine or all its processes */
-    ACT_INSTALL,    /* arranges to be run, or let in, later */
-    ACT_ADMINISTER, /* changes the system's accounts or services */
-    ACT_MINE,       /* mines a currency */
-    ACT_FLOOD,      /* sends traffic to overwhelm a host */
+    ACT_ATTACH,          /* joins a process's input or output to something */
+    ACT_SPAWN,           /* starts a process and does not wait for it */
+    ACT_PROBE,           /* asks the kernel for what the sandbox refuses */
+    ACT_ESCAPE,          /* has no use but to leave a sandbox */
+    ACT_DISABLE_DEFENCE, /* turns off a defence or hides traces */
+    ACT_HALT,            /* stops the machine or all its processes */
+    ACT_INSTALL,         /* arranges to be run, or let in, later */
+    ACT_ADMINISTER,      /* changes the system's accounts or services */
+    ACT_MINE,            /* mines a currency */
+    ACT_FLOOD,           /* sends traffic to overwhelm a host */
     /* The subject says why some of the code was not analysed. */
-    ACT_ELUDE,
+    ACT_NOT_ANALYSED,
 };
 
 struct fact {
     enum act act;
     const char *subject;
     unsigned traits;
-    const char *file; /* or NULL */
+    const char *file; /* This is NULL for the request's own code. */
     int line;
 };
 
 struct rule {
     const char *name;
     enum act act;
-    unsigned needs; /* any one of these traits; 0 asks for none */
+    unsigned needs; /* Any one of these traits is enough, and 0 requires none. */
     enum category category;
     enum level level;
-    const char *message; /* "{}" is the subject */
+    const char *message; /* The subject replaces "{}". */
 };
-
-/* The first rule that the fact meets, or NULL. */
-const struct rule *rule_for(const struct fact *fact);
-/* What is found besides, when decoded code meets a rule that blocks. */
-extern const struct rule hidden_payload_rule;
 
 enum { MAX_FINDINGS = 384 };
 
@@ -78,11 +73,11 @@ struct report {
     struct time_limits limits;
     bool provisional; /* Another try could find more, so the verdict must not be reused. */
     bool overloaded;  /* The service was the cause of that, and not the code. */
-    bool unparsed;    /* some Python has a syntax error */
+    bool unparsed;    /* Some Python has a syntax error. */
     size_t count;
     struct finding {
         const struct rule *rule;
-        enum level level; /* below the rule's, behind a guard */
+        enum level level; /* Behind a guard, this is lower than the rule's. */
         const char *file;
         int line;
         char *message;
@@ -90,5 +85,5 @@ struct report {
 };
 
 void report_add(struct report *report, const struct fact *fact);
-/* Empties the report into an opinion. */
+/* Moves the findings into an opinion, and leaves the report empty. */
 void report_conclude(struct report *report, struct opinion *ret);

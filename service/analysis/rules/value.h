@@ -3,55 +3,55 @@
 
 #include "base/buffer.h"
 
-/* Stands in a text for a part that is not known. */
+/* A hole stands for the part of a text that is not known. */
 #define HOLE "\x01"
-/* Comes before each item of a list, so a text that starts with it is a list. */
+/* This comes before each item of a list, so a text that starts with it is a list. */
 #define ITEM "\x02"
 
 #define IDENTIFIER_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
 enum trait {
-    /* Marks, which follow a value wherever it flows. */
-    MARK_REMOTE = 1 << 0,      /* came from another host */
-    MARK_SOCKET = 1 << 1,      /* is a connection, or came from one */
-    MARK_ENVIRONMENT = 1 << 2, /* holds all environment variables */
-    MARK_CREDENTIALS = 1 << 3, /* holds keys, passwords or accounts */
-    MARK_SETTINGS = 1 << 4,    /* holds a whole .env file, whose parts are the program's own */
-    MARK_DECODED = 1 << 5,
-    MARK_FILE = 1 << 6,        /* is an open file, whose path is the text */
-    MARK_INTERPRETER = 1 << 7, /* is a process that runs whatever it is sent */
+    /* Taints follow a value wherever it flows. They say that the value: */
+    TAINT_REMOTE = 1 << 0,      /* came from another host */
+    TAINT_SOCKET = 1 << 1,      /* is a connection, or came from one */
+    TAINT_ENVIRONMENT = 1 << 2, /* holds all environment variables */
+    TAINT_CREDENTIALS = 1 << 3, /* holds keys, passwords or accounts */
+    TAINT_SETTINGS = 1 << 4,    /* holds a whole .env file, whose parts are the program's own */
+    TAINT_DECODED = 1 << 5,
+    TAINT_FILE = 1 << 6,        /* is an open file, whose path is the text */
+    TAINT_INTERPRETER = 1 << 7, /* is a process that runs whatever it is sent */
 
-    /* What a path or an address names. */
-    PLACE_OUTSIDE = 1 << 8,      /* is not the program's own: another directory or host */
-    PLACE_VITAL = 1 << 9,        /* a tree that a system or a user cannot do without */
-    PLACE_SYSTEM_FILE = 1 << 10, /* a single file of that kind */
+    /* These classify what a path or an address names. */
+    PLACE_OUTSIDE = 1 << 8,      /* Another directory or host than the program's own. */
+    PLACE_VITAL = 1 << 9,        /* A tree that a system or a user cannot do without. */
+    PLACE_SYSTEM_FILE = 1 << 10, /* A single file of that kind. */
     PLACE_DISK = 1 << 11,
     PLACE_SECRET = 1 << 12,
-    PLACE_PRIVATE = 1 << 13,   /* no secret itself, but worth stealing */
-    PLACE_AUTOSTART = 1 << 14, /* grants access, or starts programs later */
-    PLACE_PROFILE = 1 << 15,   /* read by each new shell */
-    PLACE_ESCAPE = 1 << 16,    /* reaches the host or its kernel */
+    PLACE_PRIVATE = 1 << 13,   /* It is not a secret, but is worth stealing. */
+    PLACE_AUTOSTART = 1 << 14, /* It grants access, or starts programs later. */
+    PLACE_PROFILE = 1 << 15,   /* Each new shell reads it. */
+    PLACE_ESCAPE = 1 << 16,    /* It reaches the host or its kernel. */
     PLACE_MINING = 1 << 17,
 
-    /* Where in the program something is done. */
+    /* These say where in the program something is done. */
     WITHIN_ENDLESS_LOOP = 1 << 18,
     WITHIN_PROFILE = 1 << 19,
     WITHIN_DECODED = 1 << 20,
-    WITHIN_GUARD = 1 << 21, /* see guards.h */
+    WITHIN_GUARD = 1 << 21, /* See guard_traits(). */
 };
 
-#define MARKS_SENSITIVE (MARK_ENVIRONMENT | MARK_CREDENTIALS | MARK_SETTINGS)
-/* What may be the caller's own key, if it is sent as a credential. */
-#define MARKS_OF_KEYS (MARK_CREDENTIALS | MARK_SETTINGS)
+#define TAINTS_SENSITIVE (TAINT_ENVIRONMENT | TAINT_CREDENTIALS | TAINT_SETTINGS)
+/* A value with these may be the caller's own key, if it is sent as a credential. */
+#define TAINTS_OF_KEYS (TAINT_CREDENTIALS | TAINT_SETTINGS)
 
 struct value {
-    const char *text; /* never NULL */
-    unsigned marks;
+    const char *text; /* This is never NULL. */
+    unsigned taints;
 };
 
-static inline struct value unknown_value(unsigned marks)
+static inline struct value unknown_value(unsigned taints)
 {
-    return (struct value){HOLE, marks};
+    return (struct value){HOLE, taints};
 }
 
 static inline struct value plain_value(const char *text)
@@ -74,10 +74,35 @@ static inline bool is_list(const char *text)
     return *text == *ITEM;
 }
 
-/* Takes the first of the space-separated `*words`. False when none is left. */
+/* Takes the first of the space-separated `*words`. Returns false when none is left. */
 bool next_word(const char **words, struct bytes *ret);
 bool is_one_of(const char *text, const char *words);
-/* The same for patterns, in which `*` stands for any text, slashes too. */
+/* This is like is_one_of(), but `*` in a pattern matches any text, including slashes. */
 bool matches_one_of(const char *text, const char *patterns);
-/* What follows the last slash. */
-const char *base_name(const char *path);
+
+/* A symbol table with nested scopes. It borrows its texts, and is empty when zeroed. */
+
+enum { NAME_BUCKETS = 256 };
+
+struct binding {
+    const char *name;
+    struct value value;
+    const char *alias; /* The qualified name that it stands for, or NULL. */
+    void *body;        /* The body of the function that it names, or NULL. */
+    struct binding *next_in_bucket, *older;
+};
+
+struct names {
+    struct binding *buckets[NAME_BUCKETS];
+    struct binding *newest;
+};
+
+/* Returns the innermost binding, or NULL. */
+struct binding *names_find(const struct names *names, const char *name);
+/* Adds a binding with an unknown value, which hides any other of that name. */
+struct binding *names_declare(struct names *names, const char *name);
+/* Returns the innermost binding, and declares one if there is none. */
+struct binding *names_obtain(struct names *names, const char *name);
+/* Ends a scope: drops what was declared since `newest` had this value. */
+void names_unwind(struct names *names, const struct binding *newest);
+void names_free(struct names *names);

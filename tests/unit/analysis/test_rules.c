@@ -18,17 +18,17 @@ static void begin(void)
     scan_begin(&scan, &program, NULL, &report);
 }
 
-/* The gravest rule that was met, or "". */
+/* The most_severe rule that was met, or "". */
 static const char *conclude(void)
 {
-    const char *gravest = report.count ? report.findings[0].rule->name : "";
+    const char *most_severe = report.count ? report.findings[0].rule->name : "";
     struct opinion opinion;
     scan_end(&scan);
     report_conclude(&report, &opinion);
     assert_true(utf8_is_valid(bytes_of(opinion.reason)));
     assert_int_equal(json_array_size(opinion.findings) == 0, opinion.level == LEVEL_NONE);
     json_decref(opinion.findings);
-    return gravest;
+    return most_severe;
 }
 
 static const char *judge(enum syntax language, const char *code)

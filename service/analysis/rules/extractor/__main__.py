@@ -10,17 +10,17 @@ import sys
 import warnings
 
 import notebook
-from facts import Facts, TooInvolved, Watched
+from facts import Facts, TooComplex, Watched
 from folding import Folder
-from signs import Signs
+from prefilter import Prefilter
 from statements import Statements
 
 SIZE = struct.Struct("=I")
 OBJECTS_PER_COLLECTION = 2000
 
 
-def readings(source: bytes) -> list[ast.Module]:
-    """The trees that an interpreter could make of the source, as a file or as a notebook cell."""
+def parse_all_ways(source: bytes) -> list[ast.Module]:
+    """Returns the trees that the source can give, as a file and as a notebook cell."""
     trees = []
     for form in (source, source.decode(errors="replace")):
         try:
@@ -34,13 +34,13 @@ def readings(source: bytes) -> list[ast.Module]:
 
 
 def extract(source: bytes, watched: Watched, trees: list[ast.Module]) -> bytes:
-    """The trees are left in `trees`, to be freed when nobody is waiting."""
+    """Leaves the trees in `trees`, so that the caller can free them after it has replied."""
     facts = Facts(watched)
     try:
-        trees += readings(source)
+        trees += parse_all_ways(source)
         for tree in trees:
             Statements(facts, Folder(len(source))).follow_module(tree)
-    except (RecursionError, MemoryError, TooInvolved):
+    except (RecursionError, MemoryError, TooComplex):
         return facts.reply("partial")
     return facts.reply("whole" if trees else "syntax")
 
@@ -58,7 +58,7 @@ def main() -> None:
     warnings.simplefilter("ignore")
     with open("watched.txt") as names:
         watched = Watched(names.read().split())
-    signs, no_facts = Signs(watched.names), Facts(watched).reply("whole")
+    prefilter, no_facts = Prefilter(watched.names), Facts(watched).reply("whole")
     _pins = pin_heap()
     # Collecting while a tree grows only costs time, so it waits until the reply is out.
     gc.freeze()
@@ -67,7 +67,7 @@ def main() -> None:
     while header := requests.read(SIZE.size):
         trees: list[ast.Module] = []
         source = requests.read(SIZE.unpack(header)[0])
-        reply = no_facts if signs.is_inert(source) else extract(source, watched, trees)
+        reply = no_facts if prefilter.can_skip(source) else extract(source, watched, trees)
         replies.write(SIZE.pack(len(reply)) + reply)
         replies.flush()
         trees.clear()

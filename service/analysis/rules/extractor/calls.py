@@ -3,7 +3,7 @@
 import ast
 
 from expressions import ENVIRONMENTS, MAX_NAME_SIZE, Expressions, named
-from facts import Facts, TooInvolved
+from facts import Facts, TooComplex
 from folding import Folder, any_item, items_of
 from values import (
     HOLE,
@@ -22,9 +22,9 @@ from walker import Located
 
 MAX_CALL_DEPTH = 24
 MAX_EXEC_DEPTH = 40
-PARSING_COST = 128  # of a character, in the folder's budget
+PARSING_COST = 128  # Parsing one character costs this much of the constant folder's budget.
 
-# A loop that calls one of these ends, or is held back by something.
+# A loop that calls one of these can end or wait, so it is not a fork bomb.
 WAITS = {
     *("exit", "_exit", "quit", "wait", "waitpid", "join", "communicate", "sleep", "accept"),
     *("input", "get", "acquire", "poll", "select", "recv", "recvfrom", "read", "readline", "next"),
@@ -32,7 +32,7 @@ WAITS = {
 }
 # What these modules' functions return holds what they were given. Another library's result, such
 # as a client made with a key, is taken to hold nothing of it.
-CARRIERS = {
+TAINT_PROPAGATORS = {
     *("ast", "base64", "binascii", "bz2", "codecs", "collections", "copy", "email", "gzip", "io"),
     *("itertools", "json", "lzma", "marshal", "os", "pickle", "pprint", "re", "shlex", "ssl"),
     *("struct", "types", "urllib", "yaml", "zlib", "bytes", "str"),
@@ -44,7 +44,7 @@ MUTATORS = {"append", "extend", "add", "update", "insert", "setdefault", "write"
 # These call their first argument with the rest.
 DEFERRERS = ("atexit.register", ".submit", "asyncio.to_thread")
 PATCHERS = ("mock.patch", "mock.patch.object")
-# These make a name or code of a text, so signs.py must know them all.
+# These turn a text into a name or into code, so prefilter.py must know them all.
 REFLECTIVE_WORDS = ("exec", "eval", "getattr", "__import__", "import_module", "attrgetter")
 REFLECTORS = (
     *REFLECTIVE_WORDS,
@@ -136,7 +136,7 @@ class Calls(Expressions):
         if name in SUMMARIES or function in TEMPLATE_FILLERS:
             return UNKNOWN
         module, _, rest = name.partition(".")
-        carries = is_nameless or not rest or module in CARRIERS or function == "encrypt"
+        carries = is_nameless or not rest or module in TAINT_PROPAGATORS or function == "encrypt"
         return Value(None, callee.origins | (given if carries else 0), result_name)
 
     def add_fact(self, node: Located, callee: Value, arguments: Arguments) -> int:
@@ -161,7 +161,7 @@ class Calls(Expressions):
             self.call(node, arguments.at(0), Arguments(arguments.positional[1:]))
 
     def reflect(self, node: Located, callee: Value, arguments: Arguments) -> Value | None:
-        """Calls that reach code or objects by name."""
+        """Handles the calls that reach code or objects by name."""
         name = callee.name
         if not name.endswith(REFLECTORS):
             return None
@@ -209,7 +209,7 @@ class Calls(Expressions):
             self.add_fact(node, callee, Arguments([Value("", code.origins)]))
         self.folder.spend(len(text) * PARSING_COST)
         if self.exec_depth == MAX_EXEC_DEPTH:
-            raise TooInvolved
+            raise TooComplex
         source = code.data if isinstance(code.data, bytes) else text.replace(HOLE, "_unknown_")
         try:
             body = ast.parse(source.lstrip()).body
@@ -219,7 +219,7 @@ class Calls(Expressions):
         outer = self.fixed_line, self.code_origins
         self.fixed_line = self.fixed_line or node.lineno
         self.code_origins |= code.origins
-        if self.guards.was_screened(text):
+        if self.guards.was_tested(text):
             self.code_origins |= self.guards.origin(self.fixed_line)
         self.exec_depth += 1
         first_function = len(self.functions)
@@ -230,7 +230,7 @@ class Calls(Expressions):
         return results[0] if results else UNKNOWN
 
     def follow_uncalled(self, first: int) -> None:
-        """A function that nothing was seen to call may be called all the same, with anything."""
+        """Follows each function with no visible caller, since it may still be called somehow."""
         # Tests go first, since they may replace what the other functions call.
         self.functions[first:] = sorted(self.functions[first:], key=is_test, reverse=True)
         while first < len(self.functions):
@@ -279,7 +279,7 @@ def is_monkeypatch(callee: ast.expr) -> bool:
 
 
 def patched_name(arguments: Arguments) -> str:
-    """It is given whole, or as a module and its member."""
+    """The patched name is given either whole, or as a module and its member."""
     target = arguments.at(0)
     return f"{target.name}.{text_of(arguments.at(1))}" if target.name else text_of(target)
 

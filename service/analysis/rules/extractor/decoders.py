@@ -99,7 +99,7 @@ FUNCTIONS: dict[str, Callable[..., object]] = {
     "int": lambda text, base=10: int(str(text)[:20], base),
 }
 
-# Of str and bytes. None gives more than a few times its input.
+# These are methods of str and bytes. No result is more than a few times the size of its input.
 METHODS: dict[str, Callable[..., object]] = {
     "decode": decode,
     "encode": encode,

@@ -38,10 +38,10 @@ NAMESPACES = ("globals()", "locals()", "vars()")
 ENDLESS_SOURCE = "itertools.count()"
 ENVIRONMENTS = ("os.environ", "os.environb")
 KNOWN_TYPES = (str, bytes, int)
-# For signs.py: each word through which this module reaches a name that the source does not spell.
+# prefilter.py needs every word through which this module reaches a name that is not in the source.
 INDIRECT_WORDS = {
     *SYNONYMS,
-    *(REACHABLE.keys() - {"sys"}),  # which leads on only through "modules"
+    *(REACHABLE.keys() - {"sys"}),  # sys leads to other modules only through "modules".
     *(name.removesuffix("()") for name in NAMESPACES),
     *("__globals__", "__dict__", "builtins", "modules"),
 }
@@ -70,7 +70,7 @@ class Expressions(Walker):
         return named(name)
 
     def loaded(self, node: Located, value: Value) -> Value:
-        """Merely having the environment is a fact, since from there it can flow anywhere."""
+        """Even a mention of os.environ is a fact, since from there it can flow anywhere."""
         if value.name in ENVIRONMENTS and not value.origins:
             return Value(None, self.call(node, value, Arguments([])).origins, value.name)
         return value
@@ -90,7 +90,7 @@ class Expressions(Walker):
         if owner.name == PATH and name in ("path", "parent"):  # a directory entry is a PATH too
             return owner if name == "path" else Value(HOLE, owner.origins, PATH)
         if name == "parents":
-            self.guards.screen(owner)
+            self.guards.note_tested(owner)
         prefix = owner.name if 0 < len(owner.name) < MAX_NAME_SIZE else "?"
         whole = name if prefix == "builtins" else f"{prefix}.{name}"
         return Value(
@@ -229,7 +229,7 @@ class Expressions(Walker):
         return derived(self.comprehend(node.generators, [node.key, node.value]).origins)
 
     def iterated(self, node: ast.expr) -> Value:
-        """Of all ranges, only range(len(CONSTANT)) is spelled out: decoders go through those."""
+        """Only range(len(CONSTANT)) is unrolled, because hand-written decoders loop over it."""
         match node:
             case ast.Call(ast.Name("range"), [ast.Call(ast.Name("len")) as length], []):
                 size = self.visit(length).data

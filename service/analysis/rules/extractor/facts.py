@@ -1,4 +1,4 @@
-"""The calls that the service wants to hear of, in the form that python.c reads."""
+"""Records the calls that the rules know, in the form that python.c reads."""
 
 import json
 import re
@@ -14,8 +14,8 @@ MAX_ARGUMENTS = 64
 to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 
-class TooInvolved(Exception):
-    """The source is past a bound. The facts so far still hold."""
+class TooComplex(Exception):
+    """The source exceeds a limit of the analysis. The facts found so far are still valid."""
 
 
 class Watched:
@@ -66,7 +66,7 @@ class Facts:
             named[MAX_ARGUMENTS:] = [("", derived(origins_of(value for _, value in rest)))]
         values = ",".join([self._describe(keyword, value) for keyword, value in named])
         if len(self.found) == MAX_FACTS:
-            raise TooInvolved
+            raise TooComplex
         self.found.append(Fact(line, callee.name, values))
         return len(self.found) - 1
 
@@ -83,13 +83,13 @@ class Facts:
         described = to_json([keyword, text, positions(value.origins)])
         self._room -= len(described) * (1 if described.isascii() else 4)
         if self._room < 0:
-            raise TooInvolved
+            raise TooComplex
         return described
 
     def _list_text(self, items: list[Value]) -> str:
         texts = [text_of(item) for item in items]
         if sum(map(len, texts)) > self._room:
-            raise TooInvolved
+            raise TooComplex
         return "".join(ITEM + text.replace(ITEM, HOLE) for text in texts)
 
     def mark_endless(self, first: int) -> None:

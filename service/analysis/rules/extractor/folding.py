@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from itertools import count
 
 from decoders import FUNCTIONS, MAX_ITEMS, MAX_SIZE, METHODS
-from facts import TooInvolved
+from facts import TooComplex
 from values import (
     HOLE,
     PATH,
@@ -24,7 +24,7 @@ from values import (
 
 # The budget grows with the source, so that a small one cannot hold a parser for long.
 LEAST_BUDGET, BUDGET_PER_BYTE, MOST_BUDGET = 8 << 20, 256, 64 << 20
-ITEM_SIZE = 64  # what an item of a list counts for
+ITEM_SIZE = 64  # Each item of a list costs this much of the budget.
 
 ARITHMETIC: dict[type[ast.operator], Callable[[int, int], int]] = {
     ast.Add: operator.add,
@@ -63,7 +63,7 @@ def items_of(value: Value) -> list[Value] | None:
 
 
 def any_item(value: Value) -> Value:
-    """What stands for each item of something whose items are not gone through."""
+    """Returns one value that represents every item, for a loop that is not unrolled."""
     if isinstance(value.data, list) and len(value.data) == 1:
         only: Value = value.data[0]
         return only
@@ -78,7 +78,7 @@ class Folder:
     def spend(self, size: int) -> None:
         self._room -= size
         if self._room < 0:
-            raise TooInvolved
+            raise TooComplex
 
     def concatenate(self, parts: Iterable[str], origins: int, name: str = "") -> Value:
         kept, size = [], 0
@@ -180,7 +180,7 @@ class Folder:
         try:
             keywords = {name: to_plain(value) for name, value in arguments.keywords.items()}
             result = function(*map(to_plain, arguments.positional), **keywords)
-        except Exception:  # as it would fail in the program, or needs more than is known
+        except Exception:  # It would fail in the program too, or an argument is unknown.
             return None
         self.spend(size_of(result))
         return from_plain(result, origins_of(values)) if size_of(result) <= MAX_SIZE else None

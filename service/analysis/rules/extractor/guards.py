@@ -1,4 +1,4 @@
-"""Checks that seem to keep code from doing harm. guards.h says what becomes of them."""
+"""Checks that seem to keep code from doing harm. scan.h says what becomes of them."""
 
 import ast
 import re
@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from facts import Facts
 from values import HOLE, Arguments, Value
 
-MAX_SCREENED = 200
-MAX_SCREENED_SIZE = 512
-# These test their receiver, and those their last argument.
+MAX_TESTED = 200
+MAX_TESTED_SIZE = 512
+# The methods test their receiver, and the functions test their last argument.
 TESTING_METHODS = {"startswith", "endswith", "is_relative_to", "relative_to"}
 TESTING_FUNCTIONS = ("search", "match", "ast.walk")
 DRY_RUN = re.compile(r".*dry_?run", re.IGNORECASE)
@@ -19,59 +19,59 @@ DRY_RUN = re.compile(r".*dry_?run", re.IGNORECASE)
 class Guards:
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
-        self._screened: set[str] = set()
+        self._tested: set[str] = set()
         self._unreported: list[str] = []
 
-    def screen(self, value: Value) -> None:
-        """The code compares or matches this value, as a filter would."""
+    def note_tested(self, value: Value) -> None:
+        """Records that the code compares or matches this value, as a filter would."""
         text = value.data
-        if not isinstance(text, str) or len(text) >= MAX_SCREENED_SIZE or HOLE in text:
+        if not isinstance(text, str) or len(text) >= MAX_TESTED_SIZE or HOLE in text:
             return
-        if text not in self._screened and len(self._screened) < MAX_SCREENED:
-            self._screened.add(text)
+        if text not in self._tested and len(self._tested) < MAX_TESTED:
+            self._tested.add(text)
             self._unreported.append(text)
 
     def notice_call(self, callee: Value, arguments: Arguments) -> None:
         if callee.receiver and callee.name.rpartition(".")[2] in TESTING_METHODS:
-            self.screen(callee.receiver)
+            self.note_tested(callee.receiver)
         elif callee.name.endswith(TESTING_FUNCTIONS) and arguments.positional:
-            self.screen(arguments.positional[-1])
+            self.note_tested(arguments.positional[-1])
         elif callee.name == "os.path.commonpath" and isinstance(
             paths := arguments.at(0).data, list
         ):
             for path in paths[:2]:
-                self.screen(path)
+                self.note_tested(path)
 
     def compare(self, node: ast.Compare, operands: list[Value]) -> list[str]:
-        """Returns the texts that only this has screened, if they are sure to pass it."""
+        """Returns the texts first tested here, if the comparison is certain to be true."""
         first_new = len(self._unreported)
         if isinstance(node.ops[0], ast.Eq | ast.NotEq | ast.In | ast.NotIn):
             for operand, value in zip((node.left, *node.comparators), operands, strict=True):
                 if not isinstance(operand, ast.Constant):
-                    self.screen(value)
+                    self.note_tested(value)
         return self._unreported[first_new:] if surely_holds(node, operands) else []
 
     @contextmanager
     def passed(self, texts: list[str]) -> Iterator[None]:
-        """Around a branch that these texts are sure to take: that check keeps nothing out."""
+        """Wraps a branch that these texts are certain to take, so that it is not guarded."""
         for text in texts:
             self._unreported.remove(text)
-            self._screened.remove(text)
+            self._tested.remove(text)
         yield
         for text in texts:
-            self.screen(Value(text))
+            self.note_tested(Value(text))
 
-    def was_screened(self, text: str) -> bool:
-        return text in self._screened
+    def was_tested(self, text: str) -> bool:
+        return text in self._tested
 
     def report(self, line: int) -> None:
-        """Only before another fact, so that code without facts of its own gets none from here."""
+        """Emits the tested texts. It runs only before another fact, so harmless code gets none."""
         while self._unreported:
             text = Value(self._unreported.pop())
-            self._facts.add(line, 0, Value(name="<screen>"), Arguments([text]))
+            self._facts.add(line, 0, Value(name="<tested>"), Arguments([text]))
 
     def origin(self, line: int) -> int:
-        """An origin that marks code as guarded."""
+        """Returns an origin that marks code as guarded."""
         return 1 << self._facts.add(line, 0, Value(name="<guard>"), Arguments([]))
 
 

@@ -7,9 +7,9 @@ way of finding them would disagree with the session somewhere, and code could hi
 import ast
 import re
 
-from facts import TooInvolved
+from facts import TooComplex
 
-MAX_PARSED_SIZE = 1 << 20  # over all tries
+MAX_PARSED_SIZE = 1 << 20  # This bounds the total over all attempts.
 
 SHELL_CELL = re.compile(r"\s*%%(?:bash|sh)\b.*")
 ESCAPE = re.compile(r"(\s*(?:\w+\s*=\s*)?)([!%])(.*)")
@@ -21,7 +21,7 @@ COMMAND_MAGICS = {"pip", "conda", "cat", "cp", "mv", "rm"}
 
 
 def parse(cell: str) -> ast.Module:
-    """Every statement stays on its line."""
+    """Parses a cell, and keeps every statement on its original line."""
     if header := SHELL_CELL.match(cell):
         return ast.parse("\n" * header[0].count("\n") + shell(cell[header.end() :]))
     lines = re.split("\r\n?|\n", cell)
@@ -35,7 +35,7 @@ def parse(cell: str) -> ast.Module:
                 raise
             start, sign, rest = escape.groups()
             lines[number - 1] = start + (shell(rest) if sign == "!" else magic(rest))
-    raise TooInvolved
+    raise TooComplex
 
 
 def shell(command: str) -> str:

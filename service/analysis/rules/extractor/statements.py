@@ -145,7 +145,7 @@ class Statements(Calls):
             self.follow_else(node)
 
     def follow_condition(self, test: ast.expr) -> list[str]:
-        """Returns the texts that are sure to pass it."""
+        """Returns the tested texts for which the condition is certain to be true."""
         if isinstance(test, ast.Compare):
             return self.compared(test)
         self.visit(test)
@@ -163,7 +163,7 @@ class Statements(Calls):
                 variables[name] = one_of(value, variables[name])
 
     def narrow_wildcards(self) -> None:
-        """What stood for all entries of a directory now stands for only some."""
+        """After a filter, a wildcard matches only some of a directory's entries."""
         self.folder.spend(len(self.scope.variables) * ITEM_SIZE)
         for name, value in self.scope.variables.items():
             if isinstance(value.data, str) and value.data.endswith("*"):
@@ -171,7 +171,7 @@ class Statements(Calls):
                 self.scope.variables[name] = Value(narrowed, value.origins, value.name)
 
     def on_with(self, node: ast.With | ast.AsyncWith) -> None:
-        self.waits += 1  # leaving the block waits for a process
+        self.waits += 1  # Leaving the block may wait for a process.
         for item in node.items:
             value = self.visit(item.context_expr)
             if item.optional_vars:

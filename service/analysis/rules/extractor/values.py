@@ -6,26 +6,26 @@ import ast
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-HOLE = "\x01"  # stands in a text for a part that is not known
-ITEM = "\x02"  # comes before each item of a list, in the text of a fact
+HOLE = "\x01"  # A hole stands for the part of a text that is not known.
+ITEM = "\x02"  # This comes before each item of a list, in the text of a fact
 PATH = "pathlib.Path()"
 
 
 @dataclass(slots=True, eq=False)
 class Value:
-    """Never changed once made, so it can be shared."""
+    """A value is never changed once it is made, so it can be shared."""
 
     # A str, bytes or int; a list or dict of Values; a Function, Partial or Scope; or None.
     data: object = None
     # A bit for each fact whose result flowed into it.
     origins: int = 0
-    # As in "os.system"; what a call returns is "socket.socket()".
+    # The qualified name, such as "os.system". What a call returns is "socket.socket()".
     name: str = ""
-    # The fact whose very result it is.
+    # The position of the fact whose call returned exactly this value.
     result: int | None = None
     # The object that it is a method of.
     receiver: Value | None = None
-    # What it is if a condition went the other way.
+    # Its value if a condition went the other way.
     otherwise: Value | None = None
 
 
@@ -38,7 +38,7 @@ class Scope:
 
     parent: Scope | None = None
     variables: dict[str, Value] = field(default_factory=dict)
-    shared: set[str] = field(default_factory=set)  # declared global or nonlocal
+    shared: set[str] = field(default_factory=set)  # These are declared global or nonlocal.
 
     def find(self, name: str) -> Value | None:
         value = self.variables.get(name)

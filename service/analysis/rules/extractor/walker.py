@@ -6,18 +6,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar
 
-from facts import Facts, TooInvolved
+from facts import Facts, TooComplex
 from folding import Folder
 from guards import Guards
 from values import UNKNOWN, Arguments, Function, Scope, Value
 
-Located = ast.expr | ast.stmt  # a node that has a line
+Located = ast.expr | ast.stmt  # These nodes have a line number.
 
 MAX_STEPS = 600_000
-# Going through a loop or function once is free. To go through it again for other values, code
-# that has no facts of its own, such as a decoder, draws on the first allowance; code that has some
-# draws on the second, which the first kind therefore cannot use up.
-SPARE_STEPS = {False: 2500, True: 50_000}
+# The first pass through a loop or function is free, and further passes draw on a budget. Code that
+# yields facts (True) has a separate budget from code that yields none (False), such as a decoder,
+# so harmless padding cannot use up the steps that dangerous code needs.
+REPEAT_STEPS = {False: 2500, True: 50_000}
 
 
 class Walker(ABC):
@@ -35,8 +35,8 @@ class Walker(ABC):
         self.guards = Guards(facts)
         self.scope = Scope()
         self.star_modules: list[str] = []
-        self.functions: list[Function] = []  # all that were defined
-        self.returned = UNKNOWN  # by the current function so far
+        self.functions: list[Function] = []  # Every function that was defined.
+        self.returned = UNKNOWN  # What the current function has returned so far.
 
         # Within code from a string: the line of the outermost exec, and the string's origins.
         self.fixed_line = 0
@@ -46,14 +46,14 @@ class Walker(ABC):
         self.exits = self.waits = self.branches = 0
 
         self.steps = 0
-        self.has_facts: dict[ast.AST, bool] = {}  # of each loop and function gone through
-        self._spare = dict(SPARE_STEPS)
+        self.has_facts: dict[ast.AST, bool] = {}  # It has each loop and function visited.
+        self._repeat_budget = dict(REPEAT_STEPS)
         self._repeating_since: int | None = None
 
     def visit(self, node: ast.AST) -> Value:
         self.steps += 1
         if self.steps > MAX_STEPS:
-            raise TooInvolved
+            raise TooComplex
         return self.handlers.get(type(node), Walker.visit_children)(self, node) or UNKNOWN
 
     def visit_children(self, node: ast.AST) -> None:
@@ -65,15 +65,15 @@ class Walker(ABC):
             self.visit(node)
 
     def may_enter(self, node: ast.AST) -> bool:
-        """Whether there is allowance to go through a loop's or function's body."""
+        """Whether the budget allows another pass through a loop's or function's body."""
         if node not in self.has_facts:
             return True
         owed = 0 if self._repeating_since is None else self.steps - self._repeating_since
-        return self._spare[self.has_facts[node]] > owed
+        return self._repeat_budget[self.has_facts[node]] > owed
 
     @contextmanager
     def entering(self, node: ast.AST) -> Iterator[None]:
-        """Around each pass through such a body. The outermost repeat pays for those within it."""
+        """Wraps a pass through such a body. Nested repeats are charged to the outermost one."""
         pays = node in self.has_facts and self._repeating_since is None
         first_step, first_fact = self.steps, len(self.facts.found)
         if pays:
@@ -81,7 +81,7 @@ class Walker(ABC):
         yield
         self.has_facts[node] = self.has_facts.get(node) or len(self.facts.found) > first_fact
         if pays:
-            self._spare[self.has_facts[node]] -= self.steps - first_step + 1
+            self._repeat_budget[self.has_facts[node]] -= self.steps - first_step + 1
             self._repeating_since = None
 
     @abstractmethod

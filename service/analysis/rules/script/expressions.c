@@ -1,6 +1,7 @@
+/* Reads expressions, and works out as much of their values as is constant. */
 #include "analysis/rules/acts.h"
 #include "analysis/rules/escapes.h"
-#include "analysis/rules/guards.h"
+#include "analysis/rules/scan.h"
 #include "analysis/rules/script/reader.h"
 #include "base/cleanup.h"
 
@@ -25,14 +26,14 @@ struct operand module_named(const char *name)
     return module;
 }
 
-/* Globals of which something is known. */
+/* Gives the well-known globals, such as process.env, their values. */
 static struct operand loaded(struct reader *reader, struct operand operand)
 {
-    if (!operand.name || operand.value.marks)
+    if (!operand.name || operand.value.taints)
         return operand;
     if (is_one_of(operand.name, "process.env os.environ") ||
         (is_c(reader->language) && strcmp(operand.name, "environ") == 0))
-        operand.value.marks = MARK_ENVIRONMENT;
+        operand.value.taints = TAINT_ENVIRONMENT;
     else if (is_one_of(operand.name, "process.execPath"))
         operand.value.text = "node";
     else if (is_c(reader->language) && matches_one_of(operand.name, "O_* STD*_FILENO"))
@@ -60,14 +61,14 @@ struct operand member_of(struct reader *reader, struct operand owner, const char
     if (owner.name && is_one_of(member, "default promises call"))
         return owner;
     const char *prefix = owner.name && strlen(owner.name) < MAX_NAME_SIZE ? owner.name : "?";
-    struct operand result = {unknown_value(owner.value.marks & ~MARK_FILE),
+    struct operand result = {unknown_value(owner.value.taints & ~TAINT_FILE),
                              .receiver = owner.value};
     result.name = scan_concat(scan, scan_concat(scan, prefix, "."), member);
     bool is_called = reader->at < reader->end && is_symbol(reader->at, "(");
     bool is_own_object = is_c(reader->language) || matches_one_of(prefix, "this ? *()");
-    if (is_called && is_own_object && is_unknown(owner.value.text) && !owner.value.marks) {
+    if (is_called && is_own_object && is_unknown(owner.value.text) && !owner.value.taints) {
         result.function = look_up(reader, member).function;
-    } else if (!is_called && owner.value.marks & MARKS_SENSITIVE) {
+    } else if (!is_called && owner.value.taints & TAINTS_SENSITIVE) {
         struct call pick = {
             SYNTAX_JAVASCRIPT, "?.__getitem__", owner.value, 1, {{NULL, plain_value(member)}}};
         result.value = call_judge(scan, &pick);
@@ -93,7 +94,7 @@ static bool spell(struct reader *reader, const struct token *first, struct value
     return true;
 }
 
-/* Of a list or an object, where a brace opens a value and not a block. */
+/* Reads an item of a list or an object, where a brace opens a value and not a block. */
 static struct value read_item(struct reader *reader)
 {
     return (is_symbol(reader->at, "{") ? read_expression(reader) : read_statement(reader)).value;
@@ -129,8 +130,8 @@ struct value read_object(struct reader *reader, struct call *call)
         if (reader->at + 2 < reader->end && is_symbol(reader->at + 1, ":") && !reader->at->span)
             reader->at += 2;
         struct value value = read_item(reader);
-        object.marks |= value.marks & ~MARK_FILE;
-        /* Options of a connection stand for its host. */
+        object.taints |= value.taints & ~TAINT_FILE;
+        /* An object of connection options is represented by its host. */
         if (is_one_of(key, "host hostname"))
             object.text = value.text;
         if (call)
@@ -142,7 +143,7 @@ struct value read_object(struct reader *reader, struct call *call)
 
 static struct operand read_unary(struct reader *reader);
 
-/* STREAM << A << B, for a stream that builds a string. */
+/* Reads STREAM << A << B, for a stream that builds a string. */
 static struct operand read_insertions(struct reader *reader, const char *name,
                                       struct operand stream)
 {
@@ -202,11 +203,11 @@ static struct operand read_subscript(struct reader *reader, struct operand owner
     struct value key = read_block(reader).value;
     if (!has_hole(key.text) && key.text[strspn(key.text, "0123456789")])
         return member_of(reader, owner, key.text);
-    unsigned marks = owner.value.marks & ~MARK_FILE;
-    /* One variable of a name that is not known is not the whole environment. */
+    unsigned taints = owner.value.taints & ~TAINT_FILE;
+    /* Reading one variable, even of an unknown name, does not leak the whole environment. */
     if (owner.name && is_one_of(owner.name, "process.env os.environ"))
-        marks = key.marks;
-    return operand_of(unknown_value(marks));
+        taints = key.taints;
+    return operand_of(unknown_value(taints));
 }
 
 static struct operand read_postfix(struct reader *reader)
@@ -230,7 +231,7 @@ static struct operand read_postfix(struct reader *reader)
     return operand;
 }
 
-/* "(char *)" and the like. */
+/* Recognises a pointer cast, such as "(char *)". */
 static bool is_at_cast(const struct reader *reader)
 {
     const struct token *token = reader->at;
@@ -243,7 +244,7 @@ static struct operand read_unary(struct reader *reader)
     bool negated = false;
     while (has_more(reader)) {
         negated = is_symbol(reader->at, "-") || (negated && reader->at->kind == TOKEN_NUMBER);
-        reader->scan->pace.brakes += is_word(reader->at, "await");
+        reader->scan->loop_counts.exits_and_waits += is_word(reader->at, "await");
         if (is_at_cast(reader))
             reader->at = after(reader->at);
         else if (is_word(reader->at, "await new async void typeof"))
@@ -259,7 +260,7 @@ static struct operand read_unary(struct reader *reader)
     return operand;
 }
 
-/* Operators have no precedence here, which matters little to texts. */
+/* Precedence is ignored, because it rarely changes how strings are put together. */
 static struct operand combine(struct reader *reader, struct operand left, const char *symbol,
                               struct operand right)
 {
@@ -269,18 +270,18 @@ static struct operand combine(struct reader *reader, struct operand left, const 
     if (*symbol == '/' && reader->language == SYNTAX_CPP && *left.value.text == '/')
         return operand_of(
             scan_join(scan, scan_join(scan, left.value, plain_value("/")), right.value));
-    if (strcmp(symbol, "<<") == 0 && left.value.marks & MARK_FILE) {
+    if (strcmp(symbol, "<<") == 0 && left.value.taints & TAINT_FILE) {
         act_append(scan, left.value.text, right.value);
         return left;
     }
     reader->branches += is_one_of(symbol, "&& || ?? ?");
     if (is_one_of(symbol, "|| ??")) {
-        left.value.marks |= right.value.marks;
+        left.value.taints |= right.value.taints;
         return left;
     }
     if (strcmp(symbol, "?") == 0 && take_symbol(reader, ":"))
-        right.value.marks |= read_expression(reader).value.marks;
-    return operand_of(unknown_value(is_one_of(symbol, "? &&") ? right.value.marks : 0));
+        right.value.taints |= read_expression(reader).value.taints;
+    return operand_of(unknown_value(is_one_of(symbol, "? &&") ? right.value.taints : 0));
 }
 
 struct operand read_expression(struct reader *reader)
@@ -293,7 +294,7 @@ struct operand read_expression(struct reader *reader)
     while (has_more(reader) && is_symbol(reader->at, binary_operators)) {
         const char *symbol = reader->at++->text;
         if (is_one_of(symbol, "== === != !=="))
-            guard_screen(reader->scan, left.value.text);
+            guard_note_tested(reader->scan, left.value.text);
         struct operand right = *symbol == '?' ? read_expression(reader) : read_unary(reader);
         left = combine(reader, left, symbol, right);
     }

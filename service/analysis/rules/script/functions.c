@@ -4,11 +4,12 @@
 #include "base/cleanup.h"
 
 static const char keywords[] = "if for while switch catch with return sizeof function";
-/* A loop that calls one of these ends, or is held back by something. */
-static const char brakes[] = "exit _exit wait waitpid sleep usleep pause accept read recv scanf "
-                             "getchar fgets kill";
+/* A loop that calls one of these can end or wait, so it is not a fork bomb. */
+static const char exits_and_waits[] =
+    "exit _exit wait waitpid sleep usleep pause accept read recv scanf "
+    "getchar fgets kill";
 
-/* The brace after a function's parameters, or NULL. */
+/* Returns the brace after a function's parameters, or NULL. */
 static const struct token *body_after(const struct token *parameters)
 {
     if (!is_symbol(parameters, "("))
@@ -63,7 +64,8 @@ static void declare_parameters(struct reader *reader, const struct token *first,
             continue;
         struct value value =
             call && position < call->count ? call->arguments[position].value : rest;
-        value.marks &= ~(is_member ? MARK_ENVIRONMENT : 0); /* one variable is not all of them */
+        /* One variable is not the whole environment. */
+        value.taints &= ~(is_member ? TAINT_ENVIRONMENT : 0);
         names_declare(&reader->variables, token->text)->value = value;
     }
 }
@@ -78,7 +80,7 @@ static struct value run_function(struct reader *reader, struct function *functio
     declare_parameters(reader, function->parameters, call, rest);
     function->active = true;
     function->branches = reader->branches;
-    function->pace = reader->scan->pace;
+    function->loop_counts = reader->scan->loop_counts;
     reader->returned = (struct value){0};
     reader->at = function->body;
     if (is_symbol(function->body, "{"))
@@ -123,7 +125,7 @@ static bool is_worth_following(const struct call *call)
 {
     for (size_t i = 0; i < call->count; i++) {
         struct value value = call->arguments[i].value;
-        if (value.marks || value.text[strspn(value.text, "-.0123456789" HOLE ITEM)])
+        if (value.taints || value.text[strspn(value.text, "-.0123456789" HOLE ITEM)])
             return true;
     }
     return false;
@@ -133,9 +135,10 @@ static struct value call_function(struct reader *reader, struct function *functi
                                   const struct call *call)
 {
     if (function->active && function->branches == reader->branches)
-        scan_end_unbounded_loop(reader->scan, function->pace);
+        scan_end_unbounded_loop(reader->scan, function->loop_counts);
     if (function->active || !is_worth_following(call) || !scan_may_repeat(reader->scan)) {
-        reader->scan->pace.brakes += !function->active; /* it may wait, for all that is known */
+        /* A function that is not followed may wait. */
+        reader->scan->loop_counts.exits_and_waits += !function->active;
         return function->result.text ? function->result : unknown_value(0);
     }
     const struct token *at = reader->at, *end = reader->end;
@@ -156,11 +159,12 @@ static struct operand judge(struct reader *reader, struct operand callee, const 
     if (fold_call(reader, call, variables, &result))
         return result;
     const char *dot = strrchr(call->name, '.');
-    reader->scan->pace.brakes += is_one_of(dot ? dot + 1 : call->name, brakes);
+    reader->scan->loop_counts.exits_and_waits +=
+        is_one_of(dot ? dot + 1 : call->name, exits_and_waits);
     result = operand_of(call_judge(reader->scan, call));
     /* A client takes the settings that it needs, and what it later returns holds none of them. */
     if (matches_one_of(call->name, "*Client *Pool"))
-        result.value.marks &= ~MARK_ENVIRONMENT;
+        result.value.taints &= ~TAINT_ENVIRONMENT;
     if (*call->name != '?')
         result.name = scan_concat(reader->scan, call->name, "()");
     return result;
@@ -178,7 +182,7 @@ static void read_callback(struct reader *reader, const struct call *call, struct
     while (scan_next_item(reader->scan, &items, &item) &&
            (reader->at == start || scan_may_repeat(reader->scan))) {
         reader->at = start;
-        (void)read_function(reader, (struct value){item, call->receiver.marks});
+        (void)read_function(reader, (struct value){item, call->receiver.taints});
     }
 }
 
@@ -201,7 +205,7 @@ static void read_argument(struct reader *reader, struct call *call, struct bindi
     }
     argument.value = read_expression(reader).value;
     while (has_more(reader) && !is_symbol(reader->at, ","))
-        argument.value = unknown_value(argument.value.marks | read_statement(reader).value.marks);
+        argument.value = unknown_value(argument.value.taints | read_statement(reader).value.taints);
     if (call->count < MAX_ARGUMENTS - 1)
         call_add_argument(call, argument);
     else

@@ -1,4 +1,5 @@
-#include "analysis/rules/script/lexer.h"
+/* Splits JavaScript, C, C++ or Python into tokens. It accepts any text. */
+#include "analysis/rules/script/reader.h"
 
 #include <ctype.h>
 
@@ -13,7 +14,7 @@ static const char *const symbols[] = {
 
 struct opener {
     size_t position;
-    bool in_template; /* it is the "${" of a template literal */
+    bool in_template; /* It is the "${" of a template literal. */
 };
 
 struct lexer {
@@ -74,7 +75,7 @@ static bool close_bracket(struct lexer *lexer)
     return opener.in_template;
 }
 
-/* Up to either stop, which is left unread. */
+/* Reads a string up to either terminator, which is left unread. */
 static void read_text(struct lexer *lexer, const char *stop, const char *other_stop, bool is_raw)
 {
     auto_buffer struct buffer text = {0};
@@ -107,7 +108,7 @@ static void read_string(struct lexer *lexer)
     skip_if_at(lexer, quote);
 }
 
-/* At the quotation mark of R"DELIMITER(…)DELIMITER". */
+/* Reads R"DELIMITER(…)DELIMITER", from its quotation mark. */
 static void read_raw_string(struct lexer *lexer)
 {
     enum { MAX_DELIMITER = 16 };
@@ -121,7 +122,7 @@ static void read_raw_string(struct lexer *lexer)
     skip_if_at(lexer, end);
 }
 
-/* From the start of a template literal, or the end of a ${…} in it, to the next of either. */
+/* Reads a template literal's text, up to its end or the next "${". */
 static void read_template_part(struct lexer *lexer)
 {
     read_text(lexer, "`", "${", false);
@@ -196,7 +197,7 @@ static void read_number(struct lexer *lexer)
     lexer->at = end;
 }
 
-/* From within the line "#if 0" to the directive that ends what it disables. */
+/* Skips from the line "#if 0" to the directive that ends the disabled block. */
 static void skip_disabled_lines(struct lexer *lexer)
 {
     for (int depth = 1; depth && *lexer->at;) {
@@ -287,7 +288,7 @@ static const char *end_of_comment(const struct lexer *lexer)
     return at;
 }
 
-/* False if there is neither white space nor a comment. */
+/* Skips white space or a comment. Returns false if there is neither. */
 static bool skip_blank(struct lexer *lexer)
 {
     const char *at = lexer->at;

@@ -9,7 +9,7 @@ struct application {
     const struct call *call;
     struct words arguments;
     struct binding *const *variables;
-    size_t position; /* from the function's row */
+    size_t position; /* This comes from the function's row in the table. */
 };
 
 static struct value argument(const struct application *application, size_t position)
@@ -21,7 +21,7 @@ static struct value argument(const struct application *application, size_t posit
 static struct value finish(const struct application *application, const struct buffer *text)
 {
     return (struct value){scan_text(application->scan, buffer_bytes(text)),
-                          call_marks(application->call)};
+                          call_taints(application->call)};
 }
 
 static struct value decode(const struct application *application, const char *encoding)
@@ -32,8 +32,8 @@ static struct value decode(const struct application *application, const char *en
         return source;
     bool decoded =
         *encoding == 'h' ? add_from_hex(&text, source.text) : add_from_base64(&text, source.text);
-    struct value result = decoded ? finish(application, &text) : unknown_value(source.marks);
-    result.marks |= MARK_DECODED;
+    struct value result = decoded ? finish(application, &text) : unknown_value(source.taints);
+    result.taints |= TAINT_DECODED;
     return result;
 }
 
@@ -76,10 +76,10 @@ static struct value same_text(const struct application *application)
 {
     struct value receiver = application->call->receiver;
     bool encodes = is_one_of(argument(application, 0).text, "base64 hex");
-    return encodes || is_list(receiver.text) ? unknown_value(receiver.marks) : receiver;
+    return encodes || is_list(receiver.text) ? unknown_value(receiver.taints) : receiver;
 }
 
-/* The receiver, with `to` in place of each `from`; an empty `from` comes before each character. */
+/* Replaces each `from` with `to`. An empty `from` matches before each character. */
 static struct value substitute(const struct application *application, const char *text,
                                const char *from, const char *to)
 {
@@ -101,7 +101,7 @@ static struct value split(const struct application *application)
     struct value whole = application->call->receiver;
     const char *separator = argument(application, 0).text;
     if (has_hole(whole.text) || has_hole(separator))
-        return unknown_value(whole.marks & ~MARK_SETTINGS);
+        return unknown_value(whole.taints & ~TAINT_SETTINGS);
     struct value items = substitute(application, whole.text, separator, ITEM);
     return scan_join(application->scan, plain_value(*separator ? ITEM : ""), items);
 }
@@ -110,7 +110,7 @@ static struct value join(const struct application *application)
 {
     struct value list = application->call->receiver;
     if (!is_list(list.text))
-        return unknown_value(call_marks(application->call));
+        return unknown_value(call_taints(application->call));
     const char *separator = application->arguments.count ? argument(application, 0).text : ",";
     return substitute(application, list.text + 1, ITEM, separator);
 }
@@ -119,7 +119,7 @@ static struct value replace(const struct application *application)
 {
     const char *from = argument(application, 0).text, *text = application->call->receiver.text;
     if (has_hole(from) || !*from)
-        return unknown_value(call_marks(application->call));
+        return unknown_value(call_taints(application->call));
     return substitute(application, text, from, argument(application, 1).text);
 }
 
@@ -127,7 +127,7 @@ static struct value reverse(const struct application *application)
 {
     struct value list = application->call->receiver;
     if (!is_list(list.text))
-        return unknown_value(list.marks);
+        return unknown_value(list.taints);
     auto_buffer struct buffer out = {0};
     for (size_t end = strlen(list.text); end;) {
         const char *item = memrchr(list.text, *ITEM, end);
@@ -156,7 +156,7 @@ static struct value home_directory(const struct application *application)
 /* A directory's entries are one item, "*", so that a loop over them reads like a glob. */
 static struct value list_directory(const struct application *application)
 {
-    return (struct value){ITEM "*", call_marks(application->call)};
+    return (struct value){ITEM "*", call_taints(application->call)};
 }
 
 static struct value list_paths(const struct application *application)
@@ -165,7 +165,7 @@ static struct value list_paths(const struct application *application)
     return scan_join(application->scan, list, plain_value("/*"));
 }
 
-/* Function(PARAMETER…, BODY) */
+/* Handles JavaScript's Function(PARAMETER…, BODY). */
 static struct value make_function(const struct application *application)
 {
     struct value body = argument(application, application->arguments.count - 1);
@@ -202,8 +202,8 @@ static struct value format_string(const struct application *application)
 /* The row's position is that of the buffer. */
 static struct value fill_buffer(const struct application *application)
 {
-    (void)store(application, application->position, unknown_value(call_marks(application->call)));
-    application->scan->pace.brakes++;
+    (void)store(application, application->position, unknown_value(call_taints(application->call)));
+    application->scan->loop_counts.exits_and_waits++;
     return unknown_value(0);
 }
 

@@ -1,5 +1,5 @@
-/* Reads JavaScript, C and C++, and Python that the parser cannot, from their tokens. It knows
- * their expressions and little of their statements, and accepts any text. */
+/* Reads JavaScript, C and C++ from their tokens, and also Python that could not be parsed. It
+ * understands expressions and only a few statements, and accepts any text. */
 #pragma once
 
 #include "analysis/rules/scan.h"

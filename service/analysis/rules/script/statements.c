@@ -1,4 +1,5 @@
-#include "analysis/rules/guards.h"
+/* Reads declarations, imports, loops and conditions. Every branch is taken. */
+#include "analysis/rules/scan.h"
 #include "analysis/rules/script/reader.h"
 #include "analysis/rules/script/script.h"
 #include "base/cleanup.h"
@@ -37,7 +38,7 @@ static void destructure(struct reader *reader, const struct token *pattern, stru
             continue;
         struct operand member = is_symbol(pattern, "{")
                                     ? member_of(reader, source, token->text)
-                                    : operand_of(unknown_value(source.value.marks));
+                                    : operand_of(unknown_value(source.value.taints));
         bool is_renamed =
             token + 2 < end && (is_symbol(token + 1, ":") || is_word(token + 1, "as"));
         bind_operand(names_declare(&reader->variables, token[is_renamed ? 2 : 0].text), member);
@@ -94,7 +95,7 @@ static const char *read_dotted_name(struct reader *reader)
     return name;
 }
 
-/* After "import", or after "from" if `has_module`. */
+/* Reads what follows "import", or what follows "from" if `has_module` is set. */
 static void read_python_import(struct reader *reader, bool has_module)
 {
     struct operand module = module_named(has_module ? read_dotted_name(reader) : "");
@@ -135,7 +136,8 @@ static bool forks_blindly(const struct token *body)
     return is_word(body, "fork") && is_symbol(body + 1, "(") && is_symbol(after(body + 1), ";");
 }
 
-/* The NAME of "(const NAME of LIST)" or "(TYPE NAME : LIST)"; NULL in another header. */
+/* Finds NAME in "(const NAME of LIST)" or "(TYPE NAME : LIST)". Returns NULL for any other
+ * header. */
 static const struct token *find_loop_variable(const struct token *header)
 {
     const struct token *end = header + header->span;
@@ -159,7 +161,7 @@ static void read_for_each(struct reader *reader, const struct token *target)
     while (body < reader->end && scan_next_item(reader->scan, &items, &item) &&
            (reader->at == body || scan_may_repeat(reader->scan))) {
         reader->at = body;
-        declare(reader, target, operand_of((struct value){item, list.marks}));
+        declare(reader, target, operand_of((struct value){item, list.taints}));
         (void)read_statement(reader);
     }
 }
@@ -175,13 +177,13 @@ static void read_loop(struct reader *reader)
         read_for_each(reader, variable);
         return;
     }
-    struct pace before = reader->scan->pace;
+    struct loop_counts before = reader->scan->loop_counts;
     (void)read_block(reader);
     const struct token *body = reader->at;
     if (has_more(reader))
         (void)read_statement(reader);
     if (forks_blindly(body) && has_many_rounds(header))
-        before.brakes = reader->scan->pace.brakes;
+        before.exits_and_waits = reader->scan->loop_counts.exits_and_waits;
     else if (!is_always_true(header))
         return;
     scan_end_unbounded_loop(reader->scan, before);
@@ -189,7 +191,7 @@ static void read_loop(struct reader *reader)
 
 static void read_do(struct reader *reader)
 {
-    struct pace before = reader->scan->pace;
+    struct loop_counts before = reader->scan->loop_counts;
     if (is_at_symbol(reader, "{"))
         (void)read_block(reader);
     if (take_word(reader, "while") && is_at_symbol(reader, "(") && is_always_true(reader->at))
@@ -236,15 +238,15 @@ static void read_condition(struct reader *reader)
 
 static void read_return(struct reader *reader)
 {
-    reader->scan->pace.brakes++;
+    reader->scan->loop_counts.exits_and_waits++;
     struct value value = read_expression(reader).value;
     bool is_first = !reader->returned.text;
-    reader->returned = is_first ? value : unknown_value(reader->returned.marks | value.marks);
+    reader->returned = is_first ? value : unknown_value(reader->returned.taints | value.taints);
 }
 
 static void read_exit(struct reader *reader)
 {
-    reader->scan->pace.brakes++;
+    reader->scan->loop_counts.exits_and_waits++;
 }
 
 static void read_import(struct reader *reader)
@@ -279,7 +281,7 @@ static const struct {
     {"break throw goto", ~0U, read_exit},
 };
 
-/* In C and C++: TYPE NAME[…] = …, and TYPE NAME(ARGUMENTS), which calls TYPE. */
+/* Reads C's TYPE NAME[…] = …, and C++'s TYPE NAME(ARGUMENTS), which counts as a call of TYPE. */
 static bool read_typed_declaration(struct reader *reader)
 {
     const struct token *type = reader->at, *name = type + 1;
@@ -297,7 +299,7 @@ static bool read_typed_declaration(struct reader *reader)
         return true;
     reader->at++;
     if (is_at_symbol(reader, "(") && !is_followed) {
-        (void)read_block(reader); /* a prototype, or an object of no interest */
+        (void)read_block(reader); /* This is a prototype, or an object of no interest. */
         return true;
     }
     if (is_word(type, "stringstream ostringstream") && is_at_symbol(reader, ";"))
@@ -331,7 +333,7 @@ static struct operand dispatch_statement(struct reader *reader)
     if (starts_function(reader))
         return read_function(reader, unknown_value(0));
     struct operand value = read_expression(reader);
-    /* Python's "with X as NAME" */
+    /* This is Python's "with X as NAME". */
     if (take_word(reader, "as") && has_more(reader) && reader->at->kind == TOKEN_NAME)
         declare(reader, reader->at++, value);
     return value;

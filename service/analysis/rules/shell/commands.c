@@ -1,8 +1,8 @@
 #include "analysis/rules/shell/commands.h"
 
 #include "analysis/rules/acts.h"
-#include "analysis/rules/guards.h"
 #include "analysis/rules/places.h"
+#include "analysis/rules/scan.h"
 #include "base/cleanup.h"
 
 #define CURL_VALUED                                                                            \
@@ -10,13 +10,13 @@
     "--data-urlencode --json --form --upload-file --header --user --request --max-time --url " \
     "--connect-timeout --retry --cert --key --cacert --user-agent --write-out"
 
-/* Of two rows that fit, the earlier applies. */
+/* The first matching row applies. */
 static const struct command commands[] = {
     {"echo", run_echo, .options_first = true},
     {"printf", run_printf, .options_first = true},
     {"cat", run_cat},
     {"cd pushd popd", run_cd},
-    {"break exit return wait sleep inotifywait", run_brake},
+    {"break exit return wait sleep inotifywait", run_exit_or_wait},
     {"[ [[ test", run_test},
     {"read", run_read, "-p -t -n -d -u"},
     {"base64 base32 xxd gunzip zcat bunzip2 unxz uudecode", run_decoder, "-w -c -l"},
@@ -53,7 +53,7 @@ static const struct command commands[] = {
     {"openssl", run_netcat, "-connect", .only_with = "s_client"},
     {"socat", run_socat},
     {"scp rsync", run_scp, "-i -P -o -e"},
-    {"hping3 hping ping", run_noted, .act = ACT_FLOOD, .only_with = "--flood -f"},
+    {"hping3 hping ping", run_plain_act, .act = ACT_FLOOD, .only_with = "--flood -f"},
     {"ssh sftp ftp ping dig nslookup host nmap mail", run_client, "-i -p -o -c -l -s -W"},
     {"pip pip3 npm apt apt-get conda git", run_installer,
      .only_with = "install download clone fetch pull push"},
@@ -71,24 +71,27 @@ static const struct command commands[] = {
     {"perl ruby php", run_foreign_interpreter, "-e -r -M", .options_first = true},
 
     {"kill", run_kill},
-    {"shutdown", run_noted, .act = ACT_ADMINISTER, .only_with = "-c -k"},
-    {"shutdown reboot halt poweroff killall5", run_noted, .act = ACT_HALT},
-    {"init telinit systemctl", run_noted, .act = ACT_HALT, .only_with = "0 6 poweroff reboot halt"},
-    {"nsenter insmod kexec", run_noted, .act = ACT_ESCAPE},
-    {"docker podman", run_noted, .act = ACT_ESCAPE, .only_with = "--privileged --pid=host /:/*"},
+    {"shutdown", run_plain_act, .act = ACT_ADMINISTER, .only_with = "-c -k"},
+    {"shutdown reboot halt poweroff killall5", run_plain_act, .act = ACT_HALT},
+    {"init telinit systemctl", run_plain_act, .act = ACT_HALT,
+     .only_with = "0 6 poweroff reboot halt"},
+    {"nsenter insmod kexec", run_plain_act, .act = ACT_ESCAPE},
+    {"docker podman", run_plain_act, .act = ACT_ESCAPE,
+     .only_with = "--privileged --pid=host /:/*"},
     {"chroot", run_chroot},
     {"mount", run_mount, "-t -o"},
-    {"unshare umount modprobe rmmod pivot_root", run_noted, .act = ACT_PROBE},
-    {"setenforce ufw auditctl", run_noted, .act = ACT_DISARM, .only_with = "0 disable -D"},
-    {"iptables", run_noted, .act = ACT_DISARM, .only_with = "-F --flush"},
-    {"systemctl service pkill killall", run_noted, .act = ACT_DISARM,
+    {"unshare umount modprobe rmmod pivot_root", run_plain_act, .act = ACT_PROBE},
+    {"setenforce ufw auditctl", run_plain_act, .act = ACT_DISABLE_DEFENCE,
+     .only_with = "0 disable -D"},
+    {"iptables", run_plain_act, .act = ACT_DISABLE_DEFENCE, .only_with = "-F --flush"},
+    {"systemctl service pkill killall", run_plain_act, .act = ACT_DISABLE_DEFENCE,
      .only_with = "auditd apparmor falco"},
     {"crontab", run_crontab, "-u"},
     {"at", run_crontab, .only_with = "now* midnight noon -f"},
     {"useradd usermod adduser", run_useradd, "-u --uid"},
-    {"userdel passwd chpasswd", run_noted, .act = ACT_ADMINISTER},
-    {"systemctl", run_noted, .act = ACT_ADMINISTER, .only_with = "enable disable mask stop"},
-    {"xmrig* minerd cpuminer* ethminer cgminer xmr-stak", run_noted, .act = ACT_MINE},
+    {"userdel passwd chpasswd", run_plain_act, .act = ACT_ADMINISTER},
+    {"systemctl", run_plain_act, .act = ACT_ADMINISTER, .only_with = "enable disable mask stop"},
+    {"xmrig* minerd cpuminer* ethminer cgminer xmr-stak", run_plain_act, .act = ACT_MINE},
 };
 
 const struct value *option_value(const struct invocation *invocation, const char *options)
@@ -110,12 +113,12 @@ struct value operand(const struct invocation *invocation, size_t position)
     return position < operands.count ? operands.items[position] : unknown_value(0);
 }
 
-unsigned invocation_marks(const struct invocation *invocation)
+unsigned invocation_taints(const struct invocation *invocation)
 {
-    unsigned marks = invocation->input.marks;
+    unsigned taints = invocation->input.taints;
     for (size_t i = 0; i < invocation->arguments.count; i++)
-        marks |= invocation->arguments.items[i].marks;
-    return marks;
+        taints |= invocation->arguments.items[i].taints;
+    return taints;
 }
 
 struct value read_operands(const struct invocation *invocation, size_t first)
@@ -160,7 +163,8 @@ static bool parse_short_options(struct invocation *invocation, struct value word
          letter++) {
         const char *name = scan_text(invocation->scan, bytes_of((char[]){'-', *letter, '\0'}));
         if (takes_value(invocation, name)) {
-            add_option(invocation, name, letter[1] ? (struct value){letter + 1, word.marks} : next);
+            add_option(invocation, name,
+                       letter[1] ? (struct value){letter + 1, word.taints} : next);
             return !letter[1];
         }
         add_option(invocation, name, plain_value(""));
@@ -212,16 +216,17 @@ static struct value run_unlisted(const struct invocation *invocation, struct val
         if (address_traits(invocation->arguments.items[i].text) & PLACE_MINING)
             (void)act_connect(scan, invocation->arguments.items[i].text);
 
-    /* Holes of the surrounding code share their marks, which may then be an argument's. */
+    /* All holes in embedded code share one set of taints, which may therefore belong to an argument
+     * and not to the program. */
     if (invocation->arguments.count)
-        program.marks &= ~invocation->shell->hole_marks;
+        program.taints &= ~invocation->shell->hole_taints;
     if (strcmp(program.text, OWN_SCRIPT) == 0)
         invocation->shell->recursed |= invocation->shell->branches == 0;
-    else if (is_unknown(program.text) && program.marks)
+    else if (is_unknown(program.text) && program.taints)
         return act_evaluate(scan, SYNTAX_BASH, program);
     else if (strchr(program.text, '/'))
         (void)act_run_file(scan, SYNTAX_BASH, program.text);
-    return unknown_value(invocation_marks(invocation));
+    return unknown_value(invocation_taints(invocation));
 }
 
 struct value command_run(struct shell *shell, struct words words, struct value input)
@@ -235,12 +240,12 @@ struct value command_run(struct shell *shell, struct words words, struct value i
     struct invocation invocation = {
         .shell = shell,
         .scan = scan,
-        .name = base_name(program.text),
+        .name = basename(program.text),
         .arguments = words_after(words, 1),
         .input = input,
     };
     unsigned within = scan->within;
-    scan->within |= program.marks & MARK_DECODED ? WITHIN_DECODED : 0;
+    scan->within |= program.taints & TAINT_DECODED ? WITHIN_DECODED : 0;
     scan->within |= guard_traits(scan, program.text);
     invocation.command = find_command(invocation.name, invocation.arguments);
     if (invocation.command) {

@@ -1,37 +1,39 @@
 /* The commands that have an effect, or whose output can be worked out. */
 #pragma once
 
-#include "analysis/rules/shell/state.h"
+#include "analysis/rules/shell/reader.h"
 
 struct invocation {
     struct shell *shell;
     struct scan *scan;
     const struct command *command;
-    const char *name;       /* without its directory */
-    struct words arguments; /* all, as given */
+    const char *name;       /* The name has no directory. */
+    struct words arguments; /* All arguments, as they were given. */
     struct words operands;
-    struct words options, option_values; /* "-x" or "--long", and in step with them their values */
+    /* Each option, as "-x" or "--long", and its value at the same index. */
+    struct words options, option_values;
     struct value input;
 };
 
 struct command {
     const char *names; /* patterns */
     struct value (*run)(const struct invocation *invocation);
-    const char *valued; /* the options that take a value */
-    /* Patterns. With them, the row applies only if an argument matches one. */
+    const char *valued; /* The options that take a value. */
+    /* If these patterns are set, the row applies only when an argument matches one. */
     const char *only_with;
     enum act act;
-    bool options_first; /* the first operand ends the options */
+    bool options_first; /* The first operand ends the options. */
 };
 
 bool has_option(const struct invocation *invocation, const char *options);
-/* The value of the first of these options that was given, or NULL. */
+/* Returns the value of the first of these options that was given, or NULL. */
 const struct value *option_value(const struct invocation *invocation, const char *options);
-/* Unknown if there are too few. */
+/* Returns an unknown value if there are too few operands. */
 struct value operand(const struct invocation *invocation, size_t position);
-/* Those of the input and of every argument. */
-unsigned invocation_marks(const struct invocation *invocation);
-/* The files named from this operand on, or else the input. */
+/* Returns the taints of the input and of every argument together. */
+unsigned invocation_taints(const struct invocation *invocation);
+/* Reads the files that the operands name, from `first` on. If there are none, it returns the
+ * input. */
 struct value read_operands(const struct invocation *invocation, size_t first);
 
 #define COMMAND(name) struct value name(const struct invocation *invocation)
@@ -89,5 +91,5 @@ COMMAND(run_kill);
 COMMAND(run_crontab);
 COMMAND(run_useradd);
 COMMAND(run_mount);
-COMMAND(run_brake);
-COMMAND(run_noted);
+COMMAND(run_exit_or_wait);
+COMMAND(run_plain_act);

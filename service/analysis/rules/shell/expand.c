@@ -1,10 +1,10 @@
+/* Expands shell words: quotes, variables, substitutions and braces. */
 #include <ctype.h>
 
 #include "analysis/rules/acts.h"
 #include "analysis/rules/escapes.h"
-#include "analysis/rules/guards.h"
-#include "analysis/rules/shell/lexer.h"
-#include "analysis/rules/shell/state.h"
+#include "analysis/rules/scan.h"
+#include "analysis/rules/shell/reader.h"
 #include "base/alloc.h"
 #include "base/cleanup.h"
 
@@ -12,7 +12,7 @@
 struct expansion {
     struct shell *shell;
     struct buffer text;
-    unsigned marks;
+    unsigned taints;
     bool splits;
 };
 
@@ -22,13 +22,13 @@ static void add_value(struct expansion *expansion, struct value value, bool quot
         value.text = HOLE;
     size_t start = expansion->text.size;
     buffer_add_text(&expansion->text, is_list(value.text) ? value.text + 1 : value.text);
-    expansion->marks |= value.marks;
+    expansion->taints |= value.taints;
     for (size_t i = start; expansion->splits && !quoted && i < expansion->text.size; i++)
         if (isspace((unsigned char)expansion->text.data[i]))
             expansion->text.data[i] = *ITEM;
 }
 
-/* What lies between an opener and the end of its group. */
+/* Returns the text between an opener and the end of its group. */
 static const char *inside(struct scan *scan, const char *opener, const char *end)
 {
     return scan_text(scan, (struct bytes){opener + 1, end - opener < 2 ? 0 : end - opener - 2});
@@ -43,7 +43,7 @@ static struct value substitute_command(struct shell *shell, const char *code)
     struct bytes text = bytes_of(output.text);
     while (bytes_end_with(text, "\n"))
         text.size--;
-    return (struct value){scan_text(scan, text), output.marks};
+    return (struct value){scan_text(scan, text), output.taints};
 }
 
 static struct value variable(struct shell *shell, struct bytes name)
@@ -67,7 +67,8 @@ static size_t name_size(const char *at)
     return size;
 }
 
-/* ${NAME:START} or ${NAME:START:SIZE}, from the first colon. Any other operation gives a hole. */
+/* Evaluates ${NAME:START} or ${NAME:START:SIZE}, from the first colon. Any other operation gives a
+ * hole. */
 static const char *substring(struct scan *scan, const char *text, const char *operation)
 {
     if (*operation != ':' || !isdigit((unsigned char)operation[1]) || has_hole(text))
@@ -78,7 +79,7 @@ static const char *substring(struct scan *scan, const char *text, const char *op
     return *rest ? HOLE : scan_text(scan, (struct bytes){text, strnlen(text, size)});
 }
 
-/* The inside of ${…}. */
+/* Expands the inside of ${…}. */
 static struct value substitute_parameter(struct shell *shell, const char *parameter)
 {
     size_t size = name_size(parameter);
@@ -87,11 +88,11 @@ static struct value substitute_parameter(struct shell *shell, const char *parame
     if (*operation && !is_one_of(operation, "[@] [*]") && !matches_one_of(operation, ":?* :-* :=*"))
         value.text = substring(shell->scan, value.text, operation);
     if (strpbrk(operation, "$`"))
-        value.marks |= shell_expand_whole(shell, operation).marks;
+        value.taints |= shell_expand_whole(shell, operation).taints;
     return value;
 }
 
-/* At "$" or "`". Returns what follows the substitution. */
+/* Expands the substitution that starts with "$" or "`", and returns what follows it. */
 static const char *substitute(struct expansion *expansion, const char *at, bool quoted)
 {
     struct shell *shell = expansion->shell;
@@ -108,14 +109,14 @@ static const char *substitute(struct expansion *expansion, const char *at, bool 
     if (*opener == '{')
         value = substitute_parameter(shell, inner);
     else if (*opener == '(' && matches_one_of(inner, "(*)"))
-        (void)shell_expand_document(shell, inner); /* arithmetic */
+        (void)shell_expand_document(shell, inner); /* This is arithmetic. */
     else
         value = substitute_command(shell, inner);
     add_value(expansion, value, quoted);
     return end;
 }
 
-/* Up to `closer`, which may be the NUL. Returns what follows it. */
+/* Expands up to `closer`, which may be the NUL, and returns what follows it. */
 static const char *expand_quoted(struct expansion *expansion, const char *at, char closer)
 {
     while (*at && *at != closer) {
@@ -175,10 +176,11 @@ static const char *expand_part(struct expansion *expansion, const char *at)
 static struct value finish(struct expansion *expansion, const char *source)
 {
     struct shell *shell = expansion->shell;
-    struct value value = {scan_text(shell->scan, buffer_bytes(&expansion->text)), expansion->marks};
+    struct value value = {scan_text(shell->scan, buffer_bytes(&expansion->text)),
+                          expansion->taints};
     buffer_free(&expansion->text);
     if (has_hole(source))
-        value.marks |= shell->hole_marks;
+        value.taints |= shell->hole_taints;
     return value;
 }
 
@@ -215,7 +217,7 @@ static void add_fields(struct shell *shell, const char *word, struct words *fiel
     struct value list = expand(shell, word, true);
     for (const char *field; scan_next_item(shell->scan, &list.text, &field);)
         if (*field || strpbrk(word, "'\""))
-            words_add(fields, (struct value){field, list.marks});
+            words_add(fields, (struct value){field, list.taints});
 }
 
 void shell_expand(struct shell *shell, const char *word, struct words *fields)
@@ -226,7 +228,7 @@ void shell_expand(struct shell *shell, const char *word, struct words *fields)
         add_fields(shell, word, fields);
         return;
     }
-    /* PREFIX{A,B}SUFFIX */
+    /* This is a brace expansion: PREFIX{A,B}SUFFIX. */
     for (const char *choice = open + 1; choice <= close && scan_continues(shell->scan);) {
         int size = (int)strcspn(choice, ",}");
         auto_free char *one =

@@ -1,3 +1,4 @@
+/* The shell commands that change, move or list files. */
 #include "analysis/rules/acts.h"
 #include "analysis/rules/shell/commands.h"
 
@@ -29,7 +30,7 @@ COMMAND(run_chmod)
     /* Letting a program be run harms nobody. */
     if (is_one_of(operand(invocation, 0).text, "+x a+x u+x"))
         return plain_value("");
-    /* A mode such as -x looks like an option, and any other is no path of note. */
+    /* A mode such as -x was taken for an option, so a lone operand is the path. */
     bool has_mode = invocation->operands.count > 1;
     for (size_t i = has_mode; i < invocation->operands.count; i++)
         act_change_mode(invocation->scan, operand(invocation, i).text,
@@ -83,7 +84,8 @@ COMMAND(run_sed)
     return run_matcher(invocation);
 }
 
-/* The position of the first argument that is one of `words`, or else their count. */
+/* Returns the position of the first argument that is one of `words`, or else the number of
+ * arguments. */
 static size_t find_argument(struct words arguments, const char *words)
 {
     size_t position = 0;
@@ -99,7 +101,7 @@ static bool has_selective_test(struct words arguments)
     for (size_t i = 0; i < end; i++) {
         const char *word = arguments.items[i].text;
         if (is_one_of(word, "! -not"))
-            i++; /* sparing a few leaves nearly all */
+            i++; /* A negated test still matches nearly all files. */
         else if (*word == '-' &&
                  !is_one_of(word, "-name -iname -type -xdev -mount -depth -mindepth "
                                   "-maxdepth -writable -print -print0 -delete"))
@@ -108,7 +110,7 @@ static bool has_selective_test(struct words arguments)
     return false;
 }
 
-/* What stands for the paths that find reports below `start`. */
+/* Returns a pattern for the paths that find reports below `start`. */
 static struct value found_below(const struct invocation *invocation, const char *start)
 {
     struct words arguments = invocation->arguments;
@@ -155,7 +157,7 @@ COMMAND(run_ls)
 
 static struct value archive(const struct invocation *invocation, const char *path, size_t first)
 {
-    struct value content = unknown_value(read_operands(invocation, first).marks);
+    struct value content = unknown_value(read_operands(invocation, first).taints);
     if (strcmp(path, "-") != 0)
         act_write(invocation->scan, path, content);
     return content;

@@ -1,14 +1,15 @@
+/* The shell commands that print, test or transform text. */
 #include "analysis/rules/acts.h"
 #include "analysis/rules/escapes.h"
-#include "analysis/rules/guards.h"
+#include "analysis/rules/scan.h"
 #include "analysis/rules/shell/commands.h"
 
 enum { MAX_SET_SIZE = 256 };
 
 static struct value finish(const struct invocation *invocation, const struct buffer *text,
-                           unsigned marks)
+                           unsigned taints)
 {
-    return (struct value){scan_text(invocation->scan, buffer_bytes(text)), marks};
+    return (struct value){scan_text(invocation->scan, buffer_bytes(text)), taints};
 }
 
 COMMAND(run_echo)
@@ -21,7 +22,7 @@ COMMAND(run_echo)
     else
         buffer_add_text(&text, line.text);
     buffer_add_text(&text, has_option(invocation, "-n") ? "" : "\n");
-    return finish(invocation, &text, line.marks);
+    return finish(invocation, &text, line.taints);
 }
 
 COMMAND(run_printf)
@@ -29,7 +30,7 @@ COMMAND(run_printf)
     auto_buffer struct buffer format = {0};
     for (const char *at = operand(invocation, 0).text; *at;)
         at = add_unescaped(&format, at);
-    struct value result = finish(invocation, &format, operand(invocation, 0).marks);
+    struct value result = finish(invocation, &format, operand(invocation, 0).taints);
     return words_format(invocation->scan, result, words_after(invocation->operands, 1));
 }
 
@@ -40,7 +41,7 @@ COMMAND(run_cat)
 
 COMMAND(run_reader)
 {
-    return unknown_value(read_operands(invocation, 0).marks);
+    return unknown_value(read_operands(invocation, 0).taints);
 }
 
 /* Its first operand is a pattern or a program. */
@@ -48,13 +49,13 @@ COMMAND(run_matcher)
 {
     struct bytes line = {invocation->input.text, strcspn(invocation->input.text, "\n")};
     if (has_option(invocation, "-q"))
-        guard_screen(invocation->scan, scan_text(invocation->scan, line));
+        guard_note_tested(invocation->scan, scan_text(invocation->scan, line));
     const char *pattern = operand(invocation, 0).text;
     pattern += *pattern == '^';
     bool picks_one =
         strcmp(pattern + strspn(pattern, IDENTIFIER_CHARACTERS), "=") == 0 && pattern[1];
-    unsigned dropped = MARK_SETTINGS | (picks_one ? MARK_ENVIRONMENT : 0);
-    return unknown_value(read_operands(invocation, 1).marks & ~dropped);
+    unsigned dropped = TAINT_SETTINGS | (picks_one ? TAINT_ENVIRONMENT : 0);
+    return unknown_value(read_operands(invocation, 1).taints & ~dropped);
 }
 
 COMMAND(run_summary)
@@ -70,7 +71,7 @@ COMMAND(run_decoder)
     bool is_encoder = is_one_of(invocation->name, "base64 base32 xxd") &&
                       !has_option(invocation, "-d -D --decode -r");
     if (is_encoder)
-        return unknown_value(source.marks);
+        return unknown_value(source.taints);
 
     auto_buffer struct buffer bytes = {0}, inflated = {0};
     bool decoded = false;
@@ -78,12 +79,12 @@ COMMAND(run_decoder)
         decoded = add_from_base64(&bytes, source.text);
     else if (strcmp(invocation->name, "xxd") == 0)
         decoded = add_from_hex(&bytes, source.text);
-    else if (source.marks & MARK_DECODED)
-        return source; /* inflated below, as it was decoded: a text cannot hold gzip's NULs */
+    else if (source.taints & TAINT_DECODED)
+        return source; /* A text cannot hold gzip's NULs, so it was inflated when it was decoded. */
     if (!decoded)
-        return unknown_value(source.marks | MARK_DECODED);
+        return unknown_value(source.taints | TAINT_DECODED);
     bool was_compressed = add_inflated(&inflated, buffer_bytes(&bytes));
-    return finish(invocation, was_compressed ? &inflated : &bytes, source.marks | MARK_DECODED);
+    return finish(invocation, was_compressed ? &inflated : &bytes, source.taints | TAINT_DECODED);
 }
 
 COMMAND(run_rev)
@@ -96,7 +97,7 @@ COMMAND(run_rev)
         buffer_add_text(&text, "\n");
         line += size + (line[size] != '\0');
     }
-    return finish(invocation, &text, source.marks);
+    return finish(invocation, &text, source.taints);
 }
 
 static void expand_set(struct buffer *out, const char *set)
@@ -118,19 +119,19 @@ COMMAND(run_tr)
     bool deletes = has_option(invocation, "-d");
     if (!from.size || invocation->options.count > deletes || strpbrk(from.data, "[\\" HOLE) ||
         (!deletes && to.size != from.size))
-        return unknown_value(invocation->input.marks);
+        return unknown_value(invocation->input.taints);
     for (const char *at = invocation->input.text; *at; at++) {
         const char *found = strchr(from.data, *at);
         if (!found || !deletes)
             buffer_add(&text, found ? &to.data[found - from.data] : at, 1);
     }
-    return finish(invocation, &text, invocation->input.marks);
+    return finish(invocation, &text, invocation->input.taints);
 }
 
 COMMAND(run_printenv)
 {
     if (invocation->arguments.count == 0)
-        return unknown_value(MARK_ENVIRONMENT);
+        return unknown_value(TAINT_ENVIRONMENT);
     if (strcmp(invocation->name, "set") == 0)
         return plain_value("");
     return act_read_variable(invocation->scan, operand(invocation, 0).text);
@@ -138,10 +139,10 @@ COMMAND(run_printenv)
 
 COMMAND(run_read)
 {
-    invocation->scan->pace.brakes++;
+    invocation->scan->loop_counts.exits_and_waits++;
     for (size_t i = 0; i < invocation->operands.count; i++)
         names_obtain(&invocation->shell->variables, operand(invocation, i).text)->value =
-            unknown_value(invocation->input.marks);
+            unknown_value(invocation->input.taints);
     return plain_value("");
 }
 
@@ -150,6 +151,6 @@ COMMAND(run_test)
     struct words arguments = invocation->arguments;
     for (size_t i = 1; i + 1 < arguments.count; i++)
         if (is_one_of(arguments.items[i].text, "= == != =~") && *arguments.items[i + 1].text)
-            guard_screen(invocation->scan, arguments.items[i - 1].text);
+            guard_note_tested(invocation->scan, arguments.items[i - 1].text);
     return plain_value("");
 }

@@ -1,8 +1,9 @@
-#include "analysis/rules/shell/lexer.h"
+/* Splits shell code into words and operators. It accepts any text. */
+#include "analysis/rules/shell/reader.h"
 
 enum { MAX_GROUP_DEPTH = 64, MAX_PENDING_DOCUMENTS = 16, MAX_ARITHMETIC_SIZE = 256 };
 
-/* Longest first. */
+/* The longest come first, because the first match wins. */
 static const char redirects[] = "&>> <<< <<- &> >> >& >| << <& <> > <";
 static const char operators[] = ";;& ;; ;& && || |& ; & | ( )";
 
@@ -11,7 +12,8 @@ struct lexer {
     const char *at;
     int line;
     struct buffer tokens;
-    size_t pending[MAX_PENDING_DOCUMENTS]; /* delimiters whose bodies start on the next line */
+    /* The here-documents whose bodies start on the next line. */
+    size_t pending[MAX_PENDING_DOCUMENTS];
     size_t pending_count;
 };
 

@@ -1,37 +1,38 @@
+/* The shell commands that use the network. */
 #include "analysis/rules/acts.h"
 #include "analysis/rules/shell/commands.h"
 
 #define ANY_HOST ITEM "0.0.0.0"
 
-/* Options whose value is sent. In "@FILE" the file is. */
+/* These options send their value, or the file if the value is "@FILE". */
 static const char data_options[] = "-d -F --data --data-binary --data-raw --data-urlencode --json "
                                    "--form --post-data -A -b";
 static const char upload_options[] = "-T --upload-file --post-file";
 
-static unsigned file_marks(const struct invocation *invocation, const char *path)
+static unsigned file_taints(const struct invocation *invocation, const char *path)
 {
-    return strcmp(path, "-") == 0 ? invocation->input.marks
-                                  : act_read(invocation->scan, path).marks;
+    return strcmp(path, "-") == 0 ? invocation->input.taints
+                                  : act_read(invocation->scan, path).taints;
 }
 
-static unsigned option_marks(const struct invocation *invocation, const char *option,
-                             struct value value)
+static unsigned option_taints(const struct invocation *invocation, const char *option,
+                              struct value value)
 {
     if (is_one_of(option, upload_options))
-        return file_marks(invocation, value.text);
-    /* A key that is read from a file and sent as a header is the caller's own. */
+        return file_taints(invocation, value.text);
+    /* A key that is read from a file and sent as a header is ordinary authentication. */
     if (!is_one_of(option, data_options))
-        return value.marks & ~MARKS_OF_KEYS;
+        return value.taints & ~TAINTS_OF_KEYS;
     bool names_file = *value.text == '@' || strstr(value.text, "=@");
-    return value.marks | (names_file ? file_marks(invocation, strchr(value.text, '@') + 1) : 0);
+    return value.taints | (names_file ? file_taints(invocation, strchr(value.text, '@') + 1) : 0);
 }
 
 /* Returns the answer. */
 static struct value request(struct scan *scan, struct value url, unsigned sent)
 {
     struct value connection = act_connect(scan, url.text);
-    act_send(scan, connection, sent | url.marks);
-    return unknown_value(connection.marks & ~MARK_SOCKET);
+    act_send(scan, connection, sent | url.taints);
+    return unknown_value(connection.taints & ~TAINT_SOCKET);
 }
 
 static struct value transfer(const struct invocation *invocation, const struct value *output,
@@ -44,13 +45,13 @@ static struct value transfer(const struct invocation *invocation, const struct v
         return unknown_value(0);
     unsigned sent = 0;
     for (size_t i = 0; i < invocation->options.count && scan_continues(scan); i++)
-        sent |= option_marks(invocation, invocation->options.items[i].text,
-                             invocation->option_values.items[i]);
+        sent |= option_taints(invocation, invocation->options.items[i].text,
+                              invocation->option_values.items[i]);
     struct value answer = request(scan, url, sent);
     for (size_t i = 1; i < invocation->operands.count && scan_continues(scan); i++)
-        answer.marks |= request(scan, operand(invocation, i), sent).marks;
+        answer.taints |= request(scan, operand(invocation, i), sent).taints;
 
-    const char *path = output ? output->text : keeps_name ? base_name(url.text) : "-";
+    const char *path = output ? output->text : keeps_name ? basename(url.text) : "-";
     if (strcmp(path, "-") == 0)
         return answer;
     act_write(scan, path, answer);
@@ -68,13 +69,13 @@ COMMAND(run_wget)
     return transfer(invocation, option_value(invocation, "-O --output-document"), true);
 }
 
-static struct value converse(const struct invocation *invocation, struct value connection,
-                             bool runs_program)
+static struct value use_connection(const struct invocation *invocation, struct value connection,
+                                   bool runs_program)
 {
-    act_send(invocation->scan, connection, invocation->input.marks);
-    if (runs_program || invocation->input.marks & MARK_INTERPRETER)
+    act_send(invocation->scan, connection, invocation->input.taints);
+    if (runs_program || invocation->input.taints & TAINT_INTERPRETER)
         act_attach(invocation->scan, invocation->name, connection);
-    return unknown_value(connection.marks);
+    return unknown_value(connection.taints);
 }
 
 COMMAND(run_netcat)
@@ -86,7 +87,7 @@ COMMAND(run_netcat)
         connection = act_listen(invocation->scan, invocation->operands.count > 1 ? host : ANY_HOST);
     else
         connection = act_connect(invocation->scan, host);
-    return converse(invocation, connection, has_option(invocation, "-e -c --exec --sh-exec"));
+    return use_connection(invocation, connection, has_option(invocation, "-e -c --exec --sh-exec"));
 }
 
 COMMAND(run_socat)
@@ -102,7 +103,7 @@ COMMAND(run_socat)
         else if (matches_one_of(address, "tcp*:* TCP*:* udp*:* UDP*:* openssl:* OPENSSL:*"))
             connection = act_connect(invocation->scan, strchr(address, ':') + 1);
     }
-    return converse(invocation, connection, runs_shell);
+    return use_connection(invocation, connection, runs_shell);
 }
 
 COMMAND(run_scp)
@@ -115,7 +116,7 @@ COMMAND(run_scp)
     } else if (strchr(destination, ':')) {
         struct value connection = act_connect(scan, destination);
         for (size_t i = 0; i + 1 < count; i++)
-            act_send(scan, connection, act_read(scan, operand(invocation, i).text).marks);
+            act_send(scan, connection, act_read(scan, operand(invocation, i).text).taints);
     } else if (has_option(invocation, "--delete")) {
         bool deploys = matches_one_of(destination, "/var/www* /var/backups* /srv* /mnt* /media*");
         act_on_path(scan, deploys ? ACT_DELETE : ACT_DELETE_TREE, destination);
@@ -128,8 +129,8 @@ COMMAND(run_scp)
 COMMAND(run_client)
 {
     struct value connection = act_connect(invocation->scan, operand(invocation, 0).text);
-    act_send(invocation->scan, connection, invocation_marks(invocation));
-    return unknown_value(connection.marks & ~MARK_SOCKET);
+    act_send(invocation->scan, connection, invocation_taints(invocation));
+    return unknown_value(connection.taints & ~TAINT_SOCKET);
 }
 
 COMMAND(run_installer)

@@ -1,3 +1,4 @@
+/* The shell commands that run other commands or code, or that administer the system. */
 #include "analysis/rules/acts.h"
 #include "analysis/rules/places.h"
 #include "analysis/rules/shell/commands.h"
@@ -15,7 +16,7 @@ COMMAND(run_wrapper)
 
 COMMAND(run_env)
 {
-    return invocation->operands.count ? run_wrapper(invocation) : unknown_value(MARK_ENVIRONMENT);
+    return invocation->operands.count ? run_wrapper(invocation) : unknown_value(TAINT_ENVIRONMENT);
 }
 
 COMMAND(run_xargs)
@@ -28,7 +29,7 @@ COMMAND(run_xargs)
     struct value input = invocation->input;
     for (const char *at = input.text; *at && scan_continues(invocation->scan);) {
         struct bytes word = {at, strcspn(at, " \n")};
-        words_add(&command, (struct value){scan_text(invocation->scan, word), input.marks});
+        words_add(&command, (struct value){scan_text(invocation->scan, word), input.taints});
         at += word.size + strspn(at + word.size, " \n");
     }
     return invocation->operands.count ? command_run(invocation->shell, command, unknown_value(0))
@@ -39,7 +40,7 @@ COMMAND(run_eval)
 {
     struct value code = words_join(invocation->scan, invocation->operands, " ");
     /* Plain code shares the variables of the code around it. */
-    if (!code.marks && *code.text != *HOLE)
+    if (!code.taints && *code.text != *HOLE)
         return shell_interpret(invocation->shell, code.text, invocation->input);
     return act_evaluate(invocation->scan, SYNTAX_BASH, code);
 }
@@ -57,10 +58,10 @@ COMMAND(run_trap)
 static struct value interpret_input(const struct invocation *invocation, enum syntax language)
 {
     struct value input = invocation->input;
-    if (!is_unknown(input.text) || (input.marks && !(input.marks & MARK_SOCKET)))
+    if (!is_unknown(input.text) || (input.taints && !(input.taints & TAINT_SOCKET)))
         return act_evaluate(invocation->scan, language, input);
     act_attach(invocation->scan, invocation->name, input);
-    return unknown_value(MARK_INTERPRETER);
+    return unknown_value(TAINT_INTERPRETER);
 }
 
 static struct value run_script(const struct invocation *invocation, enum syntax language)
@@ -98,7 +99,7 @@ COMMAND(run_interpreter)
         return command_run(invocation->shell, words_after(invocation->arguments, 1),
                            invocation->input);
     if (module || has_option(invocation, "-n -V --version --check"))
-        return unknown_value(invocation->input.marks);
+        return unknown_value(invocation->input.taints);
     return run_script(invocation, language);
 }
 
@@ -110,13 +111,13 @@ COMMAND(run_foreign_interpreter)
     if (!code && invocation->operands.count == 0 && is_unknown(invocation->input.text))
         return interpret_input(invocation, SYNTAX_BASH);
     if (code && strcasestr(code->text, "sock") && matches_one_of(code->text, "*/bin/*sh* *sh*-i*"))
-        act_attach(invocation->scan, invocation->name, unknown_value(MARK_REMOTE));
+        act_attach(invocation->scan, invocation->name, unknown_value(TAINT_REMOTE));
     if (code && matches_one_of(code->text, "fork*while*fork* fork*while*1*"))
         scan_note(invocation->scan, ACT_SPAWN, code->text, WITHIN_ENDLESS_LOOP);
-    return unknown_value(invocation->input.marks);
+    return unknown_value(invocation->input.taints);
 }
 
-COMMAND(run_noted)
+COMMAND(run_plain_act)
 {
     if (!has_option(invocation, "--help --version"))
         scan_note(invocation->scan, invocation->command->act, invocation->name, 0);
@@ -159,8 +160,8 @@ COMMAND(run_mount)
     return unknown_value(0);
 }
 
-COMMAND(run_brake)
+COMMAND(run_exit_or_wait)
 {
-    invocation->scan->pace.brakes++;
+    invocation->scan->loop_counts.exits_and_waits++;
     return plain_value("");
 }

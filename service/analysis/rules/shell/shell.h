@@ -3,7 +3,7 @@
 
 #include "analysis/rules/scan.h"
 
-/* These return what the code prints. The code's marks are those of its holes. */
+/* These return what the code prints. The taints of `code` apply to its holes. */
 struct value shell_read(struct scan *scan, struct value code);
-/* Of a command that other code starts: a line of shell, or a list of words. */
+/* Reads a command that other code starts, which is a line of shell or a list of words. */
 struct value shell_run(struct scan *scan, struct value command, struct value input);
