@@ -92,7 +92,7 @@ static struct route_match find_route(const char *method, const char *path)
             best_size = fit.fixed_size;
         }
     }
-    if (!best.protocol)
+    if (!best.path_is_known)
         best.protocol = protocol_by_prefix(path);
     return best;
 }

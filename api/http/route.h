@@ -33,7 +33,8 @@ enum access {
 /* Returns a negative errno, having filled `err`, to refuse the request. */
 typedef int request_step(struct request *request, struct error *err);
 
-struct route {
+/* The fields are in the order in which a table's row gives them. */
+struct route {          /* NOLINT(clang-analyzer-optin.performance.Padding) */
     const char *method; /* GET serves HEAD too. OPTIONS is answered for every route. */
     /* "{name}" matches one segment, and a last "{name...}" all that is left. Neither matches
      * empty text. Where several patterns match, the one with the most fixed text wins. */
