@@ -296,6 +296,20 @@ def test_the_playground_analyses_and_runs(tab, user):
     expect(page.locator(".notice")).to_contain_text("limits.memory_mb")
 
 
+def test_a_run_that_the_browser_repeats_runs_once(tab, user):
+    def send_twice(route):
+        route.fetch()
+        route.continue_()
+
+    page = enter(tab, user, "playground")
+    page.route("**/execute", send_twice)
+    for word in ("one", "two"):
+        page.get_by_label("Program").fill(f"print('{word}')")
+        tab.button("Run").click()
+        expect(page.locator(".stdout pre")).to_have_text(word)
+    assert len(user.items("/jobs")) == 2
+
+
 def test_the_playgrounds_examples_end_as_their_names_say(tab, client):
     tab.visit("api")
     examples = tab.page.evaluate("import('/dashboard/parts/examples.js').then((it) => it.EXAMPLES)")

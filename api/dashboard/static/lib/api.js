@@ -46,9 +46,14 @@ function noteClock(response) {
 /** Returns the Response if its status is 2xx or `alsoAccept`, and otherwise throws an ApiError. */
 export async function request(path, { query = {}, body, method, signal, alsoAccept } = {}) {
   const key = sessionStorage.getItem(KEY_ITEM);
+  const headers = key ? { "X-API-Key": key } : {};
+  // A browser silently repeats a POST whose reused connection dies, which would run the code twice.
+  if (path === "/execute") {
+    headers["Idempotency-Key"] = crypto.getRandomValues(new Uint32Array(4)).join("-");
+  }
   const response = await fetch(path + queryString(query), {
     method: method ?? (body ? "POST" : "GET"),
-    headers: key ? { "X-API-Key": key } : {},
+    headers,
     body: body && JSON.stringify(body),
     credentials: "omit", // Otherwise a 401 may open the browser's password dialog.
     signal,
