@@ -10,7 +10,7 @@ static struct command *commands;
 
 COMMAND(backup, "Copy the jobs, history and keys, even while serving");
 COMMAND(doctor, "Try each protection on this host, and say how to mend what is missing");
-COMMAND(keys, "Create, list and revoke API keys");
+COMMAND(keys, "Create, rotate, list and revoke API keys");
 
 void command_register(struct command *command)
 {
