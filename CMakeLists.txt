@@ -44,13 +44,66 @@ foreach(library jansson libcurl libmicrohttpd libseccomp nettle sqlite3 zlib)
     pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
 endforeach()
 
-include(cmake/Embed.cmake)
 include(cmake/Layer.cmake)
 
-foreach(layer service/base service/store service/keys service/sandbox service/runtimes
-              service/schema service/analysis service/environments service/jobs service/sessions api)
-    add_subdirectory(${layer})
+# The layers, from the bottom up. Code in inside/ and programs/ runs in sandboxes, and is built apart.
+cordon_layer(service/base USES PkgConfig::jansson PkgConfig::nettle Threads::Threads)
+cordon_layer(service/store USES cordon_base PkgConfig::sqlite3 PkgConfig::zlib)
+cordon_layer(service/keys USES cordon_store)
+cordon_layer(service/sandbox USES cordon_base PkgConfig::libseccomp EXCLUDE "/(inside|programs)/")
+cordon_layer(service/runtimes USES cordon_sandbox EXCLUDE "/inside/")
+cordon_layer(service/schema USES cordon_runtimes cordon_keys)
+cordon_layer(service/analysis USES cordon_runtimes cordon_keys PkgConfig::libcurl PkgConfig::zlib)
+cordon_layer(service/environments USES cordon_runtimes cordon_store PkgConfig::libcurl)
+cordon_layer(service/jobs USES cordon_schema cordon_analysis cordon_environments)
+cordon_layer(service/sessions USES cordon_jobs)
+cordon_layer(api USES cordon_sessions PkgConfig::libmicrohttpd EXCLUDE "/cli/main\\.c$")
+# Routes and commands register themselves, so nothing else would pull their files in.
+target_link_options(cordon_api INTERFACE
+                    "LINKER:--whole-archive,$<TARGET_FILE:cordon_api>,--no-whole-archive")
+
+add_executable(cordon api/cli/main.c)
+target_link_libraries(cordon PRIVATE cordon_api cordon_instrumentation)
+
+add_subdirectory(service/sandbox)
+
+# This module is built for the stable ABI and links no libpython, so any Python from 3.10 on loads it.
+pkg_check_modules(python3 REQUIRED python3)
+add_library(cordon-python MODULE service/runtimes/inside/native.c)
+set_target_properties(cordon-python PROPERTIES OUTPUT_NAME native PREFIX "" SUFFIX .abi3.so)
+target_include_directories(cordon-python SYSTEM PRIVATE ${python3_INCLUDE_DIRS})
+target_link_libraries(cordon-python PRIVATE cordon_inside)
+
+# The first python3 on PATH may be a virtual environment's, which lacks the system's yaml module.
+find_program(SYSTEM_PYTHON python3 HINTS /usr/bin REQUIRED)
+add_custom_command(
+    OUTPUT openapi.json
+    COMMAND "${SYSTEM_PYTHON}" -c
+            "import json, sys, yaml; json.dump(yaml.safe_load(open(sys.argv[1], 'rb')), open(sys.argv[2], 'w'))"
+            "${PROJECT_SOURCE_DIR}/openapi.yaml" openapi.json
+    DEPENDS openapi.yaml
+    VERBATIM)
+
+cordon_embed(store migration_assets migrations *.sql)
+cordon_embed(runtimes language_assets service/runtimes/definitions *.json)
+cordon_embed(runtimes runtime_assets service/runtimes/inside *.py *.js *.sh
+             TARGETS cordon-probe cordon-python cordon-shim cordon-template)
+cordon_embed(analysis extractor_assets service/analysis/rules/extractor *.py)
+cordon_embed(environments builder_assets service/environments/inside *.py)
+cordon_embed(api dashboard_assets api/dashboard/static *)
+cordon_embed(api mcp_assets api/compat/mcp tools.json)
+cordon_embed(api spec_assets "${PROJECT_SOURCE_DIR}" openapi.yaml)
+cordon_embed(api json_spec_assets "${PROJECT_BINARY_DIR}" openapi.json)
+
+# The rules' version is a digest of their source, so that a changed rule never reuses an old verdict.
+file(GLOB_RECURSE rule_sources service/analysis/rules/*.[ch] service/analysis/rules/*.py)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${rule_sources})
+foreach(source IN LISTS rule_sources)
+    file(SHA256 "${source}" digest)
+    string(SHA256 rules_version "${rules_version}${digest}")
 endforeach()
+set_source_files_properties(service/analysis/rules/rules.c PROPERTIES
+                            COMPILE_DEFINITIONS RULES_VERSION="${rules_version}")
 
 include(cmake/Install.cmake)
 

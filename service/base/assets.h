@@ -1,9 +1,10 @@
-/* Files built into the binary by cordon_embed() in cmake/Embed.cmake. */
+/* Files built into the binary by cordon_embed() in cmake/Layer.cmake. */
 #pragma once
 
 #include "base/buffer.h"
 
-/* A table is sorted by name, and ends with a row that has none. A NUL follows each content. */
+/* The files that match one pattern are sorted by name. A table ends with a row that has no name,
+ * and a NUL follows each content. */
 struct asset {
     const char *name;
     const char *start, *end;

@@ -1,5 +1,3 @@
-cordon_layer(sandbox USES cordon_base PkgConfig::libseccomp EXCLUDE "/sandbox/(inside|programs)/")
-
 # What runs inside templates and sandboxes needs libc alone, and is never instrumented.
 file(GLOB inside_sources CONFIGURE_DEPENDS inside/*.c)
 foreach(shared alloc buffer clock error io strings text wire)

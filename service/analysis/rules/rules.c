@@ -15,6 +15,11 @@ static const char *const source_patterns[SYNTAX_COUNT] = {
     [SYNTAX_CPP] = "*.cpp *.cc *.cxx *.hpp *.hh",
 };
 
+const char *rules_version(void)
+{
+    return RULES_VERSION;
+}
+
 int rules_start(struct error *err)
 {
     return parser_start(err);

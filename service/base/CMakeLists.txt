@@ -1,1 +1,0 @@
-cordon_layer(base USES PkgConfig::jansson PkgConfig::nettle Threads::Threads)

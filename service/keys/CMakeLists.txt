@@ -1,1 +1,0 @@
-cordon_layer(keys USES cordon_store)

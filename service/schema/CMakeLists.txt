@@ -1,1 +1,0 @@
-cordon_layer(schema USES cordon_runtimes cordon_keys)

@@ -1,1 +1,0 @@
-cordon_layer(sessions USES cordon_jobs)
