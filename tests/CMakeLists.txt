@@ -33,7 +33,7 @@ foreach(source IN LISTS fuzz_targets)
     target_link_libraries(${target} PRIVATE cordon_api cordon_instrumentation)
 endforeach()
 if(CORDON_SANITIZE MATCHES "fuzzer-no-link")
-    foreach(wrapped analysis_judge environments_put intake_accept language_is_installed posix_spawn
+    foreach(wrapped analysis_judge environments_put lifecycle_admit language_is_installed posix_spawn
                     registry_check_room)
         target_link_options(fuzz_http PRIVATE "LINKER:--wrap=${wrapped}")
     endforeach()

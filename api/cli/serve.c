@@ -8,6 +8,7 @@
 #include "api/cli/commands.h"
 #include "api/http/phase.h"
 #include "api/http/server.h"
+#include "base/budget.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/json.h"
@@ -53,7 +54,8 @@ static void drain(void)
     analysis_abort();
 }
 
-/* Connections may take half of the descriptors; sandboxes and the store need the rest. */
+/* Raises the limit on open files as far as it goes. Connections may take half of it at most, since
+ * sandboxes and the store need the rest. */
 static void claim_descriptors(void)
 {
     struct rlimit limit;
@@ -61,6 +63,7 @@ static void claim_descriptors(void)
         return;
     const struct rlimit raised = {limit.rlim_max, limit.rlim_max};
     rlim_t available = setrlimit(RLIMIT_NOFILE, &raised) == 0 ? limit.rlim_max : limit.rlim_cur;
+    descriptor_budget.capacity = available < INT32_MAX ? (int64_t)available : INT32_MAX;
     if (available / 2 >= (rlim_t)config.max_connections)
         return;
     config.max_connections = (int64_t)(available / 2);

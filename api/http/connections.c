@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "base/alloc.h"
+#include "base/budget.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/config.h"
@@ -14,6 +15,7 @@ enum {
     MIN_SLEEP_MS = 100,
     QUIET_CHECK_US = 2000,
     FIRST_REQUEST_MS = 500,
+    GUARANTEED_CONNECTIONS = 16, /* These are served even when descriptors are short. */
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -40,6 +42,12 @@ METRIC(drops, .name = "cordon_http_connections_dropped_total", .type = METRIC_CO
 static int64_t timeout_us(void)
 {
     return config.client_timeout_ms * 1000;
+}
+
+static bool lacks_descriptors(int64_t connections)
+{
+    return connections > GUARANTEED_CONNECTIONS &&
+           descriptor_budget.used > descriptor_budget.capacity;
 }
 
 static void unlist(struct connection *connection)
@@ -122,8 +130,11 @@ struct connection *connection_open(int fd, const struct sockaddr *peer)
     connection->new_until = deadline_in_ms(FIRST_REQUEST_MS);
     connection_await(connection, 0);
 
+    budget_take(&descriptor_budget, DESCRIPTORS_OF_CONNECTION);
+
     LOCK(&mutex);
-    if (open_count >= config.max_connections + SPARE_CONNECTIONS)
+    if (open_count >= config.max_connections + SPARE_CONNECTIONS ||
+        lacks_descriptors(open_count - busy_count))
         displace_one();
     connection->next = newest;
     if (newest)
@@ -140,6 +151,7 @@ void connection_close(struct connection *connection)
     LOCK(&mutex);
     if (!connection->dropped)
         unlist(connection);
+    budget_give(&descriptor_budget, DESCRIPTORS_OF_CONNECTION);
     free(connection);
 }
 
@@ -164,7 +176,8 @@ bool connection_begin_answer(struct connection *connection)
 {
     connection_pause(connection);
     connection->busy = true;
-    return ++busy_count <= config.max_connections;
+    int64_t busy = ++busy_count;
+    return busy <= config.max_connections && !lacks_descriptors(busy);
 }
 
 void connection_end_answer(struct connection *connection)

@@ -287,8 +287,8 @@ static int handle(struct request *request, bool has_room, struct error *err)
     }
     if (!has_room && route->access != ACCESS_PUBLIC)
         return refuse(err, ERROR_BUSY,
-                      "The service is answering as many requests as it can (--max-connections); "
-                      "try again shortly");
+                      "The service is answering as many requests as it can (--max-connections, or "
+                      "its limit on open files); try again shortly");
     if (route->access != ACCESS_PUBLIC && phase_now() >= PHASE_DRAINING &&
         balancer_can_retry(request))
         return phase_refuse(err);

@@ -1,4 +1,5 @@
-/* The two service-wide budgets, in bytes. */
+/* The service-wide budgets. Work is admitted against them, so that it waits or is refused instead
+ * of failing half way for want of memory or file descriptors. */
 #pragma once
 
 #include <stdatomic.h>
@@ -8,23 +9,49 @@
 struct budget {
     int64_t capacity;
     _Atomic int64_t used;
-    /* Called after bytes come back, on the giver's thread. It is set once, at start. */
-    void (*on_room)(void);
 };
 
-/* Request bodies that are being read, parsed or queued, and answers being built or sent. */
+/* Bytes of request bodies that are being read, parsed or queued, and of answers being sent. */
 extern struct budget body_budget;
-/* Runs at their limit, and sessions and the overhead (base/overhead.h) at what they use. */
+/* Bytes in sandboxes. A running job counts at its limit; sessions and the overhead count at what
+ * they use. */
 extern struct budget memory_budget;
+/* The file descriptors of this process, by the estimates below. */
+extern struct budget descriptor_budget;
 
-/* False, taking nothing, if it does not fit. */
-bool budget_try_take(struct budget *budget, int64_t bytes);
+/* Returns false, and takes nothing, if the amount does not fit. */
+bool budget_try_take(struct budget *budget, int64_t amount);
 /* The same, with `ceiling` in place of the capacity. */
-bool budget_try_take_within(struct budget *budget, int64_t bytes, int64_t ceiling);
+bool budget_try_take_within(struct budget *budget, int64_t amount, int64_t ceiling);
 /* Takes any amount, unless nothing is left. */
-bool budget_take_unless_spent(struct budget *budget, int64_t bytes);
-/* Counts what is already in use, even past the capacity. */
-void budget_take(struct budget *budget, int64_t bytes);
-void budget_give(struct budget *budget, int64_t bytes);
-/* budget_take() or budget_give(), by its sign. */
-void budget_adjust(struct budget *budget, int64_t change);
+bool budget_take_unless_spent(struct budget *budget, int64_t amount);
+/* Counts what is already in use, even past the capacity. A negative amount gives back. */
+void budget_take(struct budget *budget, int64_t amount);
+void budget_give(struct budget *budget, int64_t amount);
+
+/* The overhead is what the service's own sandboxes hold: templates, ready sandboxes and parsers.
+ * Nothing admits them, so they are counted even past the capacity. `counted` is the share of one
+ * of them, which starts at 0 and must be set back to 0 in the end. */
+void overhead_set(int64_t *counted, int64_t bytes);
+int64_t overhead_bytes(void);
+/* The part of the memory budget that the overhead leaves to others. It is never less than half, or
+ * sessions and environment builds would starve under a tiny budget or beside many templates. */
+int64_t overhead_leaves(void);
+/* Takes from `memory_budget` if the bytes fit in what overhead_leaves(). */
+bool overhead_try_take_beside(int64_t bytes);
+
+/* The most descriptors that each of these keeps open in the service. test_descriptors.py compares
+ * the sum with the kernel's count. */
+enum {
+    DESCRIPTORS_OF_SERVICE = 96, /* the store, the listener, and connections being turned away */
+    DESCRIPTORS_OF_CONNECTION = 2, /* its socket, and a file or a call to the model */
+    DESCRIPTORS_OF_SANDBOX = 18,   /* a ready one, or one that is yet to be cleared away */
+    DESCRIPTORS_OF_RUN = 28,       /* a job with a sandbox of its own */
+    DESCRIPTORS_OF_SESSION = 15,
+    DESCRIPTORS_OF_PROCESS = 5, /* a session's further context, or one of its commands */
+    DESCRIPTORS_OF_CALL = 12,   /* a job that runs in a session */
+};
+
+/* Takes descriptors for something that lasts, such as a session. It always leaves room for a few
+ * jobs and connections, without which nothing could be done with it. */
+bool descriptors_try_take(int64_t count);

@@ -46,7 +46,7 @@ const struct flag config_flags[] = {
     INTEGER("retain-mb", retain_mb, "2048", 1, INT32_MAX, "How much room kept jobs may take"),
     INTEGER("retain-analyses-days", retain_analyses_days, NULL, 1, 36500, "How long analyses are kept (default for ever)"),
 
-    INTEGER("workers", workers, NULL, 1, 4096, "Programs running at once (default 4 per core)"),
+    INTEGER("workers", workers, NULL, 1, 4096, "The most programs that run at once (default 4 per core that compute, and more that sleep)"),
     INTEGER("queue", queue, "1024", 0, 1000000, "Jobs waiting; past it, 429"),
     INTEGER("max-sessions", max_sessions, "256", 0, 65536, "Open sessions"),
     INTEGER("max-sessions-per-key", max_sessions_per_key, NULL, 1, 65536, "Open sessions of a key that is not an admin's (default a quarter of all)"),
@@ -176,8 +176,6 @@ int config_complete(struct error *err)
 {
     config.api_key = secret("CORDON_API_KEY");
     config.llm_api_key = secret("CORDON_LLM_API_KEY");
-    if (!config.workers)
-        config.workers = INT64_C(4) * core_count();
     if (!config.max_sessions_per_key)
         config.max_sessions_per_key = (config.max_sessions + 3) / 4;
     if (!config.memory_budget_mb)

@@ -22,7 +22,8 @@ struct config {
     int64_t retain_days, retain_mb;
     int64_t retain_analyses_days; /* 0 keeps them all */
 
-    int64_t workers, queue, max_sessions, max_sessions_per_key;
+    int64_t workers; /* 0 leaves it to the scheduler */
+    int64_t queue, max_sessions, max_sessions_per_key;
     int64_t memory_budget_mb, body_budget_mb;
     struct limits default_limits, session_limits, max_limits;
 

@@ -14,7 +14,6 @@
 #include "base/config.h"
 #include "base/io.h"
 #include "base/json.h"
-#include "base/overhead.h"
 #include "environments/build_log.h"
 #include "environments/directories.h"
 #include "environments/pip_settings.h"

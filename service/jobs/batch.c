@@ -4,11 +4,10 @@
 #include "base/budget.h"
 #include "base/cleanup.h"
 #include "base/json.h"
-#include "jobs/intake.h"
+#include "jobs/lifecycle.h"
 #include "jobs/records.h"
 #include "jobs/registry.h"
 #include "jobs/retention.h"
-#include "jobs/scheduler.h"
 #include "schema/fields.h"
 
 /* What a waiting job costs beyond its body, which can be as short as {}. */
@@ -116,7 +115,7 @@ static int submit_jobs(struct batch_defaults *defaults, const json_t *bodies,
             budget_take(&body_budget, jobs[i]->held_bytes = JOB_BYTES);
     }
     if (r >= 0)
-        r = intake_accept(jobs, count, claim, err);
+        r = lifecycle_admit(jobs, count, claim, err);
     for (size_t i = 0; i < count; i++)
         job_release(jobs[i]);
     return r;
@@ -176,11 +175,11 @@ int batch_job(struct batch *batch, size_t index, struct job **ret, struct error 
 
 void batch_cancel(struct batch *batch)
 {
-    /* From the back, or each cancelled job would make room for the next to start. */
+    /* This goes from the back, or each cancelled job would make room for the next to start. */
     for (size_t i = batch->size; i > 0; i--) {
         auto_job struct job *job = registry_find(batch->number + (int64_t)i - 1);
         if (job)
-            scheduler_cancel(job);
+            job_cancel(job);
     }
 }
 

@@ -99,7 +99,7 @@ static int await_progress(struct job *job, struct position at, int64_t deadline,
             return JOB_EVENT_READY;
         if (job->ended)
             return JOB_EVENT_NO_MORE;
-        if (job->parked)
+        if (job->left_for_restart)
             return refuse(err, ERROR_UNAVAILABLE,
                           "the service is stopping; the job will run when it starts again");
     } while (wait_until(&job->progressed, &job->lock, deadline));

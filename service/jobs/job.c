@@ -12,7 +12,7 @@
 #include "base/json.h"
 #include "jobs/environment.h"
 
-/* An id ends in hex digits, the first of which are the job's number: so ids need no index. */
+/* An id ends in hex digits, the first of which are the job's number, so ids need no index. */
 enum { ID_DIGITS = 32, NUMBER_DIGITS = 14 };
 enum { MOST_SWITCHES = 512 };
 
@@ -77,7 +77,8 @@ static struct job *create_queued(int64_t number, const struct job_request *reque
     job->environment = request->environment ? json_of_text(request->environment) : NULL;
     job->updated_at = job->created_at = wall_us();
     job->inline_bytes = request->inline_bytes;
-    job->memory_need = run_memory_need(&request->program);
+    job->needs[RESOURCE_MEMORY] = run_memory_need(&request->program);
+    job->needs[RESOURCE_DESCRIPTORS] = DESCRIPTORS_OF_RUN;
     job->async = request->async;
     job->body = json_incref(body);
     job->request_users = 1;
@@ -95,7 +96,8 @@ struct job *job_create(int64_t number, struct job_request *request)
 int job_create_in_batch(int64_t number, json_t *body, struct batch_defaults *defaults,
                         struct job **ret, struct error *err)
 {
-    /* Not kept: a thousand requests would hold a thousand copies of the variables and arguments. */
+    /* The request is parsed again when it is needed. Kept, a thousand of them would hold a thousand
+     * copies of the variables and arguments. */
     auto_request struct job_request *request = NULL;
     int r = batch_defaults_parse(defaults, body, &request, err);
     if (r >= 0)
@@ -163,10 +165,15 @@ int64_t job_created_at(const struct job *job)
     return job->created_at;
 }
 
+const char *job_secret(const struct job *job)
+{
+    return job->read_token;
+}
+
 bool job_wait(struct job *job, int64_t deadline)
 {
     LOCK(&job->lock);
-    while (!job->ended && !job->parked && wait_until(&job->changed, &job->lock, deadline)) {
+    while (!job->ended && !job->left_for_restart && wait_until(&job->changed, &job->lock, deadline)) {
     }
     return job->ended;
 }
@@ -174,7 +181,8 @@ bool job_wait(struct job *job, int64_t deadline)
 int job_borrow_request(struct job *job, struct job_request **ret, struct error *err)
 {
     LOCK(&job->lock);
-    if (job->ended)
+    /* The request is freed a moment before the end is shown, so `ended` alone would not do. */
+    if (job->ended || !job->request_users)
         return refuse(err, ERROR_CONFLICT, "the job has ended");
     if (!job->request) {
         int r = batch_defaults_parse(job->defaults, job->body, &job->request, err);
@@ -199,6 +207,18 @@ void job_announce(struct job *job)
     (void)pthread_cond_broadcast(&job->progressed);
 }
 
+enum job_news job_wait_for_news(struct job *job, int64_t deadline)
+{
+    LOCK(&job->lock);
+    while (!job->ended && !job->left_for_restart && !job->has_worker)
+        if (!wait_until(&job->changed, &job->lock, deadline))
+            return NEWS_NONE;
+    if (!job->has_worker)
+        return NEWS_END;
+    job->has_worker = false;
+    return NEWS_WORKER;
+}
+
 void job_signal_stop(struct job *job, enum status status)
 {
     LOCK(&job->lock);
@@ -209,6 +229,14 @@ void job_signal_stop(struct job *job, enum status status)
     job_announce(job);
 }
 
+bool job_wait_for_stop(struct job *job, int64_t deadline)
+{
+    LOCK(&job->lock);
+    while (job->stop_as == STATUS_QUEUED && wait_until(&job->changed, &job->lock, deadline)) {
+    }
+    return job->stop_as != STATUS_QUEUED;
+}
+
 void job_fail_as_stopped(struct job *job)
 {
     const char *cause =
@@ -217,6 +245,16 @@ void job_fail_as_stopped(struct job *job)
                  job->started_at ? "while the program ran" : "before the program started");
     job->outcome.exit_code = NO_EXIT_CODE;
     job->outcome.signal = 0;
+}
+
+void job_show_start(struct job *job, int64_t started_at, int cancel_fd)
+{
+    LOCK(&job->lock);
+    job->updated_at = job->started_at = started_at;
+    job->status = STATUS_RUNNING;
+    job->cancel_fd = cancel_fd;
+    if (job->stop_as != STATUS_QUEUED)
+        (void)eventfd_write(cancel_fd, 1);
 }
 
 /* `switches` holds the size of stdout when stderr first spoke, that of stderr when stdout went on,
@@ -247,7 +285,14 @@ void job_set_usage(struct job *job, const struct usage *usage)
 void job_add_denial(struct job *job, json_t *denial)
 {
     LOCK(&job->lock);
-    /* A copy, since the run goes on counting in its own. */
+    /* It is copied, because the run goes on counting repeats in the original. */
     (void)json_array_append_new(job->so_far.denials, json_deep_copy(denial));
     (void)pthread_cond_broadcast(&job->progressed);
+}
+
+void job_show_program_end(struct job *job)
+{
+    LOCK(&job->lock);
+    job->cancel_fd = -1;
+    job->so_far.usage = job->outcome.usage;
 }

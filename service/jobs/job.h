@@ -1,10 +1,10 @@
-/* A job as this layer sees it. Other layers include jobs.h.
+/* The inside of a job, for this layer. Other layers include jobs.h.
  *
- * A live job is in the registry, which holds a reference to it until its end is stored. A handle on
- * a job that was read from the store has only its number, id, owner, summary and layout.
+ * A live job is in the registry, which holds a reference to it until its end is stored. A job that
+ * was read from the store has only its number, id, owner, summary and layout.
  *
- * Locks are taken in this order: the scheduler's, then any one of a job's, the gate's, the
- * registry's and the crew's. */
+ * The lock of lifecycle.c is taken first, and then at most one of a job's own, the registry's and
+ * the thread pool's. */
 #pragma once
 
 #include <stdatomic.h>
@@ -18,21 +18,18 @@
 
 enum { READ_TOKEN_SIZE = 33 };
 
-enum stage {
-    STAGE_NEW,     /* not in its lane yet */
-    STAGE_WAITING, /* in its lane */
-    STAGE_WORKING, /* it holds a worker */
-    STAGE_RAN,     /* only its verdict is missing */
-    STAGE_ENDING,
-};
+/* lifecycle.c explains these, and is the only file that changes them. */
+enum job_state { JOB_NEW, JOB_WAITING, JOB_RUNNING, JOB_AWAITING_VERDICT, JOB_FINISHING };
+enum verdict_state { VERDICT_NOT_AWAITED, VERDICT_TO_REQUEST, VERDICT_REQUESTED };
 
-enum verdict_stage { VERDICT_NOT_AWAITED, VERDICT_TO_ASK, VERDICT_ASKED };
+/* What a running job reserves: bytes of `memory_budget`, and a count of `descriptor_budget`. */
+enum resource { RESOURCE_MEMORY, RESOURCE_DESCRIPTORS, RESOURCE_COUNT };
 
 struct job {
     _Atomic int references;
 
-    /* Fixed before any other thread sees the job. */
-    int64_t number; /* its place among all jobs, and about its time of creation */
+    /* These are set before any other thread sees the job, and never change. */
+    int64_t number; /* It orders all jobs, and is close to the time of creation. */
     int64_t batch;  /* the number of its batch, or 0 */
     char id[ID_SIZE], read_token[READ_TOKEN_SIZE], sha256[SHA256_HEX_SIZE];
     struct caller caller;
@@ -40,36 +37,41 @@ struct job {
     enum analysis_mode analysis;
     struct limits limits;
     json_t *metadata, *environment, *session_id; /* or NULL */
-    int64_t created_at, inline_bytes, memory_need;
-    struct job_host *host;
-    bool takes_no_worker, async, paced;
-    bool durable;       /* it is stored from the start, not only at its end */
-    bool run_by_caller; /* the thread that submitted it waits to run it */
+    int64_t created_at, inline_bytes;
+    struct job_host *host; /* or NULL */
+    bool async;
+    bool paced;         /* See `struct submission`. */
+    bool durable;       /* It is stored from its submission on, and not only at its end. */
+    bool run_by_caller; /* The thread that submitted it waits to run it. */
 
-    /* The scheduler's, under its lock. */
-    struct lane *lane;
-    enum stage stage;
-    enum verdict_stage verdict_stage;
-    uint64_t start_order;
-    TAILQ_ENTRY(job) in_line; /* in its lane, and later among those to be stored */
+    /* These are guarded by the lock of lifecycle.c. */
+    enum job_state state;
+    enum verdict_state verdict_state;
+    struct tenant *tenant;
+    struct job_queue *queue; /* NULL once it has ended */
+    int64_t needs[RESOURCE_COUNT];
+    uint64_t start_number;    /* It counts jobs in the order of their starts. */
+    bool wants_cpu;           /* It is running, and not asleep. */
+    TAILQ_ENTRY(job) in_list; /* The list depends on its state. */
+    TAILQ_ENTRY(job) in_verdict_backlog;
 
-    TAILQ_ENTRY(job) in_gate, in_registry;
+    TAILQ_ENTRY(job) in_registry;
     LIST_ENTRY(job) in_bucket;
 
     /* These belong to the thread that runs or ends the job, and once it has `ended`, to `lock`. */
-    struct outcome outcome; /* emptied into the rest at its end */
+    struct outcome outcome; /* At its end, this is moved into the members below. */
     int64_t finished_at;
     json_t *summary; /* the ended job, as it is listed */
     json_t *layout;  /* see products.h */
     struct buffer products[PRODUCT_COUNT];
 
-    /* Written under `lock`. */
+    /* These are written under `lock`, and may be read without it. */
     _Atomic enum status status;
     _Atomic int64_t updated_at;
     _Atomic enum status stop_as; /* the status that it was told to stop with, or STATUS_QUEUED */
 
     pthread_mutex_t lock;            /* guards the rest */
-    pthread_cond_t changed;          /* it was given a worker, told to stop, parked or ended */
+    pthread_cond_t changed;          /* it was given a worker, told to stop, left or ended */
     pthread_cond_t progressed;       /* those, or it has a new event */
     json_t *body;                    /* as sent; of a batch's job, without the defaults */
     struct batch_defaults *defaults; /* or NULL */
@@ -83,10 +85,10 @@ struct job {
     json_t *switches; /* where stdout and stderr took turns; see job_add_output() */
     unsigned usage_reports;
     int request_users, cancel_fd;
-    bool has_worker; /* of one that is run by its caller */
-    bool parked;     /* left on disk for the next server */
+    bool has_worker;       /* Its caller has yet to notice that it may run it. */
+    bool left_for_restart; /* It stays queued on disk, for the next server. */
     bool ended;
-    bool unstored;  /* it has ended, but the store would not take that yet */
+    bool unstored;  /* It has ended, but the store would not take its record yet. */
     bool is_unread; /* its PRODUCT_SHOWN is only in the store */
 };
 
@@ -107,20 +109,27 @@ int job_create_in_batch(int64_t number, json_t *body, struct batch_defaults *def
                         struct job **ret, struct error *err);
 struct job *job_retain(struct job *job);
 
-/* The request, which lasts until job_return_request(). Fails once the job has ended. */
+/* Lends the request until job_return_request(). Fails once the job has ended. */
 int job_borrow_request(struct job *job, struct job_request **ret, struct error *err);
-/* The job itself is the first borrower. With the last one, the request and its budget go. */
+/* The job itself is the first borrower. The request is freed when the last one returns it. */
 void job_return_request(struct job *job);
 
-/* Under its lock: signals both conditions. */
+/* Wakes every thread that waits for the job. Call it under the job's lock. */
 void job_announce(struct job *job);
+enum job_news { NEWS_NONE, NEWS_WORKER, NEWS_END };
+/* For the job's submitter: waits until the job has ended, or is that thread's to run. */
+enum job_news job_wait_for_news(struct job *job, int64_t deadline);
 
-/* Makes a run that has begun, or is about to, stop with `status`. The first call counts. */
+/* Makes a run that has begun, or is about to, stop with `status`. Only the first call counts. */
 void job_signal_stop(struct job *job, enum status status);
+/* Returns true as soon as job_signal_stop() has been called, or false at the deadline. */
+bool job_wait_for_stop(struct job *job, int64_t deadline);
 /* Fills the outcome of a job that was told to stop. */
 void job_fail_as_stopped(struct job *job);
 
-/* What a run has done so far. */
+/* These let readers follow a run. `cancel_fd` must stay open until job_show_program_end(). */
+void job_show_start(struct job *job, int64_t started_at, int cancel_fd);
 void job_add_output(struct job *job, enum stream stream, struct bytes text);
 void job_set_usage(struct job *job, const struct usage *usage);
 void job_add_denial(struct job *job, json_t *denial);
+void job_show_program_end(struct job *job);

@@ -1,87 +1,39 @@
 /* Starting and stopping the layer, and submitting single jobs. */
 #include "jobs/jobs.h"
 
-#include <sys/param.h>
-
-#include "base/alloc.h"
+#include "base/budget.h"
 #include "base/cleanup.h"
 #include "base/json.h"
-#include "jobs/crew.h"
-#include "jobs/ending.h"
 #include "jobs/environment.h"
-#include "jobs/intake.h"
+#include "jobs/lifecycle.h"
 #include "jobs/records.h"
 #include "jobs/recovery.h"
-#include "jobs/registry.h"
 #include "jobs/retention.h"
-#include "jobs/runner.h"
-#include "jobs/scheduler.h"
-
-static void stop_all_but_retention(void)
-{
-    ending_stop();
-    crew_stop();
-    scheduler_stop();
-    registry_clear();
-}
 
 int jobs_start(struct error *err)
 {
     int64_t last = 0;
     int r = store_jobs_last_number(&last, err);
-    if (r >= 0)
-        r = crew_start(err);
     if (r < 0)
         return r;
     job_numbers_start_after(last);
-    ending_start();
-    r = recovery_run(err);
+    r = lifecycle_start(err);
+    if (r >= 0)
+        r = recovery_run(err);
     if (r >= 0)
         r = retention_start(err);
-    if (r < 0) {
-        stop_all_but_retention();
-        return r;
-    }
-    scheduler_start();
-    return 0;
-}
-
-void jobs_drain(int64_t deadline)
-{
-    scheduler_drain(deadline);
+    if (r < 0)
+        lifecycle_stop();
+    else
+        lifecycle_begin_serving();
+    return r;
 }
 
 void jobs_stop(void)
 {
-    scheduler_drain(0);
+    jobs_drain(0);
     retention_stop();
-    stop_all_but_retention();
-}
-
-static bool runs_in_own_sandbox(const struct job *job, __attribute__((unused)) const void *nothing)
-{
-    return !job->host && job->status == STATUS_RUNNING;
-}
-
-static int64_t memory_of(struct job *job)
-{
-    LOCK(&job->lock);
-    return job->ended ? 0 : job->so_far.usage.memory_bytes;
-}
-
-int64_t jobs_memory_but_for_largest(void)
-{
-    size_t most = (size_t)(config.workers + config.queue); /* some only wait for their verdicts */
-    auto_free struct job **jobs = xcalloc(most, sizeof(struct job *));
-    size_t count = registry_select(runs_in_own_sandbox, NULL, jobs, most);
-    int64_t sum = 0, largest = 0;
-    for (size_t i = 0; i < count; i++) {
-        int64_t bytes = memory_of(jobs[i]);
-        sum += bytes;
-        largest = MAX(largest, bytes);
-        job_release(jobs[i]);
-    }
-    return sum - largest;
+    lifecycle_stop();
 }
 
 static struct job *job_for(const struct submission *submission, struct job_request *request)
@@ -94,34 +46,50 @@ static struct job *job_for(const struct submission *submission, struct job_reque
         job->session_id = json_of_text(host->session_id);
         json_decref(job->environment);
         job->environment = json_of_text(host->environment);
-        job->memory_need = host->memory_need;
-        job->takes_no_worker = host->takes_no_worker;
+        job->needs[RESOURCE_MEMORY] = host->memory_need;
+        job->needs[RESOURCE_DESCRIPTORS] = DESCRIPTORS_OF_CALL;
     }
     return job;
 }
 
-static int submit(const struct submission *submission, bool will_attend, struct job **ret,
-                  struct error *err)
+/* Returns 1 with the first job if the submission repeats one. Otherwise the caller now holds the
+ * claim on its idempotency key. */
+static int claim_or_repeat(const struct submission *submission, const char *target,
+                           struct claim *claim, struct job **ret, struct error *err)
+{
+    const struct job_request *request = submission->request;
+    int r = claim_take(claim, request->caller.owner, submission->idempotency_key, target,
+                       request->body, err);
+    if (r < 0 || !claim->first)
+        return r;
+    r = records_open(claim->first, ret, err);
+    return r < 0 ? r : 1;
+}
+
+int jobs_find_repeat(const struct submission *submission, const char *session_id, struct job **ret,
+                     struct error *err)
+{
+    auto_claim struct claim claim = {0};
+    return claim_or_repeat(submission, session_id, &claim, ret, err);
+}
+
+static int create_and_admit(const struct submission *submission, bool will_wait, struct job **ret,
+                            struct error *err)
 {
     auto_request struct job_request *request = submission->request;
     auto_claim struct claim claim = {0};
-    int r = claim_take(&claim, request->caller.owner, submission->idempotency_key,
-                       submission->host ? submission->host->session_id : "job", request->body, err);
-    if (r < 0)
-        return r;
-    if (claim.first) {
-        r = records_open(claim.first, ret, err);
-        return r < 0 ? r : 1;
-    }
-    r = submission->host ? 0 : job_environment_check(request, err);
-    if (r < 0)
+    const struct job_host *host = submission->host;
+    int r = claim_or_repeat(submission, host ? host->session_id : "job", &claim, ret, err);
+    if (r == 0 && !host)
+        r = job_environment_check(request, err);
+    if (r != 0)
         return r;
 
     auto_job struct job *job = job_for(submission, TAKE(request));
-    /* With a key, the job must go on when its caller has gone. */
-    job->run_by_caller = will_attend && !job->async && !claim.key;
+    /* A job with an idempotency key must go on when its caller has gone. */
+    job->run_by_caller = will_wait && !job->async && !claim.key;
     job->held_bytes = submission->held_bytes ? *submission->held_bytes : 0;
-    r = intake_accept(&job, 1, &claim, err);
+    r = lifecycle_admit(&job, 1, &claim, err);
     if (r < 0) {
         job->held_bytes = 0;
         return r;
@@ -130,6 +98,15 @@ static int submit(const struct submission *submission, bool will_attend, struct 
         *submission->held_bytes = 0;
     *ret = TAKE(job);
     return 0;
+}
+
+static int submit(const struct submission *submission, bool will_wait, struct job **ret,
+                  struct error *err)
+{
+    int r = create_and_admit(submission, will_wait, ret, err);
+    if (r != 0 && submission->host) /* No new job exists that would release it. */
+        submission->host->release(submission->host);
+    return r;
 }
 
 int jobs_submit(const struct submission *submission, struct job **ret, struct error *err)
@@ -145,14 +122,9 @@ int jobs_execute(const struct submission *submission, const struct hangup *hangu
     int r = submit(submission, true, &job, err);
     if (r < 0)
         return r;
-    if (!async && !runner_attend(job, hangup))
+    if (!async && !lifecycle_attend(job, hangup))
         return error_set(err, ERROR_CONFLICT, ECANCELED, NULL,
                          "the caller hung up before %s had ended", job->id);
     *ret = TAKE(job);
     return r;
-}
-
-void job_cancel(struct job *job)
-{
-    scheduler_cancel(job);
 }

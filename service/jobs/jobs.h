@@ -1,5 +1,6 @@
-/* Every run is a job: admitted, judged, queued, run and stored. Synchronous means submit and wait.
- * All of this may be called from any thread. Deadlines are now_us() times. */
+/* Every run is a job: it is admitted, judged, queued, run and stored, as lifecycle.c shows. A
+ * synchronous run is a job that its caller waits for. Any thread may call these functions, and
+ * deadlines are now_us() times. */
 #pragma once
 
 #include "runtimes/run.h"
@@ -15,10 +16,6 @@ void jobs_drain(int64_t deadline);
 /* After the last handle was released. */
 void jobs_stop(void);
 
-/* What the running jobs that have sandboxes of their own were last seen to use. The largest is left
- * out, since one job may run past `memory_budget`. */
-int64_t jobs_memory_but_for_largest(void);
-
 /* A handle on a job, live or stored. */
 struct job;
 
@@ -28,15 +25,19 @@ struct job_host {
     const char *session_id;
     const char *environment; /* or NULL */
     int64_t memory_need;     /* bytes to hold in `memory_budget` while one of its jobs runs */
-    /* For jobs that may sit in the background for long, and that the host bounds by itself. */
-    bool takes_no_worker;
+    /* Its jobs may sit in the background for hours, so they hold a worker only while they compute.
+     * The host must bound their number itself. */
+    bool sleeps_without_worker;
     /* As run_program(). */
     void (*run)(struct job_host *host, const struct program *program,
                 const struct run_observer *observer, struct outcome *outcome);
-    /* Called once for each job that was submitted to it and is not a repeat, run or not, just
-     * before the job's end can be seen. */
-    void (*job_ended)(struct job_host *host);
+    /* Called exactly once for each submission that names the host, whatever becomes of it: at once
+     * if it is refused or is a repeat, and otherwise just before its job's end can be seen. */
+    void (*release)(struct job_host *host);
 };
+
+/* Cancels the jobs of that session that have not started, with `message` as their error. */
+void jobs_cancel_waiting_calls(const char *session_id, const char *message);
 
 struct submission {
     struct job_request *request; /* taken over, even on failure */
@@ -44,13 +45,18 @@ struct submission {
     /* Bytes of `body_budget` that the caller holds for this request. On success they are moved to
      * the job, which gives them back when it ends, and this is set to 0. May be NULL. */
     int64_t *held_bytes;
-    bool paced;            /* at most one such job per core runs at once, as in a batch */
+    bool paced;            /* As in a batch, a key has at most one such job computing per core. */
     struct job_host *host; /* or NULL */
 };
 
 /* An asynchronous job is on disk when this returns. Returns 1 for a repeat of an idempotency key,
  * with the first job. ERROR_BUSY past the queue, ERROR_CONFLICT, ERROR_UNAVAILABLE. */
 int jobs_submit(const struct submission *submission, struct job **ret, struct error *err);
+
+/* For a call to a session that has ended, which can only be a repeat. Returns 1 with the first job
+ * if it is one, and 0 if not. The request stays the caller's. */
+int jobs_find_repeat(const struct submission *submission, const char *session_id, struct job **ret,
+                     struct error *err);
 
 /* Lets a wait notice that nobody wants its result any more. */
 struct hangup {
@@ -80,6 +86,8 @@ const char *job_id(const struct job *job);
 /* Who submitted it. A job that was read from the store knows only the owner. */
 const struct caller *job_caller(const struct job *job);
 int64_t job_created_at(const struct job *job);
+/* What tokens for this job alone are derived from. */
+const char *job_secret(const struct job *job);
 /* True once the job has ended. */
 bool job_wait(struct job *job, int64_t deadline);
 /* Returns at once; job_wait() tells when it has stopped. */

@@ -123,7 +123,7 @@ struct job *records_restore(int64_t number, struct stored_job *stored)
     job->session_id = json_incref(json_member(stored->summary, "session_id"));
     job->summary = TAKE(stored->summary);
     job->layout = TAKE(stored->layout);
-    job->stage = STAGE_ENDING;
+    job->state = JOB_FINISHING;
     return job;
 }
 

@@ -6,10 +6,8 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/log.h"
-#include "jobs/ending.h"
-#include "jobs/intake.h"
+#include "jobs/lifecycle.h"
 #include "jobs/records.h"
-#include "jobs/scheduler.h"
 #include "jobs/summary.h"
 #include "schema/fields.h"
 
@@ -120,8 +118,7 @@ static void queue_current(struct recovery *recovery)
 {
     struct submission_left *left = &recovery->current;
     if (left->queued_count)
-        intake_queue(scheduler_readmit(left->queued[0], left->queued_count), left->queued,
-                     left->queued_count);
+        lifecycle_readmit(left->queued, left->queued_count);
     for (size_t i = 0; i < left->queued_count; i++)
         job_release(left->queued[i]);
     batch_defaults_release(left->defaults);
@@ -179,7 +176,7 @@ int recovery_run(struct error *err)
     for (size_t i = 0; i < count && r >= 0; i++)
         r = recover_job(&recovery, numbers[i], err);
     queue_current(&recovery);
-    ending_adopt(abandoned, recovery.abandoned_count);
+    lifecycle_abandon(abandoned, recovery.abandoned_count);
     log_info("of the last server's unfinished jobs, %zu are queued again and %zu have been ended",
              recovery.queued_count, recovery.abandoned_count);
     return r;

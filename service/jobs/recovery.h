@@ -3,5 +3,5 @@
 
 #include "base/error.h"
 
-/* Queues again those that never started, and ends the others. Before scheduler_start(). */
+/* Queues those that never started, and ends the others. Call it before any job can start. */
 int recovery_run(struct error *err);

@@ -13,7 +13,7 @@
 #include "base/config.h"
 #include "base/io.h"
 #include "base/log.h"
-#include "base/overhead.h"
+#include "base/budget.h"
 #include "base/thread.h"
 #include "runtimes/keepers.h"
 

@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "base/overhead.h"
+#include "base/budget.h"
 #include "runtimes/keepers.h"
 
 int seat_create(struct template *template, const struct limits *limits, enum pace pace,
@@ -54,6 +54,7 @@ void seat_destroy(struct seat *seat)
 static void destroy_left_seat(void *seat)
 {
     seat_destroy(seat);
+    budget_give(&descriptor_budget, DESCRIPTORS_OF_SANDBOX);
     free(seat);
 }
 
@@ -65,6 +66,10 @@ void seat_leave(struct seat *seat)
     /* After a run that ended, nothing of the program is left, and even the kill can wait. */
     if (!seat->process || !process_has_ended(seat->process))
         sandbox_kill(seat->sandbox);
+    if (!descriptors_try_take(DESCRIPTORS_OF_SANDBOX)) {
+        seat_destroy(seat); /* There are no descriptors to spare for one that lingers. */
+        return;
+    }
     struct seat *left = NEW(struct seat);
     *left = *seat;
     *seat = (struct seat){0};

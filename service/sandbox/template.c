@@ -12,7 +12,7 @@
 #include "base/clock.h"
 #include "base/config.h"
 #include "base/io.h"
-#include "base/overhead.h"
+#include "base/budget.h"
 #include "base/wire.h"
 #include "sandbox/filter.h"
 #include "sandbox/launcher.h"

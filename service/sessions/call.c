@@ -10,6 +10,7 @@
 #include "runtimes/isolation.h"
 #include "runtimes/language_command.h"
 #include "runtimes/workspace.h"
+#include "sessions/memory.h"
 #include "sessions/snapshot.h"
 
 static int write_inputs(const struct call *call, struct error *err)

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "base/alloc.h"
+#include "base/budget.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/io.h"
@@ -88,6 +89,7 @@ static void release(struct running_command *command)
     close_fd(&command->input_ours);
     json_decref(command->label);
     free(command->directory);
+    budget_give(&descriptor_budget, DESCRIPTORS_OF_PROCESS);
     session_end_activity(command->session);
     free(command);
 }
@@ -139,9 +141,9 @@ static struct running_command *command_new(struct session *session,
     };
     /* A server that was started in the background must not keep other jobs waiting. */
     command->host.memory_need = 0;
-    command->host.takes_no_worker = true;
+    command->host.sleeps_without_worker = true;
     command->host.run = run_command;
-    command->host.job_ended = end_job;
+    command->host.release = end_job;
     return command;
 }
 
@@ -158,9 +160,7 @@ static int submit(struct running_command *command, struct submission *submission
     submission->idempotency_key = NULL;
     int r = jobs_submit(submission, ret, err);
     LOCK(&session->lock);
-    if (r < 0)
-        command->references--;
-    else
+    if (r >= 0)
         (void)snprintf(command->job_id, sizeof command->job_id, "%s", job_id(*ret));
     return r;
 }
@@ -172,6 +172,11 @@ int session_start_command(struct session *session, const struct command_options 
     int r = session_begin_activity(session, err);
     if (r < 0)
         return r;
+    r = session_reserve_descriptors(DESCRIPTORS_OF_PROCESS, 0, err);
+    if (r < 0) {
+        session_end_activity(session);
+        return r;
+    }
     struct running_command *command = command_new(session, options, &request->caller);
     r = enlist(command, err);
     if (r >= 0 && options->keeps_input_open)

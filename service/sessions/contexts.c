@@ -2,44 +2,22 @@
 
 #include <signal.h>
 
-#include "base/alloc.h"
+#include "base/budget.h"
 #include "base/cleanup.h"
 #include "base/json.h"
-#include "jobs/records.h"
 #include "sessions/context.h"
 
 enum { MOST_CONTEXTS = 32 };
 
-static void forget_state(struct context *context)
-{
-    python_stop(context);
-    context->has_lost_python = false;
-    buffer_free(&context->shell_state);
-}
-
-static void free_context(struct context *context)
-{
-    forget_state(context);
-    free(context->directory);
-    free(context);
-}
-
-void contexts_free(struct context *context)
-{
-    for (struct context *next; context; context = next) {
-        next = context->next;
-        free_context(context);
-    }
-}
-
-/* Carries out a restart that was asked for. Only where no call can be running. */
+/* Carries out a restart that was asked for. No call may be running. */
 static void restart_locked(struct context *context)
 {
     if (context->wants_restart)
-        forget_state(context);
+        context_forget_state(context);
     context->wants_restart = false;
 }
 
+/* Once its last call has ended, a context is restarted or removed, if that was asked for. */
 static void settle_locked(struct context *context)
 {
     if (context->jobs)
@@ -51,23 +29,7 @@ static void settle_locked(struct context *context)
     while (*link != context)
         link = &(*link)->next;
     *link = context->next;
-    free_context(context);
-}
-
-void contexts_discard_idle(struct session *session)
-{
-    LOCK(&session->lock);
-    for (struct context *context = session->contexts; context; context = context->next)
-        if (!context->jobs)
-            python_discard(context);
-}
-
-void context_note_running(struct context *context, struct process *process)
-{
-    LOCK(&context->session->lock);
-    context->running = process;
-    if (process && context->wants_restart)
-        process_signal(process, SIGKILL, true);
+    context_free(context);
 }
 
 static bool begin_call(struct context *context)
@@ -91,7 +53,7 @@ static void run_call(struct job_host *host, const struct program *program,
     python_notice_death(context, outcome);
 }
 
-static void end_job(struct job_host *host)
+static void release_call(struct job_host *host)
 {
     struct context *context = (struct context *)host;
     struct session *session = context->session;
@@ -101,23 +63,6 @@ static void end_job(struct job_host *host)
         settle_locked(context);
     }
     session_end_activity(session);
-}
-
-struct context *context_new(struct session *session, const struct language *language,
-                            const char *directory)
-{
-    struct context *context = NEW(struct context);
-    *context = (struct context){
-        .host = session_host(session),
-        .session = session,
-        .language = language,
-        .directory = xstrdup(directory),
-        .python_socket = -1,
-    };
-    context->host.run = run_call;
-    context->host.job_ended = end_job;
-    random_hex(context->id, sizeof context->id - 1);
-    return context;
 }
 
 static json_t *describe(const struct context *context)
@@ -138,7 +83,11 @@ int session_add_context(struct session *session, const struct language *language
         if (++count > MOST_CONTEXTS)
             return refuse(err, ERROR_BUSY, "A session has at most %d contexts; remove one first.",
                           MOST_CONTEXTS);
+    r = session_reserve_descriptors(DESCRIPTORS_OF_PROCESS, 0, err);
+    if (r < 0)
+        return r;
     *last = context_new(session, language, directory);
+    (*last)->descriptors = DESCRIPTORS_OF_PROCESS;
     *ret = describe(*last);
     return 0;
 }
@@ -189,40 +138,32 @@ int session_remove_context(struct session *session, const char *id, struct error
     return reset(session, id, true, err);
 }
 
-static struct job_host *count_job(struct session *session, const char *id, struct error *err)
+static struct job_host *count_call(struct session *session, const char *id, struct error *err)
 {
     LOCK(&session->lock);
     struct context *context = find_locked(session, id, err);
     if (!context)
         return NULL;
+    if (!context->host.run) {
+        context->host = session_host(session);
+        context->host.run = run_call;
+        context->host.release = release_call;
+    }
     context->jobs++;
     return &context->host;
 }
 
-/* A caller that lost an answer may ask again after the session has ended. Returns 1 with the first
- * job, or else `refusal`. */
-static int find_repeated(const struct session *session, const struct submission *submission,
-                         int refusal, struct job **ret, struct error *err)
-{
-    const struct job_request *request = submission->request;
-    auto_claim struct claim claim = {0};
-    int r = claim_take(&claim, request->caller.owner, submission->idempotency_key, session->id,
-                       request->body, err);
-    if (r < 0 || !claim.first)
-        return r < 0 ? r : refusal;
-    r = records_open(claim.first, ret, err);
-    return r < 0 ? r : 1;
-}
-
-/* After 0, end_job() must follow. Otherwise the request is gone, and the result is to be returned
- * as that of jobs_submit(). */
-static int begin_job(struct session *session, const char *id, struct submission *submission,
-                     struct job **ret, struct error *err)
+/* Returns 0 having made the context the submission's host. Any other result is that of the whole
+ * submission, whose request has then been freed. */
+static int set_host(struct session *session, const char *id, struct submission *submission,
+                    struct job **ret, struct error *err)
 {
     int r = session_begin_activity(session, err);
     if (r < 0) {
-        r = find_repeated(session, submission, r, ret, err);
-    } else if (!(submission->host = count_job(session, id, err))) {
+        /* A caller that lost an answer may ask again after the session has ended. */
+        int repeat = jobs_find_repeat(submission, session->id, ret, err);
+        r = repeat ? repeat : r;
+    } else if (!(submission->host = count_call(session, id, err))) {
         session_end_activity(session);
         r = -ENOENT;
     }
@@ -234,24 +175,13 @@ static int begin_job(struct session *session, const char *id, struct submission 
 int session_submit(struct session *session, const char *context_id, struct submission *submission,
                    struct job **ret, struct error *err)
 {
-    int r = begin_job(session, context_id, submission, ret, err);
-    if (r)
-        return r;
-    r = jobs_submit(submission, ret, err);
-    if (r != 0) /* refused, or a repeat: no job will end */
-        end_job(submission->host);
-    return r;
+    int r = set_host(session, context_id, submission, ret, err);
+    return r ? r : jobs_submit(submission, ret, err);
 }
 
 int session_execute(struct session *session, const char *context_id, struct submission *submission,
                     const struct hangup *hangup, struct job **ret, struct error *err)
 {
-    int r = begin_job(session, context_id, submission, ret, err);
-    if (r)
-        return r;
-    /* After a hang-up there is a job, which ends by itself. */
-    r = jobs_execute(submission, hangup, ret, err);
-    if (r != 0 && r != -ECANCELED)
-        end_job(submission->host);
-    return r;
+    int r = set_host(session, context_id, submission, ret, err);
+    return r ? r : jobs_execute(submission, hangup, ret, err);
 }

@@ -14,18 +14,6 @@ enum { EXIT_BY_SIGINT = 128 + SIGINT, EXIT_BY_SIGTERM = 128 + SIGTERM };
 /* As in a notebook: KeyboardInterrupt, and time for a long call into C to come back and notice. */
 static const struct stop_policy interrupt = {SIGINT, true, 2000};
 
-void python_stop(struct context *context)
-{
-    process_free(TAKE(context->python));
-    close_fd(&context->python_socket);
-}
-
-void python_discard(struct context *context)
-{
-    context->has_lost_python = context->has_lost_python || context->python;
-    python_stop(context);
-}
-
 void python_notice_death(struct context *context, struct outcome *outcome)
 {
     struct process_end end;

@@ -18,6 +18,20 @@ static int64_t read_count(__attribute__((unused)) int series)
 METRIC(open_sessions, .name = "cordon_sessions", .help = "Sessions that have not ended.",
        .type = METRIC_GAUGE, .read = read_count);
 
+static int64_t count_locked(const char *owner)
+{
+    int64_t own = 0;
+    for (const struct session *session = sessions; session; session = session->next)
+        own += !strcmp(session->caller.owner, owner);
+    return own;
+}
+
+int64_t registry_count_of(const char *owner)
+{
+    LOCK(&lock);
+    return count_locked(owner);
+}
+
 static int check_room_locked(const struct caller *caller, struct error *err)
 {
     if (count >= config.max_sessions)
@@ -25,10 +39,7 @@ static int check_room_locked(const struct caller *caller, struct error *err)
                       "The service has its most of %" PRId64 " sessions (--max-sessions). End one "
                       "with DELETE /sessions/{id}, or try again later.",
                       config.max_sessions);
-    int64_t own = 0;
-    for (const struct session *session = sessions; session; session = session->next)
-        own += !strcmp(session->caller.owner, caller->owner);
-    if (caller->role != ROLE_ADMIN && own >= config.max_sessions_per_key)
+    if (caller->role != ROLE_ADMIN && count_locked(caller->owner) >= config.max_sessions_per_key)
         return refuse(err, ERROR_BUSY,
                       "This key has its most of %" PRId64 " sessions (--max-sessions-per-key). End "
                       "one with DELETE /sessions/{id}.",

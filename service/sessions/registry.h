@@ -10,7 +10,8 @@ int registry_check_room(const struct caller *caller, struct error *err);
 /* Drops the reference, if it has one. */
 void registry_remove_session(struct session *session);
 
-/* A new handle, or NULL. */
+int64_t registry_count_of(const char *owner);
+/* Returns a new handle, or NULL. */
 struct session *registry_find_session(const char *id);
 
 /* New handles on all of them, newest first. */

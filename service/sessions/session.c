@@ -1,15 +1,14 @@
+/* A session as an object: its references, its members and its view. */
 #include "sessions/session.h"
 
-#include <sys/param.h>
+#include <inttypes.h>
 
 #include "base/alloc.h"
 #include "base/budget.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/json.h"
-#include "base/overhead.h"
 #include "environments/environments.h"
-#include "sandbox/sampling.h"
 #include "sessions/context.h"
 
 struct session *session_new(void)
@@ -32,11 +31,14 @@ void session_release(struct session *session)
 {
     if (!session || --session->references)
         return;
-    contexts_free(session->contexts);
+    for (struct context *context = session->contexts, *next; context; context = next) {
+        next = context->next;
+        context_free(context);
+    }
     seat_destroy(&session->seat);
     environment_release(session->environment);
-    if (session->budgeted)
-        budget_give(&memory_budget, session->budgeted);
+    budget_give(&memory_budget, session->counted_bytes);
+    budget_give(&descriptor_budget, session->descriptors);
     strings_free(&session->env);
     json_decref(session->settings);
     free(session->end_reason);
@@ -94,65 +96,6 @@ json_t *session_view(struct session *session)
     return view;
 }
 
-static int check_locked(const struct session *session, struct error *err)
-{
-    if (!session->end_reason)
-        return 0;
-    return error_set(err, ERROR_CONFLICT, ESHUTDOWN, NULL,
-                     "The session has ended: %s. Its variables and files are gone; create another.",
-                     session->end_reason);
-}
-
-int session_check(struct session *session, struct error *err)
-{
-    LOCK(&session->lock);
-    return check_locked(session, err);
-}
-
-bool session_has_ended(struct session *session)
-{
-    LOCK(&session->lock);
-    return session->end_reason;
-}
-
-static int touch_locked(struct session *session, struct error *err)
-{
-    int r = check_locked(session, err);
-    if (r >= 0) {
-        session->used_at = now_us();
-        session->last_used = wall_us();
-    }
-    return r;
-}
-
-int session_touch(struct session *session, struct error *err)
-{
-    LOCK(&session->lock);
-    return touch_locked(session, err);
-}
-
-int session_begin_activity(struct session *session, struct error *err)
-{
-    LOCK(&session->lock);
-    int r = touch_locked(session, err);
-    if (r >= 0) {
-        session->activities++;
-        (void)session_retain(session);
-    }
-    return r;
-}
-
-void session_end_activity(struct session *session)
-{
-    {
-        LOCK(&session->lock);
-        struct error ended;
-        (void)touch_locked(session, &ended);
-        session->activities--;
-    }
-    session_release(session);
-}
-
 int session_take_process(struct session *session, struct process **ret, struct error *err)
 {
     {
@@ -162,31 +105,13 @@ int session_take_process(struct session *session, struct process **ret, struct e
     return *ret ? 0 : process_prepare(session->seat.sandbox, PACE_URGENT, ret, err);
 }
 
-struct measurement session_account(struct session *session)
+int session_reserve_descriptors(int64_t count, int64_t spare, struct error *err)
 {
-    const struct sandbox *sandbox = session->seat.sandbox;
-    struct measurement now = sandbox_measure(sandbox);
-    int64_t on_disk = sandbox_has_cgroup(sandbox) ? disk_used_bytes(sandbox_root_fd(sandbox)) : 0;
-    int64_t change = 0;
-    {
-        LOCK(&session->lock);
-        session->uploaded = MIN(session->uploaded, on_disk);
-        change = SEAT_UNMEASURED_BYTES + now.memory_bytes + session->uploaded - session->budgeted;
-        session->budgeted += change;
-    }
-    budget_adjust(&memory_budget, change);
-    return now;
-}
-
-int session_account_upload(struct session *session, int64_t bytes, struct error *err)
-{
-    if (!overhead_try_take_beside(bytes))
-        return refuse(
-            err, ERROR_BUSY,
-            "A session's files are kept in memory, and the service has none to spare now. "
-            "End a session, or try again shortly.");
-    LOCK(&session->lock);
-    session->budgeted += bytes;
-    session->uploaded += bytes;
+    if (!descriptors_try_take(count + spare))
+        return refuse(err, ERROR_BUSY,
+                      "The service may open only %" PRId64 " files, and has too few left for this. "
+                      "End a session, or raise its limit (ulimit -n, or LimitNOFILE).",
+                      descriptor_budget.capacity);
+    budget_give(&descriptor_budget, spare);
     return 0;
 }

@@ -1,8 +1,8 @@
-/* The inside of a session, for this layer alone.
+/* The inside of a session, for this layer. lifecycle.c describes its states.
  *
- * The registry holds a reference to each live session, and so does each job that has not ended. The
- * sandbox is killed when the session ends and freed with the last reference, so whoever has a
- * handle may use the sandbox without a lock. The registry's lock is taken before a session's. */
+ * The sandbox is killed when the session ends, but is freed only with the last reference, so
+ * whoever has a handle may use it without a lock. The registry's lock is taken before a session's.
+ */
 #pragma once
 
 #include <pthread.h>
@@ -13,6 +13,8 @@
 
 struct session {
     _Atomic int references;
+
+    /* These are set before any other thread sees the session, and never change. */
     char id[ID_SIZE];
     char secret[65];
     struct caller caller;
@@ -22,40 +24,41 @@ struct session {
     bool marks_values;
     struct strings env; /* the system's variables, and then its own */
     struct environment *environment;
-    struct seat seat; /* empty for one that was read from the store */
-    struct session *next;
-    int looks_past_limit; /* the warden's own */
+    struct seat seat;    /* It is empty in a session that was read from the store. */
+    int64_t descriptors; /* what it holds of `descriptor_budget` for its sandbox */
 
-    pthread_mutex_t lock;        /* guards the rest, and `seat.process` */
+    struct session *next;  /* in the registry, under the registry's lock */
+    int checks_past_limit; /* Only the reaper uses this. */
+
+    pthread_mutex_t lock;        /* It guards the rest, and `seat.process`. */
     int64_t used_at, expires_at; /* now_us(); NEVER for no lifetime */
     int64_t last_used, ended;    /* wall_us(), or 0 */
     char *end_reason;            /* NULL while it is live */
-    int activities;              /* jobs and uploads in progress */
-    int64_t budgeted, uploaded;  /* bytes */
+    int activities;              /* calls, commands and uploads in progress */
+    int64_t counted_bytes;       /* what it holds of `memory_budget` */
+    int64_t uploaded_bytes;      /* the part of that which the service wrote into its files */
     struct context *contexts;    /* see context.h */
     struct running_command *commands;
 };
 
+/* session.c */
+
 struct session *session_new(void);
 struct session *session_retain(struct session *session);
-
-/* NULL for the service's own Python. */
+/* Returns NULL for the service's own Python. */
 struct python_site *session_site(const struct session *session);
-
-/* A host for its jobs, but for the functions. */
+/* A host for its jobs, whose functions the caller fills in. */
 struct job_host session_host(const struct session *session);
+/* Gives the process that came with its sandbox, or else a new one. */
+int session_take_process(struct session *session, struct process **ret, struct error *err);
+/* Takes `count` of `descriptor_budget`, if that leaves `spare` more. Otherwise ERROR_BUSY. */
+int session_reserve_descriptors(int64_t count, int64_t spare, struct error *err);
 
-/* A job or an upload keeps the session from being idle, and holds a reference. */
+/* lifecycle.c */
+
+/* As session_check(), and it also puts off the idle timeout. */
+int session_touch(struct session *session, struct error *err);
+bool session_has_ended(struct session *session);
+/* An activity keeps the session from being idle, and holds a reference to it. */
 int session_begin_activity(struct session *session, struct error *err);
 void session_end_activity(struct session *session);
-bool session_has_ended(struct session *session);
-/* session_check(), and it counts as use. */
-int session_touch(struct session *session, struct error *err);
-
-/* The process that came with its seat, or else a new one. */
-int session_take_process(struct session *session, struct process **ret, struct error *err);
-
-/* Makes `memory_budget` count what it uses now. Returns its measurement. */
-struct measurement session_account(struct session *session);
-/* For bytes that the server is about to write into it, which its cgroup is not charged for. */
-int session_account_upload(struct session *session, int64_t bytes, struct error *err);

@@ -1,59 +1,13 @@
-/* Finding, listing and ending sessions. */
+/* Finding and listing sessions, live or ended. */
 #include "sessions/sessions.h"
 
 #include <stdio.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "base/clock.h"
 #include "base/json.h"
 #include "sessions/registry.h"
-#include "sessions/warden.h"
 #include "store/sessions.h"
-
-int sessions_start(struct error *err)
-{
-    store_sessions_end_all("the service restarted");
-    return warden_start(err);
-}
-
-void sessions_stop(void)
-{
-    warden_stop();
-    auto_sessions struct session_list live = registry_list_sessions();
-    for (size_t i = 0; i < live.count; i++)
-        (void)session_end(live.items[i], "the service stopped");
-}
-
-bool session_end(struct session *session, const char *reason)
-{
-    struct session_record record = {.id = session->id, .ended_at = wall_us(), .end_reason = reason};
-    {
-        LOCK(&session->lock);
-        if (session->end_reason)
-            return false;
-        session->end_reason = xstrdup(reason);
-        session->ended = record.ended_at;
-        record.last_used_at = session->last_used;
-    }
-    sandbox_kill(session->seat.sandbox);
-    store_sessions_end(&record);
-    registry_remove_session(session);
-    return true;
-}
-
-int session_set_lifetime(struct session *session, int64_t ms, struct error *err)
-{
-    int r = session_touch(session, err);
-    if (r < 0)
-        return r;
-    {
-        LOCK(&session->lock);
-        session->expires_at = deadline_in_ms(ms);
-    }
-    warden_wake();
-    return 0;
-}
 
 static struct session *session_of_record(const struct session_record *record)
 {

@@ -9,6 +9,7 @@
 #include "sandbox/layout.h"
 #include "sessions/file_errors.h"
 #include "sessions/files.h"
+#include "sessions/memory.h"
 
 struct upload {
     struct session *session;

@@ -31,7 +31,7 @@
 
 REPLACED(analysis_judge);
 REPLACED(environments_put);
-REPLACED(intake_accept);
+REPLACED(lifecycle_admit);
 REPLACED(language_is_installed);
 REPLACED(posix_spawn);
 REPLACED(registry_check_room);
@@ -49,7 +49,7 @@ int replaced_environments_put(const char *name, json_t *packages, json_t **ret, 
     return refuse(err, ERROR_BUSY, "nothing is built here");
 }
 
-int replaced_intake_accept(struct job *const *jobs, size_t count, const struct claim *claim,
+int replaced_lifecycle_admit(struct job *const *jobs, size_t count, const struct claim *claim,
                            struct error *err)
 {
     return refuse(err, ERROR_BUSY, "nothing is run here");

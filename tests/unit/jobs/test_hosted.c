@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/json.h"
-#include "jobs/jobs.h"
+#include "jobs/job.h"
 #include "store/store.h"
 
 #include <ctype.h>
@@ -105,8 +105,8 @@ static void count_end(__attribute__((unused)) struct job_host *host)
     ends_told++;
 }
 
-static struct job_host one = {"ses_one", "data", .run = run_on_host, .job_ended = count_end};
-static struct job_host another = {"ses_another", .run = run_on_host, .job_ended = count_end};
+static struct job_host one = {"ses_one", "data", .run = run_on_host, .release = count_end};
+static struct job_host another = {"ses_another", .run = run_on_host, .release = count_end};
 
 static int try_submit(struct job_host *host, const char *code, enum analysis_mode mode,
                       const char *key, struct job **ret)
@@ -217,7 +217,7 @@ TEST(a_call_that_waits_for_advice_lets_the_next_one_run)
     assert_ends_with(advised, "status", "succeeded");
 }
 
-TEST(a_repeat_is_not_the_hosts_concern_and_another_host_is_a_conflict)
+TEST(a_repeat_or_a_refusal_releases_the_host_too)
 {
     auto_job struct job *first = NULL;
     auto_job struct job *repeat = NULL;
@@ -228,7 +228,17 @@ TEST(a_repeat_is_not_the_hosts_concern_and_another_host_is_a_conflict)
     assert_ends_with(repeat, "id", job_id(first));
     assert_true(try_submit(&another, "a", ANALYSIS_OFF, "key", &elsewhere) < 0);
     assert_int_equal(failure.kind, ERROR_CONFLICT);
-    assert_int_equal(ends_told, 1);
+    assert_int_equal(ends_told, 3);
+}
+
+/* A cancel frees the request a moment before the job shows as ended, and its analysis can begin in
+ * that moment. */
+TEST(a_request_that_was_freed_cannot_be_borrowed)
+{
+    struct job_request *request = NEW(struct job_request), *borrowed = NULL;
+    auto_job struct job *job = job_create(job_numbers_take(1), request);
+    job_return_request(job);
+    assert_true(job_borrow_request(job, &borrowed, &failure) < 0);
 }
 
 TEST(a_stop_interrupts_a_queued_call)
@@ -267,7 +277,8 @@ int main(void)
         JOBS_TEST(calls_run_in_order_whatever_the_order_of_their_verdicts),
         JOBS_TEST(hosts_run_side_by_side_and_reserve_no_memory),
         JOBS_TEST(a_call_that_waits_for_advice_lets_the_next_one_run),
-        JOBS_TEST(a_repeat_is_not_the_hosts_concern_and_another_host_is_a_conflict),
+        JOBS_TEST(a_repeat_or_a_refusal_releases_the_host_too),
+        JOBS_TEST(a_request_that_was_freed_cannot_be_borrowed),
         JOBS_TEST(a_stop_interrupts_a_queued_call),
         JOBS_TEST(a_crash_interrupts_a_queued_call),
     };

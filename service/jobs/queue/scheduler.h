@@ -1,0 +1,75 @@
+/* Decides which waiting job starts next. It only keeps counts and answers questions: lifecycle.c
+ * acts on the answers, and holds its lock around every call.
+ *
+ * Each submission, which is one job or one batch, has a queue whose jobs start in order. Tenants
+ * take turns, and within a tenant's turns so do its queues. */
+#pragma once
+
+#include "jobs/job.h"
+
+/* How many jobs hold a worker, and how many of those also want a core. */
+struct load {
+    int64_t workers, computing, computing_paced;
+};
+
+/* All the work of one API key's owner. It lasts until scheduler_clear(). */
+struct tenant {
+    char owner[OWNER_SIZE];
+    int64_t queue_count; /* its submissions that have an unfinished job */
+    int64_t places;      /* those of them in which a job has yet to start */
+    int64_t running;
+    struct load load;
+    int64_t reserved[RESOURCE_COUNT];
+
+    int64_t verdicts_in_progress;
+    struct job_list verdict_backlog; /* jobs whose analysis waits for one of those to end */
+
+    TAILQ_HEAD(, job_queue) turns; /* its queues in which a job waits */
+    TAILQ_ENTRY(tenant) in_turns;
+    SLIST_ENTRY(tenant) in_all;
+};
+
+struct job_queue {
+    struct tenant *tenant;
+    struct job_list waiting;
+    size_t unfinished, running, awaiting_verdict;
+    bool stop_on_failure;
+    bool survives_restart; /* Its jobs are on disk, so a stop may leave them queued. */
+
+    struct job_host *host;       /* NULL without one, and once its job has run there. */
+    bool waits_for_earlier_call; /* A host runs one job at a time, in order of arrival. */
+    TAILQ_ENTRY(job_queue) in_turns, in_hosted;
+};
+
+/* A batch's verdicts may be this far ahead of its runs, and in `advise` mode this far behind. */
+enum { VERDICT_WINDOW = 32 };
+
+/* ERROR_BUSY if a submission that begins with `first` is past --queue or --max-running. */
+int scheduler_check_room(struct job *first, struct error *err);
+/* Takes one place for `count` jobs like `first`. Either append them all, or discard the queue. */
+struct job_queue *scheduler_open_queue(const struct job *first, size_t count);
+void scheduler_discard_queue(struct job_queue *queue);
+void scheduler_append(struct job_queue *queue, struct job *job);
+
+/* Takes the job whose turn it is out of its queue, and gives it a worker and its reservations.
+ * Returns NULL if no job can start now. */
+struct job *scheduler_start_next(void);
+/* Takes a job out of its queue, for good. */
+void scheduler_withdraw(struct job *job);
+/* `visit` may withdraw the job that it is given, and no other. */
+void scheduler_visit_waiting(void (*visit)(struct job *job, const void *context),
+                             const void *context);
+
+/* A running job that sleeps holds no core, which lets another start. */
+void scheduler_set_cpu_demand(struct job *job, bool wants_cpu);
+/* Takes back what scheduler_start_next() gave. */
+void scheduler_release(struct job *job);
+/* The job has ended. Its queue is freed with the last of its jobs. */
+void scheduler_forget(struct job *job);
+
+/* From now on, no job starts that can wait on disk for the next server. */
+void scheduler_begin_drain(void);
+bool scheduler_holds_back(const struct job *job);
+/* Whether such jobs are all that is left. */
+bool scheduler_is_drained(void);
+void scheduler_clear(void);

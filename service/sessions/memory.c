@@ -1,0 +1,137 @@
+/* An idle session counts at what it uses, not at its limit, so that hundreds fit. But its threads
+ * and child processes go on between calls, and nothing admitted what they allocate. So the real use
+ * is watched, more often as it nears the budget, and a session is ended before it passes. */
+#include "sessions/memory.h"
+
+#include <sys/param.h>
+#include <time.h>
+
+#include "base/budget.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "keys/keys.h"
+#include "sandbox/sampling.h"
+
+/* One core faults in pages at about half this rate. */
+enum { MAX_BYTES_PER_CORE_PER_MS = 4 * MIB };
+enum { MIN_CHECK_INTERVAL_US = 2000, CHECK_INTERVAL_PER_CPU_TIME = 10 };
+
+/* A key whose sessions hold no more than this is not refused, nor ended for another key's sake. It
+ * is the headroom that jobs leave when there are several keys (jobs/queue/reservations.c). */
+static int64_t allowance(void)
+{
+    return MIN(INT64_C(1024) * MIB, memory_budget.capacity / 4);
+}
+
+static int64_t small_part(void)
+{
+    return memory_budget.capacity / 16;
+}
+
+/* The live sessions of one key. */
+struct holding {
+    int64_t bytes, largest_bytes;
+    struct session *largest;
+};
+
+static struct holding holding_of(const char *owner, const struct session_list *live)
+{
+    struct holding holding = {0};
+    for (size_t i = 0; i < live->count; i++) {
+        struct session *session = live->items[i];
+        if (owner && strcmp(session->caller.owner, owner) != 0)
+            continue;
+        LOCK(&session->lock);
+        int64_t bytes = session->end_reason ? 0 : session->counted_bytes;
+        holding.bytes += bytes;
+        if (bytes > holding.largest_bytes) {
+            holding.largest = session;
+            holding.largest_bytes = bytes;
+        }
+    }
+    return holding;
+}
+
+struct measurement session_account(struct session *session)
+{
+    const struct sandbox *sandbox = session->seat.sandbox;
+    struct measurement now = sandbox_measure(sandbox);
+    /* Without a cgroup, the measurement includes every file already. */
+    int64_t on_disk = sandbox_has_cgroup(sandbox) ? disk_used_bytes(sandbox_root_fd(sandbox)) : 0;
+    LOCK(&session->lock);
+    session->uploaded_bytes = MIN(session->uploaded_bytes, on_disk);
+    int64_t bytes = SEAT_UNMEASURED_BYTES + now.memory_bytes + session->uploaded_bytes;
+    budget_take(&memory_budget, bytes - session->counted_bytes);
+    session->counted_bytes = bytes;
+    return now;
+}
+
+int session_account_upload(struct session *session, int64_t bytes, struct error *err)
+{
+    if (!overhead_try_take_beside(bytes)) {
+        auto_sessions struct session_list live = registry_list_sessions();
+        if (holding_of(session->caller.owner, &live).bytes + bytes > allowance())
+            return refuse(err, ERROR_BUSY,
+                          "A session and its files are kept in memory, and the service has none to "
+                          "spare now (--memory-budget-mb). End a session, or try again shortly.");
+        budget_take(&memory_budget, bytes);
+    }
+    LOCK(&session->lock);
+    session->counted_bytes += bytes;
+    session->uploaded_bytes += bytes;
+    return 0;
+}
+
+static int64_t thread_cpu_us(void)
+{
+    struct timespec time = {0};
+    (void)clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return (int64_t)time.tv_sec * 1000000 + time.tv_nsec / 1000;
+}
+
+bool memory_check_is_near_budget(struct memory_check *check, const struct session_list *live)
+{
+    int64_t cpu_before = thread_cpu_us(), used = sandboxes_memory_bytes();
+    for (size_t i = 0; i < live->count; i++) {
+        LOCK(&live->items[i]->lock);
+        used += SEAT_UNMEASURED_BYTES + live->items[i]->uploaded_bytes;
+    }
+    /* The margin follows the growth, so sessions that are at rest may use the whole budget. It
+     * shrinks slowly, because a program that was kept off its core shows no growth for a moment. */
+    check->margin = MIN(MAX(4 * (used - check->used_bytes), check->margin * 7 / 8), small_part());
+    check->used_bytes = used;
+
+    int64_t room = overhead_leaves() - used;
+    int64_t until_full = room * 1000 / MAX_BYTES_PER_CORE_PER_MS / core_count();
+    int64_t affordable = CHECK_INTERVAL_PER_CPU_TIME * (thread_cpu_us() - cpu_before);
+    check->next_at = now_us() + MAX(until_full, MAX(affordable, MIN_CHECK_INTERVAL_US));
+    return room < check->margin;
+}
+
+/* The key with the highest rank gives up a session. Keys with several sessions come first, so that
+ * many small ones cannot push out another key's only one. */
+static int64_t rank_of(const struct holding *holding)
+{
+    bool has_several = holding->bytes - holding->largest_bytes > small_part() / 4 &&
+                       holding->bytes > small_part();
+    return holding->bytes + (has_several ? memory_budget.capacity : 0);
+}
+
+struct session *memory_choose_victim(struct memory_check *check, const struct session_list *live)
+{
+    int64_t ceiling = overhead_leaves() - check->margin;
+    /* Running jobs count at their limits here. If even that fits, they cannot pass the budget. */
+    if (check->used_bytes <= ceiling || memory_budget.used - overhead_bytes() <= ceiling)
+        return NULL;
+
+    bool is_due_to_jobs = holding_of(NULL, live).bytes <= ceiling;
+    struct holding chosen = {0};
+    for (size_t i = 0; i < live->count; i++) {
+        struct holding holding = holding_of(live->items[i]->caller.owner, live);
+        bool is_spared = is_due_to_jobs && keys_have_several_owners() && holding.bytes <= allowance();
+        if (!is_spared && rank_of(&holding) > rank_of(&chosen))
+            chosen = holding;
+    }
+    check->used_bytes -= chosen.largest_bytes;
+    return chosen.largest;
+}
