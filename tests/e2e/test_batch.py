@@ -1,12 +1,13 @@
 """POST /batch."""
 
 import base64
-import os
 
 import pytest
 from support.jobs import (
     COLD,
+    CORES,
     SLEEPER,
+    SPINNER,
     cancel,
     is_sanitized,
     new_tag,
@@ -20,8 +21,6 @@ from support.jobs import (
     wait_for_tagged,
 )
 from support.llm_fixtures import JUDGED_HOSTILE
-
-CORES = len(os.sched_getaffinity(0))
 
 
 def encoded(data):
@@ -134,9 +133,9 @@ def test_stop_on_failure_cancels_exactly_the_later_jobs(client, code, status):
     assert statuses(run_batch(client, jobs)) == ["succeeded"] * 2 + [status] + ["succeeded"] * 2
 
 
-def test_one_job_runs_per_core_and_hanging_up_cancels_them_all(client):
+def test_one_job_computes_per_core_and_hanging_up_cancels_them_all(client):
     tag = new_tag()
-    body = {"jobs": [{}] * (CORES + 3), "defaults": SLEEPER | {"metadata": tag}}
+    body = {"jobs": [{}] * (CORES + 3), "defaults": SPINNER | {"metadata": tag}}
     connection = client.send("POST", "/batch", body)
     wait_for_tagged(client, tag, "running", CORES)
     assert client.execute("print('meanwhile')")["status"] == "succeeded"

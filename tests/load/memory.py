@@ -123,8 +123,8 @@ def fill_sandboxes(runs, sessions, memory_mb, budget_mb):
             list(finished)
             for session in opened:
                 hogs.check_session(session)
-            if measure:
-                wait_for(lambda: measure() < budget_mb, "sandboxes to fit the budget", timeout=20)
+        peak = report.figures.get("peak of all sandboxes, MB", 0)
+        report.check(peak <= budget_mb, f"sandboxes took {peak} MB of a budget of {budget_mb}")
         for session in opened:
             session.delete()
         wait_for(lambda: admitted_bytes(client) == 0, "the budget to come back")

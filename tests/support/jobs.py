@@ -1,18 +1,22 @@
 """What the tests of jobs, batches and the queue share."""
 
 import contextlib
+import os
 import sqlite3
 import uuid
 
 from support.client import wait_for
 
 COLD = ("--start", "cold")
+CORES = len(os.sched_getaffinity(0))
 # Holds its worker until it is cancelled.
 SLEEPER = {
     "code": "import time\nprint('asleep')\ntime.sleep(600)",
     "limits": {"timeout_ms": 600000},
     "line_buffered": True,
 }
+# Holds a core until it is cancelled.
+SPINNER = {"code": "while :; do :; done", "language": "bash", "limits": {"timeout_ms": 60000}}
 
 
 def new_tag():
