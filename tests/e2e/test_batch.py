@@ -1,6 +1,7 @@
 """POST /batch."""
 
 import base64
+import os
 
 import pytest
 from support.jobs import (

@@ -21,7 +21,7 @@
 #include "base/io.h"
 #include "environments/manage.h"
 #include "fuzz.h"
-#include "jobs/intake.h"
+#include "jobs/lifecycle.h"
 #include "keys/keys.h"
 #include "sessions/registry.h"
 #include "store/store.h"
