@@ -43,7 +43,7 @@ bool overhead_try_take_beside(int64_t bytes);
 /* The most descriptors that each of these keeps open in the service. test_descriptors.py compares
  * the sum with the kernel's count. */
 enum {
-    DESCRIPTORS_OF_SERVICE = 96, /* the store, the listener, and connections being turned away */
+    DESCRIPTORS_OF_SERVICE = 96,   /* the store, the listener, and connections being turned away */
     DESCRIPTORS_OF_CONNECTION = 2, /* its socket, and a file or a call to the model */
     DESCRIPTORS_OF_SANDBOX = 18,   /* a ready one, or one that is yet to be cleared away */
     DESCRIPTORS_OF_RUN = 28,       /* a job with a sandbox of its own */

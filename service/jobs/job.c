@@ -173,7 +173,8 @@ const char *job_secret(const struct job *job)
 bool job_wait(struct job *job, int64_t deadline)
 {
     LOCK(&job->lock);
-    while (!job->ended && !job->left_for_restart && wait_until(&job->changed, &job->lock, deadline)) {
+    while (!job->ended && !job->left_for_restart &&
+           wait_until(&job->changed, &job->lock, deadline)) {
     }
     return job->ended;
 }

@@ -22,5 +22,6 @@ void lifecycle_readmit(struct job *const *jobs, size_t count);
 void lifecycle_abandon(struct job *const *jobs, size_t count);
 
 /* Waits for the job's end, and runs it on this thread if it is `run_by_caller`. Returns false if
- * `hangup` (which may be NULL) happened first; a job that is run by its caller is then cancelled. */
+ * `hangup` (which may be NULL) happened first; a job that is run by its caller is then cancelled.
+ */
 bool lifecycle_attend(struct job *job, const struct hangup *hangup);

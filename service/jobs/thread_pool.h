@@ -1,6 +1,6 @@
-/* Threads for the work that no caller's thread is waiting to do, such as asynchronous jobs. The pool
- * grows to one thread for each task, so its users must bound their tasks. All threads but one end
- * when they have been idle for a while. */
+/* Threads for the work that no caller's thread is waiting to do, such as asynchronous jobs. The
+ * pool grows to one thread for each task, so its users must bound their tasks. All threads but one
+ * end when they have been idle for a while. */
 #pragma once
 
 #include "base/error.h"

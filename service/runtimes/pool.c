@@ -8,12 +8,12 @@
 #include <sys/param.h>
 
 #include "base/alloc.h"
+#include "base/budget.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/config.h"
 #include "base/io.h"
 #include "base/log.h"
-#include "base/budget.h"
 #include "base/thread.h"
 #include "runtimes/keepers.h"
 

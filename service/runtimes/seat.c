@@ -1,8 +1,8 @@
 #include "runtimes/seat.h"
 
 #include "base/alloc.h"
-#include "base/cleanup.h"
 #include "base/budget.h"
+#include "base/cleanup.h"
 #include "runtimes/keepers.h"
 
 int seat_create(struct template *template, const struct limits *limits, enum pace pace,

@@ -8,11 +8,11 @@
 #include <sys/wait.h>
 
 #include "base/alloc.h"
+#include "base/budget.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/config.h"
 #include "base/io.h"
-#include "base/budget.h"
 #include "base/wire.h"
 #include "sandbox/filter.h"
 #include "sandbox/launcher.h"

@@ -7,7 +7,8 @@
 #include "base/budget.h"
 #include "base/cleanup.h"
 
-struct context *context_new(struct session *session, const struct language *language, const char *directory)
+struct context *context_new(struct session *session, const struct language *language,
+                            const char *directory)
 {
     struct context *context = NEW(struct context);
     *context = (struct context){

@@ -23,7 +23,8 @@ struct context {
     struct buffer shell_state;
 };
 
-struct context *context_new(struct session *session, const struct language *language, const char *directory);
+struct context *context_new(struct session *session, const struct language *language,
+                            const char *directory);
 void context_free(struct context *context);
 /* Throws away its variables. No call may be running in it. */
 void context_forget_state(struct context *context);

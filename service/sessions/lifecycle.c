@@ -78,11 +78,11 @@ static int open_sandbox(struct session *session, const struct session_request *r
 
 static json_t *describe_settings(const struct session_request *request)
 {
-    return json_pack(
-        "{s:o, s:o, s:o, s:I, s:o}", "environment", json_of_text(request->environment), "limits",
-        json_of_limits(&request->limits), "metadata",
-        request->metadata ? json_incref(request->metadata) : json_object(), "idle_timeout_ms",
-        (json_int_t)request->idle_timeout_ms, "created_at", json_of_time(wall_us()));
+    return json_pack("{s:o, s:o, s:o, s:I, s:o}", "environment", json_of_text(request->environment),
+                     "limits", json_of_limits(&request->limits), "metadata",
+                     request->metadata ? json_incref(request->metadata) : json_object(),
+                     "idle_timeout_ms", (json_int_t)request->idle_timeout_ms, "created_at",
+                     json_of_time(wall_us()));
 }
 
 int sessions_create(const struct session_request *request, const struct session_options *options,

@@ -112,8 +112,8 @@ bool memory_check_is_near_budget(struct memory_check *check, const struct sessio
  * many small ones cannot push out another key's only one. */
 static int64_t rank_of(const struct holding *holding)
 {
-    bool has_several = holding->bytes - holding->largest_bytes > small_part() / 4 &&
-                       holding->bytes > small_part();
+    bool has_several =
+        holding->bytes - holding->largest_bytes > small_part() / 4 && holding->bytes > small_part();
     return holding->bytes + (has_several ? memory_budget.capacity : 0);
 }
 
@@ -128,7 +128,8 @@ struct session *memory_choose_victim(struct memory_check *check, const struct se
     struct holding chosen = {0};
     for (size_t i = 0; i < live->count; i++) {
         struct holding holding = holding_of(live->items[i]->caller.owner, live);
-        bool is_spared = is_due_to_jobs && keys_have_several_owners() && holding.bytes <= allowance();
+        bool is_spared =
+            is_due_to_jobs && keys_have_several_owners() && holding.bytes <= allowance();
         if (!is_spared && rank_of(&holding) > rank_of(&chosen))
             chosen = holding;
     }

@@ -50,7 +50,7 @@ int replaced_environments_put(const char *name, json_t *packages, json_t **ret, 
 }
 
 int replaced_lifecycle_admit(struct job *const *jobs, size_t count, const struct claim *claim,
-                           struct error *err)
+                             struct error *err)
 {
     return refuse(err, ERROR_BUSY, "nothing is run here");
 }

@@ -82,9 +82,9 @@ static bool has_room(const struct job *job, enum resource resource)
 
     bool may_use_headroom = is_light(job, resource);
     /* Once the starved job waits only for jobs that passed it, no more of them may. */
-    bool passes_freely = passes_starved_job && may_use_headroom &&
-                         starved.job->tenant != job->tenant &&
-                         (starved.awaited[RESOURCE_MEMORY] || starved.awaited[RESOURCE_DESCRIPTORS]);
+    bool passes_freely =
+        passes_starved_job && may_use_headroom && starved.job->tenant != job->tenant &&
+        (starved.awaited[RESOURCE_MEMORY] || starved.awaited[RESOURCE_DESCRIPTORS]);
     if (may_use_headroom && (!passes_starved_job || passes_freely))
         return light_job_fits(job, resource);
 

@@ -5,7 +5,8 @@
 #include "jobs/job.h"
 
 bool reservation_is_possible(const struct job *job);
-/* Reserves `job->needs`. If they do not fit, the job becomes the starved job, unless there is one. */
+/* Reserves `job->needs`. If they do not fit, the job becomes the starved job, unless there is one.
+ */
 bool reservation_take(struct job *job);
 /* Gives back the part of a running job's memory that is above `bytes`. */
 void reservation_shrink(struct job *job, int64_t bytes);

@@ -58,7 +58,8 @@ static struct tenant *tenant_of(const char *owner)
     return tenant;
 }
 
-/* Whether a tenant that has `own` of something may have one more, when all together have `total`. */
+/* Whether a tenant that has `own` of something may have one more, when all together have `total`.
+ */
 static bool is_within_share(const struct tenant *tenant, int64_t own, int64_t total, int64_t bound)
 {
     int64_t sharers = active_tenants + (tenant->queue_count == 0);
@@ -226,7 +227,8 @@ static void count_load(const struct job *job, int sign)
     metric_add(&workers_in_use, 0, holds_worker ? sign : 0);
 }
 
-/* For the job at the front of its queue: whether it needs no more than a worker and reservations. */
+/* For the job at the front of its queue: whether it needs no more than a worker and reservations.
+ */
 static bool is_ready(const struct job *job)
 {
     const struct job_queue *queue = job->queue;
