@@ -7,7 +7,6 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "jobs/job.h"
 #include "keys/keys.h"
 
 enum { MAX_CANCEL_WAIT_MS = 60000 };
@@ -103,7 +102,7 @@ static int find_job_by_token(struct request *request, const char *token, struct 
     if (r < 0)
         return err->kind == ERROR_NOT_FOUND ? refuse(err, ERROR_UNAUTHORIZED, READ_TOKEN_REFUSAL)
                                             : r;
-    r = keys_authenticate_read_token(token, job->read_token, job_created_at(job),
+    r = keys_authenticate_read_token(token, job_secret(job), job_created_at(job),
                                      job_caller(job)->owner, &request->caller, err);
     if (r >= 0)
         *ret = TAKE(job);
