@@ -6,7 +6,6 @@
 #include "base/json.h"
 #include "jobs/lifecycle.h"
 #include "jobs/records.h"
-#include "jobs/registry.h"
 #include "jobs/retention.h"
 #include "schema/fields.h"
 

@@ -5,7 +5,6 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "jobs/products.h"
-#include "jobs/registry.h"
 #include "jobs/summary.h"
 
 void finalize_prepare(struct job *job)

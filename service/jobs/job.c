@@ -1,3 +1,4 @@
+/* A job as an object: its id, its references, its progress, and the registry of live jobs. */
 #include "jobs/job.h"
 
 #include <inttypes.h>
@@ -10,7 +11,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/json.h"
-#include "jobs/environment.h"
+#include "environments/environments.h"
 
 /* An id ends in hex digits, the first of which are the job's number, so ids need no index. */
 enum { ID_DIGITS = 32, NUMBER_DIGITS = 14 };
@@ -93,6 +94,15 @@ struct job *job_create(int64_t number, struct job_request *request)
     return job;
 }
 
+int job_check_environment(const struct job_request *request, struct error *err)
+{
+    struct environment *environment = NULL;
+    int r =
+        request->environment ? environments_acquire(request->environment, &environment, err) : 0;
+    environment_release(environment);
+    return r;
+}
+
 int job_create_in_batch(int64_t number, json_t *body, struct batch_defaults *defaults,
                         struct job **ret, struct error *err)
 {
@@ -101,7 +111,7 @@ int job_create_in_batch(int64_t number, json_t *body, struct batch_defaults *def
     auto_request struct job_request *request = NULL;
     int r = batch_defaults_parse(defaults, body, &request, err);
     if (r >= 0)
-        r = job_environment_check(request, err);
+        r = job_check_environment(request, err);
     if (r < 0)
         return r;
     struct job *job = create_queued(number, request, body);
@@ -296,4 +306,71 @@ void job_show_program_end(struct job *job)
     LOCK(&job->lock);
     job->cancel_fd = -1;
     job->so_far.usage = job->outcome.usage;
+}
+
+/* The registry */
+
+enum { BUCKETS = 4093 };
+
+LIST_HEAD(bucket, job);
+
+static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct job_list newest_first = TAILQ_HEAD_INITIALIZER(newest_first);
+static struct bucket buckets[BUCKETS];
+
+static struct bucket *bucket_of(int64_t number)
+{
+    return &buckets[(uint64_t)number % BUCKETS];
+}
+
+void registry_add(struct job *job)
+{
+    job_retain(job);
+    LOCK(&registry_lock);
+    LIST_INSERT_HEAD(bucket_of(job->number), job, in_bucket);
+    /* Jobs arrive nearly in order, so this is a step or two. */
+    struct job *older = TAILQ_FIRST(&newest_first);
+    while (older && older->number > job->number)
+        older = TAILQ_NEXT(older, in_registry);
+    if (older)
+        TAILQ_INSERT_BEFORE(older, job, in_registry);
+    else
+        TAILQ_INSERT_TAIL(&newest_first, job, in_registry);
+}
+
+void registry_remove(struct job *job)
+{
+    {
+        LOCK(&registry_lock);
+        LIST_REMOVE(job, in_bucket);
+        TAILQ_REMOVE(&newest_first, job, in_registry);
+    }
+    job_release(job);
+}
+
+void registry_clear(void)
+{
+    while (!TAILQ_EMPTY(&newest_first))
+        registry_remove(TAILQ_FIRST(&newest_first));
+}
+
+struct job *registry_find(int64_t number)
+{
+    LOCK(&registry_lock);
+    struct job *job = LIST_FIRST(bucket_of(number));
+    while (job && job->number != number)
+        job = LIST_NEXT(job, in_bucket);
+    return job ? job_retain(job) : NULL;
+}
+
+size_t registry_select(bool (*wanted)(const struct job *job, const void *context),
+                       const void *context, struct job **found, size_t most)
+{
+    LOCK(&registry_lock);
+    size_t count = 0;
+    struct job *job = TAILQ_FIRST(&newest_first);
+    for (; job && count < most; job = TAILQ_NEXT(job, in_registry))
+        if (wanted(job, context))
+            found[count++] = job_retain(job);
+    return count;
 }

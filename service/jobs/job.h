@@ -25,6 +25,7 @@ enum verdict_state { VERDICT_NOT_AWAITED, VERDICT_TO_REQUEST, VERDICT_REQUESTED 
 /* What a running job reserves: bytes of `memory_budget`, and a count of `descriptor_budget`. */
 enum resource { RESOURCE_MEMORY, RESOURCE_DESCRIPTORS, RESOURCE_COUNT };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): members are grouped by their lock. */
 struct job {
     _Atomic int references;
 
@@ -102,6 +103,8 @@ int64_t job_number_of(const char *id);
 
 /* A job that has nothing but one reference. */
 struct job *job_allocate(int64_t number);
+/* Refuses a request that names an environment which does not exist or is not ready. */
+int job_check_environment(const struct job_request *request, struct error *err);
 /* A queued job, which takes over `request`. */
 struct job *job_create(int64_t number, struct job_request *request);
 /* A queued job of a batch, after validating `body` over the defaults. */
@@ -133,3 +136,14 @@ void job_add_output(struct job *job, enum stream stream, struct bytes text);
 void job_set_usage(struct job *job, const struct usage *usage);
 void job_add_denial(struct job *job, json_t *denial);
 void job_show_program_end(struct job *job);
+
+/* The registry has the live jobs: every job from its admission until its end is stored. Adding one
+ * takes a reference, which removing it gives up. */
+void registry_add(struct job *job);
+void registry_remove(struct job *job);
+void registry_clear(void);
+/* Returns a new handle, or NULL. */
+struct job *registry_find(int64_t number);
+/* Fills `found` with handles on the newest jobs that `wanted` accepts, and returns their count. */
+size_t registry_select(bool (*wanted)(const struct job *job, const void *context),
+                       const void *context, struct job **found, size_t most);

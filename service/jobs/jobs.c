@@ -4,7 +4,6 @@
 #include "base/budget.h"
 #include "base/cleanup.h"
 #include "base/json.h"
-#include "jobs/environment.h"
 #include "jobs/lifecycle.h"
 #include "jobs/records.h"
 #include "jobs/recovery.h"
@@ -81,7 +80,7 @@ static int create_and_admit(const struct submission *submission, bool will_wait,
     const struct job_host *host = submission->host;
     int r = claim_or_repeat(submission, host ? host->session_id : "job", &claim, ret, err);
     if (r == 0 && !host)
-        r = job_environment_check(request, err);
+        r = job_check_environment(request, err);
     if (r != 0)
         return r;
 

@@ -42,13 +42,12 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "base/periodic_task.h"
+#include "environments/environments.h"
 #include "jobs/analysis_step.h"
-#include "jobs/environment.h"
 #include "jobs/finalize.h"
 #include "jobs/queue/reservations.h"
 #include "jobs/queue/scheduler.h"
 #include "jobs/records.h"
-#include "jobs/registry.h"
 #include "jobs/thread_pool.h"
 #include "store/store.h"
 
@@ -382,6 +381,24 @@ static int record_start(struct job *job, int64_t *ret_time, struct error *err)
     }
 }
 
+/* This fails, and nothing runs, if the job's environment was deleted while it waited. */
+static int run_in_fresh_sandbox(const struct job_request *request,
+                                const struct run_observer *observer, struct outcome *outcome,
+                                struct error *err)
+{
+    struct environment *environment = NULL;
+    int r =
+        request->environment ? environments_acquire(request->environment, &environment, err) : 0;
+    if (r < 0)
+        return r;
+    struct program program = request->program;
+    program.site = environment_site(environment);
+    run_program(&program, observer, outcome);
+    environments_explain(request->environment, outcome);
+    environment_release(environment);
+    return 0;
+}
+
 static int run_request(struct runner *runner, const struct job_request *request, struct error *err)
 {
     struct job *job = runner->job;
@@ -408,7 +425,7 @@ static int run_request(struct runner *runner, const struct job_request *request,
     if (job->host)
         job->host->run(job->host, &request->program, &observer, &job->outcome);
     else
-        r = job_environment_run(request, &observer, &job->outcome, err);
+        r = run_in_fresh_sandbox(request, &observer, &job->outcome, err);
     metric_observe(&run_time, 0, now_us() - start);
     job_show_program_end(job);
     return r;

@@ -3,7 +3,6 @@
 #include "base/cleanup.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "jobs/registry.h"
 #include "jobs/summary.h"
 
 struct query {

@@ -6,7 +6,6 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/json.h"
-#include "jobs/registry.h"
 #include "jobs/retention.h"
 #include "jobs/summary.h"
 

@@ -25,7 +25,6 @@ struct job_request {
     char sha256[SHA256_HEX_SIZE]; /* of the code as sent */
     struct bytes context;
     const char *environment;              /* or NULL */
-    struct environment *held_environment; /* while it runs */
     json_t *metadata;                     /* strings, numbers and booleans by key; or NULL */
     enum analysis_mode analysis;
     int64_t inline_bytes;

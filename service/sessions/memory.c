@@ -91,11 +91,15 @@ static int64_t thread_cpu_us(void)
 
 bool memory_check_is_near_budget(struct memory_check *check, const struct session_list *live)
 {
-    int64_t cpu_before = thread_cpu_us(), used = sandboxes_memory_bytes();
+    int64_t cpu_before = thread_cpu_us(), used = 0;
     for (size_t i = 0; i < live->count; i++) {
-        LOCK(&live->items[i]->lock);
-        used += SEAT_UNMEASURED_BYTES + live->items[i]->uploaded_bytes;
+        struct session *session = live->items[i];
+        if (!sandbox_has_cgroup(session->seat.sandbox))
+            (void)session_account(session); /* The sum below would have an old sample of it. */
+        LOCK(&session->lock);
+        used += SEAT_UNMEASURED_BYTES + session->uploaded_bytes;
     }
+    used += sandboxes_memory_bytes();
     /* The margin follows the growth, so sessions that are at rest may use the whole budget. It
      * shrinks slowly, because a program that was kept off its core shows no growth for a moment. */
     check->margin = MIN(MAX(4 * (used - check->used_bytes), check->margin * 7 / 8), small_part());

@@ -7,7 +7,6 @@ import pytest
 from support.jobs import (
     COLD,
     CORES,
-    SLEEPER,
     SPINNER,
     cancel,
     is_sanitized,
