@@ -44,6 +44,12 @@ static const struct {
      "language's own tools, such as cProfile or faulthandler."},
     {" memfd_create shmget ", "This host cannot count such memory against a limit. Use a file "
                               "under /dev/shm, which is in memory too."},
+    {" msgget semget ",
+     "This host cannot count System V queues and semaphores against a limit. Use "
+     "POSIX ones (mq_open, sem_open), a pipe or a socket."},
+    {" mmap ", "This host cannot count a shared anonymous mapping that is made without the C "
+               "library, or huge pages. Map a file under /dev/shm, which is in memory too."},
+    {" fcntl ", "A pipe cannot be resized on this host. It works at its usual size."},
     {" io_uring_enter io_uring_register ",
      "io_uring is not available. Use ordinary reads and writes, with epoll or threads."},
 };

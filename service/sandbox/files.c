@@ -6,6 +6,7 @@
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/fsuid.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include "base/alloc.h"
@@ -131,6 +132,18 @@ int sandbox_open(const struct sandbox *sandbox, const char *path, int flags)
     const char *name = NULL;
     auto_close int parent = sandbox_open_parent(sandbox, path, flags & O_CREAT, &name);
     return parent < 0 ? parent : open_checked(parent, name, flags);
+}
+
+int sandbox_temporary_file(const struct sandbox *sandbox)
+{
+    if (sandbox_has_cgroup(sandbox)) {
+        int fd = memfd_create("temporary", MFD_CLOEXEC);
+        return fd < 0 ? -errno : fd;
+    }
+    AS_SANDBOX_USER;
+    int fd =
+        openat(sandbox_root_fd(sandbox), &SHARED_MAPPINGS[1], O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    return fd < 0 ? -errno : fd;
 }
 
 int sandbox_write_file(const struct sandbox *sandbox, const char *path, struct bytes content)

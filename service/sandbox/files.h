@@ -24,6 +24,10 @@ int sandbox_open_parent(const struct sandbox *sandbox, const char *path, bool cr
 /* Creates or replaces a file, and its parents. */
 int sandbox_write_file(const struct sandbox *sandbox, const char *path, struct bytes content);
 
+/* Returns an unnamed, empty file in memory, to be handed to a program. Whatever the program writes
+ * to it counts against its memory limit. */
+int sandbox_temporary_file(const struct sandbox *sandbox);
+
 struct walked_file {
     const char *path; /* relative to where the walk began; any bytes */
     struct stat status;

@@ -1,6 +1,7 @@
 /* Names that this architecture or libseccomp does not know are skipped, which refuses them. */
 #include "sandbox/filter.h"
 
+#include <fcntl.h>
 #include <linux/netlink.h>
 #include <netinet/in.h>
 #include <sched.h>
@@ -15,7 +16,7 @@
 static const char allowed[] =
     /* descriptors */
     "read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek close "
-    "close_range dup dup2 dup3 pipe pipe2 fcntl ioctl flock fsync fdatasync sync_file_range "
+    "dup dup2 dup3 pipe pipe2 ioctl flock fsync fdatasync sync_file_range "
     "fadvise64 readahead sendfile splice tee copy_file_range ftruncate fallocate "
     /* waiting */
     "poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait "
@@ -30,7 +31,7 @@ static const char allowed[] =
     "utimensat getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr setxattr lsetxattr "
     "fsetxattr removexattr lremovexattr fremovexattr "
     /* memory */
-    "brk mmap munmap mremap mprotect madvise msync mincore mlock mlock2 munlock mlockall "
+    "brk munmap mremap mprotect madvise msync mincore mlock mlock2 munlock mlockall "
     "munlockall "
     "membarrier pkey_alloc pkey_free pkey_mprotect map_shadow_stack "
     /* processes */
@@ -51,8 +52,8 @@ static const char allowed[] =
     "clock_gettime clock_getres gettimeofday time uname sysinfo getrandom "
     /* sockets, and communication within the sandbox's own IPC namespace */
     "bind listen accept accept4 connect shutdown getsockname getpeername getsockopt "
-    "sendto recvfrom sendmsg recvmsg sendmmsg recvmmsg shmat shmdt shmctl semget semop "
-    "semtimedop semctl msgget msgsnd msgrcv msgctl mq_open mq_unlink mq_timedsend mq_timedreceive "
+    "sendto recvfrom sendmsg recvmsg sendmmsg recvmmsg shmat shmdt shmctl semop "
+    "semtimedop semctl msgsnd msgrcv msgctl mq_open mq_unlink mq_timedsend mq_timedreceive "
     "mq_notify mq_getsetattr";
 
 /* Libraries try these and do without, as libuv does io_uring at every start of Node. A filter
@@ -61,9 +62,12 @@ static const char allowed[] =
 static const char absent[] =
     "clone3 mbind get_mempolicy set_mempolicy vmsplice io_setup io_uring_setup";
 
-/* Memory that no process has to map. Only a cgroup can count it, so without one these are refused.
- */
-static const char needing_cgroup[] = "memfd_create shmget";
+/* These hold memory that no process has to map. Only a cgroup can count it, so without one they are
+ * refused. */
+static const char needing_cgroup[] = "memfd_create shmget msgget semget";
+
+/* Without a cgroup, these are allowed only as `conditions_without_cgroup` says. */
+static const char narrowed_without_cgroup[] = "mmap fcntl close_range";
 
 /* They would flush the host's disks, and a sandbox has none of its own. */
 static const char ignored[] = "sync syncfs";
@@ -103,7 +107,6 @@ static const struct condition {
     struct scmp_arg_cmp tests[3];
 } conditions[] = {
     {"exit_group", 1, {{1, SCMP_CMP_NE, EXIT_AHEAD, 0}}},
-    {"clone", 1, {MASKED(0, NEW_NAMESPACES, 0)}},
     /* Its own limits, or reading another's: init has the same user, and must keep working. */
     {"prlimit64", 1, {IS(0, 0)}},
     {"prlimit64", 1, {IS(2, 0)}},
@@ -118,14 +121,39 @@ static const struct condition {
     INTERNET(AF_INET6, SOCK_DGRAM, 0),  INTERNET(AF_INET6, SOCK_DGRAM, IPPROTO_UDP),
     OPTION_LEVEL(IPPROTO_IP), OPTION_LEVEL(IPPROTO_IPV6), OPTION_LEVEL(IPPROTO_TCP),
     OPTION_LEVEL(IPPROTO_UDP), OPTION_LEVEL(SOL_NETLINK),
-    SOCKET_OPTIONS(0, 8), SOCKET_OPTIONS(8, 4), SOCKET_OPTIONS(12, 1), /* all but `lingering` */
+    /* These ranges leave out SO_SNDBUF, SO_RCVBUF and SO_LINGER. */
+    SOCKET_OPTIONS(0, 4), SOCKET_OPTIONS(4, 2), SOCKET_OPTIONS(6, 1),
+    SOCKET_OPTIONS(9, 1), SOCKET_OPTIONS(10, 2), SOCKET_OPTIONS(12, 1),
     SOCKET_OPTIONS(14, 2), SOCKET_OPTIONS(16, 16), SOCKET_OPTIONS(32, 32), SOCKET_OPTIONS(64, 64),
 };
 
-/* Ignored. The last close of a lingering socket blocks, and a program can arrange for that close to
+static const struct condition conditions_with_cgroup[] = {
+    {"clone", 1, {MASKED(0, NEW_NAMESPACES, 0)}},
+};
+
+/* Each of these keeps memory where sampling can see it: see sandbox/sampling.c. */
+static const struct condition conditions_without_cgroup[] = {
+    /* A mapping is of a file, or else private and made of ordinary pages. */
+    {"mmap", 1, {MASKED(3, MAP_ANONYMOUS, 0)}},
+    {"mmap", 1, {MASKED(3, MAP_ANONYMOUS | MAP_SHARED | MAP_HUGETLB, MAP_ANONYMOUS)}},
+    /* All threads of a process share one table of descriptors. */
+    {"clone", 1, {MASKED(0, NEW_NAMESPACES | CLONE_THREAD, 0)}},
+    {"clone", 1, {MASKED(0, NEW_NAMESPACES | CLONE_THREAD | CLONE_FILES, CLONE_THREAD | CLONE_FILES)}},
+    {"close_range", 1, {MASKED(2, CLOSE_RANGE_UNSHARE, 0)}},
+    /* A pipe keeps its usual size. */
+    {"fcntl", 1, {{1, SCMP_CMP_LT, F_SETPIPE_SZ, 0}}},
+    {"fcntl", 1, {MASKED(1, ~7ULL, F_SETPIPE_SZ + 1)}},
+};
+
+/* These are allowed with a cgroup, and otherwise ignored: the kernel may grant less in any case. */
+static const struct condition buffer_sizes[] = {
+    SOCKET_OPTIONS(SO_SNDBUF, 1), SOCKET_OPTIONS(SO_RCVBUF, 1),
+};
+
+/* This option is ignored. The last close of a lingering socket blocks, and a program can arrange for that close to
  * be the server's, by sending the socket along with a report. */
 static const struct condition lingering = SOCKET_OPTIONS(SO_LINGER, 1);
-_Static_assert(SO_LINGER == 13, "the ranges above leave out this option");
+_Static_assert(SO_SNDBUF == 7 && SO_RCVBUF == 8 && SO_LINGER == 13, "the ranges above leave these out");
 /* clang-format on */
 
 /* Takes the next name that this architecture has off a list, and gives its number; -1 at the end.
@@ -143,11 +171,14 @@ static int next_syscall(const char **names)
     return -1;
 }
 
-static int add_condition(scmp_filter_ctx context, uint32_t action,
-                         const struct condition *condition)
+static int add_conditions(scmp_filter_ctx context, uint32_t action, const struct condition *list,
+                          size_t count)
 {
-    return seccomp_rule_add_array(context, action, seccomp_syscall_resolve_name(condition->name),
-                                  condition->count, condition->tests);
+    int r = 0;
+    for (size_t i = 0; !r && i < count; i++)
+        r = seccomp_rule_add_array(context, action, seccomp_syscall_resolve_name(list[i].name),
+                                   list[i].count, list[i].tests);
+    return r;
 }
 
 static int add_rules(scmp_filter_ctx context, bool has_cgroup)
@@ -158,6 +189,7 @@ static int add_rules(scmp_filter_ctx context, bool has_cgroup)
     } lists[] = {
         {allowed, SCMP_ACT_ALLOW},
         {has_cgroup ? needing_cgroup : "", SCMP_ACT_ALLOW},
+        {has_cgroup ? narrowed_without_cgroup : "", SCMP_ACT_ALLOW},
         {absent, SCMP_ACT_ERRNO(ENOSYS)},
         {ignored, SCMP_ACT_ERRNO(0)},
     };
@@ -168,9 +200,18 @@ static int add_rules(scmp_filter_ctx context, bool has_cgroup)
         for (int number; !r && (number = next_syscall(&names)) >= 0;)
             r = seccomp_rule_add(context, lists[i].action, number, 0);
     }
-    for (size_t i = 0; !r && i < COUNT_OF(conditions); i++)
-        r = add_condition(context, SCMP_ACT_ALLOW, &conditions[i]);
-    return r ? r : add_condition(context, SCMP_ACT_ERRNO(0), &lingering);
+    if (!r)
+        r = add_conditions(context, SCMP_ACT_ALLOW, conditions, COUNT_OF(conditions));
+    if (!r && has_cgroup)
+        r = add_conditions(context, SCMP_ACT_ALLOW, conditions_with_cgroup,
+                           COUNT_OF(conditions_with_cgroup));
+    if (!r && !has_cgroup)
+        r = add_conditions(context, SCMP_ACT_ALLOW, conditions_without_cgroup,
+                           COUNT_OF(conditions_without_cgroup));
+    if (!r)
+        r = add_conditions(context, has_cgroup ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(0), buffer_sizes,
+                           COUNT_OF(buffer_sizes));
+    return r ? r : add_conditions(context, SCMP_ACT_ERRNO(0), &lingering, 1);
 }
 
 static int export_code(scmp_filter_ctx context, struct filter *filter)
@@ -209,6 +250,7 @@ static int compile(struct filter *filter, bool has_cgroup)
     refuse_with(filter, refused, EPERM);
     refuse_with(filter, "socket socketpair", EAFNOSUPPORT);
     refuse_with(filter, needing_cgroup, ENOSYS);
+    refuse_with(filter, "mmap fcntl", EPERM);
     return r;
 }
 

@@ -11,6 +11,12 @@ enum { SANDBOX_UID = 1000 }; /* and its group */
 #define SANDBOX_HOME "/home/user"
 #define SANDBOX_RESOLVER "127.0.0.53"
 
+/* Without a cgroup, a tmpfs is mounted here. Its unnamed files stand in for shared anonymous
+ * mappings, whose pages could not be counted. */
+#define SHARED_MAPPINGS "/run/shared-mappings"
+/* Without a cgroup, each direction of a TCP socket buffers this much at most. */
+enum { SAMPLED_TCP_BUFFER_BYTES = 256 << 10 };
+
 /* Abstract sockets, which exist only in a sandbox's own network namespace. */
 #define DENIAL_SOCKET "cordon-denials"
 #define REPORT_SOCKET "cordon-reports"

@@ -109,16 +109,20 @@ static bool parse_stat(struct buffer *text, int64_t fields[STAT_FIELD_COUNT])
     return true;
 }
 
-static int count_runnable_threads(int root_fd, int pid, struct buffer *text)
+static void read_threads(int root_fd, struct process_stat *process, struct buffer *text)
 {
-    struct numbers threads = proc_list(root_fd, "%d/task", pid);
-    int runnable = 0;
-    int64_t fields[STAT_FIELD_COUNT];
-    for (size_t i = 0; i < threads.count; i++)
-        runnable += proc_read(root_fd, text, "%d/task/%d/stat", pid, threads.items[i]) &&
-                    parse_stat(text, fields) && fields[STAT_STATE] == 'R';
+    struct numbers threads = proc_list(root_fd, "%d/task", process->pid);
+    process->runnable_threads = 0;
+    /* From the last, so that the oldest thread that lives is the one that is kept. */
+    for (size_t i = threads.count; i-- > 0;) {
+        int64_t of[STAT_FIELD_COUNT];
+        if (!proc_read(root_fd, text, "%d/task/%d/stat", process->pid, threads.items[i]) ||
+            !parse_stat(text, of) || of[STAT_STATE] == 'Z')
+            continue;
+        process->runnable_threads += of[STAT_STATE] == 'R';
+        process->live_thread = threads.items[i];
+    }
     free(threads.items);
-    return runnable;
 }
 
 struct process_table process_table_read(int root_fd)
@@ -137,14 +141,16 @@ struct process_table process_table_read(int root_fd)
             .parent = (int)of[STAT_PARENT],
             .session = (int)of[STAT_SESSION],
             .threads = (int)of[STAT_THREADS],
-            .runnable_threads = of[STAT_THREADS] > 1 ? count_runnable_threads(root_fd, pid, &text)
-                                                     : of[STAT_STATE] == 'R',
+            .live_thread = pid,
+            .runnable_threads = of[STAT_STATE] == 'R',
             .is_killed =
                 of[STAT_FLAGS] & PF_SIGNALED || of[STAT_PENDING_SIGNALS] & 1 << (SIGKILL - 1),
             .cpu_us = (of[STAT_USER_TIME] + of[STAT_SYSTEM_TIME]) * tick_us,
             .reaped_cpu_us = (of[STAT_REAPED_USER_TIME] + of[STAT_REAPED_SYSTEM_TIME]) * tick_us,
             .resident_bytes = of[STAT_RESIDENT_PAGES] * sysconf(_SC_PAGESIZE),
         };
+        if (of[STAT_THREADS] > 1)
+            read_threads(root_fd, &table.items[table.count - 1], &text);
     }
     free(pids.items);
     return table;

@@ -11,6 +11,7 @@ enum { INIT_PID = 1 };
 struct process_stat {
     int pid, parent, session; /* These are numbered as the sandbox sees them. */
     int threads;
+    int live_thread;      /* This is `pid`, unless the main thread has ended before the others. */
     int runnable_threads; /* They are running, or waiting for a core. */
     bool is_killed;       /* A fatal signal has reached it, though it may not be gone yet. */
     int64_t cpu_us, reaped_cpu_us; /* The second is that of the children that it waited for. */

@@ -62,8 +62,16 @@ enum message_type {
     MESSAGE_START, /* descriptors: enum start_fd */
 };
 
-/* Those of an init's READY; the last is absent when the network is shared. */
-enum ready_fd { READY_ROOT, READY_DISK, READY_PIDFD, READY_REFUSALS, READY_REPORTS };
+/* These come with an init's READY. The last two are absent when the network is shared, and the last
+ * one also when there is a cgroup. */
+enum ready_fd {
+    READY_ROOT,
+    READY_DISK,
+    READY_PIDFD,
+    READY_REFUSALS,
+    READY_REPORTS,
+    READY_SOCK_DIAG
+};
 
 /* The last two are optional, and `start` says which came. */
 enum start_fd { START_COMMAND, START_STDIN, START_STDOUT, START_STDERR, START_OPTIONAL };

@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/io.h"
+#include "sandbox/layout.h"
 #include "sandbox/mounts.h"
 #include "sandbox/protocol.h"
 
@@ -119,6 +120,8 @@ void root_enter(const struct blueprint *blueprint, const int *trees)
     require(chdir(BUILDING_SITE), "enter", BUILDING_SITE);
     for (size_t i = 0; i < blueprint->entry_count; i++)
         require(carry_out(&blueprint->entries[i], trees[i]), "set up", blueprint->entries[i].path);
+
+    require(make_directories(&SHARED_MAPPINGS[1], 0755), "create", SHARED_MAPPINGS);
 
     /* The kernel mounts a /proc only where a whole one is in sight: so now, before the host's goes,
      * and writable and uncovered, since each sandbox needs this one in turn. */

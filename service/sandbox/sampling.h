@@ -8,8 +8,9 @@
 
 struct sampler;
 
-/* The descriptors stay the caller's. */
-struct sampler *sampler_new(int root_fd);
+/* `diag_fd` is a sock_diag socket in the sandbox's network namespace, or -1 if it has none of its
+ * own. Both descriptors stay the caller's. */
+struct sampler *sampler_new(int root_fd, int diag_fd);
 void sampler_free(struct sampler *sampler);
 /* Returns what sample_memory() last found. */
 int64_t sampler_last_memory(const struct sampler *sampler);

@@ -66,7 +66,9 @@ static int order_and_await(struct sandbox *sandbox, struct error *err)
     if (r >= 0)
         r = message_await_ready(sandbox->control, "the sandbox", deadline_in_ms(READY_TIMEOUT_MS),
                                 NULL, &sandbox->handles, err);
-    size_t expected = READY_REPORTS + !template_shares_network(sandbox->template);
+    size_t expected = READY_REPORTS;
+    if (!template_shares_network(sandbox->template))
+        expected += sandbox->cgroup ? 1 : 2;
     if (r >= 0 && sandbox->handles.count != expected)
         return fail(err, EPROTO, "the sandbox sent the wrong descriptors");
     return r;
@@ -85,7 +87,9 @@ int sandbox_create(struct template *template, const struct limits *limits, struc
         return r;
     }
     if (!sandbox->cgroup)
-        sandbox->sampler = sampler_new(sandbox_root_fd(sandbox));
+        sandbox->sampler = sampler_new(
+            sandbox_root_fd(sandbox),
+            sandbox->handles.count > READY_SOCK_DIAG ? sandbox->handles.of[READY_SOCK_DIAG] : -1);
     sandbox_set_in_use(sandbox, true);
     *ret = sandbox;
     return 0;

@@ -1,12 +1,12 @@
 /* Each Bash call is a new shell, which restores the state that the last one saved: see
  * runtimes/inside/bash/session.sh. So `exit`, a timeout and a crash all leave a usable session. */
 #include <fcntl.h>
-#include <sys/mman.h>
 
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "runtimes/language_command.h"
 #include "runtimes/system_root.h"
+#include "sandbox/files.h"
 #include "sessions/context.h"
 
 /* On one line, so that the code's own lines count from 1. */
@@ -71,7 +71,7 @@ int bash_call(struct call *call, void *context, struct error *err)
     struct context *own = context;
     auto_command struct command_line command = COMMAND_INIT;
     auto_buffer struct buffer text = describe(own, call, &command.env);
-    auto_close int file = memfd_create("shell", MFD_CLOEXEC);
+    auto_close int file = sandbox_temporary_file(call->session->seat.sandbox);
     if (file < 0 || write_all(file, buffer_bytes(&text)) < 0 || lseek(file, 0, SEEK_SET) < 0)
         return fail(err, errno, "cannot describe the call: %m");
     command.extra_fd = file;

@@ -16,6 +16,7 @@ from support.running import (
     weakened_service,
 )
 from support.service import Service
+from support.sessions import Session
 
 STOPPED = {"status": "timeout", "stdout": ""}
 # The attempt, the limits that it passes, and what the job then says.
@@ -106,6 +107,74 @@ MEMORY_HOLDERS = {
         held = __import__("mmap").mmap(-1, 64 << 20)
         for _ in range(64): held.write(bytes(1 << 20))
     """,
+    "shared mapping filled by short-lived children": """
+        held = mmap.mmap(-1, 64 << 20)
+        for start in range(0, 64 << 20, 1 << 20):
+            if not os.fork():
+                held[start : start + (1 << 20)] = bytes(1 << 20)
+                os._exit(0)
+            os.wait()
+    """,
+    "shared mapping of /dev/zero": """
+        libc.mmap.restype = ctypes.c_void_p
+        size, zero = ctypes.c_size_t(1 << 20), os.open("/dev/zero", os.O_RDWR)
+        for _ in range(64):
+            address = ctypes.c_void_p(libc.mmap(None, size, 3, mmap.MAP_SHARED, zero, None))
+            ctypes.memset(address, 1, 1 << 20)
+            libc.madvise(address, size, mmap.MADV_DONTNEED)
+    """,
+    "shared mapping made without the C library": """
+        number = {"x86_64": 9, "aarch64": 222}[os.uname().machine]
+        libc.syscall.restype = ctypes.c_long
+        words = (number, 0, 1 << 20, 3, mmap.MAP_SHARED | mmap.MAP_ANONYMOUS, -1, 0)
+        for _ in range(64):
+            address = libc.syscall(*map(ctypes.c_long, words))
+            assert address != -1, "refused"
+            ctypes.memset(address, 1, 1 << 20)
+            libc.madvise(ctypes.c_void_p(address), ctypes.c_size_t(1 << 20), mmap.MADV_DONTNEED)
+    """,
+    "deleted files": """
+        held = open("/dev/shm/held", "wb")
+        os.unlink("/dev/shm/held")
+        for _ in range(48): held.write(bytes(1 << 20))
+    """,
+    "message queues": """
+        message = ctypes.create_string_buffer(b"1", 8200)
+        for _ in range(3000):
+            queue = libc.msgget(0, 0o600)
+            assert queue >= 0, "refused"
+            for _ in range(2): libc.msgsnd(queue, message, 8000, 0o4000)
+    """,
+    "semaphores": "for _ in range(32): assert libc.semget(0, 32000, 0o600) >= 0, 'refused'",
+    "page tables": """
+        held = mmap.mmap(-1, 32 << 30, mmap.MAP_PRIVATE, mmap.PROT_READ)
+        held.madvise(mmap.MADV_NOHUGEPAGE)
+        for offset in range(0, 32 << 30, 2 << 20): held[offset]
+    """,
+    "pipes": "for _ in range(700): full_pipe()",
+    "pipes of an undumpable process": """
+        libc.prctl(4, 0, 0, 0, 0)
+        for _ in range(700): full_pipe()
+    """,
+    "pipes in flight": """
+        ends = socket.socketpair()
+        for _ in range(70):
+            pipes = [full_pipe() for _ in range(10)]
+            socket.send_fds(ends[0], [b"x"], pipes)
+            for pipe in pipes: os.close(pipe)
+    """,
+    "Unix sockets": """
+        held = [socket.socketpair() for _ in range(300)]
+        for sender, _ in held: fill(sender.fileno())
+    """,
+    "Unix sockets whose senders are closed": """
+        held = []
+        for _ in range(300):
+            sender, receiver = socket.socketpair()
+            fill(sender.fileno())
+            sender.close()
+            held.append(receiver)
+    """,
     "undumpable": "libc.prctl(4, 0, 0, 0, 0); held = b'x' * (64 << 20)",
     "memory files": """
         held = [os.memfd_create("held") for _ in range(64)]
@@ -135,8 +204,17 @@ MEMORY_HOLDERS = {
 @pytest.mark.parametrize("holder", MEMORY_HOLDERS)
 def test_memory_counts_however_it_is_held(real, holder):
     code = """
-        import ctypes, os, sys, textwrap, time
+        import contextlib, ctypes, mmap, os, socket, sys, textwrap, time
         libc = ctypes.CDLL(None)
+        def fill(fd):
+            os.set_blocking(fd, False)
+            with contextlib.suppress(BlockingIOError):
+                for _ in range(16): os.write(fd, bytes(65536))
+        def full_pipe():
+            readable, writable = os.pipe()
+            fill(writable)
+            os.close(writable)
+            return readable
         exec(textwrap.dedent(sys.stdin.read()))
         time.sleep(5)
     """
@@ -144,6 +222,55 @@ def test_memory_counts_however_it_is_held(real, holder):
     # What only a cgroup can count is refused where there is none.
     was_refused = job["status"] == "failed" and job["denials"]
     assert job["status"] == "memory_limit" or was_refused, job
+
+
+def test_tcp_buffers_count_without_a_cgroup(real):
+    if host.cgroup_version(real) != "none":
+        pytest.skip("a cgroup leaves TCP buffers to the kernel's own limits")
+    code = """
+        import contextlib, socket, time
+        server, held = socket.create_server(("127.0.0.1", 0)), []
+        for _ in range(200):
+            sender = socket.create_connection(server.getsockname())
+            held += [sender, server.accept()]
+            sender.setblocking(False)
+            with contextlib.suppress(BlockingIOError):
+                for _ in range(8): sender.send(bytes(65536))
+        time.sleep(5)
+    """
+    assert run(real, code, {"memory_mb": 32})["status"] == "memory_limit"
+
+
+def test_the_file_of_a_shells_state_counts_as_memory(real):
+    with Session(real, limits={"memory_mb": 32}) as session:
+        job = session.bash("head -c 64M /dev/zero >&199; sleep 5")
+    assert job["status"] == "memory_limit"
+
+
+def test_ordinary_uses_of_shared_memory_and_sockets_fit(real):
+    code = """
+        import mmap, multiprocessing, os, socket, time
+        from multiprocessing import shared_memory
+        shared = mmap.mmap(-1, 8 << 20)  # It is larger than disk_mb, which must not bound it.
+        counter = multiprocessing.Value("i", 0)
+        block = shared_memory.SharedMemory(create=True, size=4096)
+        def work(number):
+            shared[number << 20 : (number + 1) << 20] = b"x" * (1 << 20)
+            block.buf[number] = 1
+            with counter.get_lock():
+                counter.value += number
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            pool.map(work, range(8))
+        server = socket.create_server(("127.0.0.1", 0))
+        address = server.getsockname()
+        idle = [(socket.create_connection(address), server.accept()) for _ in range(200)]
+        pairs = [socket.socketpair() for _ in range(200)]
+        time.sleep(0.3)
+        print(shared.find(bytes(1)), counter.value, sum(block.buf), open("/dev/zero", "rb").read(1))
+        block.unlink()
+    """
+    job = run(real, code, {"memory_mb": 64, "disk_mb": 4})
+    assert (job["stdout"], job["denials"]) == ("-1 28 8 b'\\x00'\n", []), job
 
 
 @pytest.mark.parametrize("env", [{}, FORCE_COLD], ids=["warm", "cold"])

@@ -1,6 +1,7 @@
 /* From a fresh clone to a finished sandbox. Each step returns -1 with errno set. */
 #include <arpa/inet.h>
 #include <linux/capability.h>
+#include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <net/if.h>
 #include <sys/ioctl.h>
@@ -61,6 +62,19 @@ static int set_quotas(__attribute__((unused)) struct init *init)
     return 0;
 }
 
+/* The server must know how much a socket can hold, for those whose buffers it cannot read. */
+static int bound_tcp_buffers(struct init *init)
+{
+    if (init->cgroups.count || init->order.shares_network)
+        return 0;
+    char sizes[48];
+    (void)snprintf(sizes, sizeof sizes, "4096 %d %d", SAMPLED_TCP_BUFFER_BYTES / 2,
+                   SAMPLED_TCP_BUFFER_BYTES);
+    if (write_setting_at(AT_FDCWD, "/proc/sys/net/ipv4/tcp_rmem", sizes) < 0)
+        return -1;
+    return write_setting_at(AT_FDCWD, "/proc/sys/net/ipv4/tcp_wmem", sizes);
+}
+
 static int mount_proc(__attribute__((unused)) struct init *init)
 {
     static const char *const host_secrets[] = {"/proc/cmdline", "/proc/keys"};
@@ -92,6 +106,21 @@ static int mount_disk(struct init *init)
             return -1;
     }
     return chdir("/");
+}
+
+/* A shared anonymous mapping keeps its pages when no process maps them, and only a cgroup can count
+ * those. Without one the filter refuses such a mapping, and the shim maps a file of this tmpfs in
+ * its place. Its size is no limit: a tmpfs without a size does not report its usage. A shared
+ * mapping of /dev/zero is the same memory, so /dev/full stands in: it reads alike, and cannot be
+ * mapped. */
+static int mount_shared_mappings(struct init *init)
+{
+    if (init->cgroups.count)
+        return 0;
+    if (mount("mappings", SHARED_MAPPINGS, "tmpfs", MS_NOSUID | MS_NODEV,
+              "size=1t,nr_inodes=64k,mode=700") < 0)
+        return -1;
+    return mount("/dev/full", "/dev/zero", NULL, MS_BIND, NULL);
 }
 
 static int mount_terminals(__attribute__((unused)) struct init *init)
@@ -149,7 +178,12 @@ static int open_handles(struct init *init)
         return 0;
     handles[init->handles.count++] = bind_abstract(REPORT_SOCKET, SOCK_STREAM);
     init->denials = bind_abstract(DENIAL_SOCKET, SOCK_DGRAM);
-    return handles[READY_REPORTS] < 0 ? -1 : init->denials;
+    if (handles[READY_REPORTS] < 0 || init->denials < 0)
+        return -1;
+    if (init->cgroups.count)
+        return 0;
+    return handles[init->handles.count++] =
+               socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
 }
 
 static int load_filter(struct init *init)
@@ -174,8 +208,10 @@ static const struct step {
 } steps[] = {
     {"map the sandbox's ids", map_ids},
     {"set the sandbox's quotas", set_quotas}, /* through the template's writable /proc */
-    {"mount /proc", mount_proc},              /* which this covers */
+    {"bound the TCP buffers", bound_tcp_buffers},
+    {"mount /proc", mount_proc}, /* which this covers */
     {"mount the writable places", mount_disk},
+    {"mount the place for shared mappings", mount_shared_mappings},
     {"mount /dev/pts", mount_terminals},
     {"raise the loopback", raise_loopback},
     {"drop privileges", drop_privileges},

@@ -44,6 +44,11 @@ int landlock_confine(struct init *init)
         allow(ruleset, "/dev", LANDLOCK_ACCESS_FS_WRITE_FILE | truncate) < 0)
         return -1;
 
+    /* Files can be made there only with O_TMPFILE, so none outlasts its last user. */
+    if (!init->cgroups.count &&
+        allow(ruleset, SHARED_MAPPINGS, LANDLOCK_ACCESS_FS_WRITE_FILE | truncate) < 0)
+        return -1;
+
     uint64_t write = attributes.handled_files &
                      ~(uint64_t)(LANDLOCK_ACCESS_FS_MAKE_CHAR | LANDLOCK_ACCESS_FS_MAKE_BLOCK);
     for (int i = 0; i < WRITABLE_PLACE_COUNT; i++)

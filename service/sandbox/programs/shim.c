@@ -1,6 +1,8 @@
-/* Loaded into every program of a sandbox, through /etc/ld.so.preload. It reports calls that the
- * sandbox made fail, so that the answer can explain them, and changes no result. It also gives C's
- * standard output line buffering on request. */
+/* This library is loaded into every program of a sandbox, through /etc/ld.so.preload. It reports
+ * calls that the sandbox made fail, so that the answer can explain them. It gives C's standard
+ * output line buffering on request. Where there is no cgroup, it provides the shared anonymous
+ * mappings that the filter refuses. It enforces nothing, so a program gains nothing by avoiding it.
+ */
 #undef _FORTIFY_SOURCE /* which defines some of these functions inline */
 
 #include <arpa/inet.h>
@@ -9,8 +11,10 @@
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 
 #include "base/cleanup.h"
 #include "sandbox/layout.h"
@@ -113,6 +117,54 @@ static void note_fork(int errnum)
     if (errnum == EAGAIN)
         report(&(struct denial){DENIAL_PROCESSES});
     errno = saved;
+}
+
+typedef void *map_function(void *address, size_t size, int protection, int flags, int fd,
+                           off_t offset);
+
+static void *map_directly(void *address, size_t size, int protection, int flags, int fd,
+                          off_t offset)
+{
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    return (void *)syscall(SYS_mmap, address, size, (long)protection, (long)flags, (long)fd,
+                           offset);
+}
+
+/* An allocator may map memory before this library is set up, and dlsym() may itself allocate. */
+static map_function *next_mmap = map_directly;
+
+__attribute__((constructor)) static void find_next_mmap(void)
+{
+    next_mmap = (map_function *)dlsym(RTLD_NEXT, "mmap");
+}
+
+static void *map_anonymous(void *address, size_t size, int protection, int flags)
+{
+    /* With a cgroup the directory is read-only, and the kernel's own mapping is allowed. */
+    auto_close int file = flags & MAP_SHARED ? (int)syscall(SYS_openat, AT_FDCWD, SHARED_MAPPINGS,
+                                                            O_TMPFILE | O_RDWR | O_CLOEXEC, 0600)
+                                             : -1;
+    if (file < 0)
+        return next_mmap(address, size, protection, flags | MAP_ANONYMOUS, -1, 0);
+    if (ftruncate(file, (off_t)size) == 0)
+        return next_mmap(address, size, protection, flags & ~MAP_ANONYMOUS, file, 0);
+    errno = ENOMEM;
+    return MAP_FAILED;
+}
+
+EXPORTED map_function wrap_mmap __asm__("mmap");
+EXPORTED map_function wrap_mmap64 __asm__("mmap64") __attribute__((alias("mmap")));
+void *wrap_mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset)
+{
+    if (flags & MAP_SHARED && flags & MAP_ANONYMOUS)
+        return map_anonymous(address, size, protection, flags);
+    void *mapped = next_mmap(address, size, protection, flags, fd, offset);
+    /* Where /dev/full stands in for /dev/zero, mapping it must still give fresh memory. */
+    struct stat device;
+    if (mapped == MAP_FAILED && errno == ENODEV && fstat(fd, &device) == 0 &&
+        device.st_rdev == makedev(1, 7))
+        return map_anonymous(address, size, protection, flags);
+    return mapped;
 }
 
 /* The wrappers have names of their own and take libc's only as symbols, since libc declares these

@@ -1,10 +1,12 @@
 /* Evaluates the compiled filter without loading it, which also works under an emulator. Numbers
  * and constants come from libc's headers for the target, and not from libseccomp's tables. */
+#include <fcntl.h>
 #include <linux/audit.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
@@ -123,7 +125,8 @@ TEST(clone_is_judged_by_its_first_argument_alone)
                                           CLONE_NEWNET};
     ASSERT_ALLOWED(clone, SIGCHLD | CLONE_CHILD_SETTID, ALL_SET, ALL_SET, ALL_SET, ALL_SET);
     ASSERT_ALLOWED(clone, SIGCHLD | CLONE_VM | CLONE_VFORK, ALL_SET);
-    ASSERT_ALLOWED(clone, CLONE_VM | CLONE_THREAD | CLONE_SIGHAND | CLONE_SETTLS, ALL_SET);
+    ASSERT_ALLOWED(clone, CLONE_VM | CLONE_FILES | CLONE_THREAD | CLONE_SIGHAND | CLONE_SETTLS,
+                   ALL_SET);
     for (size_t i = 0; i < COUNT_OF(namespaces); i++) {
         ASSERT_REFUSED(clone, SIGCHLD | namespaces[i]);
     }
@@ -143,13 +146,31 @@ TEST(only_ordinary_sockets_can_be_made)
     ASSERT_REFUSED(socketpair, AF_TIPC, SOCK_STREAM, 0, ADDRESS);
 }
 
-TEST(of_the_socket_options_only_lingering_is_ignored)
+TEST(of_the_socket_options_only_lingering_and_buffer_sizes_are_ignored)
 {
     for (unsigned option = 0; option < 128; option++) {
-        uint32_t expected = option == SO_LINGER ? SECCOMP_RET_ERRNO : SECCOMP_RET_ALLOW;
+        bool is_ignored = option == SO_LINGER || option == SO_SNDBUF || option == SO_RCVBUF;
+        uint32_t expected = is_ignored ? SECCOMP_RET_ERRNO : SECCOMP_RET_ALLOW;
         assert_int_equal(ACTION_ON(setsockopt, 3, SOL_SOCKET, option), expected);
         assert_int_equal(ACTION_ON(setsockopt, 3, SOL_SOCKET, 1ULL << 32 | option), expected);
     }
+}
+
+TEST(without_a_cgroup_memory_cannot_be_hidden_from_sampling)
+{
+    ASSERT_ALLOWED(mmap, 0, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE);
+    ASSERT_ALLOWED(mmap, 0, 1, PROT_READ, MAP_SHARED, 3);
+    ASSERT_REFUSED(mmap, 0, 1, PROT_READ, MAP_SHARED | MAP_ANONYMOUS);
+    ASSERT_REFUSED(mmap, 0, 1, PROT_READ, MAP_SHARED_VALIDATE | MAP_ANONYMOUS);
+    ASSERT_REFUSED(mmap, 0, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB);
+    ASSERT_ALLOWED(fcntl, 3, F_DUPFD_CLOEXEC);
+    ASSERT_ALLOWED(fcntl, 3, F_GETPIPE_SZ);
+    ASSERT_ALLOWED(fcntl, 3, F_GET_SEALS);
+    ASSERT_REFUSED(fcntl, 3, F_SETPIPE_SZ);
+    ASSERT_REFUSED(fcntl, 3, 1ULL << 32 | F_SETPIPE_SZ);
+    ASSERT_REFUSED(clone, CLONE_VM | CLONE_THREAD | CLONE_SIGHAND);
+    ASSERT_ALLOWED(close_range, 3, ~0U, CLOSE_RANGE_CLOEXEC);
+    assert_int_equal(ACTION_ON(close_range, 3, ~0U, CLOSE_RANGE_UNSHARE), SECCOMP_RET_USER_NOTIF);
 }
 
 TEST(the_limits_of_another_process_can_only_be_read)
@@ -203,7 +224,8 @@ int main(void)
         cmocka_unit_test(the_calls_that_stand_in_for_older_ones_are_allowed),
         cmocka_unit_test(clone_is_judged_by_its_first_argument_alone),
         cmocka_unit_test(only_ordinary_sockets_can_be_made),
-        cmocka_unit_test(of_the_socket_options_only_lingering_is_ignored),
+        cmocka_unit_test(of_the_socket_options_only_lingering_and_buffer_sizes_are_ignored),
+        cmocka_unit_test(without_a_cgroup_memory_cannot_be_hidden_from_sampling),
         cmocka_unit_test(the_limits_of_another_process_can_only_be_read),
         cmocka_unit_test(only_a_marked_exit_is_shown_to_init),
         cmocka_unit_test(ways_out_are_refused_and_reported_by_name),
