@@ -10,13 +10,13 @@
 #include "base/wire.h"
 #include "sandbox/layout.h"
 
-enum { PREPARE_TIMEOUT_MS = 30000 };
+enum { PREPARE_TIMEOUT_MS = 30000, START_TIMEOUT_MS = 5000 };
 
 struct process {
     struct sandbox *sandbox;
     int watch, channel;
     struct readiness ready;
-    bool ended;
+    bool was_sent_command, missed_command, ended;
     struct process_end end;
 };
 
@@ -89,7 +89,38 @@ int process_start(struct process *process, const struct command_line *command, s
     if ((message.start.has_executable = command->executable_fd >= 0))
         fds.of[fds.count++] = command->executable_fd;
     int r = message_send(process->channel, &message, &fds);
+    process->was_sent_command = r >= 0;
+    process->missed_command = r == -EPIPE || r == -ECONNRESET;
     return r < 0 ? fail(err, -r, "cannot start the process: %m") : 0;
+}
+
+/* A socket that is closed with a message unread resets its peer. The kernel says so only once. */
+static void note_reset(struct process *process)
+{
+    int error = 0;
+    (void)getsockopt(process->channel, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
+    process->missed_command |= error == ECONNRESET;
+}
+
+bool process_missed_command(struct process *process)
+{
+    if (process->was_sent_command &&
+        await_fd(process->channel, POLLIN, deadline_in_ms(START_TIMEOUT_MS)) == 0)
+        note_reset(process);
+    return process->missed_command;
+}
+
+int process_start_or_replace(struct process *process, const struct command_line *command,
+                             struct error *err)
+{
+    int r = process_start(process, command, err);
+    if (!process_missed_command(process))
+        return r;
+    close_fd(&process->watch);
+    close_fd(&process->channel);
+    *process = (struct process){.sandbox = process->sandbox, .watch = -1, .channel = -1};
+    r = spawn(process, PACE_URGENT, err);
+    return r < 0 ? r : process_start(process, command, err);
 }
 
 int process_id(const struct process *process)
@@ -123,6 +154,8 @@ int process_read_end(struct process *process, struct process_end *ret, struct er
         if (r < 0 || message.type != MESSAGE_EXITED)
             return fail(err, EPIPE, "the sandbox was lost");
         process->end = message.end;
+        if (message.end.wait_status)
+            note_reset(process);
         /* The channel closed before any program ran, so this cannot be forged. */
         if (packet_receive(process->channel, &message, sizeof message, NULL, MSG_DONTWAIT) == 0)
             return fail(err, ENOEXEC, "%.*s", (int)sizeof message.failure, message.failure);

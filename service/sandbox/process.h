@@ -33,6 +33,12 @@ int process_prepare(struct sandbox *sandbox, enum pace pace, struct process **re
                     struct error *err);
 /* Once. argv[0] is looked up on the command's own PATH. */
 int process_start(struct process *process, const struct command_line *command, struct error *err);
+/* Whether it died before it had read its command, so that nothing ran and another may take its
+ * place. After process_start(), this waits until the process has either started or died. */
+bool process_missed_command(struct process *process);
+/* As process_start(), but if it missed the command, a new process in the same sandbox gets it. */
+int process_start_or_replace(struct process *process, const struct command_line *command,
+                             struct error *err);
 
 /* As the sandbox sees it. It leads a session and a process group of its own. */
 int process_id(const struct process *process);

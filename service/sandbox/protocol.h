@@ -3,7 +3,7 @@
  *
  *   socket    to the inside                          to the server
  *   template  struct order                           READY or FAILED
- *   control   SPAWN, KEEP_OTHERS, DISCARD            READY or FAILED, then DENIAL
+ *   control   SPAWN, KEEP_OTHERS, DISCARD, PING      READY or FAILED, then DENIAL
  *   watch     SIGNAL                                 EXITED
  *   channel   HURRY, START                           READY or FAILED; FAILED if it cannot start
  *
@@ -55,6 +55,7 @@ enum message_type {
     MESSAGE_SPAWN,       /* descriptors: the watch socket, the channel */
     MESSAGE_KEEP_OTHERS, /* from now on, one process's end does not kill the rest */
     MESSAGE_DISCARD,     /* descriptor: a pipe to read and forget */
+    MESSAGE_PING,        /* descriptor: a socket that init closes at once */
     MESSAGE_DENIAL,
     MESSAGE_SIGNAL,
     MESSAGE_EXITED,

@@ -133,6 +133,19 @@ bool sandbox_is_alive(const struct sandbox *sandbox)
     return await_fd(sandbox->control, POLLRDHUP, now_us()) == -ETIMEDOUT;
 }
 
+bool sandbox_answers(const struct sandbox *sandbox)
+{
+    auto_close int ours = -1;
+    auto_fds struct fds theirs = {.count = 1, .of = {-1}};
+    if (packet_pair(&ours, &theirs.of[0]) >= 0 &&
+        message_send(sandbox->control, &(struct message){MESSAGE_PING}, &theirs) >= 0) {
+        /* The other end closes when init reads the message, or after its death has shown. */
+        fds_close(&theirs);
+        (void)await_fd(ours, POLLIN, deadline_in_ms(READY_TIMEOUT_MS));
+    }
+    return sandbox_is_alive(sandbox);
+}
+
 void sandbox_kill(struct sandbox *sandbox)
 {
     sandbox_set_in_use(sandbox, false);

@@ -26,6 +26,8 @@ int sandbox_keep_others(struct sandbox *sandbox, struct error *err);
 void sandbox_discard(struct sandbox *sandbox, int pipe_fd);
 
 bool sandbox_is_alive(const struct sandbox *sandbox);
+/* Asks its init, and so also sees through one that was killed but has not finished dying. */
+bool sandbox_answers(const struct sandbox *sandbox);
 /* Kills everything in it, and does not wait. */
 void sandbox_kill(struct sandbox *sandbox);
 /* Kills everything in it, waits, and frees it. NULL is fine. */

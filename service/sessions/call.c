@@ -82,7 +82,7 @@ int call_start_bash(struct call *call, struct process *process, const char *scri
     variables_put_all(&command->env, &own);
     language_add_buffering_variables(call->program, &command->env);
     memcpy(command->streams, call->streams.theirs, sizeof command->streams);
-    return process_start(process, command, err);
+    return process_start_or_replace(process, command, err);
 }
 
 static void perform_and_collect(struct call *call,

@@ -48,7 +48,7 @@ static int start_python(struct context *context, const struct call *call, struct
     command.extra_fd = theirs;
     int r = session_take_process(session, &context->python, err);
     if (r >= 0)
-        r = process_start(context->python, &command, err);
+        r = process_start_or_replace(context->python, &command, err);
     if (r < 0)
         python_stop(context);
     return r;
