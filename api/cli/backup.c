@@ -8,20 +8,43 @@
 static const char usage[] =
     "cordon backup DIR [flags]\n"
     "\n"
-    "Copies the jobs, history and keys as they are at one moment, even while the service runs.\n"
+    "Copies the jobs, history and keys as they are at one moment, even while the service runs,\n"
+    "and verifies the copy.\n"
     "DIR must be new or empty. To restore, serve it: cordon serve --data-dir DIR";
 
-static const struct flag flags[] = {DATA_DIR_FLAG, {0}};
+static bool salvage;
+
+static const struct flag flags[] = {
+    DATA_DIR_FLAG,
+    {"salvage", FLAG_SWITCH, &salvage,
+     .help = "Keep the copy of a damaged directory; the exit status is still 1"},
+    {0},
+};
+
+static void print_report(const char *destination, const struct backup_report *report)
+{
+    (void)printf("Backed up %s to %s\n", config.data_dir, destination);
+    if (report->has_seal_file)
+        (void)puts("It includes seal.key (mode 600), which opens the sealed secrets, so keep it as"
+                   " private as they are.");
+    if (report->needs_seal_variable)
+        (void)puts("CORDON_SEAL_KEY is not copied. Serve the backup with the same value.");
+    if (report->is_unsealed)
+        (void)puts(
+            "Its jobs were stored before sealing, so their secret variables are in clear until"
+            " this version serves it. Replace it with a new backup after the upgrade.");
+}
 
 static int back_up(const struct strings *words, struct error *err)
 {
     if (words->count != 1)
         return refuse(err, ERROR_INVALID_REQUEST, "expected one DIR; see: cordon backup --help");
+    struct backup_report report;
     int r = config_complete_data_dir(err);
     if (r >= 0)
-        r = store_back_up(words->items[0], err);
+        r = store_back_up(words->items[0], salvage, &report, err);
     if (r >= 0)
-        (void)printf("Backed up %s to %s\n", config.data_dir, words->items[0]);
+        print_report(words->items[0], &report);
     return r;
 }
 

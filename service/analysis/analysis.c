@@ -14,6 +14,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/metrics.h"
+#include "base/secret_variables.h"
 #include "base/text.h"
 #include "store/analyses.h"
 
@@ -141,6 +142,7 @@ static int reuse_or_make(const struct analysis_request *request, const char *key
         bool is_reusable = false;
         int64_t created_at = wall_us();
         verdict = verdict_make(request, created_at, &is_reusable);
+        mask_secrets_in_json(verdict, &request->program->env);
         const struct analysis_record made = {
             .id = json_text_member(verdict, "id"),
             .owner = request->program->owner,
@@ -199,6 +201,8 @@ int analysis_judge(const struct analysis_request *request, json_t **ret, struct 
                                                 : reuse_or_make(request, key, &verdict, err);
     if (r < 0)
         return r;
+    /* A reused verdict was made for a request that may not have had these secrets. */
+    mask_secrets_in_json(verdict, &request->program->env);
     int64_t duration = now_us() - start;
     if (json_is_true(json_member(verdict, "cached")))
         json_object_set_new(verdict, "latency_ms", json_of_duration(duration));

@@ -43,8 +43,9 @@ const struct flag config_flags[] = {
 
     DATA_DIR_FLAG,
     INTEGER("retain-days", retain_days, "7", 1, 36500, "How long jobs are kept"),
-    INTEGER("retain-mb", retain_mb, "2048", 1, INT32_MAX, "How much room kept jobs may take"),
+    INTEGER("retain-mb", retain_mb, "2048", 1, INT32_MAX, "How much room kept jobs and sessions may take"),
     INTEGER("retain-analyses-days", retain_analyses_days, NULL, 1, 36500, "How long analyses are kept (default for ever)"),
+    SWITCH("seal-key-lost", seal_key_lost, "Start although the seal key does not open the stored secrets"),
 
     INTEGER("workers", workers, NULL, 1, 4096, "The most programs that run at once (default 4 per core that compute, and more that sleep)"),
     INTEGER("queue", queue, "1024", 0, 1000000, "Jobs waiting; past it, 429"),

@@ -21,6 +21,7 @@ struct config {
     const char *data_dir;
     int64_t retain_days, retain_mb;
     int64_t retain_analyses_days; /* 0 keeps them all */
+    bool seal_key_lost;
 
     int64_t workers; /* 0 leaves it to the scheduler */
     int64_t queue, max_sessions, max_sessions_per_key;

@@ -23,6 +23,34 @@ bool is_secret_variable(const char *name)
     return false;
 }
 
+json_t *secret_variables_of(const json_t *body)
+{
+    json_t *env = json_object_get(body, "env"), *secrets = NULL, *value;
+    const char *name;
+    json_object_foreach(env, name, value)
+    {
+        if (json_is_null(value) || !is_secret_variable(name))
+            continue;
+        secrets = secrets ? secrets : json_object();
+        (void)json_object_set(secrets, name, value);
+    }
+    return secrets;
+}
+
+json_t *without_secret_values(json_t *body)
+{
+    json_t *copy = json_copy(body), *env = json_copy(json_object_get(body, "env")), *value;
+    const char *name;
+    json_object_foreach(env, name, value)
+    {
+        if (is_secret_variable(name))
+            (void)json_object_set_new(env, name, json_null());
+    }
+    if (env)
+        (void)json_object_set_new(copy, "env", env);
+    return copy;
+}
+
 /* A host name may arrive in lower case, and a finding turns control characters into spaces. */
 static int folded(char character)
 {

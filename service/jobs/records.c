@@ -6,7 +6,6 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/json.h"
-#include "jobs/retention.h"
 #include "jobs/summary.h"
 
 static struct job_row row_of(const struct job *job, enum status status, int64_t updated_at,
@@ -22,15 +21,6 @@ static struct job_row row_of(const struct job *job, enum status status, int64_t 
         .session_id = json_string_value(job->session_id),
         .summary = summary,
     };
-}
-
-static int save(const struct job_row *rows, size_t count, const struct batch_row *batch,
-                struct error *err)
-{
-    int r = store_jobs_save(rows, count, batch, err);
-    if (r >= 0)
-        retention_note_growth();
-    return r;
 }
 
 static json_t *terms_of(const struct job *job)
@@ -65,7 +55,7 @@ int records_save_submission(struct job *const *jobs, size_t count, const struct 
     }
     json_auto_t *terms = defaults ? json_of_terms(&defaults->terms) : NULL;
     const struct batch_row batch = {jobs[0]->batch, terms, defaults ? defaults->body : NULL};
-    int r = save(rows, row_count, defaults ? &batch : NULL, err);
+    int r = store_jobs_save(rows, row_count, defaults ? &batch : NULL, err);
     for (size_t i = 0; i < row_count; i++) {
         json_decref(rows[i].summary);
         json_decref(rows[i].terms);
@@ -81,7 +71,7 @@ int records_save_start(struct job *job, int64_t started_at, struct error *err)
         summary = summary_at_start(job, started_at);
     }
     const struct job_row row = row_of(job, STATUS_RUNNING, started_at, summary);
-    return save(&row, 1, NULL, err);
+    return store_jobs_save(&row, 1, NULL, err);
 }
 
 int records_save_ends(struct job *const *jobs, size_t count, struct error *err)
@@ -95,7 +85,7 @@ int records_save_ends(struct job *const *jobs, size_t count, struct error *err)
         for (int product = 0; product < PRODUCT_COUNT; product++)
             rows[i].products[product] = buffer_bytes(&job->products[product]);
     }
-    return save(rows, count, NULL, err);
+    return store_jobs_save(rows, count, NULL, err);
 }
 
 static void copy_member(char *out, size_t size, const json_t *summary, const char *name)

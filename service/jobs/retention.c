@@ -9,12 +9,13 @@
 #include "base/metrics.h"
 #include "base/periodic_task.h"
 #include "store/jobs.h"
+#include "store/retention.h"
 #include "store/store.h"
 
 enum {
     AGE_CHECK_MS = 10 * 60 * 1000,
-    REST_MS = 100,     /* between sweeps that size calls for */
-    JOBS_PER_STEP = 64 /* few enough that other commits are not kept waiting */
+    REST_MS = 100,        /* Sweeps are at least this far apart. */
+    RECORDS_PER_STEP = 64 /* A step is short, so that other commits are not kept waiting. */
 };
 
 static int64_t sweep_round(bool was_woken);
@@ -27,15 +28,16 @@ static LIST_HEAD(, pin) pins;
 
 static int64_t read_size(__attribute__((unused)) int series)
 {
-    return store_jobs_size();
+    return store_retained_size();
 }
 
 METRIC(stored_bytes, .name = "cordon_jobs_stored_bytes", .type = METRIC_GAUGE, .read = read_size,
-       .help = "What the kept jobs count for against --retain-mb.");
+       .help = "What the kept jobs and sessions count for against --retain-mb.");
 
-void retention_note_growth(void)
+/* The store calls this after every save, so it does nothing while the size is within the limit. */
+static void sweep_if_too_large(void)
 {
-    if (store_jobs_size() > config.retain_mb * MIB)
+    if (store_retained_size() > config.retain_mb * MIB)
         periodic_task_wake(&sweeper);
 }
 
@@ -51,7 +53,7 @@ void retention_unpin(struct pin *pin)
         LOCK(&lock);
         LIST_REMOVE(pin, link);
     }
-    retention_note_growth();
+    sweep_if_too_large();
 }
 
 static bool is_pinned(int64_t number)
@@ -74,37 +76,45 @@ static int64_t oldest_pinned_batch(void)
 }
 
 struct sweep {
-    int64_t cutoff;      /* a time, and near enough a number */
-    int64_t target_size; /* a little under the limit, so that the next job starts no new sweep */
-    int64_t newest;      /* stays whatever its size, or its caller might never see it */
-    int64_t reached;     /* the last job that was looked at */
+    int64_t cutoff;      /* What ended before this time is too old. */
+    int64_t target_size; /* It is a little under the limit, so the next job starts no new sweep. */
+    int64_t newest;      /* This job stays whatever its size, or its caller might never see it. */
+    int64_t reached;     /* This is the last job that was looked at. */
 };
+
+static bool must_remove(const struct sweep *sweep, const struct ended_record *record, bool is_over)
+{
+    if (record->is_session)
+        return is_over || record->ended_at < sweep->cutoff;
+    return (record->ended_at < sweep->cutoff || (is_over && record->number < sweep->newest)) &&
+           !is_pinned(record->number);
+}
 
 /* Returns 1 while there may be more to remove. */
 static int sweep_step(struct sweep *sweep, struct error *err)
 {
-    struct kept_job jobs[JOBS_PER_STEP];
-    int found = store_jobs_oldest(sweep->reached, jobs, JOBS_PER_STEP, err);
+    struct ended_record records[RECORDS_PER_STEP];
+    int found = store_oldest_records(sweep->reached, records, RECORDS_PER_STEP, err);
     if (found < 0)
         return found;
 
-    int64_t excess = store_jobs_size() - sweep->target_size;
-    int seen = 0, doomed = 0;
-    for (; seen < found && (excess > 0 || jobs[seen].number < sweep->cutoff); seen++) {
-        struct kept_job job = jobs[seen];
-        sweep->reached = job.number;
-        bool must_go = job.updated_at < sweep->cutoff || (excess > 0 && job.number < sweep->newest);
-        if (must_go && !is_pinned(job.number)) {
-            jobs[doomed++] = job;
-            excess -= job.size;
+    int64_t excess = store_retained_size() - sweep->target_size;
+    int seen = 0, chosen = 0;
+    for (; seen < found && (excess > 0 || records[seen].age < sweep->cutoff); seen++) {
+        struct ended_record record = records[seen];
+        if (!record.is_session)
+            sweep->reached = record.number;
+        if (must_remove(sweep, &record, excess > 0)) {
+            records[chosen++] = record;
+            excess -= record.size;
         }
     }
-    int r = doomed ? store_jobs_remove(jobs, (size_t)doomed, err) : 0;
+    int r = chosen ? store_remove_records(records, (size_t)chosen, err) : 0;
     /* A batch's defaults can be most of its size, so they go before more jobs are chosen. */
     if (r >= 0)
-        r = store_batches_remove_empty(
+        r = store_remove_empty_batches(
             MIN(MAX(sweep->cutoff, sweep->reached + 1), oldest_pinned_batch()), err);
-    return r < 0 ? r : seen == JOBS_PER_STEP;
+    return r < 0 ? r : seen == RECORDS_PER_STEP;
 }
 
 static int sweep_once(struct error *err)
@@ -112,7 +122,7 @@ static int sweep_once(struct error *err)
     int64_t limit = config.retain_mb * MIB;
     struct sweep sweep = {
         .cutoff = store_cutoff(config.retain_days),
-        .target_size = store_jobs_size() > limit ? limit - limit / 16 : limit,
+        .target_size = store_retained_size() > limit ? limit - limit / 16 : limit,
     };
     int r = store_jobs_last_number(&sweep.newest, err);
     if (r < 0)
@@ -126,16 +136,17 @@ static int sweep_once(struct error *err)
 static int64_t sweep_round(__attribute__((unused)) bool was_woken)
 {
     struct error err;
-    /* Here rather than at the start, which must not wait for a read of every row. */
-    is_measured = is_measured || store_jobs_measure(&err) >= 0;
+    /* The size is measured here, because the start must not wait for a read of every row. */
+    is_measured = is_measured || store_measure(&err) >= 0;
     if (!is_measured || sweep_once(&err) < 0)
-        log_warning("cannot remove old jobs: %s", err.message);
+        log_warning("cannot remove old jobs and sessions: %s", err.message);
     return deadline_in_ms(AGE_CHECK_MS);
 }
 
 int retention_start(struct error *err)
 {
     is_measured = false;
+    store_watch_size(sweep_if_too_large);
     return periodic_task_start(&sweeper, err);
 }
 

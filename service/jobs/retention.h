@@ -1,4 +1,4 @@
-/* Removes ended jobs, oldest first: those past --retain-days, and any past --retain-mb. */
+/* Removes ended jobs and sessions, oldest first, once they pass --retain-days or --retain-mb. */
 #pragma once
 
 #include <stdatomic.h>
@@ -9,13 +9,11 @@
 
 int retention_start(struct error *err);
 void retention_stop(void);
-/* After jobs were stored. Nearly free while they are within the size. */
-void retention_note_growth(void);
 
-/* Keeps a batch, and those of its jobs that its caller has yet to read. */
+/* A pin keeps a batch from being removed, and those of its jobs that its caller has yet to read. */
 struct pin {
     int64_t batch, end;
-    _Atomic int64_t unread; /* the jobs from this number up to `end` */
+    _Atomic int64_t unread; /* The jobs from this number up to `end` are kept. */
     LIST_ENTRY(pin) link;
 };
 void retention_pin(struct pin *pin);

@@ -2,6 +2,7 @@
 #include "base/cleanup.h"
 #include "base/json.h"
 #include "base/media.h"
+#include "base/secret_variables.h"
 #include "jobs/products.h"
 #include "jobs/records.h"
 #include "jobs/summary.h"
@@ -160,20 +161,33 @@ int job_request_bytes(struct job *job, int64_t *ret, struct error *err)
     return 0;
 }
 
+/* A merge takes null to mean absent, so it would drop the names of the job's own secrets. */
+static json_t *merge_redacted(json_t *defaults, json_t *own)
+{
+    json_t *merged = merge_bodies(defaults, own), *env = json_object_get(own, "env"), *value;
+    const char *name;
+    json_object_foreach(env, name, value)
+    {
+        if (is_secret_variable(name))
+            (void)json_object_set_new(json_object_get(merged, "env"), name, json_null());
+    }
+    return merged;
+}
+
 int job_read_request(struct job *job, json_t **ret, struct error *err)
 {
-    json_t *body = request_in_memory(job);
+    json_auto_t *body = request_in_memory(job);
     if (body) {
-        *ret = body;
+        *ret = without_secret_values(body);
         return 0;
     }
     json_auto_t *own = NULL;
     json_auto_t *defaults = NULL;
-    int r = store_job_read_request(job->number, &own, err);
+    int r = store_job_read_redacted_request(job->number, &own, err);
     if (r >= 0 && job->batch)
-        r = store_batch_read_defaults(job->batch, &defaults, err);
+        r = store_batch_read_redacted_defaults(job->batch, &defaults, err);
     if (r >= 0)
-        *ret = job->batch ? merge_bodies(defaults, own) : json_incref(own);
+        *ret = job->batch ? merge_redacted(defaults, own) : json_incref(own);
     return r;
 }
 
@@ -198,7 +212,7 @@ int job_open_file(struct job *job, const char *path, struct job_file *ret, struc
     int r = find_file(job, path, &walk, err);
     if (r < 0)
         return r;
-    int fd = store_job_open_product(job->number, walk.product, err);
+    int fd = store_job_open_product(job->number, walk.product, walk.offset, walk.size, err);
     if (fd < 0)
         return fd;
     *ret = (struct job_file){fd, (int64_t)walk.offset, (int64_t)walk.size,

@@ -1,5 +1,6 @@
-/* The database gets its name last, so a backup that was cut short cannot pass for a whole one. */
-#include <dirent.h>
+/* Backups. Everything is copied first, and then the copy is verified, which also finds what went
+ * wrong while copying. The database gets its name last, so a backup that was cut short cannot pass
+ * for a whole one. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/file.h>
@@ -13,29 +14,213 @@
 #include "base/log.h"
 #include "store/layout.h"
 #include "store/migrations.h"
+#include "store/payloads.h"
+#include "store/seal.h"
 #include "store/store.h"
 
-#define PARTIAL_FILE DATABASE_FILE ".partial"
-
 enum { COPY_STEP_BYTES = 16 << 20 };
+/* Checksums and sealing came with this migration. A backup never migrates, so it meets older ones.
+ */
+enum { SEALING_VERSION = 6 };
 
 struct backup {
     const char *destination;
-    int destination_fd;
-    int payloads_fd; /* the source's; -1 if it has never been served */
-    struct db *source;
+    int source_fd, destination_fd;
+    struct db *copy;
+    struct backup_report report;
+    size_t damage_count;
+    json_t *bad_files; /* Its keys name the payload files that have been reported already. */
+    struct error first_damage;
 };
 
-static int is_real_entry(const struct dirent *entry)
+/* Logs and counts a result that means damaged data, so that one run reports all of it. Any other
+ * result is passed on. */
+static int note_damage(struct backup *backup, int result, const struct error *err)
 {
-    static const char *const ignored[] = {".", "..", "lost+found"};
-    for (size_t i = 0; i < COUNT_OF(ignored); i++)
-        if (!strcmp(entry->d_name, ignored[i]))
-            return false;
-    return true;
+    if (result != -EBADMSG && result != -ENOENT && result != -EKEYREJECTED)
+        return result;
+    log_error("%s", err->message);
+    if (!backup->damage_count++)
+        backup->first_damage = *err;
+    return 0;
 }
 
-/* Returns its descriptor. */
+/* Copying */
+
+static int copy_pages(struct db *source, const char *path, struct error *err)
+{
+    auto_disconnect struct db *copy = NULL;
+    int r = db_connect(path, &copy, err);
+    if (r >= 0)
+        r = db_script(copy, "PRAGMA journal_mode = OFF", err);
+    if (r < 0)
+        return r;
+    /* A single step is a single read transaction, so the pages are those of one moment. */
+    sqlite3_backup *pages = sqlite3_backup_init(copy->handle, "main", source->handle, "main");
+    int status = pages ? sqlite3_backup_step(pages, -1) : sqlite3_errcode(copy->handle);
+    (void)sqlite3_backup_finish(pages);
+    if (status != SQLITE_DONE)
+        return fail(err, EIO, "cannot copy the database to %s: %s", path, sqlite3_errstr(status));
+    return 0;
+}
+
+static int copy_database(struct backup *backup, struct db *source, struct error *err)
+{
+    int fd = create_private_file(backup->destination_fd, PARTIAL_DATABASE_FILE);
+    if (fd < 0)
+        return fail(err, -fd, "cannot write in %s: %m", backup->destination);
+    close_fd(&fd);
+    auto_free char *path = xformat("%s/" PARTIAL_DATABASE_FILE, backup->destination);
+    int r = copy_pages(source, path, err);
+    return r < 0 ? r : db_connect(path, &backup->copy, err);
+}
+
+/* Returns the number of bytes copied, or -ENOENT if there is no such file. */
+static int64_t copy_file(const struct backup *backup, const char *path, struct error *err)
+{
+    auto_close int from = openat(backup->source_fd, path, O_RDONLY | O_CLOEXEC);
+    if (from < 0)
+        return fail(err, errno, errno == ENOENT ? "%s is missing" : "cannot read %s: %m", path);
+    auto_close int to = create_private_file(backup->destination_fd, path);
+    if (to < 0)
+        return fail(err, -to, "cannot write in %s: %m", backup->destination);
+    int64_t total = 0;
+    ssize_t copied = 0;
+    while ((copied = TEMP_FAILURE_RETRY(sendfile(to, from, NULL, COPY_STEP_BYTES))) > 0)
+        total += copied;
+    if (copied < 0 || fdatasync(to) < 0)
+        return fail(err, errno, "cannot copy %s to %s: %m", path, backup->destination);
+    return total;
+}
+
+/* Sizes are compared here, because an older directory has no checksums. */
+static int copy_payloads(struct backup *backup, struct error *err)
+{
+    auto_rows struct rows rows =
+        db_query(backup->copy, "SELECT name, size FROM payloads WHERE holder IS NOT NULL");
+    while (rows_next(&rows)) {
+        auto_free char *path = xformat(PAYLOADS_DIRECTORY "/%s", row_text(&rows, 0));
+        int64_t size = copy_file(backup, path, err);
+        int r = size < 0 ? (int)size : 0;
+        if (size >= 0 && size != row_int(&rows, 1))
+            r = fail(err, EBADMSG, "%s is damaged", path);
+        if (r < 0)
+            (void)json_object_set_new_nocheck(backup->bad_files, row_text(&rows, 0), json_true());
+        r = note_damage(backup, r, err);
+        if (r < 0)
+            return r;
+    }
+    return rows_check(&rows, err);
+}
+
+/* Verifying */
+
+static int verify_database(const struct backup *backup, struct error *err)
+{
+    /* The integrity check does not look inside values, so the JSON columns are parsed as well. */
+    auto_rows struct rows rows = db_query(
+        backup->copy,
+        "SELECT integrity_check FROM pragma_integrity_check(1) WHERE integrity_check <> 'ok'"
+        " UNION ALL SELECT 'job ' || number || ' is unreadable' FROM jobs WHERE NOT"
+        "  (json_valid(summary) AND json_valid(ifnull(terms, 0)) AND json_valid(ifnull(layout, 0)))"
+        " UNION ALL SELECT id || ' is unreadable' FROM analyses WHERE NOT json_valid(verdict)"
+        " UNION ALL SELECT id || ' is unreadable' FROM sessions WHERE NOT json_valid(settings)");
+    if (rows_next(&rows))
+        return fail(err, EBADMSG, "the database is damaged: %s", row_text(&rows, 0));
+    return rows_check(&rows, err);
+}
+
+static int verify_payloads(struct backup *backup, int files_fd, struct error *err)
+{
+    auto_rows struct rows rows =
+        db_query(backup->copy, "SELECT holder, payload, checksums FROM all_payloads");
+    while (rows_next(&rows)) {
+        auto_stored_payload struct stored_payload payload = row_payload(&rows, 1);
+        if (payload.name && json_object_get(backup->bad_files, payload.name))
+            continue;
+        int r = payload_verify(&payload, files_fd, err);
+        if (r < 0)
+            error_add_context(err, "%s", row_text(&rows, 0));
+        r = note_damage(backup, r, err);
+        if (r < 0)
+            return r;
+    }
+    return rows_check(&rows, err);
+}
+
+static int copy_seal_file(struct backup *backup, struct error *err)
+{
+    int64_t size = copy_file(backup, SEAL_FILE, err);
+    if (size < 0 && size != -ENOENT)
+        return (int)size;
+    backup->report.has_seal_file = size >= 0;
+    int r = seal_check_backup(backup->copy, backup->destination_fd, err);
+    backup->report.needs_seal_variable = r > 0;
+    return r;
+}
+
+static int copy_and_verify_files(struct backup *backup, int files_fd, struct error *err)
+{
+    int64_t version = 0, is_unsealed = 0;
+    int r = db_integer(backup->copy, &version, err, "PRAGMA user_version");
+    if (r >= 0)
+        r = note_damage(backup, verify_database(backup, err), err);
+    if (r >= 0)
+        r = note_damage(backup, copy_payloads(backup, err), err);
+    if (r >= 0 && version >= SEALING_VERSION)
+        r = note_damage(backup, verify_payloads(backup, files_fd, err), err);
+    if (r >= 0 && version >= SEALING_VERSION)
+        r = note_damage(backup, copy_seal_file(backup, err), err);
+    if (r >= 0 && !backup->damage_count)
+        r = db_integer(backup->copy, &is_unsealed, err,
+                       version >= SEALING_VERSION ? "SELECT 1 FROM pending_upgrades, jobs"
+                                                  : "SELECT 1 FROM jobs");
+    backup->report.is_unsealed = is_unsealed;
+    return r;
+}
+
+static int make_backup(struct backup *backup, struct db *source, struct error *err)
+{
+    int fd = backup->destination_fd;
+    auto_close int files_fd = mkdirat(fd, PAYLOADS_DIRECTORY, PRIVATE_DIRECTORY_MODE) < 0
+                                  ? -1
+                                  : openat(fd, PAYLOADS_DIRECTORY, O_RDONLY | O_CLOEXEC);
+    if (files_fd < 0)
+        return fail(err, errno, "cannot write in %s: %m", backup->destination);
+    int r = copy_database(backup, source, err);
+    if (r >= 0)
+        r = copy_and_verify_files(backup, files_fd, err);
+    db_disconnect(&backup->copy);
+    if (r >= 0 && fsync(files_fd) < 0)
+        return fail(err, errno, "cannot finish %s: %m", backup->destination);
+    return r;
+}
+
+static int publish(const struct backup *backup, struct error *err)
+{
+    int fd = backup->destination_fd;
+    auto_close int mark = create_private_file(fd, INITIALIZED_FILE);
+    if (mark < 0 || renameat(fd, PARTIAL_DATABASE_FILE, fd, DATABASE_FILE) < 0 || fsync(fd) < 0)
+        return fail(err, mark < 0 ? -mark : errno, "cannot finish %s: %m", backup->destination);
+    return 0;
+}
+
+static void discard(const struct backup *backup)
+{
+    static const char *const names[] = {
+        DATABASE_FILE,
+        PARTIAL_DATABASE_FILE,
+        PARTIAL_DATABASE_FILE "-wal",
+        PARTIAL_DATABASE_FILE "-shm",
+        PAYLOADS_DIRECTORY,
+        SEAL_FILE,
+        INITIALIZED_FILE,
+    };
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        (void)remove_tree_at(backup->destination_fd, names[i]);
+}
+
+/* Returns its descriptor, which holds a lock against a second backup to the same place. */
 static int open_empty_directory(const char *path, struct error *err)
 {
     int r = make_directories(path, PRIVATE_DIRECTORY_MODE);
@@ -44,101 +229,12 @@ static int open_empty_directory(const char *path, struct error *err)
     auto_close int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0 || flock(fd, LOCK_EX) < 0)
         return fail(err, errno, "cannot open %s: %m", path);
-
-    auto_free struct dirent **entries = NULL;
-    int count = scandirat(fd, ".", &entries, is_real_entry, NULL);
-    if (count < 0)
-        return fail(err, errno, "cannot list %s: %m", path);
-    for (int i = 0; i < count; i++)
-        free(entries[i]);
-    if (count)
+    if (directory_has_entries(fd, "."))
         return refuse(err, ERROR_CONFLICT, "%s is not empty; name a new directory", path);
     return take_fd(&fd);
 }
 
-static int create_file(const struct backup *backup, const char *path)
-{
-    return openat(backup->destination_fd, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                  PRIVATE_FILE_MODE);
-}
-
-static int copy_database(const struct backup *backup, struct error *err)
-{
-    int fd = create_file(backup, PARTIAL_FILE);
-    if (fd < 0)
-        return fail(err, errno, "cannot write in %s: %m", backup->destination);
-    close_fd(&fd);
-
-    auto_free char *path = xformat("%s/" PARTIAL_FILE, backup->destination);
-    auto_disconnect struct db *copy = NULL;
-    int r = db_connect(path, &copy, err);
-    if (r >= 0)
-        r = db_script(copy, "PRAGMA journal_mode = OFF", err);
-    if (r < 0)
-        return r;
-    sqlite3_backup *pages =
-        sqlite3_backup_init(copy->handle, "main", backup->source->handle, "main");
-    int status = pages ? sqlite3_backup_step(pages, -1) : sqlite3_errcode(copy->handle);
-    (void)sqlite3_backup_finish(pages);
-    if (status != SQLITE_DONE)
-        return fail(err, EIO, "cannot copy the database to %s: %s", backup->destination,
-                    sqlite3_errstr(status));
-    return 0;
-}
-
-static int copy_payload(const struct backup *backup, const char *name, struct error *err)
-{
-    auto_close int from = openat(backup->payloads_fd, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-    if (from < 0 && errno == ENOENT) {
-        /* What is already lost is no reason to have no backup of the rest. */
-        log_warning(PAYLOADS_DIRECTORY "/%s is missing from the data directory", name);
-        return 0;
-    }
-    auto_free char *path = xformat(PAYLOADS_DIRECTORY "/%s", name);
-    auto_close int to = from < 0 ? -1 : create_file(backup, path);
-    ssize_t copied = to < 0 ? -1 : 1;
-    while (copied > 0)
-        copied = TEMP_FAILURE_RETRY(sendfile(to, from, NULL, COPY_STEP_BYTES));
-    if (copied < 0 || fdatasync(to) < 0)
-        return fail(err, errno, "cannot copy %s to %s: %m", path, backup->destination);
-    return 0;
-}
-
-static int list_payloads(struct db *db, struct strings *names, struct error *err)
-{
-    auto_rows struct rows rows = db_query(db, "SELECT name FROM payloads WHERE holder IS NOT NULL");
-    while (rows_next(&rows))
-        strings_add(names, row_text(&rows, 0));
-    return rows_check(&rows, err);
-}
-
-/* One read transaction covers the list and the pages. It ends before the files are copied, since
- * the server's log grows for as long as it lasts. */
-static int copy_snapshot(const struct backup *backup, struct strings *payloads, struct error *err)
-{
-    int r = db_script(backup->source, "BEGIN", err);
-    if (r >= 0)
-        r = list_payloads(backup->source, payloads, err);
-    if (r >= 0)
-        r = copy_database(backup, err);
-    return r < 0 ? r : db_script(backup->source, "COMMIT", err);
-}
-
-static int copy_everything(const struct backup *backup, struct error *err)
-{
-    int fd = backup->destination_fd;
-    if (mkdirat(fd, PAYLOADS_DIRECTORY, PRIVATE_DIRECTORY_MODE) < 0)
-        return fail(err, errno, "cannot write in %s: %m", backup->destination);
-    auto_strings struct strings payloads = {0};
-    int r = copy_snapshot(backup, &payloads, err);
-    for (size_t i = 0; i < payloads.count && r >= 0; i++)
-        r = copy_payload(backup, payloads.items[i], err);
-    if (r >= 0 && (renameat(fd, PARTIAL_FILE, fd, DATABASE_FILE) < 0 || fsync(fd) < 0))
-        return fail(err, errno, "cannot finish %s: %m", backup->destination);
-    return r;
-}
-
-/* Without migrating it: a backup is what one makes before an upgrade. */
+/* It is not migrated, since a backup is what one makes before an upgrade. */
 static int open_source(struct db **source, struct error *err)
 {
     auto_free char *path = xformat("%s/" DATABASE_FILE, config.data_dir);
@@ -148,27 +244,41 @@ static int open_source(struct db **source, struct error *err)
     return r < 0 ? r : migrations_pending(*source, migration_assets, err);
 }
 
-int store_back_up(const char *destination, struct error *err)
+int store_back_up(const char *destination, bool salvage, struct backup_report *ret,
+                  struct error *err)
 {
     auto_disconnect struct db *source = NULL;
     int r = open_source(&source, err);
     if (r < 0)
         return r;
-
-    /* Taken before the snapshot, the lock keeps every file that the snapshot names. */
-    auto_free char *payloads = xformat("%s/" PAYLOADS_DIRECTORY, config.data_dir);
-    auto_close int payloads_fd = open(payloads, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (payloads_fd < 0 ? errno != ENOENT : flock(payloads_fd, LOCK_SH) < 0)
-        return fail(err, errno, "cannot open %s: %m", payloads);
-
+    auto_close int source_fd = open(config.data_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (source_fd < 0)
+        return fail(err, errno, "cannot open %s: %m", config.data_dir);
+    /* This lock is taken before the database is copied, so it keeps every file that the copy names.
+     */
+    auto_close int lock = openat(source_fd, PAYLOADS_DIRECTORY, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (lock < 0 ? errno != ENOENT : flock(lock, LOCK_SH) < 0)
+        return fail(err, errno, "cannot open %s/" PAYLOADS_DIRECTORY ": %m", config.data_dir);
     auto_close int destination_fd = open_empty_directory(destination, err);
     if (destination_fd < 0)
         return destination_fd;
-    r = copy_everything(&(struct backup){destination, destination_fd, payloads_fd, source}, err);
-    if (r < 0) {
-        (void)remove_tree_at(destination_fd, PARTIAL_FILE);
-        (void)remove_tree_at(destination_fd, DATABASE_FILE);
-        (void)remove_tree_at(destination_fd, PAYLOADS_DIRECTORY);
-    }
-    return r;
+
+    json_auto_t *bad_files = json_object();
+    struct backup backup = {destination, source_fd, destination_fd, .bad_files = bad_files};
+    r = make_backup(&backup, source, err);
+    bool is_kept = r >= 0 && (salvage || !backup.damage_count);
+    if (is_kept)
+        r = publish(&backup, err);
+    if (r < 0 || !is_kept)
+        discard(&backup);
+    if (r < 0)
+        return r;
+    if (backup.damage_count)
+        return fail(err, EBADMSG, "%s is damaged in %zu place%s. The first: %s. %s",
+                    config.data_dir, backup.damage_count, backup.damage_count == 1 ? "" : "s",
+                    backup.first_damage.message,
+                    salvage ? "The copy was kept, with that damage"
+                            : "No backup was made; --salvage keeps a copy of what is left");
+    *ret = backup.report;
+    return 0;
 }

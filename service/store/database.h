@@ -9,11 +9,13 @@
  *     r = db_write(insert_note, &note, err);
  *
  *     auto_reader struct db *db = db_reader();
- *     auto_rows struct rows rows = db_query(db, "SELECT body FROM notes WHERE id = ?",
- * sql_text(id)); while (rows_next(&rows)) use(row_bytes(&rows, 0)); return rows_check(&rows, err);
+ *     auto_rows struct rows rows = db_query(db, "SELECT body FROM notes");
+ *     while (rows_next(&rows))
+ *         use(row_bytes(&rows, 0));
+ *     return rows_check(&rows, err);
  *
  * A full, failing or locked disk is ERROR_UNAVAILABLE, and a broken UNIQUE or PRIMARY KEY
- * constraint is ERROR_CONFLICT with -EEXIST. */
+ * constraint is ERROR_CONFLICT with -EEXIST. A damaged database is -EBADMSG. */
 #pragma once
 
 #include <jansson.h>
@@ -38,11 +40,12 @@ struct sql_value {
     };
 };
 
+struct sql_value sql_null(void);
 struct sql_value sql_int(int64_t number);
 /* NULL binds NULL. */
 struct sql_value sql_text(const char *text);
 struct sql_value sql_blob(struct bytes data);
-/* Compact JSON text; NULL binds NULL. */
+/* Binds compact JSON text, or NULL for NULL. */
 struct sql_value sql_json(const json_t *value);
 
 struct sql_values {
@@ -62,14 +65,14 @@ struct sql_values {
 struct rows {
     struct db *db;
     struct statement *statement;
-    int status; /* SQLite's */
+    int status; /* This is SQLite's last result code. */
 };
 
 /* Runs a statement to its end. Returns how many rows it inserted, updated or deleted. */
 int db_run_values(struct db *db, struct error *err, const char *sql, struct sql_values values);
 #define db_run(db, err, sql, ...) db_run_values(db, err, sql, SQL_VALUES(__VA_ARGS__))
 
-/* The first column of the first row; 0 if there is no row, or it is NULL. */
+/* Gives the first column of the first row, or 0 if there is no row or the column is NULL. */
 int db_integer_values(struct db *db, int64_t *ret, struct error *err, const char *sql,
                       struct sql_values values);
 #define db_integer(db, ret, err, sql, ...) \
@@ -85,13 +88,14 @@ void rows_close(struct rows *rows);
 #define auto_rows __attribute__((cleanup(rows_close)))
 
 /* Columns count from 0. Text and bytes last until the next row. */
+bool row_is_null(const struct rows *rows, int column);
 bool row_is_text(const struct rows *rows, int column);
 int64_t row_int(const struct rows *rows, int column);
-/* NULL for NULL. */
+/* Returns NULL if the column is NULL. */
 const char *row_text(const struct rows *rows, int column);
-/* Of text or a blob; empty for NULL. */
+/* Returns the bytes of text or a blob. They are empty if the column is NULL. */
 struct bytes row_bytes(const struct rows *rows, int column);
-/* A new reference; NULL for NULL. */
+/* Returns a new reference, or NULL if the column is NULL or is not JSON. */
 json_t *row_json(const struct rows *rows, int column);
 
 /* Reading */
@@ -114,19 +118,19 @@ int db_write(db_change *change, void *argument, struct error *err);
 /* Returns at once. The change goes with the next commit, or within some tens of milliseconds, and
  * a failure is logged. Either way `release` (or NULL) then gets the argument; it must not write. */
 void db_write_later(db_change *change, void *argument, void (*release)(void *argument));
-/* Waits for every earlier db_write_later(); nearly free if there is none. Call it before
- * db_reader(). */
+/* Waits for every earlier db_write_later(), and costs almost nothing if there is none. Call it
+ * before db_reader(). */
 void db_flush(void);
 
 /* Paging, by a positive integer key that grows with time:
  *
  *     SELECT key, … WHERE key < :before ORDER BY key DESC LIMIT :page.limit + 1 */
 
-/* The key that the page's rows are below. */
+/* Gives the key that the page's rows are below. */
 int page_before(const struct page *page, int64_t *ret, struct error *err);
 /* Makes {"items", "next"} from rows whose column 0 is the key. `item` returns a new reference. */
 int page_collect(const struct page *page, struct rows *rows,
                  json_t *(*item)(const struct rows *rows, void *context), void *context,
                  json_t **ret, struct error *err);
-/* For a list that is built some other way: the "next" that follows the item with this key. */
+/* Returns the "next" that follows the item with this key, for a list that is built by hand. */
 json_t *page_cursor(int64_t key);

@@ -1,4 +1,4 @@
-/* Between the files that implement jobs.h. */
+/* What the store's files share about the rows of jobs and batches. */
 #pragma once
 
 #include "store/database.h"
@@ -6,5 +6,23 @@
 
 #define SQL_UNFINISHED "status IN ('queued', 'running')"
 
-/* What job_tags holds for one entry of metadata. */
+/* The name under which a job or a batch holds payload files and sealed values. */
+struct holder {
+    char name[32];
+};
+struct holder job_holder(int64_t number);
+struct holder batch_holder(int64_t number);
+
+/* Returns what job_tags holds for one entry of metadata. */
 int64_t metadata_tag(const char *key, const json_t *value);
+/* Runs `sql` for each entry of `metadata`, with its tag and `number` as the parameters. */
+int for_each_tag(struct db *db, const char *sql, int64_t number, json_t *metadata,
+                 struct error *err);
+
+/* `secrets` is an object from secret_variables_of(). */
+void seal_variables(struct buffer *out, struct holder holder, const json_t *secrets);
+/* Does nothing if `sealed` is empty. */
+int save_sealed_variables(struct db *db, struct holder holder, const struct buffer *sealed,
+                          struct error *err);
+/* Returns the form, to free(), in which the fingerprint of a request with secrets is stored. */
+char *seal_fingerprint(const char *fingerprint);

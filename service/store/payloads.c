@@ -4,32 +4,66 @@
 #include "store/payloads.h"
 
 #include <dirent.h>
+#include <endian.h>
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/param.h>
 #include <sys/stat.h>
+#include <zlib.h>
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/log.h"
 #include "base/strings.h"
 #include "store/layout.h"
-#include "store/upkeep.h"
+#include "store/writer.h"
+
+/* There is a checksum for each block, so that downloading one of a job's many files does not mean
+ * reading them all. */
+enum { BLOCK_BYTES = 256 << 10, CHECKSUM_BYTES = sizeof(uint32_t) };
 
 static int payloads_fd = -1;
 
+/* Checksums */
+
+static void add_checksums(struct buffer *out, struct bytes data)
+{
+    for (size_t at = 0; at < data.size; at += BLOCK_BYTES) {
+        uint32_t sum = htole32(
+            (uint32_t)crc32_z(0, (const Bytef *)data.data + at, MIN(BLOCK_BYTES, data.size - at)));
+        buffer_add(out, &sum, sizeof sum);
+    }
+}
+
+/* Adds those of the blocks from number `first` up to `end`, or up to the end of the file. */
+static int add_file_checksums(struct buffer *out, int fd, size_t first, size_t end)
+{
+    auto_free char *block = xrealloc(NULL, BLOCK_BYTES, 1);
+    for (size_t i = first; i < end; i++) {
+        ssize_t got = TEMP_FAILURE_RETRY(pread(fd, block, BLOCK_BYTES, (off_t)(i * BLOCK_BYTES)));
+        if (got <= 0)
+            return got ? -errno : 0;
+        add_checksums(out, (struct bytes){block, (size_t)got});
+    }
+    return 0;
+}
+
+/* Writing */
+
 static int write_file(const char *name, struct bytes data)
 {
-    auto_close int fd =
-        openat(payloads_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, PRIVATE_FILE_MODE);
-    int r = fd < 0 ? -errno : write_all(fd, data);
-    /* Or a power cut could leave a row whose file is empty. */
+    auto_close int fd = create_private_file(payloads_fd, name);
+    int r = fd < 0 ? fd : write_all(fd, data);
+    /* Without the sync, a power cut could leave a row whose file is empty. */
     return r >= 0 && fdatasync(fd) < 0 ? -errno : r;
 }
 
 int payload_prepare(struct payload *payload, struct bytes data, struct error *err)
 {
     *payload = (struct payload){.data = data};
-    if (data.size <= PAYLOAD_INLINE_MOST)
+    add_checksums(&payload->checksums, data);
+    if (data.size <= MAX_INLINE_PAYLOAD_BYTES)
         return 0;
     new_id("payload", payload->name);
     int r = write_file(payload->name, data);
@@ -37,13 +71,18 @@ int payload_prepare(struct payload *payload, struct bytes data, struct error *er
         return 0;
     payload_release(payload);
     r = error_set(err, ERROR_UNAVAILABLE, -r, NULL, "cannot write to the data directory: %m");
-    upkeep_note_disk_failure(err);
+    writer_note_disk_failure(err);
     return as_failure(r);
 }
 
 struct sql_value sql_payload(const struct payload *payload)
 {
     return payload->name[0] ? sql_text(payload->name) : sql_blob(payload->data);
+}
+
+struct sql_value sql_checksums(const struct payload *payload)
+{
+    return sql_blob(buffer_bytes(&payload->checksums));
 }
 
 int payload_register(struct db *db, const struct payload *payload, const char *holder,
@@ -65,28 +104,136 @@ void payload_release(struct payload *payload)
     if (payload->name[0] && !payload->is_kept)
         (void)unlinkat(payloads_fd, payload->name, 0);
     payload->name[0] = '\0';
+    buffer_free(&payload->checksums);
 }
 
-int row_payload(const struct rows *rows, int column, struct buffer *out, struct error *err)
+/* Reading */
+
+struct stored_payload row_payload(const struct rows *rows, int column)
 {
-    if (!row_is_text(rows, column)) {
+    struct stored_payload payload = {.has_checksums = !row_is_null(rows, column + 1)};
+    if (row_is_text(rows, column)) {
+        payload.name = xstrdup(row_text(rows, column));
+    } else {
         struct bytes data = row_bytes(rows, column);
-        buffer_add(out, data.data, data.size);
+        buffer_add(&payload.data, data.data, data.size);
+    }
+    struct bytes checksums = row_bytes(rows, column + 1);
+    buffer_add(&payload.checksums, checksums.data, checksums.size);
+    return payload;
+}
+
+void stored_payload_free(struct stored_payload *payload)
+{
+    free(TAKE(payload->name));
+    buffer_free(&payload->data);
+    buffer_free(&payload->checksums);
+}
+
+/* `errnum` is EBADMSG for a failed verification. */
+static int fail_to_read(const struct stored_payload *payload, int errnum, struct error *err)
+{
+    if (!payload->name && errnum == EBADMSG)
+        return fail(err, errnum, "its copy in " DATABASE_FILE " is damaged");
+    if (!payload->name)
+        return fail(err, errnum, "cannot copy it from " DATABASE_FILE ": %m");
+    if (errnum == EBADMSG || errnum == ENOENT)
+        return fail(err, errnum, PAYLOADS_DIRECTORY "/%s is %s", payload->name,
+                    errnum == ENOENT ? "missing" : "damaged");
+    return fail(err, errnum, "cannot read " PAYLOADS_DIRECTORY "/%s: %m", payload->name);
+}
+
+static int verify_bytes(const struct stored_payload *payload, const struct buffer *data)
+{
+    if (!payload->has_checksums)
+        return 0;
+    auto_buffer struct buffer actual = {0};
+    add_checksums(&actual, buffer_bytes(data));
+    return bytes_equal(buffer_bytes(&actual), buffer_bytes(&payload->checksums)) ? 0 : -EBADMSG;
+}
+
+/* Verifies the blocks from number `first` up to `end`. Either may lie past the last block. */
+static int verify_blocks(const struct stored_payload *payload, int fd, size_t first, size_t end)
+{
+    if (!payload->has_checksums)
+        return 0;
+    struct bytes all = buffer_bytes(&payload->checksums);
+    struct bytes expected = bytes_after(all, MIN(first * CHECKSUM_BYTES, all.size));
+    expected.size = MIN(expected.size, (end - first) * CHECKSUM_BYTES);
+    auto_buffer struct buffer actual = {0};
+    int r = add_file_checksums(&actual, fd, first, end);
+    return r < 0 || bytes_equal(buffer_bytes(&actual), expected) ? r : -EBADMSG;
+}
+
+/* Returns a descriptor, or a negative errno. */
+static int open_file(int files_fd, const char *name, size_t *ret_size)
+{
+    struct stat status;
+    auto_close int fd = openat(files_fd, name, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return as_failure(-errno);
+    *ret_size = (size_t)status.st_size;
+    return take_fd(&fd);
+}
+
+int payload_read(struct stored_payload *payload, struct buffer *out, struct error *err)
+{
+    int r = payload->name ? read_file_at(payloads_fd, payload->name, SIZE_MAX, &payload->data) : 0;
+    if (r >= 0)
+        r = verify_bytes(payload, &payload->data);
+    if (r < 0)
+        return fail_to_read(payload, -r, err);
+    *out = payload->data;
+    payload->data = (struct buffer){0};
+    return 0;
+}
+
+int payload_open(const struct stored_payload *payload, size_t offset, size_t size,
+                 struct error *err)
+{
+    size_t total = payload->data.size;
+    auto_close int fd = payload->name ? open_file(payloads_fd, payload->name, &total)
+                                      : sealed_file("download", buffer_bytes(&payload->data));
+    int r = fd;
+    if (r >= 0 && offset + size > total)
+        r = -EBADMSG;
+    if (r >= 0)
+        r = verify_blocks(payload, fd, offset / BLOCK_BYTES, howmany(offset + size, BLOCK_BYTES));
+    return r < 0 ? fail_to_read(payload, -r, err) : take_fd(&fd);
+}
+
+int payload_verify(const struct stored_payload *payload, int files_fd, struct error *err)
+{
+    size_t size = 0;
+    auto_close int fd = payload->name ? open_file(files_fd, payload->name, &size) : -1;
+    /* Asking for one block more than there should be also finds a file that has grown. */
+    size_t end = payload->checksums.size / CHECKSUM_BYTES + 1;
+    int r = payload->name ? fd : verify_bytes(payload, &payload->data);
+    if (fd >= 0)
+        r = verify_blocks(payload, fd, 0, end);
+    return r < 0 ? fail_to_read(payload, -r, err) : 0;
+}
+
+int payload_add_checksums(struct db *db, struct stored_payload *payload, struct error *err)
+{
+    if (payload->has_checksums)
+        return 0;
+    if (!payload->name) {
+        add_checksums(&payload->checksums, buffer_bytes(&payload->data));
+        payload->has_checksums = true;
         return 0;
     }
-    int r = read_file_at(payloads_fd, row_text(rows, column), SIZE_MAX, out);
-    if (r == -ENOENT)
-        return refuse(err, ERROR_NOT_FOUND, "it is no longer kept");
-    return r < 0 ? fail(err, -r, "cannot read %s: %m", row_text(rows, column)) : 0;
+    int64_t expected = 0;
+    int r = db_integer(db, &expected, err, "SELECT size FROM payloads WHERE name = ?",
+                       sql_text(payload->name));
+    size_t size = 0;
+    auto_close int fd = open_file(payloads_fd, payload->name, &size);
+    payload->has_checksums = r >= 0 && fd >= 0 && size == (size_t)expected &&
+                             add_file_checksums(&payload->checksums, fd, 0, SIZE_MAX) >= 0;
+    return r;
 }
 
-int row_open_payload(const struct rows *rows, int column)
-{
-    if (!row_is_text(rows, column))
-        return sealed_file("download", row_bytes(rows, column));
-    int fd = openat(payloads_fd, row_text(rows, column), O_RDONLY | O_CLOEXEC);
-    return fd < 0 ? -errno : fd;
-}
+/* Removing */
 
 int payloads_drop(struct db *db, const char *holder, struct error *err)
 {
@@ -111,7 +258,7 @@ static int forget_files(struct db *db, void *argument, struct error *err)
     return r < 0 ? r : 0;
 }
 
-/* A descriptor that keeps backups out while it is open, or -1 if one is running. */
+/* Returns a descriptor that keeps backups out while it is open, or -1 if one is running. */
 static int lock_for_removal(void)
 {
     int fd = openat(payloads_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);

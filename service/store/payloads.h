@@ -1,48 +1,79 @@
-/* Bytes of any size as one BLOB column. Up to 256 KiB they are in the column; past that it holds
- * the name of a file, since one large blob would hold up every commit.
+/* A payload is bytes of any size, kept in one column. Up to 256 KiB the column holds the bytes.
+ * Past that it holds the name of a file, since one large blob would hold up every commit. A second
+ * column holds its checksums, which every read verifies.
  *
  *     auto_payload struct payload body = {0};
- *     r = payload_prepare(&body, bytes, err);      before the write, on the caller's thread
- *         payload_register(db, &body, id, err);    in the change, which binds sql_payload(&body)
+ *     r = payload_prepare(&body, bytes, err);    Before the write, on the caller's thread.
+ *         payload_register(db, &body, id, err);  In the change, which also binds sql_payload(&body)
+ *                                                and sql_checksums(&body).
  *     if (r >= 0)
- *         payload_keep(&body);                     after the commit; otherwise the file goes
+ *         payload_keep(&body);                   After the commit. Otherwise the file is removed.
  *
- * To delete: payloads_drop() in the change that deletes the rows, then payloads_collect().
- * In a STRICT table, the column's type is ANY. */
+ * To delete, call payloads_drop() in the change that deletes the rows, then payloads_collect().
+ * In a STRICT table, the payload's column has the type ANY. */
 #pragma once
 
 #include "base/ids.h"
 #include "store/database.h"
 
-enum { PAYLOAD_INLINE_MOST = 256 << 10 };
+enum { MAX_INLINE_PAYLOAD_BYTES = 256 << 10 };
+
+/* Writing */
 
 struct payload {
-    struct bytes data;  /* borrowed; of a file, only the size is used after payload_prepare() */
-    char name[ID_SIZE]; /* empty unless there is a file */
+    struct bytes data; /* It is borrowed. Once it is in a file, only its size is used. */
+    struct buffer checksums;
+    char name[ID_SIZE]; /* It is empty unless there is a file. */
     bool is_kept;
 };
 
 int payload_prepare(struct payload *payload, struct bytes data, struct error *err);
 struct sql_value sql_payload(const struct payload *payload);
-/* Records that the file, if there is one, belongs to `holder`, such as a job's id. */
+struct sql_value sql_checksums(const struct payload *payload);
+/* Records that the file, if there is one, belongs to `holder`, such as "job 17". */
 int payload_register(struct db *db, const struct payload *payload, const char *holder,
                      struct error *err);
 void payload_keep(struct payload *payload);
-/* Removes a file that was not kept. */
+/* Frees the payload, and removes its file unless that was kept. */
 void payload_release(struct payload *payload);
 #define auto_payload __attribute__((cleanup(payload_release)))
 
-/* Appends the bytes. ERROR_NOT_FOUND if the row was deleted since it was read. */
-int row_payload(const struct rows *rows, int column, struct buffer *out, struct error *err);
-/* The same bytes as a descriptor to read; or a negative errno. */
-int row_open_payload(const struct rows *rows, int column);
+/* Reading. These return -EBADMSG for bytes that are not the ones stored, and -ENOENT for a missing
+ * file, which may only mean that its row was deleted after it was read. */
+
+/* A payload as its row gives it. It outlives the row, so that a large file can be read without
+ * keeping a connection from others. */
+struct stored_payload {
+    char *name; /* It is NULL if the bytes were in the column, and are now in `data`. */
+    struct buffer data, checksums;
+    bool has_checksums;
+};
+
+/* The payload is in `column`, and its checksums are in the next. */
+struct stored_payload row_payload(const struct rows *rows, int column);
+void stored_payload_free(struct stored_payload *payload);
+#define auto_stored_payload __attribute__((cleanup(stored_payload_free)))
+
+/* Fills `out`, which must be empty. The payload cannot be read a second time. */
+int payload_read(struct stored_payload *payload, struct buffer *out, struct error *err);
+/* Verifies `size` bytes from `offset`, and returns a descriptor of a file with the whole payload.
+ */
+int payload_open(const struct stored_payload *payload, size_t offset, size_t size,
+                 struct error *err);
+/* Verifies all of it. Its file is in the directory `files_fd`. */
+int payload_verify(const struct stored_payload *payload, int files_fd, struct error *err);
+/* Computes the checksums of a payload that was stored without any. If its file is missing or has
+ * the wrong size, it is left without. */
+int payload_add_checksums(struct db *db, struct stored_payload *payload, struct error *err);
+
+/* Removing */
 
 /* Marks every file of `holder` for removal. */
 int payloads_drop(struct db *db, const char *holder, struct error *err);
-/* Removes the marked files, unless a backup is running: then a later call does. It writes, so it is
- * not for use inside a change. */
+/* Removes the marked files, unless a backup is running, in which case a later call does. It writes,
+ * so it must not be called inside a change. */
 int payloads_collect(struct error *err);
 
-/* For store_open(): also removes the files that a crash left without a row. */
+/* Called by store_open(). It also removes the files that a crash left without a row. */
 int payloads_start(int directory_fd, struct error *err);
 void payloads_stop(void);

@@ -3,9 +3,8 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/config.h"
 #include "store/database.h"
-#include "store/store.h"
+#include "store/retention.h"
 
 #define SELECT \
     "SELECT number, id, owner, settings, last_used_at, ended_at, end_reason FROM sessions "
@@ -20,24 +19,26 @@ static int insert(struct db *db, void *argument, struct error *err)
 int store_sessions_add(const char *id, const char *owner, const json_t *settings, struct error *err)
 {
     int r = db_write(insert, &(struct session_record){id, owner, (json_t *)settings}, err);
-    return r < 0 ? r : 0;
-}
-
-static int forget_old(struct db *db, struct error *err)
-{
-    return db_run(db, err, "DELETE FROM sessions WHERE ended_at < ?",
-                  sql_int(store_cutoff(config.retain_days)));
+    if (r < 0)
+        return r;
+    store_add_size(ROW_OVERHEAD_BYTES + (int64_t)json_dumpb(settings, NULL, 0, JSON_COMPACT));
+    return 0;
 }
 
 static int mark_ended(struct db *db, void *argument, struct error *err)
 {
     const struct session_record *record = argument;
-    int r = db_run(db, err,
-                   "UPDATE sessions SET last_used_at = nullif(?, 0), ended_at = ?, end_reason = ?"
-                   " WHERE id = ?",
-                   sql_int(record->last_used_at), sql_int(record->ended_at),
-                   sql_text(record->end_reason), sql_text(record->id));
-    return r < 0 ? r : forget_old(db, err);
+    return db_run(db, err,
+                  "UPDATE sessions SET last_used_at = nullif(?, 0), ended_at = ?, end_reason = ?"
+                  " WHERE id = ?",
+                  sql_int(record->last_used_at), sql_int(record->ended_at),
+                  sql_text(record->end_reason), sql_text(record->id));
+}
+
+/* The size stays the same, but the record may now be removed. */
+static void announce_end(__attribute__((unused)) void *argument)
+{
+    store_add_size(0);
 }
 
 static void free_ending(void *argument)
@@ -46,6 +47,7 @@ static void free_ending(void *argument)
     free((char *)record->id);
     free((char *)record->end_reason);
     free(record);
+    announce_end(NULL);
 }
 
 void store_sessions_end(const struct session_record *record)
@@ -59,18 +61,17 @@ void store_sessions_end(const struct session_record *record)
 
 static int mark_all_ended(struct db *db, void *reason, struct error *err)
 {
-    int r =
-        db_run(db, err, "UPDATE sessions SET ended_at = ?, end_reason = ? WHERE ended_at IS NULL",
-               sql_int(wall_us()), sql_text(reason));
-    return r < 0 ? r : forget_old(db, err);
+    return db_run(db, err,
+                  "UPDATE sessions SET ended_at = ?, end_reason = ? WHERE ended_at IS NULL",
+                  sql_int(wall_us()), sql_text(reason));
 }
 
 void store_sessions_end_all(const char *reason)
 {
-    db_write_later(mark_all_ended, (void *)reason, NULL);
+    db_write_later(mark_all_ended, (void *)reason, announce_end);
 }
 
-/* Its settings are the caller's to release. */
+/* The caller releases the record's settings. */
 static struct session_record record_of(const struct rows *rows)
 {
     return (struct session_record){row_text(rows, 1), row_text(rows, 2), row_json(rows, 3),

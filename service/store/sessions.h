@@ -1,4 +1,4 @@
-/* The record of each session, which outlasts it. */
+/* The record of each session, which outlasts the session. */
 #pragma once
 
 #include <jansson.h>
@@ -10,22 +10,21 @@
 struct session_record {
     const char *id, *owner;
     json_t *settings;
-    int64_t last_used_at, ended_at; /* or 0 */
-    const char *end_reason;         /* or NULL */
+    int64_t last_used_at, ended_at; /* These are 0 until it ends. */
+    const char *end_reason;         /* It is NULL until it ends. */
 };
 
 int store_sessions_add(const char *id, const char *owner, const json_t *settings,
                        struct error *err);
-/* Uses the id, the times and the reason. Also forgets sessions that ended `config.retain_days` ago.
- */
+/* Records the times and the reason of the session with that id, with the next commit. */
 void store_sessions_end(const struct session_record *record);
-/* Every session that has not ended. `reason` must be a constant. */
+/* Ends every session that is on record as live. `reason` must be a constant. */
 void store_sessions_end_all(const char *reason);
 
 /* Calls `found` if there is one. */
 int store_sessions_find(const char *id, void (*found)(void *context, const struct session_record *),
                         void *context, struct error *err);
-/* With `owner` NULL, everyone's. */
+/* Lists everyone's sessions if `owner` is NULL. */
 int store_sessions_list(const char *owner, const struct page *page,
                         json_t *(*describe)(const struct session_record *), json_t **ret,
                         struct error *err);

@@ -12,7 +12,8 @@
 #include "store/layout.h"
 #include "store/migrations.h"
 #include "store/payloads.h"
-#include "store/upkeep.h"
+#include "store/seal.h"
+#include "store/upgrade.h"
 #include "store/writer.h"
 
 /* auto_vacuum can only be chosen before the first page is written. It is set apart because setting
@@ -63,7 +64,7 @@ static void mark_initialized(void)
     close_fd(&mark);
 }
 
-/* A record lock, which children do not inherit, and which ends with the process however it dies. */
+/* A record lock is not inherited by children, and ends with the process however that dies. */
 static int claim_directory(struct error *err)
 {
     lock_fd = openat(directory_fd, SERVER_LOCK_FILE, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC,
@@ -110,8 +111,8 @@ static int prepare_schema(enum store_use use, struct error *err)
     return r < 0 || !pending ? r : migrations_apply(writer, migration_assets, err);
 }
 
-/* Under the lock of upkeep.c: migrations are commits too, and two processes that both switch a new
- * database to WAL would fail without waiting. */
+/* This holds the directory's lock (see writer.c), because migrations are commits too, and because
+ * two processes that both switch a new database to WAL would fail without waiting. */
 static int open_writer(enum store_use use, const char *path, struct error *err)
 {
     if (TEMP_FAILURE_RETRY(flock(directory_fd, LOCK_EX)) < 0)
@@ -139,11 +140,14 @@ static int open_parts(enum store_use use, struct error *err)
         r = open_writer(use, path, err);
     if (r >= 0)
         r = readers_start(path, err);
-    if (r < 0)
+    if (r >= 0)
+        r = writer_start(use, writer, directory_fd, err);
+    if (r < 0 || use != STORE_SERVE)
         return r;
-    writer_start(writer);
-    r = upkeep_start(use, writer, directory_fd, err);
-    return r >= 0 && use == STORE_SERVE ? payloads_start(directory_fd, err) : r;
+    r = seal_start(directory_fd, err);
+    if (r >= 0)
+        r = payloads_start(directory_fd, err);
+    return r < 0 ? r : upgrade_finish(err);
 }
 
 int store_open(enum store_use use, struct error *err)
@@ -158,8 +162,8 @@ int store_open(enum store_use use, struct error *err)
 
 void store_close(void)
 {
-    upkeep_stop();
     writer_stop();
+    seal_stop();
     payloads_stop();
     readers_stop();
     db_disconnect(&writer);

@@ -7,8 +7,8 @@
 #include "base/error.h"
 
 enum store_use {
-    STORE_SERVE,  /* the one server of this directory; a second is refused */
-    STORE_COMMAND /* a command that may run beside it */
+    STORE_SERVE,  /* The one server of this directory. A second is refused. */
+    STORE_COMMAND /* A command, which may run beside the server. It cannot seal or read payloads. */
 };
 
 /* Creates `config.data_dir` if need be, and applies the migrations. */
@@ -16,16 +16,27 @@ int store_open(enum store_use use, struct error *err);
 /* Commits what is pending. */
 void store_close(void);
 
-/* False while writes fail, as on a full disk. It turns true again by itself. */
+/* Returns false while writes fail, as on a full disk. It turns true again by itself. */
 bool store_is_writable(void);
 
-/* The time before which a record that is kept for `days` is too old. */
+/* Returns the time before which a record that is kept for `days` is too old. */
 int64_t store_cutoff(int64_t days);
 
-/* These two need no store_open(), and create nothing in `config.data_dir`. */
+/* The rest need no store_open(), and create nothing in `config.data_dir`. */
 
-/* ERROR_NOT_FOUND unless it holds a database. */
+/* Fails with ERROR_NOT_FOUND if the directory never held a database, and with another error if it
+ * has lost one. */
 int store_check_exists(struct error *err);
+
+/* What the operator should know about a backup. */
+struct backup_report {
+    bool has_seal_file;
+    bool needs_seal_variable;
+    bool is_unsealed; /* It has jobs from before sealing, whose secret variables are in clear. */
+};
+
 /* Makes `destination`, which must be missing or empty, a data directory with everything that was
- * committed at one moment. A server may be running. After a failure it is left empty. */
-int store_back_up(const char *destination, struct error *err);
+ * committed at one moment, and verifies it. A server may be running. A failure leaves `destination`
+ * empty, except that with `salvage` the copy of a damaged directory is kept. */
+int store_back_up(const char *destination, bool salvage, struct backup_report *ret,
+                  struct error *err);

@@ -4,7 +4,7 @@
 #include "fixture.h"
 #include "store/payloads.h"
 
-static char content[PAYLOAD_INLINE_MOST + 1] = "start\0of it";
+static char content[MAX_INLINE_PAYLOAD_BYTES + 1] = "start\0of it";
 static const struct bytes largest_inline = {content, sizeof content - 1};
 static const struct bytes large = {content, sizeof content};
 
@@ -19,8 +19,13 @@ static size_t count_files(void)
 
 static int insert_note(struct db *db, void *payload, struct error *err)
 {
-    int r = payload_register(db, payload, "note", err);
-    return r < 0 ? r : db_run(db, err, "REPLACE INTO notes VALUES (1, ?)", sql_payload(payload));
+    int r =
+        db_run(db, err, "CREATE TABLE IF NOT EXISTS payload_notes (id PRIMARY KEY, body, sums)");
+    if (r >= 0)
+        r = payload_register(db, payload, "note", err);
+    return r < 0 ? r
+                 : db_run(db, err, "REPLACE INTO payload_notes VALUES (1, ?, ?)",
+                          sql_payload(payload), sql_checksums(payload));
 }
 
 static int drop_note_files(struct db *db, __attribute__((unused)) void *unused, struct error *err)
@@ -36,12 +41,18 @@ static void store_note(struct bytes body)
     payload_keep(&payload);
 }
 
-static int read_note(struct buffer *out)
+static struct stored_payload find_note(void)
 {
     auto_reader struct db *db = db_reader();
-    auto_rows struct rows rows = db_query(db, "SELECT body FROM notes");
+    auto_rows struct rows rows = db_query(db, "SELECT body, sums FROM payload_notes");
     assert_true(rows_next(&rows));
-    return row_payload(&rows, 0, out, &failure);
+    return row_payload(&rows, 0);
+}
+
+static int read_note(struct buffer *out)
+{
+    auto_stored_payload struct stored_payload note = find_note();
+    return payload_read(&note, out, &failure);
 }
 
 static void assert_note_is(struct bytes expected)
@@ -68,6 +79,7 @@ TEST(files_without_a_row_are_removed)
     assert_ok(payload_prepare(&abandoned, large, &failure));
     assert_ok(payload_prepare(&crashed, large, &failure));
     payload_release(&abandoned);
+    buffer_free(&crashed.checksums);
     assert_int_equal(count_files(), 2);
 
     store_close();
@@ -91,8 +103,7 @@ TEST(dropped_files_outlast_a_running_backup)
     assert_int_equal(count_files(), 0);
     assert_int_equal(read_integer("SELECT count(*) FROM payloads"), 0);
     auto_buffer struct buffer body = {0};
-    assert_true(read_note(&body) < 0);
-    assert_int_equal(failure.kind, ERROR_NOT_FOUND);
+    assert_int_equal(read_note(&body), -ENOENT);
 }
 
 TEST(a_backup_can_be_opened_with_its_files)
@@ -100,8 +111,8 @@ TEST(a_backup_can_be_opened_with_its_files)
     const char *original = config.data_dir;
     auto_free char *copy = xformat("%s/copies/first", original);
     store_note(large);
-    assert_ok(store_back_up(copy, &failure));
-    assert_true(store_back_up(copy, &failure) < 0);
+    assert_ok(store_back_up(copy, false, &(struct backup_report){0}, &failure));
+    assert_true(store_back_up(copy, false, &(struct backup_report){0}, &failure) < 0);
     store_note(bytes_of("later"));
     store_close();
 
@@ -111,12 +122,41 @@ TEST(a_backup_can_be_opened_with_its_files)
     assert_note_is(large);
 }
 
+static bool range_opens(size_t offset, size_t size)
+{
+    auto_stored_payload struct stored_payload note = find_note();
+    auto_close int fd = payload_open(&note, offset, size, &failure);
+    assert_true(fd >= 0 || fd == -EBADMSG);
+    return fd >= 0;
+}
+
+TEST(a_range_is_refused_exactly_if_it_touches_a_damaged_block)
+{
+    const size_t block = 256 << 10, size = 3 * block + 5;
+    auto_free char *zeros = xcalloc(size, 1);
+    store_note((struct bytes){zeros, size});
+    assert_true(range_opens(0, size));
+    assert_true(range_opens(size, 0));
+    assert_false(range_opens(size - 1, 2));
+
+    auto_stored_payload struct stored_payload note = find_note();
+    auto_free char *path = xformat("%s/payloads/%s", config.data_dir, note.name);
+    auto_close int fd = open(path, O_WRONLY | O_CLOEXEC);
+    assert_int_equal(pwrite(fd, "x", 1, (off_t)block + 7), 1);
+    assert_true(range_opens(0, block));
+    assert_true(range_opens(2 * block, block + 5));
+    assert_false(range_opens(block - 1, 2));
+    assert_false(range_opens(2 * block - 1, 2));
+    assert_false(range_opens(0, size));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         STORE_TEST(only_what_is_large_becomes_a_file),
         STORE_TEST(files_without_a_row_are_removed),
         STORE_TEST(dropped_files_outlast_a_running_backup),
+        STORE_TEST(a_range_is_refused_exactly_if_it_touches_a_damaged_block),
         STORE_TEST(a_backup_can_be_opened_with_its_files),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

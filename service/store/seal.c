@@ -1,0 +1,276 @@
+/* A sealed value is laid out as
+ *
+ *     source (1 byte) | salt (32) | ciphertext | tag (16)
+ *
+ * The cipher is ChaCha20-Poly1305. Each value has a cipher key of its own, the HMAC of its random
+ * salt, so the nonce can be constant and there is no limit to how many values one key may seal.
+ * The source says where the key came from, so that a message can name what is missing. */
+#include "store/seal.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <nettle/chacha-poly1305.h>
+#include <nettle/hmac.h>
+#include <nettle/memops.h>
+#include <stdio.h>
+#include <sys/random.h>
+
+#include "base/cleanup.h"
+#include "base/codec.h"
+#include "base/config.h"
+#include "base/io.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "store/layout.h"
+
+#define KEY_VARIABLE "CORDON_SEAL_KEY"
+/* This row of sealed_values holds nothing. It shows which key the last server used. */
+#define KEY_CHECK "key check"
+
+enum { SALT_SIZE = 32, HEADER_SIZE = 1 + SALT_SIZE, TAG_SIZE = CHACHA_POLY1305_DIGEST_SIZE };
+enum { MIN_KEY_CHARACTERS = 32, NEW_KEY_DIGITS = 64, MAX_KEY_FILE_BYTES = 64 << 10 };
+
+/* These numbers are stored. */
+enum source { FROM_FILE, FROM_VARIABLE, SOURCE_COUNT };
+
+struct keyring {
+    bool has[SOURCE_COUNT];
+    struct hmac_sha256_ctx keys[SOURCE_COUNT];
+};
+
+/* It does not change while other threads run. */
+static struct keyring server_keys;
+
+/* Sealing and opening */
+
+static void begin_cipher(struct chacha_poly1305_ctx *cipher, struct hmac_sha256_ctx key,
+                         const uint8_t header[HEADER_SIZE], const char *label)
+{
+    static const uint8_t nonce[CHACHA_POLY1305_NONCE_SIZE];
+    uint8_t cipher_key[CHACHA_POLY1305_KEY_SIZE];
+    hmac_sha256_update(&key, HEADER_SIZE, header);
+    hmac_sha256_digest(&key, sizeof cipher_key, cipher_key);
+    chacha_poly1305_set_key(cipher, cipher_key);
+    chacha_poly1305_set_nonce(cipher, nonce);
+    chacha_poly1305_update(cipher, strlen(label), (const uint8_t *)label);
+}
+
+static enum source sealing_source(void)
+{
+    return server_keys.has[FROM_VARIABLE] ? FROM_VARIABLE : FROM_FILE;
+}
+
+static enum source source_of(struct bytes sealed)
+{
+    return sealed.size && sealed.data[0] == FROM_VARIABLE ? FROM_VARIABLE : FROM_FILE;
+}
+
+void seal_bytes(struct buffer *out, const char *label, struct bytes clear)
+{
+    size_t size = HEADER_SIZE + clear.size + TAG_SIZE;
+    uint8_t *sealed = (uint8_t *)buffer_reserve(out, size);
+    enum source source = sealing_source();
+    sealed[0] = source;
+    /* Going on without a key or with a predictable salt would only look like protection. */
+    if (!server_keys.has[source] || getentropy(sealed + 1, SALT_SIZE) < 0)
+        abort();
+
+    struct chacha_poly1305_ctx cipher;
+    begin_cipher(&cipher, server_keys.keys[source], sealed, label);
+    chacha_poly1305_encrypt(&cipher, clear.size, sealed + HEADER_SIZE, (const uint8_t *)clear.data);
+    chacha_poly1305_digest(&cipher, TAG_SIZE, sealed + size - TAG_SIZE);
+    buffer_resize(out, out->size + size);
+}
+
+static bool open_with(const struct hmac_sha256_ctx *key, const char *label, struct bytes sealed,
+                      struct buffer *out)
+{
+    if (sealed.size < HEADER_SIZE + TAG_SIZE)
+        return false;
+    size_t size = sealed.size - HEADER_SIZE - TAG_SIZE;
+    const uint8_t *header = (const uint8_t *)sealed.data;
+    uint8_t tag[TAG_SIZE];
+    struct chacha_poly1305_ctx cipher;
+    begin_cipher(&cipher, *key, header, label);
+    chacha_poly1305_decrypt(&cipher, size, (uint8_t *)buffer_reserve(out, size),
+                            header + HEADER_SIZE);
+    chacha_poly1305_digest(&cipher, TAG_SIZE, tag);
+    bool is_authentic = memeql_sec(tag, header + HEADER_SIZE + size, TAG_SIZE);
+    buffer_resize(out, out->size + (is_authentic ? size : 0));
+    return is_authentic;
+}
+
+static int unseal_with(const struct keyring *keyring, const char *label, struct bytes sealed,
+                       struct buffer *out, struct error *err)
+{
+    /* Both keys are tried, since an operator may have moved one to the other place. */
+    for (int source = 0; source < SOURCE_COUNT; source++)
+        if (keyring->has[source] && open_with(&keyring->keys[source], label, sealed, out))
+            return 0;
+    enum source source = source_of(sealed);
+    const char *absence = source == FROM_FILE ? "is missing" : "is not set";
+    return fail(err, EKEYREJECTED, "%s %s", source == FROM_FILE ? SEAL_FILE : KEY_VARIABLE,
+                keyring->has[source] ? "is not the key that sealed the stored data" : absence);
+}
+
+int unseal_bytes(struct buffer *out, const char *label, struct bytes sealed, struct error *err)
+{
+    return unseal_with(&server_keys, label, sealed, out, err);
+}
+
+/* Loading keys */
+
+/* A key is the same whether or not an editor or a secret store put a BOM or a line end around it.
+ */
+static int add_key(struct keyring *keyring, enum source source, struct bytes text,
+                   struct error *err)
+{
+    text = utf8_without_bom(text);
+    while (text.size && isspace((unsigned char)text.data[0]))
+        text = bytes_after(text, 1);
+    while (text.size && isspace((unsigned char)text.data[text.size - 1]))
+        text.size--;
+    size_t characters = 0;
+    for (size_t i = 0; i < text.size; i++)
+        characters += (text.data[i] & 0xC0) != 0x80;
+
+    if (characters < MIN_KEY_CHARACTERS && source == FROM_FILE)
+        return fail(err, EKEYREJECTED,
+                    SEAL_FILE " is damaged: it has fewer than %d characters. Restore it from a"
+                              " backup, or remove it to have a new one made",
+                    MIN_KEY_CHARACTERS);
+    if (characters < MIN_KEY_CHARACTERS)
+        return fail(err, EINVAL,
+                    KEY_VARIABLE " has %zu characters, and needs at least %d; make one with:"
+                                 " openssl rand -hex 32",
+                    characters, MIN_KEY_CHARACTERS);
+    hmac_sha256_set_key(&keyring->keys[source], text.size, (const uint8_t *)text.data);
+    keyring->has[source] = true;
+    return 0;
+}
+
+static int load_keys(struct keyring *keyring, int directory_fd, struct error *err)
+{
+    const char *variable = getenv(KEY_VARIABLE);
+    int r = variable && *variable ? add_key(keyring, FROM_VARIABLE, bytes_of(variable), err) : 0;
+    if (r < 0)
+        return r;
+    auto_buffer struct buffer text = {0};
+    r = read_file_at(directory_fd, SEAL_FILE, MAX_KEY_FILE_BYTES, &text);
+    if (r < 0)
+        return r == -ENOENT ? 0 : fail(err, -r, "cannot read " SEAL_FILE ": %m");
+    return add_key(keyring, FROM_FILE, buffer_bytes(&text), err);
+}
+
+/* The file is whole and synced before it gets its name, so a crash cannot leave half a key. */
+static int create_key_file(int directory_fd, struct error *err)
+{
+    static const char unfinished[] = SEAL_FILE ".partial";
+    char text[NEW_KEY_DIGITS + 1];
+    random_hex(text, NEW_KEY_DIGITS);
+    text[NEW_KEY_DIGITS] = '\n';
+    const struct bytes key = {text, sizeof text};
+
+    (void)unlinkat(directory_fd, unfinished, 0);
+    auto_close int fd = create_private_file(directory_fd, unfinished);
+    int r = fd < 0 ? fd : write_all(fd, key);
+    if (r >= 0 &&
+        (fsync(fd) < 0 || renameat(directory_fd, unfinished, directory_fd, SEAL_FILE) < 0 ||
+         fsync(directory_fd) < 0))
+        r = -errno;
+    if (r < 0)
+        return fail(err, -r, "cannot create " SEAL_FILE ": %m");
+    return add_key(&server_keys, FROM_FILE, key, err);
+}
+
+/* Checking keys against what is stored */
+
+/* Opens every stored value, or with `file_only` those that were sealed with the file. */
+static int check_stored_values(struct db *db, const struct keyring *keyring, bool file_only,
+                               struct error *err)
+{
+    auto_rows struct rows rows =
+        db_query(db, "SELECT name, value FROM sealed_values WHERE name <> '" KEY_CHECK "'");
+    while (rows_next(&rows)) {
+        auto_buffer struct buffer clear = {0};
+        struct bytes sealed = row_bytes(&rows, 1);
+        if (file_only && source_of(sealed) != FROM_FILE)
+            continue;
+        int r = unseal_with(keyring, row_text(&rows, 0), sealed, &clear, err);
+        if (r < 0)
+            return r;
+    }
+    return rows_check(&rows, err);
+}
+
+/* Warns if the last server's key is gone. Returns whether that server sealed as this one will. */
+static bool has_same_key_as_before(struct db *db)
+{
+    auto_rows struct rows rows =
+        db_query(db, "SELECT value FROM sealed_values WHERE name = '" KEY_CHECK "'");
+    if (!rows_next(&rows))
+        return false;
+    struct error err;
+    auto_buffer struct buffer nothing = {0};
+    struct bytes sealed = row_bytes(&rows, 0);
+    if (unseal_bytes(&nothing, KEY_CHECK, sealed, &err) >= 0)
+        return source_of(sealed) == sealing_source();
+    log_warning("The seal key has changed: %s. Repeating an earlier request that had an"
+                " Idempotency-Key and secret variables will be refused",
+                err.message);
+    return false;
+}
+
+static int write_key_check(struct db *db, __attribute__((unused)) void *argument, struct error *err)
+{
+    auto_buffer struct buffer sealed = {0};
+    seal_bytes(&sealed, KEY_CHECK, bytes_of(""));
+    return db_run(db, err, "REPLACE INTO sealed_values VALUES ('" KEY_CHECK "', ?)",
+                  sql_blob(buffer_bytes(&sealed)));
+}
+
+int seal_start(int directory_fd, struct error *err)
+{
+    int r = load_keys(&server_keys, directory_fd, err);
+    if (r < 0)
+        return r;
+    auto_reader struct db *db = db_reader();
+    r = check_stored_values(db, &server_keys, false, err);
+    if (r == -EKEYREJECTED && !config.seal_key_lost) {
+        const struct error cause = *err;
+        return fail(err, EKEYREJECTED,
+                    "%s, so the secret variables of queued jobs cannot be opened. Nothing was lost:"
+                    " start again with the earlier key. If that is gone for good, start once with"
+                    " --seal-key-lost, which ends those jobs as interrupted",
+                    cause.message);
+    }
+    if (r < 0 && r != -EKEYREJECTED)
+        return r;
+
+    bool is_unchanged = has_same_key_as_before(db);
+    r = server_keys.has[sealing_source()] ? 0 : create_key_file(directory_fd, err);
+    if (r >= 0 && !is_unchanged)
+        db_write_later(write_key_check, NULL, NULL);
+    db_release(&db);
+    db_flush();
+    return r;
+}
+
+void seal_stop(void)
+{
+    explicit_bzero(&server_keys, sizeof server_keys);
+}
+
+int seal_check_backup(struct db *db, int directory_fd, struct error *err)
+{
+    struct keyring keyring = {0};
+    int64_t needs_variable = 0;
+    int r = load_keys(&keyring, directory_fd, err);
+    if (r >= 0)
+        r = check_stored_values(db, &keyring, true, err);
+    if (r >= 0)
+        r = db_integer(db, &needs_variable, err,
+                       "SELECT 1 FROM sealed_values WHERE substr(value, 1, 1) = ?",
+                       sql_blob((struct bytes){&(char){FROM_VARIABLE}, 1}));
+    return r < 0 ? r : (int)needs_variable;
+}

@@ -1,0 +1,26 @@
+/* Sealing is authenticated encryption for what must stay secret at rest.
+ *
+ * The key is CORDON_SEAL_KEY if that is set, and otherwise the file seal.key, which the server
+ * makes in its data directory. If both exist, the variable seals and either one may open, so an
+ * operator can change keys by putting the old one in the file.
+ *
+ * Whatever must not be lost goes in the table sealed_values, labelled with its row's name. The
+ * server then refuses to start with a key that does not open it. */
+#pragma once
+
+#include "store/database.h"
+
+/* Appends `clear` in sealed form. `label` says what it is and whose, and the result opens only
+ * under the same label. Sealing the same bytes twice gives unrelated results. */
+void seal_bytes(struct buffer *out, const char *label, struct bytes clear);
+/* Appends the original bytes. Returns -EKEYREJECTED, and adds nothing, if the key or the label is
+ * another, or if `sealed` was altered. */
+int unseal_bytes(struct buffer *out, const char *label, struct bytes sealed, struct error *err);
+
+/* Loads or makes the key, and checks that it opens what is stored. Called by store_open(). */
+int seal_start(int directory_fd, struct error *err);
+void seal_stop(void);
+
+/* Checks that the seal file in a backup opens what was sealed with it. Returns 1 if a server of the
+ * backup will also need CORDON_SEAL_KEY, and otherwise 0. */
+int seal_check_backup(struct db *db, int directory_fd, struct error *err);
