@@ -71,8 +71,6 @@ int jobs_execute(const struct submission *submission, const struct hangup *hangu
 
 /* ERROR_NOT_FOUND for another owner's, too. */
 int jobs_find(const struct caller *caller, const char *id, struct job **ret, struct error *err);
-/* ERROR_UNAUTHORIZED unless `token` is that job's read token. */
-int jobs_find_by_token(const char *token, const char *id, struct job **ret, struct error *err);
 /* NULL is fine. */
 void job_release(struct job *job);
 

@@ -31,18 +31,6 @@ int jobs_find(const struct caller *caller, const char *id, struct job **ret, str
     return 0;
 }
 
-int jobs_find_by_token(const char *token, const char *id, struct job **ret, struct error *err)
-{
-    auto_job struct job *job = NULL;
-    int r = look_up(id, &job, err);
-    if (r < 0)
-        return r;
-    if (!job || !secrets_equal(token, job->read_token))
-        return refuse(err, ERROR_UNAUTHORIZED, "the token is not the read_token of this job");
-    *ret = TAKE(job);
-    return 0;
-}
-
 static int check_stored(const struct job *job, struct error *err)
 {
     if (!job->unstored)

@@ -1,8 +1,5 @@
 """A data directory that any release wrote opens whole in this one."""
 
-import json
-import subprocess
-
 import pytest
 from support.formats import (
     FORMATS,
@@ -10,6 +7,7 @@ from support.formats import (
     current_archive,
     migration_digests,
     reading_of,
+    unpack,
 )
 from support.jobs import COLD, query
 
@@ -27,10 +25,7 @@ def is_within(stored, answered):
 def opened(request, start_module_service):
     """A service on a stored directory, its record, and a client for each of its keys."""
     service = start_module_service(*COLD, *KEEP_EVERYTHING, start=False)
-    with request.param.open("rb") as archive:
-        owner = {"user": service.user, "group": service.user} if service.user else {}
-        subprocess.run(["tar", "-xz"], stdin=archive, cwd=service.directory, check=True, **owner)
-    record = json.loads((service.directory / "record.json").read_text())
+    record = unpack(request.param, service)
     service.start()
     clients = {name: service.client.with_key(key) for name, key in record["keys"].items()}
     return service, record, clients

@@ -1,4 +1,4 @@
-"""Old jobs are removed, by age and by size."""
+"""Old jobs and sessions are removed, by age and by size."""
 
 from support.client import wait_for
 from support.jobs import COLD, cancel, editing, query, run_batch, start_sleeper
@@ -56,3 +56,54 @@ def test_jobs_go_when_they_ended_more_than_the_days_ago(start_service):
     client = service.start().client
     wait_for(lambda: len(client.items("/jobs")) < 3, "the old job to go")
     assert [job["id"] for job in client.items("/jobs")] == [jobs[2]["id"], jobs[1]["id"]]
+
+
+def bulky_session(client):
+    """The path of a new session whose record takes a quarter of a megabyte."""
+    metadata = {f"key{number}": "x" * 4000 for number in range(64)}
+    return "/sessions/" + client.post("/sessions", {"metadata": metadata}).expect(201)["id"]
+
+
+def test_ended_sessions_count_and_go_in_turn_with_jobs(start_service):
+    service = start_service(*COLD, "--retain-mb", "1")
+    client = service.client
+    live = bulky_session(client)
+    old_job = client.execute(":", language="bash")
+    ended = []
+    for _ in range(6):
+        ended.append(bulky_session(client))
+        newer_job = client.execute(":", language="bash")
+        client.delete(ended[-1]).expect(200)
+
+    wait_for(lambda: client.get(ended[2]).status == 404, "the old sessions to go")
+    assert is_gone(client, old_job)
+    assert not is_gone(client, newer_job)
+    assert client.get(ended[-1]).expect(200)["status"] == "ended"
+    assert client.get(live).expect(200)["status"] != "ended"
+    [(stored,)] = query(service, "SELECT sum(length(settings)) FROM sessions")
+    assert 500_000 < stored <= 1 << 20
+
+
+def test_sessions_that_a_crash_ended_are_measured_and_removed(start_service):
+    service = start_service(*COLD)
+    for _ in range(6):
+        bulky_session(service.client)
+    service.kill()
+    service.flags += ["--retain-mb", "1"]
+    client = service.start().client
+    wait_for(lambda: len(client.items("/sessions")) == 3, "three sessions to go")
+    wait_for(lambda: 750_000 < client.metrics()["cordon_jobs_stored_bytes"] < 800_000)
+
+
+def test_sessions_go_when_they_ended_more_than_the_days_ago(start_service):
+    service = start_service(*COLD, "--retain-days", "2")
+    old, recent = (service.client.post("/sessions", {}).expect(201)["id"] for _ in range(2))
+    service.kill()
+    with editing(service) as database:
+        for session, days in (old, 3), (recent, 1):
+            database.execute(
+                "UPDATE sessions SET ended_at = unixepoch() * 1000000 - ? WHERE id = ?",
+                (days * DAY_US, session),
+            )
+    client = service.start().client
+    wait_for(lambda: [each["id"] for each in client.items("/sessions")] == [recent])

@@ -1,9 +1,12 @@
 """Stored data directories: tests/formats/N.tar.gz is one of format version N, as a crash left it.
 
 Beside `data/`, each holds `record.json`: its keys, and what the service that wrote it answered.
+5-secrets.tar.gz is a second one of format 5, which stored secret variables in clear.
 """
 
 import hashlib
+import json
+import subprocess
 
 from support.shared import ROOT
 
@@ -18,6 +21,14 @@ def migration_digests():
 
 def current_archive():
     return FORMATS / f"{int(max(migration_digests())[:4])}.tar.gz"
+
+
+def unpack(archive, service):
+    """Gives a service that has not started the stored directory, and returns its record."""
+    with archive.open("rb") as stored:
+        owner = {"user": service.user, "group": service.user} if service.user else {}
+        subprocess.run(["tar", "-xz"], stdin=stored, cwd=service.directory, check=True, **owner)
+    return json.loads((service.directory / "record.json").read_text())
 
 
 def reading_of(answer):

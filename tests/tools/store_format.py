@@ -1,13 +1,18 @@
-"""Fills a data directory with one of everything, kills its service, and stores it."""
+"""Fills a data directory with one of everything, kills its service, and stores it.
+
+The archive is named after the current format, unless the first argument gives another path.
+"""
 
 import json
 import sys
 import tarfile
+from pathlib import Path
 
 from support.formats import current_archive, migration_digests, reading_of
-from support.jobs import cancel, run_batch, start_sleeper, submit_batch
+from support.jobs import cancel, query, run_batch, start_sleeper, submit_batch
 from support.llm_fixtures import JUDGED_HOSTILE
 from support.packages import Index, build, pip_variables, wheel
+from support.secrets import PRINT_SECRETS, SECRET, WRITE_TO_SECRET, variables_with_secrets
 from support.service import Service
 
 REPEATED = {"headers": {"Idempotency-Key": "stored"}, "json": {"code": "print('once')"}}
@@ -42,12 +47,44 @@ def paths_about(jobs, session):
     return paths
 
 
+def jobs_with_secrets(client):
+    """Ended jobs that had secret variables, in every place where one could be stored."""
+    env = variables_with_secrets("ended")
+    session = client.post("/sessions", {"env": variables_with_secrets("session")}).expect(201)["id"]
+    repeated = {"headers": {"Idempotency-Key": "secret"}, "json": {"code": "pass", "env": env}}
+    quoted = {"A_TOKEN": "also-in-the-code"}
+    jobs = [
+        client.post("/execute", **repeated).expect(200),
+        client.execute("pass", env=env, stdin="x" * 300_000),
+        client.execute(WRITE_TO_SECRET, env=env),
+        client.post(f"/sessions/{session}/execute", {"code": "pass", "env": env}).expect(200),
+        *run_batch(client, [{}], defaults={"code": WRITE_TO_SECRET + "# batch", "env": env}),
+        *run_batch(client, [{"env": env}], defaults={"code": "pass", "stdin": "x" * 300_000}),
+    ]
+    return {
+        "ended": [job["id"] for job in jobs],
+        "repeated": repeated | {"id": jobs[0]["id"]},
+        "quoting": client.execute("lambda: open('/usr/also-in-the-code', 'w')", env=quoted)["id"],
+    }
+
+
+def queue_with_secrets(client):
+    env = variables_with_secrets("queued")
+    defaults = {"code": PRINT_SECRETS, "env": env | {"db_password": f"{SECRET}-overridden"}}
+    return [
+        client.submit(PRINT_SECRETS, env=env)["id"],
+        *submit_batch(client, [{"env": {"db_password": env["db_password"]}}], defaults=defaults),
+    ]
+
+
 def leave_unfinished(client):
     """The one worker is held, so the rest stay queued."""
     return {
         "session": client.post("/sessions", {}).expect(201)["id"],
         "running": start_sleeper(
-            client, code="print('held', flush=True); __import__('time').sleep(600)"
+            client,
+            code="print('held', flush=True); __import__('time').sleep(600)",
+            env=variables_with_secrets("running"),
         ),
         "queued": [
             client.submit("print(input())  # alone", stdin="waited")["id"],
@@ -75,14 +112,17 @@ def fill(service):
         for path in paths
     ]
     assert all(each["status"] == 200 for each in readings if each["key"] == "owner")
+    [(version,)] = query(service, "PRAGMA user_version")
+    secrets = jobs_with_secrets(clients["owner"])
     return {
-        "migrations": migration_digests(),
+        "migrations": dict(list(migration_digests().items())[:version]),
         "python": clients["admin"].items("/languages")[0]["version"],
         "keys": keys,
         "readings": readings,
         "repeated": REPEATED
         | {"id": clients["owner"].post("/execute", **REPEATED).expect(200)["id"]},
         "unfinished": leave_unfinished(clients["owner"]),
+        "secrets": secrets | {"queued": queue_with_secrets(clients["owner"])},
     }
 
 
@@ -96,7 +136,7 @@ def as_stored(member):
 
 
 def main():
-    archive = current_archive()
+    archive = Path(sys.argv[1]) if sys.argv[1:] else current_archive()
     if archive.exists():
         sys.exit(f"{archive} exists. If its format was never released, remove it first.")
     with Index(wheel("stored-package")) as index:
