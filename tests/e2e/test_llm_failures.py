@@ -71,7 +71,7 @@ def test_what_cannot_succeed_is_tried_once_and_never_reused(judged, endpoint, re
     assert (judged.analyze(code)["action"], health(judged)) == ("allow", "ok")
 
 
-PASSING = {
+TRANSIENT = {
     "408": error(408),
     "429": error(429),
     "500": error(500),
@@ -81,8 +81,8 @@ PASSING = {
 }
 
 
-@pytest.mark.parametrize("reply", PASSING.values(), ids=PASSING)
-def test_what_may_pass_is_retried(judged, endpoint, reply):
+@pytest.mark.parametrize("reply", TRANSIENT.values(), ids=TRANSIENT)
+def test_a_transient_failure_is_retried(judged, endpoint, reply):
     endpoint.script(reply, BLOCK)
     assert judged.analyze(new_code())["action"] == "block"
 
@@ -116,7 +116,7 @@ def test_the_timeout_is_total(start_service, endpoint, reply):
     assert_failed(client.analyze(new_code()), "timed out after 300 ms")
 
 
-def test_nobody_listens(start_service):
+def test_a_refused_connection_is_a_failure(start_service):
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{reserved.getsockname()[1]}/v1"

@@ -121,7 +121,7 @@ def test_a_module_is_found_where_the_source_never_names_it(client, way_in):
     assert rules_of(client.analyze(f"{way_in}('rm -rf /etc')"))[:1] == ["wipe-system"]
 
 
-def test_pure_computation_is_never_too_involved(client):
+def test_pure_computation_is_never_too_complex(client):
     assert client.analyze('a = "x" * 4000\n' + "b = a * 200\n" * 30)["level"] == "none"
 
 
