@@ -1,4 +1,4 @@
-/* `cordon doctor`: tries each protection and the model, and says how to mend what is missing. */
+/* `cordon doctor` tries each protection and the model, and says how to mend what is missing. */
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -8,7 +8,6 @@
 #include "base/cleanup.h"
 #include "base/config.h"
 #include "base/json.h"
-#include "runtimes/cures.h"
 #include "runtimes/execute.h"
 #include "runtimes/isolation.h"
 #include "runtimes/language.h"
@@ -39,14 +38,15 @@ static void check_protections(void)
     if (isolation.landlock_abi)
         say(HEALTHY, "landlock", "version %d", isolation.landlock_abi);
     else
-        say(LACKING, "landlock", "Read-only mounts alone guard the files. %s", cure_for_landlock());
+        say(LACKING, "landlock", "Read-only mounts alone guard the files. %s",
+            remedy_for_landlock());
 
     if (isolation.cgroup == CGROUP_NONE)
         say(LACKING, "cgroup", "%s. Memory is enforced by sampling, and cpu_percent not at all. %s",
-            isolation.cgroup_fault.message, cure_for_cgroup());
+            isolation.cgroup_fault.message, remedy_for_cgroup());
     else if (!isolation.limits_cpu)
         say(LACKING, "cgroup", "%s, but cpu_percent is not enforced. %s",
-            cgroup_version_names[isolation.cgroup], cure_for_cpu_cgroup());
+            cgroup_version_names[isolation.cgroup], remedy_for_cpu_cgroup());
     else
         say(HEALTHY, "cgroup", "%s: memory, processes and CPU",
             cgroup_version_names[isolation.cgroup]);

@@ -31,7 +31,8 @@ struct bytes capture_add(struct capture *capture, struct bytes output)
         part.size = utf8_whole_size(part);
         added = move_to_start(capture, part);
     }
-    /* Only at twice the size, so that a flood is not moved along byte by byte. */
+    /* The end is trimmed only at twice its size, so that a flood is not moved along byte by
+     * byte. */
     size_t end_room = capture->limit - capture->start_size;
     if (capture->start_is_full && capture->rest.size > 2 * end_room)
         drop_all_but(capture, end_room);

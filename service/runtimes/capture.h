@@ -1,4 +1,4 @@
-/* One stream of output, bounded: past the limit, its start and its end are kept. */
+/* A capture keeps one stream of output. Past the limit, it keeps the start and the end. */
 #pragma once
 
 #include <stdint.h>
@@ -7,10 +7,12 @@
 
 struct capture {
     size_t limit;
-    struct buffer text; /* UTF-8, and never taken back: the start, and after the end all of it */
-    bool truncated;     /* after the end */
+    /* This is UTF-8, and only grows. It holds the start, and after capture_end() all that is
+     * kept. */
+    struct buffer text;
+    bool truncated; /* capture_end() sets this. */
 
-    size_t start_size; /* of the bytes that `text` was made from */
+    size_t start_size; /* `text` was made from this many bytes. */
     bool start_is_full;
     struct buffer rest;
     uint64_t dropped;

@@ -8,7 +8,8 @@
 #include "base/json.h"
 #include "sandbox/filter.h"
 
-enum { MOST_OF_A_KIND = 16 }; /* so that a flood of paths cannot hide a refused host */
+/* Each kind has its own bound, so that a flood of paths cannot hide a refused host. */
+enum { MOST_OF_A_KIND = 16 };
 
 static const struct {
     const char *name, *hint;
@@ -28,7 +29,7 @@ static const struct {
                                        "finished children, or raise limits.processes."},
 };
 
-/* Names have a space on each side. */
+/* Each name has a space on both sides, so that it can be searched for whole. */
 static const struct {
     const char *names, *hint;
 } syscall_hints[] = {
@@ -54,7 +55,7 @@ static const struct {
      "io_uring is not available. Use ordinary reads and writes, with epoll or threads."},
 };
 
-/* What runtimes try by themselves, and get along without. */
+/* Runtimes try these by themselves and get along without, so reporting them would mislead. */
 static bool is_probing(const struct denial *denial)
 {
     static const char *const caches[] = {"/__pycache__", "/fontconfig", "/.uuid", "/libuuid"};

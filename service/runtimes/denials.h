@@ -1,4 +1,4 @@
-/* Refusals, as the API explains them. */
+/* A denial is something that the sandbox refused, with a hint on what to do instead. */
 #pragma once
 
 #include <jansson.h>
@@ -6,7 +6,8 @@
 #include "base/limits.h"
 #include "sandbox/protocol.h"
 
-/* Counts a denial, which is untrusted, `count` times in the array `denials`. Returns its entry if
- * that is new; NULL if it is known, a runtime's own probing, malformed, or one too many. */
+/* Counts a denial, which is untrusted, `count` times in the array `denials`. Returns its entry
+ * if that is new. Returns NULL if it is known, a runtime's own probing, malformed, or one too
+ * many. */
 json_t *denials_add(json_t *denials, const struct denial *denial, int64_t count,
                     const struct limits *limits);

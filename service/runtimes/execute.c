@@ -18,7 +18,7 @@ static int start(struct seat *seat, struct command_line *command, bool line_buff
 int execute_ahead(struct seat *seat, struct command_line *command, struct error *err)
 {
     auto_close int theirs = -1;
-    int r = packet_pair(&seat->gate, &theirs);
+    int r = packet_pair(&seat->start_socket, &theirs);
     if (r < 0)
         return fail(err, -r, "cannot make a socket: %m");
     sandbox_set_in_use(seat->sandbox, false); /* It has its limits, but still waits for a job. */
@@ -27,12 +27,12 @@ int execute_ahead(struct seat *seat, struct command_line *command, struct error 
     return start(seat, command, true, err);
 }
 
-static int let_go(struct seat *seat, struct command_line *command,
-                  const struct execution *execution, struct error *err)
+static int release_process(struct seat *seat, struct command_line *command,
+                           const struct execution *execution, struct error *err)
 {
     int r = streams_set_input(seat->streams, execution->input, err);
     if (r >= 0 && seat->is_standing_by)
-        (void)packet_send(seat->gate, &execution->line_buffered, 1, NULL, 0); /* or it has ended */
+        (void)packet_send(seat->start_socket, &execution->line_buffered, 1, NULL, 0);
     else if (r >= 0)
         r = start(seat, command, execution->line_buffered, err);
     streams_close_theirs(seat->streams);
@@ -44,7 +44,7 @@ void execute(struct seat *seat, struct command_line *command, const struct execu
 {
     int64_t started_at = now_us();
     struct error err;
-    if (let_go(seat, command, execution, &err) < 0) {
+    if (release_process(seat, command, execution, &err) < 0) {
         outcome_interrupt(outcome, &err);
         return;
     }

@@ -1,4 +1,4 @@
-/* One command in a seat, from start to end. */
+/* These run one command in a ready sandbox, from start to end. */
 #pragma once
 
 #include "runtimes/run.h"
@@ -8,15 +8,16 @@ struct execution {
     struct bytes input;
     bool line_buffered;
     const struct limits *limits;
-    const struct run_observer *observer; /* or NULL */
+    const struct run_observer *observer; /* It may be NULL. */
 };
 
-/* Gives the command its streams, and fills an initialised outcome, but for its files. */
+/* Gives the command its streams, runs it, and fills an initialised outcome except for its
+ * files. */
 void execute(struct seat *seat, struct command_line *command, const struct execution *execution,
              struct outcome *outcome);
 
 /* Starts a command before its program is known. It must wait on its descriptor 3 for one byte,
- * `line_buffered`, which comes when execute() is given the seat. The command given then is not
+ * `line_buffered`, which comes when execute() is given this sandbox. The command given then is not
  * used. What its start costs counts for the program, as it would have otherwise. */
 int execute_ahead(struct seat *seat, struct command_line *command, struct error *err);
 

@@ -1,4 +1,4 @@
-/* How a run ended, and all that it left. */
+/* An outcome says how a run ended, and holds all that it left. */
 #pragma once
 
 #include <jansson.h>
@@ -6,6 +6,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "base/limits.h"
 
 /* Every status after STATUS_RUNNING is final. */
 enum status {
@@ -21,50 +22,63 @@ enum status {
     STATUS_INTERRUPTED,
     STATUS_COUNT,
 };
-extern const char *const status_names[STATUS_COUNT + 1]; /* NULL-ended */
+extern const char *const status_names[STATUS_COUNT + 1]; /* It ends with NULL. */
 
 enum stream { STREAM_STDOUT, STREAM_STDERR, STREAM_COUNT };
-extern const char *const stream_names[STREAM_COUNT + 1]; /* NULL-ended */
+extern const char *const stream_names[STREAM_COUNT + 1]; /* It ends with NULL. */
 
 enum { NO_EXIT_CODE = -1 };
 
 struct usage {
     int64_t wall_us, cpu_us;
-    int64_t cpu_wait_us;  /* the part of wall_us spent waiting for cores that others held */
-    int64_t memory_bytes; /* now; 0 once it has ended */
+    int64_t cpu_wait_us;  /* This part of wall_us went on waiting for cores that others held. */
+    int64_t memory_bytes; /* This is the current figure, and 0 once it has ended. */
     int64_t peak_memory_bytes;
 };
 
 struct output_file {
-    char *path; /* UTF-8, relative to /workspace */
+    char *path; /* It is UTF-8, and relative to /workspace. */
     struct buffer content;
 };
 
 struct outcome {
     enum status status;
     int exit_code;
-    int signal;                         /* or 0 */
-    struct buffer output[STREAM_COUNT]; /* UTF-8 */
+    int signal;                         /* It is 0 unless a signal ended the program. */
+    struct buffer output[STREAM_COUNT]; /* Each is valid UTF-8. */
     bool truncated[STREAM_COUNT];
-    json_t *error;                        /* {"type", "message", "line"}, or NULL */
-    json_t *results, *denials, *warnings; /* arrays, as the API shows them */
-    struct output_file *files;            /* sorted by path */
+    json_t *error;                        /* It is {"type", "message", "line"}, or NULL. */
+    json_t *results, *denials, *warnings; /* These are arrays, as the API shows them. */
+    struct output_file *files;            /* They are sorted by path. */
     size_t file_count;
     struct usage usage;
-    int64_t compile_us; /* 0 unless a compiler ran for it */
+    int64_t compile_us; /* It is 0 unless a compiler ran for it. */
 };
 
-/* Queued, with no exit code and empty lists. */
+/* Makes it queued, with no exit code and empty lists. */
 void outcome_init(struct outcome *outcome);
 void outcome_free(struct outcome *outcome);
 
 /* Sets the status, and `error` to {"type": STATUS, "message", "line": null}. */
 void outcome_fail(struct outcome *outcome, enum status status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
-/* STATUS_INTERRUPTED, for a fault of the service or the host. */
+/* Sets STATUS_INTERRUPTED, which is for a fault of the service or the host. */
 void outcome_interrupt(struct outcome *outcome, const struct error *cause);
 void outcome_warn(struct outcome *outcome, const char *code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-/* "SIGSEGV" and so on; null for 0. */
+/* Returns a name such as "SIGSEGV", or null for 0. */
 json_t *json_of_signal(int signal);
+
+/* This says why the service stopped a process, if it did. */
+enum stop_reason { STOP_NONE, STOP_WALL_TIME, STOP_CPU_TIME, STOP_MEMORY, STOP_CANCELLED };
+
+struct exit_status {
+    enum stop_reason reason;
+    int exit_code, signal; /* One of the two is 0. */
+    json_t *exception;     /* This is the uncaught exception, or NULL. It is borrowed. */
+};
+
+/* Sets the status, exit code and error from what happened to the process. */
+void outcome_set_exit_status(const struct exit_status *exit_status, const struct limits *limits,
+                             struct outcome *outcome);

@@ -1,4 +1,4 @@
-/* What the hooks in a Python process report: a stream of wire fields, each holding the fields of
+/* The hooks in a Python process report through a stream of wire fields, each holding the fields of
  * one report. The program can forge them, and so they say nothing that it could not print.
  *
  *   "error"   TYPE MESSAGE LINE        the uncaught exception; LINE is 0 if unknown
@@ -15,7 +15,7 @@
 enum { RESULTS_MOST = 100, RESULTS_MOST_BYTES = 16 << 20 };
 
 struct reports {
-    json_t *results; /* an array that is appended to; borrowed */
+    json_t *results; /* This is a borrowed array, which results are appended to. */
     json_t *error;
     bool is_done;
     int exit_code;
@@ -23,7 +23,7 @@ struct reports {
 
     size_t result_bytes;
     struct buffer partial;
-    size_t bytes_to_skip; /* of a report that is too large */
+    size_t bytes_to_skip; /* This much is still to come of a report that is too large. */
 };
 
 void reports_add(struct reports *reports, struct bytes received);

@@ -3,7 +3,6 @@
 #include "base/config.h"
 #include "base/log.h"
 #include "runtimes/build_cache.h"
-#include "runtimes/cures.h"
 #include "runtimes/isolation.h"
 #include "runtimes/keepers.h"
 #include "runtimes/language_command.h"
@@ -17,11 +16,12 @@ static void log_missing_protections(void)
     if (isolation.cgroup == CGROUP_NONE)
         log_warning("no cgroup (%s): memory is enforced by sampling, processes by an rlimit, and "
                     "cpu_percent not at all. %s",
-                    isolation.cgroup_fault.message, cure_for_cgroup());
+                    isolation.cgroup_fault.message, remedy_for_cgroup());
     else if (!isolation.limits_cpu)
-        log_warning("no CPU cgroup: cpu_percent is not enforced. %s", cure_for_cpu_cgroup());
+        log_warning("no CPU cgroup: cpu_percent is not enforced. %s", remedy_for_cpu_cgroup());
     if (!isolation.landlock_abi)
-        log_warning("no Landlock: read-only mounts alone guard the files. %s", cure_for_landlock());
+        log_warning("no Landlock: read-only mounts alone guard the files. %s",
+                    remedy_for_landlock());
 }
 
 int runtimes_start(struct error *err)

@@ -46,7 +46,7 @@ void seat_destroy(struct seat *seat)
     sandbox_destroy(seat->sandbox);
     seat_close_streams(seat);
     if (seat->is_standing_by)
-        close_fd(&seat->gate);
+        close_fd(&seat->start_socket);
     overhead_set(&seat->overhead, 0);
     *seat = (struct seat){0};
 }

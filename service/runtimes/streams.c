@@ -9,7 +9,7 @@
 
 int streams_open(struct streams *streams, struct error *err)
 {
-    /* A file, so that neither side ever waits for the other to read. */
+    /* Input is a file, so that neither side ever waits for the other to read. */
     int r = streams->theirs[STDIN_FILENO] = sealable_file("stdin");
     if (r < 0)
         return fail(err, -r, "cannot make a file for the program's input: %m");

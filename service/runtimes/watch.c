@@ -12,7 +12,7 @@
 #include "base/secret_variables.h"
 #include "runtimes/capture.h"
 #include "runtimes/denials.h"
-#include "runtimes/ending.h"
+#include "runtimes/outcome.h"
 #include "runtimes/reports.h"
 #include "sandbox/meter.h"
 
@@ -21,7 +21,7 @@ enum {
     /* Resting after a short read gathers many printed lines into one wake-up. */
     OUTPUT_REST_US = 1000,
     MEASURE_EVERY_US = 200000,
-    SAMPLE_EVERY_US = 10000, /* without a cgroup, where measuring is what enforces */
+    SAMPLE_EVERY_US = 10000, /* Without a cgroup, measuring is what enforces the memory limit. */
     MIN_SAMPLE_GAP_US = 5000,
     KILL_PATIENCE_US = 2000000,
     /* Past these the sandbox is no longer listened to, so that a flood costs the server nothing. */
@@ -48,14 +48,14 @@ struct watcher {
     const struct watch_spec *spec;
     struct run_observer observer;
     struct outcome *outcome;
-    int sources[SOURCE_COUNT]; /* -1 for one that is not listened to */
+    int sources[SOURCE_COUNT]; /* One that is not listened to is -1. */
     struct capture captures[STREAM_COUNT];
     struct reports reports;
     int denials_read, report_reads;
     int64_t forks_counted;
 
     enum stage stage;
-    struct ending ending;
+    struct exit_status exit_status;
     struct meter meter;
     bool is_reported_asleep;
     int64_t stage_ends_at; /* This is a time on charged_clock(). */
@@ -136,13 +136,14 @@ static void end_report_stream(struct watcher *watcher)
     reports_restart(&watcher->reports);
 }
 
-/* One stream at a time: others wait in the listener's queue. False if nothing was waiting. */
+/* Reads one stream at a time, while others wait in the listener's queue. Returns false if
+ * nothing was waiting. */
 static bool read_reports(struct watcher *watcher)
 {
     int *stream = &watcher->sources[SOURCE_REPORTS], *listener = &watcher->sources[SOURCE_LISTENER];
     if (++watcher->report_reads > MOST_REPORT_READS) {
         end_report_stream(watcher);
-        (void)shutdown(*listener, SHUT_RDWR); /* or senders would wait for ever */
+        (void)shutdown(*listener, SHUT_RDWR); /* Senders would otherwise wait for ever. */
         *listener = -1;
     }
     if (*stream < 0 && *listener >= 0)
@@ -167,12 +168,12 @@ static void kill_now(struct watcher *watcher)
     watcher->stage_ends_at = charged_clock(watcher) + KILL_PATIENCE_US;
 }
 
-/* The first reason stands. */
+/* If it is stopped for several reasons, the first is the one that is reported. */
 static void stop(struct watcher *watcher, enum stop_reason reason)
 {
     const struct stop_policy *policy = &watcher->spec->stop;
-    if (watcher->ending.reason == STOP_NONE)
-        watcher->ending.reason = reason;
+    if (watcher->exit_status.reason == STOP_NONE)
+        watcher->exit_status.reason = reason;
     if (reason == STOP_MEMORY && watcher->stage < STAGE_KILLED) {
         kill_now(watcher);
     } else if (watcher->stage == STAGE_RUNNING) {
@@ -189,9 +190,10 @@ static void end_stage(struct watcher *watcher)
     } else if (watcher->stage == STAGE_ASKED) {
         kill_now(watcher);
     } else {
-        /* Init has not answered. This needs nothing from it. */
+        /* Init has not reported the kill, so the whole sandbox is killed, which needs no help
+         * from it. */
         sandbox_kill(watcher->spec->sandbox);
-        watcher->ending.signal = SIGKILL;
+        watcher->exit_status.signal = SIGKILL;
         watcher->stage = STAGE_OVER;
     }
 }
@@ -201,7 +203,8 @@ static void schedule_measuring(struct watcher *watcher)
     int64_t wait = sandbox_has_cgroup(watcher->spec->sandbox) ? MEASURE_EVERY_US : SAMPLE_EVERY_US;
     int64_t cpu_ms = watcher->spec->limits->of[LIMIT_CPU_MS];
     if (cpu_ms && watcher->stage == STAGE_RUNNING) {
-        /* No sooner than every core together could use up what is left. */
+        /* The limit cannot be passed sooner than all cores together could use up what is
+         * left. */
         int64_t soonest = (cpu_ms * 1000 - watcher->outcome->usage.cpu_us) / core_count();
         wait = MIN(wait, MAX(soonest, 1000));
     }
@@ -219,7 +222,8 @@ static void measure(struct watcher *watcher)
     usage->cpu_us = MAX(usage->cpu_us, now.cpu_us - before->cpu_us - meter->other_jobs_cpu_us);
     usage->cpu_wait_us = meter->cpu_wait_us;
     usage->memory_bytes = now.memory_bytes;
-    /* The kernel's peak is the sandbox's, and an earlier call's unless it has risen. */
+    /* The kernel's peak is the whole sandbox's, so it is an earlier call's unless it has
+     * risen. */
     bool has_risen = now.peak_memory_bytes > before->peak_memory_bytes;
     usage->peak_memory_bytes =
         MAX(usage->peak_memory_bytes, has_risen ? now.peak_memory_bytes : now.memory_bytes);
@@ -231,8 +235,9 @@ static void measure(struct watcher *watcher)
 
     int64_t cpu_ms = watcher->spec->limits->of[LIMIT_CPU_MS];
     bool ended_by_kill =
-        watcher->ending.signal == SIGKILL || watcher->ending.exit_code == 128 + SIGKILL;
-    if (meter_exceeded_memory(meter, &now, ended_by_kill && watcher->ending.reason == STOP_NONE))
+        watcher->exit_status.signal == SIGKILL || watcher->exit_status.exit_code == 128 + SIGKILL;
+    if (meter_exceeded_memory(meter, &now,
+                              ended_by_kill && watcher->exit_status.reason == STOP_NONE))
         stop(watcher, STOP_MEMORY);
     else if (cpu_ms && usage->cpu_us > cpu_ms * 1000)
         stop(watcher, STOP_CPU_TIME);
@@ -260,11 +265,12 @@ static void read_end(struct watcher *watcher)
     watcher->was_lost = r < 0;
     if (r < 0)
         return;
-    watcher->ending.signal = WIFSIGNALED(end.wait_status) ? WTERMSIG(end.wait_status) : 0;
-    watcher->ending.exit_code = WIFEXITED(end.wait_status) ? WEXITSTATUS(end.wait_status) : 0;
+    watcher->exit_status.signal = WIFSIGNALED(end.wait_status) ? WTERMSIG(end.wait_status) : 0;
+    watcher->exit_status.exit_code = WIFEXITED(end.wait_status) ? WEXITSTATUS(end.wait_status) : 0;
     if (sandbox_has_cgroup(watcher->spec->sandbox) || watcher->spec->call_fd >= 0)
         return;
-    /* Sampling misses whatever is quick. Resident size includes the template's pages, though. */
+    /* Sampling misses whatever is quick, so the process's own totals are used too. Its resident
+     * size includes the template's pages, which are not the program's. */
     struct usage *usage = &watcher->outcome->usage;
     int64_t cap = watcher->spec->limits->of[LIMIT_MEMORY_MB] * MIB;
     int64_t own_peak = end.peak_rss_bytes - process_inherited_bytes(watcher->spec->process);
@@ -292,7 +298,7 @@ static void handle(struct watcher *watcher, enum source source)
         /* Once killed, an interpreter's end is awaited, so that it is known to be gone. */
         if (watcher->reports.is_done && watcher->spec->call_fd >= 0 &&
             watcher->stage < STAGE_KILLED) {
-            watcher->ending.exit_code = watcher->reports.exit_code;
+            watcher->exit_status.exit_code = watcher->reports.exit_code;
             watcher->stage = STAGE_OVER;
         }
         break;
@@ -329,7 +335,7 @@ static void await_events(struct watcher *watcher)
             handle(watcher, source);
 }
 
-/* Only what is there now, since a process that lives on could write for ever. */
+/* Reads only what is there now, since a process that lives on could write for ever. */
 static void finish_output(struct watcher *watcher, enum stream stream)
 {
     int waiting = 0;
@@ -371,11 +377,11 @@ static void finish(struct watcher *watcher)
     outcome->usage.memory_bytes = 0;
     outcome->usage.cpu_wait_us = MIN(outcome->usage.cpu_wait_us, outcome->usage.wall_us);
 
-    watcher->ending.exception = watcher->reports.error;
-    if (watcher->was_lost && watcher->ending.reason != STOP_MEMORY)
+    watcher->exit_status.exception = watcher->reports.error;
+    if (watcher->was_lost && watcher->exit_status.reason != STOP_MEMORY)
         outcome_interrupt(outcome, &watcher->loss);
     else
-        ending_describe(&watcher->ending, watcher->spec->limits, outcome);
+        outcome_set_exit_status(&watcher->exit_status, watcher->spec->limits, outcome);
     add_warnings(watcher);
     reports_free(&watcher->reports);
 }
@@ -402,7 +408,7 @@ void watch(const struct watch_spec *spec, struct outcome *outcome)
         .reports = {.results = outcome->results},
         .started_at = spec->started_at,
         .stage_ends_at = now + spec->limits->of[LIMIT_TIMEOUT_MS] * 1000,
-        .rest_until = now + OUTPUT_REST_US, /* most runs are over by then */
+        .rest_until = now + OUTPUT_REST_US, /* Most runs are over by then. */
     };
     meter_start(&watcher.meter, spec->sandbox, process_id(spec->process), &spec->baseline);
     schedule_measuring(&watcher);

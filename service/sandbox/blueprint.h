@@ -1,4 +1,5 @@
-/* A template as data: the root that it and its sandboxes see, and the command that it runs. */
+/* A rootfs spec describes a template as data: the root file system that it and its sandboxes
+ * see, and the command that it runs. */
 #pragma once
 
 #include <stdint.h>
@@ -8,26 +9,27 @@
 
 enum entry_kind {
     ENTRY_DIRECTORY,
-    ENTRY_FILE,          /* `source` is the content */
-    ENTRY_LINK,          /* `source` is the target */
-    ENTRY_BIND,          /* `source` is a host path, shown read-only */
-    ENTRY_BIND_WRITABLE, /* at most one */
-    ENTRY_DEVICE,        /* `source` is a host device */
-    ENTRY_SCRATCH,       /* a tmpfs for the template itself, which its sandboxes cover */
-    ENTRY_HIDDEN,        /* covered, should a bind have brought it in */
+    ENTRY_FILE,          /* `source` is the content. */
+    ENTRY_LINK,          /* `source` is the target. */
+    ENTRY_BIND,          /* `source` is a host path, which is shown read-only. */
+    ENTRY_BIND_WRITABLE, /* A spec may have one of these at most. */
+    ENTRY_DEVICE,        /* `source` is a host device. */
+    ENTRY_SCRATCH,       /* This tmpfs is the template's own, and each sandbox mounts over it. */
+    ENTRY_HIDDEN,        /* The path is covered up, in case a bind mount brought it in. */
 };
 
 struct root_entry {
     enum entry_kind kind;
-    char *path; /* absolute; its parents are created */
+    char *path; /* It is absolute, and its parents are created. */
     struct buffer source;
 };
 
 struct blueprint {
-    struct root_entry *entries; /* carried out in order */
+    struct root_entry *entries; /* They are created in order. */
     size_t entry_count;
     struct strings argv, env;
-    bool shares_network; /* the host's: for installing packages, never for a user's program */
+    /* The host's network is for installing packages, never for a user's program. */
+    bool shares_network;
 };
 
 void blueprint_add(struct blueprint *blueprint, enum entry_kind kind, const char *path,

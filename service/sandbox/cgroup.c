@@ -1,27 +1,301 @@
 #include "sandbox/cgroup.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/codec.h"
+#include "base/host.h"
 #include "base/io.h"
 #include "base/log.h"
-#include "sandbox/cgroup_home.h"
+#include "base/strings.h"
+
+#define HOME_PREFIX "cordon-"
+#define SERVER_LEAF "server"
+
+enum { HOME_DIGITS = 16, REMOVE_PATIENCE_MS = 3000, LOCK_PATIENCE_MS = 5000 };
+enum { MEMBERS_MOST_BYTES = 1 << 20 };
+
+const char *const cgroup_version_names[] = {"none", "v1", "v2"};
+static const char *const controller_names[] = {"memory", "pids", "cpu", "cpuacct"};
+
+struct cgroup_home cgroup_home;
+
+/* A server holds a lock on its home for as long as it lives. A home that can be locked therefore
+ * belongs to a dead server, whichever PID namespace that ran in. */
+static char home_name[sizeof HOME_PREFIX + HOME_DIGITS];
+static int parents[CONTROLLER_COUNT]; /* These are the service's own cgroup in each hierarchy. */
+static bool moved_to_leaf;
+/* The service enabled these v2 controllers in the parent, and must disable them again. */
+static bool switched_on[CONTROLLER_CPUACCT];
+
+/* Processes that were killed need a moment to leave their cgroup. */
+static int cgroup_remove_at(int dir_fd, const char *name)
+{
+    int64_t deadline = deadline_in_ms(REMOVE_PATIENCE_MS);
+    while (unlinkat(dir_fd, name, AT_REMOVEDIR) < 0 && errno != ENOENT) {
+        if (errno != EBUSY || now_us() > deadline)
+            return -errno;
+        sleep_us(1000);
+    }
+    return 0;
+}
+
+static void for_each_child(int dir_fd, void (*visit)(int dir_fd, const char *name))
+{
+    int fd = openat(dir_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+    if (!directory) {
+        close_fd(&fd);
+        return;
+    }
+    for (const struct dirent *entry; (entry = readdir(directory));)
+        if (entry->d_type == DT_DIR && entry->d_name[0] != '.')
+            visit(dir_fd, entry->d_name);
+    (void)closedir(directory);
+}
+
+static void remove_child(int dir_fd, const char *name)
+{
+    (void)cgroup_remove_at(dir_fd, name);
+}
+
+static void remove_if_abandoned(int parent, const char *name)
+{
+    size_t prefix = strlen(HOME_PREFIX);
+    if (strlen(name) != prefix + HOME_DIGITS || strncmp(name, HOME_PREFIX, prefix) != 0 ||
+        strspn(name + prefix, "0123456789abcdef") != HOME_DIGITS)
+        return;
+    auto_close int home = openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct stat status;
+    if (home < 0 || fstat(home, &status) < 0 || status.st_uid != geteuid() ||
+        flock(home, LOCK_EX | LOCK_NB) < 0)
+        return;
+    for_each_child(home, remove_child);
+    remove_child(parent, name);
+}
+
+/* This lock keeps another server from removing a home that is made but not yet locked. Any user
+ * can hold it, so the wait is bounded. */
+static void lock_parent(int parent)
+{
+    int64_t deadline = deadline_in_ms(LOCK_PATIENCE_MS);
+    while (flock(parent, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK && now_us() < deadline)
+        sleep_us(1000);
+}
+
+static int add_hierarchy(const char *own_path, struct error *err)
+{
+    auto_close int parent = open(own_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (parent < 0)
+        return fail(err, errno, "cannot open %s: %m", own_path);
+    lock_parent(parent);
+    for_each_child(parent, remove_if_abandoned);
+    if (mkdirat(parent, home_name, 0755) < 0)
+        return fail(err, errno, "cannot create a cgroup in %s: %m", own_path);
+    auto_close int home = openat(parent, home_name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (home < 0 || flock(home, LOCK_EX | LOCK_NB) < 0) {
+        int r = fail(err, errno, "cannot lock the new cgroup in %s: %m", own_path);
+        remove_child(parent, home_name);
+        return r;
+    }
+    (void)flock(parent, LOCK_UN);
+    parents[cgroup_home.directory_count] = take_fd(&parent);
+    cgroup_home.directories[cgroup_home.directory_count++] = take_fd(&home);
+    return 0;
+}
+
+static int open_v1(struct error *err)
+{
+    auto_strings struct strings paths = {0};
+    for (int controller = 0; controller < CONTROLLER_COUNT; controller++) {
+        auto_free char *path = own_cgroup_path(controller_names[controller]);
+        if (!path)
+            return fail(err, ENOENT, "the %s controller is not mounted",
+                        controller_names[controller]);
+        size_t position = 0; /* Several controllers may share a hierarchy. */
+        while (position < paths.count && strcmp(paths.items[position], path) != 0)
+            position++;
+        cgroup_home.hierarchy_of[controller] = (int)position;
+        if (position < paths.count)
+            continue;
+        int r = add_hierarchy(path, err);
+        if (r < 0)
+            return r;
+        strings_add(&paths, path);
+    }
+    int cpu = cgroup_home.directories[cgroup_home.hierarchy_of[CONTROLLER_CPU]];
+    cgroup_home.limits_cpu = faccessat(cpu, "cpu.cfs_quota_us", W_OK, 0) == 0;
+    cgroup_home.version = CGROUP_V1;
+    return 0;
+}
+
+static bool file_lists(int dir_fd, const char *file, const char *word)
+{
+    auto_buffer struct buffer text = {0};
+    if (read_file_at(dir_fd, file, 4096, &text) < 0)
+        return false;
+    for (char *rest = text.data, *listed; (listed = strsep(&rest, " \n"));)
+        if (!strcmp(listed, word))
+            return true;
+    return false;
+}
+
+static int switch_controller(int dir_fd, char sign, int controller)
+{
+    auto_free char *change = xformat("%c%s", sign, controller_names[controller]);
+    return write_setting_at(dir_fd, "cgroup.subtree_control", change);
+}
+
+static pid_t parent_of(pid_t pid)
+{
+    auto_free char *path = xformat("/proc/%d/stat", pid);
+    auto_buffer struct buffer text = {0};
+    if (read_file_at(AT_FDCWD, path, 4096, &text) < 0)
+        return 0;
+    const char *name_end = strrchr(text.data, ')');
+    return name_end ? (pid_t)strtol(name_end + strlen(") S "), NULL, 10) : 0;
+}
+
+/* Says whether this is the service or one of its descendants, such as a template. */
+static bool is_ours(pid_t pid)
+{
+    while (pid > 0 && pid != getpid())
+        pid = parent_of(pid);
+    return pid > 0;
+}
+
+static int list_members(int dir_fd, const char *file, struct strings *members)
+{
+    auto_buffer struct buffer text = {0};
+    int r = read_file_at(dir_fd, file, MEMBERS_MOST_BYTES, &text);
+    for (char *rest = text.data, *pid; r >= 0 && (pid = strsep(&rest, "\n")) && *pid;)
+        strings_add(members, pid);
+    return r;
+}
+
+static int move_members(const struct strings *members, int dir_fd, const char *file)
+{
+    for (size_t i = 0; i < members->count; i++) {
+        int r = write_setting_at(dir_fd, file, members->items[i]);
+        if (r < 0 && r != -ESRCH)
+            return r;
+    }
+    return 0;
+}
+
+/* A v2 cgroup that holds a process cannot give controllers to its children. */
+static int move_to_leaf(const char *own_path, struct error *err)
+{
+    auto_strings struct strings members = {0};
+    int r = list_members(parents[0], "cgroup.procs", &members);
+    if (r < 0)
+        return fail(err, -r, "cannot list the processes of %s: %m", own_path);
+    for (size_t i = 0; i < members.count; i++)
+        if (!is_ours((pid_t)strtol(members.items[i], NULL, 10)))
+            return fail(err, EBUSY, "other processes share the cgroup %s", own_path);
+    if (mkdirat(cgroup_home.directories[0], SERVER_LEAF, 0755) < 0)
+        return fail(err, errno, "cannot create a cgroup beneath %s: %m", own_path);
+    moved_to_leaf = true; /* If only some of them move, those must still be moved back. */
+    r = move_members(&members, cgroup_home.directories[0], SERVER_LEAF "/cgroup.procs");
+    return r < 0 ? fail(err, -r, "cannot move into a cgroup beneath %s: %m", own_path) : 0;
+}
+
+static int enable_controller(int controller, const char *own_path, struct error *err)
+{
+    const char *name = controller_names[controller];
+    if (!file_lists(parents[0], "cgroup.controllers", name))
+        return fail(err, ENOENT, "the %s controller is not delegated to %s", name, own_path);
+    if (!file_lists(parents[0], "cgroup.subtree_control", name)) {
+        /* The root cgroup is exempt from the rule against holding processes. */
+        bool is_top = faccessat(parents[0], "cgroup.type", F_OK, 0) < 0;
+        int r = moved_to_leaf || is_top ? 0 : move_to_leaf(own_path, err);
+        if (r < 0)
+            return r;
+        if (switch_controller(parents[0], '+', controller) < 0)
+            return fail(err, errno, "cannot enable the %s controller in %s: %m", name, own_path);
+        switched_on[controller] = moved_to_leaf;
+    }
+    if (switch_controller(cgroup_home.directories[0], '+', controller) < 0)
+        return fail(err, errno, "cannot enable the %s controller beneath %s: %m", name, own_path);
+    return 0;
+}
+
+static int open_v2(struct error *err)
+{
+    auto_free char *own_path = own_cgroup_path(NULL);
+    if (!own_path)
+        return fail(err, ENOENT, "no cgroup file system is mounted");
+    int r = add_hierarchy(own_path, err);
+    if (r >= 0)
+        r = enable_controller(CONTROLLER_MEMORY, own_path, err);
+    if (r >= 0)
+        r = enable_controller(CONTROLLER_PIDS, own_path, err);
+    if (r < 0)
+        return r;
+    /* Before version 252, systemd does not delegate the cpu controller to users. */
+    struct error no_cpu;
+    cgroup_home.limits_cpu = enable_controller(CONTROLLER_CPU, own_path, &no_cpu) >= 0 &&
+                             faccessat(cgroup_home.directories[0], "cpu.max", F_OK, 0) == 0;
+    cgroup_home.version = CGROUP_V2;
+    return 0;
+}
+
+int cgroup_home_open(struct error *err)
+{
+    memcpy(home_name, HOME_PREFIX, sizeof HOME_PREFIX);
+    random_hex(home_name + strlen(HOME_PREFIX), HOME_DIGITS);
+    /* A hybrid host mounts both versions, with the controllers on v1. */
+    auto_free char *v1_memory = own_cgroup_path("memory");
+    int r = v1_memory ? open_v1(err) : open_v2(err);
+    if (r < 0)
+        cgroup_home_close();
+    return r;
+}
+
+static void leave_leaf(void)
+{
+    for (int controller = 0; controller < CONTROLLER_CPUACCT; controller++) {
+        (void)switch_controller(cgroup_home.directories[0], '-', controller);
+        if (switched_on[controller])
+            (void)switch_controller(parents[0], '-', controller);
+        switched_on[controller] = false;
+    }
+    auto_strings struct strings members = {0};
+    (void)list_members(cgroup_home.directories[0], SERVER_LEAF "/cgroup.procs", &members);
+    (void)move_members(&members, parents[0], "cgroup.procs");
+    moved_to_leaf = false;
+}
+
+void cgroup_home_close(void)
+{
+    if (moved_to_leaf)
+        leave_leaf();
+    for (int i = 0; i < cgroup_home.directory_count; i++) {
+        for_each_child(cgroup_home.directories[i], remove_child);
+        remove_child(parents[i], home_name);
+        close_fd(&cgroup_home.directories[i]);
+        close_fd(&parents[i]);
+    }
+    cgroup_home = (struct cgroup_home){0};
+}
 
 struct cgroup {
     char name[17];
-    int made; /* in how many hierarchies it exists */
+    int made; /* It exists in this many hierarchies. */
     int counters[COUNTER_COUNT];
 };
 
 static const struct counter_file {
     enum controller controller;
     const char *name;
-    const char *key; /* what precedes the number, in a file of several */
+    const char *key; /* In a file of several numbers, this text precedes the one that is wanted. */
     int64_t divisor;
 } counter_files[][COUNTER_COUNT] = {
     [CGROUP_V1] =
@@ -65,14 +339,15 @@ static int make_in_hierarchies(struct cgroup *cgroup, struct fds *joins, struct 
     return 0;
 }
 
-/* Opened ahead, so that the end of a run pays only for reading them. */
+/* The counters are opened ahead, so that the end of a run pays only for reading them. */
 static int open_counters(struct cgroup *cgroup, struct error *err)
 {
     for (int counter = 0; counter < COUNTER_COUNT; counter++) {
         const struct counter_file *file = &counter_files[cgroup_home.version][counter];
         int hierarchy = cgroup_home.hierarchy_of[file->controller];
         cgroup->counters[counter] = open_in_hierarchy(cgroup, hierarchy, file->name, O_RDONLY);
-        bool optional = counter == COUNTER_PEAK_MEMORY_BYTES && errno == ENOENT; /* before 5.19 */
+        /* Kernels before 5.19 have no memory.peak. */
+        bool optional = counter == COUNTER_PEAK_MEMORY_BYTES && errno == ENOENT;
         if (cgroup->counters[counter] < 0 && !optional)
             return fail(err, errno, "cannot open the cgroup's %s: %m", file->name);
     }
@@ -100,7 +375,7 @@ struct setting {
     enum controller controller;
     const char *file;
     int64_t value;
-    bool optional; /* absent from kernels built without that kind of accounting */
+    bool optional; /* Kernels built without that kind of accounting lack the file. */
 };
 
 static int apply(const struct cgroup *cgroup, struct setting setting, struct error *err)
@@ -125,7 +400,7 @@ static int limit_memory(const struct cgroup *cgroup, int64_t before, int64_t byt
         memory.file = "memory.limit_in_bytes";
         swap = (struct setting){CONTROLLER_MEMORY, "memory.memsw.limit_in_bytes", bytes, true};
     }
-    /* On v1 the second is memory plus swap, and may never be less than the first. */
+    /* On v1 the swap limit is memory plus swap, and may never be less than the memory limit. */
     bool raising = before && bytes > before;
     int r = apply(cgroup, raising ? swap : memory, err);
     return r < 0 ? r : apply(cgroup, raising ? memory : swap, err);

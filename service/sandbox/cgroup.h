@@ -1,8 +1,38 @@
-/* One sandbox's cgroup, v1 or v2. Not for hosts where the version is CGROUP_NONE. */
+/* Each sandbox gets a cgroup, v1 or v2. They are all made in the service's home, which is a
+ * directory beneath its own cgroup. Where the version is CGROUP_NONE, none can be made. */
 #pragma once
 
+#include <stdbool.h>
+
+#include "base/error.h"
 #include "base/limits.h"
 #include "sandbox/protocol.h"
+
+enum cgroup_version { CGROUP_NONE, CGROUP_V1, CGROUP_V2 };
+extern const char *const cgroup_version_names[];
+
+enum controller {
+    CONTROLLER_MEMORY,
+    CONTROLLER_PIDS,
+    CONTROLLER_CPU,
+    CONTROLLER_CPUACCT,
+    CONTROLLER_COUNT,
+};
+
+struct cgroup_home {
+    enum cgroup_version version;
+    int directories[CONTROLLER_COUNT]; /* There is one for each hierarchy, and v2 has only one. */
+    int directory_count;
+    int hierarchy_of[CONTROLLER_COUNT]; /* Each is a position in `directories`. */
+    bool limits_cpu;
+};
+
+extern struct cgroup_home cgroup_home;
+
+/* Creates the home, and removes those that dead servers left. On failure the version is
+ * CGROUP_NONE, and `err` says why. */
+int cgroup_home_open(struct error *err);
+void cgroup_home_close(void);
 
 enum { CPU_PERIOD_US = 100000 }; /* The kernel grants a CPU quota anew for each such period. */
 
@@ -22,9 +52,9 @@ int cgroup_create(struct cgroup **ret, struct fds *joins, struct error *err);
 /* Sets memory, processes and share of CPU, where they differ from `before`. */
 int cgroup_limit(struct cgroup *cgroup, const struct limits *before, const struct limits *limits,
                  struct error *err);
-/* Dying takes CPU time too, and a small share would drag it out. */
+/* Lifts a small CPU quota, under which killed processes would be slow to exit. */
 void cgroup_unthrottle(const struct cgroup *cgroup);
-/* 0 for a counter that this kernel lacks. */
+/* Returns 0 for a counter that this kernel lacks. */
 int64_t cgroup_read(const struct cgroup *cgroup, enum counter counter);
-/* Once its processes have been killed. NULL is fine. */
+/* Its processes must have been killed. It accepts NULL. */
 void cgroup_destroy(struct cgroup *cgroup);

@@ -3,8 +3,8 @@
 #include <string.h>
 
 enum { HEADER_SIZE = 12, TYPE_AND_CLASS_SIZE = 4, LABEL_MOST = 63 };
-enum { FLAG_ANSWER = 0x80, FLAG_RECURSION_WANTED = 0x01 };     /* byte 2 */
-enum { FLAG_RECURSION_OFFERED = 0x80, CODE_NO_SUCH_NAME = 3 }; /* byte 3 */
+enum { FLAG_ANSWER = 0x80, FLAG_RECURSION_WANTED = 0x01 };     /* These are in byte 2. */
+enum { FLAG_RECURSION_OFFERED = 0x80, CODE_NO_SUCH_NAME = 3 }; /* These are in byte 3. */
 
 size_t dns_refuse(unsigned char *packet, size_t size, struct dns_question *ret)
 {

@@ -1,4 +1,4 @@
-/* The little of DNS that the stub resolver needs. */
+/* This is as much of DNS as a resolver needs that answers "no such name" to everything. */
 #pragma once
 
 #include <stddef.h>
@@ -10,5 +10,6 @@ struct dns_question {
     unsigned type;
 };
 
-/* Turns a query into "no such name", in place. Returns the answer's size; 0 if it is no query. */
+/* Turns a query into that answer, in place. Returns the answer's size, or 0 if it is no
+ * query. */
 size_t dns_refuse(unsigned char *packet, size_t size, struct dns_question *ret);

@@ -18,8 +18,8 @@ enum { WALK_MOST_DEPTH = 64 };
 
 static _Thread_local bool is_sandbox_user;
 
-/* A tmpfs of the sandbox's user namespace has no id for root, and could hold no file of root's.
- * These ids are each thread's own. */
+/* A tmpfs of the sandbox's user namespace has no id for root, so it cannot hold a file of
+ * root's. File system ids belong to a thread, so the change affects no other. */
 bool sandbox_user_enter(void)
 {
     if (is_sandbox_user || geteuid() != 0)
@@ -104,7 +104,7 @@ int sandbox_open_parent(const struct sandbox *sandbox, const char *path, bool cr
     if (!place)
         return -EROFS;
     AS_SANDBOX_USER;
-    /* The way to a place is on the read-only root, and so can be trusted. */
+    /* The path to a writable place is on the read-only root, so it can be trusted. */
     auto_close int directory = unlock_directory(
         openat(sandbox_root_fd(sandbox), place + 1, O_PATH | O_DIRECTORY | O_CLOEXEC));
     if (directory < 0)
@@ -151,7 +151,7 @@ int sandbox_write_file(const struct sandbox *sandbox, const char *path, struct b
     auto_close int fd = sandbox_open(sandbox, path, O_WRONLY | O_CREAT | O_TRUNC);
     if (fd < 0)
         return fd;
-    /* The server's own umask is not the sandbox's. */
+    /* The mode is set again because the server's umask must not affect the sandbox's files. */
     (void)fchmod(fd, bytes_start_with(content, "#!") ? 0755 : 0644);
     return write_all(fd, content);
 }
@@ -186,7 +186,7 @@ static int walk_entry(struct walk *walk, int dir_fd, const struct dirent *entry,
     return inner < 0 ? 0 : walk_directory(walk, inner, depth + 1);
 }
 
-/* Closes `fd`. */
+/* This closes `fd`. */
 static int walk_directory(struct walk *walk, int fd, int depth)
 {
     DIR *directory = fdopendir(fd);

@@ -1,7 +1,8 @@
-/* A sandbox's writable files, from the server. The program may be changing them meanwhile, so no
- * path is ever resolved through a link or out of its place, and nothing that could block is opened.
- * Paths are absolute, as the sandbox sees them, and normalised. Failures are a negative errno:
- * -EROFS outside the writable places, -ELOOP at a link, -EINVAL at a FIFO or a socket. */
+/* These functions let the server use a sandbox's writable files. The program may be changing
+ * them meanwhile, so no path is ever resolved through a link or out of its writable place, and
+ * nothing that could block is opened. Paths are absolute, as the sandbox sees them, and normalised.
+ * Failures are a negative errno: -EROFS outside the writable places, -ELOOP at a link, and -EINVAL
+ * at a FIFO or a socket. */
 #pragma once
 
 #include <sys/stat.h>
@@ -16,9 +17,9 @@
 bool sandbox_user_enter(void);
 void sandbox_user_leave(const bool *has_switched);
 
-/* A descriptor of a regular file, or with O_DIRECTORY of a directory. O_CREAT creates parents. */
+/* Opens a regular file, or with O_DIRECTORY a directory. O_CREAT also creates its parents. */
 int sandbox_open(const struct sandbox *sandbox, const char *path, int flags);
-/* A descriptor of the directory that holds `path`, for calls on its last name, `*ret_name`. */
+/* Opens the directory that holds `path`, for calls on its last name, `*ret_name`. */
 int sandbox_open_parent(const struct sandbox *sandbox, const char *path, bool create,
                         const char **ret_name);
 /* Creates or replaces a file, and its parents. */
@@ -29,7 +30,7 @@ int sandbox_write_file(const struct sandbox *sandbox, const char *path, struct b
 int sandbox_temporary_file(const struct sandbox *sandbox);
 
 struct walked_file {
-    const char *path; /* relative to where the walk began; any bytes */
+    const char *path; /* It is relative to where the walk began, and need not be UTF-8. */
     struct stat status;
     int dir_fd;
     const char *name;
@@ -40,5 +41,5 @@ struct walked_file {
  */
 int sandbox_walk(const struct sandbox *sandbox, const char *directory,
                  int (*visit)(void *context, const struct walked_file *file), void *context);
-/* During a visit: appends the content; -EFBIG past `most`. */
+/* Appends the content of a file that is being visited. Returns -EFBIG if it is too large. */
 int walked_file_read(const struct walked_file *file, size_t most, struct buffer *out);

@@ -1,64 +1,69 @@
-/* Names that this architecture or libseccomp does not know are skipped, which refuses them. */
+/* The lists below name system calls. A name that this architecture or libseccomp does not know
+ * is skipped, which refuses that call. */
 #include "sandbox/filter.h"
 
 #include <fcntl.h>
+#include <linux/landlock.h>
 #include <linux/netlink.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
+#include <stddef.h>
 #include <sys/mman.h>
 #include <sys/personality.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "sandbox/cgroup_home.h"
+#include "sandbox/cgroup.h"
 
 static const char allowed[] =
-    /* descriptors */
+    /* These work on descriptors. */
     "read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek close "
     "dup dup2 dup3 pipe pipe2 ioctl flock fsync fdatasync sync_file_range "
     "fadvise64 readahead sendfile splice tee copy_file_range ftruncate fallocate "
-    /* waiting */
+    /* These wait. */
     "poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait "
     "epoll_pwait2 eventfd eventfd2 signalfd signalfd4 timerfd_create timerfd_settime "
     "timerfd_gettime inotify_init inotify_init1 inotify_add_watch inotify_rm_watch futex "
     "futex_waitv pause nanosleep clock_nanosleep restart_syscall "
-    /* files */
+    /* These work on files. */
     "open openat openat2 creat stat lstat fstat newfstatat statx statfs fstatfs access faccessat "
     "faccessat2 getdents getdents64 getcwd chdir fchdir rename renameat renameat2 mkdir mkdirat "
     "rmdir link linkat unlink unlinkat symlink symlinkat readlink readlinkat chmod fchmod fchmodat "
     "fchmodat2 chown fchown lchown fchownat umask truncate mknod mknodat utime utimes futimesat "
     "utimensat getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr setxattr lsetxattr "
     "fsetxattr removexattr lremovexattr fremovexattr "
-    /* memory */
+    /* These manage memory. */
     "brk munmap mremap mprotect madvise msync mincore mlock mlock2 munlock mlockall "
     "munlockall "
     "membarrier pkey_alloc pkey_free pkey_mprotect map_shadow_stack "
-    /* processes */
+    /* These manage processes. */
     "fork vfork execve execveat exit wait4 waitid getpid getppid gettid getpgid getpgrp "
     "setpgid getsid setsid set_tid_address set_robust_list rseq arch_prctl prctl pidfd_open "
     "getrlimit setrlimit getrusage times getpriority setpriority ioprio_get sched_yield "
     "sched_getaffinity sched_setaffinity sched_getparam sched_setparam sched_getscheduler "
     "sched_setscheduler sched_getattr sched_get_priority_max sched_get_priority_min "
     "sched_rr_get_interval getcpu "
-    /* identity, which without capabilities cannot change; and further confinement */
+    /* These confine further, or concern identity, which cannot change without capabilities. */
     "getuid geteuid getgid getegid getresuid getresgid getgroups setuid setgid setreuid setregid "
     "setresuid setresgid setfsuid setfsgid setgroups capget capset seccomp "
     "landlock_create_ruleset landlock_add_rule landlock_restrict_self "
-    /* signals and time */
+    /* These concern signals and time. */
     "kill tkill tgkill pidfd_send_signal rt_sigaction rt_sigprocmask rt_sigreturn rt_sigpending "
     "rt_sigsuspend rt_sigtimedwait rt_sigqueueinfo rt_tgsigqueueinfo sigaltstack alarm getitimer "
     "setitimer timer_create timer_settime timer_gettime timer_getoverrun timer_delete "
     "clock_gettime clock_getres gettimeofday time uname sysinfo getrandom "
-    /* sockets, and communication within the sandbox's own IPC namespace */
+    /* These communicate within the sandbox's own network and IPC namespaces. */
     "bind listen accept accept4 connect shutdown getsockname getpeername getsockopt "
     "sendto recvfrom sendmsg recvmsg sendmmsg recvmmsg shmat shmdt shmctl semop "
     "semtimedop semctl msgsnd msgrcv msgctl mq_open mq_unlink mq_timedsend mq_timedreceive "
     "mq_notify mq_getsetattr";
 
-/* Libraries try these and do without, as libuv does io_uring at every start of Node. A filter
- * cannot read clone3's flags, which sit behind a pointer; ENOSYS sends libc back to clone, whose
- * flags it can. */
+/* These fail quietly, because libraries try them and then do without, as libuv does with
+ * io_uring at every start of Node. A filter cannot read clone3's flags, which sit behind a pointer.
+ * ENOSYS sends libc back to clone, whose flags it can read. */
 static const char absent[] =
     "clone3 mbind get_mempolicy set_mempolicy vmsplice io_setup io_uring_setup";
 
@@ -69,7 +74,7 @@ static const char needing_cgroup[] = "memfd_create shmget msgget semget";
 /* Without a cgroup, these are allowed only as `conditions_without_cgroup` says. */
 static const char narrowed_without_cgroup[] = "mmap fcntl close_range";
 
-/* They would flush the host's disks, and a sandbox has none of its own. */
+/* These do nothing: they would flush the host's disks, and a sandbox has none of its own. */
 static const char ignored[] = "sync syncfs";
 
 /* These fail with EPERM and are reported; some only where `conditions` does not let them through.
@@ -107,14 +112,16 @@ static const struct condition {
     struct scmp_arg_cmp tests[3];
 } conditions[] = {
     {"exit_group", 1, {{1, SCMP_CMP_NE, EXIT_AHEAD, 0}}},
-    /* Its own limits, or reading another's: init has the same user, and must keep working. */
+    /* A process may change only its own limits, since init has the same user and must keep
+     * working. */
     {"prlimit64", 1, {IS(0, 0)}},
     {"prlimit64", 1, {IS(2, 0)}},
     {"personality", 1, {IS(0, PER_LINUX)}},
     {"personality", 1, {IS(0, 0xffffffff)}},
     {"socketpair", 1, {IS(0, AF_UNIX)}},
     {"socket", 1, {IS(0, AF_UNIX)}},
-    {"socket", 2, {IS(0, AF_NETLINK), IS(2, NETLINK_ROUTE)}}, /* getaddrinfo() lists addresses */
+    /* getaddrinfo() needs this to list addresses. */
+    {"socket", 2, {IS(0, AF_NETLINK), IS(2, NETLINK_ROUTE)}},
     INTERNET(AF_INET, SOCK_STREAM, 0),  INTERNET(AF_INET, SOCK_STREAM, IPPROTO_TCP),
     INTERNET(AF_INET, SOCK_DGRAM, 0),   INTERNET(AF_INET, SOCK_DGRAM, IPPROTO_UDP),
     INTERNET(AF_INET6, SOCK_STREAM, 0), INTERNET(AF_INET6, SOCK_STREAM, IPPROTO_TCP),
@@ -156,8 +163,8 @@ static const struct condition lingering = SOCKET_OPTIONS(SO_LINGER, 1);
 _Static_assert(SO_SNDBUF == 7 && SO_RCVBUF == 8 && SO_LINGER == 13, "the ranges above leave these out");
 /* clang-format on */
 
-/* Takes the next name that this architecture has off a list, and gives its number; -1 at the end.
- */
+/* Takes the next name that this architecture has off a list. Returns its number, or -1 at the
+ * end. */
 static int next_syscall(const char **names)
 {
     while (**names) {
@@ -239,7 +246,7 @@ static int compile(struct filter *filter, bool has_cgroup)
     if (!context)
         return -ENOTSUP;
     int r = seccomp_attr_set(context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
-    if (!r) /* a binary tree, which loads six times faster than a list */
+    if (!r) /* This makes a binary tree, which loads six times faster than a list. */
         r = seccomp_attr_set(context, SCMP_FLTATR_CTL_OPTIMIZE, 2);
     if (!r)
         r = add_rules(context, has_cgroup);
@@ -271,4 +278,11 @@ int filter_compile(struct filter *ret, struct error *err)
 char *syscall_name(int number)
 {
     return number < 0 ? NULL : seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, number);
+}
+
+int landlock_abi(void)
+{
+    long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+    /* Version 1 refuses every rename between directories, which ordinary programs need. */
+    return abi >= 2 ? (int)abi : 0;
 }

@@ -1,10 +1,10 @@
-/* What every sandbox looks like from inside. */
+/* This is what every sandbox looks like from inside. */
 #pragma once
 
 #include <stdbool.h>
 #include <string.h>
 
-enum { SANDBOX_UID = 1000 }; /* and its group */
+enum { SANDBOX_UID = 1000 }; /* Its group has the same number. */
 
 #define SANDBOX_HOSTNAME "sandbox"
 #define SANDBOX_WORKSPACE "/workspace"
@@ -17,26 +17,27 @@ enum { SANDBOX_UID = 1000 }; /* and its group */
 /* Without a cgroup, each direction of a TCP socket buffers this much at most. */
 enum { SAMPLED_TCP_BUFFER_BYTES = 256 << 10 };
 
-/* Abstract sockets, which exist only in a sandbox's own network namespace. */
+/* These are abstract sockets, which exist only in a sandbox's own network namespace. */
 #define DENIAL_SOCKET "cordon-denials"
 #define REPORT_SOCKET "cordon-reports"
 
-/* Holds the inode number of the run's standard output when lines are to be written at once. */
+/* This variable holds the inode number of the run's standard output when that is
+ * line-buffered. */
 #define LINE_BUFFERED_VARIABLE "CORDON_LINE_BUFFERED"
 
-/* The writable places, all on one size-limited tmpfs. /tmp is last: the others are bound from it.
- */
+/* The writable places share one size-limited tmpfs. /tmp is last because it covers the
+ * directories that the others are bound from. */
 static const char *const writable_places[] = {SANDBOX_WORKSPACE, SANDBOX_HOME, "/dev/shm", "/tmp"};
 enum { WRITABLE_PLACE_COUNT = sizeof writable_places / sizeof writable_places[0] };
 
-/* Whether `path` is `directory` or below it, by their text. */
+/* Says whether `path` is `directory` or below it, going by their text alone. */
 static inline bool path_is_within(const char *path, const char *directory)
 {
     size_t size = strlen(directory);
     return !strncmp(path, directory, size) && (!path[size] || path[size] == '/');
 }
 
-/* The writable place that holds an absolute path, or NULL. */
+/* Returns the writable place that holds an absolute path, or NULL. */
 static inline const char *writable_place_of(const char *path)
 {
     for (int i = 0; i < WRITABLE_PLACE_COUNT; i++)

@@ -32,25 +32,26 @@ enum {
     KILL_TO_EXIT_US = 2000000,
 };
 
-static bool is_job(const struct meter *meter, int pid)
+static const struct meter *find_job_locked(const struct sandbox_jobs *jobs, int pid)
 {
-    for (const struct meter *job = sandbox_jobs(meter->sandbox)->first; job; job = job->next)
-        if (job->pid == pid)
-            return true;
-    return false;
+    const struct meter *job = jobs->first;
+    while (job && job->pid != pid)
+        job = job->next;
+    return job;
 }
 
 /* Lists the sandbox's processes, and gives each the pid of the running job that it belongs to. */
 static struct process_table read_processes(const struct meter *meter)
 {
     struct process_table table = process_table_read(sandbox_root_fd(meter->sandbox));
-    LOCK(&sandbox_jobs(meter->sandbox)->lock);
+    struct sandbox_jobs *jobs = sandbox_jobs(meter->sandbox);
+    LOCK(&jobs->lock);
     for (size_t i = 0; i < table.count; i++) {
         struct process_stat *process = &table.items[i];
         const struct process_stat *parent = process_table_find(&table, process->parent);
-        process->job = is_job(meter, process->session) ? process->session
-                       : parent                        ? parent->job
-                                                       : 0;
+        process->job = find_job_locked(jobs, process->session) ? process->session
+                       : parent                                ? parent->job
+                                                               : 0;
     }
     return table;
 }
@@ -290,4 +291,12 @@ void meter_stop(struct meter *meter)
     while (*link != meter)
         link = &(*link)->next;
     *link = meter->next;
+}
+
+int64_t job_cpu_wait_us(struct sandbox *sandbox, int pid)
+{
+    struct sandbox_jobs *jobs = sandbox_jobs(sandbox);
+    LOCK(&jobs->lock);
+    const struct meter *job = find_job_locked(jobs, pid);
+    return job ? job->cpu_wait_us : 0;
 }

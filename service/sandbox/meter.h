@@ -13,9 +13,9 @@ enum { METER_MAX_OTHER_JOBS = 64 };
 struct meter {
     /* These four are the results. meter_sample() updates them. */
     bool wants_cpu;
-    int64_t cpu_wait_us;       /* This is an estimate, which a later sample may lower. */
-    int64_t other_jobs_cpu_us; /* The sandbox's other jobs have used this much since the start. */
-    int64_t sample_at;         /* The next sample is due then. */
+    _Atomic int64_t cpu_wait_us; /* This is an estimate, which a later sample may lower. */
+    int64_t other_jobs_cpu_us;   /* The sandbox's other jobs have used this much since the start. */
+    int64_t sample_at;           /* The next sample is due then. */
 
     struct sandbox *sandbox;
     struct meter *next; /* This links the jobs of one sandbox. */
@@ -45,3 +45,7 @@ bool meter_has_other_jobs(const struct meter *meter);
  * `ended_by_kill` means that it has ended, and that its exit status tells of a SIGKILL. */
 bool meter_exceeded_memory(struct meter *meter, const struct measurement *now, bool ended_by_kill);
 void meter_stop(struct meter *meter);
+
+/* Returns the wait so far of the job that `pid` leads, or 0 if it is not running. Any thread may
+ * ask. */
+int64_t job_cpu_wait_us(struct sandbox *sandbox, int pid);

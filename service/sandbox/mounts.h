@@ -1,5 +1,5 @@
-/* The descriptor-based mount calls (Linux 5.12), which glibc wraps only from 2.36. They return -1
- * and set errno. */
+/* These are the descriptor-based mount calls of Linux 5.12, which glibc wraps only from 2.36.
+ * They return -1 and set errno. */
 #pragma once
 
 #include <fcntl.h>

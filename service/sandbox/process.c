@@ -26,7 +26,7 @@ void command_free(struct command_line *command)
     strings_free(&command->env);
 }
 
-static int spawn(struct process *process, enum pace pace, struct error *err)
+static int request_fork(struct process *process, enum pace pace, struct error *err)
 {
     auto_fds struct fds theirs = {.count = 2, .of = {-1, -1}};
     int r = packet_pair(&process->watch, &theirs.of[0]);
@@ -35,7 +35,7 @@ static int spawn(struct process *process, enum pace pace, struct error *err)
     if (r >= 0 && pace == PACE_URGENT)
         r = message_send(process->channel, &(struct message){MESSAGE_HURRY}, NULL);
     if (r >= 0)
-        r = message_send(sandbox_control_fd(process->sandbox), &(struct message){MESSAGE_SPAWN},
+        r = message_send(sandbox_control_fd(process->sandbox), &(struct message){MESSAGE_FORK},
                          &theirs);
     if (r < 0)
         return fail(err, -r, "cannot ask the sandbox for a process: %m");
@@ -49,7 +49,7 @@ int process_prepare(struct sandbox *sandbox, enum pace pace, struct process **re
 {
     struct process *process = NEW(struct process);
     *process = (struct process){.sandbox = sandbox, .watch = -1, .channel = -1};
-    int r = spawn(process, pace, err);
+    int r = request_fork(process, pace, err);
     if (r < 0) {
         process_free(process);
         return r;
@@ -58,7 +58,7 @@ int process_prepare(struct sandbox *sandbox, enum pace pace, struct process **re
     return 0;
 }
 
-/* Read by inside/start.c. */
+/* sandbox/inside/start.c reads these fields. */
 static int describe_in_file(const struct process *process, const struct command_line *command)
 {
     const int64_t *limits = sandbox_limits(process->sandbox)->of;
@@ -119,7 +119,7 @@ int process_start_or_replace(struct process *process, const struct command_line 
     close_fd(&process->watch);
     close_fd(&process->channel);
     *process = (struct process){.sandbox = process->sandbox, .watch = -1, .channel = -1};
-    r = spawn(process, PACE_URGENT, err);
+    r = request_fork(process, PACE_URGENT, err);
     return r < 0 ? r : process_start(process, command, err);
 }
 

@@ -1,9 +1,9 @@
-/* What the server, a template, a sandbox's init and a process that has yet to start tell each
- * other, over SOCK_SEQPACKET pairs. No program ever holds one of these sockets.
+/* The server talks to a template, a sandbox's init and a process that has yet to start
+ * over SOCK_SEQPACKET pairs. No program ever holds one of these sockets.
  *
  *   socket    to the inside                          to the server
- *   template  struct order                           READY or FAILED
- *   control   SPAWN, KEEP_OTHERS, DISCARD, PING      READY or FAILED, then DENIAL
+ *   template  struct spawn_request                   READY or FAILED
+ *   control   FORK, KEEP_OTHERS, DISCARD, PING       READY or FAILED, then DENIAL
  *   watch     SIGNAL                                 EXITED
  *   channel   HURRY, START                           READY or FAILED; FAILED if it cannot start
  *
@@ -20,8 +20,8 @@
 #include "base/error.h"
 
 enum {
-    TEMPLATE_FD = 3,      /* in the launcher and the template */
-    LAUNCHER_SPEC_FD = 4, /* a file with the template's description */
+    TEMPLATE_FD = 3,      /* The launcher and the template have their socket here. */
+    LAUNCHER_SPEC_FD = 4, /* This file holds the template's rootfs spec. */
     MESSAGE_MOST_FDS = 8,
     FILTER_MOST_INSTRUCTIONS = 768,
     SYSCALL_NUMBERS = 1024,
@@ -33,34 +33,37 @@ enum {
  * fails. */
 #define EXIT_AHEAD 0x636f72646f6eULL
 
-/* A compiled seccomp filter. Every call that it does not settle goes to the sandbox's init. */
+/* This is a compiled seccomp filter. Every call that it does not settle goes to the sandbox's
+ * init. */
 struct filter {
     uint16_t length;
     struct sock_filter code[FILTER_MOST_INSTRUCTIONS];
-    uint8_t refusals[SYSCALL_NUMBERS]; /* the errno to answer and report; 0 for a quiet ENOSYS */
+    /* Init answers with this errno and reports the call. 0 means an unreported ENOSYS. */
+    uint8_t refusals[SYSCALL_NUMBERS];
 };
 
-/* Asks a template for a sandbox. Descriptors: the control socket, then one for each cgroup. */
-struct order {
+/* This asks a template for a sandbox. It comes with the control socket, and then a descriptor
+ * for each cgroup to join. */
+struct spawn_request {
     int64_t disk_bytes;
-    int landlock_abi; /* 0 where the kernel has none */
+    int landlock_abi; /* It is 0 where the kernel has none. */
     bool shares_network;
-    char writable_mount[128]; /* one more writable place, or empty */
+    char writable_mount[128]; /* This is one more writable place, unless it is empty. */
     struct filter filter;
 };
 
 enum message_type {
     MESSAGE_READY,
     MESSAGE_FAILED,
-    MESSAGE_SPAWN,       /* descriptors: the watch socket, the channel */
-    MESSAGE_KEEP_OTHERS, /* from now on, one process's end does not kill the rest */
-    MESSAGE_DISCARD,     /* descriptor: a pipe to read and forget */
-    MESSAGE_PING,        /* descriptor: a socket that init closes at once */
+    MESSAGE_FORK,        /* It comes with the watch socket and the channel. */
+    MESSAGE_KEEP_OTHERS, /* From now on, one process's end does not kill the rest. */
+    MESSAGE_DISCARD,     /* It comes with a pipe to read and forget. */
+    MESSAGE_PING,        /* It comes with a socket that init closes at once. */
     MESSAGE_DENIAL,
     MESSAGE_SIGNAL,
     MESSAGE_EXITED,
-    MESSAGE_HURRY, /* there from the first, if someone is waiting for the process */
-    MESSAGE_START, /* descriptors: enum start_fd */
+    MESSAGE_HURRY, /* It is sent before the fork, if someone is waiting for the process. */
+    MESSAGE_START, /* It comes with the descriptors of enum start_fd. */
 };
 
 /* These come with an init's READY. The last two are absent when the network is shared, and the last
@@ -74,19 +77,19 @@ enum ready_fd {
     READY_SOCK_DIAG
 };
 
-/* The last two are optional, and `start` says which came. */
+/* Up to two optional descriptors follow the streams, and the message's `start` says which. */
 enum start_fd { START_COMMAND, START_STDIN, START_STDOUT, START_STDERR, START_OPTIONAL };
 
 enum denial_kind { DENIAL_NETWORK, DENIAL_FILESYSTEM, DENIAL_SYSCALL, DENIAL_PROCESSES };
 
-/* A program can forge these. They explain, and decide nothing. */
+/* A program can forge a denial, so one is used only to explain and never to decide. */
 struct denial {
     int32_t kind;
-    int32_t syscall; /* its number, for DENIAL_SYSCALL */
+    int32_t syscall; /* This is the call's number, for DENIAL_SYSCALL. */
     char target[256];
 };
 
-/* From a template or a process. */
+/* A template or a process sends this with its READY. */
 struct readiness {
     int pid;
     int64_t resident_bytes;
@@ -94,7 +97,7 @@ struct readiness {
 
 struct process_end {
     int wait_status;
-    int64_t cpu_us, peak_rss_bytes; /* with the children that it waited for */
+    int64_t cpu_us, peak_rss_bytes; /* These include the children that it waited for. */
 };
 
 struct message {
@@ -132,7 +135,7 @@ struct message message_of_readiness(void);
 /* Waits for READY. A FAILED becomes the error; `who` names the sender in other errors. */
 int message_await_ready(int socket, const char *who, int64_t deadline, struct readiness *ret,
                         struct fds *fds, struct error *err);
-/* How a half-built sandbox ends: it says which step failed, and never carries on. */
+/* A half-built sandbox ends by this: it says which step failed, and never carries on. */
 __attribute__((noreturn)) void report_and_exit(int socket, const char *step, int errnum);
 
 socklen_t abstract_address(const char *name, struct sockaddr_un *ret);

@@ -9,7 +9,6 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "sandbox/cgroup.h"
-#include "sandbox/cgroup_home.h"
 #include "sandbox/mounts.h"
 #include "sandbox/sampling.h"
 
@@ -17,9 +16,9 @@ enum { READY_TIMEOUT_MS = 30000, DEATH_TIMEOUT_MS = 10000 };
 
 struct sandbox {
     struct template *template;
-    struct cgroup *cgroup; /* NULL where the host gives none */
+    struct cgroup *cgroup; /* It is NULL where the host gives none. */
     int control;
-    struct fds handles; /* enum ready_fd */
+    struct fds handles; /* They are in the order of enum ready_fd. */
     struct limits limits;
     struct sandbox_jobs jobs;
     struct sampler *sampler; /* This stands in for the cgroup where there is none. */
@@ -50,7 +49,7 @@ int64_t sandboxes_memory_bytes(void)
     return total;
 }
 
-static int order_and_await(struct sandbox *sandbox, struct error *err)
+static int spawn_and_await(struct sandbox *sandbox, struct error *err)
 {
     auto_fds struct fds fds = {.count = 1, .of = {-1}};
     int r = packet_pair(&sandbox->control, &fds.of[0]);
@@ -59,7 +58,7 @@ static int order_and_await(struct sandbox *sandbox, struct error *err)
     if (cgroup_home.version != CGROUP_NONE)
         r = cgroup_create(&sandbox->cgroup, &fds, err);
     if (r >= 0)
-        r = template_order(sandbox->template, sandbox->limits.of[LIMIT_DISK_MB] * MIB, &fds, err);
+        r = template_spawn(sandbox->template, sandbox->limits.of[LIMIT_DISK_MB] * MIB, &fds, err);
     fds_close(&fds);
     if (r >= 0 && sandbox->cgroup)
         r = cgroup_limit(sandbox->cgroup, &(struct limits){0}, &sandbox->limits, err);
@@ -81,7 +80,7 @@ int sandbox_create(struct template *template, const struct limits *limits, struc
     *sandbox =
         (struct sandbox){.template = template_retain(template), .control = -1, .limits = *limits};
     (void)pthread_mutex_init(&sandbox->jobs.lock, NULL);
-    int r = order_and_await(sandbox, err);
+    int r = spawn_and_await(sandbox, err);
     if (r < 0) {
         sandbox_destroy(sandbox);
         return r;

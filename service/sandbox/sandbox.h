@@ -1,6 +1,6 @@
-/* The server's handle on one sandbox: namespaces, a cgroup, writable space, and an init that forks
- * processes on request. It serves one job or one session, and is never used again.
- * Several threads may use one at once, but for sandbox_limit() and sandbox_destroy(). */
+/* This is the server's handle on one sandbox: namespaces, a cgroup, writable space, and an init
+ * that forks processes on request. It serves one job or one session, and is never used again.
+ * Several threads may use one at once, except for sandbox_limit() and sandbox_destroy(). */
 #pragma once
 
 #include <pthread.h>
@@ -11,7 +11,8 @@
 
 struct sandbox;
 
-/* Returns when every protection is in place. It uses memory_mb, processes, cpu_percent, disk_mb. */
+/* Returns when every protection is in place. Of the limits, it applies memory_mb, processes,
+ * cpu_percent and disk_mb. */
 int sandbox_create(struct template *template, const struct limits *limits, struct sandbox **ret,
                    struct error *err);
 /* Hands a waiting sandbox to a job or a session, with these limits. It is in use from then on. */
@@ -26,22 +27,24 @@ int sandbox_keep_others(struct sandbox *sandbox, struct error *err);
 void sandbox_discard(struct sandbox *sandbox, int pipe_fd);
 
 bool sandbox_is_alive(const struct sandbox *sandbox);
-/* Asks its init, and so also sees through one that was killed but has not finished dying. */
+/* Asks its init, and so returns false even for one that was killed but has not finished
+ * dying. */
 bool sandbox_answers(const struct sandbox *sandbox);
 /* Kills everything in it, and does not wait. */
 void sandbox_kill(struct sandbox *sandbox);
-/* Kills everything in it, waits, and frees it. NULL is fine. */
+/* Kills everything in it, waits, and frees it. It accepts NULL. */
 void sandbox_destroy(struct sandbox *sandbox);
 
-/* Counted from the sandbox's creation. */
+/* The totals and the peak are counted from the sandbox's creation. */
 struct measurement {
     int64_t cpu_us, memory_bytes, peak_memory_bytes;
     int64_t memory_kills, refused_forks;
-    /* Without a cgroup, whoever measures must enforce memory_mb, and the counts above stay 0. */
+    /* This is set only without a cgroup. Whoever measures must then enforce memory_mb, and the
+     * peak and the two counts above stay 0. */
     bool past_memory_limit;
 };
 struct measurement sandbox_measure(const struct sandbox *sandbox);
-/* That one figure, for less work. */
+/* Returns that one figure, for less work than a whole measurement. */
 int64_t sandbox_memory_bytes(const struct sandbox *sandbox);
 /* Where there is no cgroup, this is read from `processes`. */
 int64_t sandbox_cpu_us(const struct sandbox *sandbox, const struct process_table *processes);
@@ -49,7 +52,8 @@ int64_t sandbox_memory_kills(const struct sandbox *sandbox);
 /* Returns the cpu_percent that the kernel enforces, or 0 if it enforces none. */
 int64_t sandbox_cpu_percent(const struct sandbox *sandbox);
 bool sandbox_disk_is_full(const struct sandbox *sandbox);
-/* Whether the kernel counts and enforces for it; if not, it needs measuring often. */
+/* Without a cgroup the kernel enforces no memory limit, so the sandbox must be measured
+ * often. */
 bool sandbox_has_cgroup(const struct sandbox *sandbox);
 
 /* Returns the memory that all sandboxes in use hold now. It costs one short read for each that has
@@ -59,19 +63,21 @@ int64_t sandboxes_memory_bytes(void);
  * waits in a pool or runs a helper process counts as the service's overhead instead. */
 void sandbox_set_in_use(struct sandbox *sandbox, bool is_in_use);
 
-/* The jobs that are running in a sandbox now. sandbox/meter.c maintains this. */
+/* These are the jobs that are running in a sandbox now. sandbox/meter.c maintains them. */
 struct sandbox_jobs {
     pthread_mutex_t lock;
     struct meter *first;
-    _Atomic int64_t kills_of_ended_jobs; /* An ended job saw the count of memory kills at this. */
+    /* This many memory kills had happened when a job last ended. */
+    _Atomic int64_t kills_of_ended_jobs;
 };
 struct sandbox_jobs *sandbox_jobs(struct sandbox *sandbox);
 
-/* Readable when sandbox_next_denial() has one, or the sandbox has died. */
+/* This becomes readable when sandbox_next_denial() has one, or the sandbox has died. */
 int sandbox_control_fd(const struct sandbox *sandbox);
-/* 0, -EAGAIN or -EPIPE. The target is terminated, and otherwise unchecked. */
+/* Returns 0, -EAGAIN or -EPIPE. The target is terminated, and otherwise unchecked. */
 int sandbox_next_denial(struct sandbox *sandbox, struct denial *ret);
-/* A non-blocking listener for REPORT_SOCKET; -1 where the network is shared. */
+/* Returns a non-blocking listener for REPORT_SOCKET, or -1 where the network is shared. */
 int sandbox_report_listener(const struct sandbox *sandbox);
-/* Its root, as O_PATH. See sandbox/files.h. */
+/* Returns its root, opened with O_PATH. Use sandbox/files.h for the files that programs
+ * write. */
 int sandbox_root_fd(const struct sandbox *sandbox);

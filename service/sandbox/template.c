@@ -16,7 +16,6 @@
 #include "base/wire.h"
 #include "sandbox/filter.h"
 #include "sandbox/launcher.h"
-#include "sandbox/protections.h"
 
 enum { START_TIMEOUT_MS = 120000, LAUNCHER_FD_COUNT = LAUNCHER_SPEC_FD + 1 };
 
@@ -25,10 +24,10 @@ struct template
     _Atomic int references;
     pid_t launcher;
     int socket;
-    int output; /* its stdout and stderr, read only to explain a failed start */
+    int output; /* Its stdout and stderr are read only to explain a failed start. */
     int64_t overhead;
     struct buffer greeting;
-    struct order order;
+    struct spawn_request request;
 };
 
 uid_t sandbox_host_uid(void)
@@ -50,7 +49,7 @@ static int spawn_launcher(const int fds[LAUNCHER_FD_COUNT], pid_t *ret)
     (void)posix_spawn_file_actions_init(&actions);
     int errnum = 0;
     for (int i = 0; i < LAUNCHER_FD_COUNT && !errnum; i++) {
-        /* Above the targets, so that no dup2() overwrites a later source. */
+        /* Each is copied above the targets, so that no dup2() overwrites a later source. */
         int fd = lifted.of[lifted.count++] = fcntl(fds[i], F_DUPFD_CLOEXEC, LAUNCHER_FD_COUNT);
         errnum = fd < 0 ? errno : posix_spawn_file_actions_adddup2(&actions, fd, i);
     }
@@ -62,7 +61,8 @@ static int spawn_launcher(const int fds[LAUNCHER_FD_COUNT], pid_t *ret)
     (void)posix_spawnattr_init(&attributes);
     (void)posix_spawnattr_setsigdefault(&attributes, &all);
     (void)posix_spawnattr_setsigmask(&attributes, &none);
-    /* Its own session, so that Ctrl-C drains the server and does not kill running jobs. */
+    /* It gets its own session, so that Ctrl-C drains the server and does not kill running
+     * jobs. */
     (void)posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK |
                                                     POSIX_SPAWN_SETSID);
     char *argv[] = {"cordon", LAUNCHER_COMMAND, NULL}, *no_variables[] = {NULL};
@@ -79,12 +79,13 @@ static int describe_in_file(const struct blueprint *blueprint)
     wire_add_integer(&spec, sandbox_host_uid());
     wire_add_integer(&spec, sandbox_host_gid());
     blueprint_encode(blueprint, &spec);
-    return sealed_file("blueprint", buffer_bytes(&spec));
+    return sealed_file("rootfs", buffer_bytes(&spec));
 }
 
 static int launch(struct template *template, const struct blueprint *blueprint, struct error *err)
 {
-    /* A file and pipes, as a run has: an interpreter notes at start what its streams are. */
+    /* The streams are of the same kinds as a run's, since an interpreter notes that as it
+     * starts. */
     auto_close int input = sealed_file("stdin", bytes_of(""));
     auto_close int spec = describe_in_file(blueprint);
     auto_close int theirs = -1;
@@ -100,7 +101,7 @@ static int launch(struct template *template, const struct blueprint *blueprint, 
     return r < 0 ? fail(err, -r, "cannot start a launcher: %m") : 0;
 }
 
-static void add_last_words(const struct template *template, struct error *err)
+static void add_output_to_error(const struct template *template, struct error *err)
 {
     auto_buffer struct buffer output = {0};
     (void)read_all(template->output, MIB, &output);
@@ -120,7 +121,7 @@ static int await_greeting(struct template *template, int abort_fd, struct error 
     struct readiness ready = {0};
     int r = message_await_ready(template->socket, "the template", now_us(), &ready, &fds, err);
     if (r < 0) {
-        add_last_words(template, err);
+        add_output_to_error(template, err);
         return r;
     }
     if (fds.count != 1 || fcntl(fds.of[0], F_GET_SEALS) < 0 ||
@@ -130,15 +131,16 @@ static int await_greeting(struct template *template, int abort_fd, struct error 
     return 0;
 }
 
-static int prepare_order(struct order *order, const struct blueprint *blueprint, struct error *err)
+static int prepare_spawn_request(struct spawn_request *request, const struct blueprint *blueprint,
+                                 struct error *err)
 {
-    order->landlock_abi = landlock_abi();
-    order->shares_network = blueprint->shares_network;
+    request->landlock_abi = landlock_abi();
+    request->shares_network = blueprint->shares_network;
     for (size_t i = 0; i < blueprint->entry_count; i++)
         if (blueprint->entries[i].kind == ENTRY_BIND_WRITABLE)
-            (void)snprintf(order->writable_mount, sizeof order->writable_mount, "%s",
+            (void)snprintf(request->writable_mount, sizeof request->writable_mount, "%s",
                            blueprint->entries[i].path);
-    return filter_compile(&order->filter, err);
+    return filter_compile(&request->filter, err);
 }
 
 int template_start(const struct blueprint *blueprint, int abort_fd, struct template **ret,
@@ -149,7 +151,7 @@ int template_start(const struct blueprint *blueprint, int abort_fd, struct templ
     template->socket = template->output = -1;
     int r = launch(template, blueprint, err);
     if (r >= 0)
-        r = prepare_order(&template->order, blueprint, err);
+        r = prepare_spawn_request(&template->request, blueprint, err);
     if (r >= 0)
         r = await_greeting(template, abort_fd, err);
     if (r < 0) {
@@ -197,16 +199,17 @@ const char *template_greeting(const struct template *template)
 
 bool template_shares_network(const struct template *template)
 {
-    return template->order.shares_network;
+    return template->request.shares_network;
 }
 
-int template_order(struct template *template, int64_t disk_bytes, const struct fds *fds,
+int template_spawn(struct template *template, int64_t disk_bytes, const struct fds *fds,
                    struct error *err)
 {
-    struct order order = template->order;
-    order.disk_bytes = disk_bytes;
+    struct spawn_request request = template->request;
+    request.disk_bytes = disk_bytes;
     int r = 0;
-    while ((r = packet_send(template->socket, &order, sizeof order, fds, MSG_DONTWAIT)) == -EAGAIN)
+    while ((r = packet_send(template->socket, &request, sizeof request, fds, MSG_DONTWAIT)) ==
+           -EAGAIN)
         if ((r = await_fd(template->socket, POLLOUT, deadline_in_ms(START_TIMEOUT_MS))) < 0)
             break;
     return r < 0 ? fail(err, -r, "cannot reach the template: %m") : 0;

@@ -1,5 +1,6 @@
-/* The server's handle on a template: a process in a finished root that forks sandboxes and never
- * runs a user's code. Its sandboxes live inside its PID namespace, so each holds a reference. */
+/* This is the server's handle on a template: a process in a finished root that forks sandboxes
+ * and never runs a user's code. Its sandboxes live inside its PID namespace, so each holds a
+ * reference. */
 #pragma once
 
 #include <sys/types.h>
@@ -14,20 +15,20 @@ struct template;
 int template_start(const struct blueprint *blueprint, int abort_fd, struct template **ret,
                    struct error *err);
 struct template *template_retain(struct template *template);
-/* The last one kills it, and waits. NULL is fine. */
+/* Releasing the last reference kills it, and waits. It accepts NULL. */
 void template_release(struct template *template);
 
 bool template_is_alive(const struct template *template);
-/* Polls as POLLRDHUP once it has died. */
+/* This descriptor polls as POLLRDHUP once it has died. */
 int template_death_fd(const struct template *template);
-/* What it said of itself when it became ready. */
+/* Returns the text that it sent when it became ready. */
 const char *template_greeting(const struct template *template);
 bool template_shares_network(const struct template *template);
 
 /* Asks for a sandbox, which answers on the control socket among `fds`. */
-int template_order(struct template *template, int64_t disk_bytes, const struct fds *fds,
+int template_spawn(struct template *template, int64_t disk_bytes, const struct fds *fds,
                    struct error *err);
 
-/* Who a sandbox's user is on the host: never root. */
+/* These return who a sandbox's user is on the host, which is never root. */
 uid_t sandbox_host_uid(void);
 gid_t sandbox_host_gid(void);

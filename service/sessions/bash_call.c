@@ -9,7 +9,7 @@
 #include "sandbox/files.h"
 #include "sessions/context.h"
 
-/* On one line, so that the code's own lines count from 1. */
+/* The script is one line, so that the code's own lines count from 1. */
 #define SCRIPT ". " RUNTIME_DIRECTORY "/bash/session.sh; eval \"$__cordon_code\"; exit"
 #define STATE_END "\n# end\n"
 
@@ -17,7 +17,7 @@ enum { STATE_MOST_BYTES = 8 * MIB };
 
 static void add_part(struct buffer *text, struct bytes part)
 {
-    for (size_t i = 0; i < part.size; i++) /* a shell drops NUL from a script, too */
+    for (size_t i = 0; i < part.size; i++) /* A shell drops NUL from a script, too. */
         if (part.data[i])
             buffer_add(text, part.data + i, 1);
     buffer_add(text, "", 1);
@@ -30,8 +30,8 @@ static bool has_shell_name(const char *assignment)
     return assignment[size] == '=' && (assignment[0] < '0' || assignment[0] > '9');
 }
 
-/* The saved state, the code, and the call's variables, each ended by NUL. Variables that a shell
- * cannot name go to `env` instead. */
+/* Returns the saved state, the code and the call's variables, each ended by NUL. Variables that
+ * a shell cannot name go to `env` instead. */
 static struct buffer describe(const struct context *context, const struct call *call,
                               struct strings *env)
 {
@@ -76,11 +76,12 @@ int bash_call(struct call *call, void *context, struct error *err)
         return fail(err, errno, "cannot describe the call: %m");
     command.extra_fd = file;
     variables_set(&command.env, "CORDON_DIRECTORY", own->directory);
+    call_describe_bash(call, SCRIPT, &command);
 
     struct process *process = NULL;
     int r = session_take_process(call->session, &process, err);
     if (r >= 0)
-        r = call_start_bash(call, process, SCRIPT, &command, err);
+        r = process_start_or_replace(process, &command, err);
     if (r >= 0) {
         context_note_running(own, process);
         call_watch(call, process, -1, stop_for_good);

@@ -39,7 +39,8 @@ static void close_streams(struct call *call)
 {
     streams_close_theirs(&call->streams);
     for (int stream = 0; stream < STREAM_COUNT; stream++) {
-        /* A process that lives on still has it, and would die of SIGPIPE at its next line. */
+        /* A process that lives on still has the pipe, and would die of SIGPIPE at its next
+         * line. */
         int pipe = call->streams.ours[stream];
         if (pipe >= 0 && await_fd(pipe, 0, now_us()) == -ETIMEDOUT)
             sandbox_discard(call->session->seat.sandbox, pipe);
@@ -67,8 +68,7 @@ void call_watch(struct call *call, struct process *process, int call_fd, struct 
     watch(&spec, call->outcome);
 }
 
-int call_start_bash(struct call *call, struct process *process, const char *script,
-                    struct command_line *command, struct error *err)
+void call_describe_bash(const struct call *call, const char *script, struct command_line *command)
 {
     strings_add(&command->argv, call->program->language->run.items[0]);
     strings_add(&command->argv, "-c");
@@ -82,7 +82,6 @@ int call_start_bash(struct call *call, struct process *process, const char *scri
     variables_put_all(&command->env, &own);
     language_add_buffering_variables(call->program, &command->env);
     memcpy(command->streams, call->streams.theirs, sizeof command->streams);
-    return process_start_or_replace(process, command, err);
 }
 
 static void perform_and_collect(struct call *call,
@@ -109,7 +108,7 @@ static void perform_and_collect(struct call *call,
     isolation_warn_of_limits(&call->program->limits, call->outcome);
 }
 
-/* The ways in which a call can meet the end of its sandbox. */
+/* These are the outcomes that a call can have when its sandbox is ended under it. */
 static bool was_cut_short(const struct outcome *outcome)
 {
     return outcome->status == STATUS_QUEUED || outcome->status == STATUS_INTERRUPTED ||

@@ -1,4 +1,5 @@
-/* What Python calls, Bash calls and commands share: input files before, and changed files after. */
+/* Python calls, Bash calls and commands share these steps: input files are written before, and
+ * changed files are collected after. */
 #pragma once
 
 #include "runtimes/streams.h"
@@ -11,7 +12,7 @@ struct call {
     const struct run_observer *observer;
     struct outcome *outcome;
     struct streams streams;
-    struct strings env; /* the call's own */
+    struct strings env; /* These are the call's own variables. */
     struct measurement baseline;
     int64_t started_at;
 };
@@ -25,7 +26,6 @@ void call_run(struct session *session, const struct program *program,
 /* `call_fd` is as in a struct watch_spec. */
 void call_watch(struct call *call, struct process *process, int call_fd, struct stop_policy stop);
 
-/* Starts `bash -c SCRIPT` with the call's streams and arguments, and the session's variables. The
- * command brings any other setting. */
-int call_start_bash(struct call *call, struct process *process, const char *script,
-                    struct command_line *command, struct error *err);
+/* Makes `command` run `bash -c SCRIPT` with the call's streams and arguments. The session's
+ * variables go beneath those that `command` has already. */
+void call_describe_bash(const struct call *call, const char *script, struct command_line *command);

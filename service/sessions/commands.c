@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "runtimes/language_command.h"
+#include "sandbox/meter.h"
 #include "sessions/call.h"
 
 enum { MOST_COMMANDS = 32, WRITE_PATIENCE_MS = 10000 };
@@ -21,14 +22,14 @@ enum { MOST_COMMANDS = 32, WRITE_PATIENCE_MS = 10000 };
     "unset CORDON_DIRECTORY; eval \"$__cordon_code\""
 
 struct running_command {
-    struct job_host host; /* first, to be found from */
+    struct job_host host; /* It is first, so that a pointer to it also points to the command. */
     struct session *session;
-    struct process *process; /* forked ahead, so that its id is known at once */
+    struct process *process; /* It is forked ahead, so that its id is known at once. */
     char *directory;
     json_t *label;
     int input_theirs;
 
-    /* Under the session's lock. */
+    /* The session's lock guards the rest. */
     struct running_command *next;
     int input_ours, references;
     char job_id[ID_SIZE];
@@ -51,9 +52,10 @@ static int perform(struct call *call, void *context, struct error *err)
     command.extra_fd = file;
     strings_add_all(&command.env, &call->env);
     variables_set(&command.env, "CORDON_DIRECTORY", own->directory);
+    call_describe_bash(call, SCRIPT, &command);
 
-    /* If it was killed while it waited, the watch tells of that. */
-    int r = call_start_bash(call, own->process, SCRIPT, &command, err);
+    /* The caller may have killed the process while it waited, so no other takes its place. */
+    int r = process_start(own->process, &command, err);
     if (r < 0 && r != -EPIPE)
         return r;
     call_watch(call, own->process, -1, stop_for_good);
@@ -259,14 +261,18 @@ int session_write_to_command(struct session *session, int pid, struct bytes inpu
     if (!command)
         return failure_of_find(err);
     auto_close int pipe = copy_input(command);
-    for (int64_t deadline = deadline_in_ms(WRITE_PATIENCE_MS); input.size;) {
+    /* The time that load keeps the command from reading is not held against it. */
+    struct sandbox *sandbox = session->seat.sandbox;
+    int64_t deadline = deadline_in_ms(WRITE_PATIENCE_MS) - job_cpu_wait_us(sandbox, pid);
+    while (input.size) {
         ssize_t written = write(pipe, input.data, input.size);
         if (written >= 0)
             input = bytes_after(input, (size_t)written);
         else if (errno != EAGAIN)
             return refuse(err, ERROR_CONFLICT, "The standard input of process %d is not open.",
                           pid);
-        else if (await_fd(pipe, POLLOUT, deadline) < 0)
+        else if (await_fd(pipe, POLLOUT, deadline + job_cpu_wait_us(sandbox, pid)) < 0 &&
+                 now_us() >= deadline + job_cpu_wait_us(sandbox, pid))
             return refuse(err, ERROR_BUSY, "Process %d is not reading its standard input.", pid);
     }
     return 0;

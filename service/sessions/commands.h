@@ -1,14 +1,15 @@
-/* Shell commands that overlap with a session's calls and with each other, and keep no state. Each
- * is a job, judged and recorded like any other, and is known by its process id until it ends. An
- * unknown one is ERROR_NOT_FOUND. */
+/* Commands are shell commands that overlap with a session's calls and with each other, and keep
+ * no state. Each is a job, judged and recorded like any other, and is known by its process id until
+ * it ends. An unknown one is ERROR_NOT_FOUND. */
 #pragma once
 
 #include "sessions/sessions.h"
 
 struct command_options {
-    const char *directory; /* absolute */
-    bool keeps_input_open; /* for session_write_to_command(); else its input is the request's */
-    json_t *label;         /* whatever session_list_commands() is to tell of it; or NULL */
+    const char *directory; /* It is absolute. */
+    /* Input then comes from session_write_to_command(), and not from the request. */
+    bool keeps_input_open;
+    json_t *label; /* session_list_commands() shows this. It may be NULL. */
 };
 
 /* Submits a bash request that was parsed as REQUEST_SESSION_CALL, and returns the process id. The
@@ -16,13 +17,14 @@ struct command_options {
 int session_start_command(struct session *session, const struct command_options *options,
                           struct submission *submission, struct job **ret, struct error *err);
 
-/* An array of {"pid", "job_id", "label"}. */
+/* Returns an array of {"pid", "job_id", "label"}. */
 json_t *session_list_commands(struct session *session);
-/* A new handle on its job. */
+/* Gives a new handle on its job. */
 int session_find_command(struct session *session, int pid, struct job **ret, struct error *err);
-/* To its process group. */
+/* Signals its whole process group. */
 int session_signal_command(struct session *session, int pid, int signal, struct error *err);
-/* Waits a few seconds at most for the command to read. ERROR_CONFLICT if its input is closed. */
+/* Waits a few seconds for the command to read. The error is ERROR_CONFLICT if its input is
+ * closed. */
 int session_write_to_command(struct session *session, int pid, struct bytes input,
                              struct error *err);
 int session_close_command_input(struct session *session, int pid, struct error *err);

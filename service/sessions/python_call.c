@@ -1,4 +1,5 @@
-/* Calls to a context's Python, which is runtimes/inside/python/_cordon/session.py. */
+/* These are calls to a context's Python, which runs
+ * runtimes/inside/python/_cordon/session.py. */
 #include <fcntl.h>
 #include <signal.h>
 
@@ -11,7 +12,8 @@
 
 enum { EXIT_BY_SIGINT = 128 + SIGINT, EXIT_BY_SIGTERM = 128 + SIGTERM };
 
-/* As in a notebook: KeyboardInterrupt, and time for a long call into C to come back and notice. */
+/* As in a notebook, a call gets KeyboardInterrupt, and time for C code to return and notice
+ * it. */
 static const struct stop_policy interrupt = {SIGINT, true, 2000};
 
 void python_notice_death(struct context *context, struct outcome *outcome)
@@ -28,7 +30,8 @@ void python_notice_death(struct context *context, struct outcome *outcome)
                  "files are still there, and the session goes on with a new interpreter.");
 }
 
-/* It has the call's streams from the first, so that a failure to start explains itself. */
+/* The interpreter has the call's streams from the first, so that a failed start explains
+ * itself. */
 static int start_python(struct context *context, const struct call *call, struct error *err)
 {
     struct session *session = context->session;
@@ -69,7 +72,7 @@ static int send_call(const struct context *context, const struct call *call, str
     const int *streams = call->streams.theirs;
     struct fds fds = {{description, streams[0], streams[1], streams[2]}, START_OPTIONAL};
     int r = packet_send(context->python_socket, "", 1, &fds, 0);
-    /* One that no longer listens is ended, and the watch then tells of that. */
+    /* An interpreter that no longer listens is killed, and the watch then reports its end. */
     if (r < 0)
         process_signal(context->python, SIGKILL, true);
     return 0;

@@ -21,7 +21,6 @@
 #include "runtimes/system_root.h"
 #include "runtimes/watch.h"
 #include "sandbox/filter.h"
-#include "sandbox/protections.h"
 
 /* Declares real_NAME and weak_NAME, under the symbols that --wrap=NAME uses. */
 #define WRAPPED(name)                                      \

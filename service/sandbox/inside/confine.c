@@ -1,6 +1,9 @@
-/* From a fresh clone to a finished sandbox. Each step returns -1 with errno set. */
+/* These steps turn a freshly cloned init into a finished sandbox. One that fails returns -1 with
+ * errno set. */
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <linux/capability.h>
+#include <linux/landlock.h>
 #include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <net/if.h>
@@ -9,6 +12,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "base/cleanup.h"
 #include "base/io.h"
@@ -20,17 +24,18 @@ static int map_ids(__attribute__((unused)) struct init *init)
 {
     char map[32];
     (void)snprintf(map, sizeof map, "%d %d 1", SANDBOX_UID, SANDBOX_UID);
-    /* setgroups is denied already, by inheritance. */
+    /* The namespace has inherited the denial of setgroups that a gid map requires. */
     if (write_setting_at(AT_FDCWD, "/proc/self/uid_map", map) < 0)
         return -1;
     return write_setting_at(AT_FDCWD, "/proc/self/gid_map", map);
 }
 
-/* All sandboxes are one host user, and share that user's quotas. */
+/* All sandboxes are one user on the host, so none may use up that user's quotas. */
 static int set_quotas(__attribute__((unused)) struct init *init)
 {
     static const char *const settings[][2] = {
-        {"/proc/self/oom_score_adj", "1000"}, /* a host short of memory kills sandboxes first */
+        /* A host that is short of memory kills sandboxes first. */
+        {"/proc/self/oom_score_adj", "1000"},
         {"/proc/sys/user/max_user_namespaces", "0"},
         {"/proc/sys/user/max_inotify_instances", "8"},
         {"/proc/sys/user/max_inotify_watches", "1024"},
@@ -45,7 +50,8 @@ static int set_quotas(__attribute__((unused)) struct init *init)
         {RLIMIT_MEMLOCK, 1 << 20, 1 << 20},
         {RLIMIT_NICE, 0, 0},
         {RLIMIT_RTPRIO, 0, 0},
-        {RLIMIT_CORE, 1, 1}, /* unlike 0, this also stops a dump that the host pipes to a handler */
+        /* Unlike 0, a limit of 1 also stops a dump that the host pipes to a handler. */
+        {RLIMIT_CORE, 1, 1},
     };
     for (size_t i = 0; i < COUNT_OF(settings); i++)
         if (write_setting_at(AT_FDCWD, settings[i][0], settings[i][1]) < 0 && errno != ENOENT)
@@ -65,7 +71,7 @@ static int set_quotas(__attribute__((unused)) struct init *init)
 /* The server must know how much a socket can hold, for those whose buffers it cannot read. */
 static int bound_tcp_buffers(struct init *init)
 {
-    if (init->cgroups.count || init->order.shares_network)
+    if (init->cgroups.count || init->request.shares_network)
         return 0;
     char sizes[48];
     (void)snprintf(sizes, sizeof sizes, "4096 %d %d", SAMPLED_TCP_BUFFER_BYTES / 2,
@@ -90,7 +96,7 @@ static int mount_proc(__attribute__((unused)) struct init *init)
 static int mount_disk(struct init *init)
 {
     int context = init->handles.of[READY_DISK] = (int)syscall(SYS_fsopen, "tmpfs", FSOPEN_CLOEXEC);
-    if (context < 0 || tmpfs_configure(context, init->order.disk_bytes, FSCONFIG_CMD_CREATE) < 0)
+    if (context < 0 || tmpfs_configure(context, init->request.disk_bytes, FSCONFIG_CMD_CREATE) < 0)
         return -1;
     auto_close int disk =
         (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
@@ -108,11 +114,11 @@ static int mount_disk(struct init *init)
     return chdir("/");
 }
 
-/* A shared anonymous mapping keeps its pages when no process maps them, and only a cgroup can count
- * those. Without one the filter refuses such a mapping, and the shim maps a file of this tmpfs in
- * its place. Its size is no limit: a tmpfs without a size does not report its usage. A shared
- * mapping of /dev/zero is the same memory, so /dev/full stands in: it reads alike, and cannot be
- * mapped. */
+/* A shared anonymous mapping keeps its pages when no process maps them, and only a cgroup can
+ * count those. Without one the filter refuses such a mapping, and the shim maps a file of this
+ * tmpfs in its place. It has a size only because a tmpfs without one does not report its usage. A
+ * shared mapping of /dev/zero is the same kind of memory, so /dev/full stands in for that device:
+ * it reads alike, and cannot be mapped. */
 static int mount_shared_mappings(struct init *init)
 {
     if (init->cgroups.count)
@@ -130,7 +136,7 @@ static int mount_terminals(__attribute__((unused)) struct init *init)
 
 static int raise_loopback(struct init *init)
 {
-    if (init->order.shares_network)
+    if (init->request.shares_network)
         return 0;
     init->resolver = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
@@ -155,6 +161,60 @@ static int drop_privileges(__attribute__((unused)) struct init *init)
     return prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
 }
 
+/* Landlock is a second line behind the read-only mounts: only the writable places can be
+ * changed. These constants are newer than some distributions' headers. */
+#define ACCESS_UP_TO_REFER ((1ULL << 14) - 1) /* It needs version 2. */
+#define ACCESS_TRUNCATE (1ULL << 14)          /* It needs version 3. */
+#define SCOPE_SOCKETS_AND_SIGNALS 3ULL        /* It needs version 6. */
+
+#define ACCESS_READ \
+    (LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
+
+struct ruleset_attributes {
+    uint64_t handled_files, handled_network, scoped;
+};
+
+static int allow_beneath(int ruleset, const char *path, uint64_t access)
+{
+    auto_close int place = open(path, O_PATH | O_CLOEXEC);
+    struct landlock_path_beneath_attr rule = {.allowed_access = access, .parent_fd = place};
+    if (place < 0)
+        return -1;
+    return (int)syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
+}
+
+static int apply_landlock(struct init *init)
+{
+    int abi = init->request.landlock_abi;
+    if (!abi)
+        return 0;
+    uint64_t truncate = abi >= 3 ? ACCESS_TRUNCATE : 0;
+    struct ruleset_attributes attributes = {
+        .handled_files = ACCESS_UP_TO_REFER | truncate,
+        .scoped = abi >= 6 ? SCOPE_SOCKETS_AND_SIGNALS : 0,
+    };
+    auto_close int ruleset =
+        (int)syscall(SYS_landlock_create_ruleset, &attributes, sizeof attributes, 0);
+    if (ruleset < 0 || allow_beneath(ruleset, "/", ACCESS_READ) < 0 ||
+        allow_beneath(ruleset, "/dev", LANDLOCK_ACCESS_FS_WRITE_FILE | truncate) < 0)
+        return -1;
+
+    /* Files can be made there only with O_TMPFILE, so none outlasts its last user. */
+    if (!init->cgroups.count &&
+        allow_beneath(ruleset, SHARED_MAPPINGS, LANDLOCK_ACCESS_FS_WRITE_FILE | truncate) < 0)
+        return -1;
+
+    uint64_t write = attributes.handled_files &
+                     ~(uint64_t)(LANDLOCK_ACCESS_FS_MAKE_CHAR | LANDLOCK_ACCESS_FS_MAKE_BLOCK);
+    for (int i = 0; i < WRITABLE_PLACE_COUNT; i++)
+        if (allow_beneath(ruleset, writable_places[i], write) < 0)
+            return -1;
+    if (*init->request.writable_mount &&
+        allow_beneath(ruleset, init->request.writable_mount, write) < 0)
+        return -1;
+    return (int)syscall(SYS_landlock_restrict_self, ruleset, 0);
+}
+
 static int bind_abstract(const char *name, int type)
 {
     struct sockaddr_un address;
@@ -174,7 +234,7 @@ static int open_handles(struct init *init)
     init->handles.count = READY_REPORTS;
     if (handles[READY_ROOT] < 0 || handles[READY_PIDFD] < 0)
         return -1;
-    if (init->order.shares_network)
+    if (init->request.shares_network)
         return 0;
     handles[init->handles.count++] = bind_abstract(REPORT_SOCKET, SOCK_STREAM);
     init->denials = bind_abstract(DENIAL_SOCKET, SOCK_DGRAM);
@@ -188,36 +248,40 @@ static int open_handles(struct init *init)
 
 static int load_filter(struct init *init)
 {
-    struct sock_fprog program = {init->order.filter.length, init->order.filter.code};
+    struct sock_fprog program = {init->request.filter.length, init->request.filter.code};
     const unsigned listen = SECCOMP_FILTER_FLAG_NEW_LISTENER;
-    const unsigned hold = 1U << 5; /* SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, from Linux 5.19 */
+    /* This is SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, from Linux 5.19. */
+    const unsigned hold = 1U << 5;
     init->refusals = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, listen | hold, &program);
     init->holds_calls = init->refusals >= 0;
     if (init->refusals < 0 && errno == EINVAL)
         init->refusals = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, listen, &program);
     if (init->refusals < 0)
         return -1;
-    /* The server's copy outlasts init's, whose closing would let a held call return. */
+    /* The server gets a copy, because closing the last one would let a held call return. */
     return init->handles.of[READY_REFUSALS] = fcntl(init->refusals, F_DUPFD_CLOEXEC, 3);
 }
 
-/* The order is the security argument. */
+/* The sandbox is secure only if the steps run in this order. */
 static const struct step {
     const char *name;
     int (*run)(struct init *init);
 } steps[] = {
     {"map the sandbox's ids", map_ids},
-    {"set the sandbox's quotas", set_quotas}, /* through the template's writable /proc */
+    /* This step and the next write to the template's /proc, which the new one then covers. */
+    {"set the sandbox's quotas", set_quotas},
     {"bound the TCP buffers", bound_tcp_buffers},
-    {"mount /proc", mount_proc}, /* which this covers */
+    {"mount /proc", mount_proc},
     {"mount the writable places", mount_disk},
     {"mount the place for shared mappings", mount_shared_mappings},
     {"mount /dev/pts", mount_terminals},
     {"raise the loopback", raise_loopback},
     {"drop privileges", drop_privileges},
-    {"apply Landlock", landlock_confine},        /* forbids mounting from here on */
-    {"open the server's handles", open_handles}, /* inside Landlock's scope, to be reachable */
-    {"load the seccomp filter", load_filter},    /* last, so that it need not allow the above */
+    {"apply Landlock", apply_landlock}, /* It forbids mounting from here on. */
+    /* Programs can reach only sockets that were made inside Landlock's scope. */
+    {"open the server's handles", open_handles},
+    /* The filter is last, so that it need not allow the steps above. */
+    {"load the seccomp filter", load_filter},
 };
 
 void confine(struct init *init)

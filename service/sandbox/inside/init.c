@@ -1,7 +1,9 @@
-/* PID 1 of a sandbox. It is as confined as its programs, but outside their cgroup, so that the
- * out-of-memory killer cannot take it and their exit statuses with it. When it ends, the kernel
- * kills the rest. */
+/* This is PID 1 of a sandbox. It forks processes for the server, reports how they end, and
+ * reports what they were refused. It is as confined as its programs, but outside their cgroup, so
+ * that the out-of-memory killer cannot take it and their exit statuses with it. When it ends, the
+ * kernel kills the rest. */
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -12,6 +14,7 @@
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
+#include "sandbox/dns.h"
 #include "sandbox/inside/inside.h"
 
 enum { MOST_PROCESSES = 128, MOST_DISCARDS = 256, FIRST_CHILD = 2 };
@@ -25,9 +28,65 @@ struct loop {
     struct pollfd slots[FIXED_SLOTS + MOST_PROCESSES + MOST_DISCARDS];
     pid_t pids[FIXED_SLOTS + MOST_PROCESSES + MOST_DISCARDS];
     size_t count, discards;
-    int loadavg; /* opened ahead, while nobody waits */
+    int loadavg; /* It is opened ahead, so that no exit has to wait for that. */
     bool keeps_others;
 };
+
+/* A denial is dropped if the server is not reading, so that a flood holds up only its own
+ * sandbox. Nothing is enforced here: a call that reaches init has been stopped already. */
+static void tell_server(const struct init *init, const struct denial *denial)
+{
+    struct message message = {MESSAGE_DENIAL, .denial = *denial};
+    (void)packet_send(init->control, &message, sizeof message, NULL, MSG_DONTWAIT);
+}
+
+static void refuse_call(const struct init *init, const struct seccomp_notif *call)
+{
+    unsigned number = (unsigned)call->data.nr;
+    int errnum = number < SYSCALL_NUMBERS ? init->request.filter.refusals[number] : 0;
+    if (errnum)
+        tell_server(init, &(struct denial){DENIAL_SYSCALL, call->data.nr});
+    struct seccomp_notif_resp answer = {.id = call->id, .error = -(errnum ? errnum : ENOSYS)};
+    (void)ioctl(init->refusals, SECCOMP_IOCTL_NOTIF_SEND, &answer);
+}
+
+static void answer_resolver(const struct init *init)
+{
+    static char last_ipv4_name[DNS_NAME_SIZE];
+    unsigned char packet[512];
+    struct sockaddr_in asker;
+    socklen_t asker_size = sizeof asker;
+    ssize_t size =
+        recvfrom(init->resolver, packet, sizeof packet, 0, (struct sockaddr *)&asker, &asker_size);
+    struct dns_question question;
+    size_t answer_size = size > 0 ? dns_refuse(packet, (size_t)size, &question) : 0;
+    if (!answer_size)
+        return;
+
+    /* One look-up asks for both kinds of address, and a reverse one is no attempt to connect. */
+    bool repeats = question.type == DNS_TYPE_AAAA && !strcmp(question.name, last_ipv4_name);
+    if (!repeats && question.type != DNS_TYPE_PTR) {
+        struct denial denial = {DENIAL_NETWORK};
+        memcpy(denial.target, question.name, sizeof question.name);
+        tell_server(init, &denial);
+    }
+    if (question.type == DNS_TYPE_A)
+        memcpy(last_ipv4_name, question.name, sizeof question.name);
+    (void)sendto(init->resolver, packet, answer_size, 0, (struct sockaddr *)&asker, asker_size);
+}
+
+static void forward_denials(const struct init *init)
+{
+    enum { MOST_AT_ONCE = 64 };
+    struct denial denial;
+    for (int i = 0; i < MOST_AT_ONCE; i++) {
+        ssize_t size = recv(init->denials, &denial, sizeof denial, 0);
+        if (size < 0)
+            return;
+        if (size == sizeof denial)
+            tell_server(init, &denial);
+    }
+}
 
 static void add_slot(struct loop *loop, int fd, pid_t pid)
 {
@@ -45,7 +104,7 @@ static void remove_slot(struct loop *loop, size_t slot)
 }
 
 /* Returns the channel in the new process, and -1 in init. */
-static int spawn(struct loop *loop, int *watch, int channel)
+static int fork_process(struct loop *loop, int *watch, int channel)
 {
     errno = EAGAIN;
     pid_t pid = loop->count - FIXED_SLOTS - loop->discards < MOST_PROCESSES ? fork() : -1;
@@ -61,15 +120,15 @@ static int spawn(struct loop *loop, int *watch, int channel)
     return -1;
 }
 
-/* As spawn(). */
-static int obey_server(struct loop *loop)
+/* Handles one message from the server, and returns what fork_process() does. */
+static int serve_server(struct loop *loop)
 {
     struct message message;
     struct fds fds = {0};
     if (packet_receive(loop->init->control, &message, sizeof message, &fds, 0) < 0)
         _exit(0);
-    if (message.type == MESSAGE_SPAWN && fds.count == 2) {
-        int channel = spawn(loop, &fds.of[0], fds.of[1]);
+    if (message.type == MESSAGE_FORK && fds.count == 2) {
+        int channel = fork_process(loop, &fds.of[0], fds.of[1]);
         if (channel >= 0)
             return channel;
     } else if (message.type == MESSAGE_DISCARD && fds.count && loop->discards < MOST_DISCARDS) {
@@ -152,8 +211,8 @@ static bool has_always_been_alone(const struct loop *loop, pid_t pid)
     return pid == FIRST_CHILD && last && strtol(last, NULL, 10) == FIRST_CHILD;
 }
 
-/* The call is left unanswered. With nothing else in the sandbox, no instruction runs in it again,
- * and its usage is the cgroup's to tell. */
+/* See EXIT_AHEAD. The call is left unanswered. With nothing else in the sandbox, no instruction
+ * runs in it again, and the cgroup has its final usage. */
 static bool accept_exit_ahead(struct loop *loop, const struct seccomp_notif *call)
 {
     if (call->data.nr != SYS_exit_group || !loop->init->holds_calls || !loop->init->cgroups.count ||
@@ -175,14 +234,15 @@ static void serve_call(struct loop *loop)
 
 static void serve_events(struct loop *loop)
 {
-    /* Denials first: the shim makes a refused call to learn that its report has gone on. */
+    /* Denials go first, because the shim makes a refused call to learn that its report was sent
+     * on. */
     if (loop->slots[SLOT_DENIALS].revents || loop->slots[SLOT_REFUSALS].revents)
         forward_denials(loop->init);
     if (loop->slots[SLOT_REFUSALS].revents & POLLIN)
         serve_call(loop);
     if (loop->slots[SLOT_RESOLVER].revents)
         answer_resolver(loop->init);
-    /* From the end, since removing a slot moves the last one. */
+    /* This goes backwards, since removing a slot moves the last one. */
     for (size_t slot = loop->count; slot-- > FIXED_SLOTS;)
         if (loop->slots[slot].revents)
             (loop->pids[slot] ? serve_watch : serve_discard)(loop, slot);
@@ -209,12 +269,13 @@ int init_serve(struct init *init)
     for (;;) {
         if (TEMP_FAILURE_RETRY(poll(loop.slots, loop.count, -1)) < 0)
             _exit(127);
-        /* The server first: what it said before starting a process applies to that one's end. */
+        /* The server goes first, since what it said before starting a process applies to its
+         * end. */
         if (!loop.slots[SLOT_CONTROL].revents) {
             serve_events(&loop);
             continue;
         }
-        int channel = obey_server(&loop);
+        int channel = serve_server(&loop);
         if (channel >= 0)
             return channel;
     }

@@ -1,6 +1,6 @@
-/* The code that runs in a template and in its sandboxes, shared by the cold and the warm path.
+/* This code runs in a template and in its sandboxes, on both the cold and the warm path.
  *
- *   template_serve()  PID 1 of the template: clones an init for each order
+ *   template_serve()  PID 1 of the template: clones an init for each spawn request
  *     confine()       that init takes on every protection
  *     init_serve()    and forks a process on each request
  *       process_enter(), start_await(): it joins the cgroup, and waits for its command
@@ -14,14 +14,15 @@
 #include "base/strings.h"
 #include "sandbox/protocol.h"
 
-/* What an init holds. Sockets that a sandbox with the host's network lacks are -1. */
+/* This is what an init holds. The sockets that are not made on the host's network are then
+ * -1. */
 struct init {
-    struct order order;
+    struct spawn_request request;
     int control;
     struct fds cgroups;
-    struct fds handles; /* for the server: enum ready_fd */
+    struct fds handles; /* These go to the server, in the order of enum ready_fd. */
     int refusals, resolver, denials;
-    bool holds_calls; /* only a kill can wake a process from a call that init has received */
+    bool holds_calls; /* Only a kill can wake a process from a call that init has received. */
 };
 
 /* Returns only in a new, confined process, with its channel. `greeting` goes to the server. */
@@ -31,7 +32,7 @@ struct start {
     struct strings argv, env;
 };
 
-/* Whether someone is waiting for this process already. It says so only once. */
+/* Says whether someone is waiting for this process already. Only the first call can tell. */
 bool start_is_urgent(int channel);
 /* Tells the server that the process is ready, and waits for its command. That replaces the process,
  * unless it is for the template's interpreter: then this returns, with the streams in place. */
@@ -41,14 +42,8 @@ struct start start_await(int channel);
 __attribute__((noreturn)) void exit_ahead(int code);
 
 void confine(struct init *init);
-int landlock_confine(struct init *init);
 int init_serve(struct init *init);
 int process_enter(const struct init *init, int channel);
 
-void refuse_call(const struct init *init, const struct seccomp_notif *call);
-/* These read what is waiting, and do not block. */
-void answer_resolver(const struct init *init);
-void forward_denials(const struct init *init);
-
-/* Closes every descriptor from 3 up but those. */
+/* Closes every descriptor from 3 up, except those in `kept`. */
 int close_others(const struct fds *kept);

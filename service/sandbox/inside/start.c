@@ -1,4 +1,4 @@
-/* A process, from its fork to its command. */
+/* This is the life of a process from its fork until it runs its command. */
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/param.h>
@@ -25,7 +25,8 @@ int process_enter(const struct init *init, int channel)
 {
     for (size_t i = 0; i < init->cgroups.count; i++)
         require(channel, (int)write(init->cgroups.of[i], "0", 1), "join the cgroup");
-    /* Out of the way of descriptors that the command or the template's libraries expect to own. */
+    /* The channel moves clear of descriptors that the command or the template's libraries expect
+     * to own. */
     int moved = fcntl(channel, F_DUPFD_CLOEXEC, 48);
     require(channel, moved, "move the channel");
     require(moved, close_others(&(struct fds){{moved}, 1}), "close init's descriptors");
@@ -33,7 +34,7 @@ int process_enter(const struct init *init, int channel)
     return moved;
 }
 
-/* 0 leaves it as it is. */
+/* A value of 0 leaves the limit as it is. */
 static int lower_rlimit(int resource, int64_t value)
 {
     struct rlimit limit;
@@ -87,7 +88,8 @@ struct start start_await(int channel)
 {
     struct message message = message_of_readiness();
     struct fds fds = {0};
-    (void)start_is_urgent(channel); /* so that the next message is the command */
+    /* This consumes a HURRY, so that the next message is the command. */
+    (void)start_is_urgent(channel);
     if (message_send(channel, &message, NULL) < 0 ||
         packet_receive(channel, &message, sizeof message, &fds, 0) < 0 || !fds.count)
         _exit(0);
@@ -95,7 +97,7 @@ struct start start_await(int channel)
     require(channel, read_all(fds.of[START_COMMAND], 64 * MIB, &text), "read the command");
     int executable = install_descriptors(channel, &message, &fds);
 
-    /* Written by ../process.c. */
+    /* sandbox/process.c wrote these fields. */
     struct wire_reader reader = {buffer_bytes(&text)};
     struct start start = {0};
     wire_read_strings(&reader, &start.argv);
@@ -114,14 +116,15 @@ struct start start_await(int channel)
     if (!in_interpreter)
         execute(channel, &start, executable);
     close_fd(&channel);
-    (void)prctl(PR_SET_DUMPABLE, 1, 0, 0, 0); /* as an exec would, or /dev/stdin cannot be opened */
+    /* An exec would do this too. Without it, /dev/stdin cannot be opened. */
+    (void)prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
     return start;
 }
 
 void exit_ahead(int code)
 {
     (void)syscall(SYS_exit_group, code, EXIT_AHEAD);
-    /* libc leaves the unused argument as it finds it. */
+    /* Init declined. The second argument must be cleared, and libc would leave it as it is. */
     for (;;)
         (void)syscall(SYS_exit_group, code, 0);
 }

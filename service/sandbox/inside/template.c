@@ -31,10 +31,10 @@ static void greet(struct bytes greeting)
         report_and_exit(TEMPLATE_FD, "greet the server", errno);
 }
 
-static pid_t clone_init(const struct order *order)
+static pid_t clone_init(const struct spawn_request *request)
 {
     long flags = CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS |
-                 CLONE_NEWCGROUP | (order->shares_network ? 0 : CLONE_NEWNET);
+                 CLONE_NEWCGROUP | (request->shares_network ? 0 : CLONE_NEWNET);
     return (pid_t)syscall(SYS_clone, flags | SIGCHLD, NULL, NULL, NULL, NULL);
 }
 
@@ -58,19 +58,20 @@ static void report_clone_failure(int control)
 
 int template_serve(struct bytes greeting)
 {
-    /* Inits inherit the mask, and so no handler of an interpreter's ever runs in one. */
+    /* Each init inherits this mask, so no signal handler of an interpreter ever runs in one. */
     sigset_t all;
     (void)sigfillset(&all);
     (void)sigprocmask(SIG_SETMASK, &all, NULL);
-    (void)signal(SIGCHLD, SIG_IGN); /* the kernel then reaps them */
+    (void)signal(SIGCHLD, SIG_IGN); /* The kernel then reaps each init that ends. */
     greet(greeting);
 
     struct init init = {.refusals = -1, .resolver = -1, .denials = -1};
     for (;;) {
         struct fds fds = {0};
-        if (packet_receive(TEMPLATE_FD, &init.order, sizeof init.order, &fds, 0) < 0 || !fds.count)
+        if (packet_receive(TEMPLATE_FD, &init.request, sizeof init.request, &fds, 0) < 0 ||
+            !fds.count)
             _exit(0);
-        pid_t pid = clone_init(&init.order);
+        pid_t pid = clone_init(&init.request);
         if (pid == 0)
             return become_init(&init, &fds);
         if (pid < 0)

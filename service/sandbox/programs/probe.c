@@ -1,5 +1,5 @@
-/* Runs in a real sandbox at start, with one process allowed, and tries each protection. It prints
- * those that do not hold. */
+/* This program runs in a real sandbox when the service starts, with one process allowed, and
+ * tries each protection. It prints those that do not hold. */
 #include <sched.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -13,7 +13,7 @@ static bool is_alone(void)
     return getpid() == 2 && access("/proc/3", F_OK) < 0;
 }
 
-static const char *host_network; /* the inode number of the server's network namespace */
+static const char *host_network; /* This is the inode number of the server's network namespace. */
 
 static bool has_no_network(void)
 {

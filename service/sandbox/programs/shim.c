@@ -3,7 +3,7 @@
  * output line buffering on request. Where there is no cgroup, it provides the shared anonymous
  * mappings that the filter refuses. It enforces nothing, so a program gains nothing by avoiding it.
  */
-#undef _FORTIFY_SOURCE /* which defines some of these functions inline */
+#undef _FORTIFY_SOURCE /* It would define some of these functions inline. */
 
 #include <arpa/inet.h>
 #include <dlfcn.h>
@@ -82,7 +82,8 @@ static void make_absolute(int dir_fd, const char *path, char *out, size_t size)
     path_normalize(out);
 }
 
-/* `creates` counts a missing directory too: programs often assume one, such as /mnt/data. */
+/* With `creates`, a missing directory counts too: programs often assume one, such as
+ * /mnt/data. */
 static void note_path(int dir_fd, const char *path, bool creates)
 {
     int saved = errno;
@@ -110,7 +111,7 @@ static void note_stream(const char *path, const char *mode)
         note_path(AT_FDCWD, path, mode[0] != 'r');
 }
 
-/* Where no cgroup counts refused forks. */
+/* The server uses this report only where no cgroup counts refused forks. */
 static void note_fork(int errnum)
 {
     int saved = errno;
