@@ -35,8 +35,8 @@ static const struct layer {
 } layers[] = {
     {open_store, store_close},
     {keys_start, keys_stop},
-    /* As soon as it can: a port in use is then found before any stored job is taken up, and /health
-     * tells of the start. It is stopped before all the others, since it calls them all. */
+    /* The HTTP server starts early, so that a port in use is found before any stored job is queued
+     * again, and /health can report the start. It stops first, since it calls all the others. */
     {server_start, NULL},
     {runtimes_start, runtimes_stop},
     {environments_start, environments_stop},
@@ -76,8 +76,8 @@ static void claim_descriptors(void)
 static sigset_t prepare_signals(void)
 {
     (void)signal(SIGPIPE, SIG_IGN);
-    (void)signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then met as a full disk is */
-    (void)signal(SIGCHLD, SIG_DFL); /* an inherited SIG_IGN would hide children's statuses */
+    (void)signal(SIGXFSZ, SIG_IGN); /* A limit on file size then looks like a full disk. */
+    (void)signal(SIGCHLD, SIG_DFL); /* An inherited SIG_IGN would hide children's statuses. */
     sigset_t stopping;
     (void)sigemptyset(&stopping);
     (void)sigaddset(&stopping, SIGTERM);
@@ -87,7 +87,7 @@ static sigset_t prepare_signals(void)
 }
 
 /* A second Ctrl-C then ends the process at once, which loses no accepted job. */
-static void allow_impatience(void)
+static void unblock_interrupt(void)
 {
     sigset_t interrupt;
     (void)sigemptyset(&interrupt);
@@ -104,7 +104,7 @@ static void serve_until(const sigset_t *stopping)
                          keys_are_required(), "isolation", runtimes_describe_isolation()));
     int received = 0;
     (void)sigwait(stopping, &received);
-    allow_impatience();
+    unblock_interrupt();
     log_fields(LOG_INFO, "draining", json_pack("{s:o}", "signal", json_of_signal(received)));
     drain();
 }

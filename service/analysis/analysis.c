@@ -1,16 +1,20 @@
-/* A verdict is reused, shared with an equal request in flight, or made and recorded. All three stay
- * within one owner: `cached`, or a quick answer, would tell what another key has sent. */
+/* Verdicts. One is made from the opinions of two judges, the rules and the model, and is recorded.
+ * An equal request reuses it, or shares it if it is still being made. Both happen only within one
+ * owner, because `cached`, or a quick answer, would tell what another key has sent. */
 #include "analysis/analysis.h"
 
-#include "analysis/expiry.h"
-#include "analysis/flights.h"
+#include <stdio.h>
+#include <sys/param.h>
+
+#include "analysis/history.h"
 #include "analysis/llm/llm.h"
 #include "analysis/rules/rules.h"
-#include "analysis/verdict.h"
+#include "analysis/single_flight.h"
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/codec.h"
+#include "base/ids.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "base/metrics.h"
@@ -27,7 +31,7 @@ METRIC(reuses, .name = "cordon_analysis_cached_total", .help = "Verdicts given t
 METRIC(latency, .name = "cordon_analysis_duration_seconds", .help = "Time to a verdict",
        .type = METRIC_HISTOGRAM);
 
-static bool has_llm; /* started, and not yet stopped */
+static bool has_llm; /* The model's client is running. */
 
 int analysis_start(struct error *err)
 {
@@ -37,7 +41,7 @@ int analysis_start(struct error *err)
         return r;
     r = rules_start(err);
     if (r >= 0)
-        r = expiry_start(err);
+        r = history_start(err);
     if (r < 0)
         analysis_stop();
     return r;
@@ -51,7 +55,7 @@ void analysis_abort(void)
 
 void analysis_stop(void)
 {
-    expiry_stop();
+    history_stop();
     rules_stop();
     if (has_llm)
         llm_stop();
@@ -83,6 +87,112 @@ int analysis_probe_llm(struct error *err)
     return llm_probe(err);
 }
 
+/* Making a verdict */
+
+static bool is_stricter(const struct opinion *opinion, const struct opinion *other)
+{
+    if (opinion->action != other->action)
+        return opinion->action > other->action;
+    return opinion->level > other->level;
+}
+
+/* Keeps the findings in order of severity, the highest first. */
+static void insert_finding(json_t *findings, json_t *finding)
+{
+    int level = name_index(level_names, json_text_member(finding, "level"));
+    size_t place = 0;
+    while (place < json_array_size(findings) &&
+           name_index(level_names, json_text_member(json_array_get(findings, place), "level")) >=
+               level)
+        place++;
+    json_array_insert(findings, place, finding);
+}
+
+/* `other` can make `opinion` stricter, but never laxer. Its reason is used if it is the stricter
+ * one, or if the two agree and `opinion` has no findings to explain itself with. */
+static void raise_opinion(struct opinion *opinion, const struct opinion *other)
+{
+    bool defers = !is_stricter(opinion, other) && !json_array_size(opinion->findings);
+    if (defers || is_stricter(other, opinion)) {
+        opinion->confidence = other->confidence;
+        memcpy(opinion->reason, other->reason, sizeof opinion->reason);
+    }
+    opinion->level = MAX(opinion->level, other->level);
+    opinion->action = MAX(opinion->action, other->action);
+    for (size_t i = 0; i < json_array_size(other->findings); i++)
+        insert_finding(opinion->findings, json_array_get(other->findings, i));
+}
+
+/* Code that the model failed to judge must not pass for safe. */
+static void raise_for_failure(struct opinion *opinion, const char *error)
+{
+    struct opinion floor = {
+        .level = LEVEL_MEDIUM,
+        .action = config.on_llm_failure == LLM_FAILURE_BLOCK ? ACTION_BLOCK : ACTION_WARN,
+    };
+    (void)snprintf(floor.reason, sizeof floor.reason, "The model gave no verdict: %s", error);
+    raise_opinion(opinion, &floor);
+}
+
+/* Returns the verdict's `llm` member. */
+static json_t *consult_model(const struct analysis_request *request, struct opinion *opinion)
+{
+    if (!config.llm_url)
+        return json_pack("{s:s}", "status", "disabled");
+    if (request->depth == ANALYSE_RULES_ONLY ||
+        (request->depth == ANALYSE_AS_GATE && opinion->action == ACTION_BLOCK))
+        return json_pack("{s:s}", "status", "skipped");
+
+    struct opinion models;
+    json_t *report = llm_judge(request->program, request->context, &models);
+    const char *error = json_text_member(report, "error");
+    if (error) {
+        raise_for_failure(opinion, error);
+        models.confidence = 0;
+    }
+    raise_opinion(opinion, &models);
+    json_decref(models.findings);
+    return report;
+}
+
+/* Asks the judges that the request calls for. `ret_reusable` is false if the verdict is due to a
+ * transient failure of either. */
+static json_t *make_verdict(const struct analysis_request *request, int64_t created_at,
+                            bool *ret_reusable)
+{
+    int64_t start = now_us();
+    struct opinion opinion;
+    bool is_sound = rules_judge(request->program, &opinion);
+    json_t *llm = consult_model(request, &opinion);
+    *ret_reusable = is_sound && !json_member(llm, "error");
+
+    char id[ID_SIZE];
+    new_id("ana", id);
+    /* clang-format off */
+    return json_pack("{s:s, s:s, s:s, s:s, s:s, s:f, s:o, s:o, s:o, s:b, s:o, s:o}",
+                     "id", id,
+                     "sha256", request->sha256,
+                     "language", request->program->language->name,
+                     "level", level_names[opinion.level],
+                     "action", action_names[opinion.action],
+                     "confidence", opinion.confidence,
+                     "reason", json_of_text(opinion.reason),
+                     "findings", opinion.findings,
+                     "llm", llm,
+                     "cached", false,
+                     "latency_ms", json_of_duration(now_us() - start),
+                     "created_at", json_of_time(created_at));
+    /* clang-format on */
+}
+
+static bool has_llm_status(const json_t *verdict, const char *status)
+{
+    return bytes_equal(json_bytes(json_member(json_member(verdict, "llm"), "status")),
+                       bytes_of(status));
+}
+
+/* Reusing and sharing verdicts */
+
 static const char *model_part(enum analysis_depth depth)
 {
     if (!config.llm_url)
@@ -90,7 +200,8 @@ static const char *model_part(enum analysis_depth depth)
     return depth == ANALYSE_RULES_ONLY ? "skipped" : llm_version();
 }
 
-/* A gate and a full analysis have one key, so that /analyze and then /execute make one call. */
+/* The analysis before a run has the same key as a full one, so that /analyze followed by /execute
+ * calls the model once. */
 static void make_reuse_key(const struct analysis_request *request, char key[SHA256_HEX_SIZE])
 {
     const struct program *program = request->program;
@@ -108,15 +219,15 @@ static void make_reuse_key(const struct analysis_request *request, char key[SHA2
     fingerprint_end(&fingerprint, key);
 }
 
-/* Takes over another request's verdict, or NULL, and returns it if it serves this one too. What a
- * gate decided without the model does not serve a full analysis. */
+/* Takes over another request's verdict, which may be NULL, and returns it if it serves this request
+ * too. A verdict for which the model was skipped does not serve a full analysis. */
 static json_t *adopt(json_t *verdict, const struct analysis_request *request)
 {
-    if (request->depth == ANALYSE_FULLY && verdict_has_llm_status(verdict, "skipped")) {
+    if (request->depth == ANALYSE_FULLY && has_llm_status(verdict, "skipped")) {
         json_decref(verdict);
         return NULL;
     }
-    if (verdict && !verdict_has_llm_status(verdict, "failed"))
+    if (verdict && !has_llm_status(verdict, "failed"))
         json_object_set_new(verdict, "cached", json_true());
     return verdict;
 }
@@ -126,7 +237,7 @@ static int record(const struct analysis_request *request, const struct analysis_
 {
     if (request->commit)
         return analyses_add(made, err);
-    /* Beside a call to the model a commit is cheap, and the next request then makes no other. */
+    /* A commit costs little beside a call to the model, and it saves the next request that call. */
     if (!analysis_asks_model(request->depth))
         analyses_add_later(made);
     else if (analyses_add(made, err) < 0)
@@ -141,7 +252,7 @@ static int reuse_or_make(const struct analysis_request *request, const char *key
     if (!verdict) {
         bool is_reusable = false;
         int64_t created_at = wall_us();
-        verdict = verdict_make(request, created_at, &is_reusable);
+        verdict = make_verdict(request, created_at, &is_reusable);
         mask_secrets_in_json(verdict, &request->program->env);
         const struct analysis_record made = {
             .id = json_text_member(verdict, "id"),
@@ -159,19 +270,19 @@ static int reuse_or_make(const struct analysis_request *request, const char *key
     return 0;
 }
 
-/* A leader looks the verdict up only once it leads, and lands only once it is committed, so no
- * request can slip between the two and make a second call. */
+/* The first request looks for a stored verdict only after it has joined, and finishes only after
+ * its own is committed. So no equal request can arrive in between and call the model again. */
 static int share_or_make(const struct analysis_request *request, const char *key, json_t **ret,
                          struct error *err)
 {
     auto_free char *flight_key = xformat("%s%s", key, request->refresh ? " afresh" : "");
     json_t *verdict = NULL;
-    struct flight *flight = NULL;
-    while (!verdict && !(flight = flight_join(flight_key, &verdict)))
+    struct single_flight *flight = NULL;
+    while (!verdict && !(flight = single_flight_join(flight_key, &verdict)))
         verdict = adopt(verdict, request);
     if (flight) {
         int r = reuse_or_make(request, key, &verdict, err);
-        flight_land(flight, verdict);
+        single_flight_finish(flight, verdict);
         if (r < 0)
             return r;
     }

@@ -1,4 +1,5 @@
-/* Verdicts from rules and model, and their history. Verdicts are JSON as the API shows them. */
+/* Verdicts from the rules and the model, and their history. A verdict is JSON, as the API shows it.
+ */
 #pragma once
 
 #include <jansson.h>
@@ -8,45 +9,47 @@
 #include "runtimes/program.h"
 #include "store/page.h"
 
-/* After store_open() and runtimes_start(). */
+/* Call it after store_open() and runtimes_start(). */
 int analysis_start(struct error *err);
 /* Makes calls that wait for the model fail at once, now and from now on. */
 void analysis_abort(void);
-/* After the last call has returned. */
+/* Call it after every other call has returned. */
 void analysis_stop(void);
 
 enum analysis_depth {
-    ANALYSE_FULLY,      /* rules and model */
-    ANALYSE_AS_GATE,    /* the same, but a rules block needs no model */
-    ANALYSE_RULES_ONLY, /* llm.status is "skipped" if there is a model */
+    ANALYSE_FULLY,      /* The rules and the model both judge. */
+    ANALYSE_AS_GATE,    /* The model is skipped if the rules already block the code. */
+    ANALYSE_RULES_ONLY, /* If there is a model, llm.status is "skipped". */
 };
 
 struct analysis_request {
-    const struct program *program; /* the history is that of its owner */
-    const char *sha256;            /* of the code as sent */
+    const struct program *program; /* The verdict goes in its owner's history. */
+    const char *sha256;            /* This is the digest of the code as it was sent. */
     struct bytes context;
     enum analysis_depth depth;
     bool refresh;
-    /* The record is committed before the call returns. Otherwise it goes with the store's next
-     * commit, so that a synchronous job commits once. */
+    /* If set, the record is committed before the call returns. Otherwise it goes with the store's
+     * next commit, so that a synchronous job commits once. */
     bool commit;
 };
 
-/* Blocks for at most the model's timeout. Fails only if the record cannot be committed. */
+/* Blocks for at most the model's timeout, and fails only if the record cannot be committed. The
+ * verdict does not quote the program's secret variables. */
 int analysis_judge(const struct analysis_request *request, json_t **ret, struct error *err);
 bool analysis_blocks(const json_t *verdict);
-/* Whether a request of this depth can wait on the network. */
+/* Tells whether a request of this depth can wait on the network. */
 bool analysis_asks_model(enum analysis_depth depth);
 
 /* Appends a run's denials to the history of its verdict as `runtime` findings, with the store's
  * next commit. They change no verdict. */
 void analysis_note_denials(const json_t *verdict, const json_t *denials);
 
-/* A page of what `caller` may see: all, or with `sha256` that code's (ERROR_NOT_FOUND if none). */
+/* Gives a page of the verdicts that `caller` may see. With `sha256` it gives only that code's, and
+ * fails with ERROR_NOT_FOUND if there are none. */
 int analysis_list(const struct caller *caller, const char *sha256, struct page page, json_t **ret,
                   struct error *err);
 
-/* "ok", "failing" or "disabled". */
+/* Returns "ok", "failing" or "disabled". */
 const char *analysis_llm_health(void);
-/* For `cordon doctor`, without analysis_start(): has the model judge a harmless program. */
+/* Has the model judge a harmless program, for `cordon doctor`. It needs no analysis_start(). */
 int analysis_probe_llm(struct error *err);

@@ -19,7 +19,7 @@ enum category {
     CATEGORY_RESOURCE_ABUSE,
 };
 
-/* NULL-ended, in the API's spelling. */
+/* These are spelled as in the API, and each list ends with NULL. */
 extern const char *const level_names[], *const action_names[], *const category_names[];
 
 /* One judge's view of a program. */
@@ -28,7 +28,7 @@ struct opinion {
     enum action action;
     double confidence;
     char reason[512];
-    /* An owned array of {"rule", "category", "level", "line", "message", "source"}, gravest first.
-     * A finding in an input file also has "file". */
+    /* This owned array of {"rule", "category", "level", "line", "message", "source"} has the
+     * highest level first. A finding in an input file also has "file". */
     json_t *findings;
 };

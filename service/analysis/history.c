@@ -1,12 +1,19 @@
-/* The part of analysis.h that adds to past verdicts, and lists them. */
+/* Past verdicts: adding what their runs were refused, listing them, and deleting old ones. */
+#include "analysis/history.h"
+
 #include <ctype.h>
 
 #include "analysis/analysis.h"
 #include "analysis/findings.h"
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/config.h"
 #include "base/json.h"
+#include "base/log.h"
+#include "base/periodic_task.h"
 #include "store/analyses.h"
+#include "store/store.h"
 
 static const struct denial_kind {
     const char *name, *rule;
@@ -60,4 +67,28 @@ int analysis_list(const struct caller *caller, const char *sha256, struct page p
         return refuse(err, ERROR_NOT_FOUND, "no code with this SHA-256 has been analysed");
     *ret = TAKE(list);
     return 0;
+}
+
+/* A backlog is cleared in steps, with room for requests between them. */
+enum { STEP_PAUSE_MS = 5, SWEEP_INTERVAL_MS = 10 * 60 * 1000 };
+
+static int64_t expire_some(__attribute__((unused)) bool was_woken)
+{
+    struct error err;
+    int deleted = analyses_expire(store_cutoff(config.retain_analyses_days), &err);
+    if (deleted < 0)
+        log_warning("cannot delete old analyses: %s", err.message);
+    return deleted > 0 ? 0 : deadline_in_ms(SWEEP_INTERVAL_MS);
+}
+
+static struct periodic_task expiry = PERIODIC_TASK("analysis-expiry", expire_some, STEP_PAUSE_MS);
+
+int history_start(struct error *err)
+{
+    return config.retain_analyses_days ? periodic_task_start(&expiry, err) : 0;
+}
+
+void history_stop(void)
+{
+    periodic_task_stop(&expiry);
 }

@@ -13,7 +13,7 @@ enum { MOST_TEXT_BYTES = 64 << 10, ID_PARTS = STREAM_COUNT + 2 };
 
 static const char last_id[] = "done";
 
-/* How much the reader has had. */
+/* This is how much of a job the reader has been sent. */
 struct position {
     size_t output[STREAM_COUNT], denials, usage_reports;
 };
@@ -40,7 +40,7 @@ static bool emit(struct job_event *event, const char *name, json_t *data, const 
     return true;
 }
 
-/* The next piece of `stream`, up to byte `end`, if there is one. */
+/* Makes an event of the next piece of `stream` up to byte `end`. Returns false if there is none. */
 static bool next_text(const struct job *job, enum stream stream, size_t end, struct position at,
                       struct job_event *event)
 {
@@ -74,7 +74,7 @@ static bool next_denial(const struct job *job, struct position at, struct job_ev
     return denial && emit(event, "denial", json_incref(denial), &at);
 }
 
-/* Only the latest is worth having. */
+/* A reader that has fallen behind gets only the latest usage. */
 static bool next_usage(const struct job *job, struct position at, struct job_event *event)
 {
     if (job->ended || at.usage_reports >= job->usage_reports)
@@ -90,7 +90,8 @@ static int await_progress(struct job *job, struct position at, int64_t deadline,
 {
     LOCK(&job->lock);
     do {
-        int r = products_load(job, err); /* each time: it may end and be shelved during a wait */
+        /* The job may end, and have its output unloaded, during each wait. */
+        int r = products_load(job, err);
         if (r < 0)
             return r;
         /* Usage goes first, or a program that never stops printing would keep it back. */

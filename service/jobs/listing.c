@@ -1,4 +1,4 @@
-/* A page of jobs: the live ones and the stored ones, merged. */
+/* Lists jobs, by merging the live ones with the stored ones. */
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/json.h"
@@ -31,7 +31,7 @@ static bool is_wanted(const struct job *job, const void *context)
            metadata_matches(job->metadata, search->metadata);
 }
 
-/* NULL if its status has left the filter since it was chosen. */
+/* Returns NULL if the job's status has changed since it was chosen, and no longer matches. */
 static json_t *summary_if_wanted(const struct query *query, struct job *job)
 {
     LOCK(&job->lock);
@@ -79,7 +79,8 @@ int jobs_list(const struct caller *caller, const struct job_filter *filter, stru
     if (r < 0)
         return r;
 
-    /* Live ones first: a job leaves the registry only after it is stored, so none is missed. */
+    /* Live jobs are read first. A job leaves the registry only after it is stored, so none is
+     * missed. */
     size_t most = (size_t)page.limit + 1;
     auto_free struct listed_job *found = xcalloc(2 * most, sizeof *found);
     size_t count = find_live(&query, found, most);

@@ -34,7 +34,8 @@ json_t *products_layout(const struct job *job)
     return layout;
 }
 
-/* Each part is freed as it is added, and a first one is not copied, since files can be huge. */
+/* Files can be huge, so each part is freed as it is added, and the first is moved without a copy.
+ */
 static void move_to_end(struct buffer *product, struct buffer *part)
 {
     if (!product->data) {
@@ -49,13 +50,13 @@ static void move_to_end(struct buffer *product, struct buffer *part)
 void products_pack(struct job *job)
 {
     struct outcome *outcome = &job->outcome;
-    struct buffer *shown = &job->products[PRODUCT_SHOWN];
+    struct buffer *inlined = &job->products[PRODUCT_SHOWN];
     for (int stream = 0; stream < STREAM_COUNT; stream++)
-        move_to_end(shown, &outcome->output[stream]);
+        move_to_end(inlined, &outcome->output[stream]);
     if (json_array_size(outcome->results)) {
-        size_t start = shown->size;
-        json_add_to(shown, outcome->results, 0);
-        set_size(job->layout, "results", shown->size - start);
+        size_t start = inlined->size;
+        json_add_to(inlined, outcome->results, 0);
+        set_size(job->layout, "results", inlined->size - start);
     }
     struct file_walk walk = file_walk_begin(job);
     for (size_t i = 0; file_walk_next(&walk); i++)
@@ -92,13 +93,13 @@ int products_load(struct job *job, struct error *err)
     if (!job->is_unread)
         return 0;
     size_t expected = products_shown_size(job);
-    auto_buffer struct buffer shown = {0};
-    int r = expected ? store_job_read_shown(job->number, &shown, err) : 0;
+    auto_buffer struct buffer inlined = {0};
+    int r = expected ? store_job_read_shown(job->number, &inlined, err) : 0;
     if (r < 0)
         return r;
-    if (shown.size != expected)
+    if (inlined.size != expected)
         return fail(err, 0, "the stored output of %s is damaged", job->id);
-    move_to_end(&job->products[PRODUCT_SHOWN], &shown);
+    move_to_end(&job->products[PRODUCT_SHOWN], &inlined);
     job->is_unread = false;
     products_count(job);
     return 0;
@@ -112,7 +113,7 @@ void products_unload(struct job *job)
     products_count(job);
 }
 
-static struct bytes shown_part(const struct job *job, size_t offset, size_t size)
+static struct bytes inline_part(const struct job *job, size_t offset, size_t size)
 {
     return (struct bytes){buffer_bytes(&job->products[PRODUCT_SHOWN]).data + offset, size};
 }
@@ -120,7 +121,7 @@ static struct bytes shown_part(const struct job *job, size_t offset, size_t size
 struct bytes products_output(const struct job *job, enum stream stream)
 {
     size_t offset = stream == STREAM_STDOUT ? 0 : size_at(job->layout, "stdout");
-    return shown_part(job, offset, size_at(job->layout, stream_names[stream]));
+    return inline_part(job, offset, size_at(job->layout, stream_names[stream]));
 }
 
 struct bytes products_streamed(const struct job *job, enum stream stream)
@@ -138,7 +139,7 @@ json_t *products_results(const struct job *job)
 {
     if (json_array_size(job->outcome.results))
         return json_incref(job->outcome.results);
-    struct bytes text = shown_part(job, output_size(job), size_at(job->layout, "results"));
+    struct bytes text = inline_part(job, output_size(job), size_at(job->layout, "results"));
     json_t *results = text.size ? json_loadb(text.data, text.size, JSON_ALLOW_NUL, NULL) : NULL;
     return results ? results : json_array();
 }

@@ -31,7 +31,8 @@ static json_t *terms_of(const struct job *job)
 static struct job_row queued_row_of(const struct job *job)
 {
     struct job_row row = row_of(job, STATUS_QUEUED, job->created_at, summary_now(job));
-    /* It is in the request, and a batch's would be written again for every job. */
+    /* The metadata is left out, because the request has it, and a batch's would otherwise be
+     * written again for every job. */
     (void)json_object_set_new(row.summary, "metadata", json_object());
     row.request = job->body;
     row.terms = job->batch ? NULL : terms_of(job);
@@ -118,7 +119,7 @@ struct job *records_restore(int64_t number, struct stored_job *stored)
 
 int records_open(int64_t number, struct job **ret, struct error *err)
 {
-    /* In this order, since a job leaves the registry only after its end is stored. */
+    /* The registry is asked first, because a job leaves it only after its end is stored. */
     struct job *job = registry_find(number);
     if (!job) {
         auto_stored_job struct stored_job stored = {0};

@@ -7,25 +7,13 @@
 #include "jobs/records.h"
 #include "jobs/summary.h"
 
-/* Leaves `*ret` NULL if there is none. */
-static int look_up(const char *id, struct job **ret, struct error *err)
-{
-    auto_job struct job *job = NULL;
-    int r = records_open(job_number_of(id), &job, err);
-    if (r < 0)
-        return err->kind == ERROR_NOT_FOUND ? 0 : r;
-    if (!strcmp(job->id, id))
-        *ret = TAKE(job);
-    return 0;
-}
-
 int jobs_find(const struct caller *caller, const char *id, struct job **ret, struct error *err)
 {
     auto_job struct job *job = NULL;
-    int r = look_up(id, &job, err);
-    if (r < 0)
+    int r = records_open(job_number_of(id), &job, err);
+    if (r < 0 && err->kind != ERROR_NOT_FOUND)
         return r;
-    if (!job || !caller_may_see(caller, job->caller.owner))
+    if (!job || strcmp(job->id, id) != 0 || !caller_may_see(caller, job->caller.owner))
         return refuse(err, ERROR_NOT_FOUND, "there is no job \"%s\", or it is no longer kept", id);
     *ret = TAKE(job);
     return 0;
@@ -49,11 +37,11 @@ static bool file_is_text(const json_t *file)
 static json_t *files_with_content(const struct job *job)
 {
     json_t *files = json_array();
-    struct bytes shown = buffer_bytes(&job->products[PRODUCT_SHOWN]);
+    struct bytes inlined = buffer_bytes(&job->products[PRODUCT_SHOWN]);
     for (struct file_walk walk = file_walk_begin(job); file_walk_next(&walk);) {
         json_t *file = json_copy(walk.file);
         if (walk.product == PRODUCT_SHOWN) {
-            struct bytes content = {shown.data + walk.offset, walk.size};
+            struct bytes content = {inlined.data + walk.offset, walk.size};
             json_t *text = file_is_text(file) ? json_of_bytes(content) : json_of_base64(content);
             (void)json_object_set_new(file, "content", text);
         }
@@ -88,7 +76,8 @@ int job_view(struct job *job, json_t **ret, struct error *err)
     if (r < 0)
         return r;
 
-    /* Member by member, so that what a summary lacks stands where a reader expects it. */
+    /* The summary is copied member by member, so that the output and the results, which it lacks,
+     * can be put where a reader expects them. */
     json_auto_t *summary = summary_now(job);
     json_t *view = json_object(), *value;
     const char *name;
@@ -131,7 +120,7 @@ void job_shelve(struct job *job)
     products_unload(job);
 }
 
-/* NULL once it is only in the store. */
+/* Returns NULL once the request is only in the store. */
 static json_t *request_in_memory(struct job *job)
 {
     LOCK(&job->lock);

@@ -7,7 +7,7 @@
 
 enum { MOST_RUNTIME_FINDINGS = 64, EXPIRED_AT_ONCE = 200 };
 
-/* A record that owns its text. */
+/* This copy of a record owns its text, so it can wait for a later commit. */
 struct row {
     char *id, *owner, *sha256, *reuse_key, *verdict;
     int64_t created_at;
@@ -111,7 +111,7 @@ json_t *analyses_find(const char *reuse_key)
     " (SELECT json_group_array(json(finding)) FROM runtime_findings WHERE analysis = number)" \
     " FROM analyses WHERE " condition " AND number < ?3 ORDER BY number DESC LIMIT ?4"
 
-/* One statement for each index. ?1 is the owner and ?2 the code's digest. */
+/* There is one statement for each index. ?1 is the owner and ?2 the code's digest. */
 static const char *list_statement(const char *owner, const char *sha256)
 {
     if (sha256)

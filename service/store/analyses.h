@@ -9,7 +9,7 @@
 
 struct analysis_record {
     const char *id, *owner, *sha256;
-    const char *reuse_key; /* NULL if it is never to be reused */
+    const char *reuse_key; /* It is NULL if the verdict must never be reused. */
     int64_t created_at;
     const json_t *verdict;
 };
@@ -23,10 +23,10 @@ void analyses_add_later(const struct analysis_record *record);
  * `findings`, an array. */
 void analyses_add_runtime_findings(const char *id, json_t *findings);
 
-/* The newest committed verdict under this key, without runtime findings; or NULL. */
+/* Returns the newest committed verdict under this key, without its runtime findings, or NULL. */
 json_t *analyses_find(const char *reuse_key);
 
-/* Verdicts with their runtime findings and `owner`. NULL means every owner, or all code. */
+/* Lists verdicts with their runtime findings and `owner`. A NULL argument sets no condition. */
 int analyses_list(const char *owner, const char *sha256, const struct page *page, json_t **ret,
                   struct error *err);
 

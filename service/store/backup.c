@@ -76,9 +76,10 @@ static int copy_database(struct backup *backup, struct db *source, struct error 
 }
 
 /* Returns the number of bytes copied, or -ENOENT if there is no such file. */
-static int64_t copy_file(const struct backup *backup, const char *path, struct error *err)
+static int64_t copy_file(const struct backup *backup, const char *path, int open_flags,
+                         struct error *err)
 {
-    auto_close int from = openat(backup->source_fd, path, O_RDONLY | O_CLOEXEC);
+    auto_close int from = openat(backup->source_fd, path, O_RDONLY | O_CLOEXEC | open_flags);
     if (from < 0)
         return fail(err, errno, errno == ENOENT ? "%s is missing" : "cannot read %s: %m", path);
     auto_close int to = create_private_file(backup->destination_fd, path);
@@ -100,7 +101,7 @@ static int copy_payloads(struct backup *backup, struct error *err)
         db_query(backup->copy, "SELECT name, size FROM payloads WHERE holder IS NOT NULL");
     while (rows_next(&rows)) {
         auto_free char *path = xformat(PAYLOADS_DIRECTORY "/%s", row_text(&rows, 0));
-        int64_t size = copy_file(backup, path, err);
+        int64_t size = copy_file(backup, path, O_NOFOLLOW, err);
         int r = size < 0 ? (int)size : 0;
         if (size >= 0 && size != row_int(&rows, 1))
             r = fail(err, EBADMSG, "%s is damaged", path);
@@ -150,7 +151,8 @@ static int verify_payloads(struct backup *backup, int files_fd, struct error *er
 
 static int copy_seal_file(struct backup *backup, struct error *err)
 {
-    int64_t size = copy_file(backup, SEAL_FILE, err);
+    /* The operator may have made it a link to a key that is kept elsewhere. */
+    int64_t size = copy_file(backup, SEAL_FILE, 0, err);
     if (size < 0 && size != -ENOENT)
         return (int)size;
     backup->report.has_seal_file = size >= 0;

@@ -1,6 +1,6 @@
-/* Listing. SQLite would use one index and test the other conditions row by row, which costs as much
- * as the table is long when it picks the wrong one. Here each condition has an index of its own,
- * and they take turns to skip to the newest job that they accept, until all name the same. */
+/* Searching jobs. SQLite would use one index and test the other conditions row by row, which costs
+ * as much as the table is long when it picks the wrong one. Here each condition has an index of its
+ * own, and they take turns to skip to the newest job that they accept, until all name the same. */
 #include <sys/param.h>
 
 #include "base/alloc.h"
@@ -10,7 +10,7 @@
 
 enum { TAG_DIGITS = 15, MOST_ALTERNATIVES = 16, PLAIN_CONDITIONS = 5 };
 
-/* Each gives the greatest number up to ?1 that goes with ?2. */
+/* Each of these queries gives the greatest job number up to ?1 that matches the value ?2. */
 #define NEWEST_BY(index, test) \
     "SELECT max(number) FROM jobs INDEXED BY " index " WHERE number <= ?1 AND " test
 static const char by_owner[] = NEWEST_BY("jobs_by_owner", "owner = ?2 AND owner <> ''");
@@ -26,7 +26,7 @@ static const char by_update[] =
     " AND updated_at > ?2 ORDER BY number DESC LIMIT 1),"
     " (" NEWEST_BY("slow_jobs_by_update", "updated_at > number + 250000 AND updated_at > ?2") "))";
 
-/* A job meets it with any one of the values. */
+/* A job meets a condition if it matches any one of its values. */
 struct condition {
     const char *sql;
     struct sql_value values[MOST_ALTERNATIVES];
@@ -123,7 +123,7 @@ static int skip_to_match(struct db *db, const struct condition *condition, int64
 static int skip_to_common_match(struct db *db, const struct condition *conditions, size_t count,
                                 int64_t *number, struct error *err)
 {
-    for (size_t i = 0, agreed = 0; agreed<count && * number> 0; i = (i + 1) % count) {
+    for (size_t i = 0, agreed = 0; *number > 0 && agreed < count; i = (i + 1) % count) {
         int64_t proposed = *number;
         int r = skip_to_match(db, &conditions[i], number, err);
         if (r < 0)

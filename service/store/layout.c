@@ -1,12 +1,12 @@
 #include "store/layout.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/config.h"
+#include "base/io.h"
 #include "store/connection.h"
 
 int create_private_file(int directory_fd, const char *name)
@@ -21,21 +21,17 @@ int create_private_file(int directory_fd, const char *name)
     return fd;
 }
 
-static int is_real_entry(const struct dirent *entry)
-{
-    const char *name = entry->d_name;
-    return strcmp(name, ".") != 0 && strcmp(name, "..") != 0 && strcmp(name, "lost+found") != 0;
-}
-
 bool directory_has_entries(int parent_fd, const char *name)
 {
-    auto_free struct dirent **entries = NULL;
-    int count = scandirat(parent_fd, name, &entries, is_real_entry, NULL);
-    if (count < 0)
+    /* The final dot follows a link, which an operator may have put there to use another disk. */
+    auto_free char *path = xformat("%s/.", name);
+    auto_directory DIR *directory = directory_open_at(parent_fd, path);
+    if (!directory)
         return errno != ENOENT;
-    for (int i = 0; i < count; i++)
-        free(entries[i]);
-    return count > 0;
+    for (const char *entry; (entry = directory_next(directory));)
+        if (strcmp(entry, "lost+found") != 0)
+            return true;
+    return false;
 }
 
 /* Returns a negative errno if the file cannot be examined. */

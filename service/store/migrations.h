@@ -6,10 +6,10 @@
 
 extern const struct asset migration_assets[];
 
-/* The number that starts a migration's name. */
+/* Returns the number that starts a migration's name. */
 int64_t migration_number(const struct asset *migration);
-/* Returns how many of `migrations` the database lacks, changing nothing. One that is newer than
- * all of them is refused. */
+/* Returns how many of `migrations` the database lacks, changing nothing. A database that is
+ * newer than all of them is refused. */
 int migrations_pending(struct db *db, const struct asset *migrations, struct error *err);
-/* Applies those, each in a transaction. */
+/* Applies the missing ones, each in a transaction. */
 int migrations_apply(struct db *db, const struct asset *migrations, struct error *err);

@@ -1,9 +1,10 @@
 #pragma once
 
-/* Which part of a list, newest first. The answer is {"items": […], "next": CURSOR or null}. */
+/* A page is a part of a list, which has the newest item first. The answer is {"items": […], "next":
+ * CURSOR or null}. */
 struct page {
-    int limit;          /* 1 to PAGE_MOST */
-    const char *cursor; /* NULL for the first page; one that we did not make is a 400 on "cursor" */
+    int limit;          /* It is from 1 to PAGE_MOST. */
+    const char *cursor; /* It is NULL for the first page. One that we did not make is refused. */
 };
 
 enum { PAGE_STANDARD = 50, PAGE_MOST = 1000 };

@@ -3,7 +3,6 @@
  * removed meanwhile. */
 #include "store/payloads.h"
 
-#include <dirent.h>
 #include <endian.h>
 #include <fcntl.h>
 #include <sys/file.h>
@@ -293,16 +292,12 @@ static int remove_if_unknown(const char *name, struct error *err)
 
 static int remove_orphans(struct error *err)
 {
-    auto_close int fd = openat(payloads_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+    auto_directory DIR *directory = directory_open_at(payloads_fd, ".");
     if (!directory)
         return fail(err, errno, "cannot list " PAYLOADS_DIRECTORY ": %m");
-    (void)take_fd(&fd);
     int r = 0;
-    for (const struct dirent *entry; r >= 0 && (entry = readdir(directory));)
-        if (entry->d_name[0] != '.')
-            r = remove_if_unknown(entry->d_name, err);
-    (void)closedir(directory);
+    for (const char *name; r >= 0 && (name = directory_next(directory));)
+        r = remove_if_unknown(name, err);
     return r;
 }
 
