@@ -1,3 +1,5 @@
+/* At a start, the store may hold jobs that the last server left unfinished. Those that never began
+ * are queued again. The others are ended, because a program must not run twice. */
 #include "jobs/recovery.h"
 
 #include "base/alloc.h"
@@ -12,33 +14,34 @@
 #include "schema/fields.h"
 
 /* The unfinished jobs of one submission, as they are read. */
-struct submission_left {
+struct stored_submission {
     int64_t batch;                   /* or 0 */
     struct batch_defaults *defaults; /* NULL for a single job, or if they cannot be read */
+    struct error fault;              /* why they cannot be read */
     bool has_failure;
     struct job **queued;
     size_t queued_count;
 };
 
 struct recovery {
-    struct submission_left current;
+    struct stored_submission current;
     struct job **abandoned;
     size_t abandoned_count, queued_count;
 };
 
-/* A queued job's row has its metadata only in the request. */
+/* The summary of a queued job leaves out its metadata, so that comes from the request. */
 static void restore_metadata(struct job *job, const struct batch_defaults *defaults)
 {
     json_auto_t *own = NULL;
     struct error ignored;
-    if (store_job_read_request(job->number, &own, &ignored) < 0)
+    if (store_job_read_redacted_request(job->number, &own, &ignored) < 0)
         return;
     json_auto_t *body = defaults ? merge_bodies(defaults->body, own) : json_incref(own);
     if (field_metadata((struct fields){body}, &job->metadata, &ignored) >= 0 && job->metadata)
         (void)json_object_set(job->summary, "metadata", job->metadata);
 }
 
-/* Makes an ended job from a row alone: its request may no longer be valid. */
+/* Makes an ended job from its row alone, since its request may no longer be valid. */
 static void abandon(struct recovery *recovery, int64_t number, struct stored_job *stored,
                     enum status status, const char *why)
 {
@@ -77,9 +80,11 @@ static int recreate_single(int64_t number, json_t *body, json_t *stored_terms, s
     return 0;
 }
 
-static int recreate(struct submission_left *left, int64_t number, const struct stored_job *stored,
+static int recreate(struct stored_submission *left, int64_t number, const struct stored_job *stored,
                     struct error *err)
 {
+    if (left->batch && !left->defaults)
+        return fail(err, 0, "%s", left->fault.message);
     json_auto_t *body = NULL;
     struct job *job = NULL;
     int r = store_job_read_request(number, &body, err);
@@ -89,13 +94,13 @@ static int recreate(struct submission_left *left, int64_t number, const struct s
     if (r < 0)
         return r;
     records_restore_identity(job, stored->summary);
-    job->async = job->durable = true; /* whoever waited for it has gone */
+    job->async = job->durable = true; /* Whoever waited for it has gone. */
     job->held_bytes = take_budget_for(body);
     left->queued[left->queued_count++] = job;
     return 0;
 }
 
-static int begin_batch(struct submission_left *left, struct error *err)
+static int begin_batch(struct stored_submission *left, struct error *err)
 {
     json_auto_t *stored_terms = NULL;
     json_auto_t *body = NULL;
@@ -116,25 +121,24 @@ static int begin_batch(struct submission_left *left, struct error *err)
 
 static void queue_current(struct recovery *recovery)
 {
-    struct submission_left *left = &recovery->current;
+    struct stored_submission *left = &recovery->current;
     if (left->queued_count)
         lifecycle_readmit(left->queued, left->queued_count);
     for (size_t i = 0; i < left->queued_count; i++)
         job_release(left->queued[i]);
     batch_defaults_release(left->defaults);
     recovery->queued_count += left->queued_count;
-    *left = (struct submission_left){.queued = left->queued};
+    *left = (struct stored_submission){.queued = left->queued};
 }
 
-static void turn_to(struct recovery *recovery, int64_t batch)
+static void begin_submission(struct recovery *recovery, int64_t batch)
 {
     if (batch && batch == recovery->current.batch)
         return;
     queue_current(recovery);
     recovery->current.batch = batch;
-    struct error err;
-    if (batch && begin_batch(&recovery->current, &err) < 0)
-        log_error("cannot take up a batch again: %s", err.message);
+    if (batch && begin_batch(&recovery->current, &recovery->current.fault) < 0)
+        log_error("cannot take up a batch again: %s", recovery->current.fault.message);
 }
 
 static int recover_job(struct recovery *recovery, int64_t number, struct error *err)
@@ -143,9 +147,9 @@ static int recover_job(struct recovery *recovery, int64_t number, struct error *
     int r = store_job_read(number, &stored, err);
     if (r < 0)
         return r;
-    turn_to(recovery, stored.batch);
+    begin_submission(recovery, stored.batch);
 
-    struct submission_left *left = &recovery->current;
+    struct stored_submission *left = &recovery->current;
     struct error refusal;
     if (json_member(stored.summary, "started_at")) {
         abandon(recovery, number, &stored, STATUS_INTERRUPTED,

@@ -9,7 +9,7 @@ from support.service import BUILD
 
 def calls_between_files(layer):
     """{object file: the layer's other object files whose symbols it uses}"""
-    library = BUILD / "service" / layer / f"libcordon_{layer}.a"
+    library = BUILD / f"libcordon_{layer}.a"
     listing = subprocess.check_output(["nm", "--extern-only", "-A", "-P", library], text=True)
     symbols = [line.split("[")[1].replace("]:", "").split()[:3] for line in listing.splitlines()]
     homes = {name: file for file, name, kind in symbols if kind not in "Uw"}
