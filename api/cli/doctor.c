@@ -8,9 +8,8 @@
 #include "base/cleanup.h"
 #include "base/config.h"
 #include "base/json.h"
-#include "runtimes/execute.h"
 #include "runtimes/isolation.h"
-#include "runtimes/language.h"
+#include "runtimes/launch.h"
 #include "runtimes/runtimes.h"
 #include "runtimes/toolchains.h"
 
@@ -82,7 +81,7 @@ static void check_libraries(void)
     struct limits limits = limits_standard();
     struct outcome outcome;
     outcome_init(&outcome);
-    execute_own(&command, &limits, &outcome);
+    launch_own(&command, &limits, &outcome);
     const struct buffer *absent = &outcome.output[STREAM_STDOUT];
     if (outcome.status != STATUS_SUCCEEDED)
         say(BROKEN, "libraries", "%s", json_text_member(outcome.error, "message"));

@@ -36,7 +36,7 @@ static int start_process(struct companion *companion, const char *const *argv, s
     for (; *argv; argv++)
         strings_add(&command.argv, *argv);
     python_site_add_variables(NULL, &command.env);
-    return process_start(companion->seat.process, &command, err);
+    return process_start_or_replace(companion->seat.process, &command, err);
 }
 
 int companion_start(const struct companion_spec *spec, struct companion **ret, struct error *err)

@@ -2,8 +2,6 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "runtimes/preloads.h"
-#include "runtimes/python_site.h"
 #include "runtimes/watch.h"
 
 static int start(struct seat *seat, struct command_line *command, bool line_buffered,
@@ -61,19 +59,4 @@ void execute(struct seat *seat, struct command_line *command, const struct execu
         .observer = execution->observer,
     };
     watch(&spec, outcome);
-}
-
-void execute_own(struct command_line *command, const struct limits *limits, struct outcome *outcome)
-{
-    auto_seat struct seat seat = {0};
-    struct error err;
-    if (python_site_take_seat(NULL, PRELOAD_NONE, NULL, 0, limits, &seat, &err) < 0) {
-        outcome_fail(outcome, STATUS_INTERRUPTED, "%s", err.message);
-        return;
-    }
-    auto_strings struct strings own = command->env;
-    command->env = (struct strings){0};
-    python_site_add_variables(NULL, &command->env);
-    variables_put_all(&command->env, &own);
-    execute(&seat, command, &(struct execution){.limits = limits}, outcome);
 }

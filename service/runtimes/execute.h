@@ -20,7 +20,3 @@ void execute(struct seat *seat, struct command_line *command, const struct execu
  * `line_buffered`, which comes when execute() is given this sandbox. The command given then is not
  * used. What its start costs counts for the program, as it would have otherwise. */
 int execute_ahead(struct seat *seat, struct command_line *command, struct error *err);
-
-/* Runs one of the service's own commands in a cold sandbox with the system's variables. */
-void execute_own(struct command_line *command, const struct limits *limits,
-                 struct outcome *outcome);

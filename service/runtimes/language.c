@@ -141,6 +141,21 @@ static const char *read_position(json_t *value, void *member)
     return position > 0 && position <= 1000000 ? NULL : "an integer from 1 to 1000000";
 }
 
+static const char *read_markers(json_t *value, void *member)
+{
+    size_t i = 0;
+    for (; is_text(json_array_get(value, i)); i++)
+        strings_add(member, json_string_value(json_array_get(value, i)));
+    return json_is_array(value) && i == json_array_size(value)
+               ? NULL
+               : "a list of strings that are not empty";
+}
+
+static const char *read_object(json_t *value, __attribute__((unused)) void *member)
+{
+    return json_is_object(value) ? NULL : "an object";
+}
+
 #define AT(member) offsetof(struct language, member)
 static const struct field fields[] = {
     {"name", read_name, AT(name), .is_required = true},
@@ -161,11 +176,23 @@ static const struct field fields[] = {
     {"environments", read_boolean, AT(uses_environments)},
     {"rules", NULL, AT(rules), syntax_names},
     {"protocols", read_map, AT(protocols)},
+    {"syntax", read_object},
+    {0},
+};
+static const struct field syntax_fields[] = {
+    {"comments", read_markers, AT(syntax.comments)},
+    {"strings", read_markers, AT(syntax.strings)},
+    {"raw_strings", read_markers, AT(syntax.raw_strings)},
+    {"multiline_strings", read_markers, AT(syntax.multiline_strings)},
+    {"ambiguous", read_markers, AT(syntax.ambiguous)},
+    {"shell", read_boolean, AT(syntax.shell)},
+    {0},
 };
 
-static int read_field(const struct field *field, struct language *language, struct error *err)
+static int read_field(const struct field *field, const json_t *object, struct language *language,
+                      struct error *err)
 {
-    json_t *value = json_member(language->document, field->name);
+    json_t *value = json_member(object, field->name);
     if (!value)
         return field->is_required ? refuse_field(err, field->name, "is required") : 0;
     void *member = (char *)language + field->offset;
@@ -183,19 +210,29 @@ static int read_field(const struct field *field, struct language *language, stru
     return refuse_field(err, field->name, "expected %s", list.data);
 }
 
-static int check_keys(const json_t *object, const char *const *known, const char *prefix,
-                      struct error *err)
+static int check_keys(const json_t *object, const char *const *known, struct error *err)
 {
     const char *key = NULL;
     json_t *value = NULL;
     json_object_foreach((json_t *)object, key, value)
     {
-        auto_free char *field = xformat("%s%s", prefix, key);
         if (name_index(known, key) < 0)
-            return refuse_field(err, field, "unknown field; the nearest is %s",
+            return refuse_field(err, key, "unknown field; the nearest is %s",
                                 nearest_name(known, key));
     }
     return 0;
+}
+
+static int read_fields(const struct field *table, const json_t *object, struct language *language,
+                       struct error *err)
+{
+    auto_strings struct strings known = {0};
+    for (const struct field *field = table; field->name; field++)
+        strings_add(&known, field->name);
+    int r = check_keys(object, (const char *const *)known.items, err);
+    for (const struct field *field = table; r >= 0 && field->name; field++)
+        r = read_field(field, object, language, err);
+    return r;
 }
 
 /* A strategy is written for one runtime and one way of starting it, so the file must agree. */
@@ -236,23 +273,37 @@ static int parse(struct bytes text, struct language *language, struct error *err
     if (!json_is_object(language->document))
         return fail(err, EINVAL, "expected a JSON object with name, file and run");
 
-    const char *known[COUNT_OF(fields) + 1] = {0};
-    for (size_t i = 0; i < COUNT_OF(fields); i++)
-        known[i] = fields[i].name;
-    int r = check_keys(language->document, known, "", err);
-    for (size_t i = 0; r >= 0 && i < COUNT_OF(fields); i++)
-        r = read_field(&fields[i], language, err);
-    if (r >= 0)
-        r = check_keys(language->protocols, protocol_names, "protocols.", err);
-    return r < 0 ? r : check_consistency(language, err);
+    int r = read_fields(fields, language->document, language, err);
+    if (r < 0)
+        return r;
+    r = read_fields(syntax_fields, json_member(language->document, "syntax"), language, err);
+    if (r < 0) {
+        error_add_context(err, "syntax");
+        return r;
+    }
+    r = check_keys(language->protocols, protocol_names, err);
+    if (r < 0) {
+        error_add_context(err, "protocols");
+        return r;
+    }
+    return check_consistency(language, err);
 }
 
 /* The list */
 
 static void free_language(struct language *language)
 {
-    struct strings *lists[] = {&language->aliases, &language->run, &language->compile,
-                               &language->version, &language->env, &language->line_buffered_env};
+    struct strings *lists[] = {&language->aliases,
+                               &language->run,
+                               &language->compile,
+                               &language->version,
+                               &language->env,
+                               &language->line_buffered_env,
+                               &language->syntax.comments,
+                               &language->syntax.strings,
+                               &language->syntax.raw_strings,
+                               &language->syntax.multiline_strings,
+                               &language->syntax.ambiguous};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         strings_free(lists[i]);
     json_decref(language->document);

@@ -18,6 +18,16 @@ enum session_kind { SESSION_NONE, SESSION_PYTHON, SESSION_BASH };
 enum syntax { SYNTAX_PYTHON, SYNTAX_JAVASCRIPT, SYNTAX_BASH, SYNTAX_C, SYNTAX_CPP, SYNTAX_COUNT };
 extern const char *const syntax_names[]; /* NULL-ended */
 
+/* The markers with which a simple scan can tell a language's comments from its strings. */
+struct language_syntax {
+    struct strings comments;          /* Each makes a comment of the rest of its line. */
+    struct strings strings;           /* Quotes within which a backslash escapes. */
+    struct strings raw_strings;       /* Quotes within which it does not. */
+    struct strings multiline_strings; /* Quotes that may span lines. */
+    struct strings ambiguous;         /* After one of these, the scan cannot tell. */
+    bool shell;                       /* Two lines that are joined are still a valid command. */
+};
+
 struct language {
     const char *name;
     struct strings aliases;
@@ -33,6 +43,7 @@ struct language {
     struct strings line_buffered_env; /* Added to a run that wants each line at once. */
     bool large_stack;                 /* The stack may grow to the memory limit. */
     bool crlf_to_lf;
+    struct language_syntax syntax;
 
     enum warm_start warm_start;
     enum session_kind session;

@@ -8,7 +8,7 @@
 #include "base/cleanup.h"
 #include "base/json.h"
 #include "base/log.h"
-#include "runtimes/execute.h"
+#include "runtimes/launch.h"
 #include "runtimes/node.h"
 #include "runtimes/python_site.h"
 #include "runtimes/toolchains.h"
@@ -64,6 +64,11 @@ void language_describe_command(const struct program *program, bool is_warm,
         node_set_command(program, command);
     else
         language_add_words(&language->run, &program->limits, &command->argv);
+    /* A language that runs on the service's Python gets the environment's in its place. */
+    if (program->site && !strcmp(command->argv.items[0], toolchains_python())) {
+        free(command->argv.items[0]);
+        command->argv.items[0] = xstrdup(SITE_DIRECTORY "/bin/python3");
+    }
     strings_add_all(&command->argv, &program->args);
 }
 
@@ -74,7 +79,7 @@ static bool resolve(struct language *language, struct strings *command)
         return true;
     char *name = command->items[0];
     const char *fallback = json_text_member(language->fallbacks, name);
-    bool is_own_python = language->warm_start == WARM_START_PYTHON && !strcmp(name, "python3");
+    bool is_own_python = !strcmp(name, "python3");
     char *path = is_own_python ? xstrdup(toolchains_python()) : toolchains_find_command(name);
     if (!path && fallback)
         path = toolchains_find_command(fallback);
@@ -131,7 +136,7 @@ static bool try_in_sandbox(struct language *language)
     strings_add_all(&command.env, &language->env);
     struct outcome outcome;
     outcome_init(&outcome);
-    execute_own(&command, &limits, &outcome);
+    launch_own(&command, &limits, &outcome);
 
     bool works = outcome.status == STATUS_SUCCEEDED;
     if (works) {

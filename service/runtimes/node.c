@@ -1,52 +1,64 @@
 #include "runtimes/node.h"
 
-#include <inttypes.h>
-#include <regex.h>
-
 #include "base/alloc.h"
-#include "base/cleanup.h"
+#include "base/config.h"
 #include "runtimes/language_command.h"
+#include "runtimes/launch.h"
+#include "runtimes/system_root.h"
 
-#define MODULE_STATEMENT                                                  \
-    "^[ \t]*(import[ \t]*[{*\"']|import[ \t]+[[:alpha:]_$]|export[ \t{])" \
-    "|import\\.meta"
-/* On an unindented line that opens no function. */
-#define OUTER_AWAIT                          \
-    "^(await|for await)[ (]"                 \
-    "|^[[:alpha:]][^>{\"'`/]*[ (=]await[ (]" \
-    "|^(const|let|var) [{[][^>\"'`/]*= *await[ (]"
+#define NODE_SETUP "--require=" RUNTIME_DIRECTORY "/node/setup.js"
 
-/* The signs of an ES module that this Node misses, if it can be told of one. It goes by the syntax
- * from 20.19 and 22.7 on, but 20.19, which Debian 13 has, overlooks `f(await g())`. */
-static const char *signs_that_node_misses(const struct language *language)
+/* These versions have the flag, and either do not look at a program's syntax or, like 20.19,
+ * overlook `f(await g())`. */
+static bool must_be_told_of_modules(const struct language *language)
 {
     char *rest = NULL;
     long major = strtol(language->installation.version, &rest, 10);
     long minor = *rest ? strtol(rest + 1, NULL, 10) : 0;
-    if (major == 20 && minor == 19)
-        return OUTER_AWAIT;
-    bool misses_all = (major == 18 && minor >= 19) || (major == 20 && minor >= 10 && minor < 19) ||
-                      major == 21 || (major == 22 && minor < 7);
-    return misses_all ? MODULE_STATEMENT "|" OUTER_AWAIT : NULL;
+    return (major == 18 && minor >= 19) || (major == 20 && minor >= 10 && minor <= 19) ||
+           major == 21 || (major == 22 && minor < 7);
 }
 
-static bool has_line_like(struct bytes code, const char *pattern)
+bool node_needs_module_flag(const struct program *program, const struct run_observer *observer)
 {
-    regex_t expression;
-    if (regcomp(&expression, pattern, REG_EXTENDED | REG_NEWLINE | REG_NOSUB) != 0)
+    /* A keyword cannot be spelled in another way, so code without these needs no parser. */
+    struct bytes code = program->code;
+    if (!must_be_told_of_modules(program->language) ||
+        !(bytes_contain(code, "import") || bytes_contain(code, "export") ||
+          bytes_contain(code, "await")))
         return false;
-    auto_free char *text = xmemdup(code.data, code.size);
-    bool matches = regexec(&expression, text, 0, NULL, 0) == 0;
-    regfree(&expression);
-    return matches;
+
+    /* The check is a program like any other, so a prestarted Node can run it. It takes no more
+     * memory than the job holds. */
+    struct program check = {.language = program->language,
+                            .code = bytes_of("require('" RUNTIME_DIRECTORY "/node/is_module.js')"),
+                            .limits = config.default_limits};
+    check.limits.of[LIMIT_MEMORY_MB] = program->limits.of[LIMIT_MEMORY_MB];
+    struct run_observer quiet = {.cancel_fd = observer->cancel_fd};
+    auto_seat struct seat seat = {0};
+    __attribute__((cleanup(outcome_free))) struct outcome outcome;
+    outcome_init(&outcome);
+    launch(&(struct launch){.program = &check,
+                            .files = &(struct input_file){check.language->file, check.code},
+                            .file_count = 1,
+                            .execution = {code, false, &check.limits, &quiet}},
+           &seat, &outcome);
+    return bytes_equal(buffer_bytes(&outcome.output[STREAM_STDOUT]), bytes_of("module\n"));
 }
 
-static bool needs_module_flag(const struct program *program)
+void node_add_module_flag(struct command_line *command)
 {
-    const char *signs = signs_that_node_misses(program->language);
-    return signs && has_line_like(program->code, signs);
+    auto_strings struct strings words = command->argv;
+    command->argv = (struct strings){0};
+    for (size_t i = 0; i < words.count; i++) {
+        strings_add(&command->argv, words.items[i]);
+        if (!i)
+            strings_add(&command->argv, "--experimental-default-type=module");
+    }
 }
 
+/* A prestarted Node's clocks are right, but they count its wait. A program that names them starts
+ * cold, so that what it prints as its running time is its own. */
 static bool reads_process_clock(struct bytes source)
 {
     return bytes_contain(source, "uptime") || bytes_contain(source, "performance") ||
@@ -61,7 +73,7 @@ bool node_suits_standby(const struct program *program)
         if (!strcmp(file->path, "package.json") || reads_process_clock(file->content))
             return false;
     }
-    return !reads_process_clock(program->code) && !needs_module_flag(program);
+    return !reads_process_clock(program->code);
 }
 
 void node_set_command(const struct program *program, struct command_line *command)
@@ -70,8 +82,6 @@ void node_set_command(const struct program *program, struct command_line *comman
     language_add_words(&program->language->run, &program->limits, &words);
     strings_add(&command->argv, words.items[0]);
     strings_add(&command->argv, NODE_SETUP);
-    if (needs_module_flag(program))
-        strings_add(&command->argv, "--experimental-default-type=module");
     for (size_t i = 1; i < words.count; i++)
         strings_add(&command->argv, words.items[i]);
 }

@@ -4,12 +4,8 @@
 #include "base/buffer.h"
 #include "base/limits.h"
 #include "base/strings.h"
+#include "runtimes/input_file.h"
 #include "runtimes/language.h"
-
-struct input_file {
-    const char *path; /* relative to /workspace and normalised: no "", "." or ".." part */
-    struct bytes content;
-};
 
 /* A directory of Python packages with an interpreter of its own; see runtimes/python_site.h. */
 struct python_site;

@@ -162,9 +162,9 @@ static bool can_serve(struct pool *pool, const struct input_file *files, size_t 
     return true;
 }
 
-int python_site_take_seat(struct python_site *site, int preload, const struct input_file *files,
-                          size_t file_count, const struct limits *limits, struct seat *ret,
-                          struct error *err)
+int python_site_take_unchecked(struct python_site *site, int preload,
+                               const struct input_file *files, size_t file_count,
+                               const struct limits *limits, struct seat *ret, struct error *err)
 {
     for (; preload > PRELOAD_NONE; preload--) {
         struct pool *pool = or_own(site)->warm[preload];
@@ -176,4 +176,17 @@ int python_site_take_seat(struct python_site *site, int preload, const struct in
         seat_leave(ret);
     }
     return pool_take(or_own(site)->cold, limits, ret, err);
+}
+
+int python_site_take_seat(struct python_site *site, int preload, const struct input_file *files,
+                          size_t file_count, const struct limits *limits, struct seat *ret,
+                          struct error *err)
+{
+    for (int tries = 0; tries <= POOL_MOST_SEATS; tries++) {
+        int r = python_site_take_unchecked(site, preload, files, file_count, limits, ret, err);
+        if (r < 0 || sandbox_answers(ret->sandbox))
+            return r;
+        seat_leave(ret);
+    }
+    return fail(err, EPIPE, "every sandbox died before it could be used");
 }

@@ -27,6 +27,11 @@ void python_site_add_variables(const struct python_site *site, struct strings *e
 int python_site_take_seat(struct python_site *site, int preload, const struct input_file *files,
                           size_t file_count, const struct limits *limits, struct seat *ret,
                           struct error *err);
+/* The same without asking whether the sandbox is alive, which would slow every short run. The
+ * caller finds out afterwards: see launch.h. */
+int python_site_take_unchecked(struct python_site *site, int preload,
+                               const struct input_file *files, size_t file_count,
+                               const struct limits *limits, struct seat *ret, struct error *err);
 
 /* Makes `command`, whose variables are complete, run `python3 SCRIPT` with the service's hooks. */
 void python_site_set_command(const struct python_site *site, bool is_warm, const char *script,

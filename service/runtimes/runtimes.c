@@ -2,7 +2,7 @@
 
 #include "base/config.h"
 #include "base/log.h"
-#include "runtimes/build_cache.h"
+#include "runtimes/compile.h"
 #include "runtimes/isolation.h"
 #include "runtimes/keepers.h"
 #include "runtimes/language_command.h"
@@ -52,7 +52,7 @@ void runtimes_stop(void)
     python_sites_stop();
     keepers_stop();
     isolation_release();
-    build_cache_clear();
+    compile_cache_clear();
     toolchains_free();
 }
 

@@ -1,8 +1,12 @@
 #include "runtimes/standby.h"
 
+#include <poll.h>
+
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/config.h"
+#include "base/io.h"
 #include "runtimes/execute.h"
 #include "runtimes/language_command.h"
 #include "runtimes/node.h"
@@ -12,7 +16,7 @@
 /* Tells the runtime's set-up script to wait. */
 #define STANDBY_VARIABLE "CORDON_STANDBY"
 
-enum { SEATS = 2, LEAST_BUDGET_MB = 768 };
+enum { SEATS = 2, LEAST_BUDGET_MB = 768, DEATH_TIMEOUT_MS = 5000 };
 /* It starts in the background, after its seat was measured. Node 20 then holds half of this. */
 enum { STARTED_BYTES = 12 * MIB };
 
@@ -93,4 +97,13 @@ int standby_take_seat(const struct program *program, struct seat *ret, struct er
 {
     struct limits limits = language_sandbox_limits(program);
     return pool_take(standby_of(program->language)->pool, &limits, ret, err);
+}
+
+bool standby_missed_program(const struct seat *seat)
+{
+    /* The runtime answers with a byte before it opens the program. A sandbox that was lost may
+     * still be dying, so only a closed socket proves that no answer will come. */
+    char answer = 0;
+    return await_fd(seat->start_socket, POLLIN, deadline_in_ms(DEATH_TIMEOUT_MS)) == 0 &&
+           recv(seat->start_socket, &answer, 1, MSG_DONTWAIT) <= 0;
 }

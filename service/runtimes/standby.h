@@ -12,3 +12,5 @@ void standby_stop(void);
 bool standby_suits(const struct program *program);
 /* If none is ready, the seat is an ordinary cold one. */
 int standby_take_seat(const struct program *program, struct seat *ret, struct error *err);
+/* After a run that failed: whether the runtime died before it was told to open the program. */
+bool standby_missed_program(const struct seat *seat);

@@ -1,5 +1,6 @@
 #include "runtimes/workspace.h"
 
+#include <fcntl.h>
 #include <sys/param.h>
 
 #include "base/alloc.h"
@@ -10,13 +11,39 @@
 
 enum { MOST_FILES = 10000 };
 
+static int compare_input_paths(const void *left, const void *right)
+{
+    return strcmp(((const struct input_file *)left)->path,
+                  ((const struct input_file *)right)->path);
+}
+
+void input_files_sort(struct input_file *files, size_t count)
+{
+    qsort(files, count, sizeof *files, compare_input_paths);
+}
+
+const struct input_file *input_files_find(const struct input_file *files, size_t count,
+                                          const char *path)
+{
+    return bsearch(&(struct input_file){path}, files, count, sizeof *files, compare_input_paths);
+}
+
+static int make_executable(const struct sandbox *sandbox, const char *path)
+{
+    auto_close int fd = sandbox_open(sandbox, path, O_RDONLY);
+    return fd < 0 ? fd : fchmod(fd, 0755) < 0 ? -errno : 0;
+}
+
 int workspace_write(const struct sandbox *sandbox, const struct input_file *files, size_t count,
                     struct error *err)
 {
     AS_SANDBOX_USER;
     for (size_t i = 0; i < count; i++) {
-        auto_free char *path = xformat(SANDBOX_WORKSPACE "/%s", files[i].path);
+        auto_free char *path =
+            xformat("%s%s", *files[i].path == '/' ? "" : SANDBOX_WORKSPACE "/", files[i].path);
         int r = sandbox_write_file(sandbox, path, files[i].content);
+        if (r >= 0 && files[i].is_executable)
+            r = make_executable(sandbox, path);
         if (r == -ENOSPC)
             return fail(err, ENOSPC, "%s does not fit; raise limits.disk_mb", files[i].path);
         if (r < 0)

@@ -1,11 +1,16 @@
 /* A run's files, in and out of /workspace. */
 #pragma once
 
+#include "runtimes/input_file.h"
 #include "runtimes/outcome.h"
-#include "runtimes/program.h"
 #include "sandbox/files.h"
 
-/* -ENOSPC, naming the limit, if they do not fit. */
+void input_files_sort(struct input_file *files, size_t count);
+/* Looks in sorted files. Returns NULL if none has that path. */
+const struct input_file *input_files_find(const struct input_file *files, size_t count,
+                                          const char *path);
+
+/* Returns -ENOSPC, naming the limit, if they do not fit. */
 int workspace_write(const struct sandbox *sandbox, const struct input_file *files, size_t count,
                     struct error *err);
 

@@ -115,7 +115,9 @@ static int try_submit(struct job_host *host, const char *code, enum analysis_mod
     *request = (struct job_request){
         .body = json_pack("{s:s}", "code", code),
         .caller = caller,
-        .program = {.code = bytes_of(code), .limits.of[LIMIT_MEMORY_MB] = 1024},
+        .program = {.language = language_default(),
+                    .code = bytes_of(code),
+                    .limits.of[LIMIT_MEMORY_MB] = 1024},
         .analysis = mode,
         .async = true,
     };

@@ -29,8 +29,13 @@ const GATE = 3;
 if (process.env.CORDON_STANDBY && process.pid === 2 && fs.fstatSync(GATE).isSocket()) {
   delete process.env.CORDON_STANDBY;
   void process.stdout;
+  const startup = process.uptime();
   const isLineBuffered = Buffer.alloc(1);
   fs.readSync(GATE, isLineBuffered);
+  fs.writeSync(GATE, "!"); // From here on the program may have run, so it is never started again.
   fs.closeSync(GATE);
+  const uptime = process.uptime;
+  const waited = uptime() - startup;
+  process.uptime = () => uptime() - waited;
   if (!isLineBuffered[0]) delete process.env.CORDON_LINE_BUFFERED;
 }
