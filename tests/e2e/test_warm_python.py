@@ -6,6 +6,7 @@ import textwrap
 import pytest
 from support.python_programs import PROGRAMS
 from support.running import FORCE_COLD, counting, output_of, run
+from support.sessions import Session
 
 STDIN = "a line\n"
 # A mention of an import chooses a larger template, without changing what the program does.
@@ -122,3 +123,39 @@ def test_matplotlib_shows_the_same_figures_warm_and_cold(client):
         assert (job["stdout"], job["stderr"], job["denials"], job["files"]) == ("[]\n", "", [], [])
     assert [result["image/png"][:8] for result in warm["results"]] == ["iVBORw0K"] * 2
     assert warm["results"] == cold["results"]
+
+
+WRITE = (
+    "def write(path, text):\n"
+    "    os.makedirs(os.path.dirname(path) or '.', exist_ok=True)\n"
+    "    with open(path, 'w') as file: file.write(text)\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("before", "value", "printed"),
+    [
+        ("write('matplotlibrc', 'figure.dpi: 50')", "plt.figure().dpi", "50.0"),
+        ("write('a/matplotlibrc', 'figure.dpi: 60'); os.chdir('a')", "plt.figure().dpi", "60.0"),
+        (
+            "write('/home/user/.config/matplotlib/stylelib/own.mplstyle', '')",
+            "'own' in plt.style.available",
+            "True",
+        ),
+        ("os.environ['mplbackend'.upper()] = 'svg'", "plt.get_backend()", "svg"),
+        ("pass", "write('matplotlibrc', 'figure.dpi: 50') or plt.figure().dpi", "100.0"),
+    ],
+)
+def test_matplotlib_reads_the_settings_that_it_finds_when_imported(client, before, value, printed):
+    code = f"import os\n{WRITE}{before}\nimport matplotlib.pyplot as plt\nprint({value})\n"
+    with counting(client, "cordon_starts_total") as starts:
+        job = run(client, code + "plt.subplot(projection='3d').set_title('a'); plt.show()")
+    assert (job["stdout"], job["stderr"], starts) == (printed + "\n", "", {"warm": 1})
+    assert len(job["results"]) == 1
+
+
+def test_a_session_reads_a_matplotlibrc_that_it_holds(client):
+    with Session(client) as session:
+        session.output("1", files=[{"path": "matplotlibrc", "content": "lines.linewidth: 7"}])
+        job = session.run("import pandas; print(pandas.Series([1]).plot().lines[0].get_lw())")
+    assert (job["stdout"], len(job["results"])) == ("7.0\n", 1), job

@@ -8,7 +8,7 @@ from _frozen_importlib_external import SourceFileLoader
 
 import _cordon
 
-from . import exits, native, preload, shutdown
+from . import deferred, exits, native, preload, shutdown
 
 _REHEARSAL = f"{os.path.dirname(__file__)}/rehearsal.py".encode()
 
@@ -30,9 +30,10 @@ def warm_up() -> bytes:
 
     for stream in (sys.stdout, sys.stderr):
         stream.flush()
+    added = {name for name in set(sys.modules) - as_cold if "." not in name}
+    deferred.hold_matplotlib()
     shutdown.note_template()
     freeze()
-    added = {name for name in set(sys.modules) - as_cold if "." not in name}
     return "".join(f"\n{name}\n" for name in added).encode()
 
 
