@@ -8,12 +8,12 @@
 
 enum status report_status(const json_t *job);
 bool report_is_truncated(const json_t *job);
-/* Not 0 unless the job succeeded, even if the program never ran. */
+/* This is 0 only if the job succeeded, even if the program never ran. */
 int report_exit_code(const json_t *job);
 
 /* These append whole lines, starting a new one if need be. */
 
-/* Why the job failed, and nothing if it did not. The API's own advice names fields that these
+/* Tells why the job failed, if it did. The API's own advice names fields that these
  * clients cannot send, so a limit is followed by the protocol's advice instead. */
 struct limit_advice {
     const char *time, *memory;

@@ -6,14 +6,22 @@
 
 struct one_shot {
     struct job *job;
-    json_t *view; /* of the ended job, without file contents */
+    json_t *view; /* It shows the ended job, without the contents of files. */
 };
 
 void one_shot_free(struct one_shot *run);
 #define auto_one_shot __attribute__((cleanup(one_shot_free)))
 
-/* Runs `body`, an /execute body that this adds to, with as much output as the operator allows.
- * `protocol` goes into the job's metadata. A `paced` run is scheduled and buffered like a batch's.
+/* Returns a request to fill, with as much output as the operator allows. `protocol` goes into the
+ * job's metadata. */
+struct job_request *one_shot_request(const struct request *request, const char *protocol);
+
+/* Reads the required field "language", whose names for a protocol are in the languages' files.
+ * `own` is one more name to accept, or NULL. That name gives the default language. */
+int one_shot_read_language(struct fields sent, const char *protocol, const char *own,
+                           const struct language **ret, struct error *err);
+
+/* Takes over a request that was finished, and runs it. A `paced` run is scheduled like a batch's.
  */
-int one_shot_run(struct request *request, const char *protocol, json_t *body, bool paced,
+int one_shot_run(struct request *request, struct job_request *asked, bool paced,
                  struct one_shot *ret, struct error *err);

@@ -2,74 +2,9 @@
 
 #include "api/http/body.h"
 #include "api/http/json_text.h"
-#include "base/alloc.h"
-#include "base/cleanup.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "schema/request.h"
-
-const char *const program_parameters[] = {
-    "language",  "stdin",      "stdin_encoding", "environment",   "context",
-    "analysis",  "async",      "refresh",        "line_buffered", "inline_bytes",
-    "env.*",     "metadata.*", "timeout_ms",     "cpu_ms",        "cpu_percent",
-    "memory_mb", "disk_mb",    "output_bytes",   "processes",     "limits.*",
-    NULL,
-};
-
-static json_t *as_integer(json_t *text)
-{
-    int64_t number = 0;
-    return parse_integer(json_string_value(text), &number) ? json_integer(number)
-                                                           : json_incref(text);
-}
-
-static json_t *as_boolean(json_t *text)
-{
-    static const char *const truths[] = {"true", "True", "1", "", NULL};
-    static const char *const falsehoods[] = {"false", "False", "0", NULL};
-    if (name_index(truths, json_string_value(text)) >= 0)
-        return json_true();
-    return name_index(falsehoods, json_string_value(text)) >= 0 ? json_false() : json_incref(text);
-}
-
-static json_t *typed_value(const char *field, json_t *text)
-{
-    static const char *const integers[] = {"limits", "inline_bytes", NULL};
-    static const char *const booleans[] = {"async", "line_buffered", "refresh", NULL};
-    /* In a query "+" is a space, which few who type ?language=c++ have in mind. */
-    if (!strcmp(field, "language") && !strcasecmp(json_string_value(text), "c  "))
-        return json_string("c++");
-    if (name_index(integers, field) >= 0)
-        return as_integer(text);
-    return name_index(booleans, field) >= 0 ? as_boolean(text) : json_incref(text);
-}
-
-/* "a.b" names the member b of the field a, and a limit may go without its "limits.". */
-static void set_parameter(json_t *body, const char *name, json_t *text)
-{
-    bool is_limit = name_index(limit_names, name) >= 0;
-    auto_free char *field = is_limit ? xformat("limits.%s", name) : xstrdup(name);
-    char *member = strchr(field, '.');
-    if (!member) {
-        (void)json_object_set_new(body, field, typed_value(field, text));
-        return;
-    }
-    *member++ = '\0';
-    if (!json_object_get(body, field))
-        (void)json_object_set_new(body, field, json_object());
-    (void)json_object_set_new(json_object_get(body, field), member, typed_value(field, text));
-}
-
-/* Without its newlines, a program that starts with a comment is all comment, and would succeed. */
-static bool lost_its_newlines(struct bytes code)
-{
-    code = utf8_without_bom(code);
-    while (bytes_start_with(code, " ") || bytes_start_with(code, "\t"))
-        code = bytes_after(code, 1);
-    bool commented =
-        bytes_start_with(code, "#") || bytes_start_with(code, "//") || bytes_start_with(code, "/*");
-    return commented && !memchr(code.data, '\n', code.size);
-}
+#include "schema/source.h"
 
 static int first_line_not_utf8(struct bytes code)
 {
@@ -81,7 +16,7 @@ static int first_line_not_utf8(struct bytes code)
     }
 }
 
-/* As Python, such a body is a dictionary, and would succeed. */
+/* Python would take such a body for a dictionary, do nothing, and succeed. */
 static bool is_json_request(struct bytes code)
 {
     code = utf8_without_bom(code);
@@ -89,28 +24,35 @@ static bool is_json_request(struct bytes code)
     int64_t tree_bytes = 0;
     json_auto_t *body = NULL;
     return bytes_start_with(code, "{") && bytes_contain(code, "\"code\"") &&
-           code.size <= CODE_MOST_BYTES && json_text_measure(code, &tree_bytes, &ignored) >= 0 &&
+           json_text_measure(code, &tree_bytes, &ignored) >= 0 &&
            json_text_parse(code, &body, &ignored) >= 0 && json_member(body, "code");
 }
 
-/* Slips after which the program would do nothing, and succeed. */
-static int refuse_non_program(struct bytes code, struct error *err)
+/* Refuses the mistakes after which a program would succeed without doing what was meant. */
+static int refuse_mistakes(struct bytes code, const char *language_name, bool from_curl,
+                           struct error *err)
 {
     if (!code.size)
         return refuse_field(err, "code",
                             "the body is empty; send the program with --data-binary @FILE");
-    if (lost_its_newlines(code))
-        return refuse_field(err, "code",
-                            "the body is one line that starts with a comment. curl -d strips "
-                            "newlines; send the file with --data-binary");
     if (is_json_request(code))
         return refuse_field(err, "language",
                             "as a query parameter it marks a raw program, but the body is a JSON "
                             "request; move the query's fields into the body");
+    /* An unknown language is refused later, along with the list of known ones. */
+    const struct language *language = language_find(language_name);
+    const char *sign = language ? sign_of_joined_lines(code, language, from_curl) : NULL;
+    if (sign)
+        return refuse_field(err, "code",
+                            "the body is one line and %s, so it may be a file whose newlines "
+                            "curl -d has stripped. Send a file with --data-binary @FILE. If the "
+                            "program really is one line, end it with a newline or send it as JSON",
+                            sign);
     return 0;
 }
 
-int program_from_raw(struct bytes code, json_t *query, json_t **ret, struct error *err)
+int program_from_raw(struct bytes code, json_t *query, bool from_curl, json_t **ret,
+                     struct error *err)
 {
     int r = refuse_wide_text(code, ERROR_INVALID_REQUEST, err);
     if (r < 0)
@@ -118,23 +60,26 @@ int program_from_raw(struct bytes code, json_t *query, json_t **ret, struct erro
     if (!utf8_is_valid(code))
         return refuse_field(err, "code", "line %d is not UTF-8; save the program as UTF-8",
                             first_line_not_utf8(code));
-    r = refuse_non_program(code, err);
-    if (r < 0)
-        return r;
 
-    json_t *body = json_pack("{s:o}", "code", json_of_bytes(code));
+    json_auto_t *body = json_pack("{s:o}", "code", json_of_bytes(code));
     const char *name = NULL;
     json_t *text = NULL;
-    json_object_foreach(query, name, text) set_parameter(body, name, text);
-    *ret = body;
-    return 0;
+    json_object_foreach(query, name, text) body_set_parameter(body, name, text);
+    /* Code past the limit is refused for its size, with no need to scan it. */
+    if (code.size <= MAX_CODE_BYTES)
+        r = refuse_mistakes(code, json_text_member(body, "language"), from_curl, err);
+    if (r >= 0)
+        *ret = json_incref(body);
+    return r;
 }
 
 static int read_raw(struct request *request, json_t **ret, struct error *err)
 {
+    const char *agent = request_header(request, "User-Agent");
+    bool from_curl = agent && bytes_start_with(bytes_of(agent), "curl/");
     int r = body_hold(request, (int64_t)request->body.size, err);
     if (r >= 0)
-        r = program_from_raw(buffer_bytes(&request->body), request->query, ret, err);
+        r = program_from_raw(buffer_bytes(&request->body), request->query, from_curl, ret, err);
     buffer_free(&request->body);
     return r;
 }

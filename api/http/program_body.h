@@ -1,14 +1,14 @@
-/* The body of /execute and its kin: JSON, or with ?language= the program as it is. */
+/* The body of /execute, /analyze or a session call is JSON or, with ?language=, the program itself.
+ * Such a route takes `program_parameters` as its query parameters. */
 #pragma once
 
 #include "api/http/request.h"
+#include "schema/request.h"
 
-/* For such a route's `parameters`. */
-extern const char *const program_parameters[];
-
-/* Either form, as the JSON form. */
+/* Reads either form, and gives the JSON form. */
 int body_program(struct request *request, json_t **ret, struct error *err);
 
-/* The JSON form of a raw program and its query. A value of the wrong type stays a string, to be
- * refused along with those of any other body. Pure. */
-int program_from_raw(struct bytes code, json_t *query, json_t **ret, struct error *err);
+/* Gives the JSON form of a raw program and its query, which must have "language". This is a pure
+ * function of untrusted input. */
+int program_from_raw(struct bytes code, json_t *query, bool from_curl, json_t **ret,
+                     struct error *err);

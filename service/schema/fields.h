@@ -1,5 +1,6 @@
-/* Typed fields of a JSON object in a request. A field that is null is absent, and an absent field
- * leaves its output as it was, so set the default first. A refusal names the field. */
+/* Reads typed members of a JSON object that a client sent, in any protocol. A member that is null
+ * is absent, and an absent one leaves its output as it was, so set the default first. A refusal
+ * names the field. */
 #pragma once
 
 #include <jansson.h>
@@ -7,22 +8,21 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
-#include "base/limits.h"
 #include "base/strings.h"
 
 struct fields {
-    const json_t *object; /* NULL is empty */
-    const char *path;     /* such as "limits" or "files[2]"; NULL for the body itself */
+    const json_t *object; /* NULL counts as an empty object. */
+    const char *path;     /* It is "limits" or "files[2]", say, and NULL for the body itself. */
 };
 
-/* As long as the `field` of an error. */
+/* This is as long as the `field` of an error. */
 struct field_name {
     char text[sizeof((struct error *)0)->field];
 };
 
-/* "PATH.NAME" */
+/* These return "PATH.NAME", "OBJECT.KEY" and "ARRAY[INDEX]". */
 struct field_name field_name(struct fields fields, const char *name);
-/* "ARRAY[INDEX]" */
+struct field_name field_key(const char *object, const char *key);
 struct field_name field_element(const char *array, size_t index);
 
 /* Refuses what is not an object, and a member that is none of the NULL-ended `known`. */
@@ -31,39 +31,51 @@ int fields_check(struct fields fields, const char *const *known, struct error *e
 int field_require(struct fields fields, const char *name, struct error *err);
 int field_boolean(struct fields fields, const char *name, bool *value, struct error *err);
 /* 5.0 and 1e3 are whole numbers too. */
-int field_integer(struct fields fields, const char *name, int64_t least, int64_t most,
-                  int64_t *value, struct error *err);
-/* A string that may hold NUL, borrowed from the object. */
+int field_integer(struct fields fields, const char *name, int64_t min, int64_t max, int64_t *value,
+                  struct error *err);
+/* Borrows a string, which may hold NUL. */
 int field_bytes(struct fields fields, const char *name, struct bytes *value, struct error *err);
-/* A string without NUL, borrowed from the object. */
+/* Borrows a string without NUL. */
 int field_text(struct fields fields, const char *name, const char **value, struct error *err);
-/* The position among the NULL-ended `choices`. */
+/* Gives the position among the NULL-ended `choices`. */
 int field_choice(struct fields fields, const char *name, const char *const *choices, int *value,
                  struct error *err);
 /* These two borrow from the object. */
 int field_object(struct fields fields, const char *name, json_t **value, struct error *err);
 int field_array(struct fields fields, const char *name, json_t **value, struct error *err);
+/* Adds NAME=VALUE for each variable of an object. The caller frees the list even after a refusal.
+ */
+int field_env(struct fields fields, const char *name, struct strings *env, struct error *err);
+/* Replaces `*metadata` with a new object that has the entries of the member "metadata". */
+int field_metadata(struct fields fields, json_t **metadata, struct error *err);
+
+/* JSON carries bytes as a string, beside a member `encoding` that says "utf8" or "base64". Bytes
+ * that no JSON string holds are owned by a list, `storage`. */
+
+/* Moves the contents of `buffer` into `storage`, and returns them. */
+struct bytes keep_bytes(struct strings *storage, struct buffer *buffer);
+int field_base64(struct fields fields, const char *name, struct strings *storage,
+                 struct bytes *value, struct error *err);
+int field_encoded(struct fields fields, const char *name, const char *encoding,
+                  struct strings *storage, struct bytes *value, struct error *err);
+/* Does the reverse, and points `value` to a copy in the object or in `storage`. If `encoding` is
+ * NULL, the bytes must be UTF-8. */
+void put_encoded(json_t *object, const char *name, const char *encoding, struct strings *storage,
+                 struct bytes *value);
+/* Replaces a member's valid base64 with the bytes themselves, and removes its encoding. */
+void decode_member(json_t *object, const char *name, const char *encoding);
 
 /* Refuses a value that is not a string, or holds NUL. */
 int expect_text(const json_t *value, const char *field, struct error *err);
-/* "FIELD: expected EXPECTED, got VALUE". `field` may be NULL. */
+int expect_range(int64_t value, int64_t min, int64_t max, const char *field, struct error *err);
+/* `things` is a plural, such as "files". */
+int expect_count(size_t count, size_t max, const char *things, const char *field,
+                 struct error *err);
+/* Sets the message "FIELD: expected EXPECTED, got VALUE". `field` may be NULL. */
 int refuse_value(struct error *err, const char *field, const char *expected, const json_t *value);
 /* Moves a refusal into an enclosing field: "code" within "jobs[7]" is "jobs[7].code". */
 void error_within_field(struct error *err, const char *enclosing);
 
-/* `args` and `env`, within what exec can take. They add to the list, which is the caller's to free
- * even after a refusal. `env` gives NAME=VALUE. */
-int field_args(struct fields fields, struct strings *args, struct error *err);
-int field_env(struct fields fields, struct strings *env, struct error *err);
-/* `limits`, up to `config.max_limits`. */
-int field_limits(struct fields fields, struct limits *limits, struct error *err);
-/* `metadata`, as a new object of strings, numbers and booleans. */
-int field_metadata(struct fields fields, json_t **metadata, struct error *err);
-
-/* Refuses a limit that stands outside `limits`, and names that other products use, pointing at the
- * field that was meant if it is one of `known`. Then does fields_check(). */
-int fields_check_body(struct fields fields, const char *const *known, struct error *err);
-
-/* A file's path as it is under /workspace, without "", "." or ".." parts: a string to free().
- * A refusal is on `field`. */
+/* Gives a file's path as it is under /workspace, without "", "." or ".." parts, as a string to
+ * free(). A refusal names `field`. */
 int workspace_path(const char *path, const char *field, char **ret, struct error *err);

@@ -1,267 +1,467 @@
 #include "schema/request.h"
 
+#include <stddef.h>
+
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "schema/fields.h"
-#include "schema/request_fence.h"
-#include "schema/request_files.h"
+#include "schema/field_types.h"
+#include "schema/source.h"
 
-enum { INLINE_STANDARD_BYTES = 8 * MIB, INLINE_MOST_BYTES = 64 * MIB };
+#define SESSION_SETTING \
+    "is the session's, and a call cannot change it; name it when you create the session"
+#define BATCH_SETTING "is for the whole batch, not for one of its jobs"
 
-#define COMMON_FIELDS                                                                     \
-    "code", "language", "stdin", "stdin_encoding", "args", "env", "files", "environment", \
-        "context", "analysis", "limits", "metadata", "line_buffered", "inline_bytes"
-
-static const char *const execute_fields[] = {COMMON_FIELDS, "async", NULL};
-static const char *const analyze_fields[] = {COMMON_FIELDS, "async", "refresh", NULL};
-static const char *const batch_job_fields[] = {COMMON_FIELDS, NULL};
-
-/* What differs between the uses of a body. */
-static const struct use {
-    const char *const *fields;
-    bool runs, in_session, line_buffered, is_partial;
-    int64_t inline_bytes;
-} uses[] = {
-    [REQUEST_EXECUTE] = {execute_fields, .runs = true, .line_buffered = true,
-                         .inline_bytes = INLINE_STANDARD_BYTES},
-    [REQUEST_ANALYZE] = {analyze_fields},
-    [REQUEST_BATCH_JOB] = {batch_job_fields, .runs = true, .inline_bytes = INLINE_STANDARD_BYTES},
-    [REQUEST_DEFAULTS] = {batch_job_fields, .is_partial = true},
-    [REQUEST_SESSION_CALL] = {execute_fields, .runs = true, .in_session = true,
-                              .line_buffered = true},
-};
-
-struct parse {
-    struct job_request *request;
-    struct program *program;
-    struct fields body;
-    const struct use *use;
-};
-
-bool is_batch_job_field(const char *name)
+static int complete_code(struct job_request *request, struct error *err)
 {
-    return name_index(batch_job_fields, name) >= 0;
-}
-
-static int check_names(const struct parse *parse, struct error *err)
-{
-    if (parse->use->fields == batch_job_fields && json_member(parse->body.object, "async"))
-        return refuse_field(err, "async", "is for the whole batch, not for one of its jobs");
-    return fields_check_body(parse->body, parse->use->fields, err);
-}
-
-static int refuse_session_settings(const struct parse *parse, struct error *err)
-{
-    static const char advice[] = "is the session's, and a call cannot change it; name it when you"
-                                 " create the session";
-    if (!parse->use->in_session)
-        return 0;
-    if (json_member(parse->body.object, "environment"))
-        return refuse_field(err, "environment", "%s", advice);
-    struct fields limits = {json_member(parse->body.object, "limits"), "limits"};
-    for (int limit = 0; limit < LIMIT_COUNT; limit++)
-        if (limit != LIMIT_TIMEOUT_MS && json_member(limits.object, limit_names[limit]))
-            return refuse_field(err, field_name(limits, limit_names[limit]).text, "%s", advice);
-    return 0;
-}
-
-static int read_code(const struct parse *parse, struct error *err)
-{
-    struct bytes code = bytes_of("");
-    int r = parse->use->is_partial ? 0 : field_require(parse->body, "code", err);
-    if (r >= 0)
-        r = field_bytes(parse->body, "code", &code, err);
-    if (r < 0)
-        return r;
-    if (code.size > CODE_MOST_BYTES)
+    struct bytes code = request->program.code;
+    if (code.size > MAX_CODE_BYTES)
         return error_set(err, ERROR_TOO_LARGE, 0, "code",
                          "is %zu bytes, and the most is %d (1 MiB); send data as files or stdin",
-                         code.size, CODE_MOST_BYTES);
-    sha256_hex(code, parse->request->sha256);
+                         code.size, MAX_CODE_BYTES);
+    sha256_hex(code, request->sha256);
 
     code = utf8_without_bom(code);
     auto_buffer struct buffer inside = {0};
     if (unfence(code, &inside))
-        code = utf8_without_bom(request_keep(parse->request, &inside));
-    parse->program->code = code;
+        code = utf8_without_bom(keep_bytes(&request->storage, &inside));
+    request->program.code = code;
     return 0;
 }
 
-static bool is_usable(const struct use *use, const struct language *language)
+static int complete_environment(struct job_request *request, struct error *err)
 {
-    return (!use->in_session || language->session != SESSION_NONE) &&
-           (!use->runs || language_is_installed(language));
-}
-
-static int refuse_language(const struct parse *parse, const struct language *known,
-                           struct error *err)
-{
-    auto_strings struct strings usable = {0};
-    for (const struct language *language = languages_first(); language; language = language->next)
-        if (is_usable(parse->use, language))
-            strings_add(&usable, language->name);
-    auto_buffer struct buffer list = {0};
-    if (usable.count)
-        add_name_list(&list, (const char *const *)usable.items);
-
-    if (!known)
-        return refuse_value(err, "language", buffer_bytes(&list).data,
-                            json_object_get(parse->body.object, "language"));
-    bool lacks_sessions = parse->use->in_session && known->session == SESSION_NONE;
-    return refuse_field(err, "language", "%s %s; expected %s", known->name,
-                        lacks_sessions ? "cannot run in a session" : "is not installed",
-                        buffer_bytes(&list).data);
-}
-
-static int read_language(const struct parse *parse, struct error *err)
-{
-    const char *name = language_default()->name;
-    int r = field_text(parse->body, "language", &name, err);
-    if (r < 0)
-        return r;
-    const struct language *language = language_find(name);
-    if (!language || !is_usable(parse->use, language))
-        return refuse_language(parse, language, err);
-    parse->program->language = language;
-    return 0;
-}
-
-static int read_environment(const struct parse *parse, struct error *err)
-{
-    int r = field_text(parse->body, "environment", &parse->request->environment, err);
-    if (r < 0 || !parse->request->environment || parse->use->is_partial ||
-        parse->program->language->uses_environments)
-        return r;
+    const struct language *language = request->program.language;
+    if (!request->environment || request->use == REQUEST_DEFAULTS || language->uses_environments)
+        return 0;
     return refuse_field(err, "environment",
                         "holds Python packages, so it goes with python or bash, not with %s",
-                        parse->program->language->name);
+                        language->name);
 }
 
-static int read_settings(const struct parse *parse, struct error *err)
+static void fill_limits(struct limits *limits, const struct limits *defaults)
 {
-    int r = field_args(parse->body, &parse->program->args, err);
-    if (r >= 0)
-        r = field_env(parse->body, &parse->program->env, err);
-    if (r >= 0)
-        r = field_limits(parse->body, &parse->program->limits, err);
-    return r < 0 ? r : field_metadata(parse->body, &parse->request->metadata, err);
+    for (int limit = 0; limit < LIMIT_COUNT; limit++)
+        if (!limits->of[limit])
+            limits->of[limit] = defaults->of[limit];
 }
 
-static int read_inputs(const struct parse *parse, struct error *err)
+static int complete_limits(struct job_request *request, struct error *err)
 {
-    /* A session's calls are not files, so main.py is a name like any other there. */
-    const char *main_file = parse->use->in_session ? NULL : parse->program->language->file;
-    int r = request_read_stdin(parse->request, err);
-    if (r >= 0)
-        r = request_read_files(parse->request, err);
-    if (r < 0 || parse->use->is_partial)
-        return r;
-    return request_check_files(parse->program, main_file, err);
-}
-
-static int read_options(const struct parse *parse, struct error *err)
-{
-    struct job_request *request = parse->request;
-    int r = field_boolean(parse->body, "line_buffered", &parse->program->line_buffered, err);
-    if (r >= 0)
-        r = field_boolean(parse->body, "async", &request->async, err);
-    if (r >= 0)
-        r = field_boolean(parse->body, "refresh", &request->refresh, err);
-    if (r >= 0)
-        r = field_integer(parse->body, "inline_bytes", 0, INLINE_MOST_BYTES, &request->inline_bytes,
-                          err);
-    return r < 0 ? r : field_bytes(parse->body, "context", &request->context, err);
-}
-
-static int read_analysis_mode(const struct parse *parse, struct error *err)
-{
-    int laxest = (int)parse->request->caller.analysis, mode = laxest;
-    int r = field_choice(parse->body, "analysis", analysis_mode_names, &mode, err);
-    if (r < 0)
-        return r;
-    if (mode > laxest)
-        return error_set(err, ERROR_FORBIDDEN, 0, "analysis",
-                         "\"%s\" is laxer than \"%s\", the laxest that this caller may ask for; the"
-                         " operator sets that with --analysis, on the service or on a key",
-                         analysis_mode_names[mode], analysis_mode_names[laxest]);
-    parse->request->analysis = mode;
+    struct limits *limits = &request->program.limits;
+    for (int limit = 0; request->use == REQUEST_SESSION_CALL && limit < LIMIT_COUNT; limit++)
+        if (limits->of[limit] && limit != LIMIT_TIMEOUT_MS)
+            return refuse_field(err, field_key("limits", limit_names[limit]).text, SESSION_SETTING);
+    fill_limits(limits, &request->default_limits);
     return 0;
 }
 
-/* In this order: the inputs depend on the code, the language and the limits. */
-static int (*const steps[])(const struct parse *parse, struct error *err) = {
-    check_names,        refuse_session_settings, read_code,   read_language,
-    read_environment,   read_settings,           read_inputs, read_options,
-    read_analysis_mode,
+static int complete_files(struct job_request *request, struct error *err)
+{
+    if (request->use == REQUEST_DEFAULTS)
+        return 0;
+    /* A session's calls are not files, so main.py is a name like any other there. */
+    bool is_call = request->use == REQUEST_SESSION_CALL;
+    return check_files_fit(&request->program, is_call ? NULL : request->program.language->file,
+                           err);
+}
+
+static int complete_analysis(struct job_request *request, struct error *err)
+{
+    if (request->analysis <= request->caller.analysis)
+        return 0;
+    return error_set(err, ERROR_FORBIDDEN, 0, "analysis",
+                     "\"%s\" is laxer than \"%s\", the laxest that this caller may ask for; the"
+                     " operator sets that with --analysis, on the service or on a key",
+                     analysis_mode_names[request->analysis],
+                     analysis_mode_names[request->caller.analysis]);
+}
+
+enum {
+    ANALYZE = 1 << REQUEST_ANALYZE,
+    BATCH = 1 << REQUEST_BATCH_JOB | 1 << REQUEST_DEFAULTS,
+    CALL = 1 << REQUEST_SESSION_CALL,
+    SESSION = 1 << REQUEST_SESSION,
+    JOBS = 1 << REQUEST_EXECUTE | ANALYZE | BATCH | CALL,
 };
 
-int job_request_parse(json_t *body, enum request_use use, const struct caller *caller,
-                      const struct limits *defaults, struct job_request **ret, struct error *err)
+#define IN_JOB(member) offsetof(struct job_request, member)
+#define IN_SESSION(member) offsetof(struct session_request, member)
+
+/* Fields are checked in this order, so a row comes after those that its `complete` reads. */
+static const struct field table[] = {
+    {"code", &bytes_type, JOBS, IN_JOB(program.code), .required = true,
+     .synonyms = {"source", "source_code", "script", "program"}, .complete = complete_code},
+    {"language", &language_type, JOBS, IN_JOB(program.language)},
+    {"environment", &text_type, (JOBS & ~CALL) | SESSION, IN_JOB(environment),
+     IN_SESSION(environment), .refusals = {[REQUEST_SESSION_CALL] = SESSION_SETTING},
+     .complete = complete_environment},
+    {"stdin", &bytes_type, JOBS, IN_JOB(program.input), .encoding = "stdin_encoding",
+     .synonyms = {"input"}},
+    {"args", &args_type, JOBS, IN_JOB(program.args), .synonyms = {"arguments"}},
+    {"env", &env_type, JOBS | SESSION, IN_JOB(program.env), IN_SESSION(env),
+     .synonyms = {"env_vars"}},
+    {"limits", &limits_type, JOBS | SESSION, IN_JOB(program.limits), IN_SESSION(limits),
+     .complete = complete_limits},
+    {"files", &files_type, JOBS, IN_JOB(program), .complete = complete_files},
+    {"metadata", &metadata_type, JOBS | SESSION, IN_JOB(metadata), IN_SESSION(metadata),
+     .synonyms = {"tags"}},
+    {"context", &bytes_type, JOBS, IN_JOB(context)},
+    {"analysis", &choice_type, JOBS, IN_JOB(analysis), .choices = analysis_mode_names,
+     .complete = complete_analysis},
+    {"line_buffered", &boolean_type, JOBS, IN_JOB(program.line_buffered),
+     .defaults = {[REQUEST_EXECUTE] = true, [REQUEST_SESSION_CALL] = true}},
+    {"inline_bytes", &integer_type, JOBS, IN_JOB(inline_bytes), .max = 64 * MIB,
+     .defaults = {[REQUEST_EXECUTE] = 8 * MIB, [REQUEST_BATCH_JOB] = 8 * MIB}},
+    {"async", &boolean_type, JOBS & ~BATCH, IN_JOB(async),
+     .refusals = {[REQUEST_BATCH_JOB] = BATCH_SETTING, [REQUEST_DEFAULTS] = BATCH_SETTING}},
+    {"refresh", &boolean_type, ANALYZE, IN_JOB(refresh)},
+    {"idle_timeout_ms", &integer_type, SESSION, .in_session = IN_SESSION(idle_timeout_ms),
+     .min = 100, .max = MAX_SESSION_IDLE_MS, .defaults = {[REQUEST_SESSION] = 900000}},
+};
+
+#define FOR_EACH_FIELD(field, wanted_uses)                                                  \
+    for (const struct field *(field) = table; (field) < table + COUNT_OF(table); (field)++) \
+        if ((field)->uses & (wanted_uses))
+
+/* A row can have two names, its own and that of its encoding. */
+static const char *names_by_use[REQUEST_USE_COUNT][2 * COUNT_OF(table) + 1];
+const char *program_parameters[2 * COUNT_OF(table) + LIMIT_COUNT + 1];
+
+__attribute__((constructor)) static void list_names(void)
 {
-    auto_request struct job_request *request = NEW(struct job_request);
-    *request = (struct job_request){
-        .body = json_incref(body),
-        .caller = *caller,
-        .program = {.limits = *defaults,
-                    .line_buffered = uses[use].line_buffered,
-                    .owner = request->caller.owner},
-        .context = bytes_of(""),
-        .inline_bytes = uses[use].inline_bytes,
-    };
-    struct parse parse = {request, &request->program, {body}, &uses[use]};
-    for (size_t i = 0; i < COUNT_OF(steps); i++) {
-        int r = steps[i](&parse, err);
+    for (int use = 0; use < REQUEST_USE_COUNT; use++) {
+        const char **name = names_by_use[use];
+        FOR_EACH_FIELD(field, 1U << use)
+        {
+            *name++ = field->name;
+            if (field->encoding)
+                *name++ = field->encoding;
+        }
+    }
+
+    const char **parameter = program_parameters;
+    for (int limit = 0; limit < LIMIT_COUNT; limit++)
+        *parameter++ = limit_names[limit];
+    FOR_EACH_FIELD(field, JOBS)
+    {
+        /* The code is the body itself. */
+        if (!field->type->from_query || field->in_job == IN_JOB(program.code))
+            continue;
+        *parameter++ = field->type->has_keys ? xformat("%s.*", field->name) : field->name;
+        if (field->encoding)
+            *parameter++ = field->encoding;
+    }
+}
+
+/* Unknown fields. */
+
+/* Returns the limit that a name such as "timeout", "timeoutMs" or "memory_limit" means, or NULL. */
+static const char *limit_meant_by(const char *name)
+{
+    if (name_index(limit_names, name) >= 0)
+        return name;
+    for (int limit = 0; limit < LIMIT_COUNT; limit++)
+        if (!strncasecmp(name, limit_names[limit], strcspn(limit_names[limit], "_")))
+            return limit_names[limit];
+    return NULL;
+}
+
+/* People expect a program's body to have these fields, which belong on another route. */
+static const struct {
+    const char *name, *advice;
+} misplaced[] = {
+    {"packages", "PUT /environments/{name} installs packages, and `environment` names it"},
+    {"requirements", "PUT /environments/{name} installs packages, and `environment` names it"},
+    {"session_id", "a call of a session goes to POST /sessions/{id}/execute"},
+    {"jobs", "several jobs go to POST /batch"},
+    {"refresh", "it is for POST /analyze"},
+};
+
+static int refuse_if_recognised(struct fields fields, const char *name, const char *const *known,
+                                struct error *err)
+{
+    struct field_name unknown = field_name(fields, name);
+    const char *limit = limit_meant_by(name);
+    if (limit && name_index(known, "limits") >= 0)
+        return refuse_field(err, unknown.text,
+                            "unknown field; the nearest is %s.%s, as in {\"limits\": {\"%s\": N}}",
+                            field_name(fields, "limits").text, limit, limit);
+    FOR_EACH_FIELD(field, JOBS | SESSION)
+    {
+        for (size_t i = 0; i < COUNT_OF(field->synonyms) && field->synonyms[i]; i++)
+            if (!strcmp(name, field->synonyms[i]) && name_index(known, field->name) >= 0)
+                return refuse_field(err, unknown.text, "unknown field; the nearest is %s",
+                                    field_name(fields, field->name).text);
+    }
+    for (size_t i = 0; i < COUNT_OF(misplaced); i++)
+        if (!strcmp(name, misplaced[i].name))
+            return refuse_field(err, unknown.text, "unknown field; %s. The nearest here is %s",
+                                misplaced[i].advice, nearest_name(known, name));
+    return 0;
+}
+
+int fields_check_body(struct fields fields, const char *const *known, struct error *err)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach((json_t *)fields.object, name, value)
+    {
+        bool is_unknown = !json_is_null(value) && name_index(known, name) < 0;
+        int r = is_unknown ? refuse_if_recognised(fields, name, known, err) : 0;
         if (r < 0)
             return r;
     }
-    *ret = TAKE(request);
-    return 0;
+    return fields_check(fields, known, err);
+}
+
+/* What job and session requests have in common. `request` is the struct that goes with `use`. */
+
+static struct field_value value_of(const struct field *field, enum request_use use, void *request)
+{
+    if (use == REQUEST_SESSION)
+        return (struct field_value){field, use, (char *)request + field->in_session};
+    return (struct field_value){field, use, (char *)request + field->in_job,
+                                &((struct job_request *)request)->storage};
+}
+
+static void set_defaults(enum request_use use, void *request)
+{
+    FOR_EACH_FIELD(field, 1U << use)
+    {
+        if (field->type->set_default)
+            field->type->set_default(value_of(field, use, request));
+    }
+}
+
+static int read_fields(enum request_use use, void *request, const json_t *object, struct error *err)
+{
+    FOR_EACH_FIELD(field, JOBS | SESSION)
+    {
+        if (field->refusals[use] && json_member(object, field->name))
+            return refuse_field(err, field->name, "%s", field->refusals[use]);
+    }
+    struct fields from = {object};
+    int r = fields_check_body(from, names_by_use[use], err);
+    FOR_EACH_FIELD(field, 1U << use)
+    {
+        if (r >= 0 && field->required && use != REQUEST_DEFAULTS)
+            r = field_require(from, field->name, err);
+        if (r >= 0)
+            r = field->type->read(value_of(field, use, request), from, err);
+    }
+    return r;
+}
+
+static int check_fields(enum request_use use, void *request, struct error *err)
+{
+    int r = 0;
+    FOR_EACH_FIELD(field, 1U << use)
+    {
+        if (r >= 0 && field->type->check)
+            r = field->type->check(value_of(field, use, request), err);
+    }
+    return r;
+}
+
+static void free_fields(enum request_use use, void *request)
+{
+    FOR_EACH_FIELD(field, 1U << use)
+    {
+        if (field->type->free)
+            field->type->free(value_of(field, use, request).member);
+    }
+}
+
+json_t *protocol_metadata(const char *protocol)
+{
+    return json_pack("{s:s}", "protocol", protocol);
+}
+
+/* Job requests. */
+
+struct job_request *job_request_new(enum request_use use, const struct caller *caller,
+                                    const struct limits *default_limits)
+{
+    struct job_request *request = NEW(struct job_request);
+    *request = (struct job_request){
+        .use = use,
+        .caller = *caller,
+        .default_limits = *default_limits,
+        .program.owner = request->caller.owner,
+        .analysis = caller->analysis,
+    };
+    set_defaults(use, request);
+    return request;
+}
+
+int job_request_read(struct job_request *request, const json_t *object, struct error *err)
+{
+    return read_fields(request->use, request, object, err);
+}
+
+static void show_fields(struct job_request *request)
+{
+    /* Showing a field copies its bytes, so the earlier storage is not needed afterwards. */
+    auto_strings struct strings earlier = request->storage;
+    request->storage = (struct strings){0};
+    request->body = json_object();
+    FOR_EACH_FIELD(field, 1U << request->use)
+    {
+        field->type->show(value_of(field, request->use, request), request->body);
+    }
+}
+
+/* Writes the shortest native body that asks for the same. */
+static void write_body(struct job_request *request)
+{
+    auto_request struct job_request *plain =
+        job_request_new(request->use, &request->caller, &request->default_limits);
+    show_fields(plain);
+    show_fields(request);
+    FOR_EACH_FIELD(field, 1U << request->use)
+    {
+        json_t *shown = json_object_get(request->body, field->name);
+        if (!field->required && json_equal(shown, json_object_get(plain->body, field->name)))
+            (void)json_object_del(request->body, field->name);
+    }
+}
+
+int job_request_finish(struct job_request *request, struct error *err)
+{
+    int r = check_fields(request->use, request, err);
+    if (r >= 0 && !request->body)
+        write_body(request);
+    FOR_EACH_FIELD(field, 1U << request->use)
+    {
+        if (r >= 0 && field->complete)
+            r = field->complete(request, err);
+    }
+    return r;
+}
+
+int job_request_parse(json_t *body, enum request_use use, const struct caller *caller,
+                      const struct limits *default_limits, struct job_request **ret,
+                      struct error *err)
+{
+    auto_request struct job_request *request = job_request_new(use, caller, default_limits);
+    request->body = json_incref(body);
+    int r = job_request_read(request, body, err);
+    if (r >= 0)
+        r = job_request_finish(request, err);
+    if (r >= 0)
+        *ret = TAKE(request);
+    return r;
 }
 
 void job_request_free(struct job_request *request)
 {
     if (!request)
         return;
-    for (size_t i = 0; i < request->program.file_count; i++)
-        free((char *)request->program.files[i].path);
-    free(request->program.files);
-    strings_free(&request->program.args);
-    strings_free(&request->program.env);
-    for (size_t i = 0; i < request->decoded_count; i++)
-        buffer_free(&request->decoded[i]);
-    free(request->decoded);
-    json_decref(request->metadata);
+    free_fields(request->use, request);
+    strings_free(&request->storage);
     json_decref(request->body);
     free(request);
 }
 
-int session_request_parse(const json_t *body, const struct caller *caller,
-                          struct session_request *ret, struct error *err)
+/* Session requests. */
+
+struct session_request session_request_new(const struct caller *caller)
 {
-    static const char *const known[] = {"environment",     "env", "limits", "metadata",
-                                        "idle_timeout_ms", NULL};
-    *ret = (struct session_request){*caller, .limits = config.session_limits,
-                                    .idle_timeout_ms = 900000};
-    struct fields fields = {body};
-    int r = fields_check_body(fields, known, err);
-    if (r >= 0)
-        r = field_text(fields, "environment", &ret->environment, err);
-    if (r >= 0)
-        r = field_env(fields, &ret->env, err);
-    if (r >= 0)
-        r = field_limits(fields, &ret->limits, err);
-    if (r >= 0)
-        r = field_metadata(fields, &ret->metadata, err);
-    if (r >= 0)
-        r = field_integer(fields, "idle_timeout_ms", 100, SESSION_MOST_IDLE_MS,
-                          &ret->idle_timeout_ms, err);
+    struct session_request request = {.caller = *caller};
+    set_defaults(REQUEST_SESSION, &request);
+    return request;
+}
+
+int session_request_read(struct session_request *request, const json_t *object, struct error *err)
+{
+    return read_fields(REQUEST_SESSION, request, object, err);
+}
+
+int session_request_finish(struct session_request *request, struct error *err)
+{
+    int r = check_fields(REQUEST_SESSION, request, err);
+    fill_limits(&request->limits, &config.session_limits);
     return r;
 }
 
 void session_request_free(struct session_request *request)
 {
-    strings_free(&request->env);
-    json_decref(request->metadata);
+    free_fields(REQUEST_SESSION, request);
+}
+
+/* Query parameters. */
+
+static json_t *parameter_value(const char *name, json_t *text)
+{
+    FOR_EACH_FIELD(field, JOBS)
+    {
+        if (!strcmp(field->name, name) && field->type->from_query)
+            return field->type->from_query(text);
+    }
+    return json_incref(text);
+}
+
+/* "a.b" names the key b of the field a, and a limit may go without its "limits.". */
+void body_set_parameter(json_t *body, const char *name, json_t *text)
+{
+    bool is_limit = name_index(limit_names, name) >= 0;
+    auto_free char *field = is_limit ? xformat("limits.%s", name) : xstrdup(name);
+    char *key = strchr(field, '.');
+    if (!key) {
+        (void)json_object_set_new(body, field, parameter_value(field, text));
+        return;
+    }
+    *key++ = '\0';
+    if (!json_object_get(body, field))
+        (void)json_object_set_new(body, field, json_object());
+    (void)json_object_set_new(json_object_get(body, field), key, parameter_value(field, text));
+}
+
+/* A batch's defaults. */
+
+bool is_batch_job_field(const char *name)
+{
+    return name_index(names_by_use[REQUEST_BATCH_JOB], name) >= 0;
+}
+
+json_t *merge_bodies(json_t *defaults, json_t *own)
+{
+    json_t *merged = merge_objects(defaults, own);
+    FOR_EACH_FIELD(field, BATCH)
+    {
+        json_t *under = json_member(defaults, field->name), *over = json_member(own, field->name);
+        /* A value of another type than the default's is left for the parser to refuse. */
+        if (field->type->merge && under && over && json_typeof(under) == json_typeof(over))
+            (void)json_object_set_new(merged, field->name, field->type->merge(under, over));
+    }
+    return merged;
+}
+
+json_t *decode_defaults(json_t *defaults)
+{
+    json_t *decoded = json_copy(defaults);
+    FOR_EACH_FIELD(field, BATCH)
+    {
+        if (field->type->decode)
+            field->type->decode(field, decoded);
+    }
+    return decoded;
+}
+
+json_t *merge_decoded(json_t *defaults, json_t *decoded, json_t *own)
+{
+    json_t *merged = merge_bodies(decoded, own);
+    /* A job that has bytes without their encoding, or the reverse, inherits the other as sent. */
+    FOR_EACH_FIELD(field, BATCH)
+    {
+        if (!field->encoding ||
+            !json_member(own, field->name) == !json_member(own, field->encoding))
+            continue;
+        const char *missing = json_member(own, field->name) ? field->encoding : field->name;
+        if (json_member(defaults, missing))
+            (void)json_object_set(merged, missing, json_member(defaults, missing));
+    }
+    return merged;
 }

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import gzip
+import hashlib
 import json
 from concurrent.futures import ThreadPoolExecutor
 
@@ -122,6 +123,44 @@ open('empty', 'w'), open('unasked', 'w')
         "log.txt": encode(b"one\ntwo\n"),
         "empty": "",
     }
+
+
+def test_an_input_that_is_gone_is_not_fetched(service):
+    names = ["deleted", "renamed", "now_a_directory", "now_a_link", "in/removed", "kept"]
+    code = """
+import os, shutil
+os.rename('renamed', 'new_name')
+for name in 'deleted', 'now_a_directory', 'now_a_link': os.remove(name)
+os.mkdir('now_a_directory'), os.symlink('nowhere', 'now_a_link'), shutil.rmtree('in')
+"""
+    files = {name: encode(name.encode()) for name in names}
+    response = run(service, code, files=files, fetch_files=[*names, "new_name"])
+    assert response.files == {"kept": files["kept"], "new_name": files["renamed"]}
+
+
+def test_an_input_that_grew_too_large_is_not_fetched_as_it_was(service):
+    code = "import os; os.truncate('data', 1 << 40)"
+    response = run(service, code, files={"data": encode(b"old")}, fetch_files=["data"])
+    assert response.files == {}
+    assert "files are left out" in response.message
+
+
+@pytest.mark.parametrize(("code", "language"), [("1 / 0", "python"), ("int main() {", "cpp")])
+def test_an_input_is_fetched_after_a_failure(service, code, language):
+    files = {"data": encode(b"sent")}
+    assert run(service, code, language, files=files, fetch_files=["data"]).files == files
+
+
+def test_the_stored_request_runs_again_on_the_native_api(service):
+    code = "print(input(), [open(name, 'rb').read() for name in ('text', 'in/binary', 'empty')])"
+    files = {"text": encode("é".encode()), "./in/binary": encode(b"\0\xff"), "empty": ""}
+    response = run(service, code, files=files, stdin="again", run_timeout=7)
+    assert response.run_result.stdout == "again [b'\\xc3\\xa9', b'\\x00\\xff', b'']\n"
+    digest = hashlib.sha256(code.encode()).hexdigest()
+    [job] = service.client.items("/jobs", sha256=digest)
+    request = service.client.get(f"/jobs/{job['id']}/request").expect(200)
+    again = service.client.post("/execute", request).expect(200)
+    assert (again["stdout"], again["limits"]) == (response.run_result.stdout, job["limits"])
 
 
 def test_pytest_runs_if_it_is_installed(service):

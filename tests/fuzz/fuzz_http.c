@@ -8,7 +8,7 @@
 #include <sys/param.h>
 
 #include "analysis/analysis.h"
-#include "api/compat/e2b/command_line.h"
+#include "api/compat/e2b/commands.h"
 #include "api/compat/e2b/connect.h"
 #include "api/compat/e2b/errors.h"
 #include "api/compat/e2b/multipart.h"
@@ -117,7 +117,8 @@ static int post_files(struct request *request, struct error *err)
 
 static int post_command(struct request *request, struct error *err)
 {
-    json_auto_t *message = NULL, *code = NULL;
+    json_auto_t *message = NULL;
+    auto_buffer struct buffer code = {0};
     auto_free char *directory = NULL;
     int r = connect_read_message(request, &message, err);
     struct fields process = {json_member(message, "process"), "process"};
@@ -125,7 +126,7 @@ static int post_command(struct request *request, struct error *err)
         r = e2b_read_path(process, "cwd", &directory, err);
     if (r >= 0)
         r = e2b_command_code(process, &code, err);
-    return r < 0 ? r : respond_json(request, 200, json_pack("[s, O]", directory, code));
+    return r < 0 ? r : respond_json(request, 200, json_pack("[s, s]", directory, code.data));
 }
 
 static int get_keyless(struct request *request, struct error *err)

@@ -41,6 +41,6 @@ FUZZ(input)
         parse_request(body);
     json_auto_t *query = json_pack("{s:s}", "language", "python");
     json_auto_t *raw = NULL;
-    if (program_from_raw(input, query, &raw, &err) >= 0)
+    if (program_from_raw(input, query, input.size % 2, &raw, &err) >= 0)
         parse_request(raw);
 }

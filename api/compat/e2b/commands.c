@@ -1,17 +1,163 @@
-/* The process.Process service: commands that run beside a sandbox's code. */
-#include "sessions/commands.h"
+/* The process.Process service runs commands beside a sandbox's code. */
+#include "api/compat/e2b/commands.h"
 
+#include "api/compat/e2b/connect.h"
+#include "api/compat/e2b/errors.h"
+#include "api/compat/e2b/feed.h"
+#include "api/compat/e2b/paths.h"
+#include "api/compat/e2b/tokens.h"
+#include "base/alloc.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "sessions/commands.h"
 #include <signal.h>
 #include <sys/param.h>
 
-#include "api/compat/e2b/command_line.h"
-#include "api/compat/e2b/command_stream.h"
-#include "api/compat/e2b/connect.h"
-#include "api/compat/e2b/errors.h"
-#include "api/compat/e2b/paths.h"
-#include "api/compat/e2b/tokens.h"
-#include "base/json.h"
-#include "base/text.h"
+static bool is_word(const json_t *args, size_t index, const char *word)
+{
+    return bytes_equal(json_bytes(json_array_get(args, index)), bytes_of(word));
+}
+
+/* Clients send a command as `bash -l -c SCRIPT`. Returns that script, or NULL for another form. */
+static json_t *script_of(const char *program, const json_t *args)
+{
+    size_t flag = is_word(args, 0, "-l") ? 1 : 0;
+    bool is_bash = !strcmp(program, "/bin/bash") || !strcmp(program, "bash");
+    bool is_script = is_word(args, flag, "-c") && json_array_size(args) == flag + 2;
+    return is_bash && is_script ? json_array_get(args, flag + 1) : NULL;
+}
+
+static void add_quoted(struct buffer *code, const char *word)
+{
+    buffer_add_text(code, " '");
+    for (; *word; word++) {
+        if (*word == '\'')
+            buffer_add_text(code, "'\\''");
+        else
+            buffer_add(code, word, 1);
+    }
+    buffer_add_text(code, "'");
+}
+
+int e2b_command_code(struct fields process, struct buffer *code, struct error *err)
+{
+    const char *program = "";
+    json_t *args = NULL;
+    int r = field_require(process, "cmd", err);
+    if (r >= 0)
+        r = field_text(process, "cmd", &program, err);
+    if (r >= 0)
+        r = field_array(process, "args", &args, err);
+    for (size_t i = 0; r >= 0 && i < json_array_size(args); i++)
+        r = expect_text(json_array_get(args, i), field_element("args", i).text, err);
+    if (r < 0)
+        return r;
+
+    json_t *script = script_of(program, args);
+    if (script) {
+        buffer_add_text(code, json_string_value(script));
+        return 0;
+    }
+    buffer_add_text(code, "exec");
+    add_quoted(code, program);
+    for (size_t i = 0; i < json_array_size(args); i++)
+        add_quoted(code, json_string_value(json_array_get(args, i)));
+    return 0;
+}
+
+struct command_stream {
+    struct feed feed;
+    int pid; /* It becomes 0 once it has been sent. */
+};
+
+/* These statuses are reported as an error of the call, and not as the command's exit. */
+static const char *const error_codes[STATUS_COUNT] = {
+    [STATUS_TIMEOUT] = "deadline_exceeded",
+    [STATUS_BLOCKED] = "permission_denied",
+    [STATUS_CANCELLED] = "canceled",
+    [STATUS_INTERRUPTED] = "unavailable",
+};
+
+static void release_stream(void *state)
+{
+    struct command_stream *stream = state;
+    feed_close(&stream->feed);
+    free(stream);
+}
+
+static void add_event(struct buffer *out, const char *name, json_t *event)
+{
+    connect_add_message(out, json_pack("{s:{s:o}}", "event", name, event));
+}
+
+static void add_output(struct buffer *out, struct feed *feed, enum stream stream, struct bytes text)
+{
+    feed->sent[stream] += text.size;
+    if (text.size)
+        add_event(out, "data", json_pack("{s:o}", stream_names[stream], json_of_base64(text)));
+}
+
+/* Python's exception shows standard error, and JavaScript's shows `error`. */
+static void add_exit(struct buffer *out, struct feed *feed, const json_t *job, struct bytes ending)
+{
+    auto_buffer struct buffer remarks = {0};
+    if (report_status(job) == STATUS_MEMORY_LIMIT)
+        report_add_line(&remarks, ending);
+    report_add_denials(&remarks, job);
+    add_output(out, feed, STREAM_STDERR, buffer_bytes(&remarks));
+
+    int code = report_exit_code(job);
+    add_event(out, "end",
+              json_pack("{s:i, s:b, s:o, s:o*}", "exitCode", code, "exited",
+                        !json_member(job, "signal"), "status", json_sprintf("exit status %d", code),
+                        "error", code ? json_of_bytes(ending) : NULL));
+}
+
+static void add_end(struct buffer *out, struct feed *feed, const json_t *job)
+{
+    for (int stream = 0; stream < STREAM_COUNT; stream++)
+        add_output(out, feed, stream, feed_unsent(feed, job, stream));
+    auto_buffer struct buffer ending = {0};
+    report_add_ending(&ending, job, &e2b_advice);
+    buffer_resize(&ending, report_without_line_end(buffer_bytes(&ending)).size);
+    const char *error_code = error_codes[report_status(job)];
+    if (!error_code)
+        add_exit(out, feed, job, buffer_bytes(&ending));
+    connect_add_end(out, error_code, ending.data);
+}
+
+static int next_piece(struct request *request, struct buffer *out, struct error *err)
+{
+    struct command_stream *stream = request->state;
+    if (stream->pid) {
+        add_event(out, "start", json_pack("{s:i}", "pid", stream->pid));
+        stream->pid = 0;
+        return PIECE_MORE;
+    }
+    auto_feed_item struct feed_item item = {0};
+    int r = feed_next(&stream->feed, &item, err);
+    if (r < 0)
+        return r;
+    if (item.kind == FEED_OUTPUT)
+        add_output(out, &stream->feed, item.stream, item.text);
+    else if (item.kind == FEED_HEARTBEAT)
+        add_event(out, "keepalive", json_object());
+    else if (item.kind == FEED_END)
+        add_end(out, &stream->feed, item.data);
+    else if (item.kind == FEED_SANDBOX_GONE)
+        connect_add_end(out, "unavailable", E2B_SANDBOX_GONE);
+    return item.kind == FEED_END || item.kind == FEED_SANDBOX_GONE ? PIECE_LAST : PIECE_MORE;
+}
+
+/* Answers with a command's events, from its start. Takes over `job`, which goes on if the client
+ * hangs up. */
+static int respond_command(struct request *request, int pid, struct job *job)
+{
+    struct command_stream *stream = NEW(struct command_stream);
+    *stream = (struct command_stream){feed_open(request, job), pid};
+    request_attach(request, stream, release_stream);
+    return respond_stream(request, 200, CONNECT_STREAM_TYPE, next_piece);
+}
 
 /* The call's deadline is the command's too. */
 static int read_timeout(const struct request *request, int64_t *ret_ms, struct error *err)
@@ -27,19 +173,22 @@ static int read_timeout(const struct request *request, int64_t *ret_ms, struct e
 static int read_job(struct request *request, struct fields process, struct job_request **ret,
                     struct error *err)
 {
-    json_auto_t *code = NULL;
-    int64_t timeout_ms = 0;
+    auto_request struct job_request *asked =
+        job_request_new(REQUEST_SESSION_CALL, &request->caller, session_limits(request->state));
+    asked->program.language = language_find("bash");
+    asked->metadata = protocol_metadata("e2b");
+    auto_buffer struct buffer code = {0};
     int r = e2b_command_code(process, &code, err);
+    asked->program.code = buffer_bytes(&code);
     if (r >= 0)
-        r = read_timeout(request, &timeout_ms, err);
-    if (r < 0)
-        return r;
-    json_auto_t *body =
-        json_pack("{s:O, s:s, s:O?, s:{s:I}, s:{s:s}}", "code", code, "language", "bash", "env",
-                  json_object_get(process.object, "envs"), "limits", "timeout_ms",
-                  (json_int_t)timeout_ms, "metadata", "protocol", "e2b");
-    return job_request_parse(body, REQUEST_SESSION_CALL, &request->caller,
-                             session_limits(request->state), ret, err);
+        r = read_timeout(request, &asked->program.limits.of[LIMIT_TIMEOUT_MS], err);
+    if (r >= 0)
+        r = field_env(process, "envs", &asked->program.env, err);
+    if (r >= 0)
+        r = job_request_finish(asked, err);
+    if (r >= 0)
+        *ret = TAKE(asked);
+    return r;
 }
 
 static int start_command(struct request *request, struct error *err)
@@ -65,7 +214,7 @@ static int start_command(struct request *request, struct error *err)
     options.directory = directory;
     struct job *job = NULL;
     int pid = session_start_command(request->state, &options, &submission, &job, err);
-    return pid < 0 ? pid : e2b_respond_command(request, pid, job);
+    return pid < 0 ? pid : respond_command(request, pid, job);
 }
 
 /* Returns the process id that a message selects. */
@@ -86,7 +235,7 @@ static int attach_to_command(struct request *request, struct error *err)
     int pid = r < 0 ? r : read_pid(message, err);
     struct job *job = NULL;
     r = pid < 0 ? pid : session_find_command(request->state, pid, &job, err);
-    return r < 0 ? r : e2b_respond_command(request, pid, job);
+    return r < 0 ? r : respond_command(request, pid, job);
 }
 
 static int list_commands(struct request *request, struct error *err)

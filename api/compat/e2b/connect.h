@@ -6,16 +6,16 @@
 
 #define CONNECT_STREAM_TYPE "application/connect+json"
 
-/* The message of a body that is exactly one frame. A pure function of untrusted bytes. */
+/* Gives the message of a body that is one frame. This is a pure function of untrusted bytes. */
 int connect_unframe(struct bytes body, struct bytes *ret, struct error *err);
-/* The one message with which a client opens a stream. */
+/* Reads the one message with which a client opens a stream. */
 int connect_read_message(struct request *request, json_t **ret, struct error *err);
 
 /* Takes over `message`. */
 void connect_add_message(struct buffer *out, json_t *message);
-/* The last frame. `code` is NULL for success. */
+/* Adds the last frame. `code` is NULL for success. */
 void connect_add_end(struct buffer *out, const char *code, const char *message);
 
-/* In the form that the request expects: a stream's status is 200 even then. */
+/* Answers in the form that the request expects. A stream has status 200 even for an error. */
 int connect_respond_error(struct request *request, unsigned status, const char *code,
                           const char *message);

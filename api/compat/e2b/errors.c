@@ -36,7 +36,7 @@ static char *describe_unsupported(const struct request *request)
                    request->path);
 }
 
-/* Whether it ended before the request or during it. */
+/* The sandbox may have ended before the request or during it. */
 static bool is_gone(const struct request *request, const struct error *err)
 {
     const char *id = request_header(request, E2B_SANDBOX_HEADER);

@@ -5,11 +5,12 @@
 
 #include "api/http/route.h"
 
-/* The lifecycle of sandboxes. */
+/* The first manages the life cycle of sandboxes. */
 extern const struct protocol e2b_api_protocol;
-/* Plain HTTP to a sandbox: health, code and contexts, and the contents of files. */
+/* The second is plain HTTP to a sandbox, for health, code and contexts, and the contents of files.
+ */
 extern const struct protocol e2b_sandbox_protocol, e2b_files_protocol;
-/* Connect RPC to a sandbox. */
+/* The third is Connect RPC to a sandbox. */
 extern const struct protocol e2b_filesystem_protocol, e2b_process_protocol;
 
 /* Clients look for these very words, to tell an ended sandbox from an unreachable one. */

@@ -10,7 +10,7 @@ struct feed {
     struct session *session;
     struct job *job;
     char position[sizeof((struct job_event *)0)->id];
-    size_t sent[STREAM_COUNT]; /* for its reader to count */
+    size_t sent[STREAM_COUNT]; /* The feed's reader counts these bytes. */
     int64_t heartbeat_at;
 };
 
@@ -24,7 +24,7 @@ struct feed_item {
     enum feed_kind kind;
     enum stream stream;
     struct bytes text;
-    json_t *data; /* owns `text`; for FEED_END, the job's view */
+    json_t *data; /* It owns `text`. For FEED_END it is the job's view. */
 };
 
 /* Waits briefly, so that a stream can notice that its client has gone. */
@@ -36,7 +36,7 @@ static inline void feed_item_free(struct feed_item *item)
 }
 #define auto_feed_item __attribute__((cleanup(feed_item_free)))
 
-/* Of an ended job's output, what is past `feed->sent`: the end of truncated output is not streamed.
+/* Returns an ended job's output past `feed->sent`. The end of truncated output is not streamed.
  */
 struct bytes feed_unsent(const struct feed *feed, const json_t *job, enum stream stream);
 

@@ -7,10 +7,11 @@
 enum { FIRST_SWEEP_SIZE = 16 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static json_t *notes; /* {"template", "creation_key", "executions": {CONTEXT: COUNT}} by id */
+/* It maps each id to {"template", "creation_key", "executions": {CONTEXT: COUNT}}. */
+static json_t *notes;
 static size_t sweep_size = FIRST_SWEEP_SIZE;
 
-/* Only when the table has doubled, so that the cost for each sandbox is constant. */
+/* This runs only when the table has doubled, so that the cost for each sandbox is constant. */
 static void sweep(void)
 {
     const char *id;

@@ -24,7 +24,8 @@ static json_t *without_quotes(struct bytes text)
     return json_of_bytes(is_quoted ? (struct bytes){text.data + 1, text.size - 2} : text);
 }
 
-/* The text is the program's, so it is bounded as a request's is. NULL if it will not do. */
+/* The text is the program's, so it is bounded as a request's is. Returns NULL if it is not valid.
+ */
 static json_t *parse_json(struct bytes text)
 {
     struct error ignored;
@@ -35,7 +36,7 @@ static json_t *parse_json(struct bytes text)
     return value;
 }
 
-/* False if E2B has no field for it. */
+/* Returns false if E2B has no field for it. */
 static bool set_form(json_t *result, const char *media_type, json_t *content)
 {
     if (!strcmp(media_type, SESSION_VALUE_MARK))

@@ -1,10 +1,9 @@
-/* run_code: a call in a context, answered by a stream of JSON objects, one to a line. */
-#include <sys/param.h>
-
-#include "api/compat/e2b/contexts.h"
+/* A sandbox's interpreter has contexts, and run_code makes a call in one of them. The answer is a
+ * stream of JSON objects, one to a line. */
 #include "api/compat/e2b/errors.h"
 #include "api/compat/e2b/feed.h"
 #include "api/compat/e2b/notes.h"
+#include "api/compat/e2b/paths.h"
 #include "api/compat/e2b/results.h"
 #include "api/compat/e2b/tokens.h"
 #include "api/compat/e2b/traceback.h"
@@ -12,12 +11,98 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "sessions/contexts.h"
+#include <sys/param.h>
+
+/* The refusal is "not found", since the JavaScript client shows the message of no other. */
+static int read_language(struct fields body, const struct language **ret, struct error *err)
+{
+    const char *name = language_default()->name;
+    int r = field_text(body, "language", &name, err);
+    if (r >= 0 && (!(*ret = language_find(name)) || (*ret)->session == SESSION_NONE))
+        return refuse(err, ERROR_NOT_FOUND,
+                      "Cordon does not support contexts in %.100s, only in python and bash; run "
+                      "other languages as commands",
+                      name);
+    return r;
+}
+
+/* Gives the context that a run_code body means, as {"id", "language"}. A `language` means the first
+ * context, which keeps a state for each language. */
+static int choose_context(struct session *session, struct fields body, json_t **ret,
+                          struct error *err)
+{
+    const char *id = NULL;
+    const struct language *language = language_default();
+    int r = field_text(body, "context_id", &id, err);
+    if (r >= 0 && id && json_member(body.object, "language"))
+        return refuse_field(err, "language", "send either this or context_id, not both");
+    if (r >= 0)
+        r = read_language(body, &language, err);
+    if (r < 0)
+        return r;
+
+    json_auto_t *contexts = session_list_contexts(session);
+    for (size_t i = 0; i < json_array_size(contexts); i++) {
+        json_t *context = json_array_get(contexts, i);
+        if (id && strcmp(id, json_text_member(context, "id")) != 0)
+            continue;
+        if (!id)
+            (void)json_object_set_new(context, "language", json_string(language->name));
+        *ret = json_incref(context);
+        return 0;
+    }
+    return refuse(err, ERROR_NOT_FOUND, "The sandbox has no context \"%.100s\"", id ? id : "");
+}
+
+static int post_context(struct request *request, struct error *err)
+{
+    json_auto_t *body = NULL;
+    const struct language *language = language_default();
+    auto_free char *directory = NULL;
+    int r = body_object(request, &body, err);
+    if (r >= 0)
+        r = read_language((struct fields){body}, &language, err);
+    if (r >= 0)
+        r = e2b_read_path((struct fields){body}, "cwd", &directory, err);
+    if (r < 0)
+        return r;
+    json_t *context = NULL;
+    r = session_add_context(request->state, language, directory, &context, err);
+    return r < 0 ? r : respond_json(request, 200, context);
+}
+
+static int list_contexts(struct request *request, struct error *err)
+{
+    int r = session_check(request->state, err);
+    return r < 0 ? r : respond_json(request, 200, session_list_contexts(request->state));
+}
+
+static int reset(struct request *request,
+                 int (*how)(struct session *, const char *id, struct error *), struct error *err)
+{
+    const char *id = request_capture(request, "id");
+    int r = how(request->state, id, err);
+    if (r < 0)
+        return r;
+    notes_forget_executions(session_id(request->state), id);
+    return respond_empty(request, 204);
+}
+
+static int restart_context(struct request *request, struct error *err)
+{
+    return reset(request, session_restart_context, err);
+}
+
+static int delete_context(struct request *request, struct error *err)
+{
+    return reset(request, session_remove_context, err);
+}
 
 struct execution {
     struct feed feed;
-    json_int_t count; /* 0 once it has been sent */
-    /* Standard error from the start of a traceback on. If the call ends with it, it belongs in the
-     * error and not in the output; if the call goes on, a heartbeat sends it. */
+    json_int_t count; /* It becomes 0 once it has been sent. */
+    /* This is standard error from the start of a traceback on. If the call ends with it, it belongs
+     * in the error and not in the output; if the call goes on, a heartbeat sends it. */
     struct buffer held;
     int heartbeats_held;
 };
@@ -32,8 +117,8 @@ static void release_execution(void *state)
     free(execution);
 }
 
-/* In ASCII, since the clients garble a character that is split between reads, and take some others
- * for line ends. Takes over `line`. */
+/* Lines are ASCII, since the clients garble a character that is split between reads, and take some
+ * others for line ends. Takes over `line`. */
 static void add_line(struct buffer *out, json_t *line)
 {
     json_add_to(out, line, JSON_ENSURE_ASCII);
@@ -59,8 +144,8 @@ static void add_or_hold(struct buffer *out, struct execution *execution, enum st
     buffer_add(&execution->held, text.data + size, text.size - size);
 }
 
-/* The first may come at any moment after a traceback, so only the second shows that the call has
- * outlasted it. */
+/* The first heartbeat may come at any moment after a traceback, so only the second shows that the
+ * call has outlasted it. */
 static void add_heartbeat(struct buffer *out, struct execution *execution)
 {
     add_line(out, json_pack("{s:s}", "type", "keepalive"));
@@ -129,15 +214,22 @@ static int submit(struct request *request, const json_t *sent, const json_t *con
                   struct job **ret, struct error *err)
 {
     struct session *session = request->state;
-    json_auto_t *body =
-        json_pack("{s:O?, s:O, s:O?, s:{s:s}}", "code", json_object_get(sent, "code"), "language",
-                  json_object_get(context, "language"), "env", json_object_get(sent, "env_vars"),
-                  "metadata", "protocol", "e2b");
-    struct submission submission = {.held_bytes = &request->held_bytes};
-    int r = job_request_parse(body, REQUEST_SESSION_CALL, &request->caller, session_limits(session),
-                              &submission.request, err);
-    return r < 0 ? r
-                 : session_submit(session, json_text_member(context, "id"), &submission, ret, err);
+    auto_request struct job_request *asked =
+        job_request_new(REQUEST_SESSION_CALL, &request->caller, session_limits(session));
+    asked->program.language = language_find(json_text_member(context, "language"));
+    asked->metadata = protocol_metadata("e2b");
+    struct fields fields = {sent};
+    int r = field_require(fields, "code", err);
+    if (r >= 0)
+        r = field_bytes(fields, "code", &asked->program.code, err);
+    if (r >= 0)
+        r = field_env(fields, "env_vars", &asked->program.env, err);
+    if (r >= 0)
+        r = job_request_finish(asked, err);
+    if (r < 0)
+        return r;
+    struct submission submission = {.request = TAKE(asked), .held_bytes = &request->held_bytes};
+    return session_submit(session, json_text_member(context, "id"), &submission, ret, err);
 }
 
 static int post_execute(struct request *request, struct error *err)
@@ -147,7 +239,7 @@ static int post_execute(struct request *request, struct error *err)
     struct job *job = NULL;
     int r = body_object(request, &sent, err);
     if (r >= 0)
-        r = e2b_choose_context(session, (struct fields){sent}, &context, err);
+        r = choose_context(session, (struct fields){sent}, &context, err);
     if (r >= 0)
         r = submit(request, sent, context, &job, err);
     if (r < 0)
@@ -160,5 +252,11 @@ static int post_execute(struct request *request, struct error *err)
     return respond_stream(request, 200, "application/x-ndjson", next_piece);
 }
 
-static const struct route routes[] = {SANDBOX_ROUTE("POST", "/execute", post_execute)};
+static const struct route routes[] = {
+    SANDBOX_ROUTE("POST", "/execute", post_execute),
+    SANDBOX_ROUTE("POST", "/contexts", post_context),
+    SANDBOX_ROUTE("GET", "/contexts", list_contexts),
+    SANDBOX_ROUTE("POST", "/contexts/{id}/restart", restart_context),
+    SANDBOX_ROUTE("DELETE", "/contexts/{id}", delete_context),
+};
 ROUTES(routes, e2b_sandbox_protocol);

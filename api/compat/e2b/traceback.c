@@ -16,7 +16,7 @@ static struct bytes before(struct bytes text, size_t offset)
     return (struct bytes){text.data, offset};
 }
 
-/* Whether `earlier` ends with a line of a traceback: a frame's, or its heading. */
+/* Tells whether `earlier` ends with a line of a traceback: a frame's, or its heading. */
 static bool ends_in_traceback(struct bytes earlier)
 {
     if (!bytes_end_with(earlier, "\n"))
@@ -30,7 +30,7 @@ static bool starts_at(struct bytes text, size_t offset)
 {
     struct bytes rest = bytes_after(text, offset), earlier = before(text, offset);
     if (bytes_end_with(earlier, "| ") || bytes_end_with(earlier, "Exception Group "))
-        return false; /* inside a group's */
+        return false; /* This is inside the traceback of an exception group. */
     /* A syntax error in the call itself has no heading. */
     if (bytes_start_with(rest, CALL_FRAME))
         return !ends_in_traceback(earlier);

@@ -1,7 +1,6 @@
 #include "api/compat/mcp/reply.h"
 
 #include "api/compat/job_report.h"
-#include "api/compat/mcp/reply.h"
 #include "api/http/body.h"
 #include "api/http/job_calls.h"
 #include "base/cleanup.h"

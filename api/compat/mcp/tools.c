@@ -1,10 +1,217 @@
 #include "api/compat/mcp/tools.h"
 
+#include "api/compat/mcp/reply.h"
+#include "api/http/job_calls.h"
+#include "base/alloc.h"
 #include "base/assets.h"
 #include "base/cleanup.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "base/text.h"
+#include "sandbox/layout.h"
 #include "schema/fields.h"
+#include "sessions/contexts.h"
+#include "sessions/files.h"
+#include "sessions/sessions.h"
+#include <inttypes.h>
+#include <sys/param.h>
+
+struct tool_call {
+    struct request *request;
+    struct hangup hangup;
+    json_t *arguments;       /* This is a copy, from which session_id has been removed. */
+    struct session *session; /* This is the one that session_id names, or NULL. */
+    struct reply reply;
+};
+
+typedef int tool_function(struct tool_call *call, struct error *err);
+
+/* Clients give up after a minute, and a model learns more from a timeout's output than from that.
+ */
+enum { MAX_DEFAULT_TIMEOUT_MS = 50000 };
+
+static int run_code(struct tool_call *call, struct error *err)
+{
+    struct request *request = call->request;
+    struct session *session = call->session;
+    struct limits defaults = session ? *session_limits(session) : config.default_limits;
+    defaults.of[LIMIT_TIMEOUT_MS] = MIN(defaults.of[LIMIT_TIMEOUT_MS], MAX_DEFAULT_TIMEOUT_MS);
+    auto_request struct job_request *asked = job_request_new(
+        session ? REQUEST_SESSION_CALL : REQUEST_EXECUTE, &request->caller, &defaults);
+    asked->metadata = protocol_metadata("mcp");
+    asked->inline_bytes = 0;
+    int r = job_request_read(asked, call->arguments, err);
+    if (r >= 0)
+        r = job_request_finish(asked, err);
+    if (r < 0)
+        return r;
+
+    /* The body's share of the budget stays with the request: a batch has more calls in it. */
+    struct submission submission = {.request = TAKE(asked)};
+    auto_job struct job *job = NULL;
+    r = session ? session_execute(session, NULL, &submission, &call->hangup, &job, err)
+                : jobs_execute(&submission, &call->hangup, &job, err);
+    if (r < 0)
+        return r;
+    request_log_id(request, job_id(job));
+    return reply_add_job(&call->reply, request, job, err);
+}
+
+static int analyze_code(struct tool_call *call, struct error *err)
+{
+    auto_request struct job_request *asked =
+        job_request_new(REQUEST_ANALYZE, &call->request->caller, &config.default_limits);
+    json_t *verdict = NULL;
+    int r = job_request_read(asked, call->arguments, err);
+    if (r >= 0)
+        r = job_request_finish(asked, err);
+    if (r >= 0)
+        r = analyze_request(call->request, asked, &verdict, err);
+    if (r >= 0)
+        reply_set_value(&call->reply, verdict);
+    return r;
+}
+
+enum { TEXT_PART_BYTES = 32000, BINARY_PART_BYTES = 12000, LISTING_MOST_BYTES = 16000 };
+
+static int write_file(struct tool_call *call, struct error *err)
+{
+    struct fields arguments = {call->arguments};
+    const char *given = NULL;
+    struct bytes content = {0};
+    auto_strings struct strings storage = {0};
+    int r = field_text(arguments, "path", &given, err);
+    if (r >= 0)
+        r = field_encoded(arguments, "content", "encoding", &storage, &content, err);
+    if (r < 0 && !strcmp(err->field, "content") && json_text_member(call->arguments, "content"))
+        return refuse_field(err, "content", "is not base64; for text, leave out encoding");
+    if (r < 0)
+        return r;
+    auto_free char *path = session_path(SANDBOX_WORKSPACE, given);
+    struct stat status;
+    r = session_write_file(call->session, path, content, &status, err);
+    if (r >= 0)
+        reply_add_line(&call->reply, "Wrote %zu bytes to %s.", content.size, path);
+    return r;
+}
+
+static struct buffer read_part(const struct job_file *file, int64_t offset, int64_t most)
+{
+    struct buffer part = {0};
+    size_t size = (size_t)MIN(file->size - offset, most);
+    ssize_t got =
+        pread(file->fd, buffer_reserve(&part, size), size, (off_t)(file->offset + offset));
+    buffer_resize(&part, got > 0 ? (size_t)got : 0);
+    return part;
+}
+
+/* Returns how many bytes it has shown. */
+static size_t add_part(struct reply *reply, struct bytes part, bool is_last)
+{
+    struct bytes text = {part.data, is_last ? part.size : utf8_whole_size(part)};
+    if (utf8_is_valid(text) && !memchr(text.data, '\0', text.size)) {
+        buffer_add(&reply->text, text.data, text.size);
+        return text.size;
+    }
+    part.size = MIN(part.size, BINARY_PART_BYTES);
+    reply_add_line(reply, "[not UTF-8 text, so in base64; run_code can decode or parse it]");
+    base64_add(&reply->text, part);
+    return part.size;
+}
+
+static int add_file(struct reply *reply, const struct job_file *file, int64_t offset,
+                    struct error *err)
+{
+    if (offset > file->size)
+        return refuse_field(err, "offset", "is past the file's %" PRId64 " bytes", file->size);
+    auto_buffer struct buffer part = read_part(file, offset, TEXT_PART_BYTES);
+    if (!offset && image_type_of(buffer_bytes(&part))) {
+        /* One byte too many is enough for it to be left out, with the reason. */
+        auto_buffer struct buffer image = read_part(file, 0, REPLY_MOST_IMAGE_BYTES + 1);
+        reply_add_image(reply, buffer_bytes(&image));
+        reply->is_error = !reply->images;
+        return 0;
+    }
+    bool is_last = offset + (int64_t)part.size == file->size;
+    int64_t next = offset + (int64_t)add_part(reply, buffer_bytes(&part), is_last);
+    if (next < file->size)
+        buffer_format(&reply->text,
+                      "\n[The file has %" PRId64 " bytes. For more, use offset %" PRId64 ".]",
+                      file->size, next);
+    else if (!part.size)
+        reply_add_line(reply, offset ? "[the end of the file]" : "[an empty file]");
+    return 0;
+}
+
+static void list_entry(void *lines, const struct file_entry *entry)
+{
+    const char *name = strrchr(entry->path, '/') + 1;
+    if (S_ISDIR(entry->status.st_mode))
+        buffer_format(lines, "%s/\n", name);
+    else if (entry->link_target)
+        buffer_format(lines, "%s -> %s\n", name, entry->link_target);
+    else
+        buffer_format(lines, "%s (%jd bytes)\n", name, (intmax_t)entry->status.st_size);
+}
+
+static int add_directory(struct tool_call *call, const char *path, struct error *err)
+{
+    auto_buffer struct buffer lines = {0};
+    int r = session_list_directory(call->session, path, 1, list_entry, &lines, err);
+    if (r < 0)
+        return r;
+    reply_add_line(&call->reply, "[the directory %s%s]", path, lines.size ? "" : " is empty");
+    reply_add_excerpt(&call->reply, buffer_bytes(&lines), LISTING_MOST_BYTES);
+    return 0;
+}
+
+static int read_from_session(struct tool_call *call, const char *given, int64_t offset,
+                             struct error *err)
+{
+    auto_free char *path = session_path(SANDBOX_WORKSPACE, given);
+    int64_t size = 0;
+    auto_close int fd = session_open_file(call->session, path, &size, err);
+    if (fd == -EISDIR)
+        return add_directory(call, path, err);
+    return fd < 0 ? fd : add_file(&call->reply, &(struct job_file){fd, 0, size}, offset, err);
+}
+
+static int read_from_job(struct tool_call *call, const char *id, const char *given, int64_t offset,
+                         struct error *err)
+{
+    auto_free char *path = NULL;
+    auto_job struct job *job = NULL;
+    struct job_file file;
+    int r = workspace_path(given, "path", &path, err);
+    if (r >= 0)
+        r = jobs_find(&call->request->caller, id, &job, err);
+    if (r >= 0)
+        r = job_open_file(job, path, &file, err);
+    if (r < 0)
+        return r;
+    r = add_file(&call->reply, &file, offset, err);
+    close_fd(&file.fd);
+    return r;
+}
+
+static int read_file(struct tool_call *call, struct error *err)
+{
+    struct fields arguments = {call->arguments};
+    const char *path = NULL, *job = NULL;
+    int64_t offset = 0;
+    int r = field_text(arguments, "path", &path, err);
+    if (r >= 0)
+        r = field_text(arguments, "job_id", &job, err);
+    if (r >= 0)
+        r = field_integer(arguments, "offset", 0, INT64_C(1) << 40, &offset, err);
+    if (r < 0)
+        return r;
+    if (!call->session == !job)
+        return refuse(err, ERROR_INVALID_REQUEST,
+                      "Give either session_id, or the job_id of a run that wrote the file.");
+    return job ? read_from_job(call, job, path, offset, err)
+               : read_from_session(call, path, offset, err);
+}
 
 extern const struct asset mcp_assets[];
 
@@ -33,9 +240,11 @@ const json_t *tools_find(const json_t *name)
 
 static int create_session(struct tool_call *call, struct error *err)
 {
-    (void)json_object_set_new(call->arguments, "metadata", json_pack("{s:s}", "protocol", "mcp"));
-    auto_session_request struct session_request asked = {0};
-    int r = session_request_parse(call->arguments, &call->request->caller, &asked, err);
+    auto_session_request struct session_request asked = session_request_new(&call->request->caller);
+    asked.metadata = protocol_metadata("mcp");
+    int r = session_request_read(&asked, call->arguments, err);
+    if (r >= 0)
+        r = session_request_finish(&asked, err);
     if (r >= 0)
         r = sessions_create(&asked, NULL, &call->session, err);
     if (r < 0)
@@ -59,9 +268,8 @@ static const struct {
     const char *name;
     tool_function *run;
 } functions[] = {
-    {"run_code", tool_run_code},     {"create_session", create_session},
-    {"write_file", tool_write_file}, {"read_file", tool_read_file},
-    {"end_session", end_session},    {"analyze_code", tool_analyze_code},
+    {"run_code", run_code},   {"create_session", create_session}, {"write_file", write_file},
+    {"read_file", read_file}, {"end_session", end_session},       {"analyze_code", analyze_code},
 };
 
 static tool_function *function_of(const json_t *tool)
@@ -118,7 +326,7 @@ static void explain_refusal(struct tool_call *call, int result, const struct err
 {
     call->reply.is_error = true;
     reply_add_line(&call->reply, "%s", err->message);
-    if (result == -ESHUTDOWN || !strcmp(err->field, "session_id"))
+    if ((result == -ESHUTDOWN && err->kind == ERROR_CONFLICT) || !strcmp(err->field, "session_id"))
         reply_add_line(&call->reply, "Call create_session to get a session_id.");
 }
 

@@ -59,10 +59,12 @@ static int create_session(struct request *request, struct error *err)
 {
     json_auto_t *body = NULL;
     auto_session struct session *session = NULL;
-    auto_session_request struct session_request asked = {0};
+    auto_session_request struct session_request asked = session_request_new(&request->caller);
     int r = request->body.size ? body_object(request, &body, err) : 0;
     if (r >= 0)
-        r = session_request_parse(body, &request->caller, &asked, err);
+        r = session_request_read(&asked, body, err);
+    if (r >= 0)
+        r = session_request_finish(&asked, err);
     if (r >= 0)
         r = sessions_create(&asked, NULL, &session, err);
     if (r < 0)

@@ -1,4 +1,4 @@
-#include "api/compat/e2b/command_line.h"
+#include "api/compat/e2b/commands.h"
 #include "api/compat/e2b/connect.h"
 #include "api/compat/e2b/multipart.h"
 #include "api/compat/e2b/paths.h"
@@ -89,12 +89,13 @@ static void a_process_becomes_bash_code(void **state)
         {"{\"args\": []}", NULL},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        json_auto_t *process = json_loads(cases[i].process, 0, NULL), *code = NULL;
+        json_auto_t *process = json_loads(cases[i].process, 0, NULL);
+        auto_buffer struct buffer code = {0};
         struct error err;
         int r = e2b_command_code((struct fields){process}, &code, &err);
         assert_int_equal(r < 0, !cases[i].code);
         if (cases[i].code)
-            assert_string_equal(json_string_value(code), cases[i].code);
+            assert_string_equal(code.data, cases[i].code);
     }
 }
 

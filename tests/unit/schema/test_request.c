@@ -1,6 +1,6 @@
 #include "base/cleanup.h"
 #include "schema/fields.h"
-#include "schema/request_fence.h"
+#include "schema/source.h"
 #include "unit.h"
 
 struct example {

@@ -7,8 +7,6 @@
 
 enum { KILLED_EXIT_CODE = -1 };
 
-static const char *const languages[] = {"python3", "nodejs", NULL};
-
 static const char wrapper_context[] =
     "A node of a Dify workflow. Dify wraps the author's main function or template in code that "
     "decodes the node's inputs from base64 literals, and prints the result between <<RESULT>> "
@@ -27,7 +25,8 @@ static int respond_envelope(struct request *request, unsigned status, int code, 
                                   json_of_text(message), "data", data));
 }
 
-/* Dify shows its user the message only under a 200, so whatever a workflow can cause comes so. */
+/* Dify shows the message to its user only if the status is 200, so every error that a workflow
+ * can cause has that status. */
 static void render_error(struct request *request, const struct error *err)
 {
     static const struct {
@@ -85,37 +84,36 @@ static json_t *describe_run(const json_t *job)
 
 /* `enable_network` is always true, so it says nothing of the program. `preload` only warms jinja2,
  * and dify-sandbox discards it too. */
-static int read_run(struct request *request, json_t **ret, struct error *err)
+static int read_run(struct request *request, struct job_request *asked, struct error *err)
 {
     json_auto_t *body = NULL;
     int r = body_object(request, &body, err);
     struct fields fields = {body};
-    int language = 0;
+    struct program *program = &asked->program;
     if (r >= 0)
-        r = field_require(fields, "language", err);
+        r = one_shot_read_language(fields, "dify", NULL, &program->language, err);
     if (r >= 0)
-        r = field_choice(fields, "language", languages, &language, err);
+        r = field_require(fields, "code", err);
+    if (r >= 0)
+        r = field_bytes(fields, "code", &program->code, err);
     if (r < 0)
         return r;
-
-    size_t size = json_string_length(json_object_get(body, "code"));
-    if (size > CODE_MOST_BYTES)
+    if (program->code.size > MAX_CODE_BYTES)
         return refuse(err, ERROR_TOO_LARGE,
                       "The node's code and its inputs, in base64, are %zu bytes together, and the "
                       "most is %d; give the node less input",
-                      size, CODE_MOST_BYTES);
-    *ret = json_pack("{s:O?, s:s, s:s}", "code", json_object_get(body, "code"), "language",
-                     languages[language], "context", wrapper_context);
-    return 0;
+                      program->code.size, MAX_CODE_BYTES);
+    asked->context = bytes_of(wrapper_context);
+    return job_request_finish(asked, err);
 }
 
 static int post_run(struct request *request, struct error *err)
 {
-    json_auto_t *body = NULL;
+    auto_request struct job_request *asked = one_shot_request(request, "dify");
     auto_one_shot struct one_shot run = {0};
-    int r = read_run(request, &body, err);
+    int r = read_run(request, asked, err);
     if (r >= 0)
-        r = one_shot_run(request, "dify", body, false, &run, err);
+        r = one_shot_run(request, TAKE(asked), false, &run, err);
     return r < 0 ? r : respond_envelope(request, 200, 0, "success", describe_run(run.view));
 }
 
@@ -131,9 +129,12 @@ static int get_dependencies(struct request *request, struct error *err)
     const char *language = request_parameter(request, "language");
     if (!language || strcmp(language, "python3") != 0)
         return refuse_field(err, "language", "expected python3");
-    json_auto_t *body = json_pack("{s:s}", "code", list_packages);
+    auto_request struct job_request *asked = one_shot_request(request, "dify");
+    asked->program.code = bytes_of(list_packages);
     auto_one_shot struct one_shot run = {0};
-    int r = one_shot_run(request, "dify", body, false, &run, err);
+    int r = job_request_finish(asked, err);
+    if (r >= 0)
+        r = one_shot_run(request, TAKE(asked), false, &run, err);
     if (r < 0)
         return r;
     json_t *packages = json_loads(json_text_member(run.view, "stdout"), 0, NULL);
