@@ -132,3 +132,14 @@ void summary_abandon(json_t *summary, enum status status, const char *why, int64
     (void)json_object_set_new(summary, "finished_at", json_of_time(finished_at));
     (void)json_object_del(json_object_get(summary, "usage"), "memory_bytes");
 }
+
+void summary_complete_usage(json_t *job)
+{
+    json_t *usage = json_object_get(job, "usage");
+    if (!usage || json_object_get(usage, "cpu_wait_ms"))
+        return;
+    /* Those releases charged all of a job's time to its timeout. */
+    usage = json_copy(usage);
+    (void)json_object_set_new(usage, "cpu_wait_ms", json_of_duration(0));
+    (void)json_object_set_new(job, "usage", usage);
+}

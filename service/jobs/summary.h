@@ -13,3 +13,7 @@ json_t *summary_at_start(const struct job *job, int64_t started_at);
 
 /* Turns the summary of an unfinished job into that of one that ended without an outcome. */
 void summary_abandon(json_t *summary, enum status status, const char *why, int64_t finished_at);
+
+/* Gives a job that an older release stored the figures that it lacks. Its `usage` is replaced and
+ * not changed, so `job` may be a shallow copy of a shared summary. */
+void summary_complete_usage(json_t *job);

@@ -10,6 +10,7 @@ import pytest
 from support import host
 from support.client import wait_for
 from support.e2b_clients import e2b_pointed_at
+from support.formats import FORMATS, KEEP_EVERYTHING, unpack
 from support.running import UNJUDGED, started
 from support.service import Service
 from support.sessions import Session
@@ -140,3 +141,11 @@ def test_commands_of_one_session_are_not_charged_for_each_other(start_service):
     assert job["status"] == "succeeded", job
     assert job["usage"]["cpu_wait_ms"] > 100
     assert job["usage"]["cpu_ms"] < 700, "the commands' CPU time was counted as the call's"
+
+
+def test_a_job_that_an_older_release_stored_shows_no_wait(start_service):
+    service = start_service("--start", "cold", *KEEP_EVERYTHING, start=False)
+    record = unpack(FORMATS / "5.tar.gz", service)
+    admin = service.start().client.with_key(record["keys"]["admin"])
+    oldest = admin.items("/jobs", status="succeeded")[-1]
+    assert admin.job(oldest["id"])["usage"]["cpu_wait_ms"] == 0

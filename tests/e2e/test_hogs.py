@@ -226,7 +226,7 @@ def test_memory_counts_however_it_is_held(real, holder):
 
 def test_tcp_buffers_count_without_a_cgroup(real):
     if host.cgroup_version(real) != "none":
-        pytest.skip("a cgroup leaves TCP buffers to the kernel's own limits")
+        pytest.skip("with a cgroup, TCP buffers are left to the kernel")
     code = """
         import contextlib, socket, time
         server, held = socket.create_server(("127.0.0.1", 0)), []
