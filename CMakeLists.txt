@@ -86,8 +86,8 @@ add_custom_command(
 
 cordon_embed(store migration_assets migrations *.sql)
 cordon_embed(runtimes language_assets service/runtimes/definitions *.json)
-cordon_embed(runtimes runtime_assets service/runtimes/inside *.py *.js *.sh
-             TARGETS cordon-probe cordon-python cordon-shim cordon-template)
+cordon_embed(runtimes runtime_assets service/runtimes/inside *.py *.js *.sh TARGETS cordon-python)
+cordon_embed(runtimes program_assets . TARGETS cordon-probe cordon-shim cordon-template)
 cordon_embed(analysis extractor_assets service/analysis/rules/extractor *.py)
 cordon_embed(environments builder_assets service/environments/inside *.py)
 cordon_embed(api dashboard_assets api/dashboard/static *)

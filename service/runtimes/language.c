@@ -490,6 +490,28 @@ bool language_is_installed(const struct language *language)
     return language->installation.works;
 }
 
+void languages_add_list(struct buffer *out, bool (*wanted)(const struct language *language))
+{
+    auto_strings struct strings names = {0};
+    for (const struct language *language = languages_first(); language; language = language->next)
+        if (language_is_installed(language) && (!wanted || wanted(language)))
+            strings_add(&names, language->name);
+    if (names.count)
+        add_name_list(out, (const char *const *)names.items);
+    else
+        buffer_add_text(out, "no language");
+}
+
+bool language_has_sessions(const struct language *language)
+{
+    return language->session != SESSION_NONE;
+}
+
+bool language_uses_environments(const struct language *language)
+{
+    return language->uses_environments;
+}
+
 json_t *languages_describe(void)
 {
     json_t *list = json_array();

@@ -81,6 +81,11 @@ const struct language *language_of_protocol(const char *protocol, const char *na
 /* Appends all the names that language_of_protocol() knows for a protocol. */
 void language_protocol_names(const char *protocol, struct strings *names);
 
+/* Appends "a, b or c" for the installed languages that `wanted` accepts. NULL accepts all. */
+void languages_add_list(struct buffer *out, bool (*wanted)(const struct language *language));
+bool language_has_sessions(const struct language *language);
+bool language_uses_environments(const struct language *language);
+
 /* Returns [{"name", "version", "aliases"}] for those that are installed. */
 json_t *languages_describe(void);
 /* Returns what is written to `file` for this code. The caller frees it. */

@@ -11,8 +11,19 @@
 #include "runtimes/launch.h"
 #include "runtimes/node.h"
 #include "runtimes/python_site.h"
+#include "runtimes/system_root.h"
 #include "runtimes/toolchains.h"
 #include "sandbox/layout.h"
+
+extern const struct asset runtime_assets[];
+
+void languages_describe_root(struct blueprint *blueprint)
+{
+    system_root_describe(blueprint);
+    system_root_add_assets(blueprint, runtime_assets);
+    blueprint_add(blueprint, ENTRY_LINK, RUNTIME_DIRECTORY "/python/_cordon/native.abi3.so",
+                  bytes_of("../../native.abi3.so"));
+}
 
 void language_add_words(const struct strings *words, const struct limits *limits,
                         struct strings *argv)

@@ -2,8 +2,11 @@
 #pragma once
 
 #include "runtimes/program.h"
+#include "sandbox/blueprint.h"
 #include "sandbox/process.h"
 
+/* Describes the system's root with the scripts of inside/ added, which the strategies need. */
+void languages_describe_root(struct blueprint *blueprint);
 /* Looks up each language's commands, and runs its `version` command in a sandbox. */
 void languages_discover(void);
 

@@ -6,7 +6,6 @@
 #include "runtimes/pool.h"
 #include "runtimes/preloads.h"
 #include "runtimes/python_site.h"
-#include "runtimes/standby.h"
 #include "runtimes/workspace.h"
 
 static int take_sandbox(const struct launch *spec, bool may_be_prestarted, struct seat *ret,
@@ -16,8 +15,8 @@ static int take_sandbox(const struct launch *spec, bool may_be_prestarted, struc
     if (!program)
         return python_site_take_unchecked(NULL, PRELOAD_NONE, NULL, 0, spec->execution.limits, ret,
                                           err);
-    if (may_be_prestarted && !spec->is_es_module && standby_suits(program))
-        return standby_take_seat(program, ret, err);
+    if (may_be_prestarted && !spec->is_es_module && node_can_be_prestarted(program))
+        return node_take_prestarted(program, ret, err);
     struct limits limits = language_sandbox_limits(program);
     limits.of[LIMIT_DISK_MB] += spec->extra_disk_mb;
     bool is_python = program->language->warm_start == WARM_START_PYTHON;
@@ -32,8 +31,7 @@ static bool missed_command(struct seat *seat, const struct outcome *outcome)
     if (outcome->status != STATUS_FAILED && outcome->status != STATUS_INTERRUPTED &&
         outcome->status != STATUS_MEMORY_LIMIT)
         return false;
-    return seat->is_standing_by ? standby_missed_program(seat)
-                                : process_missed_command(seat->process);
+    return seat->is_standing_by ? node_missed_program(seat) : process_missed_command(seat->process);
 }
 
 /* Returns false if the sandbox or its process had died, so that nothing ran. */
@@ -70,7 +68,7 @@ static bool launch_once(const struct launch *spec, bool is_first_try, struct sea
 void launch(const struct launch *spec, struct seat *ret, struct outcome *outcome)
 {
     /* Whatever killed one may have killed all that waited beside it. */
-    for (int tries = 0; !launch_once(spec, !tries, ret, outcome) && tries <= POOL_MOST_SEATS;
+    for (int tries = 0; !launch_once(spec, !tries, ret, outcome) && tries <= POOL_MAX_SIZE;
          tries++) {
         if (!tries)
             log_warning("a ready sandbox died before its command, so another takes its place");

@@ -1,9 +1,15 @@
 #include "runtimes/node.h"
 
+#include <poll.h>
+
 #include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/config.h"
+#include "base/io.h"
 #include "runtimes/language_command.h"
 #include "runtimes/launch.h"
+#include "runtimes/pool.h"
 #include "runtimes/system_root.h"
 
 #define NODE_SETUP "--require=" RUNTIME_DIRECTORY "/node/setup.js"
@@ -57,25 +63,6 @@ void node_add_module_flag(struct command_line *command)
     }
 }
 
-/* A prestarted Node's clocks are right, but they count its wait. A program that names them starts
- * cold, so that what it prints as its running time is its own. */
-static bool reads_process_clock(struct bytes source)
-{
-    return bytes_contain(source, "uptime") || bytes_contain(source, "performance") ||
-           bytes_contain(source, "timeStamp");
-}
-
-bool node_suits_standby(const struct program *program)
-{
-    for (size_t i = 0; i < program->file_count; i++) {
-        const struct input_file *file = &program->files[i];
-        /* A started Node has looked for this one, and remembers that there is none. */
-        if (!strcmp(file->path, "package.json") || reads_process_clock(file->content))
-            return false;
-    }
-    return !reads_process_clock(program->code);
-}
-
 void node_set_command(const struct program *program, struct command_line *command)
 {
     auto_strings struct strings words = {0};
@@ -98,4 +85,118 @@ int node_own_threads(const struct outcome *probe)
 {
     const char *printed = buffer_bytes(&probe->output[STREAM_STDOUT]).data;
     return (int)strtol(printed + strcspn(printed, " "), NULL, 10);
+}
+
+/* Prestarted Nodes */
+
+enum { READY_NODES = 2, MIN_BUDGET_MB = 768, DEATH_TIMEOUT_MS = 5000 };
+/* Node starts in the background, after its sandbox was measured, so its memory is an estimate.
+ * Node 20 holds half of this while it waits. */
+enum { STARTED_BYTES = 12 * MIB };
+
+/* A prestarted Node's clocks are right, but they count its wait. A program that names them starts
+ * cold, so that what it prints as its running time is its own. */
+static bool reads_process_clock(struct bytes source)
+{
+    return bytes_contain(source, "uptime") || bytes_contain(source, "performance") ||
+           bytes_contain(source, "timeStamp");
+}
+
+static bool behaves_the_same_prestarted(const struct program *program)
+{
+    for (size_t i = 0; i < program->file_count; i++) {
+        const struct input_file *file = &program->files[i];
+        /* A prestarted Node has already looked for a package.json, and remembers finding none. */
+        if (!strcmp(file->path, "package.json") || reads_process_clock(file->content))
+            return false;
+    }
+    return !reads_process_clock(program->code);
+}
+
+static struct node_pool {
+    struct program expected; /* The command was made for a program like this one. */
+    struct pool *pool;
+    struct node_pool *next;
+} * pools;
+
+static const struct node_pool *pool_of(const struct language *language)
+{
+    const struct node_pool *entry = pools;
+    while (entry && entry->expected.language != language)
+        entry = entry->next;
+    return entry;
+}
+
+static int start_ahead(struct seat *seat, const void *program, struct error *err)
+{
+    struct limits limits = language_sandbox_limits(program);
+    int r = sandbox_limit(seat->sandbox, &limits, err);
+    if (r < 0)
+        return r;
+    auto_command struct command_line command = COMMAND_INIT;
+    language_describe_command(program, false, &command);
+    variables_set(&command.env, "CORDON_PRESTARTED", "1"); /* This tells setup.js to wait. */
+    return execute_ahead(seat, &command, err);
+}
+
+void node_pools_start(void)
+{
+    if (config.start != START_WARM || config.memory_budget_mb < MIN_BUDGET_MB)
+        return;
+    for (const struct language *language = languages_first(); language; language = language->next) {
+        if (language->warm_start != WARM_START_NODE || !language_is_installed(language))
+            continue;
+        struct node_pool *entry = NEW(struct node_pool);
+        entry->next = pools;
+        pools = entry;
+        entry->expected = (struct program){language, bytes_of(""), .limits = config.default_limits};
+        struct pool_spec spec = {
+            .name = language->name,
+            .size = READY_NODES,
+            .stops_when_idle = true,
+            .start_ahead = start_ahead,
+            .context = &entry->expected,
+            .started_bytes = STARTED_BYTES,
+        };
+        languages_describe_root(&spec.blueprint);
+        entry->pool = pool_create(&spec);
+    }
+}
+
+void node_pools_stop(void)
+{
+    while (pools) {
+        struct node_pool *entry = pools;
+        pools = entry->next;
+        pool_destroy(entry->pool);
+        free(entry);
+    }
+}
+
+bool node_can_be_prestarted(const struct program *program)
+{
+    const struct node_pool *entry = pool_of(program->language);
+    if (!entry)
+        return false;
+    const int64_t *given = program->limits.of, *expected = entry->expected.limits.of;
+    /* These two limits went into the command. The others can change in a running sandbox. */
+    return !program->site && !program->args.count && !program->env.count &&
+           given[LIMIT_MEMORY_MB] == expected[LIMIT_MEMORY_MB] &&
+           given[LIMIT_PROCESSES] == expected[LIMIT_PROCESSES] &&
+           behaves_the_same_prestarted(program);
+}
+
+int node_take_prestarted(const struct program *program, struct seat *ret, struct error *err)
+{
+    struct limits limits = language_sandbox_limits(program);
+    return pool_take(pool_of(program->language)->pool, &limits, ret, err);
+}
+
+bool node_missed_program(const struct seat *seat)
+{
+    /* Node answers with a byte before it opens the program. A sandbox that was lost may
+     * still be dying, so only a closed socket proves that no answer will come. */
+    char answer = 0;
+    return await_fd(seat->start_socket, POLLIN, deadline_in_ms(DEATH_TIMEOUT_MS)) == 0 &&
+           recv(seat->start_socket, &answer, 1, MSG_DONTWAIT) <= 0;
 }

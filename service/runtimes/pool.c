@@ -24,25 +24,26 @@ struct pool {
     struct pool_spec spec;
     char *name;
     struct pool *next;
-    int nudge_fd, stop_fd; /* eventfds for its thread */
+    int wake_fd, stop_fd; /* These eventfds wake its thread. */
     bool has_thread, stopping;
-    int errands; /* seats being made */
+    int being_made; /* This many sandboxes are on their way to `ready`. */
 
     struct template *template;
     int64_t started_at, used_at, runs;
-    unsigned failures; /* of all starts so far */
+    unsigned failures; /* This many starts of a template have failed. */
     struct error failure;
 
-    struct seat ready[POOL_MOST_SEATS];
+    struct seat ready[POOL_MAX_SIZE];
     size_t ready_count;
-    _Atomic bool is_starved; /* the last run found no seat ready */
+    _Atomic bool is_starved; /* The last run found no sandbox ready. */
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static struct pool *pools;
 
-static bool keep_seat(struct pool *pool, const struct template *template, const struct seat *seat)
+static bool add_to_ready(struct pool *pool, const struct template *template,
+                         const struct seat *seat)
 {
     LOCK(&lock);
     bool wanted = seat->sandbox && pool->template == template && !pool->stopping;
@@ -57,7 +58,7 @@ static struct template *current_template(struct pool *pool)
     return pool->template && !pool->stopping ? template_retain(pool->template) : NULL;
 }
 
-/* Leaves it empty on a failure: the run that finds no seat meets the same fault, and reports it. */
+/* A failure is not reported here: the run that finds nothing ready meets it too, and reports it. */
 static void create_ahead(struct pool *pool, struct template *template, struct seat *seat)
 {
     struct error ignored;
@@ -69,41 +70,41 @@ static void create_ahead(struct pool *pool, struct template *template, struct se
         seat_destroy(seat);
 }
 
-static void make_seat(void *argument)
+static void refill_one(void *argument)
 {
     struct pool *pool = argument;
     struct template *template = current_template(pool);
     struct seat seat = {0};
     if (template)
         create_ahead(pool, template, &seat);
-    bool kept = keep_seat(pool, template, &seat);
+    bool kept = add_to_ready(pool, template, &seat);
     if (!kept)
         seat_destroy(&seat);
     template_release(template);
     LOCK(&lock);
-    pool->errands--;
+    pool->being_made--;
     (void)pthread_cond_broadcast(&changed);
 }
 
 static void refill_locked(struct pool *pool)
 {
     while (pool->template && !pool->stopping &&
-           pool->ready_count + (size_t)pool->errands < pool->spec.seats &&
-           keepers_add(make_seat, pool))
-        pool->errands++;
+           pool->ready_count + (size_t)pool->being_made < pool->spec.size &&
+           keepers_add(refill_one, pool))
+        pool->being_made++;
 }
 
 /* Takes over `template`, which may be NULL. The old one ends with its last sandbox. */
 static void replace_template(struct pool *pool, struct template *template)
 {
-    struct seat old_seats[POOL_MOST_SEATS];
-    size_t old_count = 0;
+    struct seat discarded[POOL_MAX_SIZE];
+    size_t discarded_count = 0;
     struct template *old = NULL;
     {
         LOCK(&lock);
         old = pool->template;
-        old_count = pool->ready_count;
-        memcpy(old_seats, pool->ready, sizeof old_seats);
+        discarded_count = pool->ready_count;
+        memcpy(discarded, pool->ready, sizeof discarded);
         pool->template = template;
         pool->ready_count = 0;
         pool->runs = 0;
@@ -111,8 +112,8 @@ static void replace_template(struct pool *pool, struct template *template)
         refill_locked(pool);
         (void)pthread_cond_broadcast(&changed);
     }
-    while (old_count)
-        seat_destroy(&old_seats[--old_count]);
+    while (discarded_count)
+        seat_destroy(&discarded[--discarded_count]);
     template_release(old);
 }
 
@@ -142,12 +143,13 @@ static int64_t idle_deadline(struct pool *pool)
     return pool->spec.stops_when_idle ? pool->used_at + IDLE_STOP_MS * INT64_C(1000) : NEVER;
 }
 
-/* Waits for a nudge, the template's death or `deadline`. False once the template is not wanted. */
-static bool await_trouble(struct pool *pool, int64_t deadline)
+/* Waits for `wake_fd`, the template's death or `deadline`. Returns false once the template is no
+ * longer wanted. */
+static bool await_restart(struct pool *pool, int64_t deadline)
 {
     int template_fd = pool->template ? template_death_fd(pool->template) : -1;
     struct pollfd events[] = {
-        {template_fd, POLLRDHUP}, {pool->nudge_fd, POLLIN}, {pool->stop_fd, POLLIN}};
+        {template_fd, POLLRDHUP}, {pool->wake_fd, POLLIN}, {pool->stop_fd, POLLIN}};
     for (int ready = 0;;) {
         int64_t idle_at = idle_deadline(pool);
         if (idle_at <= now_us())
@@ -161,19 +163,19 @@ static bool await_trouble(struct pool *pool, int64_t deadline)
         replace_template(pool, NULL);
     }
     eventfd_t ignored = 0;
-    (void)eventfd_read(pool->nudge_fd, &ignored);
+    (void)eventfd_read(pool->wake_fd, &ignored);
     return true;
 }
 
-static void *tend(void *argument)
+static void *keep_template_running(void *argument)
 {
     struct pool *pool = argument;
     for (int64_t retry_ms = FIRST_RETRY_MS;;) {
         bool started = start_template(pool);
         int64_t retry_at = deadline_in_ms(retry_ms);
-        if (!await_trouble(pool, started ? NEVER : retry_at))
+        if (!await_restart(pool, started ? NEVER : retry_at))
             break;
-        if (started) /* one that dies at once must not be restarted in a tight loop */
+        if (started) /* One that dies at once must not be restarted in a tight loop. */
             (void)await_fd(pool->stop_fd, POLLIN, retry_at);
         retry_ms = started ? FIRST_RETRY_MS : MIN(retry_ms * 2, LAST_RETRY_MS);
     }
@@ -189,13 +191,13 @@ static void wake_locked(struct pool *pool)
     pool->used_at = now_us();
     if (pool->has_thread || pool->stopping)
         return;
-    if (pool->nudge_fd < 0)
-        pool->nudge_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (pool->wake_fd < 0)
+        pool->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (pool->stop_fd < 0)
         pool->stop_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    int r = pool->nudge_fd < 0 || pool->stop_fd < 0
+    int r = pool->wake_fd < 0 || pool->stop_fd < 0
                 ? fail(&pool->failure, errno, "cannot make an event descriptor: %m")
-                : thread_start("template", tend, pool, NULL, &pool->failure);
+                : thread_start("template", keep_template_running, pool, NULL, &pool->failure);
     pool->has_thread = r >= 0;
     pool->failures += r < 0;
 }
@@ -209,8 +211,8 @@ void pool_wake(struct pool *pool)
 struct pool *pool_create(struct pool_spec *spec)
 {
     struct pool *pool = NEW(struct pool);
-    *pool = (struct pool){*spec, xstrdup(spec->name), .nudge_fd = -1, .stop_fd = -1};
-    pool->spec.seats = MIN(spec->seats, POOL_MOST_SEATS);
+    *pool = (struct pool){*spec, xstrdup(spec->name), .wake_fd = -1, .stop_fd = -1};
+    pool->spec.size = MIN(spec->size, POOL_MAX_SIZE);
     spec->blueprint = (struct blueprint){0};
     LOCK(&lock);
     pool->next = pools;
@@ -223,7 +225,7 @@ static void stop(struct pool *pool)
     LOCK(&lock);
     pool->stopping = true;
     (void)eventfd_write(pool->stop_fd, 1);
-    while (pool->has_thread || pool->errands)
+    while (pool->has_thread || pool->being_made)
         (void)wait_until(&changed, &lock, NEVER);
     struct pool **link = &pools;
     while (*link != pool)
@@ -236,7 +238,7 @@ void pool_destroy(struct pool *pool)
     if (!pool)
         return;
     stop(pool);
-    close_fd(&pool->nudge_fd);
+    close_fd(&pool->wake_fd);
     close_fd(&pool->stop_fd);
     blueprint_free(&pool->spec.blueprint);
     free(pool->name);
@@ -252,14 +254,15 @@ static int await_template_locked(struct pool *pool, struct error *err)
             return -EAGAIN;
         if (pool->failures != failures)
             return fail(err, EIO, "%s", pool->failure.message);
-        if (failures && !pool->template) /* someone is waiting: no more backing off */
-            (void)eventfd_write(pool->nudge_fd, 1);
+        if (failures && !pool->template) /* A run is waiting, so the next try is made at once. */
+            (void)eventfd_write(pool->wake_fd, 1);
         (void)wait_until(&changed, &lock, NEVER);
     }
     return 0;
 }
 
-/* The newest is the warmest in the caches; but of started ones, the oldest has come furthest. */
+/* The newest is most likely to be in the processor's caches, but of prestarted processes the oldest
+ * is most likely to have finished starting. */
 static struct seat take_ready_locked(struct pool *pool)
 {
     size_t place = pool->spec.start_ahead ? 0 : pool->ready_count - 1;
@@ -270,8 +273,8 @@ static struct seat take_ready_locked(struct pool *pool)
     return seat;
 }
 
-/* Gives a ready seat, or else the template to make one from. */
-static int claim(struct pool *pool, struct seat *ret_seat, struct template **ret_template,
+/* Gives a ready sandbox, or else the template to make one from. */
+static int claim(struct pool *pool, struct seat *ret_taken, struct template **ret_template,
                  struct error *err)
 {
     LOCK(&lock);
@@ -280,7 +283,7 @@ static int claim(struct pool *pool, struct seat *ret_seat, struct template **ret
         return r;
     pool->is_starved = !pool->ready_count;
     if (pool->ready_count)
-        *ret_seat = take_ready_locked(pool);
+        *ret_taken = take_ready_locked(pool);
     else
         *ret_template = template_retain(pool->template);
     refill_locked(pool);
@@ -288,7 +291,7 @@ static int claim(struct pool *pool, struct seat *ret_seat, struct template **ret
     bool is_old = now_us() - pool->started_at > RENEW_AFTER_MS * INT64_C(1000);
     if (++pool->runs == RENEW_AFTER_RUNS || (is_old && pool->runs < RENEW_AFTER_RUNS)) {
         pool->runs = RENEW_AFTER_RUNS;
-        (void)eventfd_write(pool->nudge_fd, 1);
+        (void)eventfd_write(pool->wake_fd, 1);
     }
     return 0;
 }
@@ -312,7 +315,7 @@ static int take_once(struct pool *pool, const struct limits *limits, struct seat
         seat_leave(&seat);
         return r;
     }
-    overhead_set(&seat.overhead, 0); /* its taker answers for it now */
+    overhead_set(&seat.overhead, 0); /* Its job or session pays for it from now on. */
     seat.is_warm = pool->spec.is_warm;
     *ret = seat;
     return 0;
@@ -322,7 +325,7 @@ int pool_take(struct pool *pool, const struct limits *limits, struct seat *ret, 
 {
     /* Nothing has run yet, so a template that has just died need not cost the job. */
     int r = take_once(pool, limits, ret, err);
-    for (size_t retries = 0; r < 0 && r != -EAGAIN && retries <= pool->spec.seats; retries++) {
+    for (size_t retries = 0; r < 0 && r != -EAGAIN && retries <= pool->spec.size; retries++) {
         sleep_us(2000);
         r = take_once(pool, limits, ret, err);
     }

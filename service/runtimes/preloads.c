@@ -7,7 +7,7 @@
 
 const char *const preload_names[PRELOAD_COUNT] = {"bare", "standard", "numpy", "data"};
 
-/* The imports that make each one worth its dearer fork. */
+/* A larger template takes longer to fork, so it is used only for programs that import these. */
 static const char *const triggers[PRELOAD_COUNT] = {
     [PRELOAD_BARE] = "",
     [PRELOAD_STANDARD] =
@@ -20,7 +20,7 @@ static const char *const triggers[PRELOAD_COUNT] = {
     [PRELOAD_DATA] = " matplotlib pandas pylab seaborn ",
 };
 
-/* Prefixes of assignments. */
+/* A variable matches if its NAME=VALUE starts with one of these. */
 static const char *const read_by_interpreter[] = {
     "PYTHON", "LD_",   "LC_",     "LANG", "HOME=",       "TZ",        "MALLOC_",
     "GLIBC_", "GCONV", "LOCPATH", "RES_", "SETUPTOOLS_", "__PYVENV_",
@@ -61,7 +61,7 @@ static enum preload triggered_by_line(struct bytes line)
     return largest;
 }
 
-/* By words on the lines that say "import". A wrong guess costs only time. */
+/* This goes by the words on lines that say "import". A wrong guess costs only time. */
 static enum preload triggered_by_source(struct bytes source)
 {
     enum preload largest = PRELOAD_BARE;
@@ -79,7 +79,7 @@ static enum preload triggered_by_source(struct bytes source)
     return largest;
 }
 
-/* As in os.environ["MPLBACKEND"] = "svg" ahead of the import, or in writing a "random.py". */
+/* Finds programs that may set a library's variable, or write a "random.py", before they import. */
 static bool may_alter_imports(struct bytes source)
 {
     if (bytes_contain(source, ".py\"") || bytes_contain(source, ".py'"))

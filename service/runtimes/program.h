@@ -1,4 +1,4 @@
-/* What to run. Every field has been validated; the bytes are borrowed from the request. */
+/* What to run. Every field has been validated, and the bytes are borrowed from the request. */
 #pragma once
 
 #include "base/buffer.h"
@@ -7,19 +7,19 @@
 #include "runtimes/input_file.h"
 #include "runtimes/language.h"
 
-/* A directory of Python packages with an interpreter of its own; see runtimes/python_site.h. */
+/* A directory of Python packages with an interpreter of its own: see runtimes/python_site.h. */
 struct python_site;
 
 struct program {
     const struct language *language;
-    struct bytes code;  /* as it is run and analysed: without a BOM or a Markdown fence */
-    struct bytes input; /* standard input */
+    struct bytes code;  /* It has no BOM or Markdown fence, and is run and analysed as it is. */
+    struct bytes input; /* Standard input. */
     struct strings args;
     struct strings env; /* NAME=VALUE */
     struct input_file *files;
     size_t file_count;
     struct limits limits;
     bool line_buffered;
-    struct python_site *site; /* NULL for the service's own Python */
-    const char *owner;        /* builds are shared only within one owner */
+    struct python_site *site; /* NULL means the service's own Python. */
+    const char *owner;        /* Builds are shared only among the programs of one owner. */
 };

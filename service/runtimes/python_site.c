@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/config.h"
+#include "runtimes/language_command.h"
 #include "runtimes/pool.h"
 #include "runtimes/preloads.h"
 #include "runtimes/system_root.h"
@@ -16,7 +17,7 @@ struct python_site {
     const char *python;
     struct strings env;
     struct pool *cold;
-    struct pool *warm[PRELOAD_COUNT]; /* NULL for those that are not used */
+    struct pool *warm[PRELOAD_COUNT]; /* A template that is not used has NULL. */
 };
 
 static struct python_site *own_site;
@@ -45,8 +46,8 @@ void python_site_set_command(const struct python_site *site, bool is_warm, const
     variables_set(&command->env, "PYTHONPATH", path);
 }
 
-/* A warm template is the cold command, which stops in its hooks just before it would open main.py.
- */
+/* A warm template runs the same command as a cold start, and its hooks stop it just before it would
+ * open main.py. */
 static void describe_warm_command(const struct python_site *site, int preload,
                                   struct blueprint *blueprint)
 {
@@ -58,11 +59,11 @@ static void describe_warm_command(const struct python_site *site, int preload,
     blueprint->env = cold.env;
 }
 
-/* One for each core and a spare, but waiting seats too must leave most of a small budget. */
-static size_t seats_of_busy_pool(void)
+/* A busy pool keeps a sandbox ready for each core and one more, unless the budget is too small. */
+static size_t size_of_busy_pool(void)
 {
-    enum { BUDGET_MB_PER_SEAT = 64, FEWEST_SEATS = 2 };
-    int64_t affordable = MAX(config.memory_budget_mb / BUDGET_MB_PER_SEAT, FEWEST_SEATS);
+    enum { BUDGET_MB_EACH = 64, MIN_SIZE = 2 };
+    int64_t affordable = MAX(config.memory_budget_mb / BUDGET_MB_EACH, MIN_SIZE);
     return (size_t)MIN(core_count() + 1, affordable);
 }
 
@@ -75,11 +76,11 @@ static struct pool *create_pool(const struct python_site *site, const char *site
                                    is_warm ? preload_names[preload] : "cold");
     struct pool_spec spec = {
         .name = name,
-        .seats = is_busiest ? seats_of_busy_pool() : 1 + !directory,
+        .size = is_busiest ? size_of_busy_pool() : 1 + !directory,
         .is_warm = is_warm,
         .stops_when_idle = directory != NULL,
     };
-    system_root_describe(&spec.blueprint);
+    languages_describe_root(&spec.blueprint);
     if (directory)
         blueprint_add(&spec.blueprint, ENTRY_BIND, SITE_DIRECTORY, bytes_of(directory));
     strings_free(&spec.blueprint.env);
@@ -139,7 +140,7 @@ void python_site_add_variables(const struct python_site *site, struct strings *e
     strings_add_all(env, &or_own(site)->env);
 }
 
-/* At any depth, since a program may put a directory of its own on sys.path. */
+/* Every part of the path counts, since a program may put any of its directories on sys.path. */
 static bool shadows_module(struct pool *pool, const char *path)
 {
     struct bytes whole = bytes_of(path);
@@ -170,7 +171,7 @@ int python_site_take_unchecked(struct python_site *site, int preload,
         struct pool *pool = or_own(site)->warm[preload];
         if (!pool || !can_serve(pool, files, file_count) || pool_take(pool, limits, ret, err) < 0)
             continue;
-        /* Asked again, since the template may have come up only just now. */
+        /* The template may have started only just now, so its modules are checked again. */
         if (can_serve(pool, files, file_count))
             return 0;
         seat_leave(ret);
@@ -182,7 +183,7 @@ int python_site_take_seat(struct python_site *site, int preload, const struct in
                           size_t file_count, const struct limits *limits, struct seat *ret,
                           struct error *err)
 {
-    for (int tries = 0; tries <= POOL_MOST_SEATS; tries++) {
+    for (int tries = 0; tries <= POOL_MAX_SIZE; tries++) {
         int r = python_site_take_unchecked(site, preload, files, file_count, limits, ret, err);
         if (r < 0 || sandbox_answers(ret->sandbox))
             return r;

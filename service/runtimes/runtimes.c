@@ -6,9 +6,9 @@
 #include "runtimes/isolation.h"
 #include "runtimes/keepers.h"
 #include "runtimes/language_command.h"
+#include "runtimes/node.h"
 #include "runtimes/pool.h"
 #include "runtimes/python_site.h"
-#include "runtimes/standby.h"
 #include "runtimes/toolchains.h"
 
 static void log_missing_protections(void)
@@ -40,7 +40,7 @@ int runtimes_start(struct error *err)
     log_missing_protections();
     python_sites_start();
     languages_discover();
-    standby_start();
+    node_pools_start();
     if (language_is_installed(language_default()))
         python_sites_warm_up();
     return 0;
@@ -48,7 +48,7 @@ int runtimes_start(struct error *err)
 
 void runtimes_stop(void)
 {
-    standby_stop();
+    node_pools_stop();
     python_sites_stop();
     keepers_stop();
     isolation_release();

@@ -1,4 +1,4 @@
-/* Start and stop of everything that runs code. */
+/* Starts and stops everything that runs code. */
 #pragma once
 
 #include <jansson.h>
@@ -6,13 +6,13 @@
 #include "base/error.h"
 
 /* Tries each protection for real, finds the languages, and starts the templates, the warm ones in
- * the background. Fails, naming the cure, on a host that cannot confine a program.
+ * the background. On a host that cannot confine a program, it fails and names the remedy.
  * SIGPIPE must be ignored, and SIGCHLD must not be. */
 int runtimes_start(struct error *err);
-/* After the last run has returned: leaves no process and no cgroup. */
+/* Call this after the last run has returned. It leaves no process and no cgroup. */
 void runtimes_stop(void);
 
-/* {"namespaces", "seccomp", "landlock", "cgroup"}, as found at start. */
+/* Returns {"namespaces", "seccomp", "landlock", "cgroup"}, as found at start. */
 json_t *runtimes_describe_isolation(void);
-/* {"ready", "starting"}: counts of warm templates. */
+/* Returns {"ready", "starting"}, which count the warm templates. */
 json_t *runtimes_describe_templates(void);

@@ -5,16 +5,15 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
-#include "base/assets.h"
 #include "base/cleanup.h"
 #include "base/config.h"
 #include "base/io.h"
 #include "runtimes/toolchains.h"
 #include "sandbox/layout.h"
 
-extern const struct asset runtime_assets[];
+extern const struct asset program_assets[];
 
-/* Host paths that are shown where they exist. All the rest of /etc is made up. */
+/* Sandboxes see these paths of the host, where they exist. The rest of their /etc is generated. */
 static const char *const host_paths[] = {
     "/usr",
     "/bin",
@@ -47,7 +46,7 @@ static const char *const host_paths[] = {
 static const struct {
     enum entry_kind kind;
     const char *path, *source;
-} made_up[] = {
+} generated[] = {
     {ENTRY_FILE, "/etc/passwd",
      "root:x:0:0:root:/root:/usr/sbin/nologin\n"
      "user:x:1000:1000:user:" SANDBOX_HOME ":/bin/bash\n"
@@ -78,19 +77,18 @@ static const struct {
     {ENTRY_DIRECTORY, "/tmp", ""},
     {ENTRY_LINK, "/var/tmp", "/tmp"},
     {ENTRY_DIRECTORY, SANDBOX_WORKSPACE, ""},
-    {ENTRY_SCRATCH, SANDBOX_HOME, ""}, /* matplotlib wants a cache, also in a template */
-    {ENTRY_LINK, RUNTIME_DIRECTORY "/python/_cordon/native.abi3.so", "../../native.abi3.so"},
+    {ENTRY_SCRATCH, SANDBOX_HOME, ""}, /* Matplotlib needs a cache, also in a template. */
 };
 
-/* One thread each: libraries would start one per host core, which a template cannot fork, and
- * which would use up the process limit. */
+/* Numerical libraries get one thread. They would otherwise start one for each of the host's cores,
+ * which would not survive a template's fork and would use up the process limit. */
 static const char *const variables[] = {
     ("HOME=" SANDBOX_HOME), "USER=user",         "LOGNAME=user",
     "SHELL=/bin/bash",      "LANG=C.UTF-8",      "OPENBLAS_NUM_THREADS=1",
     "OMP_NUM_THREADS=1",    "MKL_NUM_THREADS=1",
 };
 
-/* The operator's corrections to how BLAS reads this machine's processor. */
+/* With these, an operator corrects what BLAS detects of this machine's processor. */
 static const char *const inherited_variables[] = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"};
 
 /* A link stays a link. A file is copied, since each mount adds to the cost of every sandbox. */
@@ -136,16 +134,22 @@ static void hide_secrets(struct blueprint *blueprint)
     }
 }
 
+void system_root_add_assets(struct blueprint *blueprint, const struct asset *assets)
+{
+    for (const struct asset *asset = assets; asset->name; asset++) {
+        auto_free char *path = xformat(RUNTIME_DIRECTORY "/%s", asset->name);
+        blueprint_add(blueprint, ENTRY_FILE, path, asset_bytes(asset));
+    }
+}
+
 void system_root_describe(struct blueprint *blueprint)
 {
     for (size_t i = 0; i < COUNT_OF(host_paths); i++)
         add_host_path(blueprint, host_paths[i]);
-    for (size_t i = 0; i < COUNT_OF(made_up); i++)
-        blueprint_add(blueprint, made_up[i].kind, made_up[i].path, bytes_of(made_up[i].source));
-    for (const struct asset *asset = runtime_assets; asset->name; asset++) {
-        auto_free char *path = xformat(RUNTIME_DIRECTORY "/%s", asset->name);
-        blueprint_add(blueprint, ENTRY_FILE, path, asset_bytes(asset));
-    }
+    for (size_t i = 0; i < COUNT_OF(generated); i++)
+        blueprint_add(blueprint, generated[i].kind, generated[i].path,
+                      bytes_of(generated[i].source));
+    system_root_add_assets(blueprint, program_assets);
     /* Scripts often say `python`, which distributions leave out. */
     blueprint_add(blueprint, ENTRY_LINK, RUNTIME_DIRECTORY "/bin/python",
                   bytes_of(toolchains_python()));

@@ -1,13 +1,16 @@
-/* What a program finds around it: the root, and the variables that it starts with. */
+/* The root file system and the variables that every sandbox starts with. */
 #pragma once
 
+#include "base/assets.h"
 #include "sandbox/blueprint.h"
 
-/* The service's own files in every sandbox: those of runtimes/inside/, and the built programs. */
+/* Every sandbox has the service's own programs and scripts in this directory. */
 #define RUNTIME_DIRECTORY "/run/cordon"
 #define TEMPLATE_PROGRAM RUNTIME_DIRECTORY "/cordon-template"
 
-/* The root and variables of a template, with the command of one that has no interpreter. */
+/* Describes a cold template, which has no interpreter: its root, its variables and its command. */
 void system_root_describe(struct blueprint *blueprint);
+/* Adds embedded files below RUNTIME_DIRECTORY. */
+void system_root_add_assets(struct blueprint *blueprint, const struct asset *assets);
 /* Appends NAME=VALUE for each variable. */
 void system_root_add_variables(struct strings *env);

@@ -13,8 +13,8 @@ static const char *const system_trees[] = {"/usr", "/bin", "/sbin"};
 static const char *const system_commands[] = {"/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin",
                                               "/sbin"};
 
-static struct strings host_trees, inside_trees; /* in step */
-static struct strings command_directories;      /* host paths, in the order of PATH */
+static struct strings host_trees, inside_trees; /* Equal positions name the same tree. */
+static struct strings command_directories;      /* Host paths, in the order of PATH. */
 static struct buffer search_path;
 static char *python;
 
@@ -51,7 +51,8 @@ static int show_tree(const char *flag, const char *tree, struct error *err)
                             "would show all of %s to every program; install it in a directory of "
                             "its own",
                             tree);
-    /* At its own path, which its scripts may have built in, unless a writable place covers that. */
+    /* Its scripts may have its path built in, so it keeps that unless a writable place covers it.
+     */
     strings_add_owned(&inside_trees, writable_place_of(tree)
                                          ? xformat("/opt/toolchains/%zu", host_trees.count)
                                          : xstrdup(tree));
@@ -69,7 +70,7 @@ static int add_toolchain(const char *given, struct error *err)
     return show_tree("--toolchain", tree, err);
 }
 
-/* PREFIX/bin/python needs PREFIX. */
+/* PREFIX/bin/python finds its library below PREFIX, so all of that is shown. */
 static int show_prefix_of(const char *program, struct error *err)
 {
     auto_free char *copy = xstrdup(program);
@@ -79,8 +80,8 @@ static int show_prefix_of(const char *program, struct error *err)
 
 static int add_python(struct error *err)
 {
-    /* The last name is kept: in a virtual environment it is a link, and its place is what counts.
-     */
+    /* The last part of the path is not resolved. In a virtual environment it is a link, and Python
+     * finds the environment by where that link is. */
     auto_free char *for_directory = xstrdup(config.python);
     auto_free char *for_name = xstrdup(config.python);
     auto_free char *directory = realpath(dirname(for_directory), NULL);

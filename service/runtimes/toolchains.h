@@ -1,5 +1,4 @@
-/* Installations outside /usr that sandboxes see: `config.toolchains`, and that of `config.python`.
- */
+/* Installations outside /usr that sandboxes see: those of --toolchain, and that of --python. */
 #pragma once
 
 #include "base/error.h"
@@ -8,13 +7,15 @@
 int toolchains_init(struct error *err);
 void toolchains_free(void);
 
-/* Adds a read-only mount for each. */
+/* Adds a read-only mount for each installation. */
 void toolchains_describe(struct blueprint *blueprint);
-/* Where a sandbox sees a host path, to free(); NULL if that is in no toolchain and not in /usr. */
+/* Returns where a sandbox sees a host path, or NULL if the path is in no toolchain and not in /usr.
+ * The caller frees it. */
 char *toolchains_inside_path(const char *host_path);
 
-/* These are as a sandbox sees them. */
+/* These three return paths as a sandbox sees them. */
 const char *toolchains_python(void);
 const char *toolchains_search_path(void);
-/* The first command of that name on the search path, to free(); or NULL. */
+/* Looks a command up as a shell would. The caller frees the result, which is NULL if it is absent.
+ */
 char *toolchains_find_command(const char *name);

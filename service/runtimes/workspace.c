@@ -88,8 +88,8 @@ static int compare_paths(const void *left, const void *right)
                   ((const struct output_file *)right)->path);
 }
 
-/* Sparse files and hard links can be far larger than what they take up. The server holds them
- * whole, and only the run's memory and its input are in a budget. */
+/* Sparse files and hard links can be far larger than what they take up. The service holds
+ * them at their full size, so that must stay within memory that a budget has counted. */
 static size_t room_for_files(const struct sandbox *sandbox)
 {
     const int64_t *limits = sandbox_limits(sandbox)->of;

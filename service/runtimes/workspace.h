@@ -1,4 +1,4 @@
-/* A run's files, in and out of /workspace. */
+/* Copies a run's files into /workspace, and those that it made or changed out again. */
 #pragma once
 
 #include "runtimes/input_file.h"
@@ -14,7 +14,7 @@ const struct input_file *input_files_find(const struct input_file *files, size_t
 int workspace_write(const struct sandbox *sandbox, const struct input_file *files, size_t count,
                     struct error *err);
 
-/* Tells the files that a run left as they were. Either may be NULL. */
+/* Recognises the files that a run left as they were. Either function may be NULL. */
 struct unchanged_test {
     void *context;
     bool (*by_status)(void *context, const struct walked_file *file);

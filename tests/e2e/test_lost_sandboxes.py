@@ -47,6 +47,11 @@ def waiting(service):
     return {pid for pids in seen[-1].values() for pid in pids} - set(host.parsers(service))
 
 
+def is_stopped(pid):
+    state = host.read_if_there(f"/proc/{pid}/stat").rpartition(")")[2].split()[:1]
+    return state in ([], ["T"], ["Z"])
+
+
 def send(pids, how):
     for pid in pids:
         with contextlib.suppress(ProcessLookupError):
@@ -60,6 +65,7 @@ def killed_once_taken(service, client, job, with_inits=False):
     parents = [init for init in before if set(host.children(init)) & doomed]
     send(doomed, signal.SIGSTOP)
     try:
+        wait_for(lambda: all(map(is_stopped, doomed)), "them to stop")
         job_id = job()["id"]
         wait_for(lambda: client.job(job_id)["status"] != "queued", "the job to start")
         waiting(service)
@@ -95,6 +101,14 @@ def test_a_sessions_first_call_takes_another(service, language, code):
 
         with killed_once_taken(service, service.client, submit) as job:
             assert (job["status"], job["stdout"], job["warnings"]) == ("succeeded", "1\n", [])
+
+
+def test_a_process_that_is_still_dying_costs_no_job(service):
+    """One that was killed, but not scheduled since, can still take its command off a socket."""
+    for _ in range(5):
+        output_of(service.client, "0")
+        send(waiting(service), signal.SIGKILL)
+        assert output_of(service.client, "print(1)") == "1\n"
 
 
 def test_a_session_does_not_get_a_dying_sandbox(service):

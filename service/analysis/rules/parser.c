@@ -12,7 +12,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/periodic_task.h"
-#include "runtimes/companion.h"
+#include "runtimes/helper_process.h"
 
 extern const struct asset extractor_assets[];
 
@@ -33,7 +33,7 @@ enum {
 };
 
 struct parser {
-    struct companion *companion; /* This is NULL until the parser is needed. */
+    struct helper_process *helper; /* This is NULL until the parser is needed. */
     clockid_t cpu_clock; /* Its process's CPU clock, which is known once `sources` is above 0. */
     bool busy;
     size_t sources, bytes;
@@ -51,7 +51,7 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
 static int launch(struct parser *parser, struct error *err)
 {
-    const char *python = companion_python();
+    const char *python = helper_process_python();
     if (!python)
         return fail(err, ENOENT, "Python is not installed");
 
@@ -66,13 +66,13 @@ static int launch(struct parser *parser, struct error *err)
     files[count] = (struct input_file){"watched.txt", buffer_bytes(&watched)};
 
     const char *const argv[] = {python, "-I", "-S", "-B", "/workspace", NULL};
-    struct companion_spec spec = {argv, files, count + 1, MEMORY_MB, RESTING_MB};
-    return companion_start(&spec, &parser->companion, err);
+    struct helper_process_spec spec = {argv, files, count + 1, MEMORY_MB, RESTING_MB};
+    return helper_process_start(&spec, &parser->helper, err);
 }
 
 static void retire(struct parser *parser)
 {
-    companion_stop(TAKE(parser->companion));
+    helper_process_stop(TAKE(parser->helper));
     parser->sources = 0;
     parser->bytes = 0;
 }
@@ -82,11 +82,11 @@ static void retire(struct parser *parser)
 static bool count_memory(struct parser *parser)
 {
     LOCK(&mutex);
-    if (parser->busy || !parser->companion || !parser->settles_at)
+    if (parser->busy || !parser->helper || !parser->settles_at)
         return false;
     if (parser->settles_at <= now_us())
         parser->settles_at = 0;
-    companion_account(parser->companion);
+    helper_process_account(parser->helper);
     return parser->settles_at != 0;
 }
 
@@ -104,7 +104,7 @@ static struct periodic_task memory_counter = PERIODIC_TASK("parsers", count_all_
 
 int parser_start(struct error *err)
 {
-    if (!companion_python())
+    if (!helper_process_python())
         return 0; /* Python that other code embeds is then judged by its tokens. */
     int r = launch(&small_pool.parsers[0], err);
     if (r >= 0)
@@ -221,7 +221,7 @@ static int receive_message(const struct exchange *exchange, struct buffer *out)
 static int find_cpu_clock(struct parser *parser, int64_t wall_deadline)
 {
     /* With no CPU clock yet, only the backstop bounds this exchange. */
-    struct exchange exchange = {companion_fd(parser->companion), CLOCK_MONOTONIC, NEVER,
+    struct exchange exchange = {helper_process_fd(parser->helper), CLOCK_MONOTONIC, NEVER,
                                 wall_deadline};
     if (setsockopt(exchange.fd, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) < 0)
         return -errno;
@@ -252,7 +252,7 @@ static int parse_within(const struct parser *parser, struct bytes source,
 {
     int64_t cpu_left = limits->cpu_deadline - clock_us(CLOCK_THREAD_CPUTIME_ID);
     int64_t cpu_start = clock_us(parser->cpu_clock);
-    struct exchange exchange = {companion_fd(parser->companion), parser->cpu_clock,
+    struct exchange exchange = {helper_process_fd(parser->helper), parser->cpu_clock,
                                 cpu_start + MIN(cpu_left, SOURCE_CPU_LIMIT_US),
                                 limits->wall_deadline};
     int r = send_message(&exchange, source);
@@ -269,7 +269,7 @@ static int ask(struct parser *parser, struct bytes source, struct time_limits *l
                struct buffer *reply)
 {
     struct error err;
-    if (!parser->companion && launch(parser, &err) < 0) {
+    if (!parser->helper && launch(parser, &err) < 0) {
         log_warning("cannot start the Python parser: %s", err.message);
         return -EAGAIN;
     }
@@ -284,7 +284,7 @@ static int ask(struct parser *parser, struct bytes source, struct time_limits *l
 
 int parser_ask(struct bytes source, struct time_limits *limits, struct buffer *reply)
 {
-    if (!companion_python())
+    if (!helper_process_python())
         return -ENOENT;
     if (clock_us(CLOCK_THREAD_CPUTIME_ID) > limits->cpu_deadline)
         return -ETIME;

@@ -1,4 +1,4 @@
-// Loaded ahead of every JavaScript program.
+// Node loads this before every program.
 "use strict";
 
 // Node queues what a full pipe cannot take, and process.exit() would lose it. The streams are
@@ -23,17 +23,19 @@ const fs = require("fs");
 // of limits.processes is exactly the program's.
 fs.access("/", () => {});
 
-// Started ahead of its program: see execute_ahead(). A request can set the variable too, and workers
-// and forks also load this file, but none of those is the first process with a socket there.
-const GATE = 3;
-if (process.env.CORDON_STANDBY && process.pid === 2 && fs.fstatSync(GATE).isSocket()) {
-  delete process.env.CORDON_STANDBY;
+// A prestarted Node waits here for its program: see execute_ahead(). A request can set the variable
+// too, and workers and forks also load this file, but none of those is the sandbox's first program
+// with a socket as descriptor 3.
+const START_SOCKET = 3;
+if (process.env.CORDON_PRESTARTED && process.pid === 2 && fs.fstatSync(START_SOCKET).isSocket()) {
+  delete process.env.CORDON_PRESTARTED;
   void process.stdout;
   const startup = process.uptime();
   const isLineBuffered = Buffer.alloc(1);
-  fs.readSync(GATE, isLineBuffered);
-  fs.writeSync(GATE, "!"); // From here on the program may have run, so it is never started again.
-  fs.closeSync(GATE);
+  fs.readSync(START_SOCKET, isLineBuffered);
+  // Once it has this answer, the service never gives the program to another Node.
+  fs.writeSync(START_SOCKET, "!");
+  fs.closeSync(START_SOCKET);
   const uptime = process.uptime;
   const waited = uptime() - startup;
   process.uptime = () => uptime() - waited;

@@ -48,14 +48,14 @@ def nodes(service):
     return [pid for pid in host.descendants(service.pid) if "setup.js" in host.command_line(pid)]
 
 
-def await_standby(service):
+def await_prestarted(service):
     run(service.client, "1", language="js")
     wait_for(lambda: len(nodes(service)) == 2, "two waiting Nodes")
 
 
 def run_counted(service, code, **fields):
     """The job, and how it started."""
-    await_standby(service)
+    await_prestarted(service)
     with counting(service.client, "cordon_starts_total") as starts:
         job = run(service.client, code, language="js", **fields)
     (start,) = starts
@@ -112,13 +112,13 @@ def test_its_children_buffer_as_the_request_asks(service, line_buffered):
 
 def test_a_request_may_have_the_variable_that_makes_it_wait(service):
     job, _ = run_counted(
-        service, "console.log(process.env.CORDON_STANDBY)", env={"CORDON_STANDBY": "1"}
+        service, "console.log(process.env.CORDON_PRESTARTED)", env={"CORDON_PRESTARTED": "1"}
     )
     assert job["stdout"] == "1\n"
 
 
 def test_one_that_died_waiting_costs_no_job(service):
-    await_standby(service)
+    await_prestarted(service)
     doomed = nodes(service)
     inits = [pid for pid in host.descendants(service.pid) if set(host.children(pid)) & set(doomed)]
     for pid in doomed:
