@@ -48,6 +48,7 @@ struct field_type {
     void (*decode)(const struct field *field, json_t *body);
 };
 
+/* Beside each type is the C type of its member. */
 extern const struct field_type boolean_type;  /* bool */
 extern const struct field_type integer_type;  /* int64_t */
 extern const struct field_type choice_type;   /* an enum */

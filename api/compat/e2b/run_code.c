@@ -204,7 +204,7 @@ static int next_piece(struct request *request, struct buffer *out, struct error 
     case FEED_END:
         add_end(out, &execution->feed, item.data);
         return PIECE_LAST;
-    case FEED_SANDBOX_GONE: /* a broken stream has the client ask after the sandbox */
+    case FEED_SANDBOX_GONE: /* A broken stream makes the client ask after the sandbox. */
         return refuse(err, ERROR_CONFLICT, E2B_SANDBOX_GONE);
     }
     return PIECE_MORE;
