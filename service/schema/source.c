@@ -155,9 +155,9 @@ static bool is_inside_word(struct bytes code, size_t at)
            isalnum((unsigned char)code.data[at + 1]);
 }
 
-/* `text` starts outside any string. */
-static const char *sign_of_line_end(struct bytes text, const struct language_syntax *syntax,
-                                    bool is_shell)
+/* `text` starts outside any string. Plain words are no sign, although a shell would take "echo a"
+ * and "ls" joined for one command: those are the very bytes of an ordinary one-liner. */
+static const char *sign_of_line_end(struct bytes text, const struct language_syntax *syntax)
 {
     if (marker_at(text, &syntax->multiline_strings))
         return "has a string that can span lines";
@@ -165,9 +165,6 @@ static const char *sign_of_line_end(struct bytes text, const struct language_syn
         return "has indentation inside it";
     if (bytes_start_with(text, "\\ "))
         return "has a backslash that may have continued a line";
-    /* "echo a" and "ls" become "echo als", which succeeds. */
-    if (is_shell && isalpha((unsigned char)text.data[0]))
-        return "has an unquoted word in which another command may begin";
     return NULL;
 }
 
@@ -180,12 +177,7 @@ const char *sign_of_joined_lines(struct bytes code, const struct language *langu
         return "may have a comment (the language's file does not say how one starts)";
 
     code = utf8_without_bom(code);
-    /* In a Python session, "!" and "%" hand the rest of the line to a shell or a magic. */
-    bool is_shell = syntax->shell || bytes_start_with(code, "!") || bytes_start_with(code, "%");
-    /* Two lines joined inside the first word name no command, and so fail aloud. */
-    size_t at = bytes_start_with(code, "!") || bytes_start_with(code, "%");
-    while (is_shell && at < code.size && isalpha((unsigned char)code.data[at]))
-        at++;
+    size_t at = 0;
 
     /* Once the scan cannot tell strings from code, it takes everything for code. */
     for (bool knows_strings = true; at < code.size;) {
@@ -193,7 +185,7 @@ const char *sign_of_joined_lines(struct bytes code, const struct language *langu
         if (marker_at(rest, &syntax->comments) &&
             !(syntax->shell && !from_curl && is_inside_word(code, at)))
             return "has a comment";
-        const char *sign = from_curl ? sign_of_line_end(rest, syntax, is_shell) : NULL;
+        const char *sign = from_curl ? sign_of_line_end(rest, syntax) : NULL;
         if (sign)
             return sign;
 

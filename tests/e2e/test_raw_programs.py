@@ -33,9 +33,6 @@ DAMAGED = [
     ("javascript", "console.log('a'.replace(/'/, ``));// it's\nconsole.log('b');\n"),
     ("javascript", "console.log(`a\nb`);\n"),
     ("bash", "echo 'a' #\necho 'b'\n"),
-    ("bash", "echo a\necho b\n"),
-    ("bash", "x=a\ny=b\nprintf '%s\\n' $x $y\n"),
-    ("bash", "cat <<EOF\na\nb\nEOF\n"),
 ]
 
 
@@ -64,7 +61,6 @@ def test_a_session_call_is_refused_too(client, curl):
     session = client.post("/sessions", {}).expect(201)["id"]
     route = f"/sessions/{session}/execute"
     assert_refused(curl("-d", "x = 1 # one\nx = 2\n", "python", route))
-    assert_refused(curl("-d", "!echo a\nx = 2\n", "python", route))
     assert curl("-d", "print('#1')\n", "python", route)["stdout"] == "#1\n"
     client.delete(f"/sessions/{session}").expect(200)
 
@@ -75,6 +71,7 @@ def test_a_session_call_is_refused_too(client, curl):
         ("python", "print('#1')", "#1"),
         ("python", "print(7 // 2, \"it's #1\", '\\'#  ')", "3 it's #1 '#  "),
         ("javascript", "console.log('http://a')", "http://a"),
+        ("bash", "echo hello there", "hello there"),
         ("bash", "echo '#1\\' \"#2\" $# ${#x} \\#", "#1\\ #2 0 0 #"),
         ("c", 'int puts(const char *); int main() { puts("// #1"); }', "// #1"),
     ],
