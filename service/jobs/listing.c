@@ -61,7 +61,10 @@ static int find_stored(const struct query *query, struct listed_job *found, size
             statuses[count++] = status_names[status];
     struct job_search search = query->search;
     search.statuses = query->statuses ? statuses : NULL;
-    return statuses[0] ? store_jobs_search(&search, found, most, err) : 0;
+    int count = statuses[0] ? store_jobs_search(&search, found, most, err) : 0;
+    for (int i = 0; i < count; i++)
+        summary_complete_usage(found[i].summary);
+    return count;
 }
 
 int jobs_list(const struct caller *caller, const struct job_filter *filter, struct page page,

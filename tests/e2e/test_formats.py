@@ -51,6 +51,14 @@ def test_every_job_file_and_analysis_reads_as_it_did(opened):
     assert query(service, "PRAGMA integrity_check") == [("ok",)]
 
 
+def test_a_listed_job_has_the_same_usage_as_the_job_itself(opened):
+    _, _, clients = opened
+    jobs = clients["owner"].items("/jobs", status="succeeded")
+    assert jobs
+    for job in jobs:
+        assert job["usage"] == clients["owner"].job(job["id"])["usage"]
+
+
 def test_its_keys_hold(opened):
     service, _, clients = opened
     statuses = {name: client.get("/limits").status for name, client in clients.items()}
