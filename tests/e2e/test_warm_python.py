@@ -159,3 +159,26 @@ def test_a_session_reads_a_matplotlibrc_that_it_holds(client):
         session.output("1", files=[{"path": "matplotlibrc", "content": "lines.linewidth: 7"}])
         job = session.run("import pandas; print(pandas.Series([1]).plot().lines[0].get_lw())")
     assert (job["stdout"], len(job["results"])) == ("7.0\n", 1), job
+
+
+@pytest.mark.parametrize("module", ["random", "statistics", "json"])
+def test_a_module_that_is_written_under_a_computed_name_shadows_a_preloaded_one(client, module):
+    code = f"""
+        import base64, os, pathlib
+        pathlib.Path(os.extsep.join(["{module}", "py"])).write_text("whose = 'mine'")
+        import {module}
+        print({module}.whose, base64.b16encode(b"a"))
+    """
+    with counting(client, "cordon_starts_total") as starts:
+        assert output_of(client, code) == "mine b'61'\n"
+    assert starts == {"warm": 1}
+
+
+def test_a_preloaded_module_has_its_real_spec_and_its_own_imports(client):
+    code = """
+        import importlib.util, sys
+        print(type(importlib.util.find_spec("fractions").loader).__name__, "numbers" in sys.modules)
+        import fractions
+        print(fractions.__spec__.origin == fractions.__file__, "numbers" in sys.modules)
+    """
+    assert output_of(client, code) == "SourceFileLoader False\nTrue True\n"

@@ -24,14 +24,11 @@ def arm(name: str) -> None:
 def warm_up() -> bytes:
     """Returns the top-level modules that a cold start would not have, a line each."""
     sys.path_hooks.remove(native.serve)
-    as_cold = set(sys.modules)
-    preload.load(_preload_name)
+    added = deferred.load_and_hold(lambda: preload.load(_preload_name))
     from . import reports  # noqa: F401
 
     for stream in (sys.stdout, sys.stderr):
         stream.flush()
-    added = {name for name in set(sys.modules) - as_cold if "." not in name}
-    deferred.hold_matplotlib()
     shutdown.note_template()
     freeze()
     return "".join(f"\n{name}\n" for name in added).encode()
@@ -54,7 +51,7 @@ def after_fork() -> None:
     sys.modules["__main__"] = main
     if (numpy_random := sys.modules.get("numpy.random")) is not None:
         numpy_random.seed()
-    if (threading := sys.modules.get("threading")) is not None:
+    if (threading := deferred.loaded("threading")) is not None:
         threading.main_thread()._set_native_id()
 
 
@@ -66,7 +63,9 @@ def before_rehearsal() -> bytes:
     return _REHEARSAL
 
 
-after_rehearsal = shutdown.rehearse
+def after_rehearsal() -> None:
+    deferred.rehearse()
+    shutdown.rehearse()
 
 
 def begin(argv: list[str], assignments: list[str]) -> bytes:
@@ -75,11 +74,13 @@ def begin(argv: list[str], assignments: list[str]) -> bytes:
         name, _, value = assignment.partition("=")
         os.environ[name] = value
     _cordon.apply_buffering()
-    if (logging := sys.modules.get("logging")) is not None:
+    if (logging := deferred.loaded("logging")) is not None:
         in_seconds = isinstance(logging._startTime, float)
         logging._startTime = time.time() if in_seconds else time.time_ns()  # type: ignore[attr-defined]
 
     path = argv[1] if argv[1].startswith("/") else f"{os.getcwd()}/{argv[1]}"
+    if path.endswith("/session_main.py"):
+        deferred.release("_cordon")
     sys.orig_argv = argv
     sys.argv[:] = argv[1:]
     sys.path.insert(0, path.rpartition("/")[0])
