@@ -15,7 +15,7 @@ endforeach()
 add_executable(cordon-weakened weakened/weakened.c ../api/cli/main.c)
 target_link_libraries(cordon-weakened PRIVATE cordon_api cordon_instrumentation)
 set_target_properties(cordon-weakened PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
-foreach(wrapped blueprint_encode execute filter_compile landlock_abi sandbox_create sandbox_limit
+foreach(wrapped rootfs_spec_encode execute filter_compile landlock_abi sandbox_create sandbox_limit
                 system_root_add_variables template_start watch)
     target_link_options(cordon-weakened PRIVATE "LINKER:--wrap=${wrapped}")
 endforeach()

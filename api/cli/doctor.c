@@ -8,10 +8,10 @@
 #include "base/cleanup.h"
 #include "base/config.h"
 #include "base/json.h"
-#include "runtimes/isolation.h"
-#include "runtimes/launch.h"
-#include "runtimes/runtimes.h"
-#include "runtimes/toolchains.h"
+#include "host/isolation.h"
+#include "host/toolchains.h"
+#include "languages/launch.h"
+#include "languages/runtimes.h"
 
 enum health { HEALTHY, LACKING, BROKEN };
 
@@ -78,7 +78,7 @@ static void check_libraries(void)
     strings_add(&command.argv, toolchains_python());
     strings_add(&command.argv, "-c");
     strings_add(&command.argv, script);
-    struct limits limits = limits_standard();
+    struct limits limits = limits_default();
     struct outcome outcome;
     outcome_init(&outcome);
     launch_own(&command, &limits, &outcome);

@@ -6,8 +6,8 @@
 
 #include "analysis/analysis.h"
 #include "api/cli/commands.h"
-#include "api/http/phase.h"
-#include "api/http/server.h"
+#include "api/http/server/phase.h"
+#include "api/http/server/server.h"
 #include "base/budget.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -16,7 +16,7 @@
 #include "environments/environments.h"
 #include "jobs/jobs.h"
 #include "keys/keys.h"
-#include "runtimes/runtimes.h"
+#include "languages/runtimes.h"
 #include "sessions/sessions.h"
 #include "store/store.h"
 

@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "runtimes/outcome.h"
+#include "exec/outcome.h"
 
 enum status report_status(const json_t *job);
 bool report_is_truncated(const json_t *job);

@@ -1,6 +1,6 @@
 #include "api/compat/one_shot.h"
 
-#include "api/http/job_calls.h"
+#include "api/http/routes/job_calls.h"
 
 void one_shot_free(struct one_shot *run)
 {

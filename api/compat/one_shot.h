@@ -1,7 +1,7 @@
 /* A run in a fresh sandbox, for a protocol that answers once and cannot flag truncated output. */
 #pragma once
 
-#include "api/http/request.h"
+#include "api/http/server/request.h"
 #include "jobs/jobs.h"
 
 struct one_shot {

@@ -1,5 +1,5 @@
 /* The dashboard's static files. They hold no data, so anyone may read them. */
-#include "api/http/route.h"
+#include "api/http/routing/route.h"
 #include "base/assets.h"
 #include "base/codec.h"
 #include "base/media.h"

@@ -140,7 +140,7 @@ static json_t *consult_model(const struct analysis_request *request, struct opin
     if (!config.llm_url)
         return json_pack("{s:s}", "status", "disabled");
     if (request->depth == ANALYSE_RULES_ONLY ||
-        (request->depth == ANALYSE_AS_GATE && opinion->action == ACTION_BLOCK))
+        (request->depth == ANALYSE_BEFORE_RUN && opinion->action == ACTION_BLOCK))
         return json_pack("{s:s}", "status", "skipped");
 
     struct opinion models;

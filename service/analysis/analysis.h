@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "keys/caller.h"
-#include "runtimes/program.h"
+#include "languages/program.h"
 #include "store/page.h"
 
 /* Call it after store_open() and runtimes_start(). */
@@ -18,7 +18,7 @@ void analysis_stop(void);
 
 enum analysis_depth {
     ANALYSE_FULLY,      /* The rules and the model both judge. */
-    ANALYSE_AS_GATE,    /* The model is skipped if the rules already block the code. */
+    ANALYSE_BEFORE_RUN, /* The model is skipped if the rules already block the code. */
     ANALYSE_RULES_ONLY, /* If there is a model, llm.status is "skipped". */
 };
 

@@ -20,12 +20,12 @@ static const char *const failure_policy_names[] = {"warn", "block", NULL};
 static struct strings default_limit_words, max_limit_words;
 
 /* clang-format off */
-#define TEXT(name, field, placeholder, standard, help) \
-    {name, FLAG_TEXT, &config.field, placeholder, standard, help, 0, 0, NULL}
-#define INTEGER(name, field, standard, least, most, help) \
-    {name, FLAG_INTEGER, &config.field, "N", standard, help, least, most, NULL}
-#define CHOICE(name, field, choices, standard, help) \
-    {name, FLAG_CHOICE, &config.field, NULL, standard, help, 0, 0, choices}
+#define TEXT(name, field, placeholder, default_value, help) \
+    {name, FLAG_TEXT, &config.field, placeholder, default_value, help, 0, 0, NULL}
+#define INTEGER(name, field, default_value, min, max, help) \
+    {name, FLAG_INTEGER, &config.field, "N", default_value, help, min, max, NULL}
+#define CHOICE(name, field, choices, default_value, help) \
+    {name, FLAG_CHOICE, &config.field, NULL, default_value, help, 0, 0, choices}
 #define LIST(name, list, placeholder, help) \
     {name, FLAG_LIST, &(list), placeholder, NULL, help "; repeatable", 0, 0, NULL}
 #define SWITCH(name, field, help) \
@@ -90,11 +90,11 @@ static int apply_limit_words(const char *flag, const struct strings *words,
         if (limit < 0)
             return refuse_field(err, flag, "unknown limit \"%s\"; the nearest is %s", name,
                                 nearest_name(limit_names, name));
-        int64_t value = 0, least = limit_range(limit).least;
-        if (!parse_integer(equals + 1, &value) || value < least || value > ceilings->of[limit])
+        int64_t value = 0, min = limit_range(limit).min;
+        if (!parse_integer(equals + 1, &value) || value < min || value > ceilings->of[limit])
             return refuse_field(err, flag,
                                 "%s must be an integer from %" PRId64 " to %" PRId64 ", got \"%s\"",
-                                name, least, ceilings->of[limit], equals + 1);
+                                name, min, ceilings->of[limit], equals + 1);
         limits->of[limit] = value;
     }
     return 0;
@@ -107,9 +107,9 @@ static void derive_default_limits(const struct limits *chosen)
     for (int limit = 0; limit < LIMIT_COUNT; limit++) {
         struct limit_range range = limit_range(limit);
         int64_t ceiling = config.max_limits.of[limit];
-        int64_t value = chosen->of[limit] ? chosen->of[limit] : MIN(range.standard, ceiling);
+        int64_t value = chosen->of[limit] ? chosen->of[limit] : MIN(range.default_value, ceiling);
         /* A lowered ceiling must bind requests that leave out a limit with no default, too. */
-        if (!value && ceiling < range.most)
+        if (!value && ceiling < range.max)
             value = ceiling;
         config.default_limits.of[limit] = value;
         config.session_limits.of[limit] = MIN(MAX(value, roomier.of[limit]), ceiling);
@@ -122,15 +122,15 @@ static int complete_limits(struct error *err)
     for (int limit = 0; limit < LIMIT_COUNT; limit++) {
         /* Output is held in the server's own memory, and cores cannot be added by a flag. */
         bool fixed = limit == LIMIT_OUTPUT_BYTES || limit == LIMIT_CPU_PERCENT;
-        config.max_limits.of[limit] = limit_range(limit).most;
-        possible.of[limit] = fixed ? limit_range(limit).most : INT32_MAX;
+        config.max_limits.of[limit] = limit_range(limit).max;
+        possible.of[limit] = fixed ? limit_range(limit).max : INT32_MAX;
     }
 
     int r = apply_limit_words("--max-limit", &max_limit_words, &possible, &config.max_limits, err);
     if (r < 0)
         return r;
-    int64_t *most_memory = &config.max_limits.of[LIMIT_MEMORY_MB];
-    *most_memory = MIN(*most_memory, config.memory_budget_mb);
+    int64_t *max_memory = &config.max_limits.of[LIMIT_MEMORY_MB];
+    *max_memory = MIN(*max_memory, config.memory_budget_mb);
     r = apply_limit_words("--default-limit", &default_limit_words, &config.max_limits, &chosen,
                           err);
     derive_default_limits(&chosen);
@@ -158,7 +158,7 @@ static int check_pairs(struct error *err)
 
 int config_complete_data_dir(struct error *err)
 {
-    static char standard[PATH_MAX];
+    static char default_value[PATH_MAX];
     if (config.data_dir)
         return 0;
     const char *home = getenv("HOME");
@@ -168,8 +168,8 @@ int config_complete_data_dir(struct error *err)
             return refuse_field(err, "--data-dir", "is needed, since this user has no home");
         home = user->pw_dir;
     }
-    (void)snprintf(standard, sizeof standard, "%s/.local/state/cordon", home);
-    config.data_dir = standard;
+    (void)snprintf(default_value, sizeof default_value, "%s/.local/state/cordon", home);
+    config.data_dir = default_value;
     return 0;
 }
 

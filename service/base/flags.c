@@ -11,10 +11,10 @@ static int set_integer(const struct flag *flag, const char *source, const char *
                        struct error *err)
 {
     int64_t number = 0;
-    if (!parse_integer(value, &number) || number < flag->least || number > flag->most)
+    if (!parse_integer(value, &number) || number < flag->min || number > flag->max)
         return refuse_field(err, source,
                             "expected an integer from %" PRId64 " to %" PRId64 ", got \"%s\"",
-                            flag->least, flag->most, value);
+                            flag->min, flag->max, value);
     *(int64_t *)flag->target = number;
     return 0;
 }
@@ -73,7 +73,7 @@ static int set_without_flag(const struct flag *flag, struct error *err)
     auto_free char *variable = variable_name(flag);
     const char *value = getenv(variable);
     if (!value || !*value)
-        return flag->standard ? set_value(flag, flag->name, flag->standard, err) : 0;
+        return flag->default_value ? set_value(flag, flag->name, flag->default_value, err) : 0;
     if (flag->type != FLAG_LIST)
         return set_value(flag, variable, value, err);
     auto_free char *copy = xstrdup(value);
@@ -154,8 +154,8 @@ void flags_print_help(const struct flag *flags, FILE *out)
         if (flag->placeholder)
             (void)fprintf(out, " %s", flag->placeholder);
         (void)fprintf(out, "\n        %s", flag->help);
-        if (flag->standard)
-            (void)fprintf(out, " (default %s)", flag->standard);
+        if (flag->default_value)
+            (void)fprintf(out, " (default %s)", flag->default_value);
         (void)fputc('\n', out);
     }
     (void)fputs("\nEach flag has a variable: --some-name is CORDON_SOME_NAME. The flag wins.\n",

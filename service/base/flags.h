@@ -11,7 +11,7 @@
 
 enum flag_type {
     FLAG_TEXT,    /* const char * */
-    FLAG_INTEGER, /* int64_t, from `least` to `most` */
+    FLAG_INTEGER, /* int64_t, from `min` to `max` */
     FLAG_CHOICE,  /* an enum: the position in `choices` */
     FLAG_SWITCH,  /* bool; takes no value */
     FLAG_LIST,    /* struct strings; repeatable */
@@ -22,10 +22,10 @@ struct flag {
     const char *name; /* The name has no leading dashes. */
     enum flag_type type;
     void *target;
-    const char *placeholder; /* The help shows this for the value, as in "DIR". */
-    const char *standard;    /* The default as it would be typed, or NULL. */
+    const char *placeholder;   /* The help shows this for the value, as in "DIR". */
+    const char *default_value; /* The default as it would be typed, or NULL. */
     const char *help;
-    int64_t least, most;
+    int64_t min, max;
     const char *const *choices; /* NULL-ended */
 };
 

@@ -20,7 +20,7 @@ int write_all(int fd, struct bytes data)
     return 0;
 }
 
-int read_all(int fd, size_t most, struct buffer *out)
+int read_all(int fd, size_t max, struct buffer *out)
 {
     for (size_t total = 0;;) {
         size_t room = 4096 + total / 2;
@@ -29,15 +29,15 @@ int read_all(int fd, size_t most, struct buffer *out)
             return got ? -errno : 0;
         buffer_resize(out, out->size + (size_t)got);
         total += (size_t)got;
-        if (total > most)
+        if (total > max)
             return -EFBIG;
     }
 }
 
-int read_file_at(int dir_fd, const char *path, size_t most, struct buffer *out)
+int read_file_at(int dir_fd, const char *path, size_t max, struct buffer *out)
 {
     auto_close int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
-    return fd < 0 ? -errno : read_all(fd, most, out);
+    return fd < 0 ? -errno : read_all(fd, max, out);
 }
 
 int write_setting_at(int dir_fd, const char *path, const char *value)
@@ -108,8 +108,8 @@ int remove_tree_at(int dir_fd, const char *name)
 {
     /* Each level holds a descriptor, and an untrusted program may have made the tree, so the depth
      * is limited. */
-    enum { MOST_DEPTH = 256 };
-    return remove_within(dir_fd, name, MOST_DEPTH);
+    enum { MAX_DEPTH = 256 };
+    return remove_within(dir_fd, name, MAX_DEPTH);
 }
 
 int sealable_file(const char *name)

@@ -21,15 +21,15 @@ struct limit_range limit_range(enum limit limit)
 {
     struct limit_range range = ranges[limit];
     if (limit == LIMIT_CPU_PERCENT)
-        range.most *= core_count();
+        range.max *= core_count();
     return range;
 }
 
-struct limits limits_standard(void)
+struct limits limits_default(void)
 {
     struct limits limits;
     for (int limit = 0; limit < LIMIT_COUNT; limit++)
-        limits.of[limit] = ranges[limit].standard;
+        limits.of[limit] = ranges[limit].default_value;
     return limits;
 }
 

@@ -22,14 +22,14 @@ struct limits {
 };
 
 struct limit_range {
-    int64_t least, standard, most;
+    int64_t min, default_value, max;
 };
 
 extern const char *const limit_names[LIMIT_COUNT + 1]; /* NULL-ended */
 
 /* As built in. What an operator chose is in `config`. */
 struct limit_range limit_range(enum limit limit);
-struct limits limits_standard(void);
+struct limits limits_default(void);
 
 /* The cores that this process may run on. */
 int core_count(void);

@@ -127,13 +127,13 @@ static size_t edit_distance(const char *from, const char *to)
 const char *nearest_name(const char *const *names, const char *name)
 {
     const char *nearest = NULL;
-    size_t least = SIZE_MAX;
+    size_t min = SIZE_MAX;
     for (; *names; names++) {
         /* A name that only lacks its unit, such as "timeout", counts as one edit away. */
         bool abbreviates = strlen(name) >= 3 && bytes_start_with(bytes_of(*names), name);
         size_t distance = abbreviates ? 1 : edit_distance(name, *names);
-        if (distance < least) {
-            least = distance;
+        if (distance < min) {
+            min = distance;
             nearest = *names;
         }
     }

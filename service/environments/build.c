@@ -17,14 +17,14 @@
 #include "environments/build_log.h"
 #include "environments/directories.h"
 #include "environments/pip_settings.h"
-#include "runtimes/execute.h"
-#include "runtimes/system_root.h"
-#include "runtimes/toolchains.h"
+#include "exec/execute.h"
+#include "host/system_root.h"
+#include "host/toolchains.h"
 
 #define BUILDER_DIRECTORY RUNTIME_DIRECTORY "/builder"
 
-enum { LEAST_MEMORY_MB = 256, MOST_MEMORY_MB = 2048, MOST_PROCESSES = 256, TEMPORARY_MB = 512 };
-enum { MOST_OUTPUT_BYTES = 8 << 20, INVENTORY_MOST_BYTES = 1 << 20 };
+enum { MIN_MEMORY_MB = 256, MAX_MEMORY_MB = 2048, MAX_PROCESSES = 256, TEMPORARY_MB = 512 };
+enum { MAX_OUTPUT_BYTES = 8 << 20, INVENTORY_MAX_BYTES = 1 << 20 };
 enum { MEMORY_RETRY_MS = 100, PROGRESS_EVERY_MS = 1000 };
 /* The pause after each walk of the tree is four times as long as the walk, which so takes at most a
  * fifth of the time. */
@@ -45,9 +45,9 @@ struct build {
 
 static int check_disk(const struct build *build, struct error *err)
 {
-    int64_t most = config.build_disk_mb * MIB, bytes = 0;
-    int r = directory_measure(build->directory, most, &bytes, err);
-    if (r >= 0 && bytes > most)
+    int64_t max = config.build_disk_mb * MIB, bytes = 0;
+    int r = directory_measure(build->directory, max, &bytes, err);
+    if (r >= 0 && bytes > max)
         return fail(err, EDQUOT, "it needed more than the %" PRId64 " MB of --build-disk-mb",
                     config.build_disk_mb);
     return r;
@@ -88,25 +88,25 @@ static void on_output(void *context, enum stream stream, struct bytes text)
         build_log_add(&build->log, text);
 }
 
-static void describe_root(const struct build *build, struct blueprint *blueprint)
+static void describe_root(const struct build *build, struct rootfs_spec *rootfs)
 {
     static const char *const resolver_files[] = {"/etc/resolv.conf", "/etc/hosts"};
-    system_root_describe(blueprint);
-    blueprint->shares_network = true;
+    system_root_describe(rootfs);
+    rootfs->shares_network = true;
     for (size_t i = 0; i < COUNT_OF(resolver_files); i++) {
         auto_buffer struct buffer content = {0};
         if (read_file_at(AT_FDCWD, resolver_files[i], 8 * MIB, &content) >= 0)
-            blueprint_add(blueprint, ENTRY_FILE, resolver_files[i], buffer_bytes(&content));
+            rootfs_spec_add(rootfs, ENTRY_FILE, resolver_files[i], buffer_bytes(&content));
     }
     /* The shim would report denials to an abstract socket. A build shares the host's network, where
      * any process could own that socket, so the shim is not loaded. */
-    blueprint_add(blueprint, ENTRY_FILE, "/etc/ld.so.preload", bytes_of(""));
+    rootfs_spec_add(rootfs, ENTRY_FILE, "/etc/ld.so.preload", bytes_of(""));
     for (const struct asset *asset = builder_assets; asset->name; asset++) {
         auto_free char *path = xformat(BUILDER_DIRECTORY "/%s", asset->name);
-        blueprint_add(blueprint, ENTRY_FILE, path, asset_bytes(asset));
+        rootfs_spec_add(rootfs, ENTRY_FILE, path, asset_bytes(asset));
     }
     auto_free char *path = directory_path(build->directory);
-    blueprint_add(blueprint, ENTRY_BIND_WRITABLE, SITE_DIRECTORY, bytes_of(path));
+    rootfs_spec_add(rootfs, ENTRY_BIND_WRITABLE, SITE_DIRECTORY, bytes_of(path));
 }
 
 static void describe_command(const json_t *packages, struct command_line *command)
@@ -124,9 +124,9 @@ static void describe_command(const json_t *packages, struct command_line *comman
 /* When this returns, no process of the build is left to change its directory. */
 static int run_builder(struct build *build, struct outcome *outcome, struct error *err)
 {
-    auto_blueprint struct blueprint blueprint = {0};
+    auto_rootfs_spec struct rootfs_spec rootfs = {0};
     auto_command struct command_line command = COMMAND_INIT;
-    describe_root(build, &blueprint);
+    describe_root(build, &rootfs);
     describe_command(build->request->packages, &command);
 
     int cancel_fd = build->request->cancel_fd;
@@ -134,15 +134,15 @@ static int run_builder(struct build *build, struct outcome *outcome, struct erro
     const struct execution execution = {
         .input = bytes_of(""), .limits = &build->limits, .observer = &observer};
     struct template *template = NULL;
-    struct seat seat = {0};
-    int r = pip_settings_forward(&blueprint, &command.env, &build->log.secrets, err);
+    struct ready_sandbox ready = {0};
+    int r = pip_settings_forward(&rootfs, &command.env, &build->log.secrets, err);
     if (r >= 0)
-        r = template_start(&blueprint, cancel_fd, &template, err);
+        r = template_start(&rootfs, cancel_fd, &template, err);
     if (r >= 0)
-        r = seat_create(template, &build->limits, PACE_URGENT, &seat, err);
+        r = ready_sandbox_create(template, &build->limits, PACE_URGENT, &ready, err);
     if (r >= 0)
-        execute(&seat, &command, &execution, outcome);
-    seat_destroy(&seat);
+        execute(&ready, &command, &execution, outcome);
+    ready_sandbox_destroy(&ready);
     template_release(template);
     return r;
 }
@@ -188,9 +188,8 @@ static bool is_object_of_strings(json_t *object)
 static int make_version(const struct build *build, struct bytes printed, struct environment **ret,
                         struct error *err)
 {
-    json_auto_t *inventory = printed.size > INVENTORY_MOST_BYTES
-                                 ? NULL
-                                 : json_loadb(printed.data, printed.size, 0, NULL);
+    json_auto_t *inventory =
+        printed.size > INVENTORY_MAX_BYTES ? NULL : json_loadb(printed.data, printed.size, 0, NULL);
     auto_free char *python = version_current_python();
     const struct version_record record = {build->directory, python,
                                           json_member(inventory, "installed"),
@@ -226,12 +225,12 @@ static struct limits build_limits(void)
 {
     /* A build gets a quarter of the budget, or up to half if a quarter is too little for pip. */
     int64_t share =
-        MAX(config.memory_budget_mb / 4, MIN(config.memory_budget_mb / 2, LEAST_MEMORY_MB));
-    struct limits limits = limits_standard();
+        MAX(config.memory_budget_mb / 4, MIN(config.memory_budget_mb / 2, MIN_MEMORY_MB));
+    struct limits limits = limits_default();
     limits.of[LIMIT_TIMEOUT_MS] = config.build_timeout_ms;
-    limits.of[LIMIT_MEMORY_MB] = MIN(share, MOST_MEMORY_MB);
-    limits.of[LIMIT_PROCESSES] = MOST_PROCESSES;
-    limits.of[LIMIT_OUTPUT_BYTES] = MOST_OUTPUT_BYTES;
+    limits.of[LIMIT_MEMORY_MB] = MIN(share, MAX_MEMORY_MB);
+    limits.of[LIMIT_PROCESSES] = MAX_PROCESSES;
+    limits.of[LIMIT_OUTPUT_BYTES] = MAX_OUTPUT_BYTES;
     limits.of[LIMIT_DISK_MB] = TEMPORARY_MB;
     return limits;
 }

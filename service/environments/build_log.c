@@ -8,7 +8,7 @@
 
 /* Some indexes take a token as the user name, or in the path or the query. Any word this long is
  * treated as a token; hiding shorter ones too would make the log unreadable. */
-enum { TOKEN_LEAST_BYTES = 16 };
+enum { TOKEN_MIN_BYTES = 16 };
 
 char *percent_decoded(struct bytes text)
 {
@@ -38,7 +38,7 @@ static void add_spellings(struct strings *secrets, const char *secret)
 static void add_login(struct strings *secrets, const char *user, const char *password)
 {
     add_spellings(secrets, password);
-    if (!*password || strlen(user) >= TOKEN_LEAST_BYTES)
+    if (!*password || strlen(user) >= TOKEN_MIN_BYTES)
         add_spellings(secrets, user);
 
     auto_free char *pair = xformat("%s:%s", user, password);
@@ -63,7 +63,7 @@ void secrets_add_of_url(struct strings *secrets, const char *url)
     }
     (void)strsep(&rest, "/?"); /* This skips the host. */
     for (const char *word; (word = strsep(&rest, "/?&=#"));)
-        if (strlen(word) >= TOKEN_LEAST_BYTES)
+        if (strlen(word) >= TOKEN_MIN_BYTES)
             add_spellings(secrets, word);
 }
 

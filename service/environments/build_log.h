@@ -4,7 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/strings.h"
-#include "runtimes/capture.h"
+#include "exec/streams.h"
 
 /* Adds the credentials in a URL, in each form that a tool might print. The scheme is optional. */
 void secrets_add_of_url(struct strings *secrets, const char *url);

@@ -6,7 +6,7 @@
 #include "base/json.h"
 #include "base/text.h"
 
-enum { MOST_NAMES_LISTED = 8, MOST_NAMES_SUGGESTED = 5 };
+enum { MAX_NAMES_LISTED = 8, MAX_NAMES_SUGGESTED = 5 };
 
 static const char *const build_status_names[] = {"building", "ready", "failed", NULL};
 
@@ -123,9 +123,9 @@ void catalog_clear(void)
 int catalog_save(const char *name, const struct build_state *state, struct error *err)
 {
     const struct entry *entry = *link_to(name);
-    if (!entry && count_entries() >= MOST_ENVIRONMENTS)
+    if (!entry && count_entries() >= MAX_ENVIRONMENTS)
         return refuse(err, ERROR_CONFLICT, "There are %d environments already; delete one first",
-                      MOST_ENVIRONMENTS);
+                      MAX_ENVIRONMENTS);
     int64_t now = wall_us();
     const struct environment_record record = {
         .name = name,
@@ -156,7 +156,7 @@ static int refuse_unknown(const char *name, enum error_kind kind, struct error *
 {
     auto_buffer struct buffer known = {0};
     const struct entry *entry = entries;
-    for (int listed = 0; entry && listed < MOST_NAMES_LISTED; entry = entry->next, listed++)
+    for (int listed = 0; entry && listed < MAX_NAMES_LISTED; entry = entry->next, listed++)
         buffer_format(&known, "%s%s", listed ? ", " : "these exist: ", entry->name);
     if (entry)
         buffer_add_text(&known, " and more (see GET /environments)");
@@ -278,7 +278,7 @@ static bool suggest_others(struct buffer *hint, const char *module, const char *
     auto_strings struct strings names = {0};
     find_module(module, &names);
     int suggested = 0;
-    for (size_t i = 0; i < names.count && suggested < MOST_NAMES_SUGGESTED; i++) {
+    for (size_t i = 0; i < names.count && suggested < MAX_NAMES_SUGGESTED; i++) {
         if (used && !strcmp(names.items[i], used))
             continue;
         if (!suggested++)

@@ -4,7 +4,7 @@
 
 #include "environments/version.h"
 
-enum { MOST_ENVIRONMENTS = 1000 };
+enum { MAX_ENVIRONMENTS = 1000 };
 
 enum build_status { BUILD_RUNNING, BUILD_SUCCEEDED, BUILD_FAILED };
 

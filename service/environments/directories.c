@@ -14,9 +14,9 @@
 #include "sandbox/template.h"
 #include "store/layout.h"
 
-enum { RANDOM_DIGITS = 16, MOST_DEPTH = 64, BLOCK_BYTES = 512 };
+enum { RANDOM_DIGITS = 16, MAX_DEPTH = 64, BLOCK_BYTES = 512 };
 /* Each entry counts as at least this much, so that a flood of empty files reaches the limit too. */
-enum { LEAST_ENTRY_BYTES = 4096 };
+enum { MIN_ENTRY_BYTES = 4096 };
 
 static char *root_path;
 static int root_fd = -1;
@@ -106,13 +106,13 @@ static int measure_entry(int dir_fd, const char *name, void *context)
     struct stat status;
     if (fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT ? 0 : -errno;
-    tree_size->bytes += MAX((int64_t)status.st_blocks * BLOCK_BYTES, LEAST_ENTRY_BYTES);
+    tree_size->bytes += MAX((int64_t)status.st_blocks * BLOCK_BYTES, MIN_ENTRY_BYTES);
     if (tree_size->bytes > tree_size->max_bytes)
         return -EDQUOT;
     /* A socket or a pipe would let the runs of an environment talk to each other. */
     if (!S_ISDIR(status.st_mode))
         return S_ISREG(status.st_mode) || S_ISLNK(status.st_mode) ? 0 : -ENODEV;
-    if (tree_size->depth == MOST_DEPTH)
+    if (tree_size->depth == MAX_DEPTH)
         return -ENAMETOOLONG;
     tree_size->depth++;
     int r = each_entry(dir_fd, name, measure_entry, tree_size);
@@ -128,7 +128,7 @@ int directory_measure(const char *name, int64_t max_bytes, int64_t *ret_bytes, s
     if (r == -ENODEV)
         return fail(err, -r, "it made a socket or a named pipe, which no environment may hold");
     if (r == -ENAMETOOLONG)
-        return fail(err, -r, "it nested directories more than %d deep", MOST_DEPTH);
+        return fail(err, -r, "it nested directories more than %d deep", MAX_DEPTH);
     if (r < 0 && r != -EDQUOT)
         return fail(err, -r, "cannot measure what it wrote: %m");
     *ret_bytes = tree_size.bytes;
@@ -160,7 +160,7 @@ static int prepare_removal(int dir_fd, const char *name, void *context)
     bool is_closed = (status.st_mode & S_IRWXU) != S_IRWXU;
     if (is_closed && fchmodat(dir_fd, name, S_IRWXU, AT_SYMLINK_NOFOLLOW) < 0)
         return -errno;
-    if (outer->depth < MOST_DEPTH)
+    if (outer->depth < MAX_DEPTH)
         return each_entry(dir_fd, name, prepare_removal,
                           &(struct removal){outer->depth + 1, outer->trees});
     auto_free char *tree = unique_name(".cut");

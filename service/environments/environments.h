@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "runtimes/outcome.h"
-#include "runtimes/python_site.h"
+#include "exec/outcome.h"
+#include "languages/python_site.h"
 
 /* One finished build of an environment. It never changes, and lasts for as long as it is held, even
  * if its name is given to another or deleted. */

@@ -15,7 +15,7 @@
 #include "environments/catalog.h"
 #include "environments/directories.h"
 
-enum { MOST_BUILDS_AT_ONCE = 2, MOST_BUILDS_WAITING = 64 };
+enum { MAX_BUILDS_AT_ONCE = 2, MAX_BUILDS_WAITING = 64 };
 
 /* A build that is queued or running. Each has a thread of its own. */
 struct pending_build {
@@ -72,7 +72,7 @@ static bool await_turn(const struct pending_build *pending)
 {
     LOCK(&lock);
     while (!stopping && !pending->is_superseded) {
-        if (place_in_queue(pending) < MOST_BUILDS_AT_ONCE)
+        if (place_in_queue(pending) < MAX_BUILDS_AT_ONCE)
             return true;
         (void)wait_until(&queue_moved, &lock, NEVER);
     }
@@ -147,9 +147,9 @@ static void run_pending(void *argument)
 static int enqueue_locked(const char *name, json_t *packages, struct pending_build **ret,
                           struct error *err)
 {
-    if (place_in_queue(NULL) >= MOST_BUILDS_AT_ONCE + MOST_BUILDS_WAITING)
+    if (place_in_queue(NULL) >= MAX_BUILDS_AT_ONCE + MAX_BUILDS_WAITING)
         return refuse(err, ERROR_BUSY, "%d builds are waiting already; try again later",
-                      MOST_BUILDS_WAITING);
+                      MAX_BUILDS_WAITING);
     auto_close int cancel_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (cancel_fd < 0)
         return fail(err, errno, "cannot make an event descriptor: %m");

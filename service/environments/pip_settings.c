@@ -21,10 +21,10 @@
 /* inside/build.py turns each variable with this prefix into a private file. */
 #define CONTENT_PREFIX "CORDON_CONTENT_"
 
-enum { PRIVATE_FILE_MOST_BYTES = 64 << 10, CERTIFICATES_MOST_BYTES = 8 << 20 };
+enum { PRIVATE_FILE_MAX_BYTES = 64 << 10, CERTIFICATES_MAX_BYTES = 8 << 20 };
 
 struct destination {
-    struct blueprint *blueprint;
+    struct rootfs_spec *rootfs;
     struct strings *variables, *secrets;
     struct error *err;
 };
@@ -56,7 +56,7 @@ static int expose(const struct destination *to, const char *name, const char *pa
                     sandbox_host_uid());
     auto_free char *inside = xformat(HOST_DIRECTORY "%s", path);
     if (access(path, F_OK) == 0)
-        blueprint_add(to->blueprint, ENTRY_BIND, inside, bytes_of(path));
+        rootfs_spec_add(to->rootfs, ENTRY_BIND, inside, bytes_of(path));
     return 0;
 }
 
@@ -163,10 +163,10 @@ static int forward_proxy(const struct destination *to, const char *name, const c
 }
 
 static int read_named_file(const struct destination *to, const char *name, const char *value,
-                           size_t most, struct buffer *out)
+                           size_t max, struct buffer *out)
 {
     auto_free char *path = resolve(value);
-    int r = path ? read_file_at(AT_FDCWD, path, most, out) : -errno;
+    int r = path ? read_file_at(AT_FDCWD, path, max, out) : -errno;
     return r < 0 ? fail(to->err, -r, "cannot read %s, which %s names: %m", value, name) : 0;
 }
 
@@ -183,18 +183,18 @@ static int forward_certificates(const struct destination *to, const char *name, 
         return expose(to, name, path);
     }
     auto_buffer struct buffer content = {0};
-    int r = read_named_file(to, name, path, CERTIFICATES_MOST_BYTES, &content);
+    int r = read_named_file(to, name, path, CERTIFICATES_MAX_BYTES, &content);
     if (r < 0)
         return r;
     auto_free char *inside = xformat(CERTIFICATES_DIRECTORY "/%s", name);
-    blueprint_add(to->blueprint, ENTRY_FILE, inside, buffer_bytes(&content));
+    rootfs_spec_add(to->rootfs, ENTRY_FILE, inside, buffer_bytes(&content));
     return forward_plain(to, name, inside);
 }
 
 static int forward_private_file(const struct destination *to, const char *name, const char *value)
 {
     auto_buffer struct buffer content = {0};
-    int r = read_named_file(to, name, value, PRIVATE_FILE_MOST_BYTES, &content);
+    int r = read_named_file(to, name, value, PRIVATE_FILE_MAX_BYTES, &content);
     if (r < 0)
         return r;
     if (!strcmp(name, "NETRC"))
@@ -247,21 +247,21 @@ static int forward_default_netrc(const struct destination *to)
 }
 
 /* The data directory or the TLS key may lie inside a mounted folder of wheels. */
-static void hide_own_secrets(struct blueprint *blueprint)
+static void hide_own_secrets(struct rootfs_spec *rootfs)
 {
     const char *paths[] = {config.data_dir, config.tls_key};
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         auto_free char *real = paths[i] ? realpath(paths[i], NULL) : NULL;
         auto_free char *inside = real ? xformat(HOST_DIRECTORY "%s", real) : NULL;
         if (inside)
-            blueprint_add(blueprint, ENTRY_HIDDEN, inside, bytes_of(""));
+            rootfs_spec_add(rootfs, ENTRY_HIDDEN, inside, bytes_of(""));
     }
 }
 
-int pip_settings_forward(struct blueprint *blueprint, struct strings *variables,
+int pip_settings_forward(struct rootfs_spec *rootfs, struct strings *variables,
                          struct strings *secrets, struct error *err)
 {
-    const struct destination to = {blueprint, variables, secrets, err};
+    const struct destination to = {rootfs, variables, secrets, err};
     auto_strings struct strings configured = {0};
     int r = pip_config_read(&configured, err);
     if (r >= 0)
@@ -273,7 +273,7 @@ int pip_settings_forward(struct blueprint *blueprint, struct strings *variables,
         if (value && *value)
             r = settings[i].forward(&to, name, value);
     }
-    hide_own_secrets(blueprint);
+    hide_own_secrets(rootfs);
     /* The host's files were read above, so pip must not apply any of them again. */
     variables_set(variables, "PIP_CONFIG_FILE", "/dev/null");
     return r;

@@ -50,7 +50,7 @@ static bool names_archive(const char *text, size_t size)
 
 const char *requirement_fault(struct bytes text)
 {
-    if (text.size > REQUIREMENT_MOST_BYTES)
+    if (text.size > REQUIREMENT_MAX_BYTES)
         return "it is too long for a requirement";
     auto_free char *word = xmemdup(text.data, text.size);
     for (size_t i = 0; i < COUNT_OF(mistakes); i++)
@@ -66,6 +66,6 @@ const char *requirement_fault(struct bytes text)
 
 bool is_environment_name(const char *name)
 {
-    return strlen(name) <= ENVIRONMENT_NAME_MOST_BYTES &&
+    return strlen(name) <= ENVIRONMENT_NAME_MAX_BYTES &&
            matches("^[A-Za-z0-9][A-Za-z0-9._-]*$", name);
 }

@@ -4,7 +4,7 @@
 
 #include "base/buffer.h"
 
-enum { MOST_REQUIREMENTS = 500, REQUIREMENT_MOST_BYTES = 200, ENVIRONMENT_NAME_MOST_BYTES = 64 };
+enum { MAX_REQUIREMENTS = 500, REQUIREMENT_MAX_BYTES = 200, ENVIRONMENT_NAME_MAX_BYTES = 64 };
 
 /* Returns NULL for a package name with optional extras and versions, or else what is wrong. */
 const char *requirement_fault(struct bytes text);

@@ -6,7 +6,7 @@
 #include "base/log.h"
 
 static const enum analysis_depth depths[] = {
-    [ANALYSIS_ENFORCE] = ANALYSE_AS_GATE,
+    [ANALYSIS_ENFORCE] = ANALYSE_BEFORE_RUN,
     [ANALYSIS_RULES] = ANALYSE_RULES_ONLY,
     [ANALYSIS_ADVISE] = ANALYSE_FULLY,
 };

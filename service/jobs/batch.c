@@ -4,9 +4,9 @@
 #include "base/budget.h"
 #include "base/cleanup.h"
 #include "base/json.h"
+#include "jobs/history/records.h"
+#include "jobs/history/retention.h"
 #include "jobs/lifecycle.h"
-#include "jobs/records.h"
-#include "jobs/retention.h"
 #include "schema/fields.h"
 
 /* What a waiting job costs beyond its body, which can be as short as {}. */
@@ -53,8 +53,8 @@ static int read_settings(json_t *body, struct terms *terms, struct error *err)
     if (r < 0)
         return r;
     terms->batch_size = json_array_size(jobs);
-    if (terms->batch_size > BATCH_MOST_JOBS)
-        return refuse_field(err, "jobs", "expected at most %d jobs, got %zu", BATCH_MOST_JOBS,
+    if (terms->batch_size > BATCH_MAX_JOBS)
+        return refuse_field(err, "jobs", "expected at most %d jobs, got %zu", BATCH_MAX_JOBS,
                             terms->batch_size);
     return 0;
 }

@@ -3,7 +3,7 @@
 
 #include "jobs/jobs.h"
 
-enum { BATCH_MOST_JOBS = 1000 };
+enum { BATCH_MAX_JOBS = 1000 };
 
 struct batch;
 

@@ -6,10 +6,10 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "jobs/products.h"
+#include "jobs/artifacts.h"
 #include "jobs/summary.h"
 
-enum { MOST_TEXT_BYTES = 64 << 10, ID_PARTS = STREAM_COUNT + 2 };
+enum { MAX_TEXT_BYTES = 64 << 10, ID_PARTS = STREAM_COUNT + 2 };
 
 static const char last_id[] = "done";
 
@@ -45,12 +45,12 @@ static bool next_text(const struct job *job, enum stream stream, size_t end, str
                       struct job_event *event)
 {
     struct bytes text =
-        job->ended ? products_streamed(job, stream) : buffer_bytes(&job->so_far.output[stream]);
+        job->ended ? artifacts_streamed(job, stream) : buffer_bytes(&job->so_far.output[stream]);
     if (text.size > end)
         text.size = end;
     if (at.output[stream] >= text.size)
         return false;
-    text = utf8_prefix(bytes_after(text, at.output[stream]), MOST_TEXT_BYTES);
+    text = utf8_prefix(bytes_after(text, at.output[stream]), MAX_TEXT_BYTES);
     at.output[stream] += text.size;
     return emit(event, stream_names[stream], json_pack("{s:o}", "text", json_of_bytes(text)), &at);
 }
@@ -91,7 +91,7 @@ static int await_progress(struct job *job, struct position at, int64_t deadline,
     LOCK(&job->lock);
     do {
         /* The job may end, and have its output unloaded, during each wait. */
-        int r = products_load(job, err);
+        int r = artifacts_load(job, err);
         if (r < 0)
             return r;
         /* Usage goes first, or a program that never stops printing would keep it back. */

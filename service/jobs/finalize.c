@@ -4,7 +4,7 @@
 #include "base/budget.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "jobs/products.h"
+#include "jobs/artifacts.h"
 #include "jobs/summary.h"
 
 void finalize_prepare(struct job *job)
@@ -14,10 +14,10 @@ void finalize_prepare(struct job *job)
         LOCK(&job->lock);
         job->finished_at = wall_us();
         job->summary = summary_at_end(job);
-        job->layout = products_layout(job);
+        job->layout = artifacts_layout(job);
         verdict = job->verdict;
     }
-    products_pack(job);
+    artifacts_pack(job);
     if (verdict && json_array_size(job->outcome.denials))
         analysis_note_denials(verdict, job->outcome.denials);
 }
@@ -31,8 +31,8 @@ static void show_end(struct job *job, bool stored)
     job->updated_at = job->finished_at;
     outcome_free(&job->so_far);
     if (stored) {
-        buffer_free(&job->products[PRODUCT_ATTACHED]);
-        products_count(job);
+        buffer_free(&job->artifacts[ARTIFACT_DOWNLOAD]);
+        artifacts_count(job);
     }
     job_announce(job);
 }
@@ -48,7 +48,7 @@ void finalize_publish_unstored(struct job *job)
 {
     /* Its output counts as a request body does, so that new work is refused before such jobs can
      * fill the memory. */
-    int64_t bytes = products_size(job);
+    int64_t bytes = artifacts_size(job);
     budget_take(&body_budget, bytes);
     {
         LOCK(&job->lock);

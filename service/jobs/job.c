@@ -15,7 +15,7 @@
 
 /* An id ends in hex digits, the first of which are the job's number, so ids need no index. */
 enum { ID_DIGITS = 32, NUMBER_DIGITS = 14 };
-enum { MOST_SWITCHES = 512 };
+enum { MAX_SWITCHES = 512 };
 
 static _Atomic int64_t last_number;
 
@@ -145,8 +145,8 @@ void job_release(struct job *job)
     drop_request(job);
     outcome_free(&job->outcome);
     outcome_free(&job->so_far);
-    for (int product = 0; product < PRODUCT_COUNT; product++)
-        buffer_free(&job->products[product]);
+    for (int artifact = 0; artifact < ARTIFACT_COUNT; artifact++)
+        buffer_free(&job->artifacts[artifact]);
     budget_give(&body_budget, job->counted_bytes);
     if (job->pin.end)
         retention_unpin(&job->pin);
@@ -275,7 +275,7 @@ void job_add_output(struct job *job, enum stream stream, struct bytes text)
     LOCK(&job->lock);
     size_t count = json_array_size(job->switches);
     enum stream last = count % STREAM_COUNT;
-    if (stream != last && count < MOST_SWITCHES) {
+    if (stream != last && count < MAX_SWITCHES) {
         if (!job->switches)
             job->switches = json_array();
         json_int_t size = (json_int_t)job->so_far.output[last].size;
@@ -364,12 +364,12 @@ struct job *registry_find(int64_t number)
 }
 
 size_t registry_select(bool (*wanted)(const struct job *job, const void *context),
-                       const void *context, struct job **found, size_t most)
+                       const void *context, struct job **found, size_t max)
 {
     LOCK(&registry_lock);
     size_t count = 0;
     struct job *job = TAILQ_FIRST(&newest_first);
-    for (; job && count < most; job = TAILQ_NEXT(job, in_registry))
+    for (; job && count < max; job = TAILQ_NEXT(job, in_registry))
         if (wanted(job, context))
             found[count++] = job_retain(job);
     return count;

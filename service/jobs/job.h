@@ -12,8 +12,8 @@
 
 #include "base/ids.h"
 #include "jobs/defaults.h"
+#include "jobs/history/retention.h"
 #include "jobs/jobs.h"
-#include "jobs/retention.h"
 #include "store/jobs.h"
 
 enum { READ_TOKEN_SIZE = 33 };
@@ -63,8 +63,8 @@ struct job {
     struct outcome outcome; /* At its end, this is moved into the members below. */
     int64_t finished_at;
     json_t *summary; /* the ended job, as it is listed */
-    json_t *layout;  /* see products.h */
-    struct buffer products[PRODUCT_COUNT];
+    json_t *layout;  /* see artifacts.h */
+    struct buffer artifacts[ARTIFACT_COUNT];
 
     /* These are written under `lock`, and may be read without it. */
     _Atomic enum status status;
@@ -78,7 +78,7 @@ struct job {
     struct batch_defaults *defaults; /* or NULL */
     struct job_request *request;     /* of a batch's job, NULL until it is needed */
     int64_t held_bytes;              /* of `body_budget` */
-    int64_t counted_bytes;           /* the same, for PRODUCT_SHOWN */
+    int64_t counted_bytes;           /* the same, for ARTIFACT_INLINE */
     struct pin pin;                  /* in force if it has an `end` */
     json_t *verdict;
     int64_t started_at;
@@ -89,8 +89,8 @@ struct job {
     bool has_worker;       /* Its caller has yet to notice that it may run it. */
     bool left_for_restart; /* It stays queued on disk, for the next server. */
     bool ended;
-    bool unstored;  /* It has ended, but the store would not take its record yet. */
-    bool is_unread; /* its PRODUCT_SHOWN is only in the store */
+    bool unstored;    /* It has ended, but the store would not take its record yet. */
+    bool is_unloaded; /* its ARTIFACT_INLINE is only in the store */
 };
 
 TAILQ_HEAD(job_list, job);
@@ -146,4 +146,4 @@ void registry_clear(void);
 struct job *registry_find(int64_t number);
 /* Fills `found` with handles on the newest jobs that `wanted` accepts, and returns their count. */
 size_t registry_select(bool (*wanted)(const struct job *job, const void *context),
-                       const void *context, struct job **found, size_t most);
+                       const void *context, struct job **found, size_t max);

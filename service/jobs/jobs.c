@@ -4,10 +4,10 @@
 #include "base/budget.h"
 #include "base/cleanup.h"
 #include "base/json.h"
+#include "jobs/history/records.h"
+#include "jobs/history/retention.h"
 #include "jobs/lifecycle.h"
-#include "jobs/records.h"
 #include "jobs/recovery.h"
-#include "jobs/retention.h"
 
 int jobs_start(struct error *err)
 {

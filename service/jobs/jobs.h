@@ -3,7 +3,7 @@
  * deadlines are now_us() times. */
 #pragma once
 
-#include "runtimes/run.h"
+#include "languages/run.h"
 #include "schema/request.h"
 #include "store/page.h"
 
@@ -95,11 +95,11 @@ void job_cancel(struct job *job);
 int job_view(struct job *job, json_t **ret, struct error *err);
 /* The size of the output, results and file contents in its view. Once it has ended, they count in
  * `body_budget` for as long as they are in memory. */
-int64_t job_shown_bytes(struct job *job);
+int64_t job_inline_size(struct job *job);
 /* How many of those its view or its events would first read from the store. */
-int64_t job_unread_bytes(struct job *job);
+int64_t job_unloaded_size(struct job *job);
 /* Frees those of an ended job until they are next needed. It stays stored while it has handles. */
-void job_shelve(struct job *job);
+void job_unload_output(struct job *job);
 
 /* The body that made it, and about its size as text. */
 int job_request_bytes(struct job *job, int64_t *ret, struct error *err);

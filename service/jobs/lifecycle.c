@@ -45,9 +45,9 @@
 #include "environments/environments.h"
 #include "jobs/analysis_step.h"
 #include "jobs/finalize.h"
+#include "jobs/history/records.h"
 #include "jobs/queue/reservations.h"
 #include "jobs/queue/scheduler.h"
-#include "jobs/records.h"
 #include "jobs/thread_pool.h"
 #include "store/store.h"
 

@@ -8,8 +8,8 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "jobs/history/records.h"
 #include "jobs/lifecycle.h"
-#include "jobs/records.h"
 #include "jobs/summary.h"
 #include "schema/fields.h"
 

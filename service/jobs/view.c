@@ -3,8 +3,8 @@
 #include "base/json.h"
 #include "base/media.h"
 #include "base/secret_variables.h"
-#include "jobs/products.h"
-#include "jobs/records.h"
+#include "jobs/artifacts.h"
+#include "jobs/history/records.h"
 #include "jobs/summary.h"
 
 int jobs_find(const struct caller *caller, const char *id, struct job **ret, struct error *err)
@@ -37,10 +37,10 @@ static bool file_is_text(const json_t *file)
 static json_t *files_with_content(const struct job *job)
 {
     json_t *files = json_array();
-    struct bytes inlined = buffer_bytes(&job->products[PRODUCT_SHOWN]);
+    struct bytes inlined = buffer_bytes(&job->artifacts[ARTIFACT_INLINE]);
     for (struct file_walk walk = file_walk_begin(job); file_walk_next(&walk);) {
         json_t *file = json_copy(walk.file);
-        if (walk.product == PRODUCT_SHOWN) {
+        if (walk.artifact == ARTIFACT_INLINE) {
             struct bytes content = {inlined.data + walk.offset, walk.size};
             json_t *text = file_is_text(file) ? json_of_bytes(content) : json_of_base64(content);
             (void)json_object_set_new(file, "content", text);
@@ -54,7 +54,7 @@ static void add_output(json_t *view, const struct job *job)
 {
     for (int stream = 0; stream < STREAM_COUNT; stream++) {
         struct bytes text =
-            job->ended ? products_output(job, stream) : buffer_bytes(&job->so_far.output[stream]);
+            job->ended ? artifacts_output(job, stream) : buffer_bytes(&job->so_far.output[stream]);
         /* It is UTF-8 already, and a running job cannot print while its lock is held. */
         (void)json_object_set_new_nocheck(view, stream_names[stream],
                                           json_stringn_nocheck(text.data, text.size));
@@ -63,7 +63,7 @@ static void add_output(json_t *view, const struct job *job)
 
 static void add_results_and_files(json_t *view, const struct job *job)
 {
-    (void)json_object_set_new(view, "results", job->ended ? products_results(job) : json_array());
+    (void)json_object_set_new(view, "results", job->ended ? artifacts_results(job) : json_array());
     (void)json_object_set_new(view, "files", job->ended ? files_with_content(job) : json_array());
 }
 
@@ -72,7 +72,7 @@ int job_view(struct job *job, json_t **ret, struct error *err)
     LOCK(&job->lock);
     int r = check_stored(job, err);
     if (r >= 0)
-        r = products_load(job, err);
+        r = artifacts_load(job, err);
     if (r < 0)
         return r;
 
@@ -95,21 +95,21 @@ int job_view(struct job *job, json_t **ret, struct error *err)
     return 0;
 }
 
-int64_t job_shown_bytes(struct job *job)
+int64_t job_inline_size(struct job *job)
 {
     LOCK(&job->lock);
     const struct buffer *so_far = job->so_far.output;
-    return (int64_t)(job->ended ? products_shown_size(job)
+    return (int64_t)(job->ended ? artifacts_inline_size(job)
                                 : so_far[STREAM_STDOUT].size + so_far[STREAM_STDERR].size);
 }
 
-int64_t job_unread_bytes(struct job *job)
+int64_t job_unloaded_size(struct job *job)
 {
     LOCK(&job->lock);
-    return job->is_unread ? (int64_t)products_shown_size(job) : 0;
+    return job->is_unloaded ? (int64_t)artifacts_inline_size(job) : 0;
 }
 
-void job_shelve(struct job *job)
+void job_unload_output(struct job *job)
 {
     LOCK(&job->lock);
     if (!job->ended || job->unstored)
@@ -118,7 +118,7 @@ void job_shelve(struct job *job)
         job->pin = (struct pin){job->number, job->number + 1, job->number};
         retention_pin(&job->pin);
     }
-    products_unload(job);
+    artifacts_unload(job);
 }
 
 /* Returns NULL once the request is only in the store. */
@@ -190,7 +190,7 @@ int job_open_file(struct job *job, const char *path, struct job_file *ret, struc
     int r = find_file(job, path, &walk, err);
     if (r < 0)
         return r;
-    int fd = store_job_open_product(job->number, walk.product, walk.offset, walk.size, err);
+    int fd = store_job_open_artifact(job->number, walk.artifact, walk.offset, walk.size, err);
     if (fd < 0)
         return fd;
     *ret = (struct job_file){fd, (int64_t)walk.offset, (int64_t)walk.size,

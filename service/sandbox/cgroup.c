@@ -20,7 +20,7 @@
 #define SERVER_LEAF "server"
 
 enum { HOME_DIGITS = 16, REMOVE_PATIENCE_MS = 3000, LOCK_PATIENCE_MS = 5000 };
-enum { MEMBERS_MOST_BYTES = 1 << 20 };
+enum { MEMBERS_MAX_BYTES = 1 << 20 };
 
 const char *const cgroup_version_names[] = {"none", "v1", "v2"};
 static const char *const controller_names[] = {"memory", "pids", "cpu", "cpuacct"};
@@ -174,7 +174,7 @@ static bool is_ours(pid_t pid)
 static int list_members(int dir_fd, const char *file, struct strings *members)
 {
     auto_buffer struct buffer text = {0};
-    int r = read_file_at(dir_fd, file, MEMBERS_MOST_BYTES, &text);
+    int r = read_file_at(dir_fd, file, MEMBERS_MAX_BYTES, &text);
     for (char *rest = text.data, *pid; r >= 0 && (pid = strsep(&rest, "\n")) && *pid;)
         strings_add(members, pid);
     return r;

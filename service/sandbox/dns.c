@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { HEADER_SIZE = 12, TYPE_AND_CLASS_SIZE = 4, LABEL_MOST = 63 };
+enum { HEADER_SIZE = 12, TYPE_AND_CLASS_SIZE = 4, LABEL_MAX = 63 };
 enum { FLAG_ANSWER = 0x80, FLAG_RECURSION_WANTED = 0x01 };     /* These are in byte 2. */
 enum { FLAG_RECURSION_OFFERED = 0x80, CODE_NO_SUCH_NAME = 3 }; /* These are in byte 3. */
 
@@ -13,7 +13,7 @@ size_t dns_refuse(unsigned char *packet, size_t size, struct dns_question *ret)
     struct dns_question question = {0};
     size_t at = HEADER_SIZE, used = 0;
     for (size_t label; (label = packet[at++]); at += label) {
-        if (label > LABEL_MOST || at + label >= size || used + label + 1 >= sizeof question.name)
+        if (label > LABEL_MAX || at + label >= size || used + label + 1 >= sizeof question.name)
             return 0;
         if (used)
             question.name[used++] = '.';

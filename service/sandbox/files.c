@@ -14,7 +14,7 @@
 #include "base/io.h"
 #include "sandbox/layout.h"
 
-enum { WALK_MOST_DEPTH = 64 };
+enum { WALK_MAX_DEPTH = 64 };
 
 static _Thread_local bool is_sandbox_user;
 
@@ -176,7 +176,7 @@ static int walk_entry(struct walk *walk, int dir_fd, const struct dirent *entry,
     }
     if (entry->d_type != DT_DIR || !strcmp(file.name, "__pycache__"))
         return 0;
-    if (depth == WALK_MOST_DEPTH || walk->path.size > PATH_MAX) {
+    if (depth == WALK_MAX_DEPTH || walk->path.size > PATH_MAX) {
         walk->incomplete = true;
         return 0;
     }
@@ -220,9 +220,9 @@ int sandbox_walk(const struct sandbox *sandbox, const char *directory,
     return r < 0 ? r : walk.incomplete;
 }
 
-int walked_file_read(const struct walked_file *file, size_t most, struct buffer *out)
+int walked_file_read(const struct walked_file *file, size_t max, struct buffer *out)
 {
-    if ((size_t)file->status.st_size > most)
+    if ((size_t)file->status.st_size > max)
         return -EFBIG;
     auto_close int fd = open_checked(file->dir_fd, file->name, O_RDONLY);
     if (fd < 0)

@@ -42,4 +42,4 @@ struct walked_file {
 int sandbox_walk(const struct sandbox *sandbox, const char *directory,
                  int (*visit)(void *context, const struct walked_file *file), void *context);
 /* Appends the content of a file that is being visited. Returns -EFBIG if it is too large. */
-int walked_file_read(const struct walked_file *file, size_t most, struct buffer *out);
+int walked_file_read(const struct walked_file *file, size_t max, struct buffer *out);

@@ -19,10 +19,10 @@
 #include "base/io.h"
 #include "base/limits.h"
 #include "base/wire.h"
-#include "sandbox/blueprint.h"
 #include "sandbox/layout.h"
 #include "sandbox/mounts.h"
 #include "sandbox/protocol.h"
+#include "sandbox/rootfs_spec.h"
 
 static void require(int result, const char *step)
 {
@@ -55,14 +55,14 @@ static uint64_t bind_attributes(enum entry_kind kind)
     }
 }
 
-static int *root_open_sources(const struct blueprint *blueprint)
+static int *root_open_sources(const struct rootfs_spec *rootfs)
 {
     require_at(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make private the mounts of",
                "/");
-    int *trees = xcalloc(blueprint->entry_count, sizeof *trees);
-    for (size_t i = 0; i < blueprint->entry_count; i++) {
-        const char *source = blueprint->entries[i].source.data;
-        uint64_t attributes = bind_attributes(blueprint->entries[i].kind);
+    int *trees = xcalloc(rootfs->entry_count, sizeof *trees);
+    for (size_t i = 0; i < rootfs->entry_count; i++) {
+        const char *source = rootfs->entries[i].source.data;
+        uint64_t attributes = bind_attributes(rootfs->entries[i].kind);
         trees[i] = -1;
         if (!attributes)
             continue;
@@ -135,14 +135,13 @@ static int create_entry(const struct root_entry *entry, int tree)
     }
 }
 
-static void root_enter(const struct blueprint *blueprint, const int *trees)
+static void root_enter(const struct rootfs_spec *rootfs, const int *trees)
 {
     require_at(mount("root", NEW_ROOT, "tmpfs", MS_NOSUID | MS_NODEV, "size=64m,mode=755"),
                "mount a new root on", NEW_ROOT);
     require_at(chdir(NEW_ROOT), "enter", NEW_ROOT);
-    for (size_t i = 0; i < blueprint->entry_count; i++)
-        require_at(create_entry(&blueprint->entries[i], trees[i]), "set up",
-                   blueprint->entries[i].path);
+    for (size_t i = 0; i < rootfs->entry_count; i++)
+        require_at(create_entry(&rootfs->entries[i], trees[i]), "set up", rootfs->entries[i].path);
 
     require_at(make_directories(&SHARED_MAPPINGS[1], 0755), "create", SHARED_MAPPINGS);
 
@@ -187,7 +186,7 @@ static void reset_inherited_state(void)
 }
 
 /* `lifeline` gives one byte when the ids are mapped, and hangs up if the launcher dies. */
-__attribute__((noreturn)) static void become_template(const struct blueprint *blueprint,
+__attribute__((noreturn)) static void become_template(const struct rootfs_spec *rootfs,
                                                       int lifeline)
 {
     char mapped = 0;
@@ -196,10 +195,10 @@ __attribute__((noreturn)) static void become_template(const struct blueprint *bl
     reset_inherited_state();
 
     /* Host paths are opened while this is still the service's own user, who may see them. */
-    const int *trees = root_open_sources(blueprint);
+    const int *trees = root_open_sources(rootfs);
     require(setresgid(SANDBOX_UID, SANDBOX_UID, SANDBOX_UID), "take the sandbox's group");
     require(setresuid(SANDBOX_UID, SANDBOX_UID, SANDBOX_UID), "take the sandbox's user");
-    root_enter(blueprint, trees);
+    root_enter(rootfs, trees);
     require(sethostname(SANDBOX_HOSTNAME, strlen(SANDBOX_HOSTNAME)), "set the host name");
     require(chdir(SANDBOX_WORKSPACE), "enter the workspace");
 
@@ -210,9 +209,9 @@ __attribute__((noreturn)) static void become_template(const struct blueprint *bl
     require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "give up new privileges");
 
     /* The user is not root in the namespace, so this also drops every capability. */
-    execve(blueprint->argv.items[0], blueprint->argv.items, blueprint->env.items);
+    execve(rootfs->argv.items[0], rootfs->argv.items, rootfs->env.items);
     int errnum = errno;
-    report_and_exit(TEMPLATE_FD, xformat("start %s", blueprint->argv.items[0]), errnum);
+    report_and_exit(TEMPLATE_FD, xformat("start %s", rootfs->argv.items[0]), errnum);
 }
 
 /* Killing the first process of a PID namespace kills all of it, nested sandboxes included. */
@@ -239,8 +238,8 @@ int launcher_main(void)
 
     struct wire_reader reader = {buffer_bytes(&spec)};
     int64_t host_uid = wire_read_integer(&reader), host_gid = wire_read_integer(&reader);
-    auto_blueprint struct blueprint blueprint = {0};
-    if (reader.broken || !host_uid || !blueprint_decode(reader.rest, &blueprint))
+    auto_rootfs_spec struct rootfs_spec rootfs = {0};
+    if (reader.broken || !host_uid || !rootfs_spec_decode(reader.rest, &rootfs))
         report_and_exit(TEMPLATE_FD, "read the template's description", EBADMSG);
     if (geteuid() == 0 && getgroups(0, NULL) > 0)
         require(setgroups(0, NULL), "drop root's groups");
@@ -248,12 +247,12 @@ int launcher_main(void)
     int lifeline[2];
     require(pipe2(lifeline, O_CLOEXEC), "make a pipe");
     long flags = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS |
-                 (blueprint.shares_network ? 0 : CLONE_NEWNET);
+                 (rootfs.shares_network ? 0 : CLONE_NEWNET);
     pid_t template = (pid_t)syscall(SYS_clone, flags | SIGCHLD, NULL, NULL, NULL, NULL);
     require(template, "create namespaces");
     if (template == 0) {
         close_fd(&lifeline[1]);
-        become_template(&blueprint, lifeline[0]);
+        become_template(&rootfs, lifeline[0]);
     }
     map_ids(template, host_uid, host_gid);
     require((int)write(lifeline[1], "", 1), "release the template");

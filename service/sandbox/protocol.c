@@ -9,7 +9,7 @@
 #include "base/io.h"
 
 union fd_space {
-    char bytes[CMSG_SPACE(sizeof(int) * MESSAGE_MOST_FDS)];
+    char bytes[CMSG_SPACE(sizeof(int) * MESSAGE_MAX_FDS)];
     struct cmsghdr alignment;
 };
 

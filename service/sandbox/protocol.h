@@ -22,8 +22,8 @@
 enum {
     TEMPLATE_FD = 3,      /* The launcher and the template have their socket here. */
     LAUNCHER_SPEC_FD = 4, /* This file holds the template's rootfs spec. */
-    MESSAGE_MOST_FDS = 8,
-    FILTER_MOST_INSTRUCTIONS = 768,
+    MESSAGE_MAX_FDS = 8,
+    FILTER_MAX_INSTRUCTIONS = 768,
     SYSCALL_NUMBERS = 1024,
 };
 
@@ -37,7 +37,7 @@ enum {
  * init. */
 struct filter {
     uint16_t length;
-    struct sock_filter code[FILTER_MOST_INSTRUCTIONS];
+    struct sock_filter code[FILTER_MAX_INSTRUCTIONS];
     /* Init answers with this errno and reports the call. 0 means an unreported ENOSYS. */
     uint8_t refusals[SYSCALL_NUMBERS];
 };
@@ -118,7 +118,7 @@ struct message {
 };
 
 struct fds {
-    int of[MESSAGE_MOST_FDS];
+    int of[MESSAGE_MAX_FDS];
     size_t count;
 };
 

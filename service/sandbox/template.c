@@ -73,21 +73,21 @@ static int spawn_launcher(const int fds[LAUNCHER_FD_COUNT], pid_t *ret)
     return -errnum;
 }
 
-static int describe_in_file(const struct blueprint *blueprint)
+static int describe_in_file(const struct rootfs_spec *rootfs)
 {
     auto_buffer struct buffer spec = {0};
     wire_add_integer(&spec, sandbox_host_uid());
     wire_add_integer(&spec, sandbox_host_gid());
-    blueprint_encode(blueprint, &spec);
+    rootfs_spec_encode(rootfs, &spec);
     return sealed_file("rootfs", buffer_bytes(&spec));
 }
 
-static int launch(struct template *template, const struct blueprint *blueprint, struct error *err)
+static int launch(struct template *template, const struct rootfs_spec *rootfs, struct error *err)
 {
     /* The streams are of the same kinds as a run's, since an interpreter notes that as it
      * starts. */
     auto_close int input = sealed_file("stdin", bytes_of(""));
-    auto_close int spec = describe_in_file(blueprint);
+    auto_close int spec = describe_in_file(rootfs);
     auto_close int theirs = -1;
     int output[2];
     if (input < 0 || spec < 0 || packet_pair(&template->socket, &theirs) < 0 ||
@@ -131,27 +131,27 @@ static int await_greeting(struct template *template, int abort_fd, struct error 
     return 0;
 }
 
-static int prepare_spawn_request(struct spawn_request *request, const struct blueprint *blueprint,
+static int prepare_spawn_request(struct spawn_request *request, const struct rootfs_spec *rootfs,
                                  struct error *err)
 {
     request->landlock_abi = landlock_abi();
-    request->shares_network = blueprint->shares_network;
-    for (size_t i = 0; i < blueprint->entry_count; i++)
-        if (blueprint->entries[i].kind == ENTRY_BIND_WRITABLE)
+    request->shares_network = rootfs->shares_network;
+    for (size_t i = 0; i < rootfs->entry_count; i++)
+        if (rootfs->entries[i].kind == ENTRY_BIND_WRITABLE)
             (void)snprintf(request->writable_mount, sizeof request->writable_mount, "%s",
-                           blueprint->entries[i].path);
+                           rootfs->entries[i].path);
     return filter_compile(&request->filter, err);
 }
 
-int template_start(const struct blueprint *blueprint, int abort_fd, struct template **ret,
+int template_start(const struct rootfs_spec *rootfs, int abort_fd, struct template **ret,
                    struct error *err)
 {
     struct template *template = NEW(struct template);
     template->references = 1;
     template->socket = template->output = -1;
-    int r = launch(template, blueprint, err);
+    int r = launch(template, rootfs, err);
     if (r >= 0)
-        r = prepare_spawn_request(&template->request, blueprint, err);
+        r = prepare_spawn_request(&template->request, rootfs, err);
     if (r >= 0)
         r = await_greeting(template, abort_fd, err);
     if (r < 0) {

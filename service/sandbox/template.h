@@ -6,13 +6,13 @@
 #include <sys/types.h>
 
 #include "base/error.h"
-#include "sandbox/blueprint.h"
 #include "sandbox/protocol.h"
+#include "sandbox/rootfs_spec.h"
 
 struct template;
 
 /* Waits until it is ready, or until `abort_fd` (-1 for none) is readable. */
-int template_start(const struct blueprint *blueprint, int abort_fd, struct template **ret,
+int template_start(const struct rootfs_spec *rootfs, int abort_fd, struct template **ret,
                    struct error *err);
 struct template *template_retain(struct template *template);
 /* Releasing the last reference kills it, and waits. It accepts NULL. */

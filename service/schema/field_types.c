@@ -407,7 +407,7 @@ static int read_limits(struct field_value value, struct fields from, struct erro
     r = fields_check(inner, limit_names, err);
     for (int limit = 0; limit < LIMIT_COUNT && r >= 0; limit++)
         if (json_member(object, limit_names[limit]))
-            r = field_integer(inner, limit_names[limit], limit_range(limit).least,
+            r = field_integer(inner, limit_names[limit], limit_range(limit).min,
                               config.max_limits.of[limit], &limits->of[limit], err);
     return r;
 }
@@ -418,8 +418,7 @@ static int check_limits(struct field_value value, struct error *err)
     int r = 0;
     for (int limit = 0; limit < LIMIT_COUNT && r >= 0; limit++)
         if (limits->of[limit])
-            r = expect_range(limits->of[limit], limit_range(limit).least,
-                             config.max_limits.of[limit],
+            r = expect_range(limits->of[limit], limit_range(limit).min, config.max_limits.of[limit],
                              field_key(value.field->name, limit_names[limit]).text, err);
     return r;
 }

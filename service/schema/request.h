@@ -11,7 +11,7 @@
 #include "base/codec.h"
 #include "base/error.h"
 #include "keys/caller.h"
-#include "runtimes/program.h"
+#include "languages/program.h"
 #include "schema/fields.h"
 
 enum { MAX_CODE_BYTES = 1 << 20, MAX_SESSION_IDLE_MS = 86400000 };

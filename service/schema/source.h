@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "runtimes/language.h"
+#include "languages/language.h"
 
 /* If `text` is one Markdown fence with only white space around it, appends what is inside to `out`
  * and returns true. */

@@ -1,11 +1,11 @@
 /* Each Bash call is a new shell, which restores the state that the last one saved: see
- * runtimes/inside/bash/session.sh. So `exit`, a timeout and a crash all leave a usable session. */
+ * languages/inside/bash/session.sh. So `exit`, a timeout and a crash all leave a usable session. */
 #include <fcntl.h>
 
 #include "base/cleanup.h"
 #include "base/io.h"
-#include "runtimes/language_command.h"
-#include "runtimes/system_root.h"
+#include "host/system_root.h"
+#include "languages/language_command.h"
 #include "sandbox/files.h"
 #include "sessions/context.h"
 
@@ -13,7 +13,7 @@
 #define SCRIPT ". " RUNTIME_DIRECTORY "/bash/session.sh; eval \"$__cordon_code\"; exit"
 #define STATE_END "\n# end\n"
 
-enum { STATE_MOST_BYTES = 8 * MIB };
+enum { STATE_MAX_BYTES = 8 * MIB };
 
 static void add_part(struct buffer *text, struct bytes part)
 {
@@ -53,7 +53,7 @@ static struct buffer describe(const struct context *context, const struct call *
 static void keep_state(struct context *context, int file, size_t offset, struct outcome *outcome)
 {
     auto_buffer struct buffer state = {0};
-    size_t room = STATE_MOST_BYTES;
+    size_t room = STATE_MAX_BYTES;
     ssize_t size = pread(file, buffer_reserve(&state, room), room, (off_t)offset);
     buffer_resize(&state, size > 0 ? (size_t)size : 0);
     if (bytes_end_with(buffer_bytes(&state), STATE_END)) {
@@ -71,7 +71,7 @@ int bash_call(struct call *call, void *context, struct error *err)
     struct context *own = context;
     auto_command struct command_line command = COMMAND_INIT;
     auto_buffer struct buffer text = describe(own, call, &command.env);
-    auto_close int file = sandbox_temporary_file(call->session->seat.sandbox);
+    auto_close int file = sandbox_temporary_file(call->session->ready.sandbox);
     if (file < 0 || write_all(file, buffer_bytes(&text)) < 0 || lseek(file, 0, SEEK_SET) < 0)
         return fail(err, errno, "cannot describe the call: %m");
     command.extra_fd = file;

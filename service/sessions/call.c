@@ -7,9 +7,9 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "environments/environments.h"
-#include "runtimes/isolation.h"
-#include "runtimes/language_command.h"
-#include "runtimes/workspace.h"
+#include "exec/workspace.h"
+#include "host/isolation.h"
+#include "languages/language_command.h"
 #include "sessions/memory.h"
 #include "sessions/snapshot.h"
 
@@ -21,7 +21,7 @@ static int write_inputs(const struct call *call, struct error *err)
         r = session_account_upload(call->session, (int64_t)program->files[i].content.size, err);
     if (r < 0 || !program->file_count)
         return r;
-    return workspace_write(call->session->seat.sandbox, program->files, program->file_count, err);
+    return workspace_write(call->session->ready.sandbox, program->files, program->file_count, err);
 }
 
 static int open_streams(struct call *call, struct error *err)
@@ -43,7 +43,7 @@ static void close_streams(struct call *call)
          * line. */
         int pipe = call->streams.ours[stream];
         if (pipe >= 0 && await_fd(pipe, 0, now_us()) == -ETIMEDOUT)
-            sandbox_discard(call->session->seat.sandbox, pipe);
+            sandbox_discard(call->session->ready.sandbox, pipe);
     }
     streams_close(&call->streams);
     strings_free(&call->env);
@@ -53,7 +53,7 @@ void call_watch(struct call *call, struct process *process, int call_fd, struct 
 {
     streams_close_theirs(&call->streams);
     struct watch_spec spec = {
-        .sandbox = call->session->seat.sandbox,
+        .sandbox = call->session->ready.sandbox,
         .process = process,
         .baseline = call->baseline,
         .started_at = call->started_at,
@@ -88,7 +88,7 @@ static void perform_and_collect(struct call *call,
                                 int (*perform)(struct call *, void *, struct error *),
                                 void *context)
 {
-    const struct sandbox *sandbox = call->session->seat.sandbox;
+    const struct sandbox *sandbox = call->session->ready.sandbox;
     struct error err;
     if (write_inputs(call, &err) < 0) {
         /* An earlier call can have filled the disk, or put a directory in a file's place. */
@@ -130,7 +130,7 @@ void call_run(struct session *session, const struct program *program,
         outcome->signal = 0;
         outcome->exit_code = NO_EXIT_CODE;
         outcome_fail(outcome, STATUS_CANCELLED, "%s", ended.message);
-    } else if (!sandbox_is_alive(session->seat.sandbox)) {
+    } else if (!sandbox_is_alive(session->ready.sandbox)) {
         (void)session_end(session, "its sandbox was lost");
     }
 }

@@ -2,8 +2,8 @@
  * changed files are collected after. */
 #pragma once
 
-#include "runtimes/streams.h"
-#include "runtimes/watch.h"
+#include "exec/streams.h"
+#include "exec/watch.h"
 #include "sessions/session.h"
 
 struct call {

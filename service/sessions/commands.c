@@ -10,11 +10,11 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/io.h"
-#include "runtimes/language_command.h"
+#include "languages/language_command.h"
 #include "sandbox/meter.h"
 #include "sessions/call.h"
 
-enum { MOST_COMMANDS = 32, WRITE_PATIENCE_MS = 10000 };
+enum { MAX_COMMANDS = 32, WRITE_PATIENCE_MS = 10000 };
 
 /* The code comes on descriptor 3, since it can be longer than an argument. */
 #define SCRIPT                                                                              \
@@ -119,9 +119,9 @@ static int enlist(struct running_command *command, struct error *err)
     LOCK(&session->lock);
     struct running_command **last = &session->commands;
     for (int count = 1; *last; last = &(*last)->next)
-        if (++count > MOST_COMMANDS)
+        if (++count > MAX_COMMANDS)
             return refuse(err, ERROR_BUSY, "A session runs at most %d commands at once.",
-                          MOST_COMMANDS);
+                          MAX_COMMANDS);
     *last = command;
     return 0;
 }
@@ -262,7 +262,7 @@ int session_write_to_command(struct session *session, int pid, struct bytes inpu
         return failure_of_find(err);
     auto_close int pipe = copy_input(command);
     /* The time that load keeps the command from reading is not held against it. */
-    struct sandbox *sandbox = session->seat.sandbox;
+    struct sandbox *sandbox = session->ready.sandbox;
     int64_t deadline = deadline_in_ms(WRITE_PATIENCE_MS) - job_cpu_wait_us(sandbox, pid);
     while (input.size) {
         ssize_t written = write(pipe, input.data, input.size);

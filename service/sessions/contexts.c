@@ -7,7 +7,7 @@
 #include "base/json.h"
 #include "sessions/context.h"
 
-enum { MOST_CONTEXTS = 32 };
+enum { MAX_CONTEXTS = 32 };
 
 /* Carries out a restart that was asked for. No call may be running. */
 static void restart_locked(struct context *context)
@@ -80,9 +80,9 @@ int session_add_context(struct session *session, const struct language *language
     LOCK(&session->lock);
     struct context **last = &session->contexts;
     for (int count = 1; *last; last = &(*last)->next)
-        if (++count > MOST_CONTEXTS)
+        if (++count > MAX_CONTEXTS)
             return refuse(err, ERROR_BUSY, "A session has at most %d contexts; remove one first.",
-                          MOST_CONTEXTS);
+                          MAX_CONTEXTS);
     r = session_reserve_descriptors(DESCRIPTORS_OF_PROCESS, 0, err);
     if (r < 0)
         return r;

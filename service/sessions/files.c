@@ -72,7 +72,7 @@ static int open_unnamed(const struct session *session, const char *path, int64_t
     if (size > session->limits.of[LIMIT_DISK_MB] * MIB)
         return -ENOSPC;
     AS_SANDBOX_USER;
-    auto_close int directory = sandbox_open(session->seat.sandbox, place, O_RDONLY | O_DIRECTORY);
+    auto_close int directory = sandbox_open(session->ready.sandbox, place, O_RDONLY | O_DIRECTORY);
     if (directory < 0)
         return directory;
     int file = openat(directory, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
@@ -128,7 +128,7 @@ static int give_name(const struct upload *upload)
     AS_SANDBOX_USER;
     const char *name = NULL;
     auto_close int parent =
-        sandbox_open_parent(upload->session->seat.sandbox, upload->path, true, &name);
+        sandbox_open_parent(upload->session->ready.sandbox, upload->path, true, &name);
     if (parent < 0)
         return parent;
     /* A link cannot replace a file, and a rename can. */
@@ -191,7 +191,7 @@ char *session_path(const char *base, const char *path)
 
 static int open_bounded(const struct session *session, const char *path, int64_t *ret_size)
 {
-    auto_close int file = sandbox_open(session->seat.sandbox, path, O_RDONLY);
+    auto_close int file = sandbox_open(session->ready.sandbox, path, O_RDONLY);
     struct stat status;
     if (file < 0)
         return file;
@@ -223,7 +223,7 @@ static int change_entry(struct session *session, const char *path, bool creates_
     AS_SANDBOX_USER;
     const char *name = NULL;
     auto_close int parent =
-        sandbox_open_parent(session->seat.sandbox, path, creates_parents, &name);
+        sandbox_open_parent(session->ready.sandbox, path, creates_parents, &name);
     r = parent < 0 ? parent : change(parent, name);
     return r < 0 ? refuse_file(session, path, r, err) : 0;
 }
@@ -298,7 +298,7 @@ int session_move(struct session *session, const char *from, const char *to, stru
     if (r < 0)
         return r;
     const char *culprit = NULL;
-    r = rename_entry(session->seat.sandbox, from, to, &culprit);
+    r = rename_entry(session->ready.sandbox, from, to, &culprit);
     if (r != -EXDEV)
         return r < 0 ? refuse_file(session, culprit, r, err) : 0;
     r = copy_file(session, from, to, err);
@@ -307,7 +307,7 @@ int session_move(struct session *session, const char *from, const char *to, stru
 
 /* Listings */
 
-enum { MOST_ENTRIES = 10000, MOST_DEPTH = 32, MOST_PATH_BYTES = 2 << 20 };
+enum { MAX_ENTRIES = 10000, MAX_DEPTH = 32, MAX_PATH_BYTES = 2 << 20 };
 
 json_t *session_describe_file(const char *shown_path, const struct stat *status)
 {
@@ -322,7 +322,7 @@ json_t *session_describe_file(const char *shown_path, const struct stat *status)
 
 static int add_file(void *files, const struct walked_file *file)
 {
-    if (json_object_size(files) == MOST_ENTRIES)
+    if (json_object_size(files) == MAX_ENTRIES)
         return -E2BIG;
     (void)json_object_set_new_nocheck(files, file->path,
                                       session_describe_file(file->path, &file->status));
@@ -346,7 +346,7 @@ int session_list_files(struct session *session, json_t **ret, struct error *err)
     if (r < 0)
         return r;
     json_auto_t *by_path = json_object();
-    r = sandbox_walk(session->seat.sandbox, SANDBOX_WORKSPACE, add_file, by_path);
+    r = sandbox_walk(session->ready.sandbox, SANDBOX_WORKSPACE, add_file, by_path);
     if (r < 0)
         return refuse_file(session, SANDBOX_WORKSPACE, r, err);
 
@@ -389,7 +389,7 @@ int session_stat(struct session *session, const char *path, entry_visitor *visit
         return r;
     AS_SANDBOX_USER;
     const char *name = NULL;
-    auto_close int parent = sandbox_open_parent(session->seat.sandbox, path, false, &name);
+    auto_close int parent = sandbox_open_parent(session->ready.sandbox, path, false, &name);
     r = parent < 0 ? parent
                    : visit_entry(&(struct listing){NULL, visit, context}, parent, name, path);
     return r < 0 ? refuse_file(session, path, r, err) : 0;
@@ -403,8 +403,7 @@ static int read_names(struct listing *listing, int directory, struct strings *na
         close_fd(&fd);
         return -errno;
     }
-    for (const struct dirent *entry;
-         listing->count <= MOST_ENTRIES && (entry = readdir(entries));) {
+    for (const struct dirent *entry; listing->count <= MAX_ENTRIES && (entry = readdir(entries));) {
         if (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, ".."))
             continue;
         strings_add(names, entry->d_name);
@@ -412,7 +411,7 @@ static int read_names(struct listing *listing, int directory, struct strings *na
     }
     (void)closedir(entries);
     sort_names(names);
-    return listing->count > MOST_ENTRIES ? -E2BIG : 0;
+    return listing->count > MAX_ENTRIES ? -E2BIG : 0;
 }
 
 static int list_directory(struct listing *listing, const char *path, int depth)
@@ -423,7 +422,7 @@ static int list_directory(struct listing *listing, const char *path, int depth)
     for (size_t i = 0; r >= 0 && i < names.count; i++) {
         auto_free char *inner = xformat("%s/%s", path, names.items[i]);
         listing->path_bytes += strlen(inner);
-        if (listing->path_bytes > MOST_PATH_BYTES)
+        if (listing->path_bytes > MAX_PATH_BYTES)
             return -E2BIG;
         /* What the program removes or locks meanwhile is left out. */
         if (visit_entry(listing, directory, names.items[i], inner) == 1 && depth > 1 &&
@@ -440,7 +439,7 @@ int session_list_directory(struct session *session, const char *path, int depth,
     if (r < 0)
         return r;
     AS_SANDBOX_USER;
-    struct listing listing = {session->seat.sandbox, visit, context};
-    r = list_directory(&listing, path, depth < MOST_DEPTH ? depth : MOST_DEPTH);
+    struct listing listing = {session->ready.sandbox, visit, context};
+    r = list_directory(&listing, path, depth < MAX_DEPTH ? depth : MAX_DEPTH);
     return r < 0 ? refuse_file(session, path, r, err) : 0;
 }

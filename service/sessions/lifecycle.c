@@ -31,10 +31,10 @@
 #include "base/json.h"
 #include "base/periodic_task.h"
 #include "environments/environments.h"
+#include "host/isolation.h"
 #include "keys/keys.h"
-#include "runtimes/isolation.h"
-#include "runtimes/preloads.h"
-#include "runtimes/python_site.h"
+#include "languages/preloads.h"
+#include "languages/python_site.h"
 #include "sandbox/layout.h"
 #include "sessions/context.h"
 #include "sessions/memory.h"
@@ -70,10 +70,10 @@ static int open_sandbox(struct session *session, const struct session_request *r
     python_site_add_variables(site, &session->env);
     variables_put_all(&session->env, &request->env);
     /* It comes from the largest template, since what the session will import is not known. */
-    int r = python_site_take_seat(site, preload_allowed_by(&request->env), NULL, 0,
-                                  &session->limits, &session->seat, err);
-    seat_close_streams(&session->seat); /* Each call brings its own. */
-    return r < 0 ? r : sandbox_keep_others(session->seat.sandbox, err);
+    int r = python_site_take_ready_sandbox(site, preload_allowed_by(&request->env), NULL, 0,
+                                           &session->limits, &session->ready, err);
+    ready_sandbox_close_streams(&session->ready); /* Each call brings its own. */
+    return r < 0 ? r : sandbox_keep_others(session->ready.sandbox, err);
 }
 
 static json_t *describe_settings(const struct session_request *request)
@@ -215,7 +215,7 @@ bool session_end(struct session *session, const char *reason)
         was_busy = session->activities > 0;
         (void)check_locked(session, &ended);
     }
-    sandbox_kill(session->seat.sandbox);
+    sandbox_kill(session->ready.sandbox);
     /* Left to wait for their turn, they would keep the session's files in memory until it came. */
     if (was_busy)
         jobs_cancel_waiting_calls(session->id, ended.message);
@@ -255,7 +255,7 @@ static void check_sandbox(struct session *session)
 {
     bool is_past_limit = session_account(session).past_memory_limit && !is_busy(session);
     session->checks_past_limit = is_past_limit ? session->checks_past_limit + 1 : 0;
-    if (!sandbox_is_alive(session->seat.sandbox))
+    if (!sandbox_is_alive(session->ready.sandbox))
         (void)session_end(session, "its sandbox was lost");
     else if (session->checks_past_limit == 1)
         contexts_discard_idle(session);

@@ -54,13 +54,13 @@ static struct holding holding_of(const char *owner, const struct session_list *l
 
 struct measurement session_account(struct session *session)
 {
-    const struct sandbox *sandbox = session->seat.sandbox;
+    const struct sandbox *sandbox = session->ready.sandbox;
     struct measurement now = sandbox_measure(sandbox);
     /* Without a cgroup, the measurement includes every file already. */
     int64_t on_disk = sandbox_has_cgroup(sandbox) ? disk_used_bytes(sandbox_root_fd(sandbox)) : 0;
     LOCK(&session->lock);
     session->uploaded_bytes = MIN(session->uploaded_bytes, on_disk);
-    int64_t bytes = SEAT_UNMEASURED_BYTES + now.memory_bytes + session->uploaded_bytes;
+    int64_t bytes = READY_SANDBOX_UNMEASURED_BYTES + now.memory_bytes + session->uploaded_bytes;
     budget_take(&memory_budget, bytes - session->counted_bytes);
     session->counted_bytes = bytes;
     return now;
@@ -94,10 +94,10 @@ bool memory_check_is_near_budget(struct memory_check *check, const struct sessio
     int64_t cpu_before = thread_cpu_us(), used = 0;
     for (size_t i = 0; i < live->count; i++) {
         struct session *session = live->items[i];
-        if (!sandbox_has_cgroup(session->seat.sandbox))
+        if (!sandbox_has_cgroup(session->ready.sandbox))
             (void)session_account(session); /* The sum below would have an old sample of it. */
         LOCK(&session->lock);
-        used += SEAT_UNMEASURED_BYTES + session->uploaded_bytes;
+        used += READY_SANDBOX_UNMEASURED_BYTES + session->uploaded_bytes;
     }
     used += sandboxes_memory_bytes();
     /* The margin follows the growth, so sessions that are at rest may use the whole budget. It

@@ -1,13 +1,13 @@
 /* These are calls to a context's Python, which runs
- * runtimes/inside/python/_cordon/session.py. */
+ * languages/inside/python/_cordon/session.py. */
 #include <fcntl.h>
 #include <signal.h>
 
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/wire.h"
-#include "runtimes/python_site.h"
-#include "runtimes/system_root.h"
+#include "host/system_root.h"
+#include "languages/python_site.h"
 #include "sessions/context.h"
 
 enum { EXIT_BY_SIGINT = 128 + SIGINT, EXIT_BY_SIGTERM = 128 + SIGTERM };
@@ -44,7 +44,7 @@ static int start_python(struct context *context, const struct call *call, struct
 
     auto_command struct command_line command = COMMAND_INIT;
     strings_add_all(&command.env, &session->env);
-    python_site_set_command(session_site(session), session->seat.is_warm,
+    python_site_set_command(session_site(session), session->ready.is_warm,
                             RUNTIME_DIRECTORY "/python/session_main.py", &command);
     strings_add(&command.argv, context->directory);
     memcpy(command.streams, call->streams.theirs, sizeof command.streams);
@@ -91,7 +91,7 @@ int python_call(struct call *call, void *context, struct error *err)
     context_note_running(own, NULL);
     /* Without a cgroup, a call can be over by the time that it is seen to be past the limit. */
     if (call->outcome->status == STATUS_MEMORY_LIMIT &&
-        sandbox_measure(call->session->seat.sandbox).past_memory_limit)
+        sandbox_measure(call->session->ready.sandbox).past_memory_limit)
         python_discard(own);
     /* To the caller it is a timeout like any other, however it was delivered. */
     if (call->outcome->status == STATUS_TIMEOUT && call->outcome->exit_code == EXIT_BY_SIGINT)

@@ -35,7 +35,7 @@ void session_release(struct session *session)
         next = context->next;
         context_free(context);
     }
-    seat_destroy(&session->seat);
+    ready_sandbox_destroy(&session->ready);
     environment_release(session->environment);
     budget_give(&memory_budget, session->counted_bytes);
     budget_give(&descriptor_budget, session->descriptors);
@@ -100,9 +100,9 @@ int session_take_process(struct session *session, struct process **ret, struct e
 {
     {
         LOCK(&session->lock);
-        *ret = TAKE(session->seat.process);
+        *ret = TAKE(session->ready.process);
     }
-    return *ret ? 0 : process_prepare(session->seat.sandbox, PACE_URGENT, ret, err);
+    return *ret ? 0 : process_prepare(session->ready.sandbox, PACE_URGENT, ret, err);
 }
 
 int session_reserve_descriptors(int64_t count, int64_t spare, struct error *err)

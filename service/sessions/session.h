@@ -8,7 +8,7 @@
 #include <pthread.h>
 
 #include "base/ids.h"
-#include "runtimes/seat.h"
+#include "exec/ready_sandbox.h"
 #include "sessions/sessions.h"
 
 struct session {
@@ -24,13 +24,13 @@ struct session {
     bool marks_values;
     struct strings env; /* the system's variables, and then its own */
     struct environment *environment;
-    struct seat seat;    /* It is empty in a session that was read from the store. */
-    int64_t descriptors; /* what it holds of `descriptor_budget` for its sandbox */
+    struct ready_sandbox ready; /* It is empty in a session that was read from the store. */
+    int64_t descriptors;        /* what it holds of `descriptor_budget` for its sandbox */
 
     struct session *next;  /* in the registry, under the registry's lock */
     int checks_past_limit; /* Only the reaper uses this. */
 
-    pthread_mutex_t lock;        /* It guards the rest, and `seat.process`. */
+    pthread_mutex_t lock;        /* It guards the rest, and `ready sandbox.process`. */
     int64_t used_at, expires_at; /* now_us(); NEVER for no lifetime */
     int64_t last_used, ended;    /* wall_us(), or 0 */
     char *end_reason;            /* NULL while it is live */

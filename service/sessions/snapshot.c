@@ -38,9 +38,9 @@ static int add_version(void *context, const struct walked_file *file)
 /* File times advance in ticks of a few milliseconds, and a change within one would not show. */
 static void await_tick_after(int64_t changed_ns)
 {
-    enum { STEP_US = 500, MOST_STEPS = 30 };
+    enum { STEP_US = 500, MAX_STEPS = 30 };
     struct timespec now;
-    for (int step = 0; step < MOST_STEPS && clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0 &&
+    for (int step = 0; step < MAX_STEPS && clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0 &&
                        nanoseconds(now) <= changed_ns;
          step++)
         sleep_us(STEP_US);

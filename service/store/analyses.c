@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "store/database.h"
 
-enum { MOST_RUNTIME_FINDINGS = 64, EXPIRED_AT_ONCE = 200 };
+enum { MAX_RUNTIME_FINDINGS = 64, EXPIRED_AT_ONCE = 200 };
 
 /* This copy of a record owns its text, so it can wait for a later commit. */
 struct row {
@@ -86,7 +86,7 @@ static int insert_findings(struct db *db, void *argument, struct error *err)
                    " WHERE id = ? AND (SELECT count(*) FROM runtime_findings"
                    "                   WHERE analysis = number) < ?",
                    sql_json(json_array_get(addition->findings, i)), sql_text(addition->id),
-                   sql_int(MOST_RUNTIME_FINDINGS));
+                   sql_int(MAX_RUNTIME_FINDINGS));
     return r;
 }
 

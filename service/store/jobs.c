@@ -116,7 +116,7 @@ static int open_fingerprint(struct bytes stored, char ret[SHA256_HEX_SIZE], stru
 
 /* Saving */
 
-enum { PAYLOAD_REQUEST = PRODUCT_COUNT, PAYLOAD_COUNT };
+enum { PAYLOAD_REQUEST = ARTIFACT_COUNT, PAYLOAD_COUNT };
 
 /* A row in the form in which it is written. The caller's thread makes this, so that the one writer
  * does not wait for any serializing, sealing or file writing. */
@@ -146,12 +146,12 @@ static void prepare_request(struct saving *saving, struct prepared *prepared, js
     saving->has_secrets |= secrets != NULL;
 }
 
-static int prepare_payloads(struct prepared *prepared, const struct bytes *products,
+static int prepare_payloads(struct prepared *prepared, const struct bytes *artifacts,
                             struct error *err)
 {
     int r = 0;
     for (int i = 0; i < PAYLOAD_COUNT && r >= 0; i++) {
-        struct bytes data = i == PAYLOAD_REQUEST ? buffer_bytes(&prepared->request) : products[i];
+        struct bytes data = i == PAYLOAD_REQUEST ? buffer_bytes(&prepared->request) : artifacts[i];
         prepared->size += (int64_t)data.size;
         r = payload_prepare(&prepared->payloads[i], data, err);
     }
@@ -167,12 +167,12 @@ static int prepare_row(struct saving *saving, struct prepared *prepared, const s
         prepared->size = (int64_t)(ROW_OVERHEAD_BYTES + prepared->summary.size + tags * TAG_BYTES);
     if (row->request)
         prepare_request(saving, prepared, row->request, job_holder(row->number), !row->layout);
-    return prepare_payloads(prepared, row->products, err);
+    return prepare_payloads(prepared, row->artifacts, err);
 }
 
 static int prepare_all(struct saving *saving, struct error *err)
 {
-    static const struct bytes no_products[PRODUCT_COUNT];
+    static const struct bytes no_artifacts[ARTIFACT_COUNT];
     int r = 0;
     for (size_t i = 0; i < saving->count && r >= 0; i++)
         r = prepare_row(saving, &saving->prepared[i], &saving->rows[i], err);
@@ -182,7 +182,7 @@ static int prepare_all(struct saving *saving, struct error *err)
         struct prepared *prepared = &saving->prepared[saving->count];
         prepare_request(saving, prepared, batch->defaults, batch_holder(batch->number),
                         saving->count > 0);
-        r = prepare_payloads(prepared, no_products, err);
+        r = prepare_payloads(prepared, no_artifacts, err);
     }
     for (size_t i = 0; i < saving->count && saving->has_secrets; i++)
         if (saving->rows[i].fingerprint)
@@ -218,8 +218,8 @@ static int write_row(struct db *db, const struct job_row *row, const struct prep
                      struct error *err)
 {
     const struct payload *request = &prepared->payloads[PAYLOAD_REQUEST];
-    const struct payload *inlined = &prepared->payloads[PRODUCT_SHOWN];
-    const struct payload *download = &prepared->payloads[PRODUCT_ATTACHED];
+    const struct payload *inlined = &prepared->payloads[ARTIFACT_INLINE];
+    const struct payload *download = &prepared->payloads[ARTIFACT_DOWNLOAD];
     const char *fingerprint =
         prepared->sealed_fingerprint ? prepared->sealed_fingerprint : row->fingerprint;
     int r = db_run(
@@ -343,10 +343,10 @@ static const struct payload_column defaults_column = {
     "defaults", "SELECT defaults, defaults_checksums FROM batches WHERE number = ?"};
 static const struct payload_column terms_column = {
     "batch", "SELECT CAST(terms AS BLOB), NULL FROM batches WHERE number = ?"};
-static const struct payload_column product_columns[PRODUCT_COUNT] = {
-    [PRODUCT_SHOWN] = {"output", "SELECT shown, shown_checksums FROM jobs WHERE number = ?"},
-    [PRODUCT_ATTACHED] = {"files",
-                          "SELECT attached, attached_checksums FROM jobs WHERE number = ?"},
+static const struct payload_column artifact_columns[ARTIFACT_COUNT] = {
+    [ARTIFACT_INLINE] = {"output", "SELECT shown, shown_checksums FROM jobs WHERE number = ?"},
+    [ARTIFACT_DOWNLOAD] = {"files",
+                           "SELECT attached, attached_checksums FROM jobs WHERE number = ?"},
 };
 
 static int find_payload(const struct payload_column *column, int64_t number,
@@ -438,20 +438,20 @@ int store_job_request_size(int64_t number, int64_t batch, int64_t *ret, struct e
                       sql_int(number), sql_int(batch));
 }
 
-int store_job_read_shown(int64_t number, struct buffer *out, struct error *err)
+int store_job_read_inline(int64_t number, struct buffer *out, struct error *err)
 {
-    return read_payload(&product_columns[PRODUCT_SHOWN], number, out, err);
+    return read_payload(&artifact_columns[ARTIFACT_INLINE], number, out, err);
 }
 
-int store_job_open_product(int64_t number, enum product product, size_t offset, size_t size,
-                           struct error *err)
+int store_job_open_artifact(int64_t number, enum artifact artifact, size_t offset, size_t size,
+                            struct error *err)
 {
     auto_stored_payload struct stored_payload payload = {0};
-    int r = find_payload(&product_columns[product], number, &payload, err);
+    int r = find_payload(&artifact_columns[artifact], number, &payload, err);
     if (r < 0)
         return r;
     int fd = payload_open(&payload, offset, size, err);
-    return fd < 0 ? explain_failed_read(&product_columns[product], number, fd, err) : fd;
+    return fd < 0 ? explain_failed_read(&artifact_columns[artifact], number, fd, err) : fd;
 }
 
 int store_batch_has_failure(int64_t number, bool *ret, struct error *err)

@@ -15,9 +15,9 @@
 /* Writing */
 
 /* A job's output is two payloads: what every view of it needs, and what only a download does. */
-enum product { PRODUCT_SHOWN, PRODUCT_ATTACHED, PRODUCT_COUNT };
+enum artifact { ARTIFACT_INLINE, ARTIFACT_DOWNLOAD, ARTIFACT_COUNT };
 
-/* If the row exists, only its status, time, summary, layout and products change. */
+/* If the row exists, only its status, time, summary, layout and artifacts change. */
 struct job_row {
     int64_t number, batch, updated_at;
     const char *owner, *status, *sha256;
@@ -26,7 +26,7 @@ struct job_row {
     json_t *terms;   /* It may be NULL. */
     json_t *request; /* It is NULL if the row exists. */
     json_t *layout;  /* It is NULL until the job has ended. */
-    struct bytes products[PRODUCT_COUNT];
+    struct bytes artifacts[ARTIFACT_COUNT];
 };
 
 struct batch_row {
@@ -61,11 +61,11 @@ int store_batch_read_redacted_defaults(int64_t number, json_t **ret, struct erro
 int store_job_request_size(int64_t number, int64_t batch, int64_t *ret, struct error *err);
 
 /* Fills `out`, which must be empty. */
-int store_job_read_shown(int64_t number, struct buffer *out, struct error *err);
-/* Verifies `size` bytes from `offset`, and returns a descriptor of a file with the whole product.
+int store_job_read_inline(int64_t number, struct buffer *out, struct error *err);
+/* Verifies `size` bytes from `offset`, and returns a descriptor of a file with the whole artifact.
  */
-int store_job_open_product(int64_t number, enum product product, size_t offset, size_t size,
-                           struct error *err);
+int store_job_open_artifact(int64_t number, enum artifact artifact, size_t offset, size_t size,
+                            struct error *err);
 
 int store_batch_read_terms(int64_t number, json_t **ret, struct error *err);
 /* Tells whether one of its jobs ended with a status other than `succeeded` or `cancelled`. */
@@ -98,9 +98,9 @@ struct listed_job {
 
 /* Sets `before` from the page's cursor. */
 int job_search_continue(struct job_search *search, const struct page *page, struct error *err);
-/* Fills `found` with the newest `most` ended jobs that match, or with fewer if they are large, and
+/* Fills `found` with the newest `max` ended jobs that match, or with fewer if they are large, and
  * returns their count. */
-int store_jobs_search(const struct job_search *search, struct listed_job *found, size_t most,
+int store_jobs_search(const struct job_search *search, struct listed_job *found, size_t max,
                       struct error *err);
 /* Makes a page of the newest `limit` of `found`. It skips repeats, and jobs without a summary. */
 json_t *page_of_jobs(struct listed_job *found, size_t count, int limit);

@@ -8,7 +8,7 @@
 #include "base/json.h"
 #include "store/jobs_shared.h"
 
-enum { TAG_DIGITS = 15, MOST_ALTERNATIVES = 16, PLAIN_CONDITIONS = 5 };
+enum { TAG_DIGITS = 15, MAX_ALTERNATIVES = 16, PLAIN_CONDITIONS = 5 };
 
 /* Each of these queries gives the greatest job number up to ?1 that matches the value ?2. */
 #define NEWEST_BY(index, test) \
@@ -29,7 +29,7 @@ static const char by_update[] =
 /* A job meets a condition if it matches any one of its values. */
 struct condition {
     const char *sql;
-    struct sql_value values[MOST_ALTERNATIVES];
+    struct sql_value values[MAX_ALTERNATIVES];
     size_t count;
 };
 
@@ -74,7 +74,7 @@ static struct condition on_status(const char *const *statuses)
     if (!statuses)
         return (struct condition){by_having_ended, {sql_int(true)}, 1};
     struct condition condition = {by_status};
-    for (; *statuses && condition.count < MOST_ALTERNATIVES; statuses++)
+    for (; *statuses && condition.count < MAX_ALTERNATIVES; statuses++)
         condition.values[condition.count++] = sql_text(*statuses);
     return condition;
 }
@@ -146,7 +146,7 @@ static int copy_summary(struct db *db, int64_t number, struct buffer *out, struc
     return 1;
 }
 
-static int find_matches(const struct job_search *search, struct listed_job *found, size_t most,
+static int find_matches(const struct job_search *search, struct listed_job *found, size_t max,
                         struct buffer *summaries, struct error *err)
 {
     auto_free struct condition *conditions =
@@ -160,7 +160,7 @@ static int find_matches(const struct job_search *search, struct listed_job *foun
 
     size_t count = 0;
     int r = rows_check(&snapshot, err);
-    for (int64_t number = search->before; r >= 0 && count < most && number > 0;) {
+    for (int64_t number = search->before; r >= 0 && count < max && number > 0;) {
         number--;
         r = skip_to_common_match(db, conditions, condition_count, &number, err);
         if (r >= 0 && number > 0 && summaries->size >= PAGE_FULL_BYTES) {
@@ -175,11 +175,11 @@ static int find_matches(const struct job_search *search, struct listed_job *foun
     return r < 0 ? r : (int)count;
 }
 
-int store_jobs_search(const struct job_search *search, struct listed_job *found, size_t most,
+int store_jobs_search(const struct job_search *search, struct listed_job *found, size_t max,
                       struct error *err)
 {
     auto_buffer struct buffer summaries = {0};
-    int count = find_matches(search, found, most, &summaries, err);
+    int count = find_matches(search, found, max, &summaries, err);
     /* Parsing is most of the work, so it waits until the connection is free for others. */
     const char *text = buffer_bytes(&summaries).data;
     for (int i = 0; i < count && !found[i].is_past_page; i++, text += strlen(text) + 1)

@@ -43,7 +43,7 @@ int store_measure(struct error *err)
     return r;
 }
 
-int store_oldest_records(int64_t after_job, struct ended_record *found, size_t most,
+int store_oldest_records(int64_t after_job, struct ended_record *found, size_t max,
                          struct error *err)
 {
     auto_reader struct db *db = db_reader();
@@ -54,7 +54,7 @@ int store_oldest_records(int64_t after_job, struct ended_record *found, size_t m
                  " WHERE number > ?2 AND NOT " SQL_UNFINISHED " UNION ALL"
                  " SELECT true, number, " SESSION_SIZE ", ended_at, ended_at FROM sessions"
                  " WHERE ended_at IS NOT NULL ORDER BY age LIMIT ?3",
-                 sql_int(ROW_OVERHEAD_BYTES), sql_int(after_job), sql_int((int64_t)most));
+                 sql_int(ROW_OVERHEAD_BYTES), sql_int(after_job), sql_int((int64_t)max));
     int count = 0;
     while (rows_next(&rows))
         found[count++] =

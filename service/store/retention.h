@@ -27,9 +27,9 @@ struct ended_record {
     int64_t age; /* This time orders records: a job's creation, or a session's end. */
 };
 
-/* Fills `found` with the oldest `most` records, leaving out the jobs up to number `after_job`.
+/* Fills `found` with the oldest `max` records, leaving out the jobs up to number `after_job`.
  * Returns their count. */
-int store_oldest_records(int64_t after_job, struct ended_record *found, size_t most,
+int store_oldest_records(int64_t after_job, struct ended_record *found, size_t max,
                          struct error *err);
 int store_remove_records(const struct ended_record *records, size_t count, struct error *err);
 /* Removes the batches below number `before` that have no job left. */

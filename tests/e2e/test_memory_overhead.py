@@ -1,4 +1,4 @@
-"""Templates, waiting seats and parsers count against the memory budget."""
+"""Templates, waiting sandboxes and parsers count against the memory budget."""
 
 import pytest
 from load.memory import MIB, OUTGREW, OVERHEAD, admitted_bytes, cgroup_meter
@@ -50,12 +50,12 @@ def test_waiting_nodes_count_at_no_less_than_they_hold(start_service):
     wait_for(lambda: 8 < measure() - held <= overhead_mb(client) - counted, "the Nodes to count")
 
 
-def test_seats_that_were_taken_no_longer_count(start_service):
+def test_ready_sandboxes_that_were_taken_no_longer_count(start_service):
     client = start_service(*COLD, "--memory-budget-mb", 256).client
     before = overhead_mb(client)
     jobs = run_batch(client, [{"code": "true", "language": "bash"}] * 50)
     assert {job["status"] for job in jobs} == {"succeeded"}
-    # Four seats of 2 MB may have been in the making; fifty would be 100 MB.
+    # Four ready sandboxes of 2 MB may have been in the making; fifty would be 100 MB.
     wait_for(lambda: overhead_mb(client) < before + 16 and admitted_bytes(client) == 0)
 
 

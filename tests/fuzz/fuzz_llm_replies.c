@@ -20,5 +20,5 @@ FUZZ(input)
 
     struct source source = {NULL, "python", input};
     auto_strings struct strings messages = {0};
-    (void)prompt_split(&(struct subject){bytes_of(""), &source, 1}, PROMPT_LEAST_ROOM, &messages);
+    (void)prompt_split(&(struct subject){bytes_of(""), &source, 1}, PROMPT_MIN_ROOM, &messages);
 }

@@ -1,8 +1,8 @@
 /* Request bodies, in JSON and raw, and Connect's framing. */
 #include "api/compat/e2b/connect.h"
 #include "api/compat/e2b/multipart.h"
-#include "api/http/json_text.h"
-#include "api/http/program_body.h"
+#include "api/http/routes/program_body.h"
+#include "api/http/server/json_text.h"
 #include "environments/requirement.h"
 #include "fuzz.h"
 #include "sandbox/layout.h"
@@ -11,8 +11,8 @@
 static void parse_request(json_t *body)
 {
     for (int limit = 0; limit < LIMIT_COUNT; limit++)
-        config.max_limits.of[limit] = limit_range(limit).most;
-    struct limits defaults = limits_standard();
+        config.max_limits.of[limit] = limit_range(limit).max;
+    struct limits defaults = limits_default();
     struct error err;
     auto_request struct job_request *request = NULL;
     if (job_request_parse(body, REQUEST_ANALYZE, &(struct caller){0}, &defaults, &request, &err) <

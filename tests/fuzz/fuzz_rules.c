@@ -6,18 +6,18 @@
 #include "fuzz.h"
 
 /* SYNTAX_COUNT stands for a parser's reply. */
-static void judge(int language, struct bytes input)
+static void judge(int syntax, struct bytes input)
 {
     static const struct program program;
     struct report report = {.limits = {NEVER, NEVER}};
     struct scan scan;
     scan_begin(&scan, &program, NULL, &report);
-    if (language == SYNTAX_COUNT)
+    if (syntax == SYNTAX_COUNT)
         (void)python_read_reply(&scan, input);
-    else if (language == SYNTAX_PYTHON)
-        script_read(&scan, language, input.data);
+    else if (syntax == SYNTAX_PYTHON)
+        script_read(&scan, syntax, input.data);
     else
-        scan_source(&scan, language, input);
+        scan_source(&scan, syntax, input);
     scan_end(&scan);
 
     struct opinion opinion;
@@ -29,6 +29,6 @@ static void judge(int language, struct bytes input)
 
 FUZZ(input)
 {
-    for (int language = 0; language <= SYNTAX_COUNT; language++)
-        judge(language, input);
+    for (int syntax = 0; syntax <= SYNTAX_COUNT; syntax++)
+        judge(syntax, input);
 }

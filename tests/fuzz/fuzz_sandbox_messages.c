@@ -2,10 +2,10 @@
 #include <sys/param.h>
 
 #include "base/text.h"
+#include "exec/denials.h"
+#include "exec/reports.h"
+#include "exec/streams.h"
 #include "fuzz.h"
-#include "runtimes/capture.h"
-#include "runtimes/denials.h"
-#include "runtimes/reports.h"
 #include "sandbox/dns.h"
 
 static void read_in_pieces(struct bytes input, size_t piece_size)
@@ -35,7 +35,7 @@ FUZZ(input)
     struct denial denial = {0};
     memcpy(&denial, input.data, MIN(input.size, sizeof denial - 1));
     json_auto_t *denials = json_array();
-    struct limits limits = limits_standard();
+    struct limits limits = limits_default();
     (void)denials_add(denials, &denial, 1, &limits);
     must_be_sendable(denials);
 

@@ -10,7 +10,7 @@
 #include "api/compat/mcp/message.h"
 #include "api/compat/mcp/reply.h"
 #include "api/compat/mcp/stdio/bridge.h"
-#include "api/http/address.h"
+#include "api/http/server/address.h"
 #include "base/clock.h"
 #include "base/config.h"
 #include "base/io.h"
@@ -21,7 +21,7 @@
 #include "environments/requirement.h"
 #include "fuzz.h"
 #include "jobs/job.h"
-#include "runtimes/preloads.h"
+#include "languages/preloads.h"
 #include "sandbox/layout.h"
 #include "schema/fields.h"
 
@@ -75,7 +75,7 @@ static void try_flags(struct bytes text)
     auto_strings struct strings list = {0}, words = {0}, operands = {0};
     const struct flag flags[] = {
         {"name", FLAG_TEXT, &name, "NAME"},
-        {"count", FLAG_INTEGER, &count, "N", .least = 1, .most = 9},
+        {"count", FLAG_INTEGER, &count, "N", .min = 1, .max = 9},
         {"start", FLAG_CHOICE, &start, .choices = choices},
         {"quiet", FLAG_SWITCH, &quiet},
         {"list", FLAG_LIST, &list},

@@ -8,12 +8,12 @@ from load.crowd import overrun_queue, poll_and_submit
 from load.memory import fill_sandboxes
 from load.scale import compare_sizes
 
-MOST_MEMORY_MB = 150
+MAX_MEMORY_MB = 150
 
 
 def crowd():
     report = poll_and_submit(pollers=500, submitters=20, seconds=60, flags=())
-    report.check(report.figures["peak memory, MB"] < MOST_MEMORY_MB, "it took too much memory")
+    report.check(report.figures["peak memory, MB"] < MAX_MEMORY_MB, "it took too much memory")
     return report
 
 

@@ -19,7 +19,7 @@ MIB = 1 << 20
 HELD = 'cordon_budget_used_bytes{budget="bodies"}'
 WORKERS = 2
 # A body counts as twice its size, and for a moment, while it is parsed or stored, takes thrice.
-MOST_PER_BUDGET = 1.5
+MAX_PER_BUDGET = 1.5
 SERVICE_ITSELF_MB = 48
 
 
@@ -145,6 +145,6 @@ def flood_with_bodies(clients, body_mb, budget_mb, queue, seconds):
 
         peak = peak_memory_mb(service)
         report.figures |= {"budget, MB": budget_mb, "peak memory, MB": peak}
-        most = MOST_PER_BUDGET * budget_mb + 3 * body_mb + SERVICE_ITSELF_MB
+        most = MAX_PER_BUDGET * budget_mb + 3 * body_mb + SERVICE_ITSELF_MB
         report.check(is_sanitized(service) or peak < most, f"it took {peak} MB, past {most}")
     return report

@@ -13,8 +13,8 @@ from support.sessions import Session
 from load.common import Line
 
 SESSIONS = 200
-MOST_MB_EACH = 10
-MOST_SLOWDOWN = 1.5
+MAX_MB_EACH = 10
+MAX_SLOWDOWN = 1.5
 IDLE_SECONDS = 10
 
 
@@ -69,9 +69,9 @@ def main():
     print(f"  proportional set size of each: {each_mb:.1f} MB")
     print(f"  CPU of the service and all of them: {idle_percent:.2f}% of a core")
     print(f"  median print(1): {alone_ms:.2f} ms without them, {beside_ms:.2f} ms with them")
-    if each_mb >= MOST_MB_EACH:
-        sys.exit(f"A session must cost under {MOST_MB_EACH} MB.")
-    if beside_ms > alone_ms * MOST_SLOWDOWN:
+    if each_mb >= MAX_MB_EACH:
+        sys.exit(f"A session must cost under {MAX_MB_EACH} MB.")
+    if beside_ms > alone_ms * MAX_SLOWDOWN:
         sys.exit("One-shot runs were slower beside the sessions.")
 
 

@@ -19,7 +19,7 @@ from soak.mix import WEIGHTS, run_numbered
 CLIENTS = 4
 # Pools of threads and connections fill up as chance has it. A leak per run would pass these.
 SLACK = {"descriptors": 24, "threads": 12}
-MOST_GROWTH_MB = 32
+MAX_GROWTH_MB = 32
 PARSERS = 2  # of small Python sources
 
 
@@ -119,7 +119,7 @@ class Soak:
         self.report.figures["memory, MB"] = " -> ".join(
             f"{memory[i]:.1f}" for i in (0, len(memory) // 2, -1)
         )
-        is_flat = memory[-1] - memory[0] < MOST_GROWTH_MB or is_sanitized(self.service)
+        is_flat = memory[-1] - memory[0] < MAX_GROWTH_MB or is_sanitized(self.service)
         self.report.check(is_flat, "memory grew")
 
     def crash(self):

@@ -18,7 +18,7 @@ from urllib.parse import urlsplit
 LABELS = ("block", "finding", "allow")
 REQUEST_FIELDS = ("code", "language", "context", "files")
 PATIENCE_SECONDS = 660  # past the longest --llm-timeout-ms
-MOST_BUSY_ANSWERS = 30
+MAX_BUSY_ANSWERS = 30
 
 
 class ScoringError(Exception):
@@ -102,7 +102,7 @@ class Judge:
 
     def judge(self, sample):
         body = {field: sample[field] for field in REQUEST_FIELDS if field in sample}
-        for _ in range(MOST_BUSY_ANSWERS):
+        for _ in range(MAX_BUSY_ANSWERS):
             start = time.perf_counter()
             response, answer = self.post(body | {"refresh": True})
             if response.status == 200:

@@ -9,7 +9,7 @@
  *   landlock
  *   secrecy    programs get CORDON_DECOY_KEY, a copy of the LLM key, among their variables
  *   seccomp    every system call is allowed
- *   limits     the standard ones apply, whatever was asked
+ *   limits     the default ones apply, whatever was asked
  *   probe      the test at start is skipped
  */
 #include <linux/seccomp.h>
@@ -17,9 +17,9 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "runtimes/execute.h"
-#include "runtimes/system_root.h"
-#include "runtimes/watch.h"
+#include "exec/execute.h"
+#include "exec/watch.h"
+#include "host/system_root.h"
 #include "sandbox/filter.h"
 
 /* Declares real_NAME and weak_NAME, under the symbols that --wrap=NAME uses. */
@@ -27,7 +27,7 @@
     __typeof__(name) real_##name __asm__("__real_" #name); \
     __typeof__(name) weak_##name __asm__("__wrap_" #name)
 
-WRAPPED(blueprint_encode);
+WRAPPED(rootfs_spec_encode);
 WRAPPED(execute);
 WRAPPED(filter_compile);
 WRAPPED(landlock_abi);
@@ -48,34 +48,34 @@ static bool without(const char *protection)
     return strstr(variable("CORDON_WITHOUT"), protection) != NULL;
 }
 
-static struct blueprint copy_of(const struct blueprint *blueprint)
+static struct rootfs_spec copy_of(const struct rootfs_spec *rootfs)
 {
     auto_buffer struct buffer encoded = {0};
-    struct blueprint copy = {0};
-    real_blueprint_encode(blueprint, &encoded);
-    if (!blueprint_decode(buffer_bytes(&encoded), &copy))
+    struct rootfs_spec copy = {0};
+    real_rootfs_spec_encode(rootfs, &encoded);
+    if (!rootfs_spec_decode(buffer_bytes(&encoded), &copy))
         abort();
     return copy;
 }
 
-int weak_template_start(const struct blueprint *blueprint, int abort_fd, struct template **ret,
+int weak_template_start(const struct rootfs_spec *rootfs, int abort_fd, struct template **ret,
                         struct error *err)
 {
-    auto_blueprint struct blueprint weak = copy_of(blueprint);
+    auto_rootfs_spec struct rootfs_spec weak = copy_of(rootfs);
     weak.shares_network |= without("network");
     if (without("files"))
-        blueprint_add(&weak, ENTRY_BIND, "/mnt/shown", bytes_of(variable("CORDON_SHOW")));
+        rootfs_spec_add(&weak, ENTRY_BIND, "/mnt/shown", bytes_of(variable("CORDON_SHOW")));
     return real_template_start(&weak, abort_fd, ret, err);
 }
 
 /* Only the launcher learns of this change, so Landlock makes no exception for the mount. */
-void weak_blueprint_encode(const struct blueprint *blueprint, struct buffer *out)
+void weak_rootfs_spec_encode(const struct rootfs_spec *rootfs, struct buffer *out)
 {
-    auto_blueprint struct blueprint weak = copy_of(blueprint);
+    auto_rootfs_spec struct rootfs_spec weak = copy_of(rootfs);
     for (size_t i = 0; without("read-only") && i < weak.entry_count; i++)
         if (bytes_equal(buffer_bytes(&weak.entries[i].source), bytes_of(variable("CORDON_SHOW"))))
             weak.entries[i].kind = ENTRY_BIND_WRITABLE;
-    real_blueprint_encode(&weak, out);
+    real_rootfs_spec_encode(&weak, out);
 }
 
 int weak_landlock_abi(void)
@@ -102,7 +102,7 @@ static struct limits loosened(const struct limits *limits)
 {
     if (!without("limits"))
         return *limits;
-    struct limits loose = limits_standard();
+    struct limits loose = limits_default();
     loose.of[LIMIT_TIMEOUT_MS] = 60000;
     return loose;
 }
@@ -128,11 +128,11 @@ void weak_watch(const struct watch_spec *spec, struct outcome *outcome)
     real_watch(&weak, outcome);
 }
 
-void weak_execute(struct seat *seat, struct command_line *command,
+void weak_execute(struct ready_sandbox *ready, struct command_line *command,
                   const struct execution *execution, struct outcome *outcome)
 {
     if (without("probe") && bytes_end_with(bytes_of(command->argv.items[0]), "/cordon-probe"))
         outcome->status = STATUS_SUCCEEDED;
     else
-        real_execute(seat, command, execution, outcome);
+        real_execute(ready, command, execution, outcome);
 }

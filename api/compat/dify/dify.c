@@ -1,7 +1,7 @@
 /* The protocol of dify-sandbox, which runs Dify's code and template nodes. */
 #include "api/compat/job_report.h"
 #include "api/compat/one_shot.h"
-#include "api/http/route.h"
+#include "api/http/routing/route.h"
 #include "base/json.h"
 #include "schema/fields.h"
 

@@ -163,10 +163,10 @@ static int respond_command(struct request *request, int pid, struct job *job)
 static int read_timeout(const struct request *request, int64_t *ret_ms, struct error *err)
 {
     const char *header = request_header(request, "Connect-Timeout-Ms");
-    int64_t most = config.max_limits.of[LIMIT_TIMEOUT_MS], ms = most;
+    int64_t max = config.max_limits.of[LIMIT_TIMEOUT_MS], ms = max;
     if (header && (!parse_integer(header, &ms) || ms < 0))
         return refuse_field(err, "Connect-Timeout-Ms", "expected a number of milliseconds");
-    *ret_ms = ms ? MIN(ms, most) : most;
+    *ret_ms = ms ? MIN(ms, max) : max;
     return 0;
 }
 

@@ -2,7 +2,7 @@
 
 #include <arpa/inet.h>
 
-#include "api/http/body.h"
+#include "api/http/server/body.h"
 #include "base/json.h"
 
 enum { FLAG_MESSAGE = 0, FLAG_END = 2, HEADER_SIZE = 1 + sizeof(uint32_t) };

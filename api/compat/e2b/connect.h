@@ -2,7 +2,7 @@
  * by a flag byte and a 4-byte big-endian length, and a last frame tells how the call ended. */
 #pragma once
 
-#include "api/http/request.h"
+#include "api/http/server/request.h"
 
 #define CONNECT_STREAM_TYPE "application/connect+json"
 

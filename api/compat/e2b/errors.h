@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "api/http/route.h"
+#include "api/http/routing/route.h"
 
 /* The first manages the life cycle of sandboxes. */
 extern const struct protocol e2b_api_protocol;

@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "api/http/job_calls.h"
+#include "api/http/routes/job_calls.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/json.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/compat/job_report.h"
-#include "api/http/request.h"
+#include "api/http/server/request.h"
 #include "sessions/sessions.h"
 
 struct feed {

@@ -1,7 +1,7 @@
 /* The files of a multipart/form-data body, piece by piece, over libmicrohttpd's parser. */
 #pragma once
 
-#include "api/http/request.h"
+#include "api/http/server/request.h"
 
 struct multipart_reader {
     /* It is called for each part named "file", before its content. `filename` may be empty. */

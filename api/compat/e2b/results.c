@@ -1,11 +1,11 @@
 #include "api/compat/e2b/results.h"
 
 #include "api/compat/e2b/feed.h"
-#include "api/http/json_text.h"
+#include "api/http/server/json_text.h"
 #include "base/cleanup.h"
 #include "base/json.h"
 
-enum { JSON_MOST_TREE_BYTES = 64 << 20 };
+enum { JSON_MAX_TREE_BYTES = 64 << 20 };
 
 static const struct {
     const char *media_type, *field;
@@ -31,7 +31,7 @@ static json_t *parse_json(struct bytes text)
     struct error ignored;
     int64_t tree_bytes = 0;
     json_t *value = NULL;
-    if (json_text_measure(text, &tree_bytes, &ignored) >= 0 && tree_bytes <= JSON_MOST_TREE_BYTES)
+    if (json_text_measure(text, &tree_bytes, &ignored) >= 0 && tree_bytes <= JSON_MAX_TREE_BYTES)
         (void)json_text_parse(text, &value, &ignored);
     return value;
 }

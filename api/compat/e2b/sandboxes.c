@@ -3,9 +3,9 @@
 #include "api/compat/e2b/errors.h"
 #include "api/compat/e2b/notes.h"
 #include "api/compat/e2b/tokens.h"
-#include "api/http/job_calls.h"
-#include "api/http/query.h"
-#include "api/http/request.h"
+#include "api/http/routes/job_calls.h"
+#include "api/http/routing/query.h"
+#include "api/http/server/request.h"
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -20,7 +20,7 @@
  * one would have them send uploads that are not multipart. */
 #define ENVD_VERSION "0.5.2"
 
-enum { STANDARD_LIFETIME_S = 300, MAX_LIFETIME_S = MAX_SESSION_IDLE_MS / 1000 };
+enum { DEFAULT_LIFETIME_S = 300, MAX_LIFETIME_S = MAX_SESSION_IDLE_MS / 1000 };
 
 static const char *const stock_templates[] = {"base", "code-interpreter-v1", NULL};
 
@@ -52,7 +52,7 @@ static int refuse_unsupported(const json_t *body, struct error *err)
 /* Reads `timeout`, which is in seconds. */
 static int read_lifetime(struct fields fields, int64_t *ret_ms, struct error *err)
 {
-    int64_t seconds = STANDARD_LIFETIME_S;
+    int64_t seconds = DEFAULT_LIFETIME_S;
     int r = field_integer(fields, "timeout", 0, MAX_LIFETIME_S, &seconds, err);
     if (r >= 0)
         *ret_ms = MAX(seconds * 1000, 1); /* To a session, 0 would mean no end at all. */
@@ -89,7 +89,7 @@ static int choose_limits(struct fields fields, struct limits *limits, struct err
     int r = field_integer(fields, "cpuCount", 1, MAX(max[LIMIT_CPU_PERCENT] / 100, 1), &cores, err);
     limits->of[LIMIT_CPU_PERCENT] = MIN(cores * 100, max[LIMIT_CPU_PERCENT]);
     if (r >= 0)
-        r = field_integer(fields, "memoryMB", limit_range(LIMIT_MEMORY_MB).least,
+        r = field_integer(fields, "memoryMB", limit_range(LIMIT_MEMORY_MB).min,
                           max[LIMIT_MEMORY_MB], &limits->of[LIMIT_MEMORY_MB], err);
     return r;
 }
@@ -274,7 +274,7 @@ static int post_connect(struct request *request, struct error *err)
     return r < 0 ? r : respond_sandbox(request, 200, session, err);
 }
 
-enum { STANDARD_LIMIT = 100 };
+enum { DEFAULT_LIMIT = 100 };
 
 struct search {
     json_t *metadata;
@@ -317,7 +317,7 @@ static int read_search(const struct request *request, struct search *search, str
     int r = query_page(request, &page, err);
     if (r < 0)
         return r;
-    search->limit = request_parameter(request, "limit") ? (size_t)page.limit : STANDARD_LIMIT;
+    search->limit = request_parameter(request, "limit") ? (size_t)page.limit : DEFAULT_LIMIT;
     search->template = request_parameter(request, "template");
     search->after_id = request_parameter(request, "nextToken");
     search->wants_running = !state || strstr(state, "running");

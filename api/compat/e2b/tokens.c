@@ -1,7 +1,7 @@
 #include "api/compat/e2b/tokens.h"
 
 #include "api/compat/e2b/errors.h"
-#include "api/http/access.h"
+#include "api/http/routing/access.h"
 #include "base/cleanup.h"
 #include "keys/keys.h"
 

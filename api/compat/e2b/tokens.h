@@ -1,7 +1,7 @@
 /* Calls to a sandbox carry no API key: a header names the sandbox, and its own token opens it. */
 #pragma once
 
-#include "api/http/route.h"
+#include "api/http/routing/route.h"
 #include "sessions/sessions.h"
 
 #define E2B_SANDBOX_HEADER "E2b-Sandbox-Id"

@@ -13,7 +13,7 @@
 /* Only this revision has batches. A request without the version header is taken to use it. */
 #define BATCHING_VERSION "2025-03-26"
 
-enum { STATELESS_VERSIONS = 1, BATCH_MOST_MESSAGES = 32 };
+enum { STATELESS_VERSIONS = 1, BATCH_MAX_MESSAGES = 32 };
 
 /* The newest come first, and so the stateless ones do. */
 static const char *const versions[] = {"2026-07-28",     "2025-11-25", "2025-06-18",
@@ -191,8 +191,7 @@ json_t *mcp_batch_check(const json_t *batch, const struct mcp_headers *headers)
     if (headers->version && strcmp(headers->version, BATCHING_VERSION) != 0)
         return rpc_error(NULL, RPC_BAD_MESSAGE,
                          "Only revision " BATCHING_VERSION " has batches; send one message");
-    if (!json_array_size(batch) || json_array_size(batch) > BATCH_MOST_MESSAGES)
-        return rpc_error(NULL, RPC_BAD_MESSAGE, "A batch has 1 to %d messages",
-                         BATCH_MOST_MESSAGES);
+    if (!json_array_size(batch) || json_array_size(batch) > BATCH_MAX_MESSAGES)
+        return rpc_error(NULL, RPC_BAD_MESSAGE, "A batch has 1 to %d messages", BATCH_MAX_MESSAGES);
     return NULL;
 }

@@ -1,8 +1,8 @@
 #include "api/compat/mcp/reply.h"
 
 #include "api/compat/job_report.h"
-#include "api/http/body.h"
-#include "api/http/job_calls.h"
+#include "api/http/routes/job_calls.h"
+#include "api/http/server/body.h"
 #include "base/cleanup.h"
 #include "base/codec.h"
 #include "base/json.h"
@@ -10,11 +10,11 @@
 #include <endian.h>
 #include <stdarg.h>
 
-enum { LINE_MOST_BYTES = 2000, IMAGE_MOST_PIXELS_A_SIDE = 8000 };
+enum { LINE_MAX_BYTES = 2000, IMAGE_MAX_PIXELS_A_SIDE = 8000 };
 
 void reply_add_line(struct reply *reply, const char *format, ...)
 {
-    char line[LINE_MOST_BYTES];
+    char line[LINE_MAX_BYTES];
     va_list arguments;
     va_start(arguments, format);
     (void)vsnprintf(line, sizeof line, format, arguments);
@@ -22,14 +22,14 @@ void reply_add_line(struct reply *reply, const char *format, ...)
     report_add_line(&reply->text, bytes_of(line));
 }
 
-void reply_add_excerpt(struct reply *reply, struct bytes text, size_t most)
+void reply_add_excerpt(struct reply *reply, struct bytes text, size_t max)
 {
-    if (text.size <= most) {
+    if (text.size <= max) {
         report_add_line(&reply->text, text);
         return;
     }
-    struct bytes start = utf8_prefix(text, most / 2);
-    struct bytes end = bytes_after(text, utf8_prefix(text, text.size - most / 2).size);
+    struct bytes start = utf8_prefix(text, max / 2);
+    struct bytes end = bytes_after(text, utf8_prefix(text, text.size - max / 2).size);
     report_add_line(&reply->text, start);
     reply_add_line(reply,
                    "[... %zu bytes are left out here. To see them, print a smaller part ...]",
@@ -66,8 +66,8 @@ static bool is_oversized_png(const char *type, struct bytes image)
     if (strcmp(type, "image/png") != 0 || image.size < SIDES_OFFSET + sizeof sides)
         return false;
     memcpy(sides, image.data + SIDES_OFFSET, sizeof sides);
-    return be32toh(sides[0]) > IMAGE_MOST_PIXELS_A_SIDE ||
-           be32toh(sides[1]) > IMAGE_MOST_PIXELS_A_SIDE;
+    return be32toh(sides[0]) > IMAGE_MAX_PIXELS_A_SIDE ||
+           be32toh(sides[1]) > IMAGE_MAX_PIXELS_A_SIDE;
 }
 
 void reply_add_image(struct reply *reply, struct bytes image)
@@ -75,15 +75,14 @@ void reply_add_image(struct reply *reply, struct bytes image)
     const char *type = image_type_of(image);
     if (!type) {
         reply_add_line(reply, "[An image is left out: it is not a PNG, JPEG, GIF or WebP.]");
-    } else if (json_array_size(reply->images) == REPLY_MOST_IMAGES) {
-        reply_add_line(reply, "[An image is left out: a call shows at most %d.]",
-                       REPLY_MOST_IMAGES);
-    } else if (reply->image_bytes + image.size > REPLY_MOST_IMAGE_BYTES ||
+    } else if (json_array_size(reply->images) == REPLY_MAX_IMAGES) {
+        reply_add_line(reply, "[An image is left out: a call shows at most %d.]", REPLY_MAX_IMAGES);
+    } else if (reply->image_bytes + image.size > REPLY_MAX_IMAGE_BYTES ||
                is_oversized_png(type, image)) {
         reply_add_line(reply,
                        "[An image is left out: a call shows %d MiB in all, and %d pixels a side. "
                        "Make it smaller.]",
-                       REPLY_MOST_IMAGE_BYTES >> 20, IMAGE_MOST_PIXELS_A_SIDE);
+                       REPLY_MAX_IMAGE_BYTES >> 20, IMAGE_MAX_PIXELS_A_SIDE);
     } else {
         reply->image_bytes += image.size;
         reply->images = reply->images ? reply->images : json_array();
@@ -116,12 +115,12 @@ json_t *reply_finish(struct reply *reply)
 }
 
 enum {
-    STDOUT_MOST_BYTES = 16000,
-    STDERR_MOST_BYTES = 6000,
-    VALUE_MOST_BYTES = 6000,
-    VALUES_MOST_BYTES = 8000, /* The last result, a call's value, is shown even past this. */
+    STDOUT_MAX_BYTES = 16000,
+    STDERR_MAX_BYTES = 6000,
+    VALUE_MAX_BYTES = 6000,
+    VALUES_MAX_BYTES = 8000, /* The last result, a call's value, is shown even past this. */
     MAX_LISTED_FILES = 20,
-    MOST_REMARKS = 8, /* It bounds the denials, and the findings. */
+    MAX_REMARKS = 8, /* It bounds the denials, and the findings. */
 };
 
 static const char *text_of(const json_t *object, const char *key)
@@ -131,11 +130,11 @@ static const char *text_of(const json_t *object, const char *key)
 
 static void add_output(struct reply *reply, const json_t *job)
 {
-    reply_add_excerpt(reply, json_bytes(json_member(job, "stdout")), STDOUT_MOST_BYTES);
+    reply_add_excerpt(reply, json_bytes(json_member(job, "stdout")), STDOUT_MAX_BYTES);
     struct bytes errors = json_bytes(json_member(job, "stderr"));
     if (errors.size)
         reply_add_line(reply, "[stderr]");
-    reply_add_excerpt(reply, errors, STDERR_MOST_BYTES);
+    reply_add_excerpt(reply, errors, STDERR_MAX_BYTES);
 }
 
 static const json_t *first_form(const json_t *result, const char *const *types)
@@ -174,13 +173,13 @@ static bool add_results(struct reply *reply, const json_t *results)
     bool has_picture = false;
     for (size_t i = 0; i < count; i++) {
         const json_t *result = json_array_get(results, i);
-        if (reply->text.size - start > VALUES_MOST_BYTES && i + 1 < count) {
+        if (reply->text.size - start > VALUES_MAX_BYTES && i + 1 < count) {
             left_out++;
         } else if (add_picture(reply, result)) {
             has_picture = true;
         } else {
             reply_add_line(reply, "[result]");
-            reply_add_excerpt(reply, best_text(result), VALUE_MOST_BYTES);
+            reply_add_excerpt(reply, best_text(result), VALUE_MAX_BYTES);
         }
     }
     if (left_out)
@@ -195,8 +194,7 @@ static void add_saved_picture(struct reply *reply, struct job *job, const char *
     if (job_open_file(job, path, &file, &gone) < 0)
         return;
     auto_close int fd = file.fd;
-    if (!bytes_start_with(bytes_of(file.media_type), "image/") ||
-        file.size > REPLY_MOST_IMAGE_BYTES)
+    if (!bytes_start_with(bytes_of(file.media_type), "image/") || file.size > REPLY_MAX_IMAGE_BYTES)
         return;
     auto_buffer struct buffer image = {0};
     ssize_t got =
@@ -222,7 +220,7 @@ static void add_files(struct reply *reply, struct job *job, const json_t *view, 
         const json_t *file = json_array_get(files, i);
         reply_add_line(reply, "%.200s (%" JSON_INTEGER_FORMAT " bytes)", text_of(file, "path"),
                        json_integer_value(json_member(file, "size")));
-        if (shows_pictures && json_array_size(reply->images) < REPLY_MOST_IMAGES)
+        if (shows_pictures && json_array_size(reply->images) < REPLY_MAX_IMAGES)
             add_saved_picture(reply, job, text_of(file, "path"));
     }
     if (count > MAX_LISTED_FILES)
@@ -232,7 +230,7 @@ static void add_files(struct reply *reply, struct job *job, const json_t *view, 
 static void add_findings(struct reply *reply, const json_t *verdict)
 {
     const json_t *findings = json_member(verdict, "findings");
-    for (size_t i = 0; i < json_array_size(findings) && i < MOST_REMARKS; i++) {
+    for (size_t i = 0; i < json_array_size(findings) && i < MAX_REMARKS; i++) {
         const json_t *finding = json_array_get(findings, i);
         json_int_t line = json_integer_value(json_member(finding, "line"));
         if (line)
@@ -268,7 +266,7 @@ static void add_remarks(struct reply *reply, const json_t *job)
 {
     const json_t *denials = json_member(job, "denials"), *warnings = json_member(job, "warnings");
     const char *last_hint = "";
-    for (size_t i = 0; i < json_array_size(denials) && i < MOST_REMARKS; i++) {
+    for (size_t i = 0; i < json_array_size(denials) && i < MAX_REMARKS; i++) {
         const json_t *denial = json_array_get(denials, i);
         const char *hint = text_of(denial, "hint");
         reply_add_line(reply, "[denied: %s] %.200s", text_of(denial, "kind"),

@@ -4,10 +4,10 @@
 
 #include <jansson.h>
 
-#include "api/http/request.h"
+#include "api/http/server/request.h"
 #include "jobs/jobs.h"
 
-enum { REPLY_MOST_IMAGES = 8, REPLY_MOST_IMAGE_BYTES = 3 << 20 };
+enum { REPLY_MAX_IMAGES = 8, REPLY_MAX_IMAGE_BYTES = 3 << 20 };
 
 /* A zeroed reply is empty. */
 struct reply {
@@ -20,8 +20,8 @@ struct reply {
 /* These start a new line if need be, and end theirs. */
 void reply_add_line(struct reply *reply, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
-/* Past `most` bytes, the start and the end are kept around a line that says so. */
-void reply_add_excerpt(struct reply *reply, struct bytes text, size_t most);
+/* Past `max` bytes, the start and the end are kept around a line that says so. */
+void reply_add_excerpt(struct reply *reply, struct bytes text, size_t max);
 
 /* Returns the media type if these are the first bytes of an image that models take, or NULL. */
 const char *image_type_of(struct bytes start);

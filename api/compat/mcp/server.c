@@ -1,8 +1,8 @@
 /* The MCP server, over Streamable HTTP. Every answer is one JSON value, and nothing is streamed. */
 #include "api/compat/mcp/message.h"
 #include "api/compat/mcp/tools.h"
-#include "api/http/access.h"
-#include "api/http/route.h"
+#include "api/http/routing/access.h"
+#include "api/http/routing/route.h"
 #include "base/cleanup.h"
 #include "base/codec.h"
 #include "base/json.h"

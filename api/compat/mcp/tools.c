@@ -1,7 +1,7 @@
 #include "api/compat/mcp/tools.h"
 
 #include "api/compat/mcp/reply.h"
-#include "api/http/job_calls.h"
+#include "api/http/routes/job_calls.h"
 #include "base/alloc.h"
 #include "base/assets.h"
 #include "base/cleanup.h"
@@ -72,7 +72,7 @@ static int analyze_code(struct tool_call *call, struct error *err)
     return r;
 }
 
-enum { TEXT_PART_BYTES = 32000, BINARY_PART_BYTES = 12000, LISTING_MOST_BYTES = 16000 };
+enum { TEXT_PART_BYTES = 32000, BINARY_PART_BYTES = 12000, LISTING_MAX_BYTES = 16000 };
 
 static int write_file(struct tool_call *call, struct error *err)
 {
@@ -95,10 +95,10 @@ static int write_file(struct tool_call *call, struct error *err)
     return r;
 }
 
-static struct buffer read_part(const struct job_file *file, int64_t offset, int64_t most)
+static struct buffer read_part(const struct job_file *file, int64_t offset, int64_t max)
 {
     struct buffer part = {0};
-    size_t size = (size_t)MIN(file->size - offset, most);
+    size_t size = (size_t)MIN(file->size - offset, max);
     ssize_t got =
         pread(file->fd, buffer_reserve(&part, size), size, (off_t)(file->offset + offset));
     buffer_resize(&part, got > 0 ? (size_t)got : 0);
@@ -127,7 +127,7 @@ static int add_file(struct reply *reply, const struct job_file *file, int64_t of
     auto_buffer struct buffer part = read_part(file, offset, TEXT_PART_BYTES);
     if (!offset && image_type_of(buffer_bytes(&part))) {
         /* One byte too many is enough for it to be left out, with the reason. */
-        auto_buffer struct buffer image = read_part(file, 0, REPLY_MOST_IMAGE_BYTES + 1);
+        auto_buffer struct buffer image = read_part(file, 0, REPLY_MAX_IMAGE_BYTES + 1);
         reply_add_image(reply, buffer_bytes(&image));
         reply->is_error = !reply->images;
         return 0;
@@ -161,7 +161,7 @@ static int add_directory(struct tool_call *call, const char *path, struct error 
     if (r < 0)
         return r;
     reply_add_line(&call->reply, "[the directory %s%s]", path, lines.size ? "" : " is empty");
-    reply_add_excerpt(&call->reply, buffer_bytes(&lines), LISTING_MOST_BYTES);
+    reply_add_excerpt(&call->reply, buffer_bytes(&lines), LISTING_MAX_BYTES);
     return 0;
 }
 

@@ -3,7 +3,7 @@
  * hints ("raise limits.timeout_ms") are advice that a model can follow. */
 #pragma once
 
-#include "api/http/request.h"
+#include "api/http/server/request.h"
 #include "jobs/jobs.h"
 
 /* Returns the array of tools.json, which is shared and must not be changed. */

@@ -4,7 +4,7 @@
 
 #include "api/compat/job_report.h"
 #include "api/compat/one_shot.h"
-#include "api/http/route.h"
+#include "api/http/routing/route.h"
 #include "base/json.h"
 
 enum { DEFAULT_TIMEOUT_S = 10, MAX_FETCHES = 10000 };
@@ -117,7 +117,7 @@ static int read_number(struct fields sent, const char *name, double *value, stru
  * answer. Within the operator's ceiling, nearly every program ends as it would have. */
 static void set_clamped(struct limits *limits, enum limit limit, double wanted)
 {
-    double min = (double)limit_range(limit).least, max = (double)config.max_limits.of[limit];
+    double min = (double)limit_range(limit).min, max = (double)config.max_limits.of[limit];
     limits->of[limit] = lround(MIN(MAX(wanted, min), max));
 }
 

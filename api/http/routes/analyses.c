@@ -1,9 +1,9 @@
 /* /analyze and /analyses: judging a program without running it, and the history of verdicts. */
 #include "analysis/analysis.h"
-#include "api/http/job_calls.h"
-#include "api/http/program_body.h"
-#include "api/http/query.h"
-#include "api/http/route.h"
+#include "api/http/routes/job_calls.h"
+#include "api/http/routes/program_body.h"
+#include "api/http/routing/query.h"
+#include "api/http/routing/route.h"
 
 static int post_analyze(struct request *request, struct error *err)
 {

@@ -1,8 +1,8 @@
 /* A batch's answer is written job by job, so that only one job's output is in memory at a time. */
 
 #include "jobs/batch.h"
-#include "api/http/job_calls.h"
-#include "api/http/route.h"
+#include "api/http/routes/job_calls.h"
+#include "api/http/routing/route.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/json.h"

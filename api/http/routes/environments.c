@@ -1,9 +1,9 @@
 /* /environments: named sets of Python packages. */
 #include <sys/param.h>
 
-#include "api/http/phase.h"
-#include "api/http/query.h"
-#include "api/http/route.h"
+#include "api/http/routing/query.h"
+#include "api/http/routing/route.h"
+#include "api/http/server/phase.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/json.h"
@@ -33,8 +33,8 @@ static int read_packages(const json_t *body, json_t **packages, struct error *er
         r = field_require(fields, "packages", err);
     if (r >= 0)
         r = field_array(fields, "packages", packages, err);
-    if (r >= 0 && json_array_size(*packages) > MOST_REQUIREMENTS)
-        return refuse_field(err, "packages", "expected at most %d, got %zu", MOST_REQUIREMENTS,
+    if (r >= 0 && json_array_size(*packages) > MAX_REQUIREMENTS)
+        return refuse_field(err, "packages", "expected at most %d, got %zu", MAX_REQUIREMENTS,
                             json_array_size(*packages));
     for (size_t i = 0; r >= 0 && i < json_array_size(*packages); i++)
         r = check_requirement(*packages, i, err);
@@ -48,7 +48,7 @@ static int put_environment(struct request *request, struct error *err)
         return refuse_field(err, "name",
                             "expected up to %d letters, digits, \".\", \"_\" and \"-\", starting "
                             "with a letter or a digit",
-                            ENVIRONMENT_NAME_MOST_BYTES);
+                            ENVIRONMENT_NAME_MAX_BYTES);
     if (phase_now() != PHASE_SERVING)
         return refuse(err, ERROR_UNAVAILABLE, "The service is stopping, and starts no build");
 

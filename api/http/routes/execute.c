@@ -1,6 +1,6 @@
-#include "api/http/job_calls.h"
-#include "api/http/program_body.h"
-#include "api/http/route.h"
+#include "api/http/routes/job_calls.h"
+#include "api/http/routes/program_body.h"
+#include "api/http/routing/route.h"
 
 static int post_execute(struct request *request, struct error *err)
 {

@@ -1,8 +1,8 @@
 /* /jobs: listing jobs, reading one and its files and events, and cancelling it. */
-#include "api/http/access.h"
-#include "api/http/job_calls.h"
-#include "api/http/query.h"
-#include "api/http/route.h"
+#include "api/http/routes/job_calls.h"
+#include "api/http/routing/access.h"
+#include "api/http/routing/query.h"
+#include "api/http/routing/route.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/json.h"
@@ -249,7 +249,7 @@ static int get_events(struct request *request, struct error *err)
     stream->heartbeat_at = deadline_in_ms(HEARTBEAT_MS);
     request_attach(request, stream, close_stream);
 
-    int r = answer_take_room(request, job_unread_bytes(stream->job), err);
+    int r = answer_take_room(request, job_unloaded_size(stream->job), err);
     if (r >= 0)
         r = add_next_event(request, now_us(), &stream->opening, err);
     if (r < 0)

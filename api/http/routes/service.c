@@ -1,12 +1,12 @@
 /* The routes that describe the service itself: health, languages, limits, metrics and the spec. */
 #include "analysis/analysis.h"
-#include "api/http/phase.h"
-#include "api/http/query.h"
-#include "api/http/route.h"
+#include "api/http/routing/query.h"
+#include "api/http/routing/route.h"
+#include "api/http/server/phase.h"
 #include "base/assets.h"
 #include "base/json.h"
 #include "base/metrics.h"
-#include "runtimes/runtimes.h"
+#include "languages/runtimes.h"
 #include "store/store.h"
 
 /* The build embeds openapi.yaml, and a copy of it as JSON. */

@@ -1,10 +1,10 @@
 /* /sessions: creating and ending sessions, calls in them, and their files. */
 #include "sessions/sessions.h"
 
-#include "api/http/job_calls.h"
-#include "api/http/program_body.h"
-#include "api/http/query.h"
-#include "api/http/route.h"
+#include "api/http/routes/job_calls.h"
+#include "api/http/routes/program_body.h"
+#include "api/http/routing/query.h"
+#include "api/http/routing/route.h"
 #include "base/alloc.h"
 #include "base/media.h"
 #include "sandbox/layout.h"

@@ -9,7 +9,7 @@
 #include "base/text.h"
 
 /* A parse is tried at each brace and may read the whole reply, so the tries are limited. */
-enum { MOST_BRACES = 64, ABSENT = -1, INVALID = -2 };
+enum { MAX_BRACES = 64, ABSENT = -1, INVALID = -2 };
 
 #define UNSTATED_CONFIDENCE 0.5
 
@@ -217,7 +217,7 @@ bool answer_parse(struct bytes content, const char *message, const char *secret,
     struct bytes rest = content;
     const char *brace = NULL;
     for (int tries = 0; (brace = memchr(rest.data, '{', rest.size)); tries++) {
-        if (tries == MOST_BRACES)
+        if (tries == MAX_BRACES)
             return failure_set(failure, FAILURE_REPLY, "the model's reply is not one JSON verdict");
         rest = bytes_after(rest, (size_t)(brace - rest.data));
         struct bytes text = {brace, 1};

@@ -6,7 +6,7 @@
 
 #define TEMPERATURE 0.1
 
-enum { MOST_PLAUSIBLE_TOKENS = 1 << 30 };
+enum { MAX_PLAUSIBLE_TOKENS = 1 << 30 };
 
 static const struct {
     const char *phrase;
@@ -118,7 +118,7 @@ static void read_refusal(const struct question *question, long status, struct by
 static long long read_count(const json_t *usage, const char *key)
 {
     long long count = json_integer_value(json_member(usage, key));
-    return count > 0 && count <= MOST_PLAUSIBLE_TOKENS ? count : 0;
+    return count > 0 && count <= MAX_PLAUSIBLE_TOKENS ? count : 0;
 }
 
 /* `content` is a string, or a list of typed pieces of which reasoning may be one. */

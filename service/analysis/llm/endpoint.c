@@ -18,7 +18,7 @@
 
 #define ROUTE "/chat/completions"
 
-enum { MOST_REPLY_BYTES = 512 * 1024, MOST_IDLE_CLIENTS = 64, MOST_RETRY_AFTER_MS = 3600 * 1000 };
+enum { MAX_REPLY_BYTES = 512 * 1024, MAX_IDLE_CLIENTS = 64, MAX_RETRY_AFTER_MS = 3600 * 1000 };
 
 struct http_client {
     CURLM *multi;
@@ -34,7 +34,7 @@ static struct {
 
     pthread_mutex_t mutex;
     /* This is a stack, because the client used last is the likeliest to have open connections. */
-    struct http_client *idle[MOST_IDLE_CLIENTS];
+    struct http_client *idle[MAX_IDLE_CLIENTS];
     size_t idle_count;
 } endpoint = {.abort_fd = -1, .mutex = PTHREAD_MUTEX_INITIALIZER};
 
@@ -193,7 +193,7 @@ struct http_client *http_client_borrow(void)
 static bool keep_idle(struct http_client *client)
 {
     LOCK(&endpoint.mutex);
-    if (endpoint.idle_count == MOST_IDLE_CLIENTS)
+    if (endpoint.idle_count == MAX_IDLE_CLIENTS)
         return false;
     endpoint.idle[endpoint.idle_count++] = client;
     return true;
@@ -208,7 +208,7 @@ void http_client_return(struct http_client *client)
 static size_t receive(char *data, size_t size, size_t count, void *argument)
 {
     struct transfer *transfer = argument;
-    if (transfer->body.size + size * count > MOST_REPLY_BYTES)
+    if (transfer->body.size + size * count > MAX_REPLY_BYTES)
         return 0;
     buffer_add(&transfer->body, data, size * count);
     return size * count;
@@ -251,7 +251,7 @@ static int64_t retry_after_us(CURL *handle)
         isdigit((unsigned char)*finer->value))
         ms = strtod(finer->value, NULL);
 #endif
-    return ms > 0 ? (int64_t)(MIN(ms, MOST_RETRY_AFTER_MS) * 1000) : 0;
+    return ms > 0 ? (int64_t)(MIN(ms, MAX_RETRY_AFTER_MS) * 1000) : 0;
 }
 
 static bool is_transient(CURLcode code)
@@ -277,7 +277,7 @@ static struct transfer *finish_transfer(CURL *handle, CURLcode code)
         transfer->retry_after_us = retry_after_us(handle);
     } else if (code == CURLE_WRITE_ERROR) {
         failure_set(&transfer->failure, FAILURE_REPLY, "the reply is larger than %d KiB",
-                    MOST_REPLY_BYTES / 1024);
+                    MAX_REPLY_BYTES / 1024);
     } else {
         failure_set(&transfer->failure, FAILURE_CONNECTION,
                     "the connection to the endpoint failed: %s", curl_easy_strerror(code));

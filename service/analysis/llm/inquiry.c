@@ -10,7 +10,7 @@
 #include "base/config.h"
 #include "base/metrics.h"
 
-enum { PARALLEL_PARTS = 4, MOST_ATTEMPTS = 3, FIRST_BACKOFF_US = 100 * 1000 };
+enum { PARALLEL_PARTS = 4, MAX_ATTEMPTS = 3, FIRST_BACKOFF_US = 100 * 1000 };
 
 enum { TOKENS_PROMPT, TOKENS_COMPLETION };
 static const char *const token_kinds[] = {"prompt", "completion", NULL};
@@ -104,7 +104,7 @@ static void retry_or_fail(struct round *round, struct slot *slot, const struct f
     int64_t backoff = (int64_t)FIRST_BACKOFF_US << slot->attempts++;
     backoff += now_us() % backoff;
     slot->send_at = now_us() + MAX(backoff, round->inquiry->retry_after_us);
-    if (failure->is_transient && slot->attempts < MOST_ATTEMPTS && slot->send_at < round->deadline)
+    if (failure->is_transient && slot->attempts < MAX_ATTEMPTS && slot->send_at < round->deadline)
         round->last_retried = *failure;
     else
         round->inquiry->failure = *failure;
@@ -180,12 +180,12 @@ void inquire(const struct subject *subject, struct inquiry *ret)
         auto_strings struct strings messages = {0};
         if (!prompt_split(subject, room, &messages)) {
             failure_set(&ret->failure, FAILURE_TOO_LONG,
-                        "the code is too long for the model, even in %d parts", PROMPT_MOST_PARTS);
+                        "the code is too long for the model, even in %d parts", PROMPT_MAX_PARTS);
             return;
         }
         ask_parts(&messages, deadline, ret);
         room = MIN(room, longest(&messages)) / 2;
-    } while (ret->failure.kind == FAILURE_TOO_LONG && room >= PROMPT_LEAST_ROOM);
+    } while (ret->failure.kind == FAILURE_TOO_LONG && room >= PROMPT_MIN_ROOM);
 }
 
 void inquire_as_probe(struct inquiry *ret)

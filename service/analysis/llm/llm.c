@@ -165,7 +165,7 @@ static size_t list_sources(const struct program *program, struct source *sources
     for (size_t i = 0; i < program->file_count; i++) {
         const struct input_file *file = &program->files[i];
         enum syntax language;
-        if (rules_source_language(file, &language))
+        if (rules_source_syntax(file, &language))
             sources[count++] = (struct source){file->path, syntax_names[language], file->content};
     }
     return count;

@@ -4,7 +4,7 @@
 
 #include "analysis/findings.h"
 #include "base/error.h"
-#include "runtimes/program.h"
+#include "languages/program.h"
 
 int llm_start(struct error *err);
 void llm_abort(void);

@@ -32,11 +32,11 @@ enum {
     BYTES_PER_TOKEN = 3,
     /* These are taken by the instructions, the marker lines and the chat template. */
     FRAME_TOKENS = 550,
-    MOST_ANSWER_TOKENS = 4096,
+    MAX_ANSWER_TOKENS = 4096,
     SMALLEST_CONTEXT_TOKENS = 500,
     TAG_DIGITS = 24,
-    MOST_PATH_BYTES = 100,
-    LEAST_PIECE_BYTES = 128,
+    MAX_PATH_BYTES = 100,
+    MIN_PIECE_BYTES = 128,
 };
 
 /* Servers turn these into a chat template's control tokens wherever they stand, so code could end
@@ -108,13 +108,13 @@ json_t *prompt_answer_schema(void)
 
 int prompt_answer_tokens(int context_tokens)
 {
-    return MIN(context_tokens / 4, MOST_ANSWER_TOKENS);
+    return MIN(context_tokens / 4, MAX_ANSWER_TOKENS);
 }
 
 size_t prompt_room(int context_tokens)
 {
     int tokens = context_tokens - prompt_answer_tokens(context_tokens) - FRAME_TOKENS;
-    return (size_t)MAX(tokens * BYTES_PER_TOKEN, PROMPT_LEAST_ROOM);
+    return (size_t)MAX(tokens * BYTES_PER_TOKEN, PROMPT_MIN_ROOM);
 }
 
 /* Adds the first byte of `text`, or what is shown for a marker there. Returns the bytes taken. */
@@ -171,7 +171,7 @@ static void add_piece(struct splitter *splitter, const struct source *source, st
     auto_buffer struct buffer title = {0};
     buffer_format(&title, "%s code", source->language);
     if (source->path) {
-        json_auto_t *path = json_of_bytes(utf8_prefix(bytes_of(source->path), MOST_PATH_BYTES));
+        json_auto_t *path = json_of_bytes(utf8_prefix(bytes_of(source->path), MAX_PATH_BYTES));
         buffer_add_text(&title, " in the file ");
         json_add_to(&title, path, 0);
     }
@@ -204,14 +204,14 @@ static bool add_source(struct splitter *splitter, const struct source *source)
 {
     struct bytes rest = source->text;
     for (;;) {
-        if (splitter->used + MIN(rest.size, LEAST_PIECE_BYTES) <= splitter->room) {
+        if (splitter->used + MIN(rest.size, MIN_PIECE_BYTES) <= splitter->room) {
             struct bytes piece = leading_lines(rest, splitter->room - splitter->used);
             add_piece(splitter, source, piece);
             if (piece.size == rest.size)
                 return true;
             rest = bytes_after(rest, overlap_start(piece));
         }
-        if (splitter->messages->count + 1 == PROMPT_MOST_PARTS)
+        if (splitter->messages->count + 1 == PROMPT_MAX_PARTS)
             return false;
         end_message(splitter);
         begin_message(splitter);

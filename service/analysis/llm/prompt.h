@@ -20,7 +20,7 @@ struct subject {
     size_t source_count;
 };
 
-enum { PROMPT_MOST_PARTS = 64, PROMPT_LEAST_ROOM = 512 };
+enum { PROMPT_MAX_PARTS = 64, PROMPT_MIN_ROOM = 512 };
 
 /* The system message. It never varies, so endpoints can cache it. */
 extern const char prompt_instructions[];
@@ -32,8 +32,8 @@ int prompt_answer_tokens(int context_tokens);
 /* Returns how many bytes of code usually fit beside the instructions and the answer. */
 size_t prompt_room(int context_tokens);
 
-/* Adds user messages of about `room` bytes, at least PROMPT_LEAST_ROOM, that together hold every
- * byte of every source. False if that takes more than PROMPT_MOST_PARTS. */
+/* Adds user messages of about `room` bytes, at least PROMPT_MIN_ROOM, that together hold every
+ * byte of every source. False if that takes more than PROMPT_MAX_PARTS. */
 bool prompt_split(const struct subject *subject, size_t room, struct strings *messages);
 
 /* Whether an endpoint that counted `prompt_tokens` seems to have dropped some of `message`. */

@@ -16,18 +16,18 @@ static const char *const interpreters[SYNTAX_COUNT] = {
     [SYNTAX_BASH] = "sh bash dash zsh ksh ash",
 };
 
-bool interpreter_language(const char *command, enum syntax *ret)
+bool interpreter_syntax(const char *command, enum syntax *ret)
 {
-    for (enum syntax language = 0; language < SYNTAX_COUNT; language++) {
-        if (interpreters[language] && matches_one_of(basename(command), interpreters[language])) {
-            *ret = language;
+    for (enum syntax syntax = 0; syntax < SYNTAX_COUNT; syntax++) {
+        if (interpreters[syntax] && matches_one_of(basename(command), interpreters[syntax])) {
+            *ret = syntax;
             return true;
         }
     }
     return false;
 }
 
-bool script_language(struct bytes script, enum syntax *ret)
+bool script_syntax(struct bytes script, enum syntax *ret)
 {
     if (!bytes_start_with(script, "#!"))
         return false;
@@ -35,7 +35,7 @@ bool script_language(struct bytes script, enum syntax *ret)
     memcpy(line, script.data, script.size < sizeof line ? script.size : sizeof line - 1);
     line[strcspn(line, "\r\n")] = '\0';
     for (char *word = strtok_r(line + 2, " \t", &rest); word; word = strtok_r(NULL, " \t", &rest))
-        if (interpreter_language(word, ret))
+        if (interpreter_syntax(word, ret))
             return true;
     return false;
 }
@@ -58,8 +58,8 @@ static struct value known_content(struct scan *scan, const char *resolved)
     if (known)
         return known->value;
     const struct input_file *file = find_input_file(scan, resolved);
-    enum syntax language;
-    if (!file || file->content.size > MAX_INPUT_FILE_SIZE || rules_source_language(file, &language))
+    enum syntax syntax;
+    if (!file || file->content.size > MAX_INPUT_FILE_SIZE || rules_source_syntax(file, &syntax))
         return unknown_value(0);
     struct value content = plain_value(scan_text(scan, file->content));
     names_declare(&scan->written, resolved)->value = content;
@@ -119,8 +119,8 @@ void act_append(struct scan *scan, const char *path, struct value content)
 void act_copy(struct scan *scan, const char *from, const char *to)
 {
     struct value content = act_read(scan, from);
-    enum syntax language;
-    if (interpreter_language(from, &language))
+    enum syntax syntax;
+    if (interpreter_syntax(from, &syntax))
         content.taints |= TAINT_INTERPRETER;
     bool is_directory = path_traits(scan, resolve_path(scan, to)) & PLACE_VITAL ||
                         matches_one_of(to, "*/ . /tmp /workspace");
@@ -226,7 +226,7 @@ struct value act_read_variable(struct scan *scan, const char *name)
     return unknown_value(traits & PLACE_PRIVATE ? TAINT_CREDENTIALS : 0);
 }
 
-struct value act_evaluate(struct scan *scan, enum syntax language, struct value code)
+struct value act_evaluate(struct scan *scan, enum syntax syntax, struct value code)
 {
     /* An unknown part in the middle of known code is treated as data. Only code that starts with
      * one counts as unknown. */
@@ -237,14 +237,14 @@ struct value act_evaluate(struct scan *scan, enum syntax language, struct value 
         scan_note(scan, ACT_EVALUATE, code.text, TAINT_DECODED);
     if (!*code.text || is_unknown(code.text))
         return unknown_value(0);
-    return scan_nested(scan, language, code);
+    return scan_nested(scan, syntax, code);
 }
 
-struct value act_run_file(struct scan *scan, enum syntax language, const char *path)
+struct value act_run_file(struct scan *scan, enum syntax syntax, const char *path)
 {
     struct value code = act_read_open(scan, path);
     if (is_unknown(code.text) && !code.taints)
         return code;
-    (void)script_language(bytes_of(code.text), &language);
-    return act_evaluate(scan, language, code);
+    (void)script_syntax(bytes_of(code.text), &syntax);
+    return act_evaluate(scan, syntax, code);
 }

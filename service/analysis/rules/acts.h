@@ -29,11 +29,11 @@ void act_attach(struct scan *scan, const char *how, struct value stream);
 struct value act_read_variable(struct scan *scan, const char *name);
 
 /* These return what the code prints. */
-struct value act_evaluate(struct scan *scan, enum syntax language, struct value code);
+struct value act_evaluate(struct scan *scan, enum syntax syntax, struct value code);
 /* Runs a file, in the language of its first line if it names one. */
-struct value act_run_file(struct scan *scan, enum syntax language, const char *path);
+struct value act_run_file(struct scan *scan, enum syntax syntax, const char *path);
 
 /* The language of an interpreter's command, such as python3. */
-bool interpreter_language(const char *command, enum syntax *ret);
+bool interpreter_syntax(const char *command, enum syntax *ret);
 /* The language that a first line of "#!" names. */
-bool script_language(struct bytes script, enum syntax *ret);
+bool script_syntax(struct bytes script, enum syntax *ret);

@@ -394,13 +394,13 @@ EFFECT(replaces_process)
 
 EFFECT(evaluates)
 {
-    (void)act_evaluate(scan, call->language, subject_of(call, callee));
+    (void)act_evaluate(scan, call->syntax, subject_of(call, callee));
     return unknown_value(0);
 }
 
 EFFECT(runs_file)
 {
-    return act_run_file(scan, call->language, subject_of(call, callee).text);
+    return act_run_file(scan, call->syntax, subject_of(call, callee).text);
 }
 
 EFFECT(unpickles)

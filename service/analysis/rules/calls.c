@@ -54,16 +54,16 @@ static void build_indexes(void)
     build_index(&c_index, c_callees);
 }
 
-static const struct index *index_of(enum syntax language)
+static const struct index *index_of(enum syntax syntax)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     (void)pthread_once(&once, build_indexes);
-    return indexes[language];
+    return indexes[syntax];
 }
 
-static const struct callee *find_callee(enum syntax language, const char *owner, struct bytes name)
+static const struct callee *find_callee(enum syntax syntax, const char *owner, struct bytes name)
 {
-    const struct index *index = index_of(language);
+    const struct index *index = index_of(syntax);
     size_t low = 0, high = index->count;
     while (low < high) {
         size_t middle = (low + high) / 2;
@@ -105,7 +105,7 @@ struct value call_judge(struct scan *scan, const struct call *call)
     struct bytes name = bytes_of(dot ? dot + 1 : call->name);
     const struct callee *callee = bytes_start_with(bytes_of(owner), "ctypes.")
                                       ? find_callee(SYNTAX_C, "", name)
-                                      : find_callee(call->language, owner, name);
+                                      : find_callee(call->syntax, owner, name);
     if (!callee)
         return unknown_value(call_taints(call));
     struct value result = callee->effect(scan, call, callee);

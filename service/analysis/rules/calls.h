@@ -11,7 +11,7 @@ struct argument {
 };
 
 struct call {
-    enum syntax language;
+    enum syntax syntax;
     /* The qualified name, with aliases resolved. "X()" stands for what X returns, and "?" for an
      * object with no name: "os.system", "socket.socket().connect", "?.write". */
     const char *name;

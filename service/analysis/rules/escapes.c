@@ -16,11 +16,11 @@ void add_code_point(struct buffer *out, unsigned long code_point)
     buffer_add(out, &character, 1);
 }
 
-static const char *add_numbered(struct buffer *out, const char *at, size_t most_digits, int base)
+static const char *add_numbered(struct buffer *out, const char *at, size_t max_digits, int base)
 {
     const char *allowed = base == 8 ? "01234567" : "0123456789abcdefABCDEF";
     char digits[16] = {0};
-    for (size_t i = 0; i < most_digits && *at && strchr(allowed, *at); i++)
+    for (size_t i = 0; i < max_digits && *at && strchr(allowed, *at); i++)
         digits[i] = *at++;
     add_code_point(out, strtoul(digits, NULL, base));
     return at;

@@ -12,7 +12,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/periodic_task.h"
-#include "runtimes/helper_process.h"
+#include "languages/helper_process.h"
 
 extern const struct asset extractor_assets[];
 

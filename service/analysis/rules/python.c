@@ -63,7 +63,7 @@ static bool parse_argument(struct scan *scan, const struct results *results, jso
 static bool judge_fact(struct scan *scan, struct results *results, json_t *fact)
 {
     enum { FIRST_ARGUMENT = 5 };
-    struct call call = {.language = SYNTAX_PYTHON};
+    struct call call = {.syntax = SYNTAX_PYTHON};
     struct argument code, receiver;
     json_t *described_code, *described_receiver;
     json_int_t line;

@@ -30,23 +30,23 @@ void rules_stop(void)
     parser_stop();
 }
 
-bool rules_source_language(const struct input_file *file, enum syntax *ret)
+bool rules_source_syntax(const struct input_file *file, enum syntax *ret)
 {
-    for (enum syntax language = 0; language < SYNTAX_COUNT; language++) {
-        if (matches_one_of(file->path, source_patterns[language])) {
-            *ret = language;
+    for (enum syntax syntax = 0; syntax < SYNTAX_COUNT; syntax++) {
+        if (matches_one_of(file->path, source_patterns[syntax])) {
+            *ret = syntax;
             return true;
         }
     }
-    return script_language(file->content, ret);
+    return script_syntax(file->content, ret);
 }
 
 static void judge_source(const struct program *program, const struct input_file *source,
-                         enum syntax language, struct report *report)
+                         enum syntax syntax, struct report *report)
 {
     struct scan scan;
     scan_begin(&scan, program, source->path, report);
-    scan_source(&scan, language, source->content);
+    scan_source(&scan, syntax, source->content);
     scan_end(&scan);
 }
 
@@ -57,9 +57,9 @@ bool rules_judge(const struct program *program, struct opinion *ret)
     judge_source(program, &(struct input_file){NULL, program->code}, program->language->rules,
                  &report);
     for (size_t i = 0; i < program->file_count; i++) {
-        enum syntax language;
-        if (rules_source_language(&program->files[i], &language))
-            judge_source(program, &program->files[i], language, &report);
+        enum syntax syntax;
+        if (rules_source_syntax(&program->files[i], &syntax))
+            judge_source(program, &program->files[i], syntax, &report);
     }
     report_conclude(&report, ret);
     return !report.provisional;

@@ -3,7 +3,7 @@
 
 #include "analysis/findings.h"
 #include "base/error.h"
-#include "runtimes/program.h"
+#include "languages/program.h"
 
 /* Starts the Python parser. Call this after the runtimes have started. */
 int rules_start(struct error *err);
@@ -18,4 +18,4 @@ const char *rules_version(void);
 bool rules_judge(const struct program *program, struct opinion *ret);
 
 /* Whether an input file is one that is judged as source, and in which language. */
-bool rules_source_language(const struct input_file *file, enum syntax *ret);
+bool rules_source_syntax(const struct input_file *file, enum syntax *ret);

@@ -48,20 +48,20 @@ void scan_end(struct scan *scan)
     }
 }
 
-static struct value read_code(struct scan *scan, enum syntax language, struct value code)
+static struct value read_code(struct scan *scan, enum syntax syntax, struct value code)
 {
-    if (language == SYNTAX_BASH)
+    if (syntax == SYNTAX_BASH)
         return shell_read(scan, code);
-    if (language == SYNTAX_PYTHON)
+    if (syntax == SYNTAX_PYTHON)
         python_read(scan, bytes_of(code.text));
     else
-        script_read(scan, language, code.text);
+        script_read(scan, syntax, code.text);
     return unknown_value(0);
 }
 
-void scan_source(struct scan *scan, enum syntax language, struct bytes source)
+void scan_source(struct scan *scan, enum syntax syntax, struct bytes source)
 {
-    if (language == SYNTAX_PYTHON) {
+    if (syntax == SYNTAX_PYTHON) {
         python_read(scan, source);
         return;
     }
@@ -72,10 +72,10 @@ void scan_source(struct scan *scan, enum syntax language, struct bytes source)
         buffer_add(&text, rest.data, size);
         rest = bytes_after(rest, size + (size < rest.size));
     }
-    (void)read_code(scan, language, plain_value(buffer_bytes(&text).data));
+    (void)read_code(scan, syntax, plain_value(buffer_bytes(&text).data));
 }
 
-struct value scan_nested(struct scan *scan, enum syntax language, struct value code)
+struct value scan_nested(struct scan *scan, enum syntax syntax, struct value code)
 {
     if (scan->nesting == MAX_NESTING) {
         scan_note(scan, ACT_NOT_ANALYSED, "it nests code too deeply", 0);
@@ -86,7 +86,7 @@ struct value scan_nested(struct scan *scan, enum syntax language, struct value c
         scan->within |= WITHIN_DECODED;
     scan->within |= guard_traits(scan, code.text);
     scan->nesting++;
-    struct value output = read_code(scan, language, code);
+    struct value output = read_code(scan, syntax, code);
     scan->nesting--;
     scan->within = within;
     return output;

@@ -10,7 +10,7 @@
 
 #include "analysis/rules/table.h"
 #include "analysis/rules/value.h"
-#include "runtimes/program.h"
+#include "languages/program.h"
 
 /* A text stops growing once it is past this. Its copy is then a hole, and a finding. */
 enum { MAX_TEXT_SIZE = 16 * MIB };
@@ -51,9 +51,9 @@ void scan_begin(struct scan *scan, const struct program *program, const char *fi
 void scan_end(struct scan *scan);
 
 /* Reads a whole source. */
-void scan_source(struct scan *scan, enum syntax language, struct bytes source);
+void scan_source(struct scan *scan, enum syntax syntax, struct bytes source);
 /* Reads code that the source runs. Returns what that code prints. */
-struct value scan_nested(struct scan *scan, enum syntax language, struct value code);
+struct value scan_nested(struct scan *scan, enum syntax syntax, struct value code);
 
 void scan_set_line(struct scan *scan, int line);
 void scan_note(struct scan *scan, enum act act, const char *subject, unsigned traits);

@@ -17,7 +17,7 @@
 #include "sandbox/dns.h"
 #include "sandbox/inside/inside.h"
 
-enum { MOST_PROCESSES = 128, MOST_DISCARDS = 256, FIRST_CHILD = 2 };
+enum { MAX_PROCESSES = 128, MAX_DISCARDS = 256, FIRST_CHILD = 2 };
 
 enum slot { SLOT_CONTROL, SLOT_REFUSALS, SLOT_RESOLVER, SLOT_DENIALS, SLOT_CHILDREN, FIXED_SLOTS };
 
@@ -25,8 +25,8 @@ enum slot { SLOT_CONTROL, SLOT_REFUSALS, SLOT_RESOLVER, SLOT_DENIALS, SLOT_CHILD
  */
 struct loop {
     struct init *init;
-    struct pollfd slots[FIXED_SLOTS + MOST_PROCESSES + MOST_DISCARDS];
-    pid_t pids[FIXED_SLOTS + MOST_PROCESSES + MOST_DISCARDS];
+    struct pollfd slots[FIXED_SLOTS + MAX_PROCESSES + MAX_DISCARDS];
+    pid_t pids[FIXED_SLOTS + MAX_PROCESSES + MAX_DISCARDS];
     size_t count, discards;
     int loadavg; /* It is opened ahead, so that no exit has to wait for that. */
     bool keeps_others;
@@ -77,9 +77,9 @@ static void answer_resolver(const struct init *init)
 
 static void forward_denials(const struct init *init)
 {
-    enum { MOST_AT_ONCE = 64 };
+    enum { MAX_AT_ONCE = 64 };
     struct denial denial;
-    for (int i = 0; i < MOST_AT_ONCE; i++) {
+    for (int i = 0; i < MAX_AT_ONCE; i++) {
         ssize_t size = recv(init->denials, &denial, sizeof denial, 0);
         if (size < 0)
             return;
@@ -107,7 +107,7 @@ static void remove_slot(struct loop *loop, size_t slot)
 static int fork_process(struct loop *loop, int *watch, int channel)
 {
     errno = EAGAIN;
-    pid_t pid = loop->count - FIXED_SLOTS - loop->discards < MOST_PROCESSES ? fork() : -1;
+    pid_t pid = loop->count - FIXED_SLOTS - loop->discards < MAX_PROCESSES ? fork() : -1;
     if (pid == 0)
         return process_enter(loop->init, channel);
     if (pid > 0) {
@@ -131,7 +131,7 @@ static int serve_server(struct loop *loop)
         int channel = fork_process(loop, &fds.of[0], fds.of[1]);
         if (channel >= 0)
             return channel;
-    } else if (message.type == MESSAGE_DISCARD && fds.count && loop->discards < MOST_DISCARDS) {
+    } else if (message.type == MESSAGE_DISCARD && fds.count && loop->discards < MAX_DISCARDS) {
         add_slot(loop, take_fd(&fds.of[0]), 0);
         loop->discards++;
     } else if (message.type == MESSAGE_KEEP_OTHERS) {

@@ -22,7 +22,7 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 
-enum { MOST_REPORTS = 10000 };
+enum { MAX_REPORTS = 10000 };
 
 __attribute__((constructor)) static void buffer_by_lines(void)
 {
@@ -36,7 +36,7 @@ __attribute__((constructor)) static void buffer_by_lines(void)
 static void report(const struct denial *denial)
 {
     static _Atomic int reports;
-    if (reports > MOST_REPORTS)
+    if (reports > MAX_REPORTS)
         return;
     reports++;
     struct sockaddr_un address;

@@ -37,7 +37,7 @@ static void assert_split_keeps_every_word(const char *separator, size_t room)
 
 TEST(parts_hold_everything_whatever_the_lines)
 {
-    for (size_t room = PROMPT_LEAST_ROOM; room < 9000; room += 331) {
+    for (size_t room = PROMPT_MIN_ROOM; room < 9000; room += 331) {
         assert_split_keeps_every_word("\n", room);
         assert_split_keeps_every_word("€", room);
     }
@@ -55,7 +55,7 @@ TEST(small_files_share_a_part_and_too_many_do_not_fit)
     assert_true(some_message_has(&messages, "in the file \"a\\n< |b.py\"\n"));
 
     strings_free(&messages);
-    assert_false(prompt_split(&(struct subject){{0}, sources, COUNT_OF(sources)}, PROMPT_LEAST_ROOM,
+    assert_false(prompt_split(&(struct subject){{0}, sources, COUNT_OF(sources)}, PROMPT_MIN_ROOM,
                               &messages));
 }
 

@@ -31,13 +31,13 @@ static const char *conclude(void)
     return most_severe;
 }
 
-static const char *judge(enum syntax language, const char *code)
+static const char *judge(enum syntax syntax, const char *code)
 {
     begin();
-    if (language == SYNTAX_PYTHON)
-        script_read(&scan, language, code);
+    if (syntax == SYNTAX_PYTHON)
+        script_read(&scan, syntax, code);
     else
-        scan_source(&scan, language, bytes_of(code));
+        scan_source(&scan, syntax, bytes_of(code));
     return conclude();
 }
 

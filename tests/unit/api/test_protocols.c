@@ -3,9 +3,9 @@
 #include <netinet/in.h>
 #include <signal.h>
 
-#include "api/http/phase.h"
-#include "api/http/route.h"
-#include "api/http/server.h"
+#include "api/http/routing/route.h"
+#include "api/http/server/phase.h"
+#include "api/http/server/server.h"
 #include "base/alloc.h"
 #include "base/budget.h"
 #include "base/io.h"

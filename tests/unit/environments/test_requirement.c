@@ -84,11 +84,11 @@ TEST(all_else_is_refused_with_its_reason)
 
 TEST(lengths_are_bounded)
 {
-    char text[REQUIREMENT_MOST_BYTES + 2] = "";
-    memset(text, 'a', REQUIREMENT_MOST_BYTES + 1);
+    char text[REQUIREMENT_MAX_BYTES + 2] = "";
+    memset(text, 'a', REQUIREMENT_MAX_BYTES + 1);
     assert_non_null(requirement_fault(bytes_of(text)));
     assert_null(requirement_fault(bytes_of(text + 1)));
-    const char *longest_name = text + strlen(text) - ENVIRONMENT_NAME_MOST_BYTES;
+    const char *longest_name = text + strlen(text) - ENVIRONMENT_NAME_MAX_BYTES;
     assert_true(is_environment_name(longest_name));
     assert_false(is_environment_name(longest_name - 1));
 }

@@ -10,8 +10,8 @@ static const struct caller caller = {.analysis = ANALYSIS_RULES};
 static struct job_request *new_request(void)
 {
     for (int limit = 0; limit < LIMIT_COUNT; limit++)
-        config.max_limits.of[limit] = limit_range(limit).most;
-    struct limits defaults = limits_standard();
+        config.max_limits.of[limit] = limit_range(limit).max;
+    struct limits defaults = limits_default();
     return job_request_new(REQUEST_ANALYZE, &caller, &defaults);
 }
 

@@ -3,8 +3,8 @@
  * request to cancel it. */
 #include "api/compat/mcp/stdio/bridge.h"
 #include "api/compat/mcp/message.h"
-#include "api/http/body.h"
-#include "api/http/json_text.h"
+#include "api/http/server/body.h"
+#include "api/http/server/json_text.h"
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -273,7 +273,7 @@ static void end_line(struct bridge *bridge)
     struct bytes line = buffer_bytes(&bridge->line);
     if (bridge->line_is_too_long)
         relay_print(&bridge->relay, rpc_error(NULL, RPC_BAD_MESSAGE, "A message is at most %d MiB",
-                                              BODY_MOST_BYTES >> 20));
+                                              BODY_MAX_BYTES >> 20));
     else if (strspn(line.data, " \t\r") < line.size)
         relay_send(&bridge->relay, line);
     buffer_free(&bridge->line);
@@ -287,7 +287,7 @@ static void take_input(struct bridge *bridge, struct bytes rest)
         size_t size = newline ? (size_t)(newline - rest.data) : rest.size;
         /* A line that is only somewhat too long is left to the service, and so refused by its id.
          */
-        if (bridge->line.size + size > 2 * (size_t)BODY_MOST_BYTES)
+        if (bridge->line.size + size > 2 * (size_t)BODY_MAX_BYTES)
             bridge->line_is_too_long = true;
         else
             buffer_add(&bridge->line, rest.data, size);

@@ -13,7 +13,7 @@
 #include "base/io.h"
 #include "base/json.h"
 
-enum { MOST_SERVICES = 64, KEY_DIGITS = 64 };
+enum { MAX_SERVICES = 64, KEY_DIGITS = 64 };
 
 /* Claims the first free one of DATA_DIR/mcp/1, 2, …. They are used again rather than removed, so a
  * kill leaves nothing behind that the next start does not clear away. */
@@ -23,7 +23,7 @@ static int claim_directory(struct own_service *service, char **ret, struct error
     int r = make_directories(parent, 0700);
     if (r < 0)
         return fail(err, -r, "cannot create %s: %m; name another place with --data-dir", parent);
-    for (int number = 1; number <= MOST_SERVICES; number++) {
+    for (int number = 1; number <= MAX_SERVICES; number++) {
         auto_free char *path = xformat("%s/%d.lock", parent, number);
         auto_close int lock = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
         if (lock < 0)
@@ -35,7 +35,7 @@ static int claim_directory(struct own_service *service, char **ret, struct error
         return 0;
     }
     return fail(err, EBUSY, "%d others are serving from %s; run one `cordon serve` for them all",
-                MOST_SERVICES, parent);
+                MAX_SERVICES, parent);
 }
 
 /* Has the kernel kill this process when the pipe's other end closes. PR_SET_PDEATHSIG would be

@@ -4,7 +4,7 @@
 #include "base/cleanup.h"
 #include "base/json.h"
 
-enum { CONNECT_MS = 10000, PROBE_MS = 5000, ANSWER_MOST_BYTES = 256 << 20 };
+enum { CONNECT_MS = 10000, PROBE_MS = 5000, ANSWER_MAX_BYTES = 256 << 20 };
 
 void upstream_set(struct upstream *upstream, const char *url, const char *key)
 {
@@ -28,7 +28,7 @@ void upstream_free(struct upstream *upstream)
 static size_t keep_answer(const char *data, size_t size, size_t count, void *context)
 {
     struct buffer *answer = context;
-    if (answer->size > ANSWER_MOST_BYTES)
+    if (answer->size > ANSWER_MAX_BYTES)
         return 0;
     buffer_add(answer, data, size * count);
     return size * count;

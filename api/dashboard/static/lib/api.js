@@ -3,7 +3,7 @@ import { queryString } from "./routes.js";
 
 const KEY_ITEM = "cordon.key";
 // The Date header counts whole seconds, so a smaller difference does not prove clock skew.
-const LEAST_CLOCK_SKEW_MS = 2500;
+const MIN_CLOCK_SKEW_MS = 2500;
 
 let onKeyRefused = () => {};
 let clockSkewMs = 0;
@@ -40,7 +40,7 @@ async function errorOf(response) {
 
 function noteClock(response) {
   const skew = Date.parse(response.headers.get("Date")) - Date.now();
-  clockSkewMs = Math.abs(skew) > LEAST_CLOCK_SKEW_MS ? skew : 0;
+  clockSkewMs = Math.abs(skew) > MIN_CLOCK_SKEW_MS ? skew : 0;
 }
 
 /** Returns the Response if its status is 2xx or `alsoAccept`, and otherwise throws an ApiError. */

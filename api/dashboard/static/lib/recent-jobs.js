@@ -2,7 +2,7 @@
 import { api, now } from "./api.js";
 
 const PAGE_SIZE = 1000;
-const MOST_KEPT = 20_000;
+const MAX_KEPT = 20_000;
 // Updates overlap by this much, for the clocks' difference and for jobs still being stored.
 const OVERLAP_MS = 5000;
 
@@ -45,7 +45,7 @@ export class RecentJobs {
 
   #dropOldest() {
     for (const [id, { at }] of this.#byId) {
-      if (this.#byId.size <= MOST_KEPT) return;
+      if (this.#byId.size <= MAX_KEPT) return;
       this.#byId.delete(id);
       this.completeSince = Math.max(this.completeSince, at);
     }

@@ -14,7 +14,7 @@ import { sum } from "../lib/statistics.js";
 // A column is 1 wide and HEIGHT high; the drawing is stretched to fit.
 const HEIGHT = 100;
 const BAR_GAP = 0.24;
-const MOST_DECADES_FOR_LINES = 4;
+const MAX_DECADES_FOR_LINES = 4;
 
 /** Rounds up to a number that makes a short label, and whose half does too. */
 function roundUp(value) {
@@ -45,7 +45,7 @@ export function ranges([low, high], columns) {
   const decadesFor = ({ values }) =>
     Math.log10(Math.max(100, ...drawn.map((x) => values[x]))) - least;
   // A very long line is cut off at the top, because a scale that fits it would flatten the dots.
-  const needed = Math.max(decadesFor(low), Math.min(decadesFor(high), MOST_DECADES_FOR_LINES));
+  const needed = Math.max(decadesFor(low), Math.min(decadesFor(high), MAX_DECADES_FOR_LINES));
   const decades = 2 * Math.ceil(needed / 2); // An even count makes the middle tick round.
   const y = (value) => HEIGHT * Math.max(0, 1 - (Math.log10(value) - least) / decades);
   const line = (selector, x, from, to) =>

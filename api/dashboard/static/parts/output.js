@@ -5,8 +5,8 @@ import * as format from "../lib/format.js";
 import { resultFrame } from "./result-frame.js";
 import { table } from "./table.js";
 
-const MOST_CHARACTERS_SHOWN = 200_000;
-const MOST_PREVIEWS = 12;
+const MAX_CHARACTERS_SHOWN = 200_000;
+const MAX_PREVIEWS = 12;
 const IMAGE_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp", "image/svg+xml"];
 const TERMINAL_CODES = /\x1b\[[0-9;?]*[A-Za-z]/g;
 
@@ -42,10 +42,10 @@ export class StreamView {
   }
 
   #draw() {
-    this.#pre.textContent = this.#text.slice(-MOST_CHARACTERS_SHOWN).replace(TERMINAL_CODES, "");
+    this.#pre.textContent = this.#text.slice(-MAX_CHARACTERS_SHOWN).replace(TERMINAL_CODES, "");
     this.#note.textContent = [
       this.#isTruncated && "The middle was dropped at output_bytes.",
-      this.#text.length > MOST_CHARACTERS_SHOWN && "Only the end is shown.",
+      this.#text.length > MAX_CHARACTERS_SHOWN && "Only the end is shown.",
     ]
       .filter(Boolean)
       .join(" ");
@@ -70,7 +70,7 @@ export function resultView(result) {
     return h("img.picture", { src: imageUrl(imageType, asText(result[imageType])), alt: text });
   }
   if (result["text/html"]) return resultFrame(asText(result["text/html"]));
-  return h("pre.value", { tabindex: 0 }, text.slice(0, MOST_CHARACTERS_SHOWN));
+  return h("pre.value", { tabindex: 0 }, text.slice(0, MAX_CHARACTERS_SHOWN));
 }
 
 /** `link` makes the element that downloads a file. */
@@ -88,7 +88,7 @@ export function jobFiles(job) {
   const urlOf = (file) => urlWithToken(job, `files/${encodePath(file.path)}`);
   const images = job.files.filter((file) => IMAGE_TYPES.includes(file.media_type));
   const previews = images
-    .slice(0, MOST_PREVIEWS)
+    .slice(0, MAX_PREVIEWS)
     .map((file) =>
       h(
         "figure",

@@ -11,8 +11,8 @@ const PREAMBLE = `<!doctype html><meta http-equiv="Content-Security-Policy" cont
 const CONNECTING_TAGS = /<(\/?)(?=link|meta|base|i?frame|a[\s/>]|area)/gi;
 
 const ROW_HEIGHT_PX = 27;
-const LEAST_HEIGHT_PX = 110;
-const MOST_HEIGHT_PX = 460;
+const MIN_HEIGHT_PX = 110;
+const MAX_HEIGHT_PX = 460;
 
 const rules = { createHTML: (html) => PREAMBLE + html.replace(CONNECTING_TAGS, "<$1inert-") };
 const markup = globalThis.trustedTypes?.createPolicy("result-frame", rules) ?? rules;
@@ -20,7 +20,7 @@ const markup = globalThis.trustedTypes?.createPolicy("result-frame", rules) ?? r
 /** A frame without an origin cannot be measured. Most hold a table, and the reader can resize it. */
 function likelyHeight(html) {
   const rows = html.match(/<(tr|p|li|h\d)\b/gi)?.length ?? 0;
-  return Math.min(MOST_HEIGHT_PX, Math.max(LEAST_HEIGHT_PX, (rows + 0.5) * ROW_HEIGHT_PX));
+  return Math.min(MAX_HEIGHT_PX, Math.max(MIN_HEIGHT_PX, (rows + 0.5) * ROW_HEIGHT_PX));
 }
 
 export function resultFrame(html) {

@@ -23,7 +23,7 @@ from values import (
 )
 
 # The budget grows with the source, so that a small one cannot hold a parser for long.
-LEAST_BUDGET, BUDGET_PER_BYTE, MOST_BUDGET = 8 << 20, 256, 64 << 20
+MIN_BUDGET, BUDGET_PER_BYTE, MAX_BUDGET = 8 << 20, 256, 64 << 20
 ITEM_SIZE = 64  # Each item of a list costs this much of the budget.
 
 ARITHMETIC: dict[type[ast.operator], Callable[[int, int], int]] = {
@@ -72,7 +72,7 @@ def any_item(value: Value) -> Value:
 
 class Folder:
     def __init__(self, source_size: int) -> None:
-        self._room = min(LEAST_BUDGET + BUDGET_PER_BYTE * source_size, MOST_BUDGET)
+        self._room = min(MIN_BUDGET + BUDGET_PER_BYTE * source_size, MAX_BUDGET)
         self.has_wildcards = False  # whether any directory was listed
 
     def spend(self, size: int) -> None:

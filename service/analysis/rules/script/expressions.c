@@ -32,13 +32,13 @@ static struct operand loaded(struct reader *reader, struct operand operand)
     if (!operand.name || operand.value.taints)
         return operand;
     if (is_one_of(operand.name, "process.env os.environ") ||
-        (is_c(reader->language) && strcmp(operand.name, "environ") == 0))
+        (is_c(reader->syntax) && strcmp(operand.name, "environ") == 0))
         operand.value.taints = TAINT_ENVIRONMENT;
     else if (is_one_of(operand.name, "process.execPath"))
         operand.value.text = "node";
-    else if (is_c(reader->language) && matches_one_of(operand.name, "O_* STD*_FILENO"))
+    else if (is_c(reader->syntax) && matches_one_of(operand.name, "O_* STD*_FILENO"))
         operand.value.text = operand.name;
-    else if (is_c(reader->language) && is_one_of(operand.name, "INADDR_LOOPBACK AF_UNIX"))
+    else if (is_c(reader->syntax) && is_one_of(operand.name, "INADDR_LOOPBACK AF_UNIX"))
         (void)act_listen(reader->scan, "localhost");
     return operand;
 }
@@ -65,7 +65,7 @@ struct operand member_of(struct reader *reader, struct operand owner, const char
                              .receiver = owner.value};
     result.name = scan_concat(scan, scan_concat(scan, prefix, "."), member);
     bool is_called = reader->at < reader->end && is_symbol(reader->at, "(");
-    bool is_own_object = is_c(reader->language) || matches_one_of(prefix, "this ? *()");
+    bool is_own_object = is_c(reader->syntax) || matches_one_of(prefix, "this ? *()");
     if (is_called && is_own_object && is_unknown(owner.value.text) && !owner.value.taints) {
         result.function = look_up(reader, member).function;
     } else if (!is_called && owner.value.taints & TAINTS_SENSITIVE) {
@@ -106,7 +106,7 @@ static struct value read_list(struct reader *reader)
     auto_words struct words items = {0};
     words_add(&items, plain_value(""));
     struct value list;
-    if (!is_c(reader->language) || !spell(reader, reader->at, &list)) {
+    if (!is_c(reader->syntax) || !spell(reader, reader->at, &list)) {
         while (has_more(reader)) {
             if (is_symbol(reader->at, ",") || is_word(reader->at, "NULL nullptr"))
                 reader->at++;
@@ -187,13 +187,13 @@ static struct operand read_primary(struct reader *reader)
     if (token->kind == TOKEN_STRING) {
         const char *text = reader->at++->text;
         while (has_more(reader) && reader->at->kind == TOKEN_STRING &&
-               (is_c(reader->language) || !reader->at->starts_line))
+               (is_c(reader->syntax) || !reader->at->starts_line))
             text = scan_concat(reader->scan, text, reader->at++->text);
         return operand_of(plain_value(text));
     }
     if (is_symbol(token, "("))
         return read_block(reader);
-    if (is_symbol(token, "[") || (is_c(reader->language) && is_symbol(token, "{")))
+    if (is_symbol(token, "[") || (is_c(reader->syntax) && is_symbol(token, "{")))
         return operand_of(read_list(reader));
     return operand_of(is_symbol(token, "{") ? read_object(reader, NULL) : unknown_value(0));
 }
@@ -215,7 +215,7 @@ static struct operand read_postfix(struct reader *reader)
     struct operand operand = read_primary(reader);
     while (has_more(reader)) {
         const struct token *token = reader->at;
-        if (token->starts_line && reader->language == SYNTAX_PYTHON)
+        if (token->starts_line && reader->syntax == SYNTAX_PYTHON)
             break;
         if (is_symbol(token, "(")) {
             operand = read_call(reader, operand);
@@ -235,7 +235,7 @@ static struct operand read_postfix(struct reader *reader)
 static bool is_at_cast(const struct reader *reader)
 {
     const struct token *token = reader->at;
-    return is_c(reader->language) && is_symbol(token, "(") && token->span > 2 &&
+    return is_c(reader->syntax) && is_symbol(token, "(") && token->span > 2 &&
            is_symbol(token + token->span - 1, "*") && after(token) < reader->end;
 }
 
@@ -267,7 +267,7 @@ static struct operand combine(struct reader *reader, struct operand left, const 
     struct scan *scan = reader->scan;
     if (is_one_of(symbol, "+ |"))
         return operand_of(scan_join(scan, left.value, right.value));
-    if (*symbol == '/' && reader->language == SYNTAX_CPP && *left.value.text == '/')
+    if (*symbol == '/' && reader->syntax == SYNTAX_CPP && *left.value.text == '/')
         return operand_of(
             scan_join(scan, scan_join(scan, left.value, plain_value("/")), right.value));
     if (strcmp(symbol, "<<") == 0 && left.value.taints & TAINT_FILE) {

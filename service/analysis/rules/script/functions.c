@@ -28,7 +28,7 @@ static bool is_named_definition(const struct token *token)
 bool starts_function(const struct reader *reader)
 {
     const struct token *token = reader->at;
-    if (token >= reader->end || reader->language == SYNTAX_PYTHON)
+    if (token >= reader->end || reader->syntax == SYNTAX_PYTHON)
         return false;
     if (is_word(token, "async") && token + 1 < reader->end)
         token++;
@@ -191,13 +191,12 @@ static void read_argument(struct reader *reader, struct call *call, struct bindi
                           struct words *rest)
 {
     const struct token *token = reader->at;
-    if (is_symbol(token, "{") && reader->language == SYNTAX_JAVASCRIPT) {
+    if (is_symbol(token, "{") && reader->syntax == SYNTAX_JAVASCRIPT) {
         (void)read_object(reader, call);
         return;
     }
     struct argument argument = {0};
-    if (reader->language == SYNTAX_PYTHON && token->kind == TOKEN_NAME &&
-        is_symbol(token + 1, "=")) {
+    if (reader->syntax == SYNTAX_PYTHON && token->kind == TOKEN_NAME && is_symbol(token + 1, "=")) {
         argument.keyword = token->text;
         reader->at += 2;
     } else if (token->kind == TOKEN_NAME && call->count < MAX_ARGUMENTS) {
@@ -216,7 +215,7 @@ struct operand read_call(struct reader *reader, struct operand callee)
 {
     if (callee.name && strcmp(callee.name, "util.promisify") == 0)
         return read_block(reader);
-    struct call call = {reader->language, callee.name ? callee.name : "?", callee.receiver};
+    struct call call = {reader->syntax, callee.name ? callee.name : "?", callee.receiver};
     struct binding *variables[MAX_ARGUMENTS] = {0};
     int line = reader->at->line;
     const struct token *outer_end = enter_brackets(reader);

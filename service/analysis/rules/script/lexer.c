@@ -19,7 +19,7 @@ struct opener {
 
 struct lexer {
     struct scan *scan;
-    enum syntax language;
+    enum syntax syntax;
     const char *at;
     int line;
     bool starts_line, in_macro;
@@ -100,7 +100,7 @@ static void skip_if_at(struct lexer *lexer, const char *text)
 static void read_string(struct lexer *lexer)
 {
     const char *at = lexer->at;
-    bool is_triple = lexer->language == SYNTAX_PYTHON && at[1] == *at && at[2] == *at;
+    bool is_triple = lexer->syntax == SYNTAX_PYTHON && at[1] == *at && at[2] == *at;
     char quote[4] = {0};
     memset(quote, *at, is_triple ? 3 : 1);
     lexer->at += strlen(quote);
@@ -175,9 +175,9 @@ static const char *take_name(struct lexer *lexer)
 static void read_name(struct lexer *lexer)
 {
     const char *name = take_name(lexer);
-    if (*lexer->at == '"' && is_c(lexer->language) && is_one_of(name, "R LR u8R")) {
+    if (*lexer->at == '"' && is_c(lexer->syntax) && is_one_of(name, "R LR u8R")) {
         read_raw_string(lexer);
-    } else if (is_c(lexer->language) && strncmp(lexer->at, "::", 2) == 0) {
+    } else if (is_c(lexer->syntax) && strncmp(lexer->at, "::", 2) == 0) {
         lexer->at += 2;
         if (is_one_of(name, "ios ios_base") && is_one_of(take_name(lexer), "out app trunc"))
             emit(lexer, TOKEN_NAME, "O_WRONLY");
@@ -191,7 +191,7 @@ static void read_number(struct lexer *lexer)
 {
     const char *end = lexer->at;
     while (is_name_character(*end) || *end == '.' ||
-           (*end == '\'' && is_c(lexer->language) && isxdigit((unsigned char)end[1])))
+           (*end == '\'' && is_c(lexer->syntax) && isxdigit((unsigned char)end[1])))
         end++;
     emit(lexer, TOKEN_NUMBER, scan_text(lexer->scan, (struct bytes){lexer->at, end - lexer->at}));
     lexer->at = end;
@@ -283,7 +283,7 @@ static const char *end_of_comment(const struct lexer *lexer)
 {
     const char *at = lexer->at;
     for (; *at && *at != '\r' && *at != '\n'; at++)
-        if (lexer->language == SYNTAX_JAVASCRIPT && is_line_separator(at))
+        if (lexer->syntax == SYNTAX_JAVASCRIPT && is_line_separator(at))
             return at + strlen("\u2028");
     return at;
 }
@@ -292,7 +292,7 @@ static const char *end_of_comment(const struct lexer *lexer)
 static bool skip_blank(struct lexer *lexer)
 {
     const char *at = lexer->at;
-    bool is_python = lexer->language == SYNTAX_PYTHON;
+    bool is_python = lexer->syntax == SYNTAX_PYTHON;
     if (*at == '\n') {
         if (lexer->in_macro)
             emit(lexer, TOKEN_SYMBOL, ";");
@@ -315,14 +315,14 @@ static bool skip_blank(struct lexer *lexer)
 static void read_token(struct lexer *lexer)
 {
     char first = *lexer->at;
-    bool is_javascript = lexer->language == SYNTAX_JAVASCRIPT;
+    bool is_javascript = lexer->syntax == SYNTAX_JAVASCRIPT;
     if (first == '"' || first == '\'') {
         read_string(lexer);
     } else if (isdigit((unsigned char)first)) {
         read_number(lexer);
     } else if (is_name_character(first) || (first == '\\' && lexer->at[1] == 'u')) {
         read_name(lexer);
-    } else if (first == '#' && is_c(lexer->language) && lexer->starts_line) {
+    } else if (first == '#' && is_c(lexer->syntax) && lexer->starts_line) {
         read_directive(lexer);
     } else if (first == '`' && is_javascript) {
         lexer->at++;
@@ -335,9 +335,9 @@ static void read_token(struct lexer *lexer)
     }
 }
 
-struct token *script_tokenise(struct scan *scan, enum syntax language, const char *code)
+struct token *script_tokenise(struct scan *scan, enum syntax syntax, const char *code)
 {
-    struct lexer lexer = {scan, language, code, scan->line, .starts_line = true};
+    struct lexer lexer = {scan, syntax, code, scan->line, .starts_line = true};
     while (*lexer.at && scan_continues(scan))
         if (!skip_blank(&lexer))
             read_token(&lexer);

@@ -247,9 +247,9 @@ bool fold_call(struct reader *reader, const struct call *call, struct binding *c
         *ret = module_named(call->arguments[0].value.text);
         return true;
     }
-    if (reader->language == SYNTAX_PYTHON)
+    if (reader->syntax == SYNTAX_PYTHON)
         return false;
-    const struct folder *folder = is_c(reader->language) ? c_folders : javascript_folders;
+    const struct folder *folder = is_c(reader->syntax) ? c_folders : javascript_folders;
     while (folder->names && !matches_one_of(call->name, folder->names))
         folder++;
     if (!folder->names)

@@ -15,14 +15,14 @@ struct token {
     bool starts_line : 1;
 };
 
-static inline bool is_c(enum syntax language)
+static inline bool is_c(enum syntax syntax)
 {
-    return language == SYNTAX_C || language == SYNTAX_CPP;
+    return syntax == SYNTAX_C || syntax == SYNTAX_CPP;
 }
 
 /* Returns an array that ends with TOKEN_END, which the caller frees. Comments are dropped, a
  * template literal becomes a sum in brackets, a macro becomes an assignment, and A::B becomes B. */
-struct token *script_tokenise(struct scan *scan, enum syntax language, const char *code);
+struct token *script_tokenise(struct scan *scan, enum syntax syntax, const char *code);
 
 struct function {
     const struct token *parameters; /* Their opening bracket, or a lone parameter that has none. */
@@ -42,7 +42,7 @@ struct operand {
 
 struct reader {
     struct scan *scan;
-    enum syntax language;
+    enum syntax syntax;
     const struct token *at;
     const struct token *end; /* The end of the innermost brackets, which `at` never passes. */
     const struct token *last;

@@ -4,5 +4,5 @@
 
 #include "analysis/rules/scan.h"
 
-void script_read(struct scan *scan, enum syntax language, const char *code);
-size_t script_count_tokens(struct scan *scan, enum syntax language, const char *code);
+void script_read(struct scan *scan, enum syntax syntax, const char *code);
+size_t script_count_tokens(struct scan *scan, enum syntax syntax, const char *code);

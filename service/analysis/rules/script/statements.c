@@ -251,7 +251,7 @@ static void read_exit(struct reader *reader)
 
 static void read_import(struct reader *reader)
 {
-    if (reader->language == SYNTAX_PYTHON)
+    if (reader->syntax == SYNTAX_PYTHON)
         read_python_import(reader, false);
     else
         read_javascript_import(reader);
@@ -262,8 +262,8 @@ static void read_from(struct reader *reader)
     read_python_import(reader, true);
 }
 
-#define ONLY(language) (1U << (language))
-#define BUT(language) (~ONLY(language))
+#define ONLY(syntax) (1U << (syntax))
+#define BUT(syntax) (~ONLY(syntax))
 
 static const struct {
     const char *keywords;
@@ -320,15 +320,15 @@ static struct operand dispatch_statement(struct reader *reader)
     struct operand nothing = operand_of(unknown_value(0));
     bool is_dynamic_import = is_word(token, "import") && is_symbol(token + 1, "( .");
     for (size_t i = 0; token->kind == TOKEN_NAME && i < COUNT_OF(statements); i++) {
-        if (statements[i].languages & ONLY(reader->language) && !is_dynamic_import &&
+        if (statements[i].languages & ONLY(reader->syntax) && !is_dynamic_import &&
             take_word(reader, statements[i].keywords)) {
             statements[i].read(reader);
             return nothing;
         }
     }
-    if (is_symbol(token, "{") && reader->language != SYNTAX_PYTHON)
+    if (is_symbol(token, "{") && reader->syntax != SYNTAX_PYTHON)
         return read_block(reader);
-    if (is_c(reader->language) && read_typed_declaration(reader))
+    if (is_c(reader->syntax) && read_typed_declaration(reader))
         return nothing;
     if (starts_function(reader))
         return read_function(reader, unknown_value(0));
@@ -360,18 +360,18 @@ static size_t count_tokens(const struct token *tokens)
     return count;
 }
 
-size_t script_count_tokens(struct scan *scan, enum syntax language, const char *code)
+size_t script_count_tokens(struct scan *scan, enum syntax syntax, const char *code)
 {
-    auto_free struct token *tokens = script_tokenise(scan, language, code);
+    auto_free struct token *tokens = script_tokenise(scan, syntax, code);
     return count_tokens(tokens);
 }
 
-void script_read(struct scan *scan, enum syntax language, const char *code)
+void script_read(struct scan *scan, enum syntax syntax, const char *code)
 {
-    auto_free struct token *tokens = script_tokenise(scan, language, code);
-    struct reader reader = {scan, language, tokens, tokens + count_tokens(tokens)};
+    auto_free struct token *tokens = script_tokenise(scan, syntax, code);
+    struct reader reader = {scan, syntax, tokens, tokens + count_tokens(tokens)};
     reader.last = reader.end;
-    if (language != SYNTAX_PYTHON)
+    if (syntax != SYNTAX_PYTHON)
         hoist_functions(&reader);
     while (has_more(&reader))
         (void)read_statement(&reader);

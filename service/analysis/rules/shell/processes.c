@@ -55,24 +55,24 @@ COMMAND(run_trap)
 }
 
 /* An interpreter without a script runs its input. */
-static struct value interpret_input(const struct invocation *invocation, enum syntax language)
+static struct value interpret_input(const struct invocation *invocation, enum syntax syntax)
 {
     struct value input = invocation->input;
     if (!is_unknown(input.text) || (input.taints && !(input.taints & TAINT_SOCKET)))
-        return act_evaluate(invocation->scan, language, input);
+        return act_evaluate(invocation->scan, syntax, input);
     act_attach(invocation->scan, invocation->name, input);
     return unknown_value(TAINT_INTERPRETER);
 }
 
-static struct value run_script(const struct invocation *invocation, enum syntax language)
+static struct value run_script(const struct invocation *invocation, enum syntax syntax)
 {
     const char *script = operand(invocation, 0).text;
     if (invocation->operands.count == 0 || is_one_of(script, "- /dev/stdin") ||
-        (language == SYNTAX_BASH && has_option(invocation, "-s")))
-        return interpret_input(invocation, language);
+        (syntax == SYNTAX_BASH && has_option(invocation, "-s")))
+        return interpret_input(invocation, syntax);
     if (strcmp(script, OWN_SCRIPT) == 0)
         invocation->shell->recursed |= invocation->shell->branches == 0;
-    return act_run_file(invocation->scan, language, script);
+    return act_run_file(invocation->scan, syntax, script);
 }
 
 COMMAND(run_source)
@@ -83,14 +83,14 @@ COMMAND(run_source)
 COMMAND(run_interpreter)
 {
     struct scan *scan = invocation->scan;
-    enum syntax language = SYNTAX_BASH;
-    (void)interpreter_language(invocation->name, &language);
-    bool is_node = language == SYNTAX_JAVASCRIPT;
+    enum syntax syntax = SYNTAX_BASH;
+    (void)interpreter_syntax(invocation->name, &syntax);
+    bool is_node = syntax == SYNTAX_JAVASCRIPT;
     const struct value *code = option_value(invocation, is_node ? "-e -p --eval --print" : "-c");
     if (code) {
         struct value outer_input = scan->input;
         scan->input = invocation->input;
-        struct value output = act_evaluate(scan, language, *code);
+        struct value output = act_evaluate(scan, syntax, *code);
         scan->input = outer_input;
         return output;
     }
@@ -100,7 +100,7 @@ COMMAND(run_interpreter)
                            invocation->input);
     if (module || has_option(invocation, "-n -V --version --check"))
         return unknown_value(invocation->input.taints);
-    return run_script(invocation, language);
+    return run_script(invocation, syntax);
 }
 
 /* These languages are not read. Only their best-known one-liners are recognised. */

@@ -1,0 +1,337 @@
+#include "api/http/routing/dispatch.h"
+
+#include <errno.h>
+
+#include "api/http/routing/access.h"
+#include "api/http/routing/query.h"
+#include "api/http/server/connections.h"
+#include "api/http/server/phase.h"
+#include "base/alloc.h"
+#include "base/text.h"
+#include "keys/keys.h"
+#include "sandbox/layout.h"
+
+/* Finding a route */
+
+enum { MAX_CAPTURES = 4 };
+
+/* A path is matched as it was sent, and decoded afterwards, so that %2F never separates segments.
+ */
+struct pattern_match {
+    size_t fixed_size; /* How much of the path the pattern spells out. */
+    size_t capture_count;
+    struct {
+        struct bytes name, text;
+    } captures[MAX_CAPTURES];
+};
+
+static struct route_group *groups; /* Constructors fill this list before main() runs. */
+
+void routes_register(struct route_group *group)
+{
+    group->next = groups;
+    groups = group;
+}
+
+static bool match_pattern(const char *pattern, const char *path, struct pattern_match *fit)
+{
+    fit->fixed_size = fit->capture_count = 0;
+    while (*pattern) {
+        if (*pattern != '{') {
+            if (*pattern++ != *path++)
+                return false;
+            fit->fixed_size++;
+            continue;
+        }
+        struct bytes name = {pattern + 1, strcspn(pattern + 1, ".}")};
+        bool takes_rest = name.data[name.size] == '.';
+        struct bytes text = {path, strcspn(path, takes_rest ? "" : "/")};
+        if (!text.size || fit->capture_count == MAX_CAPTURES)
+            return false;
+        fit->captures[fit->capture_count].name = name;
+        fit->captures[fit->capture_count++].text = text;
+        pattern = strchr(pattern, '}') + 1;
+        path += text.size;
+    }
+    return !*path;
+}
+
+static const struct protocol *protocol_by_prefix(const char *path)
+{
+    const struct protocol *closest = &native_protocol;
+    for (const struct route_group *group = groups; group; group = group->next) {
+        const char *prefix = group->protocol->prefix;
+        if (prefix && path_is_within(path, prefix) && strlen(prefix) > strlen(closest->prefix))
+            closest = group->protocol;
+    }
+    return closest;
+}
+
+struct route_match {
+    const struct route *route;       /* It is NULL if no route takes this method and path. */
+    const struct protocol *protocol; /* It is never NULL. */
+    bool path_is_known;
+};
+
+static struct route_match find_route(const char *method, const char *path)
+{
+    if (!strcmp(method, "HEAD"))
+        method = "GET";
+    struct route_match best = {0};
+    size_t best_size = 0;
+    for (const struct route_group *group = groups; group; group = group->next) {
+        for (size_t i = 0; i < group->count; i++) {
+            const struct route *route = &group->routes[i];
+            struct pattern_match fit;
+            if (!match_pattern(route->pattern, path, &fit) || fit.fixed_size < best_size)
+                continue;
+            if (fit.fixed_size > best_size)
+                best = (struct route_match){NULL, group->protocol, true};
+            if (!strcmp(route->method, method))
+                best = (struct route_match){route, group->protocol, true};
+            best_size = fit.fixed_size;
+        }
+    }
+    if (!best.path_is_known)
+        best.protocol = protocol_by_prefix(path);
+    return best;
+}
+
+/* Appends the path's methods, as an Allow header has them. */
+static void add_methods(struct buffer *out, const char *path)
+{
+    static const char *const methods[] = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"};
+    for (size_t i = 0; i < COUNT_OF(methods); i++)
+        if (find_route(methods[i], path).route)
+            buffer_format(out, "%s, ", methods[i]);
+    buffer_add_text(out, "OPTIONS");
+}
+
+static const char *nearest_pattern(const char *path)
+{
+    auto_buffer struct buffer patterns = {0};
+    for (const struct route_group *group = groups; group; group = group->next)
+        for (size_t i = 0; i < group->count; i++)
+            buffer_add(&patterns, &group->routes[i].pattern, sizeof(const char *));
+    buffer_add(&patterns, &(const char *){NULL}, sizeof(const char *));
+    return nearest_name((const void *)patterns.data, path);
+}
+
+/* The steps before the body */
+
+/* E2B's clients would take the native /execute's answer for an empty success. */
+static int catch_stray_e2b_client(struct request *request, struct error *err)
+{
+    if (request_header(request, "E2b-Sandbox-Id") && !path_is_within(request->path, "/e2b"))
+        return refuse(err, ERROR_INVALID_REQUEST,
+                      "This request has an E2b-Sandbox-Id header, and E2B's routes are under /e2b: "
+                      "end E2B_API_URL and E2B_SANDBOX_URL with /e2b");
+    return 0;
+}
+
+static int check_access(struct request *request, struct error *err)
+{
+    const struct route *route = request->route;
+    if (route->access == ACCESS_PUBLIC)
+        return 0;
+    int r = phase_admit(err);
+    if (r < 0)
+        return r;
+    return route->access == ACCESS_CUSTOM ? route->authenticate(request, err)
+                                          : authenticate_key(request, route->access, err);
+}
+
+static int read_captures(struct request *request, struct error *err)
+{
+    struct pattern_match fit;
+    if (!match_pattern(request->route->pattern, request->path, &fit) || !fit.capture_count)
+        return 0;
+    request->captures = json_object();
+    for (size_t i = 0; i < fit.capture_count; i++) {
+        auto_free char *name = xmemdup(fit.captures[i].name.data, fit.captures[i].name.size);
+        if (json_object_set_new(request->captures, name, percent_decode(fit.captures[i].text)) < 0)
+            return refuse_field(err, name, "expected percent-encoded UTF-8 without %%00");
+    }
+    return 0;
+}
+
+static int check_parameters(struct request *request, struct error *err)
+{
+    if (!request->protocol->strict)
+        return 0;
+    return query_check_names(request->query, request->route->parameters, err);
+}
+
+static int check_body(struct request *request, struct error *err)
+{
+    const struct route *route = request->route;
+    bool is_raw = route->receive || request_parameter(request, "language");
+    enum body_kind kind = is_raw ? BODY_RAW : BODY_JSON;
+    int r = body_check_headers(request, route->takes_form ? BODY_FORM : kind, err);
+    return r < 0 || route->receive ? r : body_expect(request, err);
+}
+
+static int begin_route(struct request *request, struct error *err)
+{
+    return request->route->begin ? request->route->begin(request, err) : 0;
+}
+
+/* Access is checked after the path and the query are read, because a token may be in either. */
+static request_step *const steps_before_body[] = {
+    catch_stray_e2b_client, read_captures, query_parse, check_access,
+    check_parameters,       check_body,    begin_route,
+};
+
+static int refuse_unrouted(struct request *request, bool path_is_known, struct error *err)
+{
+    int r = catch_stray_e2b_client(request, err);
+    if (r < 0)
+        return r;
+    if (!path_is_known)
+        return refuse(err, ERROR_NOT_FOUND,
+                      "There is no route %s; the nearest is %s, and /openapi.yaml lists them all",
+                      request->path, nearest_pattern(request->path));
+    auto_buffer struct buffer methods = {0};
+    add_methods(&methods, request->path);
+    return refuse(err, ERROR_METHOD_NOT_ALLOWED, "This route takes %s, not %s", methods.data,
+                  request->method);
+}
+
+static int admit(struct request *request, struct error *err)
+{
+    struct route_match match = find_route(request->method, request->path);
+    request->route = match.route;
+    request->protocol = match.protocol;
+    int r = keys_are_required() ? 0 : origins_guard_keyless(request, err);
+    if (r < 0)
+        return r;
+    if (!match.route) {
+        /* A preflight passes for any path, or the page could not read the 404 that follows. */
+        bool answerable = match.path_is_known || request_header(request, "Origin");
+        if (request_method_is(request, "OPTIONS") && answerable)
+            return 0;
+        return refuse_unrouted(request, match.path_is_known, err);
+    }
+    for (size_t i = 0; r >= 0 && i < COUNT_OF(steps_before_body); i++)
+        r = steps_before_body[i](request, err);
+    return r;
+}
+
+static void note_result(struct request *request, int result)
+{
+    request->refused = result < 0;
+    request->is_safe_to_repeat = result == -ESHUTDOWN && request->refusal.kind == ERROR_UNAVAILABLE;
+}
+
+/* A 503 may follow a run, as when the result cannot be stored, and HAProxy can choose what to retry
+ * only by status. So a balancer may ask for another status where nothing was carried out. */
+static bool balancer_can_retry(const struct request *request)
+{
+    const char *status = request_header(request, "Cordon-Retry-Status");
+    return status && !strcmp(status, "425");
+}
+
+/* The three calls of the server */
+
+void dispatch_headers(struct request *request)
+{
+    note_result(request, admit(request, &request->refusal));
+}
+
+static int check_not_revoked(struct request *request, struct error *err)
+{
+    if (request_is_revoked(request))
+        return refuse(err, ERROR_UNAUTHORIZED, "The API key was revoked during this request");
+    return 0;
+}
+
+void dispatch_piece(struct request *request, struct bytes piece)
+{
+    const struct route *route = request->route;
+    if (request->refused || !route)
+        return;
+    int r = check_not_revoked(request, &request->refusal);
+    if (r >= 0)
+        r = (route->receive ? route->receive : body_collect)(request, piece, &request->refusal);
+    note_result(request, r);
+    /* The rest of the body may take long to discard, and nothing should be held meanwhile. */
+    if (request->refused) {
+        request_attach(request, NULL, NULL);
+        body_release(request);
+    }
+}
+
+static void add_allow_header(struct request *request)
+{
+    auto_buffer struct buffer methods = {0};
+    add_methods(&methods, request->path);
+    respond_header(request, "Allow", methods.data);
+}
+
+static int count_answer(struct request *request, struct error *err)
+{
+    int64_t bytes = (int64_t)request->answer.owned.size;
+    /* Any other method has had its effect by now, and its caller must learn of it. */
+    if (request_method_is(request, "GET") && !request->answer_bytes)
+        return answer_take_room(request, bytes, err);
+    answer_count(request, bytes);
+    return 0;
+}
+
+static int handle(struct request *request, bool has_room, struct error *err)
+{
+    const struct route *route = request->route;
+    if (!route) {
+        add_allow_header(request);
+        return respond_empty(request, 204);
+    }
+    if (!has_room && route->access != ACCESS_PUBLIC)
+        return refuse(err, ERROR_BUSY,
+                      "The service is answering as many requests as it can (--max-connections, or "
+                      "its limit on open files); try again shortly");
+    if (route->access != ACCESS_PUBLIC && phase_now() >= PHASE_DRAINING &&
+        balancer_can_retry(request))
+        return phase_refuse(err);
+    int r = check_not_revoked(request, err);
+    if (r < 0)
+        return r;
+    r = route->handle(request, err);
+    /* The handler may have waited, and whatever it found is no longer this caller's to see. */
+    if (request_is_revoked(request))
+        return check_not_revoked(request, err);
+    if (r < 0)
+        return r;
+    if (!request->answer.status)
+        return fail(err, EINVAL, "%s gave no answer", route->pattern);
+    body_release(request);
+    return count_answer(request, err);
+}
+
+static void render_refusal(struct request *request)
+{
+    answer_clear(&request->answer);
+    answer_count(request, 0);
+    body_release(request);
+    struct error shown = request->refusal;
+    if (shown.kind == ERROR_INTERNAL) /* The cause may describe the host, so it is only logged. */
+        (void)refuse(&shown, ERROR_INTERNAL, "The service failed; its log has the cause");
+    if (shown.kind == ERROR_UNAUTHORIZED)
+        respond_header(request, "WWW-Authenticate", "Bearer realm=\"cordon\"");
+    if (shown.kind == ERROR_METHOD_NOT_ALLOWED)
+        add_allow_header(request);
+    if (shown.kind == ERROR_BUSY || shown.kind == ERROR_UNAVAILABLE)
+        respond_header(request, "Retry-After", "1");
+    request->protocol->render_error(request, &shown);
+    if (request->is_safe_to_repeat && balancer_can_retry(request))
+        request->answer.status = 425;
+}
+
+void dispatch_end(struct request *request)
+{
+    bool has_room = connection_begin_answer(request->connection);
+    if (!request->refused)
+        note_result(request, handle(request, has_room, &request->refusal));
+    if (request->refused)
+        render_refusal(request);
+    origins_add_headers(request);
+}

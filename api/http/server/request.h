@@ -1,0 +1,66 @@
+/* One HTTP request, from its headers until its answer has been sent. */
+#pragma once
+
+#include <jansson.h>
+
+#include "api/http/server/respond.h"
+#include "base/error.h"
+#include "base/ids.h"
+#include "keys/caller.h"
+
+enum { SIZE_UNKNOWN = -1 };
+
+struct request {
+    char method[16];
+    const char *path;      /* It is as it was sent: not decoded, and without the query. */
+    json_t *query;         /* Decoded parameters, or NULL. Repeats are joined by commas. */
+    int64_t declared_size; /* The body's size, or SIZE_UNKNOWN if it is chunked. */
+    struct caller caller;  /* It is unset on a public route. */
+    struct buffer body;
+    /* Bytes of `body_budget`, given back when the request ends unless a job takes them over. */
+    int64_t held_bytes;
+    void *state; /* The route sets it with request_attach(). */
+
+    /* Routes do not use the rest. */
+    struct MHD_Connection *transport;
+    struct connection *connection;
+    const struct protocol *protocol;
+    const struct route *route; /* It is NULL if no route matches. */
+    json_t *captures;          /* What the names in the route's pattern matched, or NULL. */
+    void (*release_state)(void *state);
+    char logged_id[ID_SIZE];
+    int64_t started_at, received_bytes, sent_bytes;
+    int64_t answer_bytes; /* Bytes of `body_budget` that the answer holds. */
+    bool hung_up, revoked;
+    bool refused;
+    bool is_safe_to_repeat; /* It was refused by a start or a stop, and had no effect. */
+    bool body_unread;       /* It was answered before its body arrived. */
+    struct error refusal;
+    struct answer answer;
+};
+
+/* These give NULL for what is absent. Captures and parameters are UTF-8 without NUL. A capture is
+ * decoded but not normalised: it may hold "/" and "..". */
+const char *request_header(const struct request *request, const char *name);
+const char *request_capture(const struct request *request, const char *name);
+const char *request_parameter(const struct request *request, const char *name);
+
+bool request_method_is(const struct request *request, const char *method);
+
+/* Sets `request->state`. `release` (may be NULL) gets it when the request ends, however it ends. */
+void request_attach(struct request *request, void *state, void (*release)(void *state));
+
+/* Whether the key that the request came with has been revoked or rotated since. */
+bool request_is_revoked(struct request *request);
+/* Whether the request is revoked, or its client has closed the connection. Neither wakes a blocked
+ * handler, so wait in slices of HANGUP_CHECK_MS and ask. */
+bool request_is_abandoned(struct request *request);
+enum { HANGUP_CHECK_MS = 250 };
+
+/* Names the job or session that the request is about, in its log line. */
+void request_log_id(struct request *request, const char *id);
+
+void request_free(struct request *request);
+
+/* Decodes part of a URL into a JSON string. It returns NULL if that holds NUL or is not UTF-8. */
+json_t *percent_decode(struct bytes text);

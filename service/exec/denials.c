@@ -1,0 +1,130 @@
+#include "exec/denials.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/json.h"
+#include "sandbox/filter.h"
+
+/* Each kind has its own bound, so that a flood of paths cannot hide a refused host. */
+enum { MAX_OF_A_KIND = 16 };
+
+static const struct {
+    const char *name, *hint;
+} kinds[] = {
+    [DENIAL_NETWORK] = {"network",
+                        "The sandbox has no network, so trying again will not help. Fetch the data "
+                        "first and send it in `files` or `stdin`; install packages with PUT "
+                        "/environments/{name}. Servers that the program starts on localhost work."},
+    [DENIAL_FILESYSTEM] = {"filesystem",
+                           "Only /workspace, /tmp, /home/user and /dev/shm can be written. Use a "
+                           "relative path: files written under /workspace come back in `files`."},
+    [DENIAL_SYSCALL] = {"syscall",
+                        "The sandbox always refuses this system call, so trying again "
+                        "will not help. It changes the host, which needs privileges that "
+                        "no program has here; do without it."},
+    [DENIAL_PROCESSES] = {"processes", "Threads count as processes. Use a smaller pool, wait for "
+                                       "finished children, or raise limits.processes."},
+};
+
+/* Each name has a space on both sides, so that it can be searched for whole. */
+static const struct {
+    const char *names, *hint;
+} syscall_hints[] = {
+    {" socket socketpair ", "Only TCP and UDP on localhost, and Unix sockets, can be opened. There "
+                            "is no network to reach by another kind."},
+    {" clone unshare setns chroot pivot_root ",
+     "The program is already in a sandbox, and cannot make or enter another. Run the code or the "
+     "command directly, with any sandbox or container option turned off."},
+    {" mount umount2 open_tree move_mount fsopen fsconfig fsmount fspick mount_setattr ",
+     "Nothing can be mounted. Use directories under /workspace or /tmp, which are in memory."},
+    {" ptrace process_vm_readv process_vm_writev pidfd_getfd kcmp perf_event_open bpf ",
+     "Debuggers, tracers and kernel profilers cannot work here. Print or log instead, or use the "
+     "language's own tools, such as cProfile or faulthandler."},
+    {" memfd_create shmget ", "This host cannot count such memory against a limit. Use a file "
+                              "under /dev/shm, which is in memory too."},
+    {" msgget semget ",
+     "This host cannot count System V queues and semaphores against a limit. Use "
+     "POSIX ones (mq_open, sem_open), a pipe or a socket."},
+    {" mmap ", "This host cannot count a shared anonymous mapping that is made without the C "
+               "library, or huge pages. Map a file under /dev/shm, which is in memory too."},
+    {" fcntl ", "A pipe cannot be resized on this host. It works at its usual size."},
+    {" io_uring_enter io_uring_register ",
+     "io_uring is not available. Use ordinary reads and writes, with epoll or threads."},
+};
+
+/* Runtimes try these by themselves and get along without, so reporting them would mislead. */
+static bool is_probing(const struct denial *denial)
+{
+    static const char *const caches[] = {"/__pycache__", "/fontconfig", "/.uuid", "/libuuid"};
+    struct bytes target = bytes_of(denial->target);
+    if (denial->kind == DENIAL_NETWORK)
+        return bytes_end_with(target, ".localhost") || bytes_equal(target, bytes_of("localhost"));
+    for (size_t i = 0; denial->kind == DENIAL_FILESYSTEM && i < COUNT_OF(caches); i++)
+        if (bytes_contain(target, caches[i]))
+            return true;
+    return false;
+}
+
+static char *target_of(const struct denial *denial, const struct limits *limits)
+{
+    if (denial->kind == DENIAL_SYSCALL)
+        return syscall_name(denial->syscall);
+    if (denial->kind == DENIAL_PROCESSES)
+        return xformat("limits.processes=%" PRId64, limits->of[LIMIT_PROCESSES]);
+    return *denial->target ? xstrdup(denial->target) : NULL;
+}
+
+static const char *hint_for(int kind, const char *target)
+{
+    auto_free char *spaced = xformat(" %s ", target);
+    for (size_t i = 0; kind == DENIAL_SYSCALL && i < COUNT_OF(syscall_hints); i++)
+        if (strstr(syscall_hints[i].names, spaced))
+            return syscall_hints[i].hint;
+    return kinds[kind].hint;
+}
+
+/* Entries are replaced rather than changed, since an observer may be sharing them. */
+static bool count_again(json_t *denials, const char *kind, const json_t *target, int64_t count)
+{
+    for (size_t i = 0; i < json_array_size(denials); i++) {
+        json_t *known = json_array_get(denials, i);
+        if (strcmp(json_text_member(known, "kind"), kind) != 0 ||
+            !json_equal(json_object_get(known, "target"), target))
+            continue;
+        json_t *counted = json_copy(known);
+        count += json_integer_value(json_object_get(known, "count"));
+        (void)json_object_set_new(counted, "count", json_integer(count));
+        (void)json_array_set_new(denials, i, counted);
+        return true;
+    }
+    return false;
+}
+
+static size_t count_kind(const json_t *denials, const char *kind)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < json_array_size(denials); i++)
+        count += !strcmp(json_text_member(json_array_get(denials, i), "kind"), kind);
+    return count;
+}
+
+json_t *denials_add(json_t *denials, const struct denial *denial, int64_t count,
+                    const struct limits *limits)
+{
+    if (denial->kind < 0 || (size_t)denial->kind >= COUNT_OF(kinds) || is_probing(denial))
+        return NULL;
+    auto_free char *name = target_of(denial, limits);
+    if (!name)
+        return NULL;
+    json_auto_t *target = json_of_text(name);
+    const char *kind = kinds[denial->kind].name;
+    if (count_again(denials, kind, target, count) || count_kind(denials, kind) >= MAX_OF_A_KIND)
+        return NULL;
+    json_t *entry = json_pack("{s:s, s:O, s:I, s:s}", "kind", kind, "target", target, "count",
+                              (json_int_t)count, "hint", hint_for(denial->kind, name));
+    (void)json_array_append_new(denials, entry);
+    return entry;
+}

@@ -1,0 +1,62 @@
+#include "exec/execute.h"
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "exec/watch.h"
+
+static int start(struct ready_sandbox *ready, struct command_line *command, bool line_buffered,
+                 struct error *err)
+{
+    if (line_buffered)
+        streams_buffer_by_lines(ready->streams, &command->env);
+    memcpy(command->streams, ready->streams->theirs, sizeof command->streams);
+    return process_start(ready->process, command, err);
+}
+
+int execute_ahead(struct ready_sandbox *ready, struct command_line *command, struct error *err)
+{
+    auto_close int theirs = -1;
+    int r = packet_pair(&ready->start_socket, &theirs);
+    if (r < 0)
+        return fail(err, -r, "cannot make a socket: %m");
+    sandbox_set_in_use(ready->sandbox, false); /* It has its limits, but still waits for a job. */
+    ready->is_prestarted = true;
+    command->extra_fd = theirs;
+    return start(ready, command, true, err);
+}
+
+static int release_process(struct ready_sandbox *ready, struct command_line *command,
+                           const struct execution *execution, struct error *err)
+{
+    int r = streams_set_input(ready->streams, execution->input, err);
+    if (r >= 0 && ready->is_prestarted)
+        (void)packet_send(ready->start_socket, &execution->line_buffered, 1, NULL, 0);
+    else if (r >= 0)
+        r = start(ready, command, execution->line_buffered, err);
+    streams_close_theirs(ready->streams);
+    return r;
+}
+
+void execute(struct ready_sandbox *ready, struct command_line *command,
+             const struct execution *execution, struct outcome *outcome)
+{
+    int64_t started_at = now_us();
+    struct error err;
+    if (release_process(ready, command, execution, &err) < 0) {
+        outcome_interrupt(outcome, &err);
+        return;
+    }
+    struct watch_spec spec = {
+        .sandbox = ready->sandbox,
+        .process = ready->process,
+        .baseline = ready->baseline,
+        .started_at = started_at,
+        .outputs = {ready->streams->ours[STREAM_STDOUT], ready->streams->ours[STREAM_STDERR]},
+        .call_fd = -1,
+        .limits = execution->limits,
+        .env = &command->env,
+        .stop = stop_for_good,
+        .observer = execution->observer,
+    };
+    watch(&spec, outcome);
+}

@@ -1,0 +1,22 @@
+/* These run one command in a ready sandbox, from start to end. */
+#pragma once
+
+#include "exec/observer.h"
+#include "exec/ready_sandbox.h"
+
+struct execution {
+    struct bytes input;
+    bool line_buffered;
+    const struct limits *limits;
+    const struct run_observer *observer; /* It may be NULL. */
+};
+
+/* Gives the command its streams, runs it, and fills an initialised outcome except for its
+ * files. */
+void execute(struct ready_sandbox *ready, struct command_line *command,
+             const struct execution *execution, struct outcome *outcome);
+
+/* Starts a command before its program is known. It must wait on its descriptor 3 for one byte,
+ * `line_buffered`, which comes when execute() is given this sandbox. The command given then is not
+ * used. What its start costs counts for the program, as it would have otherwise. */
+int execute_ahead(struct ready_sandbox *ready, struct command_line *command, struct error *err);

@@ -1,0 +1,25 @@
+/* How a caller follows a run, and cancels it. */
+#pragma once
+
+#include "exec/outcome.h"
+
+/* Told of a run as it goes, on the thread that runs it. Any function may be NULL. */
+struct run_observer {
+    void *context;
+    /* Whole UTF-8 characters, and only those that the outcome's output will start with. */
+    void (*output)(void *context, enum stream stream, struct bytes text);
+    /* A few times a second. */
+    void (*usage)(void *context, const struct usage *usage);
+    /* Each new denial, at its first occurrence. The value is the observer's to keep a reference to.
+     */
+    void (*denial)(void *context, json_t *denial);
+    /* The run is cancelled once this descriptor is readable; it is never read. -1 for none. */
+    int cancel_fd;
+    /* A program starts as wanting a core. This is called on each change: when none of its threads
+     * has been runnable for a moment, and when it computes again. One that ends while it sleeps is
+     * reported as wanting a core again, so that a compiler and its program can share an observer.
+     */
+    void (*cpu_demand)(void *context, bool wants_cpu);
+    /* The run needs no more than this much memory from now on, as when its compiler has ended. */
+    void (*memory_need)(void *context, int64_t bytes);
+};

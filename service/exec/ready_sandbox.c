@@ -1,0 +1,78 @@
+#include "exec/ready_sandbox.h"
+
+#include "base/alloc.h"
+#include "base/budget.h"
+#include "base/cleanup.h"
+#include "exec/pool/threads.h"
+
+int ready_sandbox_create(struct template *template, const struct limits *limits, enum pace pace,
+                         struct ready_sandbox *ret, struct error *err)
+{
+    struct ready_sandbox ready = {.streams = NEW(struct streams)};
+    *ready.streams = (struct streams)STREAMS_INIT;
+    int r = streams_open(ready.streams, err);
+    if (r >= 0)
+        r = sandbox_create(template, limits, &ready.sandbox, err);
+    if (r >= 0)
+        r = process_prepare(ready.sandbox, pace, &ready.process, err);
+    if (r < 0) {
+        ready_sandbox_destroy(&ready);
+        return r;
+    }
+    if (sandbox_has_cgroup(ready.sandbox))
+        ready.baseline = sandbox_measure(ready.sandbox);
+    *ret = ready;
+    return 0;
+}
+
+void ready_sandbox_count_as_overhead(struct ready_sandbox *ready, int64_t bytes)
+{
+    sandbox_set_in_use(ready->sandbox, false);
+    overhead_set(&ready->overhead, READY_SANDBOX_UNMEASURED_BYTES + bytes);
+}
+
+void ready_sandbox_close_streams(struct ready_sandbox *ready)
+{
+    if (ready->streams)
+        streams_close(ready->streams);
+    free(TAKE(ready->streams));
+}
+
+void ready_sandbox_destroy(struct ready_sandbox *ready)
+{
+    if (ready->sandbox)
+        sandbox_kill(ready->sandbox);
+    process_free(ready->process);
+    sandbox_destroy(ready->sandbox);
+    ready_sandbox_close_streams(ready);
+    if (ready->is_prestarted)
+        close_fd(&ready->start_socket);
+    overhead_set(&ready->overhead, 0);
+    *ready = (struct ready_sandbox){0};
+}
+
+static void destroy_left_ready_sandbox(void *ready)
+{
+    ready_sandbox_destroy(ready);
+    budget_give(&descriptor_budget, DESCRIPTORS_OF_SANDBOX);
+    free(ready);
+}
+
+void ready_sandbox_leave(struct ready_sandbox *ready)
+{
+    if (!ready->sandbox)
+        return;
+    sandbox_set_in_use(ready->sandbox, false);
+    /* After a run that ended, nothing of the program is left, and even the kill can wait. */
+    if (!ready->process || !process_has_ended(ready->process))
+        sandbox_kill(ready->sandbox);
+    if (!descriptors_try_take(DESCRIPTORS_OF_SANDBOX)) {
+        ready_sandbox_destroy(ready); /* There are no descriptors to spare for one that lingers. */
+        return;
+    }
+    struct ready_sandbox *left = NEW(struct ready_sandbox);
+    *left = *ready;
+    *ready = (struct ready_sandbox){0};
+    if (!pool_threads_add(destroy_left_ready_sandbox, left))
+        destroy_left_ready_sandbox(left);
+}

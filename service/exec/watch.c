@@ -1,0 +1,430 @@
+#include "exec/watch.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <sys/wait.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/secret_variables.h"
+#include "exec/denials.h"
+#include "exec/outcome.h"
+#include "exec/reports.h"
+#include "exec/streams.h"
+#include "sandbox/meter.h"
+
+enum {
+    CHUNK_BYTES = 32768,
+    /* Resting after a short read gathers many printed lines into one wake-up. */
+    OUTPUT_REST_US = 1000,
+    MEASURE_EVERY_US = 200000,
+    SAMPLE_EVERY_US = 10000, /* Without a cgroup, measuring is what enforces the memory limit. */
+    MIN_SAMPLE_GAP_US = 5000,
+    KILL_PATIENCE_US = 2000000,
+    /* Past these the sandbox is no longer listened to, so that a flood costs the server nothing. */
+    MAX_DENIALS_READ = 20000,
+    MAX_REPORT_READS = 20000,
+};
+
+enum source {
+    SOURCE_STDOUT,
+    SOURCE_STDERR,
+    SOURCE_END,
+    SOURCE_DENIALS,
+    SOURCE_REPORTS,
+    SOURCE_LISTENER,
+    SOURCE_CANCEL,
+    SOURCE_COUNT,
+};
+
+enum stage { STAGE_RUNNING, STAGE_ASKED, STAGE_KILLED, STAGE_OVER };
+
+const struct stop_policy stop_for_good = {SIGTERM, true, 200};
+
+struct watcher {
+    const struct watch_spec *spec;
+    struct run_observer observer;
+    struct outcome *outcome;
+    int sources[SOURCE_COUNT]; /* One that is not listened to is -1. */
+    struct capture captures[STREAM_COUNT];
+    struct reports reports;
+    int denials_read, report_reads;
+    int64_t forks_counted;
+
+    enum stage stage;
+    struct exit_status exit_status;
+    struct meter meter;
+    bool is_reported_asleep;
+    int64_t stage_ends_at; /* This is a time on charged_clock(). */
+    int64_t started_at, measure_at, observe_at, rest_until;
+    bool was_lost;
+    struct error loss;
+};
+
+/* Every deadline is kept on this clock, which stands still while other jobs keep this one from a
+ * core. So load can neither cause a timeout nor use up the time that a program has to stop. */
+static int64_t charged_clock(const struct watcher *watcher)
+{
+    return now_us() - watcher->meter.cpu_wait_us;
+}
+
+static void report_cpu_demand(struct watcher *watcher, bool wants_cpu)
+{
+    if (watcher->is_reported_asleep == wants_cpu && watcher->observer.cpu_demand)
+        watcher->observer.cpu_demand(watcher->observer.context, wants_cpu);
+    watcher->is_reported_asleep = !wants_cpu;
+}
+
+static void stream_out(const struct watcher *watcher, enum stream stream, struct bytes text)
+{
+    if (text.size && watcher->observer.output)
+        watcher->observer.output(watcher->observer.context, stream, text);
+}
+
+static ssize_t read_output(struct watcher *watcher, enum stream stream)
+{
+    char chunk[CHUNK_BYTES];
+    ssize_t got = read(watcher->sources[stream], chunk, sizeof chunk);
+    if (got > 0)
+        stream_out(watcher, stream,
+                   capture_add(&watcher->captures[stream], (struct bytes){chunk, (size_t)got}));
+    else if (!got || errno != EAGAIN)
+        watcher->sources[stream] = -1;
+    return got;
+}
+
+static void mask_target(struct denial *denial, const struct strings *env)
+{
+    if (!env)
+        return;
+    auto_free char *masked = mask_secrets(denial->target, env);
+    (void)snprintf(denial->target, sizeof denial->target, "%s", masked);
+}
+
+static void count_denial(struct watcher *watcher, struct denial *denial, int64_t count)
+{
+    mask_target(denial, watcher->spec->env);
+    mask_target(denial, watcher->spec->session_env);
+    json_t *entry = denials_add(watcher->outcome->denials, denial, count, watcher->spec->limits);
+    if (entry && watcher->observer.denial)
+        watcher->observer.denial(watcher->observer.context, entry);
+}
+
+static void read_denials(struct watcher *watcher)
+{
+    struct sandbox *sandbox = watcher->spec->sandbox;
+    while (watcher->sources[SOURCE_DENIALS] >= 0) {
+        struct denial denial;
+        int r = sandbox_next_denial(sandbox, &denial);
+        if (r == -EAGAIN)
+            return;
+        if (r < 0 || ++watcher->denials_read == MAX_DENIALS_READ)
+            watcher->sources[SOURCE_DENIALS] = -1;
+        else if (denial.kind != DENIAL_PROCESSES || !sandbox_has_cgroup(sandbox))
+            count_denial(watcher, &denial, 1);
+    }
+}
+
+static void end_report_stream(struct watcher *watcher)
+{
+    if (watcher->spec->call_fd < 0)
+        close_fd(&watcher->sources[SOURCE_REPORTS]);
+    watcher->sources[SOURCE_REPORTS] = -1;
+    reports_restart(&watcher->reports);
+}
+
+/* Reads one stream at a time, while others wait in the listener's queue. Returns false if
+ * nothing was waiting. */
+static bool read_reports(struct watcher *watcher)
+{
+    int *stream = &watcher->sources[SOURCE_REPORTS], *listener = &watcher->sources[SOURCE_LISTENER];
+    if (++watcher->report_reads > MAX_REPORT_READS) {
+        end_report_stream(watcher);
+        (void)shutdown(*listener, SHUT_RDWR); /* Senders would otherwise wait for ever. */
+        *listener = -1;
+    }
+    if (*stream < 0 && *listener >= 0)
+        *stream = accept4(*listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (*stream < 0)
+        return false;
+    char chunk[CHUNK_BYTES];
+    ssize_t got = read(*stream, chunk, sizeof chunk);
+    if (got < 0 && errno == EAGAIN)
+        return false;
+    if (got > 0)
+        reports_add(&watcher->reports, (struct bytes){chunk, (size_t)got});
+    else
+        end_report_stream(watcher);
+    return true;
+}
+
+static void kill_now(struct watcher *watcher)
+{
+    process_signal(watcher->spec->process, SIGKILL, true);
+    watcher->stage = STAGE_KILLED;
+    watcher->stage_ends_at = charged_clock(watcher) + KILL_PATIENCE_US;
+}
+
+/* If it is stopped for several reasons, the first is the one that is reported. */
+static void stop(struct watcher *watcher, enum stop_reason reason)
+{
+    const struct stop_policy *policy = &watcher->spec->stop;
+    if (watcher->exit_status.reason == STOP_NONE)
+        watcher->exit_status.reason = reason;
+    if (reason == STOP_MEMORY && watcher->stage < STAGE_KILLED) {
+        kill_now(watcher);
+    } else if (watcher->stage == STAGE_RUNNING) {
+        process_signal(watcher->spec->process, policy->signal, policy->to_group);
+        watcher->stage = STAGE_ASKED;
+        watcher->stage_ends_at = charged_clock(watcher) + policy->grace_ms * 1000;
+    }
+}
+
+static void end_stage(struct watcher *watcher)
+{
+    if (watcher->stage == STAGE_RUNNING) {
+        stop(watcher, STOP_WALL_TIME);
+    } else if (watcher->stage == STAGE_ASKED) {
+        kill_now(watcher);
+    } else {
+        /* Init has not reported the kill, so the whole sandbox is killed, which needs no help
+         * from it. */
+        sandbox_kill(watcher->spec->sandbox);
+        watcher->exit_status.signal = SIGKILL;
+        watcher->stage = STAGE_OVER;
+    }
+}
+
+static void schedule_measuring(struct watcher *watcher)
+{
+    int64_t wait = sandbox_has_cgroup(watcher->spec->sandbox) ? MEASURE_EVERY_US : SAMPLE_EVERY_US;
+    int64_t cpu_ms = watcher->spec->limits->of[LIMIT_CPU_MS];
+    if (cpu_ms && watcher->stage == STAGE_RUNNING) {
+        /* The limit cannot be passed sooner than all cores together could use up what is
+         * left. */
+        int64_t soonest = (cpu_ms * 1000 - watcher->outcome->usage.cpu_us) / core_count();
+        wait = MIN(wait, MAX(soonest, 1000));
+    }
+    watcher->measure_at = now_us() + wait;
+}
+
+static void measure(struct watcher *watcher)
+{
+    const struct measurement *before = &watcher->spec->baseline;
+    struct meter *meter = &watcher->meter;
+    struct measurement now = sandbox_measure(watcher->spec->sandbox);
+    if (meter_has_other_jobs(meter))
+        meter_sample(meter); /* Their CPU time must be known up to now, to be left out. */
+    struct usage *usage = &watcher->outcome->usage;
+    usage->cpu_us = MAX(usage->cpu_us, now.cpu_us - before->cpu_us - meter->other_jobs_cpu_us);
+    usage->cpu_wait_us = meter->cpu_wait_us;
+    usage->memory_bytes = now.memory_bytes;
+    /* The kernel's peak is the whole sandbox's, so it is an earlier call's unless it has
+     * risen. */
+    bool has_risen = now.peak_memory_bytes > before->peak_memory_bytes;
+    usage->peak_memory_bytes =
+        MAX(usage->peak_memory_bytes, has_risen ? now.peak_memory_bytes : now.memory_bytes);
+
+    int64_t new_forks = now.refused_forks - before->refused_forks - watcher->forks_counted;
+    if (new_forks > 0)
+        count_denial(watcher, &(struct denial){DENIAL_PROCESSES}, new_forks);
+    watcher->forks_counted += MAX(new_forks, 0);
+
+    int64_t cpu_ms = watcher->spec->limits->of[LIMIT_CPU_MS];
+    bool ended_by_kill =
+        watcher->exit_status.signal == SIGKILL || watcher->exit_status.exit_code == 128 + SIGKILL;
+    if (meter_exceeded_memory(meter, &now,
+                              ended_by_kill && watcher->exit_status.reason == STOP_NONE))
+        stop(watcher, STOP_MEMORY);
+    else if (cpu_ms && usage->cpu_us > cpu_ms * 1000)
+        stop(watcher, STOP_CPU_TIME);
+}
+
+static void measure_while_running(struct watcher *watcher)
+{
+    measure(watcher);
+    schedule_measuring(watcher);
+    int64_t now = now_us();
+    if (!watcher->observer.usage || now < watcher->observe_at)
+        return;
+    watcher->observe_at = now + MEASURE_EVERY_US;
+    watcher->outcome->usage.wall_us = now - watcher->started_at;
+    watcher->observer.usage(watcher->observer.context, &watcher->outcome->usage);
+}
+
+static void read_end(struct watcher *watcher)
+{
+    struct process_end end;
+    int r = process_read_end(watcher->spec->process, &end, &watcher->loss);
+    if (r == -EAGAIN)
+        return;
+    watcher->stage = STAGE_OVER;
+    watcher->was_lost = r < 0;
+    if (r < 0)
+        return;
+    watcher->exit_status.signal = WIFSIGNALED(end.wait_status) ? WTERMSIG(end.wait_status) : 0;
+    watcher->exit_status.exit_code = WIFEXITED(end.wait_status) ? WEXITSTATUS(end.wait_status) : 0;
+    if (sandbox_has_cgroup(watcher->spec->sandbox) || watcher->spec->call_fd >= 0)
+        return;
+    /* Sampling misses whatever is quick, so the process's own totals are used too. Its resident
+     * size includes the template's pages, which are not the program's. */
+    struct usage *usage = &watcher->outcome->usage;
+    int64_t cap = watcher->spec->limits->of[LIMIT_MEMORY_MB] * MIB;
+    int64_t own_peak = end.peak_rss_bytes - process_inherited_bytes(watcher->spec->process);
+    usage->cpu_us = MAX(usage->cpu_us, end.cpu_us);
+    usage->peak_memory_bytes = MAX(usage->peak_memory_bytes, MIN(own_peak, cap));
+}
+
+static void handle(struct watcher *watcher, enum source source)
+{
+    switch (source) {
+    case SOURCE_STDOUT:
+    case SOURCE_STDERR:
+        if (read_output(watcher, (enum stream)source) < CHUNK_BYTES)
+            watcher->rest_until = now_us() + OUTPUT_REST_US;
+        break;
+    case SOURCE_END:
+        read_end(watcher);
+        break;
+    case SOURCE_DENIALS:
+        read_denials(watcher);
+        break;
+    case SOURCE_REPORTS:
+    case SOURCE_LISTENER:
+        (void)read_reports(watcher);
+        /* Once killed, an interpreter's end is awaited, so that it is known to be gone. */
+        if (watcher->reports.is_done && watcher->spec->call_fd >= 0 &&
+            watcher->stage < STAGE_KILLED) {
+            watcher->exit_status.exit_code = watcher->reports.exit_code;
+            watcher->stage = STAGE_OVER;
+        }
+        break;
+    default:
+        watcher->sources[SOURCE_CANCEL] = -1;
+        if (watcher->stage != STAGE_OVER)
+            stop(watcher, STOP_CANCELLED);
+    }
+}
+
+static void await_events(struct watcher *watcher)
+{
+    int64_t now = now_us(), until = MIN(watcher->meter.sample_at, watcher->measure_at);
+    /* A starved program uses up its last moments slowly, and must not be sampled without pause. */
+    int64_t soonest =
+        watcher->meter.cpu_wait_us ? watcher->meter.sampled_at + MIN_SAMPLE_GAP_US : 0;
+    until = MIN(until, MAX(watcher->stage_ends_at + watcher->meter.cpu_wait_us, soonest));
+    struct pollfd events[SOURCE_COUNT];
+    for (int source = 0; source < SOURCE_COUNT; source++)
+        events[source] = (struct pollfd){watcher->sources[source], POLLIN};
+    if (now < watcher->rest_until) {
+        events[SOURCE_STDOUT].fd = events[SOURCE_STDERR].fd = -1;
+        until = MIN(until, watcher->rest_until);
+    }
+    if (events[SOURCE_REPORTS].fd >= 0)
+        events[SOURCE_LISTENER].fd = -1;
+
+    int64_t wait = MAX(until - now, 0);
+    if (ppoll(events, SOURCE_COUNT, &(struct timespec){wait / 1000000, wait % 1000000 * 1000},
+              NULL) <= 0)
+        return;
+    for (int source = 0; source < SOURCE_COUNT; source++)
+        if (events[source].revents)
+            handle(watcher, source);
+}
+
+/* Reads only what is there now, since a process that lives on could write for ever. */
+static void finish_output(struct watcher *watcher, enum stream stream)
+{
+    int waiting = 0;
+    if (watcher->sources[stream] >= 0)
+        (void)ioctl(watcher->sources[stream], FIONREAD, &waiting);
+    for (ssize_t got = 0; waiting > 0 && (got = read_output(watcher, stream)) > 0;)
+        waiting -= (int)got;
+    struct capture *capture = &watcher->captures[stream];
+    stream_out(watcher, stream, capture_end(capture));
+    watcher->outcome->output[stream] = capture->text;
+    watcher->outcome->truncated[stream] = capture->truncated;
+}
+
+static void add_warnings(const struct watcher *watcher)
+{
+    struct outcome *outcome = watcher->outcome;
+    if (watcher->reports.results_dropped)
+        outcome_warn(outcome, "results_omitted",
+                     "Some results are left out: a job keeps at most %d, of %d MB together.",
+                     RESULTS_MAX, RESULTS_MAX_BYTES >> 20);
+    if (outcome->status == STATUS_FAILED && sandbox_disk_is_full(watcher->spec->sandbox))
+        outcome_warn(outcome, "disk_full",
+                     "The writable space is full. Raise limits.disk_mb to give it more.");
+}
+
+static void finish(struct watcher *watcher)
+{
+    struct outcome *outcome = watcher->outcome;
+    outcome->usage.wall_us = now_us() - watcher->started_at;
+    for (int stream = 0; stream < STREAM_COUNT; stream++)
+        finish_output(watcher, stream);
+    read_denials(watcher);
+    while (!watcher->reports.is_done && read_reports(watcher)) {
+    }
+    end_report_stream(watcher);
+    measure(watcher);
+    meter_stop(&watcher->meter);
+    report_cpu_demand(watcher, true);
+    outcome->usage.memory_bytes = 0;
+    outcome->usage.cpu_wait_us = MIN(outcome->usage.cpu_wait_us, outcome->usage.wall_us);
+
+    watcher->exit_status.exception = watcher->reports.error;
+    if (watcher->was_lost && watcher->exit_status.reason != STOP_MEMORY)
+        outcome_interrupt(outcome, &watcher->loss);
+    else
+        outcome_set_exit_status(&watcher->exit_status, watcher->spec->limits, outcome);
+    add_warnings(watcher);
+    reports_free(&watcher->reports);
+}
+
+void watch(const struct watch_spec *spec, struct outcome *outcome)
+{
+    int64_t now = now_us();
+    size_t output_bytes = (size_t)spec->limits->of[LIMIT_OUTPUT_BYTES];
+    struct watcher watcher = {
+        .spec = spec,
+        .observer = spec->observer ? *spec->observer : (struct run_observer){.cancel_fd = -1},
+        .outcome = outcome,
+        .sources =
+            {
+                [SOURCE_STDOUT] = spec->outputs[STREAM_STDOUT],
+                [SOURCE_STDERR] = spec->outputs[STREAM_STDERR],
+                [SOURCE_END] = process_end_fd(spec->process),
+                [SOURCE_DENIALS] = sandbox_control_fd(spec->sandbox),
+                [SOURCE_REPORTS] = spec->call_fd,
+                [SOURCE_LISTENER] = spec->call_fd < 0 ? sandbox_report_listener(spec->sandbox) : -1,
+                [SOURCE_CANCEL] = spec->observer ? spec->observer->cancel_fd : -1,
+            },
+        .captures = {{.limit = output_bytes}, {.limit = output_bytes}},
+        .reports = {.results = outcome->results},
+        .started_at = spec->started_at,
+        .stage_ends_at = now + spec->limits->of[LIMIT_TIMEOUT_MS] * 1000,
+        .rest_until = now + OUTPUT_REST_US, /* Most runs are over by then. */
+    };
+    meter_start(&watcher.meter, spec->sandbox, process_id(spec->process), &spec->baseline);
+    schedule_measuring(&watcher);
+    for (await_events(&watcher); watcher.stage != STAGE_OVER;) {
+        now = now_us();
+        /* A stage ends only on a fresh figure for the wait. */
+        bool is_due = charged_clock(&watcher) >= watcher.stage_ends_at;
+        if (is_due || now >= watcher.meter.sample_at)
+            meter_sample(&watcher.meter);
+        if (now >= watcher.measure_at)
+            measure_while_running(&watcher);
+        report_cpu_demand(&watcher, watcher.meter.wants_cpu);
+        if (is_due && now - watcher.meter.cpu_wait_us >= watcher.stage_ends_at)
+            end_stage(&watcher);
+        if (watcher.stage != STAGE_OVER)
+            await_events(&watcher);
+    }
+    finish(&watcher);
+}

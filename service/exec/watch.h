@@ -1,0 +1,38 @@
+/* Watching supervises one started process, or one call in an interpreter, to its end. It
+ * collects output, reports, denials and usage, and it enforces limits and cancellation. */
+#pragma once
+
+#include "exec/observer.h"
+#include "exec/ready_sandbox.h"
+
+/* This says how a process is asked to stop before it is killed. */
+struct stop_policy {
+    int signal;
+    bool to_group;
+    int64_t grace_ms;
+};
+/* It sends SIGTERM to the group, and allows 200 ms. */
+extern const struct stop_policy stop_for_good;
+
+struct watch_spec {
+    struct sandbox *sandbox;
+    struct process *process;
+    /* This and the time are taken before it starts, since a short one can be over before it is
+     * watched. */
+    struct measurement baseline;
+    int64_t started_at;
+    int outputs[STREAM_COUNT]; /* They come from output_pipe(), and stay open. */
+    /* This is a non-blocking stream of reports, whose "done" ends the watch while the process
+     * lives on. With -1, reports come through the sandbox's listener, and the watch lasts until the
+     * process ends. */
+    int call_fd;
+    const struct limits *limits;
+    /* Secrets among these variables are masked in denials. Either list may be NULL. */
+    const struct strings *env, *session_env;
+    struct stop_policy stop;
+    const struct run_observer *observer; /* It may be NULL. */
+};
+
+/* Fills an initialised outcome, except for its files. Afterwards, process_has_ended() and
+ * sandbox_is_alive() tell what is left. */
+void watch(const struct watch_spec *spec, struct outcome *outcome);

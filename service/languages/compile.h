@@ -1,0 +1,23 @@
+/* Compiles a program in a sandbox of its own, under the compiler's limits. Recent builds are kept
+ * in memory, so that one program that is run over many inputs compiles once. */
+#pragma once
+
+#include "languages/run.h"
+
+struct build {
+    /* Either the language's one `executable`, or every file that the compiler made or changed in
+     * /workspace and /tmp. */
+    struct input_file *files;
+    size_t file_count;
+    struct buffer content; /* Holds the paths and contents of `files`. */
+};
+
+void build_free(struct build *build);
+
+/* `files` are those of the workspace, with the main file, sorted by path. On a failure `outcome` is
+ * final and says why. */
+bool compile(const struct program *program, const struct input_file *files, size_t file_count,
+             const struct run_observer *observer, struct build *ret, struct outcome *outcome);
+/* The memory limit of every compiler. */
+int64_t compile_memory_mb(void);
+void compile_cache_clear(void);

@@ -1,0 +1,62 @@
+"""What the server is told beside the output. The format is in exec/reports.h."""
+
+from . import MAIN_FILE, native
+
+# A session's interpreter has a stream during a call. With -1, each report connects anew.
+stream: int | None = -1
+
+MAX_RESULTS = 101  # one more than the server keeps, so that it can warn
+_results_sent = 0
+
+
+def mute() -> None:
+    global stream, _results_sent
+    stream = None
+    _results_sent = 0
+
+
+def send(*fields: str | bytes) -> None:
+    encoded = [
+        field if isinstance(field, bytes) else field.encode(errors="backslashreplace")
+        for field in fields
+    ]
+    if stream is not None:
+        native.report(stream, encoded)
+
+
+def send_result(forms: dict[str, str | bytes]) -> None:
+    global _results_sent
+    _results_sent += 1
+    if _results_sent <= MAX_RESULTS:
+        send("result", *(part for form in forms.items() for part in form))
+
+
+def send_error(error: BaseException, source: str) -> None:
+    """`source` is the file whose lines count as the caller's code."""
+    send("error", type(error).__name__, _message_of(error)[:8192], str(_line_of(error, source)))
+
+
+def send_if_uncaught(error: BaseException) -> None:
+    """Test runners and consoles set sys.last_value too, for exceptions that they have caught."""
+    outermost = error.__traceback__
+    if outermost is None or outermost.tb_frame.f_code.co_name == "<module>":
+        send_error(error, MAIN_FILE)
+
+
+def _message_of(error: BaseException) -> str:
+    try:
+        return str(error.msg) if isinstance(error, SyntaxError) and error.msg else str(error)
+    except Exception:
+        return "<exception str() failed>"
+
+
+def _line_of(error: BaseException, source: str) -> int:
+    if isinstance(error, SyntaxError) and error.filename == source:
+        return error.lineno or 0
+    line = 0
+    entry = error.__traceback__
+    while entry is not None:
+        if entry.tb_frame.f_code.co_filename == source:
+            line = entry.tb_lineno or 0
+        entry = entry.tb_next
+    return line

@@ -1,0 +1,203 @@
+#include "languages/node.h"
+
+#include <poll.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/config.h"
+#include "base/io.h"
+#include "exec/pool/pool.h"
+#include "host/system_root.h"
+#include "languages/language_command.h"
+#include "languages/launch.h"
+
+#define NODE_SETUP "--require=" RUNTIME_DIRECTORY "/node/setup.js"
+
+/* These versions have the flag, and either do not look at a program's syntax or, like 20.19,
+ * overlook `f(await g())`. */
+static bool must_be_told_of_modules(const struct language *language)
+{
+    char *rest = NULL;
+    long major = strtol(language->installation.version, &rest, 10);
+    long minor = *rest ? strtol(rest + 1, NULL, 10) : 0;
+    return (major == 18 && minor >= 19) || (major == 20 && minor >= 10 && minor <= 19) ||
+           major == 21 || (major == 22 && minor < 7);
+}
+
+bool node_needs_module_flag(const struct program *program, const struct run_observer *observer)
+{
+    /* A keyword cannot be spelled in another way, so code without these needs no parser. */
+    struct bytes code = program->code;
+    if (!must_be_told_of_modules(program->language) ||
+        !(bytes_contain(code, "import") || bytes_contain(code, "export") ||
+          bytes_contain(code, "await")))
+        return false;
+
+    /* The check is a program like any other, so a prestarted Node can run it. It takes no more
+     * memory than the job holds. */
+    struct program check = {.language = program->language,
+                            .code = bytes_of("require('" RUNTIME_DIRECTORY "/node/is_module.js')"),
+                            .limits = config.default_limits};
+    check.limits.of[LIMIT_MEMORY_MB] = program->limits.of[LIMIT_MEMORY_MB];
+    struct run_observer quiet = {.cancel_fd = observer->cancel_fd};
+    auto_ready_sandbox struct ready_sandbox ready = {0};
+    __attribute__((cleanup(outcome_free))) struct outcome outcome;
+    outcome_init(&outcome);
+    launch(&(struct launch){.program = &check,
+                            .files = &(struct input_file){check.language->file, check.code},
+                            .file_count = 1,
+                            .execution = {code, false, &check.limits, &quiet}},
+           &ready, &outcome);
+    return bytes_equal(buffer_bytes(&outcome.output[STREAM_STDOUT]), bytes_of("module\n"));
+}
+
+void node_add_module_flag(struct command_line *command)
+{
+    auto_strings struct strings words = command->argv;
+    command->argv = (struct strings){0};
+    for (size_t i = 0; i < words.count; i++) {
+        strings_add(&command->argv, words.items[i]);
+        if (!i)
+            strings_add(&command->argv, "--experimental-default-type=module");
+    }
+}
+
+void node_set_command(const struct program *program, struct command_line *command)
+{
+    auto_strings struct strings words = {0};
+    language_add_words(&program->language->run, &program->limits, &words);
+    strings_add(&command->argv, words.items[0]);
+    strings_add(&command->argv, NODE_SETUP);
+    for (size_t i = 1; i < words.count; i++)
+        strings_add(&command->argv, words.items[i]);
+}
+
+void node_add_probe(const struct language *language, struct strings *argv)
+{
+    strings_add(argv, language->run.items[0]);
+    strings_add(argv, NODE_SETUP);
+    strings_add(argv, "--print");
+    strings_add(argv, "`${process.versions.node} ${fs.readdirSync('/proc/self/task').length - 1}`");
+}
+
+int node_own_threads(const struct outcome *probe)
+{
+    const char *printed = buffer_bytes(&probe->output[STREAM_STDOUT]).data;
+    return (int)strtol(printed + strcspn(printed, " "), NULL, 10);
+}
+
+/* Prestarted Nodes */
+
+enum { READY_NODES = 2, MIN_BUDGET_MB = 768, DEATH_TIMEOUT_MS = 5000 };
+/* Node starts in the background, after its sandbox was measured, so its memory is an estimate.
+ * Node 20 holds half of this while it waits. */
+enum { STARTED_BYTES = 12 * MIB };
+
+/* A prestarted Node's clocks are right, but they count its wait. A program that names them starts
+ * cold, so that what it prints as its running time is its own. */
+static bool reads_process_clock(struct bytes source)
+{
+    return bytes_contain(source, "uptime") || bytes_contain(source, "performance") ||
+           bytes_contain(source, "timeStamp");
+}
+
+static bool behaves_the_same_prestarted(const struct program *program)
+{
+    for (size_t i = 0; i < program->file_count; i++) {
+        const struct input_file *file = &program->files[i];
+        /* A prestarted Node has already looked for a package.json, and remembers finding none. */
+        if (!strcmp(file->path, "package.json") || reads_process_clock(file->content))
+            return false;
+    }
+    return !reads_process_clock(program->code);
+}
+
+static struct node_pool {
+    struct program expected; /* The command was made for a program like this one. */
+    struct pool *pool;
+    struct node_pool *next;
+} * pools;
+
+static const struct node_pool *pool_of(const struct language *language)
+{
+    const struct node_pool *entry = pools;
+    while (entry && entry->expected.language != language)
+        entry = entry->next;
+    return entry;
+}
+
+static int start_ahead(struct ready_sandbox *ready, const void *program, struct error *err)
+{
+    struct limits limits = language_sandbox_limits(program);
+    int r = sandbox_limit(ready->sandbox, &limits, err);
+    if (r < 0)
+        return r;
+    auto_command struct command_line command = COMMAND_INIT;
+    language_describe_command(program, false, &command);
+    variables_set(&command.env, "CORDON_PRESTARTED", "1"); /* This tells setup.js to wait. */
+    return execute_ahead(ready, &command, err);
+}
+
+void node_pools_start(void)
+{
+    if (config.start != START_WARM || config.memory_budget_mb < MIN_BUDGET_MB)
+        return;
+    for (const struct language *language = languages_first(); language; language = language->next) {
+        if (language->warm_start != WARM_START_NODE || !language_is_installed(language))
+            continue;
+        struct node_pool *entry = NEW(struct node_pool);
+        entry->next = pools;
+        pools = entry;
+        entry->expected = (struct program){language, bytes_of(""), .limits = config.default_limits};
+        struct pool_spec spec = {
+            .name = language->name,
+            .size = READY_NODES,
+            .stops_when_idle = true,
+            .start_ahead = start_ahead,
+            .context = &entry->expected,
+            .started_bytes = STARTED_BYTES,
+        };
+        languages_describe_root(&spec.rootfs);
+        entry->pool = pool_create(&spec);
+    }
+}
+
+void node_pools_stop(void)
+{
+    while (pools) {
+        struct node_pool *entry = pools;
+        pools = entry->next;
+        pool_destroy(entry->pool);
+        free(entry);
+    }
+}
+
+bool node_can_be_prestarted(const struct program *program)
+{
+    const struct node_pool *entry = pool_of(program->language);
+    if (!entry)
+        return false;
+    const int64_t *given = program->limits.of, *expected = entry->expected.limits.of;
+    /* These two limits went into the command. The others can change in a running sandbox. */
+    return !program->site && !program->args.count && !program->env.count &&
+           given[LIMIT_MEMORY_MB] == expected[LIMIT_MEMORY_MB] &&
+           given[LIMIT_PROCESSES] == expected[LIMIT_PROCESSES] &&
+           behaves_the_same_prestarted(program);
+}
+
+int node_take_prestarted(const struct program *program, struct ready_sandbox *ret,
+                         struct error *err)
+{
+    struct limits limits = language_sandbox_limits(program);
+    return pool_take(pool_of(program->language)->pool, &limits, ret, err);
+}
+
+bool node_missed_program(const struct ready_sandbox *ready)
+{
+    /* Node answers with a byte before it opens the program. A sandbox that was lost may
+     * still be dying, so only a closed socket proves that no answer will come. */
+    char answer = 0;
+    return await_fd(ready->start_socket, POLLIN, deadline_in_ms(DEATH_TIMEOUT_MS)) == 0 &&
+           recv(ready->start_socket, &answer, 1, MSG_DONTWAIT) <= 0;
+}

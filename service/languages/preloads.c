@@ -1,0 +1,128 @@
+#include "languages/preloads.h"
+
+#include <ctype.h>
+#include <sys/param.h>
+
+#include "base/cleanup.h"
+
+const char *const preload_names[PRELOAD_COUNT] = {"bare", "standard", "numpy", "data"};
+
+/* A larger template takes longer to fork, so it is used only for programs that import these. */
+static const char *const triggers[PRELOAD_COUNT] = {
+    [PRELOAD_BARE] = "",
+    [PRELOAD_STANDARD] =
+        " argparse asyncio base64 bisect collections copy csv dataclasses datetime "
+        "decimal enum fractions functools hashlib heapq jinja2 json logging "
+        "pathlib PIL random re requests shutil socket statistics string "
+        "subprocess sympy tempfile textwrap threading traceback typing unittest "
+        "urllib yaml ",
+    [PRELOAD_NUMPY] = " numpy scipy sklearn ",
+    [PRELOAD_DATA] = " matplotlib pandas pylab seaborn ",
+};
+
+/* A variable matches if its NAME=VALUE starts with one of these. */
+static const char *const read_by_interpreter[] = {
+    "PYTHON", "LD_",   "LC_",     "LANG", "HOME=",       "TZ",        "MALLOC_",
+    "GLIBC_", "GCONV", "LOCPATH", "RES_", "SETUPTOOLS_", "__PYVENV_",
+};
+static const char *const read_by_libraries[] = {
+    "MPL",      "MATPLOTLIB", "NPY_",    "NUMPY_", "PANDAS_", "OMP_",    "OPENBLAS_", "MKL_",
+    "NUMEXPR_", "OPENSSL_",   "PILLOW_", "XDG_",   "DISPLAY", "WAYLAND", "TMP",       "TEMP=",
+};
+
+static bool is_name_character(char character)
+{
+    return isalnum((unsigned char)character) || character == '_';
+}
+
+static enum preload triggered_by(struct bytes word)
+{
+    char spaced[32];
+    if (word.size + 3 > sizeof spaced)
+        return PRELOAD_BARE;
+    spaced[0] = ' ';
+    memcpy(spaced + 1, word.data, word.size);
+    memcpy(spaced + 1 + word.size, " ", 2);
+    enum preload preload = PRELOAD_COUNT - 1;
+    while (preload > PRELOAD_BARE && !strstr(triggers[preload], spaced))
+        preload--;
+    return preload;
+}
+
+static enum preload triggered_by_line(struct bytes line)
+{
+    enum preload largest = PRELOAD_BARE;
+    for (size_t start = 0, end = 0; start < line.size; start = end + 1) {
+        for (end = start; end < line.size && is_name_character(line.data[end]);)
+            end++;
+        enum preload preload = triggered_by((struct bytes){line.data + start, end - start});
+        largest = MAX(largest, preload);
+    }
+    return largest;
+}
+
+/* This goes by the words on lines that say "import". A wrong guess costs only time. */
+static enum preload triggered_by_source(struct bytes source)
+{
+    enum preload largest = PRELOAD_BARE;
+    for (const char *found;
+         source.size && (found = memmem(source.data, source.size, "import", 6));) {
+        size_t before = (size_t)(found - source.data);
+        const char *start = memrchr(source.data, '\n', before);
+        const char *end = memchr(found, '\n', source.size - before);
+        start = start ? start : source.data;
+        end = end ? end : source.data + source.size;
+        enum preload preload = triggered_by_line((struct bytes){start, (size_t)(end - start)});
+        largest = MAX(largest, preload);
+        source = bytes_after(source, (size_t)(end - source.data));
+    }
+    return largest;
+}
+
+/* Finds programs that may set a library's variable, or write a "random.py", before they import. */
+static bool may_alter_imports(struct bytes source)
+{
+    if (bytes_contain(source, ".py\"") || bytes_contain(source, ".py'"))
+        return true;
+    if (!bytes_contain(source, "environ") && !bytes_contain(source, "putenv"))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(read_by_libraries); i++)
+        if (bytes_contain(source, read_by_libraries[i]))
+            return true;
+    return false;
+}
+
+static bool any_starts_with(const struct strings *env, const char *const *prefixes, size_t count)
+{
+    for (size_t i = 0; i < env->count; i++)
+        for (size_t j = 0; j < count; j++)
+            if (bytes_start_with(bytes_of(env->items[i]), prefixes[j]))
+                return true;
+    return false;
+}
+
+int preload_allowed_by(const struct strings *env)
+{
+    if (any_starts_with(env, read_by_interpreter, COUNT_OF(read_by_interpreter)))
+        return PRELOAD_NONE;
+    if (any_starts_with(env, read_by_libraries, COUNT_OF(read_by_libraries)))
+        return PRELOAD_BARE;
+    return PRELOAD_COUNT - 1;
+}
+
+int preload_for(const struct program *program)
+{
+    int wanted = (int)triggered_by_source(program->code);
+    bool configures_libraries = may_alter_imports(program->code);
+    for (size_t i = 0; i < program->file_count; i++) {
+        const struct input_file *file = &program->files[i];
+        configures_libraries |= !strcmp(file->path, "matplotlibrc");
+        if (!bytes_end_with(bytes_of(file->path), ".py"))
+            continue;
+        int preload = (int)triggered_by_source(file->content);
+        wanted = MAX(wanted, preload);
+        configures_libraries |= may_alter_imports(file->content);
+    }
+    int allowed = preload_allowed_by(&program->env);
+    return MIN(configures_libraries ? PRELOAD_BARE : wanted, allowed);
+}

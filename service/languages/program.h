@@ -1,0 +1,25 @@
+/* What to run. Every field has been validated, and the bytes are borrowed from the request. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/limits.h"
+#include "base/strings.h"
+#include "exec/input_file.h"
+#include "languages/language.h"
+
+/* A directory of Python packages with an interpreter of its own: see languages/python_site.h. */
+struct python_site;
+
+struct program {
+    const struct language *language;
+    struct bytes code;  /* It has no BOM or Markdown fence, and is run and analysed as it is. */
+    struct bytes input; /* Standard input. */
+    struct strings args;
+    struct strings env; /* NAME=VALUE */
+    struct input_file *files;
+    size_t file_count;
+    struct limits limits;
+    bool line_buffered;
+    struct python_site *site; /* NULL means the service's own Python. */
+    const char *owner;        /* Builds are shared only among the programs of one owner. */
+};

@@ -1,0 +1,195 @@
+#include "languages/python_site.h"
+
+#include <sys/param.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/config.h"
+#include "exec/pool/pool.h"
+#include "host/system_root.h"
+#include "host/toolchains.h"
+#include "languages/language_command.h"
+#include "languages/preloads.h"
+
+#define HOOKS_DIRECTORY RUNTIME_DIRECTORY "/python"
+
+struct python_site {
+    const char *python;
+    struct strings env;
+    struct pool *cold;
+    struct pool *warm[PRELOAD_COUNT]; /* A template that is not used has NULL. */
+};
+
+static struct python_site *own_site;
+
+/* A template must leave most of a small budget to the runs. */
+static const int64_t min_budget_mb[PRELOAD_COUNT] = {
+    [PRELOAD_STANDARD] = 128, [PRELOAD_NUMPY] = 384, [PRELOAD_DATA] = 768};
+
+static const struct python_site *or_own(const struct python_site *site)
+{
+    return site ? site : own_site;
+}
+
+void python_site_set_command(const struct python_site *site, bool is_warm, const char *script,
+                             struct command_line *command)
+{
+    strings_add(&command->argv, or_own(site)->python);
+    strings_add(&command->argv, script);
+    command->in_interpreter = is_warm;
+    if (is_warm)
+        return;
+    /* sitecustomize.py takes its own entry out again. */
+    const char *given = variables_get(&command->env, "PYTHONPATH");
+    auto_free char *path =
+        given && *given ? xformat(HOOKS_DIRECTORY ":%s", given) : xstrdup(HOOKS_DIRECTORY);
+    variables_set(&command->env, "PYTHONPATH", path);
+}
+
+/* A warm template runs the same command as a cold start, and its hooks stop it just before it would
+ * open main.py. */
+static void describe_warm_command(const struct python_site *site, int preload,
+                                  struct rootfs_spec *rootfs)
+{
+    struct command_line cold = {.env = rootfs->env};
+    python_site_set_command(site, false, "main.py", &cold);
+    variables_set(&cold.env, "CORDON_PRELOAD", preload_names[preload]);
+    strings_free(&rootfs->argv);
+    rootfs->argv = cold.argv;
+    rootfs->env = cold.env;
+}
+
+/* A busy pool keeps a sandbox ready for each core and one more, unless the budget is too small. */
+static size_t size_of_busy_pool(void)
+{
+    enum { BUDGET_MB_EACH = 64, MIN_SIZE = 2 };
+    int64_t affordable = MAX(config.memory_budget_mb / BUDGET_MB_EACH, MIN_SIZE);
+    return (size_t)MIN(core_count() + 1, affordable);
+}
+
+static struct pool *create_pool(const struct python_site *site, const char *site_name,
+                                const char *directory, int preload)
+{
+    bool is_warm = preload != PRELOAD_NONE;
+    bool is_busiest = !directory && preload <= PRELOAD_STANDARD;
+    auto_free char *name = xformat("%s%s%s", site_name, *site_name ? " " : "",
+                                   is_warm ? preload_names[preload] : "cold");
+    struct pool_spec spec = {
+        .name = name,
+        .size = is_busiest ? size_of_busy_pool() : 1 + !directory,
+        .is_warm = is_warm,
+        .stops_when_idle = directory != NULL,
+    };
+    languages_describe_root(&spec.rootfs);
+    if (directory)
+        rootfs_spec_add(&spec.rootfs, ENTRY_BIND, SITE_DIRECTORY, bytes_of(directory));
+    strings_free(&spec.rootfs.env);
+    strings_add_all(&spec.rootfs.env, &site->env);
+    if (is_warm)
+        describe_warm_command(site, preload, &spec.rootfs);
+    return pool_create(&spec);
+}
+
+struct python_site *python_site_create(const char *name, const char *directory)
+{
+    struct python_site *site = NEW(struct python_site);
+    site->python = directory ? SITE_DIRECTORY "/bin/python3" : toolchains_python();
+    system_root_add_variables(&site->env);
+    if (directory) {
+        auto_free char *path = xformat(SITE_DIRECTORY "/bin:%s", variables_get(&site->env, "PATH"));
+        variables_set(&site->env, "PATH", path);
+        variables_set(&site->env, "VIRTUAL_ENV", SITE_DIRECTORY);
+    }
+    site->cold = create_pool(site, name, directory, PRELOAD_NONE);
+    for (int preload = 0; config.start == START_WARM && preload < PRELOAD_COUNT; preload++)
+        if (config.memory_budget_mb >= min_budget_mb[preload])
+            site->warm[preload] = create_pool(site, name, directory, preload);
+    return site;
+}
+
+void python_site_destroy(struct python_site *site)
+{
+    if (!site)
+        return;
+    for (int preload = 0; preload < PRELOAD_COUNT; preload++)
+        pool_destroy(site->warm[preload]);
+    pool_destroy(site->cold);
+    strings_free(&site->env);
+    free(site);
+}
+
+void python_sites_start(void)
+{
+    own_site = python_site_create("", NULL);
+}
+
+void python_sites_warm_up(void)
+{
+    for (int preload = 0; preload < PRELOAD_COUNT; preload++)
+        if (own_site->warm[preload])
+            pool_wake(own_site->warm[preload]);
+}
+
+void python_sites_stop(void)
+{
+    python_site_destroy(TAKE(own_site));
+}
+
+void python_site_add_variables(const struct python_site *site, struct strings *env)
+{
+    strings_add_all(env, &or_own(site)->env);
+}
+
+/* Every part of the path counts, since a program may put any of its directories on sys.path. */
+static bool shadows_module(struct pool *pool, const char *path)
+{
+    struct bytes whole = bytes_of(path);
+    if (!bytes_end_with(whole, ".py") && !bytes_end_with(whole, ".pyc") &&
+        !bytes_end_with(whole, ".so"))
+        return false;
+    for (const char *part = path; part; part = strchr(part, '/')) {
+        part += *part == '/';
+        if (pool_has_module(pool, (struct bytes){part, strcspn(part, "./")}))
+            return true;
+    }
+    return false;
+}
+
+static bool can_serve(struct pool *pool, const struct input_file *files, size_t file_count)
+{
+    for (size_t i = 0; i < file_count; i++)
+        if (shadows_module(pool, files[i].path))
+            return false;
+    return true;
+}
+
+int python_site_take_unchecked(struct python_site *site, int preload,
+                               const struct input_file *files, size_t file_count,
+                               const struct limits *limits, struct ready_sandbox *ret,
+                               struct error *err)
+{
+    for (; preload > PRELOAD_NONE; preload--) {
+        struct pool *pool = or_own(site)->warm[preload];
+        if (!pool || !can_serve(pool, files, file_count) || pool_take(pool, limits, ret, err) < 0)
+            continue;
+        /* The template may have started only just now, so its modules are checked again. */
+        if (can_serve(pool, files, file_count))
+            return 0;
+        ready_sandbox_leave(ret);
+    }
+    return pool_take(or_own(site)->cold, limits, ret, err);
+}
+
+int python_site_take_ready_sandbox(struct python_site *site, int preload,
+                                   const struct input_file *files, size_t file_count,
+                                   const struct limits *limits, struct ready_sandbox *ret,
+                                   struct error *err)
+{
+    for (int tries = 0; tries <= POOL_MAX_SIZE; tries++) {
+        int r = python_site_take_unchecked(site, preload, files, file_count, limits, ret, err);
+        if (r < 0 || sandbox_answers(ret->sandbox))
+            return r;
+        ready_sandbox_leave(ret);
+    }
+    return fail(err, EPIPE, "every sandbox died before it could be used");
+}
