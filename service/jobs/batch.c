@@ -20,16 +20,16 @@ struct batch {
     struct pin pin;
 };
 
-static struct batch *open_batch(int64_t number, const struct terms *terms)
+static struct batch *open_batch(int64_t number, const struct submit_options *options)
 {
     struct batch *batch = NEW(struct batch);
-    *batch = (struct batch){number, terms->batch_size, terms->async,
-                            .pin = {number, number + (int64_t)terms->batch_size, number}};
+    *batch = (struct batch){number, options->batch_size, options->async,
+                            .pin = {number, number + (int64_t)options->batch_size, number}};
     retention_pin(&batch->pin);
     return batch;
 }
 
-static int read_settings(json_t *body, struct terms *terms, struct error *err)
+static int read_settings(json_t *body, struct submit_options *options, struct error *err)
 {
     static const char *const known[] = {"jobs", "defaults", "stop_on_failure", "async", NULL};
     const struct fields fields = {body};
@@ -47,26 +47,26 @@ static int read_settings(json_t *body, struct terms *terms, struct error *err)
     if (r >= 0)
         r = field_object(fields, "defaults", &defaults, err);
     if (r >= 0)
-        r = field_boolean(fields, "stop_on_failure", &terms->stop_on_failure, err);
+        r = field_boolean(fields, "stop_on_failure", &options->stop_on_failure, err);
     if (r >= 0)
-        r = field_boolean(fields, "async", &terms->async, err);
+        r = field_boolean(fields, "async", &options->async, err);
     if (r < 0)
         return r;
-    terms->batch_size = json_array_size(jobs);
-    if (terms->batch_size > BATCH_MAX_JOBS)
+    options->batch_size = json_array_size(jobs);
+    if (options->batch_size > BATCH_MAX_JOBS)
         return refuse_field(err, "jobs", "expected at most %d jobs, got %zu", BATCH_MAX_JOBS,
-                            terms->batch_size);
+                            options->batch_size);
     return 0;
 }
 
 /* A wrong default is refused even if no job is left with it. */
-static int check_defaults(json_t *sent, const struct terms *terms, struct error *err)
+static int check_defaults(json_t *sent, const struct submit_options *options, struct error *err)
 {
     if (!sent)
         return 0;
     auto_request struct job_request *request = NULL;
-    int r =
-        job_request_parse(sent, REQUEST_DEFAULTS, &terms->caller, &terms->limits, &request, err);
+    int r = job_request_parse(sent, REQUEST_DEFAULTS, &options->caller, &options->limits, &request,
+                              err);
     if (r < 0)
         error_within_field(err, "defaults");
     return r;
@@ -123,25 +123,26 @@ static int submit_jobs(struct batch_defaults *defaults, const json_t *bodies,
 int batch_submit(json_t *body, const struct caller *caller, const char *idempotency_key,
                  int64_t *held_bytes, struct batch **ret, struct error *err)
 {
-    struct terms terms = {.caller = *caller, .limits = config.default_limits, .paced = true};
+    struct submit_options options = {
+        .caller = *caller, .limits = config.default_limits, .paced = true};
     auto_claim struct claim claim = {0};
-    int r = read_settings(body, &terms, err);
+    int r = read_settings(body, &options, err);
     if (r >= 0)
-        r = check_defaults(json_member(body, "defaults"), &terms, err);
+        r = check_defaults(json_member(body, "defaults"), &options, err);
     if (r >= 0)
         r = claim_take(&claim, caller->owner, idempotency_key, "batch", body, err);
     if (r < 0)
         return r;
-    if (claim.first || !terms.batch_size) {
-        *ret = open_batch(claim.first, &terms);
+    if (claim.first || !options.batch_size) {
+        *ret = open_batch(claim.first, &options);
         return claim.first != 0;
     }
 
     json_t *sent = json_member(body, "defaults");
     json_auto_t *shared = sent ? json_incref(sent) : json_object();
     auto_defaults struct batch_defaults *defaults =
-        batch_defaults_create(job_numbers_take(terms.batch_size), &terms, shared);
-    struct batch *batch = open_batch(defaults->number, &terms);
+        batch_defaults_create(job_numbers_take(options.batch_size), &options, shared);
+    struct batch *batch = open_batch(defaults->number, &options);
     r = submit_jobs(defaults, json_object_get(body, "jobs"), &claim, err);
     if (r < 0) {
         batch_release(batch);

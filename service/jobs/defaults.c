@@ -5,12 +5,12 @@
 #include "base/alloc.h"
 #include "base/budget.h"
 
-struct batch_defaults *batch_defaults_create(int64_t number, const struct terms *terms,
+struct batch_defaults *batch_defaults_create(int64_t number, const struct submit_options *options,
                                              json_t *body)
 {
     struct batch_defaults *defaults = NEW(struct batch_defaults);
     *defaults =
-        (struct batch_defaults){1, number, *terms, json_incref(body), decode_defaults(body)};
+        (struct batch_defaults){1, number, *options, json_incref(body), decode_defaults(body)};
     return defaults;
 }
 
@@ -34,6 +34,6 @@ int batch_defaults_parse(const struct batch_defaults *defaults, json_t *own,
                          struct job_request **ret, struct error *err)
 {
     json_auto_t *merged = merge_decoded(defaults->body, defaults->decoded, own);
-    return job_request_parse(merged, REQUEST_BATCH_JOB, &defaults->terms.caller,
-                             &defaults->terms.limits, ret, err);
+    return job_request_parse(merged, REQUEST_BATCH_JOB, &defaults->options.caller,
+                             &defaults->options.limits, ret, err);
 }

@@ -3,20 +3,20 @@
 
 #include <stdatomic.h>
 
-#include "jobs/terms.h"
+#include "jobs/submit_options.h"
 #include "schema/request.h"
 
 struct batch_defaults {
     _Atomic int references;
     int64_t number; /* This is the batch's number. */
-    struct terms terms;
+    struct submit_options options;
     json_t *body;       /* These are the defaults as they were sent. */
     json_t *decoded;    /* See decode_defaults(). */
     int64_t held_bytes; /* They count in `body_budget` until the last reference goes. */
 };
 
 /* `body` is an object, of which this keeps a reference. */
-struct batch_defaults *batch_defaults_create(int64_t number, const struct terms *terms,
+struct batch_defaults *batch_defaults_create(int64_t number, const struct submit_options *options,
                                              json_t *body);
 struct batch_defaults *batch_defaults_retain(struct batch_defaults *defaults);
 /* Accepts NULL. */

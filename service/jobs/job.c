@@ -117,7 +117,7 @@ int job_create_in_batch(int64_t number, json_t *body, struct batch_defaults *def
     struct job *job = create_queued(number, request, body);
     job->defaults = batch_defaults_retain(defaults);
     job->batch = defaults->number;
-    job->async = defaults->terms.async;
+    job->async = defaults->options.async;
     job->paced = true;
     *ret = job;
     return 0;

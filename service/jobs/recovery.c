@@ -65,18 +65,19 @@ static int64_t take_budget_for(const json_t *body)
     return bytes;
 }
 
-static int recreate_single(int64_t number, json_t *body, json_t *stored_terms, struct job **ret,
+static int recreate_single(int64_t number, json_t *body, json_t *stored_options, struct job **ret,
                            struct error *err)
 {
-    struct terms terms;
-    if (!terms_parse(stored_terms, &terms))
+    struct submit_options options;
+    if (!submit_options_parse(stored_options, &options))
         return fail(err, 0, "its record is damaged");
     struct job_request *request = NULL;
-    int r = job_request_parse(body, REQUEST_EXECUTE, &terms.caller, &terms.limits, &request, err);
+    int r =
+        job_request_parse(body, REQUEST_EXECUTE, &options.caller, &options.limits, &request, err);
     if (r < 0)
         return r;
     *ret = job_create(number, request);
-    (*ret)->paced = terms.paced;
+    (*ret)->paced = options.paced;
     return 0;
 }
 
@@ -102,19 +103,19 @@ static int recreate(struct stored_submission *left, int64_t number, const struct
 
 static int begin_batch(struct stored_submission *left, struct error *err)
 {
-    json_auto_t *stored_terms = NULL;
+    json_auto_t *stored_options = NULL;
     json_auto_t *body = NULL;
-    struct terms terms;
-    int r = store_batch_read_terms(left->batch, &stored_terms, err);
+    struct submit_options options;
+    int r = store_batch_read_terms(left->batch, &stored_options, err);
     if (r >= 0)
         r = store_batch_read_defaults(left->batch, &body, err);
     if (r >= 0)
         r = store_batch_has_failure(left->batch, &left->has_failure, err);
     if (r < 0)
         return r;
-    if (!terms_parse(stored_terms, &terms))
+    if (!submit_options_parse(stored_options, &options))
         return fail(err, 0, "its record is damaged");
-    left->defaults = batch_defaults_create(left->batch, &terms, body);
+    left->defaults = batch_defaults_create(left->batch, &options, body);
     left->defaults->held_bytes = take_budget_for(body);
     return 0;
 }
@@ -157,7 +158,7 @@ static int recover_job(struct recovery *recovery, int64_t number, struct error *
     } else if (json_member(stored.summary, "session_id")) {
         abandon(recovery, number, &stored, STATUS_INTERRUPTED,
                 "The service stopped before this call started, and its session ended with it.");
-    } else if (left->has_failure && left->defaults && left->defaults->terms.stop_on_failure) {
+    } else if (left->has_failure && left->defaults && left->defaults->options.stop_on_failure) {
         abandon(recovery, number, &stored, STATUS_CANCELLED, NOT_RUN_AFTER_FAILURE);
     } else if (recreate(left, number, &stored, &refusal) < 0) {
         error_add_context(&refusal, "The service was restarted, and can no longer run this job");

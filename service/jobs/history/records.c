@@ -23,9 +23,10 @@ static struct job_row row_of(const struct job *job, enum status status, int64_t 
     };
 }
 
-static json_t *terms_of(const struct job *job)
+static json_t *options_of(const struct job *job)
 {
-    return json_of_terms(&(struct terms){job->caller, job->limits, job->async, job->paced});
+    return json_of_submit_options(
+        &(struct submit_options){job->caller, job->limits, job->async, job->paced});
 }
 
 static struct job_row queued_row_of(const struct job *job)
@@ -35,7 +36,7 @@ static struct job_row queued_row_of(const struct job *job)
      * written again for every job. */
     (void)json_object_set_new(row.summary, "metadata", json_object());
     row.request = job->body;
-    row.terms = job->batch ? NULL : terms_of(job);
+    row.terms = job->batch ? NULL : options_of(job);
     return row;
 }
 
@@ -54,8 +55,8 @@ int records_save_submission(struct job *const *jobs, size_t count, const struct 
         rows[0].idempotency_key = claim->key;
         rows[0].fingerprint = claim->fingerprint;
     }
-    json_auto_t *terms = defaults ? json_of_terms(&defaults->terms) : NULL;
-    const struct batch_row batch = {jobs[0]->batch, terms, defaults ? defaults->body : NULL};
+    json_auto_t *options = defaults ? json_of_submit_options(&defaults->options) : NULL;
+    const struct batch_row batch = {jobs[0]->batch, options, defaults ? defaults->body : NULL};
     int r = store_jobs_save(rows, row_count, defaults ? &batch : NULL, err);
     for (size_t i = 0; i < row_count; i++) {
         json_decref(rows[i].summary);

@@ -129,7 +129,7 @@ struct job_queue *scheduler_open_queue(const struct job *first, size_t count)
     *queue = (struct job_queue){
         .tenant = tenant_of(first->caller.owner),
         .unfinished = count,
-        .stop_on_failure = first->defaults && first->defaults->terms.stop_on_failure,
+        .stop_on_failure = first->defaults && first->defaults->options.stop_on_failure,
         .survives_restart = first->async && !first->host,
     };
     TAILQ_INIT(&queue->waiting);

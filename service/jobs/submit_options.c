@@ -1,29 +1,29 @@
-#include "jobs/terms.h"
+#include "jobs/submit_options.h"
 
 #include <stdio.h>
 
 #include "base/json.h"
 #include "base/text.h"
 
-#define TERMS_FORMAT "{s:s, s:s, s:s, s:I, s:o, s:b, s:b, s:b, s:I}"
+#define STORED_FORMAT "{s:s, s:s, s:s, s:I, s:o, s:b, s:b, s:b, s:I}"
 
-json_t *json_of_terms(const struct terms *terms)
+json_t *json_of_submit_options(const struct submit_options *options)
 {
-    const struct caller *caller = &terms->caller;
-    return json_pack(TERMS_FORMAT, "owner", caller->owner, "role", role_names[caller->role],
+    const struct caller *caller = &options->caller;
+    return json_pack(STORED_FORMAT, "owner", caller->owner, "role", role_names[caller->role],
                      "analysis", analysis_mode_names[caller->analysis], "max_running",
-                     (json_int_t)caller->max_running, "limits", json_of_limits(&terms->limits),
-                     "async", terms->async, "paced", terms->paced, "stop_on_failure",
-                     terms->stop_on_failure, "batch_size", (json_int_t)terms->batch_size);
+                     (json_int_t)caller->max_running, "limits", json_of_limits(&options->limits),
+                     "async", options->async, "paced", options->paced, "stop_on_failure",
+                     options->stop_on_failure, "batch_size", (json_int_t)options->batch_size);
 }
 
-bool terms_parse(json_t *stored, struct terms *ret)
+bool submit_options_parse(json_t *stored, struct submit_options *ret)
 {
     const char *owner = "", *role_name = "", *mode_name = "";
     json_int_t max_running = 0, batch_size = 0;
     json_t *limits = NULL;
     int async = 0, paced = 0, stop_on_failure = 0;
-    if (json_unpack(stored, TERMS_FORMAT, "owner", &owner, "role", &role_name, "analysis",
+    if (json_unpack(stored, STORED_FORMAT, "owner", &owner, "role", &role_name, "analysis",
                     &mode_name, "max_running", &max_running, "limits", &limits, "async", &async,
                     "paced", &paced, "stop_on_failure", &stop_on_failure, "batch_size",
                     &batch_size) < 0)
@@ -32,7 +32,7 @@ bool terms_parse(json_t *stored, struct terms *ret)
     if (role < 0 || mode < 0)
         return false;
 
-    *ret = (struct terms){
+    *ret = (struct submit_options){
         .caller = {.role = role, .analysis = mode, .max_running = max_running},
         .async = async,
         .paced = paced,
