@@ -1138,7 +1138,7 @@ components:
           description: The program, at most 1 MiB. Code that is wholly inside one Markdown fence runs without it.
         language:
           type: [string, "null"]
-          description: "`python`, `javascript`, `bash`, `c` or `cpp`, in any letter case, or an alias from `/languages`."
+          description: "A name or an alias from `/languages`, in any letter case."
           default: python
         stdin:
           type: [string, "null"]
@@ -1409,7 +1409,7 @@ components:
           type: number
         cpu_wait_ms:
           type: number
-          description: Time spent waiting for a core that other jobs held, which is not charged to `timeout_ms`. Absent from jobs that older releases stored.
+          description: Time spent waiting for a core that other jobs held, which is not charged to `timeout_ms`. It is 0 for jobs that older releases stored.
         compile_ms:
           type: number
           description: It is present only if a compiler ran for this job.
@@ -1680,6 +1680,7 @@ components:
           type: string
         version:
           type: string
+          description: It is `unknown` if the language's file has no version command.
         aliases:
           type: array
           items:
