@@ -151,6 +151,17 @@ def test_the_limits_bind_the_program_and_not_the_compiler(client):
     assert output_of(client, code, language="cpp", limits=limits) == "ran"
 
 
+def test_a_job_gives_its_compilers_memory_back_once_it_has_its_build(start_service):
+    client = start_service(*COLD, "--memory-budget-mb", "1400").client
+    limits = {"memory_mb": 32, "timeout_ms": 60000}
+    sleeper = new_c_program("unsigned sleep(unsigned); sleep(50);")
+    first = client.submit(sleeper, language="c", limits=limits)
+    client.wait_for_status(first["id"], "running")
+    assert output_of(client, new_c_program('puts("ran");'), language="c", limits=limits) == "ran\n"
+    assert client.job(first["id"])["status"] == "running"
+    client.post(f"/jobs/{first['id']}/cancel")
+
+
 def test_the_compiler_never_sees_the_requests_variables(client):
     files = [{"path": "lib/extra.h", "content": ""}]
     code = "#include <extra.h>\n" + new_c_program()
