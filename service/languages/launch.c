@@ -60,6 +60,7 @@ static bool launch_once(const struct launch *spec, bool is_first_try, struct rea
     }
     if (spec->is_es_module)
         node_add_module_flag(&command);
+    command.tracks_delivery = true;
     if (spec->executable_fd)
         command.executable_fd = *spec->executable_fd;
     execute(ready, &command, &spec->execution, outcome);

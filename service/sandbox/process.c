@@ -16,7 +16,8 @@ struct process {
     struct sandbox *sandbox;
     int watch, channel;
     struct readiness ready;
-    bool was_sent_command, missed_command, ended;
+    int description; /* The command's file is kept until process_missed_command() looks at it. */
+    bool missed_command, ended;
     struct process_end end;
 };
 
@@ -48,7 +49,7 @@ int process_prepare(struct sandbox *sandbox, enum pace pace, struct process **re
                     struct error *err)
 {
     struct process *process = NEW(struct process);
-    *process = (struct process){.sandbox = sandbox, .watch = -1, .channel = -1};
+    *process = (struct process){.sandbox = sandbox, .watch = -1, .channel = -1, .description = -1};
     int r = request_fork(process, pace, err);
     if (r < 0) {
         process_free(process);
@@ -89,36 +90,35 @@ int process_start(struct process *process, const struct command_line *command, s
     if ((message.start.has_executable = command->executable_fd >= 0))
         fds.of[fds.count++] = command->executable_fd;
     int r = message_send(process->channel, &message, &fds);
-    process->was_sent_command = r >= 0;
+    if (r >= 0 && command->tracks_delivery)
+        process->description = take_fd(&description);
     process->missed_command = r == -EPIPE || r == -ECONNRESET;
     return r < 0 ? fail(err, -r, "cannot start the process: %m") : 0;
 }
 
-/* A socket that is closed with a message unread resets its peer. The kernel says so only once. */
-static void note_reset(struct process *process)
-{
-    int error = 0;
-    (void)getsockopt(process->channel, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
-    process->missed_command |= error == ECONNRESET;
-}
-
 bool process_missed_command(struct process *process)
 {
-    if (process->was_sent_command &&
+    /* A process that has been killed can still take a message off its socket, but cannot go on to
+     * read the file, whose offset it shares with us. The channel closes as it starts or dies. */
+    if (process->description >= 0 &&
         await_fd(process->channel, POLLIN, deadline_in_ms(START_TIMEOUT_MS)) == 0)
-        note_reset(process);
+        process->missed_command = lseek(process->description, 0, SEEK_CUR) == 0;
+    close_fd(&process->description);
     return process->missed_command;
 }
 
 int process_start_or_replace(struct process *process, const struct command_line *command,
                              struct error *err)
 {
-    int r = process_start(process, command, err);
+    struct command_line tracked = *command;
+    tracked.tracks_delivery = true;
+    int r = process_start(process, &tracked, err);
     if (!process_missed_command(process))
         return r;
     close_fd(&process->watch);
     close_fd(&process->channel);
-    *process = (struct process){.sandbox = process->sandbox, .watch = -1, .channel = -1};
+    *process = (struct process){
+        .sandbox = process->sandbox, .watch = -1, .channel = -1, .description = -1};
     r = request_fork(process, PACE_URGENT, err);
     return r < 0 ? r : process_start(process, command, err);
 }
@@ -154,8 +154,6 @@ int process_read_end(struct process *process, struct process_end *ret, struct er
         if (r < 0 || message.type != MESSAGE_EXITED)
             return fail(err, EPIPE, "the sandbox was lost");
         process->end = message.end;
-        if (message.end.wait_status)
-            note_reset(process);
         /* The channel closed before any program ran, so this cannot be forged. */
         if (packet_receive(process->channel, &message, sizeof message, NULL, MSG_DONTWAIT) == 0)
             return fail(err, ENOEXEC, "%.*s", (int)sizeof message.failure, message.failure);
@@ -181,6 +179,7 @@ void process_free(struct process *process)
         return;
     close_fd(&process->watch);
     close_fd(&process->channel);
+    close_fd(&process->description);
     free(process);
 }
 
