@@ -35,8 +35,10 @@ static int complete_environment(struct job_request *request, struct error *err)
     const struct language *language = request->program.language;
     if (!request->environment || request->use == REQUEST_DEFAULTS || language->uses_environments)
         return 0;
+    auto_buffer struct buffer list = {0};
+    languages_add_list(&list, language_uses_environments);
     return refuse_field(err, "environment",
-                        "holds Python packages, so it goes with python or bash, not with %s",
+                        "holds Python packages, so it goes with %s, not with %s", list.data,
                         language->name);
 }
 

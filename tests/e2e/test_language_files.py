@@ -4,6 +4,7 @@ import json
 
 import pytest
 from support.jobs import COLD
+from support.mcp_wire import message
 from support.running import counting, output_of, run
 from support.service import Service
 from support.sessions import Session
@@ -91,6 +92,14 @@ def test_the_lists_of_languages_follow_the_files(service, client):
     assert "ok       awk " in report and "Install no-such-command" in report
 
 
+def test_the_mcp_tools_name_every_language(client):
+    tools = client.post("/mcp", message("tools/list")).expect(200)["result"]["tools"]
+    fields = [tool["inputSchema"]["properties"].get("language") for tool in tools]
+    texts = [field["description"] for field in fields if field]
+    assert len(texts) == 2 and all("cpp, awk, c89" in text for text in texts)
+    assert texts[0].endswith("A session takes python or bash.")
+
+
 def test_a_file_replaces_a_built_in_language_whole(client):
     assert output_of(client, "abc\n", language="cpp") == "cba\n"
     assert output_of(client, "abc\n", language="c++") == "abc\n"
@@ -129,7 +138,7 @@ def test_a_session_takes_only_languages_that_choose_one(client):
 
 
 @pytest.mark.parametrize(
-    ("content", "message"),
+    ("content", "cause"),
     [
         (b'{"name": "awk",\n}', "not valid JSON in UTF-8 at line 2"),
         (b'{"name": "a", "name": "b"}', "duplicate"),
@@ -157,19 +166,19 @@ def test_a_session_takes_only_languages_that_choose_one(client):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_wrong_file_stops_the_start_and_is_named(start_service, content, message):
+def test_a_wrong_file_stops_the_start_and_is_named(start_service, content, cause):
     service = start_service(*COLD, start=False)
     with_files(service, {"wrong.json": content})
     result = service.command("serve", *service.flags)
     assert result.returncode != 0
-    assert "wrong.json: " in result.stderr and message in result.stderr
+    assert "wrong.json: " in result.stderr and cause in result.stderr
 
 
 def test_two_files_cannot_share_a_name(start_service):
     service = start_service(*COLD, start=False)
     with_files(service, {"one.json": AWK, "two.json": AWK})
-    message = service.command("serve", *service.flags).stderr
-    assert all(part in message for part in ("one.json", "two.json", "name: awk is taken"))
+    printed = service.command("serve", *service.flags).stderr
+    assert all(part in printed for part in ("one.json", "two.json", "name: awk is taken"))
 
 
 def test_jobs_outlive_their_language(start_service):

@@ -18,12 +18,17 @@ static int read_language(struct fields body, const struct language **ret, struct
 {
     const char *name = language_default()->name;
     int r = field_text(body, "language", &name, err);
-    if (r >= 0 && (!(*ret = language_find(name)) || (*ret)->session == SESSION_NONE))
-        return refuse(err, ERROR_NOT_FOUND,
-                      "Cordon does not support contexts in %.100s, only in python and bash; run "
-                      "other languages as commands",
-                      name);
-    return r;
+    if (r < 0)
+        return r;
+    *ret = language_find(name);
+    if (*ret && language_has_sessions(*ret))
+        return 0;
+    auto_buffer struct buffer list = {0};
+    languages_add_list(&list, language_has_sessions);
+    return refuse(err, ERROR_NOT_FOUND,
+                  "Cordon does not support contexts in %.100s, only in %s; run other languages as "
+                  "commands",
+                  name, list.data);
 }
 
 /* Gives the context that a run_code body means, as {"id", "language"}. A `language` means the first

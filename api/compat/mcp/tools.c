@@ -220,6 +220,23 @@ static json_t *descriptions;
 static void load_descriptions(void)
 {
     descriptions = json_loads(asset_find(mcp_assets, "tools.json")->start, 0, NULL);
+    /* Which languages there are is known only once the service has started. */
+    for (size_t i = 0; i < json_array_size(descriptions); i++) {
+        const json_t *schema = json_object_get(json_array_get(descriptions, i), "inputSchema");
+        const json_t *properties = json_object_get(schema, "properties");
+        json_t *language = json_object_get(properties, "language");
+        if (!language)
+            continue;
+        auto_buffer struct buffer text = {0};
+        languages_add_list(&text, NULL);
+        buffer_format(&text, ". %s", json_text_member(language, "description"));
+        if (json_object_get(properties, "session_id")) {
+            buffer_add_text(&text, " A session takes ");
+            languages_add_list(&text, language_has_sessions);
+            buffer_add_text(&text, ".");
+        }
+        (void)json_object_set_new(language, "description", json_string(text.data));
+    }
 }
 
 json_t *tools_describe(void)
