@@ -238,6 +238,7 @@ TEST(a_repeat_or_a_refusal_releases_the_host_too)
 TEST(a_request_that_was_freed_cannot_be_borrowed)
 {
     struct job_request *request = NEW(struct job_request), *borrowed = NULL;
+    request->program.language = language_default();
     auto_job struct job *job = job_create(job_numbers_take(1), request);
     job_return_request(job);
     assert_true(job_borrow_request(job, &borrowed, &failure) < 0);
