@@ -12,7 +12,6 @@
 #include "base/secret_variables.h"
 #include "exec/denials.h"
 #include "exec/outcome.h"
-#include "exec/reports.h"
 #include "exec/streams.h"
 #include "sandbox/meter.h"
 
@@ -24,9 +23,8 @@ enum {
     SAMPLE_EVERY_US = 10000, /* Without a cgroup, measuring is what enforces the memory limit. */
     MIN_SAMPLE_GAP_US = 5000,
     KILL_PATIENCE_US = 2000000,
-    /* Past these the sandbox is no longer listened to, so that a flood costs the server nothing. */
+    /* Past this the sandbox is no longer listened to, so that a flood costs the server nothing. */
     MAX_DENIALS_READ = 20000,
-    MAX_REPORT_READS = 20000,
 };
 
 enum source {
@@ -34,8 +32,7 @@ enum source {
     SOURCE_STDERR,
     SOURCE_END,
     SOURCE_DENIALS,
-    SOURCE_REPORTS,
-    SOURCE_LISTENER,
+    SOURCE_CHANNEL,
     SOURCE_CANCEL,
     SOURCE_COUNT,
 };
@@ -50,8 +47,8 @@ struct watcher {
     struct outcome *outcome;
     int sources[SOURCE_COUNT]; /* One that is not listened to is -1. */
     struct capture captures[STREAM_COUNT];
-    struct reports reports;
-    int denials_read, report_reads;
+    struct channel *channel;
+    int denials_read;
     int64_t forks_counted;
 
     enum stage stage;
@@ -126,39 +123,6 @@ static void read_denials(struct watcher *watcher)
         else if (denial.kind != DENIAL_PROCESSES || !sandbox_has_cgroup(sandbox))
             count_denial(watcher, &denial, 1);
     }
-}
-
-static void end_report_stream(struct watcher *watcher)
-{
-    if (watcher->spec->call_fd < 0)
-        close_fd(&watcher->sources[SOURCE_REPORTS]);
-    watcher->sources[SOURCE_REPORTS] = -1;
-    reports_restart(&watcher->reports);
-}
-
-/* Reads one stream at a time, while others wait in the listener's queue. Returns false if
- * nothing was waiting. */
-static bool read_reports(struct watcher *watcher)
-{
-    int *stream = &watcher->sources[SOURCE_REPORTS], *listener = &watcher->sources[SOURCE_LISTENER];
-    if (++watcher->report_reads > MAX_REPORT_READS) {
-        end_report_stream(watcher);
-        (void)shutdown(*listener, SHUT_RDWR); /* Senders would otherwise wait for ever. */
-        *listener = -1;
-    }
-    if (*stream < 0 && *listener >= 0)
-        *stream = accept4(*listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (*stream < 0)
-        return false;
-    char chunk[CHUNK_BYTES];
-    ssize_t got = read(*stream, chunk, sizeof chunk);
-    if (got < 0 && errno == EAGAIN)
-        return false;
-    if (got > 0)
-        reports_add(&watcher->reports, (struct bytes){chunk, (size_t)got});
-    else
-        end_report_stream(watcher);
-    return true;
 }
 
 static void kill_now(struct watcher *watcher)
@@ -267,7 +231,7 @@ static void read_end(struct watcher *watcher)
         return;
     watcher->exit_status.signal = WIFSIGNALED(end.wait_status) ? WTERMSIG(end.wait_status) : 0;
     watcher->exit_status.exit_code = WIFEXITED(end.wait_status) ? WEXITSTATUS(end.wait_status) : 0;
-    if (sandbox_has_cgroup(watcher->spec->sandbox) || watcher->spec->call_fd >= 0)
+    if (sandbox_has_cgroup(watcher->spec->sandbox) || watcher->channel->is_interpreter)
         return;
     /* Sampling misses whatever is quick, so the process's own totals are used too. Its resident
      * size includes the template's pages, which are not the program's. */
@@ -292,13 +256,11 @@ static void handle(struct watcher *watcher, enum source source)
     case SOURCE_DENIALS:
         read_denials(watcher);
         break;
-    case SOURCE_REPORTS:
-    case SOURCE_LISTENER:
-        (void)read_reports(watcher);
+    case SOURCE_CHANNEL:
+        (void)channel_serve(watcher->channel);
         /* Once killed, an interpreter's end is awaited, so that it is known to be gone. */
-        if (watcher->reports.is_done && watcher->spec->call_fd >= 0 &&
-            watcher->stage < STAGE_KILLED) {
-            watcher->exit_status.exit_code = watcher->reports.exit_code;
+        if (watcher->channel->is_done && watcher->stage < STAGE_KILLED) {
+            watcher->exit_status.exit_code = watcher->channel->exit_code;
             watcher->stage = STAGE_OVER;
         }
         break;
@@ -323,8 +285,7 @@ static void await_events(struct watcher *watcher)
         events[SOURCE_STDOUT].fd = events[SOURCE_STDERR].fd = -1;
         until = MIN(until, watcher->rest_until);
     }
-    if (events[SOURCE_REPORTS].fd >= 0)
-        events[SOURCE_LISTENER].fd = -1;
+    events[SOURCE_CHANNEL] = channel_event(watcher->channel);
 
     int64_t wait = MAX(until - now, 0);
     if (ppoll(events, SOURCE_COUNT, &(struct timespec){wait / 1000000, wait % 1000000 * 1000},
@@ -344,6 +305,9 @@ static void finish_output(struct watcher *watcher, enum stream stream)
     for (ssize_t got = 0; waiting > 0 && (got = read_output(watcher, stream)) > 0;)
         waiting -= (int)got;
     struct capture *capture = &watcher->captures[stream];
+    if (stream == STREAM_STDERR && watcher->channel->traceback.size)
+        stream_out(watcher, stream,
+                   capture_add(capture, buffer_bytes(&watcher->channel->traceback)));
     stream_out(watcher, stream, capture_end(capture));
     watcher->outcome->output[stream] = capture->text;
     watcher->outcome->truncated[stream] = capture->truncated;
@@ -352,7 +316,7 @@ static void finish_output(struct watcher *watcher, enum stream stream)
 static void add_warnings(const struct watcher *watcher)
 {
     struct outcome *outcome = watcher->outcome;
-    if (watcher->reports.results_dropped)
+    if (watcher->channel->results_dropped)
         outcome_warn(outcome, "results_omitted",
                      "Some results are left out: a job keeps at most %d, of %d MB together.",
                      RESULTS_MAX, RESULTS_MAX_BYTES >> 20);
@@ -365,31 +329,30 @@ static void finish(struct watcher *watcher)
 {
     struct outcome *outcome = watcher->outcome;
     outcome->usage.wall_us = now_us() - watcher->started_at;
+    while (!watcher->channel->is_done && channel_serve(watcher->channel)) {
+    }
     for (int stream = 0; stream < STREAM_COUNT; stream++)
         finish_output(watcher, stream);
     read_denials(watcher);
-    while (!watcher->reports.is_done && read_reports(watcher)) {
-    }
-    end_report_stream(watcher);
     measure(watcher);
     meter_stop(&watcher->meter);
     report_cpu_demand(watcher, true);
     outcome->usage.memory_bytes = 0;
     outcome->usage.cpu_wait_us = MIN(outcome->usage.cpu_wait_us, outcome->usage.wall_us);
 
-    watcher->exit_status.exception = watcher->reports.error;
+    watcher->exit_status.exception = watcher->channel->error;
     if (watcher->was_lost && watcher->exit_status.reason != STOP_MEMORY)
         outcome_interrupt(outcome, &watcher->loss);
     else
         outcome_set_exit_status(&watcher->exit_status, watcher->spec->limits, outcome);
     add_warnings(watcher);
-    reports_free(&watcher->reports);
 }
 
 void watch(const struct watch_spec *spec, struct outcome *outcome)
 {
     int64_t now = now_us();
     size_t output_bytes = (size_t)spec->limits->of[LIMIT_OUTPUT_BYTES];
+    auto_channel struct channel own = channel_from_listener(sandbox_report_listener(spec->sandbox));
     struct watcher watcher = {
         .spec = spec,
         .observer = spec->observer ? *spec->observer : (struct run_observer){.cancel_fd = -1},
@@ -400,16 +363,15 @@ void watch(const struct watch_spec *spec, struct outcome *outcome)
                 [SOURCE_STDERR] = spec->outputs[STREAM_STDERR],
                 [SOURCE_END] = process_end_fd(spec->process),
                 [SOURCE_DENIALS] = sandbox_control_fd(spec->sandbox),
-                [SOURCE_REPORTS] = spec->call_fd,
-                [SOURCE_LISTENER] = spec->call_fd < 0 ? sandbox_report_listener(spec->sandbox) : -1,
                 [SOURCE_CANCEL] = spec->observer ? spec->observer->cancel_fd : -1,
             },
         .captures = {{.limit = output_bytes}, {.limit = output_bytes}},
-        .reports = {.results = outcome->results},
+        .channel = spec->channel ? spec->channel : &own,
         .started_at = spec->started_at,
         .stage_ends_at = now + spec->limits->of[LIMIT_TIMEOUT_MS] * 1000,
         .rest_until = now + OUTPUT_REST_US, /* Most runs are over by then. */
     };
+    watcher.channel->results = outcome->results;
     meter_start(&watcher.meter, spec->sandbox, process_id(spec->process), &spec->baseline);
     schedule_measuring(&watcher);
     for (await_events(&watcher); watcher.stage != STAGE_OVER;) {

@@ -1,7 +1,8 @@
 /* Watching supervises one started process, or one call in an interpreter, to its end. It
- * collects output, reports, denials and usage, and it enforces limits and cancellation. */
+ * collects output, messages, denials and usage, and it enforces limits and cancellation. */
 #pragma once
 
+#include "exec/channel.h"
 #include "exec/observer.h"
 #include "exec/ready_sandbox.h"
 
@@ -22,10 +23,10 @@ struct watch_spec {
     struct measurement baseline;
     int64_t started_at;
     int outputs[STREAM_COUNT]; /* They come from output_pipe(), and stay open. */
-    /* This is a non-blocking stream of reports, whose "done" ends the watch while the process
-     * lives on. With -1, reports come through the sandbox's listener, and the watch lasts until the
-     * process ends. */
-    int call_fd;
+    /* This leads to an interpreter, whose "done" ends the watch while the process lives on. With
+     * NULL, programs connect to the sandbox's listener, and the watch lasts until the process
+     * ends. */
+    struct channel *channel;
     const struct limits *limits;
     /* Secrets among these variables are masked in denials. Either list may be NULL. */
     const struct strings *env, *session_env;

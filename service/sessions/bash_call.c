@@ -84,7 +84,7 @@ int bash_call(struct call *call, void *context, struct error *err)
         r = process_start_or_replace(process, &command, err);
     if (r >= 0) {
         context_note_running(own, process);
-        call_watch(call, process, -1, stop_for_good);
+        call_watch(call, process, NULL, stop_for_good);
         context_note_running(own, NULL);
         keep_state(own, file, text.size, call->outcome);
     }

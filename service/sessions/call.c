@@ -49,7 +49,8 @@ static void close_streams(struct call *call)
     strings_free(&call->env);
 }
 
-void call_watch(struct call *call, struct process *process, int call_fd, struct stop_policy stop)
+void call_watch(struct call *call, struct process *process, struct channel *channel,
+                struct stop_policy stop)
 {
     streams_close_theirs(&call->streams);
     struct watch_spec spec = {
@@ -58,7 +59,7 @@ void call_watch(struct call *call, struct process *process, int call_fd, struct 
         .baseline = call->baseline,
         .started_at = call->started_at,
         .outputs = {call->streams.ours[STREAM_STDOUT], call->streams.ours[STREAM_STDERR]},
-        .call_fd = call_fd,
+        .channel = channel,
         .limits = &call->program->limits,
         .env = &call->env,
         .session_env = &call->session->env,

@@ -23,8 +23,9 @@ void call_run(struct session *session, const struct program *program,
               const struct run_observer *observer, struct outcome *outcome,
               int (*perform)(struct call *call, void *context, struct error *err), void *context);
 
-/* `call_fd` is as in a struct watch_spec. */
-void call_watch(struct call *call, struct process *process, int call_fd, struct stop_policy stop);
+/* `channel` is as in a struct watch_spec. */
+void call_watch(struct call *call, struct process *process, struct channel *channel,
+                struct stop_policy stop);
 
 /* Makes `command` run `bash -c SCRIPT` with the call's streams and arguments. The session's
  * variables go beneath those that `command` has already. */

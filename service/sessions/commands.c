@@ -58,7 +58,7 @@ static int perform(struct call *call, void *context, struct error *err)
     int r = process_start(own->process, &command, err);
     if (r < 0 && r != -EPIPE)
         return r;
-    call_watch(call, own->process, -1, stop_for_good);
+    call_watch(call, own->process, NULL, stop_for_good);
     return 0;
 }
 

@@ -4,7 +4,6 @@
 #include <signal.h>
 
 #include "base/cleanup.h"
-#include "base/io.h"
 #include "base/wire.h"
 #include "host/system_root.h"
 #include "languages/python_site.h"
@@ -57,7 +56,8 @@ static int start_python(struct context *context, const struct call *call, struct
     return r;
 }
 
-static int send_call(const struct context *context, const struct call *call, struct error *err)
+static int send_call(const struct context *context, struct channel *channel,
+                     const struct call *call, struct error *err)
 {
     auto_buffer struct buffer text = {0};
     wire_add(&text, call->program->code);
@@ -65,13 +65,12 @@ static int send_call(const struct context *context, const struct call *call, str
     wire_add_strings(&text, &call->program->args);
     for (size_t i = 0; i < call->env.count; i++)
         wire_add_text(&text, call->env.items[i]);
-    auto_close int description = sealed_file("call", buffer_bytes(&text));
-    if (description < 0)
-        return fail(err, -description, "cannot describe the call: %m");
 
     const int *streams = call->streams.theirs;
-    struct fds fds = {{description, streams[0], streams[1], streams[2]}, START_OPTIONAL};
-    int r = packet_send(context->python_socket, "", 1, &fds, 0);
+    struct fds fds = {{streams[0], streams[1], streams[2]}, 3};
+    int r = channel_send(channel, "call", 0, buffer_bytes(&text), &fds);
+    if (r == -EMSGSIZE)
+        return fail(err, -r, "cannot send the call: %m");
     /* An interpreter that no longer listens is killed, and the watch then reports its end. */
     if (r < 0)
         process_signal(context->python, SIGKILL, true);
@@ -82,12 +81,13 @@ int python_call(struct call *call, void *context, struct error *err)
 {
     struct context *own = context;
     int r = own->python ? 0 : start_python(own, call, err);
+    auto_channel struct channel channel = channel_to_interpreter(own->python_socket);
     if (r >= 0)
-        r = send_call(own, call, err);
+        r = send_call(own, &channel, call, err);
     if (r < 0)
         return r;
     context_note_running(own, own->python);
-    call_watch(call, own->python, own->python_socket, interrupt);
+    call_watch(call, own->python, &channel, interrupt);
     context_note_running(own, NULL);
     /* Without a cgroup, a call can be over by the time that it is seen to be past the limit. */
     if (call->outcome->status == STATUS_MEMORY_LIMIT &&

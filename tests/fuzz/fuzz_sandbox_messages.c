@@ -1,9 +1,10 @@
-/* All that a program can send: output, reports, denials and DNS queries. */
+/* All that a program can send: output, messages, denials and DNS queries. */
 #include <sys/param.h>
 
 #include "base/text.h"
+#include "base/wire.h"
+#include "exec/channel.h"
 #include "exec/denials.h"
-#include "exec/reports.h"
 #include "exec/streams.h"
 #include "fuzz.h"
 #include "sandbox/dns.h"
@@ -11,21 +12,28 @@
 static void read_in_pieces(struct bytes input, size_t piece_size)
 {
     json_auto_t *results = json_array();
-    struct reports reports = {.results = results};
+    auto_channel struct channel channel = channel_to_interpreter(-1);
+    channel.results = results;
     struct capture capture = {.limit = piece_size * 3};
     while (input.size) {
         struct bytes piece = {input.data, MIN(piece_size, input.size)};
-        reports_add(&reports, piece);
+        channel_receive(&channel, piece);
         must(utf8_is_valid(capture_add(&capture, piece)));
         input = bytes_after(input, piece.size);
     }
     (void)capture_end(&capture);
     must(utf8_is_valid(buffer_bytes(&capture.text)));
     must_be_sendable(results);
-    if (reports.error)
-        must_be_sendable(reports.error);
+    if (channel.error)
+        must_be_sendable(channel.error);
     buffer_free(&capture.text);
-    reports_free(&reports);
+    must(utf8_is_valid(buffer_bytes(&channel.traceback)));
+    for (struct wire_reader answers = {buffer_bytes(&channel.outgoing)}; answers.rest.size;) {
+        struct wire_reader fields = {wire_read(&answers)};
+        const char *kind = wire_read_text(&fields);
+        must(!strcmp(kind, "ok") || !strcmp(kind, "refused"));
+        must(wire_read_integer(&fields) != 0);
+    }
 }
 
 FUZZ(input)

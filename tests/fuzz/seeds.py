@@ -206,8 +206,9 @@ SEEDS = {
     "requests": [json.dumps(REQUEST), "~~~\r\nprint(1)\r\n~~~", b"\0\0\0\0\2{}", "a[b]>=1.*,<2"],
     "llm_replies": [*VERDICTS, *map(completion, VERDICTS), '{"error": {"code": "max_tokens"}}'],
     "sandbox_messages": [
-        wire(wire(b"error", b"KeyError", b"'a'", b"3"), wire(b"done", b"1")),
-        wire(wire(b"result", b"image/png", b"\x89PNG", b"text/plain", "żółw🐢".encode())),
+        wire(wire(b"error", b"0", b"KeyError", b"'a'", b"3", b"Trace"), wire(b"done", b"0", b"1")),
+        wire(wire(b"unknown", b"7"), wire(b"result", b"8", b"text/plain")),
+        wire(wire(b"result", b"1", b"image/png", b"\x89PNG", b"text/plain", "żółw🐢".encode())),
         struct.pack("=ii", 1, 0) + b"/usr/file",
         b"\0\1\1\0\0\1\0\0\0\0\0\0\1a\7invalid\0\0\1\0\1",
     ],

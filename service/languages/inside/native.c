@@ -12,7 +12,6 @@
 #include <signal.h>
 
 #include "base/cleanup.h"
-#include "base/io.h"
 #include "base/wire.h"
 #include "sandbox/inside/inside.h"
 #include "sandbox/layout.h"
@@ -205,8 +204,8 @@ static void send_whole(int fd, struct bytes data)
             return;
 }
 
-/* The interpreter's lock is kept, so no thread and no KeyboardInterrupt can tear a report. */
-static PyObject *report(__attribute__((unused)) PyObject *self, PyObject *arguments)
+/* The interpreter's lock is kept, so no thread and no KeyboardInterrupt can tear a message. */
+static PyObject *send_message(__attribute__((unused)) PyObject *self, PyObject *arguments)
 {
     int stream = -1;
     PyObject *fields = NULL;
@@ -227,22 +226,36 @@ static PyObject *report(__attribute__((unused)) PyObject *self, PyObject *argume
     return Py_BuildValue("");
 }
 
-/* Receives what sessions/python_call.c sends: takes on its streams, and returns its description. */
-static PyObject *begin_call(__attribute__((unused)) PyObject *self, PyObject *socket)
+static int receive_whole(int fd, struct buffer *message, struct fds *fds)
+{
+    uint32_t size = 0;
+    int r = packet_receive(fd, &size, sizeof size, fds, MSG_WAITALL);
+    for (size_t left = (size_t)size + 1; r >= 0 && left;) {
+        ssize_t got = TEMP_FAILURE_RETRY(read(fd, buffer_reserve(message, left), left));
+        if (got <= 0)
+            return -EPIPE;
+        buffer_resize(message, message->size + (size_t)got);
+        left -= (size_t)got;
+    }
+    if (r >= 0)
+        buffer_resize(message, size); /* This drops the NUL that ends the message. */
+    return r;
+}
+
+/* Waits for a message, and returns its fields. Descriptors that come with it become the standard
+ * streams. An interpreter has no use once its channel has ended, so it then exits. */
+static PyObject *receive_message(__attribute__((unused)) PyObject *self, PyObject *socket)
 {
     int fd = (int)PyLong_AsLong(socket);
-    char marker = 0;
     auto_fds struct fds fds = {0};
-    PyThreadState *thread = PyEval_SaveThread();
-    int r = packet_receive(fd, &marker, sizeof marker, &fds, 0);
-    PyEval_RestoreThread(thread);
-
     auto_buffer struct buffer text = {0};
-    if (r < 0 || fds.count != START_OPTIONAL ||
-        read_all(fds.of[START_COMMAND], SIZE_MAX, &text) < 0)
+    PyThreadState *thread = PyEval_SaveThread();
+    int r = receive_whole(fd, &text, &fds);
+    PyEval_RestoreThread(thread);
+    if (r < 0)
         _exit(127);
-    for (int stream = 0; stream < 3; stream++)
-        if (fds.of[START_STDIN + stream] < 3 || dup2(fds.of[START_STDIN + stream], stream) < 0)
+    for (size_t stream = 0; stream < fds.count; stream++)
+        if (fds.of[stream] < 3 || dup2(fds.of[stream], (int)stream) < 0)
             _exit(127);
     PyObject *fields = PyList_New(0);
     for (struct wire_reader reader = {buffer_bytes(&text)}; reader.rest.size && !reader.broken;) {
@@ -269,10 +282,10 @@ static PyObject *end_call(__attribute__((unused)) PyObject *self,
 }
 
 static PyMethodDef methods[] = {
-    {"begin_call", begin_call, METH_O, "Waits for a session's next call."},
+    {"receive", receive_message, METH_O, "Waits for a message on the channel."},
     {"end_call", end_call, METH_NOARGS, "Ends a session's call."},
     {"serve", serve, METH_O, "A path hook that turns the interpreter into a template."},
-    {"report", report, METH_VARARGS, "Sends the fields of one report to the server."},
+    {"send", send_message, METH_VARARGS, "Sends the fields of one message on the channel."},
     {0},
 };
 

@@ -65,6 +65,6 @@ def _run_other_sitecustomize() -> None:
 def _report_uncaught() -> None:
     error = getattr(sys, "last_value", None)
     if isinstance(error, BaseException) and os.getpid() == main_pid:
-        from . import reports
+        from . import channel
 
-        reports.send_if_uncaught(error)
+        channel.send_if_uncaught(error)

@@ -4,7 +4,7 @@ import functools
 import io
 import sys
 
-from . import reports
+from . import channel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ _shown_figures: "list[Any]" = []  # in this call of a session
 
 def display(*values: object) -> None:
     for value in values:
-        reports.send_result(forms_of(value))
+        channel.send_result(forms_of(value))
 
 
 def forms_of(value: object) -> Forms:
@@ -67,7 +67,7 @@ def _is_instance(value: object, module: str, name: str) -> bool:
 
 
 def _show_figure(figure: "Any") -> None:
-    reports.send_result(_draw(figure) | {"text/plain": repr(figure)})
+    channel.send_result(_draw(figure) | {"text/plain": repr(figure)})
 
 
 def _figure_forms(figure: "Any") -> Forms:

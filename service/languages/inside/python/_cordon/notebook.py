@@ -14,7 +14,7 @@ from contextlib import AbstractContextManager, suppress
 from types import CodeType, ModuleType, TracebackType
 from typing import TYPE_CHECKING, Any
 
-from . import display, exits, magics, reports
+from . import channel, display, exits, magics
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -107,7 +107,7 @@ class Notebook:
         self._namespace["_"] = value
         forms = display.forms_of(value)  # first, in case it is one of the open figures
         display.show_open_figures()
-        reports.send_result(forms | {mark: ""} if mark else forms)
+        channel.send_result(forms | {mark: ""} if mark else forms)
 
 
 def _lines_of(source: str) -> list[str]:
@@ -138,6 +138,7 @@ def _report(error: BaseException, name: str) -> None:
     frames = _callers_frames(error.__traceback__)
     with suppress(Exception):
         sys.stdout.flush()
+    text = ""
     with suppress(Exception):
-        traceback.print_exception(type(error), error, frames)
-    reports.send_error(error, name)
+        text = "".join(traceback.format_exception(type(error), error, frames))
+    channel.send_error(error, name, text)

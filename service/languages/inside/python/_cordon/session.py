@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterator
 from types import FrameType
 
-from . import native, reports
+from . import channel, native
 from .notebook import Notebook
 
 GIVEN_SOCKET = 3
@@ -57,7 +57,7 @@ def serve() -> None:
     os.makedirs(sys.argv[1], exist_ok=True)
     os.chdir(sys.argv[1])
     own_pid = os.getpid()
-    os.register_at_fork(after_in_child=reports.mute)
+    os.register_at_fork(after_in_child=channel.mute)
     interrupter = Interrupter(socket)
     notebook = Notebook(interrupter)
 
@@ -66,9 +66,9 @@ def serve() -> None:
         _reopen("stdin", 0, "r", "surrogateescape")
         interrupter.await_call()
         _flush()  # what threads have printed since the last call is not this one's
-        code, mark, count, *rest = map(os.fsdecode, native.begin_call(socket))
+        _kind, _id, code, mark, count, *rest = map(os.fsdecode, native.receive(socket))
         sys.argv[:] = ["", *rest[: int(count)]]
-        reports.stream = socket
+        channel.stream = socket
         with _variables(rest[int(count) :]):
             _renew_streams()
             if "import" in code:  # a module may have been uploaded within the directory's last tick
@@ -77,9 +77,9 @@ def serve() -> None:
         _flush()
         if os.getpid() != own_pid:  # a child that the call forked
             os._exit(exit_code)
-        reports.mute()
+        channel.mute()
         native.end_call()
-        native.report(socket, [b"done", b"%d" % exit_code])
+        native.send(socket, [b"done", b"0", b"%d" % exit_code])
 
 
 @contextlib.contextmanager

@@ -25,7 +25,7 @@ def warm_up() -> bytes:
     """Returns the top-level modules that a cold start would not have, a line each."""
     sys.path_hooks.remove(native.serve)
     added = deferred.load_and_hold(lambda: preload.load(_preload_name))
-    from . import reports  # noqa: F401
+    from . import channel  # noqa: F401
 
     for stream in (sys.stdout, sys.stderr):
         stream.flush()

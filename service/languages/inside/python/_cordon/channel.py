@@ -1,10 +1,13 @@
-"""What the server is told beside the output. The format is in exec/reports.h."""
+"""The program's end of the channel to the service. The format is in exec/channel.h."""
+
+import os
 
 from . import MAIN_FILE, native
 
-# A session's interpreter has a stream during a call. With -1, each report connects anew.
+# A session's interpreter has a stream during a call. With -1, each message connects anew.
 stream: int | None = -1
 
+MAX_TRACEBACK_CHARACTERS = 2 << 20  # so that the message fits, however they are encoded
 MAX_RESULTS = 101  # one more than the server keeps, so that it can warn
 _results_sent = 0
 
@@ -15,13 +18,14 @@ def mute() -> None:
     _results_sent = 0
 
 
-def send(*fields: str | bytes) -> None:
+def send(kind: str, *fields: str | bytes) -> None:
+    """Sends a message that asks for no answer."""
     encoded = [
         field if isinstance(field, bytes) else field.encode(errors="backslashreplace")
-        for field in fields
+        for field in (kind, "0", *fields)
     ]
     if stream is not None:
-        native.report(stream, encoded)
+        native.send(stream, encoded)
 
 
 def send_result(forms: dict[str, str | bytes]) -> None:
@@ -31,9 +35,17 @@ def send_result(forms: dict[str, str | bytes]) -> None:
         send("result", *(part for form in forms.items() for part in form))
 
 
-def send_error(error: BaseException, source: str) -> None:
-    """`source` is the file whose lines count as the caller's code."""
-    send("error", type(error).__name__, _message_of(error)[:8192], str(_line_of(error, source)))
+def send_error(error: BaseException, source: str, traceback: str = "") -> None:
+    """`source` is the file whose lines count as the caller's code.
+
+    `traceback` is text that has not been printed. The service puts it at the end of stderr.
+    """
+    if traceback and (stream is None or len(traceback) > MAX_TRACEBACK_CHARACTERS):
+        # A forked child has no channel, and stderr has a limit of its own for a long text.
+        _print_to_stderr(traceback[: None if stream is None else -MAX_TRACEBACK_CHARACTERS])
+        traceback = traceback[-MAX_TRACEBACK_CHARACTERS:]
+    line = str(_line_of(error, source))
+    send("error", type(error).__name__, _message_of(error)[:8192], line, traceback)
 
 
 def send_if_uncaught(error: BaseException) -> None:
@@ -41,6 +53,13 @@ def send_if_uncaught(error: BaseException) -> None:
     outermost = error.__traceback__
     if outermost is None or outermost.tb_frame.f_code.co_name == "<module>":
         send_error(error, MAIN_FILE)
+
+
+def _print_to_stderr(text: str) -> None:
+    try:  # noqa: SIM105 (contextlib would be one more import)
+        os.write(2, text.encode(errors="backslashreplace"))
+    except OSError:
+        pass
 
 
 def _message_of(error: BaseException) -> str:
