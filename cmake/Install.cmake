@@ -24,9 +24,11 @@ set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "python3 (>= 3.10)")
 
 # It recommends what ./run installs for programs.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS scripts/setup.sh)
 file(READ scripts/setup.sh setup_script)
 string(REGEX MATCH "SANDBOX_PACKAGES=\\(([^)]*)\\)" matched "${setup_script}")
-string(REGEX MATCHALL "[^ \n]+" recommended "${CMAKE_MATCH_1}")
+string(REGEX MATCHALL "[^ \n\"]+" recommended "${CMAKE_MATCH_1}")
+list(TRANSFORM recommended REPLACE "\\|" " | ")
 list(JOIN recommended ", " CPACK_DEBIAN_PACKAGE_RECOMMENDS)
 
 include(CPack)

@@ -5,11 +5,11 @@ COPY . .
 RUN ./run package
 
 FROM debian:12-slim
-# The package recommends what programs expect to find.
-RUN --mount=from=build,source=/src/build,target=/build \
-    apt-get update \
-    && apt-get install -y --no-install-recommends /build/cordon_*.deb curl \
-        $(dpkg-deb --field /build/cordon_*.deb Recommends | tr -d ,) \
+# Left to itself, apt would add all that the package's recommendations recommend in turn.
+RUN --mount=from=build,source=/src,target=/src,rw \
+    bash -c 'source /src/scripts/setup.sh \
+        && install_packages /src/build/cordon_*.deb curl \
+        && install_available_packages "${SANDBOX_PACKAGES[@]}"' \
     && rm -r /var/lib/apt/lists/* \
     && install -d -o 10001 -g 10001 -m 700 /var/lib/cordon
 

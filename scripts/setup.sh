@@ -7,11 +7,15 @@ BUILD_PACKAGES=(
     gcc libc6-dev make cmake pkg-config python3 python3-dev python3-yaml libmicrohttpd-dev
     libjansson-dev libcurl4-openssl-dev libseccomp-dev libsqlite3-dev nettle-dev zlib1g-dev
 )
-# What programs expect to find. The service runs without any of it.
+# What programs expect to find. The service runs without any of it. The Debian package and the
+# container image use this list too. Releases differ, so A|B means the first that apt knows.
 SANDBOX_PACKAGES=(
-    g++ nodejs tzdata ca-certificates fonts-dejavu-core python3-venv python3-numpy python3-pandas
-    python3-matplotlib python3-scipy python3-sympy python3-requests python3-pil python3-jinja2
-    python3-yaml python3-pytest
+    g++ nodejs tzdata ca-certificates fontconfig fonts-dejavu-core fonts-wqy-microhei fonts-noto-cjk
+    python3-venv python3-ipython python3-cloudpickle python3-pytest python3-tqdm
+    python3-numpy python3-pandas python3-pyarrow python3-scipy python3-sympy python3-sklearn
+    python3-statsmodels python3-matplotlib python3-seaborn python3-plotly python3-nbformat
+    python3-pil python3-openpyxl python3-docx python3-reportlab "python3-pypdf|python3-pypdf2"
+    python3-requests python3-bs4 python3-lxml python3-jinja2 python3-yaml
 )
 TEST_PACKAGES=(libcmocka-dev bubblewrap curl jq openssl procps sqlite3 util-linux chromium haproxy dpkg-dev file)
 
@@ -47,6 +51,10 @@ require_build_tools() {
     fi
 }
 
+update_package_lists() {
+    [[ -n ${lists_are_updated:-} ]] || { as_root apt-get update -qq >&2 && lists_are_updated=1; }
+}
+
 install_packages() {
     if ! command -v apt-get >/dev/null; then
         require_build_tools
@@ -58,15 +66,62 @@ install_packages() {
     done
     [[ ${#missing[@]} -gt 0 ]] || return 0
     echo "Installing: ${missing[*]}" >&2
-    as_root apt-get update -qq >&2 &&
+    update_package_lists &&
         as_root env DEBIAN_FRONTEND=noninteractive \
             apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
+# Asks about all of its A|B arguments at once, since apt can take a second to read its lists.
+look_up_packages() {
+    local names
+    IFS='| ' read -ra names <<<"$*"
+    known_packages=$(apt-cache madison "${names[@]}" 2>/dev/null | awk '/ Packages$/ { print $1 }')
+}
+
+is_available() {
+    grep -qxF "$1" <<<"$known_packages"
+}
+
+# first_that TEST 'A|B': prints the first name that passes the test.
+first_that() {
+    local name
+    for name in ${2//|/ }; do
+        if "$1" "$name"; then
+            echo "$name"
+            return
+        fi
+    done
+    return 1
+}
+
+# Installs those that this distribution has. The others are noted, so that apt is asked only once.
+install_available_packages() {
+    command -v apt-get >/dev/null || return 0
+    local note missing=() available=() entry name
+    note=build/unavailable-$(sed -n 's/^\(VERSION_\)\?ID=//p' /etc/os-release | tr -cd '[:alnum:].')
+    for entry in "$@"; do
+        first_that is_installed "$entry" >/dev/null || grep -qsxF "$entry" "$note" ||
+            missing+=("$entry")
+    done
+    [[ ${#missing[@]} -gt 0 ]] || return 0
+    update_package_lists && look_up_packages python3 "${missing[@]}" || return
+    # Without a network, the update only warns, and every package would then seem to be lacking.
+    is_available python3 || return
+    for entry in "${missing[@]}"; do
+        if name=$(first_that is_available "$entry"); then
+            available+=("$name")
+        else
+            echo "This distribution has no $entry. To look for it again, delete $note." >&2
+            mkdir -p build && echo "$entry" >>"$note"
+        fi
+    done
+    install_packages "${available[@]}"
+}
+
 install_service_packages() {
     install_packages "${BUILD_PACKAGES[@]}"
-    install_packages "${SANDBOX_PACKAGES[@]}" ||
-        echo "Going on without them: programs that need them will fail." >&2
+    install_available_packages "${SANDBOX_PACKAGES[@]}" ||
+        echo "Going on without some libraries: programs that need them will fail." >&2
 }
 
 # Installing Prometheus would start it, so its checker is only unpacked.

@@ -67,7 +67,8 @@ def test_the_package_gives_a_service_that_needs_no_checkout(tmp_path):
     (package,) = tmp_path.glob("cordon_*.deb")
     depends = printed_by("dpkg-deb", "--field", package, "Depends")
     assert "libseccomp" in depends and "python3" in depends
-    assert "python3-numpy," in printed_by("dpkg-deb", "--field", package, "Recommends")
+    recommends = printed_by("dpkg-deb", "--field", package, "Recommends").split(", ")
+    assert {"python3-numpy", "python3-pypdf | python3-pypdf2"} <= set(recommends)
     printed_by("dpkg-deb", "--extract", package, tmp_path / "root")
     check_installation(tmp_path / "root/usr")
 
