@@ -1150,6 +1150,14 @@ components:
           description: The program's arguments.
           items:
             type: string
+        compile_args:
+          type: [array, "null"]
+          description: >-
+            Arguments to add to the compiler's command, such as `-std=c++17` or the name of a second
+            source file. A language that has no compiler refuses them, and so does a session.
+          maxItems: 1024
+          items:
+            type: string
         env:
           $ref: "#/components/schemas/Variables"
         files:

@@ -64,7 +64,7 @@ static void check_languages(void)
                 config.python);
         else
             say(LACKING, language->name, "Install %s, or name its place with --toolchain.",
-                language->installation.missing);
+                language->package ? language->package : language->installation.missing);
     }
 }
 

@@ -35,6 +35,13 @@ void fingerprint_add(struct fingerprint *fingerprint, struct bytes part)
     sha256_update(&fingerprint->state, part.size, (const uint8_t *)part.data);
 }
 
+void fingerprint_add_strings(struct fingerprint *fingerprint, const struct strings *list)
+{
+    fingerprint_add(fingerprint, (struct bytes){(const char *)&list->count, sizeof list->count});
+    for (size_t i = 0; i < list->count; i++)
+        fingerprint_add(fingerprint, bytes_of(list->items[i]));
+}
+
 void fingerprint_end(struct fingerprint *fingerprint, char hex[SHA256_HEX_SIZE])
 {
     digest_as_hex(&fingerprint->state, hex);

@@ -4,6 +4,7 @@
 #include <nettle/sha2.h>
 
 #include "base/buffer.h"
+#include "base/strings.h"
 
 enum { SHA256_HEX_SIZE = 65 }; /* This counts the NUL. */
 
@@ -15,6 +16,7 @@ struct fingerprint {
 };
 void fingerprint_begin(struct fingerprint *fingerprint);
 void fingerprint_add(struct fingerprint *fingerprint, struct bytes part);
+void fingerprint_add_strings(struct fingerprint *fingerprint, const struct strings *list);
 void fingerprint_end(struct fingerprint *fingerprint, char hex[SHA256_HEX_SIZE]);
 
 void base64_add(struct buffer *out, struct bytes data);

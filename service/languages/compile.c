@@ -61,6 +61,7 @@ static void cache_key(const struct program *program, const struct input_file *fi
     fingerprint_begin(&fingerprint);
     fingerprint_add(&fingerprint, bytes_of(program->owner ? program->owner : ""));
     fingerprint_add(&fingerprint, bytes_of(program->language->name));
+    fingerprint_add_strings(&fingerprint, &program->compile_args);
     for (size_t i = 0; i < file_count; i++) {
         fingerprint_add(&fingerprint, bytes_of(files[i].path));
         fingerprint_add(&fingerprint, files[i].content);
@@ -251,7 +252,7 @@ static bool run_compiler(const struct program *program, const struct input_file 
 
     /* The request's variables are left out, since they could change what the compiler runs. */
     auto_command struct command_line command = COMMAND_INIT;
-    language_add_words(&language->compile, &limits, &command.argv);
+    language_add_compile_command(program, &limits, &command.argv);
     strings_add_all(&command.env, &language->env);
     struct run_observer quiet = {.context = observer->context,
                                  .cancel_fd = observer->cancel_fd,

@@ -55,6 +55,12 @@ static bool lower_name(json_t *value)
     return json_string_set(value, name) == 0;
 }
 
+static const char *read_text(json_t *value, void *member)
+{
+    *(const char **)member = json_string_value(value);
+    return is_text(value) ? NULL : "a string that is not empty";
+}
+
 static const char *read_name(json_t *value, void *member)
 {
     if (!lower_name(value))
@@ -162,6 +168,7 @@ static const struct field fields[] = {
     {"aliases", read_names, AT(aliases)},
     {"position", read_position, AT(position)},
     {"file", read_file_name, AT(file), .is_required = true},
+    {"package", read_text, AT(package)},
     {"run", read_command, AT(run), .is_required = true},
     {"compile", read_command, AT(compile)},
     {"version", read_command, AT(version)},
@@ -500,6 +507,11 @@ void languages_add_list(struct buffer *out, bool (*wanted)(const struct language
         add_name_list(out, (const char *const *)names.items);
     else
         buffer_add_text(out, "no language");
+}
+
+bool language_has_compiler(const struct language *language)
+{
+    return language->compile.count;
 }
 
 bool language_has_sessions(const struct language *language)

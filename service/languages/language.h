@@ -31,7 +31,8 @@ struct language_syntax {
 struct language {
     const char *name;
     struct strings aliases;
-    const char *file; /* The code is written to this file in /workspace. */
+    const char *file;    /* The code is written to this file in /workspace. */
+    const char *package; /* What to install if the language is missing, or NULL. */
 
     /* Only `run` is required. Once the language is found to be installed, the first word of each
      * is the path at which a sandbox sees that command. */
@@ -83,6 +84,7 @@ void language_protocol_names(const char *protocol, struct strings *names);
 
 /* Appends "a, b or c" for the installed languages that `wanted` accepts. NULL accepts all. */
 void languages_add_list(struct buffer *out, bool (*wanted)(const struct language *language));
+bool language_has_compiler(const struct language *language);
 bool language_has_sessions(const struct language *language);
 bool language_uses_environments(const struct language *language);
 

@@ -41,6 +41,22 @@ void language_add_words(const struct strings *words, const struct limits *limits
     }
 }
 
+void language_add_compile_command(const struct program *program, const struct limits *limits,
+                                  struct strings *argv)
+{
+    static const char placeholder[] = "{compile_args}";
+    auto_strings struct strings words = {0};
+    language_add_words(&program->language->compile, limits, &words);
+    if (!strings_contain(&words, placeholder))
+        strings_add(&words, placeholder);
+    for (size_t i = 0; i < words.count; i++) {
+        if (strcmp(words.items[i], placeholder) == 0)
+            strings_add_all(argv, &program->compile_args);
+        else
+            strings_add(argv, words.items[i]);
+    }
+}
+
 struct limits language_sandbox_limits(const struct program *program)
 {
     struct limits limits = program->limits;

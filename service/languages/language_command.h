@@ -13,6 +13,10 @@ void languages_discover(void);
 /* Appends the words of a command, with the memory limit in place of each "{memory_mb}". */
 void language_add_words(const struct strings *words, const struct limits *limits,
                         struct strings *argv);
+/* Does that for the compiler. The program's own arguments for it replace the word
+ * "{compile_args}", or else go last. */
+void language_add_compile_command(const struct program *program, const struct limits *limits,
+                                  struct strings *argv);
 /* Returns the program's limits, with room for its runtime's own threads. */
 struct limits language_sandbox_limits(const struct program *program);
 /* Fills in the words and variables that run the program. */

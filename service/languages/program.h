@@ -14,7 +14,7 @@ struct program {
     const struct language *language;
     struct bytes code;  /* It has no BOM or Markdown fence, and is run and analysed as it is. */
     struct bytes input; /* Standard input. */
-    struct strings args;
+    struct strings args, compile_args;
     struct strings env; /* NAME=VALUE */
     struct input_file *files;
     size_t file_count;

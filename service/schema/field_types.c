@@ -10,7 +10,6 @@ enum {
      * These leave room for the sandbox's own. */
     MAX_EXEC_STRING_BYTES = (128 << 10) - 1,
     MAX_EXEC_LIST_BYTES = 512 << 10,
-    MAX_ARGS = 16384,
     MAX_VARIABLES = 1024,
 
     MAX_METADATA_KEYS = 64,
@@ -192,13 +191,15 @@ static void default_language(struct field_value value)
     *(const struct language **)value.member = language_default();
 }
 
+static const char not_installed[] = "is not installed";
+
 /* Returns why a language does not suit a use, or NULL if it does. */
 static const char *language_fault(const struct language *language, enum request_use use)
 {
     if (use == REQUEST_SESSION_CALL && language->session == SESSION_NONE)
         return "cannot run in a session";
     bool runs = use != REQUEST_ANALYZE && use != REQUEST_DEFAULTS;
-    return runs && !language_is_installed(language) ? "is not installed" : NULL;
+    return runs && !language_is_installed(language) ? not_installed : NULL;
 }
 
 static char *list_languages(enum request_use use)
@@ -238,6 +239,11 @@ static int check_language(struct field_value value, struct error *err)
     if (!fault)
         return 0;
     auto_free char *expected = list_languages(value.use);
+    if (fault == not_installed && language->package)
+        return refuse_field(err, value.field->name,
+                            "%s %s (the operator can add it with `apt-get install %s`); "
+                            "expected %s",
+                            language->name, fault, language->package, expected);
     return refuse_field(err, value.field->name, "%s %s; expected %s", language->name, fault,
                         expected);
 }
@@ -293,12 +299,17 @@ static struct field_name name_of_argument(struct field_value value, size_t index
     return field_element(value.field->name, index);
 }
 
+static int check_argument_count(struct field_value value, size_t count, struct error *err)
+{
+    return expect_count(count, (size_t)value.field->max, "arguments", value.field->name, err);
+}
+
 static int read_args(struct field_value value, struct fields from, struct error *err)
 {
     json_t *array = NULL;
     int r = field_array(from, value.field->name, &array, err);
     if (r >= 0)
-        r = expect_count(json_array_size(array), MAX_ARGS, "arguments", value.field->name, err);
+        r = check_argument_count(value, json_array_size(array), err);
     for (size_t i = 0; r >= 0 && i < json_array_size(array); i++) {
         const json_t *argument = json_array_get(array, i);
         r = expect_text(argument, name_of_argument(value, i).text, err);
@@ -311,7 +322,7 @@ static int read_args(struct field_value value, struct fields from, struct error 
 static int check_args(struct field_value value, struct error *err)
 {
     const struct strings *args = value.member;
-    int r = expect_count(args->count, MAX_ARGS, "arguments", value.field->name, err);
+    int r = check_argument_count(value, args->count, err);
     return r < 0 ? r : check_exec_list(value, name_of_argument, err);
 }
 

@@ -11,7 +11,7 @@ struct field {
     size_t in_job, in_session; /* These are the offsets of its member in the two structs. */
     bool required;
     int64_t defaults[REQUEST_USE_COUNT]; /* An integer or a boolean has one for each use. */
-    int64_t min, max;                    /* An integer must lie between these. */
+    int64_t min, max;                    /* These bound an integer, or a list's length. */
     const char *const *choices;          /* A choice has the names of its enum. */
     const char *encoding;    /* Bytes may have a second field that says "utf8" or "base64". */
     const char *synonyms[4]; /* A refusal of one of these names points to this field. */

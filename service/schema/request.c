@@ -42,6 +42,23 @@ static int complete_environment(struct job_request *request, struct error *err)
                         language->name);
 }
 
+static int complete_compile_args(struct job_request *request, struct error *err)
+{
+    const struct program *program = &request->program;
+    if (!program->compile_args.count || request->use == REQUEST_DEFAULTS)
+        return 0;
+    if (request->use == REQUEST_SESSION_CALL)
+        return refuse_field(err, "compile_args", "is for POST /execute; a session has no compiler");
+    if (language_has_compiler(program->language))
+        return 0;
+    auto_buffer struct buffer list = {0};
+    languages_add_list(&list, language_has_compiler);
+    return refuse_field(err, "compile_args",
+                        "%s has no compiler; this goes with %s. The program's own arguments go "
+                        "in args",
+                        program->language->name, list.data);
+}
+
 static void fill_limits(struct limits *limits, const struct limits *defaults)
 {
     for (int limit = 0; limit < LIMIT_COUNT; limit++)
@@ -101,7 +118,10 @@ static const struct field table[] = {
      .complete = complete_environment},
     {"stdin", &bytes_type, JOBS, IN_JOB(program.input), .encoding = "stdin_encoding",
      .synonyms = {"input"}},
-    {"args", &args_type, JOBS, IN_JOB(program.args), .synonyms = {"arguments"}},
+    {"args", &args_type, JOBS, IN_JOB(program.args), .max = 16384, .synonyms = {"arguments"}},
+    {"compile_args", &args_type, JOBS, IN_JOB(program.compile_args), .max = 1024,
+     .synonyms = {"compiler_options", "compiler_args", "compile_flags", "cflags"},
+     .complete = complete_compile_args},
     {"env", &env_type, JOBS | SESSION, IN_JOB(program.env), IN_SESSION(env),
      .synonyms = {"env_vars"}},
     {"limits", &limits_type, JOBS | SESSION, IN_JOB(program.limits), IN_SESSION(limits),
