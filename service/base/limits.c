@@ -13,7 +13,7 @@ const char *const limit_names[LIMIT_COUNT + 1] = {
 static const struct limit_range ranges[LIMIT_COUNT] = {
     [LIMIT_TIMEOUT_MS] = {1, 10000, 600000},   [LIMIT_CPU_MS] = {1, 0, 600000},
     [LIMIT_CPU_PERCENT] = {1, 100, 100}, /* the most is per core */
-    [LIMIT_MEMORY_MB] = {16, 256, 4096},       [LIMIT_PROCESSES] = {1, 64, 512},
+    [LIMIT_MEMORY_MB] = {16, 256, 4096},       [LIMIT_PROCESSES] = {1, 256, 512},
     [LIMIT_OUTPUT_BYTES] = {1, MIB, 16 * MIB}, [LIMIT_DISK_MB] = {1, 64, 1024},
 };
 

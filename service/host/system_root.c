@@ -1,46 +1,48 @@
 #include "host/system_root.h"
 
-#include <fcntl.h>
+#include <glob.h>
 #include <limits.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/config.h"
-#include "base/io.h"
+#include "base/limits.h"
 #include "host/toolchains.h"
 #include "sandbox/layout.h"
 
 extern const struct asset program_assets[];
 
-/* Sandboxes see these paths of the host, where they exist. The rest of their /etc is generated. */
+/* Sandboxes see the host's paths that match these, and no others. A file that often holds a
+ * password or a token does not belong here, even if a program reads it: Maven's settings.xml,
+ * npmrc, pip.conf, gitconfig, odbc.ini and R's Renviron.site are left out for that reason. */
 static const char *const host_paths[] = {
-    "/usr",
-    "/bin",
-    "/sbin",
-    "/lib",
-    "/lib32",
-    "/lib64",
-    "/etc/alternatives",
+    /* Programs and libraries. */
+    "/{usr,bin,sbin,lib,lib32,lib64}",
+    "/etc/{alternatives,ld.so.cache,ld.so.conf,ld.so.conf.d}",
+    /* What the system is, and its tables. */
+    "/etc/{debian_version,lsb-release,os-release,redhat-release}",
+    "/etc/{ethertypes,gai.conf,netconfig,protocols,rpc,services}",
+    "/etc/{inputrc,locale.alias,manpath.config,papersize,shells,terminfo}",
+    "/etc/{magic,magic.mime,mailcap,mime.types}",
+    /* Certificate authorities, and the settings of TLS libraries. */
     "/etc/ca-certificates/extracted",
-    "/etc/debian_version",
-    "/etc/fonts",
-    "/etc/ld.so.cache",
-    "/etc/locale.alias",
-    "/etc/magic",
-    "/etc/matplotlibrc",
-    "/etc/mime.types",
-    "/etc/os-release",
-    "/etc/pki/ca-trust/extracted",
-    "/etc/pki/tls/cert.pem",
-    "/etc/pki/tls/certs",
-    "/etc/protocols",
-    "/etc/python3/debian_config",
-    "/etc/services",
-    "/etc/ssl/cert.pem",
-    "/etc/ssl/certs",
-    "/etc/ssl/openssl.cnf",
+    "/etc/crypto-policies/back-ends",
+    "/etc/gnutls/config",
+    "/etc/pki/{ca-trust/extracted,java/cacerts,tls/cert.pem,tls/certs,tls/openssl.cnf}",
+    "/etc/ssl/{cert.pem,certs,openssl.cnf}",
+    /* Fonts, pictures and documents. */
+    "/etc/{fonts,ghostscript,groff,ImageMagick*,matplotlibrc,sgml,texmf,xml}",
+    "/etc/libreoffice/{psprint.conf,registry,sofficerc}",
     "/var/cache/fontconfig",
+    "/var/lib/{ghostscript,sgml-base,texmf}",
+    /* Languages. */
+    "/etc/{java,java-*}",
+    "/etc/maven/{logging,m2.conf}",
+    "/etc/mono/{[0-9]*,config}",
+    "/etc/{octave.conf,python3/debian_config}",
+    "/etc/php/*/{cli,mods-available}",
+    "/etc/R/{ldpaths,Makeconf,Renviron,repositories}",
 };
 
 static const struct {
@@ -91,47 +93,66 @@ static const char *const variables[] = {
 /* With these, an operator corrects what BLAS detects of this machine's processor. */
 static const char *const inherited_variables[] = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"};
 
-/* A link stays a link. A file is copied, since each mount adds to the cost of every sandbox. */
+/* Says whether a path is shown already, or would cover something that is. */
+static bool is_taken(const struct rootfs_spec *rootfs, const char *path, enum entry_kind kind)
+{
+    for (size_t i = 0; i < rootfs->entry_count; i++)
+        if (path_is_within(path, rootfs->entries[i].path) ||
+            (kind != ENTRY_COPY && path_is_within(rootfs->entries[i].path, path)))
+            return true;
+    return !path[1] || writable_place_of(path) || path_is_within(path, "/proc") ||
+           path_is_within(path, "/sys");
+}
+
 static void add_host_path(struct rootfs_spec *rootfs, const char *path)
 {
     struct stat status;
-    char target[PATH_MAX];
-    auto_buffer struct buffer content = {0};
-    ssize_t size = readlink(path, target, sizeof target);
-    bool is_top_level = !strchr(path + 1, '/');
-    if (size > 0 && is_top_level)
-        rootfs_spec_add(rootfs, ENTRY_LINK, path, (struct bytes){target, (size_t)size});
-    else if (stat(path, &status) < 0 || !(status.st_mode & S_IROTH))
+    if (stat(path, &status) < 0 || !(status.st_mode & S_IROTH))
         return;
-    else if (S_ISDIR(status.st_mode))
-        rootfs_spec_add(rootfs, ENTRY_BIND, path, bytes_of(path));
-    else if (read_file_at(AT_FDCWD, path, 8 * MIB, &content) >= 0)
-        rootfs_spec_add(rootfs, ENTRY_FILE, path, buffer_bytes(&content));
+    char target[PATH_MAX];
+    ssize_t size = strchr(path + 1, '/') ? 0 : readlink(path, target, sizeof target);
+    bool is_small =
+        path_is_within(path, "/etc") || (S_ISREG(status.st_mode) && status.st_size < MIB);
+    enum entry_kind kind = size > 0 ? ENTRY_LINK : is_small ? ENTRY_COPY : ENTRY_BIND;
+    if (!is_taken(rootfs, path, kind))
+        rootfs_spec_add(rootfs, kind, path,
+                        size > 0 ? (struct bytes){target, (size_t)size} : bytes_of(path));
 }
 
-static char *inside_path_of(const char *host_path)
-{
-    for (size_t i = 0; i < COUNT_OF(host_paths); i++) {
-        auto_free char *tree = realpath(host_paths[i], NULL);
-        struct stat status;
-        bool is_mounted = tree && lstat(host_paths[i], &status) == 0 &&
-                          (!S_ISLNK(status.st_mode) || strchr(host_paths[i] + 1, '/'));
-        if (is_mounted && path_is_within(host_path, tree))
-            return xformat("%s%s", host_paths[i], host_path + strlen(tree));
-    }
-    return toolchains_inside_path(host_path);
-}
-
-/* The operator may keep these beneath a directory that sandboxes see. */
-static void hide_secrets(struct rootfs_spec *rootfs)
+/* The operator may keep these beneath a directory that the entries from `first` on show. */
+static void hide_secrets(struct rootfs_spec *rootfs, size_t first)
 {
     const char *secrets[] = {config.data_dir, config.tls_key};
     for (size_t i = 0; i < COUNT_OF(secrets); i++) {
-        auto_free char *real = secrets[i] ? realpath(secrets[i], NULL) : NULL;
-        auto_free char *inside = real ? inside_path_of(real) : NULL;
-        if (inside)
+        auto_free char *secret = secrets[i] ? realpath(secrets[i], NULL) : NULL;
+        for (size_t at = first; secret && at < rootfs->entry_count; at++) {
+            const struct root_entry *entry = &rootfs->entries[at];
+            bool is_hosts = entry->kind == ENTRY_BIND || entry->kind == ENTRY_COPY;
+            auto_free char *tree = is_hosts ? realpath(entry->source.data, NULL) : NULL;
+            if (!tree || !path_is_within(secret, tree))
+                continue;
+            auto_free char *inside = xformat("%s%s", entry->path, secret + strlen(tree));
             rootfs_spec_add(rootfs, ENTRY_HIDDEN, inside, bytes_of(""));
+        }
     }
+}
+
+static void add_matches(struct rootfs_spec *rootfs, const char *pattern)
+{
+    glob_t found = {0};
+    (void)glob(pattern, GLOB_BRACE, NULL, &found);
+    for (size_t i = 0; *pattern == '/' && i < found.gl_pathc; i++) {
+        path_normalize(found.gl_pathv[i]);
+        add_host_path(rootfs, found.gl_pathv[i]);
+    }
+    globfree(&found);
+}
+
+void system_root_show(struct rootfs_spec *rootfs, const char *pattern)
+{
+    size_t first = rootfs->entry_count;
+    add_matches(rootfs, pattern);
+    hide_secrets(rootfs, first);
 }
 
 void system_root_add_assets(struct rootfs_spec *rootfs, const struct asset *assets)
@@ -145,7 +166,7 @@ void system_root_add_assets(struct rootfs_spec *rootfs, const struct asset *asse
 void system_root_describe(struct rootfs_spec *rootfs)
 {
     for (size_t i = 0; i < COUNT_OF(host_paths); i++)
-        add_host_path(rootfs, host_paths[i]);
+        add_matches(rootfs, host_paths[i]);
     for (size_t i = 0; i < COUNT_OF(generated); i++)
         rootfs_spec_add(rootfs, generated[i].kind, generated[i].path,
                         bytes_of(generated[i].source));
@@ -154,7 +175,7 @@ void system_root_describe(struct rootfs_spec *rootfs)
     rootfs_spec_add(rootfs, ENTRY_LINK, RUNTIME_DIRECTORY "/bin/python",
                     bytes_of(toolchains_python()));
     toolchains_describe(rootfs);
-    hide_secrets(rootfs);
+    hide_secrets(rootfs, 0);
     strings_add(&rootfs->argv, TEMPLATE_PROGRAM);
     system_root_add_variables(&rootfs->env);
 }

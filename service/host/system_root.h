@@ -10,6 +10,9 @@
 
 /* Describes a cold template, which has no interpreter: its root, its variables and its command. */
 void system_root_describe(struct rootfs_spec *rootfs);
+/* Also shows, read-only, the host's paths that match an absolute shell pattern. It skips those that
+ * are there already, and those that would cover a place of the sandbox's own. */
+void system_root_show(struct rootfs_spec *rootfs, const char *pattern);
 /* Adds embedded files below RUNTIME_DIRECTORY. */
 void system_root_add_assets(struct rootfs_spec *rootfs, const struct asset *assets);
 /* Appends NAME=VALUE for each variable. */

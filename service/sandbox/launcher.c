@@ -22,6 +22,7 @@
 #include "sandbox/layout.h"
 #include "sandbox/mounts.h"
 #include "sandbox/protocol.h"
+#include "sandbox/public_copy.h"
 #include "sandbox/rootfs_spec.h"
 
 static void require(int result, const char *step)
@@ -64,6 +65,11 @@ static int *root_open_sources(const struct rootfs_spec *rootfs)
         const char *source = rootfs->entries[i].source.data;
         uint64_t attributes = bind_attributes(rootfs->entries[i].kind);
         trees[i] = -1;
+        if (rootfs->entries[i].kind == ENTRY_COPY) {
+            trees[i] = open(source, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+            /* Its package may have been removed since the service started. */
+            require_at(errno == ENOENT || errno == EACCES ? 0 : trees[i], "open", source);
+        }
         if (!attributes)
             continue;
         trees[i] = tree_clone(source);
@@ -126,6 +132,8 @@ static int create_entry(const struct root_entry *entry, int tree)
                          bytes_start_with(buffer_bytes(&entry->source), "\177ELF") ? 0755 : 0644);
     case ENTRY_LINK:
         return symlink(entry->source.data, path);
+    case ENTRY_COPY:
+        return tree < 0 ? 0 : copy_public(tree, AT_FDCWD, path);
     case ENTRY_SCRATCH:
         if (make_directories(path, 0755) < 0)
             return -1;

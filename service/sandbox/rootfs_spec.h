@@ -11,6 +11,7 @@ enum entry_kind {
     ENTRY_DIRECTORY,
     ENTRY_FILE,          /* `source` is the content. */
     ENTRY_LINK,          /* `source` is the target. */
+    ENTRY_COPY,          /* `source` is a host path, of which the public part is copied. */
     ENTRY_BIND,          /* `source` is a host path, which is shown read-only. */
     ENTRY_BIND_WRITABLE, /* A spec may have one of these at most. */
     ENTRY_DEVICE,        /* `source` is a host device. */
