@@ -144,8 +144,8 @@ def test_the_doctors_cure_gives_a_user_a_cgroup():
     shell("useradd -m -u 1500 operator1 && systemctl start user@1500")
     as_user = "runuser -u operator1 -- env -C / XDG_RUNTIME_DIR=/run/user/1500"
     line = re.search(r"missing +cgroup.*", shell(f"{as_user} cordon doctor"))[0]
-    cure = re.search(r"`(.*) \./run`", line)[1]
-    report = shell(f"{as_user} {cure} cordon doctor")
+    remedy = re.search(r"`(.*) \./run`", line)[1]
+    report = shell(f"{as_user} {remedy} cordon doctor")
     assert re.search(r"ok +cgroup +v2: memory, processes and CPU", report), report
 
 

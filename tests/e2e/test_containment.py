@@ -299,7 +299,7 @@ def test_the_service_does_not_start_without_a_protection(protection, named):
     with contextlib.closing(weakened_service(protection)) as weak:
         for command in ("serve", "doctor"):
             result = weak.command(command, timeout=60)
-            fault, _, cure = (result.stdout + result.stderr).partition(f"no effect of {named}). ")
+            fault, _, remedy = (result.stdout + result.stderr).partition(f"no effect of {named}). ")
             assert result.returncode != 0
             assert "cannot confine programs" in fault
-            assert any(word in cure for word in ("CONFIG_", "sysctl", "Unconfined", "Under", "--"))
+            assert any(word in remedy for word in ("CONFIG_", "sysctl", "Unconfined", "Under", "--"))

@@ -18,7 +18,7 @@ static void begin(void)
     scan_begin(&scan, &program, NULL, &report);
 }
 
-/* The most_severe rule that was met, or "". */
+/* The most severe rule that was met, or "". */
 static const char *conclude(void)
 {
     const char *most_severe = report.count ? report.findings[0].rule->name : "";
