@@ -187,6 +187,11 @@ static const struct action {
 
 static int run_action(const struct action *action, int argc, char **argv, struct error *err)
 {
+    /* In an operator's shell this variable is the service's mode, and must not loosen a key. */
+    if (action->run == rotate_key) {
+        (void)unsetenv("CORDON_ANALYSIS");
+        settings.analysis = SETTING_UNSET;
+    }
     auto_strings struct strings words = {0};
     int r = flags_parse(action->flags, argc, argv, &words, err);
     if (r >= 0 && words.count != 1u + action->takes_name)

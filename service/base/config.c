@@ -48,7 +48,7 @@ const struct flag config_flags[] = {
     SWITCH("seal-key-lost", seal_key_lost, "Start although the seal key does not open the stored secrets"),
 
     INTEGER("workers", workers, NULL, 1, 4096, "The most programs that run at once (default 4 per core that compute, and more that sleep)"),
-    INTEGER("queue", queue, "1024", 0, 1000000, "Jobs waiting; past it, 429"),
+    INTEGER("queue", queue, "1024", 0, 1000000, "Jobs waiting; past it, 429 for a key that has its share"),
     INTEGER("max-sessions", max_sessions, "256", 0, 65536, "Open sessions"),
     INTEGER("max-sessions-per-key", max_sessions_per_key, NULL, 1, 65536, "Open sessions of a key that is not an admin's (default a quarter of all)"),
     INTEGER("memory-budget-mb", memory_budget_mb, NULL, 16, INT32_MAX, "Memory for all sandboxes together (default 75% of the host's)"),

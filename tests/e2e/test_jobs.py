@@ -21,7 +21,7 @@ def test_a_stored_job_is_the_job_that_was_answered(client):
     code = "import sys\nprint('é\\0')\nprint('no', file=sys.stderr)\nopen('a.txt', 'w').write('hi')"
     job = client.execute(code, metadata={"n": "17", "who": "é"})
     assert list(job) == FIELDS
-    assert list(job["usage"]) == ["queue_ms", "wall_ms", "cpu_ms", "peak_memory_bytes"]
+    assert list(job["usage"]) == ["queue_ms", "wall_ms", "cpu_ms", "cpu_wait_ms", "peak_memory_bytes"]
     assert (job["stdout"], job["stderr"], job["exit_code"]) == ("é\0\n", "no\n", 0)
     assert job["metadata"] == {"n": "17", "who": "é"}
     assert job["created_at"] <= job["started_at"] <= job["finished_at"]

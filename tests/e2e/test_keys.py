@@ -157,6 +157,13 @@ def test_rotation_keeps_each_setting_that_no_flag_changes(start_service):
         assert settings_of(service, "ci") == [settings]
 
 
+def test_the_services_mode_in_the_environment_does_not_loosen_a_rotated_key(start_service):
+    service = start_service(start=False, env={"CORDON_ANALYSIS": "off"})
+    service.create_key("ci", "--analysis=enforce")
+    service.rotate_key("ci")
+    assert settings_of(service, "ci") == [["user", "enforce", "-", "-"]]
+
+
 def test_a_refused_rotation_leaves_the_key_in_force(keyed):
     key = keyed.create_key("Steady")
     for words, explanation in [
