@@ -84,7 +84,7 @@ static void check_libraries(void)
     launch_own(&command, &limits, &outcome);
     const struct buffer *absent = &outcome.output[STREAM_STDOUT];
     if (outcome.status != STATUS_SUCCEEDED)
-        say(BROKEN, "libraries", "%s", json_text_member(outcome.error, "message"));
+        say(BROKEN, "libraries", "%s", buffer_bytes(&outcome.error.message).data);
     else if (absent->size)
         say(LACKING, "libraries", "%s. Install them for %s, or use an environment.", absent->data,
             config.python);

@@ -105,7 +105,8 @@ static void serve_until(const sigset_t *stopping)
     int received = 0;
     (void)sigwait(stopping, &received);
     unblock_interrupt();
-    log_fields(LOG_INFO, "draining", json_pack("{s:o}", "signal", json_of_signal(received)));
+    auto_free char *name = signal_name(received);
+    log_fields(LOG_INFO, "draining", json_pack("{s:s}", "signal", name));
     drain();
 }
 

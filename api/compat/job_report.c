@@ -1,23 +1,15 @@
 #include "api/compat/job_report.h"
 
-#include "base/json.h"
-#include "base/text.h"
+#include <inttypes.h>
 
-enum status report_status(const json_t *job)
+bool report_is_truncated(const struct job_result *job)
 {
-    return (enum status)name_index(status_names, json_text_member(job, "status"));
+    return job->truncated[STREAM_STDOUT] || job->truncated[STREAM_STDERR];
 }
 
-bool report_is_truncated(const json_t *job)
+int report_exit_code(const struct job_result *job)
 {
-    return json_is_true(json_object_get(job, "stdout_truncated")) ||
-           json_is_true(json_object_get(job, "stderr_truncated"));
-}
-
-int report_exit_code(const json_t *job)
-{
-    int own = (int)json_integer_value(json_object_get(job, "exit_code"));
-    return own || report_status(job) == STATUS_SUCCEEDED ? own : 1;
+    return job->status == STATUS_SUCCEEDED || job->exit_code > 0 ? job->exit_code : 1;
 }
 
 static void end_line(struct buffer *out)
@@ -42,10 +34,11 @@ static int first_sentence_size(const char *text)
     return (int)(end ? (size_t)(end - text) + 1 : strlen(text));
 }
 
-void report_add_ending(struct buffer *out, const json_t *job, const struct limit_advice *advice)
+void report_add_ending(struct buffer *out, const struct job_result *job,
+                       const struct limit_advice *advice)
 {
-    struct bytes message = json_bytes(json_object_get(json_member(job, "error"), "message"));
-    enum status status = report_status(job);
+    struct bytes message = buffer_bytes(&job->error.message);
+    enum status status = job->status;
     if (status != STATUS_TIMEOUT && status != STATUS_MEMORY_LIMIT) {
         report_add_line(out, message);
         return;
@@ -55,27 +48,24 @@ void report_add_ending(struct buffer *out, const json_t *job, const struct limit
                   status == STATUS_TIMEOUT ? advice->time : advice->memory);
 }
 
-void report_add_truncation(struct buffer *out, const json_t *job)
+void report_add_truncation(struct buffer *out, const struct job_result *job)
 {
     if (!report_is_truncated(job))
         return;
     end_line(out);
-    const json_t *limit = json_object_get(json_object_get(job, "limits"), "output_bytes");
     buffer_format(out,
-                  "The program printed more than %" JSON_INTEGER_FORMAT
+                  "The program printed more than %" PRId64
                   " bytes, so the middle of its output is missing.\n",
-                  json_integer_value(limit));
+                  job->limits->of[LIMIT_OUTPUT_BYTES]);
 }
 
-void report_add_denials(struct buffer *out, const json_t *job)
+void report_add_denials(struct buffer *out, const struct job_result *job)
 {
-    const json_t *denials = json_object_get(job, "denials");
-    for (size_t i = 0; i < json_array_size(denials); i++) {
-        const json_t *denial = json_array_get(denials, i);
-        const char *hint = json_text_member(denial, "hint");
+    for (size_t i = 0; i < job->denials.count; i++) {
+        const struct counted_denial *denial = &job->denials.items[i];
         end_line(out);
-        buffer_format(out, "Denied (%s): %s. %.*s\n", json_text_member(denial, "kind"),
-                      json_text_member(denial, "target"), first_sentence_size(hint), hint);
+        buffer_format(out, "Denied (%s): %s. %.*s\n", denial->kind, denial->target,
+                      first_sentence_size(denial->hint), denial->hint);
     }
 }
 

@@ -1,15 +1,12 @@
-/* Reads a job's view for protocols that have no fields for limits, verdicts and denials, and so
- * must tell of them in words. */
+/* Puts a job's result into words, for protocols that have no fields for limits, verdicts and
+ * denials. */
 #pragma once
 
-#include <jansson.h>
+#include "jobs/result.h"
 
-#include "exec/outcome.h"
-
-enum status report_status(const json_t *job);
-bool report_is_truncated(const json_t *job);
+bool report_is_truncated(const struct job_result *job);
 /* This is 0 only if the job succeeded, even if the program never ran. */
-int report_exit_code(const json_t *job);
+int report_exit_code(const struct job_result *job);
 
 /* These append whole lines, starting a new one if need be. */
 
@@ -18,9 +15,10 @@ int report_exit_code(const json_t *job);
 struct limit_advice {
     const char *time, *memory;
 };
-void report_add_ending(struct buffer *out, const json_t *job, const struct limit_advice *advice);
-void report_add_truncation(struct buffer *out, const json_t *job);
-void report_add_denials(struct buffer *out, const json_t *job);
+void report_add_ending(struct buffer *out, const struct job_result *job,
+                       const struct limit_advice *advice);
+void report_add_truncation(struct buffer *out, const struct job_result *job);
+void report_add_denials(struct buffer *out, const struct job_result *job);
 
 void report_add_line(struct buffer *out, struct bytes line);
 struct bytes report_without_line_end(struct bytes line);

@@ -4,8 +4,8 @@
 
 void one_shot_free(struct one_shot *run)
 {
+    job_result_free(&run->result);
     job_release(run->job);
-    json_decref(run->view);
 }
 
 struct job_request *one_shot_request(const struct request *request, const char *protocol)
@@ -41,15 +41,15 @@ int one_shot_read_language(struct fields sent, const char *protocol, const char 
     return 0;
 }
 
-int one_shot_run(struct request *request, struct job_request *asked, bool paced,
+int one_shot_run(struct request *request, struct job_request *asked, bool is_bulk,
                  struct one_shot *ret, struct error *err)
 {
     struct submission submission = {
-        .request = asked, .held_bytes = &request->held_bytes, .paced = paced};
+        .request = asked, .held_bytes = &request->held_bytes, .is_bulk = is_bulk};
     struct hangup hangup = hangup_of(request);
     int r = jobs_execute(&submission, &hangup, &ret->job, err);
     if (r < 0)
         return r;
     request_log_id(request, job_id(ret->job));
-    return view_job(request, ret->job, &ret->view, err);
+    return read_result(request, ret->job, &ret->result, err);
 }

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "api/http/server/request.h"
-#include "jobs/jobs.h"
+#include "jobs/result.h"
 
 struct one_shot {
     struct job *job;
-    json_t *view; /* It shows the ended job, without the contents of files. */
+    struct job_result result;
 };
 
 void one_shot_free(struct one_shot *run);
@@ -21,7 +21,7 @@ struct job_request *one_shot_request(const struct request *request, const char *
 int one_shot_read_language(struct fields sent, const char *protocol, const char *own,
                            const struct language **ret, struct error *err);
 
-/* Takes over a request that was finished, and runs it. A `paced` run is scheduled like a batch's.
+/* Takes over a request that was finished, and runs it. A bulk run is scheduled like a batch's.
  */
-int one_shot_run(struct request *request, struct job_request *asked, bool paced,
+int one_shot_run(struct request *request, struct job_request *asked, bool is_bulk,
                  struct one_shot *ret, struct error *err);

@@ -5,6 +5,7 @@
 #include <jansson.h>
 
 #include "base/error.h"
+#include "exec/outcome.h"
 #include "keys/caller.h"
 #include "languages/program.h"
 #include "store/page.h"
@@ -42,7 +43,7 @@ bool analysis_asks_model(enum analysis_depth depth);
 
 /* Appends a run's denials to the history of its verdict as `runtime` findings, with the store's
  * next commit. They change no verdict. */
-void analysis_note_denials(const json_t *verdict, const json_t *denials);
+void analysis_note_denials(const json_t *verdict, const struct denials *denials);
 
 /* Gives a page of the verdicts that `caller` may see. With `sha256` it gives only that code's, and
  * fails with ERROR_NOT_FOUND if there are none. */

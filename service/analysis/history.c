@@ -34,19 +34,17 @@ static json_t *finding_of(const struct denial_kind *kind, const char *target)
                      "message", json_of_text(message), "source", "runtime");
 }
 
-void analysis_note_denials(const json_t *verdict, const json_t *denials)
+void analysis_note_denials(const json_t *verdict, const struct denials *denials)
 {
     const char *id = json_text_member(verdict, "id");
-    if (!id || !json_array_size(denials))
+    if (!id || !denials->count)
         return;
     json_t *findings = json_array();
-    for (size_t i = 0; i < json_array_size(denials); i++) {
-        const json_t *denial = json_array_get(denials, i);
-        const char *name = json_bytes(json_member(denial, "kind")).data;
-        const char *target = json_bytes(json_member(denial, "target")).data;
+    for (size_t i = 0; i < denials->count; i++) {
+        const struct counted_denial *denial = &denials->items[i];
         for (size_t kind = 0; kind < COUNT_OF(denial_kinds); kind++)
-            if (!strcmp(name, denial_kinds[kind].name))
-                json_array_append_new(findings, finding_of(&denial_kinds[kind], target));
+            if (!strcmp(denial->kind, denial_kinds[kind].name))
+                json_array_append_new(findings, finding_of(&denial_kinds[kind], denial->target));
     }
     analyses_add_runtime_findings(id, findings);
 }

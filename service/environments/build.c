@@ -168,7 +168,7 @@ static int check_outcome(const struct build *build, const struct outcome *outcom
                         ? ""
                         : ". Only wheels count, unless the service has --allow-source-builds");
     default:
-        return fail(err, EIO, "%s", json_text_member(outcome->error, "message"));
+        return fail(err, EIO, "%s", outcome->error.message.data);
     }
 }
 

@@ -262,13 +262,12 @@ static void find_module(const char *module, struct strings *names)
 
 /* Extracts "sklearn" from "No module named 'sklearn.svm'". The caller frees it. Returns NULL for
  * any other message. */
-static char *missing_module(const json_t *error)
+static char *missing_module(const struct buffer *message)
 {
     static const char prefix[] = "No module named '";
-    struct bytes message = json_bytes(json_member(error, "message"));
-    if (!bytes_start_with(message, prefix))
+    if (!bytes_start_with(buffer_bytes(message), prefix))
         return NULL;
-    const char *name = message.data + strlen(prefix);
+    const char *name = message->data + strlen(prefix);
     return xmemdup(name, strcspn(name, ".'"));
 }
 
@@ -290,10 +289,10 @@ static bool suggest_others(struct buffer *hint, const char *module, const char *
 
 void environments_explain(const char *used, struct outcome *outcome)
 {
-    const char *type = json_text_member(outcome->error, "type");
+    const char *type = outcome->error.exception;
     if (!type || strcmp(type, "ModuleNotFoundError") != 0)
         return;
-    auto_free char *module = missing_module(outcome->error);
+    auto_free char *module = missing_module(&outcome->error.message);
     auto_buffer struct buffer hint = {0};
     if (module && suggest_others(&hint, module, used))
         buffer_add_text(&hint, ". GET /environments lists what each has.");
@@ -304,5 +303,5 @@ void environments_explain(const char *used, struct outcome *outcome)
                       used ? used : "NAME",
                       used ? "a run sees only the packages that its environment lists"
                            : "then send \"environment\": \"NAME\"");
-    (void)json_object_set_new(outcome->error, "hint", json_of_bytes(buffer_bytes(&hint)));
+    outcome->error.hint = buffer_take(&hint);
 }

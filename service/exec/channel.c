@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -14,7 +15,6 @@ enum {
     HEAD_BYTES = 256, /* A message's kind and ID are within this many bytes of its start. */
     TYPE_MAX_BYTES = 200,
     MESSAGE_MAX_BYTES = 8192,
-    MAX_FORMS = 16,
 };
 
 #define MALFORMED "the message is malformed"
@@ -27,10 +27,10 @@ static const char *handle_error(struct channel *channel, struct wire_reader *fie
     struct bytes traceback = wire_read(fields);
     if (fields->broken)
         return MALFORMED;
-    json_decref(channel->error);
-    channel->error =
-        json_pack("{s:o, s:o, s:o}", "type", json_of_bytes(type), "message", json_of_bytes(message),
-                  "line", line > 0 && line <= INT32_MAX ? json_integer(line) : json_null());
+    run_error_free(&channel->error);
+    channel->error.exception = xmemdup(type.data, type.size);
+    channel->error.line = line > 0 && line <= INT32_MAX ? (int)line : 0;
+    buffer_add(&channel->error.message, message.data, message.size);
     buffer_free(&channel->traceback);
     utf8_repair(&channel->traceback, traceback);
     return NULL;
@@ -57,7 +57,7 @@ static const char *handle_result(struct channel *channel, struct wire_reader *fi
         return "the job has no room for this result";
     }
     json_auto_t *forms = json_object();
-    for (int i = 0; i < MAX_FORMS && fields->rest.size; i++) {
+    for (int i = 0; i < RESULT_MAX_FORMS && fields->rest.size; i++) {
         struct bytes type = wire_read(fields), content = wire_read(fields);
         if (!fields->broken && is_media_type(type))
             (void)json_object_set_new(forms, type.data,
@@ -184,7 +184,7 @@ void channel_close(struct channel *channel)
 {
     disconnect(channel);
     buffer_free(&channel->traceback);
-    json_decref(TAKE(channel->error));
+    run_error_free(&channel->error);
 }
 
 /* A program that has gone loses its answers, but what it sent before is still read. */

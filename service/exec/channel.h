@@ -30,13 +30,13 @@
  * until that has gone, so a program that never reads holds up only itself. */
 #pragma once
 
-#include <jansson.h>
 #include <poll.h>
 
-#include "base/buffer.h"
+#include "exec/outcome.h"
 #include "sandbox/protocol.h"
 
-enum { CHANNEL_MAX_BYTES = 16 << 20, RESULTS_MAX = 100, RESULTS_MAX_BYTES = 16 << 20 };
+enum { CHANNEL_MAX_BYTES = 16 << 20 };
+enum { RESULTS_MAX = 100, RESULTS_MAX_BYTES = 16 << 20, RESULT_MAX_FORMS = 16 };
 
 /* This is the service's end, for the length of one run or call. */
 struct channel {
@@ -50,7 +50,7 @@ struct channel {
     /* The rest is what the program has said. */
     json_t *results; /* This is a borrowed array, which results are appended to. */
     size_t result_bytes, results_dropped;
-    json_t *error;
+    struct run_error error;
     struct buffer traceback;
     bool is_done;
     int exit_code;

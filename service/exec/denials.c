@@ -5,7 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "base/json.h"
+#include "base/text.h"
 #include "sandbox/filter.h"
 
 /* Each kind has its own bound, so that a flood of paths cannot hide a refused host. */
@@ -86,45 +86,31 @@ static const char *hint_for(int kind, const char *target)
     return kinds[kind].hint;
 }
 
-/* Entries are replaced rather than changed, since an observer may be sharing them. */
-static bool count_again(json_t *denials, const char *kind, const json_t *target, int64_t count)
-{
-    for (size_t i = 0; i < json_array_size(denials); i++) {
-        json_t *known = json_array_get(denials, i);
-        if (strcmp(json_text_member(known, "kind"), kind) != 0 ||
-            !json_equal(json_object_get(known, "target"), target))
-            continue;
-        json_t *counted = json_copy(known);
-        count += json_integer_value(json_object_get(known, "count"));
-        (void)json_object_set_new(counted, "count", json_integer(count));
-        (void)json_array_set_new(denials, i, counted);
-        return true;
-    }
-    return false;
-}
-
-static size_t count_kind(const json_t *denials, const char *kind)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < json_array_size(denials); i++)
-        count += !strcmp(json_text_member(json_array_get(denials, i), "kind"), kind);
-    return count;
-}
-
-json_t *denials_add(json_t *denials, const struct denial *denial, int64_t count,
-                    const struct limits *limits)
+const struct counted_denial *denials_add(struct denials *denials, const struct denial *denial,
+                                         int64_t count, const struct limits *limits)
 {
     if (denial->kind < 0 || (size_t)denial->kind >= COUNT_OF(kinds) || is_probing(denial))
         return NULL;
     auto_free char *name = target_of(denial, limits);
     if (!name)
         return NULL;
-    json_auto_t *target = json_of_text(name);
+    auto_buffer struct buffer target = {0};
+    utf8_repair(&target, bytes_of(name));
     const char *kind = kinds[denial->kind].name;
-    if (count_again(denials, kind, target, count) || count_kind(denials, kind) >= MAX_OF_A_KIND)
+    size_t of_this_kind = 0;
+    for (size_t i = 0; i < denials->count; i++) {
+        struct counted_denial *known = &denials->items[i];
+        if (strcmp(known->kind, kind) != 0)
+            continue;
+        if (!strcmp(known->target, target.data)) {
+            known->count += count;
+            return NULL;
+        }
+        of_this_kind++;
+    }
+    if (of_this_kind >= MAX_OF_A_KIND)
         return NULL;
-    json_t *entry = json_pack("{s:s, s:O, s:I, s:s}", "kind", kind, "target", target, "count",
-                              (json_int_t)count, "hint", hint_for(denial->kind, name));
-    (void)json_array_append_new(denials, entry);
-    return entry;
+    denials_append(denials,
+                   (struct counted_denial){kind, hint_for(denial->kind, name), target.data, count});
+    return &denials->items[denials->count - 1];
 }

@@ -10,9 +10,11 @@ struct run_observer {
     void (*output)(void *context, enum stream stream, struct bytes text);
     /* A few times a second. */
     void (*usage)(void *context, const struct usage *usage);
-    /* Each new denial, at its first occurrence. The value is the observer's to keep a reference to.
-     */
-    void (*denial)(void *context, json_t *denial);
+    /* Each new denial, at its first occurrence. */
+    void (*denial)(void *context, const struct counted_denial *denial);
+    /* The outcome's stderr is a traceback from this offset on. It is called before `output` is
+     * given any of that. */
+    void (*traceback)(void *context, size_t offset);
     /* The run is cancelled once this descriptor is readable; it is never read. -1 for none. */
     int cancel_fd;
     /* A program starts as wanting a core. This is called on each change: when none of its threads

@@ -6,7 +6,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/json.h"
+#include "base/alloc.h"
+#include "base/cleanup.h"
+
+enum { MESSAGE_MAX_BYTES = 2048 };
 
 const char *const status_names[STATUS_COUNT + 1] = {
     [STATUS_QUEUED] = "queued",
@@ -23,14 +26,31 @@ const char *const status_names[STATUS_COUNT + 1] = {
 
 const char *const stream_names[STREAM_COUNT + 1] = {"stdout", "stderr", NULL};
 
+void run_error_free(struct run_error *error)
+{
+    free(error->exception);
+    buffer_free(&error->message);
+    free(error->hint);
+    *error = (struct run_error){0};
+}
+
+void denials_append(struct denials *denials, struct counted_denial denial)
+{
+    denial.target = xstrdup(denial.target);
+    denials->items = xrealloc(denials->items, denials->count + 1, sizeof denial);
+    denials->items[denials->count++] = denial;
+}
+
+void denials_free(struct denials *denials)
+{
+    while (denials->count)
+        free(denials->items[--denials->count].target);
+    free(TAKE(denials->items));
+}
+
 void outcome_init(struct outcome *outcome)
 {
-    *outcome = (struct outcome){
-        .exit_code = NO_EXIT_CODE,
-        .results = json_array(),
-        .denials = json_array(),
-        .warnings = json_array(),
-    };
+    *outcome = (struct outcome){.exit_code = NO_EXIT_CODE, .results = json_array()};
 }
 
 void outcome_free(struct outcome *outcome)
@@ -42,30 +62,25 @@ void outcome_free(struct outcome *outcome)
         buffer_free(&outcome->files[i].content);
     }
     free(outcome->files);
-    json_decref(outcome->error);
+    for (size_t i = 0; i < outcome->warnings.count; i++)
+        free(outcome->warnings.items[i].message);
+    free(outcome->warnings.items);
+    run_error_free(&outcome->error);
+    denials_free(&outcome->denials);
     json_decref(outcome->results);
-    json_decref(outcome->denials);
-    json_decref(outcome->warnings);
     *outcome = (struct outcome){0};
-}
-
-__attribute__((format(printf, 1, 0))) static json_t *sentence(const char *format, va_list args)
-{
-    char text[2048];
-    (void)vsnprintf(text, sizeof text, format, args);
-    return json_of_text(text);
 }
 
 void outcome_fail(struct outcome *outcome, enum status status, const char *format, ...)
 {
+    char message[MESSAGE_MAX_BYTES];
     va_list args;
     va_start(args, format);
-    json_t *message = sentence(format, args);
+    (void)vsnprintf(message, sizeof message, format, args);
     va_end(args);
     outcome->status = status;
-    json_decref(outcome->error);
-    outcome->error =
-        json_pack("{s:s, s:o, s:n}", "type", status_names[status], "message", message, "line");
+    run_error_free(&outcome->error);
+    buffer_add_text(&outcome->error.message, message);
 }
 
 void outcome_interrupt(struct outcome *outcome, const struct error *cause)
@@ -78,19 +93,20 @@ void outcome_interrupt(struct outcome *outcome, const struct error *cause)
 
 void outcome_warn(struct outcome *outcome, const char *code, const char *format, ...)
 {
+    char message[MESSAGE_MAX_BYTES];
     va_list args;
     va_start(args, format);
-    json_t *warning = json_pack("{s:s, s:o}", "code", code, "message", sentence(format, args));
+    (void)vsnprintf(message, sizeof message, format, args);
     va_end(args);
-    (void)json_array_append_new(outcome->warnings, warning);
+    struct warnings *warnings = &outcome->warnings;
+    warnings->items = xrealloc(warnings->items, warnings->count + 1, sizeof *warnings->items);
+    warnings->items[warnings->count++] = (struct warning){code, xstrdup(message)};
 }
 
-json_t *json_of_signal(int signal)
+char *signal_name(int signal)
 {
-    if (!signal)
-        return json_null();
     const char *name = sigabbrev_np(signal);
-    return name ? json_sprintf("SIG%s", name) : json_sprintf("SIGRTMIN%+d", signal - SIGRTMIN);
+    return name ? xformat("SIG%s", name) : xformat("SIGRTMIN%+d", signal - SIGRTMIN);
 }
 
 enum { SIGNAL_EXIT_BASE = 128, MEMORY_HIGH_PERCENT = 80 };
@@ -99,14 +115,16 @@ static void describe_own_exit(const struct exit_status *exit_status, struct outc
 {
     if (!outcome->exit_code) {
         outcome->status = STATUS_SUCCEEDED;
-    } else if (exit_status->exception && (!exit_status->signal || exit_status->signal == SIGINT)) {
+    } else if (exit_status->reported->exception &&
+               (!exit_status->signal || exit_status->signal == SIGINT)) {
         outcome->status = STATUS_FAILED;
-        outcome->error = json_incref(exit_status->exception);
+        outcome->error = *exit_status->reported;
+        *exit_status->reported = (struct run_error){0};
     } else if (exit_status->signal) {
-        json_auto_t *name = json_of_signal(exit_status->signal);
+        auto_free char *name = signal_name(exit_status->signal);
         const char *meaning = sigdescr_np(exit_status->signal);
-        outcome_fail(outcome, STATUS_FAILED, "The program was ended by %s (%s).",
-                     json_string_value(name), meaning ? meaning : "Real-time signal");
+        outcome_fail(outcome, STATUS_FAILED, "The program was ended by %s (%s).", name,
+                     meaning ? meaning : "Real-time signal");
     } else {
         outcome_fail(outcome, STATUS_FAILED, "The program exited with code %d.",
                      exit_status->exit_code);

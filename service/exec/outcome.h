@@ -41,15 +41,47 @@ struct output_file {
     struct buffer content;
 };
 
+/* This says why a run did not succeed. */
+struct run_error {
+    char *exception;       /* This is the uncaught exception's type, or NULL for any other cause. */
+    struct buffer message; /* It may hold NUL. */
+    int line;              /* It is 0 if it is unknown. */
+    char *hint;            /* It may be NULL. */
+};
+void run_error_free(struct run_error *error);
+
+/* A denial is something that the sandbox refused. These are a run's, without repeats. */
+struct denials {
+    struct counted_denial {
+        const char *kind, *hint;
+        char *target;
+        int64_t count;
+    } * items;
+    size_t count;
+};
+/* Copies the target, and borrows the other texts. */
+void denials_append(struct denials *denials, struct counted_denial denial);
+void denials_free(struct denials *denials);
+
+struct warnings {
+    struct warning {
+        const char *code;
+        char *message;
+    } * items;
+    size_t count;
+};
+
 struct outcome {
     enum status status;
     int exit_code;
     int signal;                         /* It is 0 unless a signal ended the program. */
     struct buffer output[STREAM_COUNT]; /* Each is valid UTF-8. */
     bool truncated[STREAM_COUNT];
-    json_t *error;                        /* It is {"type", "message", "line"}, or NULL. */
-    json_t *results, *denials, *warnings; /* These are arrays, as the API shows them. */
-    struct output_file *files;            /* They are sorted by path. */
+    struct run_error error; /* It is zero if the run has succeeded. */
+    struct denials denials;
+    struct warnings warnings;
+    json_t *results;           /* Each element of this array maps media types to contents. */
+    struct output_file *files; /* They are sorted by path. */
     size_t file_count;
     struct usage usage;
     int64_t compile_us; /* It is 0 unless a compiler ran for it. */
@@ -59,24 +91,25 @@ struct outcome {
 void outcome_init(struct outcome *outcome);
 void outcome_free(struct outcome *outcome);
 
-/* Sets the status, and `error` to {"type": STATUS, "message", "line": null}. */
+/* Sets the status, and an error that has only this message. */
 void outcome_fail(struct outcome *outcome, enum status status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 /* Sets STATUS_INTERRUPTED, which is for a fault of the service or the host. */
 void outcome_interrupt(struct outcome *outcome, const struct error *cause);
+/* `code` is borrowed. */
 void outcome_warn(struct outcome *outcome, const char *code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-/* Returns a name such as "SIGSEGV", or null for 0. */
-json_t *json_of_signal(int signal);
+/* Returns a name such as "SIGSEGV", to free(). */
+char *signal_name(int signal);
 
 /* This says why the service stopped a process, if it did. */
 enum stop_reason { STOP_NONE, STOP_WALL_TIME, STOP_CPU_TIME, STOP_MEMORY, STOP_CANCELLED };
 
 struct exit_status {
     enum stop_reason reason;
-    int exit_code, signal; /* One of the two is 0. */
-    json_t *exception;     /* This is the uncaught exception, or NULL. It is borrowed. */
+    int exit_code, signal;      /* One of the two is 0. */
+    struct run_error *reported; /* It is what the program has said, and may be taken over. */
 };
 
 /* Sets the status, exit code and error from what happened to the process. */

@@ -105,7 +105,8 @@ static void count_denial(struct watcher *watcher, struct denial *denial, int64_t
 {
     mask_target(denial, watcher->spec->env);
     mask_target(denial, watcher->spec->session_env);
-    json_t *entry = denials_add(watcher->outcome->denials, denial, count, watcher->spec->limits);
+    const struct counted_denial *entry =
+        denials_add(&watcher->outcome->denials, denial, count, watcher->spec->limits);
     if (entry && watcher->observer.denial)
         watcher->observer.denial(watcher->observer.context, entry);
 }
@@ -304,11 +305,21 @@ static void finish_output(struct watcher *watcher, enum stream stream)
         (void)ioctl(watcher->sources[stream], FIONREAD, &waiting);
     for (ssize_t got = 0; waiting > 0 && (got = read_output(watcher, stream)) > 0;)
         waiting -= (int)got;
+
     struct capture *capture = &watcher->captures[stream];
-    if (stream == STREAM_STDERR && watcher->channel->traceback.size)
-        stream_out(watcher, stream,
-                   capture_add(capture, buffer_bytes(&watcher->channel->traceback)));
-    stream_out(watcher, stream, capture_end(capture));
+    struct bytes traceback =
+        stream == STREAM_STDERR ? buffer_bytes(&watcher->channel->traceback) : bytes_of("");
+    size_t streamed = capture->text.size, end_room = capture->limit - capture->start_size;
+    bool start_was_full = capture->start_is_full;
+    size_t added = traceback.size ? capture_add(capture, traceback).size : 0;
+    added += capture_end(capture).size;
+    struct bytes text = buffer_bytes(&capture->text);
+    /* After a flood of output, a traceback has only the room that is kept for the end. */
+    if (traceback.size && watcher->observer.traceback)
+        watcher->observer.traceback(watcher->observer.context,
+                                    start_was_full ? text.size - MIN(traceback.size, end_room)
+                                                   : streamed);
+    stream_out(watcher, stream, (struct bytes){text.data + streamed, added});
     watcher->outcome->output[stream] = capture->text;
     watcher->outcome->truncated[stream] = capture->truncated;
 }
@@ -340,7 +351,7 @@ static void finish(struct watcher *watcher)
     outcome->usage.memory_bytes = 0;
     outcome->usage.cpu_wait_us = MIN(outcome->usage.cpu_wait_us, outcome->usage.wall_us);
 
-    watcher->exit_status.exception = watcher->channel->error;
+    watcher->exit_status.reported = &watcher->channel->error;
     if (watcher->was_lost && watcher->exit_status.reason != STOP_MEMORY)
         outcome_interrupt(outcome, &watcher->loss);
     else

@@ -115,7 +115,7 @@ static int run_probe(struct template *template, struct error *err)
         r = fail(err, EPERM, "a test showed no effect of %s", outcome.output[STREAM_STDOUT].data);
     else if (outcome.status != STATUS_SUCCEEDED)
         r = fail(err, EPERM, "a test program did not run: %s %.300s",
-                 json_text_member(outcome.error, "message"),
+                 buffer_bytes(&outcome.error.message).data,
                  buffer_bytes(&outcome.output[STREAM_STDERR]).data);
     outcome_free(&outcome);
     return r;

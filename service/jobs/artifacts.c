@@ -23,6 +23,8 @@ json_t *artifacts_layout(const struct job *job)
     json_t *layout = json_object();
     for (int stream = 0; stream < STREAM_COUNT; stream++)
         set_size(layout, stream_names[stream], outcome->output[stream].size);
+    size_t errors = outcome->output[STREAM_STDERR].size;
+    set_size(layout, "traceback", errors - MIN(job->traceback_start, errors));
     if (outcome->file_count)
         set_size(layout, "inline_bytes", (size_t)job->inline_bytes);
     if (outcome->truncated[STREAM_STDOUT] || outcome->truncated[STREAM_STDERR])
@@ -71,6 +73,12 @@ int64_t artifacts_size(const struct job *job)
 static size_t output_size(const struct job *job)
 {
     return size_at(job->layout, "stdout") + size_at(job->layout, "stderr");
+}
+
+size_t artifacts_traceback_start(const struct job *job)
+{
+    size_t errors = size_at(job->layout, "stderr");
+    return errors - MIN(size_at(job->layout, "traceback"), errors);
 }
 
 void artifacts_count(struct job *job)

@@ -5,8 +5,8 @@
  *     ARTIFACT_DOWNLOAD holds each other file, and is read only for a download.
  *
  * The job's summary has the sizes of the files. Its layout has the other sizes, where a missing
- * member means 0: {"stdout", "stderr", "results", "inline_bytes", "streamed": [N, N], "switches"}.
- */
+ * member means 0: {"stdout", "stderr", "traceback", "results", "inline_bytes", "streamed": [N, N],
+ * "switches"}. The traceback is the end of stderr. */
 #pragma once
 
 #include "jobs/job.h"
@@ -21,6 +21,8 @@ int64_t artifacts_size(const struct job *job);
 
 /* Returns the size of the inline part, whether or not that is in memory. */
 size_t artifacts_inline_size(const struct job *job);
+/* Returns the size of stderr without its traceback. */
+size_t artifacts_traceback_start(const struct job *job);
 /* Makes `body_budget` count as much of the inline part as is in memory. The job must be stored. */
 void artifacts_count(struct job *job);
 /* Frees the inline part of a stored job. */

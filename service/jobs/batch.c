@@ -124,7 +124,7 @@ int batch_submit(json_t *body, const struct caller *caller, const char *idempote
                  int64_t *held_bytes, struct batch **ret, struct error *err)
 {
     struct submit_options options = {
-        .caller = *caller, .limits = config.default_limits, .paced = true};
+        .caller = *caller, .limits = config.default_limits, .is_bulk = true};
     auto_claim struct claim claim = {0};
     int r = read_settings(body, &options, err);
     if (r >= 0)

@@ -1,10 +1,10 @@
 /* A job's events are not kept: each is worked out from the job as it is and from how much of it the
  * reader has had. An event's id says just that, so it stays good for as long as the job is kept. */
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/json.h"
 #include "base/text.h"
 #include "jobs/artifacts.h"
 #include "jobs/summary.h"
@@ -32,9 +32,10 @@ static bool parse_position(const char *id, struct position *ret)
     return !*id || !rest;
 }
 
-static bool emit(struct job_event *event, const char *name, json_t *data, const struct position *at)
+static bool emit(struct job_event *event, enum job_event_kind kind, json_t *data,
+                 const struct position *at)
 {
-    *event = (struct job_event){.name = name, .data = data};
+    *event = (struct job_event){.kind = kind, .data = data};
     (void)snprintf(event->id, sizeof event->id, "%zu-%zu-%zu-%zu", at->output[STREAM_STDOUT],
                    at->output[STREAM_STDERR], at->denials, at->usage_reports);
     return true;
@@ -52,7 +53,13 @@ static bool next_text(const struct job *job, enum stream stream, size_t end, str
         return false;
     text = utf8_prefix(bytes_after(text, at.output[stream]), MAX_TEXT_BYTES);
     at.output[stream] += text.size;
-    return emit(event, stream_names[stream], json_pack("{s:o}", "text", json_of_bytes(text)), &at);
+    (void)emit(event, EVENT_OUTPUT, NULL, &at);
+    event->stream = stream;
+    buffer_add(&event->text, text.data, text.size);
+    size_t traceback_start = job->ended ? artifacts_traceback_start(job) : job->traceback_start;
+    if (stream == STREAM_STDERR && at.output[stream] > traceback_start)
+        event->traceback_size = MIN(at.output[stream] - traceback_start, text.size);
+    return true;
 }
 
 static bool next_output(const struct job *job, struct position at, struct job_event *event)
@@ -69,9 +76,11 @@ static bool next_output(const struct job *job, struct position at, struct job_ev
 
 static bool next_denial(const struct job *job, struct position at, struct job_event *event)
 {
-    json_t *denials = job->ended ? json_object_get(job->summary, "denials") : job->so_far.denials;
-    json_t *denial = json_array_get(denials, at.denials++);
-    return denial && emit(event, "denial", json_incref(denial), &at);
+    const struct denials *denials = job->ended ? &job->outcome.denials : &job->so_far.denials;
+    if (at.denials >= denials->count)
+        return false;
+    json_t *denial = summary_of_denial(&denials->items[at.denials++]);
+    return emit(event, EVENT_DENIAL, denial, &at);
 }
 
 /* A reader that has fallen behind gets only the latest usage. */
@@ -81,7 +90,7 @@ static bool next_usage(const struct job *job, struct position at, struct job_eve
         return false;
     at.usage_reports = job->usage_reports;
     json_auto_t *summary = summary_now(job);
-    return emit(event, "usage", json_incref(json_object_get(summary, "usage")), &at);
+    return emit(event, EVENT_USAGE, json_incref(json_object_get(summary, "usage")), &at);
 }
 
 /* JOB_EVENT_NO_MORE here means that only "done" is left. */
@@ -107,6 +116,12 @@ static int await_progress(struct job *job, struct position at, int64_t deadline,
     return JOB_EVENT_NONE_YET;
 }
 
+void job_event_free(struct job_event *event)
+{
+    buffer_free(&event->text);
+    json_decref(event->data);
+}
+
 int job_next_event(struct job *job, const char *after, int64_t deadline, struct job_event *ret,
                    struct error *err)
 {
@@ -119,7 +134,7 @@ int job_next_event(struct job *job, const char *after, int64_t deadline, struct 
     if (r != JOB_EVENT_NO_MORE)
         return r;
 
-    *ret = (struct job_event){.name = "done"};
+    *ret = (struct job_event){.kind = EVENT_DONE};
     memcpy(ret->id, last_id, sizeof last_id);
     return JOB_EVENT_READY;
 }

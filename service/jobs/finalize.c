@@ -18,8 +18,8 @@ void finalize_prepare(struct job *job)
         verdict = job->verdict;
     }
     artifacts_pack(job);
-    if (verdict && json_array_size(job->outcome.denials))
-        analysis_note_denials(verdict, job->outcome.denials);
+    if (verdict)
+        analysis_note_denials(verdict, &job->outcome.denials);
 }
 
 static void show_end(struct job *job, bool stored)

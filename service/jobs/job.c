@@ -57,6 +57,7 @@ struct job *job_allocate(int64_t number)
     job->references = 1;
     job->number = number;
     job->cancel_fd = -1;
+    job->traceback_start = SIZE_MAX;
     (void)pthread_mutex_init(&job->lock, NULL);
     (void)pthread_cond_init(&job->changed, NULL);
     (void)pthread_cond_init(&job->progressed, NULL);
@@ -118,7 +119,7 @@ int job_create_in_batch(int64_t number, json_t *body, struct batch_defaults *def
     job->defaults = batch_defaults_retain(defaults);
     job->batch = defaults->number;
     job->async = defaults->options.async;
-    job->paced = true;
+    job->is_bulk = true;
     *ret = job;
     return 0;
 }
@@ -293,12 +294,17 @@ void job_set_usage(struct job *job, const struct usage *usage)
     (void)pthread_cond_broadcast(&job->progressed);
 }
 
-void job_add_denial(struct job *job, json_t *denial)
+void job_add_denial(struct job *job, const struct counted_denial *denial)
 {
     LOCK(&job->lock);
-    /* It is copied, because the run goes on counting repeats in the original. */
-    (void)json_array_append_new(job->so_far.denials, json_deep_copy(denial));
+    denials_append(&job->so_far.denials, *denial);
     (void)pthread_cond_broadcast(&job->progressed);
+}
+
+void job_set_traceback_start(struct job *job, size_t offset)
+{
+    LOCK(&job->lock);
+    job->traceback_start = offset;
 }
 
 void job_show_program_end(struct job *job)

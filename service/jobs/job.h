@@ -1,7 +1,7 @@
 /* The inside of a job, for this layer. Other layers include jobs.h.
  *
  * A live job is in the registry, which holds a reference to it until its end is stored. A job that
- * was read from the store has only its number, id, owner, summary and layout.
+ * was read from the store has only what its summary and its layout say.
  *
  * The lock of lifecycle.c is taken first, and then at most one of a job's own, the registry's and
  * the thread pool's. */
@@ -41,7 +41,7 @@ struct job {
     int64_t created_at, inline_bytes;
     struct job_host *host; /* or NULL */
     bool async;
-    bool paced;         /* See `struct submission`. */
+    bool is_bulk;       /* See `struct submission`. */
     bool durable;       /* It is stored from its submission on, and not only at its end. */
     bool run_by_caller; /* The thread that submitted it waits to run it. */
 
@@ -60,7 +60,7 @@ struct job {
     LIST_ENTRY(job) in_bucket;
 
     /* These belong to the thread that runs or ends the job, and once it has `ended`, to `lock`. */
-    struct outcome outcome; /* At its end, this is moved into the members below. */
+    struct outcome outcome; /* At its end, the output and files are moved to `artifacts`. */
     int64_t finished_at;
     json_t *summary; /* the ended job, as it is listed */
     json_t *layout;  /* see artifacts.h */
@@ -83,9 +83,10 @@ struct job {
     json_t *verdict;
     int64_t started_at;
     struct outcome so_far;
-    json_t *switches; /* where stdout and stderr took turns; see job_add_output() */
+    json_t *switches;       /* where stdout and stderr took turns; see job_add_output() */
+    size_t traceback_start; /* This is an offset in stderr, or SIZE_MAX. */
     unsigned usage_reports;
-    int request_users, cancel_fd;
+    int request_users, result_users, cancel_fd;
     bool has_worker;       /* Its caller has yet to notice that it may run it. */
     bool left_for_restart; /* It stays queued on disk, for the next server. */
     bool ended;
@@ -117,6 +118,9 @@ int job_borrow_request(struct job *job, struct job_request **ret, struct error *
 /* The job itself is the first borrower. The request is freed when the last one returns it. */
 void job_return_request(struct job *job);
 
+/* Fails if the job has ended and is not in the store yet. Call it under the job's lock. */
+int job_check_stored(const struct job *job, struct error *err);
+
 /* Wakes every thread that waits for the job. Call it under the job's lock. */
 void job_announce(struct job *job);
 enum job_news { NEWS_NONE, NEWS_WORKER, NEWS_END };
@@ -134,7 +138,8 @@ void job_fail_as_stopped(struct job *job);
 void job_show_start(struct job *job, int64_t started_at, int cancel_fd);
 void job_add_output(struct job *job, enum stream stream, struct bytes text);
 void job_set_usage(struct job *job, const struct usage *usage);
-void job_add_denial(struct job *job, json_t *denial);
+void job_add_denial(struct job *job, const struct counted_denial *denial);
+void job_set_traceback_start(struct job *job, size_t offset);
 void job_show_program_end(struct job *job);
 
 /* The registry has the live jobs: every job from its admission until its end is stored. Adding one

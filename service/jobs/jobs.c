@@ -39,7 +39,7 @@ static struct job *job_for(const struct submission *submission, struct job_reque
 {
     struct job *job = job_create(job_numbers_take(1), request);
     struct job_host *host = submission->host;
-    job->paced = submission->paced;
+    job->is_bulk = submission->is_bulk;
     job->host = host;
     if (host) {
         job->session_id = json_of_text(host->session_id);

@@ -45,7 +45,7 @@ struct submission {
     /* Bytes of `body_budget` that the caller holds for this request. On success they are moved to
      * the job, which gives them back when it ends, and this is set to 0. May be NULL. */
     int64_t *held_bytes;
-    bool paced;            /* As in a batch, a key has at most one such job computing per core. */
+    bool is_bulk;          /* As in a batch, a key has at most one such job computing per core. */
     struct job_host *host; /* or NULL */
 };
 
@@ -91,7 +91,8 @@ bool job_wait(struct job *job, int64_t deadline);
 /* Returns at once; job_wait() tells when it has stopped. */
 void job_cancel(struct job *job);
 
-/* The job as the API shows it, as it is now. ERROR_UNAVAILABLE if its end could not be stored. */
+/* The job as the API shows it, as it is now. Other protocols use result.h.
+ * ERROR_UNAVAILABLE if its end could not be stored. */
 int job_view(struct job *job, json_t **ret, struct error *err);
 /* The size of the output, results and file contents in its view. Once it has ended, they count in
  * `body_budget` for as long as they are in memory. */
@@ -113,11 +114,19 @@ struct job_file {
 };
 int job_open_file(struct job *job, const char *path, struct job_file *ret, struct error *err);
 
+enum job_event_kind { EVENT_OUTPUT, EVENT_USAGE, EVENT_DENIAL, EVENT_DONE };
+
 struct job_event {
-    char id[64];      /* opaque */
-    const char *name; /* "stdout", "stderr", "usage", "denial" or "done" */
-    json_t *data;     /* the caller's; NULL for "done", whose data is job_view() */
+    char id[64]; /* It is opaque. */
+    enum job_event_kind kind;
+    enum stream stream;
+    struct buffer text;    /* This is the output, which is UTF-8. */
+    size_t traceback_size; /* So many bytes at the end of `text` belong to the job's traceback. */
+    json_t *data;          /* This is the usage or the denial, as the API shows it. */
 };
+void job_event_free(struct job_event *event);
+#define auto_event __attribute__((cleanup(job_event_free)))
+
 enum job_event_result { JOB_EVENT_NONE_YET, JOB_EVENT_READY, JOB_EVENT_NO_MORE };
 
 /* The event after the one with id `after` ("" for the first), waiting for it until `deadline`.

@@ -349,9 +349,14 @@ static void on_usage(void *runner, const struct usage *usage)
     check_hangup(runner);
 }
 
-static void on_denial(void *runner, json_t *denial)
+static void on_denial(void *runner, const struct counted_denial *denial)
 {
     job_add_denial(((struct runner *)runner)->job, denial);
+}
+
+static void on_traceback(void *runner, size_t offset)
+{
+    job_set_traceback_start(((struct runner *)runner)->job, offset);
 }
 
 static void on_cpu_demand(void *runner, bool wants_cpu)
@@ -418,6 +423,7 @@ static int run_request(struct runner *runner, const struct job_request *request,
         .output = on_output,
         .usage = on_usage,
         .denial = on_denial,
+        .traceback = on_traceback,
         .cancel_fd = cancel_fd,
         .cpu_demand = on_cpu_demand,
         .memory_need = on_memory_need,

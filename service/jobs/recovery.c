@@ -48,10 +48,10 @@ static void abandon(struct recovery *recovery, int64_t number, struct stored_job
     struct job *job = records_restore(number, stored);
     job->durable = true;
     job->request_users = 1;
-    job->outcome.status = status;
+    outcome_fail(&job->outcome, status, "%s", why);
     job->finished_at = wall_us();
     job->layout = json_object();
-    summary_abandon(job->summary, status, why, job->finished_at);
+    summary_abandon(job);
     restore_metadata(job, recovery->current.defaults);
     recovery->abandoned[recovery->abandoned_count++] = job;
     recovery->current.has_failure = true;
@@ -77,7 +77,7 @@ static int recreate_single(int64_t number, json_t *body, json_t *stored_options,
     if (r < 0)
         return r;
     *ret = job_create(number, request);
-    (*ret)->paced = options.paced;
+    (*ret)->is_bulk = options.is_bulk;
     return 0;
 }
 

@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/text.h"
 
+/* Released stores hold these names, so "paced" stands for `is_bulk`. */
 #define STORED_FORMAT "{s:s, s:s, s:s, s:I, s:o, s:b, s:b, s:b, s:I}"
 
 json_t *json_of_submit_options(const struct submit_options *options)
@@ -13,7 +14,7 @@ json_t *json_of_submit_options(const struct submit_options *options)
     return json_pack(STORED_FORMAT, "owner", caller->owner, "role", role_names[caller->role],
                      "analysis", analysis_mode_names[caller->analysis], "max_running",
                      (json_int_t)caller->max_running, "limits", json_of_limits(&options->limits),
-                     "async", options->async, "paced", options->paced, "stop_on_failure",
+                     "async", options->async, "paced", options->is_bulk, "stop_on_failure",
                      options->stop_on_failure, "batch_size", (json_int_t)options->batch_size);
 }
 
@@ -22,10 +23,10 @@ bool submit_options_parse(json_t *stored, struct submit_options *ret)
     const char *owner = "", *role_name = "", *mode_name = "";
     json_int_t max_running = 0, batch_size = 0;
     json_t *limits = NULL;
-    int async = 0, paced = 0, stop_on_failure = 0;
+    int async = 0, is_bulk = 0, stop_on_failure = 0;
     if (json_unpack(stored, STORED_FORMAT, "owner", &owner, "role", &role_name, "analysis",
                     &mode_name, "max_running", &max_running, "limits", &limits, "async", &async,
-                    "paced", &paced, "stop_on_failure", &stop_on_failure, "batch_size",
+                    "paced", &is_bulk, "stop_on_failure", &stop_on_failure, "batch_size",
                     &batch_size) < 0)
         return false;
     int role = name_index(role_names, role_name), mode = name_index(analysis_mode_names, mode_name);
@@ -35,7 +36,7 @@ bool submit_options_parse(json_t *stored, struct submit_options *ret)
     *ret = (struct submit_options){
         .caller = {.role = role, .analysis = mode, .max_running = max_running},
         .async = async,
-        .paced = paced,
+        .is_bulk = is_bulk,
         .stop_on_failure = stop_on_failure,
         .batch_size = (size_t)batch_size,
     };

@@ -9,7 +9,7 @@
 struct submit_options {
     struct caller caller;
     struct limits limits; /* for those that its body leaves out */
-    bool async, paced;
+    bool async, is_bulk;
     bool stop_on_failure; /* of a batch */
     size_t batch_size;    /* 0 for a single job */
 };

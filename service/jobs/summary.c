@@ -1,7 +1,9 @@
 #include "jobs/summary.h"
 
+#include <signal.h>
 #include <sys/param.h>
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/json.h"
@@ -52,6 +54,50 @@ static json_t *describe_files(const struct outcome *outcome)
     return files;
 }
 
+static json_t *describe_signal(int signal)
+{
+    auto_free char *name = signal ? signal_name(signal) : NULL;
+    return json_of_text(name);
+}
+
+static json_t *describe_error(const struct outcome *outcome)
+{
+    const struct run_error *error = &outcome->error;
+    if (outcome->status <= STATUS_SUCCEEDED)
+        return json_null();
+    const struct member members[] = {
+        {"type", json_of_text(error->exception ? error->exception : status_names[outcome->status])},
+        {"message", json_of_bytes(buffer_bytes(&error->message))},
+        {"line", error->line ? json_integer(error->line) : json_null()},
+        {"hint", error->hint ? json_of_text(error->hint) : NULL},
+    };
+    return object_of(members, COUNT_OF(members));
+}
+
+json_t *summary_of_denial(const struct counted_denial *denial)
+{
+    return json_pack("{s:s, s:s, s:I, s:s}", "kind", denial->kind, "target", denial->target,
+                     "count", (json_int_t)denial->count, "hint", denial->hint);
+}
+
+static json_t *describe_denials(const struct denials *denials)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < denials->count; i++)
+        (void)json_array_append_new(list, summary_of_denial(&denials->items[i]));
+    return list;
+}
+
+static json_t *describe_warnings(const struct warnings *warnings)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < warnings->count; i++)
+        (void)json_array_append_new(list,
+                                    json_pack("{s:s, s:o}", "code", warnings->items[i].code,
+                                              "message", json_of_text(warnings->items[i].message)));
+    return list;
+}
+
 static json_t *describe_usage(const struct job *job, struct moment moment)
 {
     const struct usage *usage = &moment.outcome->usage;
@@ -81,13 +127,13 @@ static json_t *describe(const struct job *job, struct moment moment)
         {"language", json_string_nocheck(job->language->name)},
         {"sha256", json_string_nocheck(job->sha256)},
         {"exit_code", exited ? json_integer(outcome->exit_code) : json_null()},
-        {"signal", json_of_signal(outcome->signal)},
+        {"signal", describe_signal(outcome->signal)},
         {"stdout_truncated", json_boolean(outcome->truncated[STREAM_STDOUT])},
         {"stderr_truncated", json_boolean(outcome->truncated[STREAM_STDERR])},
-        {"error", shared_or_null(outcome->error)},
+        {"error", describe_error(outcome)},
         {"files", describe_files(outcome)},
-        {"denials", json_copy(outcome->denials)},
-        {"warnings", json_copy(outcome->warnings)},
+        {"denials", describe_denials(&outcome->denials)},
+        {"warnings", describe_warnings(&outcome->warnings)},
         {"usage", describe_usage(job, moment)},
         {"analysis", shared_or_null(job->verdict)},
         {"limits", json_of_limits(&job->limits)},
@@ -121,16 +167,86 @@ json_t *summary_at_start(const struct job *job, int64_t started_at)
     return describe(job, (struct moment){STATUS_RUNNING, &job->so_far, started_at});
 }
 
-void summary_abandon(json_t *summary, enum status status, const char *why, int64_t finished_at)
+void summary_abandon(struct job *job)
 {
-    struct outcome outcome;
-    outcome_init(&outcome);
-    outcome_fail(&outcome, status, "%s", why);
-    (void)json_object_set(summary, "error", outcome.error);
-    outcome_free(&outcome);
-    (void)json_object_set_new(summary, "status", json_string(status_names[status]));
-    (void)json_object_set_new(summary, "finished_at", json_of_time(finished_at));
+    json_t *summary = job->summary;
+    (void)json_object_set_new(summary, "error", describe_error(&job->outcome));
+    (void)json_object_set_new(summary, "status", json_string(status_names[job->outcome.status]));
+    (void)json_object_set_new(summary, "finished_at", json_of_time(job->finished_at));
     (void)json_object_del(json_object_get(summary, "usage"), "memory_bytes");
+}
+
+static const char *text_at(const json_t *object, const char *key)
+{
+    return json_bytes(json_member(object, key)).data;
+}
+
+static int64_t integer_at(const json_t *object, const char *key)
+{
+    return json_integer_value(json_member(object, key));
+}
+
+static int64_t duration_at(const json_t *usage, const char *key)
+{
+    return (int64_t)(json_number_value(json_member(usage, key)) * 1000 + 0.5);
+}
+
+static int read_signal(const char *name)
+{
+    for (int signal = 1; *name && signal < NSIG; signal++) {
+        auto_free char *known = signal_name(signal);
+        if (!strcmp(name, known))
+            return signal;
+    }
+    return 0;
+}
+
+static void read_error(const json_t *error, enum status status, struct run_error *ret)
+{
+    struct bytes message = json_bytes(json_member(error, "message"));
+    buffer_add(&ret->message, message.data, message.size);
+    ret->line = (int)integer_at(error, "line");
+    if (strcmp(text_at(error, "type"), status_names[status]) != 0)
+        ret->exception = xstrdup(text_at(error, "type"));
+    if (json_member(error, "hint"))
+        ret->hint = xstrdup(text_at(error, "hint"));
+}
+
+void summary_read(struct job *job)
+{
+    const json_t *summary = job->summary, *usage = json_member(summary, "usage");
+    job->language = language_find(text_at(summary, "language"));
+    for (int limit = 0; limit < LIMIT_COUNT; limit++)
+        job->limits.of[limit] = integer_at(json_member(summary, "limits"), limit_names[limit]);
+
+    struct outcome *outcome = &job->outcome;
+    int status = name_index(status_names, text_at(summary, "status"));
+    outcome->status = status < 0 ? STATUS_INTERRUPTED : (enum status)status;
+    if (json_member(summary, "exit_code"))
+        outcome->exit_code = (int)integer_at(summary, "exit_code");
+    outcome->signal = read_signal(text_at(summary, "signal"));
+    outcome->truncated[STREAM_STDOUT] = json_is_true(json_member(summary, "stdout_truncated"));
+    outcome->truncated[STREAM_STDERR] = json_is_true(json_member(summary, "stderr_truncated"));
+    outcome->usage = (struct usage){.wall_us = duration_at(usage, "wall_ms"),
+                                    .cpu_us = duration_at(usage, "cpu_ms"),
+                                    .cpu_wait_us = duration_at(usage, "cpu_wait_ms"),
+                                    .peak_memory_bytes = integer_at(usage, "peak_memory_bytes")};
+    outcome->compile_us = duration_at(usage, "compile_ms");
+    if (json_member(summary, "error"))
+        read_error(json_member(summary, "error"), outcome->status, &outcome->error);
+    size_t i;
+    const json_t *item;
+    json_array_foreach(json_member(summary, "denials"), i, item)
+    {
+        denials_append(&outcome->denials,
+                       (struct counted_denial){text_at(item, "kind"), text_at(item, "hint"),
+                                               (char *)text_at(item, "target"),
+                                               integer_at(item, "count")});
+    }
+    json_array_foreach(json_member(summary, "warnings"), i, item)
+    {
+        outcome_warn(outcome, text_at(item, "code"), "%s", text_at(item, "message"));
+    }
 }
 
 void summary_complete_usage(json_t *job)

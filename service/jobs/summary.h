@@ -11,8 +11,12 @@ json_t *summary_at_end(const struct job *job);
 /* As it will be once it has started. */
 json_t *summary_at_start(const struct job *job, int64_t started_at);
 
-/* Turns the summary of an unfinished job into that of one that ended without an outcome. */
-void summary_abandon(json_t *summary, enum status status, const char *why, int64_t finished_at);
+json_t *summary_of_denial(const struct counted_denial *denial);
+
+/* Gives the summary of a job that was left unfinished the status and error of its outcome. */
+void summary_abandon(struct job *job);
+/* Fills the outcome, language and limits of a job that was read from the store. */
+void summary_read(struct job *job);
 
 /* Gives a job that an older release stored the figures that it lacks. Its `usage` is replaced and
  * not changed, so `job` may be a shallow copy of a shared summary. */

@@ -19,7 +19,7 @@ int jobs_find(const struct caller *caller, const char *id, struct job **ret, str
     return 0;
 }
 
-static int check_stored(const struct job *job, struct error *err)
+int job_check_stored(const struct job *job, struct error *err)
 {
     if (!job->unstored)
         return 0;
@@ -70,7 +70,7 @@ static void add_results_and_files(json_t *view, const struct job *job)
 int job_view(struct job *job, json_t **ret, struct error *err)
 {
     LOCK(&job->lock);
-    int r = check_stored(job, err);
+    int r = job_check_stored(job, err);
     if (r >= 0)
         r = artifacts_load(job, err);
     if (r < 0)
@@ -112,7 +112,7 @@ int64_t job_unloaded_size(struct job *job)
 void job_unload_output(struct job *job)
 {
     LOCK(&job->lock);
-    if (!job->ended || job->unstored)
+    if (!job->ended || job->unstored || job->result_users)
         return;
     if (!job->pin.end) {
         job->pin = (struct pin){job->number, job->number + 1, job->number};
@@ -174,7 +174,7 @@ static int find_file(struct job *job, const char *path, struct file_walk *walk, 
     LOCK(&job->lock);
     if (!job->ended)
         return refuse(err, ERROR_CONFLICT, "the job has no files until it has ended");
-    int r = check_stored(job, err);
+    int r = job_check_stored(job, err);
     if (r < 0)
         return r;
     for (*walk = file_walk_begin(job); file_walk_next(walk);)

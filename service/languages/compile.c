@@ -268,8 +268,7 @@ static bool run_compiler(const struct program *program, const struct input_file 
     outcome->compile_us = ran.usage.wall_us;
 
     if (ran.status == STATUS_CANCELLED || ran.status == STATUS_INTERRUPTED) {
-        outcome->status = ran.status;
-        outcome->error = json_incref(ran.error);
+        outcome_fail(outcome, ran.status, "%s", ran.error.message.data);
         return false;
     }
     if (ran.status != STATUS_SUCCEEDED) {

@@ -174,8 +174,7 @@ static bool try_in_sandbox(struct language *language)
         (void)snprintf(installation->missing, sizeof installation->missing, "%s",
                        basename(command.argv.items[0]));
         log_warning("%s is left out, since %s does not run in a sandbox: %s %.300s", language->name,
-                    command.argv.items[0],
-                    json_bytes(json_object_get(outcome.error, "message")).data,
+                    command.argv.items[0], buffer_bytes(&outcome.error.message).data,
                     buffer_bytes(&outcome.output[STREAM_STDERR]).data);
     }
     outcome_free(&outcome);

@@ -131,7 +131,7 @@ void run_program(const struct program *program, const struct run_observer *obser
     if (!program->language->compile.count || add_build(program, observer, &inputs, outcome))
         run_in_sandbox(program, &inputs, observer, outcome);
     if (outcome->status == STATUS_INTERRUPTED)
-        log_error("%s", json_text_member(outcome->error, "message"));
+        log_error("%s", outcome->error.message.data);
 }
 
 int64_t run_memory_need(const struct program *program)

@@ -194,16 +194,13 @@ int session_start_command(struct session *session, const struct command_options 
     return pid;
 }
 
-json_t *session_list_commands(struct session *session)
+void session_visit_commands(struct session *session,
+                            void (*visit)(void *state, int pid, json_t *label), void *state)
 {
-    json_t *list = json_array();
     LOCK(&session->lock);
     for (const struct running_command *one = session->commands; one; one = one->next)
         if (*one->job_id)
-            (void)json_array_append_new(list, json_pack("{s:i, s:s, s:O?}", "pid",
-                                                        process_id(one->process), "job_id",
-                                                        one->job_id, "label", one->label));
-    return list;
+            visit(state, process_id(one->process), one->label);
 }
 
 static struct running_command *find(struct session *session, int pid, struct error *err)

@@ -9,7 +9,7 @@ struct command_options {
     const char *directory; /* It is absolute. */
     /* Input then comes from session_write_to_command(), and not from the request. */
     bool keeps_input_open;
-    json_t *label; /* session_list_commands() shows this. It may be NULL. */
+    json_t *label; /* session_visit_commands() hands this back. It may be NULL. */
 };
 
 /* Submits a bash request that was parsed as REQUEST_SESSION_CALL, and returns the process id. The
@@ -17,8 +17,9 @@ struct command_options {
 int session_start_command(struct session *session, const struct command_options *options,
                           struct submission *submission, struct job **ret, struct error *err);
 
-/* Returns an array of {"pid", "job_id", "label"}. */
-json_t *session_list_commands(struct session *session);
+/* `visit` runs under the session's lock. */
+void session_visit_commands(struct session *session,
+                            void (*visit)(void *state, int pid, json_t *label), void *state);
 /* Gives a new handle on its job. */
 int session_find_command(struct session *session, int pid, struct job **ret, struct error *err);
 /* Signals its whole process group. */

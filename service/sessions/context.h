@@ -2,11 +2,12 @@
 #pragma once
 
 #include "sessions/call.h"
+#include "sessions/contexts.h"
 
 struct context {
     struct job_host host; /* It comes first, so that a pointer to it is one to the context. */
     struct session *session;
-    char id[17];
+    char id[CONTEXT_ID_SIZE];
     const struct language *language;
     char *directory;
     int64_t descriptors; /* what it holds of `descriptor_budget` */

@@ -4,7 +4,6 @@
 
 #include "base/budget.h"
 #include "base/cleanup.h"
-#include "base/json.h"
 #include "sessions/context.h"
 
 enum { MAX_CONTEXTS = 32 };
@@ -65,14 +64,7 @@ static void release_call(struct job_host *host)
     session_end_activity(session);
 }
 
-static json_t *describe(const struct context *context)
-{
-    return json_pack("{s:s, s:s, s:o}", "id", context->id, "language", context->language->name,
-                     "cwd", json_of_text(context->directory));
-}
-
-int session_add_context(struct session *session, const struct language *language,
-                        const char *directory, json_t **ret, struct error *err)
+int session_add_context(struct session *session, struct context_info *info, struct error *err)
 {
     int r = session_touch(session, err);
     if (r < 0)
@@ -86,20 +78,22 @@ int session_add_context(struct session *session, const struct language *language
     r = session_reserve_descriptors(DESCRIPTORS_OF_PROCESS, 0, err);
     if (r < 0)
         return r;
-    *last = context_new(session, language, directory);
+    *last = context_new(session, info->language, info->directory);
     (*last)->descriptors = DESCRIPTORS_OF_PROCESS;
-    *ret = describe(*last);
+    memcpy(info->id, (*last)->id, sizeof info->id);
     return 0;
 }
 
-json_t *session_list_contexts(struct session *session)
+void session_visit_contexts(struct session *session,
+                            void (*visit)(void *state, const struct context_info *), void *state)
 {
-    json_t *list = json_array();
     LOCK(&session->lock);
-    for (const struct context *context = session->contexts; context; context = context->next)
+    for (const struct context *context = session->contexts; context; context = context->next) {
+        struct context_info info = {.language = context->language, .directory = context->directory};
+        memcpy(info.id, context->id, sizeof info.id);
         if (!context->is_removed)
-            (void)json_array_append_new(list, describe(context));
-    return list;
+            visit(state, &info);
+    }
 }
 
 static struct context *find_locked(const struct session *session, const char *id, struct error *err)

@@ -5,11 +5,19 @@
 
 #include "sessions/sessions.h"
 
-/* These describe a context as {"id", "language", "cwd"}. The language is only a label. */
-int session_add_context(struct session *session, const struct language *language,
-                        const char *directory, json_t **ret, struct error *err);
-/* An array, the first context first. */
-json_t *session_list_contexts(struct session *session);
+enum { CONTEXT_ID_SIZE = 17 };
+
+struct context_info {
+    char id[CONTEXT_ID_SIZE];
+    const struct language *language; /* It is only a label. */
+    const char *directory;           /* It is borrowed. */
+};
+
+/* Adds a context with the language and directory of `info`, and fills in its id. */
+int session_add_context(struct session *session, struct context_info *info, struct error *err);
+/* Visits the first context first. `visit` runs under the session's lock. */
+void session_visit_contexts(struct session *session,
+                            void (*visit)(void *state, const struct context_info *), void *state);
 
 /* Forgets its variables, stopping any call that is running in it. */
 int session_restart_context(struct session *session, const char *id, struct error *err);

@@ -309,15 +309,19 @@ int session_move(struct session *session, const char *from, const char *to, stru
 
 enum { MAX_ENTRIES = 10000, MAX_DEPTH = 32, MAX_PATH_BYTES = 2 << 20 };
 
-json_t *session_describe_file(const char *shown_path, const struct stat *status)
+int64_t file_modified_at(const struct stat *status)
 {
     /* A program can set any time, and not every one can be written in RFC 3339. */
     struct timespec time = status->st_mtim;
     bool is_plausible = time.tv_sec > 0 && time.tv_sec < UINT32_MAX;
-    int64_t modified = is_plausible ? (int64_t)time.tv_sec * 1000000 + time.tv_nsec / 1000 : 1;
+    return is_plausible ? (int64_t)time.tv_sec * 1000000 + time.tv_nsec / 1000 : 1;
+}
+
+json_t *session_describe_file(const char *shown_path, const struct stat *status)
+{
     return json_pack("{s:o, s:I, s:s, s:o}", "path", json_of_text(shown_path), "size",
                      (json_int_t)status->st_size, "media_type", media_type_of(shown_path, false),
-                     "modified_at", json_of_time(modified));
+                     "modified_at", json_of_time(file_modified_at(status)));
 }
 
 static int add_file(void *files, const struct walked_file *file)

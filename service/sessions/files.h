@@ -29,6 +29,8 @@ int session_write_file(struct session *session, const char *path, struct bytes c
 
 /* {"path", "size", "media_type", "modified_at"} */
 json_t *session_describe_file(const char *shown_path, const struct stat *status);
+/* Returns a wall_us() time. */
+int64_t file_modified_at(const struct stat *status);
 /* An array of those for the regular files under /workspace, by relative path. */
 int session_list_files(struct session *session, json_t **ret, struct error *err);
 

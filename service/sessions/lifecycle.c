@@ -76,13 +76,13 @@ static int open_sandbox(struct session *session, const struct session_request *r
     return r < 0 ? r : sandbox_keep_others(session->ready.sandbox, err);
 }
 
-static json_t *describe_settings(const struct session_request *request)
+static json_t *describe_settings(const struct session_request *request, int64_t created_at)
 {
     return json_pack("{s:o, s:o, s:o, s:I, s:o}", "environment", json_of_text(request->environment),
                      "limits", json_of_limits(&request->limits), "metadata",
                      request->metadata ? json_incref(request->metadata) : json_object(),
                      "idle_timeout_ms", (json_int_t)request->idle_timeout_ms, "created_at",
-                     json_of_time(wall_us()));
+                     json_of_time(created_at));
 }
 
 int sessions_create(const struct session_request *request, const struct session_options *options,
@@ -108,7 +108,8 @@ int sessions_create(const struct session_request *request, const struct session_
 
     new_id("ses", session->id);
     random_hex(session->secret, sizeof session->secret - 1);
-    session->settings = describe_settings(request);
+    session->created_at = wall_us();
+    session->settings = describe_settings(request, session->created_at);
     session->used_at = now_us();
     session->expires_at = options->lifetime_ms ? deadline_in_ms(options->lifetime_ms) : NEVER;
     session->contexts = context_new(session, language_default(),

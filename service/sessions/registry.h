@@ -15,10 +15,4 @@ int64_t registry_count_of(const char *owner);
 struct session *registry_find_session(const char *id);
 
 /* New handles on all of them, newest first. */
-struct session_list {
-    struct session **items;
-    size_t count;
-};
 struct session_list registry_list_sessions(void);
-void session_list_free(struct session_list *list);
-#define auto_sessions __attribute__((cleanup(session_list_free)))

@@ -80,19 +80,30 @@ const struct limits *session_limits(const struct session *session)
     return &session->limits;
 }
 
+static int64_t expiry_locked(const struct session *session)
+{
+    bool expires = !session->end_reason && session->expires_at != NEVER;
+    return expires ? wall_us() + session->expires_at - now_us() : 0;
+}
+
+struct session_info session_info(struct session *session)
+{
+    LOCK(&session->lock);
+    return (struct session_info){session->created_at, expiry_locked(session),
+                                 json_member(session->settings, "metadata")};
+}
+
 json_t *session_view(struct session *session)
 {
     LOCK(&session->lock);
     const char *status = session->end_reason ? "ended" : session->activities ? "busy" : "ready";
-    bool expires = !session->end_reason && session->expires_at != NEVER;
     json_t *view = json_pack("{s:s, s:s}", "id", session->id, "status", status);
     (void)json_object_update(view, session->settings);
-    (void)json_object_update_new(
-        view, json_pack("{s:o, s:o, s:o, s:o}", "last_used_at", json_of_time(session->last_used),
-                        "expires_at",
-                        json_of_time(expires ? wall_us() + session->expires_at - now_us() : 0),
-                        "ended_at", json_of_time(session->ended), "end_reason",
-                        json_of_text(session->end_reason)));
+    (void)json_object_update_new(view, json_pack("{s:o, s:o, s:o, s:o}", "last_used_at",
+                                                 json_of_time(session->last_used), "expires_at",
+                                                 json_of_time(expiry_locked(session)), "ended_at",
+                                                 json_of_time(session->ended), "end_reason",
+                                                 json_of_text(session->end_reason)));
     return view;
 }
 

@@ -20,7 +20,7 @@ struct session {
     struct caller caller;
     json_t *settings; /* the members of its view that never change */
     struct limits limits;
-    int64_t idle_timeout_ms;
+    int64_t created_at, idle_timeout_ms;
     bool marks_values;
     struct strings env; /* the system's variables, and then its own */
     struct environment *environment;

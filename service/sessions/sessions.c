@@ -75,12 +75,14 @@ int sessions_list(const struct caller *caller, struct page page, json_t **ret, s
     return r;
 }
 
-json_t *sessions_list_live(const struct caller *caller)
+struct session_list sessions_list_live(const struct caller *caller)
 {
-    json_t *views = json_array();
-    auto_sessions struct session_list live = registry_list_sessions();
-    for (size_t i = 0; i < live.count; i++)
+    struct session_list live = registry_list_sessions(), visible = {live.items};
+    for (size_t i = 0; i < live.count; i++) {
         if (caller_may_see(caller, live.items[i]->caller.owner))
-            (void)json_array_append_new(views, session_view(live.items[i]));
-    return views;
+            visible.items[visible.count++] = live.items[i];
+        else
+            session_release(live.items[i]);
+    }
+    return visible;
 }

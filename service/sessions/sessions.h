@@ -33,8 +33,15 @@ int sessions_find(const struct caller *caller, const char *id, struct session **
 int sessions_find_live(const char *id, struct session **ret, struct error *err);
 /* A page of live and ended sessions. */
 int sessions_list(const struct caller *caller, struct page page, json_t **ret, struct error *err);
-/* An array of the live ones, newest first. */
-json_t *sessions_list_live(const struct caller *caller);
+
+struct session_list {
+    struct session **items; /* These are handles. */
+    size_t count;
+};
+/* Gives the live ones, newest first. */
+struct session_list sessions_list_live(const struct caller *caller);
+void session_list_free(struct session_list *list);
+#define auto_sessions __attribute__((cleanup(session_list_free)))
 
 /* NULL is fine. */
 void session_release(struct session *session);
@@ -52,6 +59,13 @@ const struct caller *session_caller(const struct session *session);
 const char *session_secret(const struct session *session);
 /* The defaults for job_request_parse() of its calls. */
 const struct limits *session_limits(const struct session *session);
+/* This is for a session that was live when it was found. The times are wall_us() times, and
+ * `expires_at` is 0 for one that has no lifetime or has ended. */
+struct session_info {
+    int64_t created_at, expires_at;
+    json_t *metadata; /* This is the caller's own object of strings, borrowed from the session. */
+};
+struct session_info session_info(struct session *session);
 /* As the API shows it. */
 json_t *session_view(struct session *session);
 

@@ -103,6 +103,14 @@ def test_an_error_is_apart_from_the_output(sandbox, code, name, value, first_wor
     assert printed(execution)[1].endswith("IndexError: list index out of range\n")
 
 
+def test_a_message_that_quotes_a_traceback_stays_in_the_error(sandbox):
+    quoted = "the child said:\nTraceback (most recent call last):\nKeyError: 1"
+    execution = sandbox.run_code(f"raise RuntimeError({quoted!r})")
+    assert printed(execution) == ("", "")
+    assert execution.error.traceback.startswith("Traceback")
+    assert execution.error.traceback.endswith(f"RuntimeError: {quoted}\n")
+
+
 def test_a_syntax_error(sandbox):
     execution = sandbox.run_code("def broken(:")
     assert (execution.error.name, printed(execution)) == ("SyntaxError", ("", ""))

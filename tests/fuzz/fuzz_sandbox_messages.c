@@ -24,8 +24,7 @@ static void read_in_pieces(struct bytes input, size_t piece_size)
     (void)capture_end(&capture);
     must(utf8_is_valid(buffer_bytes(&capture.text)));
     must_be_sendable(results);
-    if (channel.error)
-        must_be_sendable(channel.error);
+    must(channel.error.line >= 0);
     buffer_free(&capture.text);
     must(utf8_is_valid(buffer_bytes(&channel.traceback)));
     for (struct wire_reader answers = {buffer_bytes(&channel.outgoing)}; answers.rest.size;) {
@@ -42,10 +41,11 @@ FUZZ(input)
 
     struct denial denial = {0};
     memcpy(&denial, input.data, MIN(input.size, sizeof denial - 1));
-    json_auto_t *denials = json_array();
+    struct denials denials = {0};
     struct limits limits = limits_default();
-    (void)denials_add(denials, &denial, 1, &limits);
-    must_be_sendable(denials);
+    const struct counted_denial *added = denials_add(&denials, &denial, 1, &limits);
+    must(!added || utf8_is_valid(bytes_of(added->target)));
+    denials_free(&denials);
 
     auto_free unsigned char *packet = xcalloc(input.size, 1);
     memcpy(packet, input.data, input.size);

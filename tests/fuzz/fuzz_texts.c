@@ -6,7 +6,6 @@
 
 #include "api/compat/e2b/paths.h"
 #include "api/compat/e2b/results.h"
-#include "api/compat/e2b/traceback.h"
 #include "api/compat/mcp/message.h"
 #include "api/compat/mcp/reply.h"
 #include "api/compat/mcp/stdio/bridge.h"
@@ -118,11 +117,10 @@ static void try_event_id(struct bytes text)
 {
     auto_job struct job *job = job_allocate(1);
     buffer_add_text(&job->so_far.output[STREAM_STDOUT], "żółw\n");
-    struct job_event event = {0};
+    auto_event struct job_event event = {0};
     struct error err;
     if (job_next_event(job, text.data, 0, &event, &err) == JOB_EVENT_READY)
-        must_be_sendable(event.data);
-    json_decref(event.data);
+        must(event.kind == EVENT_OUTPUT && event.text.size);
 }
 
 static void try_imports(struct bytes text)
@@ -131,19 +129,13 @@ static void try_imports(struct bytes text)
     must(preload == PRELOAD_BARE || bytes_contain(text, "import"));
 }
 
-static void try_traceback(struct bytes text)
-{
-    size_t first = traceback_first(text), last = traceback_last(text);
-    must(first <= last && last <= text.size && (first == text.size) == (last == text.size));
-}
-
 /* What a program made, as E2B's and MCP's clients get it. */
 static void try_results(struct bytes text)
 {
     json_auto_t *content = json_of_bytes(text);
-    json_auto_t *forms =
-        json_pack("{s:O, s:O}", "text/plain", content, "application/json", content);
-    json_auto_t *for_e2b = e2b_describe_result(forms);
+    struct rich_result rich = {
+        {{"text/plain", json_bytes(content)}, {"application/json", json_bytes(content)}}, 2};
+    json_auto_t *for_e2b = e2b_describe_result(&rich);
     must_be_sendable(for_e2b);
 
     struct reply reply = {0};
@@ -245,12 +237,10 @@ FUZZ(input)
 {
     /* seeds.py uses these letters. */
     static void (*const parsers[UINT8_MAX + 1])(struct bytes) = {
-        ['a'] = try_authority,  ['b'] = try_base64,    ['c'] = try_pip_config,
-        ['d'] = try_timestamp,  ['e'] = try_event_id,  ['f'] = try_flags,
-        ['h'] = try_mcp_header, ['i'] = try_imports,   ['m'] = try_mcp_stdio,
-        ['o'] = try_results,    ['p'] = try_paths,     ['r'] = try_requirement,
-        ['s'] = try_secrets,    ['t'] = try_traceback, ['u'] = try_utf8,
-        ['w'] = try_wire,
+        ['a'] = try_authority, ['b'] = try_base64,  ['c'] = try_pip_config, ['d'] = try_timestamp,
+        ['e'] = try_event_id,  ['f'] = try_flags,   ['h'] = try_mcp_header, ['i'] = try_imports,
+        ['m'] = try_mcp_stdio, ['o'] = try_results, ['p'] = try_paths,      ['r'] = try_requirement,
+        ['s'] = try_secrets,   ['u'] = try_utf8,    ['w'] = try_wire,
     };
     void (*parser)(struct bytes) = parsers[(uint8_t)input.data[0]];
     if (parser)

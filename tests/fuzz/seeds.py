@@ -158,7 +158,6 @@ HTTP = [
         "Content-Type: multipart/form-data; boundary=edge",
     ),
 ]
-TRACEBACK = 'Traceback (most recent call last):\n  File "<call 1>", line 1\nKeyError: 1'
 # By the letter that picks the parser.
 TEXTS = {
     "a": ["[::1]:8787", "127.0.0.1:0", "LocalHost", "own.example"],
@@ -176,11 +175,6 @@ TEXTS = {
     "s": [
         "https://user:p%40ss@index.example/0123456789abcdef/simple?a=b",
         'machine a\nlogin 0123456789abcdef password "b c"\n',
-    ],
-    "t": [
-        f"{TRACEBACK}\n\nDuring handling of the above exception, another exception occurred:\n\n"
-        + TRACEBACK,
-        f"  + Exception Group {TRACEBACK}\n  | {TRACEBACK}",
     ],
     "u": ["\ufeffżółw🐢", b"\xed\xa0\x80\xf4\x90"],
     "w": [wire(b"2", b"a", b"b")],

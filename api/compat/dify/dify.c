@@ -50,9 +50,9 @@ static void render_error(struct request *request, const struct error *err)
 }
 
 /* Dify fails the node, and shows this text, unless it is empty. */
-static json_t *describe_failure(const json_t *job)
+static json_t *describe_failure(const struct job_result *job)
 {
-    enum status status = report_status(job);
+    enum status status = job->status;
     auto_buffer struct buffer text = {0};
     if (status == STATUS_FAILED) {
         buffer_format(&text, "The program exited with code %d.\n", report_exit_code(job));
@@ -63,22 +63,22 @@ static json_t *describe_failure(const json_t *job)
     report_add_truncation(&text, job);
     if (text.size) {
         report_add_denials(&text, job);
-        report_add_line(&text, json_bytes(json_object_get(job, "stderr")));
+        report_add_line(&text, job->output[STREAM_STDERR]);
     }
     return json_of_bytes(buffer_bytes(&text));
 }
 
-static json_t *describe_run(const json_t *job)
+static json_t *describe_run(const struct job_result *job)
 {
-    struct bytes printed = json_bytes(json_object_get(job, "stderr"));
+    struct bytes printed = job->output[STREAM_STDERR];
     auto_buffer struct buffer errors = {0};
     buffer_add(&errors, printed.data, printed.size);
     report_add_denials(&errors, job);
 
-    bool ended_by_itself = report_status(job) == STATUS_FAILED ||
-                           (report_status(job) == STATUS_SUCCEEDED && !report_is_truncated(job));
-    return json_pack("{s:O, s:o, s:o, s:i}", "stdout", json_object_get(job, "stdout"), "stderr",
-                     json_of_bytes(buffer_bytes(&errors)), "error", describe_failure(job),
+    bool ended_by_itself = job->status == STATUS_FAILED ||
+                           (job->status == STATUS_SUCCEEDED && !report_is_truncated(job));
+    return json_pack("{s:o, s:o, s:o, s:i}", "stdout", json_of_bytes(job->output[STREAM_STDOUT]),
+                     "stderr", json_of_bytes(buffer_bytes(&errors)), "error", describe_failure(job),
                      "exit_code", ended_by_itself ? report_exit_code(job) : KILLED_EXIT_CODE);
 }
 
@@ -114,7 +114,7 @@ static int post_run(struct request *request, struct error *err)
     int r = read_run(request, asked, err);
     if (r >= 0)
         r = one_shot_run(request, TAKE(asked), false, &run, err);
-    return r < 0 ? r : respond_envelope(request, 200, 0, "success", describe_run(run.view));
+    return r < 0 ? r : respond_envelope(request, 200, 0, "success", describe_run(&run.result));
 }
 
 /* Only a sandbox can tell what a program will find. */
@@ -137,7 +137,8 @@ static int get_dependencies(struct request *request, struct error *err)
         r = one_shot_run(request, TAKE(asked), false, &run, err);
     if (r < 0)
         return r;
-    json_t *packages = json_loads(json_text_member(run.view, "stdout"), 0, NULL);
+    struct bytes printed = run.result.output[STREAM_STDOUT];
+    json_t *packages = json_loadb(printed.data, printed.size, 0, NULL);
     if (!packages)
         return fail(err, 0, "%s could not list Python's packages", job_id(run.job));
     return respond_envelope(request, 200, 0, "success",

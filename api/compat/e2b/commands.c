@@ -98,29 +98,30 @@ static void add_output(struct buffer *out, struct feed *feed, enum stream stream
 }
 
 /* Python's exception shows standard error, and JavaScript's shows `error`. */
-static void add_exit(struct buffer *out, struct feed *feed, const json_t *job, struct bytes ending)
+static void add_exit(struct buffer *out, struct feed *feed, const struct job_result *job,
+                     struct bytes ending)
 {
     auto_buffer struct buffer remarks = {0};
-    if (report_status(job) == STATUS_MEMORY_LIMIT)
+    if (job->status == STATUS_MEMORY_LIMIT)
         report_add_line(&remarks, ending);
     report_add_denials(&remarks, job);
     add_output(out, feed, STREAM_STDERR, buffer_bytes(&remarks));
 
     int code = report_exit_code(job);
     add_event(out, "end",
-              json_pack("{s:i, s:b, s:o, s:o*}", "exitCode", code, "exited",
-                        !json_member(job, "signal"), "status", json_sprintf("exit status %d", code),
-                        "error", code ? json_of_bytes(ending) : NULL));
+              json_pack("{s:i, s:b, s:o, s:o*}", "exitCode", code, "exited", !job->signal, "status",
+                        json_sprintf("exit status %d", code), "error",
+                        code ? json_of_bytes(ending) : NULL));
 }
 
-static void add_end(struct buffer *out, struct feed *feed, const json_t *job)
+static void add_end(struct buffer *out, struct feed *feed, const struct job_result *job)
 {
     for (int stream = 0; stream < STREAM_COUNT; stream++)
-        add_output(out, feed, stream, feed_unsent(feed, job, stream));
+        add_output(out, feed, stream, feed_unsent(feed, stream));
     auto_buffer struct buffer ending = {0};
     report_add_ending(&ending, job, &e2b_advice);
     buffer_resize(&ending, report_without_line_end(buffer_bytes(&ending)).size);
-    const char *error_code = error_codes[report_status(job)];
+    const char *error_code = error_codes[job->status];
     if (!error_code)
         add_exit(out, feed, job, buffer_bytes(&ending));
     connect_add_end(out, error_code, ending.data);
@@ -134,19 +135,19 @@ static int next_piece(struct request *request, struct buffer *out, struct error 
         stream->pid = 0;
         return PIECE_MORE;
     }
-    auto_feed_item struct feed_item item = {0};
-    int r = feed_next(&stream->feed, &item, err);
-    if (r < 0)
-        return r;
-    if (item.kind == FEED_OUTPUT)
-        add_output(out, &stream->feed, item.stream, item.text);
-    else if (item.kind == FEED_HEARTBEAT)
+    auto_event struct job_event event = {0};
+    int kind = feed_next(&stream->feed, &event, err);
+    if (kind < 0)
+        return kind;
+    if (kind == FEED_OUTPUT)
+        add_output(out, &stream->feed, event.stream, buffer_bytes(&event.text));
+    else if (kind == FEED_HEARTBEAT)
         add_event(out, "keepalive", json_object());
-    else if (item.kind == FEED_END)
-        add_end(out, &stream->feed, item.data);
-    else if (item.kind == FEED_SANDBOX_GONE)
+    else if (kind == FEED_END)
+        add_end(out, &stream->feed, &stream->feed.result);
+    else if (kind == FEED_SANDBOX_GONE)
         connect_add_end(out, "unavailable", E2B_SANDBOX_GONE);
-    return item.kind == FEED_END || item.kind == FEED_SANDBOX_GONE ? PIECE_LAST : PIECE_MORE;
+    return kind == FEED_END || kind == FEED_SANDBOX_GONE ? PIECE_LAST : PIECE_MORE;
 }
 
 /* Answers with a command's events, from its start. Takes over `job`, which goes on if the client
@@ -238,19 +239,18 @@ static int attach_to_command(struct request *request, struct error *err)
     return r < 0 ? r : respond_command(request, pid, job);
 }
 
+static void add_process(void *processes, int pid, json_t *label)
+{
+    (void)json_array_append_new(processes, json_pack("{s:i, s:O?}", "pid", pid, "config", label));
+}
+
 static int list_commands(struct request *request, struct error *err)
 {
     int r = session_check(request->state, err);
     if (r < 0)
         return r;
-    json_auto_t *commands = session_list_commands(request->state);
     json_t *processes = json_array();
-    for (size_t i = 0; i < json_array_size(commands); i++) {
-        const json_t *command = json_array_get(commands, i);
-        (void)json_array_append_new(processes,
-                                    json_pack("{s:O, s:O}", "pid", json_object_get(command, "pid"),
-                                              "config", json_object_get(command, "label")));
-    }
+    session_visit_commands(request->state, add_process, processes);
     return respond_json(request, 200, json_pack("{s:o}", "processes", processes));
 }
 

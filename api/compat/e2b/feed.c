@@ -5,8 +5,6 @@
 #include "api/http/routes/job_calls.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/json.h"
-#include "base/text.h"
 
 enum { HEARTBEAT_EVERY_MS = 5000 };
 
@@ -26,45 +24,35 @@ struct feed feed_open(struct request *request, struct job *job)
 
 void feed_close(struct feed *feed)
 {
+    job_result_free(&feed->result);
     job_release(feed->job);
     session_release(feed->session);
 }
 
-static enum feed_kind kind_of_end(const struct feed *feed, const json_t *job)
-{
-    struct error ended;
-    bool was_cut_short =
-        report_status(job) != STATUS_SUCCEEDED && session_check(feed->session, &ended) < 0;
-    return was_cut_short ? FEED_SANDBOX_GONE : FEED_END;
-}
-
-int feed_next(struct feed *feed, struct feed_item *ret, struct error *err)
+int feed_next(struct feed *feed, struct job_event *ret, struct error *err)
 {
     if (now_us() >= feed->heartbeat_at) {
         feed->heartbeat_at = deadline_in_ms(HEARTBEAT_EVERY_MS);
-        *ret = (struct feed_item){FEED_HEARTBEAT};
-        return 0;
+        return FEED_HEARTBEAT;
     }
-    struct job_event event;
-    int r = read_job_event(feed->request, feed->job, feed->position,
-                           deadline_in_ms(HANGUP_CHECK_MS), &event, err);
-    *ret = (struct feed_item){FEED_NOTHING};
+    int r = job_next_event(feed->job, feed->position, deadline_in_ms(HANGUP_CHECK_MS), ret, err);
     if (r != JOB_EVENT_READY)
-        return MIN(r, 0);
+        return r < 0 ? r : FEED_NOTHING;
+    memcpy(feed->position, ret->id, sizeof feed->position);
+    if (ret->kind != EVENT_DONE)
+        return ret->kind == EVENT_OUTPUT ? FEED_OUTPUT : FEED_NOTHING;
 
-    memcpy(feed->position, event.id, sizeof feed->position);
-    ret->data = event.data;
-    int stream = name_index(stream_names, event.name);
-    if (stream >= 0)
-        *ret = (struct feed_item){FEED_OUTPUT, (enum stream)stream,
-                                  json_bytes(json_object_get(event.data, "text")), event.data};
-    else if (!strcmp(event.name, "done"))
-        ret->kind = kind_of_end(feed, event.data);
-    return 0;
+    r = read_result(feed->request, feed->job, &feed->result, err);
+    if (r < 0)
+        return r;
+    struct error ended;
+    bool was_cut_short =
+        feed->result.status != STATUS_SUCCEEDED && session_check(feed->session, &ended) < 0;
+    return was_cut_short ? FEED_SANDBOX_GONE : FEED_END;
 }
 
-struct bytes feed_unsent(const struct feed *feed, const json_t *job, enum stream stream)
+struct bytes feed_unsent(const struct feed *feed, enum stream stream)
 {
-    struct bytes all = json_bytes(json_object_get(job, stream_names[stream]));
+    struct bytes all = feed->result.output[stream];
     return bytes_after(all, MIN(feed->sent[stream], all.size));
 }

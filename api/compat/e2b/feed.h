@@ -12,6 +12,7 @@ struct feed {
     char position[sizeof((struct job_event *)0)->id];
     size_t sent[STREAM_COUNT]; /* The feed's reader counts these bytes. */
     int64_t heartbeat_at;
+    struct job_result result; /* It is filled with FEED_END. */
 };
 
 /* Takes over `job`, and the session of a sandbox's request. */
@@ -20,24 +21,12 @@ void feed_close(struct feed *feed);
 
 enum feed_kind { FEED_NOTHING, FEED_OUTPUT, FEED_HEARTBEAT, FEED_END, FEED_SANDBOX_GONE };
 
-struct feed_item {
-    enum feed_kind kind;
-    enum stream stream;
-    struct bytes text;
-    json_t *data; /* It owns `text`. For FEED_END it is the job's view. */
-};
+/* Waits briefly, so that a stream can notice that its client has gone. Returns an enum feed_kind.
+ * With FEED_OUTPUT, the output is in `ret`. */
+int feed_next(struct feed *feed, struct job_event *ret, struct error *err);
 
-/* Waits briefly, so that a stream can notice that its client has gone. */
-int feed_next(struct feed *feed, struct feed_item *ret, struct error *err);
-
-static inline void feed_item_free(struct feed_item *item)
-{
-    json_decref(item->data);
-}
-#define auto_feed_item __attribute__((cleanup(feed_item_free)))
-
-/* Returns an ended job's output past `feed->sent`. The end of truncated output is not streamed.
+/* Returns the ended job's output past `feed->sent`. The end of truncated output is not streamed.
  */
-struct bytes feed_unsent(const struct feed *feed, const json_t *job, enum stream stream);
+struct bytes feed_unsent(const struct feed *feed, enum stream stream);
 
 extern const struct limit_advice e2b_advice;

@@ -32,31 +32,23 @@ static json_t *describe_permissions(mode_t mode)
 static void add_entry(void *entries, const struct file_entry *entry)
 {
     mode_t mode = entry->status.st_mode;
-    json_auto_t *file = session_describe_file(entry->path, &entry->status);
     json_t *described = json_pack(
-        "{s:o, s:o, s:s, s:o, s:i, s:o, s:s, s:s, s:O, s:o*}", "name",
+        "{s:o, s:o, s:s, s:o, s:i, s:o, s:s, s:s, s:o, s:o*}", "name",
         json_of_text(e2b_last_name(entry->path)), "path", json_of_text(entry->path), "type",
         kind_of(mode)->type, "size", json_sprintf("%jd", (intmax_t)entry->status.st_size), "mode",
         (int)(mode & ACCESSPERMS), "permissions", describe_permissions(mode), "owner", "user",
-        "group", "user", "modifiedTime", json_object_get(file, "modified_at"), "symlinkTarget",
-        entry->link_target ? json_of_text(entry->link_target) : NULL);
+        "group", "user", "modifiedTime", json_of_time(file_modified_at(&entry->status)),
+        "symlinkTarget", entry->link_target ? json_of_text(entry->link_target) : NULL);
     (void)json_array_append_new(entries, described);
-}
-
-static int find_entry(struct session *session, const char *path, json_t **ret, struct error *err)
-{
-    json_auto_t *entries = json_array();
-    int r = session_stat(session, path, add_entry, entries, err);
-    if (r >= 0)
-        *ret = json_incref(json_array_get(entries, 0));
-    return r;
 }
 
 static int respond_entry(struct request *request, const char *path, struct error *err)
 {
-    json_t *entry = NULL;
-    int r = find_entry(request->state, path, &entry, err);
-    return r < 0 ? r : respond_json(request, 200, json_pack("{s:o}", "entry", entry));
+    json_auto_t *entries = json_array();
+    int r = session_stat(request->state, path, add_entry, entries, err);
+    if (r < 0)
+        return r;
+    return respond_json(request, 200, json_pack("{s:O}", "entry", json_array_get(entries, 0)));
 }
 
 static int read_only_path(struct request *request, char **ret, struct error *err)
@@ -88,14 +80,19 @@ static int list_directory(struct request *request, struct error *err)
     return r < 0 ? r : respond_json(request, 200, json_pack("{s:O}", "entries", entries));
 }
 
+static void keep_mode(void *mode, const struct file_entry *entry)
+{
+    *(mode_t *)mode = entry->status.st_mode;
+}
+
 /* Clients take "already_exists" to mean that the directory is there. */
 static int refuse_existing(struct request *request, const char *path, struct error *err)
 {
-    json_auto_t *entry = NULL;
-    int r = find_entry(request->state, path, &entry, err);
+    mode_t mode = 0;
+    int r = session_stat(request->state, path, keep_mode, &mode, err);
     if (r < 0)
         return r;
-    if (strcmp(json_text_member(entry, "type"), directory.type) != 0)
+    if (!S_ISDIR(mode))
         return refuse(err, ERROR_INVALID_REQUEST, "%.400s exists, and is not a directory.", path);
     return connect_respond_error(request, 409, "already_exists", "The directory exists already.");
 }

@@ -37,96 +37,70 @@ static json_t *parse_json(struct bytes text)
 }
 
 /* Returns false if E2B has no field for it. */
-static bool set_form(json_t *result, const char *media_type, json_t *content)
+static bool set_form(json_t *result, const char *media_type, struct bytes content)
 {
     if (!strcmp(media_type, SESSION_VALUE_MARK))
         return json_object_set_new(result, "is_main_result", json_true()) == 0;
     if (!strcmp(media_type, "text/plain"))
-        return json_object_set_new(result, "text", without_quotes(json_bytes(content))) == 0;
+        return json_object_set_new(result, "text", without_quotes(content)) == 0;
     if (!strcmp(media_type, "application/json"))
-        return json_object_set_new(result, "json", parse_json(json_bytes(content))) == 0;
+        return json_object_set_new(result, "json", parse_json(content)) == 0;
     for (size_t i = 0; i < COUNT_OF(form_fields); i++)
         if (!strcmp(media_type, form_fields[i].media_type))
-            return json_object_set(result, form_fields[i].field, content) == 0;
+            return json_object_set_new(result, form_fields[i].field, json_of_bytes(content)) == 0;
     return false;
 }
 
-json_t *e2b_describe_result(json_t *forms)
+json_t *e2b_describe_result(const struct rich_result *rich)
 {
-    json_t *result = json_pack("{s:s, s:b}", "type", "result", "is_main_result", false), *content;
+    json_t *result = json_pack("{s:s, s:b}", "type", "result", "is_main_result", false);
     json_auto_t *extra = json_object();
-    const char *media_type;
-    json_object_foreach(forms, media_type, content)
-    {
-        if (!set_form(result, media_type, content))
-            (void)json_object_set(extra, media_type, content);
+    for (size_t i = 0; i < rich->form_count; i++) {
+        const struct result_form *form = &rich->forms[i];
+        if (!set_form(result, form->media_type, form->content))
+            (void)json_object_set_new(extra, form->media_type, json_of_bytes(form->content));
     }
     if (json_object_size(extra))
         (void)json_object_set(result, "extra", extra);
     return result;
 }
 
-static json_t *type_of_error(const json_t *job)
-{
-    return json_object_get(json_object_get(job, "error"), "type");
-}
-
-/* Any other error has the job's status as its type. */
-static bool has_exception(const json_t *job)
-{
-    return report_status(job) == STATUS_FAILED &&
-           !json_equal(type_of_error(job), json_object_get(job, "status"));
-}
-
-static bool is_python(const json_t *job)
-{
-    const struct language *language = language_find(json_text_member(job, "language"));
-    return language && language->session == SESSION_PYTHON;
-}
-
-bool e2b_ends_in_traceback(const json_t *job)
-{
-    return has_exception(job) || (is_python(job) && report_status(job) == STATUS_TIMEOUT);
-}
-
-static const char *name_of_ending(const json_t *job)
+static const char *name_of_ending(const struct job_result *job)
 {
     static const char *const names[STATUS_COUNT] = {
         [STATUS_FAILED] = "ProcessError",          [STATUS_TIMEOUT] = "TimeoutError",
         [STATUS_MEMORY_LIMIT] = "MemoryError",     [STATUS_BLOCKED] = "ExecutionBlocked",
         [STATUS_CANCELLED] = "ExecutionCancelled", [STATUS_INTERRUPTED] = "ExecutionInterrupted",
     };
-    bool exited = report_status(job) == STATUS_FAILED && !json_member(job, "signal");
-    return exited && is_python(job) ? "SystemExit" : names[report_status(job)];
+    bool exited = job->status == STATUS_FAILED && !job->signal;
+    bool is_python = job->language && job->language->session == SESSION_PYTHON;
+    return exited && is_python ? "SystemExit" : names[job->status];
 }
 
-void e2b_add_remarks(struct buffer *out, const json_t *job)
+void e2b_add_remarks(struct buffer *out, const struct job_result *job)
 {
     report_add_denials(out, job);
-    const json_t *warnings = json_object_get(job, "warnings");
-    for (size_t i = 0; i < json_array_size(warnings); i++) {
-        const json_t *warning = json_array_get(warnings, i);
-        struct bytes code = json_bytes(json_object_get(warning, "code"));
-        if (bytes_equal(code, bytes_of("session_reset")) || bytes_start_with(code, "results_"))
-            report_add_line(out, json_bytes(json_object_get(warning, "message")));
+    for (size_t i = 0; i < job->warnings.count; i++) {
+        const struct warning *warning = &job->warnings.items[i];
+        if (!strcmp(warning->code, "session_reset") ||
+            bytes_start_with(bytes_of(warning->code), "results_"))
+            report_add_line(out, bytes_of(warning->message));
     }
 }
 
-json_t *e2b_describe_error(const json_t *job, struct bytes traceback)
+json_t *e2b_describe_error(const struct job_result *job)
 {
-    auto_buffer struct buffer story = {0}, ending = {0};
-    report_add_line(&story, traceback);
-    json_t *name, *value;
-    if (has_exception(job)) {
-        name = json_incref(type_of_error(job));
-        value = json_incref(json_object_get(json_object_get(job, "error"), "message"));
-    } else {
+    auto_buffer struct buffer traceback = {0}, ending = {0};
+    report_add_line(&traceback, job->traceback);
+    const char *name = job->error.exception;
+    struct bytes value = buffer_bytes(&job->error.message);
+    if (!name) {
         report_add_ending(&ending, job, &e2b_advice);
-        report_add_line(&story, buffer_bytes(&ending));
-        name = json_of_text(name_of_ending(job));
-        value = json_of_bytes(report_without_line_end(buffer_bytes(&ending)));
+        report_add_line(&traceback, buffer_bytes(&ending));
+        name = name_of_ending(job);
+        value = report_without_line_end(buffer_bytes(&ending));
     }
-    e2b_add_remarks(&story, job);
-    return json_pack("{s:s, s:o, s:o, s:o}", "type", "error", "name", name, "value", value,
-                     "traceback", json_of_bytes(buffer_bytes(&story)));
+    e2b_add_remarks(&traceback, job);
+    return json_pack("{s:s, s:o, s:o, s:o}", "type", "error", "name", json_of_text(name), "value",
+                     json_of_bytes(value), "traceback", json_of_bytes(buffer_bytes(&traceback)));
 }

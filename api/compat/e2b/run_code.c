@@ -6,7 +6,6 @@
 #include "api/compat/e2b/paths.h"
 #include "api/compat/e2b/results.h"
 #include "api/compat/e2b/tokens.h"
-#include "api/compat/e2b/traceback.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/json.h"
@@ -31,9 +30,21 @@ static int read_language(struct fields body, const struct language **ret, struct
                   name, list.data);
 }
 
-/* Gives the context that a run_code body means, as {"id", "language"}. A `language` means the first
+struct context_search {
+    const char *id; /* NULL means the first. */
+    struct context_info *found;
+};
+
+static void keep_if_wanted(void *state, const struct context_info *context)
+{
+    const struct context_search *search = state;
+    if (search->id ? !strcmp(search->id, context->id) : !*search->found->id)
+        *search->found = *context;
+}
+
+/* Gives the id and language of the context that a run_code body means. A `language` means the first
  * context, which keeps a state for each language. */
-static int choose_context(struct session *session, struct fields body, json_t **ret,
+static int choose_context(struct session *session, struct fields body, struct context_info *ret,
                           struct error *err)
 {
     const char *id = NULL;
@@ -46,17 +57,19 @@ static int choose_context(struct session *session, struct fields body, json_t **
     if (r < 0)
         return r;
 
-    json_auto_t *contexts = session_list_contexts(session);
-    for (size_t i = 0; i < json_array_size(contexts); i++) {
-        json_t *context = json_array_get(contexts, i);
-        if (id && strcmp(id, json_text_member(context, "id")) != 0)
-            continue;
-        if (!id)
-            (void)json_object_set_new(context, "language", json_string(language->name));
-        *ret = json_incref(context);
-        return 0;
-    }
-    return refuse(err, ERROR_NOT_FOUND, "The sandbox has no context \"%.100s\"", id ? id : "");
+    *ret = (struct context_info){0};
+    session_visit_contexts(session, keep_if_wanted, &(struct context_search){id, ret});
+    if (!*ret->id)
+        return refuse(err, ERROR_NOT_FOUND, "The sandbox has no context \"%.100s\"", id ? id : "");
+    if (!id)
+        ret->language = language;
+    return 0;
+}
+
+static json_t *describe_context(const struct context_info *context)
+{
+    return json_pack("{s:s, s:s, s:o}", "id", context->id, "language", context->language->name,
+                     "cwd", json_of_text(context->directory));
 }
 
 static int post_context(struct request *request, struct error *err)
@@ -71,15 +84,24 @@ static int post_context(struct request *request, struct error *err)
         r = e2b_read_path((struct fields){body}, "cwd", &directory, err);
     if (r < 0)
         return r;
-    json_t *context = NULL;
-    r = session_add_context(request->state, language, directory, &context, err);
-    return r < 0 ? r : respond_json(request, 200, context);
+    struct context_info context = {.language = language, .directory = directory};
+    r = session_add_context(request->state, &context, err);
+    return r < 0 ? r : respond_json(request, 200, describe_context(&context));
+}
+
+static void add_context(void *list, const struct context_info *context)
+{
+    (void)json_array_append_new(list, describe_context(context));
 }
 
 static int list_contexts(struct request *request, struct error *err)
 {
     int r = session_check(request->state, err);
-    return r < 0 ? r : respond_json(request, 200, session_list_contexts(request->state));
+    if (r < 0)
+        return r;
+    json_t *list = json_array();
+    session_visit_contexts(request->state, add_context, list);
+    return respond_json(request, 200, list);
 }
 
 static int reset(struct request *request,
@@ -106,10 +128,6 @@ static int delete_context(struct request *request, struct error *err)
 struct execution {
     struct feed feed;
     json_int_t count; /* It becomes 0 once it has been sent. */
-    /* This is standard error from the start of a traceback on. If the call ends with it, it belongs
-     * in the error and not in the output; if the call goes on, a heartbeat sends it. */
-    struct buffer held;
-    int heartbeats_held;
 };
 
 /* A client stops the code by closing the connection. */
@@ -118,7 +136,6 @@ static void release_execution(void *state)
     struct execution *execution = state;
     job_cancel(execution->feed.job);
     feed_close(&execution->feed);
-    buffer_free(&execution->held);
     free(execution);
 }
 
@@ -139,47 +156,22 @@ static void add_output(struct buffer *out, struct feed *feed, enum stream stream
                                 json_of_bytes(text), "timestamp", json_of_time(wall_us())));
 }
 
-static void add_or_hold(struct buffer *out, struct execution *execution, enum stream stream,
-                        struct bytes text)
+static void add_end(struct buffer *out, struct feed *feed, const struct job_result *job)
 {
-    size_t size = text.size;
-    if (stream == STREAM_STDERR)
-        size = execution->held.size ? 0 : traceback_first(text);
-    add_output(out, &execution->feed, stream, (struct bytes){text.data, size});
-    buffer_add(&execution->held, text.data + size, text.size - size);
-}
+    struct bytes errors = feed_unsent(feed, STREAM_STDERR);
+    if (job->status != STATUS_SUCCEEDED)
+        errors.size -= MIN(errors.size, job->traceback.size);
+    add_output(out, feed, STREAM_STDOUT, feed_unsent(feed, STREAM_STDOUT));
+    add_output(out, feed, STREAM_STDERR, errors);
 
-/* The first heartbeat may come at any moment after a traceback, so only the second shows that the
- * call has outlasted it. */
-static void add_heartbeat(struct buffer *out, struct execution *execution)
-{
-    add_line(out, json_pack("{s:s}", "type", "keepalive"));
-    if (!execution->held.size || ++execution->heartbeats_held < 2)
-        return;
-    add_output(out, &execution->feed, STREAM_STDERR, buffer_bytes(&execution->held));
-    buffer_free(&execution->held);
-    execution->heartbeats_held = 0;
-}
-
-static void add_end(struct buffer *out, struct feed *feed, const json_t *job)
-{
-    struct bytes errors = json_bytes(json_object_get(job, "stderr"));
-    struct bytes traceback =
-        bytes_after(errors, e2b_ends_in_traceback(job) ? traceback_last(errors) : errors.size);
-    struct bytes unsent_errors = feed_unsent(feed, job, STREAM_STDERR);
-    unsent_errors.size -= MIN(unsent_errors.size, traceback.size);
-    add_output(out, feed, STREAM_STDOUT, feed_unsent(feed, job, STREAM_STDOUT));
-    add_output(out, feed, STREAM_STDERR, unsent_errors);
-
-    const json_t *results = json_object_get(job, "results");
-    for (size_t i = 0; i < json_array_size(results); i++)
-        add_line(out, e2b_describe_result(json_array_get(results, i)));
-    if (report_status(job) == STATUS_SUCCEEDED) {
+    for (size_t i = 0; i < job->result_count; i++)
+        add_line(out, e2b_describe_result(&job->results[i]));
+    if (job->status == STATUS_SUCCEEDED) {
         auto_buffer struct buffer remarks = {0};
         e2b_add_remarks(&remarks, job);
         add_output(out, feed, STREAM_STDERR, buffer_bytes(&remarks));
     } else {
-        add_line(out, e2b_describe_error(job, traceback));
+        add_line(out, e2b_describe_error(job));
     }
     add_line(out, json_pack("{s:s}", "type", "end_of_execution"));
 }
@@ -193,21 +185,23 @@ static int next_piece(struct request *request, struct buffer *out, struct error 
         execution->count = 0;
         return PIECE_MORE;
     }
-    auto_feed_item struct feed_item item = {0};
-    int r = feed_next(&execution->feed, &item, err);
-    if (r < 0)
-        return r;
-    switch (item.kind) {
+    struct feed *feed = &execution->feed;
+    auto_event struct job_event event = {0};
+    int kind = feed_next(feed, &event, err);
+    if (kind < 0)
+        return kind;
+    switch ((enum feed_kind)kind) {
     case FEED_NOTHING:
         break;
-    case FEED_OUTPUT:
-        add_or_hold(out, execution, item.stream, item.text);
+    case FEED_OUTPUT: /* The traceback belongs in the error, and not in the logs. */
+        add_output(out, feed, event.stream,
+                   (struct bytes){event.text.data, event.text.size - event.traceback_size});
         break;
     case FEED_HEARTBEAT:
-        add_heartbeat(out, execution);
+        add_line(out, json_pack("{s:s}", "type", "keepalive"));
         break;
     case FEED_END:
-        add_end(out, &execution->feed, item.data);
+        add_end(out, feed, &feed->result);
         return PIECE_LAST;
     case FEED_SANDBOX_GONE: /* A broken stream makes the client ask after the sandbox. */
         return refuse(err, ERROR_CONFLICT, E2B_SANDBOX_GONE);
@@ -215,13 +209,13 @@ static int next_piece(struct request *request, struct buffer *out, struct error 
     return PIECE_MORE;
 }
 
-static int submit(struct request *request, const json_t *sent, const json_t *context,
+static int submit(struct request *request, const json_t *sent, const struct context_info *context,
                   struct job **ret, struct error *err)
 {
     struct session *session = request->state;
     auto_request struct job_request *asked =
         job_request_new(REQUEST_SESSION_CALL, &request->caller, session_limits(session));
-    asked->program.language = language_find(json_text_member(context, "language"));
+    asked->program.language = context->language;
     asked->metadata = protocol_metadata("e2b");
     struct fields fields = {sent};
     int r = field_require(fields, "code", err);
@@ -234,24 +228,25 @@ static int submit(struct request *request, const json_t *sent, const json_t *con
     if (r < 0)
         return r;
     struct submission submission = {.request = TAKE(asked), .held_bytes = &request->held_bytes};
-    return session_submit(session, json_text_member(context, "id"), &submission, ret, err);
+    return session_submit(session, context->id, &submission, ret, err);
 }
 
 static int post_execute(struct request *request, struct error *err)
 {
     struct session *session = request->state;
-    json_auto_t *sent = NULL, *context = NULL;
+    json_auto_t *sent = NULL;
+    struct context_info context;
     struct job *job = NULL;
     int r = body_object(request, &sent, err);
     if (r >= 0)
         r = choose_context(session, (struct fields){sent}, &context, err);
     if (r >= 0)
-        r = submit(request, sent, context, &job, err);
+        r = submit(request, sent, &context, &job, err);
     if (r < 0)
         return r;
 
     struct execution *execution = NEW(struct execution);
-    execution->count = notes_count_execution(session_id(session), json_text_member(context, "id"));
+    execution->count = notes_count_execution(session_id(session), context.id);
     execution->feed = feed_open(request, job);
     request_attach(request, execution, release_execution);
     return respond_stream(request, 200, "application/x-ndjson", next_piece);

@@ -159,35 +159,30 @@ static int create_once(const json_t *body, const struct caller *caller, const ch
                  : create(body, caller, creation_key, ret, err);
 }
 
-/* Takes a session's view. Returns NULL if that session is not a live sandbox. */
-static json_t *describe_sandbox(const json_t *view)
+/* Returns NULL if the session is not a live sandbox. */
+static json_t *describe_sandbox(struct session *session)
 {
-    const json_t *limits = json_object_get(view, "limits");
-    json_int_t percent = json_integer_value(json_object_get(limits, "cpu_percent"));
-    json_auto_t *template = notes_template(json_text_member(view, "id"));
-    if (!template || !json_member(view, "expires_at"))
+    struct session_info info = session_info(session);
+    json_auto_t *template = notes_template(session_id(session));
+    if (!template || !info.expires_at)
         return NULL;
-    json_t *sandbox = json_pack("{s:O, s:s, s:s, s:s, s:I}", "templateID", template, "clientID",
-                                "cordon", "envdVersion", ENVD_VERSION, "state", "running",
-                                "cpuCount", howmany(percent, 100));
-    (void)json_object_set(sandbox, "sandboxID", json_object_get(view, "id"));
-    (void)json_object_set(sandbox, "startedAt", json_object_get(view, "created_at"));
-    (void)json_object_set(sandbox, "endAt", json_object_get(view, "expires_at"));
-    (void)json_object_set(sandbox, "metadata", json_object_get(view, "metadata"));
-    (void)json_object_set(sandbox, "memoryMB", json_object_get(limits, "memory_mb"));
-    (void)json_object_set(sandbox, "diskSizeMB", json_object_get(limits, "disk_mb"));
+    const int64_t *limits = session_limits(session)->of;
     /* Python's client fails without the last two, which are about paused sandboxes. */
-    (void)json_object_update_new(sandbox, json_pack("{s:b, s:n, s:n}", "allowInternetAccess", false,
-                                                    "pausedRetentionSeconds", "expiresAt"));
-    return sandbox;
+    return json_pack(
+        "{s:O, s:s, s:s, s:s, s:I, s:s, s:o, s:o, s:O, s:I, s:I, s:b, s:n, s:n}", "templateID",
+        template, "clientID", "cordon", "envdVersion", ENVD_VERSION, "state", "running", "cpuCount",
+        (json_int_t)howmany(limits[LIMIT_CPU_PERCENT], 100), "sandboxID", session_id(session),
+        "startedAt", json_of_time(info.created_at), "endAt", json_of_time(info.expires_at),
+        "metadata", info.metadata, "memoryMB", (json_int_t)limits[LIMIT_MEMORY_MB], "diskSizeMB",
+        (json_int_t)limits[LIMIT_DISK_MB], "allowInternetAccess", false, "pausedRetentionSeconds",
+        "expiresAt");
 }
 
 static int respond_sandbox(struct request *request, unsigned status, struct session *session,
                            struct error *err)
 {
     request_log_id(request, session_id(session));
-    json_auto_t *view = session_view(session);
-    json_t *sandbox = describe_sandbox(view);
+    json_t *sandbox = describe_sandbox(session);
     if (!sandbox)
         return refuse(err, ERROR_NOT_FOUND, "The sandbox has just ended");
     auto_free char *token = e2b_token(session, request->caller.key_serial);
@@ -253,14 +248,6 @@ static int post_timeout(struct request *request, struct error *err)
     return r < 0 ? r : respond_empty(request, 204);
 }
 
-static bool outlives(struct session *session, int64_t ms)
-{
-    json_auto_t *view = session_view(session);
-    int64_t end = 0;
-    return parse_timestamp(json_bytes(json_object_get(view, "expires_at")).data, &end) &&
-           end > wall_us() + ms * 1000;
-}
-
 /* Connecting can lengthen a sandbox's life, but never shortens it. */
 static int post_connect(struct request *request, struct error *err)
 {
@@ -269,7 +256,7 @@ static int post_connect(struct request *request, struct error *err)
     int r = find_named(request, &session, err);
     if (r >= 0)
         r = read_lifetime_from_body(request, &ms, err);
-    if (r >= 0 && !outlives(session, ms))
+    if (r >= 0 && session_info(session).expires_at <= wall_us() + ms * 1000)
         r = session_set_lifetime(session, ms, err);
     return r < 0 ? r : respond_sandbox(request, 200, session, err);
 }
@@ -332,32 +319,27 @@ static int compare_ids(const struct search *search, const char *left, const char
     return search->is_ascending ? strcmp(left, right) : strcmp(right, left);
 }
 
-static const char *id_of(const json_t *sandbox)
+static int compare_sessions(const void *left, const void *right, void *search)
 {
-    return json_text_member(sandbox, "sandboxID");
+    return compare_ids(search, session_id(*(struct session *const *)left),
+                       session_id(*(struct session *const *)right));
 }
 
-static int compare_sandboxes(const void *left, const void *right, void *search)
+static bool matches(const struct search *search, struct session *session)
 {
-    return compare_ids(search, id_of(*(json_t *const *)left), id_of(*(json_t *const *)right));
-}
-
-static bool matches(const struct search *search, const json_t *sandbox)
-{
+    struct session_info info = session_info(session);
     const char *name;
     json_t *value;
     json_object_foreach(search->metadata, name, value)
     {
-        if (!json_equal(value, json_object_get(json_object_get(sandbox, "metadata"), name)))
+        if (!json_equal(value, json_object_get(info.metadata, name)))
             return false;
     }
-    int64_t started = 0;
-    (void)parse_timestamp(json_text_member(sandbox, "startedAt"), &started);
-    const char *template = json_text_member(sandbox, "templateID");
-    return search->wants_running && started >= search->started_after &&
-           (!search->template || !strcmp(search->template, template)) &&
+    json_auto_t *template = notes_template(session_id(session));
+    return template && search->wants_running && info.created_at >= search->started_after &&
+           (!search->template || !strcmp(search->template, json_string_value(template))) &&
            (!search->after_id || !*search->after_id ||
-            compare_ids(search, search->after_id, id_of(sandbox)) < 0);
+            compare_ids(search, search->after_id, session_id(session)) < 0);
 }
 
 static int list_sandboxes(struct request *request, struct error *err)
@@ -368,23 +350,21 @@ static int list_sandboxes(struct request *request, struct error *err)
     if (r < 0)
         return r;
 
-    json_auto_t *views = sessions_list_live(&request->caller);
-    auto_free json_t **found = xcalloc(json_array_size(views) + 1, sizeof(json_t *));
-    size_t count = 0;
-    for (size_t i = 0; i < json_array_size(views); i++) {
-        json_auto_t *sandbox = describe_sandbox(json_array_get(views, i));
-        if (sandbox && matches(&search, sandbox))
-            found[count++] = json_incref(sandbox);
-    }
-    qsort_r(found, count, sizeof(json_t *), compare_sandboxes, &search);
-    if (count > search.limit)
-        respond_header(request, "X-Next-Token", id_of(found[search.limit - 1]));
-
+    auto_sessions struct session_list live = sessions_list_live(&request->caller);
+    qsort_r(live.items, live.count, sizeof(struct session *), compare_sessions, &search);
     json_t *page = json_array();
-    for (size_t i = 0; i < count; i++) {
-        if (i < search.limit)
-            (void)json_array_append(page, found[i]);
-        json_decref(found[i]);
+    const char *last_id = NULL;
+    for (size_t i = 0; i < live.count; i++) {
+        struct session *session = live.items[i];
+        json_auto_t *sandbox = matches(&search, session) ? describe_sandbox(session) : NULL;
+        if (!sandbox)
+            continue;
+        if (json_array_size(page) == search.limit) {
+            respond_header(request, "X-Next-Token", last_id);
+            break;
+        }
+        (void)json_array_append(page, sandbox);
+        last_id = session_id(session);
     }
     return respond_json(request, 200, page);
 }

@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include <endian.h>
+#include <inttypes.h>
 #include <stdarg.h>
 
 enum { LINE_MAX_BYTES = 2000, IMAGE_MAX_PIXELS_A_SIDE = 8000 };
@@ -123,56 +124,53 @@ enum {
     MAX_REMARKS = 8, /* It bounds the denials, and the findings. */
 };
 
-static const char *text_of(const json_t *object, const char *key)
+static void add_output(struct reply *reply, const struct job_result *job)
 {
-    return json_bytes(json_member(object, key)).data;
-}
-
-static void add_output(struct reply *reply, const json_t *job)
-{
-    reply_add_excerpt(reply, json_bytes(json_member(job, "stdout")), STDOUT_MAX_BYTES);
-    struct bytes errors = json_bytes(json_member(job, "stderr"));
+    reply_add_excerpt(reply, job->output[STREAM_STDOUT], STDOUT_MAX_BYTES);
+    struct bytes errors = job->output[STREAM_STDERR];
     if (errors.size)
         reply_add_line(reply, "[stderr]");
     reply_add_excerpt(reply, errors, STDERR_MAX_BYTES);
 }
 
-static const json_t *first_form(const json_t *result, const char *const *types)
+/* Its `data` is NULL if the result has none of these forms. */
+static struct bytes first_form(const struct rich_result *result, const char *const *types)
 {
     for (; *types; types++)
-        if (json_member(result, *types))
-            return json_member(result, *types);
-    return NULL;
+        for (size_t i = 0; i < result->form_count; i++)
+            if (!strcmp(result->forms[i].media_type, *types))
+                return result->forms[i].content;
+    return (struct bytes){0};
 }
 
-static bool add_picture(struct reply *reply, const json_t *result)
+static bool add_picture(struct reply *reply, const struct rich_result *result)
 {
     static const char *const types[] = {"image/png", "image/jpeg", "image/gif", "image/webp", NULL};
-    const json_t *encoded = first_form(result, types);
+    struct bytes encoded = first_form(result, types);
     auto_buffer struct buffer image = {0};
-    if (!encoded || !base64_parse(&image, json_bytes(encoded)))
+    if (!encoded.data || !base64_parse(&image, encoded))
         return false;
     reply_add_image(reply, buffer_bytes(&image));
     return true;
 }
 
 /* Prefers the plain form, unless it is only Python's "<Thing object at 0x…>". */
-static struct bytes best_text(const json_t *result)
+static struct bytes best_text(const struct rich_result *result)
 {
     static const char *const richer[] = {"text/markdown", "application/json", "text/latex",
                                          "text/html", NULL};
-    struct bytes plain = json_bytes(json_member(result, "text/plain"));
-    const json_t *rich = first_form(result, richer);
-    return rich && (!plain.size || bytes_start_with(plain, "<")) ? json_bytes(rich) : plain;
+    struct bytes plain = first_form(result, (const char *[]){"text/plain", NULL});
+    struct bytes rich = first_form(result, richer);
+    return rich.data && (!plain.size || bytes_start_with(plain, "<")) ? rich : plain;
 }
 
 /* Returns whether any of them was a picture. */
-static bool add_results(struct reply *reply, const json_t *results)
+static bool add_results(struct reply *reply, const struct job_result *job)
 {
-    size_t count = json_array_size(results), start = reply->text.size, left_out = 0;
+    size_t count = job->result_count, start = reply->text.size, left_out = 0;
     bool has_picture = false;
     for (size_t i = 0; i < count; i++) {
-        const json_t *result = json_array_get(results, i);
+        const struct rich_result *result = &job->results[i];
         if (reply->text.size - start > VALUES_MAX_BYTES && i + 1 < count) {
             left_out++;
         } else if (add_picture(reply, result)) {
@@ -205,104 +203,92 @@ static void add_saved_picture(struct reply *reply, struct job *job, const char *
 }
 
 /* Models often save a chart instead of showing it, and as often do both. */
-static void add_files(struct reply *reply, struct job *job, const json_t *view, bool shows_pictures)
+static void add_files(struct reply *reply, const struct job_result *job, bool shows_pictures)
 {
-    const json_t *files = json_member(view, "files");
-    size_t count = json_array_size(files);
-    if (count && json_member(view, "session_id"))
+    size_t count = job->file_count;
+    if (count && job->is_session_call)
         reply_add_line(reply, "[files written]");
     else if (count)
         reply_add_line(reply,
                        "[files written; a later run will not have them, but read_file does, "
                        "with job_id %s]",
-                       job_id(job));
+                       job_id(job->job));
     for (size_t i = 0; i < count && i < MAX_LISTED_FILES; i++) {
-        const json_t *file = json_array_get(files, i);
-        reply_add_line(reply, "%.200s (%" JSON_INTEGER_FORMAT " bytes)", text_of(file, "path"),
-                       json_integer_value(json_member(file, "size")));
+        const struct result_file *file = &job->files[i];
+        reply_add_line(reply, "%.200s (%" PRId64 " bytes)", file->path, file->size);
         if (shows_pictures && json_array_size(reply->images) < REPLY_MAX_IMAGES)
-            add_saved_picture(reply, job, text_of(file, "path"));
+            add_saved_picture(reply, job->job, file->path);
     }
     if (count > MAX_LISTED_FILES)
         reply_add_line(reply, "and %zu more", count - MAX_LISTED_FILES);
 }
 
-static void add_findings(struct reply *reply, const json_t *verdict)
+static void add_findings(struct reply *reply, const struct job_result *job)
 {
-    const json_t *findings = json_member(verdict, "findings");
-    for (size_t i = 0; i < json_array_size(findings) && i < MAX_REMARKS; i++) {
-        const json_t *finding = json_array_get(findings, i);
-        json_int_t line = json_integer_value(json_member(finding, "line"));
-        if (line)
-            reply_add_line(reply, "line %" JSON_INTEGER_FORMAT ": %.300s", line,
-                           text_of(finding, "message"));
+    for (size_t i = 0; i < job->finding_count && i < MAX_REMARKS; i++) {
+        const struct result_finding *finding = &job->findings[i];
+        if (finding->line)
+            reply_add_line(reply, "line %d: %.300s", finding->line, finding->message);
         else
-            reply_add_line(reply, "%.300s", text_of(finding, "message"));
+            reply_add_line(reply, "%.300s", finding->message);
     }
     reply_add_line(reply, "Nothing ran, and the same code will be blocked again. Do the task "
                           "without what was found, or tell the user why it cannot be done.");
 }
 
-static void add_failure(struct reply *reply, const json_t *job)
+static void add_failure(struct reply *reply, const struct job_result *job)
 {
-    const json_t *error = json_member(job, "error");
-    const char *status = text_of(job, "status"), *type = text_of(error, "type");
-    json_int_t line = json_integer_value(json_member(error, "line"));
+    const struct run_error *error = &job->error;
     auto_buffer struct buffer exception = {0};
-    if (strcmp(type, status) != 0) {
-        buffer_add_text(&exception, type);
-        if (line)
-            buffer_format(&exception, " at line %" JSON_INTEGER_FORMAT, line);
+    if (error->exception) {
+        buffer_add_text(&exception, error->exception);
+        if (error->line)
+            buffer_format(&exception, " at line %d", error->line);
         buffer_add_text(&exception, ": ");
     }
-    reply_add_line(reply, "[%s] %s%s", status, buffer_bytes(&exception).data,
-                   text_of(error, "message"));
-    reply_add_line(reply, "%s", text_of(error, "hint"));
-    if (report_status(job) == STATUS_BLOCKED)
-        add_findings(reply, json_member(job, "analysis"));
+    reply_add_line(reply, "[%s] %s%s", status_names[job->status], buffer_bytes(&exception).data,
+                   buffer_bytes(&error->message).data);
+    if (error->hint)
+        reply_add_line(reply, "%s", error->hint);
+    if (job->status == STATUS_BLOCKED)
+        add_findings(reply, job);
 }
 
-static void add_remarks(struct reply *reply, const json_t *job)
+static void add_remarks(struct reply *reply, const struct job_result *job)
 {
-    const json_t *denials = json_member(job, "denials"), *warnings = json_member(job, "warnings");
     const char *last_hint = "";
-    for (size_t i = 0; i < json_array_size(denials) && i < MAX_REMARKS; i++) {
-        const json_t *denial = json_array_get(denials, i);
-        const char *hint = text_of(denial, "hint");
-        reply_add_line(reply, "[denied: %s] %.200s", text_of(denial, "kind"),
-                       text_of(denial, "target"));
-        if (strcmp(hint, last_hint) != 0)
-            reply_add_line(reply, "%s", hint);
-        last_hint = hint;
+    for (size_t i = 0; i < job->denials.count && i < MAX_REMARKS; i++) {
+        const struct counted_denial *denial = &job->denials.items[i];
+        reply_add_line(reply, "[denied: %s] %.200s", denial->kind, denial->target);
+        if (strcmp(denial->hint, last_hint) != 0)
+            reply_add_line(reply, "%s", denial->hint);
+        last_hint = denial->hint;
     }
-    for (size_t i = 0; i < json_array_size(warnings); i++) {
-        const json_t *warning = json_array_get(warnings, i);
-        reply_add_line(reply, "[warning: %s] %s", text_of(warning, "code"),
-                       text_of(warning, "message"));
-    }
+    for (size_t i = 0; i < job->warnings.count; i++)
+        reply_add_line(reply, "[warning: %s] %s", job->warnings.items[i].code,
+                       job->warnings.items[i].message);
 }
 
-static void add_view(struct reply *reply, struct job *job, const json_t *view)
+static void add_job(struct reply *reply, const struct job_result *job)
 {
-    add_output(reply, view);
-    bool has_picture = add_results(reply, json_member(view, "results"));
-    add_files(reply, job, view, !has_picture);
-    reply->is_error = report_status(view) != STATUS_SUCCEEDED;
+    add_output(reply, job);
+    bool has_picture = add_results(reply, job);
+    add_files(reply, job, !has_picture);
+    reply->is_error = job->status != STATUS_SUCCEEDED;
     if (reply->is_error)
-        add_failure(reply, view);
-    add_remarks(reply, view);
+        add_failure(reply, job);
+    add_remarks(reply, job);
     if (!reply->text.size && !reply->images)
         reply_add_line(reply, "[succeeded, with no output%s]",
-                       json_member(view, "session_id") ? "" : "; print what you want to see");
+                       job->is_session_call ? "" : "; print what you want to see");
 }
 
 int reply_add_job(struct reply *reply, struct request *request, struct job *job, struct error *err)
 {
-    json_t *view = NULL;
-    int r = view_job(request, job, &view, err);
+    auto_result struct job_result result = {0};
+    int r = read_result(request, job, &result, err);
     if (r >= 0)
-        add_view(reply, job, view);
-    json_decref(view);
+        add_job(reply, &result);
     /* The reply holds only excerpts, so the room is given back for the next call of a batch. */
     answer_count(request, 0);
     return r;

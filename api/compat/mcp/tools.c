@@ -267,10 +267,8 @@ static int create_session(struct tool_call *call, struct error *err)
     if (r < 0)
         return r;
     request_log_id(call->request, session_id(call->session));
-    json_auto_t *view = session_view(call->session);
-    reply_set_value(&call->reply,
-                    json_pack("{s:s, s:O}", "session_id", session_id(call->session),
-                              "idle_timeout_ms", json_member(view, "idle_timeout_ms")));
+    reply_set_value(&call->reply, json_pack("{s:s, s:I}", "session_id", session_id(call->session),
+                                            "idle_timeout_ms", (json_int_t)asked.idle_timeout_ms));
     return 0;
 }
 

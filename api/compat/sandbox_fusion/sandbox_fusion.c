@@ -178,42 +178,42 @@ static void render_error(struct request *request, const struct error *err)
     (void)respond_detail(request, status == 400 ? 422 : status, err->message);
 }
 
-static double seconds_of(const json_t *job, const char *usage)
+static double seconds_of(int64_t us)
 {
-    return json_number_value(json_object_get(json_object_get(job, "usage"), usage)) / 1000;
+    return (double)us / 1e6;
 }
 
-static bool has_passed(const json_t *job)
+static bool has_passed(const struct job_result *job)
 {
-    return report_status(job) == STATUS_SUCCEEDED && !report_is_truncated(job);
+    return job->status == STATUS_SUCCEEDED && !report_is_truncated(job);
 }
 
 /* Adds what the program's own output does not tell. */
-static void add_explanation(struct buffer *out, const json_t *job)
+static void add_explanation(struct buffer *out, const struct job_result *job)
 {
-    enum status status = report_status(job);
+    enum status status = job->status;
     bool explains_itself =
-        status == STATUS_COMPILE_ERROR || (status == STATUS_FAILED && !json_member(job, "signal"));
+        status == STATUS_COMPILE_ERROR || (status == STATUS_FAILED && !job->signal);
     if (!explains_itself)
         report_add_ending(out, job, &advice);
     report_add_truncation(out, job);
     report_add_denials(out, job);
 }
 
-static json_t *describe_compilation(const json_t *job)
+static json_t *describe_compilation(const struct job_result *job)
 {
-    bool failed = report_status(job) == STATUS_COMPILE_ERROR;
+    bool failed = job->status == STATUS_COMPILE_ERROR;
     return json_pack("{s:s, s:f, s:i, s:s, s:o}", "status", "Finished", "execution_time",
-                     seconds_of(job, "compile_ms"), "return_code",
-                     failed ? report_exit_code(job) : 0, "stdout", "", "stderr",
-                     failed ? json_incref(json_object_get(job, "stderr")) : json_string(""));
+                     seconds_of(job->compile_us), "return_code", failed ? report_exit_code(job) : 0,
+                     "stdout", "", "stderr",
+                     failed ? json_of_bytes(job->output[STREAM_STDERR]) : json_string(""));
 }
 
 /* Callers judge by `return_code`, and show a model `stdout` and `stderr` alone. */
-static json_t *describe_run(const json_t *job)
+static json_t *describe_run(const struct job_result *job)
 {
-    bool timed_out = report_status(job) == STATUS_TIMEOUT;
-    struct bytes printed = json_bytes(json_object_get(job, "stderr"));
+    bool timed_out = job->status == STATUS_TIMEOUT;
+    struct bytes printed = job->output[STREAM_STDERR];
     auto_buffer struct buffer errors = {0};
     buffer_add(&errors, printed.data, printed.size);
     int code = report_exit_code(job);
@@ -222,29 +222,27 @@ static json_t *describe_run(const json_t *job)
         code = code ? code : 1;
     }
     return json_pack(
-        "{s:s, s:f, s:f, s:o?, s:O, s:o}", "status", timed_out ? "TimeLimitExceeded" : "Finished",
-        "execution_time", seconds_of(job, "wall_ms"), "cpu_time", seconds_of(job, "cpu_ms"),
+        "{s:s, s:f, s:f, s:o?, s:o, s:o}", "status", timed_out ? "TimeLimitExceeded" : "Finished",
+        "execution_time", seconds_of(job->usage.wall_us), "cpu_time", seconds_of(job->usage.cpu_us),
         "return_code", timed_out ? NULL : json_integer(code), "stdout",
-        json_object_get(job, "stdout"), "stderr", json_of_bytes(buffer_bytes(&errors)));
+        json_of_bytes(job->output[STREAM_STDOUT]), "stderr", json_of_bytes(buffer_bytes(&errors)));
 }
 
 /* Takes over `files`. */
-static json_t *describe(const json_t *job, const struct fusion_request *fusion, json_t *files)
+static json_t *describe(const struct job_result *job, const struct fusion_request *fusion,
+                        json_t *files)
 {
     bool fetches_files = json_object_size(fusion->fetches) > 0;
-    enum status status = report_status(job);
+    enum status status = job->status;
     bool is_fault = status == STATUS_INTERRUPTED || status == STATUS_CANCELLED;
     bool compiled = fusion->is_compiled && !is_fault && status != STATUS_BLOCKED;
     bool ran = !is_fault && status != STATUS_COMPILE_ERROR;
     const char *verdict = has_passed(job) ? "Success" : "Failed";
     auto_buffer struct buffer message = {0};
     add_explanation(&message, job);
-    const json_t *warnings = json_object_get(job, "warnings");
-    for (size_t i = 0; fetches_files && i < json_array_size(warnings); i++) {
-        const json_t *warning = json_array_get(warnings, i);
-        if (!strcmp(json_text_member(warning, "code"), "files_omitted"))
-            report_add_line(&message, json_bytes(json_object_get(warning, "message")));
-    }
+    for (size_t i = 0; fetches_files && i < job->warnings.count; i++)
+        if (!strcmp(job->warnings.items[i].code, "files_omitted"))
+            report_add_line(&message, bytes_of(job->warnings.items[i].message));
     return json_pack(
         "{s:s, s:o, s:o?, s:o?, s:o, s:o}", "status", is_fault ? "SandboxError" : verdict,
         "message", json_of_bytes(buffer_bytes(&message)), "compile_result",
@@ -276,7 +274,7 @@ static int read_output_file(struct request *request, struct job *job, const char
 static int fetch_file(struct request *request, const struct one_shot *run, const json_t *inputs,
                       const char *path, json_t **ret, struct error *err)
 {
-    enum status status = report_status(run->view);
+    enum status status = run->result.status;
     if (status == STATUS_BLOCKED || status == STATUS_COMPILE_ERROR) {
         /* The program never started, so the files are as they were sent. */
         *ret = json_incref(json_member(inputs, path));
@@ -304,11 +302,10 @@ static int fetch_files(struct request *request, const struct one_shot *run,
 }
 
 /* The first line of the launcher imports pytest. */
-static bool lacks_pytest(const json_t *job)
+static bool lacks_pytest(const struct job_result *job)
 {
-    const json_t *error = json_object_get(job, "error");
-    return json_integer_value(json_object_get(error, "line")) == 1 &&
-           bytes_equal(json_bytes(json_object_get(error, "type")), bytes_of("ModuleNotFoundError"));
+    const char *exception = job->error.exception;
+    return exception && !strcmp(exception, "ModuleNotFoundError") && job->error.line == 1;
 }
 
 static int post_run_code(struct request *request, struct error *err)
@@ -322,7 +319,7 @@ static int post_run_code(struct request *request, struct error *err)
         r = one_shot_run(request, TAKE(asked), true, &run, err);
     if (r < 0)
         return r;
-    if (fusion.is_pytest && lacks_pytest(run.view))
+    if (fusion.is_pytest && lacks_pytest(&run.result))
         return refuse_field(err, "language",
                             "pytest is not installed for the service's Python; on Debian and "
                             "Ubuntu the package is python3-pytest");
@@ -331,7 +328,7 @@ static int post_run_code(struct request *request, struct error *err)
     r = fetch_files(request, &run, &fusion, files, err);
     if (r < 0)
         return r;
-    return respond_json(request, 200, describe(run.view, &fusion, json_incref(files)));
+    return respond_json(request, 200, describe(&run.result, &fusion, json_incref(files)));
 }
 
 static int get_ping(struct request *request, struct error *err)

@@ -78,22 +78,24 @@ int view_job_if_room(struct request *request, struct job *job, json_t **ret, str
     return r < 0 ? r : show_job(request, job, ret, err);
 }
 
+static int await_room(struct request *request, struct job *job, struct error *err)
+{
+    if (answer_take_room(request, view_cost(job), err) >= 0)
+        return 0;
+    job_unload_output(job);
+    return answer_await_room(request, view_cost(job), err);
+}
+
 int view_job(struct request *request, struct job *job, json_t **ret, struct error *err)
 {
-    int r = answer_take_room(request, view_cost(job), err);
-    if (r < 0) {
-        job_unload_output(job);
-        r = answer_await_room(request, view_cost(job), err);
-    }
+    int r = await_room(request, job, err);
     return r < 0 ? r : show_job(request, job, ret, err);
 }
 
-int read_job_event(struct request *request, struct job *job, const char *after, int64_t deadline,
-                   struct job_event *ret, struct error *err)
+int read_result(struct request *request, struct job *job, struct job_result *ret, struct error *err)
 {
-    int result = job_next_event(job, after, deadline, ret, err);
-    int r = result == JOB_EVENT_READY && !ret->data ? view_job(request, job, &ret->data, err) : 0;
-    return r < 0 ? r : result;
+    int r = await_room(request, job, err);
+    return r < 0 ? r : job_result(job, ret, err);
 }
 
 int respond_job(struct request *request, struct job *job, bool accepted, struct error *err)

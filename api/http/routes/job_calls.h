@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/http/server/request.h"
-#include "jobs/jobs.h"
+#include "jobs/result.h"
 
 /* Reads and validates a body in either form of program_body.h. */
 int read_job_request(struct request *request, enum request_use use, const struct limits *defaults,
@@ -22,9 +22,9 @@ struct hangup hangup_of(struct request *request);
 int view_job(struct request *request, struct job *job, json_t **ret, struct error *err);
 /* For a request that can simply be repeated, this fails with ERROR_BUSY instead of waiting. */
 int view_job_if_room(struct request *request, struct job *job, json_t **ret, struct error *err);
-/* Does job_next_event(), with view_job() as the data of "done". */
-int read_job_event(struct request *request, struct job *job, const char *after, int64_t deadline,
-                   struct job_event *ret, struct error *err);
+/* Does job_result(), once there is room for an answer that holds the output. */
+int read_result(struct request *request, struct job *job, struct job_result *ret,
+                struct error *err);
 
 /* Answers 200 with the job as it is now, or 202 with its Location. */
 int respond_job(struct request *request, struct job *job, bool accepted, struct error *err);

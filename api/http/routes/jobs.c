@@ -204,19 +204,26 @@ static int add_next_event(struct request *request, int64_t deadline, struct buff
                           struct error *err)
 {
     struct event_stream *stream = request->state;
-    struct job_event event;
-    int r = read_job_event(request, stream->job, stream->last_id, deadline, &event, err);
+    auto_event struct job_event event = {0};
+    int r = job_next_event(stream->job, stream->last_id, deadline, &event, err);
     if (r != JOB_EVENT_READY)
         return r;
-    buffer_format(out, "id: %s\nevent: %s\ndata: ", event.id, event.name);
+    if (event.kind == EVENT_OUTPUT)
+        event.data = json_pack("{s:o}", "text", json_of_bytes(buffer_bytes(&event.text)));
+    r = event.kind == EVENT_DONE ? view_job(request, stream->job, &event.data, err) : 0;
+    if (r < 0)
+        return r;
+    static const char *const names[] = {
+        [EVENT_USAGE] = "usage", [EVENT_DENIAL] = "denial", [EVENT_DONE] = "done"};
+    buffer_format(out, "id: %s\nevent: %s\ndata: ", event.id,
+                  event.kind == EVENT_OUTPUT ? stream_names[event.stream] : names[event.kind]);
     /* The data is ASCII, since some clients also break lines at U+0085 and U+2028. */
     json_add_to(out, event.data, JSON_ENSURE_ASCII);
     buffer_add_text(out, "\n\n");
-    json_decref(event.data);
     free(stream->last_id);
     stream->last_id = xstrdup(event.id);
-    stream->done = !strcmp(event.name, "done");
-    return r;
+    stream->done = event.kind == EVENT_DONE;
+    return JOB_EVENT_READY;
 }
 
 static int next_piece(struct request *request, struct buffer *out, struct error *err)

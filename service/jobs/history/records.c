@@ -26,7 +26,7 @@ static struct job_row row_of(const struct job *job, enum status status, int64_t 
 static json_t *options_of(const struct job *job)
 {
     return json_of_submit_options(
-        &(struct submit_options){job->caller, job->limits, job->async, job->paced});
+        &(struct submit_options){job->caller, job->limits, job->async, job->is_bulk});
 }
 
 static struct job_row queued_row_of(const struct job *job)
@@ -114,6 +114,7 @@ struct job *records_restore(int64_t number, struct stored_job *stored)
     job->session_id = json_incref(json_member(stored->summary, "session_id"));
     job->summary = TAKE(stored->summary);
     job->layout = TAKE(stored->layout);
+    summary_read(job);
     job->state = JOB_FINISHING;
     return job;
 }

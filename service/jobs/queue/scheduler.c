@@ -77,9 +77,9 @@ static bool has_free_worker(const struct tenant *tenant)
 }
 
 /* More would only slow each other down, and make a grader's timings uneven. */
-static bool has_core_for_paced_job(const struct tenant *tenant)
+static bool has_core_for_bulk_job(const struct tenant *tenant)
 {
-    return tenant->load.computing_paced < core_count();
+    return tenant->load.computing_bulk < core_count();
 }
 
 static struct job_queue *first_queue_of(const struct job_host *host)
@@ -99,7 +99,7 @@ static bool could_start_at_once(const struct job *job)
     int64_t spare = config.workers ? config.workers - load.workers
                                    : (int64_t)COMPUTING_PER_CORE * core_count() - load.computing;
     return places_taken() < spare && has_free_worker(job->tenant) && reservation_is_possible(job) &&
-           (!job->paced || has_core_for_paced_job(job->tenant)) &&
+           (!job->is_bulk || has_core_for_bulk_job(job->tenant)) &&
            !(job->host && first_queue_of(job->host));
 }
 
@@ -222,7 +222,7 @@ static void count_load(const struct job *job, int sign)
     for (size_t i = 0; i < COUNT_OF(loads); i++) {
         loads[i]->workers += holds_worker ? sign : 0;
         loads[i]->computing += job->wants_cpu ? sign : 0;
-        loads[i]->computing_paced += job->wants_cpu && job->paced ? sign : 0;
+        loads[i]->computing_bulk += job->wants_cpu && job->is_bulk ? sign : 0;
     }
     metric_add(&workers_in_use, 0, holds_worker ? sign : 0);
 }
@@ -237,7 +237,7 @@ static bool is_ready(const struct job *job)
     /* With stop_on_failure jobs run one at a time, so that timing cannot change which ones run. */
     bool is_next = !queue->waits_for_earlier_call && !(queue->stop_on_failure && queue->running);
     return is_judged && is_next && queue->awaiting_verdict < VERDICT_WINDOW &&
-           !scheduler_holds_back(job) && (!job->paced || has_core_for_paced_job(job->tenant)) &&
+           !scheduler_holds_back(job) && (!job->is_bulk || has_core_for_bulk_job(job->tenant)) &&
            (!ceiling || job->tenant->running < ceiling);
 }
 

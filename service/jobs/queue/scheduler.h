@@ -9,7 +9,7 @@
 
 /* How many jobs hold a worker, and how many of those also want a core. */
 struct load {
-    int64_t workers, computing, computing_paced;
+    int64_t workers, computing, computing_bulk;
 };
 
 /* All the work of one API key's owner. It lasts until scheduler_clear(). */

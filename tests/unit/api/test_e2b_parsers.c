@@ -2,7 +2,6 @@
 #include "api/compat/e2b/connect.h"
 #include "api/compat/e2b/multipart.h"
 #include "api/compat/e2b/paths.h"
-#include "api/compat/e2b/traceback.h"
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "unit.h"
@@ -39,40 +38,6 @@ static void anything_but_one_plain_frame_is_refused(void **state)
         assert_true(connect_unframe(bodies[i], &message, &err) < 0);
         assert_int_equal(err.kind, ERROR_INVALID_REQUEST);
     }
-}
-
-#define FRAMES \
-    "  File \"<call 2>\", line 1, in <module>\n    f()\n  File \"<call 1>\", line 2, in f\n"
-#define PLAIN "Traceback (most recent call last):\n" FRAMES "KeyError: 1\n"
-#define CAUSED "\nThe above exception was the direct cause of the following exception:\n\n"
-#define SYNTAX "  File \"<call 1>\", line 1\n    def f(:\n          ^\nSyntaxError: invalid\n"
-#define GROUP                                                                  \
-    "  + Exception Group Traceback (most recent call last):\n"                 \
-    "  |   File \"<call 1>\", line 1, in <module>\n  | ExceptionGroup: both\n" \
-    "  +-+---------------- 1 ----------------\n"                               \
-    "    | Traceback (most recent call last):\n    |   File \"<call 1>\", line 1\n"
-
-static void the_last_traceback_is_found_whole(void **state)
-{
-    (void)state;
-    static const struct {
-        const char *output, *traceback;
-    } cases[] = {
-        {"", ""},
-        {"only a warning\n", ""},
-        {"", PLAIN},
-        {"a progress bar: 50%", PLAIN},
-        {PLAIN "logged\n", PLAIN},
-        {PLAIN, PLAIN CAUSED PLAIN CAUSED PLAIN},
-        {"warned\n", SYNTAX},
-        {PLAIN, GROUP},
-    };
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        auto_free char *text = xformat("%s%s", cases[i].output, cases[i].traceback);
-        assert_string_equal(text + traceback_last(bytes_of(text)), cases[i].traceback);
-    }
-    assert_int_equal(traceback_first(bytes_of("ab\n" PLAIN PLAIN)), 3);
-    assert_int_equal(traceback_first(bytes_of("Traceback")), strlen("Traceback"));
 }
 
 static void a_process_becomes_bash_code(void **state)
@@ -124,7 +89,6 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_frame_is_read_as_it_was_written),
         cmocka_unit_test(anything_but_one_plain_frame_is_refused),
-        cmocka_unit_test(the_last_traceback_is_found_whole),
         cmocka_unit_test(a_process_becomes_bash_code),
         cmocka_unit_test(paths_start_from_the_home),
         cmocka_unit_test(only_the_clients_escapes_are_undone),

@@ -51,10 +51,12 @@ TEST(a_message_may_arrive_byte_by_byte)
     NEW_CHANNEL(channel, -1);
     auto_buffer struct buffer message = FRAMED("error", "0", "KeyError", "'a'", "7", "Trace\n");
     for (size_t i = 0; i < message.size; i++) {
-        assert_null(channel.error);
+        assert_null(channel.error.exception);
         channel_receive(&channel, (struct bytes){message.data + i, 1});
     }
-    assert_json(channel.error, "{\"type\":\"KeyError\",\"message\":\"'a'\",\"line\":7}");
+    assert_string_equal(channel.error.exception, "KeyError");
+    assert_string_equal(channel.error.message.data, "'a'");
+    assert_int_equal(channel.error.line, 7);
     assert_string_equal(channel.traceback.data, "Trace\n");
 }
 
@@ -63,10 +65,11 @@ TEST(the_last_error_stands_and_is_repaired_and_bounded)
     NEW_CHANNEL(channel, -1);
     auto_free char *message = text_of_size(100000);
     SEND(&channel, "error", "First", message, "1", "First");
-    assert_in_range(json_string_length(json_object_get(channel.error, "message")), 1000, 10000);
+    assert_in_range(channel.error.message.size, 1000, 10000);
     SEND(&channel, "error", "\xFF", "", "99999999999", "\xFF");
     assert_string_equal(channel.traceback.data, "\uFFFD");
-    assert_json(channel.error, "{\"type\":\"\uFFFD\",\"message\":\"\",\"line\":null}");
+    assert_int_equal(channel.error.message.size, 0);
+    assert_int_equal(channel.error.line, 0);
 }
 
 TEST(images_become_base64_and_text_stays)
@@ -85,7 +88,7 @@ TEST(malformed_messages_are_skipped)
     SEND(&channel, "done");
     SEND(&channel, "result");
     SEND(&channel, "result", "text/plain");
-    assert_null(channel.error);
+    assert_null(channel.error.exception);
     assert_json(channel.results, "[]");
     assert_false(channel.is_done);
     SEND(&channel, "done", "259");

@@ -2,19 +2,15 @@
 #include <sys/syscall.h>
 
 #include "base/cleanup.h"
-#include "base/json.h"
 #include "exec/denials.h"
 #include "unit.h"
 
-static json_t *add(json_t *denials, struct denial denial)
+#define auto_denials __attribute__((cleanup(denials_free)))
+
+static const struct counted_denial *add(struct denials *denials, struct denial denial)
 {
     struct limits limits = {.of[LIMIT_PROCESSES] = 7};
     return denials_add(denials, &denial, 2, &limits);
-}
-
-static json_int_t count_of(const json_t *entry)
-{
-    return json_integer_value(json_object_get(entry, "count"));
 }
 
 TEST(each_kind_has_a_target_and_a_hint)
@@ -30,23 +26,22 @@ TEST(each_kind_has_a_target_and_a_hint)
         {{DENIAL_SYSCALL, SYS_reboot}, "syscall", "reboot", "always refuses"},
         {{DENIAL_PROCESSES}, "processes", "limits.processes=7", "Threads"},
     };
-    json_auto_t *denials = json_array();
+    auto_denials struct denials denials = {0};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        const json_t *entry = add(denials, cases[i].denial);
-        assert_string_equal(json_text_member(entry, "kind"), cases[i].kind);
-        assert_string_equal(json_text_member(entry, "target"), cases[i].target);
-        assert_non_null(strstr(json_text_member(entry, "hint"), cases[i].advice));
+        const struct counted_denial *entry = add(&denials, cases[i].denial);
+        assert_string_equal(entry->kind, cases[i].kind);
+        assert_string_equal(entry->target, cases[i].target);
+        assert_non_null(strstr(entry->hint, cases[i].advice));
     }
 }
 
-TEST(a_repeat_is_counted_without_changing_a_shared_entry)
+TEST(a_repeat_is_counted)
 {
-    json_auto_t *denials = json_array();
-    json_auto_t *shared = json_incref(add(denials, (struct denial){DENIAL_NETWORK, .target = "a"}));
-    assert_null(add(denials, (struct denial){DENIAL_NETWORK, .target = "a"}));
-    assert_non_null(add(denials, (struct denial){DENIAL_FILESYSTEM, .target = "a"}));
-    assert_int_equal(count_of(json_array_get(denials, 0)), 4);
-    assert_int_equal(count_of(shared), 2);
+    auto_denials struct denials denials = {0};
+    assert_non_null(add(&denials, (struct denial){DENIAL_NETWORK, .target = "a"}));
+    assert_null(add(&denials, (struct denial){DENIAL_NETWORK, .target = "a"}));
+    assert_non_null(add(&denials, (struct denial){DENIAL_FILESYSTEM, .target = "a"}));
+    assert_int_equal(denials.items[0].count, 4);
 }
 
 TEST(probing_and_nonsense_are_left_out)
@@ -62,29 +57,29 @@ TEST(probing_and_nonsense_are_left_out)
         {-1, .target = "a"},
         {DENIAL_PROCESSES + 1, .target = "a"},
     };
-    json_auto_t *denials = json_array();
+    auto_denials struct denials denials = {0};
     for (size_t i = 0; i < COUNT_OF(ignored); i++)
-        assert_null(add(denials, ignored[i]));
-    assert_int_equal(json_array_size(denials), 0);
+        assert_null(add(&denials, ignored[i]));
+    assert_int_equal(denials.count, 0);
 }
 
 TEST(the_list_is_bounded_and_known_entries_are_still_counted)
 {
-    json_auto_t *denials = json_array();
+    auto_denials struct denials denials = {0};
     for (int i = 0; i < 2000; i++) {
         struct denial denial = {DENIAL_FILESYSTEM};
         (void)snprintf(denial.target, sizeof denial.target, "/%d", i % 1000);
-        (void)add(denials, denial);
+        (void)add(&denials, denial);
     }
-    assert_in_range(json_array_size(denials), 10, 64);
-    assert_int_equal(count_of(json_array_get(denials, 0)), 4);
+    assert_in_range(denials.count, 10, 64);
+    assert_int_equal(denials.items[0].count, 4);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_kind_has_a_target_and_a_hint),
-        cmocka_unit_test(a_repeat_is_counted_without_changing_a_shared_entry),
+        cmocka_unit_test(a_repeat_is_counted),
         cmocka_unit_test(probing_and_nonsense_are_left_out),
         cmocka_unit_test(the_list_is_bounded_and_known_entries_are_still_counted),
     };

@@ -77,7 +77,7 @@ bool analysis_asks_model(__attribute__((unused)) enum analysis_depth depth)
 }
 
 void analysis_note_denials(__attribute__((unused)) const json_t *verdict,
-                           __attribute__((unused)) const json_t *denials)
+                           __attribute__((unused)) const struct denials *denials)
 {
 }
 
