@@ -1116,6 +1116,11 @@ components:
           description: The size of all writable directories together. The default maximum is 1024.
           minimum: 1
           default: 64
+        network_mb:
+          type: [integer, "null"]
+          description: What a run, or one call of a session, may send and receive over the network together. The default maximum is 16384.
+          minimum: 1
+          default: 1024
 
     InputFile:
       type: object

@@ -62,6 +62,11 @@ const struct flag config_flags[] = {
     TEXT("languages", languages, "DIR", NULL, "JSON files that add or replace languages, one each"),
     INTEGER("sandbox-uid", sandbox_uid, "65529", 1, UINT32_MAX - 1, "The unused host user and group that sandboxes run as, when the service is root"),
 
+    LIST("allow-host", config.allow_hosts, "PATTERN", "The most that a request may ask to reach: NAME, *.NAME or *, with an optional :PORT (else 80 and 443)"),
+    LIST("allow-address", config.allow_addresses, "CIDR", "A loopback, private or link-local range that allowed names may lead to"),
+    LIST("resolve", config.resolves, "NAME=ADDRESS", "Use this address for an allowed name"),
+    SWITCH("allow-packages", allow_packages, "Let every run and session install packages with pip and npm"),
+
     SWITCH("allow-source-builds", allow_source_builds, "Let environments build packages that have no wheel"),
     INTEGER("build-timeout-ms", build_timeout_ms, "600000", 100, 86400000, "How long an environment may take to build"),
     INTEGER("build-disk-mb", build_disk_mb, "4096", 1, INT32_MAX, "How large an environment may be"),

@@ -33,6 +33,10 @@ struct config {
     struct strings toolchains;
     int64_t sandbox_uid;
 
+    /* These are as they were typed. service/network/ checks and parses them. */
+    struct strings allow_hosts, allow_addresses, resolves;
+    bool allow_packages;
+
     bool allow_source_builds;
     int64_t build_timeout_ms, build_disk_mb;
 

@@ -13,6 +13,7 @@ enum limit {
     LIMIT_PROCESSES,
     LIMIT_OUTPUT_BYTES,
     LIMIT_DISK_MB,
+    LIMIT_NETWORK_MB,
     LIMIT_COUNT,
 };
 

@@ -41,7 +41,10 @@ bool submit_options_parse(json_t *stored, struct submit_options *ret)
         .batch_size = (size_t)batch_size,
     };
     (void)snprintf(ret->caller.owner, sizeof ret->caller.owner, "%s", owner);
-    for (int limit = 0; limit < LIMIT_COUNT; limit++)
-        ret->limits.of[limit] = json_integer_value(json_object_get(limits, limit_names[limit]));
+    for (int limit = 0; limit < LIMIT_COUNT; limit++) {
+        /* A job may have been queued by a release that did not have this limit. */
+        const json_t *value = json_object_get(limits, limit_names[limit]);
+        ret->limits.of[limit] = value ? json_integer_value(value) : config.default_limits.of[limit];
+    }
     return true;
 }
