@@ -11,13 +11,13 @@ const char *const preload_names[PRELOAD_COUNT] = {"bare", "standard", "numpy", "
 static const char *const triggers[PRELOAD_COUNT] = {
     [PRELOAD_BARE] = "",
     [PRELOAD_STANDARD] =
-        " argparse asyncio base64 bisect collections copy csv dataclasses datetime "
-        "decimal enum fractions functools hashlib heapq jinja2 json logging "
-        "pathlib PIL random re requests shutil socket statistics string "
-        "subprocess sympy tempfile textwrap threading traceback typing unittest "
+        " argparse asyncio base64 bisect bs4 cloudpickle collections copy csv dataclasses datetime "
+        "decimal docx enum fractions functools hashlib heapq IPython jinja2 json logging lxml "
+        "nbformat pathlib PIL pypdf PyPDF2 random re reportlab requests shutil socket statistics "
+        "string subprocess sympy tempfile textwrap threading tqdm traceback typing unittest "
         "urllib yaml ",
-    [PRELOAD_NUMPY] = " numpy scipy sklearn ",
-    [PRELOAD_DATA] = " matplotlib pandas pylab seaborn ",
+    [PRELOAD_NUMPY] = " joblib numpy openpyxl pyarrow scipy sklearn ",
+    [PRELOAD_DATA] = " matplotlib mpl_toolkits pandas plotly pylab seaborn statsmodels ",
 };
 
 /* A variable matches if its NAME=VALUE starts with one of these. */
@@ -25,9 +25,11 @@ static const char *const read_by_interpreter[] = {
     "PYTHON", "LD_",   "LC_",     "LANG", "HOME=",       "TZ",        "MALLOC_",
     "GLIBC_", "GCONV", "LOCPATH", "RES_", "SETUPTOOLS_", "__PYVENV_",
 };
+/* These are read by native code, or by a library that a process cannot import twice. Any other
+ * variable is seen to by inside/python/_cordon/deferred.py, when the program imports its reader. */
 static const char *const read_by_libraries[] = {
-    "MPL",      "MATPLOTLIB", "NPY_",    "NUMPY_", "PANDAS_", "OMP_",    "OPENBLAS_", "MKL_",
-    "NUMEXPR_", "OPENSSL_",   "PILLOW_", "XDG_",   "DISPLAY", "WAYLAND", "TMP",       "TEMP=",
+    "NPY_", "NUMPY_",   "PANDAS_", "OMP_",     "OPENBLAS_", "GOTO_",
+    "MKL_", "NUMEXPR_", "ARROW_",  "OPENSSL_", "DISPLAY",   "WAYLAND",
 };
 
 static bool is_name_character(char character)
@@ -61,7 +63,8 @@ static enum preload triggered_by_line(struct bytes line)
     return largest;
 }
 
-/* This goes by the words on lines that say "import". A wrong guess costs only time. */
+/* This goes by the words on lines that say "import". A wrong guess costs only time, since a
+ * program sees nothing of a template's modules until it imports them. */
 static enum preload triggered_by_source(struct bytes source)
 {
     enum preload largest = PRELOAD_BARE;
@@ -79,16 +82,45 @@ static enum preload triggered_by_source(struct bytes source)
     return largest;
 }
 
-/* Finds programs that may set a library's variable, or write a "random.py", before they import. */
+/* `rest` follows the word "environ". Only a plain look-up, or a name in full, is known to be safe.
+ */
+static bool may_set_library_variable(struct bytes rest)
+{
+    if (bytes_start_with(rest, ".get(") || bytes_start_with(rest, ".items(") ||
+        bytes_start_with(rest, ".copy(") || bytes_start_with(rest, "ment"))
+        return false;
+    size_t opening = bytes_start_with(rest, "[")              ? strlen("[")
+                     : bytes_start_with(rest, ".setdefault(") ? strlen(".setdefault(")
+                                                              : 0;
+    rest = bytes_after(rest, opening);
+    if (!opening || !(bytes_start_with(rest, "'") || bytes_start_with(rest, "\"")))
+        return true;
+    size_t end = 1;
+    while (end < rest.size && is_name_character(rest.data[end]))
+        end++;
+    if (end + 1 >= rest.size || rest.data[end] != rest.data[0] ||
+        (rest.data[end + 1] != ']' && rest.data[end + 1] != ','))
+        return true;
+    for (size_t i = 0; i < COUNT_OF(read_by_libraries); i++)
+        if (bytes_start_with(bytes_after(rest, 1), read_by_libraries[i]))
+            return true;
+    return false;
+}
+
+/* Numpy and pandas cannot be imported afresh once a template has them. So a program does without
+ * them if it might set one of their variables, or write a "random.py", before it imports them. */
 static bool may_alter_imports(struct bytes source)
 {
-    if (bytes_contain(source, ".py\"") || bytes_contain(source, ".py'"))
-        return true;
-    if (!bytes_contain(source, "environ") && !bytes_contain(source, "putenv"))
-        return false;
-    for (size_t i = 0; i < COUNT_OF(read_by_libraries); i++)
-        if (bytes_contain(source, read_by_libraries[i]))
+    static const char *const signs[] = {".py\"", ".py'", "putenv", "unsetenv", "dotenv"};
+    for (size_t i = 0; i < COUNT_OF(signs); i++)
+        if (bytes_contain(source, signs[i]))
             return true;
+    for (const char *found;
+         source.size && (found = memmem(source.data, source.size, "environ", strlen("environ")));) {
+        source = bytes_after(source, (size_t)(found - source.data) + strlen("environ"));
+        if (may_set_library_variable(source))
+            return true;
+    }
     return false;
 }
 
@@ -116,7 +148,6 @@ int preload_for(const struct program *program)
     bool configures_libraries = may_alter_imports(program->code);
     for (size_t i = 0; i < program->file_count; i++) {
         const struct input_file *file = &program->files[i];
-        configures_libraries |= !strcmp(file->path, "matplotlibrc");
         if (!bytes_end_with(bytes_of(file->path), ".py"))
             continue;
         int preload = (int)triggered_by_source(file->content);
@@ -124,5 +155,5 @@ int preload_for(const struct program *program)
         configures_libraries |= may_alter_imports(file->content);
     }
     int allowed = preload_allowed_by(&program->env);
-    return MIN(configures_libraries ? PRELOAD_BARE : wanted, allowed);
+    return MIN(configures_libraries ? MIN(wanted, PRELOAD_STANDARD) : wanted, allowed);
 }

@@ -1,18 +1,18 @@
 """A warm run cannot be told from a cold one, nor either from `python3 main.py`."""
 
+import os
 import subprocess
 import textwrap
 
 import pytest
 from support.python_programs import PROGRAMS
 from support.running import FORCE_COLD, counting, output_of, run
+from support.service import PYTHON
 from support.sessions import Session
 
 STDIN = "a line\n"
 # A mention of an import chooses a larger template, without changing what the program does.
-TEMPLATES = {"its own template": "", "a larger one": "\n# import numpy"}
-# Programs that no template can serve faithfully, and that may therefore start cold.
-MAY_BE_COLD = {"module written at run time"}
+TEMPLATES = {"its own template": "", "a larger one": "\n# import pandas"}
 
 
 def plain_python(code, directory):
@@ -20,7 +20,7 @@ def plain_python(code, directory):
     (directory / "stdin").write_text(STDIN)
     with (directory / "stdin").open() as stdin:
         result = subprocess.run(
-            ["env", "--default-signal", "/usr/bin/python3", "main.py"],
+            ["env", "--default-signal", PYTHON, "main.py"],
             cwd=directory,
             env={"LANG": "C.UTF-8", "PATH": "/usr/bin:/bin", "HOME": directory},
             stdin=stdin,
@@ -48,7 +48,7 @@ def test_a_program_behaves_as_under_plain_python(client, tmp_path, name):
         assert answer(env=FORCE_COLD) == expected, "cold"
         for template, suffix in TEMPLATES.items():
             assert answer(suffix) == expected, template
-    assert starts == {"cold": 1, "warm": 2} or name in MAY_BE_COLD
+    assert starts == {"cold": 1, "warm": 2}
 
 
 @pytest.mark.parametrize(
@@ -89,27 +89,6 @@ def test_a_programs_file_shadows_a_preloaded_module(client, path, module):
 )
 def test_variables_that_are_read_at_start_take_effect(client, env, code, printed):
     assert output_of(client, code, env=env) == printed + "\n"
-
-
-LIBRARIES = {
-    "numpy": ("import numpy; print(numpy.linalg.solve([[2, 0], [0, 4]], [2, 2]))", "[1.  0.5]"),
-    "pandas": ("import pandas; print(pandas.Series([1, 2, 3]).groupby([0, 0, 1]).sum()[0])", "3"),
-    "scipy": ("from scipy import integrate; print(round(integrate.quad(abs, 0, 2)[0]))", "2"),
-    "sympy": ("import sympy; print(sympy.factor('x**2 - 1'))", "(x - 1)*(x + 1)"),
-    "requests": ("import requests; print(requests.utils.quote('a b'))", "a%20b"),
-    "Pillow": ("from PIL import Image; Image.new('L', (2, 2)).save('a.jpg'); print(1)", "1"),
-    "Jinja2": ("import jinja2; print(jinja2.Template('{{ 6 * 7 }}').render())", "42"),
-    "PyYAML": ("import yaml; print(yaml.safe_load('a: [1]'))", "{'a': [1]}"),
-}
-
-
-@pytest.mark.parametrize("library", LIBRARIES)
-def test_a_promised_library_works_warm(client, library):
-    code, printed = LIBRARIES[library]
-    with counting(client, "cordon_starts_total") as starts:
-        job = run(client, code)
-    assert (job["stdout"], job["stderr"], job["denials"]) == (printed + "\n", "", [])
-    assert starts == {"warm": 1}
 
 
 def test_matplotlib_shows_the_same_figures_warm_and_cold(client):
@@ -182,3 +161,32 @@ def test_a_preloaded_module_has_its_real_spec_and_its_own_imports(client):
         print(fractions.__spec__.origin == fractions.__file__, "numbers" in sys.modules)
     """
     assert output_of(client, code) == "SourceFileLoader False\nTrue True\n"
+
+
+def test_an_import_loads_the_same_modules_warm_and_cold(client):
+    code = """
+        # import pandas
+        import os, sys
+        for name in "json logging statistics subprocess tempfile urllib.parse dateutil.tz".split():
+            if os.fork():
+                os.wait()
+                continue
+            before = set(sys.modules)
+            __import__(name)
+            print(name, sorted(sys.modules.keys() - before), flush=True)
+            os._exit(0)
+    """
+    assert output_of(client, code) == output_of(client, code, env=FORCE_COLD)
+
+
+def test_a_variable_that_is_set_under_a_hidden_name_reaches_blas(client):
+    code = """
+        import os
+        getattr(os, "envi" + "ron")["OPENBLAS_NUM_THREADS"] = "2"
+        import numpy
+        print((numpy.ones((400, 400)) @ numpy.ones((400, 400))).sum())
+        print(len(os.listdir("/proc/self/task")))
+    """
+    limits = {"cpu_percent": min(200, 100 * len(os.sched_getaffinity(0)))}
+    warm = output_of(client, code, limits=limits)
+    assert warm == output_of(client, code, limits=limits, env=FORCE_COLD)

@@ -23,7 +23,8 @@ STARTING = {
     "signals": """
         import signal
         print([signal.getsignal(n) for n in (1, 2, 13, 15, 17, 25)], signal.pthread_sigmask(0, []))
-        print([l for l in open("/proc/self/status") if l.startswith(("SigBlk", "SigCgt"))])
+        # The C library keeps the two after these for itself, once there has been a thread.
+        print([l[-9:] for l in open("/proc/self/status") if l.startswith(("SigBlk", "SigCgt"))])
     """,
     "interpreter state": """
         import gc, os, sys
@@ -180,4 +181,86 @@ ENDING = {
     """,
 }
 
-PROGRAMS = STARTING | FAILING | ENDING
+WRITE = "import os, sys\ndef write(name, text): open(name + os.extsep + 'py', 'w').write(text)\n"
+
+# What a program does before an import decides what the import does.
+IMPORTING = {
+    "nothing is imported yet": """
+        import sys
+        print(sys.modules.keys() & {"numpy", "pandas", "decimal", "_json", "PIL", "IPython"})
+    """,
+    "submodule that was not imported": """
+        import concurrent, json, logging, urllib, xml
+        print([hasattr(*pair) for pair in [(concurrent, "futures"), (urllib, "request")]])
+        import matplotlib
+        print(hasattr(matplotlib, "pyplot"), hasattr(matplotlib, "colors"))
+    """,
+    "own module that pandas imports too": WRITE
+    + "write('calendar', 'a = 1'); import calendar; print(calendar.a)",
+    "own numpy": WRITE + "write('numpy', 'a = 1'); import numpy; print(numpy.a)",
+    "own module under a library": WRITE + "write('bisect', 'print(1)'); import random",
+    "own package": WRITE
+    + "os.mkdir('json'); write('json/__init__', ''); write('json/decoder', 'a = 1')\n"
+    + "import json.decoder; print(json.decoder.a)",
+    "own module later on the path": WRITE
+    + "os.mkdir('a'); write('a/csv', ''); sys.path.append('a'); import csv; print(csv.QUOTE_ALL)",
+    "own module in an archive": """
+        import os, sys, zipfile
+        with zipfile.ZipFile("a.zip", "w") as archive: archive.writestr(f"csv{os.extsep}py", "a=1")
+        sys.path.insert(0, "a.zip"); import csv; print(csv.a)
+    """,
+    "emptied path": "import sys; del sys.path[:]\ntry: import csv\nexcept ImportError: print(1)",
+    "blocked module": "import sys; sys.modules['bisect'] = None; import random",
+    "blocked accelerator": """
+        import sys; sys.modules["_json"] = None
+        import json; print(json.encoder.c_make_encoder)
+    """,
+    "blocked numpy": """
+        import sys; sys.modules["numpy"] = None
+        try: import pandas
+        except ImportError: print("refused")
+    """,
+    "mock module": """
+        import sys, types
+        sys.modules["bisect"] = types.SimpleNamespace(bisect="mine")
+        import random; print(random._bisect)
+    """,
+    "mock function": "import math; math.log = print; import random; print(random._log)",
+    "mocks that must not be called": """
+        import os, sys
+        os.listdir = os.mkdir = os.access = os.path.exists = os.path.isfile = None
+        import csv, fractions; print(fractions.Fraction(2, 4))
+    """,
+    "second import": """
+        import sys, csv as first
+        del sys.modules["csv"]; import csv; print(csv is first)
+        import importlib; print(importlib.reload(csv) is csv, csv.__spec__.loader is csv.__loader__)
+    """,
+    "imports in threads": """
+        import importlib, sys, threading
+        sys.setswitchinterval(1e-6)
+        names, found = ["csv", "fractions", "statistics", "decimal"] * 3, []
+        def load(name): found.append((name, importlib.import_module(name)))
+        threads = [threading.Thread(target=load, args=[name]) for name in names]
+        [each.start() for each in threads], [each.join() for each in threads]
+        print([sys.modules[name] is each and each.__spec__.has_location for name, each in found])
+    """,
+    "warnings filters": """
+        import warnings
+        print(warnings.filters); warnings.simplefilter("once")
+        import numpy
+        print([(action, kind.__name__) for action, _, kind, *_ in warnings.filters])
+    """,
+    "warning with no module to show it": "compile('1 is 1', 'a', 'exec'); open('/dev/null')",
+    "seeds": """
+        import random; random.seed(1)
+        import numpy; numpy.random.seed(2); print(random.random(), numpy.random.rand())
+    """,
+    "backend chosen before pyplot": """
+        import matplotlib; matplotlib.use("svg")
+        import matplotlib.pyplot as plt, os
+        print(type(plt.figure().canvas).__name__, os.path.isdir(matplotlib.get_configdir()))
+    """,
+}
+
+PROGRAMS = STARTING | FAILING | ENDING | IMPORTING

@@ -1,7 +1,8 @@
 """Runs the real binary.
 
 CORDON_BUILD names the build directory, if it is not build/. When the tests run as root,
-CORDON_TEST_USER=UID runs every service as that ordinary user.
+CORDON_TEST_USER=UID runs every service as that ordinary user. CORDON_TEST_PYTHON is every
+service's --python.
 """
 
 import json
@@ -20,6 +21,7 @@ BUILD = ROOT / os.environ.get("CORDON_BUILD", "build")
 BINARY = BUILD / "cordon"
 IS_ROOT = os.geteuid() == 0
 DEFAULT_USER = int(os.environ.get("CORDON_TEST_USER", "0")) if IS_ROOT else 0
+PYTHON = os.environ.get("CORDON_TEST_PYTHON", "/usr/bin/python3")
 
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
 
@@ -89,6 +91,8 @@ class Service:
             name: value for name, value in os.environ.items() if not name.startswith("CORDON_")
         }
         own = {"CORDON_LISTEN": "127.0.0.1:0", "CORDON_DATA_DIR": self.data_dir}
+        if "CORDON_TEST_PYTHON" in os.environ:
+            own["CORDON_PYTHON"] = PYTHON
         variables = inherited | own | self.env | (env or {})
         options = {
             "cwd": self.directory,

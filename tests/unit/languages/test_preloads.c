@@ -25,7 +25,15 @@ TEST(imports_choose_the_smallest_template_that_covers_them)
         {"from typing import List", PRELOAD_STANDARD},
         {"import json\r\nimport numpy.linalg as la\r\n", PRELOAD_NUMPY},
         {"def f():\n    from matplotlib import pyplot\nimport re", PRELOAD_DATA},
-        {"import os, pandas\nos.environ['MPLBACKEND'] = 'svg'", PRELOAD_BARE},
+        {"import os, pandas\nos.environ['MPLBACKEND'] = 'svg'", PRELOAD_DATA},
+        {"import os, pandas  # in any environment\nos.environ.get(name)", PRELOAD_DATA},
+        {"import os, pandas\nos.environ['PANDAS_COPY_ON_WRITE'] = '1'", PRELOAD_STANDARD},
+        {"import os, pandas\nos.environ['PAN' + rest] = '1'", PRELOAD_STANDARD},
+        {"import os, pandas\nos.environ.setdefault(\"NPY_X\", '1')", PRELOAD_STANDARD},
+        {"import os, pandas\nos.environ.update(settings)", PRELOAD_STANDARD},
+        {"import pandas\nfrom os import environ", PRELOAD_STANDARD},
+        {"import pandas\nos.environ['", PRELOAD_STANDARD},
+        {"import statsmodels.api", PRELOAD_DATA},
         {"import os, pandas\nprint(os.environ['MODE'])", PRELOAD_DATA},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
@@ -48,13 +56,11 @@ TEST(variables_that_are_read_at_start_rule_templates_out)
                          cases[i].preload);
 }
 
-TEST(input_files_count_if_they_are_python_or_settings)
+TEST(input_files_count_if_they_are_python)
 {
     struct bytes source = bytes_of("import pandas");
     assert_int_equal(choice("", NULL, (struct input_file){"lib/a.py", source}), PRELOAD_DATA);
     assert_int_equal(choice("", NULL, (struct input_file){"notes.txt", source}), PRELOAD_BARE);
-    assert_int_equal(choice("import pylab", NULL, (struct input_file){"matplotlibrc", source}),
-                     PRELOAD_BARE);
 }
 
 int main(void)
@@ -62,7 +68,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(imports_choose_the_smallest_template_that_covers_them),
         cmocka_unit_test(variables_that_are_read_at_start_rule_templates_out),
-        cmocka_unit_test(input_files_count_if_they_are_python_or_settings),
+        cmocka_unit_test(input_files_count_if_they_are_python),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,18 +1,22 @@
 """Holds a template's modules back until the program imports them.
 
-What an import does depends on what the program has done before it: it may have written a
-`random.py` or a `matplotlibrc`. So the import decides. It gets the template's copy if a fresh one
-would be the same, and otherwise it goes ahead as it would in a cold start.
+What an import does depends on what the program has done before it. It may have written a
+`random.py` or a `matplotlibrc`, set a variable, or put a mock in place of a module or a function.
+So the import decides. It gets the template's copy if neither that nor anything which it imports
+is stale in one of these ways, and otherwise it goes ahead as it would in a cold start.
 
-Numpy and pandas cannot be imported twice in one process, and putting back their many modules
-would slow every run, so they and all that they import stay in sys.modules.
+A fork copies each page that it writes to, and taking a reference is a write. So all that can be is
+worked out in the template, and an import touches little but the names and the modules themselves.
 """
 
-import builtins
 import os
 import sys
 from _frozen_importlib import ModuleSpec
 from _frozen_importlib_external import ExtensionFileLoader, PathFinder
+from posix import listdir  # A program may have put mocks into `os`.
+
+from . import libraries
+from .import_log import ImportLog
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,129 +24,188 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-_NEVER_HELD = ("numpy", "pandas")
-_MATPLOTLIB = ("matplotlib", "mpl_toolkits")
-_MATPLOTLIB_VARIABLES = ("MPL", "MATPLOTLIB", "XDG_", "HOME", "DISPLAY", "WAYLAND_DISPLAY")
-_MATPLOTLIB_FILES = (
-    "matplotlibrc",
-    "~/.config/matplotlib/matplotlibrc",
-    "~/.config/matplotlib/stylelib",
-    "~/.fonts",
-    "~/.local/share/fonts",
-)
+# These are keyed by a module's full name.
+_modules: "dict[str, ModuleType]" = {}  # All of the template's, whether held back or not.
+_closures: dict[str, tuple[str, ...]] = {}  # All that its import loads.
+_variables: dict[str, dict[str, str | None]] = {}  # What it read from os.environ.
+_bindings: dict[str, list[tuple[str, object, set[str]]]] = {}  # What others took from it, and who.
+_detached: dict[str, tuple[str, str]] = {}  # The package and the attribute that are to name it.
 
-# These are keyed by the name of a top-level module or package.
-_imports: dict[str, set[str]] = {}
-_held: "dict[str, dict[str, ModuleType]]" = {}
-
-_extensions: "dict[str, ModuleType]" = {}  # A matplotlib that is imported afresh reuses these.
+_filters: "list[tuple[str, Any, bool]]" = []  # Owner, warnings filter, and whether it goes last.
 _template_path: list[str] = []
-_template_settings: object = None
+_template_environment: dict[bytes, bytes] = {}
+_at_start: set[str] = set()
+released: set[str] = set()
 
 
 def _top(name: str) -> str:
     return name.partition(".")[0]
 
 
-def _matplotlib_settings() -> object:
-    return (
-        {key: value for key, value in os.environ.items() if key.startswith(_MATPLOTLIB_VARIABLES)},
-        [path for path in _MATPLOTLIB_FILES if os.path.exists(os.path.expanduser(path))],
-    )
-
-
-def _with_imports(*names: str) -> set[str]:
-    found, pending = set(names), list(names)
-    while pending:
-        new = _imports.get(pending.pop(), set()) - found
-        found |= new
-        pending += new
-    return found
-
-
 def load_and_hold(load: "Callable[[], None]") -> set[str]:
     """Calls `load` in the template. Returns the top-level modules that it added."""
-    global _template_settings
-    real_import = builtins.__import__
+    _at_start.update(sys.modules)
+    log = ImportLog()
+    log.record(load)
+    held = sys.modules.keys() - _at_start
+    if not held:
+        return set()
+    libraries.note_template()
+    _hold_filters(log, held)
+    names = _side_by_side([name for name in sys.modules if name != "__main__"])
+    held = {name for name in names if name in held}
+    _modules.update((name, sys.modules[name]) for name in names)
+    _closures.update(item for item in log.closures(names).items() if item[0] in held)
+    _note_bindings(log, held)
+    for name in held:
+        if name in log.variables:
+            _variables[name] = {key: os.environ.get(key) for key in log.variables[name]}
+        _detach(name)
+        del sys.modules[name]
+    _template_path[:] = sys.path
+    _template_environment.update(vars(os.environ)["_data"])
+    sys.meta_path.insert(0, _Importer())
+    return {name for name in held if "." not in name}
 
-    def recording_import(name: str, *args: "Any", **keywords: "Any") -> "ModuleType":
-        importer = sys._getframe(1).f_globals.get("__name__") or ""
-        if importer != "_cordon.preload":
-            _imports.setdefault(_top(importer), set()).add(_top(name))
-        return real_import(name, *args, **keywords)
 
-    before = set(sys.modules)
-    builtins.__import__ = recording_import
-    try:
-        load()
-    finally:
-        builtins.__import__ = real_import
-    added = {name for name in sys.modules.keys() - before if "." not in name}
+def _side_by_side(names: list[str]) -> list[str]:
+    """Returns copies that share few pages. The first ones that are made only fill gaps."""
+    return [[name.encode().decode() for name in names] for _ in range(8)][-1]
 
-    held = {name for name in added - _with_imports(*_NEVER_HELD) if not name.startswith("_")}
-    if "matplotlib" in added:
-        held.update(_MATPLOTLIB)  # A .pth file may have made mpl_toolkits before the preload.
-    for name in list(sys.modules):
-        if _top(name) in held:
-            _held.setdefault(_top(name), {})[name] = sys.modules.pop(name)
-    if _held:
-        _template_path[:] = sys.path
-        _template_settings = _matplotlib_settings()
-        sys.meta_path.insert(0, _Importer())
-    return added
+
+def _hold_filters(log: ImportLog, held: set[str]) -> None:
+    if (warnings := sys.modules.get("warnings")) is None:
+        return
+    goes_last = False
+    for item in list(warnings.filters):
+        owner = log.filter_owners.get(item)
+        if owner in held and "warnings" not in owner:
+            _filters.insert(len(_filters) if goes_last else 0, (owner, item, goes_last))
+            warnings.filters.remove(item)
+        else:
+            goes_last = True
+    # While `warnings` is held back, the interpreter goes by the list that it saw last. That may be
+    # a temporary one of some library's. This warning is ignored, and shows it the real list.
+    warnings.warn("", ImportWarning, stacklevel=1)
+
+
+def _note_bindings(log: ImportLog, held: set[str]) -> None:
+    takers: dict[tuple[str, str], set[str]] = {}
+    for name in held:
+        for source, member in log.bindings.get(name, ()):
+            if _top(name) not in (_top(source), *libraries.IMPORTABLE_ONCE):
+                takers.setdefault((source, member), set()).add(name)
+    for (source, member), names in takers.items():
+        if callable(value := getattr(_modules.get(source), "__dict__", {}).get(member)):
+            _bindings.setdefault(source, []).append((member, value, names))
+
+
+def _detach(name: str) -> None:
+    """`import urllib` alone must not make `urllib.parse` work."""
+    package, _, attribute = name.rpartition(".")
+    members = getattr(_modules.get(package), "__dict__", None)
+    is_attached = isinstance(members, dict) and members.get(attribute) is _modules[name]
+    if members and is_attached and name not in _closures.get(package, ()):
+        del members[attribute]
+        _detached[name] = (package, attribute)
 
 
 def loaded(name: str) -> "ModuleType | None":
     """Returns a module that the template has imported, whether or not it is held back."""
-    return sys.modules.get(name) or _held.get(_top(name), {}).get(name)
+    return sys.modules.get(name) or _modules.get(name)
 
 
 def _shadowed(names: set[str]) -> set[str]:
-    """Returns those that the program's own directories provide, ahead of the template's."""
-    own = [entry for entry in sys.path if entry not in _template_path]
-    present = set()
-    for entry in own:
+    """Returns the top-level ones that sys.path no longer leads to."""
+    candidates: set[str] = set()
+    if [entry for entry in sys.path if entry in _template_path] != _template_path:
+        candidates = names
+    for entry in sys.path:
+        if entry in _template_path:
+            continue
         try:
-            present |= {_top(file) for file in os.listdir(entry or ".")}
-        except (OSError, TypeError):
-            if os.path.isfile(entry):  # It is an archive, which could hold any of them.
-                present |= names
-    return {
-        name
-        for name in names & present
-        if (spec := PathFinder.find_spec(name)) is not None
-        and spec.origin != getattr(loaded(name), "__file__", spec.origin)
-    }
+            candidates = candidates | {_top(file) for file in listdir(entry or ".")}
+        except NotADirectoryError:  # It is an archive, which could hold any of them.
+            candidates = names
+        except (OSError, TypeError, ValueError):
+            pass
+    return {name for name in candidates & names if "." not in name and not _is_found(name, None)}
 
 
-def release(*importers: str) -> None:
-    """Puts modules back with all that they import, apart from those that the program replaces."""
-    names = _with_imports(*importers) & _held.keys()
-    for name in names - _shadowed(names):
-        if name not in sys.modules:
-            sys.modules.update(_held.get(name, ()))
-        # Until here, another thread that imports it still finds it in one place or the other.
-        if _held.get(name, {}).get(name) is sys.modules.get(name):
-            _held.pop(name, None)
+def _is_found(name: str, path: "Sequence[str] | None") -> bool:
+    """Whether a search would end at the template's module."""
+    own = getattr(_modules[name], "__spec__", None)
+    if own is None or not own.has_location:
+        return True
+    return bool(getattr(PathFinder.find_spec(name, path), "origin", None) == own.origin)
+
+
+def _is_configured(missing: set[str], present: list[str]) -> bool:
+    """Whether an import of the missing modules would find something changed that it reads."""
+    if getattr(os.environ, "_data", None) != _template_environment:
+        for name in missing & _variables.keys():
+            if any(os.environ.get(key) != value for key, value in _variables[name].items()):
+                return True
+    for name in present:
+        for member, value, takers in _bindings.get(name, ()):
+            if not takers.isdisjoint(missing) and vars(_modules[name]).get(member) is not value:
+                return True
+    return any(name in missing and test() for name, test in libraries.IS_CONFIGURED.items())
+
+
+def _to_release(name: str, path: "Sequence[str] | None") -> set[str] | None:
+    """Returns the modules that an import of `name` puts back, or None if it must start afresh."""
+    missing, present, replaced = set(), [], set()
+    for each in _closures[name]:
+        if each not in sys.modules and each not in released and each not in _at_start:
+            missing.add(each)
+        elif sys.modules.get(each) is _modules[each]:
+            present.append(each)
+        else:
+            replaced.add(each)
+    replaced |= _shadowed(missing)
+    if not replaced and not _is_configured(missing, present):
+        return missing
+    if name in replaced:
+        return None
+    if _top(name) in libraries.IMPORTABLE_ONCE and replaced.isdisjoint((_top(name), "numpy")):
+        return {each for each in missing if _top(each) not in replaced}
+    # An extension module cannot be loaded twice, so a package that starts afresh reuses it.
+    is_extension = isinstance(_modules[name].__loader__, ExtensionFileLoader)
+    return {name} if path and is_extension and _is_found(name, path) else None
+
+
+def _release(names: set[str]) -> None:
+    released.update(names)
+    for name in names:
+        sys.modules[name] = _modules[name]
+    for name in _detached.keys() & names:
+        package, attribute = _detached[name]
+        vars(_modules[package])[attribute] = _modules[name]
+    for owner, item, goes_last in _filters:
+        if owner in names and (add := getattr(loaded("warnings"), "_add_filter", None)):
+            add(*item, append=goes_last)
+
+
+def release_for_shutdown() -> None:
+    """The interpreter empties only the modules in sys.modules, and any other may hold a stream."""
+    for name in _closures.keys() - released:
+        sys.modules.setdefault(name, _modules[name])
 
 
 def rehearse() -> None:
     """Pays for the page faults of an import before there is a program to wait for them."""
-    before = dict(_held)
-    if "json" in before:
-        __import__("json")
-    for top in before.keys() - _held.keys():
-        _held[top] = before[top]
-        for name in before[top]:
-            del sys.modules[name]
-
-
-def _forget_matplotlib() -> None:
-    for package in _MATPLOTLIB:
-        for name, module in _held.pop(package, {}).items():
-            # An extension module cannot be loaded twice, and none of them holds a setting.
-            if isinstance(module.__loader__, ExtensionFileLoader):
-                _extensions[name] = module
+    if "json" not in _closures or "json" in sys.modules:
+        return
+    sys.path.insert(0, "/workspace")
+    __import__("json")
+    del sys.path[0]
+    for name in released:
+        del sys.modules[name]
+    for name in _detached.keys() & released:
+        package, attribute = _detached[name]
+        del vars(_modules[package])[attribute]
+    released.clear()
 
 
 class _Importer:
@@ -151,27 +214,29 @@ class _Importer:
     def find_spec(
         self, name: str, path: "Sequence[str] | None", target: "ModuleType | None" = None
     ) -> "ModuleSpec | None":
-        if name not in _held and name not in _extensions:
+        if name not in _closures:
             return None
         # A program that only asks for a spec needs the real one, with its file and its loader.
         caller = sys._getframe(1).f_back
         if caller is None or caller.f_code.co_name != "_find_and_load_unlocked":
             return None
-        if name in _MATPLOTLIB and _matplotlib_settings() != _template_settings:
-            _forget_matplotlib()
+        module = _modules[name]
+        if not isinstance(module, type(sys)) or module.__spec__ is None:
+            return None  # It is an alias, which the module that made it can make again.
+        if (names := _to_release(name, path)) is None:
+            libraries.before_fresh_import(name)
             return None
-        if name in _held and _shadowed({name}):
-            return None
-        return ModuleSpec(name, self)  # type: ignore[arg-type]
+        # A finder runs under the import lock, so no other thread sees only a part of them back.
+        # When a finder has put its module in sys.modules, the import goes on with that one's spec.
+        module.__spec__ = ModuleSpec(name, self, loader_state=(module.__spec__, names))  # type: ignore[arg-type]
+        _release(names)
+        return module.__spec__
 
-    def create_module(self, spec: ModuleSpec) -> None:
-        return None
+    def create_module(self, spec: ModuleSpec) -> "ModuleType":
+        return _modules[spec.name]
 
-    def exec_module(self, module: "ModuleType") -> None:
-        """An import returns whatever is in sys.modules once this has run."""
-        name = module.__name__
-        if name in _extensions:
-            sys.modules[name] = _extensions.pop(name)
-        else:
-            del sys.modules[name]
-            release(name)
+    def exec_module(self, module: "Any") -> None:
+        module.__spec__, names = module.__spec__.loader_state
+        for name, step in libraries.ON_RELEASE.items():
+            if name in names:
+                step()

@@ -1,4 +1,4 @@
-"""Hands libraries that would open a window to the `display` module, once they are imported."""
+"""Hands libraries to the `display` and `fonts` modules, once they are imported."""
 
 import sys
 
@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
-PATCHED = ("matplotlib.pyplot", "PIL.Image")
+PATCHED = ("matplotlib.pyplot", "matplotlib.text", "PIL.Image")
 
 
 class Finder:
@@ -36,7 +36,11 @@ def _patch_after_loading(spec: "ModuleSpec") -> None:
 
     def execute_and_patch(module: "ModuleType") -> None:
         execute(module)
-        if module.__name__ in PATCHED:  # an archive's loader serves other modules too
+        if module.__name__ == "matplotlib.text":
+            from . import fonts
+
+            fonts.patch(module)
+        elif module.__name__ in PATCHED:  # an archive's loader serves other modules too
             from . import display
 
             display.patch(module)

@@ -18,9 +18,9 @@ def _standard() -> None:
 
 def _numpy() -> None:
     import numpy
-    import numpy.random
 
     repr(numpy.arange(3.0))
+    import numpy.random
 
 
 def _pandas() -> None:

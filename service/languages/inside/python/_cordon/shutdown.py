@@ -12,6 +12,8 @@ import sys
 from _thread import _count as count_other_threads
 from _weakref import ref
 
+from . import deferred
+
 _PROGRAM_PLACES = ("/workspace/", "/tmp/", "/home/user/")
 _PLAIN_FILES = {
     io.TextIOWrapper,
@@ -62,6 +64,7 @@ def finish() -> bool:
             return True
     except BaseException:
         pass  # the interpreter meets the same fault, and reports it in its own way
+    deferred.release_for_shutdown()
     gc.unfreeze()  # or what a frozen object holds would never be finalized
     return False
 
@@ -144,11 +147,11 @@ def _flush() -> None:
 
 
 def _program_modules() -> list[str]:
-    if len(sys.modules) == len(_template_modules):
+    if len(sys.modules) == len(_template_modules) + len(deferred.released):
         return ["__main__"]
     return ["__main__"] + [
         name
-        for name in sys.modules.keys() - _template_modules
+        for name in sys.modules.keys() - _template_modules - deferred.released
         if str(getattr(sys.modules[name], "__file__", "")).startswith(_PROGRAM_PLACES)
     ]
 

@@ -24,9 +24,9 @@ def arm(name: str) -> None:
 def warm_up() -> bytes:
     """Returns the top-level modules that a cold start would not have, a line each."""
     sys.path_hooks.remove(native.serve)
-    added = deferred.load_and_hold(lambda: preload.load(_preload_name))
     from . import channel  # noqa: F401
 
+    added = deferred.load_and_hold(lambda: preload.load(_preload_name))
     for stream in (sys.stdout, sys.stderr):
         stream.flush()
     shutdown.note_template()
@@ -49,7 +49,7 @@ def after_fork() -> None:
     if "__annotations__" in vars(main):
         main.__annotations__ = {}
     sys.modules["__main__"] = main
-    if (numpy_random := sys.modules.get("numpy.random")) is not None:
+    if (numpy_random := deferred.loaded("numpy.random")) is not None:
         numpy_random.seed()
     if (threading := deferred.loaded("threading")) is not None:
         threading.main_thread()._set_native_id()
@@ -79,8 +79,6 @@ def begin(argv: list[str], assignments: list[str]) -> bytes:
         logging._startTime = time.time() if in_seconds else time.time_ns()  # type: ignore[attr-defined]
 
     path = argv[1] if argv[1].startswith("/") else f"{os.getcwd()}/{argv[1]}"
-    if path.endswith("/session_main.py"):
-        deferred.release("_cordon")
     sys.orig_argv = argv
     sys.argv[:] = argv[1:]
     sys.path.insert(0, path.rpartition("/")[0])
