@@ -5,6 +5,8 @@
 #include "base/cleanup.h"
 #include "exec/pool/threads.h"
 
+enum { MAX_LINGERING_SHARE = 32 };
+
 int ready_sandbox_create(struct template *template, const struct limits *limits, enum pace pace,
                          struct ready_sandbox *ret, struct error *err)
 {
@@ -62,6 +64,12 @@ void ready_sandbox_leave(struct ready_sandbox *ready)
 {
     if (!ready->sandbox)
         return;
+    /* The next job is admitted as soon as this one ends, so a large sandbox may not linger. */
+    if (sandbox_recent_memory_bytes(ready->sandbox) >
+        memory_budget.capacity / MAX_LINGERING_SHARE) {
+        ready_sandbox_destroy(ready);
+        return;
+    }
     sandbox_set_in_use(ready->sandbox, false);
     /* After a run that ended, nothing of the program is left, and even the kill can wait. */
     if (!ready->process || !process_has_ended(ready->process))

@@ -26,6 +26,6 @@ void ready_sandbox_count_as_overhead(struct ready_sandbox *ready, int64_t bytes)
 void ready_sandbox_close_streams(struct ready_sandbox *ready);
 /* Kills all that is in it, and waits. It accepts an empty one. */
 void ready_sandbox_destroy(struct ready_sandbox *ready);
-/* Does the same, but leaves the waiting to a background thread. */
+/* Does the same, but leaves the waiting to a background thread unless it holds much memory. */
 void ready_sandbox_leave(struct ready_sandbox *ready);
 #define auto_ready_sandbox __attribute__((cleanup(ready_sandbox_leave)))

@@ -435,11 +435,16 @@ int cgroup_limit(struct cgroup *cgroup, const struct limits *before, const struc
     return r;
 }
 
-void cgroup_unthrottle(const struct cgroup *cgroup)
+void cgroup_hasten_exit(const struct cgroup *cgroup)
 {
+    static const struct setting max_weights[] = {
+        [CGROUP_V1] = {CONTROLLER_CPU, "cpu.shares", 262144},
+        [CGROUP_V2] = {CONTROLLER_CPU, "cpu.weight", 10000},
+    };
     struct error ignored;
+    (void)apply(cgroup, max_weights[cgroup_home.version], &ignored);
     if (cgroup_home.limits_cpu)
-        (void)limit_cpu(cgroup, 100, &ignored);
+        (void)limit_cpu(cgroup, 100 * (int64_t)core_count(), &ignored);
 }
 
 int64_t cgroup_read(const struct cgroup *cgroup, enum counter counter)

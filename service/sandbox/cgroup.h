@@ -52,8 +52,9 @@ int cgroup_create(struct cgroup **ret, struct fds *joins, struct error *err);
 /* Sets memory, processes and share of CPU, where they differ from `before`. */
 int cgroup_limit(struct cgroup *cgroup, const struct limits *before, const struct limits *limits,
                  struct error *err);
-/* Lifts a small CPU quota, under which killed processes would be slow to exit. */
-void cgroup_unthrottle(const struct cgroup *cgroup);
+/* Killed processes need a core to exit on, and hold their memory until then. This lifts their CPU
+ * quota, and puts them ahead of the other sandboxes. */
+void cgroup_hasten_exit(const struct cgroup *cgroup);
 /* Returns 0 for a counter that this kernel lacks. */
 int64_t cgroup_read(const struct cgroup *cgroup, enum counter counter);
 /* Its processes must have been killed. It accepts NULL. */

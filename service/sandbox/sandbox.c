@@ -44,8 +44,7 @@ int64_t sandboxes_memory_bytes(void)
     int64_t total = 0;
     LOCK(&in_use_lock);
     for (const struct sandbox *one = LIST_FIRST(&in_use); one; one = LIST_NEXT(one, link))
-        total += one->cgroup ? cgroup_read(one->cgroup, COUNTER_MEMORY_BYTES)
-                             : sampler_last_memory(one->sampler);
+        total += sandbox_recent_memory_bytes(one);
     return total;
 }
 
@@ -145,14 +144,21 @@ bool sandbox_answers(const struct sandbox *sandbox)
     return sandbox_is_alive(sandbox);
 }
 
+static bool is_in_use(const struct sandbox *sandbox)
+{
+    LOCK(&in_use_lock);
+    return sandbox->is_in_use;
+}
+
 void sandbox_kill(struct sandbox *sandbox)
 {
+    bool is_urgent = is_in_use(sandbox) || sandbox->limits.of[LIMIT_CPU_PERCENT] < 100;
     sandbox_set_in_use(sandbox, false);
     if (sandbox->handles.count > READY_PIDFD)
         (void)syscall(SYS_pidfd_send_signal, sandbox->handles.of[READY_PIDFD], SIGKILL, NULL, 0);
     (void)shutdown(sandbox->control, SHUT_RDWR);
-    if (sandbox->cgroup && sandbox->limits.of[LIMIT_CPU_PERCENT] < 100)
-        cgroup_unthrottle(sandbox->cgroup);
+    if (sandbox->cgroup && is_urgent)
+        cgroup_hasten_exit(sandbox->cgroup);
 }
 
 void sandbox_destroy(struct sandbox *sandbox)
@@ -219,6 +225,11 @@ int64_t sandbox_memory_bytes(const struct sandbox *sandbox)
 {
     return sandbox->cgroup ? cgroup_read(sandbox->cgroup, COUNTER_MEMORY_BYTES)
                            : sandbox_measure(sandbox).memory_bytes;
+}
+
+int64_t sandbox_recent_memory_bytes(const struct sandbox *sandbox)
+{
+    return sandbox->cgroup ? sandbox_memory_bytes(sandbox) : sampler_last_memory(sandbox->sampler);
 }
 
 bool sandbox_disk_is_full(const struct sandbox *sandbox)

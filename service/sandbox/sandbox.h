@@ -46,6 +46,8 @@ struct measurement {
 struct measurement sandbox_measure(const struct sandbox *sandbox);
 /* Returns that one figure, for less work than a whole measurement. */
 int64_t sandbox_memory_bytes(const struct sandbox *sandbox);
+/* The same, but without a cgroup it is the last sample, which costs nothing. */
+int64_t sandbox_recent_memory_bytes(const struct sandbox *sandbox);
 /* Where there is no cgroup, this is read from `processes`. */
 int64_t sandbox_cpu_us(const struct sandbox *sandbox, const struct process_table *processes);
 int64_t sandbox_memory_kills(const struct sandbox *sandbox);

@@ -20,7 +20,7 @@
  *                  its own memory limit, or memory.c chooses it to hold the memory budget
  *     the service  when it stops; after a crash, the next start marks the record as ended
  *
- * The reaper is one background thread. It sleeps while there is no session. */
+ * The reaper and the cleaner are background threads. They sleep while there is no session. */
 #include <stdio.h>
 #include <sys/param.h>
 
@@ -201,28 +201,80 @@ int session_set_lifetime(struct session *session, int64_t ms, struct error *err)
 
 /* Ending */
 
-bool session_end(struct session *session, const char *reason)
+/* Returns false if it had ended already. Otherwise finish_ending() must follow. */
+static bool begin_ending(struct session *session, const char *reason)
 {
-    struct session_record record = {.id = session->id, .ended_at = wall_us(), .end_reason = reason};
-    struct error ended;
-    bool was_busy = false;
     {
         LOCK(&session->lock);
         if (session->end_reason)
             return false;
         session->end_reason = xstrdup(reason);
-        session->ended = record.ended_at;
+        session->ended = wall_us();
+    }
+    sandbox_kill(session->ready.sandbox);
+    return true;
+}
+
+static void finish_ending(struct session *session)
+{
+    struct session_record record = {.id = session->id};
+    struct error ended;
+    bool was_busy = false;
+    {
+        LOCK(&session->lock);
+        record.end_reason = session->end_reason;
+        record.ended_at = session->ended;
         record.last_used_at = session->last_used;
         was_busy = session->activities > 0;
         (void)check_locked(session, &ended);
     }
-    sandbox_kill(session->ready.sandbox);
     /* Left to wait for their turn, they would keep the session's files in memory until it came. */
     if (was_busy)
         jobs_cancel_waiting_calls(session->id, ended.message);
     store_sessions_end(&record);
     registry_remove_session(session);
+}
+
+bool session_end(struct session *session, const char *reason)
+{
+    if (!begin_ending(session, reason))
+        return false;
+    finish_ending(session);
     return true;
+}
+
+static pthread_mutex_t ending_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct session_list ending;
+
+static struct session_list take_ending(void)
+{
+    LOCK(&ending_lock);
+    struct session_list taken = ending;
+    ending = (struct session_list){0};
+    return taken;
+}
+
+static int64_t clean_up(__attribute__((unused)) bool was_woken)
+{
+    auto_sessions struct session_list taken = take_ending();
+    for (size_t i = 0; i < taken.count; i++)
+        finish_ending(taken.items[i]);
+    return NEVER;
+}
+
+static struct periodic_task cleaner = PERIODIC_TASK("session-cleaner", clean_up, 0);
+
+/* Storing an end waits for the disk, and freeing a session waits until its processes have died.
+ * Other sessions go on growing meanwhile, so the reaper only kills, and leaves the rest to the
+ * cleaner. */
+static void end_without_waiting(struct session *session, const char *reason)
+{
+    if (!begin_ending(session, reason))
+        return;
+    LOCK(&ending_lock);
+    ending.items = xrealloc(ending.items, ending.count + 1, sizeof(struct session *));
+    ending.items[ending.count++] = session_retain(session);
+    periodic_task_wake(&cleaner);
 }
 
 /* The reaper */
@@ -238,9 +290,9 @@ static int64_t check_time(struct session *session)
         expires_at = session->expires_at;
     }
     if (expires_at <= now)
-        (void)session_end(session, "its lifetime ran out");
+        end_without_waiting(session, "its lifetime ran out");
     else if (idle_at <= now)
-        (void)session_end(session, "it was idle for longer than its idle_timeout_ms");
+        end_without_waiting(session, "it was idle for longer than its idle_timeout_ms");
     return MIN(idle_at, expires_at);
 }
 
@@ -257,11 +309,11 @@ static void check_sandbox(struct session *session)
     bool is_past_limit = session_account(session).past_memory_limit && !is_busy(session);
     session->checks_past_limit = is_past_limit ? session->checks_past_limit + 1 : 0;
     if (!sandbox_is_alive(session->ready.sandbox))
-        (void)session_end(session, "its sandbox was lost");
+        end_without_waiting(session, "its sandbox was lost");
     else if (session->checks_past_limit == 1)
         contexts_discard_idle(session);
     else if (session->checks_past_limit > MAX_CHECKS_PAST_LIMIT)
-        (void)session_end(session, "between calls, it used more than its limits.memory_mb");
+        end_without_waiting(session, "between calls, it used more than its limits.memory_mb");
 }
 
 static void hold_memory_budget(struct memory_check *check, const struct session_list *live)
@@ -271,8 +323,8 @@ static void hold_memory_budget(struct memory_check *check, const struct session_
     for (size_t i = 0; i < live->count; i++)
         (void)session_account(live->items[i]);
     for (struct session *victim; (victim = memory_choose_victim(check, live));)
-        (void)session_end(victim, "sessions together outgrew the service's memory budget, and "
-                                  "this one was the largest of its key");
+        end_without_waiting(victim, "sessions together outgrew the service's memory budget, and "
+                                    "this one was the largest of its key");
 }
 
 static int64_t reap(__attribute__((unused)) bool was_woken)
@@ -305,12 +357,17 @@ static int64_t reap(__attribute__((unused)) bool was_woken)
 int sessions_start(struct error *err)
 {
     store_sessions_end_all("the service restarted");
-    return periodic_task_start(&reaper, err);
+    int r = periodic_task_start(&cleaner, err);
+    if (r >= 0 && (r = periodic_task_start(&reaper, err)) < 0)
+        periodic_task_stop(&cleaner);
+    return r;
 }
 
 void sessions_stop(void)
 {
     periodic_task_stop(&reaper);
+    periodic_task_stop(&cleaner);
+    (void)clean_up(false);
     auto_sessions struct session_list live = registry_list_sessions();
     for (size_t i = 0; i < live.count; i++)
         (void)session_end(live.items[i], "the service stopped");

@@ -14,6 +14,8 @@
 
 /* One core faults in pages at about half this rate. */
 enum { MAX_BYTES_PER_CORE_PER_MS = 4 * MIB };
+/* On a busy host, an ended session's memory can take this long to return. */
+enum { DYING_US = 80000 };
 enum { MIN_CHECK_INTERVAL_US = 2000, CHECK_INTERVAL_PER_CPU_TIME = 10 };
 
 /* A key whose sessions hold no more than this is not refused, nor ended for another key's sake. It
@@ -89,24 +91,41 @@ static int64_t thread_cpu_us(void)
     return (int64_t)time.tv_sec * 1000000 + time.tv_nsec / 1000;
 }
 
+/* Returns how much an idle session will gain while another dies, if it goes on as it has since the
+ * last check. What a call allocates was admitted, and needs no such margin. Needs its lock. */
+static int64_t expected_growth(struct session *session, int64_t interval_us)
+{
+    const struct sandbox *sandbox = session->ready.sandbox;
+    int64_t before = session->idle_bytes;
+    session->idle_bytes = session->activities ? 0 : sandbox_recent_memory_bytes(sandbox);
+    if (!before || session->idle_bytes <= before)
+        return 0;
+    int64_t room = sandbox_limits(sandbox)->of[LIMIT_MEMORY_MB] * MIB - session->idle_bytes;
+    return MIN((session->idle_bytes - before) * DYING_US / MAX(interval_us, 1), MAX(room, 0));
+}
+
 bool memory_check_is_near_budget(struct memory_check *check, const struct session_list *live)
 {
-    int64_t cpu_before = thread_cpu_us(), used = 0;
+    int64_t cpu_before = thread_cpu_us(), now = now_us(), used = 0, growth = 0;
     for (size_t i = 0; i < live->count; i++) {
         struct session *session = live->items[i];
         if (!sandbox_has_cgroup(session->ready.sandbox))
             (void)session_account(session); /* The sum below would have an old sample of it. */
         LOCK(&session->lock);
         used += READY_SANDBOX_UNMEASURED_BYTES + session->uploaded_bytes;
+        growth += expected_growth(session, now - check->checked_at);
     }
     used += sandboxes_memory_bytes();
     /* The margin follows the growth, so sessions that are at rest may use the whole budget. It
      * shrinks slowly, because a program that was kept off its core shows no growth for a moment. */
-    check->margin = MIN(MAX(4 * (used - check->used_bytes), check->margin * 7 / 8), small_part());
+    int64_t of_all = MIN(4 * (used - check->used_bytes), small_part());
+    int64_t of_idle = MIN(growth, memory_budget.capacity / 3);
+    check->margin = MAX(MAX(of_all, of_idle), check->margin * 7 / 8);
+    check->checked_at = now;
     check->used_bytes = used;
 
     int64_t room = overhead_leaves() - used;
-    int64_t until_full = room * 1000 / MAX_BYTES_PER_CORE_PER_MS / core_count();
+    int64_t until_full = (room - check->margin) * 1000 / MAX_BYTES_PER_CORE_PER_MS / core_count();
     int64_t affordable = CHECK_INTERVAL_PER_CPU_TIME * (thread_cpu_us() - cpu_before);
     check->next_at = now_us() + MAX(until_full, MAX(affordable, MIN_CHECK_INTERVAL_US));
     return room < check->margin;

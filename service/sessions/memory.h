@@ -13,6 +13,7 @@ int session_account_upload(struct session *session, int64_t bytes, struct error 
 struct memory_check {
     int64_t used_bytes; /* by all jobs and sessions */
     int64_t margin;     /* how much they may gain before an ended session's memory is back */
+    int64_t checked_at; /* now_us() */
     int64_t next_at;    /* now_us(), before they could have filled the budget */
 };
 /* Measures all sandboxes together. Returns true if they are about to pass the budget. */

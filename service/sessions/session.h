@@ -27,8 +27,10 @@ struct session {
     struct ready_sandbox ready; /* It is empty in a session that was read from the store. */
     int64_t descriptors;        /* what it holds of `descriptor_budget` for its sandbox */
 
-    struct session *next;  /* in the registry, under the registry's lock */
-    int checks_past_limit; /* Only the reaper uses this. */
+    struct session *next; /* in the registry, under the registry's lock */
+    /* Only the reaper uses these two. `idle_bytes` is 0 if its last check found an activity. */
+    int checks_past_limit;
+    int64_t idle_bytes;
 
     pthread_mutex_t lock;        /* It guards the rest, and `ready sandbox.process`. */
     int64_t used_at, expires_at; /* now_us(); NEVER for no lifetime */
