@@ -10,7 +10,7 @@ BUILD_PACKAGES=(
 # What programs expect to find. The service runs without any of it. The Debian package and the
 # container image use this list too. Releases differ, so A|B means the first that apt knows.
 SANDBOX_PACKAGES=(
-    g++ nodejs tzdata ca-certificates fontconfig fonts-dejavu-core fonts-wqy-microhei fonts-noto-cjk
+    g++ nodejs esbuild tzdata ca-certificates fontconfig fonts-dejavu-core fonts-wqy-microhei fonts-noto-cjk
     python3-venv python3-ipython python3-cloudpickle python3-pytest python3-tqdm
     python3-numpy python3-pandas python3-pyarrow python3-scipy python3-sympy python3-sklearn
     python3-statsmodels python3-matplotlib python3-seaborn python3-plotly python3-nbformat

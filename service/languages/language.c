@@ -259,8 +259,8 @@ static int check_consistency(const struct language *language, struct error *err)
                             "python needs run to be [\"python3\", \"main.py\"] and file to be "
                             "main.py, with no compile, env or large_stack");
     if (language->warm_start == WARM_START_NODE &&
-        (is_compiled || language->run.count < 2 || !ends_with_file))
-        return refuse_field(err, "warm_start", "node needs run to end with %s, and no compile",
+        (language->executable || language->run.count < 2 || !ends_with_file))
+        return refuse_field(err, "warm_start", "node needs run to end with %s, and no executable",
                             language->file);
     if (language->session == SESSION_PYTHON && language->warm_start != WARM_START_PYTHON)
         return refuse_field(err, "session", "python needs warm_start to be python too");

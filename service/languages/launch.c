@@ -15,10 +15,10 @@ static int take_sandbox(const struct launch *spec, bool may_be_prestarted,
     if (!program)
         return python_site_take_unchecked(NULL, PRELOAD_NONE, NULL, 0, spec->execution.limits, ret,
                                           err);
-    if (may_be_prestarted && !spec->is_es_module && node_can_be_prestarted(program))
-        return node_take_prestarted(program, ret, err);
     struct limits limits = language_sandbox_limits(program);
     limits.of[LIMIT_DISK_MB] += spec->extra_disk_mb;
+    if (may_be_prestarted && node_can_be_prestarted(program))
+        return node_take_prestarted(program, &limits, ret, err);
     bool is_python = program->language->warm_start == WARM_START_PYTHON;
     return python_site_take_unchecked(program->site,
                                       is_python ? preload_for(program) : PRELOAD_NONE,
@@ -58,8 +58,6 @@ static bool launch_once(const struct launch *spec, bool is_first_try, struct rea
         python_site_add_variables(NULL, &command.env);
         variables_put_all(&command.env, &spec->command->env);
     }
-    if (spec->is_es_module)
-        node_add_module_flag(&command);
     command.tracks_delivery = true;
     if (spec->executable_fd)
         command.executable_fd = *spec->executable_fd;

@@ -15,7 +15,6 @@ struct launch {
     const struct input_file *files;
     size_t file_count;
     int64_t extra_disk_mb; /* Room for files that do not count toward the disk limit. */
-    bool is_es_module;     /* Node must be told so: see node_needs_module_flag(). */
     struct execution execution;
 };
 

@@ -7,60 +7,22 @@
 #include "base/clock.h"
 #include "base/config.h"
 #include "base/io.h"
+#include "exec/execute.h"
 #include "exec/pool/pool.h"
 #include "host/system_root.h"
 #include "languages/language_command.h"
-#include "languages/launch.h"
 
 #define NODE_SETUP "--require=" RUNTIME_DIRECTORY "/node/setup.js"
 
-/* These versions have the flag, and either do not look at a program's syntax or, like 20.19,
- * overlook `f(await g())`. */
-static bool must_be_told_of_modules(const struct language *language)
+/* From 18.19 until it has module.registerHooks(), Node needs help from modules.js to recognise ES
+ * modules or to load TypeScript. Those versions get no more changes to their internals. */
+static bool needs_internals(const struct language *language)
 {
     char *rest = NULL;
     long major = strtol(language->installation.version, &rest, 10);
     long minor = *rest ? strtol(rest + 1, NULL, 10) : 0;
-    return (major == 18 && minor >= 19) || (major == 20 && minor >= 10 && minor <= 19) ||
-           major == 21 || (major == 22 && minor < 7);
-}
-
-bool node_needs_module_flag(const struct program *program, const struct run_observer *observer)
-{
-    /* A keyword cannot be spelled in another way, so code without these needs no parser. */
-    struct bytes code = program->code;
-    if (!must_be_told_of_modules(program->language) ||
-        !(bytes_contain(code, "import") || bytes_contain(code, "export") ||
-          bytes_contain(code, "await")))
-        return false;
-
-    /* The check is a program like any other, so a prestarted Node can run it. It takes no more
-     * memory than the job holds. */
-    struct program check = {.language = program->language,
-                            .code = bytes_of("require('" RUNTIME_DIRECTORY "/node/is_module.js')"),
-                            .limits = config.default_limits};
-    check.limits.of[LIMIT_MEMORY_MB] = program->limits.of[LIMIT_MEMORY_MB];
-    struct run_observer quiet = {.cancel_fd = observer->cancel_fd};
-    auto_ready_sandbox struct ready_sandbox ready = {0};
-    __attribute__((cleanup(outcome_free))) struct outcome outcome;
-    outcome_init(&outcome);
-    launch(&(struct launch){.program = &check,
-                            .files = &(struct input_file){check.language->file, check.code},
-                            .file_count = 1,
-                            .execution = {code, false, &check.limits, &quiet}},
-           &ready, &outcome);
-    return bytes_equal(buffer_bytes(&outcome.output[STREAM_STDOUT]), bytes_of("module\n"));
-}
-
-void node_add_module_flag(struct command_line *command)
-{
-    auto_strings struct strings words = command->argv;
-    command->argv = (struct strings){0};
-    for (size_t i = 0; i < words.count; i++) {
-        strings_add(&command->argv, words.items[i]);
-        if (!i)
-            strings_add(&command->argv, "--experimental-default-type=module");
-    }
+    return (major == 18 && minor >= 19) || (major > 18 && major < 22) ||
+           (major == 22 && minor < 15) || (major == 23 && minor < 5);
 }
 
 void node_set_command(const struct program *program, struct command_line *command)
@@ -69,6 +31,8 @@ void node_set_command(const struct program *program, struct command_line *comman
     language_add_words(&program->language->run, &program->limits, &words);
     strings_add(&command->argv, words.items[0]);
     strings_add(&command->argv, NODE_SETUP);
+    if (needs_internals(program->language))
+        strings_add(&command->argv, "--expose-internals");
     for (size_t i = 1; i < words.count; i++)
         strings_add(&command->argv, words.items[i]);
 }
@@ -94,23 +58,13 @@ enum { READY_NODES = 2, MIN_BUDGET_MB = 768, DEATH_TIMEOUT_MS = 5000 };
  * Node 20 holds half of this while it waits. */
 enum { STARTED_BYTES = 12 * MIB };
 
-/* A prestarted Node's clocks are right, but they count its wait. A program that names them starts
- * cold, so that what it prints as its running time is its own. */
-static bool reads_process_clock(struct bytes source)
+/* A prestarted Node has already looked for a package.json, and remembers finding none. */
+static bool has_package_file(const struct program *program)
 {
-    return bytes_contain(source, "uptime") || bytes_contain(source, "performance") ||
-           bytes_contain(source, "timeStamp");
-}
-
-static bool behaves_the_same_prestarted(const struct program *program)
-{
-    for (size_t i = 0; i < program->file_count; i++) {
-        const struct input_file *file = &program->files[i];
-        /* A prestarted Node has already looked for a package.json, and remembers finding none. */
-        if (!strcmp(file->path, "package.json") || reads_process_clock(file->content))
-            return false;
-    }
-    return !reads_process_clock(program->code);
+    for (size_t i = 0; i < program->file_count; i++)
+        if (!strcmp(program->files[i].path, "package.json"))
+            return true;
+    return false;
 }
 
 static struct node_pool {
@@ -182,15 +136,13 @@ bool node_can_be_prestarted(const struct program *program)
     /* These two limits went into the command. The others can change in a running sandbox. */
     return !program->site && !program->args.count && !program->env.count &&
            given[LIMIT_MEMORY_MB] == expected[LIMIT_MEMORY_MB] &&
-           given[LIMIT_PROCESSES] == expected[LIMIT_PROCESSES] &&
-           behaves_the_same_prestarted(program);
+           given[LIMIT_PROCESSES] == expected[LIMIT_PROCESSES] && !has_package_file(program);
 }
 
-int node_take_prestarted(const struct program *program, struct ready_sandbox *ret,
-                         struct error *err)
+int node_take_prestarted(const struct program *program, const struct limits *limits,
+                         struct ready_sandbox *ret, struct error *err)
 {
-    struct limits limits = language_sandbox_limits(program);
-    return pool_take(pool_of(program->language)->pool, &limits, ret, err);
+    return pool_take(pool_of(program->language)->pool, limits, ret, err);
 }
 
 bool node_missed_program(const struct ready_sandbox *ready)

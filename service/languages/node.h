@@ -3,23 +3,19 @@
  * falls idle. */
 #pragma once
 
+#include "exec/outcome.h"
 #include "exec/ready_sandbox.h"
-#include "languages/run.h"
+#include "languages/program.h"
 
 void node_set_command(const struct program *program, struct command_line *command);
-/* Adds the flag that makes that command run its file as an ES module. */
-void node_add_module_flag(struct command_line *command);
-/* Whether the program is an ES module that this version of Node would not recognise. To find out,
- * it may have Node parse the code in a sandbox. */
-bool node_needs_module_flag(const struct program *program, const struct run_observer *observer);
 
 void node_pools_start(void);
 void node_pools_stop(void);
 /* Whether the command that was started ahead is the one that this program would get. */
 bool node_can_be_prestarted(const struct program *program);
 /* If no Node is waiting, the sandbox is an ordinary cold one. */
-int node_take_prestarted(const struct program *program, struct ready_sandbox *ret,
-                         struct error *err);
+int node_take_prestarted(const struct program *program, const struct limits *limits,
+                         struct ready_sandbox *ret, struct error *err);
 /* After a run that failed, tells whether Node died before it was told to open the program. */
 bool node_missed_program(const struct ready_sandbox *ready);
 

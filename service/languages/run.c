@@ -13,7 +13,6 @@
 #include "host/isolation.h"
 #include "languages/compile.h"
 #include "languages/launch.h"
-#include "languages/node.h"
 
 METRIC(starts, .name = "cordon_starts_total", .help = "Programs started, by how.",
        .type = METRIC_COUNTER, .label = "start", .values = start_mode_names);
@@ -109,8 +108,6 @@ static void run_in_sandbox(const struct program *program, struct inputs *inputs,
         .file_count = inputs->count,
         .extra_disk_mb = inputs->build_mb,
         .execution = {program->input, program->line_buffered, &program->limits, observer},
-        .is_es_module = program->language->warm_start == WARM_START_NODE &&
-                        node_needs_module_flag(program, observer),
     };
     int64_t compile_us = outcome->compile_us;
     auto_ready_sandbox struct ready_sandbox ready = {0};

@@ -1,10 +1,13 @@
 import contextlib
+import os
 
 import pytest
 
 pytest.register_assert_rewrite("support")
 
 from support.service import Service  # noqa: E402
+
+OTHER_NODES = [path for path in os.environ.get("CORDON_TEST_NODES", "").split(":") if path]
 
 
 @pytest.fixture(scope="session")
@@ -18,6 +21,16 @@ def service():
 @pytest.fixture(scope="session")
 def client(service):
     return service.client
+
+
+@pytest.fixture(scope="session", params=["host", *OTHER_NODES])
+def node(request):
+    """A client of a service that runs the host's Node, and then one for each of the others."""
+    if request.param == "host":
+        yield request.getfixturevalue("client")
+        return
+    with Service("--start", "cold", "--toolchain", request.param) as other:
+        yield other.client
 
 
 def service_factory():

@@ -61,43 +61,6 @@ def test_every_language_has_input_arguments_variables_and_files(client, language
     assert [(file["path"], file["content"]) for file in job["files"]] == [("out", "f")]
 
 
-@pytest.mark.parametrize(
-    "code",
-    [
-        "console.log(require('path').sep)",
-        "import { sep } from 'node:path'; console.log(sep)",
-        "console.log((await import('path')).sep)",
-        "// import x from 'y'\nconst text = `\nexport default`; console.log(require('path').sep)",
-    ],
-)
-def test_javascript_may_be_commonjs_or_a_module(client, code):
-    assert output_of(client, code, language="js", limits={"processes": 1}) == "/\n"
-
-
-def test_an_old_node_is_told_of_modules_by_its_parser(start_service):
-    """The wrapper claims to be Node 18, and does not look at a program's syntax either."""
-    service = start_service(*UNJUDGED, start=False)
-    tools = service.directory / "tools"
-    real = shutil.which("node", path="/usr/local/bin:/usr/bin")
-    switches = ("--no-experimental-detect-module", "--experimental-default-type=module")
-    if subprocess.run([real, *switches, "-e", ""], capture_output=True).returncode:
-        pytest.skip("this Node cannot stand in for Node 18")
-    script(
-        tools / "bin/node",
-        f'[ "$2" = --print ] && exec echo 18.19.0 16\nexec {real} {switches[0]} "$@"',
-    )
-    service.flags += ["--toolchain", tools]
-    client = service.start().client
-    for code in [
-        "const text = `\nimport os\nexport PATH\nawait x()`; console.log(require('path').sep)",
-        "/*\nimport fs from 'fs'\n*/ console.log(require('path').sep) // import.meta",
-        "async function main() {\nawait null; console.log(require('path').sep)\n}\nmain()",
-        "void 0; import { sep } from 'path'; console.log(sep)",
-        "#!/usr/bin/env node\n  if (true) console.log((await import('path')).sep)",
-    ]:
-        assert output_of(client, code, language="js") == "/\n"
-
-
 def test_node_loses_no_output_at_exit(client):
     code = "console.log('x'.repeat(500000)); process.exit()"
     assert len(output_of(client, code, language="js")) == 500001

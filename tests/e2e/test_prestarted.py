@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import pytest
 from support import host
@@ -66,8 +67,7 @@ def run_counted(service, code, **fields):
 def test_a_program_works_the_same(service, name):
     ahead, start = run_counted(service, PROGRAMS[name], **GIVEN)
     cold, other_start = run_counted(service, PROGRAMS[name], **GIVEN, **FORCE_COLD)
-    assert other_start == "cold"
-    assert start == "warm" or name == "module"  # an older Node must be told of a module
+    assert (start, other_start) == ("warm", "cold")
     for field in ("status", "exit_code", "stdout", "stderr", "files"):
         assert ahead[field] == cold[field]
     assert ahead["stdout"] or ahead["files"]
@@ -76,9 +76,6 @@ def test_a_program_works_the_same(service, name):
 @pytest.mark.parametrize(
     ("code", "fields"),
     [
-        ("process.uptime()", {}),
-        ("performance.now()", {}),
-        ("new Event('a').timeStamp", {}),
         ("1", {"args": ["a"]}),
         ("1", {"limits": {"memory_mb": 100}}),
         ("1", {"limits": {"processes": 3}}),
@@ -88,6 +85,22 @@ def test_a_program_works_the_same(service, name):
 def test_a_program_that_could_tell_starts_cold(service, code, fields):
     job, start = run_counted(service, code, **fields)
     assert (job["status"], start) == ("succeeded", "cold")
+
+
+def test_its_clocks_leave_out_the_wait(service):
+    """The kernel's age of the process includes the wait, which the test makes a second at least."""
+    code = """
+        const read = (file) => require("fs").readFileSync(file, "utf8").split(" ");
+        const clocks = [process["up" + "time"]() * 1000, performance.now(), new Event("").timeStamp,
+          performance.mark("").startTime, Date.now() - performance.timeOrigin];
+        const age = read("/proc/uptime")[0] * 1000 - read("/proc/self/stat")[21] * 10;
+        console.log(clocks.map((clock) => clock > 0 && clock < age - 900).join());
+    """
+    await_prestarted(service)
+    wait_for(lambda: all(map(host.is_asleep, nodes(service))), "the Nodes to wait")
+    since = time.monotonic()
+    wait_for(lambda: time.monotonic() > since + 1.2)
+    assert run(service.client, code, language="js")["stdout"] == "true,true,true,true,true\n"
 
 
 @pytest.mark.parametrize(

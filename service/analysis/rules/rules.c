@@ -9,7 +9,7 @@ enum { CPU_LIMIT_US = 10 * 1000 * 1000, WALL_LIMIT_MS = 120 * 1000 };
 
 static const char *const source_patterns[SYNTAX_COUNT] = {
     [SYNTAX_PYTHON] = "*.py *.pyw",
-    [SYNTAX_JAVASCRIPT] = "*.js *.mjs *.cjs",
+    [SYNTAX_JAVASCRIPT] = "*.js *.mjs *.cjs *.ts *.mts *.cts *.tsx",
     [SYNTAX_BASH] = "*.sh *.bash",
     [SYNTAX_C] = "*.c *.h",
     [SYNTAX_CPP] = "*.cpp *.cc *.cxx *.hpp *.hh",

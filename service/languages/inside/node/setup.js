@@ -23,21 +23,26 @@ const fs = require("fs");
 // of limits.processes is exactly the program's.
 fs.access("/", () => {});
 
+require("./modules.js").detectModules();
+
 // A prestarted Node waits here for its program: see execute_ahead(). A request can set the variable
 // too, and workers and forks also load this file, but none of those is the sandbox's first program
 // with a socket as descriptor 3.
 const START_SOCKET = 3;
-if (process.env.CORDON_PRESTARTED && process.pid === 2 && fs.fstatSync(START_SOCKET).isSocket()) {
+const isWorker = process.chdir.disabled; // This is quicker to ask than worker_threads.
+if (isWorker) {
+  require("./clocks.js");
+} else if (
+  process.env.CORDON_PRESTARTED &&
+  process.pid === 2 &&
+  fs.fstatSync(START_SOCKET).isSocket()
+) {
   delete process.env.CORDON_PRESTARTED;
   void process.stdout;
-  const startup = process.uptime();
   const isLineBuffered = Buffer.alloc(1);
-  fs.readSync(START_SOCKET, isLineBuffered);
+  require("./clocks.js").stopDuring(() => fs.readSync(START_SOCKET, isLineBuffered));
   // Once it has this answer, the service never gives the program to another Node.
   fs.writeSync(START_SOCKET, "!");
   fs.closeSync(START_SOCKET);
-  const uptime = process.uptime;
-  const waited = uptime() - startup;
-  process.uptime = () => uptime() - waited;
   if (!isLineBuffered[0]) delete process.env.CORDON_LINE_BUFFERED;
 }
