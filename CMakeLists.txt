@@ -40,7 +40,7 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-foreach(library jansson libcurl libmicrohttpd libseccomp nettle sqlite3 zlib)
+foreach(library jansson libcurl libidn2 libmicrohttpd libseccomp nettle openssl sqlite3 zlib)
     pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
 endforeach()
 
@@ -51,7 +51,9 @@ cordon_layer(service/base USES PkgConfig::jansson PkgConfig::nettle Threads::Thr
 cordon_layer(service/store USES cordon_base PkgConfig::sqlite3 PkgConfig::zlib)
 cordon_layer(service/keys USES cordon_store)
 cordon_layer(service/sandbox USES cordon_base PkgConfig::libseccomp EXCLUDE "/(inside|programs)/")
-cordon_layer(service/exec USES cordon_sandbox)
+cordon_layer(service/network USES cordon_sandbox cordon_keys PkgConfig::libcurl PkgConfig::libidn2
+             PkgConfig::libmicrohttpd PkgConfig::openssl)
+cordon_layer(service/exec USES cordon_network)
 cordon_layer(service/host USES cordon_exec)
 cordon_layer(service/languages USES cordon_host EXCLUDE "/inside/")
 cordon_layer(service/schema USES cordon_languages cordon_keys)

@@ -1,5 +1,6 @@
 #include "base/buffer.h"
 
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,6 +28,15 @@ bool bytes_end_with(struct bytes bytes, const char *suffix)
 bool bytes_contain(struct bytes bytes, const char *part)
 {
     return bytes.size && memmem(bytes.data, bytes.size, part, strlen(part));
+}
+
+struct bytes bytes_trim(struct bytes bytes)
+{
+    while (bytes.size && isspace((unsigned char)*bytes.data))
+        bytes = bytes_after(bytes, 1);
+    while (bytes.size && isspace((unsigned char)bytes.data[bytes.size - 1]))
+        bytes.size--;
+    return bytes;
 }
 
 char *buffer_reserve(struct buffer *buffer, size_t extra)

@@ -37,6 +37,8 @@ bool bytes_equal(struct bytes left, struct bytes right);
 bool bytes_start_with(struct bytes bytes, const char *prefix);
 bool bytes_end_with(struct bytes bytes, const char *suffix);
 bool bytes_contain(struct bytes bytes, const char *part);
+/* Returns the bytes without the ASCII white space at both ends. */
+struct bytes bytes_trim(struct bytes bytes);
 
 /* Makes room for `extra` more bytes. After writing there, call buffer_resize() to count them. */
 char *buffer_reserve(struct buffer *buffer, size_t extra);
