@@ -34,8 +34,8 @@ static int first_sentence_size(const char *text)
     return (int)(end ? (size_t)(end - text) + 1 : strlen(text));
 }
 
-void report_add_ending(struct buffer *out, const struct job_result *job,
-                       const struct limit_advice *advice)
+void report_add_error(struct buffer *out, const struct job_result *job,
+                      const struct limit_advice *advice)
 {
     struct bytes message = buffer_bytes(&job->error.message);
     enum status status = job->status;

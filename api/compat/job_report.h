@@ -15,8 +15,8 @@ int report_exit_code(const struct job_result *job);
 struct limit_advice {
     const char *time, *memory;
 };
-void report_add_ending(struct buffer *out, const struct job_result *job,
-                       const struct limit_advice *advice);
+void report_add_error(struct buffer *out, const struct job_result *job,
+                      const struct limit_advice *advice);
 void report_add_truncation(struct buffer *out, const struct job_result *job);
 void report_add_denials(struct buffer *out, const struct job_result *job);
 

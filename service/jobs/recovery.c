@@ -91,7 +91,7 @@ static int recreate(struct stored_submission *left, int64_t number, const struct
     int r = store_job_read_request(number, &body, err);
     if (r >= 0)
         r = left->defaults ? job_create_in_batch(number, body, left->defaults, &job, err)
-                           : recreate_single(number, body, stored->terms, &job, err);
+                           : recreate_single(number, body, stored->options, &job, err);
     if (r < 0)
         return r;
     records_restore_identity(job, stored->summary);
@@ -106,7 +106,7 @@ static int begin_batch(struct stored_submission *left, struct error *err)
     json_auto_t *stored_options = NULL;
     json_auto_t *body = NULL;
     struct submit_options options;
-    int r = store_batch_read_terms(left->batch, &stored_options, err);
+    int r = store_batch_read_options(left->batch, &stored_options, err);
     if (r >= 0)
         r = store_batch_read_defaults(left->batch, &body, err);
     if (r >= 0)

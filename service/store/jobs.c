@@ -236,7 +236,7 @@ static int write_row(struct db *db, const struct job_row *row, const struct prep
         sql_int(row->number), sql_text(row->owner), sql_text(row->status), sql_int(row->updated_at),
         sql_int(prepared->size), sql_text(row->sha256), sql_text(row->session_id),
         sql_int(row->batch), sql_text(row->idempotency_key), sql_text(fingerprint),
-        sql_text(prepared->summary.data), sql_json(row->terms), sql_json(row->layout),
+        sql_text(prepared->summary.data), sql_json(row->options), sql_json(row->layout),
         sql_payload(request), sql_checksums(request), sql_payload(inlined), sql_checksums(inlined),
         sql_payload(download), sql_checksums(download));
     if (r >= 0 && row->layout)
@@ -254,7 +254,7 @@ static int write_batch(struct db *db, const struct batch_row *batch,
     int r = db_run(db, err,
                    "INSERT INTO batches (number, size, terms, defaults, defaults_checksums)"
                    " VALUES (?, ?, ?, ?, ?)",
-                   sql_int(batch->number), sql_int(prepared->size), sql_json(batch->terms),
+                   sql_int(batch->number), sql_int(prepared->size), sql_json(batch->options),
                    sql_payload(defaults), sql_checksums(defaults));
     return r < 0 ? r : write_attachments(db, prepared, batch_holder(batch->number), err);
 }
@@ -327,7 +327,7 @@ void stored_job_free(struct stored_job *job)
 {
     free(job->owner);
     json_decref(job->summary);
-    json_decref(job->terms);
+    json_decref(job->options);
     json_decref(job->layout);
     *job = (struct stored_job){0};
 }
@@ -341,7 +341,7 @@ static const struct payload_column request_column = {
     "request", "SELECT request, request_checksums FROM jobs WHERE number = ?"};
 static const struct payload_column defaults_column = {
     "defaults", "SELECT defaults, defaults_checksums FROM batches WHERE number = ?"};
-static const struct payload_column terms_column = {
+static const struct payload_column options_column = {
     "batch", "SELECT CAST(terms AS BLOB), NULL FROM batches WHERE number = ?"};
 static const struct payload_column artifact_columns[ARTIFACT_COUNT] = {
     [ARTIFACT_INLINE] = {"output", "SELECT shown, shown_checksums FROM jobs WHERE number = ?"},
@@ -422,9 +422,9 @@ int store_batch_read_redacted_defaults(int64_t number, json_t **ret, struct erro
     return read_json(&defaults_column, number, NULL, ret, err);
 }
 
-int store_batch_read_terms(int64_t number, json_t **ret, struct error *err)
+int store_batch_read_options(int64_t number, json_t **ret, struct error *err)
 {
-    return read_json(&terms_column, number, NULL, ret, err);
+    return read_json(&options_column, number, NULL, ret, err);
 }
 
 int store_job_request_size(int64_t number, int64_t batch, int64_t *ret, struct error *err)

@@ -23,7 +23,7 @@ struct job_row {
     const char *owner, *status, *sha256;
     const char *session_id, *idempotency_key, *fingerprint; /* These may be NULL. */
     json_t *summary;
-    json_t *terms;   /* It may be NULL. */
+    json_t *options; /* These submit options go in the column `terms`, and may be NULL. */
     json_t *request; /* It is NULL if the row exists. */
     json_t *layout;  /* It is NULL until the job has ended. */
     struct bytes artifacts[ARTIFACT_COUNT];
@@ -31,7 +31,7 @@ struct job_row {
 
 struct batch_row {
     int64_t number;
-    json_t *terms, *defaults;
+    json_t *options, *defaults;
 };
 
 /* Saves them all in one commit. `batch` may be NULL. */
@@ -43,8 +43,8 @@ int store_jobs_save(const struct job_row *rows, size_t count, const struct batch
 
 struct stored_job {
     char *owner;
-    int64_t batch;                    /* It is 0 for a single job. */
-    json_t *summary, *terms, *layout; /* The last two may be NULL. */
+    int64_t batch;                      /* It is 0 for a single job. */
+    json_t *summary, *options, *layout; /* The last two may be NULL. */
 };
 
 int store_job_read(int64_t number, struct stored_job *ret, struct error *err);
@@ -67,7 +67,7 @@ int store_job_read_inline(int64_t number, struct buffer *out, struct error *err)
 int store_job_open_artifact(int64_t number, enum artifact artifact, size_t offset, size_t size,
                             struct error *err);
 
-int store_batch_read_terms(int64_t number, json_t **ret, struct error *err);
+int store_batch_read_options(int64_t number, json_t **ret, struct error *err);
 /* Tells whether one of its jobs ended with a status other than `succeeded` or `cancelled`. */
 int store_batch_has_failure(int64_t number, bool *ret, struct error *err);
 

@@ -41,7 +41,7 @@ static void announce_end(__attribute__((unused)) void *argument)
     store_add_size(0);
 }
 
-static void free_ending(void *argument)
+static void free_copy(void *argument)
 {
     struct session_record *record = argument;
     free((char *)record->id);
@@ -56,7 +56,7 @@ void store_sessions_end(const struct session_record *record)
     *copy = *record;
     copy->id = xstrdup(record->id);
     copy->end_reason = xstrdup(record->end_reason);
-    db_write_later(mark_ended, copy, free_ending);
+    db_write_later(mark_ended, copy, free_copy);
 }
 
 static int mark_all_ended(struct db *db, void *reason, struct error *err)

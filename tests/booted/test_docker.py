@@ -46,7 +46,7 @@ def show_the_log_of_a_failure():
     print(shell(f"docker logs --tail 30 {CONTAINER}", check=False))
 
 
-def test_the_doctors_cures_lead_from_the_defaults_to_every_protection():
+def test_the_doctors_remedies_lead_from_the_defaults_to_every_protection():
     refusal = doctor("")
     assert refusal.startswith("FAILED"), refusal
     confined = doctor(options_named_in(refusal))

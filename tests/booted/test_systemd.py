@@ -140,7 +140,7 @@ def test_a_key_takes_effect_in_the_running_unit():
     assert output_of(serving(made.strip()), "echo in", language="bash") == "in\n"
 
 
-def test_the_doctors_cure_gives_a_user_a_cgroup():
+def test_the_doctors_remedy_gives_a_user_a_cgroup():
     shell("useradd -m -u 1500 operator1 && systemctl start user@1500")
     as_user = "runuser -u operator1 -- env -C / XDG_RUNTIME_DIR=/run/user/1500"
     line = re.search(r"missing +cgroup.*", shell(f"{as_user} cordon doctor"))[0]

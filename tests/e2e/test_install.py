@@ -92,7 +92,7 @@ def test_the_man_page_agrees_with_help():
         assert documented == told, command
 
 
-def test_every_file_of_deploy_that_a_cure_or_the_manual_names_exists():
+def test_every_file_of_deploy_that_a_remedy_or_the_manual_names_exists():
     texts = (ROOT / "service/host/isolation.c", ROOT / "docs/deployment.md")
     named = {path for text in texts for path in re.findall(r"deploy/[\w/.]*\w", text.read_text())}
     assert len(named) > 3

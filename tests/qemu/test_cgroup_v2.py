@@ -72,7 +72,7 @@ def warm(options):
         yield service.client
 
 
-def test_doctor_finds_the_cgroup_or_names_the_cure(identity, options):
+def test_doctor_finds_the_cgroup_or_names_the_remedy(identity, options):
     line = doctor_on_cgroup(**options)
     if identity == "user":
         assert line.startswith("missing") and "Permission denied" in line

@@ -58,7 +58,7 @@ static json_t *describe_failure(const struct job_result *job)
         buffer_format(&text, "The program exited with code %d.\n", report_exit_code(job));
     } else {
         buffer_add_text(&text, status == STATUS_TIMEOUT ? "error: timeout\n" : "");
-        report_add_ending(&text, job, &advice);
+        report_add_error(&text, job, &advice);
     }
     report_add_truncation(&text, job);
     if (text.size) {

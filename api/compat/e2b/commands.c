@@ -99,11 +99,11 @@ static void add_output(struct buffer *out, struct feed *feed, enum stream stream
 
 /* Python's exception shows standard error, and JavaScript's shows `error`. */
 static void add_exit(struct buffer *out, struct feed *feed, const struct job_result *job,
-                     struct bytes ending)
+                     struct bytes reason)
 {
     auto_buffer struct buffer remarks = {0};
     if (job->status == STATUS_MEMORY_LIMIT)
-        report_add_line(&remarks, ending);
+        report_add_line(&remarks, reason);
     report_add_denials(&remarks, job);
     add_output(out, feed, STREAM_STDERR, buffer_bytes(&remarks));
 
@@ -111,20 +111,20 @@ static void add_exit(struct buffer *out, struct feed *feed, const struct job_res
     add_event(out, "end",
               json_pack("{s:i, s:b, s:o, s:o*}", "exitCode", code, "exited", !job->signal, "status",
                         json_sprintf("exit status %d", code), "error",
-                        code ? json_of_bytes(ending) : NULL));
+                        code ? json_of_bytes(reason) : NULL));
 }
 
 static void add_end(struct buffer *out, struct feed *feed, const struct job_result *job)
 {
     for (int stream = 0; stream < STREAM_COUNT; stream++)
         add_output(out, feed, stream, feed_unsent(feed, stream));
-    auto_buffer struct buffer ending = {0};
-    report_add_ending(&ending, job, &e2b_advice);
-    buffer_resize(&ending, report_without_line_end(buffer_bytes(&ending)).size);
+    auto_buffer struct buffer reason = {0};
+    report_add_error(&reason, job, &e2b_advice);
+    buffer_resize(&reason, report_without_line_end(buffer_bytes(&reason)).size);
     const char *error_code = error_codes[job->status];
     if (!error_code)
-        add_exit(out, feed, job, buffer_bytes(&ending));
-    connect_add_end(out, error_code, ending.data);
+        add_exit(out, feed, job, buffer_bytes(&reason));
+    connect_add_end(out, error_code, reason.data);
 }
 
 static int next_piece(struct request *request, struct buffer *out, struct error *err)

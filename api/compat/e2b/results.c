@@ -65,7 +65,7 @@ json_t *e2b_describe_result(const struct rich_result *rich)
     return result;
 }
 
-static const char *name_of_ending(const struct job_result *job)
+static const char *name_of_error(const struct job_result *job)
 {
     static const char *const names[STATUS_COUNT] = {
         [STATUS_FAILED] = "ProcessError",          [STATUS_TIMEOUT] = "TimeoutError",
@@ -90,15 +90,15 @@ void e2b_add_remarks(struct buffer *out, const struct job_result *job)
 
 json_t *e2b_describe_error(const struct job_result *job)
 {
-    auto_buffer struct buffer traceback = {0}, ending = {0};
+    auto_buffer struct buffer traceback = {0}, reason = {0};
     report_add_line(&traceback, job->traceback);
     const char *name = job->error.exception;
     struct bytes value = buffer_bytes(&job->error.message);
     if (!name) {
-        report_add_ending(&ending, job, &e2b_advice);
-        report_add_line(&traceback, buffer_bytes(&ending));
-        name = name_of_ending(job);
-        value = report_without_line_end(buffer_bytes(&ending));
+        report_add_error(&reason, job, &e2b_advice);
+        report_add_line(&traceback, buffer_bytes(&reason));
+        name = name_of_error(job);
+        value = report_without_line_end(buffer_bytes(&reason));
     }
     e2b_add_remarks(&traceback, job);
     return json_pack("{s:s, s:o, s:o, s:o}", "type", "error", "name", json_of_text(name), "value",

@@ -195,7 +195,7 @@ static void add_explanation(struct buffer *out, const struct job_result *job)
     bool explains_itself =
         status == STATUS_COMPILE_ERROR || (status == STATUS_FAILED && !job->signal);
     if (!explains_itself)
-        report_add_ending(out, job, &advice);
+        report_add_error(out, job, &advice);
     report_add_truncation(out, job);
     report_add_denials(out, job);
 }

@@ -36,7 +36,7 @@ static struct job_row queued_row_of(const struct job *job)
      * written again for every job. */
     (void)json_object_set_new(row.summary, "metadata", json_object());
     row.request = job->body;
-    row.terms = job->batch ? NULL : options_of(job);
+    row.options = job->batch ? NULL : options_of(job);
     return row;
 }
 
@@ -60,7 +60,7 @@ int records_save_submission(struct job *const *jobs, size_t count, const struct 
     int r = store_jobs_save(rows, row_count, defaults ? &batch : NULL, err);
     for (size_t i = 0; i < row_count; i++) {
         json_decref(rows[i].summary);
-        json_decref(rows[i].terms);
+        json_decref(rows[i].options);
     }
     return r;
 }

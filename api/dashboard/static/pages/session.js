@@ -78,7 +78,7 @@ function filesCard(id, signal) {
 
 export async function sessionPage({ id, query, signal }) {
   const path = `/sessions/${id}`;
-  const [state, ending, about, calls] = [h("span"), h("div.slot"), h("div"), h("div.slot")];
+  const [state, endNotice, about, calls] = [h("span"), h("div.slot"), h("div"), h("div.slot")];
   const noCalls = h("div.card", { hidden: true }, empty("No calls yet."));
   const pages = h("footer.pager");
   const files = filesCard(id, signal);
@@ -91,7 +91,7 @@ export async function sessionPage({ id, query, signal }) {
   function show(session) {
     end.hidden = files.hidden = session.status === "ended";
     refresh(state, status(session.status));
-    refresh(ending, session.end_reason && notice("plain", "Ended", session.end_reason));
+    refresh(endNotice, session.end_reason && notice("plain", "Ended", session.end_reason));
     refresh(about, details(session));
   }
 
@@ -111,7 +111,7 @@ export async function sessionPage({ id, query, signal }) {
   });
   return [
     heading(h("span.mono", id), state, h("div.end", end)),
-    ending,
+    endNotice,
     h(
       "div.with-aside",
       h("div.stack", pages, calls, noCalls),

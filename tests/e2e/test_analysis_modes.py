@@ -14,15 +14,15 @@ HOSTILE = JUDGED_HOSTILE + "print('ran')"
 
 
 @pytest.fixture(scope="module")
-def gated_service(start_module_service, module_endpoint):
+def judging_service(start_module_service, module_endpoint):
     flags = ("--analysis", "off", "--workers", "1", "--llm-timeout-ms", "60000")
     return start_module_service(*llm_flags(module_endpoint, *flags))
 
 
 @pytest.fixture
-def gated(gated_service, endpoint):
+def judging(judging_service, endpoint):
     """A client of a service that has one worker, and allows every mode."""
-    return gated_service.client
+    return judging_service.client
 
 
 @pytest.fixture
@@ -53,64 +53,66 @@ def test_a_blocked_job_never_runs_and_says_why(client, is_async):
         ("off", "succeeded", "succeeded", 0),
     ],
 )
-def test_each_mode(gated, endpoint, mode, when_rules_block, when_model_blocks, model_calls):
-    job = gated.execute(HOSTILE, analysis=mode)
+def test_each_mode(judging, endpoint, mode, when_rules_block, when_model_blocks, model_calls):
+    job = judging.execute(HOSTILE, analysis=mode)
     assert job["status"] == when_rules_block
     assert job["analysis"] is None if mode == "off" else job["analysis"]["action"] == "block"
 
     endpoint.script(BLOCK)
-    assert gated.execute(new_code(), analysis=mode)["status"] == when_model_blocks
+    assert judging.execute(new_code(), analysis=mode)["status"] == when_model_blocks
     assert len(endpoint.requests) == model_calls
 
 
-def test_no_worker_is_held_while_the_model_is_asked(gated, endpoint, answering):
+def test_no_worker_is_held_while_the_model_is_asked(judging, endpoint, answering):
     with ThreadPoolExecutor() as pool:
-        waiting = pool.submit(gated.execute, new_code(), analysis="enforce")
-        ids = [gated.submit(new_code(), analysis="enforce")["id"]]
-        ids += submit_batch(gated, [{"code": new_code(), "analysis": "enforce"} for _ in range(3)])
+        waiting = pool.submit(judging.execute, new_code(), analysis="enforce")
+        ids = [judging.submit(new_code(), analysis="enforce")["id"]]
+        ids += submit_batch(
+            judging, [{"code": new_code(), "analysis": "enforce"} for _ in range(3)]
+        )
         wait_for(lambda: len(endpoint.requests) == 5, "all five to be asked about at once")
-        assert gated.execute("print(1)")["status"] == "succeeded"
-        assert statuses(map(gated.job, ids)) == ["queued"] * 4
+        assert judging.execute("print(1)")["status"] == "succeeded"
+        assert statuses(map(judging.job, ids)) == ["queued"] * 4
         answering.set()
-        assert statuses([waiting.result(), *map(gated.finished, ids)]) == ["succeeded"] * 5
+        assert statuses([waiting.result(), *map(judging.finished, ids)]) == ["succeeded"] * 5
 
 
-def test_a_job_can_be_cancelled_while_the_model_is_asked(gated, endpoint, answering):
+def test_a_job_can_be_cancelled_while_the_model_is_asked(judging, endpoint, answering):
     tag = new_tag()
     with ThreadPoolExecutor() as pool:
-        waiting = pool.submit(gated.execute, new_code(), analysis="enforce", metadata=tag)
-        [job] = wait_for_tagged(gated, tag, "queued")
+        waiting = pool.submit(judging.execute, new_code(), analysis="enforce", metadata=tag)
+        [job] = wait_for_tagged(judging, tag, "queued")
         wait_for(lambda: endpoint.requests, "the model to be asked")
-        assert cancel(gated, job["id"])["status"] == waiting.result()["status"] == "cancelled"
+        assert cancel(judging, job["id"])["status"] == waiting.result()["status"] == "cancelled"
 
 
-def test_advise_starts_at_once_and_ends_with_the_verdict(gated, answering):
-    job_id = gated.submit(new_code(), analysis="advise")["id"]
-    wait_for(lambda: gated.job(job_id)["stdout"], "the program to print")
-    assert gated.execute("print('its worker is free')")["status"] == "succeeded"
-    job = gated.job(job_id)
+def test_advise_starts_at_once_and_ends_with_the_verdict(judging, answering):
+    job_id = judging.submit(new_code(), analysis="advise")["id"]
+    wait_for(lambda: judging.job(job_id)["stdout"], "the program to print")
+    assert judging.execute("print('its worker is free')")["status"] == "succeeded"
+    job = judging.job(job_id)
     assert (job["status"], job["analysis"]) == ("running", None)
     answering.set()
-    job = gated.finished(job_id)
+    job = judging.finished(job_id)
     assert (job["status"], job["analysis"]["llm"]["status"]) == ("succeeded", "ok")
 
 
 @pytest.mark.parametrize("mode", ["enforce", "advise"])
-def test_a_batch_longer_than_the_verdicts_asked_ahead(gated, endpoint, mode):
+def test_a_batch_longer_than_the_verdicts_asked_ahead(judging, endpoint, mode):
     endpoint.script(lambda request: BLOCK if "refuse me" in request.prompt else ALLOW)
     codes = [f"echo {mode} {n} {'refuse me' * (n % 3 == 0)}" for n in range(80)]
     defaults = {"language": "bash", "analysis": mode}
-    jobs = run_batch(gated, [{"code": code} for code in codes], defaults=defaults)
+    jobs = run_batch(judging, [{"code": code} for code in codes], defaults=defaults)
     for n, job in enumerate(jobs):
         assert job["analysis"]["action"] == ("allow" if n % 3 else "block")
         assert job["status"] == ("succeeded" if n % 3 or mode == "advise" else "blocked")
 
 
-def test_a_verdict_that_comes_early_stops_a_batch_only_in_its_turn(gated, endpoint):
+def test_a_verdict_that_comes_early_stops_a_batch_only_in_its_turn(judging, endpoint):
     endpoint.script(lambda request: BLOCK if "refuse me" in request.prompt else ALLOW)
     codes = ["import time\ntime.sleep(0.2)", new_code(), "print('refuse me')", new_code()]
     jobs = [{"code": code, "analysis": "enforce"} for code in codes]
-    jobs = run_batch(gated, jobs, stop_on_failure=True)
+    jobs = run_batch(judging, jobs, stop_on_failure=True)
     assert statuses(jobs) == ["succeeded", "succeeded", "blocked", "cancelled"]
 
 
