@@ -45,8 +45,8 @@ bool analysis_asks_model(enum analysis_depth depth);
  * next commit. They change no verdict. */
 void analysis_note_denials(const json_t *verdict, const struct denials *denials);
 
-/* Gives a page of the verdicts that `caller` may see. With `sha256` it gives only that code's, and
- * fails with ERROR_NOT_FOUND if there are none. */
+/* Gives a page of the verdicts that `caller` may see. With `sha256`, in lower case, it gives only
+ * that code's, and fails with ERROR_NOT_FOUND if there are none. */
 int analysis_list(const struct caller *caller, const char *sha256, struct page page, json_t **ret,
                   struct error *err);
 

@@ -1,8 +1,6 @@
 /* Past verdicts: adding what their runs were refused, listing them, and deleting old ones. */
 #include "analysis/history.h"
 
-#include <ctype.h>
-
 #include "analysis/analysis.h"
 #include "analysis/findings.h"
 #include "base/alloc.h"
@@ -52,13 +50,9 @@ void analysis_note_denials(const json_t *verdict, const struct denials *denials)
 int analysis_list(const struct caller *caller, const char *sha256, struct page page, json_t **ret,
                   struct error *err)
 {
-    auto_free char *digest = sha256 ? xstrdup(sha256) : NULL;
-    for (char *digit = digest; digit && *digit; digit++)
-        *digit = (char)tolower((unsigned char)*digit);
-
     json_auto_t *list = NULL;
     const char *owner = caller->role == ROLE_ADMIN ? NULL : caller->owner;
-    int r = analyses_list(owner, digest, &page, &list, err);
+    int r = analyses_list(owner, sha256, &page, &list, err);
     if (r < 0)
         return r;
     if (sha256 && !page.cursor && !json_array_size(json_member(list, "items")))

@@ -10,7 +10,7 @@ struct budget body_budget, memory_budget;
 struct budget descriptor_budget = {INT32_MAX, DESCRIPTORS_OF_SERVICE};
 static _Atomic int64_t overhead;
 
-bool budget_try_take_within(struct budget *budget, int64_t amount, int64_t ceiling)
+static bool try_take_within(struct budget *budget, int64_t amount, int64_t ceiling)
 {
     int64_t seen = budget->used;
     while (seen + amount <= ceiling)
@@ -21,12 +21,12 @@ bool budget_try_take_within(struct budget *budget, int64_t amount, int64_t ceili
 
 bool budget_try_take(struct budget *budget, int64_t amount)
 {
-    return budget_try_take_within(budget, amount, budget->capacity);
+    return try_take_within(budget, amount, budget->capacity);
 }
 
 bool budget_take_unless_spent(struct budget *budget, int64_t amount)
 {
-    return budget_try_take_within(budget, amount, budget->capacity + amount - 1);
+    return try_take_within(budget, amount, budget->capacity + amount - 1);
 }
 
 void budget_take(struct budget *budget, int64_t amount)
@@ -66,13 +66,13 @@ int64_t overhead_leaves(void)
 bool overhead_try_take_beside(int64_t bytes)
 {
     int64_t seen = overhead;
-    return budget_try_take_within(&memory_budget, bytes, seen + left_by(seen));
+    return try_take_within(&memory_budget, bytes, seen + left_by(seen));
 }
 
 bool descriptors_try_take(int64_t count)
 {
-    return budget_try_take_within(&descriptor_budget, count,
-                                  descriptor_budget.capacity - DESCRIPTORS_KEPT_FREE);
+    return try_take_within(&descriptor_budget, count,
+                           descriptor_budget.capacity - DESCRIPTORS_KEPT_FREE);
 }
 
 /* Metrics */

@@ -21,8 +21,6 @@ extern struct budget descriptor_budget;
 
 /* Returns false, and takes nothing, if the amount does not fit. */
 bool budget_try_take(struct budget *budget, int64_t amount);
-/* The same, with `ceiling` in place of the capacity. */
-bool budget_try_take_within(struct budget *budget, int64_t amount, int64_t ceiling);
 /* Takes any amount, unless nothing is left. */
 bool budget_take_unless_spent(struct budget *budget, int64_t amount);
 /* Counts what is already in use, even past the capacity. A negative amount gives back. */

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/json.h"
+#include "sandbox/layout.h"
 #include "schema/field_types.h"
 
 enum { MAX_FILES = 10000, ENTRIES_PER_MIB = 256 };
@@ -145,12 +146,6 @@ const struct field_type files_type = {.read = read_files,
                                       .merge = merge_files,
                                       .decode = decode_files};
 
-static bool is_same_or_under(const char *path, const char *other)
-{
-    size_t size = strlen(other);
-    return !strncmp(path, other, size) && (!path[size] || path[size] == '/');
-}
-
 static int rank(char c)
 {
     return c == '\0' ? 0 : c == '/' ? 1 : (unsigned char)c + 1;
@@ -180,7 +175,7 @@ static int check_overlaps(const struct program *program, const size_t *order, st
     for (size_t i = 1; i < program->file_count; i++) {
         const char *path = program->files[order[i]].path;
         const char *earlier = program->files[order[i - 1]].path;
-        if (is_same_or_under(path, earlier))
+        if (path_is_within(path, earlier))
             return refuse_field(err, path_field(order[i]).text, "%s files[%zu], \"%s\"",
                                 strcmp(path, earlier) ? "is under a file:" : "is the same path as",
                                 order[i - 1], earlier);
@@ -191,7 +186,7 @@ static int check_overlaps(const struct program *program, const size_t *order, st
 static int check_main_file(const struct program *program, const char *main_file, struct error *err)
 {
     for (size_t i = 0; i < program->file_count; i++)
-        if (is_same_or_under(program->files[i].path, main_file))
+        if (path_is_within(program->files[i].path, main_file))
             return refuse_field(err, path_field(i).text,
                                 "\"%s\" is where `code` is written; choose another name",
                                 main_file);

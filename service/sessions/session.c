@@ -65,11 +65,6 @@ const char *session_id(const struct session *session)
     return session->id;
 }
 
-const struct caller *session_caller(const struct session *session)
-{
-    return &session->caller;
-}
-
 const char *session_secret(const struct session *session)
 {
     return session->secret;

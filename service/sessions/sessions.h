@@ -54,7 +54,6 @@ static inline void session_release_at(struct session **session)
 
 const char *session_id(const struct session *session);
 /* Who created it. A session that was read from the store knows only the owner. */
-const struct caller *session_caller(const struct session *session);
 /* What tokens for this session alone are derived from. It is kept in memory only. */
 const char *session_secret(const struct session *session);
 /* The defaults for job_request_parse() of its calls. */
