@@ -118,9 +118,6 @@ int job_borrow_request(struct job *job, struct job_request **ret, struct error *
 /* The job itself is the first borrower. The request is freed when the last one returns it. */
 void job_return_request(struct job *job);
 
-/* Fails if the job has ended and is not in the store yet. Call it under the job's lock. */
-int job_check_stored(const struct job *job, struct error *err);
-
 /* Wakes every thread that waits for the job. Call it under the job's lock. */
 void job_announce(struct job *job);
 enum job_news { NEWS_NONE, NEWS_WORKER, NEWS_END };

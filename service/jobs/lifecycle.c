@@ -37,17 +37,19 @@
 #include <sys/param.h>
 
 #include "analysis/analysis.h"
+#include "base/budget.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/json.h"
 #include "base/log.h"
 #include "base/metrics.h"
 #include "base/periodic_task.h"
 #include "environments/environments.h"
-#include "jobs/analysis_step.h"
-#include "jobs/finalize.h"
+#include "jobs/artifacts.h"
 #include "jobs/history/records.h"
 #include "jobs/queue/reservations.h"
 #include "jobs/queue/scheduler.h"
+#include "jobs/summary.h"
 #include "jobs/thread_pool.h"
 #include "store/store.h"
 
@@ -89,6 +91,9 @@ static void start_jobs(void);
 static void withdraw(struct job *job);
 static void stop_job(struct job *job, enum status status);
 
+static bool is_judged_in_background(const struct job *job);
+static void judge_by_rules(struct job *job);
+static bool fail_if_blocked(struct job *job);
 static void run_in_background(void *job);
 static void finish(struct job *const *jobs, size_t count);
 static void finish_later(struct job *job);
@@ -117,7 +122,7 @@ static void enqueue(struct job_queue *queue, struct job *const *jobs, size_t cou
     LOCK(&lock);
     for (size_t i = 0; i < count; i++) {
         jobs[i]->state = JOB_WAITING;
-        if (analysis_step_is_background(jobs[i]))
+        if (is_judged_in_background(jobs[i]))
             jobs[i]->verdict_state = VERDICT_TO_REQUEST;
         scheduler_append(queue, jobs[i]);
     }
@@ -127,18 +132,11 @@ static void enqueue(struct job_queue *queue, struct job *const *jobs, size_t cou
             stop_job(jobs[i], jobs[i]->stop_as);
         else if (service == SERVICE_STOPPED)
             turn_away(jobs[i], NULL);
-        else if (jobs[i]->verdict && analysis_step_blocks(jobs[i]))
+        else if (jobs[i]->verdict && fail_if_blocked(jobs[i]))
             withdraw(jobs[i]);
     }
     request_verdicts(queue);
     start_jobs();
-}
-
-/* The rules are quick, so they are applied by whichever thread has the job in hand. */
-static void judge_by_rules(struct job *job)
-{
-    if (job->analysis != ANALYSIS_OFF && !analysis_step_is_background(job) && !job->verdict)
-        analysis_step_run(job);
 }
 
 int lifecycle_admit(struct job *const *jobs, size_t count, const struct claim *claim,
@@ -180,6 +178,65 @@ void lifecycle_readmit(struct job *const *jobs, size_t count)
 
 /* 2. Judge */
 
+static const enum analysis_depth depths[] = {
+    [ANALYSIS_ENFORCE] = ANALYSE_BEFORE_RUN,
+    [ANALYSIS_RULES] = ANALYSE_RULES_ONLY,
+    [ANALYSIS_ADVISE] = ANALYSE_FULLY,
+};
+
+/* A job whose verdict may need the model, or must not delay its start, is judged in the background,
+ * where it holds no worker. */
+static bool is_judged_in_background(const struct job *job)
+{
+    return job->analysis == ANALYSIS_ADVISE ||
+           (job->analysis != ANALYSIS_OFF && analysis_asks_model(depths[job->analysis]));
+}
+
+/* Sets the job's `verdict`, which stays NULL if the analysis fails. */
+static void judge(struct job *job)
+{
+    struct error err;
+    struct job_request *request = NULL;
+    if (job_borrow_request(job, &request, &err) < 0)
+        return; /* It was cancelled meanwhile. */
+    const struct analysis_request question = {
+        .program = &request->program,
+        .sha256 = request->sha256,
+        .context = request->context,
+        .depth = depths[job->analysis],
+    };
+    json_t *verdict = NULL;
+    if (analysis_judge(&question, &verdict, &err) < 0)
+        log_error("cannot judge %s: %s", job->id, err.message);
+    job_return_request(job);
+
+    LOCK(&job->lock);
+    job->verdict = verdict;
+}
+
+/* Returns true, having filled the outcome, if the verdict blocks the job or is missing. */
+static bool fail_if_blocked(struct job *job)
+{
+    if (job->analysis == ANALYSIS_ADVISE || job->analysis == ANALYSIS_OFF)
+        return false;
+    if (!job->verdict)
+        outcome_fail(&job->outcome, STATUS_INTERRUPTED,
+                     "The code could not be analysed, so nothing ran.");
+    else if (analysis_blocks(job->verdict))
+        outcome_fail(&job->outcome, STATUS_BLOCKED, "The analysis blocked this code: %s",
+                     json_bytes(json_object_get(job->verdict, "reason")).data);
+    else
+        return false;
+    return true;
+}
+
+/* The rules are quick, so they are applied by whichever thread has the job in hand. */
+static void judge_by_rules(struct job *job)
+{
+    if (job->analysis != ANALYSIS_OFF && !is_judged_in_background(job) && !job->verdict)
+        judge(job);
+}
+
 /* Moves the job on, and returns the next one of its tenant that waits to be judged, if any does. */
 static struct job *verdict_arrived(struct job *job)
 {
@@ -189,7 +246,7 @@ static struct job *verdict_arrived(struct job *job)
         job->queue->awaiting_verdict--;
         finish_later(job);
     } else if (job->state == JOB_WAITING && !scheduler_holds_back(job) &&
-               !job->queue->stop_on_failure && analysis_step_blocks(job)) {
+               !job->queue->stop_on_failure && fail_if_blocked(job)) {
         /* With stop_on_failure, it is blocked only in its turn, after the jobs before it. */
         withdraw(job);
         request_verdicts(job->queue);
@@ -208,7 +265,7 @@ static struct job *verdict_arrived(struct job *job)
 static void judge_in_background(void *first)
 {
     for (struct job *job = first, *next; job; job = next) {
-        analysis_step_run(job);
+        judge(job);
         next = verdict_arrived(job);
         job_release(job);
     }
@@ -441,7 +498,7 @@ static void fill_outcome(struct runner *runner)
 {
     struct job *job = runner->job;
     judge_by_rules(job);
-    if (analysis_step_blocks(job))
+    if (fail_if_blocked(job))
         return;
     if (job->stop_as != STATUS_QUEUED) {
         job_fail_as_stopped(job);
@@ -520,6 +577,59 @@ bool lifecycle_attend(struct job *job, const struct hangup *hangup)
 
 /* 5. Store and publish */
 
+/* The job still looks unfinished afterwards. */
+static void make_record(struct job *job)
+{
+    json_t *verdict = NULL;
+    {
+        LOCK(&job->lock);
+        job->finished_at = wall_us();
+        job->summary = summary_at_end(job);
+        job->layout = artifacts_layout(job);
+        verdict = job->verdict;
+    }
+    artifacts_pack(job);
+    if (verdict)
+        analysis_note_denials(verdict, &job->outcome.denials);
+}
+
+static void show_end(struct job *job, bool stored)
+{
+    LOCK(&job->lock);
+    job->ended = true;
+    job->unstored = !stored;
+    job->status = job->outcome.status;
+    job->updated_at = job->finished_at;
+    outcome_free(&job->so_far);
+    if (stored) {
+        buffer_free(&job->artifacts[ARTIFACT_DOWNLOAD]);
+        artifacts_count(job);
+    }
+    job_announce(job);
+}
+
+/* Shows the end of a job that is in the store. It is then no longer live, so this may free it. */
+static void publish(struct job *job)
+{
+    job_return_request(job);
+    show_end(job, true);
+    registry_remove(job);
+}
+
+/* Readers are told to come back, and publish() follows once the store has taken the job. */
+static void publish_unstored(struct job *job)
+{
+    /* Its output counts as a request body does, so that new work is refused before such jobs can
+     * fill the memory. */
+    int64_t bytes = artifacts_size(job);
+    budget_take(&body_budget, bytes);
+    {
+        LOCK(&job->lock);
+        job->held_bytes += bytes;
+    }
+    show_end(job, false);
+}
+
 static void leave_queue(struct job *job)
 {
     LOCK(&lock);
@@ -547,11 +657,11 @@ static void store_and_publish(struct job *const *jobs, size_t count)
         if (job->host)
             job->host->release(job->host);
         if (is_stored) {
-            finalize_publish(job);
+            publish(job);
             continue;
         }
         metric_add(&unstored_jobs, 0, 1);
-        finalize_publish_unstored(job);
+        publish_unstored(job);
         LOCK(&lock);
         if (TAILQ_EMPTY(&unstored))
             periodic_task_wake(&store_retry);
@@ -562,7 +672,7 @@ static void store_and_publish(struct job *const *jobs, size_t count)
 static void finish(struct job *const *jobs, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        finalize_prepare(jobs[i]);
+        make_record(jobs[i]);
     store_and_publish(jobs, count);
 }
 
@@ -618,7 +728,7 @@ static int store_again(struct job *job, struct error *err)
     int r = records_save_ends(&job, 1, err);
     if (r >= 0) {
         metric_add(&unstored_jobs, 0, -1);
-        finalize_publish(job);
+        publish(job);
     }
     return r;
 }

@@ -1,4 +1,4 @@
-/* The result of an ended job, as every protocol but the native API reads it. */
+/* The result of an ended job, as every protocol but the native API reads it. view.c makes it. */
 #pragma once
 
 #include "exec/channel.h"

@@ -1,10 +1,12 @@
-/* Finding a job, and reading it, its request and its files. */
+/* Finding a job, and reading its view, its result, its request and its files. */
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/json.h"
 #include "base/media.h"
 #include "base/secret_variables.h"
 #include "jobs/artifacts.h"
 #include "jobs/history/records.h"
+#include "jobs/result.h"
 #include "jobs/summary.h"
 
 int jobs_find(const struct caller *caller, const char *id, struct job **ret, struct error *err)
@@ -19,7 +21,7 @@ int jobs_find(const struct caller *caller, const char *id, struct job **ret, str
     return 0;
 }
 
-int job_check_stored(const struct job *job, struct error *err)
+static int check_stored(const struct job *job, struct error *err)
 {
     if (!job->unstored)
         return 0;
@@ -27,6 +29,12 @@ int job_check_stored(const struct job *job, struct error *err)
                   "%s has ended, but the data directory cannot be written; "
                   "GET /jobs/%s will have it once there is room",
                   job->id, job->id);
+}
+
+static int load_output(struct job *job, struct error *err)
+{
+    int r = check_stored(job, err);
+    return r < 0 ? r : artifacts_load(job, err);
 }
 
 static bool file_is_text(const json_t *file)
@@ -70,9 +78,7 @@ static void add_results_and_files(json_t *view, const struct job *job)
 int job_view(struct job *job, json_t **ret, struct error *err)
 {
     LOCK(&job->lock);
-    int r = job_check_stored(job, err);
-    if (r >= 0)
-        r = artifacts_load(job, err);
+    int r = load_output(job, err);
     if (r < 0)
         return r;
 
@@ -93,6 +99,93 @@ int job_view(struct job *job, json_t **ret, struct error *err)
     summary_complete_usage(view);
     *ret = view;
     return 0;
+}
+
+static void set_results(struct job_result *result, json_t *results)
+{
+    result->owner_of_results = results;
+    result->result_count = json_array_size(results);
+    result->results = xcalloc(result->result_count, sizeof *result->results);
+    for (size_t i = 0; i < result->result_count; i++) {
+        struct rich_result *rich = &result->results[i];
+        const char *media_type;
+        json_t *content;
+        json_object_foreach(json_array_get(results, i), media_type, content)
+        {
+            if (rich->form_count < RESULT_MAX_FORMS)
+                rich->forms[rich->form_count++] =
+                    (struct result_form){media_type, json_bytes(content)};
+        }
+    }
+}
+
+static void set_files(struct job_result *result, const struct job *job)
+{
+    result->files =
+        xcalloc(json_array_size(json_member(job->summary, "files")), sizeof *result->files);
+    for (struct file_walk walk = file_walk_begin(job); file_walk_next(&walk);)
+        result->files[result->file_count++] =
+            (struct result_file){json_text_member(walk.file, "path"), (int64_t)walk.size};
+}
+
+static void set_findings(struct job_result *result, const json_t *verdict)
+{
+    const json_t *findings = json_member(verdict, "findings");
+    result->finding_count = json_array_size(findings);
+    result->findings = xcalloc(result->finding_count, sizeof *result->findings);
+    for (size_t i = 0; i < result->finding_count; i++) {
+        const json_t *finding = json_array_get(findings, i);
+        result->findings[i] =
+            (struct result_finding){json_bytes(json_member(finding, "message")).data,
+                                    (int)json_integer_value(json_member(finding, "line"))};
+    }
+}
+
+int job_result(struct job *job, struct job_result *ret, struct error *err)
+{
+    LOCK(&job->lock);
+    if (!job->ended)
+        return refuse(err, ERROR_CONFLICT, "%s has not ended", job->id);
+    int r = load_output(job, err);
+    if (r < 0)
+        return r;
+
+    const struct outcome *outcome = &job->outcome;
+    struct bytes errors = artifacts_output(job, STREAM_STDERR);
+    *ret = (struct job_result){
+        .job = job,
+        .language = job->language,
+        .limits = &job->limits,
+        .is_session_call = job->session_id != NULL,
+        .status = outcome->status,
+        .exit_code = outcome->exit_code,
+        .signal = outcome->signal,
+        .output = {artifacts_output(job, STREAM_STDOUT), errors},
+        .truncated = {outcome->truncated[STREAM_STDOUT], outcome->truncated[STREAM_STDERR]},
+        .error = outcome->error,
+        .denials = outcome->denials,
+        .warnings = outcome->warnings,
+        .usage = outcome->usage,
+        .compile_us = outcome->compile_us,
+        .traceback = bytes_after(errors, artifacts_traceback_start(job)),
+    };
+    set_results(ret, artifacts_results(job));
+    set_files(ret, job);
+    set_findings(ret, json_member(job->summary, "analysis"));
+    job->result_users++;
+    return 0;
+}
+
+void job_result_free(struct job_result *result)
+{
+    if (!result->job)
+        return;
+    free(result->results);
+    free(result->files);
+    free(result->findings);
+    json_decref(result->owner_of_results);
+    LOCK(&result->job->lock);
+    result->job->result_users--;
 }
 
 int64_t job_inline_size(struct job *job)
@@ -174,7 +267,7 @@ static int find_file(struct job *job, const char *path, struct file_walk *walk, 
     LOCK(&job->lock);
     if (!job->ended)
         return refuse(err, ERROR_CONFLICT, "the job has no files until it has ended");
-    int r = job_check_stored(job, err);
+    int r = check_stored(job, err);
     if (r < 0)
         return r;
     for (*walk = file_walk_begin(job); file_walk_next(walk);)
