@@ -69,6 +69,13 @@ def test_output_past_the_ceiling_keeps_its_start_and_end(sandbox):
     assert "bytes omitted" in output
 
 
+def test_a_traceback_is_whole_after_output_past_the_ceiling(sandbox):
+    execution = sandbox.run_code("import sys; sys.stderr.write('x' * 17_000_000 + 'end'); 1 / 0")
+    assert printed(execution)[1].endswith("xend")
+    assert execution.error.traceback.startswith("Traceback")
+    assert execution.error.traceback.endswith("ZeroDivisionError: division by zero\n")
+
+
 def test_rich_results(sandbox):
     code = """
 import matplotlib.pyplot as plt
