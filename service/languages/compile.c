@@ -29,7 +29,7 @@ struct result {
     /* After a success, a path, a mode and the content of each output file, in base/wire.h's form.
      * After a failure, the compiler's messages. */
     struct buffer content;
-    bool is_transient; /* The failure might not happen again, so it is not cached. */
+    bool is_transient; /* It is due to a limit, which the next request may raise, so is not cached. */
 };
 
 /* The cache */
@@ -233,9 +233,24 @@ void build_free(struct build *build)
 
 /* The compiler */
 
-int64_t compile_memory_mb(void)
+/* A compiler that reserved all of a small budget would have to wait for every other job to end. */
+int64_t compile_memory_mb(int64_t program_mb)
 {
-    return MIN(MEMORY_MB, config.memory_budget_mb);
+    return MIN(MEMORY_MB, MAX(config.memory_budget_mb / 2, program_mb));
+}
+
+static void explain_limit(bool is_memory, const struct limits *limits, struct buffer *out)
+{
+    int64_t memory_mb = limits->of[LIMIT_MEMORY_MB];
+    if (!is_memory)
+        buffer_format(out, "The compiler was stopped at its limit of %d s.\n", TIMEOUT_MS / 1000);
+    else if (memory_mb == MEMORY_MB)
+        buffer_format(out, "The compiler needed more than its limit of %d MB.\n", MEMORY_MB);
+    else
+        buffer_format(out,
+                      "The compiler needed more than %" PRId64 " MB. Raise limits.memory_mb above "
+                      "that to give it more, up to %d MB.\n",
+                      memory_mb, MEMORY_MB);
 }
 
 /* Returns false if the compiler came to no verdict on the code, and then `outcome` says why. */
@@ -246,7 +261,7 @@ static bool run_compiler(const struct program *program, const struct input_file 
     const struct language *language = program->language;
     struct limits limits = limits_default();
     limits.of[LIMIT_TIMEOUT_MS] = TIMEOUT_MS;
-    limits.of[LIMIT_MEMORY_MB] = compile_memory_mb();
+    limits.of[LIMIT_MEMORY_MB] = compile_memory_mb(program->limits.of[LIMIT_MEMORY_MB]);
     limits.of[LIMIT_DISK_MB] = DISK_MB + program->limits.of[LIMIT_DISK_MB];
     limits.of[LIMIT_OUTPUT_BYTES] = MIB / 4;
 
@@ -278,9 +293,7 @@ static bool run_compiler(const struct program *program, const struct input_file 
             buffer_add(&result->content, ran.output[stream].data, ran.output[stream].size);
         result->is_transient = ran.status != STATUS_FAILED;
         if (result->is_transient)
-            buffer_format(&result->content,
-                          "The compiler was stopped at its limit of %d s or %" PRId64 " MB.\n",
-                          TIMEOUT_MS / 1000, compile_memory_mb());
+            explain_limit(ran.status == STATUS_MEMORY_LIMIT, &limits, &result->content);
     } else if (language->executable
                    ? !collect_executable(ready.sandbox, language->executable, &result->content)
                    : !collect_outputs(ready.sandbox, files, file_count, &result->content)) {

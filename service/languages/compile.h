@@ -18,6 +18,6 @@ void build_free(struct build *build);
  * final and says why. */
 bool compile(const struct program *program, const struct input_file *files, size_t file_count,
              const struct run_observer *observer, struct build *ret, struct outcome *outcome);
-/* The memory limit of every compiler. */
-int64_t compile_memory_mb(void);
+/* The compiler's memory limit, for a program whose own is `program_mb`. */
+int64_t compile_memory_mb(int64_t program_mb);
 void compile_cache_clear(void);

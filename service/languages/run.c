@@ -133,6 +133,6 @@ void run_program(const struct program *program, const struct run_observer *obser
 
 int64_t run_memory_need(const struct program *program)
 {
-    int64_t compiler_mb = program->language->compile.count ? compile_memory_mb() : 0;
-    return MAX(program->limits.of[LIMIT_MEMORY_MB], compiler_mb) * MIB;
+    int64_t own_mb = program->limits.of[LIMIT_MEMORY_MB];
+    return MAX(own_mb, program->language->compile.count ? compile_memory_mb(own_mb) : 0) * MIB;
 }

@@ -125,6 +125,22 @@ def test_a_job_gives_its_compilers_memory_back_once_it_has_its_build(start_servi
     client.post(f"/jobs/{first['id']}/cancel")
 
 
+def test_a_compiler_takes_half_of_a_small_budget_or_what_the_program_may(start_service):
+    client = start_service(*COLD, "--memory-budget-mb", "128").client
+    small = {"memory_mb": 32, "timeout_ms": 60000}
+    sleeper = client.submit("sleep 50", language="bash", limits=small)
+    client.wait_for_status(sleeper["id"], "running")
+    assert output_of(client, new_c_program('puts("ran");'), language="c", limits=small) == "ran\n"
+    assert client.job(sleeper["id"])["status"] == "running"
+    client.post(f"/jobs/{sleeper['id']}/cancel")
+
+    heavy = "#include <bits/stdc++.h>\nint main() {}\n"
+    job = run(client, heavy, small, language="cpp")
+    assert job["status"] == "compile_error"
+    assert "needed more than 64 MB. Raise limits.memory_mb" in job["stderr"]
+    assert run(client, heavy, {"memory_mb": 512}, language="cpp")["status"] == "succeeded"
+
+
 def test_the_compiler_never_sees_the_requests_variables(client):
     files = [{"path": "lib/extra.h", "content": ""}]
     code = "#include <extra.h>\n" + new_c_program()
