@@ -90,7 +90,8 @@ add_custom_command(
 
 cordon_embed(store migration_assets migrations *.sql)
 cordon_embed(languages language_assets service/languages/definitions *.json)
-cordon_embed(languages runtime_assets service/languages/inside *.py *.js *.sh TARGETS cordon-python)
+cordon_embed(languages runtime_assets service/languages/inside *.py *.js *.rb *.sh
+             TARGETS cordon-python)
 cordon_embed(host program_assets . TARGETS cordon-probe cordon-shim cordon-template)
 cordon_embed(analysis extractor_assets service/analysis/rules/extractor *.py)
 cordon_embed(environments builder_assets service/environments/inside *.py)

@@ -713,7 +713,9 @@ paths:
       operationId: listLanguages
       tags: [Service]
       summary: List the languages
-      description: Lists the languages whose toolchain is installed.
+      description: |
+        Lists the languages whose toolchain is installed. A request for a built-in one that is missing
+        gets a 400 that names its package.
       parameters:
         - $ref: "#/components/parameters/Limit"
         - $ref: "#/components/parameters/Cursor"
@@ -1143,7 +1145,9 @@ components:
           description: The program, at most 1 MiB. Code that is wholly inside one Markdown fence runs without it.
         language:
           type: [string, "null"]
-          description: "A name or an alias from `/languages`, in any letter case."
+          description: |
+            A name or an alias from `/languages`, in any letter case. The built-in ones are `python`,
+            `javascript`, `typescript`, `bash`, `c`, `cpp`, `java`, `go`, `rust`, `r`, `ruby` and `php`.
           default: python
         stdin:
           type: [string, "null"]

@@ -11,13 +11,16 @@ BUILD_PACKAGES=(
 # What programs expect to find. The service runs without any of it. The Debian package and the
 # container image use this list too. Releases differ, so A|B means the first that apt knows.
 SANDBOX_PACKAGES=(
-    g++ nodejs esbuild tzdata ca-certificates fontconfig fonts-dejavu-core fonts-wqy-microhei fonts-noto-cjk
+    g++ libssl-dev nodejs esbuild tzdata ca-certificates
+    fontconfig fonts-dejavu-core fonts-wqy-microhei fonts-noto-cjk
     python3-venv python3-ipython python3-cloudpickle python3-pytest python3-tqdm
     python3-numpy python3-pandas python3-pyarrow python3-scipy python3-sympy python3-sklearn
     python3-statsmodels python3-matplotlib python3-seaborn python3-plotly python3-nbformat
     python3-pil python3-openpyxl python3-docx python3-reportlab "python3-pypdf|python3-pypdf2"
     python3-requests python3-bs4 python3-lxml python3-jinja2 python3-yaml
 )
+# The other built-in languages. They are large, so only the tests install them.
+LANGUAGE_PACKAGES=(default-jdk-headless golang-go rustc r-base-core ruby php-cli php-mbstring)
 TEST_PACKAGES=(libcmocka-dev bubblewrap curl jq openssl procps sqlite3 util-linux chromium haproxy dpkg-dev file)
 
 as_root() {
@@ -168,7 +171,8 @@ enter_test_python() {
 # prepare_tests DIRECTORY [CMAKE_OPTION...]: the tests then use that build.
 prepare_tests() {
     install_service_packages
-    install_packages "${TEST_PACKAGES[@]}" "lib$(basename "$(realpath /usr/bin/python3)")-testsuite"
+    install_packages "${TEST_PACKAGES[@]}" "${LANGUAGE_PACKAGES[@]}" \
+        "lib$(basename "$(realpath /usr/bin/python3)")-testsuite"
     provide_promtool
     enter_test_python
     build_into "$1" -DCORDON_TESTS=ON -DCORDON_WERROR=ON "${@:2}"

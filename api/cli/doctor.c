@@ -1,15 +1,23 @@
 /* `cordon doctor` tries each protection and the model, and says how to mend what is missing. */
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/wait.h>
 
 #include "analysis/analysis.h"
 #include "api/cli/commands.h"
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/config.h"
+#include "base/io.h"
 #include "base/json.h"
 #include "host/isolation.h"
 #include "host/toolchains.h"
+#include "languages/discovery.h"
 #include "languages/launch.h"
 #include "languages/runtimes.h"
 
@@ -51,21 +59,97 @@ static void check_protections(void)
             cgroup_version_names[isolation.cgroup]);
 }
 
-static void check_languages(void)
+static const char *last_part(const char *path)
 {
-    for (const struct language *language = languages_first(); language; language = language->next) {
-        const struct strings *command =
-            language->compile.count ? &language->compile : &language->run;
-        if (language_is_installed(language))
-            say(HEALTHY, language->name, "%s, %s", language->installation.version,
-                command->items[0]);
-        else if (language->warm_start == WARM_START_PYTHON)
-            say(BROKEN, language->name, "%s does not run in a sandbox; name another with --python.",
-                config.python);
-        else
-            say(LACKING, language->name, "Install %s, or name its place with --toolchain.",
-                language->package ? language->package : language->installation.missing);
+    return strchr(path, '/') ? strrchr(path, '/') + 1 : path;
+}
+
+/* Runs one of a language file's commands on the host, and returns its first line, or NULL. */
+static char *first_line_of(const struct strings *command)
+{
+    int ends[2];
+    if (!command->count || pipe2(ends, O_CLOEXEC) < 0)
+        return NULL;
+    auto_close int ours = ends[0], theirs = ends[1];
+    posix_spawn_file_actions_t actions;
+    (void)posix_spawn_file_actions_init(&actions);
+    (void)posix_spawn_file_actions_adddup2(&actions, theirs, STDOUT_FILENO);
+    pid_t child = 0;
+    int failure = posix_spawnp(&child, command->items[0], &actions, NULL, command->items, environ);
+    (void)posix_spawn_file_actions_destroy(&actions);
+    close_fd(&theirs);
+    if (failure)
+        return NULL;
+    auto_buffer struct buffer printed = {0};
+    (void)read_all(ours, PATH_MAX, &printed);
+    close_fd(&ours);
+    int status = 0;
+    if (waitpid(child, &status, 0) < 0 || status || !printed.size)
+        return NULL;
+    return xmemdup(printed.data, strcspn(printed.data, "\n"));
+}
+
+/* Returns the directory whose bin/ has the command, or NULL. A version manager's command is only a
+ * stand-in that needs the user's home, so the tool itself is asked first. */
+static char *find_prefix(const struct language *language, const char *command)
+{
+    auto_free char *told = first_line_of(&language->prefix);
+    auto_free char *real = realpath(command, NULL), *given = xstrdup(command);
+    const char *const candidates[] = {told, real ? dirname(dirname(real)) : NULL,
+                                      dirname(dirname(given))};
+    for (size_t i = 0; i < COUNT_OF(candidates); i++) {
+        auto_free char *path =
+            candidates[i] ? xformat("%s/bin/%s", candidates[i], last_part(command)) : NULL;
+        if (path && access(path, X_OK) == 0)
+            return realpath(candidates[i], NULL);
     }
+    return NULL;
+}
+
+static bool is_same_file(const char *one, const char *other)
+{
+    auto_free char *real = realpath(one, NULL), *other_real = realpath(other, NULL);
+    return real && other_real && !strcmp(real, other_real);
+}
+
+/* Returns advice on a toolchain that the operator's shell finds and sandboxes do not, or NULL. */
+static char *advise_on_toolchain(const struct language *language)
+{
+    const char *name = last_part(language_tool(language));
+    auto_free char *own = toolchains_find_on_own_path(name);
+    auto_free char *used =
+        language_is_installed(language) ? toolchains_host_path(language_tool(language)) : NULL;
+    if (!own || language->warm_start == WARM_START_PYTHON || (used && is_same_file(own, used)))
+        return NULL;
+    auto_free char *prefix = find_prefix(language, own);
+    if (!prefix || toolchains_is_too_wide(prefix))
+        return xformat(
+            "%s is on your PATH, but sandboxes do not see it. Install it as DIR/bin/%s in "
+            "a directory of its own, and add --toolchain DIR",
+            own, name);
+    auto_free char *command = xformat("%s/bin/%s", prefix, name);
+    if (used ? is_same_file(command, used) : !strcmp(prefix, "/usr"))
+        return NULL;
+    const char *quote = strpbrk(prefix, " \t()&;$") ? "'" : "";
+    return xformat("%s is on your PATH. To run that one, add --toolchain %s%s%s", own, quote,
+                   prefix, quote);
+}
+
+static void check_language(const struct language *language)
+{
+    bool is_installed = language_confirm(language);
+    auto_free char *advice = advise_on_toolchain(language);
+    const char *needed = language->package ? language->package : language->installation.missing;
+    if (is_installed)
+        say(HEALTHY, language->name, "%s, %s%s%s", language->installation.version,
+            language_tool(language), advice ? ". " : "", advice ? advice : "");
+    else if (language->warm_start == WARM_START_PYTHON)
+        say(BROKEN, language->name, "%s does not run in a sandbox; name another with --python.",
+            config.python);
+    else if (advice)
+        say(LACKING, language->name, "Install %s. Or: %s", needed, advice);
+    else
+        say(LACKING, language->name, "Install %s, or name its place with --toolchain.", needed);
 }
 
 static void check_libraries(void)
@@ -110,11 +194,12 @@ static int examine(void)
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGCHLD, SIG_DFL);
     config.start = START_COLD;
-    if (runtimes_start(&err) < 0) {
+    if (runtimes_start_without_data(&err) < 0) {
         say(BROKEN, "sandbox", "%s", err.message);
     } else {
         check_protections();
-        check_languages();
+        for (const struct language *each = languages_first(); each; each = each->next)
+            check_language(each);
         if (language_is_installed(language_default()))
             check_libraries();
         runtimes_stop();

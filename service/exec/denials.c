@@ -58,12 +58,13 @@ static const struct {
 /* Runtimes try these by themselves and get along without, so reporting them would mislead. */
 static bool is_probing(const struct denial *denial)
 {
-    static const char *const caches[] = {"/__pycache__", "/fontconfig", "/.uuid", "/libuuid"};
+    static const char *const paths[] = {"/__pycache__", "/fontconfig", "/.uuid", "/libuuid",
+                                        "/self/coredump_filter"};
     struct bytes target = bytes_of(denial->target);
     if (denial->kind == DENIAL_NETWORK)
         return bytes_end_with(target, ".localhost") || bytes_equal(target, bytes_of("localhost"));
-    for (size_t i = 0; denial->kind == DENIAL_FILESYSTEM && i < COUNT_OF(caches); i++)
-        if (bytes_contain(target, caches[i]))
+    for (size_t i = 0; denial->kind == DENIAL_FILESYSTEM && i < COUNT_OF(paths); i++)
+        if (bytes_contain(target, paths[i]))
             return true;
     return false;
 }

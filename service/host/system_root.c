@@ -185,6 +185,7 @@ void system_root_add_variables(struct strings *env)
     strings_add_owned(env, xformat("PATH=%s:" RUNTIME_DIRECTORY "/bin", toolchains_search_path()));
     for (size_t i = 0; i < COUNT_OF(variables); i++)
         strings_add(env, variables[i]);
+    toolchains_add_variables(env);
     for (size_t i = 0; i < COUNT_OF(inherited_variables); i++) {
         const char *value = getenv(inherited_variables[i]);
         if (value)

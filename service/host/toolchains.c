@@ -17,6 +17,7 @@ static struct strings host_trees, inside_trees; /* Equal positions name the same
 static struct strings command_directories;      /* Host paths, in the order of PATH. */
 static struct buffer search_path;
 static char *python;
+static struct strings variables;
 
 char *toolchains_inside_path(const char *host_path)
 {
@@ -29,8 +30,25 @@ char *toolchains_inside_path(const char *host_path)
     return NULL;
 }
 
+char *toolchains_host_path(const char *inside_path)
+{
+    for (size_t i = 0; i < inside_trees.count; i++)
+        if (path_is_within(inside_path, inside_trees.items[i]))
+            return xformat("%s%s", host_trees.items[i],
+                           inside_path + strlen(inside_trees.items[i]));
+    return xstrdup(inside_path);
+}
+
+bool toolchains_provide(const char *inside_path)
+{
+    for (size_t i = 0; i < inside_trees.count; i++)
+        if (path_is_within(inside_path, inside_trees.items[i]))
+            return true;
+    return false;
+}
+
 /* Showing one of these whole would show far more than an installation. */
-static bool is_too_wide(const char *tree)
+bool toolchains_is_too_wide(const char *tree)
 {
     static const char *const wide[] = {"/",    "/etc", "/home", "/root", "/tmp",
                                        "/var", "/run", "/dev",  "/proc", "/sys"};
@@ -46,7 +64,7 @@ static int show_tree(const char *flag, const char *tree, struct error *err)
     auto_free char *visible = toolchains_inside_path(tree);
     if (visible)
         return 0;
-    if (is_too_wide(tree))
+    if (toolchains_is_too_wide(tree))
         return refuse_field(err, flag,
                             "would show all of %s to every program; install it in a directory of "
                             "its own",
@@ -117,8 +135,25 @@ int toolchains_init(struct error *err)
     return 0;
 }
 
+void toolchains_share(const char *host_path, const char *inside_path)
+{
+    strings_add(&host_trees, host_path);
+    strings_add(&inside_trees, inside_path);
+}
+
+void toolchains_set_variable(const char *name, const char *value)
+{
+    variables_set(&variables, name, value);
+}
+
+void toolchains_add_variables(struct strings *env)
+{
+    variables_put_all(env, &variables);
+}
+
 void toolchains_free(void)
 {
+    strings_free(&variables);
     strings_free(&host_trees);
     strings_free(&inside_trees);
     strings_free(&command_directories);
@@ -142,14 +177,47 @@ const char *toolchains_search_path(void)
     return search_path.data;
 }
 
+/* A link that leads out of what sandboxes see would dangle there. */
+static char *visible_command(const char *host_path)
+{
+    auto_free char *real = access(host_path, X_OK) == 0 ? realpath(host_path, NULL) : NULL;
+    auto_free char *target = real ? toolchains_inside_path(real) : NULL;
+    return target ? toolchains_inside_path(host_path) : NULL;
+}
+
 char *toolchains_find_command(const char *name)
 {
-    if (*name == '/')
-        return access(name, X_OK) == 0 ? toolchains_inside_path(name) : NULL;
-    for (size_t i = 0; i < command_directories.count; i++) {
+    char *found = *name == '/' ? visible_command(name) : NULL;
+    for (size_t i = 0; *name != '/' && !found && i < command_directories.count; i++) {
         auto_free char *candidate = xformat("%s/%s", command_directories.items[i], name);
-        if (access(candidate, X_OK) == 0)
-            return toolchains_inside_path(candidate);
+        found = visible_command(candidate);
+    }
+    return found;
+}
+
+char *toolchains_find_on_own_path(const char *name)
+{
+    const char *path = getenv("PATH");
+    auto_free char *copy = xstrdup(path && !strchr(name, '/') ? path : "");
+    for (char *rest = copy; rest;) {
+        const char *directory = strsep(&rest, ":");
+        auto_free char *candidate = xformat("%s/%s", directory, name);
+        if (*directory == '/' && access(candidate, X_OK) == 0)
+            return TAKE(candidate);
     }
     return NULL;
+}
+
+char *toolchains_adopt_command(const char *name, const char *usual_path)
+{
+    auto_free char *own = toolchains_find_on_own_path(name);
+    char *found = own ? visible_command(own) : NULL;
+    if (!found && usual_path && *usual_path == '/')
+        found = visible_command(usual_path);
+    if (!found)
+        return NULL;
+    auto_free char *directory = xmemdup(found, (size_t)(strrchr(found, '/') - found));
+    strings_add_owned(&command_directories, toolchains_host_path(directory));
+    buffer_format(&search_path, ":%s", directory);
+    return found;
 }

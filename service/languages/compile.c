@@ -15,8 +15,10 @@
 #include "base/wire.h"
 #include "exec/streams.h"
 #include "exec/workspace.h"
+#include "languages/go_library.h"
 #include "languages/language_command.h"
 #include "languages/launch.h"
+#include "languages/runtime_errors.h"
 #include "sandbox/layout.h"
 
 enum { TIMEOUT_MS = 60000, MEMORY_MB = 1024, DISK_MB = 256 };
@@ -29,7 +31,8 @@ struct result {
     /* After a success, a path, a mode and the content of each output file, in base/wire.h's form.
      * After a failure, the compiler's messages. */
     struct buffer content;
-    bool is_transient; /* It is due to a limit, which the next request may raise, so is not cached. */
+    bool is_transient; /* It is due to a limit, which the next request may raise, so is not cached.
+                        */
 };
 
 /* The cache */
@@ -242,15 +245,17 @@ int64_t compile_memory_mb(int64_t program_mb)
 static void explain_limit(bool is_memory, const struct limits *limits, struct buffer *out)
 {
     int64_t memory_mb = limits->of[LIMIT_MEMORY_MB];
+    int64_t most_mb = compile_memory_mb(config.max_limits.of[LIMIT_MEMORY_MB]);
     if (!is_memory)
         buffer_format(out, "The compiler was stopped at its limit of %d s.\n", TIMEOUT_MS / 1000);
-    else if (memory_mb == MEMORY_MB)
-        buffer_format(out, "The compiler needed more than its limit of %d MB.\n", MEMORY_MB);
+    else if (memory_mb >= most_mb)
+        buffer_format(out, "The compiler needed more than its limit of %" PRId64 " MB.\n",
+                      memory_mb);
     else
         buffer_format(out,
                       "The compiler needed more than %" PRId64 " MB. Raise limits.memory_mb above "
-                      "that to give it more, up to %d MB.\n",
-                      memory_mb, MEMORY_MB);
+                      "that to give it more, up to %" PRId64 " MB.\n",
+                      memory_mb, most_mb);
 }
 
 /* Returns false if the compiler came to no verdict on the code, and then `outcome` says why. */
@@ -259,6 +264,8 @@ static bool run_compiler(const struct program *program, const struct input_file 
                          struct result *result, struct outcome *outcome)
 {
     const struct language *language = program->language;
+    if (language->standard_library == STANDARD_LIBRARY_GO)
+        go_library_await(observer->cancel_fd);
     struct limits limits = limits_default();
     limits.of[LIMIT_TIMEOUT_MS] = TIMEOUT_MS;
     limits.of[LIMIT_MEMORY_MB] = compile_memory_mb(program->limits.of[LIMIT_MEMORY_MB]);
@@ -268,7 +275,7 @@ static bool run_compiler(const struct program *program, const struct input_file 
     /* The request's variables are left out, since they could change what the compiler runs. */
     auto_command struct command_line command = COMMAND_INIT;
     language_add_compile_command(program, &limits, &command.argv);
-    strings_add_all(&command.env, &language->env);
+    language_add_variables(language, &limits, &command.env);
     struct run_observer quiet = {.context = observer->context,
                                  .cancel_fd = observer->cancel_fd,
                                  .cpu_demand = observer->cpu_demand};
@@ -291,9 +298,11 @@ static bool run_compiler(const struct program *program, const struct input_file 
         /* Some compilers print their messages to standard output. */
         for (int stream = 0; stream < STREAM_COUNT; stream++)
             buffer_add(&result->content, ran.output[stream].data, ran.output[stream].size);
-        result->is_transient = ran.status != STATUS_FAILED;
-        if (result->is_transient)
-            explain_limit(ran.status == STATUS_MEMORY_LIMIT, &limits, &result->content);
+        bool lacked_memory =
+            ran.status == STATUS_MEMORY_LIMIT || runtime_ran_out_of_memory(language, &ran);
+        if (lacked_memory || ran.status == STATUS_TIMEOUT)
+            explain_limit(lacked_memory, &limits, &result->content);
+        result->is_transient = lacked_memory || ran.status != STATUS_FAILED || ran.denials.count;
     } else if (language->executable
                    ? !collect_executable(ready.sandbox, language->executable, &result->content)
                    : !collect_outputs(ready.sandbox, files, file_count, &result->content)) {

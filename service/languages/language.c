@@ -21,6 +21,10 @@ extern const struct asset language_assets[];
 const char *const syntax_names[] = {"python", "javascript", "bash", "c", "cpp", NULL};
 static const char *const warm_start_names[] = {"none", "python", "node", NULL};
 static const char *const session_names[] = {"none", "python", "bash", NULL};
+const char *const command_form_names[] = {"first",         "second", "all",
+                                          "all_but_first", "joined", NULL};
+static const char *const entry_point_names[] = {"none", "java", NULL};
+static const char *const standard_library_names[] = {"none", "go", NULL};
 static const char *const protocol_names[] = {"dify", "sandbox_fusion", NULL};
 
 static struct language *languages;
@@ -157,6 +161,49 @@ static const char *read_markers(json_t *value, void *member)
                : "a list of strings that are not empty";
 }
 
+static const char *read_threads(json_t *value, void *member)
+{
+    json_int_t count = json_integer_value(value);
+    *(int *)member = (int)count;
+    return json_is_integer(value) && count >= 0 && count <= 64 ? NULL : "an integer from 0 to 64";
+}
+
+static const char *read_paths(json_t *value, void *member)
+{
+    const struct strings *paths = member;
+    bool is_valid = !read_markers(value, member);
+    for (size_t i = 0; i < paths->count; i++)
+        is_valid &= *paths->items[i] == '/';
+    return is_valid ? NULL : "a list of absolute paths";
+}
+
+static const char *read_command_forms(json_t *value, void *member)
+{
+    bool is_valid = !read_map(value, member);
+    const char *names = NULL;
+    json_t *form = NULL;
+    json_object_foreach(value, names, form)
+    {
+        is_valid &= name_index(command_form_names, json_bytes(form).data) >= 0;
+    }
+    return is_valid ? NULL
+                    : "an object whose values are first, second, all, all_but_first or joined";
+}
+
+static const char *read_lists(json_t *value, void *member)
+{
+    bool is_valid = json_is_object(value);
+    const char *name = NULL;
+    json_t *list = NULL;
+    json_object_foreach(value, name, list)
+    {
+        auto_strings struct strings words = {0};
+        is_valid &= !read_markers(list, &words);
+    }
+    *(json_t **)member = value;
+    return is_valid ? NULL : "an object whose values are lists of strings";
+}
+
 static const char *read_object(json_t *value, __attribute__((unused)) void *member)
 {
     return json_is_object(value) ? NULL : "an object";
@@ -168,33 +215,59 @@ static const struct field fields[] = {
     {"aliases", read_names, AT(aliases)},
     {"position", read_position, AT(position)},
     {"file", read_file_name, AT(file), .is_required = true},
+    {"entry_point", NULL, AT(entry_point), entry_point_names},
+    {"sources", read_markers, AT(sources)},
+    {"opening_tags", read_markers, AT(opening_tags)},
+    {"system_files", read_paths, AT(system_files)},
     {"package", read_text, AT(package)},
     {"run", read_command, AT(run), .is_required = true},
     {"compile", read_command, AT(compile)},
     {"version", read_command, AT(version)},
+    {"prefix", read_command, AT(prefix)},
     {"fallbacks", read_map, AT(fallbacks)},
     {"executable", read_output_path, AT(executable)},
     {"env", read_variables, AT(env)},
     {"line_buffered_env", read_variables, AT(line_buffered_env)},
     {"large_stack", read_boolean, AT(large_stack)},
     {"crlf_to_lf", read_boolean, AT(crlf_to_lf)},
+    {"threads", read_threads, AT(threads)},
+    {"out_of_memory", read_markers, AT(out_of_memory)},
+    {"denials", read_object},
+    {"standard_library", NULL, AT(standard_library), standard_library_names},
     {"warm_start", NULL, AT(warm_start), warm_start_names},
     {"session", NULL, AT(session), session_names},
     {"environments", read_boolean, AT(uses_environments)},
     {"rules", NULL, AT(rules), syntax_names},
+    {"commands", read_command_forms, AT(commands)},
     {"protocols", read_map, AT(protocols)},
+    {"protocol_compile_args", read_lists, AT(protocol_compile_args)},
     {"syntax", read_object},
     {0},
 };
 static const struct field syntax_fields[] = {
     {"comments", read_markers, AT(syntax.comments)},
+    {"block_comments", read_markers, AT(syntax.block_comments)},
     {"strings", read_markers, AT(syntax.strings)},
     {"raw_strings", read_markers, AT(syntax.raw_strings)},
     {"multiline_strings", read_markers, AT(syntax.multiline_strings)},
+    {"command_strings", read_markers, AT(syntax.command_strings)},
+    {"heredocs", read_markers, AT(syntax.heredocs)},
+    {"interpolation", read_markers, AT(syntax.interpolation)},
+    {"concatenation", read_markers, AT(syntax.concatenation)},
     {"ambiguous", read_markers, AT(syntax.ambiguous)},
     {"shell", read_boolean, AT(syntax.shell)},
     {0},
 };
+static const struct field denial_fields[] = {
+    {"network", read_markers, AT(network_denials)},
+    {"filesystem", read_markers, AT(filesystem_denials)},
+    {0},
+};
+/* These are the file's objects that have fields of their own. */
+static const struct {
+    const char *name;
+    const struct field *fields;
+} sections[] = {{"syntax", syntax_fields}, {"denials", denial_fields}};
 
 static int read_field(const struct field *field, const json_t *object, struct language *language,
                       struct error *err)
@@ -250,6 +323,8 @@ static int check_consistency(const struct language *language, struct error *err)
     bool ends_with_file = !strcmp(run[language->run.count - 1], language->file);
     if (language->executable && !is_compiled)
         return refuse_field(err, "executable", "needs a compile command that writes it");
+    if (language->protocol_compile_args && !is_compiled)
+        return refuse_field(err, "protocol_compile_args", "needs a compile command");
     if (!is_compiled && *run[0] != '/' && strchr(run[0], '/'))
         return refuse_field(err, "run", "nothing is compiled, so %s will not exist", run[0]);
     if (language->warm_start == WARM_START_PYTHON &&
@@ -262,6 +337,9 @@ static int check_consistency(const struct language *language, struct error *err)
         (language->executable || language->run.count < 2 || !ends_with_file))
         return refuse_field(err, "warm_start", "node needs run to end with %s, and no executable",
                             language->file);
+    if (language->standard_library == STANDARD_LIBRARY_GO &&
+        (!is_compiled || strcmp(basename(language->compile.items[0]), "go") != 0))
+        return refuse_field(err, "standard_library", "go needs compile to start go");
     if (language->session == SESSION_PYTHON && language->warm_start != WARM_START_PYTHON)
         return refuse_field(err, "session", "python needs warm_start to be python too");
     if (language->session == SESSION_BASH && (is_compiled || strcmp(basename(run[0]), "bash") != 0))
@@ -283,36 +361,42 @@ static int parse(struct bytes text, struct language *language, struct error *err
     int r = read_fields(fields, language->document, language, err);
     if (r < 0)
         return r;
-    r = read_fields(syntax_fields, json_member(language->document, "syntax"), language, err);
-    if (r < 0) {
-        error_add_context(err, "syntax");
-        return r;
+    language->has_rules = json_member(language->document, "rules");
+    for (size_t i = 0; i < COUNT_OF(sections); i++) {
+        r = read_fields(sections[i].fields, json_member(language->document, sections[i].name),
+                        language, err);
+        if (r < 0) {
+            error_add_context(err, "%s", sections[i].name);
+            return r;
+        }
     }
-    r = check_keys(language->protocols, protocol_names, err);
-    if (r < 0) {
-        error_add_context(err, "protocols");
-        return r;
+    static const char *const by_protocol[] = {"protocols", "protocol_compile_args"};
+    for (size_t i = 0; i < COUNT_OF(by_protocol); i++) {
+        r = check_keys(json_member(language->document, by_protocol[i]), protocol_names, err);
+        if (r < 0) {
+            error_add_context(err, "%s", by_protocol[i]);
+            return r;
+        }
     }
     return check_consistency(language, err);
 }
 
 /* The list */
 
+static void free_lists(const struct field *table, struct language *language)
+{
+    for (const struct field *field = table; field->name; field++)
+        if (field->read == read_names || field->read == read_command ||
+            field->read == read_variables || field->read == read_markers ||
+            field->read == read_paths)
+            strings_free((void *)((char *)language + field->offset));
+}
+
 static void free_language(struct language *language)
 {
-    struct strings *lists[] = {&language->aliases,
-                               &language->run,
-                               &language->compile,
-                               &language->version,
-                               &language->env,
-                               &language->line_buffered_env,
-                               &language->syntax.comments,
-                               &language->syntax.strings,
-                               &language->syntax.raw_strings,
-                               &language->syntax.multiline_strings,
-                               &language->syntax.ambiguous};
-    for (size_t i = 0; i < COUNT_OF(lists); i++)
-        strings_free(lists[i]);
+    free_lists(fields, language);
+    for (size_t i = 0; i < COUNT_OF(sections); i++)
+        free_lists(sections[i].fields, language);
     json_decref(language->document);
     free(language->source);
     free(language);
@@ -362,8 +446,7 @@ static void remove_replaced(struct language *replacement)
 static int add(const char *source, struct bytes text, struct error *err)
 {
     struct language *language = NEW(struct language);
-    /* Most languages spell system("…") as C does, so C's rules still judge their shell strings. */
-    language->rules = SYNTAX_C;
+    sha256_hex(text, language->digest);
     language->position = DEFAULT_POSITION;
     language->source = source ? xstrdup(source) : NULL;
     int r = parse(text, language, err);
@@ -485,6 +568,12 @@ const struct language *language_of_protocol(const char *protocol, const char *na
     return NULL;
 }
 
+void language_add_protocol_args(const struct language *language, const char *protocol,
+                                struct strings *args)
+{
+    (void)read_markers(json_object_get(language->protocol_compile_args, protocol), args);
+}
+
 void language_protocol_names(const char *protocol, struct strings *names)
 {
     for (const struct language *language = languages_first(); language; language = language->next)
@@ -495,6 +584,11 @@ void language_protocol_names(const char *protocol, struct strings *names)
 bool language_is_installed(const struct language *language)
 {
     return language->installation.works;
+}
+
+const char *language_tool(const struct language *language)
+{
+    return (language->compile.count ? language->compile : language->run).items[0];
 }
 
 void languages_add_list(struct buffer *out, bool (*wanted)(const struct language *language))
@@ -524,30 +618,34 @@ bool language_uses_environments(const struct language *language)
     return language->uses_environments;
 }
 
-json_t *languages_describe(void)
+void language_add_text(const struct language *language, struct bytes code, struct buffer *out)
 {
-    json_t *list = json_array();
-    for (const struct language *language = languages_first(); language; language = language->next) {
-        if (!language_is_installed(language))
-            continue;
-        json_t *aliases = json_array();
-        for (size_t i = 0; i < language->aliases.count; i++)
-            (void)json_array_append_new(aliases, json_string(language->aliases.items[i]));
-        (void)json_array_append_new(
-            list, json_pack("{s:s, s:o, s:o}", "name", language->name, "version",
-                            json_of_text(language->installation.version), "aliases", aliases));
+    for (const char *end;
+         language->crlf_to_lf && code.size && (end = memmem(code.data, code.size, "\r\n", 2));) {
+        buffer_add(out, code.data, (size_t)(end - code.data));
+        code = bytes_after(code, (size_t)(end - code.data) + 1);
     }
-    return list;
+    buffer_add(out, code.data, code.size);
+}
+
+size_t language_find_opening_tag(const struct language *language, struct bytes code)
+{
+    for (size_t at = 0; language->opening_tags.count && at < code.size; at++) {
+        for (size_t i = 0; i < language->opening_tags.count; i++) {
+            struct bytes tag = bytes_of(language->opening_tags.items[i]);
+            if (tag.size <= code.size - at && !strncasecmp(code.data + at, tag.data, tag.size))
+                return at;
+        }
+    }
+    return code.size;
 }
 
 struct buffer language_main_text(const struct language *language, struct bytes code)
 {
     struct buffer text = {0};
-    for (const char *end;
-         language->crlf_to_lf && code.size && (end = memmem(code.data, code.size, "\r\n", 2));) {
-        buffer_add(&text, code.data, (size_t)(end - code.data));
-        code = bytes_after(code, (size_t)(end - code.data) + 1);
-    }
-    buffer_add(&text, code.data, code.size);
+    /* PHP would print such code and succeed. The tag shares a line, to keep the lines' numbers. */
+    if (language->opening_tags.count && language_find_opening_tag(language, code) == code.size)
+        buffer_format(&text, "%s ", language->opening_tags.items[0]);
+    language_add_text(language, code, &text);
     return text;
 }

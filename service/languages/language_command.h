@@ -7,13 +7,14 @@
 
 /* Describes the system's root with the scripts of inside/ added, which the strategies need. */
 void languages_describe_root(struct rootfs_spec *rootfs);
-/* Looks up each language's commands, and runs its `version` command in a sandbox. */
-void languages_discover(void);
 
-/* Appends the words of a command, with the memory limit in place of each "{memory_mb}". */
+/* Appends the words of a command, with numbers in place of "{memory_mb}" and the like. */
 void language_add_words(const struct strings *words, const struct limits *limits,
                         struct strings *argv);
-/* Does that for the compiler. The program's own arguments for it replace the word
+/* Sets the language's own variables, with the same numbers. */
+void language_add_variables(const struct language *language, const struct limits *limits,
+                            struct strings *env);
+/* Appends the compiler's command. The program's own arguments for it replace the word
  * "{compile_args}", or else go last. */
 void language_add_compile_command(const struct program *program, const struct limits *limits,
                                   struct strings *argv);

@@ -134,7 +134,7 @@ bool node_can_be_prestarted(const struct program *program)
         return false;
     const int64_t *given = program->limits.of, *expected = entry->expected.limits.of;
     /* These two limits went into the command. The others can change in a running sandbox. */
-    return !program->site && !program->args.count && !program->env.count &&
+    return !program->site && !program->args.count && !program->env.count && !program->large_stack &&
            given[LIMIT_MEMORY_MB] == expected[LIMIT_MEMORY_MB] &&
            given[LIMIT_PROCESSES] == expected[LIMIT_PROCESSES] && !has_package_file(program);
 }

@@ -13,6 +13,8 @@
 #include "host/isolation.h"
 #include "languages/compile.h"
 #include "languages/launch.h"
+#include "languages/runtime_errors.h"
+#include "languages/sources.h"
 
 METRIC(starts, .name = "cordon_starts_total", .help = "Programs started, by how.",
        .type = METRIC_COUNTER, .label = "start", .values = start_mode_names);
@@ -20,6 +22,7 @@ METRIC(starts, .name = "cordon_starts_total", .help = "Programs started, by how.
 /* All that is in the sandbox when the program starts. */
 struct inputs {
     struct buffer main_text;
+    struct strings storage;
     struct build build;
     struct input_file *files; /* Sorted by path. */
     size_t count;
@@ -33,9 +36,13 @@ static struct inputs gather_inputs(const struct program *program)
                             .files = xcalloc(program->file_count + 1, sizeof *inputs.files),
                             .count = program->file_count + 1,
                             .executable_fd = -1};
-    inputs.files[0] = (struct input_file){program->language->file, buffer_bytes(&inputs.main_text)};
-    for (size_t i = 0; i < program->file_count; i++)
+    strings_add_owned(&inputs.storage, sources_main_file(program));
+    inputs.files[0] = (struct input_file){inputs.storage.items[0], buffer_bytes(&inputs.main_text)};
+    for (size_t i = 0; i < program->file_count; i++) {
         inputs.files[i + 1] = program->files[i];
+        inputs.files[i + 1].content =
+            sources_file_text(program->language, &program->files[i], &inputs.storage);
+    }
     input_files_sort(inputs.files, inputs.count);
     return inputs;
 }
@@ -43,6 +50,7 @@ static struct inputs gather_inputs(const struct program *program)
 static void free_inputs(struct inputs *inputs)
 {
     buffer_free(&inputs->main_text);
+    strings_free(&inputs->storage);
     build_free(&inputs->build);
     free(inputs->files);
     close_fd(&inputs->executable_fd);
@@ -118,6 +126,7 @@ static void run_in_sandbox(const struct program *program, struct inputs *inputs,
     metric_add(&starts, ready.is_warm || ready.is_prestarted ? START_WARM : START_COLD, 1);
     workspace_collect(ready.sandbox, &(struct unchanged_test){inputs, .by_content = is_as_sent},
                       outcome);
+    runtime_errors_apply(program, observer, outcome);
     isolation_warn_of_limits(&program->limits, outcome);
 }
 

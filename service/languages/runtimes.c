@@ -7,7 +7,8 @@
 #include "host/isolation.h"
 #include "host/toolchains.h"
 #include "languages/compile.h"
-#include "languages/language_command.h"
+#include "languages/discovery.h"
+#include "languages/go_library.h"
 #include "languages/node.h"
 #include "languages/python_site.h"
 
@@ -24,11 +25,23 @@ static void log_missing_protections(void)
                     remedy_for_landlock());
 }
 
-int runtimes_start(struct error *err)
+static int find_languages(bool has_data_dir, struct error *err)
 {
     int r = config.languages ? languages_load(config.languages, err) : 0;
     if (r >= 0)
         r = toolchains_init(err);
+    if (r >= 0)
+        languages_locate();
+    for (const struct language *language = languages_first(); language; language = language->next)
+        if (r >= 0 && has_data_dir && language->standard_library == STANDARD_LIBRARY_GO &&
+            language_is_installed(language))
+            r = go_library_open(language, err);
+    return r;
+}
+
+static int start(bool has_data_dir, struct error *err)
+{
+    int r = find_languages(has_data_dir, err);
     if (r >= 0)
         r = isolation_establish(err);
     if (r >= 0)
@@ -39,15 +52,29 @@ int runtimes_start(struct error *err)
     }
     log_missing_protections();
     python_sites_start();
-    languages_discover();
+    languages_probe_essential();
     node_pools_start();
     if (language_is_installed(language_default()))
         python_sites_warm_up();
-    return 0;
+    r = go_library_start(err);
+    if (r < 0)
+        runtimes_stop();
+    return r;
+}
+
+int runtimes_start(struct error *err)
+{
+    return start(true, err);
+}
+
+int runtimes_start_without_data(struct error *err)
+{
+    return start(false, err);
 }
 
 void runtimes_stop(void)
 {
+    go_library_stop();
     node_pools_stop();
     python_sites_stop();
     pool_threads_stop();

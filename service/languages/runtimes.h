@@ -9,6 +9,8 @@
  * the background. On a host that cannot confine a program, it fails and names the remedy.
  * SIGPIPE must be ignored, and SIGCHLD must not be. */
 int runtimes_start(struct error *err);
+/* Does the same for a command that must leave the data directory alone. */
+int runtimes_start_without_data(struct error *err);
 /* Call this after the last run has returned. It leaves no process and no cgroup. */
 void runtimes_stop(void);
 

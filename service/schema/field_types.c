@@ -4,6 +4,7 @@
 #include "base/cleanup.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "languages/discovery.h"
 
 enum {
     /* The kernel takes 128 KiB for one string with its NUL, and 2 MiB for all with their pointers.
@@ -235,6 +236,8 @@ static int read_language(struct field_value value, struct fields from, struct er
 static int check_language(struct field_value value, struct error *err)
 {
     const struct language *language = *(const struct language **)value.member;
+    if (value.use != REQUEST_ANALYZE && value.use != REQUEST_DEFAULTS)
+        (void)language_confirm(language);
     const char *fault = language_fault(language, value.use);
     if (!fault)
         return 0;

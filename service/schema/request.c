@@ -6,6 +6,7 @@
 #include "base/cleanup.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "languages/sources.h"
 #include "schema/field_types.h"
 #include "schema/source.h"
 
@@ -81,9 +82,9 @@ static int complete_files(struct job_request *request, struct error *err)
     if (request->use == REQUEST_DEFAULTS)
         return 0;
     /* A session's calls are not files, so main.py is a name like any other there. */
-    bool is_call = request->use == REQUEST_SESSION_CALL;
-    return check_files_fit(&request->program, is_call ? NULL : request->program.language->file,
-                           err);
+    auto_free char *main_file =
+        request->use == REQUEST_SESSION_CALL ? NULL : sources_main_file(&request->program);
+    return check_files_fit(&request->program, main_file, err);
 }
 
 static int complete_analysis(struct job_request *request, struct error *err)

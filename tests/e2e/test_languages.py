@@ -126,19 +126,24 @@ def test_a_job_gives_its_compilers_memory_back_once_it_has_its_build(start_servi
 
 
 def test_a_compiler_takes_half_of_a_small_budget_or_what_the_program_may(start_service):
-    client = start_service(*COLD, "--memory-budget-mb", "128").client
+    service = start_service(*COLD, *UNJUDGED, "--memory-budget-mb", "128", start=False)
+    (service.directory / "hungry.json").write_text(
+        '{"name": "hungry", "file": "a.py", "compile": ["python3", "a.py"], "run": ["true"]}'
+    )
+    service.flags += ["--languages", service.directory]
+    client = service.start().client
     small = {"memory_mb": 32, "timeout_ms": 60000}
     sleeper = client.submit("sleep 50", language="bash", limits=small)
     client.wait_for_status(sleeper["id"], "running")
-    assert output_of(client, new_c_program('puts("ran");'), language="c", limits=small) == "ran\n"
+    assert run(client, "pass", small, language="hungry")["status"] == "succeeded"
     assert client.job(sleeper["id"])["status"] == "running"
     client.post(f"/jobs/{sleeper['id']}/cancel")
 
-    heavy = "#include <bits/stdc++.h>\nint main() {}\n"
-    job = run(client, heavy, small, language="cpp")
+    heavy = "import time; held = b'x' * (80 << 20); time.sleep(0.3)"
+    job = run(client, heavy, small, language="hungry")
     assert job["status"] == "compile_error"
     assert "needed more than 64 MB. Raise limits.memory_mb" in job["stderr"]
-    assert run(client, heavy, {"memory_mb": 512}, language="cpp")["status"] == "succeeded"
+    assert run(client, heavy, {"memory_mb": 128}, language="hungry")["status"] == "succeeded"
 
 
 def test_the_compiler_never_sees_the_requests_variables(client):

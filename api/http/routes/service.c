@@ -6,6 +6,7 @@
 #include "base/assets.h"
 #include "base/json.h"
 #include "base/metrics.h"
+#include "languages/discovery.h"
 #include "languages/runtimes.h"
 #include "store/store.h"
 
