@@ -205,7 +205,7 @@ static const char *model_part(enum analysis_depth depth)
 static void make_reuse_key(const struct analysis_request *request, char key[SHA256_HEX_SIZE])
 {
     const struct program *program = request->program;
-    const char *parts[] = {program->owner, request->sha256, program->language->name,
+    const char *parts[] = {program->owner, request->sha256, program->language->digest,
                            rules_version(), model_part(request->depth)};
     struct fingerprint fingerprint;
     fingerprint_begin(&fingerprint);

@@ -1,18 +1,21 @@
 /* The tokenisers and decoders of every language, and the Python parser's replies. */
+#include "analysis/rules/generic/generic.h"
 #include "analysis/rules/python.h"
 #include "analysis/rules/script/script.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "fuzz.h"
 
-/* SYNTAX_COUNT stands for a parser's reply. */
-static void judge(int syntax, struct bytes input)
+/* SYNTAX_COUNT stands for a parser's reply. A `language` that is not NULL is read instead. */
+static void judge(int syntax, const struct language *language, struct bytes input)
 {
     static const struct program program;
     struct report report = {.limits = {NEVER, NEVER}};
     struct scan scan;
     scan_begin(&scan, &program, NULL, &report);
-    if (syntax == SYNTAX_COUNT)
+    if (language)
+        generic_read(&scan, language, input);
+    else if (syntax == SYNTAX_COUNT)
         (void)python_read_reply(&scan, input);
     else if (syntax == SYNTAX_PYTHON)
         script_read(&scan, syntax, input.data);
@@ -30,5 +33,8 @@ static void judge(int syntax, struct bytes input)
 FUZZ(input)
 {
     for (int syntax = 0; syntax <= SYNTAX_COUNT; syntax++)
-        judge(syntax, input);
+        judge(syntax, NULL, input);
+    for (const struct language *language = languages_first(); language; language = language->next)
+        if (!language->has_rules)
+            judge(0, language, input);
 }

@@ -15,6 +15,7 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "base/thread.h"
+#include "languages/sources.h"
 
 enum {
     FAILURES_BEFORE_PROBE = 3,
@@ -165,7 +166,9 @@ static size_t list_sources(const struct program *program, struct source *sources
     for (size_t i = 0; i < program->file_count; i++) {
         const struct input_file *file = &program->files[i];
         enum syntax language;
-        if (rules_source_syntax(file, &language))
+        if (sources_include(program->language, file->path))
+            sources[count++] = (struct source){file->path, program->language->name, file->content};
+        else if (rules_source_syntax(file, &language))
             sources[count++] = (struct source){file->path, syntax_names[language], file->content};
     }
     return count;

@@ -1,9 +1,11 @@
 #include "analysis/rules/rules.h"
 
 #include "analysis/rules/acts.h"
+#include "analysis/rules/generic/generic.h"
 #include "analysis/rules/parser.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "languages/sources.h"
 
 enum { CPU_LIMIT_US = 10 * 1000 * 1000, WALL_LIMIT_MS = 120 * 1000 };
 
@@ -41,12 +43,16 @@ bool rules_source_syntax(const struct input_file *file, enum syntax *ret)
     return script_syntax(file->content, ret);
 }
 
+/* With a NULL `syntax`, the source is in the program's language, which has no rules. */
 static void judge_source(const struct program *program, const struct input_file *source,
-                         enum syntax syntax, struct report *report)
+                         const enum syntax *syntax, struct report *report)
 {
     struct scan scan;
     scan_begin(&scan, program, source->path, report);
-    scan_source(&scan, syntax, source->content);
+    if (syntax)
+        scan_source(&scan, *syntax, source->content);
+    else
+        generic_read(&scan, program->language, source->content);
     scan_end(&scan);
 }
 
@@ -54,12 +60,16 @@ bool rules_judge(const struct program *program, struct opinion *ret)
 {
     struct report report = {.limits = {clock_us(CLOCK_THREAD_CPUTIME_ID) + CPU_LIMIT_US,
                                        deadline_in_ms(WALL_LIMIT_MS)}};
-    judge_source(program, &(struct input_file){NULL, program->code}, program->language->rules,
-                 &report);
+    const struct language *language = program->language;
+    const enum syntax *own = language->has_rules ? &language->rules : NULL;
+    report.language_without_rules = own ? NULL : language->name;
+    judge_source(program, &(struct input_file){NULL, program->code}, own, &report);
     for (size_t i = 0; i < program->file_count; i++) {
         enum syntax syntax;
-        if (rules_source_syntax(&program->files[i], &syntax))
-            judge_source(program, &program->files[i], syntax, &report);
+        if (sources_include(language, program->files[i].path))
+            judge_source(program, &program->files[i], own, &report);
+        else if (rules_source_syntax(&program->files[i], &syntax))
+            judge_source(program, &program->files[i], &syntax, &report);
     }
     report_conclude(&report, ret);
     return !report.provisional;

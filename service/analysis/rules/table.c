@@ -224,6 +224,10 @@ static void write_reason(const struct report *report, char *out, size_t size)
                       most_severe->message);
     else
         buffer_format(&reason, "Line %d: %s", most_severe->line, most_severe->message);
+    if (report->language_without_rules)
+        buffer_format(&reason,
+                      " There are no rules for %s, so only its shell commands were judged.",
+                      report->language_without_rules);
     if (report->overloaded)
         buffer_add_text(&reason, " The cause is a temporary failure of the service: try again.");
     if (report->unparsed)
@@ -237,6 +241,8 @@ void report_conclude(struct report *report, struct opinion *ret)
     ret->level = report->count ? report->findings[0].level : LEVEL_NONE;
     ret->action = consequences[ret->level].action;
     ret->confidence = consequences[ret->level].confidence;
+    if (report->language_without_rules && ret->action != ACTION_BLOCK)
+        ret->confidence /= 2;
     write_reason(report, ret->reason, sizeof ret->reason);
     ret->findings = json_array();
     for (size_t i = 0; i < report->count; i++) {

@@ -74,6 +74,7 @@ struct report {
     bool provisional; /* Another try could find more, so the verdict must not be reused. */
     bool overloaded;  /* The service was the cause of that, and not the code. */
     bool unparsed;    /* Some Python has a syntax error. */
+    const char *language_without_rules; /* The program's language if it has none, or else NULL. */
     size_t count;
     struct finding {
         const struct rule *rule;

@@ -1,0 +1,485 @@
+#include "analysis/rules/generic/generic.h"
+
+#include "analysis/rules/generic/reader.h"
+#include "analysis/rules/shell/shell.h"
+#include "base/cleanup.h"
+#include "base/json.h"
+#include "base/text.h"
+
+/* Past these, a value counts as unknown, so that a long table or chain takes linear time. */
+enum { MAX_LIST_ITEMS = 256, MAX_PATH_SIZE = 128, MAX_APPENDED_SIZE = 8192 };
+
+/* These words mean much the same in every language that has them. */
+#define USUAL_COMMANDS "system popen shell os.execute io.popen"
+#define DEFINING_WORDS "def fn func function sub"
+#define PREFIX_WORDS "new mut"
+#define COMMAND_KEYWORDS "args cmd command"
+#define LIST_FUNCTIONS "c list array asList of vec"
+#define FORMAT_FUNCTIONS "format formatted sprintf Sprintf"
+#define CONVERTING_FUNCTIONS \
+    "as_str chomp clone freeze from into strip to_owned to_s to_string toString trim"
+#define APPENDING_METHODS "append concat push_str"
+#define ARGUMENT_METHODS "arg args"
+
+/* The alias of a function that the program defines, and the name of what has none. */
+static const char unnamed[] = "?";
+
+struct operand {
+    struct value value;
+    const char *path;         /* Its names with a dot between them, such as "Runtime.getRuntime". */
+    struct binding *variable; /* The variable that a method of it would change, or NULL. */
+    bool has_new_command;     /* `value` is a command that has yet to be judged. */
+};
+
+static bool read_expression(struct generic_reader *reader, struct operand *ret);
+
+static struct operand operand_of(struct value value)
+{
+    return (struct operand){value, unnamed};
+}
+
+/* Values */
+
+struct value generic_variable(struct generic_reader *reader, struct bytes name)
+{
+    const struct binding *variable = names_find(&reader->variables, scan_text(reader->scan, name));
+    /* One that starts empty is about to be filled, often in a way that is not followed here. */
+    return variable && *variable->value.text ? variable->value : unknown_value(0);
+}
+
+static struct value append(struct scan *scan, struct value left, struct value right)
+{
+    bool is_full = strnlen(left.text, MAX_APPENDED_SIZE) == MAX_APPENDED_SIZE;
+    return scan_join(scan, left, is_full ? unknown_value(right.taints) : right);
+}
+
+/* Makes one flat list of words and lists. */
+static struct value list_of(struct scan *scan, struct words words)
+{
+    if (words.count > MAX_LIST_ITEMS)
+        return unknown_value(0);
+    auto_words struct words flat = {0};
+    words_add(&flat, plain_value(""));
+    for (size_t i = 0; i < words.count; i++)
+        words_add_list(scan, &flat, words.items[i]);
+    return words_join(scan, flat, ITEM);
+}
+
+static struct value join_flat(struct scan *scan, struct words words, const char *separator)
+{
+    auto_words struct words flat = {0};
+    words_add_list(scan, &flat, list_of(scan, words));
+    return words_join(scan, flat, separator);
+}
+
+/* The format may have printf's conversions, or braces that are empty or name a variable. */
+static struct value format_of(struct generic_reader *reader, struct value format,
+                              struct words operands)
+{
+    if (!strchr(format.text, '{'))
+        return words_format(reader->scan, format, operands);
+    auto_words struct words parts = {0};
+    const char *at = format.text;
+    for (const char *open, *close; (open = strchr(at, '{')) && (close = strchr(open, '}'));
+         at = close + 1) {
+        struct bytes name = {open + 1, (size_t)(close - open - 1)};
+        words_add(&parts,
+                  plain_value(scan_text(reader->scan, (struct bytes){at, (size_t)(open - at)})));
+        words_add(&parts, name.size || !operands.count ? generic_variable(reader, name)
+                                                       : operands.items[0]);
+        operands = words_after(operands, !name.size);
+    }
+    words_add(&parts, (struct value){at, format.taints});
+    return words_join(reader->scan, parts, "");
+}
+
+/* Commands */
+
+struct value generic_run(struct generic_reader *reader, const char *start, struct value command)
+{
+    for (; reader->counted < start; reader->counted++)
+        reader->line += *reader->counted == '\n';
+    while (reader->counted > start)
+        reader->line -= *--reader->counted == '\n';
+    scan_set_line(reader->scan, reader->line);
+    scan_note(reader->scan, ACT_RUN_COMMAND, command.text, 0);
+    /* The shell's reader would count lines from the command's first. */
+    reader->scan->nesting++;
+    struct value output = shell_run(reader->scan, command, unknown_value(0));
+    reader->scan->nesting--;
+    return unknown_value(output.taints);
+}
+
+/* Returns the `command_form` of the function at this path, or -1 if it runs no command. */
+static int command_form_of(const struct language *language, const char *path)
+{
+    if (!language->commands)
+        return is_one_of(path, USUAL_COMMANDS) ? COMMAND_FIRST : -1;
+    const char *patterns = NULL;
+    json_t *form = NULL;
+    json_object_foreach((json_t *)language->commands, patterns, form)
+    {
+        if (matches_one_of(path, patterns))
+            return name_index(command_form_names, json_string_value(form));
+    }
+    return -1;
+}
+
+static struct value command_of(struct scan *scan, enum command_form form, struct words arguments)
+{
+    if (form == COMMAND_SECOND || form == COMMAND_ALL_BUT_FIRST)
+        arguments = words_after(arguments, 1);
+    if (!arguments.count)
+        return plain_value("");
+    if (form == COMMAND_FIRST || form == COMMAND_SECOND)
+        return arguments.items[0];
+    return form == COMMAND_JOINED ? join_flat(scan, arguments, " ") : list_of(scan, arguments);
+}
+
+/* Lists */
+
+/* Tells whether "name:" or "name =" starts an option, which is no part of a command. */
+static bool is_at_option(struct generic_reader *reader)
+{
+    struct generic_reader ahead = {.rest = reader->rest};
+    struct bytes name = generic_take_name(&ahead);
+    (void)take(&ahead, " ");
+    if (!name.size || *name.data == '$' || take(&ahead, "::") || take(&ahead, "==") ||
+        !is_at_one_of(&ahead, ":="))
+        return false;
+    return !is_one_of(scan_text(reader->scan, name), COMMAND_KEYWORDS);
+}
+
+/* Reads up to a comma or the list's end. What is more than one expression is unknown. */
+static void read_item(struct generic_reader *reader, bool ends_with_line, struct words *items)
+{
+    (void)generic_skip_space(reader);
+    reader->follows_operand = false;
+    bool is_option = is_at_option(reader) || is_at_one_of(reader, "{");
+    struct value value = {0};
+    while (reader->rest.size && !is_at_one_of(reader, ends_with_line ? ",)]};" : ",)]}") &&
+           scan_continues(reader->scan)) {
+        struct operand operand;
+        if (read_expression(reader, &operand)) {
+            value = value.text ? unknown_value(value.taints | operand.value.taints) : operand.value;
+            /* What follows a statement's arguments, such as "if", is no part of them. */
+            if (ends_with_line && !is_option)
+                break;
+        } else {
+            skip(reader, 1);
+            reader->follows_operand = false;
+        }
+        if (generic_skip_space(reader) && ends_with_line)
+            break;
+    }
+    if (value.text && !is_option && items->count <= MAX_LIST_ITEMS)
+        words_add(items, value);
+}
+
+/* Reads what is between commas, through the closing bracket unless the list has no brackets. */
+static void read_items(struct generic_reader *reader, bool has_brackets, struct words *items)
+{
+    if (!scan_enter(reader->scan))
+        return;
+    do
+        read_item(reader, !has_brackets, items);
+    while (take(reader, ","));
+    skip(reader, has_brackets);
+    reader->follows_operand = true;
+    scan_leave(reader->scan);
+}
+
+struct value generic_read_brackets(struct generic_reader *reader)
+{
+    auto_words struct words items = {0};
+    read_items(reader, true, &items);
+    return items.count == 1 ? items.items[0] : unknown_value(0);
+}
+
+static struct value read_list(struct generic_reader *reader)
+{
+    auto_words struct words items = {0};
+    read_items(reader, true, &items);
+    return list_of(reader->scan, items);
+}
+
+/* Calls */
+
+/* Returns the result of a function that runs no command. `receiver` is unknown if it has none. */
+static struct value fold_call(struct generic_reader *reader, const char *name,
+                              struct value receiver, struct words arguments)
+{
+    struct scan *scan = reader->scan;
+    struct value first = arguments.count ? arguments.items[0] : unknown_value(0);
+    bool is_method = !is_unknown(receiver.text);
+    if (is_one_of(name, LIST_FUNCTIONS))
+        return list_of(scan, arguments);
+    if (is_one_of(name, "paste paste0"))
+        return join_flat(scan, arguments, strchr(name, '0') ? "" : " ");
+    if (is_one_of(name, FORMAT_FUNCTIONS))
+        return format_of(reader, is_method ? receiver : first, words_after(arguments, !is_method));
+    if (is_one_of(name, CONVERTING_FUNCTIONS))
+        return arguments.count ? first : receiver;
+    if (is_one_of(name, APPENDING_METHODS))
+        return append(scan, receiver, first);
+    return unknown_value(receiver.taints | first.taints);
+}
+
+static void read_call(struct generic_reader *reader, bool has_brackets, struct operand *operand)
+{
+    struct scan *scan = reader->scan;
+    auto_words struct words arguments = {0};
+    read_items(reader, has_brackets, &arguments);
+    const char *dot = strrchr(operand->path, '.'), *name = dot ? dot + 1 : operand->path;
+    int form = command_form_of(reader->language, operand->path);
+    if (form >= 0) {
+        operand->value = command_of(scan, form, arguments);
+        operand->has_new_command = *operand->value.text;
+    } else if (is_list(operand->value.text) && is_one_of(name, ARGUMENT_METHODS)) {
+        operand->value = append(scan, operand->value, list_of(scan, arguments));
+        operand->has_new_command = true;
+    } else if (!operand->has_new_command) {
+        operand->value = fold_call(reader, name, operand->value, arguments);
+    }
+    if (operand->variable && dot && is_one_of(name, APPENDING_METHODS " " ARGUMENT_METHODS))
+        operand->variable->value = operand->value;
+}
+
+/* Operands */
+
+/* Takes what stands between an object and the name of its member, and returns that name. */
+static struct bytes take_member(struct generic_reader *reader)
+{
+    struct generic_reader before = {.rest = reader->rest, .heredoc_end = reader->heredoc_end};
+    bool dot_joins = strings_contain(&reader->language->syntax.concatenation, ".");
+    (void)generic_skip_space(reader);
+    struct bytes name = {0};
+    if (take(reader, "::") || (dot_joins ? take(reader, "->") : take(reader, "."))) {
+        (void)generic_skip_space(reader);
+        name = generic_take_name(reader);
+    }
+    if (!name.size) {
+        reader->rest = before.rest;
+        reader->heredoc_end = before.heredoc_end;
+    }
+    reader->follows_operand = true;
+    return name;
+}
+
+static void add_member(struct generic_reader *reader, struct bytes name, struct operand *operand)
+{
+    const char *owner = strlen(operand->path) < MAX_PATH_SIZE ? operand->path : unnamed;
+    auto_buffer struct buffer path = {0};
+    buffer_format(&path, "%s.%.*s", owner, (int)name.size, name.data);
+    operand->path = scan_text(reader->scan, buffer_bytes(&path));
+    const struct binding *field = names_find(&reader->variables, operand->path);
+    if (field)
+        operand->value = field->value;
+    else if (!is_at_one_of(reader, "(") && !operand->has_new_command)
+        operand->value =
+            fold_call(reader, strrchr(operand->path, '.') + 1, operand->value, (struct words){0});
+}
+
+/* Takes the space before the arguments of a command's function, which may have no brackets. */
+static bool take_space_before_arguments(struct generic_reader *reader, const char *path)
+{
+    if (!is_at_one_of(reader, " \t") || command_form_of(reader->language, path) < 0)
+        return false;
+    struct generic_reader ahead = {.rest = reader->rest};
+    while (is_at_one_of(&ahead, " \t"))
+        skip(&ahead, 1);
+    struct bytes start = ahead.rest;
+    if (!is_at_one_of(&ahead, "(\"'%*") && !take(&ahead, "<<")) {
+        /* Any other name is one that a declaration introduces, as in "ProcessBuilder builder =". */
+        struct bytes name = generic_take_name(&ahead);
+        if (!name.size || is_unknown(generic_variable(reader, name).text))
+            return false;
+    }
+    reader->rest = start;
+    return true;
+}
+
+static void read_suffixes(struct generic_reader *reader, struct operand *operand)
+{
+    while (scan_continues(reader->scan)) {
+        struct bytes member;
+        if (take(reader, "(") || take(reader, "!(") || take(reader, "![")) {
+            read_call(reader, true, operand);
+        } else if (take(reader, "[]{") || take(reader, "[] {")) {
+            operand->value = read_list(reader);
+        } else if (take(reader, "[")) {
+            (void)generic_read_brackets(reader);
+            *operand = operand_of(unknown_value(operand->value.taints));
+        } else if ((member = take_member(reader)).size) {
+            add_member(reader, member, operand);
+        } else if (!operand->has_new_command &&
+                   take_space_before_arguments(reader, operand->path)) {
+            bool has_brackets = take(reader, "(");
+            read_call(reader, has_brackets, operand);
+            if (!has_brackets)
+                break;
+        } else {
+            break;
+        }
+    }
+}
+
+static bool read_name(struct generic_reader *reader, struct operand *ret)
+{
+    struct bytes name = generic_take_name(reader);
+    if (!name.size)
+        return false;
+    const char *text = scan_text(reader->scan, name);
+    bool defines = is_one_of(text, DEFINING_WORDS);
+    if ((defines || is_one_of(text, PREFIX_WORDS)) && take(reader, " ")) {
+        name = generic_take_name(reader);
+        text = scan_text(reader->scan, name);
+        if (defines)
+            names_obtain(&reader->variables, text)->alias = unnamed;
+    }
+    struct binding *variable = names_find(&reader->variables, text);
+    *ret = (struct operand){variable ? generic_variable(reader, name) : unknown_value(0),
+                            variable && variable->alias ? variable->alias : text, variable};
+    return true;
+}
+
+static bool read_primary(struct generic_reader *reader, struct operand *ret)
+{
+    struct value value;
+    if (generic_read_literal(reader, &value)) {
+        *ret = operand_of(value);
+    } else if (take(reader, "[]")) {
+        /* A list's type may come before its items, as in []string{"ls"}. */
+        bool has_items = generic_take_name(reader).size && take(reader, "{");
+        *ret = operand_of(has_items ? read_list(reader) : unknown_value(0));
+    } else if (take(reader, "[") || take(reader, "{")) {
+        *ret = operand_of(read_list(reader));
+    } else if (take(reader, "(")) {
+        *ret = operand_of(generic_read_brackets(reader));
+    } else {
+        return read_name(reader, ret);
+    }
+    return true;
+}
+
+static bool read_operand(struct generic_reader *reader, struct operand *ret)
+{
+    const char *start = reader->rest.data;
+    if (!read_primary(reader, ret))
+        return false;
+    read_suffixes(reader, ret);
+    if (ret->has_new_command) {
+        struct value output = generic_run(reader, start, ret->value);
+        /* A list is kept, since it may be a builder that is given more arguments later. */
+        if (!is_list(ret->value.text))
+            ret->value = output;
+    }
+    reader->follows_operand = true;
+    return true;
+}
+
+/* Expressions */
+
+/* Takes an operator that joins strings, which may start the next line. */
+static bool take_concatenation(struct generic_reader *reader)
+{
+    const struct strings *operators = &reader->language->syntax.concatenation;
+    struct generic_reader before = {.rest = reader->rest, .heredoc_end = reader->heredoc_end};
+    bool is_on_next_line = generic_skip_space(reader);
+    bool found = take(reader, "+");
+    for (size_t i = 0; !found && i < operators->count; i++)
+        found = take(reader, operators->items[i]);
+    if (!found && is_on_next_line) {
+        reader->rest = before.rest;
+        reader->heredoc_end = before.heredoc_end;
+    }
+    return found;
+}
+
+/* Reads the right side of an operator. It is unknown if nothing that is understood is there. */
+static struct operand read_right_side(struct generic_reader *reader,
+                                      bool (*read)(struct generic_reader *, struct operand *))
+{
+    struct operand right = operand_of(unknown_value(0));
+    (void)generic_skip_space(reader);
+    skip(reader, is_at_one_of(reader, "&@"));
+    reader->follows_operand = false;
+    if (scan_enter(reader->scan)) {
+        (void)read(reader, &right);
+        scan_leave(reader->scan);
+    }
+    return right;
+}
+
+/* `target` is the text of the left side. Returns false if no assignment follows it. */
+static bool read_assignment(struct generic_reader *reader, struct bytes target, struct operand *ret)
+{
+    while (is_at_one_of(reader, " \t"))
+        skip(reader, 1);
+    if (bytes_start_with(reader->rest, "==") || bytes_start_with(reader->rest, "=>") ||
+        bytes_start_with(reader->rest, "=~"))
+        return false;
+    bool appends = take(reader, "+=") || take(reader, ".=") || take(reader, "<< ");
+    if (!appends && !take(reader, "=") && !take(reader, ":=") && !take(reader, "<-"))
+        return false;
+    struct operand right = read_right_side(reader, read_expression);
+    if (appends)
+        right = operand_of(append(reader->scan, ret->value, right.value));
+    if (target.size < MAX_PATH_SIZE) {
+        struct binding *variable =
+            names_obtain(&reader->variables, scan_text(reader->scan, target));
+        variable->value = right.value;
+        variable->alias = right.path == unnamed ? NULL : right.path;
+    }
+    *ret = right;
+    return true;
+}
+
+/* Takes all of "let mut name: Type " before an "=", and returns the name. */
+static struct bytes take_declaration(struct generic_reader *reader)
+{
+    struct generic_reader ahead = {.rest = reader->rest};
+    if (!take(&ahead, "let ") && !take(&ahead, "var ") && !take(&ahead, "const "))
+        return (struct bytes){0};
+    (void)take(&ahead, "mut ");
+    struct bytes name = generic_take_name(&ahead);
+    while (generic_take_name(&ahead).size || is_at_one_of(&ahead, " :&'<>[]"))
+        skip(&ahead, is_at_one_of(&ahead, " :&'<>[]"));
+    reader->rest = name.size ? ahead.rest : reader->rest;
+    return name;
+}
+
+static bool read_expression(struct generic_reader *reader, struct operand *ret)
+{
+    const char *start = reader->rest.data;
+    struct bytes target = take_declaration(reader);
+    if (target.size)
+        *ret = operand_of(unknown_value(0));
+    else if (read_operand(reader, ret))
+        target = (struct bytes){start, (size_t)(reader->rest.data - start)};
+    else
+        return false;
+    if (read_assignment(reader, target, ret))
+        return true;
+    auto_words struct words parts = {0};
+    words_add(&parts, ret->value);
+    while (scan_continues(reader->scan) && take_concatenation(reader))
+        words_add(&parts, read_right_side(reader, read_operand).value);
+    if (parts.count > 1)
+        *ret = operand_of(words_join(reader->scan, parts, ""));
+    return true;
+}
+
+void generic_read(struct scan *scan, const struct language *language, struct bytes source)
+{
+    struct bytes text = bytes_of(scan_text(scan, source));
+    struct generic_reader reader = {scan, language, text, .counted = text.data, .line = 1};
+    /* What comes before an opening tag is only printed. */
+    size_t tag = language_find_opening_tag(language, text);
+    skip(&reader, tag < text.size ? tag : 0);
+    while (reader.rest.size && scan_continues(scan)) {
+        auto_words struct words ignored = {0};
+        read_items(&reader, true, &ignored);
+    }
+    names_free(&reader.variables);
+}
