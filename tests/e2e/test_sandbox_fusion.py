@@ -54,6 +54,13 @@ DOUBLERS = {
     "nodejs": "console.log(2 * require('fs').readFileSync(0, 'utf8'))",
     "bash": "read n; echo $((2 * n))",
     "cpp": '#include <cstdio>\nint main() { int n; scanf("%d", &n); printf("%d\\n", 2 * n); }',
+    "R": 'writeLines(format(2 * scan("stdin", quiet = TRUE)))',
+    "ruby": "puts 2 * gets.to_i",
+    "php": '<?php echo 2 * (int)fgets(STDIN), "\\n";',
+    "rust": "fn main() { for line in std::io::stdin().lines() {"
+    ' println!("{}", 2 * line.unwrap().parse::<i32>().unwrap()) } }',
+    "java": "class Main { public static void main(String[] words) {"
+    " System.out.println(2 * new java.util.Scanner(System.in).nextInt()); } }",
 }
 
 
@@ -64,7 +71,45 @@ def test_each_language_runs(service, language):
     result = response.run_result
     assert (result.status, result.stdout, result.stderr) == ("Finished", "42\n", "")
     assert 0 < result.execution_time < 10
-    assert (response.compile_result is not None) == (language == "cpp")
+    assert (response.compile_result is not None) == (language in ("cpp", "rust", "java"))
+
+
+@pytest.mark.parametrize(
+    ("language", "code"),
+    [
+        ("bash", "ulimit -s"),
+        ("python", "import os; os.system('ulimit -s')"),
+        ("nodejs", "require('child_process').execSync('ulimit -s', {stdio: 'inherit'})"),
+    ],
+)
+def test_the_stack_is_as_large_as_the_memory_limit(client, language, code):
+    memory_mb = client.execute("")["limits"]["memory_mb"]
+    for _ in range(2):  # The first run of Node has the next one prestarted.
+        answer = client.post("/run_code", {"code": code, "language": language}).expect(200)
+        assert answer["run_result"]["stdout"] == f"{memory_mb * 1024}\n"
+
+
+def test_warm_python_recurses_through_c_on_that_stack(client):
+    code = """import sys
+sys.setrecursionlimit(10**6)
+class Depth:
+    def __init__(self, left): self.depth = left and Depth(left - 1).depth + 1
+print(Depth(100000).depth)"""
+    body = {"code": code, "language": "python", "memory_limit_MB": 1024}
+    assert client.post("/run_code", body).expect(200)["run_result"]["stdout"] == "100000\n"
+
+
+def test_cpp_is_17_and_links_openssl(service):
+    code = """
+        #include <cstdio>
+        #include <openssl/sha.h>
+        #include <openssl/ssl.h>
+        int main() {
+            int requires = *SHA256((const unsigned char *)"", 0, nullptr);
+            printf("%x %d", requires, TLS_method() != nullptr);
+        }
+    """
+    assert run(service, code, "cpp").run_result.stdout == "e3 1"
 
 
 def test_a_failure_keeps_its_own_code_and_output(service):
@@ -182,7 +227,7 @@ def test_pytest_files_are_analysed(service):
 @pytest.mark.parametrize(
     ("fields", "words"),
     [
-        ({"language": "rust"}, "python, pytest, nodejs, bash or cpp"),
+        ({"language": "lean"}, "cpp, java, go, rust, R, ruby or php"),
         ({"code": None}, "code"),
         ({"run_timeout": 0}, "run_timeout"),
         ({"memory_limit_MB": "lots"}, "memory_limit_MB"),

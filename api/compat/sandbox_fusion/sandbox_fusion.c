@@ -94,6 +94,8 @@ static int read_code(struct fields sent, struct job_request *asked, struct fusio
         r = one_shot_read_language(sent, "sandbox_fusion", "pytest", &program->language, err);
     if (r < 0)
         return r;
+    program->large_stack = true;
+    language_add_protocol_args(program->language, "sandbox_fusion", &program->compile_args);
     fusion->is_compiled = program->language->compile.count > 0;
     fusion->is_pytest = !strcmp(json_text_member(sent.object, "language"), "pytest");
     if (fusion->is_pytest) {
