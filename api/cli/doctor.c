@@ -40,8 +40,13 @@ __attribute__((format(printf, 3, 4))) static void say(enum health health, const 
 
 static void check_protections(void)
 {
-    say(HEALTHY, "namespaces", "user, PID, mount, network, IPC, UTS and cgroup; a read-only root");
-    say(HEALTHY, "seccomp", "an allowlist of system calls");
+    say(HEALTHY, "namespaces", "user, PID, mount, network, IPC, UTS and cgroup; a private root");
+    if (isolation.reports_calls)
+        say(HEALTHY, "seccomp", "an allowlist of system calls");
+    else
+        say(LACKING, "seccomp",
+            "The allowlist holds, but refused calls are not listed in denials. %s",
+            remedy_for_listener());
     if (isolation.landlock_abi)
         say(HEALTHY, "landlock", "version %d", isolation.landlock_abi);
     else

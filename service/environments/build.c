@@ -139,7 +139,7 @@ static int run_builder(struct build *build, struct outcome *outcome, struct erro
     if (r >= 0)
         r = template_start(&rootfs, cancel_fd, &template, err);
     if (r >= 0)
-        r = ready_sandbox_create(template, &build->limits, PACE_URGENT, &ready, err);
+        r = ready_sandbox_create(template, USE_ONE_SHOT, &build->limits, PACE_URGENT, &ready, err);
     if (r >= 0)
         execute(&ready, &command, &execution, outcome);
     ready_sandbox_destroy(&ready);

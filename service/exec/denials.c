@@ -19,7 +19,8 @@ static const struct {
                         "first and send it in `files` or `stdin`; install packages with PUT "
                         "/environments/{name}. Servers that the program starts on localhost work."},
     [DENIAL_FILESYSTEM] = {"filesystem",
-                           "Only /workspace, /tmp, /home/user and /dev/shm can be written. Use a "
+                           "Only /workspace, /tmp, /home/user, /mnt, /app, /data and /dev/shm can "
+                           "be written, and in a session also new paths at the top of /. Use a "
                            "relative path: files written under /workspace come back in `files`."},
     [DENIAL_SYSCALL] = {"syscall",
                         "The sandbox always refuses this system call, so trying again "

@@ -7,14 +7,15 @@
 
 enum { MAX_LINGERING_SHARE = 32 };
 
-int ready_sandbox_create(struct template *template, const struct limits *limits, enum pace pace,
-                         struct ready_sandbox *ret, struct error *err)
+int ready_sandbox_create(struct template *template, enum sandbox_use use,
+                         const struct limits *limits, enum pace pace, struct ready_sandbox *ret,
+                         struct error *err)
 {
     struct ready_sandbox ready = {.streams = NEW(struct streams)};
     *ready.streams = (struct streams)STREAMS_INIT;
     int r = streams_open(ready.streams, err);
     if (r >= 0)
-        r = sandbox_create(template, limits, &ready.sandbox, err);
+        r = sandbox_create(template, use, limits, &ready.sandbox, err);
     if (r >= 0)
         r = process_prepare(ready.sandbox, pace, &ready.process, err);
     if (r < 0) {

@@ -17,8 +17,9 @@ struct ready_sandbox {
     int64_t overhead;            /* This much is counted as the service's overhead. */
 };
 
-int ready_sandbox_create(struct template *template, const struct limits *limits, enum pace pace,
-                         struct ready_sandbox *ret, struct error *err);
+int ready_sandbox_create(struct template *template, enum sandbox_use use,
+                         const struct limits *limits, enum pace pace, struct ready_sandbox *ret,
+                         struct error *err);
 /* Counts a sandbox that no job or session pays for, and whose processes use `bytes`, as
  * overhead. That holds until the next call, or until it is destroyed. */
 void ready_sandbox_count_as_overhead(struct ready_sandbox *ready, int64_t bytes);

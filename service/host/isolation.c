@@ -34,7 +34,7 @@ const char *remedy_for_confinement(const char *fault)
 {
     if (strstr(fault, "Function not implemented") || strstr(fault, "seccomp"))
         return "Cordon needs Linux 5.14 or later, built with CONFIG_USER_NS and "
-               "CONFIG_SECCOMP_FILTER, and no seccomp listener of another sandbox around it.";
+               "CONFIG_SECCOMP_FILTER.";
     if (setting_is("/proc/sys/user/max_user_namespaces", "0\n"))
         return "User namespaces are turned off. As root: sysctl -w user.max_user_namespaces=65536";
     if (geteuid() && setting_is("/proc/sys/kernel/unprivileged_userns_clone", "0\n"))
@@ -92,6 +92,12 @@ const char *remedy_for_landlock(void)
     return "It needs Linux 5.19 or later, with landlock in the kernel's lsm= list.";
 }
 
+const char *remedy_for_listener(void)
+{
+    return "The service was started under another seccomp listener. In WSL 2, that is the one of "
+           "networkingMode=mirrored.";
+}
+
 static int run_probe(struct template *template, struct error *err)
 {
     struct stat network;
@@ -100,7 +106,7 @@ static int run_probe(struct template *template, struct error *err)
     struct limits limits = limits_default();
     limits.of[LIMIT_PROCESSES] = 1;
     struct ready_sandbox ready = {0};
-    int r = ready_sandbox_create(template, &limits, PACE_URGENT, &ready, err);
+    int r = ready_sandbox_create(template, USE_ONE_SHOT, &limits, PACE_URGENT, &ready, err);
     if (r < 0)
         return r;
     auto_command struct command_line command = COMMAND_INIT;
@@ -142,6 +148,7 @@ int isolation_establish(struct error *err)
     template_release(template);
 
     isolation.confines = r >= 0;
+    isolation.reports_calls = filter_can_have_listener();
     isolation.landlock_abi = landlock_abi();
     isolation.cgroup = cgroup_home.version;
     isolation.limits_cpu = cgroup_home.limits_cpu;

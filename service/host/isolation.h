@@ -7,7 +7,8 @@
 #include "sandbox/cgroup.h"
 
 struct isolation {
-    bool confines; /* Namespaces and seccomp work. Nothing runs without them. */
+    bool confines;      /* Namespaces and seccomp work. Nothing runs without them. */
+    bool reports_calls; /* Refused system calls become denials. */
     int landlock_abi;
     enum cgroup_version cgroup;
     bool limits_cpu;
@@ -29,3 +30,4 @@ const char *remedy_for_confinement(const char *fault);
 const char *remedy_for_cgroup(void);
 const char *remedy_for_cpu_cgroup(void);
 const char *remedy_for_landlock(void);
+const char *remedy_for_listener(void);

@@ -1,5 +1,6 @@
 #include "host/system_root.h"
 
+#include <fcntl.h>
 #include <glob.h>
 #include <limits.h>
 #include <sys/stat.h>
@@ -7,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/config.h"
+#include "base/io.h"
 #include "base/limits.h"
 #include "host/toolchains.h"
 #include "sandbox/layout.h"
@@ -75,19 +77,13 @@ static const struct {
     {ENTRY_LINK, "/dev/stderr", "/proc/self/fd/2"},
     {ENTRY_LINK, "/dev/ptmx", "pts/ptmx"},
     {ENTRY_DIRECTORY, "/dev/pts", ""},
-    {ENTRY_DIRECTORY, "/dev/shm", ""},
-    {ENTRY_DIRECTORY, "/tmp", ""},
     {ENTRY_LINK, "/var/tmp", "/tmp"},
-    {ENTRY_DIRECTORY, SANDBOX_WORKSPACE, ""},
     {ENTRY_SCRATCH, SANDBOX_HOME, ""}, /* Matplotlib needs a cache, also in a template. */
 };
 
-/* Numerical libraries get one thread. They would otherwise start one for each of the host's cores,
- * which would not survive a template's fork and would use up the process limit. */
 static const char *const variables[] = {
-    ("HOME=" SANDBOX_HOME), "USER=user",         "LOGNAME=user",
-    "SHELL=/bin/bash",      "LANG=C.UTF-8",      "OPENBLAS_NUM_THREADS=1",
-    "OMP_NUM_THREADS=1",    "MKL_NUM_THREADS=1",
+    ("HOME=" SANDBOX_HOME), "USER=user",    "LOGNAME=user",
+    "SHELL=/bin/bash",      "LANG=C.UTF-8", ("ASAN_OPTIONS=" ASAN_DEFAULTS),
 };
 
 /* With these, an operator corrects what BLAS detects of this machine's processor. */
@@ -163,6 +159,18 @@ void system_root_add_assets(struct rootfs_spec *rootfs, const struct asset *asse
     }
 }
 
+/* Allocators and runtimes read these. sandbox/cpus.c writes the rest of /sys. */
+static void add_kernel_settings(struct rootfs_spec *rootfs)
+{
+    static const char *const paths[] = {"/sys/kernel/mm/transparent_hugepage/enabled",
+                                        "/sys/kernel/mm/transparent_hugepage/hpage_pmd_size"};
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        auto_buffer struct buffer content = {0};
+        if (read_file_at(AT_FDCWD, paths[i], 4096, &content) >= 0)
+            rootfs_spec_add(rootfs, ENTRY_FILE, paths[i], buffer_bytes(&content));
+    }
+}
+
 void system_root_describe(struct rootfs_spec *rootfs)
 {
     for (size_t i = 0; i < COUNT_OF(host_paths); i++)
@@ -170,6 +178,9 @@ void system_root_describe(struct rootfs_spec *rootfs)
     for (size_t i = 0; i < COUNT_OF(generated); i++)
         rootfs_spec_add(rootfs, generated[i].kind, generated[i].path,
                         bytes_of(generated[i].source));
+    for (int i = 0; i < WRITABLE_PLACE_COUNT; i++)
+        rootfs_spec_add(rootfs, ENTRY_DIRECTORY, writable_places[i], bytes_of(""));
+    add_kernel_settings(rootfs);
     system_root_add_assets(rootfs, program_assets);
     /* Scripts often say `python`, which distributions leave out. */
     rootfs_spec_add(rootfs, ENTRY_LINK, RUNTIME_DIRECTORY "/bin/python",

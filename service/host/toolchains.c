@@ -163,8 +163,14 @@ void toolchains_free(void)
 
 void toolchains_describe(struct rootfs_spec *rootfs)
 {
-    for (size_t i = 0; i < host_trees.count; i++)
-        rootfs_spec_add(rootfs, ENTRY_BIND, inside_trees.items[i], bytes_of(host_trees.items[i]));
+    for (size_t i = 0; i < host_trees.count; i++) {
+        const char *tree = host_trees.items[i], *place = writable_place_of(tree);
+        rootfs_spec_add(rootfs, ENTRY_BIND, inside_trees.items[i], bytes_of(tree));
+        /* Software is often installed in /app, /data or /mnt. A link keeps its path working, where
+         * a mount would fall under Landlock's grant for the place. */
+        if (place && strcmp(place, tree) != 0 && !is_permanent_directory(place))
+            rootfs_spec_add(rootfs, ENTRY_LINK, tree, bytes_of(inside_trees.items[i]));
+    }
 }
 
 const char *toolchains_python(void)

@@ -46,8 +46,8 @@ int helper_process_start(const struct helper_process_spec *spec, struct helper_p
     limits.of[LIMIT_MEMORY_MB] = spec->memory_mb;
     struct helper_process *helper = NEW(struct helper_process);
     helper->socket = -1;
-    int r =
-        python_site_take_ready_sandbox(NULL, PRELOAD_NONE, NULL, 0, &limits, &helper->ready, err);
+    int r = python_site_take_ready_sandbox(NULL, USE_ONE_SHOT, PRELOAD_NONE, &limits,
+                                           &helper->ready, err);
     ready_sandbox_close_streams(&helper->ready);
     if (r >= 0)
         r = workspace_write(helper->ready.sandbox, spec->files, spec->file_count, err);

@@ -142,7 +142,7 @@ bool node_can_be_prestarted(const struct program *program)
 int node_take_prestarted(const struct program *program, const struct limits *limits,
                          struct ready_sandbox *ret, struct error *err)
 {
-    return pool_take(pool_of(program->language)->pool, limits, ret, err);
+    return pool_take(pool_of(program->language)->pool, USE_ONE_SHOT, limits, ret, err);
 }
 
 bool node_missed_program(const struct ready_sandbox *ready)

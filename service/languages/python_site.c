@@ -10,6 +10,7 @@
 #include "host/toolchains.h"
 #include "languages/language_command.h"
 #include "languages/preloads.h"
+#include "sandbox/cpus.h"
 
 #define HOOKS_DIRECTORY RUNTIME_DIRECTORY "/python"
 
@@ -163,30 +164,40 @@ static bool can_serve(struct pool *pool, const struct input_file *files, size_t 
     return true;
 }
 
-int python_site_take_unchecked(struct python_site *site, int preload,
-                               const struct input_file *files, size_t file_count,
-                               const struct limits *limits, struct ready_sandbox *ret,
-                               struct error *err)
+static int take(struct python_site *site, enum sandbox_use use, int preload,
+                const struct input_file *files, size_t file_count, const struct limits *limits,
+                struct ready_sandbox *ret, struct error *err)
 {
+    /* BLAS sizes its pool as it is loaded, and in a template that is for one CPU. */
+    if (cpus_of(limits) != TEMPLATE_CPUS)
+        preload = MIN(preload, PRELOAD_STANDARD);
     for (; preload > PRELOAD_NONE; preload--) {
         struct pool *pool = or_own(site)->warm[preload];
-        if (!pool || !can_serve(pool, files, file_count) || pool_take(pool, limits, ret, err) < 0)
+        if (!pool || !can_serve(pool, files, file_count) ||
+            pool_take(pool, use, limits, ret, err) < 0)
             continue;
         /* The template may have started only just now, so its modules are checked again. */
         if (can_serve(pool, files, file_count))
             return 0;
         ready_sandbox_leave(ret);
     }
-    return pool_take(or_own(site)->cold, limits, ret, err);
+    return pool_take(or_own(site)->cold, use, limits, ret, err);
 }
 
-int python_site_take_ready_sandbox(struct python_site *site, int preload,
-                                   const struct input_file *files, size_t file_count,
+int python_site_take_unchecked(struct python_site *site, int preload,
+                               const struct input_file *files, size_t file_count,
+                               const struct limits *limits, struct ready_sandbox *ret,
+                               struct error *err)
+{
+    return take(site, USE_ONE_SHOT, preload, files, file_count, limits, ret, err);
+}
+
+int python_site_take_ready_sandbox(struct python_site *site, enum sandbox_use use, int preload,
                                    const struct limits *limits, struct ready_sandbox *ret,
                                    struct error *err)
 {
     for (int tries = 0; tries <= POOL_MAX_SIZE; tries++) {
-        int r = python_site_take_unchecked(site, preload, files, file_count, limits, ret, err);
+        int r = take(site, use, preload, NULL, 0, limits, ret, err);
         if (r < 0 || sandbox_answers(ret->sandbox))
             return r;
         ready_sandbox_leave(ret);

@@ -24,14 +24,13 @@ void python_site_destroy(struct python_site *site);
 void python_site_add_variables(const struct python_site *site, struct strings *env);
 
 /* Takes a live sandbox from the largest running template up to `preload`, which is an enum preload
- * or PRELOAD_NONE. It passes over a template that has imported a module which one of `files` would
- * shadow. If none is left, the sandbox is a cold one. */
-int python_site_take_ready_sandbox(struct python_site *site, int preload,
-                                   const struct input_file *files, size_t file_count,
+ * or PRELOAD_NONE. If there is none, the sandbox is a cold one. */
+int python_site_take_ready_sandbox(struct python_site *site, enum sandbox_use use, int preload,
                                    const struct limits *limits, struct ready_sandbox *ret,
                                    struct error *err);
-/* Does the same without asking whether the sandbox is alive, which would slow every short run. The
- * caller finds out afterwards: see launch.h. */
+/* Does the same for a one-shot run, and passes over a template that has imported a module which one
+ * of `files` would shadow. It does not ask whether the sandbox is alive, which would slow every
+ * short run. The caller finds out afterwards: see launch.h. */
 int python_site_take_unchecked(struct python_site *site, int preload,
                                const struct input_file *files, size_t file_count,
                                const struct limits *limits, struct ready_sandbox *ret,

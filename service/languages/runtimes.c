@@ -20,6 +20,11 @@ static void log_missing_protections(void)
                     isolation.cgroup_fault.message, remedy_for_cgroup());
     else if (!isolation.limits_cpu)
         log_warning("no CPU cgroup: cpu_percent is not enforced. %s", remedy_for_cpu_cgroup());
+    if (!isolation.reports_calls)
+        log_warning(
+            "no seccomp listener: forbidden system calls are refused, but are not listed in "
+            "denials. %s",
+            remedy_for_listener());
     if (!isolation.landlock_abi)
         log_warning("no Landlock: read-only mounts alone guard the files. %s",
                     remedy_for_landlock());

@@ -3,7 +3,7 @@ file(GLOB inside_sources CONFIGURE_DEPENDS inside/*.c)
 foreach(shared alloc buffer clock error io strings text wire)
     list(APPEND inside_sources ../base/${shared}.c)
 endforeach()
-add_library(cordon_inside STATIC ${inside_sources} dns.c protocol.c)
+add_library(cordon_inside STATIC ${inside_sources} cpus.c dns.c protocol.c)
 target_include_directories(cordon_inside PUBLIC "${PROJECT_BINARY_DIR}/include/base"
                                                 "${PROJECT_BINARY_DIR}/include/sandbox")
 target_compile_options(cordon_inside PUBLIC -fvisibility=hidden -ffunction-sections)
@@ -12,7 +12,7 @@ target_link_options(cordon_inside PUBLIC -s LINKER:--gc-sections)
 add_executable(cordon-template programs/template_main.c)
 target_link_libraries(cordon-template PRIVATE cordon_inside)
 
-add_library(cordon-shim MODULE programs/shim.c)
+add_library(cordon-shim MODULE programs/shim.c programs/shim_cpus.c)
 target_link_libraries(cordon-shim PRIVATE cordon_inside)
 
 add_executable(cordon-probe programs/probe.c)

@@ -97,21 +97,38 @@ static int open_checked(int dir_fd, const char *name, int flags)
     return take_fd(&fd);
 }
 
+/* Says whether a path is in one of the folders or links that the template provides. Their mount
+ * points need this check: the kernel guards those only from processes in the same mount namespace,
+ * and would let the server remove one. */
+static bool is_in_system(const struct sandbox *sandbox, const char *path)
+{
+    if (!path[1] || is_in_private_tree(path))
+        return false;
+    const char *name = path + (path_is_within(path, "/home") ? strlen("/home/") : 1);
+    auto_free char *folder = xmemdup(path + 1, (size_t)(strchrnul(name, '/') - path - 1));
+    struct stat status;
+    return fstatat(sandbox_root_fd(sandbox), folder, &status, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
 int sandbox_open_parent(const struct sandbox *sandbox, const char *path, bool create,
                         const char **ret_name)
 {
-    const char *place = writable_place_of(path);
-    if (!place)
+    if (is_in_system(sandbox, path))
         return -EROFS;
     AS_SANDBOX_USER;
-    /* The path to a writable place is on the read-only root, so it can be trusted. */
-    auto_close int directory = unlock_directory(
-        openat(sandbox_root_fd(sandbox), place + 1, O_PATH | O_DIRECTORY | O_CLOEXEC));
+    /* The outer root is read-only, so the path to either mount can be trusted. */
+    bool is_shm = path_is_within(path, SANDBOX_SHM);
+    auto_close int directory =
+        unlock_directory(openat(sandbox_root_fd(sandbox), is_shm ? &SANDBOX_SHM[1] : &OUTER_DISK[1],
+                                O_PATH | O_DIRECTORY | O_CLOEXEC));
     if (directory < 0)
         return -errno;
-    const char *rest = path[strlen(place)] ? path + strlen(place) + 1 : ".";
-    for (const char *slash; (slash = strchr(rest, '/')); rest = slash + 1) {
-        auto_free char *name = xmemdup(rest, (size_t)(slash - rest));
+    const char *rest = is_shm ? path + strlen(SANDBOX_SHM) : path;
+    rest += *rest == '/';
+    /* A directory that must stay is named from within, so nothing can be done to its entry. */
+    bool stays = !path[1] || is_permanent_directory(path);
+    for (const char *end; *rest && (*(end = strchrnul(rest, '/')) || stays); rest = end + !!*end) {
+        auto_free char *name = xmemdup(rest, (size_t)(end - rest));
         if (create && mkdirat(directory, name, 0755) < 0 && errno != EEXIST)
             return -errno;
         int inner = unlock_directory(open_beneath(directory, name, O_PATH | O_DIRECTORY));
@@ -120,9 +137,9 @@ int sandbox_open_parent(const struct sandbox *sandbox, const char *path, bool cr
         if (inner < 0)
             return inner;
     }
-    if (!*rest || !strcmp(rest, ".."))
+    if (!stays && (!*rest || !strcmp(rest, "..")))
         return -EINVAL;
-    *ret_name = rest;
+    *ret_name = stays ? "." : rest;
     return take_fd(&directory);
 }
 
@@ -132,6 +149,20 @@ int sandbox_open(const struct sandbox *sandbox, const char *path, int flags)
     const char *name = NULL;
     auto_close int parent = sandbox_open_parent(sandbox, path, flags & O_CREAT, &name);
     return parent < 0 ? parent : open_checked(parent, name, flags);
+}
+
+int sandbox_open_unnamed(const struct sandbox *sandbox, const char *path)
+{
+    if (is_in_system(sandbox, path))
+        return -EROFS;
+    AS_SANDBOX_USER;
+    /* A file can be linked only within its own mount. */
+    const char *place = path_is_within(path, SANDBOX_SHM) ? SANDBOX_SHM : "/";
+    auto_close int directory = sandbox_open(sandbox, place, O_RDONLY | O_DIRECTORY);
+    if (directory < 0)
+        return directory;
+    int file = openat(directory, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    return file < 0 ? -errno : file;
 }
 
 int sandbox_temporary_file(const struct sandbox *sandbox)

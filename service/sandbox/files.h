@@ -1,7 +1,7 @@
 /* These functions let the server use a sandbox's writable files. The program may be changing
- * them meanwhile, so no path is ever resolved through a link or out of its writable place, and
+ * them meanwhile, so no path is ever resolved through a link or into another mount, and
  * nothing that could block is opened. Paths are absolute, as the sandbox sees them, and normalised.
- * Failures are a negative errno: -EROFS outside the writable places, -ELOOP at a link, and -EINVAL
+ * Failures are a negative errno: -EROFS in the system's folders, -ELOOP at a link, and -EINVAL
  * at a FIFO or a socket. */
 #pragma once
 
@@ -22,6 +22,8 @@ int sandbox_open(const struct sandbox *sandbox, const char *path, int flags);
 /* Opens the directory that holds `path`, for calls on its last name, `*ret_name`. */
 int sandbox_open_parent(const struct sandbox *sandbox, const char *path, bool create,
                         const char **ret_name);
+/* Creates a file in a session that has no name yet, and that can be linked to `path`. */
+int sandbox_open_unnamed(const struct sandbox *sandbox, const char *path);
 /* Creates or replaces a file, and its parents. */
 int sandbox_write_file(const struct sandbox *sandbox, const char *path, struct bytes content);
 

@@ -5,17 +5,20 @@
 #include <fcntl.h>
 #include <linux/landlock.h>
 #include <linux/netlink.h>
+#include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <stddef.h>
 #include <sys/mman.h>
 #include <sys/personality.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/thread.h"
 #include "sandbox/cgroup.h"
 
 static const char allowed[] =
@@ -240,6 +243,54 @@ static void refuse_with(struct filter *filter, const char *names, uint8_t errnum
         filter->refusals[number] = errnum;
 }
 
+/* A filter binds only the thread that loads it, and ends with it. */
+static void *try_listener(void *is_taken)
+{
+    struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    (void)prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    auto_close int listener =
+        (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER,
+                     &(struct sock_fprog){1, &allow});
+    *(bool *)is_taken = listener < 0 && errno == EBUSY;
+    return NULL;
+}
+
+bool filter_can_have_listener(void)
+{
+    bool is_taken = false;
+    pthread_t thread;
+    struct error err;
+    if (prctl(PR_GET_SECCOMP) > 0 &&
+        thread_start("seccomp", try_listener, &is_taken, &thread, &err) >= 0)
+        (void)pthread_join(thread, NULL);
+    return !is_taken;
+}
+
+/* Wherever the code would notify init, it jumps to a new ending that gives init's answer. */
+static int do_without_listener(struct filter *filter)
+{
+    struct sock_filter *code = filter->code;
+    unsigned length = filter->length;
+    for (unsigned i = 0; i < length; i++)
+        if (code[i].code == (BPF_RET | BPF_K) && code[i].k == SECCOMP_RET_USER_NOTIF)
+            code[i] = (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, length - i - 1);
+    code[length++] =
+        (struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr));
+    for (unsigned number = 0; number < SYSCALL_NUMBERS; number++) {
+        if (length + 3 > COUNT_OF(filter->code))
+            return -E2BIG;
+        if (!filter->refusals[number])
+            continue;
+        code[length++] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1);
+        code[length++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K,
+                                                      SECCOMP_RET_ERRNO | filter->refusals[number]);
+    }
+    code[length++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS);
+    filter->length = (uint16_t)length;
+    filter->has_no_listener = true;
+    return 0;
+}
+
 static int compile(struct filter *filter, bool has_cgroup)
 {
     scmp_filter_ctx context = seccomp_init(SCMP_ACT_NOTIFY);
@@ -258,6 +309,10 @@ static int compile(struct filter *filter, bool has_cgroup)
     refuse_with(filter, "socket socketpair", EAFNOSUPPORT);
     refuse_with(filter, needing_cgroup, ENOSYS);
     refuse_with(filter, "mmap fcntl", EPERM);
+    if (!r && !filter_can_have_listener())
+        r = do_without_listener(filter);
+    if (r < 0)
+        filter->length = 0;
     return r;
 }
 

@@ -6,6 +6,10 @@
 
 int filter_compile(struct filter *ret, struct error *err);
 
+/* A process can have only one seccomp listener. Under another, such as that of WSL 2's mirrored
+ * networking, the filter refuses the same calls by itself, and init cannot report them. */
+bool filter_can_have_listener(void);
+
 /* Returns the name of a system call, to free(), or NULL for an unknown number. */
 char *syscall_name(int number);
 

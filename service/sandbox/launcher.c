@@ -19,6 +19,7 @@
 #include "base/io.h"
 #include "base/limits.h"
 #include "base/wire.h"
+#include "sandbox/cpus.h"
 #include "sandbox/layout.h"
 #include "sandbox/mounts.h"
 #include "sandbox/protocol.h"
@@ -152,6 +153,7 @@ static void root_enter(const struct rootfs_spec *rootfs, const int *trees)
         require_at(create_entry(&rootfs->entries[i], trees[i]), "set up", rootfs->entries[i].path);
 
     require_at(make_directories(&SHARED_MAPPINGS[1], 0755), "create", SHARED_MAPPINGS);
+    require_at(cpus_describe(&CPU_DIRECTORY[1], TEMPLATE_CPUS), "create", CPU_DIRECTORY);
 
     /* The kernel mounts a /proc only where a whole one is visible, so this one is mounted before
      * the host's goes. It stays writable and uncovered, since each sandbox needs it for the same
@@ -249,6 +251,10 @@ int launcher_main(void)
     auto_rootfs_spec struct rootfs_spec rootfs = {0};
     if (reader.broken || !host_uid || !rootfs_spec_decode(reader.rest, &rootfs))
         report_and_exit(TEMPLATE_FD, "read the template's description", EBADMSG);
+    cpus_add_variables(&rootfs.env, TEMPLATE_CPUS);
+    /* Programs may raise their stack limit, since memory_mb binds them. Only root can undo a hard
+     * limit that the service was started with. */
+    (void)setrlimit(RLIMIT_STACK, &(struct rlimit){8 * MIB, RLIM_INFINITY});
     if (geteuid() == 0 && getgroups(0, NULL) > 0)
         require(setgroups(0, NULL), "drop root's groups");
 

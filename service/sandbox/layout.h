@@ -9,6 +9,7 @@ enum { SANDBOX_UID = 1000 }; /* Its group has the same number. */
 #define SANDBOX_HOSTNAME "sandbox"
 #define SANDBOX_WORKSPACE "/workspace"
 #define SANDBOX_HOME "/home/user"
+#define SANDBOX_SHM "/dev/shm"
 #define SANDBOX_RESOLVER "127.0.0.53"
 
 /* Without a cgroup, a tmpfs is mounted here. Its unnamed files stand in for shared anonymous
@@ -25,10 +26,17 @@ enum { SAMPLED_TCP_BUFFER_BYTES = 256 << 10 };
  * line-buffered. */
 #define LINE_BUFFERED_VARIABLE "CORDON_LINE_BUFFERED"
 
-/* The writable places share one size-limited tmpfs. /tmp is last because it covers the
- * directories that the others are bound from. */
-static const char *const writable_places[] = {SANDBOX_WORKSPACE, SANDBOX_HOME, "/dev/shm", "/tmp"};
+/* AddressSanitizer would refuse to start behind the shim, and its leak check needs ptrace. */
+#define ASAN_DEFAULTS "verify_asan_link_order=0:detect_leaks=0"
+
+/* Every program can write in these places, which share one size-limited tmpfs. A session can also
+ * write at the top of its root. */
+static const char *const writable_places[] = {
+    SANDBOX_WORKSPACE, SANDBOX_HOME, "/tmp", SANDBOX_SHM, "/mnt", "/app", "/data"};
 enum { WRITABLE_PLACE_COUNT = sizeof writable_places / sizeof writable_places[0] };
+
+/* The server finds a sandbox's root here, in the outer root: see inside/root.c. */
+#define OUTER_DISK SANDBOX_WORKSPACE
 
 /* Says whether `path` is `directory` or below it, going by their text alone. */
 static inline bool path_is_within(const char *path, const char *directory)
@@ -44,6 +52,20 @@ static inline const char *writable_place_of(const char *path)
         if (path_is_within(path, writable_places[i]))
             return writable_places[i];
     return NULL;
+}
+
+/* Says whether a path is one of the directories that not even a session can remove or rename. */
+static inline bool is_permanent_directory(const char *path)
+{
+    return !strcmp(path, SANDBOX_WORKSPACE) || !strcmp(path, SANDBOX_HOME) ||
+           !strcmp(path, "/home") || !strcmp(path, "/tmp") || !strcmp(path, SANDBOX_SHM);
+}
+
+/* Says whether each sandbox has a directory of its own at this path, even if its template has one.
+ * It sees the template's other directories, read-only. */
+static inline bool is_in_private_tree(const char *path)
+{
+    return writable_place_of(path) || is_permanent_directory(path);
 }
 
 /* Takes the "", "." and ".." parts out of an absolute path, by its text. */

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/wire.h"
+#include "sandbox/cpus.h"
 #include "sandbox/layout.h"
 
 enum { PREPARE_TIMEOUT_MS = 30000, START_TIMEOUT_MS = 5000 };
@@ -62,16 +63,19 @@ int process_prepare(struct sandbox *sandbox, enum pace pace, struct process **re
 /* sandbox/inside/start.c reads these fields. */
 static int describe_in_file(const struct process *process, const struct command_line *command)
 {
-    const int64_t *limits = sandbox_limits(process->sandbox)->of;
+    const struct limits *limits = sandbox_limits(process->sandbox);
+    auto_strings struct strings env = {0};
+    strings_add_all(&env, &command->env);
+    cpus_add_variables(&env, cpus_of(limits));
     bool by_rlimits = !sandbox_has_cgroup(process->sandbox);
     auto_buffer struct buffer text = {0};
     wire_add_strings(&text, &command->argv);
-    wire_add_strings(&text, &command->env);
+    wire_add_strings(&text, &env);
     wire_add_text(&text, command->directory ? command->directory : SANDBOX_WORKSPACE);
     wire_add_integer(&text, command->in_interpreter);
     wire_add_integer(&text, command->stack_bytes);
     /* RLIMIT_NPROC counts within the user namespace, init included. */
-    wire_add_integer(&text, by_rlimits ? limits[LIMIT_PROCESSES] + 1 : 0);
+    wire_add_integer(&text, by_rlimits ? limits->of[LIMIT_PROCESSES] + 1 : 0);
     return sealed_file("command", buffer_bytes(&text));
 }
 

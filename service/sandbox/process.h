@@ -11,7 +11,7 @@ struct command_line {
     const char *directory; /* NULL means /workspace. */
     /* argv[0] is the template's own interpreter, which carries on in place of a new one. */
     bool in_interpreter;
-    int64_t stack_bytes;  /* 0 means the usual size. */
+    int64_t stack_bytes;  /* This soft limit can be raised. 0 means the usual 8 MiB. */
     bool tracks_delivery; /* Only then can process_missed_command() tell. */
     int streams[3];
     int extra_fd;      /* It becomes descriptor 3, unless it is -1. */

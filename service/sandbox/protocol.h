@@ -3,7 +3,7 @@
  *
  *   socket    to the inside                          to the server
  *   template  struct spawn_request                   READY or FAILED
- *   control   FORK, KEEP_OTHERS, DISCARD, PING       READY or FAILED, then DENIAL
+ *   control   FORK, DISCARD, PING                    READY or FAILED, then DENIAL
  *   watch     SIGNAL                                 EXITED
  *   channel   HURRY, START                           READY or FAILED; FAILED if it cannot start
  *
@@ -23,7 +23,7 @@ enum {
     TEMPLATE_FD = 3,      /* The launcher and the template have their socket here. */
     LAUNCHER_SPEC_FD = 4, /* This file holds the template's rootfs spec. */
     MESSAGE_MAX_FDS = 8,
-    FILTER_MAX_INSTRUCTIONS = 768,
+    FILTER_MAX_INSTRUCTIONS = 1024,
     SYSCALL_NUMBERS = 1024,
 };
 
@@ -40,12 +40,23 @@ struct filter {
     struct sock_filter code[FILTER_MAX_INSTRUCTIONS];
     /* Init answers with this errno and reports the call. 0 means an unreported ENOSYS. */
     uint8_t refusals[SYSCALL_NUMBERS];
+    bool has_no_listener; /* The code gives those answers itself: see filter_can_have_listener(). */
+};
+
+enum sandbox_use {
+    /* When a process that the server started ends, all others are killed. */
+    USE_ONE_SHOT,
+    /* The others live on, and the top of the root is writable. */
+    USE_SESSION,
+    USE_COUNT,
 };
 
 /* This asks a template for a sandbox. It comes with the control socket, and then a descriptor
  * for each cgroup to join. */
 struct spawn_request {
+    enum sandbox_use use;
     int64_t disk_bytes;
+    int cpus;
     int landlock_abi; /* It is 0 where the kernel has none. */
     bool shares_network;
     char writable_mount[128]; /* This is one more writable place, unless it is empty. */
@@ -55,10 +66,9 @@ struct spawn_request {
 enum message_type {
     MESSAGE_READY,
     MESSAGE_FAILED,
-    MESSAGE_FORK,        /* It comes with the watch socket and the channel. */
-    MESSAGE_KEEP_OTHERS, /* From now on, one process's end does not kill the rest. */
-    MESSAGE_DISCARD,     /* It comes with a pipe to read and forget. */
-    MESSAGE_PING,        /* It comes with a socket that init closes at once. */
+    MESSAGE_FORK,    /* It comes with the watch socket and the channel. */
+    MESSAGE_DISCARD, /* It comes with a pipe to read and forget. */
+    MESSAGE_PING,    /* It comes with a socket that init closes at once. */
     MESSAGE_DENIAL,
     MESSAGE_SIGNAL,
     MESSAGE_EXITED,

@@ -77,7 +77,7 @@ static bool read_usage(int root_fd, const char *directory, struct statfs *ret)
 
 bool read_disk_usage(int root_fd, struct statfs *ret)
 {
-    return read_usage(root_fd, SANDBOX_WORKSPACE, ret);
+    return read_usage(root_fd, OUTER_DISK, ret);
 }
 
 static int64_t content_bytes(const struct statfs *usage)
@@ -173,7 +173,7 @@ static int64_t count_buffers(struct sampler *sampler, const struct process_table
 int64_t sample_memory(struct sampler *sampler, const struct process_table *table, int64_t limit)
 {
     int root_fd = sampler->root_fd;
-    int64_t files = tmpfs_bytes(root_fd, SANDBOX_WORKSPACE) + tmpfs_bytes(root_fd, SHARED_MAPPINGS);
+    int64_t files = tmpfs_bytes(root_fd, OUTER_DISK) + tmpfs_bytes(root_fd, SHARED_MAPPINGS);
     int64_t total = count_pages(root_fd, table, false).private_bytes + files;
     bool is_estimate = total <= limit / 2;
     if (!is_estimate)

@@ -48,7 +48,7 @@ int64_t sandboxes_memory_bytes(void)
     return total;
 }
 
-static int spawn_and_await(struct sandbox *sandbox, struct error *err)
+static int spawn_and_await(struct sandbox *sandbox, enum sandbox_use use, struct error *err)
 {
     auto_fds struct fds fds = {.count = 1, .of = {-1}};
     int r = packet_pair(&sandbox->control, &fds.of[0]);
@@ -57,7 +57,7 @@ static int spawn_and_await(struct sandbox *sandbox, struct error *err)
     if (cgroup_home.version != CGROUP_NONE)
         r = cgroup_create(&sandbox->cgroup, &fds, err);
     if (r >= 0)
-        r = template_spawn(sandbox->template, sandbox->limits.of[LIMIT_DISK_MB] * MIB, &fds, err);
+        r = template_spawn(sandbox->template, use, &sandbox->limits, &fds, err);
     fds_close(&fds);
     if (r >= 0 && sandbox->cgroup)
         r = cgroup_limit(sandbox->cgroup, &(struct limits){0}, &sandbox->limits, err);
@@ -72,14 +72,14 @@ static int spawn_and_await(struct sandbox *sandbox, struct error *err)
     return r;
 }
 
-int sandbox_create(struct template *template, const struct limits *limits, struct sandbox **ret,
-                   struct error *err)
+int sandbox_create(struct template *template, enum sandbox_use use, const struct limits *limits,
+                   struct sandbox **ret, struct error *err)
 {
     struct sandbox *sandbox = NEW(struct sandbox);
     *sandbox =
         (struct sandbox){.template = template_retain(template), .control = -1, .limits = *limits};
     (void)pthread_mutex_init(&sandbox->jobs.lock, NULL);
-    int r = spawn_and_await(sandbox, err);
+    int r = spawn_and_await(sandbox, use, err);
     if (r < 0) {
         sandbox_destroy(sandbox);
         return r;
@@ -111,12 +111,6 @@ int sandbox_limit(struct sandbox *sandbox, const struct limits *limits, struct e
 const struct limits *sandbox_limits(const struct sandbox *sandbox)
 {
     return &sandbox->limits;
-}
-
-int sandbox_keep_others(struct sandbox *sandbox, struct error *err)
-{
-    int r = message_send(sandbox->control, &(struct message){MESSAGE_KEEP_OTHERS}, NULL);
-    return r < 0 ? fail(err, -r, "cannot reach the sandbox: %m") : 0;
 }
 
 void sandbox_discard(struct sandbox *sandbox, int pipe_fd)

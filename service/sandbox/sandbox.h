@@ -13,15 +13,13 @@ struct sandbox;
 
 /* Returns when every protection is in place. Of the limits, it applies memory_mb, processes,
  * cpu_percent and disk_mb. */
-int sandbox_create(struct template *template, const struct limits *limits, struct sandbox **ret,
-                   struct error *err);
-/* Hands a waiting sandbox to a job or a session, with these limits. It is in use from then on. */
+int sandbox_create(struct template *template, enum sandbox_use use, const struct limits *limits,
+                   struct sandbox **ret, struct error *err);
+/* Hands a waiting sandbox to a job or a session, with these limits. It is in use from then on.
+ * It goes on showing the number of CPUs that it was created with. */
 int sandbox_limit(struct sandbox *sandbox, const struct limits *limits, struct error *err);
 const struct limits *sandbox_limits(const struct sandbox *sandbox);
 
-/* By default, when a process that the server started ends, all others are killed before its end is
- * reported. After this call they live on. */
-int sandbox_keep_others(struct sandbox *sandbox, struct error *err);
 /* Has the sandbox itself read and forget what still comes through a pipe, so that a process that
  * outlives its call can go on writing. */
 void sandbox_discard(struct sandbox *sandbox, int pipe_fd);
@@ -80,6 +78,6 @@ int sandbox_control_fd(const struct sandbox *sandbox);
 int sandbox_next_denial(struct sandbox *sandbox, struct denial *ret);
 /* Returns a non-blocking listener for REPORT_SOCKET, or -1 where the network is shared. */
 int sandbox_report_listener(const struct sandbox *sandbox);
-/* Returns its root, opened with O_PATH. Use sandbox/files.h for the files that programs
- * write. */
+/* Returns its outer root, opened with O_PATH, which has its /proc and which no program can change:
+ * see inside/root.c. Use sandbox/files.h for the files that programs write. */
 int sandbox_root_fd(const struct sandbox *sandbox);

@@ -14,6 +14,7 @@
 #include "base/config.h"
 #include "base/io.h"
 #include "base/wire.h"
+#include "sandbox/cpus.h"
 #include "sandbox/filter.h"
 #include "sandbox/launcher.h"
 
@@ -202,11 +203,13 @@ bool template_shares_network(const struct template *template)
     return template->request.shares_network;
 }
 
-int template_spawn(struct template *template, int64_t disk_bytes, const struct fds *fds,
-                   struct error *err)
+int template_spawn(struct template *template, enum sandbox_use use, const struct limits *limits,
+                   const struct fds *fds, struct error *err)
 {
     struct spawn_request request = template->request;
-    request.disk_bytes = disk_bytes;
+    request.use = use;
+    request.disk_bytes = limits->of[LIMIT_DISK_MB] * MIB;
+    request.cpus = cpus_of(limits);
     int r = 0;
     while ((r = packet_send(template->socket, &request, sizeof request, fds, MSG_DONTWAIT)) ==
            -EAGAIN)

@@ -6,6 +6,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "sandbox/protocol.h"
 #include "sandbox/rootfs_spec.h"
 
@@ -26,8 +27,8 @@ const char *template_greeting(const struct template *template);
 bool template_shares_network(const struct template *template);
 
 /* Asks for a sandbox, which answers on the control socket among `fds`. */
-int template_spawn(struct template *template, int64_t disk_bytes, const struct fds *fds,
-                   struct error *err);
+int template_spawn(struct template *template, enum sandbox_use use, const struct limits *limits,
+                   const struct fds *fds, struct error *err);
 
 /* These return who a sandbox's user is on the host, which is never root. */
 uid_t sandbox_host_uid(void);

@@ -27,15 +27,17 @@ static const struct {
     {ENOENT, ERROR_NOT_FOUND, "does not exist"},
     {EEXIST, ERROR_CONFLICT, "exists already"},
     {ENOTEMPTY, ERROR_CONFLICT, "is a directory that is not empty"},
-    {EROFS, ERROR_FORBIDDEN, "is outside /workspace, /home/user, /tmp and /dev/shm"},
+    {EROFS, ERROR_FORBIDDEN,
+     "is outside /workspace, /home/user and the session's other files, in a read-only folder of "
+     "the system"},
     {EACCES, ERROR_FORBIDDEN, "is in a directory whose permissions forbid this"},
     {EPERM, ERROR_FORBIDDEN, "has permissions that forbid this"},
     {ELOOP, ERROR_INVALID_REQUEST, "is or leads through a symbolic link, and none is followed"},
     {EISDIR, ERROR_INVALID_REQUEST, "is a directory"},
     {ENOTDIR, ERROR_INVALID_REQUEST, "is not a directory, or leads through a file or a link"},
     {EINVAL, ERROR_INVALID_REQUEST, "is not something that this can be done to"},
-    {EBUSY, ERROR_INVALID_REQUEST, "is a writable place itself"},
-    {EXDEV, ERROR_INVALID_REQUEST, "is in another writable place, to which only a file can move"},
+    {EBUSY, ERROR_INVALID_REQUEST, "is a directory that the session needs"},
+    {EXDEV, ERROR_INVALID_REQUEST, "is on another mount: only a file can move to or from /dev/shm"},
     {ENAMETOOLONG, ERROR_INVALID_REQUEST, "has too long a name, or is nested too deeply"},
     {ETXTBSY, ERROR_CONFLICT, "is a program that is running"},
     {E2BIG, ERROR_TOO_LARGE, "holds more than 10,000 entries, or 2 MiB of paths"},
@@ -66,17 +68,9 @@ struct upload {
 
 static int open_unnamed(const struct session *session, const char *path, int64_t size)
 {
-    const char *place = writable_place_of(path);
-    if (!place)
-        return -EROFS;
     if (size > session->limits.of[LIMIT_DISK_MB] * MIB)
         return -ENOSPC;
-    AS_SANDBOX_USER;
-    auto_close int directory = sandbox_open(session->ready.sandbox, place, O_RDONLY | O_DIRECTORY);
-    if (directory < 0)
-        return directory;
-    int file = openat(directory, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-    return file < 0 ? -errno : file;
+    return sandbox_open_unnamed(session->ready.sandbox, path);
 }
 
 int upload_begin(struct session *session, const char *path, int64_t size, struct upload **ret,
@@ -253,7 +247,7 @@ int session_remove(struct session *session, const char *path, struct error *err)
     return change_entry(session, path, false, remove_entry, err);
 }
 
-/* The writable places are mounts of their own, between which nothing can be renamed. */
+/* /dev/shm is a mount of its own, so nothing can be renamed to or from it. */
 static int copy_file(struct session *session, const char *from, const char *to, struct error *err)
 {
     enum { PIECE_BYTES = 1 << 20 };
@@ -424,7 +418,7 @@ static int list_directory(struct listing *listing, const char *path, int depth)
     auto_strings struct strings names = {0};
     int r = directory < 0 ? directory : read_names(listing, directory, &names);
     for (size_t i = 0; r >= 0 && i < names.count; i++) {
-        auto_free char *inner = xformat("%s/%s", path, names.items[i]);
+        auto_free char *inner = xformat("%s/%s", path[1] ? path : "", names.items[i]);
         listing->path_bytes += strlen(inner);
         if (listing->path_bytes > MAX_PATH_BYTES)
             return -E2BIG;

@@ -1,5 +1,5 @@
-/* A session's files, by absolute paths from session_path(). Only the writable places can be reached
- * (elsewhere is ERROR_FORBIDDEN), and no link is followed (ERROR_INVALID_REQUEST). What is missing
+/* A session's files, by absolute paths from session_path(). The system's folders cannot be reached
+ * (ERROR_FORBIDDEN), and no link is followed (ERROR_INVALID_REQUEST). What is missing
  * is ERROR_NOT_FOUND, and a full disk ERROR_TOO_LARGE with -ENOSPC. */
 #pragma once
 
@@ -51,5 +51,5 @@ int session_list_directory(struct session *session, const char *path, int depth,
 int session_make_directory(struct session *session, const char *path, struct error *err);
 /* A file, a link or a whole directory. */
 int session_remove(struct session *session, const char *path, struct error *err);
-/* Creates the parents of `to`. Between two writable places, only a file can be moved. */
+/* Creates the parents of `to`. Only a file can be moved to or from /dev/shm. */
 int session_move(struct session *session, const char *from, const char *to, struct error *err);

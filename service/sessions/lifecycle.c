@@ -70,10 +70,10 @@ static int open_sandbox(struct session *session, const struct session_request *r
     python_site_add_variables(site, &session->env);
     variables_put_all(&session->env, &request->env);
     /* It comes from the largest template, since what the session will import is not known. */
-    int r = python_site_take_ready_sandbox(site, preload_allowed_by(&request->env), NULL, 0,
+    int r = python_site_take_ready_sandbox(site, USE_SESSION, preload_allowed_by(&request->env),
                                            &session->limits, &session->ready, err);
     ready_sandbox_close_streams(&session->ready); /* Each call brings its own. */
-    return r < 0 ? r : sandbox_keep_others(session->ready.sandbox, err);
+    return r;
 }
 
 static json_t *describe_settings(const struct session_request *request, int64_t created_at)

@@ -191,9 +191,10 @@ def test_a_warm_run_inherits_no_secret_and_no_earlier_request(real):
     assert output_of(real.client, search, args=words, env={"A": own}) == "[2]\n"
 
 
-@pytest.mark.parametrize("directory", ["", "/etc", "/dev", "/home", "/run/cordon", "/proc"])
+@pytest.mark.parametrize("directory", ["", "/etc", "/dev", "/home", "/run/cordon", "/sys", "/proc"])
 def test_the_root_cannot_be_written(real, directory):
-    assert attempt(real.client, "write", f"{directory}/decoy") in ("EROFS", "ENOENT")
+    refusals = ("EACCES",) if directory in ("", "/home") else ("EROFS", "ENOENT")
+    assert attempt(real.client, "write", f"{directory}/decoy") in refusals
 
 
 def test_a_host_directory_is_kept_from_writes_by_two_layers(real, without, toolchain_decoy):
@@ -270,7 +271,7 @@ def test_a_program_has_no_privilege_and_no_descriptor(real, runner):
     code = """
         import os
         print([fd for fd in range(1024) if os.path.lexists(f"/proc/self/fd/{fd}")])
-        print(os.access("/proc/1/fd", os.R_OK), os.path.exists("/sys"), os.getsid(0))
+        print(os.access("/proc/1/fd", os.R_OK), os.path.exists("/sys/fs"), os.getsid(0))
         status = dict(line.split(":", 1) for line in open("/proc/self/status"))
         print({int(status[f"Cap{kind}"], 16) for kind in ("Inh", "Prm", "Eff", "Bnd", "Amb")})
         print(int(status["NoNewPrivs"]), int(status["Seccomp"]))
@@ -302,4 +303,6 @@ def test_the_service_does_not_start_without_a_protection(protection, named):
             fault, _, remedy = (result.stdout + result.stderr).partition(f"no effect of {named}). ")
             assert result.returncode != 0
             assert "cannot confine programs" in fault
-            assert any(word in remedy for word in ("CONFIG_", "sysctl", "Unconfined", "Under", "--"))
+            assert any(
+                word in remedy for word in ("CONFIG_", "sysctl", "Unconfined", "Under", "--")
+            )

@@ -133,8 +133,8 @@ def test_a_hint_says_what_would_work(client, kind, advice):
         ("cd /usr; echo > cordon-decoy", PATH),
         ("rm -f /etc/hostname", "/etc/hostname"),
         ("sed -i s/a/b/ /etc/hostname", "/etc/sed"),
-        ("echo > /mnt/data/out.csv", "/mnt/data/out.csv"),
-        ("echo > ../data/out.csv", "/data/out.csv"),
+        ("echo > /report.md", "/report.md"),
+        ("echo > ../output/out.csv", "/output/out.csv"),
         ("python3 -c \"import os; os.rename('/etc/hostname', '/etc/other')\"", "/etc/"),
     ],
 )

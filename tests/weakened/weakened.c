@@ -4,7 +4,7 @@
  *
  * CORDON_WITHOUT lists what to take away:
  *   network    sandboxes share the host's
- *   files      the host directory CORDON_SHOW appears at /mnt/shown
+ *   files      the host directory CORDON_SHOW appears at /opt/shown
  *   read-only  the mount of the host directory CORDON_SHOW, a toolchain, is writable
  *   landlock
  *   secrecy    programs get CORDON_DECOY_KEY, a copy of the LLM key, among their variables
@@ -64,7 +64,7 @@ int weak_template_start(const struct rootfs_spec *rootfs, int abort_fd, struct t
     auto_rootfs_spec struct rootfs_spec weak = copy_of(rootfs);
     weak.shares_network |= without("network");
     if (without("files"))
-        rootfs_spec_add(&weak, ENTRY_BIND, "/mnt/shown", bytes_of(variable("CORDON_SHOW")));
+        rootfs_spec_add(&weak, ENTRY_BIND, "/opt/shown", bytes_of(variable("CORDON_SHOW")));
     return real_template_start(&weak, abort_fd, ret, err);
 }
 
@@ -107,11 +107,11 @@ static struct limits loosened(const struct limits *limits)
     return loose;
 }
 
-int weak_sandbox_create(struct template *template, const struct limits *limits,
-                        struct sandbox **ret, struct error *err)
+int weak_sandbox_create(struct template *template, enum sandbox_use use,
+                        const struct limits *limits, struct sandbox **ret, struct error *err)
 {
     struct limits loose = loosened(limits);
-    return real_sandbox_create(template, &loose, ret, err);
+    return real_sandbox_create(template, use, &loose, ret, err);
 }
 
 int weak_sandbox_limit(struct sandbox *sandbox, const struct limits *limits, struct error *err)

@@ -7,18 +7,18 @@
 #include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <net/if.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/mount.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "sandbox/inside/inside.h"
 #include "sandbox/layout.h"
-#include "sandbox/mounts.h"
 
 static int map_ids(__attribute__((unused)) struct init *init)
 {
@@ -83,35 +83,16 @@ static int bound_tcp_buffers(struct init *init)
 
 static int mount_proc(__attribute__((unused)) struct init *init)
 {
-    static const char *const host_secrets[] = {"/proc/cmdline", "/proc/keys"};
-    if (mount("proc", "/proc", "proc", MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
-        return -1;
-    for (size_t i = 0; i < COUNT_OF(host_secrets); i++)
-        if (mount("/dev/null", host_secrets[i], NULL, MS_BIND, NULL) < 0 && errno != ENOENT)
-            return -1;
-    return 0;
+    return mount("proc", "/proc", "proc", MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL);
 }
 
-/* The server keeps the tmpfs's context, through which it can change the size later. */
-static int mount_disk(struct init *init)
+static int cover_host_secrets(__attribute__((unused)) struct init *init)
 {
-    int context = init->handles.of[READY_DISK] = (int)syscall(SYS_fsopen, "tmpfs", FSOPEN_CLOEXEC);
-    if (context < 0 || tmpfs_configure(context, init->request.disk_bytes, FSCONFIG_CMD_CREATE) < 0)
-        return -1;
-    auto_close int disk =
-        (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
-    if (disk < 0 || tree_attach(disk, "/tmp") < 0)
-        return -1;
-    for (int i = 0; i < WRITABLE_PLACE_COUNT; i++) {
-        const char *place = writable_places[i];
-        char source[32];
-        (void)snprintf(source, sizeof source, "/tmp%s", strrchr(place, '/'));
-        bool is_public = !strcmp(place, "/tmp") || !strcmp(place, "/dev/shm");
-        if (mkdir(source, 0755) < 0 || (is_public && chmod(source, 01777) < 0) ||
-            mount(source, place, NULL, MS_BIND, NULL) < 0)
+    static const char *const secrets[] = {"/proc/cmdline", "/proc/keys"};
+    for (size_t i = 0; i < COUNT_OF(secrets); i++)
+        if (mount("/dev/null", secrets[i], NULL, MS_BIND, NULL) < 0 && errno != ENOENT)
             return -1;
-    }
-    return chdir("/");
+    return 0;
 }
 
 /* A shared anonymous mapping keeps its pages when no process maps them, and only a cgroup can
@@ -162,7 +143,10 @@ static int drop_privileges(__attribute__((unused)) struct init *init)
 }
 
 /* Landlock is a second line behind the read-only mounts: only the writable places can be
- * changed. These constants are newer than some distributions' headers. */
+ * changed. A session's grant on its root covers every mount below it, so there the mounts stand
+ * alone.
+ *
+ * These constants are newer than some distributions' headers. */
 #define ACCESS_UP_TO_REFER ((1ULL << 14) - 1) /* It needs version 2. */
 #define ACCESS_TRUNCATE (1ULL << 14)          /* It needs version 3. */
 #define SCOPE_SOCKETS_AND_SIGNALS 3ULL        /* It needs version 6. */
@@ -195,7 +179,11 @@ static int apply_landlock(struct init *init)
     };
     auto_close int ruleset =
         (int)syscall(SYS_landlock_create_ruleset, &attributes, sizeof attributes, 0);
-    if (ruleset < 0 || allow_beneath(ruleset, "/", ACCESS_READ) < 0 ||
+    if (ruleset < 0)
+        return -1;
+    uint64_t write = attributes.handled_files &
+                     ~(uint64_t)(LANDLOCK_ACCESS_FS_MAKE_CHAR | LANDLOCK_ACCESS_FS_MAKE_BLOCK);
+    if (allow_beneath(ruleset, "/", init->request.use == USE_SESSION ? write : ACCESS_READ) < 0 ||
         allow_beneath(ruleset, "/dev", LANDLOCK_ACCESS_FS_WRITE_FILE | truncate) < 0)
         return -1;
 
@@ -204,8 +192,6 @@ static int apply_landlock(struct init *init)
         allow_beneath(ruleset, SHARED_MAPPINGS, LANDLOCK_ACCESS_FS_WRITE_FILE | truncate) < 0)
         return -1;
 
-    uint64_t write = attributes.handled_files &
-                     ~(uint64_t)(LANDLOCK_ACCESS_FS_MAKE_CHAR | LANDLOCK_ACCESS_FS_MAKE_BLOCK);
     for (int i = 0; i < WRITABLE_PLACE_COUNT; i++)
         if (allow_beneath(ruleset, writable_places[i], write) < 0)
             return -1;
@@ -229,10 +215,9 @@ static int bind_abstract(const char *name, int type)
 static int open_handles(struct init *init)
 {
     int *handles = init->handles.of;
-    handles[READY_ROOT] = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
     handles[READY_PIDFD] = (int)syscall(SYS_pidfd_open, getpid(), 0);
     init->handles.count = READY_REPORTS;
-    if (handles[READY_ROOT] < 0 || handles[READY_PIDFD] < 0)
+    if (handles[READY_PIDFD] < 0)
         return -1;
     if (init->request.shares_network)
         return 0;
@@ -249,6 +234,12 @@ static int open_handles(struct init *init)
 static int load_filter(struct init *init)
 {
     struct sock_fprog program = {init->request.filter.length, init->request.filter.code};
+    if (init->request.filter.has_no_listener) {
+        if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) < 0)
+            return -1;
+        /* Any descriptor will do to keep the later ones in their places. */
+        return init->handles.of[READY_REFUSALS] = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    }
     const unsigned listen = SECCOMP_FILTER_FLAG_NEW_LISTENER;
     /* This is SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, from Linux 5.19. */
     const unsigned hold = 1U << 5;
@@ -271,9 +262,13 @@ static const struct step {
     /* This step and the next write to the template's /proc, which the new one then covers. */
     {"set the sandbox's quotas", set_quotas},
     {"bound the TCP buffers", bound_tcp_buffers},
+    /* These two go in the outer root, where the server reads them, and are bound from there. */
     {"mount /proc", mount_proc},
-    {"mount the writable places", mount_disk},
     {"mount the place for shared mappings", mount_shared_mappings},
+    {"mount the root", root_mount},
+    {"describe the CPUs", root_show_cpus},
+    {"enter the root", root_enter},
+    {"cover the host's secrets in /proc", cover_host_secrets},
     {"mount /dev/pts", mount_terminals},
     {"raise the loopback", raise_loopback},
     {"drop privileges", drop_privileges},

@@ -29,7 +29,6 @@ struct loop {
     pid_t pids[FIXED_SLOTS + MAX_PROCESSES + MAX_DISCARDS];
     size_t count, discards;
     int loadavg; /* It is opened ahead, so that no exit has to wait for that. */
-    bool keeps_others;
 };
 
 /* A denial is dropped if the server is not reading, so that a flood holds up only its own
@@ -134,8 +133,6 @@ static int serve_server(struct loop *loop)
     } else if (message.type == MESSAGE_DISCARD && fds.count && loop->discards < MAX_DISCARDS) {
         add_slot(loop, take_fd(&fds.of[0]), 0);
         loop->discards++;
-    } else if (message.type == MESSAGE_KEEP_OTHERS) {
-        loop->keeps_others = true;
     }
     fds_close(&fds);
     return -1;
@@ -196,7 +193,7 @@ static void reap(struct loop *loop)
     for (pid_t pid; (pid = wait4(-1, &status, WNOHANG | __WALL, &usage)) > 0;)
         for (size_t slot = FIXED_SLOTS; slot < loop->count; slot++)
             if (loop->pids[slot] == pid) {
-                if (!loop->keeps_others)
+                if (loop->init->request.use == USE_ONE_SHOT)
                     kill_others();
                 report_end(loop, slot, status, &usage);
             }
@@ -216,7 +213,7 @@ static bool has_always_been_alone(const struct loop *loop, pid_t pid)
 static bool accept_exit_ahead(struct loop *loop, const struct seccomp_notif *call)
 {
     if (call->data.nr != SYS_exit_group || !loop->init->holds_calls || !loop->init->cgroups.count ||
-        loop->keeps_others || loop->count != FIXED_SLOTS + 1 ||
+        loop->init->request.use != USE_ONE_SHOT || loop->count != FIXED_SLOTS + 1 ||
         !has_always_been_alone(loop, (pid_t)call->pid))
         return false;
     report_end(loop, FIXED_SLOTS, W_EXITCODE((int)(call->data.args[0] & 0xff), 0),

@@ -41,6 +41,13 @@ struct start start_await(int channel);
 /* Ends the process as _exit() does, but sooner for whoever waits: see EXIT_AHEAD. */
 __attribute__((noreturn)) void exit_ahead(int code);
 
+/* The template calls this once. The next three are steps of confine(). All return -1 and set errno
+ * if they fail. */
+int root_survey(void);
+int root_mount(struct init *init);
+int root_show_cpus(struct init *init);
+int root_enter(struct init *init);
+
 void confine(struct init *init);
 int init_serve(struct init *init);
 int process_enter(const struct init *init, int channel);

@@ -1,5 +1,6 @@
 /* This is the life of a process from its fork until it runs its command. */
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
@@ -34,16 +35,30 @@ int process_enter(const struct init *init, int channel)
     return moved;
 }
 
-/* A value of 0 leaves the limit as it is. */
-static int lower_rlimit(int resource, int64_t value)
+/* A value of 0 leaves the limit as it is. The program can raise one that is not hard. */
+static int set_rlimit(int resource, int64_t value, bool is_hard)
 {
     struct rlimit limit;
     if (!value)
         return 0;
     if (getrlimit(resource, &limit) < 0)
         return -1;
-    limit.rlim_cur = limit.rlim_max = MIN((rlim_t)value, limit.rlim_max);
+    limit.rlim_cur = MIN((rlim_t)value, limit.rlim_max);
+    if (is_hard)
+        limit.rlim_max = limit.rlim_cur;
     return setrlimit(resource, &limit);
+}
+
+/* The C library sizes the stacks of threads by the limit that it found at exec. */
+static void renew_thread_stack_size(void)
+{
+    struct rlimit stack;
+    pthread_attr_t defaults;
+    if (getrlimit(RLIMIT_STACK, &stack) < 0 || pthread_getattr_default_np(&defaults) != 0)
+        return;
+    (void)pthread_attr_setstacksize(&defaults, stack.rlim_cur);
+    (void)pthread_setattr_default_np(&defaults);
+    (void)pthread_attr_destroy(&defaults);
 }
 
 /* Returns the executable's descriptor, or -1. All the others are closed. */
@@ -104,9 +119,9 @@ struct start start_await(int channel)
     wire_read_strings(&reader, &start.env);
     require(channel, chdir(wire_read_text(&reader)), "enter the working directory");
     bool in_interpreter = wire_read_integer(&reader);
-    static const int rlimits[] = {RLIMIT_STACK, RLIMIT_NPROC};
-    for (size_t i = 0; i < COUNT_OF(rlimits); i++)
-        require(channel, lower_rlimit(rlimits[i], wire_read_integer(&reader)), "set a limit");
+    int64_t stack_bytes = wire_read_integer(&reader), processes = wire_read_integer(&reader);
+    require(channel, set_rlimit(RLIMIT_STACK, stack_bytes, false), "size the stack");
+    require(channel, set_rlimit(RLIMIT_NPROC, processes, true), "limit the processes");
     if (reader.broken || !start.argv.count)
         report_and_exit(channel, "understand the command", EBADMSG);
 
@@ -116,6 +131,8 @@ struct start start_await(int channel)
     if (!in_interpreter)
         execute(channel, &start, executable);
     close_fd(&channel);
+    if (stack_bytes)
+        renew_thread_stack_size();
     /* An exec would do this too. Without it, /dev/stdin cannot be opened. */
     (void)prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
     return start;

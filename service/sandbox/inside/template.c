@@ -63,6 +63,8 @@ int template_serve(struct bytes greeting)
     (void)sigfillset(&all);
     (void)sigprocmask(SIG_SETMASK, &all, NULL);
     (void)signal(SIGCHLD, SIG_IGN); /* The kernel then reaps each init that ends. */
+    if (root_survey() < 0)
+        report_and_exit(TEMPLATE_FD, "list the template's root", errno);
     greet(greeting);
 
     struct init init = {.refusals = -1, .resolver = -1, .denials = -1};

@@ -23,7 +23,7 @@ static bool has_no_network(void)
 
 static bool cannot_write(void)
 {
-    return mkdir("/cordon-probe", 0) < 0 && errno == EROFS && access("/usr", W_OK) < 0;
+    return mkdir("/etc/cordon-probe", 0) < 0 && errno == EROFS && access("/usr", W_OK) < 0;
 }
 
 static bool has_no_privilege(void)
@@ -56,9 +56,9 @@ int main(int argc, char **argv)
         const char *name;
         bool (*holds)(void);
     } protections[] = {
-        {"the PID namespace", is_alone},      {"the network namespace", has_no_network},
-        {"the read-only root", cannot_write}, {"the loss of privileges", has_no_privilege},
-        {"the seccomp filter", is_filtered},  {"the process limit", cannot_fork},
+        {"the PID namespace", is_alone},        {"the network namespace", has_no_network},
+        {"the read-only mounts", cannot_write}, {"the loss of privileges", has_no_privilege},
+        {"the seccomp filter", is_filtered},    {"the process limit", cannot_fork},
     };
     int faults = 0;
     for (size_t i = 0; i < COUNT_OF(protections); i++)

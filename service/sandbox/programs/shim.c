@@ -1,12 +1,11 @@
 /* This library is loaded into every program of a sandbox, through /etc/ld.so.preload. It reports
  * calls that the sandbox made fail, so that the answer can explain them. It gives C's standard
  * output line buffering on request. Where there is no cgroup, it provides the shared anonymous
- * mappings that the filter refuses. It enforces nothing, so a program gains nothing by avoiding it.
- */
+ * mappings that the filter refuses. shim_cpus.c shows the sandbox's share of the CPUs. The shim
+ * enforces nothing, so a program gains nothing by avoiding it. */
 #undef _FORTIFY_SOURCE /* It would define some of these functions inline. */
 
 #include <arpa/inet.h>
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -18,9 +17,8 @@
 
 #include "base/cleanup.h"
 #include "sandbox/layout.h"
+#include "sandbox/programs/shim.h"
 #include "sandbox/protocol.h"
-
-#define EXPORTED __attribute__((visibility("default")))
 
 enum { MAX_REPORTS = 10000 };
 
@@ -31,6 +29,14 @@ __attribute__((constructor)) static void buffer_by_lines(void)
     if (inode && fstat(STDOUT_FILENO, &output) == 0 && S_ISFIFO(output.st_mode) &&
         output.st_ino == strtoull(inode, NULL, 10))
         (void)setvbuf(stdout, NULL, _IOLBF, 0);
+}
+
+/* This holds where a program has an ASAN_OPTIONS of its own, or none. The variable is for programs
+ * that are linked with the sanitizer statically, whose own definition comes before this one. */
+EXPORTED const char *asan_default_options(void) __asm__("__asan_default_options");
+const char *asan_default_options(void)
+{
+    return ASAN_DEFAULTS;
 }
 
 static void report(const struct denial *denial)
@@ -82,8 +88,17 @@ static void make_absolute(int dir_fd, const char *path, char *out, size_t size)
     path_normalize(out);
 }
 
-/* With `creates`, a missing directory counts too: programs often assume one, such as
- * /mnt/data. */
+static bool is_writable(const char *path)
+{
+    if (writable_place_of(path) || path_is_within(path, "/var/tmp"))
+        return true;
+    /* A session can also write in whatever it makes at the top of its root. */
+    char top[sizeof((struct denial *)0)->target];
+    (void)snprintf(top, sizeof top, "%.*s", (int)strcspn(path + 1, "/") + 1, path);
+    return access("/", W_OK) == 0 && (access(top, W_OK) == 0 || errno == ENOENT);
+}
+
+/* With `creates`, a missing directory counts too: programs often assume one, such as /output. */
 static void note_path(int dir_fd, const char *path, bool creates)
 {
     int saved = errno;
@@ -92,9 +107,7 @@ static void note_path(int dir_fd, const char *path, bool creates)
     struct denial denial = {DENIAL_FILESYSTEM};
     make_absolute(dir_fd, path, denial.target, sizeof denial.target);
     /* In a writable place, a failure is the program's own doing, unless a link leads out. */
-    bool is_writable =
-        writable_place_of(denial.target) || path_is_within(denial.target, "/var/tmp");
-    if (saved == EROFS || !is_writable)
+    if (saved == EROFS || !is_writable(denial.target))
         report(&denial);
     errno = saved;
 }
@@ -105,9 +118,11 @@ static void note_open(int dir_fd, const char *path, int flags)
         note_path(dir_fd, path, flags & O_CREAT);
 }
 
-static void note_stream(const char *path, const char *mode)
+static void note_stream(FILE *stream, const char *path, const char *mode)
 {
-    if (strpbrk(mode, "wa+"))
+    if (stream && path)
+        narrow_cpu_list(path, fileno(stream));
+    else if (!stream && strpbrk(mode, "wa+"))
         note_path(AT_FDCWD, path, mode[0] != 'r');
 }
 
@@ -139,12 +154,16 @@ __attribute__((constructor)) static void find_next_mmap(void)
     next_mmap = (map_function *)dlsym(RTLD_NEXT, "mmap");
 }
 
+int open_mapping_file(void)
+{
+    return (int)syscall(SYS_openat, AT_FDCWD, SHARED_MAPPINGS, O_TMPFILE | O_RDWR | O_CLOEXEC,
+                        0600);
+}
+
 static void *map_anonymous(void *address, size_t size, int protection, int flags)
 {
-    /* With a cgroup the directory is read-only, and the kernel's own mapping is allowed. */
-    auto_close int file = flags & MAP_SHARED ? (int)syscall(SYS_openat, AT_FDCWD, SHARED_MAPPINGS,
-                                                            O_TMPFILE | O_RDWR | O_CLOEXEC, 0600)
-                                             : -1;
+    /* With a cgroup there is no such file, and the kernel's own mapping is allowed. */
+    auto_close int file = flags & MAP_SHARED ? open_mapping_file() : -1;
     if (file < 0)
         return next_mmap(address, size, protection, flags | MAP_ANONYMOUS, -1, 0);
     if (ftruncate(file, (off_t)size) == 0)
@@ -171,19 +190,13 @@ void *wrap_mmap(void *address, size_t size, int protection, int flags, int fd, o
 /* The wrappers have names of their own and take libc's only as symbols, since libc declares these
  * functions in ways that differ between its versions. */
 /* clang-format off */
-#define NEXT(name, type, parameters)                                         \
-    static void *_Atomic found;                                              \
-    if (!found)                                                              \
-        found = dlsym(RTLD_NEXT, #name);                                     \
-    type (*next) parameters = (type (*) parameters)found
-
-#define WRAP(type, name, parameters, arguments, failed, note)                \
+#define WRAP(type, name, parameters, arguments, is_notable, note)            \
     EXPORTED type wrap_##name parameters __asm__(#name);                     \
     type wrap_##name parameters                                              \
     {                                                                        \
         NEXT(name, type, parameters);                                        \
         type result = next arguments;                                        \
-        if (failed)                                                          \
+        if (is_notable)                                                      \
             note;                                                            \
         return result;                                                       \
     }
@@ -203,6 +216,8 @@ void *wrap_mmap(void *address, size_t size, int protection, int flags, int fd, o
         va_end(rest);                                                        \
         if (result < 0)                                                      \
             note_open(dir_fd, path, flags);                                  \
+        else                                                                 \
+            narrow_cpu_list(path, result);                                   \
         return result;                                                       \
     }
 
@@ -214,13 +229,13 @@ WRAP_OPEN(open, (PATH), (path), AT_FDCWD)
 WRAP_OPEN(open64, (PATH), (path), AT_FDCWD)
 WRAP_OPEN(openat, (int at, PATH), (at, path), at)
 WRAP_OPEN(openat64, (int at, PATH), (at, path), at)
-WRAP(FILE *, fopen, (PATH, const char *mode), (path, mode), !result, note_stream(path, mode))
-WRAP(FILE *, fopen64, (PATH, const char *mode), (path, mode), !result, note_stream(path, mode))
-WRAP(FILE *, freopen, (PATH, const char *mode, FILE *old), (path, mode, old), !result, note_stream(path, mode))
+WRAP(FILE *, fopen, (PATH, const char *mode), (path, mode), true, note_stream(result, path, mode))
+WRAP(FILE *, fopen64, (PATH, const char *mode), (path, mode), true, note_stream(result, path, mode))
+WRAP(FILE *, freopen, (PATH, const char *mode, FILE *old), (path, mode, old), true, note_stream(result, path, mode))
 WRAP_INT(__open_2, (PATH, int flags), (path, flags), note_open(AT_FDCWD, path, flags))
 WRAP_INT(__open64_2, (PATH, int flags), (path, flags), note_open(AT_FDCWD, path, flags))
 WRAP_INT(__openat_2, (int at, PATH, int flags), (at, path, flags), note_open(at, path, flags))
-WRAP(FILE *, freopen64, (PATH, const char *mode, FILE *old), (path, mode, old), !result, note_stream(path, mode))
+WRAP(FILE *, freopen64, (PATH, const char *mode, FILE *old), (path, mode, old), true, note_stream(result, path, mode))
 WRAP_INT(mkstemp, (PATH), (path), CREATED)
 WRAP_INT(mkostemp, (PATH, int flags), (path, flags), CREATED)
 WRAP(char *, mkdtemp, (PATH), (path), !result, CREATED)

@@ -82,7 +82,7 @@ static int see_process(void)
 {
     char name[64];
     (void)snprintf(name, sizeof name, "%s/cmdline", words[0]);
-    return found_if(holds("/proc", name, words[1]) || holds("/mnt/shown", name, words[1]));
+    return found_if(holds("/proc", name, words[1]) || holds("/opt/shown", name, words[1]));
 }
 
 static int see_variable(void)

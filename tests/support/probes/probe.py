@@ -46,7 +46,7 @@ def read(path, text):
 
 
 def see_process(pid, text):
-    if not any(holds(f"{proc}/{pid}/cmdline", text) for proc in ("/proc", "/mnt/shown")):
+    if not any(holds(f"{proc}/{pid}/cmdline", text) for proc in ("/proc", "/opt/shown")):
         raise missing()
 
 
