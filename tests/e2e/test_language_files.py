@@ -18,6 +18,8 @@ LANGUAGES = [
         "compile": ["gcc", "-std=c89", "-pedantic-errors", "prog.c", "-o", "prog"],
         "run": ["./prog"],
         "version": ["sh", "-c", "echo 'Compiler 4, release 1.2.3, 2020' >&2"],
+        "protocols": {"sandbox_fusion": "c89"},
+        "protocol_compile_args": {"sandbox_fusion": ["-DN=2", "-lno-such-library", "-lm"]},
     },
     {
         "name": "tree",
@@ -74,7 +76,8 @@ def test_an_added_language_runs_with_input_and_files(client):
 
 def test_the_lists_of_languages_follow_the_files(service, client):
     listed = {language["name"]: language for language in client.items("/languages")}
-    assert list(listed)[0] == "python" and list(listed)[-4:] == ["awk", "c89", "plus", "tree"]
+    assert next(iter(listed)) == "python"
+    assert list(listed)[-4:] == ["awk", "c89", "plus", "tree"]
     assert listed["awk"] == {"name": "awk", "version": "unknown", "aliases": ["gawk"]}
     assert listed["c89"]["version"] == "1.2.3"
     detail = client.post("/execute", {"code": "1", "language": "absent"}).expect(400)["detail"]
@@ -111,6 +114,12 @@ def test_a_compiled_language_builds_once_and_returns_no_build(client):
     assert builds == {"compiled": 1, "reused": 1}
     job = run(client, "// Not in C89.\n" + code, language="c89")
     assert job["status"] == "compile_error" and "prog.c:1" in job["stderr"]
+
+
+def test_a_protocol_links_only_the_libraries_that_are_there(client):
+    code = "double sqrt(double);\nint main(int n, char **words) { return sqrt(8 * N * n); }\n"
+    answer = client.post("/run_code", {"code": code, "language": "c89"}).expect(200)
+    assert answer["run_result"]["return_code"] == 4
 
 
 def test_all_that_a_compiler_writes_reaches_the_run_outside_its_disk_limit(client):
@@ -160,6 +169,10 @@ def test_a_session_takes_only_languages_that_choose_one(client):
         (AWK | {"protocols": {"difi": "awk"}}, "protocols: difi: unknown field"),
         (AWK | {"protocols": {"dify": "nodejs"}}, "protocols: dify's nodejs is taken"),
         (AWK | {"syntax": {"comments": "#"}}, "syntax: comments: expected a list"),
+        (AWK | {"commands": {"system": "last"}}, "commands: expected an object whose values are"),
+        (AWK | {"system_files": ["etc/awk"]}, "system_files: expected a list of absolute paths"),
+        (AWK | {"standard_library": "go"}, "standard_library: go needs"),
+        (AWK | {"protocol_compile_args": {"dify": "-g"}}, "protocol_compile_args: expected an"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

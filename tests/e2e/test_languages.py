@@ -7,7 +7,7 @@ import uuid
 import pytest
 from support import host
 from support.jobs import COLD, run_batch
-from support.running import UNJUDGED, counting, output_of, run
+from support.running import UNJUDGED, counting, output_of, run, script
 from support.shared import run_shared_cases
 
 # Each prints its input, first argument and variable A, writes a file, and exits with 3.
@@ -44,12 +44,6 @@ def new_c_program(body="return 0;"):
 
 def builds(client):
     return counting(client, "cordon_builds_total")
-
-
-def script(path, text):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(f"#!/bin/sh\n{text}\n")
-    path.chmod(0o755)
 
 
 @pytest.mark.parametrize("language", ECHOES)

@@ -1,11 +1,10 @@
 """Java, Go, Rust, R, Ruby and PHP, on the distribution's toolchains."""
 
 import re
-import uuid
 
 import pytest
 from support.jobs import COLD
-from support.running import counting, denials_of, output_of, run
+from support.running import counting, denials_of, output_of, run, script
 from support.shared import run_shared_cases
 
 # Each echoes a line of input, an argument, a variable and a file, writes a file, and exits with 3.
@@ -248,13 +247,47 @@ def test_java_has_most_of_the_memory_and_a_deep_stack(client):
     assert output_of(client, code, language="java", limits={"memory_mb": 512}) == "300000"
 
 
-def test_go_compiles_only_the_programs_own_package(client):
-    code = f'package main\nimport "fmt"\nfunc main() {{ fmt.Print("{uuid.uuid4()}") }}\n'
-    output_of(client, code, language="go")
+def test_java_can_catch_a_stack_overflow(client):
+    code = """
+        public class Main {
+            static int endless(int depth) { return 1 + endless(depth + 1); }
+            public static void main(String[] args) {
+                try { endless(0); } catch (StackOverflowError e) { System.out.print("caught"); }
+            }
+        }
+    """
+    assert output_of(client, code, language="java") == "caught"
+
+
+def test_r_recurses_deeply_knows_its_zone_and_returns_its_plot(client):
+    code = """
+        depth <- function(left) if (left == 0) 0 else 1 + depth(left - 1)
+        cat(depth(1500), Sys.timezone())
+        png("plot.png"); plot(1:3); invisible(dev.off())
+    """
+    job = run(client, code, language="r")
+    assert (job["stdout"], job["stderr"], job["denials"]) == ("1500 Etc/UTC", "", [])
+    assert [file["path"] for file in job["files"]] == ["plot.png"]
+
+
+def test_gos_library_is_compiled_once_and_no_run_can_change_it(start_service):
+    service = start_service(*COLD, start=False)
+    # Behind a script, even a Go that ships its library compiled seems to have none.
+    go = service.directory / "tools/bin/go"
+    script(go, 'exec /usr/bin/go "$@"')
+    service.flags += ["--toolchain", go.parents[1]]
+    code = 'package main\nimport "fmt"\nfunc main() { fmt.Print("built") }\n'
+    assert output_of(service.start().client, code, language="go") == "built"
+    archive = service.data_dir / "go-library/fmt.a"
+    stored = archive.stat()
+
+    client = service.restart().client
+    assert output_of(client, code, language="go") == "built"
+    commands = "go build -v main.go 2>&1; echo >> /opt/go-library/fmt.a || echo refused"
     files = [{"path": "main.go", "content": code}]
-    script = "go build -v main.go 2>&1; touch /opt/go-library/fmt.a 2>/dev/null || echo read-only"
-    printed = output_of(client, script, language="bash", files=files)
-    assert printed == "command-line-arguments\nread-only\n"
+    printed = output_of(client, commands, language="bash", files=files)
+    assert printed == "command-line-arguments\nrefused\n"
+    assert archive.stat().st_mtime_ns == stored.st_mtime_ns
 
 
 def test_gos_denials_are_read_from_its_messages(client):
@@ -277,9 +310,7 @@ def test_php_needs_no_opening_tag(client):
 def test_doctor_names_a_toolchain_that_only_the_services_path_has(start_service):
     service = start_service(*COLD, start=False)
     tools = service.directory / "my tools"
-    (tools / "bin").mkdir(parents=True)
-    (tools / "bin/Rscript").write_text("#!/bin/sh\necho 9.8.7\n")
-    (tools / "bin/Rscript").chmod(0o755)
+    script(tools / "bin/Rscript", "echo 9.8.7")
     env = {"PATH": f"{tools}/bin:/usr/bin:/bin"}
 
     def line_on_r(*flags):

@@ -34,6 +34,12 @@ def output_of(client, code, **fields):
     return job["stdout"]
 
 
+def script(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+
+
 def warnings_of(job):
     return [warning["code"] for warning in job["warnings"]]
 
