@@ -73,10 +73,16 @@ add_subdirectory(service/sandbox)
 
 # This module is built for the stable ABI and links no libpython, so any Python from 3.10 on loads it.
 pkg_check_modules(python3 REQUIRED python3)
-add_library(cordon-python MODULE service/languages/inside/native.c)
+add_library(cordon-python MODULE service/languages/inside/native.c
+                                 service/languages/inside/interpreter.c)
 set_target_properties(cordon-python PROPERTIES OUTPUT_NAME native PREFIX "" SUFFIX .abi3.so)
 target_include_directories(cordon-python SYSTEM PRIVATE ${python3_INCLUDE_DIRS})
 target_link_libraries(cordon-python PRIVATE cordon_inside)
+
+add_library(cordon-node MODULE service/languages/inside/node_addon.c
+                               service/languages/inside/interpreter.c)
+set_target_properties(cordon-node PROPERTIES OUTPUT_NAME session PREFIX "" SUFFIX .node)
+target_link_libraries(cordon-node PRIVATE cordon_inside Threads::Threads)
 
 # The first python3 on PATH may be a virtual environment's, which lacks the system's yaml module.
 find_program(SYSTEM_PYTHON python3 HINTS /usr/bin REQUIRED)
@@ -91,7 +97,7 @@ add_custom_command(
 cordon_embed(store migration_assets migrations *.sql)
 cordon_embed(languages language_assets service/languages/definitions *.json)
 cordon_embed(languages runtime_assets service/languages/inside *.py *.js *.rb *.sh
-             TARGETS cordon-python)
+             TARGETS cordon-python cordon-node)
 cordon_embed(host program_assets . TARGETS cordon-probe cordon-shim cordon-template)
 cordon_embed(analysis extractor_assets service/analysis/rules/extractor *.py)
 cordon_embed(environments builder_assets service/environments/inside *.py)

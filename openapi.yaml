@@ -467,13 +467,14 @@ paths:
       tags: [Sessions]
       summary: Run code in a session
       description: |
-        Takes an `/execute` body in `python` or `bash`. Calls run in order, each with its own `stdin`,
-        `env`, `files`, `timeout_ms` and output. The other limits and the environment are the session's,
-        and naming them is a 400. `inline_bytes` defaults to 0.
+        Takes an `/execute` body in `python`, `javascript`, `typescript` or `bash`. Calls run in order,
+        each with its own `stdin`, `env`, `files`, `timeout_ms` and output. The other limits and the
+        environment are the session's, and naming them is a 400. `inline_bytes` defaults to 0.
 
         Python's last expression, unless it is `None`, is the last of `results`, and top-level `await`
         works. An exception, an exit, a timeout or a cancel ends the call and keeps the variables.
-        Where they are lost, the job has the warning `session_reset`, and the files stay.
+        Where they are lost, the job has the warning `session_reset`, and the files stay. JavaScript and
+        TypeScript do the same, with `undefined` for `None`, and share their variables.
       parameters:
         - $ref: "#/components/parameters/SessionId"
         - $ref: "#/components/parameters/RawLanguage"

@@ -23,6 +23,7 @@
  *                                           variables. MARK, unless empty, is a media type to add
  *                                           to the result of the last expression. The call's stdin,
  *                                           stdout and stderr are attached to the first byte.
+ *   "typescript" ...                        The same, for Node, with code in TypeScript.
  *   "ok"                                    The answer to a message that was accepted.
  *   "refused"  REASON                       The answer to any other, such as an unknown one.
  *

@@ -20,7 +20,8 @@ extern const struct asset language_assets[];
 
 const char *const syntax_names[] = {"python", "javascript", "bash", "c", "cpp", NULL};
 static const char *const warm_start_names[] = {"none", "python", "node", NULL};
-static const char *const session_names[] = {"none", "python", "bash", NULL};
+static const char *const session_names[] = {"none",       "python",     "bash",
+                                            "javascript", "typescript", NULL};
 const char *const command_form_names[] = {"first",         "second", "all",
                                           "all_but_first", "joined", NULL};
 static const char *const entry_point_names[] = {"none", "java", NULL};
@@ -342,6 +343,10 @@ static int check_consistency(const struct language *language, struct error *err)
         return refuse_field(err, "standard_library", "go needs compile to start go");
     if (language->session == SESSION_PYTHON && language->warm_start != WARM_START_PYTHON)
         return refuse_field(err, "session", "python needs warm_start to be python too");
+    if ((language->session == SESSION_JAVASCRIPT || language->session == SESSION_TYPESCRIPT) &&
+        language->warm_start != WARM_START_NODE)
+        return refuse_field(err, "session", "%s needs warm_start to be node",
+                            session_names[language->session]);
     if (language->session == SESSION_BASH && (is_compiled || strcmp(basename(run[0]), "bash") != 0))
         return refuse_field(err, "session", "bash needs run to start bash, and no compile");
     return 0;

@@ -14,7 +14,13 @@
 
 /* The strategies that a file may choose by name. Each is implemented in C. */
 enum warm_start { WARM_START_NONE, WARM_START_PYTHON, WARM_START_NODE };
-enum session_kind { SESSION_NONE, SESSION_PYTHON, SESSION_BASH };
+enum session_kind {
+    SESSION_NONE,
+    SESSION_PYTHON,
+    SESSION_BASH,
+    SESSION_JAVASCRIPT,
+    SESSION_TYPESCRIPT
+};
 enum entry_point { ENTRY_POINT_NONE, ENTRY_POINT_JAVA };
 enum standard_library { STANDARD_LIBRARY_NONE, STANDARD_LIBRARY_GO };
 /* Which of a function's arguments make up the command that it runs. */

@@ -1,5 +1,6 @@
 #include "languages/node.h"
 
+#include <inttypes.h>
 #include <poll.h>
 
 #include "base/alloc.h"
@@ -35,6 +36,19 @@ void node_set_command(const struct program *program, struct command_line *comman
         strings_add(&command->argv, "--expose-internals");
     for (size_t i = 1; i < words.count; i++)
         strings_add(&command->argv, words.items[i]);
+}
+
+void node_set_session_command(const struct language *language, const struct limits *limits,
+                              struct command_line *command)
+{
+    strings_add(&command->argv, language->run.items[0]);
+    strings_add(&command->argv, NODE_SETUP);
+    strings_add(&command->argv, "--expose-internals"); /* Node's parser is among them. */
+    /* Node would abort when it finds that a callback was terminated. */
+    strings_add(&command->argv, "--no-force-async-hooks-checks");
+    strings_add_owned(&command->argv,
+                      xformat("--max-old-space-size=%" PRId64, limits->of[LIMIT_MEMORY_MB]));
+    strings_add(&command->argv, RUNTIME_DIRECTORY "/node/session/main.js");
 }
 
 void node_add_probe(const struct language *language, struct strings *argv)

@@ -8,6 +8,9 @@
 #include "languages/program.h"
 
 void node_set_command(const struct program *program, struct command_line *command);
+/* Starts a session's interpreter, whose directory the caller adds. */
+void node_set_session_command(const struct language *language, const struct limits *limits,
+                              struct command_line *command);
 
 void node_pools_start(void);
 void node_pools_stop(void);

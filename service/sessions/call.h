@@ -1,4 +1,4 @@
-/* Python calls, Bash calls and commands share these steps: input files are written before, and
+/* Calls in every language, and commands, share these steps: input files are written before, and
  * changed files are collected after. */
 #pragma once
 

@@ -3,6 +3,7 @@
 
 #include "sessions/call.h"
 #include "sessions/contexts.h"
+#include "sessions/interpreter.h"
 
 struct context {
     struct job_host host; /* It comes first, so that a pointer to it is one to the context. */
@@ -18,9 +19,8 @@ struct context {
     bool is_removed, wants_restart;
     struct process *running; /* what a restart is to kill; or NULL */
 
-    struct process *python; /* NULL until the first call, and after a crash */
-    int python_socket;
-    bool has_lost_python; /* Its interpreter has died, and no job has been told yet. */
+    struct interpreter interpreters[INTERPRETER_COUNT];
+    bool has_second_interpreter; /* `descriptors` covers two. */
     struct buffer shell_state;
 };
 
@@ -33,13 +33,9 @@ void context_forget_state(struct context *context);
 void contexts_discard_idle(struct session *session);
 /* Tells a restart which process is at work; NULL when none is. */
 void context_note_running(struct context *context, struct process *process);
+/* Warns the job of each interpreter that has died. */
+void context_notice_deaths(struct context *context, struct outcome *outcome);
 
-void python_stop(struct context *context);
-/* The same, when the user did not ask for it. python_notice_death() then tells the next job. */
-void python_discard(struct context *context);
-
-/* These are the `perform` of call_run(), from python_call.c and bash_call.c. */
-int python_call(struct call *call, void *context, struct error *err);
+/* These are the `perform` of call_run(). The second is in bash_call.c. */
+int interpreter_call(struct call *call, void *context, struct error *err);
 int bash_call(struct call *call, void *context, struct error *err);
-/* If the interpreter has died, clears it away and warns the job. */
-void python_notice_death(struct context *context, struct outcome *outcome);

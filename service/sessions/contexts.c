@@ -46,10 +46,10 @@ static void run_call(struct job_host *host, const struct program *program,
         outcome_fail(outcome, STATUS_CANCELLED, "The call's context was removed.");
         return;
     }
-    python_notice_death(context, outcome);
+    context_notice_deaths(context, outcome);
     call_run(context->session, program, observer, outcome,
-             program->language->session == SESSION_PYTHON ? python_call : bash_call, context);
-    python_notice_death(context, outcome);
+             program->language->session == SESSION_BASH ? bash_call : interpreter_call, context);
+    context_notice_deaths(context, outcome);
 }
 
 static void release_call(struct job_host *host)

@@ -1,4 +1,4 @@
-/* A context is one line of calls in a session, with Python variables and a shell state of its own.
+/* A context is one line of calls in a session, with interpreters and a shell state of its own.
  * Its calls run in order; contexts overlap, and share the files. A context's id may be NULL for the
  * first, which every session has. An unknown one is ERROR_NOT_FOUND. */
 #pragma once

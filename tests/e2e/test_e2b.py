@@ -183,6 +183,20 @@ def test_contexts(sandbox):
     assert sandbox.run_code("x").text == "first"
 
 
+def test_javascript_and_typescript_contexts(sandbox):
+    first = sandbox.run_code("const x = await 41; console.log(process.cwd())", language="js")
+    assert printed(first)[0] == "/home/user\n"
+    answer = sandbox.run_code("({ x: (x as number) + 1 })", language="ts")
+    assert (answer.text, answer.results[0].json) == ("{ x: 42 }", {"x": 42})
+
+    other = sandbox.create_code_context(language="typescript")
+    failed = sandbox.run_code("let y: number = 1; x", context=other)
+    assert (failed.error.name, failed.logs.stderr) == ("ReferenceError", [])
+    assert "at <call 1>:1:20" in failed.error.traceback
+    sandbox.restart_code_context(other)
+    assert sandbox.run_code("typeof y", context=other).text == "undefined"
+
+
 # Files
 
 
@@ -303,7 +317,7 @@ def test_killing_a_sandbox_ends_its_calls(sandbox):
 
 
 UNSUPPORTED = {
-    "javascript": lambda sandbox: sandbox.run_code("1", language="javascript"),
+    "java": lambda sandbox: sandbox.run_code("1", language="java"),
     "context": lambda sandbox: sandbox.create_code_context(language="r"),
     "root": lambda sandbox: sandbox.commands.run("id", user="root"),
     "root's file": lambda sandbox: sandbox.files.write("x", "", user="root"),

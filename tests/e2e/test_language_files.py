@@ -97,7 +97,7 @@ def test_the_mcp_tools_name_every_language(client):
     fields = [tool["inputSchema"]["properties"].get("language") for tool in tools]
     texts = [field["description"] for field in fields if field]
     assert len(texts) == 2 and all("cpp, " in text and ", awk, c89" in text for text in texts)
-    assert texts[0].endswith("A session takes python or bash.")
+    assert texts[0].endswith("A session takes python, javascript, typescript or bash.")
 
 
 def test_a_file_replaces_a_built_in_language_whole(client):
@@ -140,7 +140,7 @@ def test_a_language_with_no_rules_still_has_its_shell_strings_judged(client):
 def test_a_session_takes_only_languages_that_choose_one(client):
     with Session(client) as session:
         detail = session.post("1", language="awk").expect(400)["detail"]
-    assert "awk cannot run in a session; expected python or bash" in detail
+    assert "awk cannot run in a session; expected python, javascript, typescript or bash" in detail
 
 
 @pytest.mark.parametrize(

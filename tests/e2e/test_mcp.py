@@ -173,6 +173,15 @@ def test_a_handle_is_the_plain_session_id_and_its_owners_alone(keyed):
     assert call(bob, "read_file", path="a", job_id=job_id)["isError"]
 
 
+def test_a_session_keeps_javascripts_variables(keyed):
+    client = keyed.client
+    handle = call(client, "create_session")["structuredContent"]["session_id"]
+    call(client, "run_code", code="const a = await 6", language="js", session_id=handle)
+    result = call(client, "run_code", code="a! * 7", language="ts", session_id=handle)
+    assert text_of(result).split() == ["[result]", "42"]
+    call(client, "end_session", session_id=handle)
+
+
 def label(client):
     return {"Mcp-Session-Id": client.post("/mcp", initialize()).headers["Mcp-Session-Id"]}
 

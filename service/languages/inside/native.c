@@ -7,12 +7,12 @@
 #define Py_LIMITED_API 0x030A0000
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
-#include <fcntl.h>
 #include <link.h>
 #include <signal.h>
 
 #include "base/cleanup.h"
 #include "base/wire.h"
+#include "interpreter.h"
 #include "sandbox/inside/inside.h"
 #include "sandbox/layout.h"
 
@@ -226,37 +226,17 @@ static PyObject *send_message(__attribute__((unused)) PyObject *self, PyObject *
     return Py_BuildValue("");
 }
 
-static int receive_whole(int fd, struct buffer *message, struct fds *fds)
-{
-    uint32_t size = 0;
-    int r = packet_receive(fd, &size, sizeof size, fds, MSG_WAITALL);
-    for (size_t left = (size_t)size + 1; r >= 0 && left;) {
-        ssize_t got = TEMP_FAILURE_RETRY(read(fd, buffer_reserve(message, left), left));
-        if (got <= 0)
-            return -EPIPE;
-        buffer_resize(message, message->size + (size_t)got);
-        left -= (size_t)got;
-    }
-    if (r >= 0)
-        buffer_resize(message, size); /* This drops the NUL that ends the message. */
-    return r;
-}
-
 /* Waits for a message, and returns its fields. Descriptors that come with it become the standard
- * streams. An interpreter has no use once its channel has ended, so it then exits. */
+ * streams. */
 static PyObject *receive_message(__attribute__((unused)) PyObject *self, PyObject *socket)
 {
     int fd = (int)PyLong_AsLong(socket);
     auto_fds struct fds fds = {0};
     auto_buffer struct buffer text = {0};
     PyThreadState *thread = PyEval_SaveThread();
-    int r = receive_whole(fd, &text, &fds);
+    interpreter_receive(fd, &text, &fds);
     PyEval_RestoreThread(thread);
-    if (r < 0)
-        _exit(127);
-    for (size_t stream = 0; stream < fds.count; stream++)
-        if (fds.of[stream] < 3 || dup2(fds.of[stream], (int)stream) < 0)
-            _exit(127);
+    interpreter_adopt_streams(&fds);
     PyObject *fields = PyList_New(0);
     for (struct wire_reader reader = {buffer_bytes(&text)}; reader.rest.size && !reader.broken;) {
         struct bytes field = wire_read(&reader);
@@ -268,16 +248,10 @@ static PyObject *receive_message(__attribute__((unused)) PyObject *self, PyObjec
     return fields;
 }
 
-/* Lets go of the call's streams, and makes sure that descriptors 0 to 2 are open. */
 static PyObject *end_call(__attribute__((unused)) PyObject *self,
                           __attribute__((unused)) PyObject *unused)
 {
-    (void)fflush(NULL);
-    int nothing = open("/dev/null", O_RDWR);
-    for (int stream = 0; stream < 3; stream++)
-        (void)dup2(nothing, stream);
-    if (nothing >= 3)
-        close_fd(&nothing);
+    interpreter_release_streams();
     return Py_BuildValue("");
 }
 

@@ -2,6 +2,8 @@
 // checked.
 "use strict";
 
+const { SourceMap } = require("module");
+
 const PATH = process.env.PATH;
 
 // These serve unless the program brings a tsconfig.json. Without them, decorators and class fields
@@ -9,7 +11,7 @@ const PATH = process.env.PATH;
 const DEFAULT_OPTIONS = { experimentalDecorators: true, useDefineForClassFields: false };
 
 // Returns JavaScript that ends in its source map. If esbuild refuses the source, the error has its
-// whole `report`, and the `line` that it first objects to.
+// whole `report`.
 function translate(source, name, flags, tsconfig = { compilerOptions: DEFAULT_OPTIONS }) {
   const args = [
     `--loader=${name.endsWith(".tsx") ? "tsx" : "ts"}`,
@@ -34,8 +36,19 @@ function translate(source, name, flags, tsconfig = { compilerOptions: DEFAULT_OP
   throw Object.defineProperties(new SyntaxError(message), {
     stack: { value: `SyntaxError: ${message}\n    at ${name}:${line}` },
     report: { value: stderr },
-    line: { value: line },
   });
 }
 
-module.exports = { DEFAULT_OPTIONS, translate };
+// A session's call keeps the imports that it does not use, since a later call may. Versions of
+// esbuild know one or the other of these options.
+function translateCall(source, name) {
+  const kept = { preserveValueImports: true, verbatimModuleSyntax: true };
+  return translate(source, name, [], { compilerOptions: { ...DEFAULT_OPTIONS, ...kept } });
+}
+
+function sourceMapOf(translation) {
+  const encoded = translation.slice(translation.lastIndexOf(",") + 1);
+  return new SourceMap(JSON.parse(Buffer.from(encoded, "base64")));
+}
+
+module.exports = { sourceMapOf, translate, translateCall };

@@ -35,7 +35,8 @@ function resolve(specifier, importer) {
 }
 
 // An expression that gives an ES module the names of CommonJS. loader.js defines the function.
-const commonJsScope = (file) => `globalThis[Symbol.for("cordon.commonjs")](${JSON.stringify(file)})`;
+const commonJsScope = (file) =>
+  `globalThis[Symbol.for("cordon.commonjs")](${JSON.stringify(file)})`;
 
 function flagsFor(file, format) {
   if (format === "cjs") return ["--format=cjs", "--log-override:empty-import-meta=error"];

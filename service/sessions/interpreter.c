@@ -1,0 +1,128 @@
+#include "sessions/interpreter.h"
+
+#include <fcntl.h>
+#include <signal.h>
+
+#include "base/cleanup.h"
+#include "base/wire.h"
+#include "host/system_root.h"
+#include "languages/node.h"
+#include "languages/python_site.h"
+
+enum { EXIT_BY_SIGINT = 128 + SIGINT, EXIT_BY_SIGTERM = 128 + SIGTERM };
+
+/* As in a notebook, a call is interrupted, and native code gets time to return and notice it. */
+static const struct stop_policy interrupt = {SIGINT, true, 2000};
+
+static void set_python_command(const struct call *call, struct command_line *command)
+{
+    python_site_set_command(session_site(call->session), call->session->ready.is_warm,
+                            RUNTIME_DIRECTORY "/python/session_main.py", command);
+}
+
+static void set_node_command(const struct call *call, struct command_line *command)
+{
+    node_set_session_command(call->program->language, &call->session->limits, command);
+}
+
+static const struct {
+    const char *name;
+    void (*set_command)(const struct call *call, struct command_line *command);
+} kinds[INTERPRETER_COUNT] = {
+    [INTERPRETER_PYTHON] = {"Python", set_python_command},
+    [INTERPRETER_NODE] = {"JavaScript", set_node_command},
+};
+
+void interpreter_stop(struct interpreter *interpreter)
+{
+    process_free(TAKE(interpreter->process));
+    close_fd(&interpreter->socket);
+}
+
+void interpreter_discard(struct interpreter *interpreter)
+{
+    interpreter->is_lost = interpreter->is_lost || interpreter->process;
+    interpreter_stop(interpreter);
+}
+
+void interpreter_notice_death(struct interpreter *interpreter, struct session *session,
+                              struct outcome *outcome)
+{
+    struct process_end end;
+    struct error err;
+    if (interpreter->process && process_read_end(interpreter->process, &end, &err) != -EAGAIN)
+        interpreter_discard(interpreter);
+    if (!interpreter->is_lost || session_has_ended(session))
+        return;
+    interpreter->is_lost = false;
+    outcome_warn(outcome, "session_reset",
+                 "The %s interpreter has ended, and its variables and imports are gone. The "
+                 "files are still there, and the session goes on with a new interpreter.",
+                 kinds[interpreter->kind].name);
+}
+
+/* The interpreter has the call's streams from the first, so that a failed start explains
+ * itself. */
+static int start(struct interpreter *interpreter, const struct call *call, const char *directory,
+                 struct error *err)
+{
+    struct session *session = call->session;
+    int pair[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+        return fail(err, errno, "cannot make the interpreter's socket: %m");
+    interpreter->socket = pair[0];
+    auto_close int theirs = pair[1];
+    (void)fcntl(interpreter->socket, F_SETFL, O_NONBLOCK);
+
+    auto_command struct command_line command = COMMAND_INIT;
+    strings_add_all(&command.env, &session->env);
+    kinds[interpreter->kind].set_command(call, &command);
+    strings_add(&command.argv, directory);
+    memcpy(command.streams, call->streams.theirs, sizeof command.streams);
+    command.extra_fd = theirs;
+    int r = session_take_process(session, &interpreter->process, err);
+    if (r >= 0)
+        r = process_start_or_replace(interpreter->process, &command, err);
+    if (r < 0)
+        interpreter_stop(interpreter);
+    return r;
+}
+
+int interpreter_send(struct interpreter *interpreter, const struct call *call,
+                     const char *directory, struct channel *ret, struct error *err)
+{
+    int r = interpreter->process ? 0 : start(interpreter, call, directory, err);
+    if (r < 0)
+        return r;
+
+    auto_buffer struct buffer text = {0};
+    wire_add(&text, call->program->code);
+    wire_add_text(&text, call->session->marks_values ? SESSION_VALUE_MARK : "");
+    wire_add_strings(&text, &call->program->args);
+    for (size_t i = 0; i < call->env.count; i++)
+        wire_add_text(&text, call->env.items[i]);
+
+    const int *streams = call->streams.theirs;
+    struct fds fds = {{streams[0], streams[1], streams[2]}, 3};
+    bool is_typescript = call->program->language->session == SESSION_TYPESCRIPT;
+    *ret = channel_to_interpreter(interpreter->socket);
+    r = channel_send(ret, is_typescript ? "typescript" : "call", 0, buffer_bytes(&text), &fds);
+    if (r == -EMSGSIZE)
+        return fail(err, -r, "cannot send the call: %m");
+    /* An interpreter that no longer listens is killed, and the watch then reports its end. */
+    if (r < 0)
+        process_signal(interpreter->process, SIGKILL, true);
+    return 0;
+}
+
+void interpreter_watch(struct interpreter *interpreter, struct call *call, struct channel *channel)
+{
+    call_watch(call, interpreter->process, channel, interrupt);
+    /* Without a cgroup, a call can be over by the time that it is seen to be past the limit. */
+    if (call->outcome->status == STATUS_MEMORY_LIMIT &&
+        sandbox_measure(call->session->ready.sandbox).past_memory_limit)
+        interpreter_discard(interpreter);
+    /* To the caller it is a timeout like any other, however it was delivered. */
+    if (call->outcome->status == STATUS_TIMEOUT && call->outcome->exit_code == EXIT_BY_SIGINT)
+        call->outcome->exit_code = EXIT_BY_SIGTERM;
+}
