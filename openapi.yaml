@@ -42,6 +42,8 @@ tags:
     description: One sandbox whose variables and files last between calls.
   - name: Environments
     description: Named sets of Python packages.
+  - name: Secrets
+    description: Values that programs can send to certain hosts, and cannot read.
   - name: Service
     description: What the service says about itself.
 
@@ -686,6 +688,94 @@ paths:
         "500": {$ref: "#/components/responses/Internal"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
+  /secrets:
+    get:
+      operationId: listSecrets
+      tags: [Secrets]
+      summary: List secrets
+      description: Lists the calling key's own secrets, newest first, without their values.
+      parameters:
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
+      responses:
+        "200":
+          description: A page of secrets.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/SecretList"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /secrets/{name}:
+    put:
+      operationId: putSecret
+      tags: [Secrets]
+      summary: Create or replace a secret
+      description: >-
+        The secret belongs to the calling key, which may have 256. Runs and sessions that already use
+        it get the new value, and their open connections to its hosts are ended.
+      parameters:
+        - $ref: "#/components/parameters/SecretName"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/SecretRequest"
+            example:
+              value: the-real-token
+              hosts: [api.github.com]
+      responses:
+        "200":
+          $ref: "#/components/responses/Secret"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+    get:
+      operationId: getSecret
+      tags: [Secrets]
+      summary: Get a secret
+      description: Returns everything but the value, which no route returns.
+      parameters:
+        - $ref: "#/components/parameters/SecretName"
+      responses:
+        "200":
+          $ref: "#/components/responses/Secret"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+    delete:
+      operationId: deleteSecret
+      tags: [Secrets]
+      summary: Delete a secret
+      description: Its placeholder stops working at once, even in runs and sessions that have started.
+      parameters:
+        - $ref: "#/components/parameters/SecretName"
+      responses:
+        "204":
+          description: It has been deleted.
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
   /health:
     get:
       operationId: getHealth
@@ -844,6 +934,14 @@ components:
       schema:
         type: string
       example: agent-data
+    SecretName:
+      name: name
+      in: path
+      required: true
+      description: The variable in which a program finds the placeholder. It has up to 128 letters, digits and `_`, and does not start with a digit.
+      schema:
+        type: string
+      example: GITHUB_TOKEN
     FilePath:
       name: path
       in: path
@@ -939,6 +1037,12 @@ components:
         application/json:
           schema:
             $ref: "#/components/schemas/Environment"
+    Secret:
+      description: The secret, without its value.
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/Secret"
     Download:
       description: The bytes, as an attachment. An image works in `<img>`; HTML, CSS and JavaScript are sent as `text/plain`.
       content:
@@ -1604,6 +1708,53 @@ components:
         modified_at:
           $ref: "#/components/schemas/Time"
 
+    SecretRequest:
+      type: object
+      required: [value, hosts]
+      additionalProperties: false
+      properties:
+        value:
+          type: string
+          description: Up to 8,192 bytes, with no line break. White space at its ends is dropped.
+          minLength: 1
+        hosts:
+          type: array
+          description: Where it may be sent, as `NAME` or `*.NAME`, with an optional `:PORT` (else 443).
+          minItems: 1
+          maxItems: 32
+          items:
+            type: string
+        headers:
+          type: array
+          description: The request headers in which the placeholder becomes the value.
+          default: [Authorization, X-API-Key, Api-Key]
+          minItems: 1
+          maxItems: 16
+          items:
+            type: string
+
+    Secret:
+      type: object
+      required: [name, hosts, headers, created_at, updated_at]
+      additionalProperties: false
+      properties:
+        name:
+          type: string
+        hosts:
+          type: array
+          items:
+            type: string
+        headers:
+          type: array
+          items:
+            type: string
+        created_at:
+          type: string
+          format: date-time
+        updated_at:
+          type: string
+          format: date-time
+
     EnvironmentRequest:
       type: object
       required: [packages]
@@ -1778,6 +1929,17 @@ components:
           type: array
           items:
             $ref: "#/components/schemas/Environment"
+        next:
+          $ref: "#/components/schemas/Next"
+
+    SecretList:
+      type: object
+      required: [items, next]
+      properties:
+        items:
+          type: array
+          items:
+            $ref: "#/components/schemas/Secret"
         next:
           $ref: "#/components/schemas/Next"
 

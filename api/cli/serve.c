@@ -17,6 +17,7 @@
 #include "jobs/jobs.h"
 #include "keys/keys.h"
 #include "languages/runtimes.h"
+#include "network/gateway.h"
 #include "sessions/sessions.h"
 #include "store/store.h"
 
@@ -29,6 +30,11 @@ static int open_store(struct error *err)
     return store_open(STORE_SERVE, err);
 }
 
+static int start_gateway(struct error *err)
+{
+    return gateway_start(server_port(), err);
+}
+
 static const struct layer {
     int (*start)(struct error *err);
     void (*stop)(void);
@@ -38,6 +44,7 @@ static const struct layer {
     /* The HTTP server starts early, so that a port in use is found before any stored job is queued
      * again, and /health can report the start. It stops first, since it calls all the others. */
     {server_start, NULL},
+    {start_gateway, gateway_stop},
     {runtimes_start, runtimes_stop},
     {environments_start, environments_stop},
     {analysis_start, analysis_stop},

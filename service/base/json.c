@@ -18,6 +18,14 @@ json_t *json_of_text(const char *text)
     return text ? json_of_bytes(bytes_of(text)) : json_null();
 }
 
+json_t *json_of_strings(const struct strings *list)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < list->count; i++)
+        (void)json_array_append_new(array, json_of_text(list->items[i]));
+    return array;
+}
+
 json_t *json_of_base64(struct bytes data)
 {
     auto_buffer struct buffer encoded = {0};

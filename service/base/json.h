@@ -6,11 +6,13 @@
 
 #include "base/buffer.h"
 #include "base/limits.h"
+#include "base/strings.h"
 
 /* Makes a JSON string of any bytes, with U+FFFD for what is not UTF-8. It never returns NULL. */
 json_t *json_of_bytes(struct bytes text);
 /* Does the same for a C string, and makes null of NULL. */
 json_t *json_of_text(const char *text);
+json_t *json_of_strings(const struct strings *list);
 json_t *json_of_base64(struct bytes data);
 /* Converts a duration in microseconds to a number of milliseconds. */
 json_t *json_of_duration(int64_t us);

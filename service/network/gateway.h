@@ -1,6 +1,6 @@
 /* The service's handle on the gateway, which is the confined process that carries sandboxes'
- * connections. A sandbox is attached through a link. Making, reading and closing a link never waits
- * for the gateway. If the gateway dies it is restarted, and every link is attached again with its
+ * connections. A sandbox is attached through a link. Only gateway_settle() waits for the gateway
+ * to answer. If the gateway dies it is restarted, and every link is attached again with its
  * addresses and counts; only the connections that were open are lost. */
 #pragma once
 
@@ -16,25 +16,23 @@
 int gateway_start(int own_port, struct error *err);
 void gateway_stop(void);
 bool gateway_is_enabled(void);
+/* Returns the flags' rules for the service's own calls out, whether or not there is a gateway. */
+const struct dialer *gateway_dialer(void);
 
 /* The PEM certificate of the authority that signs for secrets' hosts. Sandboxes must trust it, and
  * nothing else should. It is new at each start of the service, and empty without a gateway. */
 struct bytes gateway_authority(void);
 
-/* The gateway answers each allowed name with an address of its own from this range, which must be
- * local in the sandbox. The first is the range's address plus 2. */
-#define GATEWAY_RANGE "198.18.0.0"
-enum { GATEWAY_RANGE_BITS = 22, GATEWAY_MAX_NAMES = 1000, GATEWAY_MAX_PORTS = 16 };
-
-struct secret_list; /* See network/secrets.h. */
+/* Each name that a sandbox looks up gets an address of its own from SANDBOX_HOSTS_RANGE. */
+enum { GATEWAY_MAX_NAMES = 1000, GATEWAY_MAX_PORTS = 64 };
 
 /* What one sandbox may reach. It has been checked against the ceilings. */
 struct gateway_policy {
-    const struct caller *caller;       /* The link carries nothing once this key is revoked. */
-    const struct strings *allow;       /* Canonical patterns, including the hosts of the secrets. */
-    const struct secret_list *secrets; /* This may be NULL. */
-    bool packages;                     /* It may use the package mirror. */
-    int64_t max_bytes;                 /* This bounds both directions together. */
+    const struct caller *caller;   /* The link carries nothing once this key is revoked. */
+    const struct strings *allow;   /* Canonical patterns, including the hosts of the secrets. */
+    const struct strings *secrets; /* The names of its owner's secrets that it may use, or NULL. */
+    bool packages;                 /* It may use the package mirror. */
+    int64_t max_bytes;             /* This bounds both directions together. */
 };
 
 struct gateway_link;
@@ -58,12 +56,20 @@ bool gateway_name_of(struct gateway_link *link, struct in_addr address, char ret
  * had left, for as long as this caller's key is in force. */
 void gateway_renew(struct gateway_link *link, const struct caller *caller, int64_t max_bytes);
 
+/* Waits, for a second at most, until what the sandbox has sent so far is delivered or refused. A
+ * program may well send its last bytes and exit without waiting for an answer. */
+void gateway_settle(struct gateway_link *link);
+
+/* Brings a change to this owner's stored secrets to every link that uses them. */
+void gateway_reload_secrets(const char *owner);
+
 /* Ends the sandbox's connections and frees the link. It accepts NULL. */
 void gateway_detach(struct gateway_link *link);
 
 enum refusal_reason {
     REFUSAL_NAME,        /* The name is not allowed. `port` is 0, since this was a look-up. */
     REFUSAL_PORT,        /* The name is allowed, but not on this port. */
+    REFUSAL_UDP,         /* The name is allowed, but only TCP is carried. */
     REFUSAL_BARE,        /* No name has the address, which is in `host`. */
     REFUSAL_ADDRESS,     /* The name leads to an address that needs --allow-address. */
     REFUSAL_OWN_PORT,    /* The name leads to the service itself. */

@@ -4,17 +4,20 @@
 
 #include "base/error.h"
 #include "base/strings.h"
-#include "keys/caller.h"
+#include "network/protocol.h"
 
-/* The secrets of one run or session, with their values. */
-struct secret_list;
+enum { SECRET_NAME_MAX = 128 };
 
-/* Loads the caller's secrets of these names, or refuses the field `secrets` and names the one that
- * does not exist. With no names, the result is NULL, which the functions below accept. */
-int secret_list_load(const struct caller *caller, const struct strings *names,
-                     struct secret_list **ret, struct error *err);
-/* Adds the canonical patterns of their hosts. Each has a port. */
-void secret_list_add_hosts(const struct secret_list *secrets, struct strings *patterns);
-/* Puts NAME=PLACEHOLDER for each among the variables. */
-void secret_list_put_variables(const struct secret_list *secrets, struct strings *variables);
-void secret_list_free(struct secret_list *secrets);
+bool is_secret_name(const char *name);
+/* Returns a string to free(). It is always the same for one owner and name, and is no secret. */
+char *secret_placeholder(const char *owner, const char *name);
+
+/* Adds the canonical patterns of a stored secret's hosts, each with its port. */
+int secret_add_hosts(const char *owner, const char *name, struct strings *patterns,
+                     struct error *err);
+
+/* Returns a list of these secrets, as yet without values. `names` may be NULL. */
+struct secret_list *secret_list_new(const char *owner, const struct strings *names);
+/* Reads them from the store, and returns whether any has changed. One that cannot be read counts as
+ * deleted. */
+bool secret_list_load(struct secret_list *secrets);

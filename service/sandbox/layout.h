@@ -12,6 +12,11 @@ enum { SANDBOX_UID = 1000 }; /* Its group has the same number. */
 #define SANDBOX_SHM "/dev/shm"
 #define SANDBOX_RESOLVER "127.0.0.53"
 
+/* Each allowed name gets an address from this range, which is reserved for benchmarks (RFC 2544)
+ * and leads only to the gateway's listeners. */
+#define SANDBOX_HOSTS_RANGE "198.18.0.0"
+enum { SANDBOX_HOSTS_RANGE_BITS = 22 };
+
 /* Without a cgroup, a tmpfs is mounted here. Its unnamed files stand in for shared anonymous
  * mappings, whose pages could not be counted. */
 #define SHARED_MAPPINGS "/run/shared-mappings"

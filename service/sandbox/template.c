@@ -2,8 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <sys/wait.h>
 
@@ -17,8 +15,9 @@
 #include "sandbox/cpus.h"
 #include "sandbox/filter.h"
 #include "sandbox/launcher.h"
+#include "sandbox/spawn.h"
 
-enum { START_TIMEOUT_MS = 120000, LAUNCHER_FD_COUNT = LAUNCHER_SPEC_FD + 1 };
+enum { START_TIMEOUT_MS = 120000 };
 
 struct template
 {
@@ -39,39 +38,6 @@ uid_t sandbox_host_uid(void)
 gid_t sandbox_host_gid(void)
 {
     return geteuid() ? getegid() : (gid_t)config.sandbox_uid;
-}
-
-/* posix_spawn() copies no memory, and the new image starts with no variable, so the server's
- * secrets stay behind. `fds` become descriptors 0 and up. */
-static int spawn_launcher(const int fds[LAUNCHER_FD_COUNT], pid_t *ret)
-{
-    auto_fds struct fds lifted = {0};
-    posix_spawn_file_actions_t actions;
-    (void)posix_spawn_file_actions_init(&actions);
-    int errnum = 0;
-    for (int i = 0; i < LAUNCHER_FD_COUNT && !errnum; i++) {
-        /* Each is copied above the targets, so that no dup2() overwrites a later source. */
-        int fd = lifted.of[lifted.count++] = fcntl(fds[i], F_DUPFD_CLOEXEC, LAUNCHER_FD_COUNT);
-        errnum = fd < 0 ? errno : posix_spawn_file_actions_adddup2(&actions, fd, i);
-    }
-
-    sigset_t all, none;
-    (void)sigfillset(&all);
-    (void)sigemptyset(&none);
-    posix_spawnattr_t attributes;
-    (void)posix_spawnattr_init(&attributes);
-    (void)posix_spawnattr_setsigdefault(&attributes, &all);
-    (void)posix_spawnattr_setsigmask(&attributes, &none);
-    /* It gets its own session, so that Ctrl-C drains the server and does not kill running
-     * jobs. */
-    (void)posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK |
-                                                    POSIX_SPAWN_SETSID);
-    char *argv[] = {"cordon", LAUNCHER_COMMAND, NULL}, *no_variables[] = {NULL};
-    if (!errnum)
-        errnum = posix_spawn(ret, "/proc/self/exe", &actions, &attributes, argv, no_variables);
-    (void)posix_spawnattr_destroy(&attributes);
-    (void)posix_spawn_file_actions_destroy(&actions);
-    return -errnum;
 }
 
 static int describe_in_file(const struct rootfs_spec *rootfs)
@@ -98,7 +64,8 @@ static int launch(struct template *template, const struct rootfs_spec *rootfs, s
     auto_close int written = output[1];
     (void)fcntl(template->output, F_SETFL, O_NONBLOCK);
 
-    int r = spawn_launcher((int[]){input, written, written, theirs, spec}, &template->launcher);
+    const int fds[] = {input, written, written, theirs, spec};
+    int r = spawn_self(LAUNCHER_COMMAND, fds, COUNT_OF(fds), &template->launcher);
     return r < 0 ? fail(err, -r, "cannot start a launcher: %m") : 0;
 }
 

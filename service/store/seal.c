@@ -7,7 +7,6 @@
  * The source says where the key came from, so that a message can name what is missing. */
 #include "store/seal.h"
 
-#include <ctype.h>
 #include <fcntl.h>
 #include <nettle/chacha-poly1305.h>
 #include <nettle/hmac.h>
@@ -125,11 +124,7 @@ int unseal_bytes(struct buffer *out, const char *label, struct bytes sealed, str
 static int add_key(struct keyring *keyring, enum source source, struct bytes text,
                    struct error *err)
 {
-    text = utf8_without_bom(text);
-    while (text.size && isspace((unsigned char)text.data[0]))
-        text = bytes_after(text, 1);
-    while (text.size && isspace((unsigned char)text.data[text.size - 1]))
-        text.size--;
+    text = bytes_trim(utf8_without_bom(text));
     size_t characters = 0;
     for (size_t i = 0; i < text.size; i++)
         characters += (text.data[i] & 0xC0) != 0x80;
@@ -229,6 +224,66 @@ static int write_key_check(struct db *db, __attribute__((unused)) void *argument
                   sql_blob(buffer_bytes(&sealed)));
 }
 
+/* Following a change of key */
+
+static bool has_current_seal(const char *label, struct bytes sealed)
+{
+    auto_buffer struct buffer clear = {0};
+    enum source source = sealing_source();
+    return source_of(sealed) == source &&
+           open_with(&server_keys.keys[source], label, sealed, &clear);
+}
+
+static int list_outdated(struct db *db, struct strings *names, struct error *err)
+{
+    auto_rows struct rows rows =
+        db_query(db, "SELECT name, value FROM sealed_values WHERE name <> '" KEY_CHECK "'");
+    while (rows_next(&rows))
+        if (!has_current_seal(row_text(&rows, 0), row_bytes(&rows, 1)))
+            strings_add(names, row_text(&rows, 0));
+    return rows_check(&rows, err);
+}
+
+static int open_row(struct db *db, const char *name, struct buffer *out, struct error *err)
+{
+    auto_rows struct rows rows =
+        db_query(db, "SELECT value FROM sealed_values WHERE name = ?", sql_text(name));
+    return rows_next(&rows) ? unseal_bytes(out, name, row_bytes(&rows, 0), err)
+                            : rows_check(&rows, err);
+}
+
+/* Seals a value with the current key, so that the earlier key is needed for this one start only. A
+ * secret that no key opens is deleted. A job's value is left, to go with its job. */
+static int reseal(struct db *db, void *argument, struct error *err)
+{
+    const char *name = argument;
+    auto_buffer struct buffer clear = {0};
+    auto_buffer struct buffer sealed = {0};
+    int r = open_row(db, name, &clear, err);
+    if (r == -EKEYREJECTED)
+        return db_run(db, err,
+                      "DELETE FROM sealed_values"
+                      " WHERE name = (SELECT sealed_name FROM secrets WHERE sealed_name = ?)",
+                      sql_text(name));
+    seal_bytes(&sealed, name, buffer_bytes(&clear));
+    if (r >= 0)
+        r = db_run(db, err, "UPDATE sealed_values SET value = ? WHERE name = ?",
+                   sql_blob(buffer_bytes(&sealed)), sql_text(name));
+    return r < 0 ? r : 0;
+}
+
+static int reseal_all(const struct strings *names, struct error *err)
+{
+    for (size_t i = 0; i < names->count; i++) {
+        int r = db_write(reseal, names->items[i], err);
+        if (r < 0)
+            return r;
+        if (r > 0)
+            log_warning("Deleted the %s, since its seal key is lost", names->items[i]);
+    }
+    return 0;
+}
+
 int seal_start(int directory_fd, struct error *err)
 {
     int r = load_keys(&server_keys, directory_fd, err);
@@ -239,9 +294,10 @@ int seal_start(int directory_fd, struct error *err)
     if (r == -EKEYREJECTED && !config.seal_key_lost) {
         const struct error cause = *err;
         return fail(err, EKEYREJECTED,
-                    "%s, so the secret variables of queued jobs cannot be opened. Nothing was lost:"
-                    " start again with the earlier key. If that is gone for good, start once with"
-                    " --seal-key-lost, which ends those jobs as interrupted",
+                    "%s, so stored secrets, or the secret variables of queued jobs, cannot be"
+                    " opened. Nothing was lost: start again with the earlier key. If that is gone"
+                    " for good, start once with --seal-key-lost, which deletes those secrets and"
+                    " ends those jobs as interrupted",
                     cause.message);
     }
     if (r < 0 && r != -EKEYREJECTED)
@@ -251,9 +307,12 @@ int seal_start(int directory_fd, struct error *err)
     r = server_keys.has[sealing_source()] ? 0 : create_key_file(directory_fd, err);
     if (r >= 0 && !is_unchanged)
         db_write_later(write_key_check, NULL, NULL);
+    auto_strings struct strings outdated = {0};
+    if (r >= 0)
+        r = list_outdated(db, &outdated, err);
     db_release(&db);
     db_flush();
-    return r;
+    return r < 0 ? r : reseal_all(&outdated, err);
 }
 
 void seal_stop(void)

@@ -151,6 +151,11 @@ const char *server_url(void)
     return url;
 }
 
+int server_port(void)
+{
+    return (int)strtol(strrchr(url, ':') + 1, NULL, 10);
+}
+
 /* Closing the listener resets the connections in its backlog, whose clients could not tell that
  * from a crash. They are taken first, so that each gets a refusal. */
 static void close_listener(void)

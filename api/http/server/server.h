@@ -9,6 +9,7 @@
 int server_start(struct error *err);
 /* The URL has the port that was really bound. */
 const char *server_url(void);
+int server_port(void);
 /* Takes no more connections, and gives the requests being answered until `deadline`. */
 void server_drain(int64_t deadline);
 /* Cuts the remaining requests after a moment, and waits for their handlers. It is safe to call even

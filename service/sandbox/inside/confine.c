@@ -3,7 +3,6 @@
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <linux/capability.h>
-#include <linux/landlock.h>
 #include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <net/if.h>
@@ -18,6 +17,7 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "sandbox/inside/inside.h"
+#include "sandbox/landlock.h"
 #include "sandbox/layout.h"
 
 static int map_ids(__attribute__((unused)) struct init *init)
@@ -144,28 +144,9 @@ static int drop_privileges(__attribute__((unused)) struct init *init)
 
 /* Landlock is a second line behind the read-only mounts: only the writable places can be
  * changed. A session's grant on its root covers every mount below it, so there the mounts stand
- * alone.
- *
- * These constants are newer than some distributions' headers. */
-#define ACCESS_UP_TO_REFER ((1ULL << 14) - 1) /* It needs version 2. */
-#define ACCESS_TRUNCATE (1ULL << 14)          /* It needs version 3. */
-#define SCOPE_SOCKETS_AND_SIGNALS 3ULL        /* It needs version 6. */
-
+ * alone. */
 #define ACCESS_READ \
     (LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
-
-struct ruleset_attributes {
-    uint64_t handled_files, handled_network, scoped;
-};
-
-static int allow_beneath(int ruleset, const char *path, uint64_t access)
-{
-    auto_close int place = open(path, O_PATH | O_CLOEXEC);
-    struct landlock_path_beneath_attr rule = {.allowed_access = access, .parent_fd = place};
-    if (place < 0)
-        return -1;
-    return (int)syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
-}
 
 static int apply_landlock(struct init *init)
 {

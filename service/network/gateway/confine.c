@@ -1,0 +1,174 @@
+/* The gateway keeps the host's network, and nothing else: its root is an empty tmpfs, it has no
+ * capabilities, and it can neither start a program, signal a process nor reach a Unix socket. */
+#include "network/gateway/confine.h"
+
+#include <grp.h>
+#include <linux/capability.h>
+#include <linux/netlink.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/io.h"
+#include "sandbox/filter.h"
+#include "sandbox/landlock.h"
+#include "sandbox/mounts.h"
+
+/* Any directory would do, since the mount on it is private. */
+#define NEW_ROOT "/tmp"
+
+/* Each step returns a negative number, with errno set, if it fails. */
+
+static int leave_root(const struct gateway_settings *settings)
+{
+    if (geteuid() != 0)
+        return 0;
+    uid_t uid = (uid_t)settings->uid;
+    gid_t gid = (gid_t)settings->gid;
+    if ((getgroups(0, NULL) > 0 && setgroups(0, NULL) < 0) || setresgid(gid, gid, gid) < 0 ||
+        setresuid(uid, uid, uid) < 0)
+        return -1;
+    return prctl(PR_SET_DUMPABLE, 1, 0, 0, 0); /* Otherwise it could not write its own id maps. */
+}
+
+static int enter_namespaces(const struct gateway_settings *settings)
+{
+    auto_free char *users = xformat("%1$lld %1$lld 1", (long long)settings->uid);
+    auto_free char *groups = xformat("%1$lld %1$lld 1", (long long)settings->gid);
+    if (unshare(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWIPC) < 0 ||
+        write_setting_at(AT_FDCWD, "/proc/self/setgroups", "deny") < 0 ||
+        write_setting_at(AT_FDCWD, "/proc/self/uid_map", users) < 0)
+        return -1;
+    return write_setting_at(AT_FDCWD, "/proc/self/gid_map", groups);
+}
+
+static int enter_empty_root(__attribute__((unused)) const struct gateway_settings *settings)
+{
+    (void)umask(022);
+    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
+        mount("root", NEW_ROOT, "tmpfs", MS_NOSUID | MS_NODEV | MS_NOEXEC, "size=128m") < 0 ||
+        chdir(NEW_ROOT) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||
+        umount2(".", MNT_DETACH) < 0 || chdir("/") < 0 || mkdir("/etc", 0755) < 0)
+        return -1;
+    /* These two sources are built into the C library. No other could be loaded here. */
+    auto_close int fd = open("/etc/nsswitch.conf", O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
+    return fd < 0 ? -1 : write_all(fd, bytes_of("hosts: files dns\n"));
+}
+
+static int drop_privileges(__attribute__((unused)) const struct gateway_settings *settings)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    if (syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return -1;
+    /* It holds secrets' values, which neither a core dump nor a process of its user may get. */
+    return prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
+}
+
+static int apply_landlock(__attribute__((unused)) const struct gateway_settings *settings)
+{
+    int abi = landlock_abi();
+    if (!abi)
+        return 0;
+    struct ruleset_attributes attributes = {
+        .handled_files = ACCESS_UP_TO_REFER,
+        .handled_network = abi >= 4 ? ACCESS_BIND_TCP : 0,
+        .scoped = abi >= 6 ? SCOPE_SOCKETS_AND_SIGNALS : 0,
+    };
+    const uint64_t replace = LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE |
+                             LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_REMOVE_FILE;
+    auto_close int ruleset =
+        (int)syscall(SYS_landlock_create_ruleset, &attributes, sizeof attributes, 0);
+    if (ruleset < 0 || allow_beneath(ruleset, "/etc", replace) < 0)
+        return -1;
+    return (int)syscall(SYS_landlock_restrict_self, ruleset, 0);
+}
+
+/* clang-format off */
+static const char *const allowed[] = {
+    "read", "write", "readv", "writev", "lseek", "close", "fcntl", "pipe2", "splice", "eventfd2",
+    "poll", "ppoll", "epoll_create1", "epoll_ctl", "epoll_wait", "epoll_pwait", "futex",
+    "openat", "fstat", "newfstatat", "statx", "rename", "renameat", "renameat2",
+    "brk", "munmap", "mremap", "madvise",
+    "accept4", "bind", "connect", "shutdown", "getsockname", "getpeername", "getsockopt",
+    "setsockopt", "sendto", "recvfrom", "sendmsg", "recvmsg", "sendmmsg",
+    "exit", "exit_group", "getpid", "gettid", "getuid", "geteuid", "getgid", "getegid", "rseq",
+    "set_robust_list", "sched_yield", "sched_getaffinity",
+    "rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "sigaltstack", "restart_syscall",
+    "clock_gettime", "gettimeofday", "time", "clock_nanosleep", "getrandom", "uname", "sysinfo",
+};
+
+#define IS(argument, value) {argument, SCMP_CMP_EQ, value, 0}
+#define MASKED(argument, mask, value) {argument, SCMP_CMP_MASKED_EQ, mask, value}
+
+static int add_rules(scmp_filter_ctx filter)
+{
+    const struct {
+        const char *name;
+        unsigned count;
+        struct scmp_arg_cmp tests[2];
+    } conditions[] = {
+        {"mmap", 1, {MASKED(2, PROT_EXEC, 0)}},
+        {"mprotect", 1, {MASKED(2, PROT_EXEC, 0)}},
+        {"clone", 1, {MASKED(0, CLONE_THREAD | CLONE_NEWNS | CLONE_NEWNET, CLONE_THREAD)}},
+        {"tgkill", 1, {IS(0, (scmp_datum_t)getpid())}},
+        {"prctl", 1, {IS(0, PR_SET_NAME)}},
+        {"ioctl", 1, {IS(1, FIONREAD)}},
+        {"socket", 1, {IS(0, AF_INET)}},
+        {"socket", 1, {IS(0, AF_INET6)}},
+        /* This lists the host's own addresses. */
+        {"socket", 2, {IS(0, AF_NETLINK), IS(2, NETLINK_ROUTE)}},
+        /* Unlike a pair for datagrams, this one cannot send to any other socket. */
+        {"socketpair", 2, {IS(0, AF_UNIX), MASKED(1, 0xf, SOCK_STREAM)}},
+    };
+    /* clang-format on */
+    int r = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+    for (size_t i = 0; !r && i < COUNT_OF(allowed); i++) {
+        int number = seccomp_syscall_resolve_name(allowed[i]);
+        if (number >= 0) /* This architecture may lack it. */
+            r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, number, 0);
+    }
+    for (size_t i = 0; !r && i < COUNT_OF(conditions); i++)
+        r = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW,
+                                   seccomp_syscall_resolve_name(conditions[i].name),
+                                   conditions[i].count, conditions[i].tests);
+    return r;
+}
+
+static int load_filter(__attribute__((unused)) const struct gateway_settings *settings)
+{
+    /* With ENOSYS, the C library falls back from calls that are newer than this list. */
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
+    int r = filter ? add_rules(filter) : -ENOTSUP;
+    if (!r)
+        r = seccomp_load(filter);
+    seccomp_release(filter);
+    errno = -r;
+    return r;
+}
+
+static const struct step {
+    const char *name;
+    int (*run)(const struct gateway_settings *settings);
+} steps[] = {
+    {"take the sandboxes' user", leave_root},
+    {"create namespaces", enter_namespaces},
+    {"enter an empty root", enter_empty_root},
+    {"drop privileges", drop_privileges},
+    {"apply Landlock", apply_landlock},
+    /* The filter is last, so that it need not allow the steps above. */
+    {"load the seccomp filter", load_filter},
+};
+
+void gateway_confine(const struct gateway_settings *settings)
+{
+    for (size_t i = 0; i < COUNT_OF(steps); i++)
+        if (steps[i].run(settings) < 0)
+            report_and_exit(GATEWAY_CONTROL_FD, steps[i].name, errno);
+}
