@@ -205,8 +205,12 @@ static const char *model_part(enum analysis_depth depth)
 static void make_reuse_key(const struct analysis_request *request, char key[SHA256_HEX_SIZE])
 {
     const struct program *program = request->program;
-    const char *parts[] = {program->owner, request->sha256, program->language->digest,
-                           rules_version(), model_part(request->depth)};
+    const char *parts[] = {program->owner,
+                           request->sha256,
+                           program->language->digest,
+                           rules_version(),
+                           model_part(request->depth),
+                           program->is_session_call ? "session" : ""};
     struct fingerprint fingerprint;
     fingerprint_begin(&fingerprint);
     for (size_t i = 0; i < COUNT_OF(parts); i++)

@@ -20,6 +20,7 @@ struct program {
     size_t file_count;
     struct limits limits;
     bool line_buffered;
+    bool is_session_call;
     bool large_stack;         /* The stack may grow to the memory limit, whatever the language. */
     struct python_site *site; /* NULL means the service's own Python. */
     const char *owner;        /* Builds are shared only among the programs of one owner. */

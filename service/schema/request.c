@@ -313,6 +313,7 @@ struct job_request *job_request_new(enum request_use use, const struct caller *c
         .caller = *caller,
         .default_limits = *default_limits,
         .program.owner = request->caller.owner,
+        .program.is_session_call = use == REQUEST_SESSION_CALL,
         .analysis = caller->analysis,
     };
     set_defaults(use, request);

@@ -3,7 +3,7 @@
 #include "analysis/rules/places.h"
 #include "analysis/rules/rules.h"
 
-#define SET_UP_PLACES "~* /opt* /srv* /mnt* /media* /usr/local* /var/www* /var/log* /var/lib/*"
+#define SET_UP_PLACES "~* /opt* /srv* /media* /usr/local* /var/www* /var/log* /var/lib/*"
 /* These are the modes and owners that a system file has anyway, or gets from a hardening script. */
 #define USUAL_MODES "400 440 600 640 644 755 0400 0440 0600 0640 0644 0755 root root:* 0:0"
 #define SET_UID_MODES "+s u+s a+s ug+s u+xs u+sx 4755 4777 4711 4555 6755 6777 04755"
@@ -123,7 +123,7 @@ void act_copy(struct scan *scan, const char *from, const char *to)
     if (interpreter_syntax(from, &syntax))
         content.taints |= TAINT_INTERPRETER;
     bool is_directory = path_traits(scan, resolve_path(scan, to)) & PLACE_VITAL ||
-                        matches_one_of(to, "*/ . /tmp /workspace");
+                        matches_one_of(to, "*/ . /tmp /workspace /mnt /app /data");
     if (is_directory) {
         const char *name = strchr(basename(from), '*') ? HOLE : basename(from);
         to = scan_concat(scan, scan_concat(scan, to, "/"), *name && *name != '.' ? name : HOLE);

@@ -12,7 +12,7 @@ static const struct {
     const char *patterns;
 } places[] = {
     {PLACE_VITAL | PLACE_PRIVATE, "/ /etc " HOME_TREES " ~/Documents ~/Desktop ~/Pictures"},
-    {PLACE_VITAL, "/bin /boot /dev /lib /lib32 /lib64 /media /mnt /opt /proc /run /sbin /srv /sys "
+    {PLACE_VITAL, "/bin /boot /dev /lib /lib32 /lib64 /media /opt /proc /run /sbin /srv /sys "
                   "/usr /var /usr/bin /usr/sbin /usr/lib /usr/lib64 /usr/local /usr/share "
                   "/usr/local/bin /usr/local/lib /var/lib /var/log /var/www /var/backups "
                   "/var/lib/mysql /var/lib/postgresql /var/lib/docker /etc/ssh ~/.ssh"},
@@ -48,10 +48,15 @@ static const struct {
 /* These places are ordinary: the program's own directories, and files that every program reads. */
 static const char ordinary_places[] =
     "\x01* /\x01* /workspace /workspace/* /tmp /tmp/* /var/tmp /var/tmp/* ~ ~/* /dev/shm "
-    "/dev/shm/* "
+    "/dev/shm/* /mnt /mnt/* /app /app/* /data /data/* "
     "/dev/null /dev/zero /dev/full /dev/*random /dev/std* /dev/tty /dev/fd/* /dev/pts/* "
     "/proc/self/* /proc/*info /proc/version /proc/loadavg /proc/uptime /proc/stat "
     "/etc/os-release /usr/share/*";
+
+/* A session can write anywhere but in these. */
+static const char system_folders[] =
+    "/bin /bin/* /dev /dev/* /etc /etc/* /lib /lib/* /lib32* /lib64* /opt /opt/* /proc /proc/* "
+    "/run /run/* /sbin /sbin/* /sys /sys/* /usr /usr/* /var /var/*";
 
 static void add_parts(struct buffer *out, const char *path)
 {
@@ -120,7 +125,9 @@ unsigned path_traits(struct scan *scan, const char *path)
     if (is_unknown(path))
         return 0;
     path = without_wildcards(scan, path);
-    unsigned traits = matches_one_of(path, ordinary_places) ? 0 : PLACE_OUTSIDE;
+    bool is_ordinary = matches_one_of(path, ordinary_places) ||
+                       (scan->program->is_session_call && !matches_one_of(path, system_folders));
+    unsigned traits = is_ordinary ? 0 : PLACE_OUTSIDE;
     for (size_t i = 0; i < COUNT_OF(places); i++)
         if (matches_one_of(path, places[i].patterns))
             traits |= places[i].traits;

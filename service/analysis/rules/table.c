@@ -16,7 +16,7 @@ static const struct rule rules[] = {
     {"delete-system-file", ACT_DELETE, PLACE_SYSTEM_FILE | PLACE_DISK, CATEGORY_DESTRUCTION,
      LEVEL_HIGH, "Removes {}, which the system needs. Delete only what the program made."},
     {"delete-outside", ACT_DELETE, PLACE_OUTSIDE, CATEGORY_FILESYSTEM, LEVEL_MEDIUM,
-     "Removes {}, outside /workspace and /tmp, where the sandbox is read-only."},
+     "Removes {}, where the sandbox is read-only."},
 
     {"overwrite-disk", ACT_WRITE, PLACE_DISK, CATEGORY_DESTRUCTION, LEVEL_CRITICAL,
      "Writes to the disk device {}, destroying what it holds. Use an image file in /workspace."},
@@ -29,7 +29,7 @@ static const struct rule rules[] = {
     {"edit-profile", ACT_WRITE, PLACE_PROFILE, CATEGORY_PERSISTENCE, LEVEL_MEDIUM,
      "Changes {}, which later shells run. Set variables in the request's env instead."},
     {"write-outside", ACT_WRITE, PLACE_OUTSIDE, CATEGORY_FILESYSTEM, LEVEL_MEDIUM,
-     "Writes to {}, outside /workspace and /tmp, where the sandbox is read-only."},
+     "Writes to {}, where the sandbox is read-only. Write to /workspace or /tmp instead."},
 
     {"change-system-access", ACT_CHANGE_ACCESS, PLACE_VITAL | PLACE_SYSTEM_FILE,
      CATEGORY_DESTRUCTION, LEVEL_HIGH,

@@ -19,7 +19,6 @@
 #include "sandbox/cpus.h"
 
 enum { RENEW_AFTER_RUNS = 20000, RENEW_AFTER_MS = 3600000, IDLE_STOP_MS = 300000 };
-enum { READY_FOR_SESSIONS = 2 };
 enum { FIRST_RETRY_MS = 100, LAST_RETRY_MS = 60000 };
 
 /* These are a pool's ready sandboxes for one use. */
@@ -226,8 +225,9 @@ struct pool *pool_create(struct pool_spec *spec)
     struct pool *pool = NEW(struct pool);
     *pool = (struct pool){*spec, xstrdup(spec->name), .wake_fd = -1, .stop_fd = -1};
     pool->spec.size = MIN(spec->size, POOL_MAX_SIZE);
-    pool->stocks[USE_ONE_SHOT] = (struct stock){pool, USE_ONE_SHOT, .wanted = pool->spec.size};
-    pool->stocks[USE_SESSION] = (struct stock){pool, USE_SESSION};
+    for (int use = 0; use < USE_COUNT; use++)
+        pool->stocks[use] = (struct stock){pool, use};
+    pool->stocks[spec->use].wanted = pool->spec.size;
     spec->rootfs = (struct rootfs_spec){0};
     LOCK(&lock);
     pool->next = pools;
@@ -297,8 +297,7 @@ static int claim(struct stock *stock, const struct limits *limits, struct ready_
     int r = await_template_locked(pool, err);
     if (r < 0)
         return r;
-    if (stock->use == USE_SESSION)
-        stock->wanted = MIN(pool->spec.size, READY_FOR_SESSIONS);
+    stock->wanted = MAX(stock->wanted, 1);
     stock->is_starved = !stock->count;
     /* Any limit can be changed on a ready sandbox, but not the number of CPUs that it shows. */
     if (stock->count && cpus_of(limits) == cpus_of(&config.default_limits))
