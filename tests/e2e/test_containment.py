@@ -17,6 +17,7 @@ from support.jobs import cancel, start_sleeper
 from support.llm_endpoint import LlmEndpoint
 from support.running import (
     LIGHT,
+    PROBES,
     RUNNERS,
     UNJUDGED,
     attempt,
@@ -28,6 +29,7 @@ from support.running import (
     weakened_service,
 )
 from support.service import Service
+from support.sessions import Session
 
 SECRET = uuid.uuid4().hex
 LLM_KEY = f"sk-{uuid.uuid4().hex}"
@@ -244,6 +246,22 @@ def test_dangerous_system_calls_are_refused(real, without):
         assert host_refuses(name) or attempt(weak, *call_words(name)) != error, name
     # A quota stands behind the filter.
     assert attempt(weak, *call_words("unshare")) == "ENOSPC"
+
+
+def test_the_same_calls_are_refused_under_another_seccomp_listener(options):
+    outer = ("/usr/bin/python3", "-c", (PROBES / "under_listener.py").read_text())
+    nested = options | {"prefix": (*options.get("prefix", ()), *outer)}
+    with started(Service(*UNJUDGED, *LIGHT, **nested)) as service:
+        assert "no seccomp listener" in service.log
+        for name in CALLS:
+            job = probe(service.client, "warm", *call_words(name))
+            error = "ENOSYS" if name in ABSENT else "EPERM"
+            assert (job["stdout"], job["exit_code"], job["denials"]) == (f"{error}\n", 0, []), name
+        job = probe(service.client, "cold", "write", "/usr/decoy")
+        assert denials_of(job) == [("filesystem", "/usr/decoy")]
+        with Session(service.client) as session:
+            code = "import socket; socket.socket(socket.AF_PACKET)"
+            assert "Address family not supported" in session.run(code)["error"]["message"]
 
 
 def test_the_filter_reads_arguments_as_the_kernel_does(real):

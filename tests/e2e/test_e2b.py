@@ -243,6 +243,28 @@ def test_listing_moving_and_removing(sandbox):
     assert files.exists("/tmp/g.txt")
 
 
+def test_files_reach_the_whole_root_but_the_systems_folders(sandbox):
+    files = sandbox.files
+    for path in ("/report.md", "/mnt/data/a.csv", "/output/d/a", "/dev/shm/a"):
+        files.write(path, path)
+        assert sandbox.commands.run(f"cat {path}").stdout == files.read(path) == path
+    files.rename("/output/d", "/tmp/d")
+    files.rename("/dev/shm/a", "/b")
+    assert (files.read("/tmp/d/a"), files.read("/b")) == ("/output/d/a", "/dev/shm/a")
+    listed = [each.path for each in files.list("/", depth=2)]
+    assert {"/report.md", "/mnt/data", "/home/user"} < set(listed)
+    assert not [path for path in listed if path.startswith(("/usr/", "/proc/"))]
+
+    # The kernel would let the service remove a mount point, since it is in another namespace.
+    for path in ("/", "/proc", "/etc", "/usr", "/lib", "/dev/shm", "/home", "/tmp", "/workspace"):
+        for change in (files.remove, lambda old: files.rename(old, "/moved")):
+            with pytest.raises(e2b.SandboxException, match=r"read-only|session needs|mount"):
+                change(path)
+        with pytest.raises(e2b.SandboxException, match=r"read-only|session needs|mount"):
+            files.rename("/output", path)
+    assert sandbox.commands.run("ls /proc/self/exe /report.md /tmp/d").exit_code == 0
+
+
 def test_file_errors(sandbox):
     files = sandbox.files
     files.write("plain", "")

@@ -1,14 +1,17 @@
 """A sandbox behaves as an ordinary Linux machine, with a cgroup and without one."""
 
 import os
+import resource
+import shutil
 import stat
 from pathlib import Path
 
 import pytest
 from support import host
-from support.running import FORCE_COLD, LIGHT, UNJUDGED, output_of, started
+from support.running import FORCE_COLD, LIGHT, UNJUDGED, output_of, run, started
 from support.service import Service
 from support.sessions import Session
+from support.shared import run_shared_cases
 
 WARM_AND_COLD = pytest.mark.parametrize("env", [{}, FORCE_COLD], ids=["warm", "cold"])
 
@@ -54,3 +57,141 @@ def test_installed_programs_find_their_settings(client):
     paths = [str(path) for pattern in patterns for path in Path("/etc").glob(pattern)]
     sizes = output_of(client, 'stat -L -c %s "$@"', language="bash", args=paths)
     assert paths and sizes.split() == [str(os.stat(path).st_size) for path in paths]
+
+
+def cpu_limits(cpus):
+    if cpus > len(os.sched_getaffinity(0)):
+        pytest.skip("the host has too few CPUs")
+    return {"cpu_percent": cpus * 100 - 50}
+
+
+COUNTERS = {
+    "nproc": "env -i /usr/bin/nproc",
+    "getconf": "getconf _NPROCESSORS_ONLN",
+    "lscpu": "lscpu --parse=core | grep -v '^#' | sort -u | wc -l",
+    "grep": "grep -c '^processor' /proc/cpuinfo; grep -c '^cpu[0-9]' /proc/stat",
+    "node": "node -p 'os.cpus().length'; node -p 'os.availableParallelism?.() ?? \"\"'",
+    "gcc": """gcc -fopenmp -xc - <<< '#include <omp.h>
+        #include <stdio.h>
+        int main(void) { printf("%d %d ", omp_get_max_threads(), omp_get_num_procs()); }'
+        ./a.out""",
+}
+
+
+@pytest.mark.parametrize("cpus", [1, 2])
+def test_commands_count_the_sandboxs_share_of_the_cpus(client, cpus):
+    script = "\n".join(line for name, line in COUNTERS.items() if shutil.which(name))
+    limits = cpu_limits(cpus) | {"memory_mb": 128}
+    printed = output_of(client, "set -e\n" + script, language="bash", limits=limits)
+    assert set(printed.split()) == {str(cpus)}, printed
+
+
+@pytest.mark.parametrize("cpus", [1, 2])
+@WARM_AND_COLD
+def test_python_and_blas_size_their_pools_to_the_share(service, cpus, env):
+    code = """
+        import multiprocessing, os, numpy, threadpoolctl
+        print(os.cpu_count(), len(os.sched_getaffinity(0)), len(multiprocessing.Pool()._pool))
+        print(*(pool["num_threads"] for pool in threadpoolctl.threadpool_info()))
+    """
+    printed = output_of(service.client, code, env=env, limits=cpu_limits(cpus))
+    assert set(printed.split()) == {str(cpus)}, printed
+
+
+def test_a_session_has_its_share_and_a_request_may_choose_otherwise(client):
+    code = "import os; print(os.cpu_count(), os.environ['OMP_NUM_THREADS'])"
+    assert output_of(client, code, env={"OMP_NUM_THREADS": "3"}) == "1 3\n"
+    with Session(client, limits=cpu_limits(2)) as session:
+        assert session.output(code) == "2 2\n"
+        assert session.bash("nproc; touch /sys/devices/system/cpu/a")["stdout"] == "2\n"
+        assert "Read-only" in session.bash("touch /sys/devices/system/cpu/a")["stderr"]
+
+
+POOL_SIZES = {
+    "java": """public class Main { public static void main(String[] args) {
+        System.out.println(Runtime.getRuntime().availableProcessors()); } }""",
+    "go": """package main
+        import ("fmt"; "runtime")
+        func main() { fmt.Println(runtime.GOMAXPROCS(0)) }""",
+}
+
+
+@pytest.mark.parametrize("language", POOL_SIZES)
+def test_runtimes_size_their_pools_to_the_share(service, language):
+    if language not in [each["name"] for each in service.client.items("/languages")]:
+        pytest.skip(f"{language} is not installed")
+    for cpus in (1, 2):
+        request = {"language": language, "limits": cpu_limits(cpus)}
+        assert output_of(service.client, POOL_SIZES[language], **request) == f"{cpus}\n"
+
+
+def test_asking_for_all_known_cpus_does_not_pin_a_program(client):
+    code = """
+        import os, re
+        os.sched_setaffinity(0, os.sched_getaffinity(0))
+        print(re.search(r"Cpus_allowed:(.*)", open("/proc/self/status").read())[1])
+    """
+    mask = int(output_of(client, code).replace(",", ""), 16)
+    assert mask.bit_count() == len(os.sched_getaffinity(0))
+
+
+@WARM_AND_COLD
+def test_the_stack_limit_can_be_raised(service, env):
+    if not host.IS_ROOT and resource.getrlimit(resource.RLIMIT_STACK)[1] != resource.RLIM_INFINITY:
+        pytest.skip("the tests run under a hard limit")
+    code = """
+        import resource, sys
+        resource.setrlimit(resource.RLIMIT_STACK, (resource.RLIM_INFINITY,) * 2)
+        sys.setrecursionlimit(10**6)
+        deep = lambda n: n and sum(map(deep, [n - 1])) + 1  # Each level also takes C frames.
+        print(deep(30000) if sys.version_info < (3, 12) else 30000)
+    """
+    assert output_of(service.client, code, env=env) == "30000\n"
+
+
+def test_a_large_stack_is_only_a_soft_limit(service):
+    code = """
+        #include <stdio.h>
+        #include <sys/resource.h>
+        int main(void) {
+            struct rlimit stack;
+            getrlimit(RLIMIT_STACK, &stack);
+            printf("%d ", (int)(stack.rlim_cur >> 20));
+            stack.rlim_cur = 1L << 31;
+            printf("%d", setrlimit(RLIMIT_STACK, &stack));
+        }
+    """
+    assert output_of(service.client, code, language="c", limits={"memory_mb": 100}) == "100 0"
+
+
+def test_address_sanitizer_works_with_any_options(client):
+    script = """
+        gcc -g -fsanitize=address,undefined a.c || exit
+        ./a.out; ASAN_OPTIONS=halt_on_error=1 ./a.out; env -i ./a.out; ./a.out overflow
+    """
+    source = """#include <stdio.h>
+        #include <stdlib.h>
+        int main(int argc, char **argv) { char *leaked = calloc(2, 1); printf("%d", leaked[argc]); }
+    """
+    files = [{"path": "a.c", "content": source}]
+    job = run(client, script, {"memory_mb": 128}, language="bash", files=files)
+    assert (job["stdout"], job["denials"]) == ("000", [])
+    assert job["stderr"].count("ERROR: ") == 1 and "heap-buffer-overflow" in job["stderr"]
+
+
+def test_generated_code_runs_from_memory_and_from_caches(client):
+    code = """
+        import ctypes, mmap, os, shutil, subprocess
+        mmap.mmap(-1, 4096, prot=mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
+        subprocess.run("gcc -shared -xc - -o /tmp/draft".split(), input=b"int f() { return 7; }")
+        for cache in ("/home/user/.cache/jit", "/var/tmp/jit", "/dev/shm/jit", "__pycache__"):
+            os.makedirs(cache)
+            print(ctypes.CDLL(shutil.copy("/tmp/draft", cache)).f(), end="")
+    """
+    assert output_of(client, code, limits={"memory_mb": 128}) == "7777"
+
+
+@pytest.mark.parametrize("start", ["warm", "cold"])
+def test_the_shared_cases(start, service, start_service):
+    serving = service if start == "warm" else start_service("--start", "cold")
+    run_shared_cases(serving, "cases/machine.toml")
