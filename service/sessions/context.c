@@ -22,6 +22,18 @@ struct context *context_new(struct session *session, const struct language *lang
     return context;
 }
 
+void interpreter_stop(struct interpreter *interpreter)
+{
+    process_free(TAKE(interpreter->process));
+    close_fd(&interpreter->socket);
+}
+
+void interpreter_discard(struct interpreter *interpreter)
+{
+    interpreter->is_lost = interpreter->is_lost || interpreter->process;
+    interpreter_stop(interpreter);
+}
+
 void context_forget_state(struct context *context)
 {
     for (int kind = 0; kind < INTERPRETER_COUNT; kind++) {
@@ -53,42 +65,4 @@ void context_note_running(struct context *context, struct process *process)
     context->running = process;
     if (process && context->wants_restart)
         process_signal(process, SIGKILL, true);
-}
-
-void context_notice_deaths(struct context *context, struct outcome *outcome)
-{
-    for (int kind = 0; kind < INTERPRETER_COUNT; kind++)
-        interpreter_notice_death(&context->interpreters[kind], context->session, outcome);
-}
-
-/* A context comes with the descriptors for one interpreter, since few use both. */
-static int reserve_second_interpreter(struct context *context, struct error *err)
-{
-    if (context->has_second_interpreter)
-        return 0;
-    int r = session_reserve_descriptors(DESCRIPTORS_OF_PROCESS, 0, err);
-    if (r < 0)
-        return r;
-    context->descriptors += DESCRIPTORS_OF_PROCESS;
-    context->has_second_interpreter = true;
-    return 0;
-}
-
-int interpreter_call(struct call *call, void *context, struct error *err)
-{
-    struct context *own = context;
-    struct interpreter *python = &own->interpreters[INTERPRETER_PYTHON];
-    struct interpreter *node = &own->interpreters[INTERPRETER_NODE];
-    bool is_python = call->program->language->session == SESSION_PYTHON;
-    struct interpreter *used = is_python ? python : node, *other = is_python ? node : python;
-    auto_channel struct channel channel = channel_to_interpreter(-1);
-    int r = other->process ? reserve_second_interpreter(own, err) : 0;
-    if (r >= 0)
-        r = interpreter_send(used, call, own->directory, &channel, err);
-    if (r < 0)
-        return r;
-    context_note_running(own, used->process);
-    interpreter_watch(used, call, &channel);
-    context_note_running(own, NULL);
-    return 0;
 }

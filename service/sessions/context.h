@@ -3,7 +3,16 @@
 
 #include "sessions/call.h"
 #include "sessions/contexts.h"
-#include "sessions/interpreter.h"
+
+/* JavaScript and TypeScript share one Node, and so their variables. */
+enum interpreter_kind { INTERPRETER_PYTHON, INTERPRETER_NODE, INTERPRETER_COUNT };
+
+struct interpreter {
+    enum interpreter_kind kind;
+    struct process *process; /* NULL until the first call, and after a crash */
+    int socket;
+    bool is_lost; /* It has died, and no job has been told yet. */
+};
 
 struct context {
     struct job_host host; /* It comes first, so that a pointer to it is one to the context. */
@@ -33,9 +42,10 @@ void context_forget_state(struct context *context);
 void contexts_discard_idle(struct session *session);
 /* Tells a restart which process is at work; NULL when none is. */
 void context_note_running(struct context *context, struct process *process);
-/* Warns the job of each interpreter that has died. */
-void context_notice_deaths(struct context *context, struct outcome *outcome);
 
-/* These are the `perform` of call_run(). The second is in bash_call.c. */
-int interpreter_call(struct call *call, void *context, struct error *err);
+void interpreter_stop(struct interpreter *interpreter);
+/* The same, when the user did not ask for it. The next job is then warned. */
+void interpreter_discard(struct interpreter *interpreter);
+
+/* This is a `perform` of call_run(), from bash_call.c. */
 int bash_call(struct call *call, void *context, struct error *err);

@@ -5,6 +5,7 @@
 #include "base/budget.h"
 #include "base/cleanup.h"
 #include "sessions/context.h"
+#include "sessions/interpreter.h"
 
 enum { MAX_CONTEXTS = 32 };
 
@@ -46,10 +47,10 @@ static void run_call(struct job_host *host, const struct program *program,
         outcome_fail(outcome, STATUS_CANCELLED, "The call's context was removed.");
         return;
     }
-    context_notice_deaths(context, outcome);
+    interpreters_notice_deaths(context, outcome);
     call_run(context->session, program, observer, outcome,
              program->language->session == SESSION_BASH ? bash_call : interpreter_call, context);
-    context_notice_deaths(context, outcome);
+    interpreters_notice_deaths(context, outcome);
 }
 
 static void release_call(struct job_host *host)

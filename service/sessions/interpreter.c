@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <signal.h>
 
+#include "base/budget.h"
 #include "base/cleanup.h"
 #include "base/wire.h"
 #include "host/system_root.h"
@@ -33,20 +34,8 @@ static const struct {
     [INTERPRETER_NODE] = {"JavaScript", set_node_command},
 };
 
-void interpreter_stop(struct interpreter *interpreter)
-{
-    process_free(TAKE(interpreter->process));
-    close_fd(&interpreter->socket);
-}
-
-void interpreter_discard(struct interpreter *interpreter)
-{
-    interpreter->is_lost = interpreter->is_lost || interpreter->process;
-    interpreter_stop(interpreter);
-}
-
-void interpreter_notice_death(struct interpreter *interpreter, struct session *session,
-                              struct outcome *outcome)
+static void notice_death(struct interpreter *interpreter, struct session *session,
+                         struct outcome *outcome)
 {
     struct process_end end;
     struct error err;
@@ -88,7 +77,7 @@ static int start(struct interpreter *interpreter, const struct call *call, const
     return r;
 }
 
-int interpreter_send(struct interpreter *interpreter, const struct call *call,
+static int send_call(struct interpreter *interpreter, const struct call *call,
                      const char *directory, struct channel *ret, struct error *err)
 {
     int r = interpreter->process ? 0 : start(interpreter, call, directory, err);
@@ -115,7 +104,7 @@ int interpreter_send(struct interpreter *interpreter, const struct call *call,
     return 0;
 }
 
-void interpreter_watch(struct interpreter *interpreter, struct call *call, struct channel *channel)
+static void watch_call(struct interpreter *interpreter, struct call *call, struct channel *channel)
 {
     call_watch(call, interpreter->process, channel, interrupt);
     /* Without a cgroup, a call can be over by the time that it is seen to be past the limit. */
@@ -125,4 +114,42 @@ void interpreter_watch(struct interpreter *interpreter, struct call *call, struc
     /* To the caller it is a timeout like any other, however it was delivered. */
     if (call->outcome->status == STATUS_TIMEOUT && call->outcome->exit_code == EXIT_BY_SIGINT)
         call->outcome->exit_code = EXIT_BY_SIGTERM;
+}
+
+void interpreters_notice_deaths(struct context *context, struct outcome *outcome)
+{
+    for (int kind = 0; kind < INTERPRETER_COUNT; kind++)
+        notice_death(&context->interpreters[kind], context->session, outcome);
+}
+
+/* A context comes with the descriptors for one interpreter, since few use both. */
+static int reserve_second_interpreter(struct context *context, struct error *err)
+{
+    if (context->has_second_interpreter)
+        return 0;
+    int r = session_reserve_descriptors(DESCRIPTORS_OF_PROCESS, 0, err);
+    if (r < 0)
+        return r;
+    context->descriptors += DESCRIPTORS_OF_PROCESS;
+    context->has_second_interpreter = true;
+    return 0;
+}
+
+int interpreter_call(struct call *call, void *context, struct error *err)
+{
+    struct context *own = context;
+    struct interpreter *python = &own->interpreters[INTERPRETER_PYTHON];
+    struct interpreter *node = &own->interpreters[INTERPRETER_NODE];
+    bool is_python = call->program->language->session == SESSION_PYTHON;
+    struct interpreter *used = is_python ? python : node, *other = is_python ? node : python;
+    auto_channel struct channel channel = channel_to_interpreter(-1);
+    int r = other->process ? reserve_second_interpreter(own, err) : 0;
+    if (r >= 0)
+        r = send_call(used, call, own->directory, &channel, err);
+    if (r < 0)
+        return r;
+    context_note_running(own, used->process);
+    watch_call(used, call, &channel);
+    context_note_running(own, NULL);
+    return 0;
 }

@@ -3,28 +3,9 @@
  * is in languages/inside/: python/_cordon/session.py, or node/session/main.js. */
 #pragma once
 
-#include "sessions/call.h"
+#include "sessions/context.h"
 
-/* JavaScript and TypeScript share one Node, and so their variables. */
-enum interpreter_kind { INTERPRETER_PYTHON, INTERPRETER_NODE, INTERPRETER_COUNT };
-
-struct interpreter {
-    enum interpreter_kind kind;
-    struct process *process; /* NULL until the first call, and after a crash */
-    int socket;
-    bool is_lost; /* It has died, and no job has been told yet. */
-};
-
-/* Sends the call, after starting the interpreter in `directory` if need be. If that succeeds,
- * interpreter_watch() must follow with the channel. */
-int interpreter_send(struct interpreter *interpreter, const struct call *call,
-                     const char *directory, struct channel *ret, struct error *err);
-void interpreter_watch(struct interpreter *interpreter, struct call *call, struct channel *channel);
-
-void interpreter_stop(struct interpreter *interpreter);
-/* The same, when the user did not ask for it. interpreter_notice_death() then tells the next job.
- */
-void interpreter_discard(struct interpreter *interpreter);
-/* If it has died, clears it away and warns the job. */
-void interpreter_notice_death(struct interpreter *interpreter, struct session *session,
-                              struct outcome *outcome);
+/* This is a `perform` of call_run(). */
+int interpreter_call(struct call *call, void *context, struct error *err);
+/* Clears away each of its interpreters that has died, and warns the job. */
+void interpreters_notice_deaths(struct context *context, struct outcome *outcome);
