@@ -43,9 +43,9 @@ bool overhead_try_take_beside(int64_t bytes);
 enum {
     DESCRIPTORS_OF_SERVICE = 96,   /* the store, the listener, and connections being turned away */
     DESCRIPTORS_OF_CONNECTION = 2, /* its socket, and a file or a call to the model */
-    DESCRIPTORS_OF_SANDBOX = 18,   /* a ready one, or one that is yet to be cleared away */
-    DESCRIPTORS_OF_RUN = 28,       /* a job with a sandbox of its own */
-    DESCRIPTORS_OF_SESSION = 15,
+    DESCRIPTORS_OF_SANDBOX = 19,   /* a ready one, or one that is yet to be cleared away */
+    DESCRIPTORS_OF_RUN = 29,       /* a job with a sandbox of its own */
+    DESCRIPTORS_OF_SESSION = 16,
     DESCRIPTORS_OF_PROCESS = 5, /* a session's further context, or one of its commands */
     DESCRIPTORS_OF_CALL = 12,   /* a job that runs in a session */
 };

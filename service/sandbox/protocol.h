@@ -3,12 +3,15 @@
  *
  *   socket    to the inside                          to the server
  *   template  struct spawn_request                   READY or FAILED
- *   control   FORK, DISCARD, PING                    READY or FAILED, then DENIAL
+ *   control   FORK, DISCARD, PING, RESOLVE,          READY or FAILED, then DENIAL
+ *             STOP_RESOLVING
  *   watch     SIGNAL                                 EXITED
  *   channel   HURRY, START                           READY or FAILED; FAILED if it cannot start
+ *   uplink    struct uplink_request                  READY with each socket in turn, or FAILED
  *
  * Closing a template or control socket kills all that lives behind it. A request's bytes travel on
- * a channel alone, so no template or init holds any for a later fork to inherit. */
+ * a channel or an uplink socket alone, so no template or init holds any for a later fork to
+ * inherit. */
 #pragma once
 
 #include <linux/filter.h>
@@ -25,6 +28,8 @@ enum {
     MESSAGE_MAX_FDS = 8,
     FILTER_MAX_INSTRUCTIONS = 1024,
     SYSCALL_NUMBERS = 1024,
+    UPLINK_MAX_PORTS = 64,
+    UPLINK_PACKET_START_BYTES = 64, /* This covers the longest IP header, and the ports after it. */
 };
 
 /* As the second argument of exit_group, this has the kernel hold the call and show it to init,
@@ -54,6 +59,9 @@ enum sandbox_use {
 /* This asks a template for a sandbox. It comes with the control socket, and then a descriptor
  * for each cgroup to join. */
 struct spawn_request {
+    /* With this set, it asks for an uplink instead, and comes with the uplink socket and the
+     * resolver socket of the sandbox that is to get one. */
+    bool is_for_uplink;
     enum sandbox_use use;
     int64_t disk_bytes;
     int cpus;
@@ -63,12 +71,23 @@ struct spawn_request {
     struct filter filter;
 };
 
+struct uplink_request {
+    size_t port_count;
+    int ports[UPLINK_MAX_PORTS];
+};
+
+/* The sockets of an uplink come in this order, and a listener for each port follows. The first two
+ * are raw sockets, which receive the packets that no listener is there for. */
+enum uplink_fd { UPLINK_REFUSED_TCP, UPLINK_REFUSED_UDP, UPLINK_LISTENERS };
+
 enum message_type {
     MESSAGE_READY,
     MESSAGE_FAILED,
-    MESSAGE_FORK,    /* It comes with the watch socket and the channel. */
-    MESSAGE_DISCARD, /* It comes with a pipe to read and forget. */
-    MESSAGE_PING,    /* It comes with a socket that init closes at once. */
+    MESSAGE_FORK,           /* It comes with the watch socket and the channel. */
+    MESSAGE_DISCARD,        /* It comes with a pipe to read and forget. */
+    MESSAGE_PING,           /* It comes with a socket that init closes at once. */
+    MESSAGE_STOP_RESOLVING, /* Init leaves look-ups to whoever else holds the resolver socket. */
+    MESSAGE_RESOLVE,        /* Init refuses every look-up again, as it does at first. */
     MESSAGE_DENIAL,
     MESSAGE_SIGNAL,
     MESSAGE_EXITED,
@@ -76,14 +95,15 @@ enum message_type {
     MESSAGE_START, /* It comes with the descriptors of enum start_fd. */
 };
 
-/* These come with an init's READY. The last two are absent when the network is shared, and the last
- * one also when there is a cgroup. */
+/* These come with an init's READY. The last three are absent when the network is shared, and the
+ * last one also when there is a cgroup. */
 enum ready_fd {
     READY_ROOT,
     READY_DISK,
     READY_PIDFD,
     READY_REFUSALS,
     READY_REPORTS,
+    READY_RESOLVER,
     READY_SOCK_DIAG
 };
 

@@ -66,7 +66,7 @@ static int spawn_and_await(struct sandbox *sandbox, enum sandbox_use use, struct
                                 NULL, &sandbox->handles, err);
     size_t expected = READY_REPORTS;
     if (!template_shares_network(sandbox->template))
-        expected += sandbox->cgroup ? 1 : 2;
+        expected += sandbox->cgroup ? 2 : 3;
     if (r >= 0 && sandbox->handles.count != expected)
         return fail(err, EPROTO, "the sandbox sent the wrong descriptors");
     return r;
@@ -256,6 +256,44 @@ int sandbox_next_denial(struct sandbox *sandbox, struct denial *ret)
 int sandbox_report_listener(const struct sandbox *sandbox)
 {
     return sandbox->handles.count > READY_REPORTS ? sandbox->handles.of[READY_REPORTS] : -1;
+}
+
+int sandbox_resolver_fd(const struct sandbox *sandbox)
+{
+    return sandbox->handles.count > READY_RESOLVER ? sandbox->handles.of[READY_RESOLVER] : -1;
+}
+
+void sandbox_set_resolving(struct sandbox *sandbox, bool refuses_all)
+{
+    struct message message = {refuses_all ? MESSAGE_RESOLVE : MESSAGE_STOP_RESOLVING};
+    (void)message_send(sandbox->control, &message, NULL);
+}
+
+int sandbox_open_uplink(struct sandbox *sandbox, const struct uplink_request *request, int *ret,
+                        struct error *err)
+{
+    auto_close int ours = -1, theirs = -1;
+    int r = packet_pair(&ours, &theirs);
+    if (r >= 0)
+        r = packet_send(ours, request, sizeof *request, NULL, 0);
+    if (r < 0)
+        return fail(err, -r, "cannot make an uplink's socket: %m");
+    r = template_spawn_uplink(sandbox->template, theirs, sandbox_resolver_fd(sandbox), err);
+    close_fd(&theirs);
+
+    size_t count = 0;
+    int64_t deadline = deadline_in_ms(READY_TIMEOUT_MS);
+    while (r >= 0 && count < UPLINK_LISTENERS + request->port_count) {
+        auto_fds struct fds fds = {0};
+        r = message_await_ready(ours, "the uplink", deadline, NULL, &fds, err);
+        if (r >= 0 && fds.count != 1)
+            r = fail(err, EPROTO, "the uplink sent the wrong descriptors");
+        if (r >= 0)
+            ret[count++] = take_fd(&fds.of[0]);
+    }
+    while (r < 0 && count)
+        close_fd(&ret[--count]);
+    return r;
 }
 
 int sandbox_root_fd(const struct sandbox *sandbox)

@@ -78,6 +78,15 @@ int sandbox_control_fd(const struct sandbox *sandbox);
 int sandbox_next_denial(struct sandbox *sandbox, struct denial *ret);
 /* Returns a non-blocking listener for REPORT_SOCKET, or -1 where the network is shared. */
 int sandbox_report_listener(const struct sandbox *sandbox);
+/* Returns the UDP socket at which its look-ups arrive, or -1 where the network is shared. */
+int sandbox_resolver_fd(const struct sandbox *sandbox);
+/* At first, init answers that no name exists. With `refuses_all` false, it leaves the resolver
+ * socket alone. That holds for every process that is started after this call. */
+void sandbox_set_resolving(struct sandbox *sandbox, bool refuses_all);
+/* Routes SANDBOX_HOSTS_RANGE to new listeners, in place of any earlier ones: see inside/uplink.c.
+ * `ret` gets the non-blocking sockets of enum uplink_fd, and then a listener for each port. */
+int sandbox_open_uplink(struct sandbox *sandbox, const struct uplink_request *request, int *ret,
+                        struct error *err);
 /* Returns its outer root, opened with O_PATH, which has its /proc and which no program can change:
  * see inside/root.c. Use sandbox/files.h for the files that programs write. */
 int sandbox_root_fd(const struct sandbox *sandbox);

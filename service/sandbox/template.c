@@ -170,6 +170,17 @@ bool template_shares_network(const struct template *template)
     return template->request.shares_network;
 }
 
+static int send_request(struct template *template, const struct spawn_request *request,
+                        const struct fds *fds, struct error *err)
+{
+    int r = 0;
+    while ((r = packet_send(template->socket, request, sizeof *request, fds, MSG_DONTWAIT)) ==
+           -EAGAIN)
+        if ((r = await_fd(template->socket, POLLOUT, deadline_in_ms(START_TIMEOUT_MS))) < 0)
+            break;
+    return r < 0 ? fail(err, -r, "cannot reach the template: %m") : 0;
+}
+
 int template_spawn(struct template *template, enum sandbox_use use, const struct limits *limits,
                    const struct fds *fds, struct error *err)
 {
@@ -177,10 +188,11 @@ int template_spawn(struct template *template, enum sandbox_use use, const struct
     request.use = use;
     request.disk_bytes = limits->of[LIMIT_DISK_MB] * MIB;
     request.cpus = cpus_of(limits);
-    int r = 0;
-    while ((r = packet_send(template->socket, &request, sizeof request, fds, MSG_DONTWAIT)) ==
-           -EAGAIN)
-        if ((r = await_fd(template->socket, POLLOUT, deadline_in_ms(START_TIMEOUT_MS))) < 0)
-            break;
-    return r < 0 ? fail(err, -r, "cannot reach the template: %m") : 0;
+    return send_request(template, &request, fds, err);
+}
+
+int template_spawn_uplink(struct template *template, int socket, int resolver, struct error *err)
+{
+    return send_request(template, &(struct spawn_request){.is_for_uplink = true},
+                        &(struct fds){{socket, resolver}, 2}, err);
 }

@@ -29,6 +29,8 @@ bool template_shares_network(const struct template *template);
 /* Asks for a sandbox, which answers on the control socket among `fds`. */
 int template_spawn(struct template *template, enum sandbox_use use, const struct limits *limits,
                    const struct fds *fds, struct error *err);
+/* Asks for an uplink for the sandbox of this resolver socket. The rest is said on `socket`. */
+int template_spawn_uplink(struct template *template, int socket, int resolver, struct error *err);
 
 /* These return who a sandbox's user is on the host, which is never root. */
 uid_t sandbox_host_uid(void);

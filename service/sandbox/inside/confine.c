@@ -204,7 +204,8 @@ static int open_handles(struct init *init)
         return 0;
     handles[init->handles.count++] = bind_abstract(REPORT_SOCKET, SOCK_STREAM);
     init->denials = bind_abstract(DENIAL_SOCKET, SOCK_DGRAM);
-    if (handles[READY_REPORTS] < 0 || init->denials < 0)
+    handles[init->handles.count++] = fcntl(init->resolver, F_DUPFD_CLOEXEC, 3);
+    if (handles[READY_REPORTS] < 0 || handles[READY_RESOLVER] < 0 || init->denials < 0)
         return -1;
     if (init->cgroups.count)
         return 0;

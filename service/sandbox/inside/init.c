@@ -133,6 +133,8 @@ static int serve_server(struct loop *loop)
     } else if (message.type == MESSAGE_DISCARD && fds.count && loop->discards < MAX_DISCARDS) {
         add_slot(loop, take_fd(&fds.of[0]), 0);
         loop->discards++;
+    } else if (message.type == MESSAGE_RESOLVE || message.type == MESSAGE_STOP_RESOLVING) {
+        loop->slots[SLOT_RESOLVER].fd = message.type == MESSAGE_RESOLVE ? loop->init->resolver : -1;
     }
     fds_close(&fds);
     return -1;

@@ -51,6 +51,8 @@ int root_enter(struct init *init);
 void confine(struct init *init);
 int init_serve(struct init *init);
 int process_enter(const struct init *init, int channel);
+/* This is the whole life of the template's child that gives a sandbox its uplink. */
+__attribute__((noreturn)) void uplink_serve(int server, int resolver);
 
 /* Closes every descriptor from 3 up, except those in `kept`. */
 int close_others(const struct fds *kept);

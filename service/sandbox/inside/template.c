@@ -49,6 +49,13 @@ static int become_init(struct init *init, const struct fds *fds)
     return init_serve(init);
 }
 
+static void spawn_uplink(const struct fds *fds)
+{
+    /* This is not fork(), which would run the handlers of the template's libraries. */
+    if (syscall(SYS_clone, SIGCHLD, NULL, NULL, NULL, NULL) == 0)
+        uplink_serve(fds->of[0], fds->of[1]);
+}
+
 static void report_clone_failure(int control)
 {
     struct message message = {MESSAGE_FAILED};
@@ -73,6 +80,11 @@ int template_serve(struct bytes greeting)
         if (packet_receive(TEMPLATE_FD, &init.request, sizeof init.request, &fds, 0) < 0 ||
             !fds.count)
             _exit(0);
+        if (init.request.is_for_uplink) {
+            spawn_uplink(&fds);
+            fds_close(&fds);
+            continue;
+        }
         pid_t pid = clone_init(&init.request);
         if (pid == 0)
             return become_init(&init, &fds);

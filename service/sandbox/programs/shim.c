@@ -7,6 +7,7 @@
 
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <netdb.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -73,6 +74,36 @@ static void note_address(const struct sockaddr *address)
     if (*denial.target)
         report(&denial);
     errno = saved;
+}
+
+/* The service has seen and reported a datagram to an allowed name, which no gateway carries. The
+ * kernel tells only a connected socket of that, and any other would wait for an answer. */
+static ssize_t check_sent(ssize_t result, int fd, const struct sockaddr *address)
+{
+    if (result < 0)
+        note_address(address);
+    if (result < 0 || !address || address->sa_family != AF_INET)
+        return result;
+    const struct sockaddr_in *v4 = (const void *)address;
+    int type = 0;
+    if (ntohl(v4->sin_addr.s_addr ^ inet_addr(SANDBOX_HOSTS_RANGE)) >>
+            (32 - SANDBOX_HOSTS_RANGE_BITS) ||
+        getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type}) < 0 ||
+        type != SOCK_DGRAM)
+        return result;
+    errno = ENETUNREACH;
+    return -1;
+}
+
+/* With AI_ADDRCONFIG, libc asks for no IPv4 address unless a device has one. A sandbox gets its
+ * device only at the first look-up. */
+static const struct addrinfo *always_asking(const struct addrinfo *hints, struct addrinfo *copy)
+{
+    if (!hints || hints->ai_family != AF_INET)
+        return hints;
+    *copy = *hints;
+    copy->ai_flags &= ~AI_ADDRCONFIG;
+    return copy;
 }
 
 static void make_absolute(int dir_fd, const char *path, char *out, size_t size)
@@ -262,9 +293,11 @@ WRAP_INT(truncate64, (PATH, off_t size), (path, size), CHANGED)
 
 WRAP_INT(connect, (int fd, const struct sockaddr *to, socklen_t size), (fd, to, size), note_address(to))
 WRAP(ssize_t, sendto, (int fd, const void *data, size_t length, int flags, const struct sockaddr *to, socklen_t size),
-     (fd, data, length, flags, to, size), result < 0, note_address(to))
+     (fd, data, length, flags, to, size), true, result = check_sent(result, fd, to))
 WRAP(ssize_t, sendmsg, (int fd, const struct msghdr *message, int flags), (fd, message, flags),
-     result < 0 && errno == ENETUNREACH, note_address(message->msg_name))
+     result >= 0 || errno == ENETUNREACH, result = check_sent(result, fd, message->msg_name))
+WRAP_INT(getaddrinfo, (const char *name, const char *service, const struct addrinfo *hints, struct addrinfo **ret),
+         (name, service, always_asking(hints, &(struct addrinfo){0}), ret), (void)0)
 
 WRAP_INT(fork, (void), (), note_fork(errno))
 WRAP(int, system, (PATH), (path), result == -1, note_fork(errno))
