@@ -93,6 +93,7 @@ TYPESCRIPT = {
         const { one } = await import("./old.js");
         console.log((twice(data.n) + one * 2) as Count);
     """,
+    "a package that is only a module": "import answer from 'new'; console.log(answer)",
     "a worker": """
         import { Worker, isMainThread } from "worker_threads";
         isMainThread ? new Worker(__filename) : console.log(42 as number);
@@ -100,6 +101,8 @@ TYPESCRIPT = {
 }
 LIBRARY = {
     "lib/index.ts": "\ufeffexport type Count = number;\r\nexport const twice = (n: Count) => n*2",
+    "node_modules/new/package.json": '{"type": "module", "exports": {"import": "./a.js"}}',
+    "node_modules/new/a.js": "export default 42",
     "data.json": '{"n": 20}',
     "old.js": "exports.one = 1",
 }

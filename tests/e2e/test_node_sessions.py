@@ -244,29 +244,40 @@ def test_a_cancelled_call_does_not_resume(js, how):
     js.output(f"gate.{how}()")
 
 
+def run_between_calls(js, name, code):
+    """Returns once a timer that a finished call set has come to the code."""
+    js.output(f"""
+        const timer = setInterval(() => {{
+          if (!require("fs").existsSync("{name}.go")) return;
+          clearInterval(timer);
+          require("fs").writeFileSync("{name}", "");
+          {code}
+        }}, 5);
+    """)
+    js.upload(f"{name}.go", b"")
+    wait_for(lambda: name in js.files())
+
+
 def test_timers_and_servers_go_on_between_calls(js):
+    run_between_calls(js, "later", "")
     js.output("""
         const server = require("http").createServer((_, response) => response.end("pong"));
-        server.listen(8123, "127.0.0.1");
-        setTimeout(() => require("fs").writeFileSync("later", ""), 50);
+        await new Promise((done) => server.listen(8123, "127.0.0.1", done));
     """)
-    wait_for(lambda: "later" in js.files())
     code = "import urllib.request as u; print(u.urlopen('http://127.0.0.1:8123').read())"
     assert js.output(code, language="python") == "b'pong'\n"
     js.output("server.close()")
 
 
 def test_an_earlier_calls_error_is_told_and_fails_no_call(js):
-    js.output("setTimeout(() => { require('fs').writeFileSync('thrown', ''); null.a }, 50)")
-    wait_for(lambda: "thrown" in js.files())
+    run_between_calls(js, "thrown", "null.a")
     job = js.run("1")
     assert job["status"] == "succeeded"
     assert "TypeError" in job["stderr"]
 
 
 def test_a_callback_that_never_returns_costs_one_call(js):
-    js.output("setTimeout(() => { require('fs').writeFileSync('stuck', ''); for (;;); }, 200)")
-    wait_for(lambda: "stuck" in js.files())
+    run_between_calls(js, "stuck", "for (;;);")
     assert js.run("kept = 0", limits={"timeout_ms": 100})["status"] == "timeout"
 
 

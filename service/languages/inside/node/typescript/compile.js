@@ -5,6 +5,7 @@
 "use strict";
 
 const fs = require("fs");
+const { createRequire } = require("module");
 const path = require("path");
 const vm = require("vm");
 const { declaredType, hasModuleSyntax } = require("../modules.js");
@@ -14,7 +15,16 @@ function importsOf(file) {
   // Without an import the translation to CommonJS needs no require(), which spares a second one.
   if (files.build.files[file]?.cjs?.includes("require(") === false) return [];
   const { dependencySpecifiers } = new vm.SourceTextModule(files.translation(file, "esm"));
-  return dependencySpecifiers.map((name) => files.resolve(name, file)).filter(Boolean);
+  return dependencySpecifiers;
+}
+
+// Node 18 cannot require a package that is only an ES module.
+function isModulePackage(name, importer) {
+  try {
+    return mustBeModule(createRequire(importer).resolve(name));
+  } catch (error) {
+    return error.code === "ERR_PACKAGE_PATH_NOT_EXPORTED";
+  }
 }
 
 function mustBeModule(file) {
@@ -27,7 +37,11 @@ function compile(main) {
   let isModule = declaredType(main) === "module";
   for (const file of found) {
     isModule ||= mustBeModule(file);
-    if (files.isTypeScript(file)) importsOf(file).forEach((imported) => found.add(imported));
+    for (const name of files.isTypeScript(file) ? importsOf(file) : []) {
+      const imported = files.resolve(name, file);
+      if (imported) found.add(imported);
+      else isModule ||= isModulePackage(name, file);
+    }
   }
   const format = isModule ? "esm" : "cjs";
   for (const file of found) if (files.isTypeScript(file)) files.translation(file, format);
