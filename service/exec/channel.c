@@ -71,6 +71,21 @@ static const char *handle_result(struct channel *channel, struct wire_reader *fi
     return NULL;
 }
 
+static const char *handle_clear(struct channel *channel,
+                                __attribute__((unused)) struct wire_reader *fields)
+{
+    (void)json_array_clear(channel->results);
+    channel->result_bytes = channel->results_dropped = 0;
+    return NULL;
+}
+
+static const char *handle_started(struct channel *channel,
+                                  __attribute__((unused)) struct wire_reader *fields)
+{
+    channel->is_starting = false;
+    return NULL;
+}
+
 static const char *handle_done(struct channel *channel, struct wire_reader *fields)
 {
     int64_t exit_code = wire_read_integer(fields);
@@ -89,7 +104,9 @@ static const struct message_kind {
     bool needs_interpreter;
 } kinds[] = {
     {"result", handle_result},
+    {"clear", handle_clear, .needs_interpreter = true},
     {"error", handle_error},
+    {"started", handle_started, .needs_interpreter = true},
     {"done", handle_done, .needs_interpreter = true},
 };
 

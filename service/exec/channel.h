@@ -12,9 +12,11 @@
  *
  * From the program:
  *   "result"   (MEDIA_TYPE CONTENT)...      A rich value. Images and PDF are raw bytes.
+ *   "clear"                                 Takes back the results that it has sent so far.
  *   "error"    TYPE MESSAGE LINE TRACEBACK  The uncaught exception. LINE is 0 if it is unknown.
  *                                           The service puts TRACEBACK at the end of stderr, so a
  *                                           program that prints its own leaves the field empty.
+ *   "started"                               A new Python is ready for its first call.
  *   "done"     EXIT_CODE                    The end of a call. Only an interpreter may send it.
  *
  * From the service:
@@ -44,6 +46,7 @@ struct channel {
     int socket;          /* It is -1 while no program is connected. */
     int listener;        /* It is -1 for an interpreter. */
     bool is_interpreter; /* The socket is then borrowed, and outlasts the channel. */
+    bool is_starting;    /* A "started" is still to come, and the call's time begins with it. */
     int reads;
     struct buffer incoming, outgoing;
     size_t bytes_to_skip; /* This much is still to come of a message that is too large. */

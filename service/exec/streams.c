@@ -1,12 +1,15 @@
 #include "exec/streams.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "sandbox/files.h"
 #include "sandbox/layout.h"
 
 int streams_open(struct streams *streams, struct error *err)
@@ -33,6 +36,26 @@ void streams_buffer_by_lines(const struct streams *streams, struct strings *env)
         return;
     auto_free char *inode = xformat("%llu", (unsigned long long)pipe.st_ino);
     variables_set(env, LINE_BUFFERED_VARIABLE, inode);
+}
+
+int streams_adopt(struct streams *streams, enum stream stream, int pipe)
+{
+    auto_close int ours = pipe;
+    auto_free char *path = xformat("/proc/self/fd/%d", pipe);
+    AS_SANDBOX_USER; /* The pipe is that user's. */
+    int theirs = open(path, O_WRONLY | O_CLOEXEC);
+    if (theirs < 0)
+        return -errno;
+    int waiting = 0;
+    (void)ioctl(ours, FIONREAD, &waiting);
+    char ignored[16384];
+    for (ssize_t got = 0; waiting > 0 && (got = read(ours, ignored, sizeof ignored)) > 0;)
+        waiting -= (int)got;
+    close_fd(&streams->ours[stream]);
+    close_fd(&streams->theirs[STDOUT_FILENO + stream]);
+    streams->ours[stream] = take_fd(&ours);
+    streams->theirs[STDOUT_FILENO + stream] = theirs;
+    return 0;
 }
 
 void streams_close_theirs(struct streams *streams)

@@ -23,6 +23,9 @@ int streams_open(struct streams *streams, struct error *err);
 int streams_set_input(const struct streams *streams, struct bytes input, struct error *err);
 /* Has every program that is started with `env` write whole lines to this stdout at once. */
 void streams_buffer_by_lines(const struct streams *streams, struct strings *env);
+/* Puts a pipe that others already write to in the place of a stream's own, and takes over its
+ * reading end. What the pipe holds now is dropped. */
+int streams_adopt(struct streams *streams, enum stream stream, int pipe);
 /* Call this once they have been handed to the process. */
 void streams_close_theirs(struct streams *streams);
 void streams_close(struct streams *streams);

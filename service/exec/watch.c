@@ -23,6 +23,7 @@ enum {
     SAMPLE_EVERY_US = 10000, /* Without a cgroup, measuring is what enforces the memory limit. */
     MIN_SAMPLE_GAP_US = 5000,
     KILL_PATIENCE_US = 2000000,
+    START_PATIENCE_US = 10000000, /* A cold interpreter may have to compile all of IPython. */
     /* Past this the sandbox is no longer listened to, so that a flood costs the server nothing. */
     MAX_DENIALS_READ = 20000,
 };
@@ -243,6 +244,21 @@ static void read_end(struct watcher *watcher)
     usage->peak_memory_bytes = MAX(usage->peak_memory_bytes, MIN(own_peak, cap));
 }
 
+static void read_channel(struct watcher *watcher)
+{
+    struct channel *channel = watcher->channel;
+    bool was_starting = channel->is_starting;
+    (void)channel_serve(channel);
+    if (was_starting && !channel->is_starting && watcher->stage == STAGE_RUNNING)
+        watcher->stage_ends_at =
+            charged_clock(watcher) + watcher->spec->limits->of[LIMIT_TIMEOUT_MS] * 1000;
+    /* Once killed, an interpreter's end is awaited, so that it is known to be gone. */
+    if (channel->is_done && watcher->stage < STAGE_KILLED) {
+        watcher->exit_status.exit_code = channel->exit_code;
+        watcher->stage = STAGE_OVER;
+    }
+}
+
 static void handle(struct watcher *watcher, enum source source)
 {
     switch (source) {
@@ -258,12 +274,7 @@ static void handle(struct watcher *watcher, enum source source)
         read_denials(watcher);
         break;
     case SOURCE_CHANNEL:
-        (void)channel_serve(watcher->channel);
-        /* Once killed, an interpreter's end is awaited, so that it is known to be gone. */
-        if (watcher->channel->is_done && watcher->stage < STAGE_KILLED) {
-            watcher->exit_status.exit_code = watcher->channel->exit_code;
-            watcher->stage = STAGE_OVER;
-        }
+        read_channel(watcher);
         break;
     default:
         watcher->sources[SOURCE_CANCEL] = -1;
@@ -382,6 +393,8 @@ void watch(const struct watch_spec *spec, struct outcome *outcome)
         .stage_ends_at = now + spec->limits->of[LIMIT_TIMEOUT_MS] * 1000,
         .rest_until = now + OUTPUT_REST_US, /* Most runs are over by then. */
     };
+    if (watcher.channel->is_starting)
+        watcher.stage_ends_at += START_PATIENCE_US;
     watcher.channel->results = outcome->results;
     meter_start(&watcher.meter, spec->sandbox, process_id(spec->process), &spec->baseline);
     schedule_measuring(&watcher);

@@ -18,7 +18,8 @@ struct python_site {
     const char *python;
     struct strings env;
     struct pool *cold;
-    struct pool *warm[PRELOAD_COUNT]; /* A template that is not used has NULL. */
+    struct pool *warm[PRELOAD_COUNT];      /* A template that is not used has NULL. */
+    struct pool *notebooks[PRELOAD_COUNT]; /* These are for sessions. */
 };
 
 static struct python_site *own_site;
@@ -26,6 +27,13 @@ static struct python_site *own_site;
 /* A template must leave most of a small budget to the runs. */
 static const int64_t min_budget_mb[PRELOAD_COUNT] = {
     [PRELOAD_STANDARD] = 128, [PRELOAD_NUMPY] = 384, [PRELOAD_DATA] = 768};
+
+/* A session's template has IPython as well, which would make every other fork slower. */
+static const struct {
+    const char *preload;
+    int64_t min_budget_mb;
+} notebooks[PRELOAD_COUNT] = {
+    [PRELOAD_STANDARD] = {"notebook", 256}, [PRELOAD_DATA] = {"notebook-data", 1024}};
 
 static const struct python_site *or_own(const struct python_site *site)
 {
@@ -49,12 +57,12 @@ void python_site_set_command(const struct python_site *site, bool is_warm, const
 
 /* A warm template runs the same command as a cold start, and its hooks stop it just before it would
  * open main.py. */
-static void describe_warm_command(const struct python_site *site, int preload,
+static void describe_warm_command(const struct python_site *site, const char *preload,
                                   struct rootfs_spec *rootfs)
 {
     struct command_line cold = {.env = rootfs->env};
     python_site_set_command(site, false, "main.py", &cold);
-    variables_set(&cold.env, "CORDON_PRELOAD", preload_names[preload]);
+    variables_set(&cold.env, "CORDON_PRELOAD", preload);
     strings_free(&rootfs->argv);
     rootfs->argv = cold.argv;
     rootfs->env = cold.env;
@@ -68,18 +76,20 @@ static size_t size_of_busy_pool(void)
     return (size_t)MIN(core_count() + 1, affordable);
 }
 
+/* `preload` is NULL for the cold pool. A pool of `size` 1 is for rare use, and stops when idle. */
 static struct pool *create_pool(const struct python_site *site, const char *site_name,
-                                const char *directory, int preload)
+                                const char *directory, const char *preload, enum sandbox_use use,
+                                size_t size)
 {
-    bool is_warm = preload != PRELOAD_NONE;
-    bool is_busiest = !directory && preload <= PRELOAD_STANDARD;
-    auto_free char *name = xformat("%s%s%s", site_name, *site_name ? " " : "",
-                                   is_warm ? preload_names[preload] : "cold");
+    bool is_warm = preload != NULL;
+    auto_free char *name =
+        xformat("%s%s%s", site_name, *site_name ? " " : "", is_warm ? preload : "cold");
     struct pool_spec spec = {
         .name = name,
-        .size = is_busiest ? size_of_busy_pool() : 1 + !directory,
+        .use = use,
+        .size = size,
         .is_warm = is_warm,
-        .stops_when_idle = directory != NULL,
+        .stops_when_idle = size == 1,
     };
     languages_describe_root(&spec.rootfs);
     if (directory)
@@ -101,10 +111,21 @@ struct python_site *python_site_create(const char *name, const char *directory)
         variables_set(&site->env, "PATH", path);
         variables_set(&site->env, "VIRTUAL_ENV", SITE_DIRECTORY);
     }
-    site->cold = create_pool(site, name, directory, PRELOAD_NONE);
-    for (int preload = 0; config.start == START_WARM && preload < PRELOAD_COUNT; preload++)
+    size_t busy = directory ? 1 : size_of_busy_pool(), quiet = directory ? 1 : 2;
+    site->cold = create_pool(site, name, directory, NULL, USE_ONE_SHOT, busy);
+    bool has_notebook = false;
+    for (int preload = PRELOAD_COUNT - 1; config.start == START_WARM && preload >= 0; preload--) {
         if (config.memory_budget_mb >= min_budget_mb[preload])
-            site->warm[preload] = create_pool(site, name, directory, preload);
+            site->warm[preload] =
+                create_pool(site, name, directory, preload_names[preload], USE_ONE_SHOT,
+                            preload <= PRELOAD_STANDARD ? busy : quiet);
+        if (!notebooks[preload].preload ||
+            config.memory_budget_mb < notebooks[preload].min_budget_mb)
+            continue;
+        site->notebooks[preload] = create_pool(site, name, directory, notebooks[preload].preload,
+                                               USE_SESSION, has_notebook ? 1 : quiet);
+        has_notebook = true;
+    }
     return site;
 }
 
@@ -112,8 +133,10 @@ void python_site_destroy(struct python_site *site)
 {
     if (!site)
         return;
-    for (int preload = 0; preload < PRELOAD_COUNT; preload++)
+    for (int preload = 0; preload < PRELOAD_COUNT; preload++) {
         pool_destroy(site->warm[preload]);
+        pool_destroy(site->notebooks[preload]);
+    }
     pool_destroy(site->cold);
     strings_free(&site->env);
     free(site);
@@ -129,6 +152,10 @@ void python_sites_warm_up(void)
     for (int preload = 0; preload < PRELOAD_COUNT; preload++)
         if (own_site->warm[preload])
             pool_wake(own_site->warm[preload]);
+    /* Few sessions need the smaller template where there is the larger. */
+    struct pool *notebook = own_site->notebooks[PRELOAD_DATA];
+    if (notebook || (notebook = own_site->notebooks[PRELOAD_STANDARD]))
+        pool_wake(notebook);
 }
 
 void python_sites_stop(void)
@@ -172,7 +199,8 @@ static int take(struct python_site *site, enum sandbox_use use, int preload,
     if (cpus_of(limits) != TEMPLATE_CPUS)
         preload = MIN(preload, PRELOAD_STANDARD);
     for (; preload > PRELOAD_NONE; preload--) {
-        struct pool *pool = or_own(site)->warm[preload];
+        struct pool *pool =
+            (use == USE_SESSION ? or_own(site)->notebooks : or_own(site)->warm)[preload];
         if (!pool || !can_serve(pool, files, file_count) ||
             pool_take(pool, use, limits, ret, err) < 0)
             continue;

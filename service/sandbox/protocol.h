@@ -3,8 +3,8 @@
  *
  *   socket    to the inside                          to the server
  *   template  struct spawn_request                   READY or FAILED
- *   control   FORK, DISCARD, PING, RESOLVE,          READY or FAILED, then DENIAL
- *             STOP_RESOLVING
+ *   control   FORK, DISCARD, RECLAIM, PING,          READY or FAILED, then DENIAL
+ *             RESOLVE, STOP_RESOLVING
  *   watch     SIGNAL                                 EXITED
  *   channel   HURRY, START                           READY or FAILED; FAILED if it cannot start
  *   uplink    struct uplink_request                  READY with each socket in turn, or FAILED
@@ -85,6 +85,7 @@ enum message_type {
     MESSAGE_FAILED,
     MESSAGE_FORK,           /* It comes with the watch socket and the channel. */
     MESSAGE_DISCARD,        /* It comes with a pipe to read and forget. */
+    MESSAGE_RECLAIM,        /* It comes with a socket, on which init sends such a pipe back. */
     MESSAGE_PING,           /* It comes with a socket that init closes at once. */
     MESSAGE_STOP_RESOLVING, /* Init leaves look-ups to whoever else holds the resolver socket. */
     MESSAGE_RESOLVE,        /* Init refuses every look-up again, as it does at first. */
@@ -141,6 +142,7 @@ struct message {
             bool to_group;
         } signal;
         struct process_end end;
+        ino_t pipe_inode;
         struct {
             bool has_extra, has_executable;
         } start;

@@ -120,6 +120,22 @@ void sandbox_discard(struct sandbox *sandbox, int pipe_fd)
                       MSG_DONTWAIT);
 }
 
+int sandbox_reclaim(struct sandbox *sandbox, ino_t pipe_inode)
+{
+    struct message message = {MESSAGE_RECLAIM, .pipe_inode = pipe_inode};
+    auto_close int ours = -1;
+    auto_fds struct fds theirs = {.count = 1, .of = {-1}}, answer = {0};
+    int r = packet_pair(&ours, &theirs.of[0]);
+    if (r >= 0)
+        r = message_send(sandbox->control, &message, &theirs);
+    fds_close(&theirs);
+    if (r >= 0)
+        r = await_fd(ours, POLLIN, deadline_in_ms(READY_TIMEOUT_MS));
+    if (r >= 0)
+        r = packet_receive(ours, &message, sizeof message, &answer, MSG_DONTWAIT);
+    return r < 0 || answer.count != 1 ? -ENOENT : take_fd(&answer.of[0]);
+}
+
 bool sandbox_is_alive(const struct sandbox *sandbox)
 {
     return await_fd(sandbox->control, POLLRDHUP, now_us()) == -ETIMEDOUT;

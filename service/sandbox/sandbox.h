@@ -23,6 +23,8 @@ const struct limits *sandbox_limits(const struct sandbox *sandbox);
 /* Has the sandbox itself read and forget what still comes through a pipe, so that a process that
  * outlives its call can go on writing. */
 void sandbox_discard(struct sandbox *sandbox, int pipe_fd);
+/* Ends that, and returns the pipe's reading end. Returns -ENOENT if its writers have all gone. */
+int sandbox_reclaim(struct sandbox *sandbox, ino_t pipe_inode);
 
 bool sandbox_is_alive(const struct sandbox *sandbox);
 /* Asks its init, and so returns false even for one that was killed but has not finished

@@ -10,8 +10,8 @@
 #include "exec/workspace.h"
 #include "host/isolation.h"
 #include "languages/language_command.h"
+#include "sessions/file_versions.h"
 #include "sessions/memory.h"
-#include "sessions/snapshot.h"
 
 static int write_inputs(const struct call *call, struct error *err)
 {
@@ -35,6 +35,19 @@ static int open_streams(struct call *call, struct error *err)
     return r;
 }
 
+void call_share_pipes(struct call *call, ino_t pipes[STREAM_COUNT])
+{
+    call->shared_pipes = pipes;
+    for (int stream = 0; stream < STREAM_COUNT; stream++) {
+        int pipe =
+            pipes[stream] ? sandbox_reclaim(call->session->ready.sandbox, pipes[stream]) : -1;
+        pipes[stream] = 0;
+        if (pipe >= 0 && streams_adopt(&call->streams, stream, pipe) >= 0 &&
+            call->program->line_buffered)
+            streams_buffer_by_lines(&call->streams, &call->env);
+    }
+}
+
 static void close_streams(struct call *call)
 {
     streams_close_theirs(&call->streams);
@@ -42,8 +55,12 @@ static void close_streams(struct call *call)
         /* A process that lives on still has the pipe, and would die of SIGPIPE at its next
          * line. */
         int pipe = call->streams.ours[stream];
-        if (pipe >= 0 && await_fd(pipe, 0, now_us()) == -ETIMEDOUT)
-            sandbox_discard(call->session->ready.sandbox, pipe);
+        if (pipe < 0 || await_fd(pipe, 0, now_us()) != -ETIMEDOUT)
+            continue;
+        sandbox_discard(call->session->ready.sandbox, pipe);
+        struct stat status;
+        if (call->shared_pipes && fstat(pipe, &status) == 0)
+            call->shared_pipes[stream] = status.st_ino;
     }
     streams_close(&call->streams);
     strings_free(&call->env);
@@ -97,13 +114,14 @@ static void perform_and_collect(struct call *call,
         call->outcome->exit_code = 1;
         return;
     }
-    __attribute__((cleanup(snapshot_free))) struct snapshot before = snapshot_take(sandbox);
+    __attribute__((cleanup(file_versions_free))) struct file_versions before =
+        file_versions_read(sandbox);
     call->baseline = sandbox_measure(sandbox);
     call->started_at = now_us();
     if (open_streams(call, &err) < 0 || perform(call, context, &err) < 0)
         outcome_interrupt(call->outcome, &err);
     close_streams(call);
-    workspace_collect(sandbox, &(struct unchanged_test){&before, .by_status = snapshot_has},
+    workspace_collect(sandbox, &(struct unchanged_test){&before, .by_status = file_versions_have},
                       call->outcome);
     environments_explain(session_host(call->session).environment, call->outcome);
     isolation_warn_of_limits(&call->program->limits, call->outcome);

@@ -15,6 +15,7 @@ struct call {
     struct strings env; /* These are the call's own variables. */
     struct measurement baseline;
     int64_t started_at;
+    ino_t *shared_pipes; /* See call_share_pipes(). It may be NULL. */
 };
 
 /* `perform` starts the work with `call->streams`, and calls call_watch(). If it fails instead, the
@@ -22,6 +23,11 @@ struct call {
 void call_run(struct session *session, const struct program *program,
               const struct run_observer *observer, struct outcome *outcome,
               int (*perform)(struct call *call, void *context, struct error *err), void *context);
+
+/* Lets the call hear the processes that earlier calls have left running, by using the pipes which
+ * they write to. `pipes` carries those from call to call, and starts as zeros. Call this before the
+ * streams are handed over. */
+void call_share_pipes(struct call *call, ino_t pipes[STREAM_COUNT]);
 
 /* `channel` is as in a struct watch_spec. */
 void call_watch(struct call *call, struct process *process, struct channel *channel,

@@ -11,7 +11,8 @@ struct interpreter {
     enum interpreter_kind kind;
     struct process *process; /* NULL until the first call, and after a crash */
     int socket;
-    bool is_lost; /* It has died, and no job has been told yet. */
+    ino_t pipes[STREAM_COUNT]; /* See call_share_pipes(). */
+    bool is_lost;              /* It has died, and no job has been told yet. */
 };
 
 struct context {

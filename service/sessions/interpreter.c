@@ -77,10 +77,12 @@ static int start(struct interpreter *interpreter, const struct call *call, const
     return r;
 }
 
-static int send_call(struct interpreter *interpreter, const struct call *call,
-                     const char *directory, struct channel *ret, struct error *err)
+static int send_call(struct interpreter *interpreter, struct call *call, const char *directory,
+                     struct channel *ret, struct error *err)
 {
-    int r = interpreter->process ? 0 : start(interpreter, call, directory, err);
+    call_share_pipes(call, interpreter->pipes);
+    bool is_new = !interpreter->process;
+    int r = is_new ? start(interpreter, call, directory, err) : 0;
     if (r < 0)
         return r;
 
@@ -95,6 +97,7 @@ static int send_call(struct interpreter *interpreter, const struct call *call,
     struct fds fds = {{streams[0], streams[1], streams[2]}, 3};
     bool is_typescript = call->program->language->session == SESSION_TYPESCRIPT;
     *ret = channel_to_interpreter(interpreter->socket);
+    ret->is_starting = is_new && interpreter->kind == INTERPRETER_PYTHON;
     r = channel_send(ret, is_typescript ? "typescript" : "call", 0, buffer_bytes(&text), &fds);
     if (r == -EMSGSIZE)
         return fail(err, -r, "cannot send the call: %m");

@@ -8,7 +8,13 @@ from pathlib import Path
 from bench.measures import MEASURES
 from support.service import Service
 
-COLUMNS = {"cordon": "Cordon", "bubblewrap": "bubblewrap", "plain": "No sandbox", "fork": "Fork"}
+COLUMNS = {
+    "cordon": "Cordon",
+    "bubblewrap": "bubblewrap",
+    "plain": "No sandbox",
+    "fork": "Fork",
+    "ipykernel": "ipykernel",
+}
 
 # The service draws it, since its Python has matplotlib.
 CHART = """

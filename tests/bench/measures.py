@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from bench.contenders import Bubblewrap, Cordon, Fork, Plain
+from support.kernel import Kernel
 from support.service import Service
 from support.shared import SHARED
 
@@ -94,9 +95,9 @@ def compared(work, unit, figures, times, least):
     return Row(work, unit, figures, f"{times:.1f}×", target, times >= least)
 
 
-def median_row(work, latencies, least):
+def median_row(work, latencies, least, baseline="bubblewrap"):
     medians = {name: statistics.median(values) for name, values in latencies.items()}
-    return compared(work, "ms", medians, medians["bubblewrap"] / medians["cordon"], least)
+    return compared(work, "ms", medians, medians[baseline] / medians["cordon"], least)
 
 
 def latency(service, scale):
@@ -115,11 +116,44 @@ def latency(service, scale):
 
 
 def session(service, scale):
-    path = f"/sessions/{service.client.post('/sessions', {}).expect(201)['id']}"
-    contenders = {"cordon": Cordon(service, f"{path}/execute"), "bubblewrap": Bubblewrap()}
-    latencies = sample(contenders, "python", "print(N)", int(200 * scale))
-    service.client.delete(path).expect(200)
-    yield median_row("`print(n)` in a session", latencies, 20)
+    """Starts are timed to the answer of a first call. The kernel is timed by its own client."""
+    calls, starts = {"cordon": [], "ipykernel": []}, {"cordon": [], "ipykernel": []}
+
+    def start_session():
+        path = f"/sessions/{service.client.post('/sessions', {}).expect(201)['id']}"
+        cordon = Cordon(service, f"{path}/execute")
+        run_checked(cordon, "python", "print(N)")
+        return path, cordon
+
+    def kernel_ms(kernel):
+        number = next(numbers)
+        answer = kernel.run(f"print({number})")
+        assert answer["stdout"] == f"{number}\n", answer
+        return answer["ms"]
+
+    for _ in range(max(2, int(10 * scale))):
+        with Kernel() as kernel:
+            starts["ipykernel"].append(kernel.start_ms + kernel_ms(kernel))
+            start = time.perf_counter()
+            path, cordon = start_session()
+            starts["cordon"].append((time.perf_counter() - start) * 1000)
+            for _ in range(20):
+                time.sleep(PAUSE_SECONDS)
+                calls["cordon"].append(milliseconds(run_checked, cordon, "python", "print(N)"))
+                time.sleep(PAUSE_SECONDS)
+                calls["ipykernel"].append(kernel_ms(kernel))
+        service.client.delete(path).expect(200)
+    yield median_row("`print(n)` in a session", calls, 2, "ipykernel")
+    yield median_row("A session's start and first call", starts, 20, "ipykernel")
+
+    time.sleep(1)
+    before = proportional_mb_of(family_of(service.pid))
+    paths = [start_session()[0] for _ in range(20)]
+    time.sleep(1)
+    each = (proportional_mb_of(family_of(service.pid)) - before) / len(paths)
+    for path in paths:
+        service.client.delete(path).expect(200)
+    yield at_most("Memory of an idle session (PSS)", "MB", each, 15)
 
 
 def sustained(make_contender, seconds):

@@ -73,8 +73,8 @@ def test_the_overhead_leaves_sessions_half_of_a_tiny_budget(start_service):
     wait_for(lambda: overhead_mb(client) > 30, "the overhead to fill most of the budget")
     with Session(client) as session:
         # Long enough for two checks, also without a cgroup.
-        session.output("import time\nkept = 7\ntime.sleep(2.5)")
-        assert session.output("print(kept)") == "7\n"
+        session.output("kept=7; sleep 2.5", language="bash")
+        assert session.output("echo $kept", language="bash") == "7\n"
 
 
 def test_the_overhead_leaves_a_build_half_of_a_tiny_budget(start_service):

@@ -102,17 +102,16 @@ def test_a_dataframe_is_text_and_html(run):
 
 
 def test_repr_methods(run):
-    assert run(RICH + "display(Rich(), Rich)")["results"] == [
-        {
-            "text/plain": "plain",
-            "text/html": "<b>bold</b>",
-            "text/markdown": "**bold**",
-            "image/svg+xml": "<svg/>",
-            "application/json": '{"a": [1]}',
-            "image/jpeg": "/9g=",
-        },
-        {"text/plain": "<class '__main__.Rich'>"},
-    ]
+    instance, its_class = run(RICH + "display(Rich(), Rich)")["results"]
+    assert list(its_class) == ["text/plain"]
+    assert instance == {
+        "text/plain": "plain",
+        "text/html": "<b>bold</b>",
+        "text/markdown": "**bold**",
+        "image/svg+xml": "<svg/>",
+        "application/json": '{"a": [1]}',
+        "image/jpeg": "/9g=",
+    }
 
 
 def test_a_mime_bundle_and_odd_text(run):

@@ -23,7 +23,7 @@ AWAIT_GO = (
 
 @pytest.fixture(scope="module", params=host.IDENTITIES[:2])
 def service(request):
-    flags = (*UNJUDGED, "--start", "cold", "--max-limit", "memory_mb=64")
+    flags = (*UNJUDGED, "--start", "cold", "--max-limit", "memory_mb=96")
     with host.running_as(request.param) as options, started(Service(*flags, **options)) as made:
         yield made
 

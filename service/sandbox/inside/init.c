@@ -10,6 +10,7 @@
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -119,6 +120,19 @@ static int fork_process(struct loop *loop, int *watch, int channel)
     return -1;
 }
 
+static void return_pipe(struct loop *loop, const struct message *request, int socket)
+{
+    for (size_t slot = FIXED_SLOTS; slot < loop->count; slot++) {
+        struct stat pipe;
+        int fd = loop->slots[slot].fd;
+        if (loop->pids[slot] || fstat(fd, &pipe) < 0 || pipe.st_ino != request->pipe_inode)
+            continue;
+        (void)message_send(socket, request, &(struct fds){{fd}, 1});
+        remove_slot(loop, slot);
+        return;
+    }
+}
+
 /* Handles one message from the server, and returns what fork_process() does. */
 static int serve_server(struct loop *loop)
 {
@@ -133,6 +147,8 @@ static int serve_server(struct loop *loop)
     } else if (message.type == MESSAGE_DISCARD && fds.count && loop->discards < MAX_DISCARDS) {
         add_slot(loop, take_fd(&fds.of[0]), 0);
         loop->discards++;
+    } else if (message.type == MESSAGE_RECLAIM && fds.count) {
+        return_pipe(loop, &message, fds.of[0]);
     } else if (message.type == MESSAGE_RESOLVE || message.type == MESSAGE_STOP_RESOLVING) {
         loop->slots[SLOT_RESOLVER].fd = message.type == MESSAGE_RESOLVE ? loop->init->resolver : -1;
     }

@@ -8,6 +8,7 @@ import gc
 import struct
 import sys
 import warnings
+from contextlib import suppress
 
 import notebook
 from facts import Facts, TooComplex, Watched
@@ -21,15 +22,13 @@ OBJECTS_PER_COLLECTION = 2000
 
 def parse_all_ways(source: bytes) -> list[ast.Module]:
     """Returns the trees that the source can give, as a file and as a notebook cell."""
-    trees = []
-    for form in (source, source.decode(errors="replace")):
-        try:
-            trees.append(ast.parse(form) if isinstance(form, bytes) else notebook.parse(form))
-        except (SyntaxError, ValueError):
-            continue
-        # A file obeys a coding declaration and a cell does not, so code can hide from either.
-        if not any(b"coding" in line for line in source.split(b"\n", 2)[:2]):
-            break
+    cell, trees = source.decode(errors="replace"), []
+    # A file obeys a coding declaration and a cell does not, so code can hide from either.
+    if b"coding" in b"".join(source.split(b"\n", 2)[:2]):
+        with suppress(SyntaxError, ValueError):
+            trees.append(ast.parse(source))
+    with suppress(SyntaxError, ValueError):
+        trees.append(notebook.parse(cell.removeprefix("\ufeff")))
     return trees
 
 

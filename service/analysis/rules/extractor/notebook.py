@@ -1,51 +1,82 @@
-"""Parses a notebook cell: its `!command` and `%magic` lines become the Python that they mean.
+"""Parses a notebook cell, in which IPython's syntax becomes calls of `get_ipython()`'s methods.
 
-A session takes a line for one of those only when Python rejects it. So does this module: any other
-way of finding them would disagree with the session somewhere, and code could hide there.
+It uses the transformer that sessions use. Any other way of finding a cell's commands and magics
+would disagree with a session somewhere, and code could hide there.
 """
 
 import ast
+import functools
+import importlib.util
 import re
+import sys
+from collections.abc import Callable
 
 from facts import TooComplex
 
-MAX_PARSED_SIZE = 1 << 20  # This bounds the total over all attempts.
+HOOKS_DIRECTORY = "/run/cordon/python"
 
-SHELL_CELL = re.compile(r"\s*%%(?:bash|sh)\b.*")
-ESCAPE = re.compile(r"(\s*(?:\w+\s*=\s*)?)([!%])(.*)")
+# IPython tokenizes a cell again for each command or magic in it. This bounds the total.
+MAX_TOKENIZED_SIZE = 1 << 19
+ESCAPE = re.compile(r"^[ \t\f]*[!%?,;/]|=[ \t]*[!%]|\?[ \t]*$", re.MULTILINE)
 
-SHELL_MAGICS = {"sx", "system"}
-PYTHON_MAGICS = {"time", "timeit"}
-# Each of these does what the command of its name does.
-COMMAND_MAGICS = {"pip", "conda", "cat", "cp", "mv", "rm"}
+# In a cell of one line a magic needs no `%`, so even valid Python such as `rm -rf /etc` may be one.
+AUTOMAGIC = re.compile(
+    r"(alias|cat|cd|conda|config|cp|debug|env|l[fklsx]|ldir|man|mkdir|mv|pip|prun|rm|rmdir|run"
+    r"|sc|sx|system|time|timeit)(?![\w.*])[ \t]*([^\s=,].*)"
+)
+
+
+def may_be_ipython(python: str) -> bool:
+    """Whether a session might read valid Python in another way."""
+    return _has_prompt(python) or bool(AUTOMAGIC.fullmatch(python.strip()))
+
+
+def _has_prompt(cell: str) -> bool:
+    """To Python, `In [1]: x` is an annotation."""
+    return cell.lstrip().startswith("In [")
 
 
 def parse(cell: str) -> ast.Module:
-    """Parses a cell, and keeps every statement on its original line."""
-    if header := SHELL_CELL.match(cell):
-        return ast.parse("\n" * header[0].count("\n") + shell(cell[header.end() :]))
-    lines = re.split("\r\n?|\n", cell)
-    for _ in range(MAX_PARSED_SIZE // (len(cell) + 1) + 1):
-        try:
-            return ast.parse("\n".join(lines))
-        except SyntaxError as rejection:
-            number = rejection.lineno or 0
-            escape = 1 <= number <= len(lines) and ESCAPE.fullmatch(lines[number - 1])
-            if not escape:
-                raise
-            start, sign, rest = escape.groups()
-            lines[number - 1] = start + (shell(rest) if sign == "!" else magic(rest))
-    raise TooComplex
+    """Keeps every statement on its original line."""
+    python, trees = cell, [_try_to_parse(cell)]
+    if trees[0] is None or _has_prompt(cell):
+        python = _transform(cell)
+        trees.append(_try_to_parse(python))
+    if bare := AUTOMAGIC.fullmatch(python.strip()):
+        call = f"get_ipython().run_line_magic({bare[1]!r}, {bare[2]!r})"
+        trees.append(ast.parse("\n" * python.count("\n", 0, python.index(bare[1])) + call))
+    if not any(trees):
+        raise SyntaxError
+    return ast.Module([statement for tree in trees if tree for statement in tree.body], [])
 
 
-def shell(command: str) -> str:
-    return f"__import__('os').system({command!r})"
+def _try_to_parse(python: str) -> ast.Module | None:
+    try:
+        return ast.parse(python)
+    except SyntaxError:
+        return None
 
 
-def magic(line: str) -> str:
-    name, _, rest = line.partition(" ")
-    if name in SHELL_MAGICS:
-        return shell(rest)
-    if name in COMMAND_MAGICS:
-        return shell(line)
-    return f"exec({rest!r})" if name in PYTHON_MAGICS else "None"
+def _transform(cell: str) -> str:
+    escapes = 0 if cell.lstrip().startswith("%%") else len(ESCAPE.findall(cell.replace("\r", "\n")))
+    transform = _load_transformer()
+    if transform is None or (escapes + 1) * len(cell) > MAX_TOKENIZED_SIZE:
+        raise TooComplex if ESCAPE.search(cell) else SyntaxError
+    try:
+        return transform(cell)
+    except Exception as error:  # A session could not run it either.
+        raise SyntaxError from error
+
+
+@functools.cache
+def _load_transformer() -> Callable[[str], str] | None:
+    sys.path.append(HOOKS_DIRECTORY)
+    from _cordon import borrowed
+
+    if (spec := borrowed.Finder().find_spec("IPython", None)) is None:
+        return None
+    # The package's own __init__ is not run, since it would import all of IPython.
+    sys.modules["IPython"] = importlib.util.module_from_spec(spec)
+    from _cordon import cells
+
+    return functools.partial(cells.transform_whole, cells.Transformer().transform_cell)

@@ -10,6 +10,7 @@ import symtable
 
 from calls import REFLECTIVE_WORDS
 from expressions import INDIRECT_WORDS
+from notebook import may_be_ipython
 
 MAX_SIZE = 16 << 10
 
@@ -37,6 +38,8 @@ class Prefilter:
     def can_skip(self, source: bytes) -> bool:
         """Only plain ASCII can be skipped, because otherwise one name has many spellings."""
         if len(source) > MAX_SIZE or not source.isascii() or b"coding" in source:
+            return False
+        if may_be_ipython(source.decode()):
             return False
         return self._words.isdisjoint(source.translate(WORD_BYTES).split()) and parses(source)
 

@@ -2,10 +2,10 @@
 
 import ast
 
-from calls import Calls
 from expressions import ENDLESS_SOURCE, named
 from folding import ITEM_SIZE, any_item, items_of
 from guards import dry_run_switch
+from magics import Magics
 from values import HOLE, UNKNOWN, Function, Scope, Value, derived, one_of, origins_of
 
 ENDLESS_COUNT = 100_000
@@ -14,7 +14,7 @@ ENDLESS_DOUBLINGS = 16
 MATCHERS = {"endswith", "startswith", "match", "search", "fnmatch"}
 
 
-class Statements(Calls):
+class Statements(Magics):
     def follow_module(self, tree: ast.Module) -> None:
         self.visit_all(tree.body)
         self.follow_uncalled(0)

@@ -35,24 +35,26 @@ def send_result(forms: dict[str, str | bytes]) -> None:
         send("result", *(part for form in forms.items() for part in form))
 
 
-def send_error(error: BaseException, source: str, traceback: str = "") -> None:
-    """`source` is the file whose lines count as the caller's code.
+def clear_results() -> None:
+    global _results_sent
+    _results_sent = 0
+    send("clear")
 
-    `traceback` is text that has not been printed. The service puts it at the end of stderr.
-    """
+
+def send_error(error: BaseException, line: int, traceback: str = "") -> None:
+    """`traceback` is text that has not been printed. The service puts it at the end of stderr."""
     if traceback and (stream is None or len(traceback) > MAX_TRACEBACK_CHARACTERS):
         # A forked child has no channel, and stderr has a limit of its own for a long text.
         _print_to_stderr(traceback[: None if stream is None else -MAX_TRACEBACK_CHARACTERS])
         traceback = traceback[-MAX_TRACEBACK_CHARACTERS:]
-    line = str(_line_of(error, source))
-    send("error", type(error).__name__, _message_of(error)[:8192], line, traceback)
+    send("error", type(error).__name__, _message_of(error)[:8192], str(line), traceback)
 
 
 def send_if_uncaught(error: BaseException) -> None:
     """Test runners and consoles set sys.last_value too, for exceptions that they have caught."""
     outermost = error.__traceback__
     if outermost is None or outermost.tb_frame.f_code.co_name == "<module>":
-        send_error(error, MAIN_FILE)
+        send_error(error, line_of(error, MAIN_FILE))
 
 
 def _print_to_stderr(text: str) -> None:
@@ -69,7 +71,8 @@ def _message_of(error: BaseException) -> str:
         return "<exception str() failed>"
 
 
-def _line_of(error: BaseException, source: str) -> int:
+def line_of(error: BaseException, source: str) -> int:
+    """Returns the innermost line of that file, or 0."""
     if isinstance(error, SyntaxError) and error.filename == source:
         return error.lineno or 0
     line = 0

@@ -1,4 +1,8 @@
-"""Values as results: figures, images, and whatever has `_repr_*_` methods."""
+"""Values as results: figures, images, and whatever has `_repr_*_` methods.
+
+A single run is plain Python, so its display() finds a value's forms here. In a session IPython
+finds them, and only their encoding and the handling of figures are shared.
+"""
 
 import functools
 import io
@@ -8,6 +12,7 @@ from . import channel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
     from types import ModuleType
     from typing import Any
 
@@ -26,31 +31,66 @@ REPR_METHODS = {
     "application/javascript": "_repr_javascript_",
 }
 
-_shown_figures: "list[Any]" = []  # in this call of a session
+_shown_figures: "list[Any]" = []  # The latest of this run or call.
 
 
 def display(*values: object) -> None:
     for value in values:
-        channel.send_result(forms_of(value))
+        channel.send_result(encode(_bundle_of(value)))
 
 
-def forms_of(value: object) -> Forms:
-    text = repr(value)
-    if len(text) > TEXT_MAX_CHARACTERS:
-        text = text[:TEXT_MAX_CHARACTERS] + "..."
-    if _is_instance(value, "matplotlib.figure", "Figure"):
-        forms = _figure_forms(value)
+show: "Callable[[object], object]" = display  # A session puts IPython's here.
+
+
+def _bundle_of(value: object) -> dict[str, object]:
+    bundle: dict[str, object]
+    if is_figure(value):
+        bundle = {"image/png": png_of_figure(value)}
+        note_shown(value)
     elif _is_instance(value, "PIL.Image", "Image"):
-        forms = _image_forms(value)
+        bundle = {"image/png": png_of_image(value)}
     else:
-        forms = _own_forms(value)
-    return forms | {"text/plain": forms.get("text/plain", text)}
+        bundle = _own_forms(value)
+    for kind, fallback in (("application/json", json_of), ("text/plain", repr)):
+        if bundle.get(kind) is None:
+            bundle[kind] = fallback(value)
+    return bundle
+
+
+def _is_instance(value: object, module: str, name: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def is_figure(value: object) -> bool:
+    return _is_instance(value, "matplotlib.figure", "Figure")
+
+
+def note_shown(figure: "Any") -> None:
+    figure.stale = False
+    _shown_figures[:] = [*_shown_figures[-channel.MAX_RESULTS :], figure]
+
+
+def was_shown(value: "Any") -> bool:
+    """Whether it is a figure that is among the results, and has not changed since."""
+    return any(value is figure for figure in _shown_figures) and not value.stale
+
+
+def forget_shown() -> None:
+    _shown_figures.clear()
 
 
 def show_open_figures() -> None:
-    pyplot = sys.modules.get("matplotlib.pyplot")
+    pyplot: Any = sys.modules.get("matplotlib.pyplot")
     for number in pyplot.get_fignums() if pyplot else ():
-        _show_figure(sys.modules["matplotlib.pyplot"].figure(number))
+        _show_and_close(pyplot.figure(number))
+
+
+def _show_and_close(figure: "Any") -> None:
+    try:
+        if not was_shown(figure):
+            show(figure)
+    finally:
+        sys.modules["matplotlib.pyplot"].close(figure)
 
 
 def close_figures() -> None:
@@ -58,41 +98,45 @@ def close_figures() -> None:
         pyplot.close("all")
 
 
-def forget_shown() -> None:
-    _shown_figures.clear()
-
-
-def _is_instance(value: object, module: str, name: str) -> bool:
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
-
-
-def _show_figure(figure: "Any") -> None:
-    channel.send_result(_draw(figure) | {"text/plain": repr(figure)})
-
-
-def _figure_forms(figure: "Any") -> Forms:
-    """A figure that was shown and has not changed since is not drawn again."""
-    is_repeat = not figure.stale and any(figure is shown for shown in _shown_figures)
-    return {} if is_repeat else _draw(figure)
-
-
-def _draw(figure: "Any") -> Forms:
+def png_of_figure(figure: "Any") -> bytes:
     picture = io.BytesIO()
-    try:
-        figure.savefig(picture, format="png", bbox_inches="tight")
-    finally:
-        if pyplot := sys.modules.get("matplotlib.pyplot"):
-            pyplot.close(figure)
-    figure.stale = False
-    _shown_figures[:] = [*_shown_figures[-9:], figure]
-    return {"image/png": picture.getvalue()}
+    figure.savefig(picture, format="png", bbox_inches="tight")
+    return picture.getvalue()
 
 
-def _image_forms(image: "Any") -> Forms:
+def png_of_image(image: "Any") -> bytes:
     picture = io.BytesIO()
     fits_png = image.mode in ("1", "L", "LA", "I", "I;16", "P", "RGB", "RGBA")
     (image if fits_png else image.convert("RGB")).save(picture, format="PNG")
-    return {"image/png": picture.getvalue()}
+    return picture.getvalue()
+
+
+def json_of(value: object) -> str | None:
+    """Returns a dict or a list as JSON, unless that is too long or JSON cannot hold its items."""
+    if not isinstance(value, dict | list):
+        return None
+    import json
+
+    pieces, size = [], 0
+    try:
+        for piece in json.JSONEncoder(default=_json_item).iterencode(value):
+            if (size := size + len(piece)) > TEXT_MAX_CHARACTERS:
+                return None
+            pieces.append(piece)
+        text = "".join(pieces)
+        if "NaN" in text or "Infinity" in text:  # JSON has neither, and null is the custom.
+            return json.dumps(json.loads(text, parse_constant=lambda _: None))
+    except Exception:
+        return None
+    return text
+
+
+def _json_item(item: "Any") -> object:
+    if _is_instance(item, "numpy", "generic") and item.dtype.kind in "biuf":
+        return item.item()
+    if _is_instance(item, "datetime", "date"):
+        return item.isoformat()
+    raise TypeError
 
 
 def _ask(value: object, method: str, **options: object) -> object:
@@ -106,14 +150,23 @@ def _ask(value: object, method: str, **options: object) -> object:
     return answer[0] if isinstance(answer, tuple) and answer else answer  # without its metadata
 
 
-def _own_forms(value: object) -> Forms:
+def _own_forms(value: object) -> dict[str, object]:
     bundle = _ask(value, "_repr_mimebundle_", include=None, exclude=None)
     offered = dict(bundle) if isinstance(bundle, dict) else {}
     for media_type, method in REPR_METHODS.items():
         if media_type not in offered:
             offered[media_type] = _ask(value, method)
-    encoded = {str(kind): _encode(str(kind), content) for kind, content in offered.items()}
-    return {kind: content for kind, content in encoded.items() if content is not None}
+    return offered
+
+
+def encode(bundle: "Mapping[str, object]") -> Forms:
+    """Leaves out a form whose content does not suit its media type."""
+    encoded = {str(kind): _encode(str(kind), content) for kind, content in bundle.items()}
+    forms = {kind: content for kind, content in encoded.items() if content is not None}
+    text = forms.pop("text/plain", "")
+    if isinstance(text, str) and len(text) > TEXT_MAX_CHARACTERS:
+        text = text[:TEXT_MAX_CHARACTERS] + "..."
+    return forms | {"text/plain": text}
 
 
 def _encode(media_type: str, content: object) -> str | bytes | None:
@@ -136,15 +189,17 @@ def patch(module: "ModuleType") -> None:
     """Makes show() add a result, whichever backend or viewer is chosen."""
     library: Any = module
     if module.__name__ == "PIL.Image":
-        library.Image.show = _in_place_of(library.Image.show, lambda image, *_: display(image))
+        library.Image.show = _in_place_of(library.Image.show, lambda image, *_: show(image))
         return
     library.show = _in_place_of(library.show, lambda *_: show_open_figures())
-    library.Figure.show = _in_place_of(library.Figure.show, lambda figure, *_: _show_figure(figure))
+    library.Figure.show = _in_place_of(
+        library.Figure.show, lambda figure, *_: _show_and_close(figure)
+    )
 
 
 def _in_place_of(original: "Any", action: "Any") -> "Any":
     @functools.wraps(original)
-    def show(*args: object, **_options: object) -> None:
+    def replacement(*args: object, **_options: object) -> None:
         action(*args)
 
-    return show
+    return replacement

@@ -1,144 +1,203 @@
-"""Runs a session's calls as a notebook runs cells."""
+"""IPython's own shell, changed only where a session promises something else than a notebook."""
 
-import __future__
-
-import ast
 import builtins
-import inspect
+import functools
 import linecache
-import os
+import re
+import subprocess
 import sys
-import traceback
-from collections.abc import Coroutine
-from contextlib import AbstractContextManager, suppress
-from types import CodeType, ModuleType, TracebackType
-from typing import TYPE_CHECKING, Any
+import warnings
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import Any
 
-from . import channel, display, exits, magics
+from IPython.core.compilerop import CachingCompiler
+from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.core.profiledir import ProfileDir
+from IPython.display import display as ipython_display
+from IPython.utils.text import DollarFormatter, LSString, SList
+from traitlets.config import Config
 
-if TYPE_CHECKING:
-    from asyncio import AbstractEventLoop
+from . import borrowed, cells, channel, display, failures, outputs, patches, workers
 
-EXIT_BY_SIGINT = 130
-FILE_PREFIX = "<call "
-OWN_DIRECTORY = os.path.dirname(__file__)
+IPYTHON_DIRECTORY = "/home/user/.ipython"
 
 
-class Notebook:
-    def __init__(self, interruptible: AbstractContextManager[None]) -> None:
-        self._interruptible = interruptible
-        self._script = sys.modules["__main__"]  # which is still running
-        main = sys.modules["__main__"] = ModuleType("__main__")
-        self._namespace = vars(main)
-        self._namespace["__builtins__"] = builtins
-        self._flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-        self._calls = 0
-        self._loop: AbstractEventLoop | None = None
+class Compiler(CachingCompiler):
+    def cache(self, transformed_code: str, *args: Any, **options: Any) -> str:
+        name: str = super().cache(transformed_code, *args, **options)
+        # IPython also splits at form feeds and the like, so tracebacks would show the wrong lines.
+        lines: Any = linecache.cache[name]
+        lines[2][:] = [
+            f"{line}\n" for line in cells.split_lines(transformed_code.removesuffix("\n"))
+        ]
+        get_shell().failures.cell_names.append(name)
+        return name
 
-    def run(self, source: str, mark: str) -> int:
+
+class CommandFormatter(DollarFormatter):
+    """IPython fills in nothing if a command has a `$HOME` or an awk script. `{name}` still is."""
+
+    SHELLS_OWN = re.compile(r"\$\{|\{print\}")
+    NAME = re.compile(r"(?<!\$)\{([^\W\d]\w*)\}")
+
+    def vformat(self, command: str, args: object, kwargs: dict[str, object]) -> str:
+        if not self.SHELLS_OWN.search(command):
+            with suppress(Exception):
+                return str(super().vformat(command, args, kwargs))
+        return self.NAME.sub(lambda found: str(kwargs.get(found[1], found[0])), command)
+
+
+class Profile(ProfileDir):
+    def check_dirs(self) -> None:
+        """It copies no files, so that an interpreter can start when the disk is full."""
+
+
+class Shell(InteractiveShell):
+    # pandas takes a shell with this attribute for a notebook's, and sets its widths by that.
+    kernel = None
+
+    def __init__(self, **traits: Any) -> None:
+        self.failures = failures.Failures()
+        super().__init__(**traits)
+        self.results = self.display_pub  # %%capture puts another in that one's place.
+        self.input_transformer_manager = cells.Transformer()
+        self.events.register("post_execute", self._finish_figures)
+
+    def run_call(self, source: str, mark: str, interruptible: AbstractContextManager[None]) -> int:
         """Returns the exit code. `mark`, unless empty, is a form to add to the value's result."""
-        self._calls += 1
-        name = f"{FILE_PREFIX}{self._calls}>"
-        # With no time of change, linecache keeps it, for tracebacks in later calls too.
-        linecache.cache[name] = (len(source), None, _lines_of(source), name)
-        display.forget_shown()
+        source = source.removeprefix("\ufeff")
+        self.failures.begin_call(source)
+        self.results.begin_call(mark)
         try:
-            with self._interruptible:
-                self._show(self._evaluate(source, name), mark)
-        except SystemExit as request:
-            exit_code = exits.exit_code_of(request)
+            with interruptible:
+                self.run_cell(source, store_history=True)
         except BaseException as error:
-            _report(error, name)
-            exit_code = EXIT_BY_SIGINT if isinstance(error, KeyboardInterrupt) else 1
-        else:
-            return 0
-        # After an interrupt there is no time to draw: the interpreter is about to be killed.
-        if exit_code != EXIT_BY_SIGINT:
-            with suppress(BaseException), self._interruptible:
-                display.show_open_figures()
+            self.failures.record(error)
+        self.results.end_call()
+        return self.failures.end_call()
+
+    # Starting
+
+    def init_virtualenv(self) -> None:
+        pass  # The interpreter is the environment's own.
+
+    def init_sys_modules(self) -> None:
+        pass  # A template must keep its own __main__.
+
+    def init_user_ns(self) -> None:
+        super().init_user_ns()
+        del self.user_ns["exit"], self.user_ns["quit"]  # Python's own take an exit code.
+        # A reset deletes these, and multiprocessing needs them.
+        self.user_ns.update(__doc__=None, __loader__=None, __package__=None, __spec__=None)
+
+    def init_builtins(self) -> None:
+        super().init_builtins()
+        self.builtin_trap.auto_builtins = {}
+        vars(builtins)["get_ipython"] = (
+            self.get_ipython
+        )  # Tasks that run between calls have it too.
+
+    def init_display_formatter(self) -> None:
+        self.display_formatter = outputs.Formatter(parent=self)
+        self.configurables.append(self.display_formatter)
+
+    # Running
+
+    def transform_cell(self, raw_cell: str) -> str:
+        return cells.transform_whole(super().transform_cell, raw_cell)
+
+    def should_run_async(self, raw_cell: str, **options: Any) -> bool:
+        """IPython would compile every call once more to find out."""
+        may_await = "await" in raw_cell or "async" in raw_cell
+        return may_await and super().should_run_async(raw_cell, **options)
+
+    def showtraceback(self, exc_tuple: Any = None, *_: object, **_options: object) -> None:
+        error = (exc_tuple or sys.exc_info())[1]
+        if error is None:  # %tb asks for the last one again.
+            last = getattr(sys, "last_value", None)
+            sys.stderr.write(
+                failures.describe(last) if last else "There is no traceback to show.\n"
+            )
+            return
+        if isinstance(error, SystemExit):
+            warnings.filterwarnings("ignore", "To exit: use", module="IPython")
+        self.failures.record(error)
+
+    def showsyntaxerror(self, *_: object, **_options: object) -> None:
+        self.showtraceback()
+
+    # Commands. IPython would give them a terminal, which joins the two streams and ends lines with
+    # CRLF, and it would carry on with the call after an interrupt.
+
+    def var_expand(self, cmd: str, depth: int = 0, formatter: object = None) -> str:
+        return str(super().var_expand(cmd, depth + 1, formatter or CommandFormatter()))
+
+    def system(self, cmd: str) -> None:
+        self._run_command(self.var_expand(cmd, depth=1), None)
+
+    def getoutput(self, cmd: str, split: bool = True, depth: int = 0) -> Any:
+        output = self._run_command(self.var_expand(cmd, depth + 1), subprocess.PIPE)
+        text = output.decode(errors="replace")
+        return SList(text.splitlines()) if split else LSString(text)
+
+    def _run_command(self, command: str, stdout: int | None) -> bytes:
+        with suppress(Exception):
+            sys.stdout.flush()
+        stderr = stdout and subprocess.STDOUT
+        done = subprocess.run(["bash", "-c", command], check=False, stdout=stdout, stderr=stderr)
+        self.user_ns["_exit_code"] = done.returncode
+        return done.stdout
+
+    # Figures
+
+    def enable_gui(self, gui: str | None = None) -> None:
+        if gui not in (None, "inline", "asyncio"):
+            raise UsageError(f"A session has no screen for {gui}.")
+
+    def enable_matplotlib(self, gui: str | None = None) -> tuple[str, str]:
+        """Figures are results with any backend, so %matplotlib has none to choose."""
+        from matplotlib import pyplot
+
+        return "inline", pyplot.get_backend()
+
+    def _finish_figures(self) -> None:
+        try:
+            # After an interrupt there is no time to draw: the interpreter is about to be killed.
+            if not isinstance(self.failures.error, KeyboardInterrupt):
+                self.results.show_open_figures()
+        except BaseException as error:
+            self.failures.record(error)
         with suppress(Exception):
             display.close_figures()
-        return exit_code
-
-    def _evaluate(self, source: str, name: str) -> object:
-        tree = magics.parse(source, name)
-        last = tree.body[-1] if tree.body else None
-        has_value = isinstance(last, ast.Expr) and not (
-            ";" in source and _is_silenced(last, source)
-        )
-        if has_value:
-            tree.body.pop()
-        # Both are compiled first, so that nothing runs if either has a syntax error.
-        statements = value = None
-        if tree.body:
-            statements = compile(tree, name, "exec", self._flags, dont_inherit=True)
-            self._flags |= statements.co_flags & __future__.annotations.compiler_flag
-        if isinstance(last, ast.Expr) and has_value:
-            value = compile(ast.Expression(last.value), name, "eval", self._flags, True)
-        self._execute(statements)
-        return self._execute(value)
-
-    def _execute(self, code: CodeType | None) -> object:
-        if code is None:
-            return None
-        result = eval(code, self._namespace)
-        return self._await(result) if code.co_flags & inspect.CO_COROUTINE else result
-
-    def _await(self, coroutine: Coroutine[Any, Any, object]) -> object:
-        """On one loop for all calls, so that tasks and connections last between them."""
-        import asyncio
-
-        if self._loop is None or self._loop.is_closed():
-            self._loop = asyncio.new_event_loop()
-        asyncio.set_event_loop(self._loop)
-        task = self._loop.create_task(coroutine)
-        try:
-            return self._loop.run_until_complete(task)
-        finally:
-            if task.cancel():  # it was interrupted, and must not go on in a later call
-                self._loop.run_until_complete(asyncio.wait([task], timeout=0.5))
-            elif not task.cancelled():
-                task.exception()  # or asyncio would log it as never retrieved
-
-    def _show(self, value: object, mark: str) -> None:
-        if value is None:
-            display.show_open_figures()
-            return
-        self._namespace["_"] = value
-        forms = display.forms_of(value)  # first, in case it is one of the open figures
-        display.show_open_figures()
-        channel.send_result(forms | {mark: ""} if mark else forms)
 
 
-def _lines_of(source: str) -> list[str]:
-    """Split as the compiler splits them, which str.splitlines() does not."""
-    return [f"{line}\n" for line in magics.split_lines(source)]
+@functools.cache
+def get_shell() -> Any:
+    """The first call makes it. In a warm start, that was in the template."""
+    display.show = ipython_display
+    patches.after_import("cloudpickle", borrowed.adapt_cloudpickle)
+    patches.after_import("multiprocessing.context", workers.fork_by_default)
+    patches.after_import("multiprocessing.spawn", workers.send_definitions)
+    return Shell.instance(
+        config=Config(HistoryManager=Config(enabled=False)),  # It would be a database and a thread.
+        ipython_dir=IPYTHON_DIRECTORY,
+        profile_dir=Profile(location=f"{IPYTHON_DIRECTORY}/profile_default"),
+        compiler_class=Compiler,
+        display_pub_class=outputs.Publisher,
+        displayhook_class=outputs.ValueHook,
+        display_page=True,
+        colors="nocolor",
+    )
 
 
-def _is_silenced(statement: ast.stmt, source: str) -> bool:
-    """Whether a semicolon follows it. Columns count bytes."""
-    line = magics.split_lines(source)[(statement.end_lineno or 1) - 1].encode()
-    return line[statement.end_col_offset :].lstrip().startswith(b";")
-
-
-def _callers_frames(entry: TracebackType | None) -> TracebackType | None:
-    """From the first frame of a call's own code, and without the service's at the end."""
-    while entry and not entry.tb_frame.f_code.co_filename.startswith(FILE_PREFIX):
-        entry = entry.tb_next
-    last = entry
-    while last and last.tb_next:
-        if last.tb_next.tb_frame.f_code.co_filename.startswith(OWN_DIRECTORY):
-            last.tb_next = last.tb_next.tb_next
-        else:
-            last = last.tb_next
-    return entry
-
-
-def _report(error: BaseException, name: str) -> None:
-    frames = _callers_frames(error.__traceback__)
-    with suppress(Exception):
-        sys.stdout.flush()
-    text = ""
-    with suppress(Exception):
-        text = "".join(traceback.format_exception(type(error), error, frames))
-    channel.send_error(error, name, text)
+def rehearse() -> None:
+    """Pays in the template for what IPython imports, compiles and caches in its first calls."""
+    shell = get_shell()
+    channel.mute()
+    for source in ("print(end='')", "{'a': [1.5]}", "%pwd"):
+        shell.run_call(source, "", nullcontext())
+    shell.reset()
+    shell.displayhook.flush()  # This defines `_`, `__` and `___` again.
+    history = shell.history_manager
+    history._i00 = history._i = history._ii = history._iii = ""  # A reset leaves these.

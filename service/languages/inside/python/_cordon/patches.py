@@ -1,14 +1,37 @@
-"""Hands libraries to the `display` and `fonts` modules, once they are imported."""
+"""Hands libraries to the functions that patch them, once they are imported."""
 
 import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
-PATCHED = ("matplotlib.pyplot", "matplotlib.text", "PIL.Image")
+
+def _patch_show(module: "ModuleType") -> None:
+    from . import display
+
+    display.patch(module)
+
+
+def _patch_fonts(module: "ModuleType") -> None:
+    from . import fonts
+
+    fonts.patch(module)
+
+
+_patches: "dict[str, Callable[[ModuleType], None]]" = {
+    "matplotlib.pyplot": _patch_show,
+    "matplotlib.text": _patch_fonts,
+    "PIL.Image": _patch_show,
+}
+
+
+def after_import(name: str, patch: "Callable[[ModuleType], None]") -> None:
+    _patches[name] = patch
+    if name in sys.modules:
+        patch(sys.modules[name])
 
 
 class Finder:
@@ -17,7 +40,7 @@ class Finder:
     def find_spec(
         self, name: str, path: "Sequence[str] | None", target: "ModuleType | None" = None
     ) -> "ModuleSpec | None":
-        if name not in PATCHED:
+        if name not in _patches:
             return None
         for finder in sys.meta_path:
             if finder is self or not hasattr(finder, "find_spec"):
@@ -36,13 +59,7 @@ def _patch_after_loading(spec: "ModuleSpec") -> None:
 
     def execute_and_patch(module: "ModuleType") -> None:
         execute(module)
-        if module.__name__ == "matplotlib.text":
-            from . import fonts
-
-            fonts.patch(module)
-        elif module.__name__ in PATCHED:  # an archive's loader serves other modules too
-            from . import display
-
-            display.patch(module)
+        if patch := _patches.get(module.__name__):  # an archive's loader serves other modules too
+            patch(module)
 
     loader.exec_module = execute_and_patch  # type: ignore[method-assign]

@@ -13,7 +13,7 @@ STANDARD = (
 def _standard() -> None:
     for name in STANDARD.split():
         __import__(name)
-    from . import session  # noqa: F401
+    from . import display  # noqa: F401
 
 
 def _numpy() -> None:
@@ -45,7 +45,19 @@ STEPS = {
     "standard": (_standard,),
     "numpy": (_standard, _numpy),
     "data": (_standard, _numpy, _pandas, _matplotlib),
+    "notebook": (_standard,),
+    "notebook-data": (_standard, _numpy, _pandas, _matplotlib),
 }
+
+
+def load_notebook() -> None:
+    """IPython is not held back like the rest, since a session's interpreter starts with it."""
+    from . import session
+
+    try:  # noqa: SIM105 (contextlib would be one more import)
+        session.load_notebook().rehearse()
+    except Exception:
+        pass  # Each session then meets the same fault, and reports it.
 
 
 def load(name: str) -> None:

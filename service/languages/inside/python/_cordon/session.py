@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import functools
 import importlib
 import io
 import os
@@ -9,13 +10,15 @@ import select
 import signal
 import sys
 from collections.abc import Iterator
-from types import FrameType
+from types import FrameType, ModuleType
+from typing import Any
 
-from . import channel, native
-from .notebook import Notebook
+from . import borrowed, channel, native
+from .event_loop import EventLoop
 
 GIVEN_SOCKET = 3
 OUT_OF_THE_WAY = 900  # of programs that close or reuse low descriptors
+ADVICE = "Install it on the host: on Debian and Ubuntu, the package is python3-ipython."
 
 
 class Interrupter:
@@ -23,21 +26,30 @@ class Interrupter:
 
     def __init__(self, socket: int) -> None:
         self._socket = socket
-        self._has_call = self._is_armed = self._is_due = False
+        self._has_call = self._is_armed = self._is_due = self._is_in_loop = False
 
-    def await_call(self) -> None:
+    def await_call(self, loop: EventLoop) -> None:
+        """The tasks of earlier calls run in the meantime."""
         self._has_call = self._is_due = False
         signal.signal(signal.SIGINT, self._handle)  # the last call may have set its own
-        self._is_call_waiting(None)
+        while not self._is_call_waiting():
+            self._is_in_loop = True
+            with contextlib.suppress(KeyboardInterrupt):
+                loop.run_until_readable(self._socket)
+                self._is_in_loop = False
+        self._is_in_loop = False
         self._has_call = True
 
     def _handle(self, _number: int, _frame: FrameType | None) -> None:
         if self._is_armed:
             raise KeyboardInterrupt
-        self._is_due = self._has_call or self._is_call_waiting(0)
+        self._is_due = self._has_call or self._is_call_waiting()
+        if self._is_due and self._is_in_loop:  # A task that never awaits is holding the call up.
+            self._is_in_loop = False
+            raise KeyboardInterrupt
 
-    def _is_call_waiting(self, patience: float | None) -> bool:
-        return bool(select.select([self._socket], [], [], patience)[0])
+    def _is_call_waiting(self) -> bool:
+        return bool(select.select([self._socket], [], [], 0)[0])
 
     def __enter__(self) -> None:
         self._is_armed = True
@@ -49,7 +61,36 @@ class Interrupter:
         self._is_armed = False
 
 
+@functools.cache
+def load_notebook() -> ModuleType:
+    """IPython's terminal and its completer would take a third of its memory, and have no use."""
+    sys.meta_path.append(borrowed.Finder())
+    terminal = ModuleType("IPython.terminal.embed")
+    vars(terminal)["embed"] = _embed
+    stand_ins: dict[str, Any] = {"jedi": None, terminal.__name__: terminal}
+    sys.modules.update(stand_ins)
+    try:
+        notebook = importlib.import_module("_cordon.notebook")
+        notebook.get_shell()
+    finally:
+        for name in stand_ins:
+            del sys.modules[name]
+    return notebook
+
+
+def _embed(**options: object) -> None:
+    importlib.import_module("IPython.terminal.embed").embed(**options)
+
+
 def serve() -> None:
+    try:
+        shell = load_notebook().get_shell()
+    except ImportError as error:
+        sys.exit(
+            f"Python sessions need IPython 8 or later, which cannot be imported: {error}. {ADVICE}"
+        )
+    script = sys.modules["__main__"]  # noqa: F841 (it is still running, and must not be freed)
+    sys.modules["__main__"] = shell.user_module
     socket = fcntl.fcntl(GIVEN_SOCKET, fcntl.F_DUPFD_CLOEXEC, OUT_OF_THE_WAY)
     os.close(GIVEN_SOCKET)
     sys.path[:1] = [sys.argv[1], ""]
@@ -59,12 +100,15 @@ def serve() -> None:
     own_pid = os.getpid()
     os.register_at_fork(after_in_child=channel.mute)
     interrupter = Interrupter(socket)
-    notebook = Notebook(interrupter)
+    loop = EventLoop()
+    shell.loop_runner = loop.run_call
+    native.send(socket, [b"started", b"0"])
 
     while True:
         # Ahead of the wait, so that no caller pays for it. The old one holds the last call's input.
         _reopen("stdin", 0, "r", "surrogateescape")
-        interrupter.await_call()
+        loop.make_current()
+        interrupter.await_call(loop)
         _flush()  # what threads have printed since the last call is not this one's
         _kind, _id, code, mark, count, *rest = map(os.fsdecode, native.receive(socket))
         sys.argv[:] = ["", *rest[: int(count)]]
@@ -73,7 +117,7 @@ def serve() -> None:
             _renew_streams()
             if "import" in code:  # a module may have been uploaded within the directory's last tick
                 importlib.invalidate_caches()
-            exit_code = notebook.run(code, mark)
+            exit_code = shell.run_call(code, mark, interrupter)
         _flush()
         if os.getpid() != own_pid:  # a child that the call forked
             os._exit(exit_code)

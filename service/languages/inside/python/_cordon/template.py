@@ -26,6 +26,8 @@ def warm_up() -> bytes:
     sys.path_hooks.remove(native.serve)
     from . import channel  # noqa: F401
 
+    if _preload_name.startswith("notebook"):
+        preload.load_notebook()
     added = deferred.load_and_hold(lambda: preload.load(_preload_name))
     for stream in (sys.stdout, sys.stderr):
         stream.flush()

@@ -1,4 +1,4 @@
-#include "sessions/snapshot.h"
+#include "sessions/file_versions.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -27,10 +27,9 @@ static int compare_paths(const void *left, const void *right)
 
 static int add_version(void *context, const struct walked_file *file)
 {
-    struct snapshot *snapshot = context;
-    snapshot->versions =
-        xrealloc(snapshot->versions, snapshot->count + 1, sizeof *snapshot->versions);
-    snapshot->versions[snapshot->count++] = (struct file_version){
+    struct file_versions *versions = context;
+    versions->items = xrealloc(versions->items, versions->count + 1, sizeof *versions->items);
+    versions->items[versions->count++] = (struct file_version){
         xstrdup(file->path), nanoseconds(file->status.st_ctim), (int64_t)file->status.st_ino};
     return 0;
 }
@@ -46,34 +45,34 @@ static void await_tick_after(int64_t changed_ns)
         sleep_us(STEP_US);
 }
 
-struct snapshot snapshot_take(const struct sandbox *sandbox)
+struct file_versions file_versions_read(const struct sandbox *sandbox)
 {
-    struct snapshot snapshot = {0};
-    (void)sandbox_walk(sandbox, SANDBOX_WORKSPACE, add_version, &snapshot);
+    struct file_versions versions = {0};
+    (void)sandbox_walk(sandbox, SANDBOX_WORKSPACE, add_version, &versions);
     int64_t latest = 0;
-    for (size_t i = 0; i < snapshot.count; i++)
-        latest = MAX(latest, snapshot.versions[i].changed_ns);
-    if (snapshot.count)
-        qsort(snapshot.versions, snapshot.count, sizeof *snapshot.versions, compare_paths);
+    for (size_t i = 0; i < versions.count; i++)
+        latest = MAX(latest, versions.items[i].changed_ns);
+    if (versions.count)
+        qsort(versions.items, versions.count, sizeof *versions.items, compare_paths);
     await_tick_after(latest);
-    return snapshot;
+    return versions;
 }
 
-bool snapshot_has(void *snapshot, const struct walked_file *file)
+bool file_versions_have(void *versions, const struct walked_file *file)
 {
-    const struct snapshot *before = snapshot;
+    const struct file_versions *before = versions;
     if (!before->count)
         return false;
     const struct file_version *was =
-        bsearch(&(struct file_version){(char *)file->path}, before->versions, before->count,
+        bsearch(&(struct file_version){(char *)file->path}, before->items, before->count,
                 sizeof *was, compare_paths);
     return was && was->changed_ns == nanoseconds(file->status.st_ctim) &&
            was->inode == (int64_t)file->status.st_ino;
 }
 
-void snapshot_free(struct snapshot *snapshot)
+void file_versions_free(struct file_versions *versions)
 {
-    for (size_t i = 0; i < snapshot->count; i++)
-        free(snapshot->versions[i].path);
-    free(snapshot->versions);
+    for (size_t i = 0; i < versions->count; i++)
+        free(versions->items[i].path);
+    free(versions->items);
 }
