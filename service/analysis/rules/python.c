@@ -15,11 +15,13 @@ enum { MAX_TOKENS = 100000, MAX_SOURCE_SIZE = 4 * MIB };
 
 static const char *const incomplete_reasons[] = {
     [PYTHON_PARTIAL] = "it is too deep or too involved, so only its tokens were read to the end",
+    [PYTHON_UNKNOWN_SYNTAX] =
+        "it has syntax that is newer than the rules, so a part of it was read only as tokens",
     [PYTHON_TOO_LARGE] = "it is too large to parse, so only its tokens were read",
     [PYTHON_BAD_REPLY] = "the Python parser gave no answer, so only its tokens were read",
 };
 
-static const char *const status_names[] = {"whole", "partial", "syntax", NULL};
+static const char *const status_names[] = {"whole", "partial", "syntax", "unknown", NULL};
 
 /* The value that each fact's call returned. Later facts refer to these by position. */
 struct results {

@@ -9,6 +9,7 @@ enum python_reading {
     PYTHON_WHOLE,
     PYTHON_PARTIAL, /* The code is too deep or too complex to follow to its end. */
     PYTHON_SYNTAX_ERROR,
+    PYTHON_UNKNOWN_SYNTAX,
     PYTHON_TOO_LARGE,
     PYTHON_BAD_REPLY,
 };

@@ -11,10 +11,11 @@ import warnings
 from contextlib import suppress
 
 import notebook
-from facts import Facts, TooComplex, Watched
+from facts import Facts, Watched
 from folding import Folder
 from prefilter import Prefilter
 from statements import Statements
+from walker import LIMITS
 
 SIZE = struct.Struct("=I")
 OBJECTS_PER_COLLECTION = 2000
@@ -39,8 +40,12 @@ def extract(source: bytes, watched: Watched, trees: list[ast.Module]) -> bytes:
         trees += parse_all_ways(source)
         for tree in trees:
             Statements(facts, Folder(len(source))).follow_module(tree)
-    except (RecursionError, MemoryError, TooComplex):
+    except LIMITS:
         return facts.reply("partial")
+    except Exception:
+        facts.met_unknown_syntax = True
+    if facts.met_unknown_syntax:
+        return facts.reply("unknown")
     return facts.reply("whole" if trees else "syntax")
 
 

@@ -185,6 +185,10 @@ class Expressions(Walker):
             return self.folder.concatenate(["'", value.data, "'"], value.origins)
         return value
 
+    # A template string is taken for the text that it is meant to become.
+    on_template_str = on_joined_str
+    on_interpolation = on_formatted_value
+
     def on_await(self, node: ast.Await) -> Value:
         return self.visit(node.value)
 
@@ -226,7 +230,8 @@ class Expressions(Walker):
     on_set_comp = on_generator_exp = on_list_comp
 
     def on_dict_comp(self, node: ast.DictComp) -> Value:
-        return derived(self.comprehend(node.generators, [node.key, node.value]).origins)
+        parts = [part for part in (node.key, node.value) if part]  # `**mapping` has only one.
+        return derived(self.comprehend(node.generators, parts).origins)
 
     def iterated(self, node: ast.expr) -> Value:
         """Only range(len(CONSTANT)) is unrolled, because hand-written decoders loop over it."""
@@ -240,7 +245,7 @@ class Expressions(Walker):
 
     def comprehend(self, loops: list[ast.comprehension], elements: list[ast.expr]) -> Value:
         if not loops:
-            return list_of([self.visit(element) for element in elements])
+            return list_of(self.spread(elements))
         loop = loops[0]
         results: list[Value] = []
         source = self.iterated(loop.iter)

@@ -55,6 +55,7 @@ class Facts:
     def __init__(self, watched: Watched) -> None:
         self.watched = watched
         self.found: list[Fact] = []
+        self.met_unknown_syntax = False
         self._room = MAX_REPLY_SIZE
 
     def add(self, line: int, code: int, callee: Value, arguments: Arguments) -> int:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from facts import Facts, TooComplex
 from folding import Folder
 from guards import Guards
-from values import UNKNOWN, Arguments, Function, Scope, Value
+from values import UNKNOWN, Arguments, Function, Scope, Value, derived, origins_of
 
 Located = ast.expr | ast.stmt  # These nodes have a line number.
 
@@ -19,15 +19,43 @@ MAX_STEPS = 600_000
 # so harmless padding cannot use up the steps that dangerous code needs.
 REPEAT_STEPS = {False: 2500, True: 50_000}
 
+# These end the walk. Any other exception means that a node had a shape that its handler never saw.
+LIMITS = (RecursionError, MemoryError, TooComplex)
+# The handlers see to the fields of these names. Whatever a later Python adds is visited for them.
+KNOWN_FIELDS = {
+    *("annotation", "args", "attr", "bases", "body", "cause", "comparators", "conversion", "ctx"),
+    *("decorator_list", "elt", "elts", "exc", "format_spec", "func", "generators", "id", "items"),
+    *("iter", "key", "keys", "keywords", "kind", "left", "level", "module", "name", "names", "op"),
+    *("operand", "ops", "orelse", "returns", "right", "simple", "slice", "target", "targets"),
+    *("test", "type_comment", "value", "values"),
+}
+
+Handler = Callable[[Any, Any], Value | None]
+
+
+def with_new_fields(handler: Handler, kind: type[ast.AST]) -> Handler:
+    fields = [field for field in kind._fields if field not in KNOWN_FIELDS]
+
+    def handle(walker: "Walker", node: ast.AST) -> Value | None:
+        for field in fields:
+            content = getattr(node, field, None)
+            for child in content if isinstance(content, list) else [content]:
+                if isinstance(child, ast.AST):
+                    walker.visit(child)
+        return handler(walker, node)
+
+    return handle if fields else handler
+
 
 class Walker(ABC):
-    # Each method named on_TYPE handles the nodes of that type.
-    handlers: ClassVar[dict[type, Callable[[Any, Any], Value | None]]] = {}
+    # Each method named on_TYPE handles the nodes of that type, if this Python has them.
+    handlers: ClassVar[dict[type, Handler]] = {}
 
     def __init_subclass__(cls) -> None:
         for name, method in vars(cls).items():
-            if name.startswith("on_"):
-                cls.handlers[getattr(ast, name[3:].title().replace("_", ""))] = method
+            kind = getattr(ast, name[3:].title().replace("_", ""), None)
+            if name.startswith("on_") and kind:
+                cls.handlers[kind] = with_new_fields(method, kind)
 
     def __init__(self, facts: Facts, folder: Folder) -> None:
         self.facts = facts
@@ -54,11 +82,16 @@ class Walker(ABC):
         self.steps += 1
         if self.steps > MAX_STEPS:
             raise TooComplex
-        return self.handlers.get(type(node), Walker.visit_children)(self, node) or UNKNOWN
+        try:
+            return self.handlers.get(type(node), Walker.visit_children)(self, node) or UNKNOWN
+        except LIMITS:
+            raise
+        except Exception:
+            self.facts.met_unknown_syntax = True
+            return self.visit_children(node)
 
-    def visit_children(self, node: ast.AST) -> None:
-        for child in ast.iter_child_nodes(node):
-            self.visit(child)
+    def visit_children(self, node: ast.AST) -> Value:
+        return derived(origins_of([self.visit(child) for child in ast.iter_child_nodes(node)]))
 
     def visit_all(self, nodes: list[ast.stmt]) -> None:
         for node in nodes:
