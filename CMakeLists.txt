@@ -75,7 +75,7 @@ add_subdirectory(service/sandbox)
 pkg_check_modules(python3 REQUIRED python3)
 add_library(cordon-python MODULE service/languages/inside/native.c
                                  service/languages/inside/interpreter.c)
-set_target_properties(cordon-python PROPERTIES OUTPUT_NAME native PREFIX "" SUFFIX .abi3.so)
+set_target_properties(cordon-python PROPERTIES OUTPUT_NAME native PREFIX "" SUFFIX .so)
 target_include_directories(cordon-python SYSTEM PRIVATE ${python3_INCLUDE_DIRS})
 target_link_libraries(cordon-python PRIVATE cordon_inside)
 

@@ -21,8 +21,8 @@ void languages_describe_root(struct rootfs_spec *rootfs)
         for (size_t i = 0; language_is_installed(language) && i < language->system_files.count; i++)
             system_root_show(rootfs, language->system_files.items[i]);
     system_root_add_assets(rootfs, runtime_assets);
-    rootfs_spec_add(rootfs, ENTRY_LINK, RUNTIME_DIRECTORY "/python/_cordon/native.abi3.so",
-                    bytes_of("../../native.abi3.so"));
+    rootfs_spec_add(rootfs, ENTRY_LINK, RUNTIME_DIRECTORY "/python/_cordon/native.so",
+                    bytes_of("../../native.so"));
 }
 
 /* Replaces the placeholders for numbers, each of which may stand anywhere in a word. */

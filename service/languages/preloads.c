@@ -25,11 +25,11 @@ static const char *const read_by_interpreter[] = {
     "PYTHON", "LD_",   "LC_",     "LANG", "HOME=",       "TZ",        "MALLOC_",
     "GLIBC_", "GCONV", "LOCPATH", "RES_", "SETUPTOOLS_", "__PYVENV_",
 };
-/* These are read by native code, or by a library that a process cannot import twice. Any other
- * variable is seen to by inside/python/_cordon/deferred.py, when the program imports its reader. */
+/* These are read by native code. Any other variable is seen to by
+ * inside/python/_cordon/deferred.py, when the program imports its reader. */
 static const char *const read_by_libraries[] = {
-    "NPY_", "NUMPY_",   "PANDAS_", "OMP_",     "OPENBLAS_", "GOTO_",
-    "MKL_", "NUMEXPR_", "ARROW_",  "OPENSSL_", "DISPLAY",   "WAYLAND",
+    "NPY_",     "NUMPY_", "OMP_",     "OPENBLAS_", "GOTO_",   "MKL_",
+    "NUMEXPR_", "ARROW_", "OPENSSL_", "DISPLAY",   "WAYLAND",
 };
 
 static bool is_name_character(char character)
@@ -82,48 +82,6 @@ static enum preload triggered_by_source(struct bytes source)
     return largest;
 }
 
-/* `rest` follows the word "environ". Only a plain look-up, or a name in full, is known to be safe.
- */
-static bool may_set_library_variable(struct bytes rest)
-{
-    if (bytes_start_with(rest, ".get(") || bytes_start_with(rest, ".items(") ||
-        bytes_start_with(rest, ".copy(") || bytes_start_with(rest, "ment"))
-        return false;
-    size_t opening = bytes_start_with(rest, "[")              ? strlen("[")
-                     : bytes_start_with(rest, ".setdefault(") ? strlen(".setdefault(")
-                                                              : 0;
-    rest = bytes_after(rest, opening);
-    if (!opening || !(bytes_start_with(rest, "'") || bytes_start_with(rest, "\"")))
-        return true;
-    size_t end = 1;
-    while (end < rest.size && is_name_character(rest.data[end]))
-        end++;
-    if (end + 1 >= rest.size || rest.data[end] != rest.data[0] ||
-        (rest.data[end + 1] != ']' && rest.data[end + 1] != ','))
-        return true;
-    for (size_t i = 0; i < COUNT_OF(read_by_libraries); i++)
-        if (bytes_start_with(bytes_after(rest, 1), read_by_libraries[i]))
-            return true;
-    return false;
-}
-
-/* Numpy and pandas cannot be imported afresh once a template has them. So a program does without
- * them if it might set one of their variables, or write a "random.py", before it imports them. */
-static bool may_alter_imports(struct bytes source)
-{
-    static const char *const signs[] = {".py\"", ".py'", "putenv", "unsetenv", "dotenv"};
-    for (size_t i = 0; i < COUNT_OF(signs); i++)
-        if (bytes_contain(source, signs[i]))
-            return true;
-    for (const char *found;
-         source.size && (found = memmem(source.data, source.size, "environ", strlen("environ")));) {
-        source = bytes_after(source, (size_t)(found - source.data) + strlen("environ"));
-        if (may_set_library_variable(source))
-            return true;
-    }
-    return false;
-}
-
 static bool any_starts_with(const struct strings *env, const char *const *prefixes, size_t count)
 {
     for (size_t i = 0; i < env->count; i++)
@@ -145,15 +103,13 @@ int preload_allowed_by(const struct strings *env)
 int preload_for(const struct program *program)
 {
     int wanted = (int)triggered_by_source(program->code);
-    bool configures_libraries = may_alter_imports(program->code);
     for (size_t i = 0; i < program->file_count; i++) {
         const struct input_file *file = &program->files[i];
         if (!bytes_end_with(bytes_of(file->path), ".py"))
             continue;
         int preload = (int)triggered_by_source(file->content);
         wanted = MAX(wanted, preload);
-        configures_libraries |= may_alter_imports(file->content);
     }
     int allowed = preload_allowed_by(&program->env);
-    return MIN(configures_libraries ? MIN(wanted, PRELOAD_STANDARD) : wanted, allowed);
+    return MIN(wanted, allowed);
 }

@@ -68,6 +68,17 @@ def test_every_language_runs():
     check_every_language(serving(KEY))
 
 
+def test_programs_find_the_libraries_and_fonts():
+    code = """
+        import importlib.util, subprocess
+        names = "IPython bs4 docx lxml openpyxl plotly pypdf reportlab seaborn sklearn statsmodels"
+        print([name for name in [*names.split(), "tqdm"] if not importlib.util.find_spec(name)])
+        for language in "zh-cn", "ja", "ko":
+            assert subprocess.check_output(["fc-list", f":lang={language}"]), language
+    """
+    assert output_of(serving(KEY), code) == "[]\n"
+
+
 def test_a_memory_kill_does_not_stop_the_container():
     check_memory_is_bound(serving(KEY))
     assert output_of(serving(KEY), "echo on", language="bash") == "on\n"

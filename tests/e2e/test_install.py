@@ -68,7 +68,10 @@ def test_the_package_gives_a_service_that_needs_no_checkout(tmp_path):
     depends = printed_by("dpkg-deb", "--field", package, "Depends")
     assert "libseccomp" in depends and "python3" in depends
     recommends = printed_by("dpkg-deb", "--field", package, "Recommends").split(", ")
-    assert {"python3-numpy", "python3-pypdf | python3-pypdf2"} <= set(recommends)
+    listing = f'source {ROOT}/scripts/setup.sh; printf "%s\\n" "${{SANDBOX_PACKAGES[@]}}"'
+    installed_by_run = printed_by("bash", "-c", listing).replace("|", " | ").splitlines()
+    assert "fonts-noto-cjk" in installed_by_run
+    assert [name.strip() for name in recommends] == installed_by_run
     printed_by("dpkg-deb", "--extract", package, tmp_path / "root")
     check_installation(tmp_path / "root/usr")
 

@@ -32,8 +32,8 @@ USES = {
     "pyarrow": (
         """
         import pandas
-        pandas.DataFrame({"a": [12, 30]}).to_parquet("a.parquet")
-        print(pandas.read_parquet("a.parquet").a.sum())
+        pandas.DataFrame({"a": [12, 30]}).to_feather("a.arrow")
+        print(pandas.read_feather("a.arrow").a.sum())
         """,
         "42",
     ),
@@ -100,16 +100,15 @@ def skip_without(module):
             pytest.skip(f"{PYTHON} has no {module}")
 
 
-@pytest.mark.parametrize("start", STARTS)
 @pytest.mark.parametrize("modules", USES)
-def test_a_promised_library_works(client, modules, start):
+def test_a_promised_library_works(client, modules):
     for module in modules.split():
         skip_without(module)
     code, printed = USES[modules]
     with counting(client, "cordon_starts_total") as starts:
-        job = run(client, code, env=STARTS[start])
+        job = run(client, code)
     assert (job["stdout"], job["stderr"], job["denials"]) == (printed + "\n", "", [])
-    assert starts == {start: 1}
+    assert starts == {"warm": 1}
 
 
 @pytest.mark.parametrize("start", STARTS)
@@ -144,7 +143,8 @@ def test_font_caches_are_not_built_again(client):
         open("matplotlibrc", "w").write("font.size: 7")
         logging.basicConfig(level="INFO")
         import matplotlib.pyplot as plt
-        print(plt.title("a").get_size(), bool(subprocess.check_output(["fc-list", ":lang=ko"])))
+        korean = subprocess.check_output(["/usr/bin/fc-list", ":lang=ko"])
+        print(plt.title("a").get_size(), bool(korean))
         print(glob.glob("/home/user/.cache/fontconfig/*"))
     """
     job = run(client, code)

@@ -1,18 +1,25 @@
 """A warm run cannot be told from a cold one, nor either from `python3 main.py`."""
 
 import os
+import re
 import subprocess
 import textwrap
 
 import pytest
 from support.python_programs import PROGRAMS
-from support.running import FORCE_COLD, counting, output_of, run
+from support.running import FORCE_COLD, PATIENT, counting, output_of, run
 from support.service import PYTHON
 from support.sessions import Session
 
 STDIN = "a line\n"
 # A mention of an import chooses a larger template, without changing what the program does.
 TEMPLATES = {"its own template": "", "a larger one": "\n# import pandas"}
+# From 3.13, only an interpreter that has found the script by itself gives this advice.
+ADVICE = re.compile(r" \(consider renaming '.*|(?<=') \(/workspace/\w+\.py\)")
+
+
+def without_advice(exit_code, *streams):
+    return exit_code, *(ADVICE.sub("", text) for text in streams)
 
 
 def plain_python(code, directory):
@@ -32,17 +39,19 @@ def plain_python(code, directory):
     streams = (
         text.replace(str(directory), "/workspace") for text in (result.stdout, result.stderr)
     )
-    return exit_code, *streams
+    return without_advice(exit_code, *streams)
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_a_program_behaves_as_under_plain_python(client, tmp_path, name):
+    if name == "frozen" and b"free-threading" in subprocess.check_output([PYTHON, "-VV"]):
+        pytest.skip("its last collection takes frozen objects too")
     code = textwrap.dedent(PROGRAMS[name]).lstrip("\n")
     expected = plain_python(code, tmp_path)
 
     def answer(suffix="", env=None):
         job = client.execute(code + suffix, stdin=STDIN, line_buffered=False, env=env)
-        return job["exit_code"], job["stdout"], job["stderr"]
+        return without_advice(job["exit_code"], job["stdout"], job["stderr"])
 
     with counting(client, "cordon_starts_total") as starts:
         assert answer(env=FORCE_COLD) == expected, "cold"
@@ -166,14 +175,16 @@ def test_a_preloaded_module_has_its_real_spec_and_its_own_imports(client):
 def test_an_import_loads_the_same_modules_warm_and_cold(client):
     code = """
         # import pandas
-        import os, sys
+        import io, os, sys
         for name in "json logging statistics subprocess tempfile urllib.parse dateutil.tz".split():
             if os.fork():
                 os.wait()
                 continue
             before = set(sys.modules)
             __import__(name)
-            print(name, sorted(sys.modules.keys() - before), flush=True)
+            added = sorted(sys.modules.keys() - before)
+            # The build's settings are imported only by the first module that asks for one.
+            print(name, [each for each in added if "sysconfigdata" not in each], flush=True)
             os._exit(0)
     """
     assert output_of(client, code) == output_of(client, code, env=FORCE_COLD)
@@ -190,3 +201,62 @@ def test_a_variable_that_is_set_under_a_hidden_name_reaches_blas(client):
     limits = {"cpu_percent": min(200, 100 * len(os.sched_getaffinity(0)))}
     warm = output_of(client, code, limits=limits)
     assert warm == output_of(client, code, limits=limits, env=FORCE_COLD)
+
+
+ANALYSIS = """
+import numpy, pandas, matplotlib.pyplot as plt
+table = pandas.DataFrame({"day": pandas.date_range("2020-01-01", periods=4), "n": numpy.arange(4)})
+print(table.groupby(table.n % 2).n.sum().tolist(), type(table.n.values) is numpy.ndarray)
+print(str(table.day[1].date()), numpy.random.default_rng(1).integers(1))
+table.plot(y="n").figure.savefig("a.png")
+print(type(plt.gca().transData.transform([[0, 0]])) is numpy.ndarray)
+"""
+ANALYSED = "[2, 4] True\n2020-01-02 0\nTrue\n"
+
+
+def test_libraries_use_a_numpy_that_a_session_has_installed(client):
+    install = """
+import importlib.util, shutil, site, sys
+own = site.getusersitepackages()
+(original,) = importlib.util.find_spec("numpy").submodule_search_locations
+shutil.copytree(original, f"{own}/numpy", ignore=shutil.ignore_patterns("tests", "*.a"))
+sys.path.insert(1, own)
+"""
+    with Session(client, limits=PATIENT | {"disk_mb": 128, "memory_mb": 512}) as session:
+        session.output(install)
+        assert session.output(ANALYSIS) == ANALYSED
+        assert session.value("numpy.__file__.startswith(own)") == "True"
+
+
+def test_a_variable_reaches_numpy_however_it_is_set(client):
+    code = """
+import os
+getattr(os, "envi" + "ron")["NUMPY_MADVISE_" + "HUGEPAGE"] = "0"
+"""
+    check = """
+core = getattr(numpy, "_core" if numpy.__version__ >= "2" else "core")
+print(core.multiarray._set_madvise_hugepage(False), os.listdir("/tmp"))
+"""
+    with counting(client, "cordon_starts_total") as starts:
+        job = run(client, code + ANALYSIS + check)
+    assert (job["stdout"], job["stderr"]) == (ANALYSED + "False []\n", "")
+    assert starts == {"warm": 1}
+
+
+def test_an_ordinary_program_gets_the_libraries_of_the_template(client):
+    code = f"""
+import os, sys
+os.environ["MODE"] = "test"; open("helper.py", "w").close()
+opened = []; sys.addaudithook(lambda event, given: event == "open" and opened.append(given[0]))
+import numpy, pandas, matplotlib.pyplot
+print([path for path in opened if "-packages" in str(path)]){ANALYSIS}"""
+    assert output_of(client, code) == "[]\n" + ANALYSED
+    with Session(client, limits=PATIENT) as session:
+        assert session.output(code) == "[]\n" + ANALYSED
+
+
+def test_pandas_finds_an_optional_package_that_a_session_holds(client):
+    with Session(client, limits=PATIENT) as session:
+        session.upload("bottleneck.py", b"__version__ = '99.0'\n")
+        code = "import pandas; pandas.core.nanops.bn.__version__"
+        assert session.value(code) == "'99.0'"

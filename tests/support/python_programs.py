@@ -9,7 +9,7 @@ class Noisy:
 STARTING = {
     "main module": """
         import sys, __main__
-        print(sorted(globals()), __name__, __spec__, __package__, __doc__, __cached__, __file__)
+        print(sorted(globals()), __name__, __spec__, __package__, __doc__, __file__)
         print(type(__loader__).__name__, type(__builtins__), vars(__main__) is globals())
         print(sys.argv, sys.orig_argv[1:], sys.path[0], sys._getframe().f_back)
     """,
@@ -210,6 +210,16 @@ IMPORTING = {
         sys.path.insert(0, "a.zip"); import csv; print(csv.a)
     """,
     "emptied path": "import sys; del sys.path[:]\ntry: import csv\nexcept ImportError: print(1)",
+    "own module under numpy": WRITE
+    + "write('numbers', '')\ntry: import numpy\nexcept AttributeError as error: print(error)",
+    "own module under an accelerator": WRITE
+    + "write('numbers', 'class Number: register = print\\nRational = int'); import decimal",
+    "module that a library did without": WRITE
+    + "write('msvcrt', 'print(1)')\ntry: import subprocess\nexcept ImportError: print(2)",
+    "main module of a process pool": """
+        import multiprocessing, sys
+        print(sys.modules["__mp_main__"] is sys.modules["__main__"])
+    """,
     "blocked module": "import sys; sys.modules['bisect'] = None; import random",
     "blocked accelerator": """
         import sys; sys.modules["_json"] = None

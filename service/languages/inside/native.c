@@ -7,7 +7,9 @@
 #define Py_LIMITED_API 0x030A0000
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
+#include <dlfcn.h>
 #include <link.h>
+#include <pthread.h>
 #include <signal.h>
 
 #include "base/cleanup.h"
@@ -21,7 +23,19 @@
 PyAPI_FUNC(PyObject *) PyRun_FileExFlags(FILE *file, const char *name, int start, PyObject *globals,
                                          PyObject *locals, int close, void *flags);
 
+/* These reach into an object's header, which a free-threaded Python lays out otherwise. */
+#undef Py_INCREF
+#undef Py_DECREF
+#undef Py_XDECREF
+#undef Py_TYPE
+#pragma GCC poison Py_INCREF Py_DECREF Py_XDECREF Py_TYPE
+
 enum { EXIT_BY_SIGINT = -1 };
+
+static long minor_version(void)
+{
+    return strtol(Py_GetVersion() + strlen("3."), NULL, 10);
+}
 
 /* Calls a function of _cordon.template, and takes over `arguments`. They are ours, and only fail
  * when the interpreter is beyond use. */
@@ -33,8 +47,8 @@ static PyObject *call(PyObject *hooks, const char *name, PyObject *arguments)
         PyErr_Print();
         _exit(127);
     }
-    Py_XDECREF(arguments);
-    Py_DECREF(function);
+    Py_DecRef(arguments);
+    Py_DecRef(function);
     return result;
 }
 
@@ -43,7 +57,7 @@ static void append_text(PyObject *list, const char *text)
     PyObject *item = PyUnicode_DecodeFSDefault(text);
     if (!item || PyList_Append(list, item) < 0)
         _exit(127);
-    Py_DECREF(item);
+    Py_DecRef(item);
 }
 
 /* (argv, the assignments that differ from the template's) */
@@ -68,7 +82,7 @@ static void flush_streams(void)
     static const char *const names[] = {"stderr", "stdout"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         PyObject *stream = PySys_GetObject(names[i]);
-        Py_XDECREF(stream ? PyObject_CallMethod(stream, "flush", NULL) : NULL);
+        Py_DecRef(stream ? PyObject_CallMethod(stream, "flush", NULL) : NULL);
         PyErr_Clear();
     }
 }
@@ -76,7 +90,8 @@ static void flush_streams(void)
 static int handle_exception(PyObject *hooks)
 {
     bool is_exit = PyErr_ExceptionMatches(PyExc_SystemExit);
-    bool is_interrupt = PyErr_Occurred() == PyExc_KeyboardInterrupt;
+    bool is_interrupt = minor_version() >= 14 ? PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)
+                                              : PyErr_Occurred() == PyExc_KeyboardInterrupt;
     PyObject *type = NULL, *value = NULL, *traceback = NULL;
     PyErr_Fetch(&type, &value, &traceback);
     flush_streams();
@@ -86,8 +101,8 @@ static int handle_exception(PyObject *hooks)
         return is_interrupt ? EXIT_BY_SIGINT : 1;
     }
     PyErr_NormalizeException(&type, &value, &traceback);
-    Py_XDECREF(type);
-    Py_XDECREF(traceback);
+    Py_DecRef(type);
+    Py_DecRef(traceback);
     return (int)PyLong_AsLong(call(hooks, "exit_code_of", Py_BuildValue("(N)", value)));
 }
 
@@ -99,13 +114,13 @@ static int run_script(PyObject *hooks, const char *path)
         return 2;
     }
     PyObject *globals = PyModule_GetDict(PyImport_AddModule("__main__"));
-    Py_INCREF(globals);
+    Py_IncRef(globals);
     Py_LeaveRecursiveCall(); /* the call of this hook is not the program's */
     PyObject *result = PyRun_FileExFlags(file, path, Py_file_input, globals, globals, 1, NULL);
     if (result)
         flush_streams();
     int code = result ? 0 : handle_exception(hooks);
-    Py_DECREF(globals);
+    Py_DecRef(globals);
     return code;
 }
 
@@ -143,12 +158,12 @@ static void rehearse(PyObject *hooks)
     PyObject *path = call(hooks, "before_rehearsal", NULL), *globals = PyDict_New();
     FILE *file = fopen(PyBytes_AsString(path), "rbe");
     if (file && globals)
-        Py_XDECREF(PyRun_FileExFlags(file, "", Py_file_input, globals, globals, 1, NULL));
+        Py_DecRef(PyRun_FileExFlags(file, "", Py_file_input, globals, globals, 1, NULL));
     PyErr_Clear();
     flush_streams();
-    Py_XDECREF(globals);
-    Py_DECREF(path);
-    Py_DECREF(call(hooks, "after_rehearsal", NULL));
+    Py_DecRef(globals);
+    Py_DecRef(path);
+    Py_DecRef(call(hooks, "after_rehearsal", NULL));
 }
 
 /* What the interpreter does only the first few times, such as binding symbols and specializing
@@ -158,7 +173,7 @@ static void settle(PyObject *hooks)
     enum { TIMES_TO_SPECIALIZE = 10 };
     for (int i = 0; i < TIMES_TO_SPECIALIZE; i++)
         rehearse(hooks);
-    Py_DECREF(call(hooks, "freeze", NULL));
+    Py_DecRef(call(hooks, "freeze", NULL));
 }
 
 static PyObject *serve(__attribute__((unused)) PyObject *self, PyObject *path)
@@ -176,7 +191,7 @@ static PyObject *serve(__attribute__((unused)) PyObject *self, PyObject *path)
     PyOS_BeforeFork();
     int channel = template_serve(bytes_of(greeting));
     PyOS_AfterFork_Child();
-    Py_DECREF(call(hooks, "after_fork", NULL));
+    Py_DecRef(call(hooks, "after_fork", NULL));
     if (!start_is_urgent(channel))
         rehearse(hooks);
 
@@ -222,7 +237,14 @@ static PyObject *send_message(__attribute__((unused)) PyObject *self, PyObject *
     auto_buffer struct buffer framed = {0};
     wire_add(&framed, buffer_bytes(&inner));
     auto_close int own = stream < 0 ? connect_to_server() : -1;
-    send_whole(stream < 0 ? own : stream, buffer_bytes(&framed));
+    if (stream < 0) {
+        send_whole(own, buffer_bytes(&framed));
+        return Py_BuildValue("");
+    }
+    static pthread_mutex_t sending =
+        PTHREAD_MUTEX_INITIALIZER; /* A Python may have no such lock. */
+    LOCK(&sending);
+    send_whole(stream, buffer_bytes(&framed));
     return Py_BuildValue("");
 }
 
@@ -243,7 +265,7 @@ static PyObject *receive_message(__attribute__((unused)) PyObject *self, PyObjec
         PyObject *item = PyBytes_FromStringAndSize(field.data, (Py_ssize_t)field.size);
         if (!item || PyList_Append(fields, item) < 0)
             _exit(127);
-        Py_DECREF(item);
+        Py_DecRef(item);
     }
     return fields;
 }
@@ -255,7 +277,15 @@ static PyObject *end_call(__attribute__((unused)) PyObject *self,
     return Py_BuildValue("");
 }
 
+/* Extension modules keep what they share in this dictionary, which Python code cannot reach. */
+static PyObject *interpreter_state(__attribute__((unused)) PyObject *self,
+                                   __attribute__((unused)) PyObject *unused)
+{
+    return Py_BuildValue("O", PyInterpreterState_GetDict(PyInterpreterState_Get()));
+}
+
 static PyMethodDef methods[] = {
+    {"interpreter_state", interpreter_state, METH_NOARGS, "What extension modules share."},
     {"receive", receive_message, METH_O, "Waits for a message on the channel."},
     {"end_call", end_call, METH_NOARGS, "Ends a session's call."},
     {"serve", serve, METH_O, "A path hook that turns the interpreter into a template."},
@@ -263,12 +293,43 @@ static PyMethodDef methods[] = {
     {0},
 };
 
-static struct PyModuleDef module = {PyModuleDef_HEAD_INIT, .m_name = "_cordon.native", .m_size = -1,
+/* Newer Pythons have these slots, and older ones refuse them. */
+enum { SLOT_MULTIPLE_INTERPRETERS = 3, SLOT_GIL = 4 };
+static PyModuleDef_Slot slots[] = {
+    {SLOT_GIL, (void *)1},                   /* From 3.13: the module needs no GIL. */
+    {SLOT_MULTIPLE_INTERPRETERS, (void *)2}, /* From 3.12: each may have a GIL of its own. */
+    {0},
+};
+
+static struct PyModuleDef module = {PyModuleDef_HEAD_INIT, .m_name = "_cordon.native",
                                     .m_methods = methods};
+
+/* The same definition, after the header of a static, immortal object of a free-threaded Python. */
+static struct {
+    uintptr_t thread;
+    uint16_t flags, mutex_and_gc_bits;
+    uint32_t local_count;
+    Py_ssize_t shared_count;
+    PyTypeObject *type;
+    char definition[sizeof module - sizeof(PyObject)];
+} free_threaded_module = {.flags = 1 << 2, .local_count = UINT32_MAX};
+
+static PyModuleDef *definition;
+
+static void define_module(void)
+{
+    module.m_slots = slots + (minor_version() < 13) + (minor_version() < 12);
+    memcpy(free_threaded_module.definition, (char *)&module + sizeof(PyObject),
+           sizeof free_threaded_module.definition);
+    bool is_free_threaded = dlsym(RTLD_DEFAULT, "PyUnstable_Module_SetGIL") != NULL;
+    definition = is_free_threaded ? (PyModuleDef *)&free_threaded_module : &module;
+}
 
 __attribute__((visibility("default"))) PyObject *PyInit_native(void);
 
 PyObject *PyInit_native(void)
 {
-    return PyModule_Create(&module);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    (void)pthread_once(&once, define_module);
+    return PyModuleDef_Init(definition);
 }

@@ -26,13 +26,6 @@ TEST(imports_choose_the_smallest_template_that_covers_them)
         {"import json\r\nimport numpy.linalg as la\r\n", PRELOAD_NUMPY},
         {"def f():\n    from matplotlib import pyplot\nimport re", PRELOAD_DATA},
         {"import os, pandas\nos.environ['MPLBACKEND'] = 'svg'", PRELOAD_DATA},
-        {"import os, pandas  # in any environment\nos.environ.get(name)", PRELOAD_DATA},
-        {"import os, pandas\nos.environ['PANDAS_COPY_ON_WRITE'] = '1'", PRELOAD_STANDARD},
-        {"import os, pandas\nos.environ['PAN' + rest] = '1'", PRELOAD_STANDARD},
-        {"import os, pandas\nos.environ.setdefault(\"NPY_X\", '1')", PRELOAD_STANDARD},
-        {"import os, pandas\nos.environ.update(settings)", PRELOAD_STANDARD},
-        {"import pandas\nfrom os import environ", PRELOAD_STANDARD},
-        {"import pandas\nos.environ['", PRELOAD_STANDARD},
         {"import statsmodels.api", PRELOAD_DATA},
         {"import os, pandas\nprint(os.environ['MODE'])", PRELOAD_DATA},
     };

@@ -46,10 +46,16 @@ def _display(*values: object) -> None:
 
 def _leave_search_path() -> None:
     """Neither the program nor a Python that it starts is to find this directory."""
-    ours, _, theirs = os.environ.pop("PYTHONPATH").partition(":")
+    ours = os.path.dirname(__path__[0])
     sys.path.remove(ours)
-    if theirs:
+    first, _, theirs = os.environ.get("PYTHONPATH", "").partition(":")
+    if first != ours:
+        # This is a subinterpreter. A warm run's would otherwise lack the program's directory.
+        sys.path.insert(0, os.path.dirname(MAIN_FILE))
+    elif theirs:
         os.environ["PYTHONPATH"] = theirs
+    else:
+        del os.environ["PYTHONPATH"]
 
 
 def _run_other_sitecustomize() -> None:

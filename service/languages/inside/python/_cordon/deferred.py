@@ -1,7 +1,7 @@
 """Holds a template's modules back until the program imports them.
 
 What an import does depends on what the program has done before it. It may have written a
-`random.py` or a `matplotlibrc`, set a variable, or put a mock in place of a module or a function.
+`random.py` or a `matplotlibrc`, installed a package, set a variable, or put a mock in place.
 So the import decides. It gets the template's copy if neither that nor anything which it imports
 is stale in one of these ways, and otherwise it goes ahead as it would in a cold start.
 
@@ -15,7 +15,7 @@ from _frozen_importlib import ModuleSpec
 from _frozen_importlib_external import ExtensionFileLoader, PathFinder
 from posix import listdir  # A program may have put mocks into `os`.
 
-from . import libraries
+from . import extensions, libraries
 from .import_log import ImportLog
 
 TYPE_CHECKING = False
@@ -24,15 +24,18 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
+PROGRAM_PLACES = ("/workspace/", "/tmp/", "/home/user/")
+
 # These are keyed by a module's full name.
 _modules: "dict[str, ModuleType]" = {}  # All of the template's, whether held back or not.
 _closures: dict[str, tuple[str, ...]] = {}  # All that its import loads.
 _variables: dict[str, dict[str, str | None]] = {}  # What it read from os.environ.
 _bindings: dict[str, list[tuple[str, object, set[str]]]] = {}  # What others took from it, and who.
 _detached: dict[str, tuple[str, str]] = {}  # The package and the attribute that are to name it.
+_absent: dict[str, set[str]] = {}  # The modules that looked for it in vain.
 
 _filters: "list[tuple[str, Any, bool]]" = []  # Owner, warnings filter, and whether it goes last.
-_template_path: list[str] = []
+_template_path: list[str] = []  # The part of its sys.path that no program can write to.
 _template_environment: dict[bytes, bytes] = {}
 _at_start: set[str] = set()
 released: set[str] = set()
@@ -51,6 +54,7 @@ def load_and_hold(load: "Callable[[], None]") -> set[str]:
     if not held:
         return set()
     libraries.note_template()
+    extensions.note_template()
     _hold_filters(log, held)
     names = _side_by_side([name for name in sys.modules if name != "__main__"])
     held = {name for name in names if name in held}
@@ -60,9 +64,11 @@ def load_and_hold(load: "Callable[[], None]") -> set[str]:
     for name in held:
         if name in log.variables:
             _variables[name] = {key: os.environ.get(key) for key in log.variables[name]}
+        for other in log.absent.get(name, ()):
+            _absent.setdefault(other, set()).add(name)
         _detach(name)
         del sys.modules[name]
-    _template_path[:] = sys.path
+    _template_path[:] = [entry for entry in sys.path if not entry.startswith(PROGRAM_PLACES)]
     _template_environment.update(vars(os.environ)["_data"])
     sys.meta_path.insert(0, _Importer())
     return {name for name in held if "." not in name}
@@ -93,7 +99,7 @@ def _note_bindings(log: ImportLog, held: set[str]) -> None:
     takers: dict[tuple[str, str], set[str]] = {}
     for name in held:
         for source, member in log.bindings.get(name, ()):
-            if _top(name) not in (_top(source), *libraries.IMPORTABLE_ONCE):
+            if _top(name) != _top(source):
                 takers.setdefault((source, member), set()).add(name)
     for (source, member), names in takers.items():
         if callable(value := getattr(_modules.get(source), "__dict__", {}).get(member)):
@@ -115,21 +121,21 @@ def loaded(name: str) -> "ModuleType | None":
     return sys.modules.get(name) or _modules.get(name)
 
 
-def _shadowed(names: set[str]) -> set[str]:
-    """Returns the top-level ones that sys.path no longer leads to."""
-    candidates: set[str] = set()
+def _own_names() -> set[str]:
+    """Returns the top-level modules that the program's part of sys.path may provide or hide."""
     if [entry for entry in sys.path if entry in _template_path] != _template_path:
-        candidates = names
+        return {*_modules, *_absent}
+    names: set[str] = set()
     for entry in sys.path:
         if entry in _template_path:
             continue
         try:
-            candidates = candidates | {_top(file) for file in listdir(entry or ".")}
+            names.update(map(_top, listdir(entry or ".")))
         except NotADirectoryError:  # It is an archive, which could hold any of them.
-            candidates = names
+            return {*_modules, *_absent}
         except (OSError, TypeError, ValueError):
             pass
-    return {name for name in candidates & names if "." not in name and not _is_found(name, None)}
+    return names
 
 
 def _is_found(name: str, path: "Sequence[str] | None") -> bool:
@@ -146,6 +152,8 @@ def _is_configured(missing: set[str], present: list[str]) -> bool:
         for name in missing & _variables.keys():
             if any(os.environ.get(key) != value for key, value in _variables[name].items()):
                 return True
+        if "numpy" in missing and libraries.has_numpy_variables():
+            return True
     for name in present:
         for member, value, takers in _bindings.get(name, ()):
             if not takers.isdisjoint(missing) and vars(_modules[name]).get(member) is not value:
@@ -153,26 +161,43 @@ def _is_configured(missing: set[str], present: list[str]) -> bool:
     return any(name in missing and test() for name, test in libraries.IS_CONFIGURED.items())
 
 
-def _to_release(name: str, path: "Sequence[str] | None") -> set[str] | None:
+def _has_new_option(missing: set[str], own_names: set[str]) -> bool:
+    """Whether one of the missing modules did without another that is there now."""
+    return any(
+        not missing.isdisjoint(_absent[name])
+        and (sys.modules.get(name) or PathFinder.find_spec(name))
+        for name in (_absent.keys() & own_names) | (_absent.keys() & sys.modules.keys())
+    )
+
+
+def _to_release(name: str) -> set[str] | None:
     """Returns the modules that an import of `name` puts back, or None if it must start afresh."""
-    missing, present, replaced = set(), [], set()
+    missing, present = set(), []
     for each in _closures[name]:
         if each not in sys.modules and each not in released and each not in _at_start:
             missing.add(each)
         elif sys.modules.get(each) is _modules[each]:
             present.append(each)
         else:
-            replaced.add(each)
-    replaced |= _shadowed(missing)
-    if not replaced and not _is_configured(missing, present):
-        return missing
-    if name in replaced:
+            return None
+    own_names = _own_names()
+    if not all("." in each or _is_found(each, None) for each in own_names & missing):
         return None
-    if _top(name) in libraries.IMPORTABLE_ONCE and replaced.isdisjoint((_top(name), "numpy")):
-        return {each for each in missing if _top(each) not in replaced}
-    # An extension module cannot be loaded twice, so a package that starts afresh reuses it.
-    is_extension = isinstance(_modules[name].__loader__, ExtensionFileLoader)
-    return {name} if path and is_extension and _is_found(name, path) else None
+    if _has_new_option(missing, own_names) or _is_configured(missing, present):
+        return None
+    return missing
+
+
+def _fresh_spec(name: str, path: "Sequence[str] | None") -> "ModuleSpec | None":
+    """Returns None where the usual finders will do."""
+    module = _modules[name]
+    if name in released or not _is_found(name, path):
+        return None
+    libraries.before_fresh_import(name)
+    # From Python 3.13, the standard library's extension modules can be loaded any number of times.
+    if isinstance(module.__loader__, ExtensionFileLoader) and (path or sys.version_info < (3, 13)):
+        return extensions.spec_of_copy(name, module.__loader__.path)
+    return None
 
 
 def _release(names: set[str]) -> None:
@@ -223,9 +248,8 @@ class _Importer:
         module = _modules[name]
         if not isinstance(module, type(sys)) or module.__spec__ is None:
             return None  # It is an alias, which the module that made it can make again.
-        if (names := _to_release(name, path)) is None:
-            libraries.before_fresh_import(name)
-            return None
+        if (names := _to_release(name)) is None:
+            return _fresh_spec(name, path)
         # A finder runs under the import lock, so no other thread sees only a part of them back.
         # When a finder has put its module in sys.modules, the import goes on with that one's spec.
         module.__spec__ = ModuleSpec(name, self, loader_state=(module.__spec__, names))  # type: ignore[arg-type]

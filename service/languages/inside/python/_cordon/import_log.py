@@ -20,6 +20,7 @@ class ImportLog:
         self.imports: dict[str, set[str]] = {}
         self.variables: dict[str, set[str]] = {}  # It read them from os.environ.
         self.bindings: dict[str, set[tuple[str, str]]] = {}  # `from MODULE import NAME`
+        self.absent: dict[str, set[str]] = {}  # It looked for these modules, and did without.
 
         self.filter_owners: dict[object, str] = {}  # This module added that warnings filter.
         self._known = set(sys.modules)
@@ -76,14 +77,22 @@ class ImportLog:
             (type(os.environ), "__getitem__", get_variable),
         ]
         originals = [(owner, name, getattr(owner, name)) for owner, name, _ in replacements]
+        sys.meta_path.append(self)
         try:
             for replacement in replacements:
                 setattr(*replacement)
             load()
             self._note_side_effects()
         finally:
+            sys.meta_path.remove(self)
             for original in originals:
                 setattr(*original)
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        """As the last of the finders, it is asked only for what the others lack."""
+        if path is None:
+            seeker = self._running[-2 if self._running[-1] == name else -1]
+            self.absent.setdefault(seeker, set()).add(name)
 
     def _note_import(self, name: str) -> None:
         self.imports.setdefault(self._running[-1], set()).add(name)

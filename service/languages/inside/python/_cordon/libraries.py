@@ -9,9 +9,6 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-# Their extension modules keep hold of their Python modules, so a process can import them only once.
-IMPORTABLE_ONCE = ("numpy", "pandas", "asyncio")
-
 _HOME = "/home/user"
 _FONT_DIRECTORIES = (
     f"{_HOME}/.fonts",
@@ -22,10 +19,16 @@ _MATPLOTLIB_DIRECTORIES = (".cache", ".cache/matplotlib", ".config", ".config/ma
 _BLAS_THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS", "OMP_NUM_THREADS")
 
 _font_lists: dict[str, bytes] = {}
+_numpy_core = ""  # The file of the extension module that is linked with BLAS.
 
 
 def _any_exists(*paths: str) -> bool:
     return any(access(path, os.F_OK) for path in paths)
+
+
+def has_numpy_variables() -> bool:
+    """Numpy reads these in C. No template has any."""
+    return any(name.startswith(("NPY_", "NUMPY_")) for name in os.environ)
 
 
 def _has_other_backend() -> bool:
@@ -59,23 +62,33 @@ def _set_blas_threads() -> None:
         return
     import ctypes
 
-    modules: Any = sys.modules
-    core = modules.get("numpy._core._multiarray_umath") or modules["numpy.core._multiarray_umath"]
-    library = ctypes.CDLL(core.__file__)
+    library = ctypes.CDLL(_numpy_core)
     for prefix, suffix in (("", ""), ("", "64_"), ("scipy_", "64_")):
         if setter := getattr(library, f"{prefix}openblas_set_num_threads{suffix}", None):
             setter(min(wanted, len(os.sched_getaffinity(0))))
 
 
+def _renew_main_process() -> None:
+    sys.modules["__mp_main__"] = sys.modules["__main__"]
+    process: Any = sys.modules["multiprocessing.process"]
+    process.ORIGINAL_DIR = os.getcwd()
+    process.current_process().authkey = os.urandom(32)
+
+
 # Each is called when a program gets the template's copy of that module.
 ON_RELEASE: "dict[str, Callable[[], None]]" = {
     "matplotlib": _make_matplotlib_directories,
+    "multiprocessing": _renew_main_process,
     "numpy": _set_blas_threads,
 }
 
 
 def note_template() -> None:
     """Undoes what exercising the libraries has settled, and keeps the files that forks need."""
+    global _numpy_core
+    for name in ("numpy.core._multiarray_umath", "numpy._core._multiarray_umath"):
+        if (path := getattr(sys.modules.get(name), "__file__", "")).endswith(".so"):
+            _numpy_core = path
     if threading := sys.modules.get("threading"):
         vars(threading)["_counter"] = vars(threading)["_count"](1).__next__
     if tempfile := sys.modules.get("tempfile"):
@@ -89,9 +102,14 @@ def note_template() -> None:
 
 
 def before_fresh_import(name: str) -> None:
+    if name == "numpy":
+        _set_blas_threads()  # It shares the template's BLAS.
+    elif name == "matplotlib.font_manager" and not _any_exists(*_FONT_DIRECTORIES):
+        _restore_font_lists()
+
+
+def _restore_font_lists() -> None:
     """Spares a matplotlib that is imported afresh from opening every font again."""
-    if name != "matplotlib.font_manager" or _any_exists(*_FONT_DIRECTORIES):
-        return
     if os.environ.get("HOME") != _HOME or os.environ.keys() & {"XDG_DATA_HOME", "FONTCONFIG_FILE"}:
         return
     try:

@@ -14,7 +14,6 @@ from _weakref import ref
 
 from . import deferred
 
-_PROGRAM_PLACES = ("/workspace/", "/tmp/", "/home/user/")
 _PLAIN_FILES = {
     io.TextIOWrapper,
     io.BufferedWriter,
@@ -152,7 +151,7 @@ def _program_modules() -> list[str]:
     return ["__main__"] + [
         name
         for name in sys.modules.keys() - _template_modules - deferred.released
-        if str(getattr(sys.modules[name], "__file__", "")).startswith(_PROGRAM_PLACES)
+        if str(getattr(sys.modules[name], "__file__", "")).startswith(deferred.PROGRAM_PLACES)
     ]
 
 

@@ -84,9 +84,10 @@ def begin(argv: list[str], assignments: list[str]) -> bytes:
     sys.orig_argv = argv
     sys.argv[:] = argv[1:]
     sys.path.insert(0, path.rpartition("/")[0])
-    vars(sys.modules["__main__"]).update(
-        __file__=path, __cached__=None, __loader__=SourceFileLoader("__main__", path)
-    )
+    main = vars(sys.modules["__main__"])
+    main.update(__file__=path, __loader__=SourceFileLoader("__main__", path))
+    if sys.version_info < (3, 15):
+        main["__cached__"] = None
     return path.encode()
 
 
