@@ -4,6 +4,7 @@ include(GNUInstallDirs)
 install(TARGETS cordon)
 install(FILES docs/cordon.1 DESTINATION "${CMAKE_INSTALL_MANDIR}/man1")
 install(DIRECTORY docs/ DESTINATION "${CMAKE_INSTALL_DOCDIR}" PATTERN cordon.1 EXCLUDE)
+install(FILES CHANGELOG.md openapi.yaml DESTINATION "${CMAKE_INSTALL_DOCDIR}")
 install(DIRECTORY deploy DESTINATION "${CMAKE_INSTALL_DATADIR}/cordon" PATTERN debian EXCLUDE)
 # systemd looks in lib/, whatever the architecture.
 install(FILES deploy/systemd/cordon.service DESTINATION lib/systemd/system)

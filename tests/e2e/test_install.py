@@ -15,6 +15,7 @@ release_only = pytest.mark.skipif(not IS_RELEASE, reason="this is not a build to
 
 INSTALLED = (
     "share/man/man1/cordon.1",
+    "share/doc/cordon/CHANGELOG.md",
     "share/doc/cordon/security.md",
     "share/cordon/deploy/apparmor/cordon",
     "lib/systemd/system/cordon.service",
