@@ -216,6 +216,30 @@ paths:
         "500": {$ref: "#/components/responses/Internal"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
+  /jobs/{id}/callback:
+    get:
+      operationId: getJobCallback
+      tags: [Jobs]
+      summary: See how far a job's callback has got
+      description: It answers 404 for a job that asked for none.
+      parameters:
+        - $ref: "#/components/parameters/JobId"
+        - $ref: "#/components/parameters/Token"
+      responses:
+        "200":
+          description: The callback.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Callback"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
   /jobs/{id}/events:
     get:
       operationId: streamJob
@@ -1302,6 +1326,19 @@ components:
           minimum: 0
           maximum: 67108864
           default: 8388608
+        callback:
+          type: [object, "null"]
+          description: An asynchronous job is POSTed here when it ends, and retried for about a day.
+          required: [url]
+          additionalProperties: false
+          properties:
+            url:
+              type: string
+              description: An http or https URL, whose host `--allow-callback` must allow.
+              maxLength: 2048
+            secret:
+              type: [string, "null"]
+              description: "`whsec_` and up to 256 bytes in base64. It signs the request as the Standard Webhooks specification says, and is never shown again."
 
     ExecuteRequest:
       $ref: "#/components/schemas/ProgramFields"
@@ -1353,6 +1390,25 @@ components:
           type: [boolean, "null"]
           description: Answer 202 at once, without waiting for the runs.
           default: false
+
+    Callback:
+      type: object
+      required: [url, status, attempts, next_attempt_at, error]
+      additionalProperties: false
+      properties:
+        url:
+          type: string
+        status:
+          description: It is `waiting` until the job ends, and `pending` while attempts are made.
+          enum: [waiting, pending, delivered, failed]
+        attempts:
+          type: integer
+        next_attempt_at:
+          type: [string, "null"]
+          format: date-time
+        error:
+          type: [string, "null"]
+          description: Why the last attempt failed.
 
     JobSummary:
       type: object

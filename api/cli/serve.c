@@ -18,6 +18,7 @@
 #include "keys/keys.h"
 #include "languages/runtimes.h"
 #include "network/gateway.h"
+#include "network/webhook.h"
 #include "sessions/sessions.h"
 #include "store/store.h"
 
@@ -48,6 +49,7 @@ static const struct layer {
     {runtimes_start, runtimes_stop},
     {environments_start, environments_stop},
     {analysis_start, analysis_stop},
+    {webhook_start, webhook_stop},
     {jobs_start, jobs_stop},
     {sessions_start, sessions_stop},
 };

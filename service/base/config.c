@@ -66,6 +66,7 @@ const struct flag config_flags[] = {
     LIST("allow-address", config.allow_addresses, "CIDR", "A loopback, private or link-local range that allowed names may lead to"),
     LIST("resolve", config.resolves, "NAME=ADDRESS", "Use this address for an allowed name"),
     SWITCH("allow-packages", allow_packages, "Let every run and session install packages with pip and npm"),
+    LIST("allow-callback", config.allow_callbacks, "PATTERN", "A host that callbacks may go to, written as for --allow-host, or an address"),
 
     SWITCH("allow-source-builds", allow_source_builds, "Let environments build packages that have no wheel"),
     INTEGER("build-timeout-ms", build_timeout_ms, "600000", 100, 86400000, "How long an environment may take to build"),

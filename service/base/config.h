@@ -34,7 +34,7 @@ struct config {
     int64_t sandbox_uid;
 
     /* These are as they were typed. service/network/ checks and parses them. */
-    struct strings allow_hosts, allow_addresses, resolves;
+    struct strings allow_hosts, allow_addresses, resolves, allow_callbacks;
     bool allow_packages;
 
     bool allow_source_builds;

@@ -37,6 +37,11 @@ json_t *secret_variables_of(const json_t *body)
     return secrets;
 }
 
+const char *callback_secret_of(const json_t *body)
+{
+    return json_text_member(json_object_get(body, "callback"), "secret");
+}
+
 json_t *without_secret_values(json_t *body)
 {
     json_t *copy = json_copy(body), *env = json_copy(json_object_get(body, "env")), *value;
@@ -48,6 +53,11 @@ json_t *without_secret_values(json_t *body)
     }
     if (env)
         (void)json_object_set_new(copy, "env", env);
+    if (callback_secret_of(body)) {
+        json_t *callback = json_copy(json_object_get(body, "callback"));
+        (void)json_object_set_new(callback, "secret", json_null());
+        (void)json_object_set_new(copy, "callback", callback);
+    }
     return copy;
 }
 

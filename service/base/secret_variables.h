@@ -1,4 +1,4 @@
-/* Environment variables that hold secrets, going by their names. */
+/* The secrets in a request: variables that hold one, going by their names, and a callback's. */
 #pragma once
 
 #include <jansson.h>
@@ -11,6 +11,8 @@ bool is_secret_variable(const char *name);
 /* Returns the secret members of the `env` of a request body as a new object, or NULL if it has
  * none. `body` may be NULL. */
 json_t *secret_variables_of(const json_t *body);
+/* Returns NULL if it has none. */
+const char *callback_secret_of(const json_t *body);
 /* Returns a copy of `body` in which each of those is null. It shares the other members. */
 json_t *without_secret_values(json_t *body);
 

@@ -82,6 +82,8 @@ static struct job *create_queued(int64_t number, const struct job_request *reque
     job->needs[RESOURCE_MEMORY] = run_memory_need(&request->program);
     job->needs[RESOURCE_DESCRIPTORS] = DESCRIPTORS_OF_RUN;
     job->async = request->async;
+    job->callback_url = request->callback.url ? xstrdup(request->callback.url) : NULL;
+    job->callback_secret = request->callback.secret ? xstrdup(request->callback.secret) : NULL;
     job->body = json_incref(body);
     job->request_users = 1;
     outcome_init(&job->so_far);
@@ -115,6 +117,9 @@ int job_create_in_batch(int64_t number, json_t *body, struct batch_defaults *def
         r = job_check_environment(request, err);
     if (r < 0)
         return r;
+    if (request->callback.url && !defaults->options.async)
+        return refuse_field(err, "callback",
+                            "is for asynchronous jobs; add \"async\": true to the batch");
     struct job *job = create_queued(number, request, body);
     job->defaults = batch_defaults_retain(defaults);
     job->batch = defaults->number;
@@ -155,6 +160,8 @@ void job_release(struct job *job)
                         job->layout,   job->verdict,     job->switches};
     for (size_t i = 0; i < COUNT_OF(values); i++)
         json_decref(values[i]);
+    free(job->callback_url);
+    free(job->callback_secret);
     (void)pthread_cond_destroy(&job->changed);
     (void)pthread_cond_destroy(&job->progressed);
     (void)pthread_mutex_destroy(&job->lock);

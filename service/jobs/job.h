@@ -39,7 +39,8 @@ struct job {
     struct limits limits;
     json_t *metadata, *environment, *session_id; /* or NULL */
     int64_t created_at, inline_bytes;
-    struct job_host *host; /* or NULL */
+    char *callback_url, *callback_secret; /* or NULL */
+    struct job_host *host;                /* or NULL */
     bool async;
     bool is_bulk;       /* See `struct submission`. */
     bool durable;       /* It is stored from its submission on, and not only at its end. */

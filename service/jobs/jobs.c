@@ -4,6 +4,7 @@
 #include "base/budget.h"
 #include "base/cleanup.h"
 #include "base/json.h"
+#include "jobs/callbacks.h"
 #include "jobs/history/records.h"
 #include "jobs/history/retention.h"
 #include "jobs/lifecycle.h"
@@ -20,7 +21,9 @@ int jobs_start(struct error *err)
     if (r >= 0)
         r = recovery_run(err);
     if (r >= 0)
-        r = retention_start(err);
+        r = callbacks_start(err);
+    if (r >= 0 && (r = retention_start(err)) < 0)
+        callbacks_stop();
     if (r < 0)
         lifecycle_stop();
     else
@@ -32,6 +35,7 @@ void jobs_stop(void)
 {
     jobs_drain(0);
     retention_stop();
+    callbacks_stop();
     lifecycle_stop();
 }
 

@@ -106,6 +106,9 @@ void job_unload_output(struct job *job);
 int job_request_bytes(struct job *job, int64_t *ret, struct error *err);
 int job_read_request(struct job *job, json_t **ret, struct error *err);
 
+/* How far its callback has got, as the API shows it. ERROR_NOT_FOUND if it has none. */
+int job_callback_view(struct job *job, json_t **ret, struct error *err);
+
 /* An output file as it was when the job ended: `size` bytes of `fd` from `offset`. */
 struct job_file {
     int fd; /* the caller's to close */

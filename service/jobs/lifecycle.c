@@ -46,6 +46,7 @@
 #include "base/periodic_task.h"
 #include "environments/environments.h"
 #include "jobs/artifacts.h"
+#include "jobs/callbacks.h"
 #include "jobs/history/records.h"
 #include "jobs/queue/reservations.h"
 #include "jobs/queue/scheduler.h"
@@ -613,6 +614,8 @@ static void publish(struct job *job)
 {
     job_return_request(job);
     show_end(job, true);
+    if (job->callback_url)
+        callbacks_wake();
     registry_remove(job);
 }
 

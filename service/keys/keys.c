@@ -274,6 +274,20 @@ bool key_is_revoked(const struct caller *caller)
     return !key || !key->in_force;
 }
 
+bool keys_find_owner(const char *owner, struct caller *ret)
+{
+    struct error ignored;
+    LOCK(&mutex);
+    (void)refresh_if_stale(&ignored);
+    for (size_t i = ring.count; i--;) {
+        if (ring.keys[i].in_force && !strcmp(ring.keys[i].caller.owner, owner)) {
+            *ret = ring.keys[i].caller;
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Tokens */
 
 /* The key's digest keeps a former key's holder, who may know the resource's secret, from making the

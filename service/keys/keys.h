@@ -23,6 +23,9 @@ int keys_authenticate(const char *secret, struct caller *ret, struct error *err)
 /* Whether the key that authenticated this caller has since been revoked or rotated. */
 bool key_is_revoked(const struct caller *caller);
 
+/* Finds the owner's key that is in force now, which rotation may have replaced. */
+bool keys_find_owner(const char *owner, struct caller *ret);
+
 /* A token lets its holder act as one key on one resource, for as long as that key is in force.
  * `resource_secret` is a random value of that resource. The result is a string to free(). */
 char *keys_make_token(int64_t key_serial, const char *resource_secret);

@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "languages/discovery.h"
+#include "network/webhook.h"
 
 enum {
     /* The kernel takes 128 KiB for one string with its NUL, and 2 MiB for all with their pointers.
@@ -522,3 +523,38 @@ const struct field_type metadata_type = {.read = read_metadata,
                                          .from_query = text_from_query,
                                          .has_keys = true,
                                          .merge = merge_objects};
+
+/* A callback */
+
+static int read_callback(struct field_value value, struct fields from, struct error *err)
+{
+    static const char *const known[] = {"url", "secret", NULL};
+    struct callback *callback = value.member;
+    const struct fields fields = {json_member(from.object, value.field->name), value.field->name};
+    if (!fields.object)
+        return 0;
+    int r = fields_check(fields, known, err);
+    if (r >= 0)
+        r = field_require(fields, "url", err);
+    if (r >= 0)
+        r = field_text(fields, "url", &callback->url, err);
+    return r < 0 ? r : field_text(fields, "secret", &callback->secret, err);
+}
+
+static int check_callback(struct field_value value, struct error *err)
+{
+    const char *secret = ((const struct callback *)value.member)->secret;
+    return secret ? webhook_check_secret(secret, "callback.secret", err) : 0;
+}
+
+static void show_callback(struct field_value value, json_t *body)
+{
+    struct callback *callback = value.member;
+    json_t *shown = json_pack("{s:s, s:s*}", "url", callback->url, "secret", callback->secret);
+    *callback =
+        (struct callback){json_text_member(shown, "url"), json_text_member(shown, "secret")};
+    put(value, body, shown ? shown : json_null());
+}
+
+const struct field_type callback_type = {
+    .read = read_callback, .check = check_callback, .show = show_callback};

@@ -59,6 +59,7 @@ extern const struct field_type args_type;     /* struct strings */
 extern const struct field_type env_type;      /* struct strings */
 extern const struct field_type limits_type;   /* struct limits */
 extern const struct field_type metadata_type; /* json_t * */
+extern const struct field_type callback_type; /* struct callback */
 extern const struct field_type files_type;    /* struct program; see files.c */
 
 /* Lays one object over another, key by key. A null leaves the value beneath it. */

@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "languages/sources.h"
+#include "network/webhook.h"
 #include "schema/field_types.h"
 #include "schema/source.h"
 
@@ -98,6 +99,16 @@ static int complete_analysis(struct job_request *request, struct error *err)
                      analysis_mode_names[request->caller.analysis]);
 }
 
+/* Only a batch knows whether its jobs are asynchronous, so it checks them itself. */
+static int complete_callback(struct job_request *request, struct error *err)
+{
+    if (!request->callback.url || request->use == REQUEST_ANALYZE)
+        return 0;
+    if (!request->async && request->use != REQUEST_BATCH_JOB && request->use != REQUEST_DEFAULTS)
+        return refuse_field(err, "callback", "is for an asynchronous job; add \"async\": true");
+    return webhook_check_url(request->callback.url, "callback.url", err);
+}
+
 enum {
     ANALYZE = 1 << REQUEST_ANALYZE,
     BATCH = 1 << REQUEST_BATCH_JOB | 1 << REQUEST_DEFAULTS,
@@ -139,6 +150,8 @@ static const struct field table[] = {
      .defaults = {[REQUEST_EXECUTE] = 8 * MIB, [REQUEST_BATCH_JOB] = 8 * MIB}},
     {"async", &boolean_type, JOBS & ~BATCH, IN_JOB(async),
      .refusals = {[REQUEST_BATCH_JOB] = BATCH_SETTING, [REQUEST_DEFAULTS] = BATCH_SETTING}},
+    {"callback", &callback_type, JOBS, IN_JOB(callback), .synonyms = {"callback_url", "webhook"},
+     .complete = complete_callback},
     {"refresh", &boolean_type, ANALYZE, IN_JOB(refresh)},
     {"idle_timeout_ms", &integer_type, SESSION, .in_session = IN_SESSION(idle_timeout_ms),
      .min = 100, .max = MAX_SESSION_IDLE_MS, .defaults = {[REQUEST_SESSION] = 900000}},

@@ -27,6 +27,11 @@ enum request_use {
     REQUEST_USE_COUNT,
 };
 
+/* Where an asynchronous job is sent when it ends. Either may be NULL. */
+struct callback {
+    const char *url, *secret;
+};
+
 struct job_request {
     /* The request as it is stored, shown and fingerprinted. This is the body that the native API
      * was sent, or else an equivalent one. The members below borrow from it. */
@@ -40,6 +45,7 @@ struct job_request {
     struct bytes context;
     const char *environment; /* NULL means the service's own Python. */
     json_t *metadata;        /* This is NULL, or an object of strings, numbers and booleans. */
+    struct callback callback;
     enum analysis_mode analysis;
     int64_t inline_bytes;
     bool async, refresh;

@@ -14,7 +14,7 @@
 /* Each entry of a job's metadata counts this much for its row in job_tags. */
 enum { TAG_BYTES = 32 };
 
-static struct holder holder_of(const char *kind, int64_t number)
+struct holder holder_of(const char *kind, int64_t number)
 {
     struct holder holder;
     (void)snprintf(holder.name, sizeof holder.name, "%s %" PRId64, kind, number);
@@ -42,8 +42,8 @@ void seal_variables(struct buffer *out, struct holder holder, const json_t *secr
     seal_bytes(out, holder.name, buffer_bytes(&text));
 }
 
-int save_sealed_variables(struct db *db, struct holder holder, const struct buffer *sealed,
-                          struct error *err)
+int save_sealed_value(struct db *db, struct holder holder, const struct buffer *sealed,
+                      struct error *err)
 {
     if (!sealed->size)
         return 0;
@@ -51,19 +51,28 @@ int save_sealed_variables(struct db *db, struct holder holder, const struct buff
                   sql_text(holder.name), sql_blob(buffer_bytes(sealed)));
 }
 
-static int restore_sealed_variables(struct holder holder, json_t *request, struct error *err)
+int read_sealed_value(struct holder holder, struct buffer *out, struct error *err)
 {
     auto_reader struct db *db = db_reader();
     auto_rows struct rows rows =
         db_query(db, "SELECT value FROM sealed_values WHERE name = ?", sql_text(holder.name));
-    if (!rows_next(&rows))
-        return rows_check(&rows, err);
+    return rows_next(&rows) ? unseal_bytes(out, holder.name, row_bytes(&rows, 0), err)
+                            : rows_check(&rows, err);
+}
+
+int delete_sealed_value(struct db *db, struct holder holder, struct error *err)
+{
+    return db_run(db, err, "DELETE FROM sealed_values WHERE name = ?", sql_text(holder.name));
+}
+
+static int restore_sealed_variables(struct holder holder, json_t *request, struct error *err)
+{
     auto_buffer struct buffer text = {0};
-    int r = unseal_bytes(&text, holder.name, row_bytes(&rows, 0), err);
-    if (r < 0) {
+    int r = read_sealed_value(holder, &text, err);
+    if (r < 0)
         error_add_context(err, "its secret variables cannot be opened");
+    if (r < 0 || !text.size)
         return r;
-    }
     json_auto_t *secrets = json_loadb(text.data, text.size, JSON_ALLOW_NUL, NULL);
     return json_object_update(json_object_get(request, "env"), secrets) < 0
                ? fail(err, EBADMSG, "its secret variables are damaged")
@@ -74,8 +83,7 @@ static int restore_sealed_variables(struct holder holder, json_t *request, struc
  * a batch's defaults go with its last queued job. */
 static int delete_sealed_variables(struct db *db, const struct job_row *row, struct error *err)
 {
-    static const char deletion[] = "DELETE FROM sealed_values WHERE name = ?";
-    int r = db_run(db, err, deletion, sql_text(job_holder(row->number).name));
+    int r = delete_sealed_value(db, job_holder(row->number), err);
     if (r < 0 || !row->batch)
         return r;
     struct holder batch = batch_holder(row->batch);
@@ -84,7 +92,7 @@ static int delete_sealed_variables(struct db *db, const struct job_row *row, str
                    "SELECT NOT EXISTS (SELECT 1 FROM jobs INDEXED BY jobs_by_status"
                    " WHERE status = 'queued' AND batch = ?) FROM sealed_values WHERE name = ?",
                    sql_int(row->batch), sql_text(batch.name));
-    return r < 0 || !is_unused ? r : db_run(db, err, deletion, sql_text(batch.name));
+    return r < 0 || !is_unused ? r : delete_sealed_value(db, batch, err);
 }
 
 /* The rest of a request is stored in clear, so with its plain fingerprint anyone could test guesses
@@ -139,11 +147,12 @@ static void prepare_request(struct saving *saving, struct prepared *prepared, js
                             struct holder holder, bool is_queued)
 {
     json_auto_t *secrets = secret_variables_of(request);
-    json_auto_t *rest = secrets ? without_secret_values(request) : json_incref(request);
+    bool has_secrets = secrets || callback_secret_of(request);
+    json_auto_t *rest = has_secrets ? without_secret_values(request) : json_incref(request);
     json_add_to(&prepared->request, rest, 0);
     if (secrets && is_queued)
         seal_variables(&prepared->sealed_variables, holder, secrets);
-    saving->has_secrets |= secrets != NULL;
+    saving->has_secrets |= has_secrets;
 }
 
 static int prepare_payloads(struct prepared *prepared, const struct bytes *artifacts,
@@ -194,7 +203,7 @@ static int prepare_all(struct saving *saving, struct error *err)
 static int write_attachments(struct db *db, const struct prepared *prepared, struct holder holder,
                              struct error *err)
 {
-    int r = save_sealed_variables(db, holder, &prepared->sealed_variables, err);
+    int r = save_sealed_value(db, holder, &prepared->sealed_variables, err);
     for (int i = 0; i < PAYLOAD_COUNT && r >= 0; i++)
         r = payload_register(db, &prepared->payloads[i], holder.name, err);
     return r;
@@ -244,6 +253,10 @@ static int write_row(struct db *db, const struct job_row *row, const struct prep
                          json_object_get(row->summary, "metadata"), err);
     if (r >= 0 && !row->request)
         r = delete_sealed_variables(db, row, err);
+    if (r >= 0 && row->callback_url)
+        r = insert_callback(db, row, err);
+    if (r >= 0 && row->layout && !row->request)
+        r = make_callback_pending(db, row, err);
     return r < 0 ? r : write_attachments(db, prepared, job_holder(row->number), err);
 }
 

@@ -22,6 +22,7 @@ struct job_row {
     int64_t number, batch, updated_at;
     const char *owner, *status, *sha256;
     const char *session_id, *idempotency_key, *fingerprint; /* These may be NULL. */
+    const char *callback_url, *callback_secret;             /* Only a new row may have these. */
     json_t *summary;
     json_t *options; /* These submit options go in the column `terms`, and may be NULL. */
     json_t *request; /* It is NULL if the row exists. */

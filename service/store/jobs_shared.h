@@ -10,6 +10,7 @@
 struct holder {
     char name[32];
 };
+struct holder holder_of(const char *kind, int64_t number);
 struct holder job_holder(int64_t number);
 struct holder batch_holder(int64_t number);
 
@@ -22,7 +23,15 @@ int for_each_tag(struct db *db, const char *sql, int64_t number, json_t *metadat
 /* `secrets` is an object from secret_variables_of(). */
 void seal_variables(struct buffer *out, struct holder holder, const json_t *secrets);
 /* Does nothing if `sealed` is empty. */
-int save_sealed_variables(struct db *db, struct holder holder, const struct buffer *sealed,
-                          struct error *err);
+int save_sealed_value(struct db *db, struct holder holder, const struct buffer *sealed,
+                      struct error *err);
+/* Appends the value in clear, or nothing if the holder has none. */
+int read_sealed_value(struct holder holder, struct buffer *out, struct error *err);
+int delete_sealed_value(struct db *db, struct holder holder, struct error *err);
 /* Returns the form, to free(), in which the fingerprint of a request with secrets is stored. */
 char *seal_fingerprint(const char *fingerprint);
+
+/* The last two do nothing for a job that has no callback. */
+int insert_callback(struct db *db, const struct job_row *row, struct error *err);
+int make_callback_pending(struct db *db, const struct job_row *row, struct error *err);
+int remove_callback(struct db *db, int64_t job, struct error *err);

@@ -86,6 +86,8 @@ static int remove_job(struct db *db, int64_t number, struct error *err)
     }
     int r =
         for_each_tag(db, "DELETE FROM job_tags WHERE tag = ? AND job = ?", number, metadata, err);
+    if (r >= 0)
+        r = remove_callback(db, number, err);
     return r < 0 ? r : payloads_drop(db, job_holder(number).name, err);
 }
 

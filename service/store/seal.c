@@ -253,7 +253,7 @@ static int open_row(struct db *db, const char *name, struct buffer *out, struct 
 }
 
 /* Seals a value with the current key, so that the earlier key is needed for this one start only. A
- * secret that no key opens is deleted. A job's value is left, to go with its job. */
+ * secret that no key opens is deleted. A job's or a callback's is left for its owner to end. */
 static int reseal(struct db *db, void *argument, struct error *err)
 {
     const char *name = argument;
@@ -296,8 +296,8 @@ int seal_start(int directory_fd, struct error *err)
         return fail(err, EKEYREJECTED,
                     "%s, so stored secrets, or the secret variables of queued jobs, cannot be"
                     " opened. Nothing was lost: start again with the earlier key. If that is gone"
-                    " for good, start once with --seal-key-lost, which deletes those secrets and"
-                    " ends those jobs as interrupted",
+                    " for good, start once with --seal-key-lost, which deletes those secrets,"
+                    " gives up callbacks that need them, and ends those jobs as interrupted",
                     cause.message);
     }
     if (r < 0 && r != -EKEYREJECTED)

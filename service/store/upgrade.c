@@ -65,7 +65,7 @@ static int remove_secrets(struct db *db, const char *update, int64_t number, str
         return r;
     auto_buffer struct buffer sealed = {0};
     seal_variables(&sealed, holder, secrets);
-    return save_sealed_variables(db, holder, &sealed, err);
+    return save_sealed_value(db, holder, &sealed, err);
 }
 
 static struct sql_value sql_known_checksums(const struct stored_payload *payload)

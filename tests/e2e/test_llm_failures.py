@@ -4,11 +4,11 @@ import email.utils
 import json
 import socket
 import ssl
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from support.certificates import make_certificate
 from support.client import wait_for
 from support.llm_endpoint import (
     ALLOW,
@@ -215,13 +215,7 @@ def test_a_local_endpoint_is_not_reached_through_a_proxy(start_service, endpoint
 
 def test_certificates_are_verified(start_service):
     service = start_service(start=False, env={"SSL_CERT_FILE": None})
-    certificate, key = service.directory / "cert.pem", service.directory / "key.pem"
-    command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=model -addext"
-    subprocess.run(
-        [*command.split(), "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key],
-        check=True,
-        capture_output=True,
-    )
+    certificate, key = make_certificate(service.directory, "model")
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificate, key)
     with LlmEndpoint(tls) as secure:

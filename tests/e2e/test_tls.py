@@ -2,20 +2,10 @@
 
 import http.client
 import ssl
-import subprocess
 
 import pytest
+from support.certificates import make_certificate
 from support.client import Client
-
-
-def make_certificate(directory, name):
-    certificate, key = directory / f"{name}.crt", directory / f"{name}.key"
-    words = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
-    subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
-    files = ["-out", certificate, "-keyout", key]
-    subprocess.run([*words.split(), *subject, *files], check=True, capture_output=True)
-    key.chmod(0o644)  # the service may run as another user
-    return certificate, key
 
 
 @pytest.fixture(scope="module")

@@ -159,6 +159,13 @@ static int get_request(struct request *request, struct error *err)
     return r < 0 ? r : respond_json(request, 200, body);
 }
 
+static int get_callback(struct request *request, struct error *err)
+{
+    json_t *callback = NULL;
+    int r = job_callback_view(request->state, &callback, err);
+    return r < 0 ? r : respond_json(request, 200, callback);
+}
+
 static int get_file(struct request *request, struct error *err)
 {
     const char *path = request_capture(request, "path");
@@ -274,6 +281,7 @@ static const struct route routes[] = {
                 "metadata.*")},
     {"GET", "/jobs/{id}", ACCESS_CUSTOM, get_job, PARAMETERS("token", "wait_ms"), open_job},
     {"GET", "/jobs/{id}/request", ACCESS_CUSTOM, get_request, PARAMETERS("token"), open_job},
+    {"GET", "/jobs/{id}/callback", ACCESS_CUSTOM, get_callback, PARAMETERS("token"), open_job},
     {"GET", "/jobs/{id}/files/{path...}", ACCESS_CUSTOM, get_file, PARAMETERS("token"), open_job},
     {"GET", "/jobs/{id}/events", ACCESS_CUSTOM, get_events, PARAMETERS("token"), open_job},
     {"POST", "/jobs/{id}/cancel", ACCESS_KEY, cancel_job},

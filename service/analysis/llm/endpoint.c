@@ -2,7 +2,6 @@
 
 #include <arpa/inet.h>
 #include <ctype.h>
-#include <curl/curl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -15,6 +14,7 @@
 #include "base/config.h"
 #include "base/io.h"
 #include "base/log.h"
+#include "network/curl_helpers.h"
 
 #define ROUTE "/chat/completions"
 
@@ -27,7 +27,6 @@ struct http_client {
 static struct {
     char *url;
     bool is_loopback;
-    const char *certificates; /* A file of trusted certificates, or NULL for the system's. */
     struct curl_slist *headers;
     atomic_bool aborted;
     int abort_fd; /* This becomes readable at endpoint_abort(). */
@@ -37,26 +36,6 @@ static struct {
     struct http_client *idle[MAX_IDLE_CLIENTS];
     size_t idle_count;
 } endpoint = {.abort_fd = -1, .mutex = PTHREAD_MUTEX_INITIALIZER};
-
-/* libcurl's constructors fail only for want of memory or descriptors. */
-static void *required(void *made)
-{
-    if (!made) {
-        log_error("libcurl is out of memory");
-        abort();
-    }
-    return made;
-}
-
-/* Returns a part of the URL, or "" if it has none. The caller frees it. */
-static char *url_part(CURLU *url, CURLUPart which)
-{
-    char *part = NULL;
-    (void)curl_url_get(url, which, &part, 0);
-    char *copy = xstrdup(part ? part : "");
-    curl_free(part);
-    return copy;
-}
 
 static bool is_loopback(const char *host)
 {
@@ -81,13 +60,11 @@ static int read_url(CURLU *url, struct error *err)
     bool parsed = curl_url_set(url, CURLUPART_URL, config.llm_url, 0) == CURLUE_OK;
     auto_free char *scheme = url_part(url, CURLUPART_SCHEME);
     auto_free char *host = url_part(url, CURLUPART_HOST);
-    auto_free char *user = url_part(url, CURLUPART_USER);
-    auto_free char *password = url_part(url, CURLUPART_PASSWORD);
     bool is_plain = !strcmp(scheme, "http");
     if (!parsed || (!is_plain && strcmp(scheme, "https") != 0))
         return refuse_field(err, "--llm-url",
                             "expected an http or https URL, such as https://api.openai.com/v1");
-    if (*user || *password)
+    if (url_has_login(url))
         return refuse_field(err, "--llm-url",
                             "must hold no credentials; put the key in CORDON_LLM_API_KEY");
     endpoint.is_loopback = is_loopback(host);
@@ -100,7 +77,7 @@ static int read_url(CURLU *url, struct error *err)
 
 static void add_header(const char *header)
 {
-    endpoint.headers = required(curl_slist_append(endpoint.headers, header));
+    endpoint.headers = curl_required(curl_slist_append(endpoint.headers, header));
 }
 
 static int make_headers(struct error *err)
@@ -126,11 +103,9 @@ int endpoint_open(struct error *err)
         return fail(err, EIO, "cannot start libcurl: %s", curl_easy_strerror(code));
     /* With CURLOPT_NOSIGNAL, libcurl does not ignore SIGPIPE itself. */
     (void)signal(SIGPIPE, SIG_IGN);
-    const char *certificates = getenv("SSL_CERT_FILE");
-    endpoint.certificates = certificates && *certificates ? certificates : NULL;
     endpoint.aborted = false;
 
-    CURLU *url = required(curl_url());
+    CURLU *url = curl_required(curl_url());
     int r = read_url(url, err);
     curl_url_cleanup(url);
     if (r >= 0)
@@ -186,7 +161,7 @@ struct http_client *http_client_borrow(void)
     if (endpoint.idle_count)
         return endpoint.idle[--endpoint.idle_count];
     struct http_client *client = NEW(struct http_client);
-    client->multi = required(curl_multi_init());
+    client->multi = curl_required(curl_multi_init());
     return client;
 }
 
@@ -218,16 +193,14 @@ static size_t receive(char *data, size_t size, size_t count, void *argument)
  * http_client_await() has the deadline. */
 void http_client_send(struct http_client *client, struct transfer *transfer)
 {
-    CURL *handle = transfer->handle = required(curl_easy_init());
+    CURL *handle = transfer->handle = curl_handle_new();
     (void)curl_easy_setopt(handle, CURLOPT_URL, endpoint.url);
     (void)curl_easy_setopt(handle, CURLOPT_HTTPHEADER, endpoint.headers);
-    (void)curl_easy_setopt(handle, CURLOPT_USERAGENT, "cordon/" CORDON_VERSION);
     (void)curl_easy_setopt(handle, CURLOPT_POSTFIELDS, transfer->request.data);
     (void)curl_easy_setopt(handle, CURLOPT_POSTFIELDSIZE, (long)transfer->request.size);
     (void)curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, receive);
     (void)curl_easy_setopt(handle, CURLOPT_WRITEDATA, transfer);
     (void)curl_easy_setopt(handle, CURLOPT_PRIVATE, transfer);
-    (void)curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
     (void)curl_easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, 1L);
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
     /* With this, cancelling a transfer does not wait for a name lookup that is stuck. */
@@ -235,8 +208,6 @@ void http_client_send(struct http_client *client, struct transfer *transfer)
 #endif
     if (endpoint.is_loopback)
         (void)curl_easy_setopt(handle, CURLOPT_PROXY, "");
-    if (endpoint.certificates)
-        (void)curl_easy_setopt(handle, CURLOPT_CAINFO, endpoint.certificates);
     (void)curl_multi_add_handle(client->multi, handle);
 }
 

@@ -36,6 +36,8 @@ static struct job_row queued_row_of(const struct job *job)
      * written again for every job. */
     (void)json_object_set_new(row.summary, "metadata", json_object());
     row.request = job->body;
+    row.callback_url = job->callback_url;
+    row.callback_secret = job->callback_secret;
     row.options = job->batch ? NULL : options_of(job);
     return row;
 }

@@ -1,0 +1,46 @@
+/* The callbacks of jobs. One is stored in the same commit as its job, becomes pending in the same
+ * commit as the job's end, and is removed with the job, so a crash cannot separate the two. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+enum callback_status { CALLBACK_WAITING, CALLBACK_PENDING, CALLBACK_DELIVERED, CALLBACK_FAILED };
+extern const char *const callback_status_names[];
+
+struct callback_progress {
+    enum callback_status status;
+    int64_t attempts;
+    int64_t due_at; /* This is a wall_us() time while it is pending, and otherwise 0. */
+};
+
+struct stored_callback {
+    char *url, *error; /* `error` may be NULL. */
+    struct callback_progress progress;
+};
+
+/* Fails with ERROR_NOT_FOUND if the job has none. */
+int store_callback_read(int64_t job, struct stored_callback *ret, struct error *err);
+void stored_callback_free(struct stored_callback *callback);
+#define auto_stored_callback __attribute__((cleanup(stored_callback_free)))
+
+/* Appends its secret, if it has one. */
+int store_callback_read_secret(int64_t job, struct buffer *out, struct error *err);
+
+/* Records an attempt. `error` may be NULL. The secret is deleted unless it stays pending. */
+int store_callback_update(int64_t job, struct callback_progress progress, const char *error,
+                          struct error *err);
+
+/* For --seal-key-lost: fails every callback whose secret no longer opens. */
+int store_callbacks_drop_lost_secrets(struct error *err);
+
+struct due_callback {
+    int64_t job, due_at;
+};
+
+/* Fills `found` with the pending ones that are due soonest, but with at most `max_per_owner` of
+ * each owner. Returns their count. */
+int store_callbacks_pending(int max_per_owner, struct due_callback *found, int max,
+                            struct error *err);
