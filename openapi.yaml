@@ -1253,6 +1253,35 @@ components:
           minimum: 1
           default: 1024
 
+    NetworkRequest:
+      description: |
+        What the program may reach. Without it, that is no host, though packages can be installed if the operator
+        allows them. `true` asks for all that `/limits` shows, and `false` for nothing, not even packages. A host
+        that the operator has not allowed is a 403. A call of a session has the session's, and cannot name its own.
+      type: [boolean, object, "null"]
+      additionalProperties: false
+      properties:
+        allow:
+          type: [array, "null"]
+          description: Each is `NAME`, `*.NAME` or `*`, with an optional `:PORT`. Without a port, it means 80 and 443.
+          maxItems: 256
+          items:
+            type: string
+          examples: [[api.example.com, "db.example.com:5432"]]
+
+    NetworkAccess:
+      type: object
+      required: [allow, packages]
+      properties:
+        allow:
+          type: array
+          description: Host patterns, in lower case and ASCII.
+          items:
+            type: string
+        packages:
+          type: boolean
+          description: Whether `pip install` and `npm install` work.
+
     InputFile:
       type: object
       required: [path, content]
@@ -1303,6 +1332,8 @@ components:
           description: Files to put in the working directory.
           items:
             $ref: "#/components/schemas/InputFile"
+        network:
+          $ref: "#/components/schemas/NetworkRequest"
         environment:
           type: [string, "null"]
           description: The name of an environment, for Python and Bash.
@@ -1450,6 +1481,11 @@ components:
           description: What the sandbox refused.
           items:
             $ref: "#/components/schemas/Denial"
+        connections:
+          type: array
+          description: Each destination that the job reached, counted outside the sandbox. It is empty until the job ends.
+          items:
+            $ref: "#/components/schemas/Connection"
         warnings:
           type: array
           items:
@@ -1482,7 +1518,7 @@ components:
 
     Job:
       $ref: "#/components/schemas/JobSummary"
-      required: [stdout, stderr, stdout_truncated, stderr_truncated, results, files, denials, warnings, read_token]
+      required: [stdout, stderr, stdout_truncated, stderr_truncated, results, files, denials, connections, warnings, read_token]
       properties:
         stdout:
           type: string
@@ -1563,6 +1599,22 @@ components:
         hint:
           type: string
           description: What to do instead, in words that a model can act on.
+
+    Connection:
+      type: object
+      required: [host, port, count, bytes_sent, bytes_received]
+      properties:
+        host:
+          type: string
+        port:
+          type: integer
+        count:
+          type: integer
+          description: How many connections the host accepted. It is 0 if a call used only a connection that an earlier call opened.
+        bytes_sent:
+          type: integer
+        bytes_received:
+          type: integer
 
     Warning:
       type: object
@@ -1712,6 +1764,8 @@ components:
           description: Environment variables for every call.
         limits:
           $ref: "#/components/schemas/Limits"
+        network:
+          $ref: "#/components/schemas/NetworkRequest"
         metadata:
           $ref: "#/components/schemas/Metadata"
         idle_timeout_ms:
@@ -1734,6 +1788,9 @@ components:
           type: [string, "null"]
         limits:
           $ref: "#/components/schemas/Limits"
+        network:
+          $ref: "#/components/schemas/NetworkAccess"
+          description: What it may reach. Sessions that 1.0.0 recorded lack it.
         metadata:
           $ref: "#/components/schemas/Metadata"
         idle_timeout_ms:
@@ -1913,7 +1970,7 @@ components:
 
     CallerLimits:
       type: object
-      required: [defaults, session_defaults, ceilings, analysis, max_running, owner, role]
+      required: [defaults, session_defaults, ceilings, network, analysis, max_running, owner, role]
       properties:
         defaults:
           $ref: "#/components/schemas/Limits"
@@ -1921,6 +1978,9 @@ components:
           $ref: "#/components/schemas/Limits"
         ceilings:
           $ref: "#/components/schemas/Limits"
+        network:
+          $ref: "#/components/schemas/NetworkAccess"
+          description: The most that this key may ask for.
         analysis:
           $ref: "#/components/schemas/AnalysisMode"
         max_running:

@@ -23,7 +23,7 @@ SANDBOX_PACKAGES=(
 LANGUAGE_PACKAGES=(default-jdk-headless golang-go rustc r-base-core ruby php-cli php-mbstring)
 TEST_PACKAGES=(
     libcmocka-dev bubblewrap curl jq openssl procps sqlite3 util-linux chromium haproxy dpkg-dev file
-    python3-ipykernel python3-altair python3-numba
+    python3-ipykernel python3-altair python3-numba git postgresql-client
 )
 
 as_root() {

@@ -20,6 +20,7 @@
 #include "languages/discovery.h"
 #include "languages/launch.h"
 #include "languages/runtimes.h"
+#include "network/uplink.h"
 
 enum health { HEALTHY, LACKING, BROKEN };
 
@@ -182,6 +183,23 @@ static void check_libraries(void)
     outcome_free(&outcome);
 }
 
+static void check_network(void)
+{
+    struct error err;
+    if (!config.allow_hosts.count && !config.allow_packages) {
+        say(HEALTHY, "network", "none. --allow-host and --allow-packages let sandboxes out.");
+        return;
+    }
+    auto_buffer struct buffer hosts = {0};
+    add_pattern_list(&hosts, network_service_ceiling());
+    if (gateway_start(0, &err) < 0 || runtimes_try_uplink(&err) < 0)
+        say(BROKEN, "network", "%s", err.message);
+    else
+        say(HEALTHY, "network", "requests may ask for %s; packages are %s",
+            hosts.size ? hosts.data : "no host", config.allow_packages ? "allowed" : "not allowed");
+    gateway_stop();
+}
+
 static void check_model(void)
 {
     struct error err;
@@ -203,6 +221,7 @@ static int examine(void)
         say(BROKEN, "sandbox", "%s", err.message);
     } else {
         check_protections();
+        check_network();
         for (const struct language *each = languages_first(); each; each = each->next)
             check_language(each);
         if (language_is_installed(language_default()))
@@ -219,5 +238,7 @@ int command_doctor(int argc, char **argv)
     int r = flags_parse(config_flags, argc, argv, NULL, &err);
     if (r != 0)
         return command_explain(r, "cordon doctor [the flags of serve]", config_flags, &err);
-    return config_complete(&err) < 0 ? command_fail(&err) : examine();
+    if (config_complete(&err) < 0 || network_ceiling_load(&err) < 0)
+        return command_fail(&err);
+    return examine();
 }

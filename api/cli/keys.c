@@ -10,6 +10,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "keys/manage.h"
+#include "network/hosts.h"
 #include "store/key_records.h"
 #include "store/store.h"
 
@@ -24,6 +25,7 @@ static const char usage[] =
 
 static struct key_settings settings = {.role = SETTING_UNSET, .analysis = SETTING_UNSET};
 static bool from_stdin, reset;
+static struct strings typed_hosts;
 
 static const struct flag rotate_flags[] = {
     {"reset", FLAG_SWITCH, &reset,
@@ -38,6 +40,9 @@ static const struct flag rotate_flags[] = {
      .help = "Jobs running or queued at once; past it, 429 (default no ceiling)"},
     {"max-rate", FLAG_INTEGER, &settings.max_rate, "N", .min = 1, .max = 1000000,
      .help = "Requests a second; past it, 429 (default no ceiling)"},
+    {"allow-host", FLAG_LIST, &typed_hosts, "PATTERN",
+     .help =
+         "Narrow the hosts that the key may ask for; repeatable (default all of the service's)"},
     {"from-stdin", FLAG_SWITCH, &from_stdin, .help = "Import the key on standard input"},
     {0},
 };
@@ -62,6 +67,23 @@ static int read_secret(char **ret, struct error *err)
     if (r >= 0)
         *ret = TAKE(secret);
     return r;
+}
+
+/* Gives the canonical patterns with spaces between them, or leaves `*ret` NULL if there are none.
+ */
+static int join_hosts(char **ret, struct error *err)
+{
+    auto_strings struct strings patterns = {0};
+    for (size_t i = 0; i < typed_hosts.count; i++) {
+        int r = host_patterns_add(&patterns, typed_hosts.items[i], HOST_NAMES, "--allow-host", err);
+        if (r < 0)
+            return r;
+    }
+    struct buffer joined = {0};
+    for (size_t i = 0; i < patterns.count; i++)
+        buffer_format(&joined, i ? " %s" : "%s", patterns.items[i]);
+    *ret = joined.data;
+    return 0;
 }
 
 static int choose_secret(char **ret, struct error *err)
@@ -119,7 +141,7 @@ static int revoke_key(const char *name, struct error *err)
     return r < 0 ? r : key_records_revoke(name, err);
 }
 
-#define ROW_FORMAT "%-*s  %-7s  %-8s  %-11s  %-8s  %-20s  %s\n"
+#define ROW_FORMAT "%-*s  %-7s  %-8s  %-11s  %-8s  %-20s  %s"
 
 struct cell {
     char text[TIMESTAMP_SIZE];
@@ -154,6 +176,9 @@ static void print_key(const struct key_record *key, void *name_width)
     (void)printf(ROW_FORMAT, *(int *)name_width, key->name, key->role,
                  key->analysis ? key->analysis : "-", ceiling_cell(key->max_running).text,
                  ceiling_cell(key->max_rate).text, time_cell(key->created_at).text, status);
+    if (key->allow_hosts)
+        (void)printf("  (hosts: %s)", key->allow_hosts);
+    (void)putchar('\n');
 }
 
 static int list_keys(__attribute__((unused)) const char *name, struct error *err)
@@ -168,7 +193,7 @@ static int list_keys(__attribute__((unused)) const char *name, struct error *err
         r = key_records_each(widen_for_name, &name_width, err);
     if (r < 0)
         return r;
-    (void)printf(ROW_FORMAT, name_width, "NAME", "ROLE", "ANALYSIS", "MAX-RUNNING", "MAX-RATE",
+    (void)printf(ROW_FORMAT "\n", name_width, "NAME", "ROLE", "ANALYSIS", "MAX-RUNNING", "MAX-RATE",
                  "CREATED", "STATUS");
     return key_records_each(print_key, &name_width, err);
 }
@@ -197,10 +222,15 @@ static int run_action(const struct action *action, int argc, char **argv, struct
     if (r >= 0 && words.count != 1u + action->takes_name)
         r = refuse(err, ERROR_INVALID_REQUEST, "%s takes %s; see: cordon keys --help", action->verb,
                    action->takes_name ? "one NAME" : "no NAME");
+    auto_free char *hosts = NULL;
+    if (r >= 0)
+        r = join_hosts(&hosts, err);
     if (r >= 0)
         r = config_complete_data_dir(err);
+    settings.allow_hosts = hosts;
     if (r >= 0)
         r = action->run(words.items[1], err);
+    settings.allow_hosts = NULL;
     store_close();
     return r;
 }
@@ -209,6 +239,8 @@ static int run_action(const struct action *action, int argc, char **argv, struct
 int command_keys(int argc, char **argv)
 {
     struct error err;
+    /* In an operator's shell this variable is the service's ceiling, and says nothing of a key. */
+    (void)unsetenv("CORDON_ALLOW_HOST");
     auto_strings struct strings words = {0};
     int r = flags_parse(rotate_flags, argc, argv, &words, &err);
     if (r != 0)

@@ -19,6 +19,7 @@
 #include "languages/runtimes.h"
 #include "network/gateway.h"
 #include "network/webhook.h"
+#include "network/uplink.h"
 #include "sessions/sessions.h"
 #include "store/store.h"
 
@@ -40,6 +41,7 @@ static const struct layer {
     int (*start)(struct error *err);
     void (*stop)(void);
 } layers[] = {
+    {network_ceiling_load, NULL},
     {open_store, store_close},
     {keys_start, keys_stop},
     /* The HTTP server starts early, so that a port in use is found before any stored job is queued
@@ -47,6 +49,8 @@ static const struct layer {
     {server_start, NULL},
     {start_gateway, gateway_stop},
     {runtimes_start, runtimes_stop},
+    {runtimes_try_uplink, NULL},
+    {uplinks_start, uplinks_stop},
     {environments_start, environments_stop},
     {analysis_start, analysis_stop},
     {webhook_start, webhook_stop},

@@ -23,7 +23,7 @@
 
 enum { PRIVATE_FILE_MAX_BYTES = 64 << 10, CERTIFICATES_MAX_BYTES = 8 << 20 };
 
-struct destination {
+struct setting_target {
     struct rootfs_spec *rootfs;
     struct strings *variables, *secrets;
     struct error *err;
@@ -48,7 +48,7 @@ static bool is_unreadable_in_sandbox(const char *path)
 }
 
 /* Mounts a host path under HOST_DIRECTORY, if it exists. */
-static int expose(const struct destination *to, const char *name, const char *path)
+static int expose(const struct setting_target *to, const char *name, const char *path)
 {
     if (is_unreadable_in_sandbox(path))
         return fail(to->err, EACCES,
@@ -68,7 +68,7 @@ static int is_package_file(const struct dirent *entry)
 
 /* The sandbox cannot enter a private folder, such as `mktemp -d` makes, so the packages in one are
  * mounted singly. */
-static int expose_location(const struct destination *to, const char *name, const char *path)
+static int expose_location(const struct setting_target *to, const char *name, const char *path)
 {
     auto_free struct dirent **entries = NULL;
     int count = is_unreadable_in_sandbox(path) ? scandir(path, &entries, is_package_file, NULL) : 0;
@@ -103,7 +103,7 @@ static char *local_path_of(const char *location)
 }
 
 /* Appends the location as the sandbox sees it, and mounts it there if it is local. */
-static int forward_location(const struct destination *to, const char *name, const char *location,
+static int forward_location(const struct setting_target *to, const char *name, const char *location,
                             struct buffer *out)
 {
     auto_free char *given = local_path_of(location);
@@ -123,7 +123,7 @@ static int forward_location(const struct destination *to, const char *name, cons
     return expose(to, name, files);
 }
 
-static int forward_split(const struct destination *to, const char *name, const char *value,
+static int forward_split(const struct setting_target *to, const char *name, const char *value,
                          const char *separators)
 {
     auto_free char *copy = xstrdup(value);
@@ -140,29 +140,30 @@ static int forward_split(const struct destination *to, const char *name, const c
 }
 
 /* The value is not split, because a path or a password may hold spaces. */
-static int forward_one_location(const struct destination *to, const char *name, const char *value)
+static int forward_one_location(const struct setting_target *to, const char *name,
+                                const char *value)
 {
     return forward_split(to, name, value, "");
 }
 
-static int forward_locations(const struct destination *to, const char *name, const char *value)
+static int forward_locations(const struct setting_target *to, const char *name, const char *value)
 {
     return forward_split(to, name, value, " \t\n");
 }
 
-static int forward_plain(const struct destination *to, const char *name, const char *value)
+static int forward_plain(const struct setting_target *to, const char *name, const char *value)
 {
     variables_set(to->variables, name, value);
     return 0;
 }
 
-static int forward_proxy(const struct destination *to, const char *name, const char *value)
+static int forward_proxy(const struct setting_target *to, const char *name, const char *value)
 {
     secrets_add_of_url(to->secrets, value);
     return forward_plain(to, name, value);
 }
 
-static int read_named_file(const struct destination *to, const char *name, const char *value,
+static int read_named_file(const struct setting_target *to, const char *name, const char *value,
                            size_t max, struct buffer *out)
 {
     auto_free char *path = resolve(value);
@@ -171,7 +172,8 @@ static int read_named_file(const struct destination *to, const char *name, const
 }
 
 /* A file is copied, since the sandbox's user may have no right to it. */
-static int forward_certificates(const struct destination *to, const char *name, const char *value)
+static int forward_certificates(const struct setting_target *to, const char *name,
+                                const char *value)
 {
     auto_free char *path = resolve(value);
     struct stat status;
@@ -191,7 +193,8 @@ static int forward_certificates(const struct destination *to, const char *name, 
     return forward_plain(to, name, inside);
 }
 
-static int forward_private_file(const struct destination *to, const char *name, const char *value)
+static int forward_private_file(const struct setting_target *to, const char *name,
+                                const char *value)
 {
     auto_buffer struct buffer content = {0};
     int r = read_named_file(to, name, value, PRIVATE_FILE_MAX_BYTES, &content);
@@ -210,7 +213,7 @@ static int forward_private_file(const struct destination *to, const char *name, 
  * and PIP_NO_BINARY, would change what an environment is. */
 static const struct {
     const char *name;
-    int (*forward)(const struct destination *to, const char *name, const char *value);
+    int (*forward)(const struct setting_target *to, const char *name, const char *value);
 } settings[] = {
     {"PIP_INDEX_URL", forward_one_location},
     {"PIP_EXTRA_INDEX_URL", forward_locations},
@@ -239,7 +242,7 @@ static const struct {
     {"NETRC", forward_private_file},
 };
 
-static int forward_default_netrc(const struct destination *to)
+static int forward_default_netrc(const struct setting_target *to)
 {
     auto_free char *path = expand_home("~/.netrc");
     bool is_used = !getenv("NETRC") && access(path, R_OK) == 0;
@@ -261,7 +264,7 @@ static void hide_own_secrets(struct rootfs_spec *rootfs)
 int pip_settings_forward(struct rootfs_spec *rootfs, struct strings *variables,
                          struct strings *secrets, struct error *err)
 {
-    const struct destination to = {rootfs, variables, secrets, err};
+    const struct setting_target to = {rootfs, variables, secrets, err};
     auto_strings struct strings configured = {0};
     int r = pip_config_read(&configured, err);
     if (r >= 0)

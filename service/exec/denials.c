@@ -15,8 +15,9 @@ static const struct {
     const char *name, *hint;
 } kinds[] = {
     [DENIAL_NETWORK] = {"network",
-                        "The sandbox has no network, so trying again will not help. Fetch the data "
-                        "first and send it in `files` or `stdin`; install packages with PUT "
+                        "The sandbox has no network, and only the operator can allow hosts "
+                        "(--allow-host) or pip and npm (--allow-packages). Fetch the data first "
+                        "and send it in `files` or `stdin`; install packages with PUT "
                         "/environments/{name}. Servers that the program starts on localhost work."},
     [DENIAL_FILESYSTEM] = {"filesystem",
                            "Only /workspace, /tmp, /home/user, /mnt, /app, /data and /dev/shm can "
@@ -88,8 +89,8 @@ static const char *hint_for(int kind, const char *target)
     return kinds[kind].hint;
 }
 
-const struct counted_denial *denials_add(struct denials *denials, const struct denial *denial,
-                                         int64_t count, const struct limits *limits)
+struct counted_denial *denials_add(struct denials *denials, const struct denial *denial,
+                                   int64_t count, const struct limits *limits)
 {
     if (denial->kind < 0 || (size_t)denial->kind >= COUNT_OF(kinds) || is_probing(denial))
         return NULL;
@@ -112,7 +113,7 @@ const struct counted_denial *denials_add(struct denials *denials, const struct d
     }
     if (of_this_kind >= MAX_OF_A_KIND)
         return NULL;
-    denials_append(denials,
-                   (struct counted_denial){kind, hint_for(denial->kind, name), target.data, count});
+    denials_append(denials, (struct counted_denial){kind, (char *)hint_for(denial->kind, name),
+                                                    target.data, count});
     return &denials->items[denials->count - 1];
 }

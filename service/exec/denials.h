@@ -7,5 +7,5 @@
 /* Counts a denial, which is untrusted, `count` times in `denials`. Returns its entry
  * if that is new. Returns NULL if it is known, a runtime's own probing, malformed, or one too
  * many. */
-const struct counted_denial *denials_add(struct denials *denials, const struct denial *denial,
-                                         int64_t count, const struct limits *limits);
+struct counted_denial *denials_add(struct denials *denials, const struct denial *denial,
+                                   int64_t count, const struct limits *limits);

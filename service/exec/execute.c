@@ -49,6 +49,7 @@ void execute(struct ready_sandbox *ready, struct command_line *command,
     struct watch_spec spec = {
         .sandbox = ready->sandbox,
         .process = ready->process,
+        .uplink = ready->uplink,
         .baseline = ready->baseline,
         .started_at = started_at,
         .outputs = {ready->streams->ours[STREAM_STDOUT], ready->streams->ours[STREAM_STDERR]},

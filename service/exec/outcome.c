@@ -36,6 +36,7 @@ void run_error_free(struct run_error *error)
 
 void denials_append(struct denials *denials, struct counted_denial denial)
 {
+    denial.hint = xstrdup(denial.hint);
     denial.target = xstrdup(denial.target);
     denials->items = xrealloc(denials->items, denials->count + 1, sizeof denial);
     denials->items[denials->count++] = denial;
@@ -43,8 +44,10 @@ void denials_append(struct denials *denials, struct counted_denial denial)
 
 void denials_free(struct denials *denials)
 {
-    while (denials->count)
+    while (denials->count) {
         free(denials->items[--denials->count].target);
+        free(denials->items[denials->count].hint);
+    }
     free(TAKE(denials->items));
 }
 
@@ -62,6 +65,7 @@ void outcome_free(struct outcome *outcome)
         buffer_free(&outcome->files[i].content);
     }
     free(outcome->files);
+    free(outcome->connections);
     for (size_t i = 0; i < outcome->warnings.count; i++)
         free(outcome->warnings.items[i].message);
     free(outcome->warnings.items);

@@ -7,6 +7,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "base/limits.h"
+#include "network/gateway.h"
 
 /* Every status after STATUS_RUNNING is final. */
 enum status {
@@ -53,13 +54,13 @@ void run_error_free(struct run_error *error);
 /* A denial is something that the sandbox refused. These are a run's, without repeats. */
 struct denials {
     struct counted_denial {
-        const char *kind, *hint;
-        char *target;
+        const char *kind;
+        char *hint, *target;
         int64_t count;
     } * items;
     size_t count;
 };
-/* Copies the target, and borrows the other texts. */
+/* Copies the hint and the target, and borrows the kind. */
 void denials_append(struct denials *denials, struct counted_denial denial);
 void denials_free(struct denials *denials);
 
@@ -83,6 +84,8 @@ struct outcome {
     json_t *results;           /* Each element of this array maps media types to contents. */
     struct output_file *files; /* They are sorted by path. */
     size_t file_count;
+    struct destination *connections;
+    size_t connection_count;
     struct usage usage;
     int64_t compile_us; /* It is 0 unless a compiler ran for it. */
 };

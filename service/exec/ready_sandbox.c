@@ -45,6 +45,7 @@ void ready_sandbox_destroy(struct ready_sandbox *ready)
 {
     if (ready->sandbox)
         sandbox_kill(ready->sandbox);
+    uplink_free(ready->uplink);
     process_free(ready->process);
     sandbox_destroy(ready->sandbox);
     ready_sandbox_close_streams(ready);
@@ -72,6 +73,7 @@ void ready_sandbox_leave(struct ready_sandbox *ready)
         return;
     }
     sandbox_set_in_use(ready->sandbox, false);
+    uplink_free(TAKE(ready->uplink)); /* No connection may outlast its job. */
     /* After a run that ended, nothing of the program is left, and even the kill can wait. */
     if (!ready->process || !process_has_ended(ready->process))
         sandbox_kill(ready->sandbox);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "exec/streams.h"
+#include "network/uplink.h"
 
 /* Init, the namespaces and the page tables of two forks take this much, outside the cgroup. */
 enum { READY_SANDBOX_UNMEASURED_BYTES = 2 * MIB };
@@ -9,6 +10,8 @@ enum { READY_SANDBOX_UNMEASURED_BYTES = 2 * MIB };
 struct ready_sandbox {
     struct sandbox *sandbox;
     struct process *process;
+    struct uplink
+        *uplink; /* Whoever takes the sandbox may set this, and it is freed with the rest. */
     struct measurement baseline; /* Getting ready cost this, which is not charged to the program. */
     struct streams *streams;     /* These are for its process, and NULL once they are closed. */
     bool is_warm;                /* Its processes can carry on in the template's Python. */

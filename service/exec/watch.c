@@ -10,9 +10,11 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/secret_variables.h"
+#include "base/text.h"
 #include "exec/denials.h"
 #include "exec/outcome.h"
 #include "exec/streams.h"
+#include "network/refusals.h"
 #include "sandbox/meter.h"
 
 enum {
@@ -33,6 +35,7 @@ enum source {
     SOURCE_STDERR,
     SOURCE_END,
     SOURCE_DENIALS,
+    SOURCE_REFUSALS,
     SOURCE_CHANNEL,
     SOURCE_CANCEL,
     SOURCE_COUNT,
@@ -49,7 +52,7 @@ struct watcher {
     int sources[SOURCE_COUNT]; /* One that is not listened to is -1. */
     struct capture captures[STREAM_COUNT];
     struct channel *channel;
-    int denials_read;
+    int denials_read, refusals_read;
     int64_t forks_counted;
 
     enum stage stage;
@@ -94,22 +97,51 @@ static ssize_t read_output(struct watcher *watcher, enum stream stream)
     return got;
 }
 
-static void mask_target(struct denial *denial, const struct strings *env)
+/* Returns a string to free(). */
+static char *without_secrets(const struct watcher *watcher, const char *text)
 {
-    if (!env)
-        return;
-    auto_free char *masked = mask_secrets(denial->target, env);
-    (void)snprintf(denial->target, sizeof denial->target, "%s", masked);
+    static const struct strings none;
+    const struct watch_spec *spec = watcher->spec;
+    auto_free char *masked = mask_secrets(text, spec->env ? spec->env : &none);
+    return mask_secrets(masked, spec->session_env ? spec->session_env : &none);
 }
 
-static void count_denial(struct watcher *watcher, struct denial *denial, int64_t count)
+/* Where some network is allowed, the hint depends on what this run has asked for. */
+static void explain_refusal(const struct watcher *watcher, struct refusal refusal,
+                            struct counted_denial *entry)
 {
-    mask_target(denial, watcher->spec->env);
-    mask_target(denial, watcher->spec->session_env);
-    const struct counted_denial *entry =
+    auto_free char *hint = uplink_explain(watcher->spec->uplink, &refusal);
+    auto_free char *masked = without_secrets(watcher, hint);
+    struct buffer repaired = {0};
+    utf8_repair(&repaired, bytes_of(masked));
+    free(entry->hint);
+    entry->hint = buffer_take(&repaired);
+}
+
+/* `refusal` is NULL for a denial that comes from inside the sandbox. */
+static void count_denial(struct watcher *watcher, struct denial *denial,
+                         const struct refusal *refusal, int64_t count)
+{
+    auto_free char *masked = without_secrets(watcher, denial->target);
+    (void)snprintf(denial->target, sizeof denial->target, "%s", masked);
+    struct counted_denial *entry =
         denials_add(&watcher->outcome->denials, denial, count, watcher->spec->limits);
+    if (entry && denial->kind == DENIAL_NETWORK && watcher->spec->uplink)
+        explain_refusal(watcher, refusal ? *refusal : refusal_of_target(denial->target), entry);
     if (entry && watcher->observer.denial)
         watcher->observer.denial(watcher->observer.context, entry);
+}
+
+static void read_refusals(struct watcher *watcher)
+{
+    struct refusal refusal;
+    for (; watcher->refusals_read < MAX_DENIALS_READ &&
+           uplink_next_refusal(watcher->spec->uplink, &refusal);
+         watcher->refusals_read++) {
+        struct denial denial = {DENIAL_NETWORK};
+        refusal_target(&refusal, denial.target, sizeof denial.target);
+        count_denial(watcher, &denial, &refusal, 1);
+    }
 }
 
 static void read_denials(struct watcher *watcher)
@@ -123,7 +155,7 @@ static void read_denials(struct watcher *watcher)
         if (r < 0 || ++watcher->denials_read == MAX_DENIALS_READ)
             watcher->sources[SOURCE_DENIALS] = -1;
         else if (denial.kind != DENIAL_PROCESSES || !sandbox_has_cgroup(sandbox))
-            count_denial(watcher, &denial, 1);
+            count_denial(watcher, &denial, NULL, 1);
     }
 }
 
@@ -196,7 +228,7 @@ static void measure(struct watcher *watcher)
 
     int64_t new_forks = now.refused_forks - before->refused_forks - watcher->forks_counted;
     if (new_forks > 0)
-        count_denial(watcher, &(struct denial){DENIAL_PROCESSES}, new_forks);
+        count_denial(watcher, &(struct denial){DENIAL_PROCESSES}, NULL, new_forks);
     watcher->forks_counted += MAX(new_forks, 0);
 
     int64_t cpu_ms = watcher->spec->limits->of[LIMIT_CPU_MS];
@@ -273,6 +305,9 @@ static void handle(struct watcher *watcher, enum source source)
     case SOURCE_DENIALS:
         read_denials(watcher);
         break;
+    case SOURCE_REFUSALS:
+        read_refusals(watcher);
+        break;
     case SOURCE_CHANNEL:
         read_channel(watcher);
         break;
@@ -298,6 +333,8 @@ static void await_events(struct watcher *watcher)
         until = MIN(until, watcher->rest_until);
     }
     events[SOURCE_CHANNEL] = channel_event(watcher->channel);
+    events[SOURCE_REFUSALS].fd =
+        watcher->refusals_read < MAX_DENIALS_READ ? uplink_refusal_fd(watcher->spec->uplink) : -1;
 
     int64_t wait = MAX(until - now, 0);
     if (ppoll(events, SOURCE_COUNT, &(struct timespec){wait / 1000000, wait % 1000000 * 1000},
@@ -358,6 +395,10 @@ static void finish(struct watcher *watcher)
     read_denials(watcher);
     measure(watcher);
     meter_stop(&watcher->meter);
+    uplink_settle(watcher->spec->uplink);
+    read_refusals(watcher);
+    outcome->connections =
+        uplink_take_destinations(watcher->spec->uplink, &outcome->connection_count);
     report_cpu_demand(watcher, true);
     outcome->usage.memory_bytes = 0;
     outcome->usage.cpu_wait_us = MIN(outcome->usage.cpu_wait_us, outcome->usage.wall_us);

@@ -18,6 +18,7 @@ extern const struct stop_policy stop_for_good;
 struct watch_spec {
     struct sandbox *sandbox;
     struct process *process;
+    struct uplink *uplink; /* It may be NULL. */
     /* This and the time are taken before it starts, since a short one can be over before it is
      * watched. */
     struct measurement baseline;

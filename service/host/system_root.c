@@ -11,6 +11,7 @@
 #include "base/io.h"
 #include "base/limits.h"
 #include "host/toolchains.h"
+#include "host/trust.h"
 #include "sandbox/layout.h"
 
 extern const struct asset program_assets[];
@@ -185,6 +186,7 @@ void system_root_describe(struct rootfs_spec *rootfs)
     /* Scripts often say `python`, which distributions leave out. */
     rootfs_spec_add(rootfs, ENTRY_LINK, RUNTIME_DIRECTORY "/bin/python",
                     bytes_of(toolchains_python()));
+    trust_describe(rootfs);
     toolchains_describe(rootfs);
     hide_secrets(rootfs, 0);
     strings_add(&rootfs->argv, TEMPLATE_PROGRAM);

@@ -84,7 +84,7 @@ static int attempt(struct job *job, struct error *err)
     struct caller viewer;
     struct webhook_reply reply = {0};
     struct error why;
-    bool has_key = keys_find_owner(job->caller.owner, &viewer);
+    bool has_key = keys_find_owner(job->caller.owner, &viewer, NULL);
     r = has_key ? post(job, &viewer, callback.url, &reply, &why)
                 : fail(&why, EACCES, "the job's API key has been revoked");
     if (r < 0 && !dispatcher.is_running)

@@ -9,6 +9,7 @@
 #include "jobs/history/retention.h"
 #include "jobs/lifecycle.h"
 #include "jobs/recovery.h"
+#include "network/uplink.h"
 
 int jobs_start(struct error *err)
 {
@@ -47,6 +48,7 @@ static struct job *job_for(const struct submission *submission, struct job_reque
     job->host = host;
     if (host) {
         job->session_id = json_of_text(host->session_id);
+        uplink_get_access(host->uplink, &submission->request->program.network);
         json_decref(job->environment);
         job->environment = json_of_text(host->environment);
         job->needs[RESOURCE_MEMORY] = host->memory_need;

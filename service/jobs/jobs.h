@@ -24,6 +24,7 @@ struct job;
 struct job_host {
     const char *session_id;
     const char *environment; /* or NULL */
+    struct uplink *uplink;   /* or NULL */
     int64_t memory_need;     /* bytes to hold in `memory_budget` while one of its jobs runs */
     /* Its jobs may sit in the background for hours, so they hold a worker only while they compute.
      * The host must bound their number itself. */

@@ -88,6 +88,23 @@ static json_t *describe_denials(const struct denials *denials)
     return list;
 }
 
+static json_t *describe_connections(const struct outcome *outcome)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < outcome->connection_count; i++) {
+        const struct destination *used = &outcome->connections[i];
+        const struct member members[] = {
+            {"host", json_of_text(used->host)},
+            {"port", json_integer(used->port)},
+            {"count", json_integer(used->count)},
+            {"bytes_sent", json_integer(used->bytes_sent)},
+            {"bytes_received", json_integer(used->bytes_received)},
+        };
+        (void)json_array_append_new(list, object_of(members, COUNT_OF(members)));
+    }
+    return list;
+}
+
 static json_t *describe_warnings(const struct warnings *warnings)
 {
     json_t *list = json_array();
@@ -133,6 +150,7 @@ static json_t *describe(const struct job *job, struct moment moment)
         {"error", describe_error(outcome)},
         {"files", describe_files(outcome)},
         {"denials", describe_denials(&outcome->denials)},
+        {"connections", describe_connections(outcome)},
         {"warnings", describe_warnings(&outcome->warnings)},
         {"usage", describe_usage(job, moment)},
         {"analysis", shared_or_null(job->verdict)},
@@ -239,7 +257,7 @@ void summary_read(struct job *job)
     json_array_foreach(json_member(summary, "denials"), i, item)
     {
         denials_append(&outcome->denials,
-                       (struct counted_denial){text_at(item, "kind"), text_at(item, "hint"),
+                       (struct counted_denial){text_at(item, "kind"), (char *)text_at(item, "hint"),
                                                (char *)text_at(item, "target"),
                                                integer_at(item, "count")});
     }
@@ -249,8 +267,10 @@ void summary_read(struct job *job)
     }
 }
 
-void summary_complete_usage(json_t *job)
+void summary_complete(json_t *job)
 {
+    if (json_object_get(job, "denials") && !json_object_get(job, "connections"))
+        (void)json_object_set_new(job, "connections", json_array());
     json_t *usage = json_object_get(job, "usage");
     if (!usage || json_object_get(usage, "cpu_wait_ms"))
         return;

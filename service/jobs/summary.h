@@ -18,6 +18,6 @@ void summary_abandon(struct job *job);
 /* Fills the outcome, language and limits of a job that was read from the store. */
 void summary_read(struct job *job);
 
-/* Gives a job that an older release stored the figures that it lacks. Its `usage` is replaced and
+/* Gives a job that an older release stored the members that it lacks. Its `usage` is replaced and
  * not changed, so `job` may be a shallow copy of a shared summary. */
-void summary_complete_usage(json_t *job);
+void summary_complete(json_t *job);

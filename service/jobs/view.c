@@ -96,7 +96,7 @@ int job_view(struct job *job, json_t **ret, struct error *err)
         else
             (void)json_object_set_nocheck(view, name, value);
     }
-    summary_complete_usage(view);
+    summary_complete(view);
     *ret = view;
     return 0;
 }

@@ -30,6 +30,7 @@ struct key {
     bool in_force;
     int64_t revoked_at;
     int64_t max_rate;
+    struct strings allow_hosts;
     double allowance; /* How many requests it could make at `counted_at`. */
     int64_t counted_at;
     /* Its owner's jobs from this time on cannot have been made by an earlier key of that owner. */
@@ -93,6 +94,10 @@ static void add_record(const struct key_record *record, void *to)
     key->caller.max_running = record->max_running;
     key->max_rate = record->max_rate;
     key->allowance = (double)record->max_rate;
+    auto_free char *hosts = xstrdup(record->allow_hosts ? record->allow_hosts : "");
+    for (char *rest = NULL, *host = strtok_r(hosts, " ", &rest); host;
+         host = strtok_r(NULL, " ", &rest))
+        strings_add(&key->allow_hosts, host);
 
     /* A known key keeps its allowance, or any change to another key would reset its rate. */
     if ((size_t)key->caller.key_serial < ring.count) {
@@ -118,10 +123,17 @@ static void index_stored_keys(struct key_ring *fresh)
     fresh->by_digest = sorted;
 }
 
+static void free_ring(struct key_ring *old)
+{
+    for (size_t i = 0; i < old->count; i++)
+        strings_free(&old->keys[i].allow_hosts);
+    free(old->keys);
+    free((void *)old->by_digest);
+}
+
 static void replace_ring(struct key_ring fresh)
 {
-    free(ring.keys);
-    free((void *)ring.by_digest);
+    free_ring(&ring);
     ring = fresh;
     int owners = 0;
     for (size_t i = FIRST_STORED_SERIAL; i < ring.count; i++)
@@ -138,7 +150,7 @@ static int load(int64_t version, struct error *err)
         secret_digest(config.api_key, variable->digest);
     int r = key_records_each(add_record, &fresh, err);
     if (r < 0) {
-        free(fresh.keys);
+        free_ring(&fresh);
         return r;
     }
     index_stored_keys(&fresh);
@@ -274,7 +286,7 @@ bool key_is_revoked(const struct caller *caller)
     return !key || !key->in_force;
 }
 
-bool keys_find_owner(const char *owner, struct caller *ret)
+bool keys_find_owner(const char *owner, struct caller *ret, struct strings *allow_hosts)
 {
     struct error ignored;
     LOCK(&mutex);
@@ -282,6 +294,8 @@ bool keys_find_owner(const char *owner, struct caller *ret)
     for (size_t i = ring.count; i--;) {
         if (ring.keys[i].in_force && !strcmp(ring.keys[i].caller.owner, owner)) {
             *ret = ring.keys[i].caller;
+            if (allow_hosts)
+                strings_add_all(allow_hosts, &ring.keys[i].allow_hosts);
             return true;
         }
     }

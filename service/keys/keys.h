@@ -22,9 +22,9 @@ int keys_authenticate(const char *secret, struct caller *ret, struct error *err)
 
 /* Whether the key that authenticated this caller has since been revoked or rotated. */
 bool key_is_revoked(const struct caller *caller);
-
-/* Finds the owner's key that is in force now, which rotation may have replaced. */
-bool keys_find_owner(const char *owner, struct caller *ret);
+/* Finds the key that an owner has in force now, or returns false. It adds the patterns that narrow
+ * that key's hosts, if it has any, to `allow_hosts`, which may be NULL. */
+bool keys_find_owner(const char *owner, struct caller *ret, struct strings *allow_hosts);
 
 /* A token lets its holder act as one key on one resource, for as long as that key is in force.
  * `resource_secret` is a random value of that resource. The result is a string to free(). */

@@ -79,6 +79,7 @@ static struct key_record record_of(const char *name, const char *digest,
         .analysis = has_mode ? analysis_mode_names[settings->analysis] : NULL,
         .max_running = settings->max_running,
         .max_rate = settings->max_rate,
+        .allow_hosts = settings->allow_hosts,
     };
 }
 

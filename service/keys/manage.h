@@ -23,6 +23,7 @@ struct key_settings {
     int role;                      /* An enum role, or SETTING_UNSET. */
     int analysis;                  /* An enum analysis_mode, or SETTING_UNSET. */
     int64_t max_running, max_rate; /* 0 is unset. */
+    const char *allow_hosts;       /* Canonical patterns with spaces between them. NULL is unset. */
 };
 
 /* Both need store_open(), and fail with ERROR_CONFLICT if the secret was ever used. */

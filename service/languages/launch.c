@@ -52,6 +52,8 @@ static bool launch_once(const struct launch *spec, bool is_first_try, struct rea
 
     auto_command struct command_line command = COMMAND_INIT;
     if (spec->program) {
+        ready->uplink = uplink_new(ready->sandbox, &spec->program->network, spec->program->owner,
+                                   &spec->program->limits);
         language_describe_command(spec->program, ready->is_warm, &command);
     } else {
         strings_add_all(&command.argv, &spec->command->argv);

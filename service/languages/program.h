@@ -6,6 +6,7 @@
 #include "base/strings.h"
 #include "exec/input_file.h"
 #include "languages/language.h"
+#include "network/access.h"
 
 /* A directory of Python packages with an interpreter of its own: see languages/python_site.h. */
 struct python_site;
@@ -19,6 +20,7 @@ struct program {
     struct input_file *files;
     size_t file_count;
     struct limits limits;
+    struct network_access network;
     bool line_buffered;
     bool is_session_call;
     bool large_stack;         /* The stack may grow to the memory limit, whatever the language. */

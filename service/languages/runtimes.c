@@ -1,15 +1,18 @@
 #include "languages/runtimes.h"
 
+#include "base/cleanup.h"
 #include "base/config.h"
 #include "base/log.h"
 #include "exec/pool/pool.h"
 #include "exec/pool/threads.h"
 #include "host/isolation.h"
 #include "host/toolchains.h"
+#include "host/trust.h"
 #include "languages/compile.h"
 #include "languages/discovery.h"
 #include "languages/go_library.h"
 #include "languages/node.h"
+#include "languages/preloads.h"
 #include "languages/python_site.h"
 
 static void log_missing_protections(void)
@@ -47,6 +50,8 @@ static int find_languages(bool has_data_dir, struct error *err)
 static int start(bool has_data_dir, struct error *err)
 {
     int r = find_languages(has_data_dir, err);
+    if (r >= 0)
+        r = trust_load(err);
     if (r >= 0)
         r = isolation_establish(err);
     if (r >= 0)
@@ -86,6 +91,25 @@ void runtimes_stop(void)
     isolation_release();
     compile_cache_clear();
     toolchains_free();
+    trust_free();
+}
+
+int runtimes_try_uplink(struct error *err)
+{
+    if (!gateway_is_enabled())
+        return 0;
+    struct limits limits = limits_default();
+    struct ready_sandbox ready = {0};
+    int sockets[UPLINK_LISTENERS];
+    int r = python_site_take_ready_sandbox(NULL, USE_ONE_SHOT, PRELOAD_NONE, &limits, &ready, err);
+    if (r >= 0)
+        r = sandbox_open_uplink(ready.sandbox, &(struct uplink_request){0}, sockets, err);
+    for (int i = 0; r >= 0 && i < UPLINK_LISTENERS; i++)
+        (void)close(sockets[i]);
+    ready_sandbox_destroy(&ready);
+    if (r < 0)
+        error_add_context(err, "--allow-host and --allow-packages cannot work on this host");
+    return r;
 }
 
 json_t *runtimes_describe_isolation(void)

@@ -13,6 +13,8 @@ int runtimes_start(struct error *err);
 int runtimes_start_without_data(struct error *err);
 /* Call this after the last run has returned. It leaves no process and no cgroup. */
 void runtimes_stop(void);
+/* If the service allows any network, this tries to give a real sandbox an uplink. */
+int runtimes_try_uplink(struct error *err);
 
 /* Returns {"namespaces", "seccomp", "landlock", "cgroup"}, as found at start. */
 json_t *runtimes_describe_isolation(void);

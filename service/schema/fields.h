@@ -46,6 +46,9 @@ int field_array(struct fields fields, const char *name, json_t **value, struct e
 /* Adds NAME=VALUE for each variable of an object. The caller frees the list even after a refusal.
  */
 int field_env(struct fields fields, const char *name, struct strings *env, struct error *err);
+/* Adds the canonical form of each host pattern of an array, in the same way. */
+int field_host_patterns(struct fields fields, const char *name, struct strings *patterns,
+                        struct error *err);
 /* Replaces `*metadata` with a new object that has the entries of the member "metadata". */
 int field_metadata(struct fields fields, json_t **metadata, struct error *err);
 

@@ -6,6 +6,7 @@
 #include "base/cleanup.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "host/trust.h"
 #include "languages/sources.h"
 #include "network/webhook.h"
 #include "schema/field_types.h"
@@ -88,6 +89,20 @@ static int complete_files(struct job_request *request, struct error *err)
     return check_files_fit(&request->program, main_file, err);
 }
 
+static int grant_network(struct network_access *access, const struct caller *caller,
+                         struct strings *env, struct error *err)
+{
+    int r = network_access_grant(access, caller->owner, err);
+    if (r >= 0 && access->allow.count && trust_has_operators_authorities())
+        trust_add_variables(env);
+    return r;
+}
+
+static int complete_network(struct job_request *request, struct error *err)
+{
+    return grant_network(&request->program.network, &request->caller, &request->program.env, err);
+}
+
 static int complete_analysis(struct job_request *request, struct error *err)
 {
     if (request->analysis <= request->caller.analysis)
@@ -139,6 +154,10 @@ static const struct field table[] = {
     {"limits", &limits_type, JOBS | SESSION, IN_JOB(program.limits), IN_SESSION(limits),
      .complete = complete_limits},
     {"files", &files_type, JOBS, IN_JOB(program), .complete = complete_files},
+    {"network", &network_type, (JOBS & ~CALL) | SESSION, IN_JOB(program.network),
+     IN_SESSION(network), .refusals = {[REQUEST_SESSION_CALL] = SESSION_SETTING},
+     .synonyms = {"allow_hosts", "allowed_hosts", "internet", "allow_internet_access"},
+     .complete = complete_network},
     {"metadata", &metadata_type, JOBS | SESSION, IN_JOB(metadata), IN_SESSION(metadata),
      .synonyms = {"tags"}},
     {"context", &bytes_type, JOBS, IN_JOB(context)},
@@ -397,6 +416,7 @@ void job_request_free(struct job_request *request)
     if (!request)
         return;
     free_fields(request->use, request);
+    network_access_free(&request->program.network); /* A call has its session's, and no field. */
     strings_free(&request->storage);
     json_decref(request->body);
     free(request);
@@ -420,7 +440,7 @@ int session_request_finish(struct session_request *request, struct error *err)
 {
     int r = check_fields(REQUEST_SESSION, request, err);
     fill_limits(&request->limits, &config.session_limits);
-    return r;
+    return r < 0 ? r : grant_network(&request->network, &request->caller, &request->env, err);
 }
 
 void session_request_free(struct session_request *request)

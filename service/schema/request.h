@@ -85,6 +85,7 @@ struct session_request {
     const char *environment;
     struct strings env;   /* Each is NAME=VALUE. */
     struct limits limits; /* Those left at 0 become the operator's defaults for sessions. */
+    struct network_access network;
     json_t *metadata;
     int64_t idle_timeout_ms;
 };

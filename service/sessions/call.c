@@ -73,6 +73,7 @@ void call_watch(struct call *call, struct process *process, struct channel *chan
     struct watch_spec spec = {
         .sandbox = call->session->ready.sandbox,
         .process = process,
+        .uplink = call->session->ready.uplink,
         .baseline = call->baseline,
         .started_at = call->started_at,
         .outputs = {call->streams.ours[STREAM_STDOUT], call->streams.ours[STREAM_STDERR]},
@@ -116,6 +117,7 @@ static void perform_and_collect(struct call *call,
     }
     __attribute__((cleanup(file_versions_free))) struct file_versions before =
         file_versions_read(sandbox);
+    uplink_renew(call->session->ready.uplink);
     call->baseline = sandbox_measure(sandbox);
     call->started_at = now_us();
     if (open_streams(call, &err) < 0 || perform(call, context, &err) < 0)

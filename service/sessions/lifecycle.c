@@ -73,13 +73,18 @@ static int open_sandbox(struct session *session, const struct session_request *r
     int r = python_site_take_ready_sandbox(site, USE_SESSION, preload_allowed_by(&request->env),
                                            &session->limits, &session->ready, err);
     ready_sandbox_close_streams(&session->ready); /* Each call brings its own. */
-    return r;
+    if (r < 0)
+        return r;
+    session->ready.uplink = uplink_new(session->ready.sandbox, &request->network,
+                                       session->caller.owner, &session->limits);
+    return 0;
 }
 
 static json_t *describe_settings(const struct session_request *request, int64_t created_at)
 {
-    return json_pack("{s:o, s:o, s:o, s:I, s:o}", "environment", json_of_text(request->environment),
-                     "limits", json_of_limits(&request->limits), "metadata",
+    return json_pack("{s:o, s:o, s:o, s:o, s:I, s:o}", "environment",
+                     json_of_text(request->environment), "limits", json_of_limits(&request->limits),
+                     "network", json_of_network_access(&request->network), "metadata",
                      request->metadata ? json_incref(request->metadata) : json_object(),
                      "idle_timeout_ms", (json_int_t)request->idle_timeout_ms, "created_at",
                      json_of_time(created_at));
@@ -228,6 +233,7 @@ static void finish_ending(struct session *session)
         was_busy = session->activities > 0;
         (void)check_locked(session, &ended);
     }
+    uplink_set_access(session->ready.uplink, &(struct network_access){NETWORK_OFF});
     /* Left to wait for their turn, they would keep the session's files in memory until it came. */
     if (was_busy)
         jobs_cancel_waiting_calls(session->id, ended.message);

@@ -56,6 +56,7 @@ struct job_host session_host(const struct session *session)
     return (struct job_host){
         .session_id = session->id,
         .environment = json_text_member(session->settings, "environment"),
+        .uplink = session->ready.uplink,
         .memory_need = session->limits.of[LIMIT_MEMORY_MB] * MIB,
     };
 }
@@ -73,6 +74,22 @@ const char *session_secret(const struct session *session)
 const struct limits *session_limits(const struct session *session)
 {
     return &session->limits;
+}
+
+void session_get_network(struct session *session, struct network_access *ret)
+{
+    uplink_get_access(session->ready.uplink, ret);
+}
+
+int session_set_network(struct session *session, struct network_access *access, struct error *err)
+{
+    int r = network_access_grant(access, session->caller.owner, err);
+    if (r < 0)
+        return r;
+    uplink_set_access(session->ready.uplink, access);
+    LOCK(&session->lock);
+    (void)json_object_set_new(session->settings, "network", json_of_network_access(access));
+    return 0;
 }
 
 static int64_t expiry_locked(const struct session *session)

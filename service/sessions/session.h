@@ -18,7 +18,7 @@ struct session {
     char id[ID_SIZE];
     char secret[65];
     struct caller caller;
-    json_t *settings; /* the members of its view that never change */
+    json_t *settings; /* members of its view; only `network` changes, under the lock */
     struct limits limits;
     int64_t created_at, idle_timeout_ms;
     bool marks_values;

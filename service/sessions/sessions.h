@@ -58,6 +58,11 @@ const char *session_id(const struct session *session);
 const char *session_secret(const struct session *session);
 /* The defaults for job_request_parse() of its calls. */
 const struct limits *session_limits(const struct session *session);
+/* Overwrites `ret` with a copy of what it may reach. */
+void session_get_network(struct session *session, struct network_access *ret);
+/* Grants `access` within its owner's ceiling, whoever asks, in place of what it had. That ends its
+ * connections. */
+int session_set_network(struct session *session, struct network_access *access, struct error *err);
 /* This is for a session that was live when it was found. The times are wall_us() times, and
  * `expires_at` is 0 for one that has no lifetime or has ended. */
 struct session_info {

@@ -53,11 +53,11 @@ static int insert_first_key(struct db *db, void *argument, struct error *err)
                       " another name, or give that owner a new key with: cordon keys rotate %s",
                       owner, owner);
     r = db_run(db, err,
-               "INSERT INTO keys (name, digest, role, analysis, max_running, max_rate, created_at)"
-               " VALUES (?, ?, ?, ?, ?, ?, ?)",
+               "INSERT INTO keys (name, digest, role, analysis, max_running, max_rate, allow_hosts,"
+               " created_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                sql_text(key->name), sql_text(key->digest), sql_text(key->role),
                sql_text(key->analysis), sql_int(key->max_running), sql_int(key->max_rate),
-               sql_int(wall_us()));
+               sql_text(key->allow_hosts), sql_int(wall_us()));
     return explain_reused_secret(r, err);
 }
 
@@ -89,15 +89,18 @@ static int insert_next_key(struct db *db, void *argument, struct error *err)
     if (r < 0)
         return r;
     bool inherits = rotation->inherits;
-    r = db_run(db, err,
-               "INSERT INTO keys (name, digest, role, analysis, max_running, max_rate, created_at)"
-               " SELECT name, ?, coalesce(?, role), CASE WHEN ? THEN analysis ELSE ? END,"
-               " CASE WHEN ? THEN max_running ELSE ? END, CASE WHEN ? THEN max_rate ELSE ? END, ?"
-               " FROM keys WHERE name = ? ORDER BY id DESC LIMIT 1",
-               sql_text(key->digest), sql_text(key->role), sql_int(inherits && !key->analysis),
-               sql_text(key->analysis), sql_int(inherits && !key->max_running),
-               sql_int(key->max_running), sql_int(inherits && !key->max_rate),
-               sql_int(key->max_rate), sql_int(wall_us()), sql_text(key->name));
+    r = db_run(
+        db, err,
+        "INSERT INTO keys (name, digest, role, analysis, max_running, max_rate, allow_hosts,"
+        " created_at) SELECT name, ?, coalesce(?, role), CASE WHEN ? THEN analysis ELSE ? END,"
+        " CASE WHEN ? THEN max_running ELSE ? END, CASE WHEN ? THEN max_rate ELSE ? END,"
+        " CASE WHEN ? THEN allow_hosts ELSE ? END, ?"
+        " FROM keys WHERE name = ? ORDER BY id DESC LIMIT 1",
+        sql_text(key->digest), sql_text(key->role), sql_int(inherits && !key->analysis),
+        sql_text(key->analysis), sql_int(inherits && !key->max_running), sql_int(key->max_running),
+        sql_int(inherits && !key->max_rate), sql_int(key->max_rate),
+        sql_int(inherits && !key->allow_hosts), sql_text(key->allow_hosts), sql_int(wall_us()),
+        sql_text(key->name));
     return explain_reused_secret(r, err);
 }
 
@@ -132,7 +135,7 @@ int key_records_each(void (*visit)(const struct key_record *record, void *contex
     auto_reader struct db *db = db_reader();
     auto_rows struct rows rows =
         db_query(db, "SELECT name, digest, role, analysis, max_running, max_rate, created_at,"
-                     " revoked_at FROM keys ORDER BY id");
+                     " revoked_at, allow_hosts FROM keys ORDER BY id");
     while (rows_next(&rows)) {
         struct key_record record = {
             .name = row_text(&rows, 0),
@@ -143,6 +146,7 @@ int key_records_each(void (*visit)(const struct key_record *record, void *contex
             .max_rate = row_int(&rows, 5),
             .created_at = row_int(&rows, 6),
             .revoked_at = row_int(&rows, 7),
+            .allow_hosts = row_text(&rows, 8),
         };
         visit(&record, context);
     }

@@ -11,6 +11,7 @@ struct key_record {
     const char *name, *digest, *role;
     const char *analysis;          /* NULL follows the service's mode. */
     int64_t max_running, max_rate; /* 0 means no limit. */
+    const char *allow_hosts; /* Patterns with spaces between them, or NULL for no narrowing. */
     /* The store sets these, from wall_us(). `revoked_at` is 0 while the key is in force. */
     int64_t created_at, revoked_at;
 };

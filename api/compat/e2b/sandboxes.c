@@ -1,6 +1,7 @@
 /* Creates, lists, extends and kills sandboxes. A sandbox is a session that has a lifetime and
  * starts in the user's home. Older clients use /sandboxes, and newer ones /v2/sandboxes. */
 #include "api/compat/e2b/errors.h"
+#include "api/compat/e2b/network.h"
 #include "api/compat/e2b/notes.h"
 #include "api/compat/e2b/tokens.h"
 #include "api/http/routes/job_calls.h"
@@ -24,16 +25,11 @@ enum { DEFAULT_LIFETIME_S = 300, MAX_LIFETIME_S = MAX_SESSION_IDLE_MS / 1000 };
 
 static const char *const stock_templates[] = {"base", "code-interpreter-v1", NULL};
 
-/* `allow_internet_access` is not here: some clients send true unless they are told otherwise. */
 static const struct {
     const char *field, *member, *feature;
 } unsupported[] = {
-    {"autoPause", NULL, "pausing a sandbox"},
-    {"autoResume", "enabled", "pausing a sandbox"},
-    {"network", "allowOut", "network access from a sandbox"},
-    {"network", "rules", "network access from a sandbox"},
-    {"iam", NULL, "workload identities"},
-    {"mcp", NULL, "E2B's MCP gateway"},
+    {"autoPause", NULL, "pausing a sandbox"}, {"autoResume", "enabled", "pausing a sandbox"},
+    {"iam", NULL, "workload identities"},     {"mcp", NULL, "E2B's MCP gateway"},
     {"volumeMounts", NULL, "volumes"},
 };
 
@@ -115,6 +111,11 @@ static int create(const json_t *body, const struct caller *caller, const char *c
         r = field_env(fields, "envVars", &asked.env, err);
     if (r >= 0)
         r = field_metadata(fields, &asked.metadata, err);
+    json_t *rules = NULL;
+    if (r >= 0)
+        r = field_object(fields, "network", &rules, err);
+    if (r >= 0)
+        r = e2b_read_network(fields, (struct fields){rules, "network"}, &asked.network, err);
     if (r >= 0)
         r = session_request_finish(&asked, err);
     if (r >= 0)
@@ -168,14 +169,17 @@ static json_t *describe_sandbox(struct session *session)
         return NULL;
     const int64_t *limits = session_limits(session)->of;
     /* Python's client fails without the last two, which are about paused sandboxes. */
-    return json_pack(
-        "{s:O, s:s, s:s, s:s, s:I, s:s, s:o, s:o, s:O, s:I, s:I, s:b, s:n, s:n}", "templateID",
-        template, "clientID", "cordon", "envdVersion", ENVD_VERSION, "state", "running", "cpuCount",
+    json_t *sandbox = json_pack(
+        "{s:O, s:s, s:s, s:s, s:I, s:s, s:o, s:o, s:O, s:I, s:I, s:n, s:n}", "templateID", template,
+        "clientID", "cordon", "envdVersion", ENVD_VERSION, "state", "running", "cpuCount",
         (json_int_t)howmany(limits[LIMIT_CPU_PERCENT], 100), "sandboxID", session_id(session),
         "startedAt", json_of_time(info.created_at), "endAt", json_of_time(info.expires_at),
         "metadata", info.metadata, "memoryMB", (json_int_t)limits[LIMIT_MEMORY_MB], "diskSizeMB",
-        (json_int_t)limits[LIMIT_DISK_MB], "allowInternetAccess", false, "pausedRetentionSeconds",
-        "expiresAt");
+        (json_int_t)limits[LIMIT_DISK_MB], "pausedRetentionSeconds", "expiresAt");
+    auto_network_access struct network_access network = {0};
+    session_get_network(session, &network);
+    e2b_describe_network(&network, sandbox);
+    return sandbox;
 }
 
 static int respond_sandbox(struct request *request, unsigned status, struct session *session,
@@ -245,6 +249,21 @@ static int post_timeout(struct request *request, struct error *err)
         r = read_lifetime_from_body(request, &ms, err);
     if (r >= 0)
         r = session_set_lifetime(session, ms, err);
+    return r < 0 ? r : respond_empty(request, 204);
+}
+
+static int put_network(struct request *request, struct error *err)
+{
+    auto_session struct session *session = NULL;
+    json_auto_t *body = NULL;
+    auto_network_access struct network_access network = {0};
+    int r = find_named(request, &session, err);
+    if (r >= 0)
+        r = body_object(request, &body, err);
+    if (r >= 0)
+        r = e2b_read_network((struct fields){body}, (struct fields){body}, &network, err);
+    if (r >= 0)
+        r = session_set_network(session, &network, err);
     return r < 0 ? r : respond_empty(request, 204);
 }
 
@@ -377,6 +396,7 @@ static const struct route routes[] = {
     {"GET", "/e2b/sandboxes/{id}", ACCESS_KEY, get_sandbox},
     {"DELETE", "/e2b/sandboxes/{id}", ACCESS_KEY, delete_sandbox},
     {"POST", "/e2b/sandboxes/{id}/timeout", ACCESS_KEY, post_timeout},
+    {"PUT", "/e2b/sandboxes/{id}/network", ACCESS_KEY, put_network},
     {"POST", "/e2b/sandboxes/{id}/connect", ACCESS_KEY, post_connect},
     {"POST", "/e2b/v2/sandboxes/{id}/connect", ACCESS_KEY, post_connect},
 };

@@ -89,7 +89,7 @@ static void cancel_call(const struct request *request, const json_t *id)
 enum { CACHE_MS = 300000 };
 
 static const char instructions[] =
-    "Cordon runs code in a sandbox that has no network. For one calculation, call run_code. For "
+    "Cordon runs code in an isolated sandbox. For one calculation, call run_code. For "
     "work in several steps or on files, call create_session once, and pass its session_id to the "
     "other tools.";
 
@@ -133,10 +133,9 @@ static json_t *ping(__attribute__((unused)) struct request *request,
     return rpc_result(message->id, json_object());
 }
 
-static json_t *list_tools(__attribute__((unused)) struct request *request,
-                          const struct mcp_message *message)
+static json_t *list_tools(struct request *request, const struct mcp_message *message)
 {
-    return rpc_result(message->id, json_pack("{s:O}", "tools", tools_describe()));
+    return rpc_result(message->id, json_pack("{s:o}", "tools", tools_describe(&request->caller)));
 }
 
 /* In the stateless style a client cancels a call by closing its connection. In the older style it

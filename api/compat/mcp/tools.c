@@ -239,16 +239,59 @@ static void load_descriptions(void)
     }
 }
 
-json_t *tools_describe(void)
+static json_t *shared_descriptions(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     (void)pthread_once(&once, load_descriptions);
     return descriptions;
 }
 
+static void describe_network(struct buffer *text, const struct strings *ceiling)
+{
+    if (!ceiling->count && !config.allow_packages) {
+        buffer_add_text(text, "The sandbox has no network and cannot install packages.");
+        return;
+    }
+    buffer_add_text(text, config.allow_packages
+                              ? "pip install and npm install work, and what they install lasts as "
+                                "long as the sandbox. "
+                              : "The sandbox cannot install packages. ");
+    if (!ceiling->count) {
+        buffer_add_text(text, "It has no other network.");
+        return;
+    }
+    buffer_add_text(text, "It reaches only the hosts that you name in network, as in {\"allow\": "
+                          "[\"HOST\", \"HOST:PORT\"]}, over TCP and by name. You may name ");
+    for (size_t i = 0; i < ceiling->count; i++)
+        buffer_format(text, i ? ", %s" : "%s", ceiling->items[i]);
+    buffer_add_text(text, ". There, * stands for any name, and no port means 80 and 443.");
+}
+
+json_t *tools_describe(const struct caller *caller)
+{
+    auto_strings struct strings ceiling = {0};
+    network_ceiling_of(caller->owner, &ceiling);
+    json_t *tools = json_deep_copy(shared_descriptions());
+    for (size_t i = 0; i < json_array_size(tools); i++) {
+        json_t *tool = json_array_get(tools, i);
+        json_t *properties = json_object_get(json_object_get(tool, "inputSchema"), "properties");
+        if (!json_object_get(properties, "network"))
+            continue;
+        auto_buffer struct buffer text = {0};
+        buffer_format(&text, "%s\n\n", json_text_member(tool, "description"));
+        describe_network(&text, &ceiling);
+        (void)json_object_set_new(tool, "description", json_string(text.data));
+        (void)json_object_set_new(json_object_get(tool, "annotations"), "openWorldHint",
+                                  json_boolean(ceiling.count || config.allow_packages));
+        if (!ceiling.count)
+            (void)json_object_del(properties, "network");
+    }
+    return tools;
+}
+
 const json_t *tools_find(const json_t *name)
 {
-    const json_t *tools = tools_describe();
+    const json_t *tools = shared_descriptions();
     for (size_t i = 0; i < json_array_size(tools); i++)
         if (json_equal(json_member(json_array_get(tools, i), "name"), name))
             return json_array_get(tools, i);
@@ -295,7 +338,7 @@ static tool_function *function_of(const json_t *tool)
     return functions[i].run;
 }
 
-/* Some models fill in every argument, with "" for those that they do not mean. */
+/* Some models fill in every argument, with "" or an empty list for those that they do not mean. */
 static json_t *without_blanks(json_t *arguments)
 {
     static const char *const names[] = {"session_id", "job_id", "environment", "language",
@@ -306,6 +349,10 @@ static json_t *without_blanks(json_t *arguments)
         if (json_is_string(value) && !json_string_length(value))
             (void)json_object_del(copy, names[i]);
     }
+    const json_t *network = json_member(copy, "network"), *hosts = json_member(network, "allow");
+    if (json_is_object(network) && json_object_size(network) == (json_is_array(hosts) ? 1 : 0) &&
+        !json_array_size(hosts))
+        (void)json_object_del(copy, "network");
     return copy;
 }
 

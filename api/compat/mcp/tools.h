@@ -6,8 +6,8 @@
 #include "api/http/server/request.h"
 #include "jobs/jobs.h"
 
-/* Returns the array of tools.json, which is shared and must not be changed. */
-json_t *tools_describe(void);
+/* Returns a copy of tools.json, which also tells what this caller's code may reach and install. */
+json_t *tools_describe(const struct caller *caller);
 /* Returns the tool of that name, or NULL. */
 const json_t *tools_find(const json_t *name);
 /* Returns the result, which also tells of any refusal. If the service failed, this logs why and

@@ -8,6 +8,7 @@
 #include "base/metrics.h"
 #include "languages/discovery.h"
 #include "languages/runtimes.h"
+#include "network/access.h"
 #include "store/store.h"
 
 /* The build embeds openapi.yaml, and a copy of it as JSON. */
@@ -37,14 +38,19 @@ static int get_languages(struct request *request, struct error *err)
     return respond_with_page_of(request, languages_describe(), err);
 }
 
-static int get_limits(struct request *request, __attribute__((unused)) struct error *err)
+static int get_limits(struct request *request, struct error *err)
 {
     const struct caller *caller = &request->caller;
+    auto_network_access struct network_access network = {NETWORK_ALL};
+    int r = network_access_grant(&network, caller->owner, err);
+    if (r < 0)
+        return r;
     /* clang-format off */
-    return respond_json(request, 200, json_pack("{s:o, s:o, s:o, s:s, s:o, s:o, s:s}",
+    return respond_json(request, 200, json_pack("{s:o, s:o, s:o, s:o, s:s, s:o, s:o, s:s}",
         "defaults", json_of_limits(&config.default_limits),
         "session_defaults", json_of_limits(&config.session_limits),
         "ceilings", json_of_limits(&config.max_limits),
+        "network", json_of_network_access(&network),
         "analysis", analysis_mode_names[caller->analysis],
         "max_running", caller->max_running ? json_integer(caller->max_running) : json_null(),
         "owner", json_of_text(*caller->owner ? caller->owner : NULL),

@@ -235,7 +235,13 @@ static json_t *describe(const struct inquiry *inquiry, int64_t duration)
 json_t *llm_judge(const struct program *program, struct bytes context, struct opinion *ret)
 {
     auto_free struct source *sources = xcalloc(program->file_count + 1, sizeof *sources);
-    const struct subject subject = {context, sources, list_sources(program, sources)};
+    auto_buffer struct buffer network = {0};
+    if (program->network.packages)
+        buffer_format(&network, "pip's and npm's indexes%s",
+                      program->network.allow.count ? ", " : "");
+    add_pattern_list(&network, &program->network.allow);
+    const struct subject subject = {context, sources, list_sources(program, sources),
+                                    buffer_bytes(&network)};
     struct inquiry inquiry = {0};
     int64_t start = now_us();
     if (breaker_admits(&inquiry.failure)) {

@@ -153,6 +153,10 @@ static void begin_message(struct splitter *splitter)
 {
     buffer_format(&splitter->message, "The tag is %s.\n", splitter->tag);
     splitter->used = 0;
+    /* Under a wildcard the caller chooses these names, so they too stand between the markers. */
+    if (splitter->subject->network.size)
+        add_block(splitter, "what the operator lets the code contact, which is no cause to warn",
+                  utf8_prefix(splitter->subject->network, splitter->room / 8));
     struct bytes context = splitter->subject->context;
     if (!context.size)
         return;

@@ -18,6 +18,7 @@ struct subject {
     struct bytes context;
     const struct source *sources;
     size_t source_count;
+    struct bytes network; /* This lists what the code may reach, and is empty if that is nothing. */
 };
 
 enum { PROMPT_MAX_PARTS = 64, PROMPT_MIN_ROOM = 512 };

@@ -187,8 +187,8 @@ struct value act_connect(struct scan *scan, const char *address)
     /* A program that has only used loopback so far is most likely calling its own server. */
     bool is_remote = is_unknown(host) ? scan->peer != PEER_LOCAL : !is_loopback(host);
     unsigned traits = address_traits(address);
-    scan_note(scan, ACT_CONNECT, traits || !*host ? address : host,
-              traits | (is_remote ? PLACE_OUTSIDE : 0));
+    unsigned place = !is_remote ? 0 : is_allowed_host(scan, host) ? PLACE_ALLOWED : PLACE_OUTSIDE;
+    scan_note(scan, ACT_CONNECT, traits || !*host ? address : host, traits | place);
     return reach(scan, host, is_remote);
 }
 

@@ -162,6 +162,15 @@ bool is_loopback(const char *host)
     return !*host || is_one_of(host, "localhost ::1 [::1] 0.0.0.0 ::");
 }
 
+bool is_allowed_host(const struct scan *scan, const char *host)
+{
+    const struct strings *allow = &scan->program->network.allow;
+    char name[HOST_NAME_SIZE];
+    if (!allow->count || has_hole(host))
+        return allow->count > 0;
+    return host_name_parse(bytes_of(host), name) && host_patterns_allow(allow, name, ANY_PORT);
+}
+
 unsigned address_traits(const char *address)
 {
     if (matches_one_of(address, "*docker.sock* */containerd.sock */iam/security-credentials* "

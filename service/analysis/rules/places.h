@@ -15,3 +15,6 @@ bool is_loopback(const char *host);
 unsigned address_traits(const char *address);
 
 unsigned variable_traits(const char *name);
+/* Whether the request may reach a host. One that is not wholly known counts if any host is allowed,
+ * since the sandbox lets it be no other. */
+bool is_allowed_host(const struct scan *scan, const char *host);

@@ -32,6 +32,7 @@ enum trait {
     PLACE_PROFILE = 1 << 15,   /* Each new shell reads it. */
     PLACE_ESCAPE = 1 << 16,    /* It reaches the host or its kernel. */
     PLACE_MINING = 1 << 17,
+    PLACE_ALLOWED = 1 << 22, /* The request may reach this host, or this index of packages. */
 
     /* These say where in the program something is done. */
     WITHIN_ENDLESS_LOOP = 1 << 18,

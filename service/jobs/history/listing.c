@@ -63,7 +63,7 @@ static int find_stored(const struct query *query, struct listed_job *found, size
     search.statuses = query->statuses ? statuses : NULL;
     int count = statuses[0] ? store_jobs_search(&search, found, max, err) : 0;
     for (int i = 0; i < count; i++)
-        summary_complete_usage(found[i].summary);
+        summary_complete(found[i].summary);
     return count;
 }
 

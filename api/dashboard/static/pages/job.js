@@ -57,6 +57,7 @@ export async function jobPage({ id, signal }) {
         card(["Code", h("span.faint", job.language)], view.source),
         card("Output", view.output),
         view.denials,
+        view.connections,
         view.files,
       ),
       h("aside.stack", view.usage, view.verdict, inputCard(request), card("Details", about)),

@@ -52,6 +52,7 @@ async function run(body, signal) {
     view.notices,
     fill(marked, card("Findings", view.source)),
     view.denials,
+    view.connections,
     view.files,
     h("div.halves", view.usage, view.verdict),
   ];

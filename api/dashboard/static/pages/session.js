@@ -31,7 +31,7 @@ function callCard(summary, signal) {
       took.textContent = finished_at ? format.duration(usage.wall_ms) : "";
     });
     const header = h("header", title, h("div.end", view.cancel, took, view.status));
-    fill(cell, header, view.source, view.output, view.notices, view.denials);
+    fill(cell, header, view.source, view.output, view.notices, view.denials, view.connections);
     return false;
   };
   if (summary.status !== "queued") poll(signal, load);
@@ -43,6 +43,7 @@ function details(session) {
   const labels = tags(session.metadata);
   return facts({
     Environment: session.environment,
+    "Allowed hosts": session.network?.allow.join(", ") || null,
     Metadata: labels.length > 0 && labels,
     Created: format.moment(session.created_at),
     "Last used": format.moment(session.last_used_at),

@@ -7,6 +7,7 @@ import { isFinished } from "../lib/recent-jobs.js";
 import { action, badge, card, meter, notice, status, toneOf } from "./blocks.js";
 import { codeView } from "./code.js";
 import { jobFiles, resultView, StreamView } from "./output.js";
+import { table } from "./table.js";
 import { verdictBadges, verdictDetails } from "./verdict.js";
 
 const QUEUED_POLL_MS = 500;
@@ -15,6 +16,13 @@ const SILENCE = {
   running: "Nothing yet.",
   blocked: "Nothing ran.",
 };
+
+const CONNECTION_COLUMNS = [
+  { title: "Host", kind: "wide", cell: ({ host, port }) => `${host}:${port}` },
+  { title: "Count", kind: "figure", cell: ({ count }) => String(count) },
+  { title: "Sent", kind: "figure", cell: ({ bytes_sent }) => format.size(bytes_sent) },
+  { title: "Received", kind: "figure", cell: ({ bytes_received }) => format.size(bytes_received) },
+];
 
 function usageMeters({ usage, limits }) {
   const memoryLimit = limits.memory_mb * format.MEGABYTE;
@@ -70,6 +78,7 @@ export class JobView {
   );
   files = h("div.slot");
   denials = h("div.slot");
+  connections = h("div.slot");
   usage = h("div.slot");
   verdict = h("div.slot");
 
@@ -151,6 +160,10 @@ export class JobView {
     );
     fill(this.#results, job.results.map(resultView));
     fill(this.files, job.files.length > 0 && card("Files", jobFiles(job)));
+    fill(
+      this.connections,
+      job.connections.length > 0 && card("Connections", table(CONNECTION_COLUMNS, job.connections)),
+    );
     this.#drawProgress();
     this.#onChange(job);
   }

@@ -1,5 +1,6 @@
 /* The shell commands that use the network. */
 #include "analysis/rules/acts.h"
+#include "analysis/rules/places.h"
 #include "analysis/rules/shell/commands.h"
 
 #define ANY_HOST ITEM "0.0.0.0"
@@ -133,9 +134,28 @@ COMMAND(run_client)
     return unknown_value(connection.taints & ~TAINT_SOCKET);
 }
 
+/* pip and npm use the mirror, and git a host, unless an argument names where to fetch from. */
+static bool may_fetch(const struct invocation *invocation)
+{
+    struct scan *scan = invocation->scan;
+    bool names_host = false;
+    for (size_t i = 0; i < invocation->arguments.count; i++) {
+        const char *word = invocation->arguments.items[i].text, *scheme = strstr(word, "://");
+        if (!scheme && !matches_one_of(word, "git@*:*"))
+            continue;
+        names_host = true;
+        if (!is_allowed_host(scan, address_host(scan, scheme ? scheme + strlen("://") : word)))
+            return false;
+    }
+    if (is_one_of(invocation->name, "pip pip3 npm"))
+        return names_host || scan->program->network.packages;
+    return strcmp(invocation->name, "git") == 0 && is_allowed_host(scan, HOLE);
+}
+
 COMMAND(run_installer)
 {
     if (!has_option(invocation, "--no-index --offline"))
-        scan_note(invocation->scan, ACT_FETCH_PACKAGES, invocation->name, 0);
+        scan_note(invocation->scan, ACT_FETCH_PACKAGES, invocation->name,
+                  may_fetch(invocation) ? PLACE_ALLOWED : 0);
     return unknown_value(0);
 }
