@@ -105,5 +105,6 @@ void network_access_free(struct network_access *access)
 
 json_t *json_of_network_access(const struct network_access *access)
 {
-    return json_pack("{s:o, s:b}", "allow", json_of_strings(&access->allow), "packages", access->packages);
+    return json_pack("{s:o, s:b}", "allow", json_of_strings(&access->allow), "packages",
+                     access->packages);
 }

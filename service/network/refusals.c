@@ -128,6 +128,8 @@ char *refusal_hint(const struct refusal *refusal, const struct network_access *a
                        "Raise it, or fetch less.",
                        network_mb);
     default:
-        return xformat("The connection was one too many: %s. Close connections, or reuse them through a smaller pool.", detail);
+        return xformat("The connection was one too many: %s. Close connections, or reuse them "
+                       "through a smaller pool.",
+                       detail);
     }
 }

@@ -164,6 +164,11 @@ static const struct condition buffer_sizes[] = {
  * be the server's, by sending the socket along with a report. */
 static const struct condition lingering = SOCKET_OPTIONS(SO_LINGER, 1);
 _Static_assert(SO_SNDBUF == 7 && SO_RCVBUF == 8 && SO_LINGER == 13, "the ranges above leave these out");
+
+/* This fails quietly. Each of Go's listeners tries multipath TCP first, and then does without. */
+static const struct condition multipath[] = {
+    INTERNET(AF_INET, SOCK_STREAM, IPPROTO_MPTCP), INTERNET(AF_INET6, SOCK_STREAM, IPPROTO_MPTCP),
+};
 /* clang-format on */
 
 /* Takes the next name that this architecture has off a list. Returns its number, or -1 at the
@@ -221,6 +226,9 @@ static int add_rules(scmp_filter_ctx context, bool has_cgroup)
     if (!r)
         r = add_conditions(context, has_cgroup ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(0), buffer_sizes,
                            COUNT_OF(buffer_sizes));
+    if (!r)
+        r = add_conditions(context, SCMP_ACT_ERRNO(EPROTONOSUPPORT), multipath,
+                           COUNT_OF(multipath));
     return r ? r : add_conditions(context, SCMP_ACT_ERRNO(0), &lingering, 1);
 }
 

@@ -46,8 +46,9 @@ static int read_network(struct field_value value, struct fields from, struct err
 static void show_network(struct field_value value, json_t *body)
 {
     const struct network_access *access = value.member;
-    json_t *shown = access->ask == NETWORK_LISTED ? json_pack("{s:o}", "allow", json_of_strings(&access->allow))
-                                                  : json_boolean(access->ask == NETWORK_ALL);
+    json_t *shown = access->ask == NETWORK_LISTED
+                        ? json_pack("{s:o}", "allow", json_of_strings(&access->allow))
+                        : json_boolean(access->ask == NETWORK_ALL);
     (void)json_object_set_new(body, value.field->name, shown);
 }
 
