@@ -24,9 +24,9 @@ COMMANDS = {
 class Cordon:
     """Through HTTP on one kept-alive connection, with rules and storage."""
 
-    def __init__(self, service, path="/execute"):
+    def __init__(self, service, path="/execute", **fields):
         self._connection = service.client.connect()
-        self._path = path
+        self._path, self._fields = path, fields
 
     def post(self, path, body):
         self._connection.request("POST", path, json.dumps(body).encode())
@@ -36,7 +36,7 @@ class Cordon:
         return answer
 
     def run(self, language, code):
-        job = self.post(self._path, {"language": language, "code": code})
+        job = self.post(self._path, {"language": language, "code": code} | self._fields)
         assert job["status"] == "succeeded", job
         assert not job["analysis"]["cached"], "a verdict was reused"
         return job["stdout"]

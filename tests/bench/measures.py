@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from bench.contenders import Bubblewrap, Cordon, Fork, Plain
+from support.hosts import NO_PROXY, WebHost, flags_for
 from support.kernel import Kernel
 from support.service import Service
 from support.shared import SHARED
@@ -287,6 +288,45 @@ def rules(service, _scale):
         yield at_most(f"Rules on {work}", "ms", median, most)
 
 
+def network(closed, scale):
+    with (
+        WebHost("bench.test") as host,
+        Service(*flags_for(host), env=NO_PROXY) as service,
+    ):
+        service.wait_until_warm()
+        asks = Cordon(service, network=True)
+        contenders = {"closed": Cordon(closed), "silent": Cordon(service), "asks": asks}
+        latencies = sample(contenders, "python", "print(N)", int(300 * scale))
+        median = {name: statistics.median(values) for name, values in latencies.items()}
+        for work, name, most in [
+            ("`print(n)` that asks for a host: time added", "asks", 1),
+            ("`print(n)` that could ask and does not: time added", "silent", 0.1),
+        ]:
+            yield at_most(work, "ms", median[name] - median["closed"], most)
+
+        def timed_by_curl(contender, url, figure):
+            """curl's own clock leaves out the start of the run."""
+            code = f"curl -sSf -o /dev/null -w '%{{{figure}}}' {url} # {next(numbers)}"
+            return float(contender.run("bash", code))
+
+        def by_turns(path, figure, unit, rounds):
+            urls = {"cordon": host.url, "plain": f"http://{host.address}:{host.port}"}
+            runners = {"cordon": asks, "plain": Plain()}
+            turns = [
+                {
+                    name: timed_by_curl(runners[name], url + path, figure)
+                    for name, url in urls.items()
+                }
+                for _ in range(max(2, int(rounds * scale)))
+            ]
+            return {name: statistics.median(turn[name] for turn in turns) * unit for name in urls}
+
+        yield Row("A run's first HTTP request", "ms", by_turns("/hello", "time_total", 1e3, 50))
+        speeds = by_turns("/mebibytes/200", "speed_download", 1e-6, 9)
+        share = speeds["cordon"] / speeds["plain"]
+        yield Row("A 200 MB download", "MB/s", speeds, f"{share:.0%}", "half", share >= 0.5)
+
+
 def family_of(pid):
     tasks = Path(f"/proc/{pid}/task").glob("*/children")
     children = [int(child) for task in tasks for child in task.read_text().split()]
@@ -321,4 +361,4 @@ def at_rest(_service, _scale):
         )
 
 
-MEASURES = (latency, session, throughput, human_eval, cpu_bound, scaling, rules, at_rest)
+MEASURES = (latency, session, throughput, human_eval, cpu_bound, scaling, rules, network, at_rest)
