@@ -245,8 +245,9 @@ print(core.multiarray._set_madvise_hugepage(False), os.listdir("/tmp"))
 
 def test_an_ordinary_program_gets_the_libraries_of_the_template(client):
     code = f"""
-import os, sys
+import contextlib, os, sys
 os.environ["MODE"] = "test"; open("helper.py", "w").close()
+with contextlib.suppress(ImportError): import lxml.etree, requests, yaml
 opened = []; sys.addaudithook(lambda event, given: event == "open" and opened.append(given[0]))
 import numpy, pandas, matplotlib.pyplot
 print([path for path in opened if "-packages" in str(path)]){ANALYSIS}"""

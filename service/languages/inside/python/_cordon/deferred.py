@@ -50,6 +50,10 @@ def load_and_hold(load: "Callable[[], None]") -> set[str]:
     _at_start.update(sys.modules)
     log = ImportLog()
     log.record(load)
+    # Cython's modules share their types through these, which whichever comes first would make anew.
+    _at_start.update(
+        name for name in sys.modules if name.startswith(("_cython_", "cython_runtime"))
+    )
     held = sys.modules.keys() - _at_start
     if not held:
         return set()
