@@ -55,7 +55,8 @@ paths:
       summary: Run a program
       description: |
         Judges the code, runs it in a fresh sandbox and answers with the finished job. A caller that
-        hangs up cancels its job, unless it sent an `Idempotency-Key`.
+        hangs up cancels its job, unless it sent an `Idempotency-Key`. If the program calls one of the
+        request's `tools`, the answer comes then, with the job still `running` and its `tool_calls`.
 
         With `?language=` the body is the program itself, and the limits and other scalar fields are
         query parameters, as are `env.NAME` and `metadata.KEY`:
@@ -176,7 +177,7 @@ paths:
       operationId: getJob
       tags: [Jobs]
       summary: Get a job
-      description: Returns the job as it is now. With `wait_ms`, the answer waits until the job has finished or that time has passed.
+      description: Returns the job as it is now. With `wait_ms`, the answer waits until the job has finished, it has `tool_calls`, or that time has passed.
       parameters:
         - $ref: "#/components/parameters/JobId"
         - $ref: "#/components/parameters/WaitMs"
@@ -247,7 +248,8 @@ paths:
       summary: Stream a job's events
       description: |
         Sends server-sent events from the job's start: `stdout` and `stderr` (`{"text"}`), `usage`,
-        `denial`, and last `done` (the job). Of output that passes `output_bytes`, only the start is
+        `denial`, `tool_call` (one of `tool_calls`), and last `done` (the job).
+        Of output that passes `output_bytes`, only the start is
         streamed, and `done` has the end too. A comment line is sent after 10 seconds of silence.
       parameters:
         - $ref: "#/components/parameters/JobId"
@@ -311,6 +313,38 @@ paths:
         "401": {$ref: "#/components/responses/Unauthorized"}
         "403": {$ref: "#/components/responses/Forbidden"}
         "404": {$ref: "#/components/responses/NotFound"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /jobs/{id}/tool_results:
+    post:
+      operationId: sendToolResults
+      tags: [Jobs]
+      summary: Answer a job's tool calls
+      description: |
+        Gives the program the results of some or all of its `tool_calls`, and answers as `/execute` does:
+        with the calls that wait next, or with the finished job. Only the job's owner may send results.
+
+        Either all results are taken, or none. An unknown `id` is a 400. A call that already has its
+        result is a 409, and so is a job that has ended. Hanging up does not cancel the job.
+      parameters:
+        - $ref: "#/components/parameters/JobId"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/ToolResults"
+      responses:
+        "200":
+          $ref: "#/components/responses/Job"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
         "413": {$ref: "#/components/responses/TooLarge"}
         "429": {$ref: "#/components/responses/Busy"}
         "500": {$ref: "#/components/responses/Internal"}
@@ -494,7 +528,7 @@ paths:
       summary: Run code in a session
       description: |
         Takes an `/execute` body in `python`, `javascript`, `typescript` or `bash`. Calls run in order,
-        each with its own `stdin`, `env`, `files`, `timeout_ms` and output. The other limits and the
+        each with its own `stdin`, `env`, `files`, `tools`, time limits and output. The other limits and the
         environment are the session's, and naming them is a 400. `inline_bytes` defaults to 0.
 
         Python's last expression, unless it is `None`, is the last of `results`, and top-level `await`
@@ -1214,7 +1248,7 @@ components:
       properties:
         timeout_ms:
           type: [integer, "null"]
-          description: The time from the program's start, not counting `usage.cpu_wait_ms`. The default maximum is 600000.
+          description: The time from the program's start, not counting `usage.cpu_wait_ms` and `usage.tool_wait_ms`. The default maximum is 600000.
           minimum: 1
           default: 10000
         cpu_ms:
@@ -1252,6 +1286,11 @@ components:
           description: What a run, or one call of a session, may send and receive over the network together. The default maximum is 16384.
           minimum: 1
           default: 1024
+        tool_timeout_ms:
+          type: [integer, "null"]
+          description: How long a program may wait for tool calls without getting any result. The default maximum is 3600000.
+          minimum: 1
+          default: 300000
 
     NetworkRequest:
       description: |
@@ -1371,6 +1410,61 @@ components:
               type: [string, "null"]
               description: "`whsec_` and up to 256 bytes in base64. It signs the request as the Standard Webhooks specification says, and is never shown again."
 
+    Tools:
+      type: [array, "null"]
+      description: Functions that the caller runs for a Python, JavaScript or TypeScript program. They may take 1 MiB together.
+      maxItems: 256
+      items:
+        type: object
+        required: [name]
+        additionalProperties: false
+        properties:
+          name:
+            type: string
+            description: The program calls `tools.NAME`. Names must differ, and none may be `ToolError`.
+            pattern: "^[A-Za-z][A-Za-z0-9_]{0,63}$"
+          description:
+            type: [string, "null"]
+          parameters:
+            type: [object, "null"]
+            description: A JSON Schema of type `object`. The service does not check arguments against it.
+
+    ToolCall:
+      type: object
+      required: [id, name, arguments]
+      properties:
+        id:
+          type: string
+        name:
+          type: string
+        arguments:
+          type: object
+          description: They come from the program, so validate them.
+
+    ToolResults:
+      type: object
+      required: [results]
+      additionalProperties: false
+      properties:
+        results:
+          type: array
+          minItems: 1
+          maxItems: 1024
+          items:
+            type: object
+            description: Each has either a `value` or an `error`.
+            required: [id]
+            additionalProperties: false
+            properties:
+              id:
+                type: string
+                description: The id of one of the job's `tool_calls`.
+              value:
+                description: Any JSON, which the call returns.
+              error:
+                type: [string, "null"]
+                description: The call raises `tools.ToolError` with this text.
+
     ExecuteRequest:
       $ref: "#/components/schemas/ProgramFields"
       required: [code]
@@ -1380,6 +1474,8 @@ components:
           type: [boolean, "null"]
           description: Answer 202 at once, without waiting for the run.
           default: false
+        tools:
+          $ref: "#/components/schemas/Tools"
 
     AnalyzeRequest:
       $ref: "#/components/schemas/ProgramFields"
@@ -1389,6 +1485,8 @@ components:
         async:
           type: [boolean, "null"]
           description: It is ignored, so that any `/execute` body is accepted.
+        tools:
+          $ref: "#/components/schemas/Tools"
         refresh:
           type: [boolean, "null"]
           description: Judge afresh, even if there is a verdict to reuse.
@@ -1518,7 +1616,7 @@ components:
 
     Job:
       $ref: "#/components/schemas/JobSummary"
-      required: [stdout, stderr, stdout_truncated, stderr_truncated, results, files, denials, connections, warnings, read_token]
+      required: [stdout, stderr, stdout_truncated, stderr_truncated, results, files, denials, connections, warnings, read_token, tool_calls]
       properties:
         stdout:
           type: string
@@ -1530,6 +1628,11 @@ components:
           description: Rich values such as plots. Each maps media types to content, which for an image is base64.
           items:
             type: object
+        tool_calls:
+          type: array
+          description: The calls that wait for their results now, oldest first. It is empty unless the job is `running`.
+          items:
+            $ref: "#/components/schemas/ToolCall"
 
     JobEvent:
       type: object
@@ -1541,7 +1644,7 @@ components:
           description: Send it as `Last-Event-ID` to resume after this event.
         event:
           type: string
-          enum: [stdout, stderr, usage, denial, done]
+          enum: [stdout, stderr, usage, denial, tool_call, done]
         data:
           type: string
           description: A JSON object, on one line.
@@ -1640,6 +1743,9 @@ components:
         cpu_wait_ms:
           type: number
           description: Time spent waiting for a core that other jobs held, which is not charged to `timeout_ms`. It is 0 for jobs that older releases stored.
+        tool_wait_ms:
+          type: number
+          description: Time spent waiting for the results of tool calls, which is not charged to `timeout_ms`. It is present only for a job with `tools`.
         compile_ms:
           type: number
           description: It is present only if a compiler ran for this job.

@@ -1,5 +1,8 @@
 #include "base/json.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "base/clock.h"
 #include "base/codec.h"
 #include "base/text.h"
@@ -81,9 +84,25 @@ static int add_piece(const char *piece, size_t size, void *out)
     return 0;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): the parser bounds a value's depth. */
+static bool fits_15_digits(json_t *value)
+{
+    if (json_is_real(value)) {
+        char text[32];
+        (void)snprintf(text, sizeof text, "%.15g", json_real_value(value));
+        return strtod(text, NULL) == json_real_value(value);
+    }
+    bool fits = true;
+    for (size_t i = 0; fits && i < json_array_size(value); i++)
+        fits = fits_15_digits(json_array_get(value, i));
+    for (void *at = json_object_iter(value); fits && at; at = json_object_iter_next(value, at))
+        fits = fits_15_digits(json_object_iter_value(at));
+    return fits;
+}
+
 void json_add_to(struct buffer *out, const json_t *value, size_t flags)
 {
-    /* 15 digits print 0.1 as 0.1; the default of 17 does not. */
-    (void)json_dump_callback(value, add_piece, out,
-                             flags | JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+    int digits = flags & JSON_EXACT && !fits_15_digits((json_t *)value) ? 17 : 15;
+    flags = (flags & ~JSON_EXACT) | JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(digits);
+    (void)json_dump_callback(value, add_piece, out, flags);
 }

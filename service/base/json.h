@@ -28,5 +28,7 @@ json_t *json_member(const json_t *object, const char *key);
 /* Returns the member's text, or NULL if it is not a string. */
 const char *json_text_member(const json_t *object, const char *key);
 
-/* Appends compact JSON. `flags` adds to jansson's own, as JSON_ENSURE_ASCII does. */
+/* Appends compact JSON. `flags` adds to jansson's own, as JSON_ENSURE_ASCII does. Numbers get 15
+ * digits, which print 0.1 as 0.1. With JSON_EXACT they get 17 if one of them needs more. */
+#define JSON_EXACT ((size_t)1 << 30)
 void json_add_to(struct buffer *out, const json_t *value, size_t flags);

@@ -14,6 +14,7 @@ enum limit {
     LIMIT_OUTPUT_BYTES,
     LIMIT_DISK_MB,
     LIMIT_NETWORK_MB,
+    LIMIT_TOOL_TIMEOUT_MS,
     LIMIT_COUNT,
 };
 

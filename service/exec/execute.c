@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "exec/watch.h"
+#include "sandbox/layout.h"
 
 static int start(struct ready_sandbox *ready, struct command_line *command, bool line_buffered,
                  struct error *err)
@@ -25,12 +26,22 @@ int execute_ahead(struct ready_sandbox *ready, struct command_line *command, str
     return start(ready, command, true, err);
 }
 
+static void release_prestarted(const struct ready_sandbox *ready,
+                               const struct command_line *command, bool line_buffered)
+{
+    const char *tools = variables_get(&command->env, TOOLS_VARIABLE);
+    auto_buffer struct buffer packet = {0};
+    buffer_add(&packet, &line_buffered, 1);
+    buffer_add_text(&packet, tools ? tools : "");
+    (void)packet_send(ready->start_socket, packet.data, packet.size, NULL, 0);
+}
+
 static int release_process(struct ready_sandbox *ready, struct command_line *command,
                            const struct execution *execution, struct error *err)
 {
     int r = streams_set_input(ready->streams, execution->input, err);
     if (r >= 0 && ready->is_prestarted)
-        (void)packet_send(ready->start_socket, &execution->line_buffered, 1, NULL, 0);
+        release_prestarted(ready, command, execution->line_buffered);
     else if (r >= 0)
         r = start(ready, command, execution->line_buffered, err);
     streams_close_theirs(ready->streams);
@@ -42,7 +53,9 @@ void execute(struct ready_sandbox *ready, struct command_line *command,
 {
     int64_t started_at = now_us();
     struct error err;
-    if (release_process(ready, command, execution, &err) < 0) {
+    auto_tool_server struct tool_server *tools = NULL;
+    if (tool_server_open(ready->sandbox, execution->tools, &tools, &err) < 0 ||
+        release_process(ready, command, execution, &err) < 0) {
         outcome_interrupt(outcome, &err);
         return;
     }
@@ -53,6 +66,7 @@ void execute(struct ready_sandbox *ready, struct command_line *command,
         .baseline = ready->baseline,
         .started_at = started_at,
         .outputs = {ready->streams->ours[STREAM_STDOUT], ready->streams->ours[STREAM_STDERR]},
+        .tools = tools,
         .limits = execution->limits,
         .env = &command->env,
         .stop = stop_for_good,

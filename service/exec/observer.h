@@ -24,4 +24,6 @@ struct run_observer {
     void (*cpu_demand)(void *context, bool wants_cpu);
     /* The run needs no more than this much memory from now on, as when its compiler has ended. */
     void (*memory_need)(void *context, int64_t bytes);
+    /* This is NULL unless the program has tools: see exec/tool_server.h. */
+    const struct tool_runner *tools;
 };

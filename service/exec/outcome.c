@@ -171,6 +171,10 @@ void outcome_set_exit_status(const struct exit_status *exit_status, const struct
     case STOP_CPU_TIME:
         describe_timeout(" of CPU time", LIMIT_CPU_MS, limits, outcome);
         break;
+    case STOP_TOOL_TIME:
+        describe_timeout(" of waiting for the result of a tool call", LIMIT_TOOL_TIMEOUT_MS, limits,
+                         outcome);
+        break;
     case STOP_MEMORY:
         outcome->signal = SIGKILL;
         outcome->exit_code = SIGNAL_EXIT_BASE + SIGKILL;

@@ -33,6 +33,7 @@ enum { NO_EXIT_CODE = -1 };
 struct usage {
     int64_t wall_us, cpu_us;
     int64_t cpu_wait_us;  /* This part of wall_us went on waiting for cores that others held. */
+    int64_t tool_wait_us; /* This part went on waiting for the results of tool calls. */
     int64_t memory_bytes; /* This is the current figure, and 0 once it has ended. */
     int64_t peak_memory_bytes;
 };
@@ -107,7 +108,14 @@ void outcome_warn(struct outcome *outcome, const char *code, const char *format,
 char *signal_name(int signal);
 
 /* This says why the service stopped a process, if it did. */
-enum stop_reason { STOP_NONE, STOP_WALL_TIME, STOP_CPU_TIME, STOP_MEMORY, STOP_CANCELLED };
+enum stop_reason {
+    STOP_NONE,
+    STOP_WALL_TIME,
+    STOP_CPU_TIME,
+    STOP_TOOL_TIME,
+    STOP_MEMORY,
+    STOP_CANCELLED
+};
 
 struct exit_status {
     enum stop_reason reason;

@@ -61,6 +61,7 @@ struct watcher {
     bool is_reported_asleep;
     int64_t stage_ends_at; /* This is a time on charged_clock(). */
     int64_t started_at, measure_at, observe_at, rest_until;
+    int64_t max_cpu_us; /* It is 0 until the first tool call: see bound_cpu_time(). */
     bool was_lost;
     struct error loss;
 };
@@ -179,6 +180,8 @@ static void stop(struct watcher *watcher, enum stop_reason reason)
         watcher->stage = STAGE_ASKED;
         watcher->stage_ends_at = charged_clock(watcher) + policy->grace_ms * 1000;
     }
+    if (watcher->spec->tools)
+        tool_server_stop(watcher->spec->tools); /* A signal would not reach every waiting thread. */
 }
 
 static void end_stage(struct watcher *watcher)
@@ -239,6 +242,8 @@ static void measure(struct watcher *watcher)
         stop(watcher, STOP_MEMORY);
     else if (cpu_ms && usage->cpu_us > cpu_ms * 1000)
         stop(watcher, STOP_CPU_TIME);
+    else if (watcher->max_cpu_us && usage->cpu_us > watcher->max_cpu_us)
+        stop(watcher, STOP_WALL_TIME);
 }
 
 static void measure_while_running(struct watcher *watcher)
@@ -318,14 +323,70 @@ static void handle(struct watcher *watcher, enum source source)
     }
 }
 
+/* Reads only what is there now, since a process that lives on could write for ever. */
+static void read_waiting_output(struct watcher *watcher, enum stream stream)
+{
+    int waiting = 0;
+    if (watcher->sources[stream] >= 0)
+        (void)ioctl(watcher->sources[stream], FIONREAD, &waiting);
+    for (ssize_t got = 0; waiting > 0 && (got = read_output(watcher, stream)) > 0;)
+        waiting -= (int)got;
+}
+
+/* The time limit stands still while a tool call waits, and another thread could compute meanwhile.
+ * So from its first call on, a program may use only the CPU time that its time limit had left. */
+static void bound_cpu_time(struct watcher *watcher)
+{
+    measure(watcher);
+    int64_t enforced = sandbox_cpu_percent(watcher->spec->sandbox);
+    int64_t percent = enforced ? MAX(enforced, 100) : (int64_t)core_count() * 100;
+    int64_t left_us = MAX(watcher->stage_ends_at - charged_clock(watcher), 1);
+    watcher->max_cpu_us = watcher->outcome->usage.cpu_us + left_us * percent / 100;
+}
+
+static int64_t tool_time_left(const struct watcher *watcher)
+{
+    struct tool_wait wait = tool_server_wait(watcher->spec->tools);
+    return watcher->spec->limits->of[LIMIT_TOOL_TIMEOUT_MS] * 1000 - wait.unanswered_us;
+}
+
+static void serve_tools(struct watcher *watcher, const struct pollfd *events)
+{
+    struct tool_server *tools = watcher->spec->tools;
+    struct tool_wait before = tool_server_wait(tools);
+    if (tool_server_serve(tools, events)) {
+        /* Whoever is shown a call also sees all that was printed before it. */
+        for (int stream = 0; stream < STREAM_COUNT; stream++)
+            read_waiting_output(watcher, stream);
+        if (!watcher->max_cpu_us)
+            bound_cpu_time(watcher);
+        tool_server_show_calls(tools);
+    }
+    struct tool_wait wait = tool_server_wait(tools);
+    watcher->stage_ends_at += wait.total_us - before.total_us;
+    watcher->outcome->usage.tool_wait_us = wait.total_us;
+    /* This is known sooner than the meter would notice, whose next sample corrects it if need be.
+     */
+    if (wait.is_waiting != before.is_waiting)
+        watcher->meter.wants_cpu = !wait.is_waiting;
+    if (wait.is_waiting && tool_time_left(watcher) <= 0)
+        stop(watcher, STOP_TOOL_TIME);
+}
+
 static void await_events(struct watcher *watcher)
 {
     int64_t now = now_us(), until = MIN(watcher->meter.sample_at, watcher->measure_at);
     /* A starved program uses up its last moments slowly, and must not be sampled without pause. */
     int64_t soonest =
         watcher->meter.cpu_wait_us ? watcher->meter.sampled_at + MIN_SAMPLE_GAP_US : 0;
-    until = MIN(until, MAX(watcher->stage_ends_at + watcher->meter.cpu_wait_us, soonest));
-    struct pollfd events[SOURCE_COUNT];
+    struct tool_server *tools = watcher->spec->tools;
+    if (tools && tool_server_wait(tools).is_waiting)
+        until = MIN(until, now + tool_time_left(watcher));
+    else
+        until = MIN(until, MAX(watcher->stage_ends_at + watcher->meter.cpu_wait_us, soonest));
+    struct pollfd events[SOURCE_COUNT + TOOL_SERVER_EVENTS];
+    int64_t tools_due_at = tools ? tool_server_events(tools, events + SOURCE_COUNT) : NEVER;
+    until = MIN(until, tools_due_at);
     for (int source = 0; source < SOURCE_COUNT; source++)
         events[source] = (struct pollfd){watcher->sources[source], POLLIN};
     if (now < watcher->rest_until) {
@@ -337,23 +398,19 @@ static void await_events(struct watcher *watcher)
         watcher->refusals_read < MAX_DENIALS_READ ? uplink_refusal_fd(watcher->spec->uplink) : -1;
 
     int64_t wait = MAX(until - now, 0);
-    if (ppoll(events, SOURCE_COUNT, &(struct timespec){wait / 1000000, wait % 1000000 * 1000},
-              NULL) <= 0)
+    if (ppoll(events, tools ? COUNT_OF(events) : SOURCE_COUNT,
+              &(struct timespec){wait / 1000000, wait % 1000000 * 1000}, NULL) < 0)
         return;
+    if (tools)
+        serve_tools(watcher, events + SOURCE_COUNT);
     for (int source = 0; source < SOURCE_COUNT; source++)
         if (events[source].revents)
             handle(watcher, source);
 }
 
-/* Reads only what is there now, since a process that lives on could write for ever. */
 static void finish_output(struct watcher *watcher, enum stream stream)
 {
-    int waiting = 0;
-    if (watcher->sources[stream] >= 0)
-        (void)ioctl(watcher->sources[stream], FIONREAD, &waiting);
-    for (ssize_t got = 0; waiting > 0 && (got = read_output(watcher, stream)) > 0;)
-        waiting -= (int)got;
-
+    read_waiting_output(watcher, stream);
     struct capture *capture = &watcher->captures[stream];
     struct bytes traceback =
         stream == STREAM_STDERR ? buffer_bytes(&watcher->channel->traceback) : bytes_of("");
@@ -388,6 +445,8 @@ static void finish(struct watcher *watcher)
 {
     struct outcome *outcome = watcher->outcome;
     outcome->usage.wall_us = now_us() - watcher->started_at;
+    if (watcher->spec->tools)
+        tool_server_stop(watcher->spec->tools);
     while (!watcher->channel->is_done && channel_serve(watcher->channel)) {
     }
     for (int stream = 0; stream < STREAM_COUNT; stream++)

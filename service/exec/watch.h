@@ -5,6 +5,7 @@
 #include "exec/channel.h"
 #include "exec/observer.h"
 #include "exec/ready_sandbox.h"
+#include "exec/tool_server.h"
 
 /* This says how a process is asked to stop before it is killed. */
 struct stop_policy {
@@ -28,6 +29,7 @@ struct watch_spec {
      * NULL, programs connect to the sandbox's listener, and the watch lasts until the process
      * ends. */
     struct channel *channel;
+    struct tool_server *tools; /* It may be NULL. The watch stops it. */
     const struct limits *limits;
     /* Secrets among these variables are masked in denials. Either list may be NULL. */
     const struct strings *env, *session_env;

@@ -8,14 +8,16 @@
 #include "base/text.h"
 #include "jobs/artifacts.h"
 #include "jobs/summary.h"
+#include "jobs/tool_calls.h"
 
-enum { MAX_TEXT_BYTES = 64 << 10, ID_PARTS = STREAM_COUNT + 2 };
+enum { MAX_TEXT_BYTES = 64 << 10, ID_PARTS = STREAM_COUNT + 3 };
 
 static const char last_id[] = "done";
 
 /* This is how much of a job the reader has been sent. */
 struct position {
     size_t output[STREAM_COUNT], denials, usage_reports;
+    size_t tool_calls; /* An id leaves this out while it is 0. */
 };
 
 static bool parse_position(const char *id, struct position *ret)
@@ -24,11 +26,11 @@ static bool parse_position(const char *id, struct position *ret)
     char copy[sizeof((struct job_event *)0)->id], *rest = copy;
     if (snprintf(copy, sizeof copy, "%s", id) >= (int)sizeof copy)
         return false;
-    for (size_t i = 0; *id && i < ID_PARTS; i++)
+    for (size_t i = 0; *id && i < ID_PARTS && (rest || i < ID_PARTS - 1); i++)
         if (!rest || !parse_integer(strsep(&rest, "-"), &parts[i]))
             return false;
-    *ret =
-        (struct position){{(size_t)parts[0], (size_t)parts[1]}, (size_t)parts[2], (size_t)parts[3]};
+    *ret = (struct position){
+        {(size_t)parts[0], (size_t)parts[1]}, (size_t)parts[2], (size_t)parts[3], (size_t)parts[4]};
     return !*id || !rest;
 }
 
@@ -36,8 +38,10 @@ static bool emit(struct job_event *event, enum job_event_kind kind, json_t *data
                  const struct position *at)
 {
     *event = (struct job_event){.kind = kind, .data = data};
-    (void)snprintf(event->id, sizeof event->id, "%zu-%zu-%zu-%zu", at->output[STREAM_STDOUT],
-                   at->output[STREAM_STDERR], at->denials, at->usage_reports);
+    int size = snprintf(event->id, sizeof event->id, "%zu-%zu-%zu-%zu", at->output[STREAM_STDOUT],
+                        at->output[STREAM_STDERR], at->denials, at->usage_reports);
+    if (at->tool_calls && (size_t)size < sizeof event->id)
+        (void)snprintf(event->id + size, sizeof event->id - (size_t)size, "-%zu", at->tool_calls);
     return true;
 }
 
@@ -83,6 +87,13 @@ static bool next_denial(const struct job *job, struct position at, struct job_ev
     return emit(event, EVENT_DENIAL, denial, &at);
 }
 
+/* A reader that comes late gets only the calls that still wait, so that it runs no tool in vain. */
+static bool next_tool_call(const struct job *job, struct position at, struct job_event *event)
+{
+    json_t *call = tool_calls_next(job, &at.tool_calls);
+    return call && emit(event, EVENT_TOOL_CALL, json_incref(call), &at);
+}
+
 /* A reader that has fallen behind gets only the latest usage. */
 static bool next_usage(const struct job *job, struct position at, struct job_event *event)
 {
@@ -105,7 +116,7 @@ static int await_progress(struct job *job, struct position at, int64_t deadline,
             return r;
         /* Usage goes first, or a program that never stops printing would keep it back. */
         if (next_usage(job, at, event) || next_output(job, at, event) ||
-            next_denial(job, at, event))
+            next_denial(job, at, event) || next_tool_call(job, at, event))
             return JOB_EVENT_READY;
         if (job->ended)
             return JOB_EVENT_NO_MORE;

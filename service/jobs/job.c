@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "environments/environments.h"
+#include "jobs/tool_calls.h"
 
 /* An id ends in hex digits, the first of which are the job's number, so ids need no index. */
 enum { ID_DIGITS = 32, NUMBER_DIGITS = 14 };
@@ -80,7 +81,9 @@ static struct job *create_queued(int64_t number, const struct job_request *reque
     job->updated_at = job->created_at = wall_us();
     job->inline_bytes = request->inline_bytes;
     job->needs[RESOURCE_MEMORY] = run_memory_need(&request->program);
-    job->needs[RESOURCE_DESCRIPTORS] = DESCRIPTORS_OF_RUN;
+    job->has_tools = request->program.tools != NULL;
+    job->needs[RESOURCE_DESCRIPTORS] =
+        DESCRIPTORS_OF_RUN + (job->has_tools ? DESCRIPTORS_OF_TOOLS : 0);
     job->async = request->async;
     job->callback_url = request->callback.url ? xstrdup(request->callback.url) : NULL;
     job->callback_secret = request->callback.secret ? xstrdup(request->callback.secret) : NULL;
@@ -151,6 +154,7 @@ void job_release(struct job *job)
     drop_request(job);
     outcome_free(&job->outcome);
     outcome_free(&job->so_far);
+    tool_calls_free(job->tool_calls);
     for (int artifact = 0; artifact < ARTIFACT_COUNT; artifact++)
         buffer_free(&job->artifacts[artifact]);
     budget_give(&body_budget, job->counted_bytes);
@@ -188,11 +192,16 @@ const char *job_secret(const struct job *job)
     return job->read_token;
 }
 
+/* Tells whether a request that waits for the job is to be answered now. Needs the job's lock. */
+static bool has_answer(const struct job *job)
+{
+    return job->ended || job->left_for_restart || tool_calls_are_waiting(job);
+}
+
 bool job_wait(struct job *job, int64_t deadline)
 {
     LOCK(&job->lock);
-    while (!job->ended && !job->left_for_restart &&
-           wait_until(&job->changed, &job->lock, deadline)) {
+    while (!has_answer(job) && wait_until(&job->changed, &job->lock, deadline)) {
     }
     return job->ended;
 }
@@ -220,20 +229,14 @@ void job_return_request(struct job *job)
         drop_request(job);
 }
 
-void job_announce(struct job *job)
-{
-    (void)pthread_cond_broadcast(&job->changed);
-    (void)pthread_cond_broadcast(&job->progressed);
-}
-
 enum job_news job_wait_for_news(struct job *job, int64_t deadline)
 {
     LOCK(&job->lock);
-    while (!job->ended && !job->left_for_restart && !job->has_worker)
+    while (!has_answer(job) && !job->has_worker)
         if (!wait_until(&job->changed, &job->lock, deadline))
             return NEWS_NONE;
     if (!job->has_worker)
-        return NEWS_END;
+        return NEWS_ANSWER;
     job->has_worker = false;
     return NEWS_WORKER;
 }
@@ -318,6 +321,7 @@ void job_show_program_end(struct job *job)
 {
     LOCK(&job->lock);
     job->cancel_fd = -1;
+    tool_calls_end(job);
     job->so_far.usage = job->outcome.usage;
 }
 

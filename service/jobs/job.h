@@ -7,6 +7,7 @@
  * the thread pool's. */
 #pragma once
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <sys/queue.h>
 
@@ -42,9 +43,11 @@ struct job {
     char *callback_url, *callback_secret; /* or NULL */
     struct job_host *host;                /* or NULL */
     bool async;
-    bool is_bulk;       /* See `struct submission`. */
-    bool durable;       /* It is stored from its submission on, and not only at its end. */
-    bool run_by_caller; /* The thread that submitted it waits to run it. */
+    bool has_tools;
+    bool is_bulk;          /* See `struct submission`. */
+    bool durable;          /* It is stored from its submission on, and not only at its end. */
+    bool dies_with_caller; /* It is cancelled if its submitter hangs up before being answered. */
+    bool run_by_caller;    /* The thread that submitted it waits to run it. */
 
     /* These are guarded by the lock of lifecycle.c. */
     enum job_state state;
@@ -72,8 +75,9 @@ struct job {
     _Atomic int64_t updated_at;
     _Atomic enum status stop_as; /* the status that it was told to stop with, or STATUS_QUEUED */
 
-    pthread_mutex_t lock;            /* guards the rest */
-    pthread_cond_t changed;          /* it was given a worker, told to stop, left or ended */
+    pthread_mutex_t lock; /* guards the rest */
+    pthread_cond_t
+        changed; /* it was given a worker, called tools, was told to stop, left or ended */
     pthread_cond_t progressed;       /* those, or it has a new event */
     json_t *body;                    /* as sent; of a batch's job, without the defaults */
     struct batch_defaults *defaults; /* or NULL */
@@ -84,8 +88,9 @@ struct job {
     json_t *verdict;
     int64_t started_at;
     struct outcome so_far;
-    json_t *switches;       /* where stdout and stderr took turns; see job_add_output() */
-    size_t traceback_start; /* This is an offset in stderr, or SIZE_MAX. */
+    struct tool_calls *tool_calls; /* NULL until a job with tools starts */
+    json_t *switches;              /* where stdout and stderr took turns; see job_add_output() */
+    size_t traceback_start;        /* This is an offset in stderr, or SIZE_MAX. */
     unsigned usage_reports;
     int request_users, result_users, cancel_fd;
     bool has_worker;       /* Its caller has yet to notice that it may run it. */
@@ -120,9 +125,14 @@ int job_borrow_request(struct job *job, struct job_request **ret, struct error *
 void job_return_request(struct job *job);
 
 /* Wakes every thread that waits for the job. Call it under the job's lock. */
-void job_announce(struct job *job);
-enum job_news { NEWS_NONE, NEWS_WORKER, NEWS_END };
-/* For the job's submitter: waits until the job has ended, or is that thread's to run. */
+static inline void job_announce(struct job *job)
+{
+    (void)pthread_cond_broadcast(&job->changed);
+    (void)pthread_cond_broadcast(&job->progressed);
+}
+
+enum job_news { NEWS_NONE, NEWS_WORKER, NEWS_ANSWER };
+/* For the job's submitter: waits as job_wait() does, or until the job is that thread's to run. */
 enum job_news job_wait_for_news(struct job *job, int64_t deadline);
 
 /* Makes a run that has begun, or is about to, stop with `status`. Only the first call counts. */

@@ -52,7 +52,7 @@ static struct job *job_for(const struct submission *submission, struct job_reque
         json_decref(job->environment);
         job->environment = json_of_text(host->environment);
         job->needs[RESOURCE_MEMORY] = host->memory_need;
-        job->needs[RESOURCE_DESCRIPTORS] = DESCRIPTORS_OF_CALL;
+        job->needs[RESOURCE_DESCRIPTORS] += DESCRIPTORS_OF_CALL - DESCRIPTORS_OF_RUN;
     }
     return job;
 }
@@ -92,7 +92,8 @@ static int create_and_admit(const struct submission *submission, bool will_wait,
 
     auto_job struct job *job = job_for(submission, TAKE(request));
     /* A job with an idempotency key must go on when its caller has gone. */
-    job->run_by_caller = will_wait && !job->async && !claim.key;
+    job->dies_with_caller = will_wait && !job->async && !claim.key;
+    job->run_by_caller = job->dies_with_caller && !job->has_tools;
     job->held_bytes = submission->held_bytes ? *submission->held_bytes : 0;
     r = lifecycle_admit(&job, 1, &claim, err);
     if (r < 0) {

@@ -65,8 +65,9 @@ struct hangup {
     void *context;
 };
 
-/* Submits, and waits for the end unless the request is asynchronous. If `hangup` (may be NULL)
- * happens first, the job is cancelled, unless it has an idempotency key, and this fails. */
+/* Submits, and unless the request is asynchronous, waits for the end or for tool calls. If `hangup`
+ * (may be NULL) happens first, the job is cancelled, unless it has an idempotency key, and this
+ * fails. */
 int jobs_execute(const struct submission *submission, const struct hangup *hangup, struct job **ret,
                  struct error *err);
 
@@ -87,10 +88,13 @@ const struct caller *job_caller(const struct job *job);
 int64_t job_created_at(const struct job *job);
 /* What tokens for this job alone are derived from. */
 const char *job_secret(const struct job *job);
-/* True once the job has ended. */
+/* True once the job has ended. It returns early, with false, if tool calls wait for results. */
 bool job_wait(struct job *job, int64_t deadline);
 /* Returns at once; job_wait() tells when it has stopped. */
 void job_cancel(struct job *job);
+/* Takes all the results in a body of POST /jobs/{id}/tool_results, or none of them. */
+int job_give_tool_results(struct job *job, const struct caller *caller, const json_t *body,
+                          struct error *err);
 
 /* The job as the API shows it, as it is now. Other protocols use result.h.
  * ERROR_UNAVAILABLE if its end could not be stored. */
@@ -118,7 +122,7 @@ struct job_file {
 };
 int job_open_file(struct job *job, const char *path, struct job_file *ret, struct error *err);
 
-enum job_event_kind { EVENT_OUTPUT, EVENT_USAGE, EVENT_DENIAL, EVENT_DONE };
+enum job_event_kind { EVENT_OUTPUT, EVENT_USAGE, EVENT_DENIAL, EVENT_TOOL_CALL, EVENT_DONE };
 
 struct job_event {
     char id[64]; /* It is opaque. */
@@ -126,7 +130,7 @@ struct job_event {
     enum stream stream;
     struct buffer text;    /* This is the output, which is UTF-8. */
     size_t traceback_size; /* So many bytes at the end of `text` belong to the job's traceback. */
-    json_t *data;          /* This is the usage or the denial, as the API shows it. */
+    json_t *data;          /* This is the usage, denial or tool call, as the API shows it. */
 };
 void job_event_free(struct job_event *event);
 #define auto_event __attribute__((cleanup(job_event_free)))

@@ -27,7 +27,8 @@
  * asynchronous job that is WAITING when the service stops stays so, on disk, for the next server.
  *
  * A worker is a permit, not a thread. The runner of a synchronous job is the thread that submitted
- * it, so a short run never passes from one thread to another. The thread pool runs the others.
+ * it, so a short run never passes from one thread to another. The thread pool runs the others,
+ * and every job with tools, because its submitter is answered while it is still RUNNING.
  *
  * `lock` guards the states, and all of queue/. It is taken before a job's own lock, and is never
  * held while a program runs or the store is written. */
@@ -52,6 +53,7 @@
 #include "jobs/queue/scheduler.h"
 #include "jobs/summary.h"
 #include "jobs/thread_pool.h"
+#include "jobs/tool_calls.h"
 #include "store/store.h"
 
 /* Verdicts are bounded for each tenant, so that one tenant's backlog delays no other's. */
@@ -144,7 +146,7 @@ int lifecycle_admit(struct job *const *jobs, size_t count, const struct claim *c
                     struct error *err)
 {
     for (size_t i = 0; i < count; i++)
-        jobs[i]->durable = jobs[i]->async || claim->key;
+        jobs[i]->durable = jobs[i]->async || jobs[i]->has_tools || claim->key;
     struct job_queue *queue = NULL;
     int r = take_place(jobs[0], count, &queue, err);
     if (r >= 0 && (r = records_save_submission(jobs, count, claim, err)) < 0) {
@@ -392,7 +394,7 @@ static void check_hangup(struct runner *runner)
     if (runner->hung_up || !runner->hangup || !runner->hangup->happened(runner->hangup->context))
         return;
     runner->hung_up = true;
-    if (runner->job->run_by_caller)
+    if (runner->job->dies_with_caller)
         job_cancel(runner->job);
 }
 
@@ -469,7 +471,10 @@ static int run_request(struct runner *runner, const struct job_request *request,
     if (cancel_fd < 0)
         return fail(err, errno, "cannot make an event descriptor: %m");
     int64_t started_at = 0;
+    const struct tool_runner *tools = NULL;
     int r = record_start(job, &started_at, err);
+    if (r >= 0 && job->has_tools)
+        r = tool_calls_begin(job, request->program.tools, &tools, err);
     if (r < 0)
         return r;
 
@@ -485,6 +490,7 @@ static int run_request(struct runner *runner, const struct job_request *request,
         .cancel_fd = cancel_fd,
         .cpu_demand = on_cpu_demand,
         .memory_need = on_memory_need,
+        .tools = tools,
     };
     if (job->host)
         job->host->run(job->host, &request->program, &observer, &job->outcome);
@@ -566,7 +572,7 @@ bool lifecycle_attend(struct job *job, const struct hangup *hangup)
     while (!runner.hung_up || job->run_by_caller) {
         int64_t deadline = hangup ? deadline_in_ms(HANGUP_CHECK_MS) : NEVER;
         enum job_news news = job_wait_for_news(job, deadline);
-        if (news == NEWS_END)
+        if (news == NEWS_ANSWER)
             break;
         if (news == NEWS_WORKER)
             run(&runner);

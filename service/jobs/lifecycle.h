@@ -21,7 +21,7 @@ void lifecycle_readmit(struct job *const *jobs, size_t count);
 /* Takes over jobs of an earlier server that will never run, and that have their final summaries. */
 void lifecycle_abandon(struct job *const *jobs, size_t count);
 
-/* Waits for the job's end, and runs it on this thread if it is `run_by_caller`. Returns false if
- * `hangup` (which may be NULL) happened first; a job that is run by its caller is then cancelled.
- */
+/* Waits for the job's end or its tool calls, and runs it on this thread if it is `run_by_caller`.
+ * Returns false if `hangup` (which may be NULL) happened first; a job that `dies_with_caller` is
+ * then cancelled. */
 bool lifecycle_attend(struct job *job, const struct hangup *hangup);

@@ -127,6 +127,7 @@ static json_t *describe_usage(const struct job *job, struct moment moment)
         {"wall_ms", json_of_duration(usage->wall_us)},
         {"cpu_ms", json_of_duration(usage->cpu_us)},
         {"cpu_wait_ms", json_of_duration(usage->cpu_wait_us)},
+        {"tool_wait_ms", job->has_tools ? json_of_duration(usage->tool_wait_us) : NULL},
         {"peak_memory_bytes", json_integer(usage->peak_memory_bytes)},
         {"memory_bytes", runs ? json_integer(usage->memory_bytes) : NULL},
         {"compile_ms", compile_us ? json_of_duration(compile_us) : NULL},
@@ -248,6 +249,7 @@ void summary_read(struct job *job)
     outcome->usage = (struct usage){.wall_us = duration_at(usage, "wall_ms"),
                                     .cpu_us = duration_at(usage, "cpu_ms"),
                                     .cpu_wait_us = duration_at(usage, "cpu_wait_ms"),
+                                    .tool_wait_us = duration_at(usage, "tool_wait_ms"),
                                     .peak_memory_bytes = integer_at(usage, "peak_memory_bytes")};
     outcome->compile_us = duration_at(usage, "compile_ms");
     if (json_member(summary, "error"))

@@ -8,6 +8,7 @@
 #include "jobs/history/records.h"
 #include "jobs/result.h"
 #include "jobs/summary.h"
+#include "jobs/tool_calls.h"
 
 int jobs_find(const struct caller *caller, const char *id, struct job **ret, struct error *err)
 {
@@ -96,6 +97,7 @@ int job_view(struct job *job, json_t **ret, struct error *err)
         else
             (void)json_object_set_nocheck(view, name, value);
     }
+    (void)json_object_set_new_nocheck(view, "tool_calls", tool_calls_view(job));
     summary_complete(view);
     *ret = view;
     return 0;
@@ -193,7 +195,8 @@ int64_t job_inline_size(struct job *job)
     LOCK(&job->lock);
     const struct buffer *so_far = job->so_far.output;
     return (int64_t)(job->ended ? artifacts_inline_size(job)
-                                : so_far[STREAM_STDOUT].size + so_far[STREAM_STDERR].size);
+                                : so_far[STREAM_STDOUT].size + so_far[STREAM_STDERR].size +
+                                      tool_calls_size(job));
 }
 
 int64_t job_unloaded_size(struct job *job)

@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "exec/tool_server.h"
 #include "host/system_root.h"
 #include "host/toolchains.h"
 #include "languages/java.h"
@@ -137,6 +138,7 @@ void language_describe_command(const struct program *program, bool is_warm,
     language_add_variables(language, &program->limits, &command->env);
     variables_put_all(&command->env, &program->env);
     language_add_buffering_variables(program, &command->env);
+    tools_add_variable(program->tools, &command->env);
     if (has_large_stack(program))
         command->stack_bytes = program->limits.of[LIMIT_MEMORY_MB] * MIB;
 

@@ -110,6 +110,8 @@ int preload_for(const struct program *program)
         int preload = (int)triggered_by_source(file->content);
         wanted = MAX(wanted, preload);
     }
+    if (program->tools) /* The module `tools` imports json. */
+        wanted = MAX(wanted, PRELOAD_STANDARD);
     int allowed = preload_allowed_by(&program->env);
     return MIN(wanted, allowed);
 }

@@ -21,6 +21,7 @@ struct program {
     size_t file_count;
     struct limits limits;
     struct network_access network;
+    json_t *tools; /* These are the functions that its caller runs for it, or NULL. */
     bool line_buffered;
     bool is_session_call;
     bool large_stack;         /* The stack may grow to the memory limit, whatever the language. */

@@ -115,7 +115,8 @@ static void run_in_sandbox(const struct program *program, struct inputs *inputs,
         .files = inputs->files,
         .file_count = inputs->count,
         .extra_disk_mb = inputs->build_mb,
-        .execution = {program->input, program->line_buffered, &program->limits, observer},
+        .execution = {program->input, program->line_buffered, &program->limits, observer,
+                      observer ? observer->tools : NULL},
     };
     int64_t compile_us = outcome->compile_us;
     auto_ready_sandbox struct ready_sandbox ready = {0};

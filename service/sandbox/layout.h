@@ -27,6 +27,9 @@ enum { SAMPLED_TCP_BUFFER_BYTES = 256 << 10 };
 #define DENIAL_SOCKET "cordon-denials"
 #define REPORT_SOCKET "cordon-reports"
 
+/* For a job with tools, this variable holds the names of the tools, with commas between them. */
+#define TOOLS_VARIABLE "CORDON_TOOLS"
+
 /* This variable holds the inode number of the run's standard output when that is
  * line-buffered. */
 #define LINE_BUFFERED_VARIABLE "CORDON_LINE_BUFFERED"

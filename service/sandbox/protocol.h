@@ -4,7 +4,7 @@
  *   socket    to the inside                          to the server
  *   template  struct spawn_request                   READY or FAILED
  *   control   FORK, DISCARD, RECLAIM, PING,          READY or FAILED, then DENIAL
- *             RESOLVE, STOP_RESOLVING
+ *             RESOLVE, STOP_RESOLVING, LISTEN
  *   watch     SIGNAL                                 EXITED
  *   channel   HURRY, START                           READY or FAILED; FAILED if it cannot start
  *   uplink    struct uplink_request                  READY with each socket in turn, or FAILED
@@ -89,6 +89,7 @@ enum message_type {
     MESSAGE_PING,           /* It comes with a socket that init closes at once. */
     MESSAGE_STOP_RESOLVING, /* Init leaves look-ups to whoever else holds the resolver socket. */
     MESSAGE_RESOLVE,        /* Init refuses every look-up again, as it does at first. */
+    MESSAGE_LISTEN, /* It comes with a socket, for a READY with a listener for tool calls. */
     MESSAGE_DENIAL,
     MESSAGE_SIGNAL,
     MESSAGE_EXITED,

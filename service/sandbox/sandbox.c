@@ -154,6 +154,23 @@ bool sandbox_answers(const struct sandbox *sandbox)
     return sandbox_is_alive(sandbox);
 }
 
+int sandbox_listen_for_tools(struct sandbox *sandbox, struct error *err)
+{
+    auto_close int ours = -1;
+    auto_fds struct fds theirs = {.count = 1, .of = {-1}}, listener = {0};
+    int r = packet_pair(&ours, &theirs.of[0]);
+    if (r >= 0)
+        r = message_send(sandbox->control, &(struct message){MESSAGE_LISTEN}, &theirs);
+    if (r < 0)
+        return fail(err, -r, "cannot ask the sandbox to listen for tool calls: %m");
+    fds_close(&theirs);
+    r = message_await_ready(ours, "the sandbox", deadline_in_ms(READY_TIMEOUT_MS), NULL, &listener,
+                            err);
+    if (r >= 0 && listener.count != 1)
+        return fail(err, EPROTO, "the sandbox sent the wrong descriptors");
+    return r < 0 ? r : take_fd(&listener.of[0]);
+}
+
 static bool is_in_use(const struct sandbox *sandbox)
 {
     LOCK(&in_use_lock);

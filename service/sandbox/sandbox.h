@@ -80,6 +80,8 @@ int sandbox_control_fd(const struct sandbox *sandbox);
 int sandbox_next_denial(struct sandbox *sandbox, struct denial *ret);
 /* Returns a non-blocking listener for REPORT_SOCKET, or -1 where the network is shared. */
 int sandbox_report_listener(const struct sandbox *sandbox);
+/* Returns a new non-blocking listener for tool calls, to close(). A sandbox has one at a time. */
+int sandbox_listen_for_tools(struct sandbox *sandbox, struct error *err);
 /* Returns the UDP socket at which its look-ups arrive, or -1 where the network is shared. */
 int sandbox_resolver_fd(const struct sandbox *sandbox);
 /* At first, init answers that no name exists. With `refuses_all` false, it leaves the resolver

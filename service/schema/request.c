@@ -11,9 +11,13 @@
 #include "network/webhook.h"
 #include "schema/field_types.h"
 #include "schema/source.h"
+#include "schema/tools.h"
 
 #define SESSION_SETTING \
     "is the session's, and a call cannot change it; name it when you create the session"
+#define NO_TOOLS_IN_BATCH                                                                        \
+    "cannot go in a batch, whose answer could not ask for their results; send each job to POST " \
+    "/execute"
 #define BATCH_SETTING "is for the whole batch, not for one of its jobs"
 
 static int complete_code(struct job_request *request, struct error *err)
@@ -73,7 +77,7 @@ static int complete_limits(struct job_request *request, struct error *err)
 {
     struct limits *limits = &request->program.limits;
     for (int limit = 0; request->use == REQUEST_SESSION_CALL && limit < LIMIT_COUNT; limit++)
-        if (limits->of[limit] && limit != LIMIT_TIMEOUT_MS)
+        if (limits->of[limit] && limit != LIMIT_TIMEOUT_MS && limit != LIMIT_TOOL_TIMEOUT_MS)
             return refuse_field(err, field_key("limits", limit_names[limit]).text, SESSION_SETTING);
     fill_limits(limits, &request->default_limits);
     return 0;
@@ -158,6 +162,11 @@ static const struct field table[] = {
      IN_SESSION(network), .refusals = {[REQUEST_SESSION_CALL] = SESSION_SETTING},
      .synonyms = {"allow_hosts", "allowed_hosts", "internet", "allow_internet_access"},
      .complete = complete_network},
+    {"tools", &tools_type, JOBS & ~BATCH, IN_JOB(program.tools), .synonyms = {"tool", "functions"},
+     .refusals = {[REQUEST_BATCH_JOB] = NO_TOOLS_IN_BATCH,
+                  [REQUEST_DEFAULTS] = NO_TOOLS_IN_BATCH,
+                  [REQUEST_SESSION] = "go with each call, in POST /sessions/{id}/execute"},
+     .complete = complete_tools},
     {"metadata", &metadata_type, JOBS | SESSION, IN_JOB(metadata), IN_SESSION(metadata),
      .synonyms = {"tags"}},
     {"context", &bytes_type, JOBS, IN_JOB(context)},
@@ -217,9 +226,13 @@ static const char *limit_meant_by(const char *name)
 {
     if (name_index(limit_names, name) >= 0)
         return name;
-    for (int limit = 0; limit < LIMIT_COUNT; limit++)
-        if (!strncasecmp(name, limit_names[limit], strcspn(limit_names[limit], "_")))
+    for (int limit = 0; limit < LIMIT_COUNT; limit++) {
+        /* The first word tells, except that "tool" begins many a name that means no limit. */
+        bool is_of_tools = limit == LIMIT_TOOL_TIMEOUT_MS;
+        if (!strncasecmp(name, limit_names[limit], strcspn(limit_names[limit], "_")) &&
+            (!is_of_tools || strcasestr(name, "time")))
             return limit_names[limit];
+    }
     return NULL;
 }
 

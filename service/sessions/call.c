@@ -29,7 +29,11 @@ static int open_streams(struct call *call, struct error *err)
     int r = streams_open(&call->streams, err);
     if (r >= 0)
         r = streams_set_input(&call->streams, call->program->input, err);
+    if (r >= 0)
+        r = tool_server_open(call->session->ready.sandbox, call->observer->tools, &call->tools,
+                             err);
     strings_add_all(&call->env, &call->program->env);
+    tools_add_variable(call->program->tools, &call->env);
     if (r >= 0 && call->program->line_buffered)
         streams_buffer_by_lines(&call->streams, &call->env);
     return r;
@@ -63,6 +67,7 @@ static void close_streams(struct call *call)
             call->shared_pipes[stream] = status.st_ino;
     }
     streams_close(&call->streams);
+    tool_server_free(&call->tools);
     strings_free(&call->env);
 }
 
@@ -78,6 +83,7 @@ void call_watch(struct call *call, struct process *process, struct channel *chan
         .started_at = call->started_at,
         .outputs = {call->streams.ours[STREAM_STDOUT], call->streams.ours[STREAM_STDERR]},
         .channel = channel,
+        .tools = call->tools,
         .limits = &call->program->limits,
         .env = &call->env,
         .session_env = &call->session->env,

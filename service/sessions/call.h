@@ -15,7 +15,8 @@ struct call {
     struct strings env; /* These are the call's own variables. */
     struct measurement baseline;
     int64_t started_at;
-    ino_t *shared_pipes; /* See call_share_pipes(). It may be NULL. */
+    ino_t *shared_pipes;       /* See call_share_pipes(). It may be NULL. */
+    struct tool_server *tools; /* It is NULL unless the call has tools. */
 };
 
 /* `perform` starts the work with `call->streams`, and calls call_watch(). If it fails instead, the

@@ -271,6 +271,28 @@ def scaling(service, _scale):
     yield at_most("10 MB of output ÷ 1 MB", "×", writing(10**7) / writing(10**6), 12)
 
 
+def tool_calls(service, scale):
+    """The time from one call's result to the next call, with the caller's own HTTP."""
+    cordon, count = Cordon(service), max(10, int(2000 * scale))
+    programs = {
+        "python": f"import tools\nprint(sum(tools.echo(n=n) for n in range({count})))",
+        "javascript": f"let sum = 0;\nfor (let n = 0; n < {count}; n++) "
+        "sum += await tools.echo({n});\nconsole.log(sum);",
+    }
+    for (language, code), name in zip(programs.items(), ("Python", "JavaScript"), strict=True):
+        job = cordon.post(
+            "/execute", {"language": language, "code": code, "tools": [{"name": "echo"}]}
+        )
+        latencies = []
+        while calls := job["tool_calls"]:
+            results = [{"id": call["id"], "value": call["arguments"]["n"]} for call in calls]
+            start = time.perf_counter()
+            job = cordon.post(f"/jobs/{job['id']}/tool_results", {"results": results})
+            latencies.append((time.perf_counter() - start) * 1000)
+        assert job["stdout"] == f"{sum(range(count))}\n", job
+        yield at_most(f"A tool call's round trip in {name}", "ms", statistics.median(latencies), 1)
+
+
 def rules(service, _scale):
     cordon = Cordon(service)
     function = (
@@ -361,4 +383,15 @@ def at_rest(_service, _scale):
         )
 
 
-MEASURES = (latency, session, throughput, human_eval, cpu_bound, scaling, rules, network, at_rest)
+MEASURES = (
+    latency,
+    session,
+    throughput,
+    human_eval,
+    cpu_bound,
+    scaling,
+    tool_calls,
+    rules,
+    network,
+    at_rest,
+)

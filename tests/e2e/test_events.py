@@ -61,7 +61,7 @@ def test_every_id_resumes_with_exactly_what_followed_it(client):
 
 def test_a_made_up_id_is_refused(client):
     job_id = client.execute("pass")["id"]
-    for made_up in ("x", "1-2", "1-2-3-4-5", "-1-0-0-0", "9" * 80):
+    for made_up in ("x", "1-2", "1-2-3-4-5-6", "-1-0-0-0", "9" * 80):
         answer = client.get(f"/jobs/{job_id}/events", headers={"Last-Event-ID": made_up})
         assert answer.expect(400)["field"] == "Last-Event-ID"
 

@@ -2,7 +2,7 @@
 #include "api/compat/e2b/connect.h"
 #include "api/compat/e2b/multipart.h"
 #include "api/http/routes/program_body.h"
-#include "api/http/server/json_text.h"
+#include "base/json_text.h"
 #include "environments/requirement.h"
 #include "fuzz.h"
 #include "sandbox/layout.h"

@@ -1,4 +1,4 @@
-/* All that a program can send: output, messages, denials and DNS queries. */
+/* All that a program can send: output, messages, tool calls, denials and DNS queries. */
 #include <sys/param.h>
 
 #include "base/text.h"
@@ -6,6 +6,7 @@
 #include "exec/channel.h"
 #include "exec/denials.h"
 #include "exec/streams.h"
+#include "exec/tool_server.h"
 #include "fuzz.h"
 #include "sandbox/dns.h"
 
@@ -35,8 +36,25 @@ static void read_in_pieces(struct bytes input, size_t piece_size)
     }
 }
 
+static void read_tool_message(struct bytes input)
+{
+    json_auto_t *definitions = json_pack("[{s:s}, {s:s}]", "name", "add", "name", "find");
+    struct tool_message message;
+    struct error err;
+    if (tool_message_parse(definitions, input, &message, &err) < 0 || !message.is_call)
+        return;
+    json_auto_t *arguments = message.call.arguments;
+    must(!strcmp(message.call.name, "add") || !strcmp(message.call.name, "find"));
+    must(json_is_object(arguments));
+    auto_buffer struct buffer text = {0};
+    json_add_to(&text, arguments, JSON_EXACT);
+    json_auto_t *shown = json_loadb(text.data, text.size, JSON_ALLOW_NUL, NULL);
+    must(json_equal(shown, arguments));
+}
+
 FUZZ(input)
 {
+    read_tool_message(input);
     read_in_pieces(input, piece_size_for(input.size));
 
     struct denial denial = {0};

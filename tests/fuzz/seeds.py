@@ -203,6 +203,8 @@ SEEDS = {
         wire(wire(b"error", b"0", b"KeyError", b"'a'", b"3", b"Trace"), wire(b"done", b"0", b"1")),
         wire(wire(b"unknown", b"7"), wire(b"result", b"8", b"text/plain")),
         wire(wire(b"result", b"1", b"image/png", b"\x89PNG", b"text/plain", "żółw🐢".encode())),
+        wire(wire(b"call", b"add", rb'{"a": [0.30000000000000004, "\u0000"], "b": {}}', b"1")),
+        wire(wire(b"describe")),
         struct.pack("=ii", 1, 0) + b"/usr/file",
         b"\0\1\1\0\0\1\0\0\0\0\0\0\1a\7invalid\0\0\1\0\1",
     ],

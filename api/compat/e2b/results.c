@@ -1,9 +1,9 @@
 #include "api/compat/e2b/results.h"
 
 #include "api/compat/e2b/feed.h"
-#include "api/http/server/json_text.h"
 #include "base/cleanup.h"
 #include "base/json.h"
+#include "base/json_text.h"
 
 enum { JSON_MAX_TREE_BYTES = 64 << 20 };
 

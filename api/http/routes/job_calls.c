@@ -98,18 +98,42 @@ int read_result(struct request *request, struct job *job, struct job_result *ret
     return r < 0 ? r : job_result(job, ret, err);
 }
 
+static bool has_tool_calls(const json_t *view)
+{
+    return json_array_size(json_object_get(view, "tool_calls")) > 0;
+}
+
+int respond_view(struct request *request, unsigned status, json_t *view)
+{
+    if (!has_tool_calls(view))
+        return respond_json(request, status, view);
+    struct buffer text = {0};
+    json_add_to(&text, view, JSON_EXACT); /* A tool must get the very numbers that it was given. */
+    buffer_add_text(&text, "\n");
+    json_decref(view);
+    return respond_buffer(request, status, "application/json", &text);
+}
+
 int respond_job(struct request *request, struct job *job, bool accepted, struct error *err)
 {
     request_log_id(request, job_id(job));
     json_t *view = NULL;
     int r = view_job(request, job, &view, err);
+    /* The calls that ended the wait may have been answered or given up since. */
+    while (r >= 0 && !accepted && !has_tool_calls(view) &&
+           !strcmp(json_text_member(view, "status"), status_names[STATUS_RUNNING]) &&
+           !request_is_abandoned(request)) {
+        json_decref(TAKE(view));
+        (void)await_job(request, job, NEVER);
+        r = view_job(request, job, &view, err);
+    }
     if (r < 0)
         return r;
     if (accepted) {
         auto_free char *location = xformat("/jobs/%s", job_id(job));
         respond_header(request, "Location", location);
     }
-    return respond_json(request, accepted ? 202 : 200, view);
+    return respond_view(request, accepted ? 202 : 200, view);
 }
 
 enum job_wait_result await_job(struct request *request, struct job *job, int64_t deadline)
@@ -118,8 +142,8 @@ enum job_wait_result await_job(struct request *request, struct job *job, int64_t
         int64_t slice_end = MIN(deadline, deadline_in_ms(HANGUP_CHECK_MS));
         if (job_wait(job, slice_end))
             return JOB_ENDED;
-        bool drained = now_us() < slice_end; /* Only a drain ends a wait early. */
-        if (drained || request_is_abandoned(request))
+        bool is_cut_short = now_us() < slice_end; /* by a drain, or by tool calls */
+        if (is_cut_short || request_is_abandoned(request))
             return JOB_WAIT_ABANDONED;
         if (slice_end == deadline)
             return JOB_GOES_ON;

@@ -26,13 +26,15 @@ int view_job_if_room(struct request *request, struct job *job, json_t **ret, str
 int read_result(struct request *request, struct job *job, struct job_result *ret,
                 struct error *err);
 
-/* Answers 200 with the job as it is now, or 202 with its Location. */
+/* Answers with a job's view, and takes it over. */
+int respond_view(struct request *request, unsigned status, json_t *view);
+/* Answers 202 with the job's Location, or after a wait, 200 with its end or its tool calls. */
 int respond_job(struct request *request, struct job *job, bool accepted, struct error *err);
 
 enum job_wait_result { JOB_ENDED, JOB_GOES_ON, JOB_WAIT_ABANDONED };
 
-/* Waits for the job's end until `deadline`. The wait is abandoned when the client hangs up, or the
- * service has drained and the job waits for the next start. */
+/* Waits for the job's end until `deadline`. The wait is abandoned when the client hangs up, when
+ * the job calls tools, or when the service has drained and the job waits for the next start. */
 enum job_wait_result await_job(struct request *request, struct job *job, int64_t deadline);
 
 /* A proxy or a client may take a stream for dead if it stays silent for longer than this. */

@@ -1,4 +1,5 @@
-/* /jobs: listing jobs, reading one and its files and events, and cancelling it. */
+/* /jobs: listing jobs, reading one and its files and events, cancelling it, and answering its
+ * tool calls. */
 #include "api/http/routes/job_calls.h"
 #include "api/http/routing/access.h"
 #include "api/http/routing/query.h"
@@ -144,7 +145,7 @@ static int get_job(struct request *request, struct error *err)
     auto_job struct job *job = TAKE(request->state); /* Its output is freed with it. */
     json_t *view = NULL;
     r = view_job_if_room(request, job, &view, err);
-    return r < 0 ? r : respond_json(request, 200, view);
+    return r < 0 ? r : respond_view(request, 200, view);
 }
 
 static int get_request(struct request *request, struct error *err)
@@ -184,6 +185,26 @@ static int cancel_job(struct request *request, struct error *err)
         return r;
     job_cancel(job);
     (void)await_job(request, job, deadline_in_ms(MAX_CANCEL_WAIT_MS));
+    request_log_id(request, job_id(job));
+    json_t *view = NULL;
+    r = view_job(request, job, &view, err);
+    return r < 0 ? r : respond_view(request, 200, view);
+}
+
+static int post_tool_results(struct request *request, struct error *err)
+{
+    auto_job struct job *job = NULL;
+    json_t *body = NULL;
+    int r = jobs_find(&request->caller, request_capture(request, "id"), &job, err);
+    if (r >= 0)
+        r = body_object(request, &body, err);
+    if (r >= 0)
+        r = job_give_tool_results(job, &request->caller, body, err);
+    json_decref(body);
+    body_release(request); /* The wait can be long, and the job now counts what it has kept. */
+    if (r < 0)
+        return r;
+    (void)await_job(request, job, NEVER);
     return respond_job(request, job, false, err);
 }
 
@@ -220,12 +241,14 @@ static int add_next_event(struct request *request, int64_t deadline, struct buff
     r = event.kind == EVENT_DONE ? view_job(request, stream->job, &event.data, err) : 0;
     if (r < 0)
         return r;
-    static const char *const names[] = {
-        [EVENT_USAGE] = "usage", [EVENT_DENIAL] = "denial", [EVENT_DONE] = "done"};
+    static const char *const names[] = {[EVENT_USAGE] = "usage",
+                                        [EVENT_DENIAL] = "denial",
+                                        [EVENT_TOOL_CALL] = "tool_call",
+                                        [EVENT_DONE] = "done"};
     buffer_format(out, "id: %s\nevent: %s\ndata: ", event.id,
                   event.kind == EVENT_OUTPUT ? stream_names[event.stream] : names[event.kind]);
     /* The data is ASCII, since some clients also break lines at U+0085 and U+2028. */
-    json_add_to(out, event.data, JSON_ENSURE_ASCII);
+    json_add_to(out, event.data, JSON_ENSURE_ASCII | JSON_EXACT);
     buffer_add_text(out, "\n\n");
     free(stream->last_id);
     stream->last_id = xstrdup(event.id);
@@ -285,5 +308,6 @@ static const struct route routes[] = {
     {"GET", "/jobs/{id}/files/{path...}", ACCESS_CUSTOM, get_file, PARAMETERS("token"), open_job},
     {"GET", "/jobs/{id}/events", ACCESS_CUSTOM, get_events, PARAMETERS("token"), open_job},
     {"POST", "/jobs/{id}/cancel", ACCESS_KEY, cancel_job},
+    {"POST", "/jobs/{id}/tool_results", ACCESS_KEY, post_tool_results},
 };
 ROUTES(routes, native_protocol);

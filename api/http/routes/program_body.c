@@ -1,8 +1,8 @@
 #include "api/http/routes/program_body.h"
 
 #include "api/http/server/body.h"
-#include "api/http/server/json_text.h"
 #include "base/json.h"
+#include "base/json_text.h"
 #include "base/text.h"
 #include "schema/source.h"
 

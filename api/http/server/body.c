@@ -5,12 +5,12 @@
 #include <microhttpd.h>
 
 #include "api/http/server/connections.h"
-#include "api/http/server/json_text.h"
 #include "base/alloc.h"
 #include "base/budget.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/json.h"
+#include "base/json_text.h"
 #include "base/text.h"
 
 /* Every request gets this much even when the budget is spent, so that large bodies cannot shut out

@@ -217,7 +217,9 @@ void scheduler_visit_waiting(void (*visit)(struct job *job, const void *context)
 /* Adds the job to the loads, or with a `sign` of -1 takes it out of them. */
 static void count_load(const struct job *job, int sign)
 {
-    bool holds_worker = job->wants_cpu || !(job->host && job->host->sleeps_without_worker);
+    /* The tool that a job waits for may itself need a worker, to run a job of its own. */
+    bool sleeps_without_worker = job->has_tools || (job->host && job->host->sleeps_without_worker);
+    bool holds_worker = job->wants_cpu || !sleeps_without_worker;
     struct load *loads[] = {&load, &job->tenant->load};
     for (size_t i = 0; i < COUNT_OF(loads); i++) {
         loads[i]->workers += holds_worker ? sign : 0;

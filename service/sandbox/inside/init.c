@@ -133,6 +133,23 @@ static void return_pipe(struct loop *loop, const struct message *request, int so
     }
 }
 
+/* The abstract address is all zeros, because that is the only one which every Node can reach: 18
+ * drops an abstract name, 20 pads it with zeros, and later ones take it as it is. */
+static void listen_for_tools(int reply)
+{
+    const struct sockaddr_un address = {AF_UNIX};
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    auto_fds struct fds listener = {{fd}, 1};
+    if (fd >= 0 && bind(fd, (const struct sockaddr *)&address, sizeof address) == 0 &&
+        listen(fd, SOMAXCONN) == 0) {
+        (void)message_send(reply, &(struct message){MESSAGE_READY}, &listener);
+        return;
+    }
+    struct message message = {MESSAGE_FAILED};
+    (void)snprintf(message.failure, sizeof message.failure, "cannot listen for tool calls: %m");
+    (void)message_send(reply, &message, NULL);
+}
+
 /* Handles one message from the server, and returns what fork_process() does. */
 static int serve_server(struct loop *loop)
 {
@@ -144,6 +161,8 @@ static int serve_server(struct loop *loop)
         int channel = fork_process(loop, &fds.of[0], fds.of[1]);
         if (channel >= 0)
             return channel;
+    } else if (message.type == MESSAGE_LISTEN && fds.count) {
+        listen_for_tools(fds.of[0]);
     } else if (message.type == MESSAGE_DISCARD && fds.count && loop->discards < MAX_DISCARDS) {
         add_slot(loop, take_fd(&fds.of[0]), 0);
         loop->discards++;

@@ -4,13 +4,13 @@
 #include "api/compat/mcp/stdio/bridge.h"
 #include "api/compat/mcp/message.h"
 #include "api/http/server/body.h"
-#include "api/http/server/json_text.h"
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/ids.h"
 #include "base/io.h"
 #include "base/json.h"
+#include "base/json_text.h"
 #include "base/log.h"
 #include <limits.h>
 #include <poll.h>

@@ -29,6 +29,7 @@ require("./modules.js").detectModules();
 // too, and workers and forks also load this file, but none of those is the sandbox's first program
 // with a socket as descriptor 3.
 const START_SOCKET = 3;
+const MAX_START_BYTES = 1 << 17; // No variable is longer.
 const isWorker = process.chdir.disabled; // This is quicker to ask than worker_threads.
 if (isWorker) {
   require("./clocks.js");
@@ -39,10 +40,14 @@ if (isWorker) {
 ) {
   delete process.env.CORDON_PRESTARTED;
   void process.stdout;
-  const isLineBuffered = Buffer.alloc(1);
-  require("./clocks.js").stopDuring(() => fs.readSync(START_SOCKET, isLineBuffered));
+  const packet = Buffer.allocUnsafeSlow(MAX_START_BYTES);
+  let size = 0;
+  require("./clocks.js").stopDuring(() => (size = fs.readSync(START_SOCKET, packet)));
   // Once it has this answer, the service never gives the program to another Node.
   fs.writeSync(START_SOCKET, "!");
   fs.closeSync(START_SOCKET);
-  if (!isLineBuffered[0]) delete process.env.CORDON_LINE_BUFFERED;
+  if (!packet[0]) delete process.env.CORDON_LINE_BUFFERED;
+  if (size > 1) process.env.CORDON_TOOLS = packet.toString("latin1", 1, size);
 }
+
+if (process.env.CORDON_TOOLS) require("./tools.js").update();

@@ -48,6 +48,8 @@ function begin({ isTypeScript, code, mark, args, variables }) {
   const mainFile = isTypeScript ? typeScriptFile : javaScriptFile;
   const cell = new Cell(code, isTypeScript, mainFile);
   current = { cell, mark, restoreVariables: setVariables(variables) };
+  current.hasTools = "CORDON_TOOLS" in process.env;
+  if (current.hasTools) require("../tools.js").update();
   process.argv = [process.execPath, mainFile.variables.__filename, ...args];
   streams.renew();
   if (untoldErrors) process.stderr.write(`Since the last call:\n${untoldErrors}`);
@@ -57,11 +59,12 @@ function begin({ isTypeScript, code, mark, args, variables }) {
 
 function end(exitCode) {
   addon.endCall();
-  const { cell, restoreVariables } = current;
+  const { cell, restoreVariables, hasTools } = current;
   current = process.exitCode = undefined;
   cell.isOver = true;
   cell.end();
   restoreVariables();
+  if (hasTools) require("../tools.js").update();
   channel.send("done", exitCode);
 }
 

@@ -25,16 +25,20 @@ def install() -> None:
     # A run may be given that variable too, but is never the first process of its namespace.
     preload = os.environ.pop("CORDON_PRELOAD", None) if main_pid == 1 else None
     if preload is None:
-        apply_buffering()
+        apply_variables()
     else:
         from . import template
 
         template.arm(preload)
 
 
-def apply_buffering() -> None:
+def apply_variables() -> None:
     if "CORDON_LINE_BUFFERED" in os.environ:
         sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    if "CORDON_TOOLS" in os.environ:
+        from . import tool_path
+
+        tool_path.add()
 
 
 def _display(*values: object) -> None:

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from types import FrameType, ModuleType
 from typing import Any
 
-from . import borrowed, channel, native
+from . import borrowed, channel, native, tool_path
 from .event_loop import EventLoop
 
 GIVEN_SOCKET = 3
@@ -132,7 +132,11 @@ def _variables(assignments: list[str]) -> Iterator[None]:
     given = dict(assignment.split("=", 1) for assignment in assignments)
     hidden = {name: os.environ.get(name) for name in given}
     os.environ.update(given)
+    if "CORDON_TOOLS" in given:
+        tool_path.add()
     yield
+    if "CORDON_TOOLS" in given:
+        tool_path.remove()
     for name, value in hidden.items():
         if os.environ.get(name) != given[name]:
             continue

@@ -24,7 +24,7 @@ def arm(name: str) -> None:
 def warm_up() -> bytes:
     """Returns the top-level modules that a cold start would not have, a line each."""
     sys.path_hooks.remove(native.serve)
-    from . import channel  # noqa: F401
+    from . import channel, tool_path  # noqa: F401
 
     if _preload_name.startswith("notebook"):
         preload.load_notebook()
@@ -75,7 +75,7 @@ def begin(argv: list[str], assignments: list[str]) -> bytes:
     for assignment in assignments:
         name, _, value = assignment.partition("=")
         os.environ[name] = value
-    _cordon.apply_buffering()
+    _cordon.apply_variables()
     if (logging := deferred.loaded("logging")) is not None:
         in_seconds = isinstance(logging._startTime, float)
         logging._startTime = time.time() if in_seconds else time.time_ns()  # type: ignore[attr-defined]

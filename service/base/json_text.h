@@ -7,6 +7,8 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
+enum { JSON_NODE_BYTES = 128 }; /* A parsed key or value takes about this much, beside its text. */
+
 /* Estimates the memory of the parsed value, which can be 80 times the text's size. It refuses text
  * with too many values, or nested too deeply, so call it before json_text_parse(). */
 int json_text_measure(struct bytes text, int64_t *ret_bytes, struct error *err);

@@ -1,10 +1,9 @@
-#include "api/http/server/json_text.h"
+#include "base/json_text.h"
 
 #include "base/text.h"
 
 enum {
     MAX_NODES = 500000, /* Keys and values both count. */
-    NODE_BYTES = 128,
     MAX_DEPTH = 100,
 };
 
@@ -33,7 +32,7 @@ int json_text_measure(struct bytes text, int64_t *ret_bytes, struct error *err)
     if (nodes > MAX_NODES)
         return refuse(err, ERROR_TOO_LARGE, "The body has more than %d JSON keys and values",
                       MAX_NODES);
-    *ret_bytes = (int64_t)text.size + nodes * NODE_BYTES;
+    *ret_bytes = (int64_t)text.size + nodes * JSON_NODE_BYTES;
     return 0;
 }
 

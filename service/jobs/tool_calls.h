@@ -1,0 +1,23 @@
+/* A running job's calls of its caller's tools, from when they are shown until they are answered.
+ * They are never stored. Its program's side of them is exec/tool_server.h. */
+#pragma once
+
+#include "exec/tool_server.h"
+#include "jobs/job.h"
+
+/* Gives the job its `tool_calls`. Call tool_calls_end() once the program has ended. */
+int tool_calls_begin(struct job *job, const json_t *definitions, const struct tool_runner **ret,
+                     struct error *err);
+void tool_calls_end(struct job *job);
+/* Accepts NULL. */
+void tool_calls_free(struct tool_calls *calls);
+
+/* The rest need the job's lock. */
+
+/* Borrows the first call after number `*after` that waits for its result, as the API shows it, and
+ * moves `*after` to it. Returns NULL if there is none. */
+json_t *tool_calls_next(const struct job *job, size_t *after);
+bool tool_calls_are_waiting(const struct job *job);
+/* Returns a new array of all that wait. */
+json_t *tool_calls_view(const struct job *job);
+size_t tool_calls_size(const struct job *job);
