@@ -202,7 +202,6 @@ static int add_rules(scmp_filter_ctx context, bool has_cgroup)
         const char *names;
         uint32_t action;
     } lists[] = {
-        {allowed, SCMP_ACT_ALLOW},
         {has_cgroup ? needing_cgroup : "", SCMP_ACT_ALLOW},
         {has_cgroup ? narrowed_without_cgroup : "", SCMP_ACT_ALLOW},
         {absent, SCMP_ACT_ERRNO(ENOSYS)},
@@ -232,16 +231,70 @@ static int add_rules(scmp_filter_ctx context, bool has_cgroup)
     return r ? r : add_conditions(context, SCMP_ACT_ERRNO(0), &lingering, 1);
 }
 
-static int export_code(scmp_filter_ctx context, struct filter *filter)
+/* Every sandbox pays for compiling the filter, by its length. libseccomp would spend an instruction
+ * on each allowed call, but most have neighbouring numbers. So the filter opens with a binary
+ * search among the edges of those ranges, and libseccomp's code follows for all the other calls. */
+struct search {
+    struct sock_filter *code; /* It has an instruction for each edge, then ALLOW, then the rest. */
+    unsigned edges[UINT8_MAX - 1]; /* A jump reaches no further. The first edge opens a range. */
+    unsigned edge_count;
+};
+
+/* Writes the search among edges `from` to `to` at `place`, and returns where to jump for it. */
+static unsigned write_search(const struct search *search, unsigned place, unsigned from,
+                             unsigned to)
+{
+    if (from == to)
+        return search->edge_count + (from % 2 == 0);
+    unsigned middle = (from + to) / 2, next = place + 1;
+    unsigned below = write_search(search, next, from, middle);
+    unsigned above = write_search(search, next + middle - from, middle + 1, to);
+    search->code[place] =
+        (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, search->edges[middle],
+                                     (uint8_t)(above - next), (uint8_t)(below - next));
+    return place;
+}
+
+static int write_allowed(struct filter *filter)
+{
+    bool is_allowed[SYSCALL_NUMBERS + 1] = {0};
+    const char *names = allowed;
+    for (int number; (number = next_syscall(&names)) >= 0;)
+        is_allowed[number] = true;
+    enum { OPENING_LENGTH = 3 };
+    struct search search = {filter->code + OPENING_LENGTH};
+    for (unsigned number = 0; number < COUNT_OF(is_allowed); number++) {
+        if (is_allowed[number] == (search.edge_count % 2 == 1))
+            continue;
+        if (search.edge_count == COUNT_OF(search.edges) - 1)
+            return -E2BIG;
+        search.edges[search.edge_count++] = number;
+    }
+    const struct sock_filter opening[OPENING_LENGTH] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, seccomp_arch_native(), 0,
+                 (uint8_t)(search.edge_count + 2)),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+    };
+    memcpy(filter->code, opening, sizeof opening);
+    (void)write_search(&search, 0, 0, search.edge_count);
+    search.code[search.edge_count] =
+        (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    filter->length = (uint16_t)(OPENING_LENGTH + search.edge_count + 1);
+    return 0;
+}
+
+static int append_code(scmp_filter_ctx context, struct filter *filter)
 {
     auto_close int file = memfd_create("filter", MFD_CLOEXEC);
     int r = file < 0 ? -errno : seccomp_export_bpf(context, file);
     if (r < 0)
         return r;
-    ssize_t size = pread(file, filter->code, sizeof filter->code, 0);
-    if (size <= 0 || (size_t)size == sizeof filter->code)
+    size_t room = sizeof filter->code - filter->length * sizeof filter->code[0];
+    ssize_t size = pread(file, filter->code + filter->length, room, 0);
+    if (size <= 0 || (size_t)size == room)
         return -E2BIG;
-    filter->length = (uint16_t)((size_t)size / sizeof filter->code[0]);
+    filter->length += (uint16_t)((size_t)size / sizeof filter->code[0]);
     return 0;
 }
 
@@ -305,12 +358,14 @@ static int compile(struct filter *filter, bool has_cgroup)
     if (!context)
         return -ENOTSUP;
     int r = seccomp_attr_set(context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
-    if (!r) /* This makes a binary tree, which loads six times faster than a list. */
+    if (!r) /* This makes a binary tree, which loads faster than a list. */
         r = seccomp_attr_set(context, SCMP_FLTATR_CTL_OPTIMIZE, 2);
     if (!r)
         r = add_rules(context, has_cgroup);
     if (!r)
-        r = export_code(context, filter);
+        r = write_allowed(filter);
+    if (!r)
+        r = append_code(context, filter);
     seccomp_release(context);
 
     refuse_with(filter, refused, EPERM);

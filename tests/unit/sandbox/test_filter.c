@@ -202,6 +202,20 @@ TEST(ways_out_are_refused_and_reported_by_name)
     assert_string_equal(name, "mount");
 }
 
+TEST(no_range_of_allowed_calls_takes_in_a_neighbour)
+{
+    for (int number = 0; number < 2 * SYSCALL_NUMBERS; number++) {
+        auto_free char *name = syscall_name(number);
+        struct seccomp_data call = {number, OWN_ARCH, .args = {~1ULL, ALL_SET, ALL_SET, ALL_SET}};
+        if (!name || (number < SYSCALL_NUMBERS && filter.refusals[number]))
+            assert_int_equal(evaluate(call), SECCOMP_RET_USER_NOTIF);
+    }
+#if defined(__x86_64__)
+    assert_int_equal(evaluate((struct seccomp_data){__X32_SYSCALL_BIT | SYS_read, OWN_ARCH}),
+                     SECCOMP_RET_KILL_PROCESS);
+#endif
+}
+
 TEST(a_call_of_the_32_bit_architecture_kills)
 {
     for (int number = 0; number < SYSCALL_NUMBERS; number++)
