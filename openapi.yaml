@@ -1257,7 +1257,7 @@ components:
           minimum: 1
         cpu_percent:
           type: [integer, "null"]
-          description: The share of CPU, where 100 is one core. The maximum is 100 for each core.
+          description: The share of CPU, where 100 is one core. Programs see that many CPUs, rounded up. The maximum is 100 for each core.
           minimum: 1
           default: 100
         memory_mb:
@@ -1269,7 +1269,7 @@ components:
           type: [integer, "null"]
           description: Processes and threads both count, so 1 allows only the program itself. The default maximum is 512.
           minimum: 1
-          default: 64
+          default: 256
         output_bytes:
           type: [integer, "null"]
           description: This applies to stdout and to stderr separately. Of longer output, the start and the end are kept.

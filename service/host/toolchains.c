@@ -161,14 +161,25 @@ void toolchains_free(void)
     free(TAKE(python));
 }
 
+/* Software is often installed in /app, /data or /mnt. A link keeps its path working, where a mount
+ * would fall under Landlock's grant for that place. */
+static bool needs_link(const char *tree)
+{
+    const char *place = writable_place_of(tree);
+    if (!place || !strcmp(place, tree) || is_permanent_directory(place))
+        return false;
+    for (size_t i = 0; i < host_trees.count; i++)
+        if (host_trees.items[i] != tree && path_is_within(tree, host_trees.items[i]))
+            return false;
+    return true;
+}
+
 void toolchains_describe(struct rootfs_spec *rootfs)
 {
     for (size_t i = 0; i < host_trees.count; i++) {
-        const char *tree = host_trees.items[i], *place = writable_place_of(tree);
+        const char *tree = host_trees.items[i];
         rootfs_spec_add(rootfs, ENTRY_BIND, inside_trees.items[i], bytes_of(tree));
-        /* Software is often installed in /app, /data or /mnt. A link keeps its path working, where
-         * a mount would fall under Landlock's grant for the place. */
-        if (place && strcmp(place, tree) != 0 && !is_permanent_directory(place))
+        if (needs_link(tree))
             rootfs_spec_add(rootfs, ENTRY_LINK, tree, bytes_of(inside_trees.items[i]));
     }
 }

@@ -157,7 +157,9 @@ int sandbox_open_unnamed(const struct sandbox *sandbox, const char *path)
         return -EROFS;
     AS_SANDBOX_USER;
     /* A file can be linked only within its own mount. */
-    const char *place = path_is_within(path, SANDBOX_SHM) ? SANDBOX_SHM : "/";
+    const char *place = writable_place_of(path);
+    if (!place || !is_permanent_directory(place))
+        place = "/";
     auto_close int directory = sandbox_open(sandbox, place, O_RDONLY | O_DIRECTORY);
     if (directory < 0)
         return directory;
@@ -213,7 +215,7 @@ static int walk_entry(struct walk *walk, int dir_fd, const struct dirent *entry,
     }
     buffer_add_text(&walk->path, "/");
     int inner = open_checked(dir_fd, file.name, O_RDONLY | O_DIRECTORY);
-    walk->incomplete |= inner < 0 && inner != -ENOENT;
+    walk->incomplete |= inner < 0 && inner != -ENOENT && inner != -EXDEV;
     return inner < 0 ? 0 : walk_directory(walk, inner, depth + 1);
 }
 

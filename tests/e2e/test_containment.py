@@ -262,6 +262,8 @@ def test_the_same_calls_are_refused_under_another_seccomp_listener(options):
         with Session(service.client) as session:
             code = "import socket; socket.socket(socket.AF_PACKET)"
             assert "Address family not supported" in session.run(code)["error"]["message"]
+            for path in (f"/usr/decoy-{number}" for number in range(20)):
+                assert denials_of(session.run(f"open('{path}', 'w')")) == [("filesystem", path)]
 
 
 def test_the_filter_reads_arguments_as_the_kernel_does(real):

@@ -69,7 +69,7 @@ COUNTERS = {
     "nproc": "env -i /usr/bin/nproc",
     "getconf": "getconf _NPROCESSORS_ONLN",
     "lscpu": "lscpu --parse=core | grep -v '^#' | sort -u | wc -l",
-    "grep": "grep -c '^processor' /proc/cpuinfo; grep -c '^cpu[0-9]' /proc/stat",
+    "grep": "cat /proc/cpuinfo | grep -c ^processor; grep -c '^cpu[0-9]' /proc/stat",
     "node": "node -p 'os.cpus().length'; node -p 'os.availableParallelism?.() ?? \"\"'",
     "gcc": """gcc -fopenmp -xc - <<< '#include <omp.h>
         #include <stdio.h>
@@ -162,6 +162,18 @@ def test_a_large_stack_is_only_a_soft_limit(service):
         }
     """
     assert output_of(service.client, code, language="c", limits={"memory_mb": 100}) == "100 0"
+
+
+def test_threads_of_a_warm_python_get_the_large_stack_too(service):
+    code = (
+        "import ctypes\n"
+        "libc, size = ctypes.CDLL(None), ctypes.c_size_t()\n"
+        "libc.pthread_getattr_default_np(defaults := ctypes.create_string_buffer(128))\n"
+        "libc.pthread_attr_getstacksize(defaults, ctypes.byref(size))\n"
+        "print(size.value >> 20)\n"
+    )
+    request = {"language": "python", "code": code, "memory_limit_MB": 100}
+    assert service.client.post("/run_code", request).json["run_result"]["stdout"] == "100\n"
 
 
 def test_address_sanitizer_works_with_any_options(client):

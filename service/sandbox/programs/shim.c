@@ -7,10 +7,12 @@
 
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <linux/sockios.h>
 #include <netdb.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -21,7 +23,7 @@
 #include "sandbox/programs/shim.h"
 #include "sandbox/protocol.h"
 
-enum { MAX_REPORTS = 10000 };
+enum { MAX_REPORTS = 10000, WAIT_US = 100, MAX_WAITS = 10000 };
 
 __attribute__((constructor)) static void buffer_by_lines(void)
 {
@@ -52,7 +54,12 @@ static void report(const struct denial *denial)
     (void)syscall(SYS_sendto, fd, denial, sizeof *denial, MSG_NOSIGNAL, &address, size);
     /* Init answers a call that does not exist once it has passed the report on. The end of a
      * session's call, which does not go through init, could otherwise overtake it. */
+    (void)syscall(SYS_sendto, fd, "", 0, MSG_NOSIGNAL, &address, size);
     (void)syscall(SYSCALL_NUMBERS);
+    /* Where init has no seccomp listener, the sign is that it has read the empty message. */
+    int unread = 0;
+    for (int i = 0; i < MAX_WAITS && ioctl(fd, SIOCOUTQ, &unread) == 0 && unread; i++)
+        (void)usleep(WAIT_US);
 }
 
 static void note_address(const struct sockaddr *address)
@@ -143,9 +150,11 @@ static void note_path(int dir_fd, const char *path, bool creates)
     errno = saved;
 }
 
-static void note_open(int dir_fd, const char *path, int flags)
+static void note_open(int fd, int dir_fd, const char *path, int flags)
 {
-    if ((flags & O_ACCMODE) != O_RDONLY || flags & O_CREAT)
+    if (fd >= 0)
+        narrow_cpu_list(path, fd);
+    else if ((flags & O_ACCMODE) != O_RDONLY || flags & O_CREAT)
         note_path(dir_fd, path, flags & O_CREAT);
 }
 
@@ -245,10 +254,7 @@ void *wrap_mmap(void *address, size_t size, int protection, int flags, int fd, o
         bool has_mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE; \
         int result = next(LIST arguments, flags, has_mode ? va_arg(rest, mode_t) : 0); \
         va_end(rest);                                                        \
-        if (result < 0)                                                      \
-            note_open(dir_fd, path, flags);                                  \
-        else                                                                 \
-            narrow_cpu_list(path, result);                                   \
+        note_open(result, dir_fd, path, flags);                              \
         return result;                                                       \
     }
 
@@ -263,9 +269,9 @@ WRAP_OPEN(openat64, (int at, PATH), (at, path), at)
 WRAP(FILE *, fopen, (PATH, const char *mode), (path, mode), true, note_stream(result, path, mode))
 WRAP(FILE *, fopen64, (PATH, const char *mode), (path, mode), true, note_stream(result, path, mode))
 WRAP(FILE *, freopen, (PATH, const char *mode, FILE *old), (path, mode, old), true, note_stream(result, path, mode))
-WRAP_INT(__open_2, (PATH, int flags), (path, flags), note_open(AT_FDCWD, path, flags))
-WRAP_INT(__open64_2, (PATH, int flags), (path, flags), note_open(AT_FDCWD, path, flags))
-WRAP_INT(__openat_2, (int at, PATH, int flags), (at, path, flags), note_open(at, path, flags))
+WRAP(int, __open_2, (PATH, int flags), (path, flags), true, note_open(result, AT_FDCWD, path, flags))
+WRAP(int, __open64_2, (PATH, int flags), (path, flags), true, note_open(result, AT_FDCWD, path, flags))
+WRAP(int, __openat_2, (int at, PATH, int flags), (at, path, flags), true, note_open(result, at, path, flags))
 WRAP(FILE *, freopen64, (PATH, const char *mode, FILE *old), (path, mode, old), true, note_stream(result, path, mode))
 WRAP_INT(mkstemp, (PATH), (path), CREATED)
 WRAP_INT(mkostemp, (PATH, int flags), (path, flags), CREATED)

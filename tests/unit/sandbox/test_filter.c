@@ -243,6 +243,7 @@ int main(void)
         cmocka_unit_test(the_limits_of_another_process_can_only_be_read),
         cmocka_unit_test(only_a_marked_exit_is_shown_to_init),
         cmocka_unit_test(ways_out_are_refused_and_reported_by_name),
+        cmocka_unit_test(no_range_of_allowed_calls_takes_in_a_neighbour),
         cmocka_unit_test(a_call_of_the_32_bit_architecture_kills),
     };
     return cmocka_run_group_tests(tests, compile_filter, NULL);
