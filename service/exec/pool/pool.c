@@ -21,42 +21,35 @@
 enum { RENEW_AFTER_RUNS = 20000, RENEW_AFTER_MS = 3600000, IDLE_STOP_MS = 300000 };
 enum { FIRST_RETRY_MS = 100, LAST_RETRY_MS = 60000 };
 
-/* These are a pool's ready sandboxes for one use. */
-struct stock {
-    struct pool *pool;
-    enum sandbox_use use;
-    struct ready_sandbox ready[POOL_MAX_SIZE];
-    size_t count, wanted;
-    size_t being_made;       /* This many are on their way to `ready`. */
-    _Atomic bool is_starved; /* The last run found none ready. */
-};
-
 struct pool {
     struct pool_spec spec;
     char *name;
     struct pool *next;
     int wake_fd, stop_fd; /* These eventfds wake its thread. */
     bool has_thread, stopping;
+    int being_made; /* This many sandboxes are on their way to `ready`. */
 
     struct template *template;
     int64_t started_at, used_at, runs;
     unsigned failures; /* This many starts of a template have failed. */
     struct error failure;
 
-    struct stock stocks[USE_COUNT];
+    struct ready_sandbox ready[POOL_MAX_SIZE];
+    size_t ready_count;
+    _Atomic bool is_starved; /* The last run found no sandbox ready. */
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static struct pool *pools;
 
-static bool add_to_ready(struct stock *stock, const struct template *template,
+static bool add_to_ready(struct pool *pool, const struct template *template,
                          const struct ready_sandbox *ready)
 {
     LOCK(&lock);
-    bool wanted = ready->sandbox && stock->pool->template == template && !stock->pool->stopping;
+    bool wanted = ready->sandbox && pool->template == template && !pool->stopping;
     if (wanted)
-        stock->ready[stock->count++] = *ready;
+        pool->ready[pool->ready_count++] = *ready;
     return wanted;
 }
 
@@ -67,14 +60,12 @@ static struct template *current_template(struct pool *pool)
 }
 
 /* A failure is not reported here: the run that finds nothing ready meets it too, and reports it. */
-static void create_ahead(struct stock *stock, struct template *template,
-                         struct ready_sandbox *ready)
+static void create_ahead(struct pool *pool, struct template *template, struct ready_sandbox *ready)
 {
-    const struct pool *pool = stock->pool;
     struct error ignored;
-    enum pace pace = stock->is_starved ? PACE_URGENT : PACE_AHEAD;
-    if (ready_sandbox_create(template, stock->use, &config.default_limits, pace, ready, &ignored) <
-        0)
+    enum pace pace = pool->is_starved ? PACE_URGENT : PACE_AHEAD;
+    if (ready_sandbox_create(template, pool->spec.use, &config.default_limits, pace, ready,
+                             &ignored) < 0)
         return;
     ready_sandbox_count_as_overhead(ready, ready->baseline.memory_bytes + pool->spec.started_bytes);
     if (pool->spec.start_ahead && pool->spec.start_ahead(ready, pool->spec.context, &ignored) < 0)
@@ -83,42 +74,41 @@ static void create_ahead(struct stock *stock, struct template *template,
 
 static void refill_one(void *argument)
 {
-    struct stock *stock = argument;
-    struct template *template = current_template(stock->pool);
+    struct pool *pool = argument;
+    struct template *template = current_template(pool);
     struct ready_sandbox ready = {0};
     if (template)
-        create_ahead(stock, template, &ready);
-    bool kept = add_to_ready(stock, template, &ready);
+        create_ahead(pool, template, &ready);
+    bool kept = add_to_ready(pool, template, &ready);
     if (!kept)
         ready_sandbox_destroy(&ready);
     template_release(template);
     LOCK(&lock);
-    stock->being_made--;
+    pool->being_made--;
     (void)pthread_cond_broadcast(&changed);
 }
 
 static void refill_locked(struct pool *pool)
 {
-    for (struct stock *stock = pool->stocks; stock < pool->stocks + USE_COUNT; stock++)
-        while (pool->template && !pool->stopping &&
-               stock->count + stock->being_made < stock->wanted &&
-               pool_threads_add(refill_one, stock))
-            stock->being_made++;
+    while (pool->template && !pool->stopping &&
+           pool->ready_count + (size_t)pool->being_made < pool->spec.size &&
+           pool_threads_add(refill_one, pool))
+        pool->being_made++;
 }
 
 /* Takes over `template`, which may be NULL. The old one ends with its last sandbox. */
 static void replace_template(struct pool *pool, struct template *template)
 {
-    struct ready_sandbox discarded[USE_COUNT * POOL_MAX_SIZE];
+    struct ready_sandbox discarded[POOL_MAX_SIZE];
     size_t discarded_count = 0;
     struct template *old = NULL;
     {
         LOCK(&lock);
         old = pool->template;
-        for (struct stock *stock = pool->stocks; stock < pool->stocks + USE_COUNT; stock++)
-            while (stock->count)
-                discarded[discarded_count++] = stock->ready[--stock->count];
+        discarded_count = pool->ready_count;
+        memcpy(discarded, pool->ready, sizeof discarded);
         pool->template = template;
+        pool->ready_count = 0;
         pool->runs = 0;
         pool->started_at = now_us();
         refill_locked(pool);
@@ -225,9 +215,6 @@ struct pool *pool_create(struct pool_spec *spec)
     struct pool *pool = NEW(struct pool);
     *pool = (struct pool){*spec, xstrdup(spec->name), .wake_fd = -1, .stop_fd = -1};
     pool->spec.size = MIN(spec->size, POOL_MAX_SIZE);
-    for (int use = 0; use < USE_COUNT; use++)
-        pool->stocks[use] = (struct stock){pool, use};
-    pool->stocks[spec->use].wanted = pool->spec.size;
     spec->rootfs = (struct rootfs_spec){0};
     LOCK(&lock);
     pool->next = pools;
@@ -240,8 +227,7 @@ static void stop(struct pool *pool)
     LOCK(&lock);
     pool->stopping = true;
     (void)eventfd_write(pool->stop_fd, 1);
-    while (pool->has_thread || pool->stocks[USE_ONE_SHOT].being_made ||
-           pool->stocks[USE_SESSION].being_made)
+    while (pool->has_thread || pool->being_made)
         (void)wait_until(&changed, &lock, NEVER);
     struct pool **link = &pools;
     while (*link != pool)
@@ -279,29 +265,27 @@ static int await_template_locked(struct pool *pool, struct error *err)
 
 /* The newest is most likely to be in the processor's caches, but of prestarted processes the oldest
  * is most likely to have finished starting. */
-static struct ready_sandbox take_ready_locked(struct stock *stock)
+static struct ready_sandbox take_ready_locked(struct pool *pool)
 {
-    size_t place = stock->pool->spec.start_ahead ? 0 : stock->count - 1;
-    struct ready_sandbox ready = stock->ready[place];
-    stock->count--;
-    memmove(&stock->ready[place], &stock->ready[place + 1], (stock->count - place) * sizeof ready);
+    size_t place = pool->spec.start_ahead ? 0 : pool->ready_count - 1;
+    struct ready_sandbox ready = pool->ready[place];
+    pool->ready_count--;
+    memmove(&pool->ready[place], &pool->ready[place + 1],
+            (pool->ready_count - place) * sizeof ready);
     return ready;
 }
 
 /* Gives a ready sandbox, or else the template to make one from. */
-static int claim(struct stock *stock, const struct limits *limits, struct ready_sandbox *ret_taken,
+static int claim(struct pool *pool, bool can_be_ready, struct ready_sandbox *ret_taken,
                  struct template **ret_template, struct error *err)
 {
-    struct pool *pool = stock->pool;
     LOCK(&lock);
     int r = await_template_locked(pool, err);
     if (r < 0)
         return r;
-    stock->wanted = MAX(stock->wanted, 1);
-    stock->is_starved = !stock->count;
-    /* Any limit can be changed on a ready sandbox, but not the number of CPUs that it shows. */
-    if (stock->count && cpus_of(limits) == cpus_of(&config.default_limits))
-        *ret_taken = take_ready_locked(stock);
+    pool->is_starved = !pool->ready_count;
+    if (pool->ready_count && can_be_ready)
+        *ret_taken = take_ready_locked(pool);
     else
         *ret_template = template_retain(pool->template);
     refill_locked(pool);
@@ -319,7 +303,9 @@ static int take_once(struct pool *pool, enum sandbox_use use, const struct limit
 {
     struct ready_sandbox ready = {0};
     struct template *template = NULL;
-    int r = claim(&pool->stocks[use], limits, &ready, &template, err);
+    /* Any limit can be changed on a ready sandbox, but not its use or the CPUs that it shows. */
+    bool can_be_ready = use == pool->spec.use && cpus_of(limits) == cpus_of(&config.default_limits);
+    int r = claim(pool, can_be_ready, &ready, &template, err);
     if (r < 0)
         return r;
     if (template)

@@ -10,8 +10,8 @@ enum { POOL_MAX_SIZE = 32 };
 struct pool_spec {
     const char *name;          /* The log calls it by this name. */
     struct rootfs_spec rootfs; /* The pool takes this over. */
-    size_t size;               /* This many sandboxes are kept ready, */
-    enum sandbox_use use;      /* for this use. */
+    size_t size;               /* This many sandboxes are kept ready. */
+    enum sandbox_use use;      /* They are made for this use, and others on demand. */
     bool is_warm;         /* Runs do not wait for its template, since a cold one can stand in. */
     bool stops_when_idle; /* It starts again on its next use. */
     /* If not NULL, this prestarts the process of each sandbox that is made ahead. */
@@ -26,8 +26,7 @@ struct pool *pool_create(struct pool_spec *spec);
 void pool_destroy(struct pool *pool);
 void pool_wake(struct pool *pool);
 
-/* Returns -EAGAIN if the pool is warm and its template is not running yet. A sandbox for the other
- * use is kept ready only once one has been asked for. */
+/* Returns -EAGAIN if the pool is warm and its template is not running yet. */
 int pool_take(struct pool *pool, enum sandbox_use use, const struct limits *limits,
               struct ready_sandbox *ret, struct error *err);
 /* Whether its template has imported a top-level module of that name. */
