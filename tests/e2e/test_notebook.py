@@ -129,6 +129,7 @@ def texts(job):
         ("x = 1\n%nonsense", "UsageError", 2),
         ("x = 1\n%time 1 / 0", "ZeroDivisionError", 2),
         ("\n%%time\n\nx = 1\n1 / 0", "ZeroDivisionError", 5),
+        ("import bdb\nraise bdb.BdbQuit", "BdbQuit", 2),
         ("%%capture\nx = 1\n1 / 0", "ZeroDivisionError", 3),
         ("\ufeff%%bash\nexit 3", "CalledProcessError", 1),
         ("!echo 'raise KeyError' > bad.py\n%run bad.py", "KeyError", 2),
@@ -272,6 +273,14 @@ def test_a_python_without_ipython_borrows_it_and_nothing_else(start_service):
     assert session.value("import importlib.metadata as m\nlist(m.distributions())") == "[]"
     assert session.run("import numpy")["error"]["type"] == "ModuleNotFoundError"
     assert service.client.execute("import IPython")["error"]["type"] == "ModuleNotFoundError"
+
+
+def test_an_ipython_that_cannot_be_imported_is_named(client):
+    with Session(client, env={"PYTHONPATH": "/workspace"}) as session:
+        session.upload("IPython.py", b"raise ImportError('broken')").expect(200)
+        job = session.run("1")
+        assert (job["status"], "python3-ipython" in job["stderr"]) == ("failed", True)
+        assert session.bash("echo fine")["stdout"] == "fine\n"
 
 
 # These go to /analyze only.

@@ -124,6 +124,8 @@ def test_an_ending_keeps_the_variables(battered, code, exit_code, error):
         "while True: pass",
         "import asyncio\nawait asyncio.sleep(600)",
         "!sleep 600",
+        "lines = !sleep 600\nwhile True: pass",
+        "%%bash\nsleep 600",
         "import threading\nthreading.Event().wait()",
     ],
 )

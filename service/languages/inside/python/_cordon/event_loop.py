@@ -68,9 +68,9 @@ class EventLoop:
                 loop.remove_reader(socket)
         except (SystemExit, KeyboardInterrupt):
             pass
-        except OSError:
-            # A call has closed its descriptors. Closing or freeing it would close those numbers
-            # again, and by then they may be the program's files.
+        except Exception:
+            # A call may have closed its descriptors. Closing or freeing it would close those
+            # numbers again, and by then they may be the program's files.
             self._broken.append(loop)
             self._loop = asyncio.new_event_loop()
             asyncio.set_event_loop(self._loop)

@@ -71,7 +71,9 @@ class Shell(InteractiveShell):
         self.results.begin_call(mark)
         try:
             with interruptible:
-                self.run_cell(source, store_history=True)
+                result = self.run_cell(source, store_history=True)
+            if self.failures.error is None:
+                result.raise_error()  # IPython shows nothing when a debugger quits, for one.
         except BaseException as error:
             self.failures.record(error)
         self.results.end_call()

@@ -33,8 +33,8 @@ class Interrupter:
         self._has_call = self._is_due = False
         signal.signal(signal.SIGINT, self._handle)  # the last call may have set its own
         while not self._is_call_waiting():
-            self._is_in_loop = True
             with contextlib.suppress(KeyboardInterrupt):
+                self._is_in_loop = True
                 loop.run_until_readable(self._socket)
                 self._is_in_loop = False
         self._is_in_loop = False
