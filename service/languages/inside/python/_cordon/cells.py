@@ -7,8 +7,9 @@ import ast
 import re
 import warnings
 from collections.abc import Callable
+from tokenize import ERRORTOKEN, TokenInfo
 
-from IPython.core.inputtransformer2 import TransformerManager
+from IPython.core.inputtransformer2 import SystemAssign, TransformerManager
 
 _BLANK_LINES = re.compile(r"(?:[ \t\f]*(?:\r\n?|\n))*")
 
@@ -36,7 +37,24 @@ def _is_python(cell: str) -> bool:
     return True
 
 
+class _SystemAssign(SystemAssign):
+    """Finds `lines = !command` for an IPython from before Python 3.12 made `!` an operator."""
+
+    @classmethod
+    def find(cls, lines: list[list[TokenInfo]]) -> object:
+        return super().find(lines) or super().find(
+            [
+                [each._replace(type=ERRORTOKEN) if each.string == "!" else each for each in line]
+                for line in lines
+            ]
+        )
+
+
 class Transformer(TransformerManager):
+    def __init__(self) -> None:
+        super().__init__()
+        self.token_transformers[self.token_transformers.index(SystemAssign)] = _SystemAssign
+
     def transform_cell(self, cell: str) -> str:
         # IPython would also take the `>>>` out of a docstring, and its tokenizer is slow.
         if not cell.startswith("In [") and _is_python(cell):
