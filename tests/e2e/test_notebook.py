@@ -289,7 +289,7 @@ def test_an_ipython_that_cannot_be_imported_is_named(client):
     [
         ("!!rm -rf /etc", 1),
         ("x = 1\na.b, c = !rm -rf /etc", 2),
-        ("\n  x = 1\n  !rm \\\n -rf /etc", 3),
+        ("\n  x = 1\n  !rm \\\n  -rf /etc", 3),
         ("place = '/etc'\n!rm -rf $place", 2),
         ("place = '/e'\n!rm -rf {place + 'tc'}", 2),
         ("!echo {__import__('shutil').rmtree('/etc')}", 1),

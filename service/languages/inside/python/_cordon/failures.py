@@ -69,7 +69,9 @@ class Failures:
         with suppress(Exception):
             text = describe(error)
         channel.send_error(error, self._line, text)
-        return EXIT_BY_SIGINT if isinstance(error, KeyboardInterrupt) else 1
+        # A magic may answer an interrupt with an exception of its own.
+        is_interrupt = any(isinstance(one, KeyboardInterrupt) for one in (error, error.__context__))
+        return EXIT_BY_SIGINT if is_interrupt else 1
 
     def _line_of(self, error: BaseException) -> int:
         if not self.cell_names:  # It could not even be turned into Python.
