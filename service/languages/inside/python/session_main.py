@@ -1,5 +1,10 @@
 """The script of a session's interpreter."""
 
-from _cordon import session
+import signal
+
+# If the first call is cancelled while IPython loads, the signal waits for the call to begin.
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+
+from _cordon import session  # noqa: E402
 
 session.serve()

@@ -32,6 +32,7 @@ class Interrupter:
         """The tasks of earlier calls run in the meantime."""
         self._has_call = self._is_due = False
         signal.signal(signal.SIGINT, self._handle)  # the last call may have set its own
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
         while not self._is_call_waiting():
             with contextlib.suppress(KeyboardInterrupt):
                 self._is_in_loop = True
