@@ -44,7 +44,9 @@ def test_sessions_are_refused_while_jobs_still_run(limited):
         assert set(statuses(pool.map(run, requests))) == {"succeeded"}
     for path in opened:
         client.delete(path).expect(200)
-    Session(client).delete()
+    # The session reaper may hold the ended ones for a moment longer.
+    again = wait_for(lambda: client.post("/sessions").json.get("id"), "room for a session")
+    client.delete(f"/sessions/{again}").expect(200)
 
 
 def test_jobs_wait_for_descriptors(limited):

@@ -18,7 +18,7 @@ from load.common import Report, health_checker, repeating
 MIB = 1 << 20
 USED = 'cordon_budget_used_bytes{budget="memory"}'
 OVERHEAD = "cordon_memory_overhead_bytes"
-INTERPRETER_MB = 24  # left free by a program that means to stay within its limit
+INTERPRETER_MB = 32  # left free by a program that means to stay within its limit; IPython takes 25
 PAST_LIMIT_MB = 16
 OUTGREW = "outgrew the service's memory budget"
 

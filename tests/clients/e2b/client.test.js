@@ -50,7 +50,7 @@ inSandbox("code", async (sandbox) => {
   assert.deepEqual([error.name, logs.stderr], ["ZeroDivisionError", []]);
   assert.match(error.traceback, /^Traceback/);
   await assert.rejects(sandbox.runCode("while True: pass", { timeoutMs: 300 }), TimeoutError);
-  await assert.rejects(sandbox.runCode("1", { language: "ts" }), /Cordon does not support/);
+  await assert.rejects(sandbox.runCode("1", { language: "r" }), /Cordon does not support/);
 });
 
 inSandbox("blocked code", async (sandbox) => {
