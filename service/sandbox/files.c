@@ -107,7 +107,8 @@ static bool is_in_system(const struct sandbox *sandbox, const char *path)
     const char *name = path + (path_is_within(path, "/home") ? strlen("/home/") : 1);
     auto_free char *folder = xmemdup(path + 1, (size_t)(strchrnul(name, '/') - path - 1));
     struct stat status;
-    return fstatat(sandbox_root_fd(sandbox), folder, &status, AT_SYMLINK_NOFOLLOW) == 0;
+    return fstatat(sandbox_root_fd(sandbox), folder, &status, AT_SYMLINK_NOFOLLOW) == 0 ||
+           (errno != ENOENT && errno != ENAMETOOLONG);
 }
 
 int sandbox_open_parent(const struct sandbox *sandbox, const char *path, bool create,
