@@ -52,7 +52,7 @@ cordon_layer(service/store USES cordon_base PkgConfig::sqlite3 PkgConfig::zlib)
 cordon_layer(service/keys USES cordon_store)
 cordon_layer(service/sandbox USES cordon_base PkgConfig::libseccomp EXCLUDE "/(inside|programs)/")
 cordon_layer(service/network USES cordon_sandbox cordon_keys PkgConfig::libcurl PkgConfig::libidn2
-             PkgConfig::libmicrohttpd PkgConfig::openssl)
+             PkgConfig::libmicrohttpd PkgConfig::openssl PkgConfig::zlib)
 cordon_layer(service/exec USES cordon_network)
 cordon_layer(service/host USES cordon_exec)
 cordon_layer(service/languages USES cordon_host EXCLUDE "/inside/")

@@ -1373,6 +1373,8 @@ components:
             $ref: "#/components/schemas/InputFile"
         network:
           $ref: "#/components/schemas/NetworkRequest"
+        secrets:
+          $ref: "#/components/schemas/SecretNames"
         environment:
           type: [string, "null"]
           description: The name of an environment, for Python and Bash.
@@ -1872,6 +1874,8 @@ components:
           $ref: "#/components/schemas/Limits"
         network:
           $ref: "#/components/schemas/NetworkRequest"
+        secrets:
+          $ref: "#/components/schemas/SecretNames"
         metadata:
           $ref: "#/components/schemas/Metadata"
         idle_timeout_ms:
@@ -1897,6 +1901,8 @@ components:
         network:
           $ref: "#/components/schemas/NetworkAccess"
           description: What it may reach. Sessions that 1.0.0 recorded lack it.
+        secrets:
+          $ref: "#/components/schemas/SecretNames"
         metadata:
           $ref: "#/components/schemas/Metadata"
         idle_timeout_ms:
@@ -1926,6 +1932,16 @@ components:
           type: string
         modified_at:
           $ref: "#/components/schemas/Time"
+
+    SecretNames:
+      type: [array, "null"]
+      description: >-
+        Secrets of the calling key. The program finds a placeholder in the variable of each name, and
+        may reach the secret's hosts, as far as `--allow-host` goes. A session's calls have the
+        session's secrets.
+      maxItems: 32
+      items:
+        type: string
 
     SecretRequest:
       type: object
@@ -1968,11 +1984,9 @@ components:
           items:
             type: string
         created_at:
-          type: string
-          format: date-time
+          $ref: "#/components/schemas/Time"
         updated_at:
-          type: string
-          format: date-time
+          $ref: "#/components/schemas/Time"
 
     EnvironmentRequest:
       type: object

@@ -218,6 +218,7 @@ static void make_reuse_key(const struct analysis_request *request, char key[SHA2
     fingerprint_add(&fingerprint, request->context.size ? request->context : bytes_of(""));
     fingerprint_add_strings(&fingerprint, &program->compile_args);
     fingerprint_add_strings(&fingerprint, &program->network.allow);
+    fingerprint_add_strings(&fingerprint, &program->network.secrets);
     fingerprint_add(&fingerprint, bytes_of(program->network.packages ? "packages" : ""));
     for (size_t i = 0; i < program->file_count; i++) {
         fingerprint_add(&fingerprint, bytes_of(program->files[i].path));

@@ -1,9 +1,11 @@
 #include "network/access.h"
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/config.h"
 #include "base/json.h"
 #include "keys/keys.h"
+#include "network/secrets.h"
 #include "sandbox/protocol.h"
 
 static struct strings service_ceiling;
@@ -54,14 +56,13 @@ void add_pattern_list(struct buffer *out, const struct strings *patterns)
         buffer_format(out, " and %zu more", patterns->count - shown);
 }
 
-static int check_within(const struct strings *ceiling, const char *pattern, struct error *err)
+static int refuse_pattern(const struct strings *ceiling, const char *pattern, const char *field,
+                          struct error *err)
 {
-    if (host_patterns_cover(ceiling, pattern))
-        return 0;
     auto_buffer struct buffer allowed = {0};
     add_pattern_list(&allowed, ceiling);
     bool is_keys_limit = host_patterns_cover(&service_ceiling, pattern);
-    return error_set(err, ERROR_FORBIDDEN, 0, "network.allow",
+    return error_set(err, ERROR_FORBIDDEN, 0, field,
                      "\"%s\" is not allowed for this %s; the operator can add it with `cordon %s "
                      "--allow-host`. You may ask for %s",
                      pattern, is_keys_limit ? "key" : "service",
@@ -69,20 +70,47 @@ static int check_within(const struct strings *ceiling, const char *pattern, stru
                      ceiling->count ? allowed.data : "no host");
 }
 
+/* Adds those of the secret's hosts that are within the ceiling, of which there must be one. */
+static int grant_secret(struct network_access *access, const char *name, const char *owner,
+                        const struct strings *ceiling, struct error *err)
+{
+    if (access->ask == NETWORK_OFF)
+        return refuse_field(err, "secrets", "need the network, but `network` is false");
+    auto_strings struct strings hosts = {0}, reachable = {0};
+    int r = secret_add_hosts(owner, name, &hosts, err);
+    if (r < 0 && err->kind == ERROR_NOT_FOUND)
+        return refuse_field(err, "secrets",
+                            "this key has no secret named %s; store it with PUT /secrets/%s", name,
+                            name);
+    if (r < 0)
+        return r;
+    host_patterns_intersect(&hosts, ceiling, &reachable);
+    if (!reachable.count) {
+        auto_free char *field = xformat("secrets.%s", name);
+        return refuse_pattern(ceiling, hosts.items[0], field, err);
+    }
+    for (size_t i = 0; i < reachable.count; i++)
+        if (!host_patterns_cover(&access->allow, reachable.items[i]))
+            strings_add(&access->allow, reachable.items[i]);
+    return 0;
+}
+
 int network_access_grant(struct network_access *access, const char *owner, struct error *err)
 {
     access->packages = config.allow_packages && access->ask != NETWORK_OFF;
+    auto_strings struct strings ceiling = {0};
+    if (access->ask == NETWORK_ALL || access->allow.count || access->secrets.count)
+        network_ceiling_of(owner, &ceiling);
     if (access->ask == NETWORK_ALL) {
         strings_free(&access->allow);
-        network_ceiling_of(owner, &access->allow);
-        return 0;
+        strings_add_all(&access->allow, &ceiling);
     }
-    auto_strings struct strings ceiling = {0};
-    if (access->allow.count)
-        network_ceiling_of(owner, &ceiling);
+    for (size_t i = 0; access->ask == NETWORK_LISTED && i < access->allow.count; i++)
+        if (!host_patterns_cover(&ceiling, access->allow.items[i]))
+            return refuse_pattern(&ceiling, access->allow.items[i], "network.allow", err);
     int r = 0;
-    for (size_t i = 0; r >= 0 && i < access->allow.count; i++)
-        r = check_within(&ceiling, access->allow.items[i], err);
+    for (size_t i = 0; r >= 0 && i < access->secrets.count; i++)
+        r = grant_secret(access, access->secrets.items[i], owner, &ceiling, err);
     return r;
 }
 
@@ -95,11 +123,13 @@ void network_access_copy(const struct network_access *from, struct network_acces
 {
     *to = (struct network_access){.ask = from->ask, .packages = from->packages};
     strings_add_all(&to->allow, &from->allow);
+    strings_add_all(&to->secrets, &from->secrets);
 }
 
 void network_access_free(struct network_access *access)
 {
     strings_free(&access->allow);
+    strings_free(&access->secrets);
     *access = (struct network_access){0};
 }
 

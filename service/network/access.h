@@ -17,7 +17,8 @@ enum network_ask {
 
 struct network_access {
     enum network_ask ask;
-    struct strings allow; /* Canonical patterns. */
+    struct strings allow;   /* Canonical patterns. */
+    struct strings secrets; /* These name secrets of the owner, whose hosts are granted too. */
     bool packages;
 };
 

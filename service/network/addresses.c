@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <ifaddrs.h>
+#include <net/if.h>
 #include <netdb.h>
 
 #include "base/alloc.h"
@@ -182,6 +183,18 @@ static const char *describe(const struct in6_addr *address)
     return kinds[row].description;
 }
 
+static bool range_of_interface(const struct ifaddrs *interface, struct address_range *ret)
+{
+    ret->bits = 128;
+    if (!from_socket_address(interface->ifa_addr, &ret->first))
+        return false;
+    /* An IPv4 address on the loopback interface makes its whole network local. */
+    const struct sockaddr_in *mask = (const struct sockaddr_in *)interface->ifa_netmask;
+    if (interface->ifa_flags & IFF_LOOPBACK && mask && mask->sin_family == AF_INET)
+        ret->bits = 8 * V4_OFFSET + __builtin_popcount(mask->sin_addr.s_addr);
+    return true;
+}
+
 /* Returns 1, 0 or a negative errno. It asks each time, since interfaces come and go. */
 static int is_on_an_interface(const struct in6_addr *address, const struct in6_addr *destination)
 {
@@ -189,10 +202,10 @@ static int is_on_an_interface(const struct in6_addr *address, const struct in6_a
     if (getifaddrs(&interfaces) < 0)
         return -errno;
     bool found = false;
-    struct in6_addr own;
+    struct address_range own;
     for (const struct ifaddrs *each = interfaces; each && !found; each = each->ifa_next)
-        found = from_socket_address(each->ifa_addr, &own) &&
-                (IN6_ARE_ADDR_EQUAL(&own, address) || IN6_ARE_ADDR_EQUAL(&own, destination));
+        found = range_of_interface(each, &own) &&
+                (address_range_has(&own, address) || address_range_has(&own, destination));
     freeifaddrs(interfaces);
     return found;
 }

@@ -44,7 +44,8 @@ static bool entry_matches(const char *entry, const char *host, int port)
     return !strcmp(host, domain) || bytes_end_with(bytes_of(host), suffix);
 }
 
-bool bypasses_proxy(const char *no_proxy, const char *host, int port)
+/* Whether an entry of `no_proxy` names this host, a domain above it, or its range. */
+static bool bypasses_proxy(const char *no_proxy, const char *host, int port)
 {
     auto_free char *entries = xstrdup(no_proxy);
     char *rest = entries;
@@ -174,6 +175,15 @@ static int open_tunnel(const char *proxy, const char *host, int port, int cancel
     return r;
 }
 
+/* Proxies go by names in their rules, so one is usually given the name. For these kinds, curl
+ * would look it up once more, and that answer would go unchecked. */
+static bool takes_names(const char *proxy)
+{
+    return strncasecmp(proxy, "socks4://", strlen("socks4://")) != 0 &&
+           strncasecmp(proxy, "socks5://", strlen("socks5://")) != 0 &&
+           strncasecmp(proxy, "socks://", strlen("socks://")) != 0;
+}
+
 int dial(const struct dialer *dialer, const char *host, int port, int cancel_fd, struct error *err)
 {
     bool uses_proxy = *dialer->proxy && !bypasses_proxy(dialer->no_proxy, host, port);
@@ -182,23 +192,23 @@ int dial(const struct dialer *dialer, const char *host, int port, int cancel_fd,
     if (r >= 0)
         r = addresses_keep_allowed(&dialer->addresses, &addresses, port, err);
     /* Behind a proxy, outside names often resolve only at the proxy. */
-    if (r < 0 && !(uses_proxy && r == -ENOENT))
+    if (uses_proxy && takes_names(dialer->proxy) && !addresses.are_fixed &&
+        (r >= 0 || r == -ENOENT))
+        return open_tunnel(dialer->proxy, host, port, cancel_fd, err);
+    if (r < 0)
         return r;
 
-    if (!uses_proxy) {
-        r = connect_to_any(&addresses, port, cancel_fd);
-        /* -EACCES is kept for the address check, but a firewall can cause it too. */
-        return r >= 0 ? r
-                      : fail(err, r == -ECANCELED ? ECANCELED : ECONNREFUSED,
-                             "connecting failed: %s", strerror(-r));
+    if (uses_proxy) {
+        char text[INET6_ADDRSTRLEN];
+        ip_format(&addresses.of[0], text);
+        auto_free char *literal = xformat(strchr(text, ':') ? "[%s]" : "%s", text);
+        return open_tunnel(dialer->proxy, literal, port, cancel_fd, err);
     }
-    /* Proxies go by names in their rules, so one is given an address only if it was asked for. */
-    if (!addresses.are_fixed)
-        return open_tunnel(dialer->proxy, host, port, cancel_fd, err);
-    char text[INET6_ADDRSTRLEN];
-    ip_format(&addresses.of[0], text);
-    auto_free char *literal = xformat(strchr(text, ':') ? "[%s]" : "%s", text);
-    return open_tunnel(dialer->proxy, literal, port, cancel_fd, err);
+    r = connect_to_any(&addresses, port, cancel_fd);
+    /* -EACCES is kept for the address check, but a firewall can cause it too. */
+    return r >= 0 ? r
+                  : fail(err, r == -ECANCELED ? ECANCELED : ECONNREFUSED, "connecting failed: %s",
+                         strerror(-r));
 }
 
 static curl_socket_t take_from_source(void *argument, curlsocktype purpose,

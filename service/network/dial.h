@@ -13,9 +13,6 @@ struct dialer {
 /* Fills in the proxy from https_proxy and no_proxy, in either case. */
 void dialer_read_proxy(struct dialer *dialer);
 
-/* Whether an entry of `no_proxy` names this canonical host, a domain above it, or its range. */
-bool bypasses_proxy(const char *no_proxy, const char *host, int port);
-
 /* Returns a connected, non-blocking TCP socket, or fails as address_check() does, or with the
  * reason why the host cannot be reached. It gives up with -ECANCELED once `cancel_fd` is readable,
  * which may be -1. */

@@ -30,7 +30,7 @@ enum { GATEWAY_MAX_NAMES = 1000, GATEWAY_MAX_PORTS = 64 };
 struct gateway_policy {
     const struct caller *caller;   /* The link carries nothing once this key is revoked. */
     const struct strings *allow;   /* Canonical patterns, including the hosts of the secrets. */
-    const struct strings *secrets; /* The names of its owner's secrets that it may use, or NULL. */
+    const struct strings *secrets; /* The names of its owner's secrets that it may use. */
     bool packages;                 /* It may use the package mirror. */
     int64_t max_bytes;             /* This bounds both directions together. */
 };

@@ -117,8 +117,8 @@ char *refusal_hint(const struct refusal *refusal, const struct network_access *a
                        "name other authorities with SSL_CERT_FILE.",
                        host, detail);
     case REFUSAL_SECRET:
-        return xformat("The secret %s has been deleted or replaced. Store it with PUT /secrets/%s, "
-                       "and start a new run or session.",
+        return xformat("The secret %s was replaced or deleted, which ends its connections. Connect "
+                       "again, after PUT /secrets/%s if it was deleted.",
                        detail, detail);
     case REFUSAL_REVOKED:
         return xstrdup("The API key was revoked or rotated, which ends its connections.");

@@ -17,8 +17,10 @@ bool is_secret_name(const char *name)
     return size && size <= SECRET_NAME_MAX && !name[size] && !isdigit((unsigned char)*name);
 }
 
-/* It has only characters that pass through a shell, a URL and JSON as they are. */
-char *secret_placeholder(const char *owner, const char *name)
+/* A placeholder is no secret, since it works only in a sandbox that was granted the secret. It is
+ * always the same, and has only characters that pass through a shell, a URL and JSON as they are.
+ */
+static char *secret_placeholder(const char *owner, const char *name)
 {
     char digest[SHA256_HEX_SIZE];
     struct fingerprint fingerprint;
@@ -27,6 +29,20 @@ char *secret_placeholder(const char *owner, const char *name)
     fingerprint_add(&fingerprint, bytes_of(name));
     fingerprint_end(&fingerprint, digest);
     return xformat("cordon_placeholder_%.32s", digest);
+}
+
+int secrets_add_variables(const char *owner, const struct strings *names, struct strings *env,
+                          struct error *err)
+{
+    for (size_t i = 0; i < names->count; i++) {
+        auto_free char *placeholder = secret_placeholder(owner, names->items[i]);
+        const char *given = variables_get(env, names->items[i]);
+        if (given && strcmp(given, placeholder) != 0)
+            return refuse_field(err, "secrets", "%s is also in `env`; leave out one of the two",
+                                names->items[i]);
+        variables_set(env, names->items[i], placeholder);
+    }
+    return 0;
 }
 
 /* A secret goes only over HTTPS, so a host without a port means that port alone. */
@@ -56,7 +72,7 @@ struct secret_list *secret_list_new(const char *owner, const struct strings *nam
 {
     struct secret_list *secrets = NEW(struct secret_list);
     (void)snprintf(secrets->owner, sizeof secrets->owner, "%s", owner);
-    for (size_t i = 0; names && i < names->count && i < MAX_SECRETS_IN_USE; i++)
+    for (size_t i = 0; i < names->count && i < MAX_SECRETS_IN_USE; i++)
         secrets->of[secrets->count++] = (struct secret){
             xstrdup(names->items[i]), secret_placeholder(owner, names->items[i]), xstrdup("")};
     return secrets;

@@ -9,14 +9,17 @@
 enum { SECRET_NAME_MAX = 128 };
 
 bool is_secret_name(const char *name);
-/* Returns a string to free(). It is always the same for one owner and name, and is no secret. */
-char *secret_placeholder(const char *owner, const char *name);
+
+/* Sets a variable to the placeholder of each of these secrets, unless that would replace another.
+ */
+int secrets_add_variables(const char *owner, const struct strings *names, struct strings *env,
+                          struct error *err);
 
 /* Adds the canonical patterns of a stored secret's hosts, each with its port. */
 int secret_add_hosts(const char *owner, const char *name, struct strings *patterns,
                      struct error *err);
 
-/* Returns a list of these secrets, as yet without values. `names` may be NULL. */
+/* Returns a list of these secrets, as yet without values. */
 struct secret_list *secret_list_new(const char *owner, const struct strings *names);
 /* Reads them from the store, and returns whether any has changed. One that cannot be read counts as
  * deleted. */

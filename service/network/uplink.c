@@ -208,6 +208,7 @@ static int attach_within_ceiling(struct uplink *uplink, struct error *err)
     host_patterns_intersect(&uplink->access.allow, &ceiling, &allow);
     const struct gateway_policy policy = {.caller = &uplink->key,
                                           .allow = &allow,
+                                          .secrets = &uplink->access.secrets,
                                           .packages = uplink->access.packages,
                                           .max_bytes = uplink->max_bytes};
     return attach(uplink, &policy, err);

@@ -62,6 +62,7 @@ extern const struct field_type metadata_type; /* json_t * */
 extern const struct field_type callback_type; /* struct callback */
 extern const struct field_type files_type;    /* struct program; see files.c */
 extern const struct field_type network_type;  /* struct network_access; see network.c */
+extern const struct field_type secrets_type;  /* struct strings; see network.c */
 extern const struct field_type tools_type;    /* json_t *, which is borrowed; see tools.c */
 
 /* Lays one object over another, key by key. A null leaves the value beneath it. */

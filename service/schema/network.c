@@ -1,7 +1,8 @@
-/* The field `network`: true, false, or {"allow": [PATTERN, …]}. */
+/* The field `network`: true, false, or {"allow": [PATTERN, …]}. And `secrets`: [NAME, …]. */
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/json.h"
+#include "network/secrets.h"
 #include "schema/field_types.h"
 
 int field_host_patterns(struct fields fields, const char *name, struct strings *patterns,
@@ -57,6 +58,16 @@ static void free_network(void *member)
     network_access_free(member);
 }
 
+static json_t *list_from_query(json_t *text)
+{
+    json_t *items = json_array();
+    auto_free char *list = xstrdup(json_string_value(text));
+    for (char *rest = NULL, *one = strtok_r(list, ", ", &rest); one;
+         one = strtok_r(NULL, ", ", &rest))
+        (void)json_array_append_new(items, json_of_text(one));
+    return items;
+}
+
 /* A query has a boolean, or patterns with commas between them. */
 static json_t *network_from_query(json_t *text)
 {
@@ -64,15 +75,45 @@ static json_t *network_from_query(json_t *text)
     if (json_is_boolean(boolean))
         return boolean;
     json_decref(boolean);
-    json_t *allow = json_array();
-    auto_free char *list = xstrdup(json_string_value(text));
-    for (char *rest = NULL, *one = strtok_r(list, ", ", &rest); one;
-         one = strtok_r(NULL, ", ", &rest))
-        (void)json_array_append_new(allow, json_of_text(one));
-    return json_pack("{s:o}", "allow", allow);
+    return json_pack("{s:o}", "allow", list_from_query(text));
 }
 
 const struct field_type network_type = {.read = read_network,
                                         .show = show_network,
                                         .free = free_network,
                                         .from_query = network_from_query};
+
+/* A refusal quotes nothing, since people will try to put values here. */
+static int read_secrets(struct field_value value, struct fields from, struct error *err)
+{
+    static const char advice[] = "store the value with PUT /secrets/NAME, and give only the name";
+    const char *field = value.field->name;
+    const json_t *names = json_member(from.object, field);
+    if (names && !json_is_array(names))
+        return refuse_field(err, field, "expected a list such as [\"GITHUB_TOKEN\"]; %s", advice);
+    int r = expect_count(json_array_size(names), MAX_SECRETS_IN_USE, "secrets", field, err);
+    for (size_t i = 0; r >= 0 && i < json_array_size(names); i++) {
+        struct bytes name = json_bytes(json_array_get(names, i));
+        if (strlen(name.data) != name.size || !is_secret_name(name.data))
+            return refuse_field(err, field_element(field, i).text, "is not a secret's name; %s",
+                                advice);
+        if (!strings_contain(value.member, name.data))
+            strings_add(value.member, name.data);
+    }
+    return r;
+}
+
+static void show_secrets(struct field_value value, json_t *body)
+{
+    (void)json_object_set_new(body, value.field->name, json_of_strings(value.member));
+}
+
+static void free_secrets(void *member)
+{
+    strings_free(member);
+}
+
+const struct field_type secrets_type = {.read = read_secrets,
+                                        .show = show_secrets,
+                                        .free = free_secrets,
+                                        .from_query = list_from_query};

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "host/trust.h"
 #include "languages/sources.h"
+#include "network/secrets.h"
 #include "network/webhook.h"
 #include "schema/field_types.h"
 #include "schema/source.h"
@@ -97,9 +98,11 @@ static int grant_network(struct network_access *access, const struct caller *cal
                          struct strings *env, struct error *err)
 {
     int r = network_access_grant(access, caller->owner, err);
-    if (r >= 0 && access->allow.count && trust_has_operators_authorities())
+    if (r < 0)
+        return r;
+    if (access->secrets.count || (access->allow.count && trust_has_operators_authorities()))
         trust_add_variables(env);
-    return r;
+    return secrets_add_variables(caller->owner, &access->secrets, env, err);
 }
 
 static int complete_network(struct job_request *request, struct error *err)
@@ -162,6 +165,9 @@ static const struct field table[] = {
      IN_SESSION(network), .refusals = {[REQUEST_SESSION_CALL] = SESSION_SETTING},
      .synonyms = {"allow_hosts", "allowed_hosts", "internet", "allow_internet_access"},
      .complete = complete_network},
+    /* Reading `network` clears the member that this row fills, so this comes after it. */
+    {"secrets", &secrets_type, (JOBS & ~CALL) | SESSION, IN_JOB(program.network.secrets),
+     IN_SESSION(network.secrets), .refusals = {[REQUEST_SESSION_CALL] = SESSION_SETTING}},
     {"tools", &tools_type, JOBS & ~BATCH, IN_JOB(program.tools), .synonyms = {"tool", "functions"},
      .refusals = {[REQUEST_BATCH_JOB] = NO_TOOLS_IN_BATCH,
                   [REQUEST_DEFAULTS] = NO_TOOLS_IN_BATCH,

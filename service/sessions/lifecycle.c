@@ -82,9 +82,10 @@ static int open_sandbox(struct session *session, const struct session_request *r
 
 static json_t *describe_settings(const struct session_request *request, int64_t created_at)
 {
-    return json_pack("{s:o, s:o, s:o, s:o, s:I, s:o}", "environment",
+    return json_pack("{s:o, s:o, s:o, s:o, s:o, s:I, s:o}", "environment",
                      json_of_text(request->environment), "limits", json_of_limits(&request->limits),
-                     "network", json_of_network_access(&request->network), "metadata",
+                     "network", json_of_network_access(&request->network), "secrets",
+                     json_of_strings(&request->network.secrets), "metadata",
                      request->metadata ? json_incref(request->metadata) : json_object(),
                      "idle_timeout_ms", (json_int_t)request->idle_timeout_ms, "created_at",
                      json_of_time(created_at));

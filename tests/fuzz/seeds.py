@@ -2,7 +2,9 @@
 
 import ast
 import base64
+import contextlib
 import json
+import ssl
 import struct
 import sys
 import warnings
@@ -185,7 +187,25 @@ def encoded(seed):
     return seed if isinstance(seed, bytes) else seed.encode()
 
 
+def client_hello():
+    outgoing, context = ssl.MemoryBIO(), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    with contextlib.suppress(ssl.SSLWantReadError):
+        context.wrap_bio(ssl.MemoryBIO(), outgoing, server_hostname="a.test").do_handshake()
+    return outgoing.read()
+
+
 SEEDS = {
+    "gateway": [
+        client_hello(),
+        bytes.fromhex("0000000804d2162f") + client_hello(),
+        "GET /?a=%00 HTTP/1.1\r\nHost: a.test\r\nCookie: a=b\r\n\r\nHEAD / HTTP/1.0\r\n\r\n",
+        "PUT / HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 2\r\n\r\nab",
+        "POST * HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n2;x\r\nab\r\n0\r\nA: b\r\n\r\n",
+        "GET / HTTP/1.1\r\nHost: A.test.:80\r\nConnection: a, close\r\nUpgrade: websocket\r\n\r\n",
+        b"\0\1\1\0\0\1\0\0\0\0\0\0\1b\4test\0\0\1\0\1",
+        "*.bücher.test.:443",
+        'aba/"abab aba\\/\\"abab aba%2F%22abab YWJhLyJhYmFi',
+    ],
     "http": HTTP,
     "texts": [letter.encode() + encoded(text) for letter in TEXTS for text in TEXTS[letter]],
     "rules": [

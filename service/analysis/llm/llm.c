@@ -240,6 +240,9 @@ json_t *llm_judge(const struct program *program, struct bytes context, struct op
         buffer_format(&network, "pip's and npm's indexes%s",
                       program->network.allow.count ? ", " : "");
     add_pattern_list(&network, &program->network.allow);
+    if (program->network.secrets.count)
+        buffer_add_text(&network, ", logging in with the variables ");
+    add_pattern_list(&network, &program->network.secrets);
     const struct subject subject = {context, sources, list_sources(program, sources),
                                     buffer_bytes(&network)};
     struct inquiry inquiry = {0};

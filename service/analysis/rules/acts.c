@@ -221,6 +221,8 @@ struct value act_read_variable(struct scan *scan, const char *name)
 {
     if (strcmp(name, "HOME") == 0)
         return plain_value("~");
+    if (strings_contain(&scan->program->network.secrets, name)) /* It holds a placeholder. */
+        return unknown_value(0);
     unsigned traits = variable_traits(name);
     scan_note(scan, ACT_READ_VARIABLE, name, traits);
     return unknown_value(traits & PLACE_PRIVATE ? TAINT_CREDENTIALS : 0);

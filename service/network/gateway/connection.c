@@ -5,12 +5,14 @@
 #include <netinet/tcp.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
+#include <zlib.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
 
-/* When half of the capacity is used, the rest is kept for sandboxes that have few connections. */
-enum { MAX_PER_SANDBOX = 256, MAX_PER_SANDBOX_WHEN_BUSY = 16 };
+/* The second half of the capacity is kept for sandboxes that have few connections, and the last
+ * quarter for keys that have few. */
+enum { MAX_PER_SANDBOX = 256, FEW_CONNECTIONS = 16 };
 enum { CLIENT_BUFFER_BYTES = 256 << 10, MAX_UNSENT_BYTES = 256 << 10, KEEPALIVE_SECONDS = 60 };
 
 struct dialer gateway_own_dialer;
@@ -79,25 +81,43 @@ static void copy_secrets_of_host(struct connection *connection, const struct sec
     }
 }
 
+/* Two owners may share a counter, which only makes both seem busier than they are. */
+static _Atomic size_t *count_of_owner(const char *owner)
+{
+    static _Atomic size_t counts[4093];
+    return &counts[crc32(0, (const unsigned char *)owner, (unsigned)strlen(owner)) %
+                   COUNT_OF(counts)];
+}
+
+static bool has_room(const struct connection *connection)
+{
+    size_t own = connection->attachment->connection_count, total = total_count;
+    if (connection->cancel < 0 || total >= total_capacity)
+        return false;
+    if (total >= total_capacity / 4 * 3 && *connection->owners_count >= total_capacity / 16)
+        return false;
+    return total < total_capacity / 2 || own < FEW_CONNECTIONS;
+}
+
 static bool enlist(struct connection *connection)
 {
     struct attachment *attachment = connection->attachment;
     LOCK(&attachment->lock);
-    size_t max = total_count < total_capacity / 2 ? MAX_PER_SANDBOX : MAX_PER_SANDBOX_WHEN_BUSY;
-    if (connection->cancel < 0 || total_count >= total_capacity) {
-        connection_refuse(connection, REFUSAL_CONNECTIONS, "the service has no room for another");
+    connection->owners_count = count_of_owner(attachment->secrets->owner);
+    if (attachment->connection_count >= MAX_PER_SANDBOX) {
+        auto_free char *detail = xformat("a sandbox may have %d open at once", MAX_PER_SANDBOX);
+        connection_refuse(connection, REFUSAL_CONNECTIONS, detail);
         return false;
     }
-    if (attachment->connection_count >= max) {
-        auto_free char *detail = xformat("a sandbox may have %zu open at once%s", max,
-                                         max < MAX_PER_SANDBOX ? " while the service is busy" : "");
-        connection_refuse(connection, REFUSAL_CONNECTIONS, detail);
+    if (!has_room(connection)) {
+        connection_refuse(connection, REFUSAL_CONNECTIONS, NO_ROOM);
         return false;
     }
     copy_secrets_of_host(connection, attachment->secrets);
     connection->next = attachment->connections;
     attachment->connections = connection;
     attachment->connection_count++;
+    ++*connection->owners_count;
     total_count++;
     return true;
 }
@@ -227,6 +247,7 @@ static void delist(struct connection *connection)
         return;
     *place = connection->next;
     attachment->connection_count--;
+    --*connection->owners_count;
     total_count--;
 }
 

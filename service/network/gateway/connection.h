@@ -12,6 +12,7 @@
 struct connection {
     struct attachment *attachment;
     struct connection *next;
+    _Atomic size_t *owners_count;
     char host[HOST_NAME_SIZE];
     int port;
     struct ledger_destination *destination;
@@ -41,6 +42,8 @@ struct connection {
 };
 
 extern struct dialer gateway_own_dialer;
+
+#define NO_ROOM "the service has no room for another connection"
 
 /* Sets how many connections all sandboxes together may have. */
 void connections_set_capacity(size_t capacity);

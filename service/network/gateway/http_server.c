@@ -123,7 +123,7 @@ struct http_server *http_server_new(struct connection *connection)
     server->connection = connection;
     server->feed = -1;
     if (!start_parser(server))
-        http_refuse(server, REFUSAL_CONNECTIONS, "the service has no room for another");
+        http_refuse(server, REFUSAL_CONNECTIONS, NO_ROOM);
     return server;
 }
 

@@ -93,7 +93,7 @@ static bool accept_one(const struct watched *listener)
         connection_admit(listener->attachment, client, local.sin_addr, listener->port);
     struct error err;
     if (connection && thread_start("connection", run_connection, connection, NULL, &err) < 0) {
-        connection_refuse(connection, REFUSAL_CONNECTIONS, "the service has no room for another");
+        connection_refuse(connection, REFUSAL_CONNECTIONS, NO_ROOM);
         connection_cancel(connection);
         connection_free(connection);
     }
