@@ -8,6 +8,7 @@
 #include "base/cleanup.h"
 #include "base/secret_variables.h"
 #include "exec/denials.h"
+#include "network/refusals.h"
 #include "sandbox/layout.h"
 
 enum { MAX_MESSAGES = 1000, MAX_TARGET_SIZE = sizeof((struct denial *)0)->target - 1 };
@@ -54,8 +55,12 @@ static void note_denial(const struct program *program, int kind, struct bytes be
     struct denial denial = {kind};
     auto_free char *masked = mask_secrets(target, &program->env);
     (void)snprintf(denial.target, sizeof denial.target, "%s", masked);
-    const struct counted_denial *entry =
-        denials_add(&outcome->denials, &denial, 1, &program->limits);
+    struct counted_denial *entry = denials_add(&outcome->denials, &denial, 1, &program->limits);
+    if (entry && kind == DENIAL_NETWORK && gateway_is_enabled()) {
+        free(entry->hint);
+        entry->hint =
+            refusal_hint(&(struct refusal){REFUSAL_BARE}, &program->network, program->owner, 0);
+    }
     if (entry && observer->denial)
         observer->denial(observer->context, entry);
 }
