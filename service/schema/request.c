@@ -233,10 +233,12 @@ static const char *limit_meant_by(const char *name)
     if (name_index(limit_names, name) >= 0)
         return name;
     for (int limit = 0; limit < LIMIT_COUNT; limit++) {
-        /* The first word tells, except that "tool" begins many a name that means no limit. */
-        bool is_of_tools = limit == LIMIT_TOOL_TIMEOUT_MS;
+        /* The first word tells, except that "tool" and "network" also begin other fields' names. */
+        const char *second = limit == LIMIT_TOOL_TIMEOUT_MS ? "time"
+                             : limit == LIMIT_NETWORK_MB    ? "limit"
+                                                            : "";
         if (!strncasecmp(name, limit_names[limit], strcspn(limit_names[limit], "_")) &&
-            (!is_of_tools || strcasestr(name, "time")))
+            strcasestr(name, second))
             return limit_names[limit];
     }
     return NULL;

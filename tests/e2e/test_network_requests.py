@@ -5,6 +5,8 @@ No program here looks up an allowed name, so nothing is contacted.
 
 import pytest
 from support.hosts import NO_PROXY
+from support.llm_endpoint import ALLOW, LlmEndpoint
+from support.llm_fixtures import llm_flags
 
 CEILING = ["api.example.test", "*.data.test", "db.test:5432"]
 ADMIN = "the-admin-key-of-this-test"
@@ -82,6 +84,12 @@ def test_a_malformed_field_is_named(open_client, network, field):
     assert problem["field"] == field
 
 
+@pytest.mark.parametrize("name", ["networks", "allowed_hosts"])
+def test_a_field_of_a_like_name_points_to_network(open_client, name):
+    problem = open_client.post("/execute", {"code": "1", name: True}).expect(400)
+    assert problem["detail"].endswith("the nearest is network")
+
+
 def test_a_malformed_pattern_stops_a_command(service):
     for command in (["serve"], ["doctor"], ["keys", "create", "never"]):
         result = service.command(*command, "--allow-host", "https://example.test/")
@@ -146,6 +154,15 @@ def test_a_call_is_judged_with_its_sessions_network(open_client):
         job = open_client.post(f"/sessions/{session['id']}/execute", {"code": code}).expect(200)
         open_client.delete(f"/sessions/{session['id']}")
         assert job["analysis"]["action"] == action
+
+
+def test_the_model_is_told_the_hosts_and_its_verdict_is_kept_for_them_alone(start_service):
+    with LlmEndpoint() as endpoint:
+        endpoint.script(ALLOW)
+        client = start_service(*llm_flags(endpoint, "--allow-host", "api.example.test")).client
+        verdicts = [client.analyze("print(1)", network=each) for each in (None, API, True)]
+    assert [verdict["cached"] for verdict in verdicts] == [False, False, True]
+    assert ["api.example.test" in sent.prompt for sent in endpoint.requests] == [False, True]
 
 
 # Other protocols

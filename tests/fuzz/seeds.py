@@ -87,6 +87,7 @@ REQUEST = {
     "files": [{"path": "./a/../b/c.txt", "content": "x", "encoding": "utf8"}],
     "limits": {"timeout_ms": 5.0, "disk_mb": 1},
     "metadata": {"n": 1},
+    "network": {"allow": []},
 }
 META = {
     "io.modelcontextprotocol/protocolVersion": "2026-07-28",
