@@ -108,6 +108,7 @@ def test_signatures_and_help_come_from_the_description(client):
     ]
     manual = " ".join(" ".join(lines[8:]).split())
     assert f"get_weather{signature} The weather now. Args: city: Its English name." in manual
+    assert "CLASSES" not in manual
 
 
 MANY_AT_ONCE = {

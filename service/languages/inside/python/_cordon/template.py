@@ -26,6 +26,7 @@ def warm_up() -> bytes:
     sys.path_hooks.remove(native.serve)
     from . import channel, tool_path  # noqa: F401
 
+    tool_path.precompile()
     if _preload_name.startswith("notebook"):
         preload.load_notebook()
     added = deferred.load_and_hold(lambda: preload.load(_preload_name))

@@ -1,7 +1,7 @@
 """Functions that the caller of this job runs for it.
 
-Call one with keyword arguments, and it returns its result, or raises ToolError. Threads and child
-processes may call at the same time. In a coroutine, use `await tools.NAME.aio(...)`.
+Call one with keyword arguments, and it returns its result, or raises tools.ToolError. Threads and
+child processes may call at the same time. In a coroutine, use `await tools.NAME.aio(...)`.
 """
 
 # A program sees this module's attributes as its tools, whose names never start with an underscore.
@@ -241,8 +241,8 @@ def __dir__() -> list[str]:
 
 
 def __getattr__(name: str) -> "Any":
-    if name == "__all__":
-        return __dir__()
+    if name == "__all__":  # Without ToolError, whose methods would fill most of help().
+        return __dir__()[1:]
     if name.startswith("_"):
         raise AttributeError(f"module 'tools' has no attribute {name!r}")
     try:
