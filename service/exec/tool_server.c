@@ -19,8 +19,9 @@ enum {
     MAX_ARGUMENT_BYTES = 4 << 20,
     MAX_MESSAGE_BYTES = MAX_ARGUMENT_BYTES + 256,
     MAX_ARGUMENT_VALUES = 100000,
-    /* A message is not read while it might take a job's open calls past this much memory. */
-    MAX_HELD_BYTES = 16 << 20,
+    /* A message is not read while it might take a job's open calls past this much memory. The
+     * largest fits beside many small ones, so a stream of those cannot keep it waiting. */
+    MAX_HELD_BYTES = 24 << 20,
     /* These two bound the work that one job can cause, since no limit of the job's counts it. */
     MAX_TOTAL_BYTES = 256 << 20,
     MAX_CONNECTIONS = 2 * MAX_TOOL_CALLS,

@@ -4,6 +4,7 @@ import json
 import textwrap
 
 import pytest
+from support.client import wait_for
 from support.jobs import COLD, cancel
 from support.sessions import Session
 from support.tool_calls import declare, output_of, serve
@@ -154,6 +155,17 @@ def test_calls_at_the_same_time_get_their_own_results(client, kind):
     assert sum(map(len, rounds)) == 200
     assert max(map(len, rounds)) <= 64
     assert len(rounds) < 200 or kind in ("fork", "spawn")
+
+
+def test_the_largest_call_is_shown_beside_one_that_waits(client):
+    code = """
+        import threading, tools
+        threading.Thread(target=tools.echo).start()
+        tools.echo(text="x" * 4_190_000)
+    """
+    job = client.submit(textwrap.dedent(code), tools=ECHO)
+    wait_for(lambda: len(client.job(job["id"])["tool_calls"]) == 2, "both calls")
+    assert output_of(client, client.job(job["id"]), echo=lambda text="": None) == ""
 
 
 def test_other_interpreters_that_a_program_starts_can_call(client):
