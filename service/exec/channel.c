@@ -86,6 +86,25 @@ static const char *handle_started(struct channel *channel,
     return NULL;
 }
 
+json_t *read_variable_names(struct wire_reader *fields)
+{
+    json_t *names = json_array();
+    while (fields->rest.size && !fields->broken && json_array_size(names) < VARIABLE_NAMES_MAX) {
+        struct bytes name = utf8_prefix(bytes_of(wire_read_text(fields)), VARIABLE_NAME_MAX_BYTES);
+        (void)json_array_append_new(names, json_of_bytes(name));
+    }
+    if (fields->rest.size && !fields->broken)
+        (void)json_array_append_new(names, json_string("further variables"));
+    return names;
+}
+
+static const char *handle_names(struct channel *channel, struct wire_reader *fields)
+{
+    json_decref(channel->names);
+    channel->names = read_variable_names(fields);
+    return NULL;
+}
+
 static const char *handle_done(struct channel *channel, struct wire_reader *fields)
 {
     int64_t exit_code = wire_read_integer(fields);
@@ -107,6 +126,7 @@ static const struct message_kind {
     {"clear", handle_clear, .needs_interpreter = true},
     {"error", handle_error},
     {"started", handle_started, .needs_interpreter = true},
+    {"names", handle_names, .needs_interpreter = true},
     {"done", handle_done, .needs_interpreter = true},
 };
 
@@ -202,6 +222,7 @@ void channel_close(struct channel *channel)
     disconnect(channel);
     buffer_free(&channel->traceback);
     run_error_free(&channel->error);
+    json_decref(TAKE(channel->names));
 }
 
 /* A program that has gone loses its answers, but what it sent before is still read. */

@@ -17,6 +17,7 @@
  *                                           The service puts TRACEBACK at the end of stderr, so a
  *                                           program that prints its own leaves the field empty.
  *   "started"                               A new Python is ready for its first call.
+ *   "names"    NAME...                      Node's variables, whenever a call has changed the list.
  *   "done"     EXIT_CODE                    The end of a call. Only an interpreter may send it.
  *
  * From the service:
@@ -26,6 +27,7 @@
  *                                           to the result of the last expression. The call's stdin,
  *                                           stdout and stderr are attached to the first byte.
  *   "typescript" ...                        The same, for Node, with code in TypeScript.
+ *   "save", "save_each", "load"             These are for Python: see sessions/variables.c.
  *   "ok"                                    The answer to a message that was accepted.
  *   "refused"  REASON                       The answer to any other, such as an unknown one.
  *
@@ -35,10 +37,12 @@
 
 #include <poll.h>
 
+#include "base/wire.h"
 #include "exec/outcome.h"
 #include "sandbox/protocol.h"
 
 enum { CHANNEL_MAX_BYTES = 16 << 20 };
+enum { VARIABLE_NAMES_MAX = 1000, VARIABLE_NAME_MAX_BYTES = 200 };
 enum { RESULTS_MAX = 100, RESULTS_MAX_BYTES = 16 << 20, RESULT_MAX_FORMS = 16 };
 
 /* This is the service's end, for the length of one run or call. */
@@ -54,6 +58,7 @@ struct channel {
     /* The rest is what the program has said. */
     json_t *results; /* This is a borrowed array, which results are appended to. */
     size_t result_bytes, results_dropped;
+    json_t *names; /* It is NULL unless the interpreter has sent them. */
     struct run_error error;
     struct buffer traceback;
     bool is_done;
@@ -70,6 +75,9 @@ void channel_close(struct channel *channel);
  * -EMSGSIZE if it is too large, and another negative errno if the program is not listening. */
 int channel_send(struct channel *channel, const char *kind, int64_t id, struct bytes fields,
                  const struct fds *fds);
+
+/* Makes an array of the names of variables that an interpreter has sent, within bounds. */
+json_t *read_variable_names(struct wire_reader *fields);
 
 /* Says what to poll for before channel_serve() is called again. */
 struct pollfd channel_event(const struct channel *channel);

@@ -26,6 +26,7 @@ void interpreter_stop(struct interpreter *interpreter)
 {
     process_free(TAKE(interpreter->process));
     close_fd(&interpreter->socket);
+    json_decref(TAKE(interpreter->names));
 }
 
 void interpreter_discard(struct interpreter *interpreter)

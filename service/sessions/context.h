@@ -12,6 +12,7 @@ struct interpreter {
     struct process *process; /* NULL until the first call, and after a crash */
     int socket;
     ino_t pipes[STREAM_COUNT]; /* See call_share_pipes(). */
+    json_t *names;             /* Node's variables, or NULL. Python is asked for its own. */
     bool is_lost;              /* It has died, and no job has been told yet. */
 };
 

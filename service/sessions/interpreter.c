@@ -15,20 +15,24 @@ enum { EXIT_BY_SIGINT = 128 + SIGINT, EXIT_BY_SIGTERM = 128 + SIGTERM };
 /* As in a notebook, a call is interrupted, and native code gets time to return and notice it. */
 static const struct stop_policy interrupt = {SIGINT, true, 2000};
 
-static void set_python_command(const struct call *call, struct command_line *command)
+static void set_python_command(const struct session *session,
+                               __attribute__((unused)) const struct language *language,
+                               struct command_line *command)
 {
-    python_site_set_command(session_site(call->session), call->session->ready.is_warm,
+    python_site_set_command(session_site(session), session->ready.is_warm,
                             RUNTIME_DIRECTORY "/python/session_main.py", command);
 }
 
-static void set_node_command(const struct call *call, struct command_line *command)
+static void set_node_command(const struct session *session, const struct language *language,
+                             struct command_line *command)
 {
-    node_set_session_command(call->program->language, &call->session->limits, command);
+    node_set_session_command(language, &session->limits, command);
 }
 
 static const struct {
     const char *name;
-    void (*set_command)(const struct call *call, struct command_line *command);
+    void (*set_command)(const struct session *session, const struct language *language,
+                        struct command_line *command);
 } kinds[INTERPRETER_COUNT] = {
     [INTERPRETER_PYTHON] = {"Python", set_python_command},
     [INTERPRETER_NODE] = {"JavaScript", set_node_command},
@@ -50,12 +54,11 @@ static void notice_death(struct interpreter *interpreter, struct session *sessio
                  kinds[interpreter->kind].name);
 }
 
-/* The interpreter has the call's streams from the first, so that a failed start explains
- * itself. */
-static int start(struct interpreter *interpreter, const struct call *call, const char *directory,
-                 struct error *err)
+int interpreter_start(struct interpreter *interpreter, const struct context *context,
+                      const struct language *language, const struct streams *streams,
+                      struct error *err)
 {
-    struct session *session = call->session;
+    struct session *session = context->session;
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
         return fail(err, errno, "cannot make the interpreter's socket: %m");
@@ -65,9 +68,9 @@ static int start(struct interpreter *interpreter, const struct call *call, const
 
     auto_command struct command_line command = COMMAND_INIT;
     strings_add_all(&command.env, &session->env);
-    kinds[interpreter->kind].set_command(call, &command);
-    strings_add(&command.argv, directory);
-    memcpy(command.streams, call->streams.theirs, sizeof command.streams);
+    kinds[interpreter->kind].set_command(session, language, &command);
+    strings_add(&command.argv, context->directory);
+    memcpy(command.streams, streams->theirs, sizeof command.streams);
     command.extra_fd = theirs;
     int r = session_take_process(session, &interpreter->process, err);
     if (r >= 0)
@@ -77,12 +80,15 @@ static int start(struct interpreter *interpreter, const struct call *call, const
     return r;
 }
 
-static int send_call(struct interpreter *interpreter, struct call *call, const char *directory,
-                     struct channel *ret, struct error *err)
+static int send_call(struct interpreter *interpreter, struct call *call,
+                     const struct context *context, struct channel *ret, struct error *err)
 {
     call_share_pipes(call, interpreter->pipes);
     bool is_new = !interpreter->process;
-    int r = is_new ? start(interpreter, call, directory, err) : 0;
+    /* A new one has the call's streams from the first, so that a failed start explains itself. */
+    int r = is_new ? interpreter_start(interpreter, context, call->program->language,
+                                       &call->streams, err)
+                   : 0;
     if (r < 0)
         return r;
 
@@ -110,6 +116,10 @@ static int send_call(struct interpreter *interpreter, struct call *call, const c
 static void watch_call(struct interpreter *interpreter, struct call *call, struct channel *channel)
 {
     call_watch(call, interpreter->process, channel, interrupt);
+    if (channel->names) {
+        json_decref(interpreter->names);
+        interpreter->names = TAKE(channel->names);
+    }
     /* Without a cgroup, a call can be over by the time that it is seen to be past the limit. */
     if (call->outcome->status == STATUS_MEMORY_LIMIT &&
         sandbox_measure(call->session->ready.sandbox).past_memory_limit)
@@ -148,7 +158,7 @@ int interpreter_call(struct call *call, void *context, struct error *err)
     auto_channel struct channel channel = channel_to_interpreter(-1);
     int r = other->process ? reserve_second_interpreter(own, err) : 0;
     if (r >= 0)
-        r = send_call(used, call, own->directory, &channel, err);
+        r = send_call(used, call, own, &channel, err);
     if (r < 0)
         return r;
     context_note_running(own, used->process);

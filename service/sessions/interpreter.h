@@ -5,6 +5,10 @@
 
 #include "sessions/context.h"
 
+/* `language` matters only to Node. The streams stay the caller's. */
+int interpreter_start(struct interpreter *interpreter, const struct context *context,
+                      const struct language *language, const struct streams *streams,
+                      struct error *err);
 /* This is a `perform` of call_run(). */
 int interpreter_call(struct call *call, void *context, struct error *err);
 /* Clears away each of its interpreters that has died, and warns the job. */

@@ -248,8 +248,8 @@ static PyObject *send_message(__attribute__((unused)) PyObject *self, PyObject *
     return Py_BuildValue("");
 }
 
-/* Waits for a message, and returns its fields. Descriptors that come with it become the standard
- * streams. */
+/* Waits for a message, and returns its fields. Three descriptors that come with it become the
+ * standard streams. Any others are the caller's to close, and their numbers are further fields. */
 static PyObject *receive_message(__attribute__((unused)) PyObject *self, PyObject *socket)
 {
     int fd = (int)PyLong_AsLong(socket);
@@ -258,7 +258,11 @@ static PyObject *receive_message(__attribute__((unused)) PyObject *self, PyObjec
     PyThreadState *thread = PyEval_SaveThread();
     interpreter_receive(fd, &text, &fds);
     PyEval_RestoreThread(thread);
-    interpreter_adopt_streams(&fds);
+    if (fds.count == 3)
+        interpreter_adopt_streams(&fds);
+    else
+        for (size_t i = 0; i < fds.count; i++)
+            wire_add_integer(&text, take_fd(&fds.of[i]));
     PyObject *fields = PyList_New(0);
     for (struct wire_reader reader = {buffer_bytes(&text)}; reader.rest.size && !reader.broken;) {
         struct bytes field = wire_read(&reader);

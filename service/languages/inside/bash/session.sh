@@ -19,7 +19,12 @@ __cordon_list_variables() {
 cd -- "$CORDON_DIRECTORY" || true
 unset CORDON_DIRECTORY
 __cordon_list_variables
-__cordon_inherited=("${__cordon_names[@]}")
+# The service supplies these to every shell. They may be secrets, so only changes to them are saved.
+declare -A __cordon_inherited=()
+for __cordon_name in "${__cordon_names[@]}"; do
+    __cordon_inherited[$__cordon_name]=${!__cordon_name@A}
+done
+__cordon_inherited[OLDPWD]= # Restoring the directory changes it.
 shopt -s expand_aliases
 eval "$__cordon_state" 2>/dev/null
 
@@ -42,7 +47,7 @@ __cordon_print_state() {
         fi
     done
     __cordon_list_variables
-    for __cordon_name in "${__cordon_inherited[@]}"; do
+    for __cordon_name in "${!__cordon_inherited[@]}"; do
         [[ -v $__cordon_name ]] || __cordon_names+=("$__cordon_name")
     done
     for __cordon_name in "${__cordon_names[@]}"; do
@@ -50,7 +55,11 @@ __cordon_print_state() {
         BASH | BASH_* | BASHOPTS | BASHPID | COMP_WORDBREAKS | DIRSTACK | EPOCHREALTIME) ;;
         EPOCHSECONDS | EUID | FUNCNAME | GROUPS | HISTCMD | LINENO | OPTIND | PIPESTATUS | PPID) ;;
         PWD | RANDOM | SECONDS | SHELLOPTS | SHLVL | SRANDOM | UID | _ | __cordon_*) ;;
-        *) declare -p "$__cordon_name" || printf 'unset %s\n' "$__cordon_name" ;;
+        *)
+            __cordon_item=${__cordon_inherited[$__cordon_name]}
+            [[ $__cordon_item && $__cordon_item == "${!__cordon_name@A}" ]] ||
+                declare -p "$__cordon_name" || printf 'unset %s\n' "$__cordon_name"
+            ;;
         esac
     done
     shopt -p extglob globstar nullglob dotglob

@@ -21,6 +21,7 @@ const streams = require("./streams.js");
 
 const EXIT_BY_SIGINT = 130;
 const MAX_SETTLING_ROUNDS = 1000; // Each takes a millisecond or more.
+const MAX_TOLD_NAMES = 1001; // This is one more than the service keeps, so that it can say so.
 const MAX_UNTOLD_CHARACTERS = 65536;
 
 const directory = process.argv[2];
@@ -30,6 +31,7 @@ const javaScriptFile = new MainFile(path.join(directory, "main.js"));
 const typeScriptFile = new MainFile(path.join(directory, "main.ts"));
 
 let current; // This is the call that is running, if any.
+let toldNames = "";
 let untoldErrors = ""; // These were thrown between calls.
 
 // A call's variables last for that call, unless it gives them other values itself.
@@ -57,6 +59,13 @@ function begin({ isTypeScript, code, mark, args, variables }) {
   run(current);
 }
 
+// A snapshot cannot carry the variables, and the service names them without having to ask.
+function tellNames() {
+  const names = scope.listNames().slice(0, MAX_TOLD_NAMES);
+  if (names.join() !== toldNames) channel.send("names", ...names);
+  toldNames = names.join();
+}
+
 function end(exitCode) {
   addon.endCall();
   const { cell, restoreVariables, hasTools } = current;
@@ -65,6 +74,7 @@ function end(exitCode) {
   cell.end();
   restoreVariables();
   if (hasTools) require("../tools.js").update();
+  tellNames();
   channel.send("done", exitCode);
 }
 

@@ -91,4 +91,9 @@ function offer(name, value) {
   if (!everDeclared.has(name)) initialize(name, "let", value);
 }
 
-module.exports = { addCopies, declareAll, offer, shadowsFor, shareShadows };
+function listNames() {
+  const isUsers = (name) => !NODES_OWN.has(name) && (name !== "_" || everDeclared.has(name));
+  return [...Object.keys(globalThis).filter(isUsers), ...shadows.keys()];
+}
+
+module.exports = { addCopies, declareAll, listNames, offer, shadowsFor, shareShadows };

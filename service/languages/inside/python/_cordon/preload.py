@@ -40,13 +40,17 @@ def _matplotlib() -> None:
     font_manager._get_font.cache_clear()  # it holds open files, which no run inherits
 
 
+def _variables() -> None:
+    from .variables import loading, saving  # noqa: F401
+
+
 STEPS = {
     "bare": (),
     "standard": (_standard,),
     "numpy": (_standard, _numpy),
     "data": (_standard, _numpy, _pandas, _matplotlib),
-    "notebook": (_standard,),
-    "notebook-data": (_standard, _numpy, _pandas, _matplotlib),
+    "notebook": (_standard, _variables),
+    "notebook-data": (_standard, _variables, _numpy, _pandas, _matplotlib),
 }
 
 

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from types import FrameType, ModuleType
 from typing import Any
 
-from . import borrowed, channel, native, tool_path
+from . import borrowed, channel, native, tool_path, variables
 from .event_loop import EventLoop
 
 GIVEN_SOCKET = 3
@@ -103,6 +103,7 @@ def serve() -> None:
     interrupter = Interrupter(socket)
     loop = EventLoop()
     shell.loop_runner = loop.run_call
+    start = variables.Start()
     native.send(socket, [b"started", b"0"])
 
     while True:
@@ -111,7 +112,11 @@ def serve() -> None:
         loop.make_current()
         interrupter.await_call(loop)
         _flush()  # what threads have printed since the last call is not this one's
-        _kind, _id, code, mark, count, *rest = map(os.fsdecode, native.receive(socket))
+        kind, _id, *fields = map(os.fsdecode, native.receive(socket))
+        if kind != "call":
+            variables.serve(kind, shell, start, *map(int, fields))
+            continue
+        code, mark, count, *rest = fields
         sys.argv[:] = ["", *rest[: int(count)]]
         channel.stream = socket
         with _variables(rest[int(count) :]):

@@ -1,0 +1,117 @@
+"""Loads what it can of a graph in which some objects fail to load.
+
+pickle's fast unpickler stops at the first failure, and loses its place in the memo. This one, which
+extends the unpickler written in Python, carries on with a stand-in. It notes which objects went
+into which, so that whatever holds a failed one is known to be incomplete, even through a cycle.
+"""
+
+import pickle
+import struct
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any, BinaryIO
+
+_ATOMS = frozenset((type(None), bool, int, float, str, bytes))
+_TO_MARK = 0  # The operation takes all that is above the last mark.
+
+# These give how many items each operation takes from the stack.
+_MAKE_OBJECT = {
+    pickle.STACK_GLOBAL: 2,
+    pickle.REDUCE: 2,
+    pickle.NEWOBJ: 2,
+    pickle.NEWOBJ_EX: 3,
+    pickle.TUPLE1: 1,
+    pickle.TUPLE2: 2,
+    pickle.TUPLE3: 3,
+    pickle.TUPLE: _TO_MARK,
+    pickle.FROZENSET: _TO_MARK,
+}
+_FILL_OBJECT = {
+    pickle.BUILD: 1,
+    pickle.APPEND: 1,
+    pickle.SETITEM: 2,
+    pickle.APPENDS: _TO_MARK,
+    pickle.SETITEMS: _TO_MARK,
+    pickle.ADDITEMS: _TO_MARK,
+}
+
+
+class Unpickler(pickle._Unpickler):
+    stack: list[Any]
+    metastack: list[list[Any]]
+    append: Callable[[Any], None]
+    read: Callable[[int], bytes]
+
+    def __init__(self, file: BinaryIO) -> None:
+        super().__init__(file)
+        self._file = file
+        # These are keyed by id(), so `_alive` keeps any of the objects from being freed.
+        self._failures: dict[int, BaseException] = {}
+        self._holders: defaultdict[int, list[object]] = defaultdict(list)
+        self._alive: list[object] = []
+        self._last_operands: list[Any] = []
+
+        table: dict[int, Any] = dict(pickle._Unpickler.dispatch)
+        for operations, makes in ((_MAKE_OBJECT, True), (_FILL_OBJECT, False)):
+            for (code,), count in operations.items():
+                table[code] = _guarded(table[code], count, makes)
+        table[pickle.POP[0]] = Unpickler._pop
+        table[pickle.BYTEARRAY8[0]] = Unpickler._load_bytearray
+        vars(self)["dispatch"] = table
+
+    def failure_of(self, value: object) -> BaseException | None:
+        return self._failures.get(id(value))
+
+    def _run(self, operation: Callable[[Any], None], count: int, makes: bool) -> None:
+        operands = self._last_operands = self.stack[-count:]
+        below = self.stack if count else self.metastack[-1]
+        height, marks = len(below) - count, len(self.metastack) - (not count)
+        parts = [one for one in operands if type(one) not in _ATOMS]
+        needed = parts if makes else [*parts, below[height - 1]]
+        failure = next((self._failures[id(x)] for x in needed if id(x) in self._failures), None)
+        if failure is None:
+            try:
+                operation(self)
+            except BaseException as error:
+                failure = error
+        if failure is not None:
+            del self.metastack[marks:]
+            below[height:] = [object()] if makes else []
+            self.stack, self.append = below, below.append
+            self._fail(below[-1], failure)
+        for part in parts:
+            self._holders[id(part)].append(below[-1])
+        self._alive += parts
+
+    def _fail(self, value: object, failure: BaseException) -> None:
+        pending = [value]
+        while pending:
+            value = pending.pop()
+            if id(value) not in self._failures and type(value) not in _ATOMS:
+                self._failures[id(value)] = failure
+                self._alive.append(value)
+                pending += self._holders.pop(id(value), ())
+
+    def _pop(self) -> None:
+        """A state setter is called with (object, state), and its result is dropped like this."""
+        failure = self.failure_of(self.stack[-1]) if self.stack else None
+        match self._last_operands:
+            case [_, tuple((target, state))]:
+                self._holders[id(state)].append(target)
+                if failure is not None:
+                    self._fail(target, failure)
+        self._last_operands = []
+        pickle._Unpickler.dispatch[pickle.POP[0]](self)  # type: ignore[arg-type]
+
+    def _load_bytearray(self) -> None:
+        """pickle's own would hold a large array twice. A large one is never inside a frame."""
+        (size,) = struct.unpack("<Q", self.read(8))
+        content = bytearray(size)
+        frame = vars(self)["_unframer"].current_frame
+        if not (frame and frame.readinto(content)):
+            self._file.readinto(content)  # type: ignore[attr-defined]
+        self.append(content)
+
+
+def _guarded(operation: Callable[[Any], None], count: int, makes: bool) -> object:
+    return lambda unpickler: unpickler._run(operation, count, makes)
