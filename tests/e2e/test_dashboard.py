@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 from support import spec
 from support.browser import Tab, chromium, site
 from support.client import wait_for
+from support.hosts import NO_PROXY, WebHost, flags_for
 
 ADMIN_KEY = "an-admin-key-for-the-dashboard"
 PAGES = ["Jobs", "Sessions", "History", "Playground", "Service", "API"]
@@ -462,3 +463,15 @@ def test_a_page_on_another_origin_polls_streams_and_shows_an_image(tab, user, al
         page.goto(unlisted_origin)
         address = f"{user.url}/jobs/{job['id']}?token={job['read_token']}"
         assert page.evaluate(ask, address) == "TypeError"
+
+
+def test_a_job_shows_its_connections(context, start_service):
+    with WebHost("web.test") as host:
+        service = start_service("--start", "cold", *flags_for(host), env=NO_PROXY)
+        code = f"curl -s {host.url}/hello"
+        job = service.client.execute(code, language="bash", network=True, limits=PATIENT)
+    tab = Tab(context, service.url)
+    with closing(tab.page):
+        tab.visit(f"jobs/{job['id']}")
+        expect(tab.card("Connections")).to_contain_text(host.pattern)
+    assert not tab.errors

@@ -460,6 +460,17 @@ def test_a_key_loses_its_connections_and_its_next_key_has_its_own_ceiling(start_
     assert hosts.echo.accepted == before
 
 
+def test_a_queued_job_keeps_its_hosts_across_a_restart(start_service, hosts):
+    flags = ["--start", "cold", "--workers", "1", "--drain-ms", "0", *flags_for(hosts.web)]
+    service = start_service(*flags, env=NO_PROXY)
+    service.client.key = service.create_key("agent")
+    first = service.client.submit("sleep 100", language="bash", limits=PATIENT)
+    service.client.wait_for_status(first["id"], "running")
+    code = f"curl -sS {hosts.web.url}/hello"
+    queued = service.client.submit(code, language="bash", network=True, limits=PATIENT)
+    assert service.restart().client.finished(queued["id"])["stdout"] == "hello from web.test"
+
+
 # Other protocols
 
 
