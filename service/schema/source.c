@@ -168,6 +168,15 @@ static const char *sign_of_line_end(struct bytes text, const struct language_syn
     return NULL;
 }
 
+/* PHP takes "<?phpecho" for text, and prints the whole program. `text` starts with a tag. */
+static bool runs_into_code(struct bytes text, const struct language *language)
+{
+    const char *tag = language->opening_tags.items[0];
+    size_t size = strlen(tag);
+    return size < text.size && !strncasecmp(text.data, tag, size) &&
+           isalpha((unsigned char)tag[size - 1]) && !isspace((unsigned char)text.data[size]);
+}
+
 const char *sign_of_joined_lines(struct bytes code, const struct language *language, bool from_curl)
 {
     const struct language_syntax *syntax = &language->syntax;
@@ -177,10 +186,13 @@ const char *sign_of_joined_lines(struct bytes code, const struct language *langu
         return "may have a comment (the language's file does not say how one starts)";
 
     code = utf8_without_bom(code);
-    size_t at = 0;
+    size_t tag = language_find_opening_tag(language, code), at = 0;
+    if (tag < code.size && runs_into_code(bytes_after(code, tag), language))
+        return "has no space after its opening tag";
 
-    /* Once the scan cannot tell strings from code, it takes everything for code. */
-    for (bool knows_strings = true; at < code.size;) {
+    /* Once the scan cannot tell strings from code, it takes everything for code. A quote before an
+     * opening tag is only text. */
+    for (bool knows_strings = tag == 0 || tag == code.size; at < code.size;) {
         struct bytes rest = bytes_after(code, at);
         if (marker_at(rest, &syntax->comments) &&
             !(syntax->shell && !from_curl && is_inside_word(code, at)))

@@ -33,6 +33,8 @@ DAMAGED = [
     ("javascript", "console.log('a'.replace(/'/, ``));// it's\nconsole.log('b');\n"),
     ("javascript", "console.log(`a\nb`);\n"),
     ("bash", "echo 'a' #\necho 'b'\n"),
+    ("php", '<?php\necho "a\\n";\necho "b\\n";\n'),
+    ("php", '<?PHP\r\n$a = "a\\nb\\n";\r\necho $a;\r\n'),
 ]
 
 
@@ -45,6 +47,7 @@ def test_a_file_that_curl_has_joined_is_refused(curl, language, source):
 @pytest.mark.parametrize(
     ("language", "source"),
     [
+        ("php", "<p>it's</p><?php echo 1; // it's\necho 2;\n"),
         ("c", "int main() { return 0; } // then\nint later;\n"),
         ("c", "int main() { return 0; }\n#define LATER\nint later;\n"),
         ("c", "int main() { return '\"'; } // \"\nint later;\n"),
