@@ -45,9 +45,9 @@ enum {
     DESCRIPTORS_OF_CONNECTION = 2, /* its socket, and a file or a call to the model */
     DESCRIPTORS_OF_SANDBOX = 19,   /* a ready one, or one that is yet to be cleared away */
     DESCRIPTORS_OF_RUN = 29,       /* a job with a sandbox of its own */
-    DESCRIPTORS_OF_SESSION = 16,
-    DESCRIPTORS_OF_PROCESS = 5, /* a session's further context, or one of its commands */
-    DESCRIPTORS_OF_CALL = 12,   /* a job that runs in a session */
+    DESCRIPTORS_OF_SESSION = 18,   /* with both of its first context's interpreters */
+    DESCRIPTORS_OF_PROCESS = 6,    /* a session's further context, or one of its commands */
+    DESCRIPTORS_OF_CALL = 12,      /* a job that runs in a session */
 };
 
 /* Takes descriptors for something that lasts, such as a session. It always leaves room for a few

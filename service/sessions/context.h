@@ -31,7 +31,6 @@ struct context {
     struct process *running; /* what a restart is to kill; or NULL */
 
     struct interpreter interpreters[INTERPRETER_COUNT];
-    bool has_second_interpreter; /* `descriptors` covers two. */
     struct buffer shell_state;
 };
 

@@ -135,30 +135,14 @@ void interpreters_notice_deaths(struct context *context, struct outcome *outcome
         notice_death(&context->interpreters[kind], context->session, outcome);
 }
 
-/* A context comes with the descriptors for one interpreter, since few use both. */
-static int reserve_second_interpreter(struct context *context, struct error *err)
-{
-    if (context->has_second_interpreter)
-        return 0;
-    int r = session_reserve_descriptors(DESCRIPTORS_OF_PROCESS, 0, err);
-    if (r < 0)
-        return r;
-    context->descriptors += DESCRIPTORS_OF_PROCESS;
-    context->has_second_interpreter = true;
-    return 0;
-}
-
 int interpreter_call(struct call *call, void *context, struct error *err)
 {
     struct context *own = context;
-    struct interpreter *python = &own->interpreters[INTERPRETER_PYTHON];
-    struct interpreter *node = &own->interpreters[INTERPRETER_NODE];
     bool is_python = call->program->language->session == SESSION_PYTHON;
-    struct interpreter *used = is_python ? python : node, *other = is_python ? node : python;
+    struct interpreter *used =
+        &own->interpreters[is_python ? INTERPRETER_PYTHON : INTERPRETER_NODE];
     auto_channel struct channel channel = channel_to_interpreter(-1);
-    int r = other->process ? reserve_second_interpreter(own, err) : 0;
-    if (r >= 0)
-        r = send_call(used, call, own, &channel, err);
+    int r = send_call(used, call, own, &channel, err);
     if (r < 0)
         return r;
     context_note_running(own, used->process);

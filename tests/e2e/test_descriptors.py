@@ -31,6 +31,9 @@ def test_sessions_are_refused_while_jobs_still_run(limited):
         assert client.post(f"{opened[-1]}/execute", {"code": "1"}).json["status"] == "succeeded"
     assert "ulimit -n" in answer.expect(429)["detail"]
     assert len(opened) >= 20
+    for path in opened[:4]:
+        job = client.post(f"{path}/execute", {"code": "1", "language": "javascript"}).json
+        assert job["status"] == "succeeded", job
     assert_estimate_covers_use(limited)
 
     requests = [(f"{path}/execute", "bash", "sleep 0.1") for path in opened[:4]]
