@@ -228,6 +228,9 @@ def rehearse() -> None:
         return
     sys.path.insert(0, "/workspace")
     __import__("json")
+    for name in _closures.keys() & ("numpy", "pandas", "matplotlib.pyplot"):
+        # Their release has effects that cannot be undone, so it is only worked out.
+        list(map(_modules.get, _to_release(name) or ()))
     del sys.path[0]
     for name in released:
         del sys.modules[name]
