@@ -30,6 +30,7 @@ enum {
     MAX_GATHER_US = 20000,
 };
 
+enum { WORKER_CHECK_MS = 5 };
 enum { EVENT_LISTENER = MAX_OPEN_TOOL_CALLS, EVENT_ANSWERS };
 
 #define TOO_LARGE                                                                               \
@@ -68,6 +69,7 @@ struct tool_server {
     int64_t gathering_since, show_at;
 
     size_t shown_count;
+    bool awaits_worker; /* Answers have come, but no worker was free. */
     struct tool_wait wait;
     int64_t counted_until;
 };
@@ -170,7 +172,7 @@ static void hang_up(struct tool_server *server, struct connection *connection)
         forget_gathered(server, connection);
     if (connection->stage == STAGE_SHOWN) {
         server->runner->abandon(server->runner->context, connection->call.number);
-        server->shown_count--;
+        server->awaits_worker |= --server->shown_count == 0;
     }
     hold(server, connection, 0);
     close_fd(&connection->socket);
@@ -307,15 +309,20 @@ static void take_answers(struct tool_server *server)
 {
     const struct tool_runner *runner = server->runner;
     (void)eventfd_read(runner->answer_fd, &(eventfd_t){0});
+    server->wait.unanswered_us = 0;
+    server->awaits_worker = !runner->reclaim_worker(runner->context);
+    if (server->awaits_worker)
+        return;
     FOR_EACH_CONNECTION(connection, server)
     {
         if (connection->stage != STAGE_SHOWN ||
             !runner->take_answer(runner->context, connection->call.number, &connection->answer))
             continue;
         server->shown_count--;
-        server->wait.unanswered_us = 0;
         send_answer(server, connection);
     }
+    if (server->shown_count)
+        runner->lend_worker(runner->context);
 }
 
 /* The server */
@@ -369,7 +376,8 @@ int64_t tool_server_events(const struct tool_server *server,
     }
     events[EVENT_LISTENER] = (struct pollfd){has_place ? server->listener : -1, POLLIN};
     events[EVENT_ANSWERS] = (struct pollfd){server->runner->answer_fd, POLLIN};
-    return server->gathered_count ? server->show_at : NEVER;
+    int64_t check_at = server->awaits_worker ? deadline_in_ms(WORKER_CHECK_MS) : NEVER;
+    return server->gathered_count ? MIN(server->show_at, check_at) : check_at;
 }
 
 static void count_wait(struct tool_server *server)
@@ -394,7 +402,7 @@ bool tool_server_serve(struct tool_server *server, const struct pollfd events[TO
         else
             hang_up(server, connection);
     }
-    if (events[EVENT_ANSWERS].revents)
+    if (events[EVENT_ANSWERS].revents || server->awaits_worker)
         take_answers(server);
     FOR_EACH_CONNECTION(connection, server)
     {
@@ -416,6 +424,8 @@ void tool_server_show_calls(struct tool_server *server)
         connection->call.number = ++server->last_number;
         calls[i] = connection->call;
     }
+    if (!server->awaits_worker)
+        server->runner->lend_worker(server->runner->context);
     server->runner->begin(server->runner->context, calls, server->gathered_count);
     server->shown_count += server->gathered_count;
     server->gathered_count = 0;

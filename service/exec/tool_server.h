@@ -48,6 +48,10 @@ struct tool_runner {
     bool (*take_answer)(void *context, int64_t number, struct buffer *ret);
     /* Ends a call that the program no longer waits for. */
     void (*abandon)(void *context, int64_t number);
+    /* The job lends its worker to others while it waits, and gets no answer until it has one again.
+     * Reclaiming returns false while none is free, and must then be repeated. */
+    void (*lend_worker)(void *context);
+    bool (*reclaim_worker)(void *context);
 };
 
 /* Makes the message that answers a call. It counts in `body_budget` until it is freed. */

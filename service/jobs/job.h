@@ -23,6 +23,9 @@ enum { READ_TOKEN_SIZE = 33 };
 enum job_state { JOB_NEW, JOB_WAITING, JOB_RUNNING, JOB_AWAITING_VERDICT, JOB_FINISHING };
 enum verdict_state { VERDICT_NOT_AWAITED, VERDICT_TO_REQUEST, VERDICT_REQUESTED };
 
+/* A running job lends its worker while it waits for a tool, and may have to wait to get it back. */
+enum worker_state { WORKER_HELD, WORKER_LENT, WORKER_AWAITED };
+
 /* What a running job reserves: bytes of `memory_budget`, and a count of `descriptor_budget`. */
 enum resource { RESOURCE_MEMORY, RESOURCE_DESCRIPTORS, RESOURCE_COUNT };
 
@@ -52,6 +55,7 @@ struct job {
     /* These are guarded by the lock of lifecycle.c. */
     enum job_state state;
     enum verdict_state verdict_state;
+    enum worker_state worker_state;
     struct tenant *tenant;
     struct job_queue *queue; /* NULL once it has ended */
     int64_t needs[RESOURCE_COUNT];

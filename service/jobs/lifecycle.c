@@ -426,6 +426,19 @@ static void on_cpu_demand(void *runner, bool wants_cpu)
     start_jobs();
 }
 
+static void lend_worker(void *job)
+{
+    LOCK(&lock);
+    scheduler_lend_worker(job);
+    start_jobs();
+}
+
+static bool reclaim_worker(void *job)
+{
+    LOCK(&lock);
+    return scheduler_reclaim_worker(job);
+}
+
 static void on_memory_need(void *runner, int64_t bytes)
 {
     LOCK(&lock);
@@ -473,8 +486,10 @@ static int run_request(struct runner *runner, const struct job_request *request,
     int64_t started_at = 0;
     const struct tool_runner *tools = NULL;
     int r = record_start(job, &started_at, err);
+    const struct tool_runner wanted = {request->program.tools, .lend_worker = lend_worker,
+                                       .reclaim_worker = reclaim_worker};
     if (r >= 0 && job->has_tools)
-        r = tool_calls_begin(job, request->program.tools, &tools, err);
+        r = tool_calls_begin(job, wanted, &tools, err);
     if (r < 0)
         return r;
 

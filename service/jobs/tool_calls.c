@@ -114,14 +114,19 @@ static void abandon(void *context, int64_t number)
     remove_open(job->tool_calls, call);
 }
 
-int tool_calls_begin(struct job *job, const json_t *definitions, const struct tool_runner **ret,
+int tool_calls_begin(struct job *job, struct tool_runner runner, const struct tool_runner **ret,
                      struct error *err)
 {
     int answer_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (answer_fd < 0)
         return fail(err, errno, "cannot make an event descriptor: %m");
     struct tool_calls *calls = NEW(struct tool_calls);
-    calls->runner = (struct tool_runner){definitions, job, begin, answer_fd, take_answer, abandon};
+    runner.context = job;
+    runner.begin = begin;
+    runner.answer_fd = answer_fd;
+    runner.take_answer = take_answer;
+    runner.abandon = abandon;
+    calls->runner = runner;
     LOCK(&job->lock);
     job->tool_calls = calls;
     *ret = &calls->runner;

@@ -5,8 +5,9 @@
 #include "exec/tool_server.h"
 #include "jobs/job.h"
 
-/* Gives the job its `tool_calls`. Call tool_calls_end() once the program has ended. */
-int tool_calls_begin(struct job *job, const json_t *definitions, const struct tool_runner **ret,
+/* Gives the job its `tool_calls`. Call tool_calls_end() once the program has ended. `runner` has
+ * its definitions and its functions for the worker, and is completed here. */
+int tool_calls_begin(struct job *job, struct tool_runner runner, const struct tool_runner **ret,
                      struct error *err);
 void tool_calls_end(struct job *job);
 /* Accepts NULL. */

@@ -5,10 +5,11 @@ import re
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.client import wait_for
-from support.jobs import COLD, cancel, new_tag, wait_for_tagged
+from support.jobs import COLD, cancel, new_tag, start_sleeper, wait_for_tagged
 from support.shared import ROOT
 from support.tool_calls import declare, output_of, send_results, serve
 
@@ -215,6 +216,23 @@ def test_an_absent_caller_gains_a_program_no_time(client, code, limit):
     job = client.submit(code, tools=declare("ask"), limits=limits)
     job = client.wait_for_status(job["id"], "timeout")
     assert f"Raise limits.{limit} " in job["error"]["message"]
+
+
+def test_a_result_waits_for_a_worker_and_then_goes_first(start_service):
+    client = start_service(*COLD, "--workers", "1").client
+    now = "import time\nprint(time.time())"
+    code = f"import tools\ntools.ask()\n{now}"
+    job = client.execute(code, tools=declare("ask"))
+    sleeper = start_sleeper(client)
+    later = client.submit(now)["id"]
+    with ThreadPoolExecutor() as pool:
+        sent = pool.submit(send_results, client, job, answer(job["tool_calls"][0], 0))
+        wait_for(lambda: client.metrics()["cordon_jobs_running"] == 2, "the job to want a worker")
+        assert client.job(job["id"], wait_ms=200)["stdout"] == ""
+        freed_at = time.time()
+        cancel(client, sleeper)
+        resumed_at = float(sent.result().expect(200)["stdout"])
+    assert freed_at < resumed_at < float(client.finished(later)["stdout"])
 
 
 def test_workers_keys_and_restarts(start_service):

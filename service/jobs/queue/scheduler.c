@@ -21,14 +21,15 @@ static TAILQ_HEAD(, tenant) turns = TAILQ_HEAD_INITIALIZER(turns); /* those with
 static TAILQ_HEAD(, job_queue) hosted = TAILQ_HEAD_INITIALIZER(hosted); /* in order of arrival */
 
 static struct load load;
-static int64_t active_tenants; /* those with an unfinished job */
+static int64_t workers_awaited; /* `load` counts these too, so that no new job takes them. */
+static int64_t active_tenants;  /* those with an unfinished job */
 static size_t unfinished, waiting_on_disk;
 static bool is_draining;
 
 METRIC(queue_depth, .name = "cordon_queue_depth", .type = METRIC_GAUGE,
        .help = "Places taken in the queue; a batch takes one.");
 METRIC(workers_in_use, .name = "cordon_jobs_running", .type = METRIC_GAUGE,
-       .help = "Jobs that hold a worker.");
+       .help = "Jobs that hold a worker, or wait to get theirs back after a tool call.");
 
 static int64_t places_taken(void)
 {
@@ -217,8 +218,8 @@ void scheduler_visit_waiting(void (*visit)(struct job *job, const void *context)
 /* Adds the job to the loads, or with a `sign` of -1 takes it out of them. */
 static void count_load(const struct job *job, int sign)
 {
-    /* The tool that a job waits for may itself need a worker, to run a job of its own. */
-    bool sleeps_without_worker = job->has_tools || (job->host && job->host->sleeps_without_worker);
+    bool sleeps_without_worker =
+        job->worker_state == WORKER_LENT || (job->host && job->host->sleeps_without_worker);
     bool holds_worker = job->wants_cpu || !sleeps_without_worker;
     struct load *loads[] = {&load, &job->tenant->load};
     for (size_t i = 0; i < COUNT_OF(loads); i++) {
@@ -227,6 +228,7 @@ static void count_load(const struct job *job, int sign)
         loads[i]->computing_bulk += job->wants_cpu && job->is_bulk ? sign : 0;
     }
     metric_add(&workers_in_use, 0, holds_worker ? sign : 0);
+    workers_awaited += job->worker_state == WORKER_AWAITED ? sign : 0;
 }
 
 /* For the job at the front of its queue: whether it needs no more than a worker and reservations.
@@ -284,6 +286,27 @@ void scheduler_set_cpu_demand(struct job *job, bool wants_cpu)
     count_load(job, -1);
     job->wants_cpu = wants_cpu;
     count_load(job, 1);
+}
+
+static void set_worker_state(struct job *job, enum worker_state state)
+{
+    count_load(job, -1);
+    job->worker_state = state;
+    count_load(job, 1);
+}
+
+void scheduler_lend_worker(struct job *job)
+{
+    set_worker_state(job, WORKER_LENT);
+}
+
+bool scheduler_reclaim_worker(struct job *job)
+{
+    if (job->worker_state == WORKER_LENT)
+        set_worker_state(job, WORKER_AWAITED);
+    if (!config.workers || load.workers - workers_awaited < config.workers)
+        set_worker_state(job, WORKER_HELD);
+    return job->worker_state == WORKER_HELD;
 }
 
 void scheduler_release(struct job *job)

@@ -62,6 +62,10 @@ void scheduler_visit_waiting(void (*visit)(struct job *job, const void *context)
 
 /* A running job that sleeps holds no core, which lets another start. */
 void scheduler_set_cpu_demand(struct job *job, bool wants_cpu);
+/* The tool that a job waits for may itself need a worker, to run a job of its own. */
+void scheduler_lend_worker(struct job *job);
+/* Returns false while --workers are all in use. No other job starts until this one has its turn. */
+bool scheduler_reclaim_worker(struct job *job);
 /* Takes back what scheduler_start_next() gave. */
 void scheduler_release(struct job *job);
 /* The job has ended. Its queue is freed with the last of its jobs. */
