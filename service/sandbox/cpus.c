@@ -172,10 +172,16 @@ static int write_cpus(const char *directory, const cpu_set_t *online)
 
 int cpus_describe(const char *directory, int count)
 {
-    cpu_set_t online;
-    int r = cpus_first(0, count, &online) < 0 ? -errno : make_directories(directory, 0755);
+    enum { MIN_ONLINE = 2 };
+    cpu_set_t share, online, isolated;
+    if (cpus_first(0, count, &share) < 0 || cpus_first(0, MAX(count, MIN_ONLINE), &online) < 0)
+        return -1;
+    CPU_XOR(&isolated, &online, &share);
+    int r = make_directories(directory, 0755);
     if (r >= 0)
         r = write_cpus(directory, &online);
+    if (r >= 0)
+        r = write_list(directory, "isolated", &isolated);
     if (r >= 0)
         r = write_list(directory, "online", &online);
     if (r >= 0)

@@ -65,12 +65,19 @@ def cpu_limits(cpus):
     return {"cpu_percent": cpus * 100 - 50}
 
 
-COUNTERS = {
-    "nproc": "env -i /usr/bin/nproc",
+def online_count(cpus):
+    return min(max(cpus, 2), len(os.sched_getaffinity(0)))
+
+
+ONLINE_COUNTERS = {
     "getconf": "getconf _NPROCESSORS_ONLN",
     "lscpu": "lscpu --parse=core | grep -v '^#' | sort -u | wc -l",
     "grep": "cat /proc/cpuinfo | grep -c ^processor; grep -c '^cpu[0-9]' /proc/stat",
-    "node": "node -p 'os.cpus().length'; node -p 'os.availableParallelism?.() ?? \"\"'",
+    "node": "node -p 'os.cpus().length'",
+}
+SHARE_COUNTERS = {
+    "nproc": "env -i /usr/bin/nproc",
+    "node": "node -p 'os.availableParallelism?.() ?? \"\"'",
     "gcc": """gcc -fopenmp -xc - <<< '#include <omp.h>
         #include <stdio.h>
         int main(void) { printf("%d %d ", omp_get_max_threads(), omp_get_num_procs()); }'
@@ -80,26 +87,40 @@ COUNTERS = {
 
 @pytest.mark.parametrize("cpus", [1, 2])
 def test_commands_count_the_sandboxs_share_of_the_cpus(client, cpus):
-    script = "\n".join(line for name, line in COUNTERS.items() if shutil.which(name))
     limits = cpu_limits(cpus) | {"memory_mb": 128}
-    printed = output_of(client, "set -e\n" + script, language="bash", limits=limits)
-    assert set(printed.split()) == {str(cpus)}, printed
+    for counters, count in ((SHARE_COUNTERS, cpus), (ONLINE_COUNTERS, online_count(cpus))):
+        script = "\n".join(line for name, line in counters.items() if shutil.which(name))
+        printed = output_of(client, "set -e\n" + script, language="bash", limits=limits)
+        assert set(printed.split()) == {str(count)}, printed
 
 
 @pytest.mark.parametrize("cpus", [1, 2])
 @WARM_AND_COLD
 def test_python_and_blas_size_their_pools_to_the_share(service, cpus, env):
     code = """
-        import multiprocessing, os, numpy, threadpoolctl
-        print(os.cpu_count(), len(os.sched_getaffinity(0)), len(multiprocessing.Pool()._pool))
+        import joblib, os, numpy, threadpoolctl
+        print(joblib.cpu_count(), len(os.sched_getaffinity(0)))
         print(*(pool["num_threads"] for pool in threadpoolctl.threadpool_info()))
     """
     printed = output_of(service.client, code, env=env, limits=cpu_limits(cpus))
     assert set(printed.split()) == {str(cpus)}, printed
 
 
+@pytest.mark.skipif(online_count(1) < 2, reason="the host has too few CPUs")
+@WARM_AND_COLD
+def test_a_pool_that_leaves_a_cpu_free_works_by_default(service, env):
+    code = """
+        import multiprocessing, os
+        from concurrent.futures import ThreadPoolExecutor
+        with multiprocessing.get_context("fork").Pool(os.cpu_count() - 1) as pool:
+            print(pool.map(abs, [-1]))
+        print(ThreadPoolExecutor(multiprocessing.cpu_count() // 2).submit(abs, -2).result())
+    """
+    assert output_of(service.client, code, env=env) == "[1]\n2\n"
+
+
 def test_a_session_has_its_share_and_a_request_may_choose_otherwise(client):
-    code = "import os; print(os.cpu_count(), os.environ['OMP_NUM_THREADS'])"
+    code = "import os; print(len(os.sched_getaffinity(0)), os.environ['OMP_NUM_THREADS'])"
     assert output_of(client, code, env={"OMP_NUM_THREADS": "3"}) == "1 3\n"
     with Session(client, limits=cpu_limits(2)) as session:
         assert session.output(code) == "2 2\n"

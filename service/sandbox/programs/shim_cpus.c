@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/sysinfo.h>
 
 #include "base/cleanup.h"
@@ -20,28 +21,38 @@ static bool get_shown(cpu_set_t *ret)
     return cpus_first(INIT_PID, get_nprocs(), ret) == 0;
 }
 
+/* The share is the CPUs that are shown, less the last one if that is isolated. */
+static bool get_share(cpu_set_t *ret)
+{
+    char first = '\n';
+    auto_close int fd =
+        (int)syscall(SYS_openat, AT_FDCWD, CPU_DIRECTORY "/isolated", O_RDONLY | O_CLOEXEC);
+    bool has_isolated = fd >= 0 && read(fd, &first, 1) == 1 && first != '\n';
+    return cpus_first(INIT_PID, get_nprocs() - has_isolated, ret) == 0;
+}
+
 static void narrow_affinity(size_t size, cpu_set_t *set)
 {
-    cpu_set_t shown;
-    if (!get_shown(&shown))
+    cpu_set_t share;
+    if (!get_share(&share))
         return;
     bool overlaps = false;
     for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-        overlaps |= CPU_ISSET(cpu, &shown) && CPU_ISSET_S(cpu, size, set);
+        overlaps |= CPU_ISSET(cpu, &share) && CPU_ISSET_S(cpu, size, set);
     for (size_t cpu = 0; overlaps && cpu < size * 8; cpu++)
-        if (!CPU_ISSET(cpu, &shown))
+        if (!CPU_ISSET(cpu, &share))
             CPU_CLR_S(cpu, size, set);
 }
 
-/* A program that asks for all the CPUs that it knows of means to run anywhere. Taken at their word,
+/* A program that asks for all the CPUs of its share means to run anywhere. Taken at their word,
  * all such programs would crowd onto the host's first CPU. */
 static bool means_anywhere(size_t size, const cpu_set_t *set, cpu_set_t *ret_all)
 {
-    cpu_set_t shown;
-    if (!set || !get_shown(&shown))
+    cpu_set_t share;
+    if (!set || !get_share(&share))
         return false;
     for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-        if (CPU_ISSET(cpu, &shown) && !CPU_ISSET_S(cpu, size, set))
+        if (CPU_ISSET(cpu, &share) && !CPU_ISSET_S(cpu, size, set))
             return false;
     return cpus_first(INIT_PID, CPU_SETSIZE, ret_all) == 0;
 }
