@@ -9,6 +9,7 @@
 #include <sys/param.h>
 
 #include "base/alloc.h"
+#include "base/budget.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/config.h"
@@ -25,6 +26,7 @@
 
 enum {
     IDLE_CHECK_MS = 30000,
+    MEMORY_RETRY_MS = 250,
     MAX_ROUNDS = 20,
     ROUND_TIMEOUT_MS = 600000,
     ROUND_DISK_MB = 512,
@@ -148,19 +150,45 @@ static int run_round(const char *packages, int cores, struct error *err)
                 buffer_bytes(&outcome.output[STREAM_STDERR]).data);
 }
 
-static int compile_packages(const char *packages, int cores, struct error *err)
-{
-    int stored = 1;
-    for (int round = 0; stored > 0 && round < MAX_ROUNDS; round++)
-        stored = run_round(packages, cores, err);
-    return stored;
-}
-
 /* Returns false if neither is readable by the deadline. */
 static bool await_either(int fd, int other_fd, int64_t deadline)
 {
     struct pollfd events[] = {{fd, POLLIN}, {other_fd, POLLIN}};
     return TEMP_FAILURE_RETRY(poll(events, COUNT_OF(events), ms_until(deadline))) > 0;
+}
+
+static bool has_happened(int event)
+{
+    return await_fd(event, POLLIN, now_us()) == 0;
+}
+
+/* Returns false if the service is stopping. A job that waits for the library holds a compiler's
+ * memory and leaves it unused. Waiting for that to be given back would never end. */
+static bool reserve_memory(int64_t bytes)
+{
+    while (!overhead_try_take_beside(bytes)) {
+        if (has_happened(wanted) && !has_happened(usable)) {
+            budget_take(&memory_budget, bytes);
+            break;
+        }
+        if (await_fd(stopping, POLLIN, deadline_in_ms(MEMORY_RETRY_MS)) == 0)
+            return false;
+    }
+    return true;
+}
+
+/* A round reserves no more than half of a small budget, so that jobs can start beside it. */
+static int compile_packages(const char *packages, int cores, struct error *err)
+{
+    int64_t bytes = compile_memory_mb(0) * MIB;
+    int stored = 1;
+    for (int round = 0; stored > 0 && round < MAX_ROUNDS; round++) {
+        if (!reserve_memory(bytes))
+            return -ECANCELED;
+        stored = run_round(packages, cores, err);
+        budget_give(&memory_budget, bytes);
+    }
+    return stored;
 }
 
 static bool host_is_idle(void)
@@ -176,7 +204,7 @@ static bool await_occasion(void)
     while (!await_either(wanted, stopping, deadline_in_ms(IDLE_CHECK_MS)))
         if (config.start != START_COLD && host_is_idle())
             break;
-    return await_fd(stopping, POLLIN, now_us()) != 0;
+    return !has_happened(stopping);
 }
 
 static void *fill(__attribute__((unused)) void *argument)
