@@ -11,6 +11,7 @@ from support import spec
 from support.browser import Tab, chromium, site
 from support.client import wait_for
 from support.hosts import NO_PROXY, WebHost, flags_for
+from support.shared import ROOT
 
 ADMIN_KEY = "an-admin-key-for-the-dashboard"
 PAGES = ["Jobs", "Sessions", "History", "Playground", "Service", "API"]
@@ -314,11 +315,37 @@ def test_a_run_that_the_browser_repeats_runs_once(tab, user):
 def test_the_playgrounds_examples_end_as_their_names_say(tab, client):
     tab.visit("api")
     examples = tab.page.evaluate("import('/dashboard/parts/examples.js').then((it) => it.EXAMPLES)")
+    built_in = {path.stem for path in (ROOT / "service/languages/definitions").iterdir()}
+    assert {example["language"] for example in examples.values()} == built_in
+    installed = [language["name"] for language in client.items("/languages")]
+    examples = {name: body for name, body in examples.items() if body["language"] in installed}
     bodies = {"defaults": {"limits": PATIENT}, "jobs": list(examples.values())}
     jobs = dict(zip(examples, client.post("/batch", bodies).expect(200)["items"], strict=True))
     unsuccessful = {name: job["status"] for name, job in jobs.items() if job["error"]}
     assert unsuccessful == {"An exception": "failed", "A blocked program": "blocked"}
     assert "image/png" in jobs["A plot"]["results"][0]
+
+
+def test_every_built_in_language_is_coloured(tab):
+    tab.visit("api")
+    script = """async ([code, language]) =>
+        (await import('/dashboard/lib/highlight.js')).highlightLines(code, language)[0]
+            .filter((token) => token.kind).map((token) => token.kind)"""
+    for path in (ROOT / "service/languages/definitions").iterdir():
+        comment = json.loads(path.read_text())["syntax"]["comments"][0]
+        kinds = tab.page.evaluate(script, [f'if "a" 1 {comment} if', path.stem])
+        assert kinds == ["keyword", "string", "number", "comment"], path.stem
+    assert tab.page.evaluate(script, ["&'a mut T, &'b '\\''", "rust"]) == ["keyword", "string"]
+
+
+def test_choosing_a_language_replaces_an_example_but_not_the_users_code(tab, user):
+    page = enter(tab, user, "playground")
+    language, program = page.get_by_label("Language"), page.get_by_label("Program")
+    language.select_option("c")
+    expect(program).to_have_value(re.compile("#include"))
+    program.fill("mine")
+    language.select_option("bash")
+    expect(program).to_have_value("mine")
 
 
 def test_a_job_runs_again_from_the_playground_with_its_inputs(tab, user):

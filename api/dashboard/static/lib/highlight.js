@@ -3,6 +3,7 @@
 const LONGEST_COLOURED = 100_000;
 
 const STRING = /"(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?/.source;
+const WITH_BACKTICKS = `\`[^\`]*\`?|${STRING}`;
 const NUMBER = /\b\d[\w.]*/.source;
 const SLASH_COMMENT = /\/\/.*|\/\*[^]*?(?:\*\/|$)/.source;
 // Characters that could hide code from its reader, or reorder it.
@@ -22,6 +23,10 @@ const C_FAMILY = grammar(
   sizeof static struct switch template throw true try typedef unsigned using void while`,
 );
 
+const JAVASCRIPT_WORDS = `async await break case catch class const continue default do else export
+  extends false finally for from function if import in instanceof let new null of return static
+  switch this throw true try typeof undefined var while yield`;
+
 const GRAMMARS = {
   python: grammar(
     "#.*",
@@ -30,12 +35,13 @@ const GRAMMARS = {
     assert async await break class continue def del elif else except finally for from global if
     import in is lambda nonlocal not or pass raise return try while with yield`,
   ),
-  javascript: grammar(
+  javascript: grammar(SLASH_COMMENT, WITH_BACKTICKS, JAVASCRIPT_WORDS),
+  typescript: grammar(
     SLASH_COMMENT,
-    `\`[^\`]*\`?|${STRING}`,
-    `async await break case catch class
-    const continue else export false finally for from function if import in let new null of return
-    switch this throw true try typeof undefined var while yield`,
+    WITH_BACKTICKS,
+    `${JAVASCRIPT_WORDS} abstract any as boolean
+    declare enum implements interface keyof namespace never number private protected public readonly
+    satisfies string type unknown void`,
   ),
   bash: grammar(
     String.raw`(?<!\S)#.*`,
@@ -45,6 +51,46 @@ const GRAMMARS = {
   ),
   c: C_FAMILY,
   cpp: C_FAMILY,
+  java: grammar(
+    SLASH_COMMENT,
+    `"""[^]*?(?:"""|$)|${STRING}`,
+    `abstract assert boolean break byte
+    case catch char class continue default do double else enum extends false final finally float for
+    if implements import instanceof int interface long new null package private protected public
+    record return short static super switch synchronized this throw throws true try var void while`,
+  ),
+  go: grammar(
+    SLASH_COMMENT,
+    WITH_BACKTICKS,
+    `break case chan const continue default defer else
+    fallthrough false for func go goto if import interface map nil package range return select
+    struct switch true type var`,
+  ),
+  // A lone apostrophe starts a lifetime, as in &'a str.
+  rust: grammar(
+    SLASH_COMMENT,
+    /"(?:[^"\\]|\\[^])*"?|'(?:[^'\\\n]|\\.[^'\n]{0,8})'/.source,
+    `as async await break const continue crate dyn else enum false fn for if impl in let loop match
+    mod move mut pub ref return self Self static struct trait true type unsafe use where while`,
+  ),
+  r: grammar(
+    "#.*",
+    STRING,
+    "FALSE Inf NA NULL NaN TRUE break else for function if in next repeat while",
+  ),
+  ruby: grammar(
+    "#.*",
+    STRING,
+    `and begin break case class def do else elsif end ensure false for if in module next nil not or
+    rescue return self super then true unless until when while yield`,
+  ),
+  php: grammar(
+    String.raw`#(?!\[).*|${SLASH_COMMENT}`,
+    STRING,
+    `array as break case catch class const continue default do echo else elseif extends false finally
+    fn for foreach function if implements interface match namespace new null private protected
+    public return static switch throw true try use while`,
+  ),
 };
 
 function* tokens(code, language) {

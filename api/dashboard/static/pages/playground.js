@@ -88,7 +88,7 @@ function settings(caller) {
   );
 }
 
-function controls(languages, example, showExample) {
+function controls(languages, example, showExample, followLanguage) {
   const onchange = ({ target }) => target.value && showExample(target.value);
   const examples = Object.keys(EXAMPLES).filter((name) =>
     languages.includes(EXAMPLES[name].language),
@@ -96,7 +96,7 @@ function controls(languages, example, showExample) {
   return h(
     "header",
     select(
-      { name: "language", "aria-label": "Language" },
+      { name: "language", "aria-label": "Language", onchange: followLanguage },
       languages.map((name) => [name, name]),
       draft.language,
     ),
@@ -153,13 +153,21 @@ export async function playgroundPage({ caller, signal }) {
   const draw = (example) =>
     fill(
       form,
-      controls(languages, example, showExample),
+      controls(languages, example, showExample, followLanguage),
       editor("code", draft.code),
       settings(caller),
     );
   function showExample(name) {
     draft = EXAMPLES[name];
     draw(name).elements.examples.focus();
+  }
+  // An untouched example would only fail in another language. Code that the user wrote stays.
+  function followLanguage({ target }) {
+    const name = Object.keys(EXAMPLES).find((each) => EXAMPLES[each].language === target.value);
+    if (!name || !Object.values(EXAMPLES).some(({ code }) => code === draft.code)) return;
+    const { code, stdin } = EXAMPLES[name];
+    draft = { ...draft, code, stdin };
+    draw(name).elements.language.focus();
   }
   return [heading("Playground"), h("div.halves", draw(), outcome)];
 }

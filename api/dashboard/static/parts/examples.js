@@ -51,6 +51,17 @@ for (const word of require("fs").readFileSync(0, "utf8").split(/\\s+/)) {
 console.log(counts);
 `,
   },
+  TypeScript: {
+    language: "typescript",
+    code: `interface Point {
+  x: number;
+  y: number;
+}
+
+const distance = ({ x, y }: Point): number => Math.hypot(x, y);
+console.log(distance({ x: 3, y: 4 }));
+`,
+  },
   Bash: {
     language: "bash",
     code: `echo "I am $(whoami), in $PWD"
@@ -65,6 +76,72 @@ int main(void)
 {
     for (int n = 1; n <= 5; n++)
         printf("%d cubed is %d\\n", n, n * n * n);
+}
+`,
+  },
+  "C++": {
+    language: "cpp",
+    code: `#include <cstdio>
+#include <initializer_list>
+
+int main()
+{
+    for (auto n : {2, 3, 5, 7})
+        std::printf("%d is prime\\n", n);
+}
+`,
+  },
+  Java: {
+    language: "java",
+    stdin: "20 22",
+    code: `import java.util.Scanner;
+
+public class Sum {
+    public static void main(String[] args) {
+        Scanner input = new Scanner(System.in);
+        System.out.println(input.nextInt() + input.nextInt());
+    }
+}
+`,
+  },
+  Go: {
+    language: "go",
+    code: `package main
+
+import "fmt"
+
+func main() {
+	answers := make(chan int)
+	go func() { answers <- 6 * 7 }()
+	fmt.Println(<-answers)
+}
+`,
+  },
+  Rust: {
+    language: "rust",
+    code: `fn main() {
+    let squares: Vec<u32> = (1..=5).map(|n| n * n).collect();
+    println!("{squares:?}");
+}
+`,
+  },
+  R: {
+    language: "r",
+    code: `fit <- lm(mpg ~ wt, data = mtcars)
+print(coef(fit))
+`,
+  },
+  Ruby: {
+    language: "ruby",
+    code: `words = %w[the cat and the hat]
+words.tally.each { |word, count| puts "#{word}: #{count}" }
+`,
+  },
+  PHP: {
+    language: "php",
+    code: `<?php
+foreach (["tea" => 3, "cake" => 4.5] as $item => $price) {
+    printf("%-5s %.2f\\n", $item, $price);
 }
 `,
   },
