@@ -1668,7 +1668,9 @@ components:
           description: The innermost line that is in `code`.
         hint:
           type: string
-          description: For a `ModuleNotFoundError`, which environment has the module, or how to make one.
+          description: >-
+            For a `ModuleNotFoundError`, which environment has the module, or how to make one. For
+            IPython's syntax in a single run, that it needs a session.
       examples:
         - type: ZeroDivisionError
           message: division by zero

@@ -158,29 +158,31 @@ static void check_language(const struct language *language)
         say(LACKING, language->name, "Install %s, or name its place with --toolchain.", needed);
 }
 
-static void check_libraries(void)
+/* The script prints what is missing and how to mend that, or nothing if all is well. */
+static void check_python(const char *subject, const char *script, const char *if_well)
 {
-    static const char script[] =
-        "from importlib.util import find_spec\n"
-        "names = 'numpy pandas matplotlib scipy sympy requests PIL jinja2 yaml'.split()\n"
-        "print(*(name for name in names if not find_spec(name)), end='')";
     auto_command struct command_line command = COMMAND_INIT;
-    strings_add(&command.argv, toolchains_python());
-    strings_add(&command.argv, "-c");
-    strings_add(&command.argv, script);
+    const char *const words[] = {toolchains_python(), "-c", script, config.python};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        strings_add(&command.argv, words[i]);
     struct limits limits = limits_default();
     struct outcome outcome;
     outcome_init(&outcome);
     launch_own(&command, &limits, &outcome);
-    const struct buffer *absent = &outcome.output[STREAM_STDOUT];
+    const struct buffer *lack = &outcome.output[STREAM_STDOUT];
     if (outcome.status != STATUS_SUCCEEDED)
-        say(BROKEN, "libraries", "%s", buffer_bytes(&outcome.error.message).data);
-    else if (absent->size)
-        say(LACKING, "libraries", "%s. Install them for %s, or use an environment.", absent->data,
-            config.python);
+        say(BROKEN, subject, "%s", buffer_bytes(&outcome.error.message).data);
     else
-        say(HEALTHY, "libraries", "numpy, pandas, matplotlib and the other usual ones");
+        say(lack->size ? LACKING : HEALTHY, subject, "%s", lack->size ? lack->data : if_well);
     outcome_free(&outcome);
+}
+
+static void check_python_packages(void)
+{
+    check_python("libraries", "from _cordon import doctor; doctor.check_libraries()",
+                 "numpy, pandas, matplotlib and the other usual ones");
+    check_python("sessions", "from _cordon import doctor; doctor.check_sessions()",
+                 "IPython and cloudpickle");
 }
 
 static void check_network(void)
@@ -225,7 +227,7 @@ static int examine(void)
         for (const struct language *each = languages_first(); each; each = each->next)
             check_language(each);
         if (language_is_installed(language_default()))
-            check_libraries();
+            check_python_packages();
         runtimes_stop();
     }
     check_model();

@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/secret_variables.h"
+#include "base/text.h"
 #include "exec/denials.h"
 #include "network/refusals.h"
 #include "sandbox/layout.h"
@@ -81,6 +82,23 @@ static void note_denials(const struct program *program, int kind, const struct s
     }
 }
 
+/* Models write IPython's syntax out of habit, and Python only says "invalid syntax". */
+static void explain_notebook_syntax(const struct program *program, struct outcome *outcome)
+{
+    const char *type = outcome->error.exception;
+    if (!type || strcmp(type, "SyntaxError") != 0 || outcome->error.line < 1)
+        return;
+    struct bytes rest = utf8_without_bom(program->code);
+    for (int line = 1; line < outcome->error.line && rest.size; rest = bytes_after(rest, 1))
+        line += *rest.data == '\n';
+    while (bytes_start_with(rest, " ") || bytes_start_with(rest, "\t"))
+        rest = bytes_after(rest, 1);
+    if (bytes_start_with(rest, "%") || bytes_start_with(rest, "!"))
+        outcome->error.hint =
+            xstrdup("%magics and !commands work only in a session, and a single run is plain "
+                    "Python. Remove the line, use subprocess, or run the code in a session.");
+}
+
 void runtime_errors_apply(const struct program *program, const struct run_observer *observer,
                           struct outcome *outcome)
 {
@@ -90,6 +108,7 @@ void runtime_errors_apply(const struct program *program, const struct run_observ
                      "The program asked for more memory than it can have within %" PRId64
                      " MB. Raise limits.memory_mb to give it more.",
                      program->limits.of[LIMIT_MEMORY_MB]);
+    explain_notebook_syntax(program, outcome);
     note_denials(program, DENIAL_NETWORK, &language->network_denials, observer, outcome);
     note_denials(program, DENIAL_FILESYSTEM, &language->filesystem_denials, observer, outcome);
 }

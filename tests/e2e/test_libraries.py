@@ -20,6 +20,7 @@ USES = {
     "yaml": ("import yaml; print(yaml.safe_load('a: [1]'))", "{'a': [1]}"),
     "tqdm": ("import io, tqdm; print(sum(tqdm.tqdm(range(5), file=io.StringIO())))", "10"),
     "bs4 lxml": ("import bs4; print(bs4.BeautifulSoup('<p>a<b>c', 'lxml').b.text)", "c"),
+    "tabulate": ("import pandas; print(pandas.Series([7]).to_markdown().split()[-2])", "7"),
     "cloudpickle": ("import cloudpickle as c; print(c.loads(c.dumps(lambda: 7))())", "7"),
     "openpyxl": (
         """

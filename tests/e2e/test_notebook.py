@@ -69,6 +69,9 @@ CELLS = [
     "from PIL import Image\nImage.new('RGB', (3, 2))",
     "import plotly.graph_objects as go\ngo.Figure(go.Bar(y=[4, 2]))",
     "import altair\naltair.Chart(pd.DataFrame({'n': [1]})).mark_bar().encode(x='n')",
+    "import sympy\nsympy.init_printing(use_latex='mathjax')\nsympy.Symbol('x') ** 2",
+    "from IPython.terminal.interactiveshell import TerminalInteractiveShell",
+    "from IPython.terminal.embed import InteractiveShellEmbed",
     "%reset -f\n'total' in dir()",
 ]
 # These differ from one run to the next: times, random ids, and the names of a cell's file.
@@ -283,6 +286,44 @@ def test_an_ipython_that_cannot_be_imported_is_named(client):
         assert session.bash("echo fine")["stdout"] == "fine\n"
 
 
+def test_sympy_takes_a_session_for_a_notebook(session):
+    job = session.run("import sympy\nsympy.init_printing()\nsympy.Symbol('x') ** 2")
+    assert "x^{2}" in job["results"][0]["text/latex"]
+
+
+def test_tqdms_notebook_bar_works_without_widgets(session):
+    code = "from tqdm.notebook import tqdm, trange\nprint(sum(tqdm([1, 2])), sum(trange(4)))"
+    job = session.run("import sys\nsys.modules['ipywidgets'] = None\n" + code)
+    assert (job["stdout"], "4/4" in job["stderr"]) == ("3 6\n", True)
+
+
+@pytest.mark.parametrize(
+    ("code", "is_hinted"),
+    [("%matplotlib inline", True), ("if 1:\r\n\t!ls\r\n", True), ("x = 5 %\n!ls", False)],
+)
+def test_a_single_run_says_that_a_magic_needs_a_session(client, code, is_hinted):
+    error = client.execute(code)["error"]
+    assert (error["type"], "session" in error.get("hint", "")) == ("SyntaxError", is_hinted)
+
+
+def test_a_magic_that_runs_no_command_has_no_finding(client):
+    assert client.analyze("%matplotlib inline\n%load_ext autoreload\nlen?")["findings"] == []
+
+
+def test_doctor_names_what_sessions_lack(start_service):
+    service = start_service(start=False)
+    python = service.directory / "venv/bin/python"
+    subprocess.run(
+        ["/usr/bin/python3", "-m", "venv", "--without-pip", python.parents[1]], check=True
+    )
+    (packages,) = python.parents[1].glob("lib/*/site-packages")
+    assert "ok       sessions" in service.command("doctor", "--python", python).stdout
+    for name in ("cloudpickle", "IPython"):
+        (packages / f"{name}.py").write_text("raise ImportError('broken')")
+        report = service.command("doctor", "--python", python).stdout
+        assert re.search(f"missing  sessions .*{name}.*python3-{name.lower()}", report), report
+
+
 # These go to /analyze only.
 @pytest.mark.parametrize(
     ("code", "line"),
@@ -294,6 +335,7 @@ def test_an_ipython_that_cannot_be_imported_is_named(client):
         ("place = '/e'\n!rm -rf {place + 'tc'}", 2),
         ("!echo {__import__('shutil').rmtree('/etc')}", 1),
         ("%env A={__import__('shutil').rmtree('/etc')}", 1),
+        ("%matplotlib {__import__('shutil').rmtree('/etc')}", 1),
         ("rm -rf /etc", 1),
         ("In [1]: rm -rf /etc", 1),
         ("import shutil\n,shutil.rmtree /etc", 2),

@@ -139,3 +139,11 @@ def test_results_are_bounded_in_size(run):
 def test_results_are_kept_with_the_job(client):
     job = client.execute("display('kept')")
     assert client.job(job["id"])["results"] == [{"text/plain": "'kept'"}]
+
+
+def test_plotlys_show_adds_a_result_to_a_single_run(client):
+    code = "import plotly.graph_objects as go\ngo.Figure(go.Bar(y=[4, 2])).show()"
+    job = client.execute(code)
+    (result,) = job["results"]
+    assert json.loads(result["application/vnd.plotly.v1+json"])["data"][0]["y"] == [4, 2]
+    assert ("Plotly.newPlot" in result["text/html"], job["stdout"]) == (True, "")

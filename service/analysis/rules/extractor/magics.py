@@ -13,7 +13,7 @@ from walker import Located
 # Each of these runs the rest of its line as Python, after its options.
 PYTHON_MAGICS = {"time", "timeit", "prun", "debug", "config", "memit", "lprun"}
 OPTIONS = re.compile(r"(?:\s*(?:-[nrpslTDbf] *[^\s-]\S*|--?[a-zA-Z][\w-]*)(?=\s|$))*\s*")
-# Each of these runs its line as a command, after the part that matches. Any other line magic is
+# Each of these runs its line as a command, after the part that matches. An unlisted line magic is
 # taken for the command of its name, which covers `%pip`, `%rm` and every other alias.
 COMMAND_MAGICS = {
     "sx": re.compile(""),
@@ -21,6 +21,12 @@ COMMAND_MAGICS = {
     "!": re.compile(""),
     "sc": re.compile(r"(?:[^=]*=)?"),
     "alias": re.compile(r"\s*\S*"),
+}
+# These only work on IPython itself, so no command is run, though their placeholders are filled in.
+OWN_MAGICS = {
+    *("matplotlib", "precision", "load_ext", "reload_ext", "autoreload", "aimport"),
+    *("who", "whos", "who_ls", "reset", "reset_selective", "xdel", "xmode", "tb", "lsmagic"),
+    *("pwd", "pinfo", "pinfo2", "pdoc", "pdef", "psource", "pprint", "autoawait"),
 }
 RUN_OPTIONS = re.compile(r"(?:\s*-[indetpG]\b)*")
 
@@ -58,6 +64,9 @@ class Magics(Calls):
         if name in PYTHON_MAGICS:
             self.expand(node, text)
             return self.follow_cell(node, _after(OPTIONS, text), node.lineno)
+        if name in OWN_MAGICS:
+            self.expand(node, text)
+            return UNKNOWN
         if name in COMMAND_MAGICS:
             command = _after(COMMAND_MAGICS[name], text)
         elif name == "run":

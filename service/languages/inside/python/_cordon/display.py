@@ -197,6 +197,31 @@ def patch(module: "ModuleType") -> None:
     )
 
 
+def patch_plotly(module: "ModuleType") -> None:
+    """Outside a notebook plotly looks for a browser, and silently shows nothing without one."""
+    if show is not display:
+        return
+    library: Any = module
+    original = library.show
+
+    @functools.wraps(original)
+    def show_as_result(
+        fig: object, renderer: str | None = None, validate: bool = True, **options: "Any"
+    ) -> None:
+        if renderer not in (None, "browser"):
+            original(fig, renderer, validate, **options)
+            return
+        figure = library.validate_coerce_fig_to_dict(fig, validate)
+        plotly = sys.modules["plotly.io"]
+        page = plotly.to_html(
+            figure, options.get("config"), include_plotlyjs="cdn", full_html=False, validate=False
+        )
+        data = plotly.to_json(figure, validate=False)
+        channel.send_result(encode({"application/vnd.plotly.v1+json": data, "text/html": page}))
+
+    library.show = show_as_result
+
+
 def _in_place_of(original: "Any", action: "Any") -> "Any":
     @functools.wraps(original)
     def replacement(*args: object, **_options: object) -> None:

@@ -21,10 +21,25 @@ def _patch_fonts(module: "ModuleType") -> None:
     fonts.patch(module)
 
 
+def _patch_plotly(module: "ModuleType") -> None:
+    from . import display
+
+    display.patch_plotly(module)
+
+
+def _use_text_bars(module: "ModuleType") -> None:
+    """tqdm's bar for notebooks fails without ipywidgets."""
+    names = vars(module)
+    if "std_tqdm" in names and names.get("IProgress") is None:
+        names["tqdm"] = names["tqdm_notebook"] = names["std_tqdm"]
+
+
 _patches: "dict[str, Callable[[ModuleType], None]]" = {
     "matplotlib.pyplot": _patch_show,
     "matplotlib.text": _patch_fonts,
     "PIL.Image": _patch_show,
+    "plotly.io._renderers": _patch_plotly,
+    "tqdm.notebook": _use_text_bars,
 }
 
 

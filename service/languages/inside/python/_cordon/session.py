@@ -76,11 +76,21 @@ def load_notebook() -> ModuleType:
     finally:
         for name in stand_ins:
             del sys.modules[name]
+    # The terminal's modules import each other in a circle, which works only if `embed` is there
+    # first. Libraries such as sympy import them to learn what kind of shell this is.
+    vars(terminal)["__getattr__"] = _from_real_terminal
+    vars(importlib.import_module("IPython.terminal"))["embed"] = terminal
     return notebook
 
 
+def _from_real_terminal(name: str) -> Any:
+    if name.startswith("__"):
+        raise AttributeError(name)
+    return getattr(importlib.import_module("IPython.terminal.embed"), name)
+
+
 def _embed(**options: object) -> None:
-    importlib.import_module("IPython.terminal.embed").embed(**options)
+    _from_real_terminal("embed")(**options)
 
 
 def serve() -> None:
