@@ -15,7 +15,7 @@ enum { PREPARE_TIMEOUT_MS = 30000, START_TIMEOUT_MS = 5000 };
 
 struct process {
     struct sandbox *sandbox;
-    int watch, channel;
+    int watch, command_socket;
     struct readiness ready;
     int description; /* The command's file is kept until process_missed_command() looks at it. */
     bool missed_command, ended;
@@ -33,24 +33,25 @@ static int request_fork(struct process *process, enum pace pace, struct error *e
     auto_fds struct fds theirs = {.count = 2, .of = {-1, -1}};
     int r = packet_pair(&process->watch, &theirs.of[0]);
     if (r >= 0)
-        r = packet_pair(&process->channel, &theirs.of[1]);
+        r = packet_pair(&process->command_socket, &theirs.of[1]);
     if (r >= 0 && pace == PACE_URGENT)
-        r = message_send(process->channel, &(struct message){MESSAGE_HURRY}, NULL);
+        r = message_send(process->command_socket, &(struct message){MESSAGE_HURRY}, NULL);
     if (r >= 0)
         r = message_send(sandbox_control_fd(process->sandbox), &(struct message){MESSAGE_FORK},
                          &theirs);
     if (r < 0)
         return fail(err, -r, "cannot ask the sandbox for a process: %m");
     fds_close(&theirs);
-    return message_await_ready(process->channel, "the process", deadline_in_ms(PREPARE_TIMEOUT_MS),
-                               &process->ready, NULL, err);
+    return message_await_ready(process->command_socket, "the process",
+                               deadline_in_ms(PREPARE_TIMEOUT_MS), &process->ready, NULL, err);
 }
 
 int process_prepare(struct sandbox *sandbox, enum pace pace, struct process **ret,
                     struct error *err)
 {
     struct process *process = NEW(struct process);
-    *process = (struct process){.sandbox = sandbox, .watch = -1, .channel = -1, .description = -1};
+    *process =
+        (struct process){.sandbox = sandbox, .watch = -1, .command_socket = -1, .description = -1};
     int r = request_fork(process, pace, err);
     if (r < 0) {
         process_free(process);
@@ -93,7 +94,7 @@ int process_start(struct process *process, const struct command_line *command, s
         fds.of[fds.count++] = command->extra_fd;
     if ((message.start.has_executable = command->executable_fd >= 0))
         fds.of[fds.count++] = command->executable_fd;
-    int r = message_send(process->channel, &message, &fds);
+    int r = message_send(process->command_socket, &message, &fds);
     if (r >= 0 && command->tracks_delivery)
         process->description = take_fd(&description);
     process->missed_command = r == -EPIPE || r == -ECONNRESET;
@@ -103,9 +104,10 @@ int process_start(struct process *process, const struct command_line *command, s
 bool process_missed_command(struct process *process)
 {
     /* A process that has been killed can still take a message off its socket, but cannot go on to
-     * read the file, whose offset it shares with us. The channel closes as it starts or dies. */
+     * read the file, whose offset it shares with us. The command socket closes as it starts or
+     * dies. */
     if (process->description >= 0 &&
-        await_fd(process->channel, POLLIN, deadline_in_ms(START_TIMEOUT_MS)) == 0)
+        await_fd(process->command_socket, POLLIN, deadline_in_ms(START_TIMEOUT_MS)) == 0)
         process->missed_command = lseek(process->description, 0, SEEK_CUR) == 0;
     close_fd(&process->description);
     return process->missed_command;
@@ -120,9 +122,9 @@ int process_start_or_replace(struct process *process, const struct command_line 
     if (!process_missed_command(process))
         return r;
     close_fd(&process->watch);
-    close_fd(&process->channel);
+    close_fd(&process->command_socket);
     *process = (struct process){
-        .sandbox = process->sandbox, .watch = -1, .channel = -1, .description = -1};
+        .sandbox = process->sandbox, .watch = -1, .command_socket = -1, .description = -1};
     r = request_fork(process, PACE_URGENT, err);
     return r < 0 ? r : process_start(process, command, err);
 }
@@ -158,8 +160,9 @@ int process_read_end(struct process *process, struct process_end *ret, struct er
         if (r < 0 || message.type != MESSAGE_EXITED)
             return fail(err, EPIPE, "the sandbox was lost");
         process->end = message.end;
-        /* The channel closed before any program ran, so this cannot be forged. */
-        if (packet_receive(process->channel, &message, sizeof message, NULL, MSG_DONTWAIT) == 0)
+        /* The command socket closed before any program ran, so this cannot be forged. */
+        if (packet_receive(process->command_socket, &message, sizeof message, NULL, MSG_DONTWAIT) ==
+            0)
             return fail(err, ENOEXEC, "%.*s", (int)sizeof message.failure, message.failure);
         process->ended = true;
     }
@@ -182,7 +185,7 @@ void process_free(struct process *process)
     if (!process)
         return;
     close_fd(&process->watch);
-    close_fd(&process->channel);
+    close_fd(&process->command_socket);
     close_fd(&process->description);
     free(process);
 }

@@ -6,11 +6,11 @@
  *   control   FORK, DISCARD, RECLAIM, PING,          READY or FAILED, then DENIAL
  *             RESOLVE, STOP_RESOLVING, LISTEN
  *   watch     SIGNAL                                 EXITED
- *   channel   HURRY, START                           READY or FAILED; FAILED if it cannot start
+ *   command   HURRY, START                           READY or FAILED; FAILED if it cannot start
  *   uplink    struct uplink_request                  READY with each socket in turn, or FAILED
  *
  * Closing a template or control socket kills all that lives behind it. A request's bytes travel on
- * a channel or an uplink socket alone, so no template or init holds any for a later fork to
+ * a command or an uplink socket alone, so no template or init holds any for a later fork to
  * inherit. */
 #pragma once
 
@@ -83,7 +83,7 @@ enum uplink_fd { UPLINK_REFUSED_TCP, UPLINK_REFUSED_UDP, UPLINK_LISTENERS };
 enum message_type {
     MESSAGE_READY,
     MESSAGE_FAILED,
-    MESSAGE_FORK,           /* It comes with the watch socket and the channel. */
+    MESSAGE_FORK,           /* It comes with the watch socket and the command socket. */
     MESSAGE_DISCARD,        /* It comes with a pipe to read and forget. */
     MESSAGE_RECLAIM,        /* It comes with a socket, on which init sends such a pipe back. */
     MESSAGE_PING,           /* It comes with a socket that init closes at once. */

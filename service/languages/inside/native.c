@@ -189,13 +189,13 @@ static PyObject *serve(__attribute__((unused)) PyObject *self, PyObject *path)
     settle(hooks);
     int template_libraries = libraries_loaded();
     PyOS_BeforeFork();
-    int channel = template_serve(bytes_of(greeting));
+    int command_socket = template_serve(bytes_of(greeting));
     PyOS_AfterFork_Child();
     Py_DecRef(call(hooks, "after_fork", NULL));
-    if (!start_is_urgent(channel))
+    if (!start_is_urgent(command_socket))
         rehearse(hooks);
 
-    struct start start = start_await(channel);
+    struct start start = start_await(command_socket);
     if (variables_get(&start.env, LINE_BUFFERED_VARIABLE))
         (void)setvbuf(stdout, NULL, _IOLBF, 0);
     const char *script = PyBytes_AsString(call(hooks, "begin", describe_start(&start)));

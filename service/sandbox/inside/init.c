@@ -103,20 +103,20 @@ static void remove_slot(struct loop *loop, size_t slot)
     loop->pids[slot] = loop->pids[loop->count];
 }
 
-/* Returns the channel in the new process, and -1 in init. */
-static int fork_process(struct loop *loop, int *watch, int channel)
+/* Returns the command socket in the new process, and -1 in init. */
+static int fork_process(struct loop *loop, int *watch, int command_socket)
 {
     errno = EAGAIN;
     pid_t pid = loop->count - FIXED_SLOTS - loop->discards < MAX_PROCESSES ? fork() : -1;
     if (pid == 0)
-        return process_enter(loop->init, channel);
+        return process_enter(loop->init, command_socket);
     if (pid > 0) {
         add_slot(loop, take_fd(watch), pid);
         return -1;
     }
     struct message message = {MESSAGE_FAILED};
     (void)snprintf(message.failure, sizeof message.failure, "cannot fork a process: %m");
-    (void)message_send(channel, &message, NULL);
+    (void)message_send(command_socket, &message, NULL);
     return -1;
 }
 
@@ -158,9 +158,9 @@ static int serve_server(struct loop *loop)
     if (packet_receive(loop->init->control, &message, sizeof message, &fds, 0) < 0)
         _exit(0);
     if (message.type == MESSAGE_FORK && fds.count == 2) {
-        int channel = fork_process(loop, &fds.of[0], fds.of[1]);
-        if (channel >= 0)
-            return channel;
+        int command_socket = fork_process(loop, &fds.of[0], fds.of[1]);
+        if (command_socket >= 0)
+            return command_socket;
     } else if (message.type == MESSAGE_LISTEN && fds.count) {
         listen_for_tools(fds.of[0]);
     } else if (message.type == MESSAGE_DISCARD && fds.count && loop->discards < MAX_DISCARDS) {
@@ -309,8 +309,8 @@ int init_serve(struct init *init)
             serve_events(&loop);
             continue;
         }
-        int channel = serve_server(&loop);
-        if (channel >= 0)
-            return channel;
+        int command_socket = serve_server(&loop);
+        if (command_socket >= 0)
+            return command_socket;
     }
 }

@@ -25,7 +25,8 @@ struct init {
     bool holds_calls; /* Only a kill can wake a process from a call that init has received. */
 };
 
-/* Returns only in a new, confined process, with its channel. `greeting` goes to the server. */
+/* Returns only in a new, confined process, with its command socket. `greeting` goes to the server.
+ */
 int template_serve(struct bytes greeting);
 
 struct start {
@@ -33,10 +34,10 @@ struct start {
 };
 
 /* Says whether someone is waiting for this process already. Only the first call can tell. */
-bool start_is_urgent(int channel);
+bool start_is_urgent(int command_socket);
 /* Tells the server that the process is ready, and waits for its command. That replaces the process,
  * unless it is for the template's interpreter: then this returns, with the streams in place. */
-struct start start_await(int channel);
+struct start start_await(int command_socket);
 
 /* Ends the process as _exit() does, but sooner for whoever waits: see EXIT_AHEAD. */
 __attribute__((noreturn)) void exit_ahead(int code);
@@ -50,7 +51,7 @@ int root_enter(struct init *init);
 
 void confine(struct init *init);
 int init_serve(struct init *init);
-int process_enter(const struct init *init, int channel);
+int process_enter(const struct init *init, int command_socket);
 /* This is the whole life of the template's child that gives a sandbox its uplink. */
 __attribute__((noreturn)) void uplink_serve(int server, int resolver);
 

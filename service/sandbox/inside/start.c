@@ -16,20 +16,20 @@
 
 enum { EXTRA_FD = 3 };
 
-static void require(int channel, int result, const char *step)
+static void require(int command_socket, int result, const char *step)
 {
     if (result < 0)
-        report_and_exit(channel, step, errno);
+        report_and_exit(command_socket, step, errno);
 }
 
-int process_enter(const struct init *init, int channel)
+int process_enter(const struct init *init, int command_socket)
 {
     for (size_t i = 0; i < init->cgroups.count; i++)
-        require(channel, (int)write(init->cgroups.of[i], "0", 1), "join the cgroup");
-    /* The channel moves clear of descriptors that the command or the template's libraries expect
-     * to own. */
-    int moved = fcntl(channel, F_DUPFD_CLOEXEC, 48);
-    require(channel, moved, "move the channel");
+        require(command_socket, (int)write(init->cgroups.of[i], "0", 1), "join the cgroup");
+    /* The command socket moves clear of descriptors that the command or the template's libraries
+     * expect to own. */
+    int moved = fcntl(command_socket, F_DUPFD_CLOEXEC, 48);
+    require(command_socket, moved, "move the command socket");
     require(moved, close_others(&(struct fds){{moved}, 1}), "close init's descriptors");
     require(moved, setsid(), "start a session");
     return moved;
@@ -62,22 +62,22 @@ static void renew_thread_stack_size(void)
 }
 
 /* Returns the executable's descriptor, or -1. All the others are closed. */
-static int install_descriptors(int channel, const struct message *message, struct fds *fds)
+static int install_descriptors(int command_socket, const struct message *message, struct fds *fds)
 {
     size_t optional = (size_t)message->start.has_extra + message->start.has_executable;
     if (message->type != MESSAGE_START || fds->count != START_OPTIONAL + optional)
-        report_and_exit(channel, "understand the command", EBADMSG);
+        report_and_exit(command_socket, "understand the command", EBADMSG);
     for (int stream = 0; stream < 3; stream++)
-        require(channel, dup2(fds->of[START_STDIN + stream], stream), "set up the streams");
+        require(command_socket, dup2(fds->of[START_STDIN + stream], stream), "set up the streams");
     int executable = message->start.has_executable ? take_fd(&fds->of[fds->count - 1]) : -1;
     auto_close int extra = message->start.has_extra ? take_fd(&fds->of[START_OPTIONAL]) : -1;
     fds_close(fds);
     if (extra >= 0)
-        require(channel, dup2(extra, EXTRA_FD), "set up descriptor 3");
+        require(command_socket, dup2(extra, EXTRA_FD), "set up descriptor 3");
     return executable;
 }
 
-__attribute__((noreturn)) static void execute(int channel, const struct start *start,
+__attribute__((noreturn)) static void execute(int command_socket, const struct start *start,
                                               int executable)
 {
     /* An interpreter ignores these, and that would outlast the exec. */
@@ -90,47 +90,47 @@ __attribute__((noreturn)) static void execute(int channel, const struct start *s
     else
         (void)execvp(start->argv.items[0], start->argv.items);
     int errnum = errno;
-    report_and_exit(channel, xformat("start %s", start->argv.items[0]), errnum);
+    report_and_exit(command_socket, xformat("start %s", start->argv.items[0]), errnum);
 }
 
-bool start_is_urgent(int channel)
+bool start_is_urgent(int command_socket)
 {
     struct message hurry;
-    return packet_receive(channel, &hurry, sizeof hurry, NULL, MSG_DONTWAIT) == 0;
+    return packet_receive(command_socket, &hurry, sizeof hurry, NULL, MSG_DONTWAIT) == 0;
 }
 
-struct start start_await(int channel)
+struct start start_await(int command_socket)
 {
     struct message message = message_of_readiness();
     struct fds fds = {0};
     /* This consumes a HURRY, so that the next message is the command. */
-    (void)start_is_urgent(channel);
-    if (message_send(channel, &message, NULL) < 0 ||
-        packet_receive(channel, &message, sizeof message, &fds, 0) < 0 || !fds.count)
+    (void)start_is_urgent(command_socket);
+    if (message_send(command_socket, &message, NULL) < 0 ||
+        packet_receive(command_socket, &message, sizeof message, &fds, 0) < 0 || !fds.count)
         _exit(0);
     auto_buffer struct buffer text = {0};
-    require(channel, read_all(fds.of[START_COMMAND], 64 * MIB, &text), "read the command");
-    int executable = install_descriptors(channel, &message, &fds);
+    require(command_socket, read_all(fds.of[START_COMMAND], 64 * MIB, &text), "read the command");
+    int executable = install_descriptors(command_socket, &message, &fds);
 
     /* sandbox/process.c wrote these fields. */
     struct wire_reader reader = {buffer_bytes(&text)};
     struct start start = {0};
     wire_read_strings(&reader, &start.argv);
     wire_read_strings(&reader, &start.env);
-    require(channel, chdir(wire_read_text(&reader)), "enter the working directory");
+    require(command_socket, chdir(wire_read_text(&reader)), "enter the working directory");
     bool in_interpreter = wire_read_integer(&reader);
     int64_t stack_bytes = wire_read_integer(&reader), processes = wire_read_integer(&reader);
-    require(channel, set_rlimit(RLIMIT_STACK, stack_bytes, false), "size the stack");
-    require(channel, set_rlimit(RLIMIT_NPROC, processes, true), "limit the processes");
+    require(command_socket, set_rlimit(RLIMIT_STACK, stack_bytes, false), "size the stack");
+    require(command_socket, set_rlimit(RLIMIT_NPROC, processes, true), "limit the processes");
     if (reader.broken || !start.argv.count)
-        report_and_exit(channel, "understand the command", EBADMSG);
+        report_and_exit(command_socket, "understand the command", EBADMSG);
 
     sigset_t none;
     (void)sigemptyset(&none);
     (void)sigprocmask(SIG_SETMASK, &none, NULL);
     if (!in_interpreter)
-        execute(channel, &start, executable);
-    close_fd(&channel);
+        execute(command_socket, &start, executable);
+    close_fd(&command_socket);
     if (stack_bytes)
         renew_thread_stack_size();
     /* An exec would do this too. Without it, /dev/stdin cannot be opened. */
