@@ -49,6 +49,7 @@ CELLS = [
     "%%time\nraise KeyError",
     "%precision 2\n3.14159",
     "%who int",
+    "%store count\ndel count\n%store -r count\n%store -d count\ncount",
     "from IPython.display import *\ndisplay(HTML('<b>b</b>'), Markdown('# m'), Math('x^2'))",
     "SVG('<svg/>')",
     "JSON({'a': [1, None]})",

@@ -26,7 +26,7 @@ COMMAND_MAGICS = {
 OWN_MAGICS = {
     *("matplotlib", "precision", "load_ext", "reload_ext", "autoreload", "aimport"),
     *("who", "whos", "who_ls", "reset", "reset_selective", "xdel", "xmode", "tb", "lsmagic"),
-    *("pwd", "pinfo", "pinfo2", "pdoc", "pdef", "psource", "pprint", "autoawait"),
+    *("pwd", "pinfo", "pinfo2", "pdoc", "pdef", "psource", "pprint", "autoawait", "pylab", "pdb"),
 }
 RUN_OPTIONS = re.compile(r"(?:\s*-[indetpG]\b)*")
 

@@ -63,6 +63,7 @@ class Shell(InteractiveShell):
         self.results = self.display_pub  # %%capture puts another in that one's place.
         self.input_transformer_manager = cells.Transformer()
         self.events.register("post_execute", self._finish_figures)
+        self.extension_manager.load_extension("IPython.extensions.storemagic")  # as ipykernel does
 
     def run_call(self, source: str, mark: str, interruptible: AbstractContextManager[None]) -> int:
         """Returns the exit code. `mark`, unless empty, is a form to add to the value's result."""
