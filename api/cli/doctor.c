@@ -19,6 +19,7 @@
 #include "host/toolchains.h"
 #include "languages/discovery.h"
 #include "languages/launch.h"
+#include "languages/python_site.h"
 #include "languages/runtimes.h"
 #include "network/uplink.h"
 
@@ -162,9 +163,9 @@ static void check_language(const struct language *language)
 static void check_python(const char *subject, const char *script, const char *if_well)
 {
     auto_command struct command_line command = COMMAND_INIT;
-    const char *const words[] = {toolchains_python(), "-c", script, config.python};
-    for (size_t i = 0; i < COUNT_OF(words); i++)
-        strings_add(&command.argv, words[i]);
+    python_site_set_command(NULL, false, "-c", &command);
+    strings_add(&command.argv, script);
+    strings_add(&command.argv, config.python);
     struct limits limits = limits_default();
     struct outcome outcome;
     outcome_init(&outcome);
