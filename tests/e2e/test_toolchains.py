@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from support.client import wait_for
 from support.jobs import COLD
 from support.running import counting, denials_of, output_of, run, script
 from support.shared import run_shared_cases
@@ -275,9 +276,12 @@ def test_gos_library_is_compiled_once_and_no_run_can_change_it(start_service):
     # Behind a script, even a Go that ships its library compiled seems to have none.
     go = service.directory / "tools/bin/go"
     script(go, 'exec /usr/bin/go "$@"')
-    service.flags += ["--toolchain", go.parents[1]]
+    service.flags += ["--toolchain", go.parents[1], "--memory-budget-mb", "1000"]
     code = 'package main\nimport "fmt"\nfunc main() { fmt.Print("built") }\n'
     assert output_of(service.start().client, code, language="go") == "built"
+    # The first program left no room for the library's build. The rest is built on a reservation.
+    used = 'cordon_budget_used_bytes{budget="memory"}'
+    wait_for(lambda: service.client.metrics()[used] >= 500 << 20)
     archive = service.data_dir / "go-library/fmt.a"
     stored = archive.stat()
 
