@@ -15,7 +15,7 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_PACKAGE_CONTACT "The Cordon project")
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Runs untrusted code in a sandbox, over HTTP")
 set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
-    "Cordon runs Python, JavaScript, Bash, C and C++ without a network and\nwithin limits, and judges code before it runs.")
+    "Cordon runs Python, JavaScript, C and other languages within limits and with\nno network but the hosts that you allow, and judges code before it runs.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)

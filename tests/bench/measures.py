@@ -322,7 +322,7 @@ def network(closed, scale):
         median = {name: statistics.median(values) for name, values in latencies.items()}
         for work, name, most in [
             ("`print(n)` that asks for a host: time added", "asks", 1),
-            ("`print(n)` that could ask and does not: time added", "silent", 0.2),
+            ("`print(n)` that could ask and does not: time added", "silent", 0.1),
         ]:
             yield at_most(work, "ms", median[name] - median["closed"], most)
 
