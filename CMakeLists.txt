@@ -48,7 +48,7 @@ include(cmake/Layer.cmake)
 
 # The layers, from the bottom up. Code in inside/ and programs/ runs in sandboxes, and is built apart.
 cordon_layer(service/base USES PkgConfig::jansson PkgConfig::nettle Threads::Threads)
-cordon_layer(service/store USES cordon_base PkgConfig::sqlite3 PkgConfig::zlib)
+cordon_layer(service/store USES cordon_base PkgConfig::openssl PkgConfig::sqlite3 PkgConfig::zlib)
 cordon_layer(service/keys USES cordon_store)
 cordon_layer(service/sandbox USES cordon_base PkgConfig::libseccomp EXCLUDE "/(inside|programs)/")
 cordon_layer(service/network USES cordon_sandbox cordon_keys PkgConfig::libcurl PkgConfig::libidn2

@@ -42,8 +42,9 @@ const struct flag config_flags[] = {
     INTEGER("drain-ms", drain_ms, "15000", 0, 3600000, "How long running jobs get after SIGTERM"),
 
     DATA_DIR_FLAG,
-    INTEGER("retain-days", retain_days, "7", 1, 36500, "How long jobs are kept"),
+    INTEGER("retain-days", retain_days, "7", 1, 36500, "How long jobs and paused sessions are kept"),
     INTEGER("retain-mb", retain_mb, "2048", 1, INT32_MAX, "How much room kept jobs and sessions may take"),
+    INTEGER("max-snapshots-mb", max_snapshots_mb, "10240", 1, INT32_MAX, "How much room one key's snapshots and paused sessions may take"),
     INTEGER("retain-analyses-days", retain_analyses_days, NULL, 1, 36500, "How long analyses are kept (default for ever)"),
     SWITCH("seal-key-lost", seal_key_lost, "Start although the seal key does not open the stored secrets"),
 

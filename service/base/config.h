@@ -19,7 +19,7 @@ struct config {
     int64_t max_connections, client_timeout_ms, drain_ms;
 
     const char *data_dir;
-    int64_t retain_days, retain_mb;
+    int64_t retain_days, retain_mb, max_snapshots_mb;
     int64_t retain_analyses_days; /* 0 keeps them all */
     bool seal_key_lost;
 

@@ -39,7 +39,7 @@ void sandbox_user_leave(const bool *has_switched)
     is_sandbox_user = false;
 }
 
-static int open_beneath(int dir_fd, const char *path, int flags)
+int open_beneath(int dir_fd, const char *path, int flags)
 {
     struct open_how how = {
         .flags = (unsigned)(flags | O_CLOEXEC | (flags & O_PATH ? 0 : O_NONBLOCK | O_NOCTTY)),
@@ -50,7 +50,7 @@ static int open_beneath(int dir_fd, const char *path, int flags)
     return fd >= 0 ? fd : errno == ENXIO ? -EINVAL : -errno;
 }
 
-static void change_mode(int handle, mode_t mode)
+void change_mode(int handle, mode_t mode)
 {
     char path[40];
     (void)snprintf(path, sizeof path, "/proc/self/fd/%d", handle);
@@ -84,7 +84,7 @@ static int open_despite_mode(int dir_fd, const char *name, int flags)
     return fd;
 }
 
-static int open_checked(int dir_fd, const char *name, int flags)
+int open_checked(int dir_fd, const char *name, int flags)
 {
     auto_close int fd = open_despite_mode(dir_fd, name, flags);
     struct stat status;
@@ -97,10 +97,9 @@ static int open_checked(int dir_fd, const char *name, int flags)
     return take_fd(&fd);
 }
 
-/* Says whether a path is in one of the folders or links that the template provides. Their mount
- * points need this check: the kernel guards those only from processes in the same mount namespace,
- * and would let the server remove one. */
-static bool is_in_system(const struct sandbox *sandbox, const char *path)
+/* Their mount points need this check: the kernel guards those only from processes in the same mount
+ * namespace, and would let the server remove one. */
+bool is_in_system(const struct sandbox *sandbox, const char *path)
 {
     if (!path[1] || is_in_private_tree(path))
         return false;
@@ -111,19 +110,25 @@ static bool is_in_system(const struct sandbox *sandbox, const char *path)
            (errno != ENOENT && errno != ENAMETOOLONG);
 }
 
+int sandbox_open_mount(const struct sandbox *sandbox, const char *path)
+{
+    AS_SANDBOX_USER;
+    /* The outer root is read-only, so the path to either mount can be trusted. */
+    const char *mount = path_is_within(path, SANDBOX_SHM) ? SANDBOX_SHM : OUTER_DISK;
+    int handle = openat(sandbox_root_fd(sandbox), mount + 1, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return handle < 0 ? -errno : handle;
+}
+
 int sandbox_open_parent(const struct sandbox *sandbox, const char *path, bool create,
                         const char **ret_name)
 {
     if (is_in_system(sandbox, path))
         return -EROFS;
     AS_SANDBOX_USER;
-    /* The outer root is read-only, so the path to either mount can be trusted. */
     bool is_shm = path_is_within(path, SANDBOX_SHM);
-    auto_close int directory =
-        unlock_directory(openat(sandbox_root_fd(sandbox), is_shm ? &SANDBOX_SHM[1] : &OUTER_DISK[1],
-                                O_PATH | O_DIRECTORY | O_CLOEXEC));
+    auto_close int directory = unlock_directory(sandbox_open_mount(sandbox, path));
     if (directory < 0)
-        return -errno;
+        return directory;
     const char *rest = is_shm ? path + strlen(SANDBOX_SHM) : path;
     rest += *rest == '/';
     /* A directory that must stay is named from within, so nothing can be done to its entry. */

@@ -27,6 +27,20 @@ int sandbox_open_unnamed(const struct sandbox *sandbox, const char *path);
 /* Creates or replaces a file, and its parents. */
 int sandbox_write_file(const struct sandbox *sandbox, const char *path, struct bytes content);
 
+/* Says whether a path is in one of the folders or links that the template provides. */
+bool is_in_system(const struct sandbox *sandbox, const char *path);
+
+/* These are for walking the files by hand. The last three need AS_SANDBOX_USER. */
+
+/* Returns an O_PATH handle on the top of the writable mount that holds `path`. */
+int sandbox_open_mount(const struct sandbox *sandbox, const char *path);
+/* Opens a relative path as openat() would, but under the rules above. */
+int open_beneath(int dir_fd, const char *path, int flags);
+/* The same for a regular file, or with O_DIRECTORY a directory, whatever its mode forbids. */
+int open_checked(int dir_fd, const char *name, int flags);
+/* Does fchmod(), also on an O_PATH handle. */
+void change_mode(int handle, mode_t mode);
+
 /* Returns an unnamed, empty file in memory, to be handed to a program. Whatever the program writes
  * to it counts against its memory limit. */
 int sandbox_temporary_file(const struct sandbox *sandbox);

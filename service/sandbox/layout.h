@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <string.h>
 
 enum { SANDBOX_UID = 1000 }; /* Its group has the same number. */
@@ -42,6 +43,12 @@ enum { SAMPLED_TCP_BUFFER_BYTES = 256 << 10 };
 static const char *const writable_places[] = {
     SANDBOX_WORKSPACE, SANDBOX_HOME, "/tmp", SANDBOX_SHM, "/mnt", "/app", "/data"};
 enum { WRITABLE_PLACE_COUNT = sizeof writable_places / sizeof writable_places[0] };
+
+/* The size of that tmpfs alone would not bound the number of empty files. */
+static inline int64_t disk_max_files(int64_t disk_bytes)
+{
+    return 1024 + disk_bytes / 4096;
+}
 
 /* The server finds a sandbox's root here, in the outer root: see inside/root.c. */
 #define OUTER_DISK SANDBOX_WORKSPACE

@@ -9,6 +9,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "sandbox/layout.h"
+
 #ifndef FSOPEN_CLOEXEC
 #include <linux/mount.h>
 #endif
@@ -35,8 +37,7 @@ static inline int tmpfs_configure(int context, int64_t bytes, enum fsconfig_comm
 {
     char size[24], inodes[24];
     (void)snprintf(size, sizeof size, "%lld", (long long)bytes);
-    /* The size alone does not bound the number of empty files. */
-    (void)snprintf(inodes, sizeof inodes, "%lld", (long long)(1024 + bytes / 4096));
+    (void)snprintf(inodes, sizeof inodes, "%lld", (long long)disk_max_files(bytes));
     if (syscall(SYS_fsconfig, context, FSCONFIG_SET_STRING, "size", size, 0) < 0 ||
         syscall(SYS_fsconfig, context, FSCONFIG_SET_STRING, "nr_inodes", inodes, 0) < 0)
         return -1;

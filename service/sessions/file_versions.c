@@ -14,7 +14,7 @@ struct file_version {
     int64_t changed_ns, inode;
 };
 
-static int64_t nanoseconds(struct timespec time)
+int64_t nanoseconds(struct timespec time)
 {
     return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
 }
@@ -34,15 +34,16 @@ static int add_version(void *context, const struct walked_file *file)
     return 0;
 }
 
-/* File times advance in ticks of a few milliseconds, and a change within one would not show. */
-static void await_tick_after(int64_t changed_ns)
+bool await_tick_after(int64_t changed_ns)
 {
     enum { STEP_US = 500, MAX_STEPS = 30 };
     struct timespec now;
-    for (int step = 0; step < MAX_STEPS && clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0 &&
-                       nanoseconds(now) <= changed_ns;
-         step++)
+    for (int step = 0; step < MAX_STEPS && clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0; step++) {
+        if (nanoseconds(now) > changed_ns)
+            return true;
         sleep_us(STEP_US);
+    }
+    return false;
 }
 
 struct file_versions file_versions_read(const struct sandbox *sandbox)
@@ -54,7 +55,7 @@ struct file_versions file_versions_read(const struct sandbox *sandbox)
         latest = MAX(latest, versions.items[i].changed_ns);
     if (versions.count)
         qsort(versions.items, versions.count, sizeof *versions.items, compare_paths);
-    await_tick_after(latest);
+    (void)await_tick_after(latest);
     return versions;
 }
 

@@ -8,6 +8,7 @@
 #include <sys/file.h>
 #include <sys/param.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <zlib.h>
 
 #include "base/alloc.h"
@@ -21,6 +22,8 @@
 /* There is a checksum for each block, so that downloading one of a job's many files does not mean
  * reading them all. */
 enum { BLOCK_BYTES = 256 << 10, CHECKSUM_BYTES = sizeof(uint32_t) };
+
+enum { RESERVE_BYTES = 64 << 20 };
 
 static int payloads_fd = -1;
 
@@ -96,6 +99,20 @@ int payload_register(struct db *db, const struct payload *payload, const char *h
 void payload_keep(struct payload *payload)
 {
     payload->is_kept = true;
+}
+
+bool payloads_have_room(size_t bytes)
+{
+    struct statvfs disk;
+    if (fstatvfs(payloads_fd, &disk) < 0 || !disk.f_blocks)
+        return true;
+    uint64_t reserve = MIN((uint64_t)disk.f_blocks * disk.f_frsize / 8, RESERVE_BYTES);
+    return (uint64_t)disk.f_bavail * disk.f_frsize >= reserve + bytes;
+}
+
+void payloads_sync(void)
+{
+    (void)fsync(payloads_fd);
 }
 
 void payload_release(struct payload *payload)

@@ -34,6 +34,10 @@ struct sql_value sql_checksums(const struct payload *payload);
 int payload_register(struct db *db, const struct payload *payload, const char *holder,
                      struct error *err);
 void payload_keep(struct payload *payload);
+/* Whether that many more bytes would leave enough of the disk for the database to go on. */
+bool payloads_have_room(size_t bytes);
+/* Makes the names of the files survive a power cut, as their contents do already. */
+void payloads_sync(void);
 /* Frees the payload, and removes its file unless that was kept. */
 void payload_release(struct payload *payload);
 #define auto_payload __attribute__((cleanup(payload_release)))

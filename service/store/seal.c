@@ -253,7 +253,7 @@ static int open_row(struct db *db, const char *name, struct buffer *out, struct 
 }
 
 /* Seals a value with the current key, so that the earlier key is needed for this one start only. A
- * secret that no key opens is deleted. A job's or a callback's is left for its owner to end. */
+ * secret or a snapshot that no key opens is deleted. A job's or a callback's is left for its owner to end. */
 static int reseal(struct db *db, void *argument, struct error *err)
 {
     const char *name = argument;
@@ -262,8 +262,8 @@ static int reseal(struct db *db, void *argument, struct error *err)
     int r = open_row(db, name, &clear, err);
     if (r == -EKEYREJECTED)
         return db_run(db, err,
-                      "DELETE FROM sealed_values"
-                      " WHERE name = (SELECT sealed_name FROM secrets WHERE sealed_name = ?)",
+                      "DELETE FROM sealed_values WHERE name = ?1 AND name IN (SELECT sealed_name"
+                      " FROM secrets UNION ALL SELECT sealed_name FROM image_owners)",
                       sql_text(name));
     seal_bytes(&sealed, name, buffer_bytes(&clear));
     if (r >= 0)
@@ -294,9 +294,10 @@ int seal_start(int directory_fd, struct error *err)
     if (r == -EKEYREJECTED && !config.seal_key_lost) {
         const struct error cause = *err;
         return fail(err, EKEYREJECTED,
-                    "%s, so stored secrets, or the secret variables of queued jobs, cannot be"
-                    " opened. Nothing was lost: start again with the earlier key. If that is gone"
+                    "%s, so stored secrets, snapshots, paused sessions, or the secret variables of"
+                    " queued jobs, cannot be opened. Nothing was lost: start again with the earlier key. If that is gone"
                     " for good, start once with --seal-key-lost, which deletes those secrets,"
+" snapshots and sessions,"
                     " gives up callbacks that need them, and ends those jobs as interrupted",
                     cause.message);
     }

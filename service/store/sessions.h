@@ -1,25 +1,49 @@
-/* The record of each session, which outlasts the session. */
+/* The record of each session, which outlasts the session, and its checkpoint. */
 #pragma once
 
 #include <jansson.h>
 #include <stdint.h>
 
 #include "base/error.h"
+#include "store/images.h"
 #include "store/page.h"
+
+/* What a session comes back from after a pause or a crash. It has at most one, until it ends. Times
+ * are wall_us() times, or 0. */
+struct checkpoint {
+    const char *session_id, *owner;
+    const struct image *image;
+    const char *snapshot_id;  /* Deleting it takes the checkpoint of a session that runs. Or NULL. */
+    const json_t *definition; /* It is stored encrypted. */
+    int64_t saved_at, expires_at, last_used_at;
+    const char *pause_reason; /* NULL if the session runs on */
+    int64_t max_bytes;        /* the owner's quota, or 0 if nothing was stored for this */
+};
 
 struct session_record {
     const char *id, *owner;
     json_t *settings;
-    int64_t last_used_at, ended_at; /* These are 0 until it ends. */
+    int64_t last_used_at, ended_at; /* These are 0 until it is paused, and until it ends. */
     const char *end_reason;         /* It is NULL until it ends. */
+
+    /* These are filled in when a record is read. */
+    bool has_checkpoint;
+    int64_t paused_at, expires_at;
+    const char *pause_reason; /* It is NULL if the service died while the session ran. */
 };
 
-int store_sessions_add(const char *id, const char *owner, const json_t *settings,
-                       struct error *err);
-/* Records the times and the reason of the session with that id, with the next commit. */
+/* Adds all or none. `checkpoints` is NULL, or has one for each. */
+int store_sessions_add(const struct session_record *records, const struct checkpoint *checkpoints,
+                       size_t count, struct error *err);
+/* Records the times and the reason of the session with that id. That waits for the commit only if
+ * it `has_checkpoint`, from which a crash would bring it back. */
 void store_sessions_end(const struct session_record *record);
-/* Ends every session that is on record as live. `reason` must be a constant. */
-void store_sessions_end_all(const char *reason);
+/* Of the sessions that are on record as running, pauses those with a checkpoint, and ends the
+ * others. `reason` must be a constant. */
+void store_sessions_recover(const char *reason);
+/* Ends the sessions that were paused before `cutoff`, or whose lifetime has run out in a pause. */
+int store_sessions_expire(int64_t cutoff, struct error *err);
+int64_t store_sessions_count_paused(void);
 
 /* Calls `found` if there is one. */
 int store_sessions_find(const char *id, void (*found)(void *context, const struct session_record *),
@@ -28,3 +52,11 @@ int store_sessions_find(const char *id, void (*found)(void *context, const struc
 int store_sessions_list(const char *owner, const struct page *page,
                         json_t *(*describe)(const struct session_record *), json_t **ret,
                         struct error *err);
+
+/* Replaces the session's checkpoint, which is on disk when this returns. */
+int store_checkpoint_save(const struct checkpoint *checkpoint, struct error *err);
+/* These two fail with -ESHUTDOWN if the session has none, as when it has expired. */
+int store_checkpoint_open(const char *session_id, struct image *ret_image, json_t **ret_definition,
+                          int64_t *ret_saved_at, struct error *err);
+/* Records that the session runs again. */
+int store_checkpoint_resume(const char *session_id, struct error *err);

@@ -238,9 +238,8 @@ static int count_log_pages(__attribute__((unused)) void *context,
     return SQLITE_OK;
 }
 
-/* Does the slowest part of a checkpoint while writes still go on. SQLite keeps no lock on this
- * file, so closing it drops none. */
-static void sync_log(void)
+/* SQLite keeps no lock on this file, so closing it drops none. */
+void writer_sync_log(void)
 {
     auto_close int fd = openat(data_fd, LOG_FILE, O_RDONLY | O_CLOEXEC);
     if (fd >= 0)
@@ -264,7 +263,7 @@ static int restart_log(struct db *db, struct error *err)
 
 static int checkpoint(struct error *err)
 {
-    sync_log();
+    writer_sync_log(); /* This is the slowest part, and writes can go on meanwhile. */
     struct db *db = acquire_connection();
     int r = db ? restart_log(db, err) : refuse(err, ERROR_UNAVAILABLE, "the store is closed");
     /* The first commit to a restarted log syncs it. Let that be this one, and not a request's. */

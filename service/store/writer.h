@@ -9,6 +9,9 @@ int writer_start(enum store_use use, struct db *db, int directory_fd, struct err
 /* Commits what is pending. Later writes are refused. */
 void writer_stop(void);
 
+/* Returns once every commit so far would survive a power cut. */
+void writer_sync_log(void);
+
 /* Makes store_is_writable() false, until a trial write succeeds. */
 void writer_note_disk_failure(const struct error *err);
 

@@ -68,8 +68,10 @@ static int mount_disk(struct init *init)
     int context = init->handles.of[READY_DISK] = (int)syscall(SYS_fsopen, "tmpfs", FSOPEN_CLOEXEC);
     if (context < 0 || tmpfs_configure(context, init->request.disk_bytes, FSCONFIG_CMD_CREATE) < 0)
         return -1;
-    auto_close int disk =
-        (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
+    /* A snapshot learns from a file's time of access that it may have been written in memory. */
+    unsigned times = init->request.use == USE_SESSION ? MOUNT_ATTR_STRICTATIME : 0;
+    auto_close int disk = (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC,
+                                       MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | times);
     return disk < 0 || tree_attach(disk, OUTER_DISK) < 0 ? -1 : fchdir(disk);
 }
 

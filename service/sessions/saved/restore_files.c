@@ -1,0 +1,214 @@
+/* Writes an image's files into a sandbox in which nothing has run, so nothing races with this. Each
+ * entry is made by its one name in a directory that was opened without following a link. */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/param.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/io.h"
+#include "sandbox/files.h"
+#include "sandbox/layout.h"
+#include "sessions/file_versions.h"
+#include "sessions/saved/file_tree.h"
+
+struct restoring {
+    struct disk disk;
+    const struct image *image;
+    const struct file_tree *tree;
+    struct file_cache *cache;
+    bool *is_left_out; /* for each entry */
+    struct buffer piece;
+    int64_t latest_change_ns;
+};
+
+static const char *name_of(const struct file_tree *tree, const struct tree_entry *entry)
+{
+    return tree->text.data + entry->name;
+}
+
+static int fail_at(const struct restoring *restoring, int64_t index, int result, struct error *err)
+{
+    if (result == -ENOSPC)
+        return error_set(err, ERROR_CONFLICT, ENOSPC, NULL,
+                         "The saved files do not fit in the session's limits.disk_mb of %" PRId64
+                         ".",
+                         sandbox_limits(restoring->disk.sandbox)->of[LIMIT_DISK_MB]);
+    auto_free char *path = tree_path(restoring->tree, index);
+    return fail(err, -result, "cannot restore %.400s: %m", path);
+}
+
+static int set_attributes(int directory, const char *name, const struct tree_entry *entry)
+{
+    const struct timespec times[] = {{entry->accessed_s, entry->accessed_ns},
+                                     {entry->modified_s, entry->modified_ns}};
+    /* The mode comes last, since a directory is named from within, and may forbid that. */
+    if (utimensat(directory, name, times, AT_SYMLINK_NOFOLLOW) < 0 ||
+        (!S_ISLNK(entry->mode) && fchmodat(directory, name, entry->mode & ALLPERMS, 0) < 0))
+        return -errno;
+    return 0;
+}
+
+static int create_file(int directory, const char *name)
+{
+    AS_SANDBOX_USER;
+    return open_beneath(directory, name, O_WRONLY | O_CREAT | O_EXCL);
+}
+
+static int finish_file(struct restoring *restoring, int directory, int file,
+                       const struct tree_entry *entry, int64_t content_bytes)
+{
+    AS_SANDBOX_USER;
+    struct stat status;
+    int r = ftruncate(file, entry->size) < 0
+                ? -errno
+                : set_attributes(directory, name_of(restoring->tree, entry), entry);
+    if (r >= 0 && fstat(file, &status) == 0) {
+        file_cache_add(restoring->cache, &status, entry, content_bytes);
+        restoring->latest_change_ns = nanoseconds(status.st_ctim);
+    }
+    return r;
+}
+
+static int restore_file(struct restoring *restoring, int directory, int64_t index,
+                        struct error *err)
+{
+    const struct tree_entry *entry = tree_entry(restoring->tree, index);
+    auto_close int file = create_file(directory, name_of(restoring->tree, entry));
+    int r = file;
+    int64_t content_bytes = 0;
+    for (int64_t i = 0; r >= 0 && i < entry->extent_count; i++) {
+        const struct extent *extent = extent_at(&restoring->tree->extents, entry->first_extent + i);
+        buffer_resize(&restoring->piece, 0);
+        r = image_read_chunk(restoring->image, &extent->digest, &restoring->piece, err);
+        if (r < 0)
+            return r;
+        r = lseek(file, extent->offset, SEEK_SET) < 0
+                ? -errno
+                : write_all(file, buffer_bytes(&restoring->piece));
+        content_bytes += (int64_t)restoring->piece.size;
+    }
+    if (r >= 0)
+        r = finish_file(restoring, directory, file, entry, content_bytes);
+    return r < 0 ? fail_at(restoring, index, r, err) : 0;
+}
+
+/* Makes anything that has no content of its own. */
+static int create_node(const struct restoring *restoring, int directory,
+                       const struct tree_entry *entry)
+{
+    AS_SANDBOX_USER;
+    const struct file_tree *tree = restoring->tree;
+    const char *name = name_of(tree, entry);
+    if (entry->same_as != NO_ENTRY) {
+        const struct tree_entry *first = tree_entry(tree, entry->same_as);
+        auto_close int from = disk_open_directory(&restoring->disk, tree, first->parent);
+        if (from < 0)
+            return from;
+        return linkat(from, name_of(tree, first), directory, name, 0) < 0 ? -errno : 0;
+    }
+    /* A directory gets its mode and times once all is in it. Some come with the sandbox. */
+    if (S_ISDIR(entry->mode))
+        return mkdirat(directory, name, S_IRWXU) < 0 && errno != EEXIST ? -errno : 0;
+    int r = S_ISLNK(entry->mode) ? symlinkat(tree->text.data + entry->target, directory, name)
+                                 : mknodat(directory, name, entry->mode & S_IFMT, 0);
+    return r < 0 ? -errno : set_attributes(directory, name, entry);
+}
+
+/* A folder that the session made may since have become one that the service shows from the host. */
+static bool must_leave_out(const struct restoring *restoring, int64_t index, json_t *lost)
+{
+    const struct tree_entry *entry = tree_entry(restoring->tree, index);
+    if (!entry->mode || restoring->is_left_out[entry->parent])
+        return true;
+    bool has_lost_its_file = entry->same_as != NO_ENTRY && restoring->is_left_out[entry->same_as];
+    bool is_near_top = entry->parent == MOUNT_ROOT ||
+                       tree_entry(restoring->tree, entry->parent)->parent == MOUNT_ROOT;
+    auto_free char *path =
+        is_near_top || has_lost_its_file ? tree_path(restoring->tree, index) : NULL;
+    if (has_lost_its_file)
+        note_lost(lost, path, "it is a hard link into what is now a folder of the system");
+    else if (is_near_top && is_in_system(restoring->disk.sandbox, path))
+        note_lost(lost, path, "that is now a read-only folder of the system");
+    else
+        return false;
+    return true;
+}
+
+static int open_directory(const struct restoring *restoring, int64_t index)
+{
+    AS_SANDBOX_USER;
+    return disk_open_directory(&restoring->disk, restoring->tree, index);
+}
+
+static int restore_entries(struct restoring *restoring, json_t *lost, struct error *err)
+{
+    auto_close int directory = -1;
+    int64_t opened = NO_ENTRY;
+    for (int64_t index = MOUNT_COUNT; index < tree_count(restoring->tree); index++) {
+        const struct tree_entry *entry = tree_entry(restoring->tree, index);
+        if ((restoring->is_left_out[index] = must_leave_out(restoring, index, lost)))
+            continue;
+        if (entry->parent != opened) {
+            close_fd(&directory);
+            directory = open_directory(restoring, opened = entry->parent);
+        }
+        bool has_content = S_ISREG(entry->mode) && entry->same_as == NO_ENTRY;
+        int r = directory < 0 || has_content ? directory : create_node(restoring, directory, entry);
+        if (r < 0)
+            return fail_at(restoring, index, r, err);
+        if (has_content && (r = restore_file(restoring, directory, index, err)) < 0)
+            return r;
+    }
+    return 0;
+}
+
+/* The deepest go first, while the way to them is still open. */
+static int finish_directories(const struct restoring *restoring, struct error *err)
+{
+    AS_SANDBOX_USER;
+    for (int64_t index = tree_count(restoring->tree); index--;) {
+        const struct tree_entry *entry = tree_entry(restoring->tree, index);
+        if (!S_ISDIR(entry->mode) || restoring->is_left_out[index])
+            continue;
+        auto_close int directory = open_directory(restoring, index);
+        int r = directory < 0 ? directory : set_attributes(directory, ".", entry);
+        if (r < 0)
+            return fail_at(restoring, index, r, err);
+    }
+    return 0;
+}
+
+/* The session may have removed one of these, or put a file in its place. */
+static void remove_optional_directories(const struct disk *disk)
+{
+    AS_SANDBOX_USER;
+    for (int i = 0; i < WRITABLE_PLACE_COUNT; i++)
+        if (!is_permanent_directory(writable_places[i]))
+            (void)unlinkat(disk->mounts[MOUNT_ROOT], writable_places[i] + 1, AT_REMOVEDIR);
+}
+
+int file_tree_restore(const struct sandbox *sandbox, const struct image *image,
+                      const struct file_tree *tree, struct file_cache *cache, json_t *lost,
+                      struct error *err)
+{
+    auto_free bool *is_left_out = xcalloc((size_t)tree_count(tree), sizeof(bool));
+    struct restoring restoring = {
+        .image = image, .tree = tree, .cache = cache, .is_left_out = is_left_out};
+    int r = disk_open(&restoring.disk, sandbox, err);
+    if (r < 0)
+        return r;
+    remove_optional_directories(&restoring.disk);
+    r = restore_entries(&restoring, lost, err);
+    if (r >= 0)
+        r = finish_directories(&restoring, err);
+    disk_close(&restoring.disk);
+    buffer_free(&restoring.piece);
+
+    /* From the next tick on, any change to a file shows in its times. */
+    if (r >= 0 && await_tick_after(restoring.latest_change_ns))
+        file_cache_finish(cache, tree);
+    else
+        file_cache_free(cache);
+    return r;
+}
