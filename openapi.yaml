@@ -40,6 +40,8 @@ tags:
     description: Verdicts from rules and a language model, and their history.
   - name: Sessions
     description: One sandbox whose variables and files last between calls.
+  - name: Snapshots
+    description: Save a session, and fork it, roll it back or pause it.
   - name: Environments
     description: Named sets of Python packages.
   - name: Secrets
@@ -657,6 +659,187 @@ paths:
         "500": {$ref: "#/components/responses/Internal"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
+  /sessions/{id}/snapshots:
+    post:
+      operationId: createSnapshot
+      tags: [Snapshots]
+      summary: Take a snapshot
+      description: |
+        Saves the session's files, shell state and Python variables, after the calls that came before.
+        The snapshot is on disk before the answer. Past `--max-snapshots-mb`, the answer is 409.
+      parameters:
+        - $ref: "#/components/parameters/SessionId"
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/SnapshotRequest"
+            example:
+              metadata: {step: loaded}
+      responses:
+        "201":
+          $ref: "#/components/responses/Snapshot"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /sessions/{id}/restore:
+    post:
+      operationId: restoreSession
+      tags: [Snapshots]
+      summary: Roll a session back
+      description: |
+        Gives the session the state of one of its key's snapshots, and ends its processes. After a
+        failure, the session is as it was.
+      parameters:
+        - $ref: "#/components/parameters/SessionId"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/RestoreRequest"
+            example:
+              snapshot: snap_0123456789abcdef0123456789abcdef
+      responses:
+        "200":
+          $ref: "#/components/responses/Session"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /sessions/{id}/fork:
+    post:
+      operationId: forkSession
+      tags: [Snapshots]
+      summary: Fork a session
+      description: |
+        Makes independent copies with the session's settings and state, all or none.
+      parameters:
+        - $ref: "#/components/parameters/SessionId"
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/ForkRequest"
+            example:
+              count: 3
+      responses:
+        "201":
+          description: The new sessions.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Forks"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /sessions/{id}/pause:
+    post:
+      operationId: pauseSession
+      tags: [Snapshots]
+      summary: Pause a session
+      description: |
+        Saves the session and frees its processes, its memory and its place in `--max-sessions`. The
+        next call or request about its files resumes it.
+      parameters:
+        - $ref: "#/components/parameters/SessionId"
+      responses:
+        "200":
+          $ref: "#/components/responses/Session"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /snapshots:
+    get:
+      operationId: listSnapshots
+      tags: [Snapshots]
+      summary: List snapshots
+      description: The newest comes first.
+      parameters:
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
+        - name: session_id
+          in: query
+          description: Only the snapshots that were taken of this session.
+          schema:
+            type: string
+      responses:
+        "200":
+          description: A page of snapshots.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/SnapshotList"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /snapshots/{id}:
+    get:
+      operationId: getSnapshot
+      tags: [Snapshots]
+      summary: Get a snapshot
+      description: A snapshot stays until it is deleted, even after its session has ended.
+      parameters:
+        - $ref: "#/components/parameters/SnapshotId"
+      responses:
+        "200":
+          $ref: "#/components/responses/Snapshot"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+    delete:
+      operationId: deleteSnapshot
+      tags: [Snapshots]
+      summary: Delete a snapshot
+      description: Sessions that were started from it go on.
+      parameters:
+        - $ref: "#/components/parameters/SnapshotId"
+      responses:
+        "204":
+          description: It was deleted.
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
   /environments:
     get:
       operationId: listEnvironments
@@ -984,6 +1167,13 @@ components:
       description: The session's id.
       schema:
         type: string
+    SnapshotId:
+      name: id
+      in: path
+      required: true
+      description: The snapshot's id.
+      schema:
+        type: string
     EnvironmentName:
       name: name
       in: path
@@ -1089,6 +1279,12 @@ components:
         application/json:
           schema:
             $ref: "#/components/schemas/Session"
+    Snapshot:
+      description: The snapshot.
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/Snapshot"
     Environment:
       description: The environment.
       content:
@@ -1729,7 +1925,7 @@ components:
       properties:
         code:
           type: string
-          description: Such as `memory_high` (the peak passed 80% of the limit), `limit_not_enforced` or `session_reset`.
+          description: Such as `memory_high` (the peak passed 80% of the limit), `limit_not_enforced`, `session_reset` or `state_lost`.
         message:
           type: string
 
@@ -1882,20 +2078,28 @@ components:
           $ref: "#/components/schemas/Metadata"
         idle_timeout_ms:
           type: [integer, "null"]
-          description: The session ends after this long without use.
+          description: The session ends or pauses after this long without use.
           minimum: 100
           maximum: 86400000
           default: 900000
+        on_idle:
+          type: [string, "null"]
+          description: What happens when `idle_timeout_ms` is up.
+          enum: [end, pause, null]
+          default: end
+        snapshot:
+          type: [string, "null"]
+          description: The id of a snapshot to start from. The other fields then default to those of its session.
 
     Session:
       type: object
-      required: [id, status, environment, limits, metadata, idle_timeout_ms, created_at, last_used_at, ended_at, end_reason]
+      required: [id, status, environment, limits, metadata, idle_timeout_ms, on_idle, created_at, last_used_at, paused_at, ended_at, end_reason]
       properties:
         id:
           type: string
         status:
           type: string
-          enum: [ready, busy, ended]
+          enum: [ready, busy, paused, ended]
         environment:
           type: [string, "null"]
         limits:
@@ -1909,6 +2113,9 @@ components:
           $ref: "#/components/schemas/Metadata"
         idle_timeout_ms:
           type: integer
+        on_idle:
+          type: string
+          enum: [end, pause]
         created_at:
           $ref: "#/components/schemas/Time"
         last_used_at:
@@ -1916,11 +2123,83 @@ components:
         expires_at:
           $ref: "#/components/schemas/OptionalTime"
           description: When it ends, idle or not. Only E2B's clients set such a time.
+        paused_at:
+          $ref: "#/components/schemas/OptionalTime"
+          description: When it was paused, while it is. It ends `--retain-days` after that.
         ended_at:
           $ref: "#/components/schemas/OptionalTime"
         end_reason:
           type: [string, "null"]
           description: Why the session ended. A call to an ended session is a 409 with this reason.
+
+    SnapshotRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        metadata:
+          $ref: "#/components/schemas/Metadata"
+
+    Snapshot:
+      type: object
+      required: [id, session_id, size_bytes, lost_variables, lost_processes, lost_files, metadata, created_at]
+      properties:
+        id:
+          type: string
+        session_id:
+          type: string
+        size_bytes:
+          type: integer
+          description: The size of its files and variables. What it shares with others is stored once.
+        lost_variables:
+          $ref: "#/components/schemas/Losses"
+        lost_processes:
+          $ref: "#/components/schemas/Losses"
+        lost_files:
+          $ref: "#/components/schemas/Losses"
+        metadata:
+          $ref: "#/components/schemas/Metadata"
+        created_at:
+          $ref: "#/components/schemas/Time"
+
+    Losses:
+      type: array
+      description: What a snapshot could not carry.
+      items:
+        type: object
+        required: [name, reason]
+        properties:
+          name:
+            type: string
+          reason:
+            type: string
+
+    RestoreRequest:
+      type: object
+      required: [snapshot]
+      additionalProperties: false
+      properties:
+        snapshot:
+          type: string
+          description: The id of a snapshot of the same key. It may be of another session.
+
+    ForkRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        count:
+          type: [integer, "null"]
+          minimum: 1
+          maximum: 64
+          default: 1
+
+    Forks:
+      type: object
+      required: [items]
+      properties:
+        items:
+          type: array
+          items:
+            $ref: "#/components/schemas/Session"
 
     SessionFile:
       type: object
@@ -2145,6 +2424,17 @@ components:
           type: array
           items:
             $ref: "#/components/schemas/Session"
+        next:
+          $ref: "#/components/schemas/Next"
+
+    SnapshotList:
+      type: object
+      required: [items, next]
+      properties:
+        items:
+          type: array
+          items:
+            $ref: "#/components/schemas/Snapshot"
         next:
           $ref: "#/components/schemas/Next"
 

@@ -62,6 +62,7 @@ static void drain(void)
 {
     int64_t deadline = deadline_in_ms(config.drain_ms);
     phase_enter(PHASE_DRAINING);
+    sessions_drain(deadline);
     jobs_drain(deadline);
     server_drain(deadline);
     analysis_abort();

@@ -40,6 +40,9 @@ struct job_host {
 /* Cancels the jobs of that session that have not started, with `message` as their error. */
 void jobs_cancel_waiting_calls(const char *session_id, const char *message);
 
+/* Stops all the jobs of that session, as the end of jobs_drain() would. */
+void jobs_interrupt_calls(const char *session_id);
+
 struct submission {
     struct job_request *request; /* taken over, even on failure */
     const char *idempotency_key; /* or NULL */

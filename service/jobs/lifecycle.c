@@ -381,6 +381,21 @@ void jobs_cancel_waiting_calls(const char *session_id, const char *message)
     start_jobs();
 }
 
+static void interrupt_if_in_session(struct job *job, const void *session_id)
+{
+    if (job->host && !strcmp(job->host->session_id, session_id))
+        stop_job(job, STATUS_INTERRUPTED);
+}
+
+void jobs_interrupt_calls(const char *session_id)
+{
+    LOCK(&lock);
+    scheduler_visit_waiting(interrupt_if_in_session, session_id);
+    for (struct job *job = TAILQ_FIRST(&running); job; job = TAILQ_NEXT(job, in_list))
+        interrupt_if_in_session(job, session_id);
+    start_jobs();
+}
+
 /* 4. Run */
 
 struct runner {

@@ -492,10 +492,10 @@ static int check_metadata_entry(const char *name, const char *key, const json_t 
     return r < 0 ? r : expect_text(entry, field.text, err);
 }
 
-static int check_metadata(struct field_value value, struct error *err)
+int metadata_check(json_t *metadata, struct error *err)
 {
-    json_t *metadata = *(json_t **)value.member, *entry;
-    const char *name = value.field->name, *key;
+    const char *name = "metadata", *key;
+    json_t *entry;
     int r = expect_count(json_object_size(metadata), MAX_METADATA_KEYS, "entries", name, err);
     json_object_foreach(metadata, key, entry)
     {
@@ -503,6 +503,11 @@ static int check_metadata(struct field_value value, struct error *err)
             r = check_metadata_entry(name, key, entry, err);
     }
     return r;
+}
+
+static int check_metadata(struct field_value value, struct error *err)
+{
+    return metadata_check(*(json_t **)value.member, err);
 }
 
 static void show_metadata(struct field_value value, json_t *body)

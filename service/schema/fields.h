@@ -51,6 +51,8 @@ int field_host_patterns(struct fields fields, const char *name, struct strings *
                         struct error *err);
 /* Replaces `*metadata` with a new object that has the entries of the member "metadata". */
 int field_metadata(struct fields fields, json_t **metadata, struct error *err);
+/* Checks the entries of such an object, which may be NULL. */
+int metadata_check(json_t *metadata, struct error *err);
 
 /* JSON carries bytes as a string, beside a member `encoding` that says "utf8" or "base64". Bytes
  * that no JSON string holds are owned by a list, `storage`. */

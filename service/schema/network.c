@@ -44,13 +44,16 @@ static int read_network(struct field_value value, struct fields from, struct err
     return r < 0 ? r : field_host_patterns(inner, "allow", &access->allow, err);
 }
 
+json_t *network_field_of(const struct network_access *access)
+{
+    return access->ask == NETWORK_LISTED
+               ? json_pack("{s:o}", "allow", json_of_strings(&access->allow))
+               : json_boolean(access->ask == NETWORK_ALL);
+}
+
 static void show_network(struct field_value value, json_t *body)
 {
-    const struct network_access *access = value.member;
-    json_t *shown = access->ask == NETWORK_LISTED
-                        ? json_pack("{s:o}", "allow", json_of_strings(&access->allow))
-                        : json_boolean(access->ask == NETWORK_ALL);
-    (void)json_object_set_new(body, value.field->name, shown);
+    (void)json_object_set_new(body, value.field->name, network_field_of(value.member));
 }
 
 static void free_network(void *member)

@@ -142,6 +142,8 @@ enum {
 #define IN_JOB(member) offsetof(struct job_request, member)
 #define IN_SESSION(member) offsetof(struct session_request, member)
 
+const char *const on_idle_names[] = {"end", "pause", NULL};
+
 /* Fields are checked in this order, so a row comes after those that its `complete` reads. */
 static const struct field table[] = {
     {"code", &bytes_type, JOBS, IN_JOB(program.code), .required = true,
@@ -189,6 +191,10 @@ static const struct field table[] = {
     {"refresh", &boolean_type, ANALYZE, IN_JOB(refresh)},
     {"idle_timeout_ms", &integer_type, SESSION, .in_session = IN_SESSION(idle_timeout_ms),
      .min = 100, .max = MAX_SESSION_IDLE_MS, .defaults = {[REQUEST_SESSION] = 900000}},
+    {"on_idle", &choice_type, SESSION, .in_session = IN_SESSION(on_idle), .choices = on_idle_names,
+     .synonyms = {"auto_pause", "autoPause"}},
+    {"snapshot", &text_type, SESSION, .in_session = IN_SESSION(snapshot),
+     .synonyms = {"snapshot_id"}},
 };
 
 #define FOR_EACH_FIELD(field, wanted_uses)                                                  \
@@ -454,6 +460,7 @@ struct session_request session_request_new(const struct caller *caller)
 
 int session_request_read(struct session_request *request, const json_t *object, struct error *err)
 {
+    request->given = object;
     return read_fields(REQUEST_SESSION, request, object, err);
 }
 
@@ -461,12 +468,19 @@ int session_request_finish(struct session_request *request, struct error *err)
 {
     int r = check_fields(REQUEST_SESSION, request, err);
     fill_limits(&request->limits, &config.session_limits);
+    request->body = json_object();
+    FOR_EACH_FIELD(field, SESSION)
+    {
+        if (r >= 0)
+            field->type->show(value_of(field, REQUEST_SESSION, request), request->body);
+    }
     return r < 0 ? r : grant_network(&request->network, &request->caller, &request->env, err);
 }
 
 void session_request_free(struct session_request *request)
 {
     free_fields(REQUEST_SESSION, request);
+    json_decref(request->body);
 }
 
 /* Query parameters. */

@@ -79,6 +79,9 @@ static inline void job_request_release(struct job_request **request)
 }
 #define auto_request __attribute__((cleanup(job_request_release)))
 
+enum on_idle { ON_IDLE_END, ON_IDLE_PAUSE };
+extern const char *const on_idle_names[]; /* The list ends with NULL. */
+
 /* A session request is not kept, so it borrows its texts until the session has been created. */
 struct session_request {
     struct caller caller;
@@ -88,6 +91,13 @@ struct session_request {
     struct network_access network;
     json_t *metadata;
     int64_t idle_timeout_ms;
+    enum on_idle on_idle;
+    const char *snapshot; /* Its session's fields then stand in for those that `given` lacks. */
+
+    const json_t *given; /* the object that session_request_read() was given, or NULL */
+    /* session_request_finish() writes this native body, which asks for the same and leaves nothing
+     * to a default. The texts above borrow from it afterwards. */
+    json_t *body;
 };
 
 /* These match the functions of a job request. `object` may be NULL. */
@@ -96,6 +106,9 @@ int session_request_read(struct session_request *request, const json_t *object, 
 int session_request_finish(struct session_request *request, struct error *err);
 void session_request_free(struct session_request *request);
 #define auto_session_request __attribute__((cleanup(session_request_free)))
+
+/* Returns a value of the field `network` that asks for this. */
+json_t *network_field_of(const struct network_access *access);
 
 /* Returns new metadata that tells which protocol a job or a session came by. */
 json_t *protocol_metadata(const char *protocol);

@@ -148,16 +148,17 @@ void call_run(struct session *session, const struct program *program,
 {
     struct call call = {session, program, observer, outcome, STREAMS_INIT};
     struct error ended;
-    if (session_check(session, &ended) >= 0) {
+    if (session_check_sandbox(session, &ended) >= 0) {
+        session_deliver_notice(session, outcome);
         perform_and_collect(&call, perform, context);
         (void)session_account(session);
     }
-    bool was_ended = session_check(session, &ended) < 0;
+    bool was_ended = session_check_sandbox(session, &ended) < 0;
     if (was_ended && was_cut_short(outcome)) {
         outcome->signal = 0;
         outcome->exit_code = NO_EXIT_CODE;
         outcome_fail(outcome, STATUS_CANCELLED, "%s", ended.message);
-    } else if (!sandbox_is_alive(session->ready.sandbox)) {
+    } else if (!was_ended && !sandbox_is_alive(session->ready.sandbox)) {
         (void)session_end(session, "its sandbox was lost");
     }
 }

@@ -4,7 +4,7 @@
 
 #include "exec/streams.h"
 #include "exec/watch.h"
-#include "sessions/session.h"
+#include "sessions/lifecycle.h"
 
 struct call {
     struct session *session;

@@ -13,6 +13,7 @@
 #include "languages/language_command.h"
 #include "sandbox/meter.h"
 #include "sessions/call.h"
+#include "sessions/pausing.h"
 
 enum { MAX_COMMANDS = 32, WRITE_PATIENCE_MS = 10000 };
 
@@ -92,7 +93,7 @@ static void release(struct running_command *command)
     json_decref(command->label);
     free(command->directory);
     budget_give(&descriptor_budget, DESCRIPTORS_OF_PROCESS);
-    session_end_activity(command->session);
+    session_end_activity(command->session, ACTIVITY_COMMAND);
     free(command);
 }
 
@@ -171,12 +172,12 @@ int session_start_command(struct session *session, const struct command_options 
                           struct submission *submission, struct job **ret, struct error *err)
 {
     auto_request struct job_request *request = TAKE(submission->request);
-    int r = session_begin_activity(session, err);
+    int r = session_use(session, ACTIVITY_COMMAND, err);
     if (r < 0)
         return r;
     r = session_reserve_descriptors(DESCRIPTORS_OF_PROCESS, 0, err);
     if (r < 0) {
-        session_end_activity(session);
+        session_end_activity(session, ACTIVITY_COMMAND);
         return r;
     }
     struct running_command *command = command_new(session, options, &request->caller);

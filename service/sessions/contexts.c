@@ -6,8 +6,7 @@
 #include "base/cleanup.h"
 #include "sessions/context.h"
 #include "sessions/interpreter.h"
-
-enum { MAX_CONTEXTS = 32 };
+#include "sessions/pausing.h"
 
 /* Carries out a restart that was asked for. No call may be running. */
 static void restart_locked(struct context *context)
@@ -62,12 +61,12 @@ static void release_call(struct job_host *host)
         context->jobs--;
         settle_locked(context);
     }
-    session_end_activity(session);
+    session_end_activity(session, ACTIVITY_CALL);
 }
 
 int session_add_context(struct session *session, struct context_info *info, struct error *err)
 {
-    int r = session_touch(session, err);
+    USE_SESSION_FILES(session, r, err);
     if (r < 0)
         return r;
     LOCK(&session->lock);
@@ -88,6 +87,8 @@ int session_add_context(struct session *session, struct context_info *info, stru
 void session_visit_contexts(struct session *session,
                             void (*visit)(void *state, const struct context_info *), void *state)
 {
+    struct error ignored;
+    USE_SESSION_FILES(session, r, &ignored);
     LOCK(&session->lock);
     for (const struct context *context = session->contexts; context; context = context->next) {
         struct context_info info = {.language = context->language, .directory = context->directory};
@@ -108,7 +109,7 @@ static struct context *find_locked(const struct session *session, const char *id
 
 static int reset(struct session *session, const char *id, bool removes, struct error *err)
 {
-    int r = session_touch(session, err);
+    USE_SESSION_FILES(session, r, err);
     if (r < 0)
         return r;
     LOCK(&session->lock);
@@ -153,13 +154,13 @@ static struct job_host *count_call(struct session *session, const char *id, stru
 static int set_host(struct session *session, const char *id, struct submission *submission,
                     struct job **ret, struct error *err)
 {
-    int r = session_begin_activity(session, err);
+    int r = session_use(session, ACTIVITY_CALL, err);
     if (r < 0) {
         /* A caller that lost an answer may ask again after the session has ended. */
         int repeat = jobs_find_repeat(submission, session->id, ret, err);
         r = repeat ? repeat : r;
     } else if (!(submission->host = count_call(session, id, err))) {
-        session_end_activity(session);
+        session_end_activity(session, ACTIVITY_CALL);
         r = -ENOENT;
     }
     if (r)

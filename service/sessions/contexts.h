@@ -5,7 +5,7 @@
 
 #include "sessions/sessions.h"
 
-enum { CONTEXT_ID_SIZE = 17 };
+enum { CONTEXT_ID_SIZE = 17, MAX_CONTEXTS = 32 };
 
 struct context_info {
     char id[CONTEXT_ID_SIZE];

@@ -16,6 +16,7 @@
 #include "sandbox/files.h"
 #include "sandbox/layout.h"
 #include "sessions/memory.h"
+#include "sessions/pausing.h"
 
 /* Refusals */
 
@@ -76,7 +77,7 @@ static int open_unnamed(const struct session *session, const char *path, int64_t
 int upload_begin(struct session *session, const char *path, int64_t size, struct upload **ret,
                  struct error *err)
 {
-    int r = session_begin_activity(session, err);
+    int r = session_use(session, ACTIVITY_FILES, err);
     if (r < 0)
         return r;
     struct upload *upload = NEW(struct upload);
@@ -92,7 +93,7 @@ int upload_begin(struct session *session, const char *path, int64_t size, struct
 
 static int append(const struct upload *upload, struct bytes piece, struct error *err)
 {
-    int r = session_check(upload->session, err);
+    int r = session_check_sandbox(upload->session, err);
     if (r >= 0)
         r = session_account_upload(upload->session, (int64_t)piece.size, err);
     if (r < 0)
@@ -140,7 +141,7 @@ static int give_name(const struct upload *upload)
 
 int upload_finish(struct upload *upload, struct stat *ret, struct error *err)
 {
-    int r = session_check(upload->session, err);
+    int r = session_check_sandbox(upload->session, err);
     if (r < 0)
         return r;
     r = give_name(upload);
@@ -156,7 +157,7 @@ void upload_free(struct upload *upload)
         return;
     close_fd(&upload->file);
     (void)session_account(upload->session);
-    session_end_activity(upload->session);
+    session_end_activity(upload->session, ACTIVITY_FILES);
     free(upload->path);
     free(upload);
 }
@@ -200,7 +201,7 @@ static int open_bounded(const struct session *session, const char *path, int64_t
 int session_open_file(struct session *session, const char *path, int64_t *ret_size,
                       struct error *err)
 {
-    int r = session_touch(session, err);
+    USE_SESSION_FILES(session, r, err);
     if (r < 0)
         return r;
     r = open_bounded(session, path, ret_size);
@@ -211,7 +212,7 @@ int session_open_file(struct session *session, const char *path, int64_t *ret_si
 static int change_entry(struct session *session, const char *path, bool creates_parents,
                         int (*change)(int parent, const char *name), struct error *err)
 {
-    int r = session_touch(session, err);
+    USE_SESSION_FILES(session, r, err);
     if (r < 0)
         return r;
     AS_SANDBOX_USER;
@@ -288,7 +289,7 @@ static int rename_entry(const struct sandbox *sandbox, const char *from, const c
 
 int session_move(struct session *session, const char *from, const char *to, struct error *err)
 {
-    int r = session_touch(session, err);
+    USE_SESSION_FILES(session, r, err);
     if (r < 0)
         return r;
     const char *culprit = NULL;
@@ -340,7 +341,7 @@ static void sort_names(struct strings *names)
 
 int session_list_files(struct session *session, json_t **ret, struct error *err)
 {
-    int r = session_touch(session, err);
+    USE_SESSION_FILES(session, r, err);
     if (r < 0)
         return r;
     json_auto_t *by_path = json_object();
@@ -382,7 +383,7 @@ static int visit_entry(const struct listing *listing, int parent, const char *na
 int session_stat(struct session *session, const char *path, entry_visitor *visit, void *context,
                  struct error *err)
 {
-    int r = session_touch(session, err);
+    USE_SESSION_FILES(session, r, err);
     if (r < 0)
         return r;
     AS_SANDBOX_USER;
@@ -433,7 +434,7 @@ static int list_directory(struct listing *listing, const char *path, int depth)
 int session_list_directory(struct session *session, const char *path, int depth,
                            entry_visitor *visit, void *context, struct error *err)
 {
-    int r = session_touch(session, err);
+    USE_SESSION_FILES(session, r, err);
     if (r < 0)
         return r;
     AS_SANDBOX_USER;

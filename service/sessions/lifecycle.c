@@ -1,136 +1,93 @@
 /* The life of a session. Every change of a session's state is made in this file.
  *
  *     starting -> ready <-> busy
+ *                  | ^       |
+ *                  v |       |
+ *                 held <-> paused
  *                   |        |
  *                   +--------+-> ended -> freed
  *
- * starting  Its sandbox is being made. Nobody else can see it, and a failure leaves no trace.
- * ready     It is in the registry and in the store, and its idle timeout is running.
- * busy      It has an activity: a call or a command that has not ended, or an upload.
- * ended     Its sandbox is killed and its waiting calls are cancelled. It has left the registry,
- *           and only its record in the store can be found.
+ * starting  Its sandbox is being made (create.c). Nobody else can see it, and a failure leaves no
+ *           trace.
+ * ready     It has a place in the registry and a record in the store. Its idle timeout is running.
+ * busy      It has an activity: a call or a command that has not ended, or a request about files.
+ * held      One thread has it to itself, to save its state or to replace its sandbox. New activities
+ *           wait. Calls and holds take their turns in the order in which they came. A command runs
+ *           on through a hold, and dies only with its sandbox. The API shows this state as busy.
+ * paused    It has no sandbox and no place, and its state is a checkpoint in the store. It stays in
+ *           the registry only while some request has a handle on it. The next activity resumes it.
+ * ended     Its sandbox is killed, its waiting calls are cancelled and its checkpoint is deleted.
+ *           It has left the registry, and only its record in the store can be found.
  * freed     The last handle was released, and its memory and descriptors are back in the budgets.
  *           The registry, each activity and each request about it hold one handle each.
  *
- * A ready or busy session is ended by one of these:
+ * A session never changes by halves. To resume or roll back, a second session is built beside it,
+ * and the two then swap sandboxes. To pause, it swaps with an empty one.
  *
- *     a request    DELETE, or its like in another protocol
- *     a call       that finds the sandbox dead
- *     the reaper   when its idle timeout or its lifetime is up, its sandbox has died, it stays past
- *                  its own memory limit, or memory.c chooses it to hold the memory budget
- *     the service  when it stops; after a crash, the next start marks the record as ended
- *
- * The reaper and the cleaner are background threads. They sleep while there is no session. */
-#include <stdio.h>
+ *                  is paused (pausing.c)            is ended
+ *     a request    POST …/pause                     DELETE, or its like in another protocol
+ *     a call                                        when it finds the sandbox dead
+ *     the reaper   when its idle timeout is up and  when its idle timeout or its lifetime is up, its
+ *                  it asked for that, or it is      sandbox has died, it stays past its own memory
+ *                  idle and memory is short         limit, or pausing others cannot free enough
+ *     a stop       always                           if it cannot be saved
+ *     a crash      if it has a checkpoint           otherwise */
+#include "sessions/lifecycle.h"
+
 #include <sys/param.h>
 
 #include "base/alloc.h"
-#include "base/budget.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/json.h"
-#include "base/periodic_task.h"
-#include "environments/environments.h"
-#include "host/isolation.h"
-#include "keys/keys.h"
-#include "languages/preloads.h"
-#include "languages/python_site.h"
-#include "sandbox/layout.h"
 #include "sessions/context.h"
-#include "sessions/memory.h"
-#include "store/sessions.h"
+#include "sessions/registry.h"
 
-/* A new session counts as this much until it is first measured. */
-enum { INITIAL_BYTES = 8 * MIB };
-/* Without a cgroup, measuring a session means reading /proc for each of its processes. */
-enum { ACCOUNT_WITH_CGROUP_MS = 100, ACCOUNT_WITHOUT_CGROUP_MS = 1000 };
-enum { MAX_CHECKS_PAST_LIMIT = 2 };
+enum { HANGUP_CHECK_MS = 200 };
 
-static int64_t reap(bool was_woken);
-static struct periodic_task reaper = PERIODIC_TASK("session-reaper", reap, 0);
+#define SANDBOX_GONE "The session was paused or rolled back, which ended what was running in it."
+
+pthread_mutex_t sandboxes_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* Starting */
 
-static int reserve(struct session *session, struct error *err)
+static _Atomic bool is_stopping;
+
+void sessions_refuse_starts(void)
 {
-    /* A key that has a session already leaves room for the first sessions of other keys. */
-    bool leaves_room = keys_have_several_owners() && registry_count_of(session->caller.owner);
-    int r = session_reserve_descriptors(DESCRIPTORS_OF_SESSION,
-                                        leaves_room ? 2 * DESCRIPTORS_OF_SESSION : 0, err);
-    if (r < 0)
-        return r;
-    session->descriptors = DESCRIPTORS_OF_SESSION;
-    return session_account_upload(session, INITIAL_BYTES, err);
+    is_stopping = true;
 }
 
-static int open_sandbox(struct session *session, const struct session_request *request,
-                        struct error *err)
+int sessions_check_may_start(struct error *err)
 {
-    struct python_site *site = session_site(session);
-    python_site_add_variables(site, &session->env);
-    variables_put_all(&session->env, &request->env);
-    /* It comes from the largest template, since what the session will import is not known. */
-    int r = python_site_take_ready_sandbox(site, USE_SESSION, preload_allowed_by(&request->env),
-                                           &session->limits, &session->ready, err);
-    ready_sandbox_close_streams(&session->ready); /* Each call brings its own. */
-    if (r < 0)
-        return r;
-    session->ready.uplink = uplink_new(session->ready.sandbox, &request->network,
-                                       session->caller.owner, &session->limits);
-    return 0;
+    return is_stopping ? refuse(err, ERROR_UNAVAILABLE,
+                                "The service is stopping. Its sessions are paused, and can be used "
+                                "again once it is back.")
+                       : 0;
 }
 
-static json_t *describe_settings(const struct session_request *request, int64_t created_at)
+int sessions_publish(struct session *const *sessions, const struct checkpoint *checkpoints,
+                     size_t count, struct error *err)
 {
-    return json_pack("{s:o, s:o, s:o, s:o, s:o, s:I, s:o}", "environment",
-                     json_of_text(request->environment), "limits", json_of_limits(&request->limits),
-                     "network", json_of_network_access(&request->network), "secrets",
-                     json_of_strings(&request->network.secrets), "metadata",
-                     request->metadata ? json_incref(request->metadata) : json_object(),
-                     "idle_timeout_ms", (json_int_t)request->idle_timeout_ms, "created_at",
-                     json_of_time(created_at));
-}
-
-int sessions_create(const struct session_request *request, const struct session_options *options,
-                    struct session **ret, struct error *err)
-{
-    static const struct session_options native;
-    options = options ? options : &native;
-    auto_session struct session *session = session_new();
-    session->caller = request->caller;
-    session->limits = request->limits;
-    session->idle_timeout_ms = request->idle_timeout_ms;
-    session->marks_values = options->marks_values;
-
-    int r = registry_check_room(&request->caller, err);
-    if (r >= 0 && request->environment)
-        r = environments_acquire(request->environment, &session->environment, err);
-    if (r >= 0)
-        r = reserve(session, err);
-    if (r >= 0)
-        r = open_sandbox(session, request, err);
-    if (r < 0)
-        return r;
-
-    new_id("ses", session->id);
-    random_hex(session->secret, sizeof session->secret - 1);
-    session->created_at = wall_us();
-    session->settings = describe_settings(request, session->created_at);
-    session->used_at = now_us();
-    session->expires_at = options->lifetime_ms ? deadline_in_ms(options->lifetime_ms) : NEVER;
-    session->contexts = context_new(session, language_default(),
-                                    options->directory ? options->directory : SANDBOX_WORKSPACE);
-    r = registry_add_session(session, err);
-    if (r < 0)
-        return r;
-    r = store_sessions_add(session->id, session->caller.owner, session->settings, err);
-    if (r < 0) {
-        registry_remove_session(session);
-        return r;
+    auto_free struct session_record *records = xcalloc(count, sizeof *records);
+    for (size_t i = 0; i < count; i++) {
+        /* The hold keeps the reaper from pausing one that has no record yet. */
+        sessions[i]->is_held = true;
+        sessions[i]->has_checkpoint = checkpoints;
+        sessions[i]->used_at = now_us();
+        records[i] =
+            (struct session_record){sessions[i]->id, sessions[i]->caller.owner, sessions[i]->settings};
     }
-    periodic_task_wake(&reaper);
-    *ret = TAKE(session);
-    return 0;
+    int r = registry_add_sessions(sessions, count, err);
+    if (r >= 0)
+        r = store_sessions_add(records, checkpoints, count, err);
+    for (size_t i = 0; i < count; i++) {
+        if (r < 0)
+            registry_remove_session(sessions[i]);
+        else
+            session_end_hold(sessions[i]);
+    }
+    return r;
 }
 
 /* Ready and busy */
@@ -150,78 +107,307 @@ int session_check(struct session *session, struct error *err)
     return check_locked(session, err);
 }
 
+int session_check_sandbox(struct session *session, struct error *err)
+{
+    LOCK(&session->lock);
+    int r = check_locked(session, err);
+    if (r >= 0 && session->is_losing_sandbox)
+        return error_set(err, ERROR_CONFLICT, ECANCELED, NULL, SANDBOX_GONE);
+    return r;
+}
+
 bool session_has_ended(struct session *session)
 {
     LOCK(&session->lock);
     return session->end_reason;
 }
 
-static int touch_locked(struct session *session, struct error *err)
+static void touch_locked(struct session *session)
 {
-    int r = check_locked(session, err);
-    if (r >= 0) {
-        session->used_at = now_us();
-        session->last_used = wall_us();
-    }
-    return r;
+    if (session->end_reason)
+        return;
+    session->used_at = now_us();
+    session->last_used = wall_us();
 }
 
 int session_touch(struct session *session, struct error *err)
 {
     LOCK(&session->lock);
-    return touch_locked(session, err);
+    touch_locked(session);
+    return check_locked(session, err);
 }
 
-int session_begin_activity(struct session *session, struct error *err)
+static bool await_change(struct session *session, int64_t deadline)
+{
+    return wait_until(&session->changed, &session->lock, deadline);
+}
+
+static void announce_change(struct session *session)
+{
+    (void)pthread_cond_broadcast(&session->changed);
+}
+
+static bool has_calls_or_transfers(const struct session *session)
+{
+    return session->activities[ACTIVITY_CALL] || session->activities[ACTIVITY_FILES];
+}
+
+/* Joins the line of calls and holds, and waits to be first. A hold must also be alone. */
+static int await_turn(struct session *session, bool must_be_alone, const struct hangup *hangup,
+                      struct error *err)
+{
+    struct turn turn;
+    bool has_left = false;
+    TAILQ_INSERT_TAIL(&session->turns, &turn, in_line);
+    while (!session->end_reason && !has_left &&
+           (session->is_held || TAILQ_FIRST(&session->turns) != &turn ||
+            (must_be_alone && has_calls_or_transfers(session)))) {
+        (void)await_change(session, hangup ? deadline_in_ms(HANGUP_CHECK_MS) : NEVER);
+        has_left = hangup && hangup->happened(hangup->context);
+    }
+    TAILQ_REMOVE(&session->turns, &turn, in_line);
+    announce_change(session);
+    return has_left ? refuse(err, ERROR_CONFLICT, "The caller left before its turn.")
+                    : check_locked(session, err);
+}
+
+static void hold_locked(struct session *session)
+{
+    session->is_held = true;
+    session->bytes_before_hold = session->counted_bytes;
+}
+
+static void begin_activity_locked(struct session *session, enum activity activity)
+{
+    touch_locked(session);
+    session->activities[activity]++;
+    (void)session_retain(session);
+}
+
+int session_begin_activity(struct session *session, enum activity activity, struct error *err)
 {
     LOCK(&session->lock);
-    int r = touch_locked(session, err);
-    if (r >= 0) {
-        session->activities++;
-        (void)session_retain(session);
-    }
-    return r;
+    /* Only calls stand in line. A running call may be waiting for a file, which must get past a
+     * snapshot that waits for that call. */
+    while (activity != ACTIVITY_CALL && session->is_held && !session->end_reason)
+        (void)await_change(session, NEVER);
+    int r = activity == ACTIVITY_CALL ? await_turn(session, false, NULL, err)
+                                      : check_locked(session, err);
+    if (r < 0)
+        return r;
+    if (session->is_paused)
+        hold_locked(session);
+    else
+        begin_activity_locked(session, activity);
+    return session->is_paused;
 }
 
-void session_end_activity(struct session *session)
+void session_end_activity(struct session *session, enum activity activity)
 {
     {
         LOCK(&session->lock);
-        struct error ended;
-        (void)touch_locked(session, &ended);
-        session->activities--;
+        touch_locked(session);
+        session->activities[activity]--;
+        announce_change(session);
     }
     session_release(session);
 }
 
-int session_set_lifetime(struct session *session, int64_t ms, struct error *err)
+bool session_await_calls(struct session *session, int64_t deadline)
 {
     LOCK(&session->lock);
-    int r = touch_locked(session, err);
-    if (r >= 0) {
-        session->expires_at = deadline_in_ms(ms);
-        periodic_task_wake(&reaper);
+    while (has_calls_or_transfers(session) && await_change(session, deadline)) {
     }
+    return !has_calls_or_transfers(session);
+}
+
+/* Held */
+
+int session_hold(struct session *session, const struct hangup *hangup, struct error *err)
+{
+    LOCK(&session->lock);
+    int r = await_turn(session, true, hangup, err);
+    if (r >= 0)
+        hold_locked(session);
+    return r;
+}
+
+int session_hold_at_once(struct session *session, int64_t deadline, struct error *err)
+{
+    LOCK(&session->lock);
+    while (session->is_held && !session->end_reason)
+        if (!await_change(session, deadline))
+            return fail(err, ETIMEDOUT, "the session is still being saved");
+    int r = check_locked(session, err);
+    if (r >= 0)
+        hold_locked(session);
+    return r;
+}
+
+bool session_hold_if_idle(struct session *session)
+{
+    LOCK(&session->lock);
+    if (session->end_reason || session->is_paused || session_is_busy_locked(session))
+        return false;
+    hold_locked(session);
+    session->must_pause = true;
+    return true;
+}
+
+static void end_hold_locked(struct session *session)
+{
+    disk_close(&session->disk);
+    session->is_held = session->must_pause = false;
+    session->used_at = now_us();
+    announce_change(session);
+}
+
+void session_end_hold(struct session *session)
+{
+    LOCK(&session->lock);
+    end_hold_locked(session);
+}
+
+void session_turn_hold_into(struct session *session, enum activity activity)
+{
+    LOCK(&session->lock);
+    begin_activity_locked(session, activity);
+    end_hold_locked(session);
+}
+
+void session_kill_processes(struct session *session)
+{
+    struct error ignored;
+    LOCK(&session->lock);
+    if (!session->must_pause || !session->ready.sandbox || session->is_losing_sandbox)
+        return;
+    (void)disk_open(&session->disk, session->ready.sandbox, &ignored);
+    session->is_losing_sandbox = true;
+    sandbox_kill(session->ready.sandbox);
+}
+
+void session_abandon_sandbox(struct session *session)
+{
+    LOCK(&session->lock);
+    session->is_losing_sandbox = true;
+}
+
+/* Pausing, resuming and rolling back */
+
+static void end_activities(struct session *session)
+{
+    bool has_commands = false;
+    {
+        LOCK(&session->lock);
+        session->is_losing_sandbox = true;
+        if (session->ready.sandbox)
+            sandbox_kill(session->ready.sandbox);
+        has_commands = session->activities[ACTIVITY_COMMAND];
+    }
+    /* A command may have begun just before the hold, and reach the queue only now. */
+    while (has_commands) {
+        jobs_cancel_waiting_calls(session->id, SANDBOX_GONE);
+        LOCK(&session->lock);
+        if (session->activities[ACTIVITY_COMMAND])
+            (void)await_change(session, deadline_in_ms(HANGUP_CHECK_MS));
+        has_commands = session->activities[ACTIVITY_COMMAND];
+    }
+    (void)session_await_calls(session, NEVER);
+}
+
+#define SWAP(a, b, member)                       \
+    do {                                         \
+        __typeof__((a)->member) kept = (a)->member; \
+        (a)->member = (b)->member;               \
+        (b)->member = kept;                      \
+    } while (0)
+
+static void swap_sandboxes(struct session *a, struct session *b)
+{
+    SWAP(a, b, env);
+    SWAP(a, b, environment);
+    SWAP(a, b, ready);
+    SWAP(a, b, descriptors);
+    SWAP(a, b, counted_bytes);
+    SWAP(a, b, uploaded_bytes);
+    SWAP(a, b, contexts);
+    SWAP(a, b, file_cache);
+    SWAP(a, b, notice);
+    for (struct context *context = a->contexts; context; context = context->next)
+        context->session = a;
+    for (struct context *context = b->contexts; context; context = context->next)
+        context->session = b;
+}
+
+/* What the key may have can have shrunk since. Others borrow from the members that stay equal. */
+static void adopt_settings(struct session *session, const struct session *donor)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach(donor->settings, name, value)
+    {
+        bool is_fixed = !strcmp(name, "created_at") || !strcmp(name, "metadata");
+        if (!is_fixed && !json_equal(value, json_object_get(session->settings, name)))
+            (void)json_object_set(session->settings, name, value);
+    }
+}
+
+static int exchange(struct session *session, struct session *donor, const char *pause_reason,
+                    struct error *err)
+{
+    end_activities(session);
+    (void)pthread_mutex_lock(&sandboxes_lock);
+    __attribute__((cleanup(unlock_mutex), unused)) pthread_mutex_t *outer = &sandboxes_lock;
+    LOCK(&session->lock);
+    int r = check_locked(session, err);
+    if (r < 0)
+        return r;
+    disk_close(&session->disk);
+    swap_sandboxes(session, donor);
+    adopt_settings(session, donor);
+    session->is_losing_sandbox = false;
+    session->has_checkpoint = true;
+    session->idle_bytes = session->growth_bytes = session->checks_past_limit = 0;
+    session->bytes_before_hold = session->counted_bytes;
+    session->is_paused = pause_reason;
+    session->paused_at = pause_reason ? wall_us() : 0;
+    free(session->pause_reason);
+    session->pause_reason = pause_reason ? xstrdup(pause_reason) : NULL;
+    return 0;
+}
+
+int session_replace_sandbox(struct session *session, struct session *donor, struct error *err)
+{
+    int r = exchange(session, donor, NULL, err);
+    registry_announce_change();
+    return r;
+}
+
+int session_become_paused(struct session *session, const char *reason, struct error *err)
+{
+    auto_session struct session *empty = session_new();
+    int r = exchange(session, empty, reason, err);
+    if (r >= 0)
+        registry_give_up_place(session);
     return r;
 }
 
 /* Ending */
 
-/* Returns false if it had ended already. Otherwise finish_ending() must follow. */
-static bool begin_ending(struct session *session, const char *reason)
+bool session_begin_ending(struct session *session, const char *reason)
 {
-    {
-        LOCK(&session->lock);
-        if (session->end_reason)
-            return false;
-        session->end_reason = xstrdup(reason);
-        session->ended = wall_us();
-    }
-    sandbox_kill(session->ready.sandbox);
+    LOCK(&session->lock);
+    if (session->end_reason)
+        return false;
+    session->end_reason = xstrdup(reason);
+    session->ended = wall_us();
+    if (session->ready.sandbox)
+        sandbox_kill(session->ready.sandbox);
+    announce_change(session);
     return true;
 }
 
-static void finish_ending(struct session *session)
+void session_finish_ending(struct session *session)
 {
     struct session_record record = {.id = session->id};
     struct error ended;
@@ -231,7 +417,8 @@ static void finish_ending(struct session *session)
         record.end_reason = session->end_reason;
         record.ended_at = session->ended;
         record.last_used_at = session->last_used;
-        was_busy = session->activities > 0;
+        record.has_checkpoint = session->has_checkpoint || session->is_held;
+        was_busy = session_is_busy_locked(session);
         (void)check_locked(session, &ended);
     }
     uplink_set_access(session->ready.uplink, &(struct network_access){NETWORK_OFF});
@@ -244,138 +431,8 @@ static void finish_ending(struct session *session)
 
 bool session_end(struct session *session, const char *reason)
 {
-    if (!begin_ending(session, reason))
+    if (!session_begin_ending(session, reason))
         return false;
-    finish_ending(session);
+    session_finish_ending(session);
     return true;
-}
-
-static pthread_mutex_t ending_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct session_list ending;
-
-static struct session_list take_ending(void)
-{
-    LOCK(&ending_lock);
-    struct session_list taken = ending;
-    ending = (struct session_list){0};
-    return taken;
-}
-
-static int64_t clean_up(__attribute__((unused)) bool was_woken)
-{
-    auto_sessions struct session_list taken = take_ending();
-    for (size_t i = 0; i < taken.count; i++)
-        finish_ending(taken.items[i]);
-    return NEVER;
-}
-
-static struct periodic_task cleaner = PERIODIC_TASK("session-cleaner", clean_up, 0);
-
-/* Storing an end waits for the disk, and freeing a session waits until its processes have died.
- * Other sessions go on growing meanwhile, so the reaper only kills, and leaves the rest to the
- * cleaner. */
-static void end_without_waiting(struct session *session, const char *reason)
-{
-    if (!begin_ending(session, reason))
-        return;
-    LOCK(&ending_lock);
-    ending.items = xrealloc(ending.items, ending.count + 1, sizeof(struct session *));
-    ending.items[ending.count++] = session_retain(session);
-    periodic_task_wake(&cleaner);
-}
-
-/* The reaper */
-
-/* Ends the session if its time is up. Returns when it may next be. */
-static int64_t check_time(struct session *session)
-{
-    int64_t now = now_us(), idle_at = 0, expires_at = 0;
-    {
-        LOCK(&session->lock);
-        /* A busy session cannot have been idle for its timeout sooner than that long from now. */
-        idle_at = (session->activities ? now : session->used_at) + session->idle_timeout_ms * 1000;
-        expires_at = session->expires_at;
-    }
-    if (expires_at <= now)
-        end_without_waiting(session, "its lifetime ran out");
-    else if (idle_at <= now)
-        end_without_waiting(session, "it was idle for longer than its idle_timeout_ms");
-    return MIN(idle_at, expires_at);
-}
-
-static bool is_busy(struct session *session)
-{
-    LOCK(&session->lock);
-    return session->activities > 0;
-}
-
-/* Without a cgroup, nothing else holds a session to its limit between calls. Its variables go
- * first, and its files only if that was not enough. */
-static void check_sandbox(struct session *session)
-{
-    bool is_past_limit = session_account(session).past_memory_limit && !is_busy(session);
-    session->checks_past_limit = is_past_limit ? session->checks_past_limit + 1 : 0;
-    if (!sandbox_is_alive(session->ready.sandbox))
-        end_without_waiting(session, "its sandbox was lost");
-    else if (session->checks_past_limit == 1)
-        contexts_discard_idle(session);
-    else if (session->checks_past_limit > MAX_CHECKS_PAST_LIMIT)
-        end_without_waiting(session, "between calls, it used more than its limits.memory_mb");
-}
-
-static void hold_memory_budget(struct memory_check *check, const struct session_list *live)
-{
-    if (!memory_check_is_near_budget(check, live))
-        return;
-    for (size_t i = 0; i < live->count; i++)
-        (void)session_account(live->items[i]);
-    for (struct session *victim; (victim = memory_choose_victim(check, live));)
-        end_without_waiting(victim, "sessions together outgrew the service's memory budget, and "
-                                    "this one was the largest of its key");
-}
-
-static int64_t reap(__attribute__((unused)) bool was_woken)
-{
-    static struct memory_check memory;
-    static int64_t account_at;
-    auto_sessions struct session_list live = registry_list_sessions();
-    if (!live.count)
-        return NEVER;
-
-    if (now_us() >= memory.next_at)
-        hold_memory_budget(&memory, &live);
-    if (now_us() >= account_at) {
-        for (size_t i = 0; i < live.count; i++)
-            check_sandbox(live.items[i]);
-        account_at = isolation.cgroup == CGROUP_NONE
-                         ? deadline_in_ms(ACCOUNT_WITHOUT_CGROUP_MS)
-                         : MAX(memory.next_at, deadline_in_ms(ACCOUNT_WITH_CGROUP_MS));
-    }
-    int64_t next = MIN(memory.next_at, account_at);
-    for (size_t i = 0; i < live.count; i++) {
-        int64_t due = check_time(live.items[i]);
-        next = MIN(next, due);
-    }
-    return next;
-}
-
-/* The service's own start and stop */
-
-int sessions_start(struct error *err)
-{
-    store_sessions_end_all("the service restarted");
-    int r = periodic_task_start(&cleaner, err);
-    if (r >= 0 && (r = periodic_task_start(&reaper, err)) < 0)
-        periodic_task_stop(&cleaner);
-    return r;
-}
-
-void sessions_stop(void)
-{
-    periodic_task_stop(&reaper);
-    periodic_task_stop(&cleaner);
-    (void)clean_up(false);
-    auto_sessions struct session_list live = registry_list_sessions();
-    for (size_t i = 0; i < live.count; i++)
-        (void)session_end(live.items[i], "the service stopped");
 }

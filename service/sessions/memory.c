@@ -1,6 +1,6 @@
 /* An idle session counts at what it uses, not at its limit, so that hundreds fit. But its threads
  * and child processes go on between calls, and nothing admitted what they allocate. So the real use
- * is watched, more often as it nears the budget, and a session is ended before it passes. */
+ * is watched, more often as it nears the budget, and a session is paused or ended before it passes. */
 #include "sessions/memory.h"
 
 #include <sys/param.h>
@@ -16,6 +16,8 @@
 enum { MAX_BYTES_PER_CORE_PER_MS = 4 * MIB };
 /* On a busy host, an ended session's memory can take this long to return. */
 enum { DYING_US = 80000 };
+/* A session that would gain less than this in that time counts as being at rest. */
+enum { MIN_GROWTH_BYTES = 4 * MIB };
 enum { MIN_CHECK_INTERVAL_US = 2000, CHECK_INTERVAL_PER_CPU_TIME = 10 };
 
 /* A key whose sessions hold no more than this is not refused, nor ended for another key's sake. It
@@ -33,8 +35,19 @@ static int64_t small_part(void)
 /* The live sessions of one key. */
 struct holding {
     int64_t bytes, largest_bytes;
-    struct session *largest;
+    struct victim first_to_go;
+    int64_t first_bytes;
 };
+
+/* Idle sessions go before busy ones, since they can be paused. Among them, those that grow go first,
+ * and then the largest. */
+static bool goes_before(struct victim victim, int64_t bytes, const struct holding *holding)
+{
+    const struct victim *other = &holding->first_to_go;
+    if (victim.is_idle != other->is_idle)
+        return victim.is_idle;
+    return victim.is_growing != other->is_growing ? victim.is_growing : bytes > holding->first_bytes;
+}
 
 static struct holding holding_of(const char *owner, const struct session_list *live)
 {
@@ -44,11 +57,16 @@ static struct holding holding_of(const char *owner, const struct session_list *l
         if (owner && strcmp(session->caller.owner, owner) != 0)
             continue;
         LOCK(&session->lock);
-        int64_t bytes = session->end_reason ? 0 : session->counted_bytes;
+        if (session->end_reason || session->must_pause)
+            continue;
+        int64_t bytes = session->counted_bytes;
         holding.bytes += bytes;
-        if (bytes > holding.largest_bytes) {
-            holding.largest = session;
-            holding.largest_bytes = bytes;
+        holding.largest_bytes = MAX(holding.largest_bytes, bytes);
+        bool is_idle = !session_is_busy_locked(session);
+        struct victim victim = {session, is_idle, is_idle && session->growth_bytes > MIN_GROWTH_BYTES};
+        if (goes_before(victim, bytes, &holding)) {
+            holding.first_to_go = victim;
+            holding.first_bytes = bytes;
         }
     }
     return holding;
@@ -97,7 +115,7 @@ static int64_t expected_growth(struct session *session, int64_t interval_us)
 {
     const struct sandbox *sandbox = session->ready.sandbox;
     int64_t before = session->idle_bytes;
-    session->idle_bytes = session->activities ? 0 : sandbox_recent_memory_bytes(sandbox);
+    session->idle_bytes = session_is_busy_locked(session) ? 0 : sandbox_recent_memory_bytes(sandbox);
     if (!before || session->idle_bytes <= before)
         return 0;
     int64_t room = sandbox_limits(sandbox)->of[LIMIT_MEMORY_MB] * MIB - session->idle_bytes;
@@ -113,7 +131,9 @@ bool memory_check_is_near_budget(struct memory_check *check, const struct sessio
             (void)session_account(session); /* The sum below would have an old sample of it. */
         LOCK(&session->lock);
         used += READY_SANDBOX_UNMEASURED_BYTES + session->uploaded_bytes;
-        growth += expected_growth(session, now - check->checked_at);
+        int64_t own_growth = expected_growth(session, now - check->checked_at);
+        growth += own_growth;
+        session->growth_bytes = session->idle_bytes ? MAX(own_growth, session->growth_bytes / 2) : 0;
     }
     used += sandboxes_memory_bytes();
     /* The margin follows the growth, so sessions that are at rest may use the whole budget. It
@@ -123,6 +143,7 @@ bool memory_check_is_near_budget(struct memory_check *check, const struct sessio
     check->margin = MAX(MAX(of_all, of_idle), check->margin * 7 / 8);
     check->checked_at = now;
     check->used_bytes = used;
+    check->leaving = 0;
 
     int64_t room = overhead_leaves() - used;
     int64_t until_full = (room - check->margin) * 1000 / MAX_BYTES_PER_CORE_PER_MS / core_count();
@@ -140,22 +161,60 @@ static int64_t rank_of(const struct holding *holding)
     return holding->bytes + (has_several ? memory_budget.capacity : 0);
 }
 
-struct session *memory_choose_victim(struct memory_check *check, const struct session_list *live)
+bool memory_cannot_wait_for_pauses(const struct memory_check *check)
 {
-    int64_t ceiling = overhead_leaves() - check->margin;
-    /* Running jobs count at their limits here. If even that fits, they cannot pass the budget. */
-    if (check->used_bytes <= ceiling || memory_budget.used - overhead_bytes() <= ceiling)
-        return NULL;
+    return check->used_bytes > overhead_leaves() + memory_budget.capacity / 4;
+}
 
-    bool is_due_to_jobs = holding_of(NULL, live).bytes <= ceiling;
+/* Returns what will come back by itself: all of a session that is being paused, and the copy that
+ * another has made for a snapshot. A killed sandbox's memory is not counted in the first place. */
+static int64_t bytes_being_saved(const struct session_list *live)
+{
+    int64_t bytes = 0;
+    for (size_t i = 0; i < live->count; i++) {
+        struct session *session = live->items[i];
+        LOCK(&session->lock);
+        if (session->end_reason || !session->is_held)
+            continue;
+        if (session->is_losing_sandbox)
+            bytes += session->uploaded_bytes;
+        else
+            bytes += MAX(session->counted_bytes - (session->must_pause ? 0 : session->bytes_before_hold), 0);
+    }
+    return bytes;
+}
+
+static struct holding choose_key(const struct session_list *live, bool spares_small_keys,
+                                 bool needs_idle)
+{
     struct holding chosen = {0};
     for (size_t i = 0; i < live->count; i++) {
         struct holding holding = holding_of(live->items[i]->caller.owner, live);
         bool is_spared =
-            is_due_to_jobs && keys_have_several_owners() && holding.bytes <= allowance();
-        if (!is_spared && rank_of(&holding) > rank_of(&chosen))
+            spares_small_keys && keys_have_several_owners() && holding.bytes <= allowance();
+        if (!is_spared && (holding.first_to_go.is_idle || !needs_idle) &&
+            rank_of(&holding) > rank_of(&chosen))
             chosen = holding;
     }
-    check->used_bytes -= chosen.largest_bytes;
-    return chosen.largest;
+    return chosen;
+}
+
+struct victim memory_choose_victim(struct memory_check *check, const struct session_list *live)
+{
+    int64_t ceiling = overhead_leaves() - check->margin;
+    int64_t staying = check->used_bytes - check->leaving - bytes_being_saved(live);
+    /* Running jobs count at their limits here. If even that fits, they cannot pass the budget. */
+    if (staying <= ceiling || memory_budget.used - overhead_bytes() <= ceiling)
+        return (struct victim){0};
+
+    bool is_due_to_jobs = holding_of(NULL, live).bytes <= ceiling;
+    struct holding chosen = choose_key(live, is_due_to_jobs, false);
+    if (chosen.first_to_go.session && !chosen.first_to_go.is_idle) {
+        struct holding other = choose_key(live, true, true);
+        chosen = other.first_to_go.session ? other : chosen;
+    }
+    /* One that is paused in peace is counted by bytes_being_saved() from now on. */
+    if (!chosen.first_to_go.is_idle || chosen.first_to_go.is_growing)
+        check->leaving += chosen.first_bytes;
+    return chosen.first_to_go;
 }

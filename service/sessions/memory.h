@@ -13,11 +13,19 @@ int session_account_upload(struct session *session, int64_t bytes, struct error 
 struct memory_check {
     int64_t used_bytes; /* by all jobs and sessions */
     int64_t margin;     /* how much they may gain before an ended session's memory is back */
+    int64_t leaving;    /* the part of `used_bytes` that victims are about to give back */
     int64_t checked_at; /* now_us() */
     int64_t next_at;    /* now_us(), before they could have filled the budget */
 };
 /* Measures all sandboxes together. Returns true if they are about to pass the budget. */
 bool memory_check_is_near_budget(struct memory_check *check, const struct session_list *live);
-/* After session_account() of each: the session to end, or NULL if the rest fits. Its memory is
- * taken out of `check`. */
-struct session *memory_choose_victim(struct memory_check *check, const struct session_list *live);
+/* Saving variables takes time, and memory for a copy of them. That may pass the budget, but only so
+ * far. */
+bool memory_cannot_wait_for_pauses(const struct memory_check *check);
+
+struct victim {
+    struct session *session; /* NULL if the rest fits */
+    bool is_idle, is_growing;
+};
+/* After session_account() of each: the session to pause, or to end if none is idle. */
+struct victim memory_choose_victim(struct memory_check *check, const struct session_list *live);

@@ -8,21 +8,22 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct session *sessions; /* newest first */
-static _Atomic int64_t count;
+static _Atomic int64_t places;
+static void (*_Atomic watcher)(void);
 
 static int64_t read_count(__attribute__((unused)) int series)
 {
-    return count;
+    return places;
 }
 
-METRIC(open_sessions, .name = "cordon_sessions", .help = "Sessions that have not ended.",
+METRIC(open_sessions, .name = "cordon_sessions", .help = "Sessions that have not ended and are not paused.",
        .type = METRIC_GAUGE, .read = read_count);
 
 static int64_t count_locked(const char *owner)
 {
     int64_t own = 0;
     for (const struct session *session = sessions; session; session = session->next)
-        own += !strcmp(session->caller.owner, owner);
+        own += session->has_place && !strcmp(session->caller.owner, owner);
     return own;
 }
 
@@ -32,49 +33,118 @@ int64_t registry_count_of(const char *owner)
     return count_locked(owner);
 }
 
-static int check_room_locked(const struct caller *caller, struct error *err)
+void registry_watch(void (*on_change)(void))
 {
-    if (count >= config.max_sessions)
+    watcher = on_change;
+}
+
+void registry_announce_change(void)
+{
+    void (*on_change)(void) = watcher;
+    if (on_change)
+        on_change();
+}
+
+static int check_room_locked(const struct caller *caller, size_t count, struct error *err)
+{
+    const char *has = count > 1 ? "would pass" : "has";
+    if (places + (int64_t)count > config.max_sessions)
         return refuse(err, ERROR_BUSY,
-                      "The service has its most of %" PRId64 " sessions (--max-sessions). End one "
-                      "with DELETE /sessions/{id}, or try again later.",
-                      config.max_sessions);
-    if (caller->role != ROLE_ADMIN && count_locked(caller->owner) >= config.max_sessions_per_key)
+                      "The service %s its most of %" PRId64 " sessions (--max-sessions). Pause one, "
+                      "end one with DELETE /sessions/{id}, or try again later.",
+                      has, config.max_sessions);
+    if (caller->role != ROLE_ADMIN &&
+        count_locked(caller->owner) + (int64_t)count > config.max_sessions_per_key)
         return refuse(err, ERROR_BUSY,
-                      "This key has its most of %" PRId64 " sessions (--max-sessions-per-key). End "
-                      "one with DELETE /sessions/{id}.",
-                      config.max_sessions_per_key);
+                      "This key %s its most of %" PRId64 " sessions (--max-sessions-per-key). Pause "
+                      "one, or end one with DELETE /sessions/{id}.",
+                      has, config.max_sessions_per_key);
     return 0;
 }
 
-int registry_check_room(const struct caller *caller, struct error *err)
+int registry_check_room(const struct caller *caller, size_t count, struct error *err)
 {
     LOCK(&lock);
-    return check_room_locked(caller, err);
+    return check_room_locked(caller, count, err);
 }
 
-int registry_add_session(struct session *session, struct error *err)
+static void set_place_locked(struct session *session, bool has_place)
 {
-    LOCK(&lock);
-    int r = check_room_locked(&session->caller, err);
-    if (r < 0)
-        return r;
+    places += has_place - session->has_place;
+    session->has_place = has_place;
+}
+
+static void link_locked(struct session *session)
+{
     session->next = sessions;
     sessions = session_retain(session);
-    count++;
-    return 0;
+    registry_announce_change();
 }
 
-static bool unlink_session(const struct session *session)
+int registry_add_sessions(struct session *const *added, size_t count, struct error *err)
 {
     LOCK(&lock);
+    int r = check_room_locked(&added[0]->caller, count, err);
+    for (size_t i = 0; r >= 0 && i < count; i++) {
+        set_place_locked(added[i], true);
+        link_locked(added[i]);
+    }
+    return r;
+}
+
+void registry_add_paused(struct session *session)
+{
+    LOCK(&lock);
+    link_locked(session);
+}
+
+/* The link holds NULL if the session is not there. */
+static struct session **link_to(const struct session *session)
+{
     struct session **link = &sessions;
     while (*link && *link != session)
         link = &(*link)->next;
+    return link;
+}
+
+int registry_take_place(struct session *session, struct error *err)
+{
+    LOCK(&lock);
+    int r = check_room_locked(&session->caller, 1, err);
+    if (r >= 0 && *link_to(session)) /* It may have ended meanwhile. */
+        set_place_locked(session, true);
+    return r;
+}
+
+void registry_give_up_place(struct session *session)
+{
+    LOCK(&lock);
+    set_place_locked(session, false);
+}
+
+bool registry_forget_unused(void)
+{
+    LOCK(&lock);
+    for (struct session **link = &sessions, *session; (session = *link);) {
+        /* A new handle can only come from the registry, or from another handle. */
+        if (session->has_place || session->references > 1) {
+            link = &session->next;
+        } else {
+            *link = session->next;
+            session_release(session);
+        }
+    }
+    return sessions;
+}
+
+static bool unlink_session(struct session *session)
+{
+    LOCK(&lock);
+    struct session **link = link_to(session);
     if (!*link)
         return false;
     *link = session->next;
-    count--;
+    set_place_locked(session, false);
     return true;
 }
 
@@ -96,9 +166,10 @@ struct session *registry_find_session(const char *id)
 struct session_list registry_list_sessions(void)
 {
     LOCK(&lock);
-    struct session_list list = {xcalloc((size_t)count, sizeof(struct session *))};
+    struct session_list list = {xcalloc((size_t)places, sizeof(struct session *))};
     for (struct session *session = sessions; session; session = session->next)
-        list.items[list.count++] = session_retain(session);
+        if (session->has_place)
+            list.items[list.count++] = session_retain(session);
     return list;
 }
 

@@ -2,12 +2,15 @@
 #include "sessions/session.h"
 
 #include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
 
 #include "base/alloc.h"
 #include "base/budget.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "environments/environments.h"
 #include "sessions/context.h"
 
@@ -17,7 +20,10 @@ struct session *session_new(void)
     session->references = 1;
     session->used_at = now_us();
     session->expires_at = NEVER;
+    random_hex(session->secret, sizeof session->secret - 1);
     (void)pthread_mutex_init(&session->lock, NULL);
+    (void)pthread_cond_init(&session->changed, NULL);
+    TAILQ_INIT(&session->turns);
     return session;
 }
 
@@ -41,7 +47,12 @@ void session_release(struct session *session)
     budget_give(&descriptor_budget, session->descriptors);
     strings_free(&session->env);
     json_decref(session->settings);
+    json_decref(session->request);
+    file_cache_free(&session->file_cache);
+    buffer_free(&session->notice);
     free(session->end_reason);
+    free(session->pause_reason);
+    (void)pthread_cond_destroy(&session->changed);
     (void)pthread_mutex_destroy(&session->lock);
     free(session);
 }
@@ -76,22 +87,6 @@ const struct limits *session_limits(const struct session *session)
     return &session->limits;
 }
 
-void session_get_network(struct session *session, struct network_access *ret)
-{
-    uplink_get_access(session->ready.uplink, ret);
-}
-
-int session_set_network(struct session *session, struct network_access *access, struct error *err)
-{
-    int r = network_access_grant(access, session->caller.owner, err);
-    if (r < 0)
-        return r;
-    uplink_set_access(session->ready.uplink, access);
-    LOCK(&session->lock);
-    (void)json_object_set_new(session->settings, "network", json_of_network_access(access));
-    return 0;
-}
-
 static int64_t expiry_locked(const struct session *session)
 {
     bool expires = !session->end_reason && session->expires_at != NEVER;
@@ -105,18 +100,73 @@ struct session_info session_info(struct session *session)
                                  json_member(session->settings, "metadata")};
 }
 
+bool session_is_busy_locked(const struct session *session)
+{
+    for (int activity = 0; activity < ACTIVITY_COUNT; activity++)
+        if (session->activities[activity])
+            return true;
+    return session->is_held || !TAILQ_EMPTY(&session->turns);
+}
+
+static const char *status_locked(const struct session *session)
+{
+    if (session->end_reason)
+        return "ended";
+    if (session->is_paused)
+        return "paused";
+    return session_is_busy_locked(session) ? "busy" : "ready";
+}
+
 json_t *session_view(struct session *session)
 {
     LOCK(&session->lock);
-    const char *status = session->end_reason ? "ended" : session->activities ? "busy" : "ready";
-    json_t *view = json_pack("{s:s, s:s}", "id", session->id, "status", status);
+    /* A session of an earlier version has no on_idle among its settings. */
+    json_t *view = json_pack("{s:s, s:s, s:s}", "id", session->id, "status", status_locked(session),
+                             "on_idle", on_idle_names[ON_IDLE_END]);
     (void)json_object_update(view, session->settings);
-    (void)json_object_update_new(view, json_pack("{s:o, s:o, s:o, s:o}", "last_used_at",
-                                                 json_of_time(session->last_used), "expires_at",
-                                                 json_of_time(expiry_locked(session)), "ended_at",
-                                                 json_of_time(session->ended), "end_reason",
-                                                 json_of_text(session->end_reason)));
+    int64_t paused_at = session->end_reason ? 0 : session->paused_at;
+    (void)json_object_update_new(
+        view, json_pack("{s:o, s:o, s:o, s:o, s:o}", "last_used_at", json_of_time(session->last_used),
+                        "expires_at", json_of_time(expiry_locked(session)), "paused_at",
+                        json_of_time(paused_at), "ended_at", json_of_time(session->ended),
+                        "end_reason", json_of_text(session->end_reason)));
     return view;
+}
+
+int session_open_disk(struct session *session, struct error *err)
+{
+    LOCK(&session->lock);
+    return disk_open(&session->disk, session->ready.sandbox, err);
+}
+
+void session_note_checkpoint(struct session *session)
+{
+    LOCK(&session->lock);
+    session->has_checkpoint = true;
+}
+
+void session_add_notice(struct session *session, const char *format, ...)
+{
+    enum { MAX_NOTICE_BYTES = 2000 };
+    char text[MAX_NOTICE_BYTES];
+    va_list args;
+    va_start(args, format);
+    (void)vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    LOCK(&session->lock);
+    struct buffer *notice = &session->notice;
+    if (!*text || bytes_contain(buffer_bytes(notice), text))
+        return;
+    buffer_format(notice, notice->size ? " %s" : "%s", text);
+    buffer_resize(notice, utf8_prefix(buffer_bytes(notice), MAX_NOTICE_BYTES).size);
+}
+
+void session_deliver_notice(struct session *session, struct outcome *outcome)
+{
+    LOCK(&session->lock);
+    if (session->notice.size)
+        outcome_warn(outcome, "state_lost", "%s", session->notice.data);
+    buffer_free(&session->notice);
 }
 
 int session_take_process(struct session *session, struct process **ret, struct error *err)

@@ -1,15 +1,25 @@
 /* The inside of a session, for this layer. lifecycle.c describes its states.
  *
- * The sandbox is killed when the session ends, but is freed only with the last reference, so
- * whoever has a handle may use it without a lock. The registry's lock is taken before a session's.
- */
+ * A pause or a roll-back replaces the sandbox, so use that only within an activity or a hold. It is
+ * killed when the session ends, but is freed only with the last reference. The registry's lock is
+ * taken before a session's. */
 #pragma once
 
 #include <pthread.h>
+#include <sys/queue.h>
 
 #include "base/ids.h"
 #include "exec/ready_sandbox.h"
+#include "sessions/saved/file_tree.h"
 #include "sessions/sessions.h"
+
+/* ACTIVITY_FILES also stands for any other short request that needs the sandbox. */
+enum activity { ACTIVITY_CALL, ACTIVITY_FILES, ACTIVITY_COMMAND, ACTIVITY_COUNT };
+
+/* A call or a hold that waits. */
+struct turn {
+    TAILQ_ENTRY(turn) in_line;
+};
 
 struct session {
     _Atomic int references;
@@ -18,32 +28,48 @@ struct session {
     char id[ID_SIZE];
     char secret[65];
     struct caller caller;
-    json_t *settings; /* members of its view; only `network` changes, under the lock */
     struct limits limits;
     int64_t created_at, idle_timeout_ms;
+    enum on_idle on_idle;
     bool marks_values;
+
+    /* These go with the sandbox, and are empty in a paused session. */
     struct strings env; /* the system's variables, and then its own */
     struct environment *environment;
-    struct ready_sandbox ready; /* It is empty in a session that was read from the store. */
-    int64_t descriptors;        /* what it holds of `descriptor_budget` for its sandbox */
+    struct ready_sandbox ready;
+    int64_t descriptors;          /* what it holds of `descriptor_budget` for its sandbox */
+    struct file_cache file_cache; /* Only a hold uses it. */
 
-    struct session *next; /* in the registry, under the registry's lock */
-    /* Only the reaper uses these two. `idle_bytes` is 0 if its last check found an activity. */
+    /* The registry's lock guards these two. */
+    struct session *next;
+    bool has_place;
+    /* Only the reaper uses these. `idle_bytes` is 0 if its last check found the session busy. */
     int checks_past_limit;
-    int64_t idle_bytes;
+    int64_t idle_bytes, growth_bytes;
 
-    pthread_mutex_t lock;        /* It guards the rest, and `ready sandbox.process`. */
-    int64_t used_at, expires_at; /* now_us(); NEVER for no lifetime */
-    int64_t last_used, ended;    /* wall_us(), or 0 */
-    char *end_reason;            /* NULL while it is live */
-    int activities;              /* calls, commands and uploads in progress */
-    int64_t counted_bytes;       /* what it holds of `memory_budget` */
-    int64_t uploaded_bytes;      /* the part of that which the service wrote into its files */
-    struct context *contexts;    /* see context.h */
+    pthread_mutex_t lock;   /* It guards the rest, and `ready.process`. */
+    pthread_cond_t changed; /* An activity, a hold or the session has ended. */
+    json_t *settings;       /* members of its view */
+    json_t *request;        /* a body for POST /sessions that would make its like; it has secrets */
+    int64_t used_at, expires_at;         /* now_us(); NEVER for no lifetime */
+    int64_t last_used, paused_at, ended; /* wall_us(), or 0 */
+    char *end_reason;                    /* NULL until it ends */
+    bool is_paused;                      /* It does not change under a hold's feet. */
+    char *pause_reason;                  /* NULL unless it was paused in good order */
+    bool has_checkpoint;
+    int activities[ACTIVITY_COUNT];
+    TAILQ_HEAD(, turn) turns;
+    bool is_held;
+    bool must_pause;           /* The hold is for a pause that it cannot refuse. */
+    bool is_losing_sandbox;    /* Its sandbox is or will be killed, though it does not end. */
+    struct disk disk;          /* It is open only during a hold. */
+    int64_t bytes_before_hold; /* `counted_bytes` when the hold began */
+    int64_t counted_bytes;     /* what it holds of `memory_budget` */
+    int64_t uploaded_bytes;    /* the part of that which the service wrote into its files */
+    struct buffer notice;      /* the next job's state_lost warning, if not empty */
+    struct context *contexts;  /* see context.h */
     struct running_command *commands;
 };
-
-/* session.c */
 
 struct session *session_new(void);
 struct session *session_retain(struct session *session);
@@ -56,11 +82,14 @@ int session_take_process(struct session *session, struct process **ret, struct e
 /* Takes `count` of `descriptor_budget`, if that leaves `spare` more. Otherwise ERROR_BUSY. */
 int session_reserve_descriptors(int64_t count, int64_t spare, struct error *err);
 
-/* lifecycle.c */
+/* It has an activity or a hold, or one is waiting. */
+bool session_is_busy_locked(const struct session *session);
+/* Opens `disk` for the rest of the hold. */
+int session_open_disk(struct session *session, struct error *err);
+void session_note_checkpoint(struct session *session);
 
-/* As session_check(), and it also puts off the idle timeout. */
-int session_touch(struct session *session, struct error *err);
-bool session_has_ended(struct session *session);
-/* An activity keeps the session from being idle, and holds a reference to it. */
-int session_begin_activity(struct session *session, struct error *err);
-void session_end_activity(struct session *session);
+/* Adds sentences to what the next job is told. Those that it has already are not repeated. */
+void session_add_notice(struct session *session, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+/* Gives the job that warning, if there is one. */
+void session_deliver_notice(struct session *session, struct outcome *outcome);

@@ -1,31 +1,35 @@
-/* Finding and listing sessions, live or ended. */
+/* Finding and listing sessions, running, paused or ended. */
 #include "sessions/sessions.h"
 
-#include <stdio.h>
-
-#include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/json.h"
+#include "sessions/create.h"
+#include "sessions/lifecycle.h"
 #include "sessions/registry.h"
-#include "store/sessions.h"
-
-static struct session *session_of_record(const struct session_record *record)
-{
-    struct session *session = session_new();
-    (void)snprintf(session->id, sizeof session->id, "%s", record->id);
-    (void)snprintf(session->caller.owner, sizeof session->caller.owner, "%s", record->owner);
-    session->settings = json_incref(record->settings);
-    session->limits = config.session_limits;
-    session->last_used = record->last_used_at;
-    session->ended = record->ended_at;
-    /* No reason is on record if the disk was full when it ended. */
-    session->end_reason = xstrdup(record->end_reason ? record->end_reason : "it was ended");
-    return session;
-}
 
 static void keep_record(void *session, const struct session_record *record)
 {
-    *(struct session **)session = session_of_record(record);
+    /* If this is damaged, the session can still be seen and deleted, and resuming it says why not. */
+    struct error ignored;
+    auto_image struct image image = {0};
+    json_auto_t *definition = NULL;
+    if (record->has_checkpoint)
+        (void)store_checkpoint_open(record->id, &image, &definition, &(int64_t){0}, &ignored);
+    *(struct session **)session = session_of_record(record, definition);
+}
+
+/* A paused session goes into the registry, so that all requests about it share one object. */
+static int read_session(const char *id, struct session **ret, struct error *err)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    LOCK(&lock);
+    if ((*ret = registry_find_session(id)))
+        return 0;
+    int r = store_sessions_find(id, keep_record, (void *)ret, err);
+    if (*ret && (*ret)->is_paused)
+        registry_add_paused(*ret);
+    return r;
 }
 
 static int refuse_unknown(const char *id, struct error *err)
@@ -33,14 +37,28 @@ static int refuse_unknown(const char *id, struct error *err)
     return refuse(err, ERROR_NOT_FOUND, "There is no session \"%.100s\".", id);
 }
 
+static int find(const char *id, struct session **ret, struct error *err)
+{
+    auto_session struct session *session = registry_find_session(id);
+    int r = session ? 0 : read_session(id, &session, err);
+    if (r < 0 || !session)
+        return r < 0 ? r : refuse_unknown(id, err);
+    /* The reaper does not watch paused sessions, and the cleaner seldom looks at them. */
+    int64_t expires_at = session_info(session).expires_at;
+    if (expires_at && expires_at <= wall_us())
+        (void)session_end(session, "its lifetime ran out");
+    *ret = TAKE(session);
+    return 0;
+}
+
 int sessions_find(const struct caller *caller, const char *id, struct session **ret,
                   struct error *err)
 {
-    auto_session struct session *session = registry_find_session(id);
-    int r = session ? 0 : store_sessions_find(id, keep_record, &session, err);
+    auto_session struct session *session = NULL;
+    int r = find(id, &session, err);
     if (r < 0)
         return r;
-    if (!session || !caller_may_see(caller, session->caller.owner))
+    if (!caller_may_see(caller, session->caller.owner))
         return refuse_unknown(id, err);
     *ret = TAKE(session);
     return 0;
@@ -48,16 +66,19 @@ int sessions_find(const struct caller *caller, const char *id, struct session **
 
 int sessions_find_live(const char *id, struct session **ret, struct error *err)
 {
-    struct session *session = registry_find_session(id);
-    if (!session)
+    auto_session struct session *session = NULL;
+    int r = find(id, &session, err);
+    if (r < 0)
+        return r;
+    if (session_has_ended(session))
         return refuse_unknown(id, err);
-    *ret = session;
+    *ret = TAKE(session);
     return 0;
 }
 
 static json_t *view_of_record(const struct session_record *record)
 {
-    auto_session struct session *session = session_of_record(record);
+    auto_session struct session *session = session_of_record(record, NULL);
     return session_view(session);
 }
 

@@ -1,17 +1,20 @@
 /* A session is one sandbox that lasts. Its calls are jobs, and run in contexts (contexts.h);
  * commands overlap with them (commands.h); its files can be reached directly (files.h). All of this
- * may be called from any thread. On a session that has ended, whatever would use it is
+ * may be called from any thread, and resumes a paused session (snapshots.h). On a session that has ended, whatever would use it is
  * ERROR_CONFLICT with -ESHUTDOWN, and says why it ended. */
 #pragma once
 
 #include "jobs/jobs.h"
 
-/* After jobs_start(). Sessions of the last server are marked as ended. */
+/* After jobs_start(). What the last server left running is paused if it has a checkpoint, and
+ * otherwise ended. */
 int sessions_start(struct error *err);
+/* Before jobs_drain(). Begins to pause every session, and does not wait. */
+void sessions_drain(int64_t deadline);
 /* After jobs_drain(), and before jobs_stop(). */
 void sessions_stop(void);
 
-/* A handle on a session, live or ended. */
+/* A handle on a session: running, paused or ended. */
 struct session;
 
 /* What a POST /sessions body cannot say. Zero is the native behaviour. */
@@ -29,7 +32,7 @@ int sessions_create(const struct session_request *request, const struct session_
 /* ERROR_NOT_FOUND for another owner's, too. */
 int sessions_find(const struct caller *caller, const char *id, struct session **ret,
                   struct error *err);
-/* Whoever owns it: the caller must check a credential of its own. */
+/* Finds one that has not ended, whoever owns it: the caller must check a credential of its own. */
 int sessions_find_live(const char *id, struct session **ret, struct error *err);
 /* A page of live and ended sessions. */
 int sessions_list(const struct caller *caller, struct page page, json_t **ret, struct error *err);
@@ -38,7 +41,7 @@ struct session_list {
     struct session **items; /* These are handles. */
     size_t count;
 };
-/* Gives the live ones, newest first. */
+/* Gives those that run, newest first. */
 struct session_list sessions_list_live(const struct caller *caller);
 void session_list_free(struct session_list *list);
 #define auto_sessions __attribute__((cleanup(session_list_free)))
@@ -53,8 +56,7 @@ static inline void session_release_at(struct session **session)
 #define auto_session __attribute__((cleanup(session_release_at)))
 
 const char *session_id(const struct session *session);
-/* Who created it. A session that was read from the store knows only the owner. */
-/* What tokens for this session alone are derived from. It is kept in memory only. */
+/* What tokens for this session alone are derived from. It is stored only encrypted. */
 const char *session_secret(const struct session *session);
 /* The defaults for job_request_parse() of its calls. */
 const struct limits *session_limits(const struct session *session);

@@ -1,11 +1,13 @@
 import contextlib
 import os
+import subprocess
+from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support.service import Service  # noqa: E402
+from support.service import IS_ROOT, Service  # noqa: E402
 
 OTHER_NODES = [path for path in os.environ.get("CORDON_TEST_NODES", "").split(":") if path]
 
@@ -57,3 +59,16 @@ def start_service():
 def start_module_service():
     """The same, for fixtures that last as long as a module."""
     yield from service_factory()
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """16 MiB in a mount namespace: a prefix that enters it, and its path there and here."""
+    if not IS_ROOT:
+        pytest.skip("only root can mount a disk and still map the sandbox's user")
+    script = 'mount -t tmpfs -o size=16m small "$0" && echo ready && read -r _'
+    command = ["unshare", "--mount", "sh", "-c", script, tmp_path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        assert holder.stdout.readline() == b"ready\n"
+        prefix = ["nsenter", "--mount", "--target", holder.pid]
+        yield prefix, tmp_path, Path(f"/proc/{holder.pid}/root{tmp_path}")

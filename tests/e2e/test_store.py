@@ -156,19 +156,6 @@ def test_backups_are_whole_while_retention_deletes(new_service):
         assert serve_backup(new_service, copy).items("/jobs", status="succeeded")
 
 
-@pytest.fixture
-def small_disk(tmp_path):
-    """16 MiB in a mount namespace: a prefix that enters it, and its path there and here."""
-    if not IS_ROOT:
-        pytest.skip("only root can mount a disk and still map the sandbox's user")
-    script = 'mount -t tmpfs -o size=16m small "$0" && echo ready && read -r _'
-    command = ["unshare", "--mount", "sh", "-c", script, tmp_path]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
-        assert holder.stdout.readline() == b"ready\n"
-        prefix = ["nsenter", "--mount", "--target", holder.pid]
-        yield prefix, tmp_path, Path(f"/proc/{holder.pid}/root{tmp_path}")
-
-
 def fill(path):
     with path.open("wb", buffering=0) as filler, pytest.raises(OSError) as failure:
         for _ in range(100):

@@ -55,7 +55,7 @@ int replaced_lifecycle_admit(struct job *const *jobs, size_t count, const struct
     return refuse(err, ERROR_BUSY, "nothing is run here");
 }
 
-int replaced_registry_check_room(const struct caller *caller, struct error *err)
+int replaced_registry_check_room(const struct caller *caller, size_t count, struct error *err)
 {
     return refuse(err, ERROR_BUSY, "no session is made here");
 }

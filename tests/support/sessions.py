@@ -11,9 +11,9 @@ PLOT = "import matplotlib.pyplot as plt\nplt.plot([1, 3, 2])\n"
 class Session:
     """A new session, which a `with` block deletes at its end."""
 
-    def __init__(self, client, **settings):
+    def __init__(self, client, created=None, **settings):
         self.client = client
-        self.created = client.post("/sessions", settings).expect(201)
+        self.created = created or client.post("/sessions", settings).expect(201)
         self.id = self.created["id"]
         self.path = f"/sessions/{self.id}"
 
@@ -69,8 +69,33 @@ class Session:
     def remove(self, path):
         return self.client.delete(f"{self.path}/files/{path}")
 
+    def snapshot(self, **fields):
+        return self.client.post(f"{self.path}/snapshots", fields).expect(201)
+
+    def restore(self, snapshot):
+        return self.client.post(f"{self.path}/restore", {"snapshot": snapshot["id"]})
+
+    def fork(self, count=1):
+        forks = self.client.post(f"{self.path}/fork", {"count": count}).expect(201)
+        return [Session(self.client, created) for created in forks["items"]]
+
+    def pause(self):
+        return self.client.post(f"{self.path}/pause").expect(200)
+
+    def sh(self, code, **fields):
+        """The stdout of a Bash call that must succeed."""
+        return self.output(code, language="bash", **fields)
+
+    def wait_for_status(self, status):
+        wait_for(lambda: self.view()["status"] == status, f"the session to be {status}")
+
     def files(self):
         return [file["path"] for file in self.client.items(f"{self.path}/files")]
+
+
+def state_lost(job):
+    """The message of its warning of that code, or None."""
+    return next((one["message"] for one in job["warnings"] if one["code"] == "state_lost"), None)
 
 
 def png_size(encoded):

@@ -82,7 +82,7 @@ void e2b_add_remarks(struct buffer *out, const struct job_result *job)
     report_add_denials(out, job);
     for (size_t i = 0; i < job->warnings.count; i++) {
         const struct warning *warning = &job->warnings.items[i];
-        if (!strcmp(warning->code, "session_reset") ||
+        if (!strcmp(warning->code, "session_reset") || !strcmp(warning->code, "state_lost") ||
             bytes_start_with(bytes_of(warning->code), "results_"))
             report_add_line(out, bytes_of(warning->message));
     }

@@ -1,4 +1,4 @@
-/* /sessions: creating and ending sessions, calls in them, and their files. */
+/* /sessions: creating, saving and ending sessions, calls in them, and their files. */
 #include "sessions/sessions.h"
 
 #include "api/http/routes/job_calls.h"
@@ -6,11 +6,13 @@
 #include "api/http/routing/query.h"
 #include "api/http/routing/route.h"
 #include "base/alloc.h"
+#include "base/json.h"
 #include "base/media.h"
 #include "sandbox/layout.h"
 #include "schema/fields.h"
 #include "sessions/contexts.h"
 #include "sessions/files.h"
+#include "sessions/snapshots.h"
 
 /* What the steps of a request about one session share. */
 struct target {
@@ -114,6 +116,75 @@ static int execute_call(struct request *request, struct error *err)
     return r < 0 ? r : respond_job(request, job, async, err);
 }
 
+/* The body may be left out. */
+static int read_options(struct request *request, const char *const *known, json_t **body,
+                        struct error *err)
+{
+    int r = request->body.size ? body_object(request, body, err) : 0;
+    return r < 0 ? r : fields_check((struct fields){*body}, known, err);
+}
+
+static int take_snapshot(struct request *request, struct error *err)
+{
+    json_auto_t *body = NULL;
+    json_auto_t *metadata = NULL;
+    json_t *snapshot = NULL;
+    struct hangup hangup = hangup_of(request);
+    int r = read_options(request, PARAMETERS("metadata"), &body, err);
+    if (r >= 0)
+        r = field_metadata((struct fields){body}, &metadata, err);
+    if (r >= 0)
+        r = metadata_check(metadata, err);
+    if (r >= 0)
+        r = session_snapshot(target_of(request)->session, metadata, &hangup, &snapshot, err);
+    if (r < 0)
+        return r;
+    auto_free char *location = xformat("/snapshots/%s", json_text_member(snapshot, "id"));
+    respond_header(request, "Location", location);
+    return respond_json(request, 201, snapshot);
+}
+
+static int restore_session(struct request *request, struct error *err)
+{
+    json_auto_t *body = NULL;
+    const char *snapshot = NULL;
+    struct hangup hangup = hangup_of(request);
+    int r = read_options(request, PARAMETERS("snapshot"), &body, err);
+    if (r >= 0)
+        r = field_require((struct fields){body}, "snapshot", err);
+    if (r >= 0)
+        r = field_text((struct fields){body}, "snapshot", &snapshot, err);
+    if (r >= 0)
+        r = session_restore(target_of(request)->session, snapshot, &hangup, err);
+    return r < 0 ? r : get_session(request, err);
+}
+
+static int fork_session(struct request *request, struct error *err)
+{
+    json_auto_t *body = NULL;
+    int64_t count = 1;
+    auto_sessions struct session_list forks = {0};
+    struct hangup hangup = hangup_of(request);
+    int r = read_options(request, PARAMETERS("count"), &body, err);
+    if (r >= 0)
+        r = field_integer((struct fields){body}, "count", 1, MAX_FORK_COUNT, &count, err);
+    if (r >= 0)
+        r = session_fork(target_of(request)->session, (size_t)count, &hangup, &forks, err);
+    if (r < 0)
+        return r;
+    json_t *items = json_array();
+    for (size_t i = 0; i < forks.count; i++)
+        (void)json_array_append_new(items, session_view(forks.items[i]));
+    return respond_json(request, 201, json_pack("{s:o}", "items", items));
+}
+
+static int pause_session(struct request *request, struct error *err)
+{
+    struct hangup hangup = hangup_of(request);
+    int r = session_pause(target_of(request)->session, &hangup, err);
+    return r < 0 ? r : get_session(request, err);
+}
+
 static int list_files(struct request *request, struct error *err)
 {
     json_t *files = NULL;
@@ -171,6 +242,10 @@ static const struct route routes[] = {
     {"DELETE", "/sessions/{id}", ACCESS_KEY, delete_session, .begin = find_session},
     {"POST", "/sessions/{id}/execute", ACCESS_KEY, execute_call, program_parameters,
      .begin = find_session},
+    {"POST", "/sessions/{id}/snapshots", ACCESS_KEY, take_snapshot, .begin = find_session},
+    {"POST", "/sessions/{id}/restore", ACCESS_KEY, restore_session, .begin = find_session},
+    {"POST", "/sessions/{id}/fork", ACCESS_KEY, fork_session, .begin = find_session},
+    {"POST", "/sessions/{id}/pause", ACCESS_KEY, pause_session, .begin = find_session},
     {"GET", "/sessions/{id}/files", ACCESS_KEY, list_files, PARAMETERS("limit", "cursor"),
      .begin = find_session},
     {"GET", "/sessions/{id}/files/{path...}", ACCESS_KEY, get_file, .begin = find_session},

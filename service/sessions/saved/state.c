@@ -22,6 +22,7 @@
 #include "base/io.h"
 #include "base/json.h"
 #include "sandbox/files.h"
+#include "sessions/lifecycle.h"
 #include "sessions/memory.h"
 #include "sessions/saved/losses.h"
 #include "sessions/variables.h"
@@ -118,13 +119,15 @@ static int save_variables(struct saving *saving, struct context *context, json_t
 {
     auto_saved_variables struct saved_variables saved = SAVED_VARIABLES_INIT;
     int64_t size = 0;
-    int r = variables_save(context, saving->deadline, &saved, saving->losses.variables, err);
+    bool is_alive = sandbox_is_alive(saving->session->ready.sandbox);
+    int r = variables_save(context, is_alive ? saving->deadline : now_us(), &saved, saving->losses.variables, err);
     if (r >= 0 && saved.python >= 0)
         r = measure_python(saving->session, saved.python, &size, err);
     if (r < 0 && !saving->options->is_forced)
         return r;
     if (r < 0)
-        losses_add_namespace(&saving->losses, saved.names, err->message);
+        losses_add_namespace(&saving->losses, saved.names,
+                             is_alive ? err->message : "the interpreter had to be killed");
     else if (saved.python >= 0 && (r = save_python(saving, saved.python, size, object, err)) < 0)
         return r;
     if (r >= 0 && saved.names)
@@ -359,7 +362,7 @@ static int load_contexts(struct session *session, const struct image *image, con
         if (r < 0)
             return r;
         r = variables_load(context, &saved, deadline, losses->variables, err);
-        /* A fault of the service may pass, and must not cost the variables for good. */
+        /* The files went with a sandbox that died. */
         if (r < 0 && (!spares_files || !sandbox_is_alive(session->ready.sandbox)))
             return r;
         if (r < 0)

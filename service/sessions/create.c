@@ -1,0 +1,320 @@
+#include "sessions/create.h"
+
+#include <stdio.h>
+#include <sys/param.h>
+
+#include "base/alloc.h"
+#include "base/budget.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "environments/environments.h"
+#include "keys/keys.h"
+#include "languages/preloads.h"
+#include "languages/python_site.h"
+#include "sandbox/layout.h"
+#include "sessions/context.h"
+#include "sessions/lifecycle.h"
+#include "sessions/memory.h"
+#include "store/snapshots.h"
+
+/* A new session counts as this much until it is first measured. */
+enum { INITIAL_BYTES = 8 * MIB };
+
+/* The sandbox */
+
+static int reserve(struct session *session, struct error *err)
+{
+    /* A key that has a session already leaves room for the first sessions of other keys. */
+    bool leaves_room = keys_have_several_owners() && registry_count_of(session->caller.owner);
+    int r = session_reserve_descriptors(DESCRIPTORS_OF_SESSION,
+                                        leaves_room ? 2 * DESCRIPTORS_OF_SESSION : 0, err);
+    if (r < 0)
+        return r;
+    session->descriptors = DESCRIPTORS_OF_SESSION;
+    return session_account_upload(session, INITIAL_BYTES, err);
+}
+
+static int open_sandbox(struct session *session, const struct session_request *request,
+                        struct error *err)
+{
+    struct python_site *site = session_site(session);
+    python_site_add_variables(site, &session->env);
+    variables_put_all(&session->env, &request->env);
+    /* It comes from the largest template, since what the session will import is not known. */
+    int r = python_site_take_ready_sandbox(site, USE_SESSION, preload_allowed_by(&request->env),
+                                           &session->limits, &session->ready, err);
+    ready_sandbox_close_streams(&session->ready); /* Each call brings its own. */
+    if (r < 0)
+        return r;
+    session->ready.uplink = uplink_new(session->ready.sandbox, &request->network,
+                                       session->caller.owner, &session->limits);
+    return 0;
+}
+
+static json_t *describe_settings(const struct session_request *request, int64_t created_at)
+{
+    return json_pack("{s:o, s:o, s:o, s:o, s:o, s:I, s:s, s:o}", "environment",
+                     json_of_text(request->environment), "limits", json_of_limits(&request->limits),
+                     "network", json_of_network_access(&request->network), "secrets", json_of_strings(&request->network.secrets), "metadata",
+                     request->metadata ? json_incref(request->metadata) : json_object(),
+                     "idle_timeout_ms", (json_int_t)request->idle_timeout_ms, "on_idle", on_idle_names[request->on_idle], "created_at",
+                     json_of_time(created_at));
+}
+
+/* Saved files must come back even if the environment that they were made with is gone. */
+static int acquire_environment(struct session *session, const char *name, bool is_optional,
+                               struct error *err)
+{
+    int r = name ? environments_acquire(name, &session->environment, err) : 0;
+    if (r >= 0 || !is_optional || strcmp(err->field, "environment") != 0)
+        return r;
+    (void)json_object_set_new(session->settings, "environment", json_null());
+    session_add_notice(session, "The session now has the service's own Python (%s).", err->message);
+    return 0;
+}
+
+/* Gives a session that has a sandbox, but no context yet. */
+static int build(const struct session_request *request, bool has_saved_files, struct session **ret,
+                 struct error *err)
+{
+    auto_session struct session *session = session_new();
+    new_id("ses", session->id);
+    session->caller = request->caller;
+    session->request = json_incref(request->body);
+    session->limits = request->limits;
+    session->idle_timeout_ms = request->idle_timeout_ms;
+    session->on_idle = request->on_idle;
+    session->created_at = wall_us();
+    session->settings = describe_settings(request, session->created_at);
+
+    int r = sessions_check_may_start(err);
+    if (r >= 0)
+        r = acquire_environment(session, request->environment, has_saved_files, err);
+    if (r >= 0)
+        r = reserve(session, err);
+    if (r >= 0)
+        r = open_sandbox(session, request, err);
+    if (r >= 0)
+        *ret = TAKE(session);
+    return r;
+}
+
+static int parse(const json_t *body, struct session_request *request, struct error *err)
+{
+    int r = session_request_read(request, body, err);
+    return r < 0 ? r : session_request_finish(request, err);
+}
+
+/* Checkpoints */
+
+json_t *session_describe_checkpoint(struct session *session, struct checkpoint *checkpoint)
+{
+    checkpoint->expires_at = session_info(session).expires_at;
+    LOCK(&session->lock);
+    json_t *definition = json_pack("{s:O?, s:s, s:b}", "request", session->request, "secret",
+                                   session->secret, "marks_values", session->marks_values);
+    checkpoint->session_id = session->id;
+    checkpoint->owner = session->caller.owner;
+    checkpoint->definition = definition;
+    checkpoint->saved_at = wall_us();
+    checkpoint->last_used_at = session->last_used;
+    return definition;
+}
+
+/* The operator may have lowered a ceiling since they were stored. */
+static struct limits limits_within_ceilings(const json_t *stored)
+{
+    struct limits limits = config.session_limits;
+    for (int limit = 0; limit < LIMIT_COUNT; limit++) {
+        int64_t value = json_integer_value(json_object_get(stored, limit_names[limit]));
+        if (value)
+            limits.of[limit] = MIN(value, config.max_limits.of[limit]);
+    }
+    return limits;
+}
+
+struct session *session_of_record(const struct session_record *record, const json_t *definition)
+{
+    struct session *session = session_new();
+    (void)snprintf(session->id, sizeof session->id, "%s", record->id);
+    (void)snprintf(session->caller.owner, sizeof session->caller.owner, "%s", record->owner);
+    session->settings = json_incref(record->settings);
+    session->limits = limits_within_ceilings(json_object_get(record->settings, "limits"));
+    session->last_used = record->last_used_at;
+    if (record->end_reason || !record->has_checkpoint) {
+        session->ended = record->ended_at;
+        /* No reason is on record if the disk was full when it ended. */
+        session->end_reason = xstrdup(record->end_reason ? record->end_reason : "it was ended");
+        return session;
+    }
+
+    session->is_paused = session->has_checkpoint = true;
+    session->paused_at = record->paused_at;
+    session->pause_reason = record->pause_reason ? xstrdup(record->pause_reason) : NULL;
+    if (record->expires_at)
+        session->expires_at = now_us() + record->expires_at - wall_us();
+    if (!definition)
+        return session;
+    (void)keys_find_owner(record->owner, &session->caller, NULL);
+    (void)parse_timestamp(json_text_member(record->settings, "created_at"), &session->created_at);
+    (void)snprintf(session->secret, sizeof session->secret, "%s",
+                   json_text_member(definition, "secret"));
+    session->marks_values = json_is_true(json_object_get(definition, "marks_values"));
+    session->request = json_incref(json_object_get(definition, "request"));
+    session->idle_timeout_ms =
+        json_integer_value(json_object_get(record->settings, "idle_timeout_ms"));
+    session->on_idle = name_index(on_idle_names, json_text_member(record->settings, "on_idle"));
+    return session;
+}
+
+/* A second sandbox for a session */
+
+/* Parses `body` without the fields that are refused now. Each such refusal goes in `dropped`. */
+static int parse_what_is_allowed(json_t *body, struct session_request *request,
+                                 struct buffer *dropped, struct error *err)
+{
+    const struct caller caller = request->caller;
+    for (int r; (r = parse(body, request, err)) < 0;) {
+        auto_free char *field = xmemdup(err->field, strcspn(err->field, ".["));
+        if (json_object_del(body, field) < 0)
+            return r;
+        buffer_format(dropped, " The session has lost its `%s` (%.300s).", field, err->message);
+        session_request_free(request);
+        *request = session_request_new(&caller);
+    }
+    return 0;
+}
+
+static json_t *copy_request(struct session *session)
+{
+    LOCK(&session->lock);
+    return json_copy(session->request);
+}
+
+int session_rebuild(struct session *session, const struct image *image,
+                    const struct load_options *options, struct session **ret, struct error *err)
+{
+    json_auto_t *body = copy_request(session);
+    if (!body)
+        return refuse(err, ERROR_CONFLICT,
+                      "The session's own record is damaged on the service's disk. Create another "
+                      "session from the snapshot.");
+    (void)json_object_set_new(body, "limits", json_of_limits(&session->limits));
+    auto_session_request struct session_request request = session_request_new(&session->caller);
+    auto_buffer struct buffer dropped = {0};
+    auto_session struct session *donor = NULL;
+    int r = parse_what_is_allowed(body, &request, &dropped, err);
+    if (r >= 0)
+        r = build(&request, true, &donor, err);
+    if (r < 0)
+        return r;
+    memcpy(donor->id, session->id, sizeof donor->id);
+    if (dropped.size)
+        session_add_notice(donor, "%s", dropped.data + 1);
+    r = state_load(donor, image, options, err);
+    if (r >= 0)
+        *ret = TAKE(donor);
+    return r;
+}
+
+/* New sessions */
+
+static int publish_with_checkpoints(const struct session_list *list, const struct checkpoint *origin,
+                                    struct error *err)
+{
+    json_auto_t *definitions = json_array();
+    auto_free struct checkpoint *checkpoints = xcalloc(list->count, sizeof *checkpoints);
+    for (size_t i = 0; i < list->count; i++) {
+        checkpoints[i] = *origin;
+        (void)json_array_append_new(definitions,
+                                    session_describe_checkpoint(list->items[i], &checkpoints[i]));
+    }
+    return sessions_publish(list->items, checkpoints, list->count, err);
+}
+
+static int build_from(const struct session_request *request, const struct image *image,
+                      const struct load_options *options, size_t count, struct session_list *list,
+                      struct error *err)
+{
+    list->items = xcalloc(count, sizeof(struct session *));
+    int r = registry_check_room(&request->caller, count, err);
+    while (r >= 0 && list->count < count &&
+           (r = build(request, true, &list->items[list->count], err)) >= 0)
+        r = state_load(list->items[list->count++], image, options, err);
+    return r;
+}
+
+int sessions_start_from(const json_t *body, const struct caller *caller,
+                        const struct checkpoint *origin, const struct load_options *options,
+                        size_t count, struct session_list *ret, struct error *err)
+{
+    auto_session_request struct session_request request = session_request_new(caller);
+    struct session_list list = {0};
+    int r = parse(body, &request, err);
+    if (r >= 0)
+        r = build_from(&request, origin->image, options, count, &list, err);
+    if (r >= 0)
+        r = publish_with_checkpoints(&list, origin, err);
+    if (r < 0)
+        session_list_free(&list);
+    else
+        *ret = list;
+    return r;
+}
+
+/* Only an environment that the snapshot brings with it may be missing. */
+static int check_named_environment(const char *name, struct error *err)
+{
+    struct environment *environment = NULL;
+    int r = name ? environments_acquire(name, &environment, err) : 0;
+    environment_release(environment);
+    return r;
+}
+
+/* The request's own fields are laid over those of the snapshot's session. */
+static int create_from_snapshot(const struct session_request *request, struct session **ret,
+                                struct error *err)
+{
+    auto_image struct image image = {0};
+    json_auto_t *inherited = NULL;
+    int r = store_snapshots_open(request->caller.owner, request->snapshot, &image, &inherited, err);
+    if (r >= 0)
+        r = check_named_environment(request->environment, err);
+    if (r < 0)
+        return r;
+    json_auto_t *body = merge_bodies(inherited, (json_t *)request->given);
+    (void)json_object_del(body, "snapshot");
+    auto_free char *occasion = xformat("The session began from %s.", request->snapshot);
+    auto_sessions struct session_list list = {0};
+    r = sessions_start_from(body, &request->caller,
+                            &(struct checkpoint){.image = &image, .snapshot_id = request->snapshot},
+                            &(struct load_options){occasion, .spares_files = true}, 1, &list, err);
+    if (r >= 0)
+        *ret = session_retain(list.items[0]);
+    return r;
+}
+
+int sessions_create(const struct session_request *request, const struct session_options *options,
+                    struct session **ret, struct error *err)
+{
+    if (request->snapshot)
+        return create_from_snapshot(request, ret, err);
+    static const struct session_options native;
+    options = options ? options : &native;
+    auto_session struct session *session = NULL;
+    int r = registry_check_room(&request->caller, 1, err);
+    if (r >= 0)
+        r = build(request, false, &session, err);
+    if (r < 0)
+        return r;
+    session->marks_values = options->marks_values;
+    session->expires_at = options->lifetime_ms ? deadline_in_ms(options->lifetime_ms) : NEVER;
+    session->contexts = context_new(session, language_default(),
+                                    options->directory ? options->directory : SANDBOX_WORKSPACE);
+    r = sessions_publish(&session, NULL, 1, err);
+    if (r >= 0)
+        *ret = TAKE(session);
+    return r;
+}

@@ -1,0 +1,22 @@
+/* How a session is built, from a request or from what it was stored with. */
+#pragma once
+
+#include "sessions/saved/state.h"
+#include "store/sessions.h"
+
+/* Builds a second sandbox for a held session, with the image's state in it, and gives a donor for
+ * session_replace_sandbox(). A setting that its key may no longer have is left out and named, since
+ * the owner must still get at the files. */
+int session_rebuild(struct session *session, const struct image *image,
+                    const struct load_options *options, struct session **ret, struct error *err);
+
+/* Starts `count` sessions from one image, all or none. `body` is as for POST /sessions. The first
+ * checkpoint of each is like `origin`, which has the image. */
+int sessions_start_from(const json_t *body, const struct caller *caller,
+                        const struct checkpoint *origin, const struct load_options *options,
+                        size_t count, struct session_list *ret, struct error *err);
+
+/* Fills in the members that describe the session. The caller releases the returned definition. */
+json_t *session_describe_checkpoint(struct session *session, struct checkpoint *checkpoint);
+/* Makes the object for a session that is only in the store. `definition` may be NULL. */
+struct session *session_of_record(const struct session_record *record, const json_t *definition);

@@ -1,0 +1,262 @@
+#include "sessions/pausing.h"
+
+#include <signal.h>
+#include <sys/param.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/metrics.h"
+#include "base/thread.h"
+#include "sessions/context.h"
+#include "sessions/registry.h"
+#include "sessions/snapshots.h"
+
+/* Calls leave the last quarter of --drain-ms, up to this much, for saving their variables. */
+enum { MAX_SAVING_TIME_US = 5000000 };
+
+enum { EVENT_PAUSED, EVENT_RESUMED, EVENT_NOT_SAVED };
+static const char *const event_names[] = {"paused", "resumed", "not_saved", NULL};
+METRIC(pauses, .name = "cordon_session_pauses_total", .type = METRIC_COUNTER, .label = "event",
+       .values = event_names,
+       .help = "Sessions that were paused or resumed, or that had to go and could not be saved.");
+
+/* Resuming */
+
+int session_load(struct session *session, const struct image *image,
+                 const struct checkpoint *checkpoint, const struct load_options *options,
+                 struct error *err)
+{
+    bool was_paused = session->is_paused;
+    auto_session struct session *donor = NULL;
+    int r = was_paused ? registry_take_place(session, err) : 0;
+    if (r >= 0)
+        r = session_rebuild(session, image, options, &donor, err);
+    if (r >= 0)
+        r = checkpoint ? store_checkpoint_save(checkpoint, err)
+                       : store_checkpoint_resume(session->id, err);
+    if (r >= 0)
+        r = session_replace_sandbox(session, donor, err);
+    if (r < 0 && was_paused)
+        registry_give_up_place(session);
+    return r;
+}
+
+static char *describe_occasion(const struct session *session, int64_t saved_at)
+{
+    if (session->pause_reason)
+        return xformat("The session was paused, because %s.", session->pause_reason);
+    char time[TIMESTAMP_SIZE];
+    format_timestamp(saved_at, time);
+    return xformat("The service stopped without pausing the session, so it has come back from its "
+                   "last pause or snapshot, as it was at %s. What it did after that is gone.",
+                   time);
+}
+
+static int resume(struct session *session, struct error *err)
+{
+    auto_image struct image image = {0};
+    json_auto_t *definition = NULL;
+    int64_t saved_at = 0;
+    int r = store_checkpoint_open(session->id, &image, &definition, &saved_at, err);
+    auto_free char *occasion = describe_occasion(session, saved_at);
+    struct load_options options = {occasion, .always_warns = !session->pause_reason,
+                                   .spares_files = true};
+    if (r >= 0)
+        r = session_load(session, &image, NULL, &options, err);
+    if (r >= 0)
+        metric_add(&pauses, EVENT_RESUMED, 1);
+    return r;
+}
+
+int session_use(struct session *session, enum activity activity, struct error *err)
+{
+    int r = session_begin_activity(session, activity, err);
+    if (r <= 0)
+        return r;
+    r = resume(session, err);
+    if (r < 0)
+        session_end_hold(session);
+    else
+        session_turn_hold_into(session, activity);
+    return r;
+}
+
+void session_end_use(struct session **session)
+{
+    if (*session)
+        session_end_activity(*session, ACTIVITY_FILES);
+}
+
+/* Pausing */
+
+/* Replaces a held session's checkpoint. With a `pause_reason`, it then pauses. */
+static int save(struct session *session, const struct save_options *options,
+                const char *pause_reason, struct error *err)
+{
+    if (session->is_paused)
+        return 0;
+    auto_image struct image image = {0};
+    int r = state_save(session, options, &image, err);
+    if (r < 0)
+        return r;
+    struct checkpoint checkpoint = {
+        .image = &image, .pause_reason = pause_reason, .max_bytes = state_quota(options)};
+    json_auto_t *definition = session_describe_checkpoint(session, &checkpoint);
+    r = store_checkpoint_save(&checkpoint, err);
+    if (r < 0)
+        return r;
+    session_note_checkpoint(session);
+    if (pause_reason && (r = session_become_paused(session, pause_reason, err)) >= 0)
+        metric_add(&pauses, EVENT_PAUSED, 1);
+    return r;
+}
+
+int session_pause(struct session *session, const struct hangup *hangup, struct error *err)
+{
+    int r = session_hold(session, hangup, err);
+    if (r < 0)
+        return r;
+    r = save(session, &(struct save_options){0}, "that was asked for", err);
+    session_end_hold(session);
+    return r;
+}
+
+/* Pauses that nobody waits for. Each has a thread, since it mostly waits for an interpreter. */
+
+struct pause {
+    struct session *session;
+    const char *reason;
+    int64_t deadline;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t one_finished = PTHREAD_COND_INITIALIZER;
+static int unfinished;
+
+static void count_pauses(int change)
+{
+    LOCK(&lock);
+    unfinished += change;
+    (void)pthread_cond_broadcast(&one_finished);
+}
+
+void sessions_await_pauses(void)
+{
+    LOCK(&lock);
+    while (unfinished)
+        (void)wait_until(&one_finished, &lock, NEVER);
+}
+
+static struct pause *pause_new(struct session *session, const char *reason, int64_t deadline)
+{
+    struct pause *pause = NEW(struct pause);
+    *pause = (struct pause){session_retain(session), reason, deadline};
+    count_pauses(1);
+    return pause;
+}
+
+static void *pause_free(struct pause *pause)
+{
+    session_release(pause->session);
+    free(pause);
+    count_pauses(-1);
+    return NULL;
+}
+
+/* Reports a failed pause, and returns the reason for the session's end, to free(). */
+static char *report_failure(const struct pause *pause, const struct error *err)
+{
+    metric_add(&pauses, EVENT_NOT_SAVED, 1);
+    log_warning("cannot pause %s: %s", pause->session->id, err->message);
+    struct bytes cause = bytes_of(err->message);
+    return xformat("%s, and it could not be paused (%.*s)", pause->reason,
+                   (int)(cause.size - bytes_end_with(cause, ".")), cause.data);
+}
+
+static void *pause_idle(void *argument)
+{
+    struct pause *pause = argument;
+    struct error err;
+    if (save(pause->session, &(struct save_options){.is_forced = true}, pause->reason, &err) < 0 &&
+        !session_has_ended(pause->session)) {
+        auto_free char *reason = report_failure(pause, &err);
+        (void)session_end(pause->session, reason);
+    }
+    session_end_hold(pause->session);
+    return pause_free(pause);
+}
+
+bool session_pause_if_idle(struct session *session, const char *reason)
+{
+    if (!session_hold_if_idle(session))
+        return false;
+    struct error err;
+    struct pause *pause = pause_new(session, reason, 0);
+    if (thread_start("session-pause", pause_idle, pause, NULL, &err) >= 0)
+        return true;
+    session_end_hold(session);
+    (void)pause_free(pause);
+    return false;
+}
+
+/* The stop of the service */
+
+/* Another hold may be waiting for an interpreter that hangs, with more time than the service has. */
+static int hold_by(struct session *session, int64_t deadline, struct error *err)
+{
+    int r = 0;
+    while ((r = session_hold_at_once(session, deadline, err)) == -ETIMEDOUT) {
+        LOCK(&session->lock);
+        for (struct context *context = session->contexts; context; context = context->next)
+            if (context->running)
+                process_signal(context->running, SIGKILL, true);
+        deadline = deadline_in_ms(100);
+    }
+    return r;
+}
+
+static int save_for_stop(const struct pause *pause, bool is_final, struct error *err)
+{
+    int r = hold_by(pause->session, pause->deadline, err);
+    if (r < 0)
+        return r;
+    struct save_options options = {is_final ? pause->deadline : now_us(), .is_forced = true};
+    r = save(pause->session, &options, is_final ? pause->reason : NULL, err);
+    session_end_hold(pause->session);
+    return r;
+}
+
+/* The files are saved at once, even under a running call, in case the service is killed before it
+ * is done. The second save then costs only what has changed. Files are never given up for time. */
+static void *pause_for_stop(void *argument)
+{
+    struct pause *pause = argument;
+    struct session *session = pause->session;
+    struct error err;
+    int64_t calls_until = pause->deadline - MIN(config.drain_ms * 1000 / 4, MAX_SAVING_TIME_US);
+    (void)save_for_stop(pause, false, &err);
+    if (!session_await_calls(session, calls_until)) {
+        jobs_interrupt_calls(session->id);
+        if (!session_await_calls(session, pause->deadline))
+            session_abandon_sandbox(session);
+    }
+    if (save_for_stop(pause, true, &err) < 0 && !session_has_ended(session)) {
+        auto_free char *reason = report_failure(pause, &err);
+        /* With an earlier checkpoint, it comes back as it would after a crash. */
+        if (session->has_checkpoint)
+            registry_remove_session(session);
+        else
+            (void)session_end(session, reason);
+    }
+    return pause_free(pause);
+}
+
+void session_pause_for_stop(struct session *session, int64_t deadline)
+{
+    struct error err;
+    struct pause *pause = pause_new(session, "the service stopped", deadline);
+    if (thread_start("session-pause", pause_for_stop, pause, NULL, &err) < 0)
+        (void)pause_for_stop(pause);
+}

@@ -1,0 +1,50 @@
+/* The settings that can change after a session was created. Changing one resumes it. */
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/json.h"
+#include "sessions/pausing.h"
+#include "sessions/registry.h"
+
+int session_set_lifetime(struct session *session, int64_t ms, struct error *err)
+{
+    USE_SESSION_FILES(session, r, err);
+    if (r < 0)
+        return r;
+    LOCK(&session->lock);
+    session->expires_at = deadline_in_ms(ms);
+    registry_announce_change();
+    return 0;
+}
+
+void session_get_network(struct session *session, struct network_access *ret)
+{
+    LOCK(&session->lock);
+    const json_t *shown = json_object_get(session->settings, "network");
+    const json_t *allow = json_object_get(shown, "allow");
+    const json_t *asked = json_object_get(session->request, "network");
+    *ret = (struct network_access){
+        .ask = json_is_true(asked)    ? NETWORK_ALL
+               : json_is_false(asked) ? NETWORK_OFF
+                                      : NETWORK_LISTED,
+        .packages = json_is_true(json_object_get(shown, "packages")),
+    };
+    for (size_t i = 0; i < json_array_size(allow); i++)
+        strings_add(&ret->allow, json_string_value(json_array_get(allow, i)));
+}
+
+int session_set_network(struct session *session, struct network_access *access, struct error *err)
+{
+    USE_SESSION_FILES(session, r, err);
+    if (r >= 0)
+        r = network_access_grant(access, session->caller.owner, err);
+    if (r < 0)
+        return r;
+    uplink_set_access(session->ready.uplink, access);
+    LOCK(&session->lock);
+    (void)json_object_set_new(session->settings, "network", json_of_network_access(access));
+    /* Its forks share the request, so it is replaced and not changed. */
+    json_auto_t *earlier = session->request;
+    session->request = json_copy(earlier);
+    (void)json_object_set_new(session->request, "network", network_field_of(access));
+    return 0;
+}

@@ -1,0 +1,166 @@
+#include "sessions/snapshots.h"
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/metrics.h"
+#include "keys/keys.h"
+#include "sessions/pausing.h"
+#include "sessions/registry.h"
+#include "store/snapshots.h"
+
+enum { OPERATION_SNAPSHOT, OPERATION_RESTORE, OPERATION_FORK };
+static const char *const operation_names[] = {"snapshot", "restore", "fork", NULL};
+METRIC(durations, .name = "cordon_snapshot_seconds", .type = METRIC_HISTOGRAM, .label = "operation",
+       .values = operation_names,
+       .help = "How long snapshots, restores and forks took, once it was their turn.");
+
+static int64_t read_size(__attribute__((unused)) int series)
+{
+    return images_total_bytes();
+}
+
+METRIC(stored_bytes, .name = "cordon_snapshots_stored_bytes", .type = METRIC_GAUGE,
+       .read = read_size, .help = "What the snapshots and paused sessions of all keys take.");
+
+static const struct save_options on_request;
+
+/* Gives a held session's state, and the body that would create its like. A paused one stays so. */
+static int capture(struct session *session, struct image *image, json_t **ret_body,
+                   struct error *err)
+{
+    json_auto_t *definition = NULL;
+    int r = session->is_paused
+                ? store_checkpoint_open(session->id, image, &definition, &(int64_t){0}, err)
+                : state_save(session, &on_request, image, err);
+    if (r < 0)
+        return r;
+    if (!definition)
+        definition = session_describe_checkpoint(session, &(struct checkpoint){0});
+    *ret_body = json_incref(json_object_get(definition, "request"));
+    return 0;
+}
+
+static int take_snapshot(struct session *session, json_t *metadata, json_t **ret, struct error *err)
+{
+    auto_image struct image image = {0};
+    json_auto_t *body = NULL;
+    json_auto_t *summary = NULL;
+    int r = capture(session, &image, &body, err);
+    if (r >= 0)
+        r = state_summarize(&image, &summary, err);
+    if (r < 0)
+        return r;
+
+    char id[ID_SIZE];
+    new_id("snap", id);
+    json_auto_t *view = json_pack("{s:s, s:s}", "id", id, "session_id", session->id);
+    (void)json_object_update(view, summary);
+    (void)json_object_set_new(view, "metadata", metadata ? json_incref(metadata) : json_object());
+    (void)json_object_set_new(view, "created_at", json_of_time(wall_us()));
+
+    struct snapshot_record record = {id,   session->caller.owner, view,
+                                     body, &image,                state_quota(&on_request)};
+    struct checkpoint checkpoint = {.image = &image, .snapshot_id = id};
+    json_auto_t *definition = session_describe_checkpoint(session, &checkpoint);
+    r = store_snapshots_add(&record, session->is_paused ? NULL : &checkpoint, err);
+    if (r < 0)
+        return r;
+    session_note_checkpoint(session);
+    *ret = TAKE(view);
+    return 0;
+}
+
+int session_snapshot(struct session *session, json_t *metadata, const struct hangup *hangup,
+                     json_t **ret, struct error *err)
+{
+    int r = session_hold(session, hangup, err);
+    if (r < 0)
+        return r;
+    int64_t started_at = now_us();
+    r = take_snapshot(session, metadata, ret, err);
+    session_end_hold(session);
+    if (r >= 0)
+        metric_observe(&durations, OPERATION_SNAPSHOT, now_us() - started_at);
+    return r;
+}
+
+int session_restore(struct session *session, const char *snapshot_id, const struct hangup *hangup,
+                    struct error *err)
+{
+    auto_image struct image image = {0};
+    json_auto_t *body = NULL;
+    int r = store_snapshots_open(session->caller.owner, snapshot_id, &image, &body, err);
+    if (r >= 0)
+        r = session_hold(session, hangup, err);
+    if (r < 0)
+        return r;
+    int64_t started_at = now_us();
+    struct checkpoint checkpoint = {.image = &image, .snapshot_id = snapshot_id};
+    json_auto_t *definition = session_describe_checkpoint(session, &checkpoint);
+    auto_free char *occasion = xformat("The session was rolled back to %s.", snapshot_id);
+    r = session_load(session, &image, &checkpoint, &(struct load_options){occasion}, err);
+    session_end_hold(session);
+    if (r >= 0)
+        metric_observe(&durations, OPERATION_RESTORE, now_us() - started_at);
+    return r;
+}
+
+int session_fork(struct session *session, size_t count, const struct hangup *hangup,
+                 struct session_list *ret, struct error *err)
+{
+    struct caller owner;
+    if (!keys_find_owner(session->caller.owner, &owner, NULL))
+        return refuse(err, ERROR_FORBIDDEN,
+                      "A fork would belong to the key that created the session, which is no longer "
+                      "in force.");
+    int r = session_check(session, err);
+    if (r >= 0)
+        r = registry_check_room(&owner, count, err);
+    if (r >= 0)
+        r = session_hold(session, hangup, err);
+    if (r < 0)
+        return r;
+    int64_t started_at = now_us();
+    auto_image struct image image = {0};
+    json_auto_t *body = NULL;
+    r = capture(session, &image, &body, err);
+    /* A paused session's image would go with its next checkpoint. A new one is this request's. */
+    bool stays_held = session->is_paused;
+    if (!stays_held)
+        session_end_hold(session);
+
+    struct checkpoint origin = {.image = &image,
+                                .max_bytes = stays_held ? 0 : state_quota(&on_request)};
+    auto_free char *occasion = xformat("The session was forked from %s.", session->id);
+    if (r >= 0)
+        r = sessions_start_from(body, &owner, &origin, &(struct load_options){occasion}, count, ret,
+                                err);
+    if (stays_held)
+        session_end_hold(session);
+    if (r >= 0)
+        metric_observe(&durations, OPERATION_FORK, now_us() - started_at);
+    return r;
+}
+
+static const char *owner_seen_by(const struct caller *caller)
+{
+    return caller->role == ROLE_ADMIN ? NULL : caller->owner;
+}
+
+int snapshots_find(const struct caller *caller, const char *id, json_t **ret, struct error *err)
+{
+    return store_snapshots_find(owner_seen_by(caller), id, ret, err);
+}
+
+int snapshots_list(const struct caller *caller, const char *session_id, struct page page,
+                   json_t **ret, struct error *err)
+{
+    return store_snapshots_list(owner_seen_by(caller), session_id, &page, ret, err);
+}
+
+int snapshots_remove(const struct caller *caller, const char *id, struct error *err)
+{
+    return store_snapshots_remove(owner_seen_by(caller), id, err);
+}
