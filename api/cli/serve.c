@@ -18,8 +18,8 @@
 #include "keys/keys.h"
 #include "languages/runtimes.h"
 #include "network/gateway.h"
-#include "network/webhook.h"
 #include "network/uplink.h"
+#include "network/webhook.h"
 #include "sessions/sessions.h"
 #include "store/store.h"
 

@@ -57,10 +57,11 @@ static json_t *describe_settings(const struct session_request *request, int64_t 
 {
     return json_pack("{s:o, s:o, s:o, s:o, s:o, s:I, s:s, s:o}", "environment",
                      json_of_text(request->environment), "limits", json_of_limits(&request->limits),
-                     "network", json_of_network_access(&request->network), "secrets", json_of_strings(&request->network.secrets), "metadata",
+                     "network", json_of_network_access(&request->network), "secrets",
+                     json_of_strings(&request->network.secrets), "metadata",
                      request->metadata ? json_incref(request->metadata) : json_object(),
-                     "idle_timeout_ms", (json_int_t)request->idle_timeout_ms, "on_idle", on_idle_names[request->on_idle], "created_at",
-                     json_of_time(created_at));
+                     "idle_timeout_ms", (json_int_t)request->idle_timeout_ms, "on_idle",
+                     on_idle_names[request->on_idle], "created_at", json_of_time(created_at));
 }
 
 /* Saved files must come back even if the environment that they were made with is gone. */
@@ -221,8 +222,8 @@ int session_rebuild(struct session *session, const struct image *image,
 
 /* New sessions */
 
-static int publish_with_checkpoints(const struct session_list *list, const struct checkpoint *origin,
-                                    struct error *err)
+static int publish_with_checkpoints(const struct session_list *list,
+                                    const struct checkpoint *origin, struct error *err)
 {
     json_auto_t *definitions = json_array();
     auto_free struct checkpoint *checkpoints = xcalloc(list->count, sizeof *checkpoints);

@@ -38,7 +38,8 @@ bool await_tick_after(int64_t changed_ns)
 {
     enum { STEP_US = 500, MAX_STEPS = 30 };
     struct timespec now;
-    for (int step = 0; step < MAX_STEPS && clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0; step++) {
+    for (int step = 0; step < MAX_STEPS && clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0;
+         step++) {
         if (nanoseconds(now) > changed_ns)
             return true;
         sleep_us(STEP_US);

@@ -11,8 +11,8 @@
  *           trace.
  * ready     It has a place in the registry and a record in the store. Its idle timeout is running.
  * busy      It has an activity: a call or a command that has not ended, or a request about files.
- * held      One thread has it to itself, to save its state or to replace its sandbox. New activities
- *           wait. Calls and holds take their turns in the order in which they came. A command runs
+ * held      One thread has it to itself, to save its state or to replace its sandbox. New
+ * activities wait. Calls and holds take their turns in the order in which they came. A command runs
  *           on through a hold, and dies only with its sandbox. The API shows this state as busy.
  * paused    It has no sandbox and no place, and its state is a checkpoint in the store. It stays in
  *           the registry only while some request has a handle on it. The next activity resumes it.
@@ -27,11 +27,10 @@
  *                  is paused (pausing.c)            is ended
  *     a request    POST …/pause                     DELETE, or its like in another protocol
  *     a call                                        when it finds the sandbox dead
- *     the reaper   when its idle timeout is up and  when its idle timeout or its lifetime is up, its
- *                  it asked for that, or it is      sandbox has died, it stays past its own memory
- *                  idle and memory is short         limit, or pausing others cannot free enough
- *     a stop       always                           if it cannot be saved
- *     a crash      if it has a checkpoint           otherwise */
+ *     the reaper   when its idle timeout is up and  when its idle timeout or its lifetime is up,
+ * its it asked for that, or it is      sandbox has died, it stays past its own memory idle and
+ * memory is short         limit, or pausing others cannot free enough a stop       always if it
+ * cannot be saved a crash      if it has a checkpoint           otherwise */
 #include "sessions/lifecycle.h"
 
 #include <sys/param.h>
@@ -75,8 +74,8 @@ int sessions_publish(struct session *const *sessions, const struct checkpoint *c
         sessions[i]->is_held = true;
         sessions[i]->has_checkpoint = checkpoints;
         sessions[i]->used_at = now_us();
-        records[i] =
-            (struct session_record){sessions[i]->id, sessions[i]->caller.owner, sessions[i]->settings};
+        records[i] = (struct session_record){sessions[i]->id, sessions[i]->caller.owner,
+                                             sessions[i]->settings};
     }
     int r = registry_add_sessions(sessions, count, err);
     if (r >= 0)
@@ -213,12 +212,12 @@ void session_end_activity(struct session *session, enum activity activity)
     session_release(session);
 }
 
-bool session_await_calls(struct session *session, int64_t deadline)
+bool session_await_activities(struct session *session, enum activity activity, int64_t deadline)
 {
     LOCK(&session->lock);
-    while (has_calls_or_transfers(session) && await_change(session, deadline)) {
+    while (session->activities[activity] && await_change(session, deadline)) {
     }
-    return !has_calls_or_transfers(session);
+    return !session->activities[activity];
 }
 
 /* Held */
@@ -294,32 +293,32 @@ void session_abandon_sandbox(struct session *session)
 
 /* Pausing, resuming and rolling back */
 
-static void end_activities(struct session *session)
+static void kill_sandbox(struct session *session)
 {
-    bool has_commands = false;
-    {
-        LOCK(&session->lock);
-        session->is_losing_sandbox = true;
-        if (session->ready.sandbox)
-            sandbox_kill(session->ready.sandbox);
-        has_commands = session->activities[ACTIVITY_COMMAND];
-    }
-    /* A command may have begun just before the hold, and reach the queue only now. */
-    while (has_commands) {
-        jobs_cancel_waiting_calls(session->id, SANDBOX_GONE);
-        LOCK(&session->lock);
-        if (session->activities[ACTIVITY_COMMAND])
-            (void)await_change(session, deadline_in_ms(HANGUP_CHECK_MS));
-        has_commands = session->activities[ACTIVITY_COMMAND];
-    }
-    (void)session_await_calls(session, NEVER);
+    LOCK(&session->lock);
+    session->is_losing_sandbox = true;
+    if (session->ready.sandbox)
+        sandbox_kill(session->ready.sandbox);
 }
 
-#define SWAP(a, b, member)                       \
-    do {                                         \
+static void end_activities(struct session *session)
+{
+    kill_sandbox(session);
+    /* A command may have begun just before the hold, and reach the queue only later. */
+    for (int64_t patience_ms = 0;
+         !session_await_activities(session, ACTIVITY_COMMAND, deadline_in_ms(patience_ms));
+         patience_ms = HANGUP_CHECK_MS)
+        jobs_cancel_waiting_calls(session->id, SANDBOX_GONE);
+    /* Only the stop of the service can find either of these still going on. */
+    (void)session_await_activities(session, ACTIVITY_CALL, NEVER);
+    (void)session_await_activities(session, ACTIVITY_FILES, NEVER);
+}
+
+#define SWAP(a, b, member)                          \
+    do {                                            \
         __typeof__((a)->member) kept = (a)->member; \
-        (a)->member = (b)->member;               \
-        (b)->member = kept;                      \
+        (a)->member = (b)->member;                  \
+        (b)->member = kept;                         \
     } while (0)
 
 static void swap_sandboxes(struct session *a, struct session *b)

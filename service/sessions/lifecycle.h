@@ -15,7 +15,8 @@ int session_check_sandbox(struct session *session, struct error *err);
 bool session_has_ended(struct session *session);
 
 /* An activity keeps the session from being idle, and holds a reference to it. If the session is
- * paused, this returns 1 with a hold instead. Use session_use() from pausing.h, which resumes it. */
+ * paused, this returns 1 with a hold instead. Use session_use() from pausing.h, which resumes it.
+ */
 int session_begin_activity(struct session *session, enum activity activity, struct error *err);
 /* Trades a hold for an activity, so that nothing comes between the two. */
 void session_turn_hold_into(struct session *session, enum activity activity);
@@ -28,8 +29,8 @@ int session_hold_at_once(struct session *session, int64_t deadline, struct error
 /* Holds it for a pause that it cannot refuse, unless it is busy. It never waits. */
 bool session_hold_if_idle(struct session *session);
 void session_end_hold(struct session *session);
-/* Returns false if a call or a request about files is still going on at `deadline`. */
-bool session_await_calls(struct session *session, int64_t deadline);
+/* Returns false if one of that kind is still going on at `deadline`. */
+bool session_await_activities(struct session *session, enum activity activity, int64_t deadline);
 
 /* Kills the processes of a held session, but leaves its files to be saved. */
 void session_kill_processes(struct session *session);
@@ -46,8 +47,8 @@ int session_become_paused(struct session *session, const char *reason, struct er
 /* No session's sandbox is replaced while this is locked. It is taken before all other locks. */
 extern pthread_mutex_t sandboxes_lock;
 
-/* These are the two halves of session_end(). The first never waits, and returns false if the session
- * had ended already. Otherwise the second must follow. */
+/* These are the two halves of session_end(). The first never waits, and returns false if the
+ * session had ended already. Otherwise the second must follow. */
 bool session_begin_ending(struct session *session, const char *reason);
 void session_finish_ending(struct session *session);
 

@@ -1,6 +1,7 @@
 /* An idle session counts at what it uses, not at its limit, so that hundreds fit. But its threads
  * and child processes go on between calls, and nothing admitted what they allocate. So the real use
- * is watched, more often as it nears the budget, and a session is paused or ended before it passes. */
+ * is watched, more often as it nears the budget, and a session is paused or ended before it passes.
+ */
 #include "sessions/memory.h"
 
 #include <sys/param.h>
@@ -39,14 +40,15 @@ struct holding {
     int64_t first_bytes;
 };
 
-/* Idle sessions go before busy ones, since they can be paused. Among them, those that grow go first,
- * and then the largest. */
+/* Idle sessions go before busy ones, since they can be paused. Among them, those that grow go
+ * first, and then the largest. */
 static bool goes_before(struct victim victim, int64_t bytes, const struct holding *holding)
 {
     const struct victim *other = &holding->first_to_go;
     if (victim.is_idle != other->is_idle)
         return victim.is_idle;
-    return victim.is_growing != other->is_growing ? victim.is_growing : bytes > holding->first_bytes;
+    return victim.is_growing != other->is_growing ? victim.is_growing
+                                                  : bytes > holding->first_bytes;
 }
 
 static struct holding holding_of(const char *owner, const struct session_list *live)
@@ -63,7 +65,8 @@ static struct holding holding_of(const char *owner, const struct session_list *l
         holding.bytes += bytes;
         holding.largest_bytes = MAX(holding.largest_bytes, bytes);
         bool is_idle = !session_is_busy_locked(session);
-        struct victim victim = {session, is_idle, is_idle && session->growth_bytes > MIN_GROWTH_BYTES};
+        struct victim victim = {session, is_idle,
+                                is_idle && session->growth_bytes > MIN_GROWTH_BYTES};
         if (goes_before(victim, bytes, &holding)) {
             holding.first_to_go = victim;
             holding.first_bytes = bytes;
@@ -102,6 +105,34 @@ int session_account_upload(struct session *session, int64_t bytes, struct error 
     return 0;
 }
 
+static pthread_mutex_t copies_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t copy_ended = PTHREAD_COND_INITIALIZER;
+static int64_t copied_bytes;
+
+static int64_t bytes_of_processes(struct session *session)
+{
+    LOCK(&session->lock);
+    return MAX(session->counted_bytes - session->uploaded_bytes, 0);
+}
+
+int64_t memory_begin_copy(struct session *session, int64_t deadline)
+{
+    int64_t bytes = bytes_of_processes(session);
+    LOCK(&copies_lock);
+    while (copied_bytes && copied_bytes + bytes > memory_budget.capacity / 4 &&
+           wait_until(&copy_ended, &copies_lock, deadline)) {
+    }
+    copied_bytes += bytes;
+    return bytes;
+}
+
+void memory_end_copy(int64_t bytes)
+{
+    LOCK(&copies_lock);
+    copied_bytes -= bytes;
+    (void)pthread_cond_broadcast(&copy_ended);
+}
+
 static int64_t thread_cpu_us(void)
 {
     struct timespec time = {0};
@@ -115,7 +146,8 @@ static int64_t expected_growth(struct session *session, int64_t interval_us)
 {
     const struct sandbox *sandbox = session->ready.sandbox;
     int64_t before = session->idle_bytes;
-    session->idle_bytes = session_is_busy_locked(session) ? 0 : sandbox_recent_memory_bytes(sandbox);
+    session->idle_bytes =
+        session_is_busy_locked(session) ? 0 : sandbox_recent_memory_bytes(sandbox);
     if (!before || session->idle_bytes <= before)
         return 0;
     int64_t room = sandbox_limits(sandbox)->of[LIMIT_MEMORY_MB] * MIB - session->idle_bytes;
@@ -133,7 +165,8 @@ bool memory_check_is_near_budget(struct memory_check *check, const struct sessio
         used += READY_SANDBOX_UNMEASURED_BYTES + session->uploaded_bytes;
         int64_t own_growth = expected_growth(session, now - check->checked_at);
         growth += own_growth;
-        session->growth_bytes = session->idle_bytes ? MAX(own_growth, session->growth_bytes / 2) : 0;
+        session->growth_bytes =
+            session->idle_bytes ? MAX(own_growth, session->growth_bytes / 2) : 0;
     }
     used += sandboxes_memory_bytes();
     /* The margin follows the growth, so sessions that are at rest may use the whole budget. It
@@ -179,7 +212,8 @@ static int64_t bytes_being_saved(const struct session_list *live)
         if (session->is_losing_sandbox)
             bytes += session->uploaded_bytes;
         else
-            bytes += MAX(session->counted_bytes - (session->must_pause ? 0 : session->bytes_before_hold), 0);
+            bytes += MAX(
+                session->counted_bytes - (session->must_pause ? 0 : session->bytes_before_hold), 0);
     }
     return bytes;
 }

@@ -9,6 +9,12 @@ struct measurement session_account(struct session *session);
  * service instead. ERROR_BUSY if there is no room. */
 int session_account_upload(struct session *session, int64_t bytes, struct error *err);
 
+/* Saving variables makes a copy of them, so all sessions at once could double the memory in use.
+ * This waits until the copies under way leave room for the session's, or until `deadline`. Pass its
+ * result to the second function when the copy is gone. */
+int64_t memory_begin_copy(struct session *session, int64_t deadline);
+void memory_end_copy(int64_t bytes);
+
 /* What the reaper remembers from one check to the next. Start it at zero. */
 struct memory_check {
     int64_t used_bytes; /* by all jobs and sessions */

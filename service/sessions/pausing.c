@@ -203,7 +203,8 @@ bool session_pause_if_idle(struct session *session, const char *reason)
 
 /* The stop of the service */
 
-/* Another hold may be waiting for an interpreter that hangs, with more time than the service has. */
+/* Another hold may be waiting for an interpreter that hangs, with more time than the service has.
+ */
 static int hold_by(struct session *session, int64_t deadline, struct error *err)
 {
     int r = 0;
@@ -237,11 +238,13 @@ static void *pause_for_stop(void *argument)
     struct error err;
     int64_t calls_until = pause->deadline - MIN(config.drain_ms * 1000 / 4, MAX_SAVING_TIME_US);
     (void)save_for_stop(pause, false, &err);
-    if (!session_await_calls(session, calls_until)) {
+    if (!session_await_activities(session, ACTIVITY_CALL, calls_until)) {
         jobs_interrupt_calls(session->id);
-        if (!session_await_calls(session, pause->deadline))
-            session_abandon_sandbox(session);
+        (void)session_await_activities(session, ACTIVITY_CALL, NEVER);
     }
+    /* An upload that ended after the save would be acknowledged, and then be missing. */
+    if (!session_await_activities(session, ACTIVITY_FILES, calls_until))
+        session_abandon_sandbox(session);
     if (save_for_stop(pause, true, &err) < 0 && !session_has_ended(session)) {
         auto_free char *reason = report_failure(pause, &err);
         /* With an earlier checkpoint, it comes back as it would after a crash. */

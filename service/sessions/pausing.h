@@ -8,8 +8,8 @@
 int session_use(struct session *session, enum activity activity, struct error *err);
 
 /* Does that for ACTIVITY_FILES until the end of the block, and declares the result as `r`. */
-#define USE_SESSION_FILES(session, r, err)                                  \
-    int r = session_use(session, ACTIVITY_FILES, err);                      \
+#define USE_SESSION_FILES(session, r, err)                                     \
+    int r = session_use(session, ACTIVITY_FILES, err);                         \
     __attribute__((cleanup(session_end_use), unused)) struct session *in_use = \
         (r) < 0 ? NULL : (session)
 void session_end_use(struct session **session);
@@ -20,8 +20,8 @@ int session_load(struct session *session, const struct image *image,
                  const struct checkpoint *checkpoint, const struct load_options *options,
                  struct error *err);
 
-/* Begins to pause the session, unless it is busy, and does not wait. If it cannot be saved, it ends.
- * `reason` is a constant that completes "The session was paused, because …". */
+/* Begins to pause the session, unless it is busy, and does not wait. If it cannot be saved, it
+ * ends. `reason` is a constant that completes "The session was paused, because …". */
 bool session_pause_if_idle(struct session *session, const char *reason);
 /* Begins to pause the session as the service stops. It aims to be done by `deadline`. */
 void session_pause_for_stop(struct session *session, int64_t deadline);

@@ -121,7 +121,8 @@ static void check_sandbox(struct session *session)
 static bool take_memory_from(struct victim victim)
 {
     if (!victim.is_idle) {
-        end_without_waiting(victim.session, MEMORY_REASON ", and this one was the largest of its key");
+        end_without_waiting(victim.session,
+                            MEMORY_REASON ", and this one was the largest of its key");
         return true;
     }
     if (!session_pause_if_idle(victim.session, MEMORY_REASON))

@@ -16,8 +16,9 @@ static int64_t read_count(__attribute__((unused)) int series)
     return places;
 }
 
-METRIC(open_sessions, .name = "cordon_sessions", .help = "Sessions that have not ended and are not paused.",
-       .type = METRIC_GAUGE, .read = read_count);
+METRIC(open_sessions, .name = "cordon_sessions",
+       .help = "Sessions that have not ended and are not paused.", .type = METRIC_GAUGE,
+       .read = read_count);
 
 static int64_t count_locked(const char *owner)
 {
@@ -50,13 +51,15 @@ static int check_room_locked(const struct caller *caller, size_t count, struct e
     const char *has = count > 1 ? "would pass" : "has";
     if (places + (int64_t)count > config.max_sessions)
         return refuse(err, ERROR_BUSY,
-                      "The service %s its most of %" PRId64 " sessions (--max-sessions). Pause one, "
+                      "The service %s its most of %" PRId64
+                      " sessions (--max-sessions). Pause one, "
                       "end one with DELETE /sessions/{id}, or try again later.",
                       has, config.max_sessions);
     if (caller->role != ROLE_ADMIN &&
         count_locked(caller->owner) + (int64_t)count > config.max_sessions_per_key)
         return refuse(err, ERROR_BUSY,
-                      "This key %s its most of %" PRId64 " sessions (--max-sessions-per-key). Pause "
+                      "This key %s its most of %" PRId64
+                      " sessions (--max-sessions-per-key). Pause "
                       "one, or end one with DELETE /sessions/{id}.",
                       has, config.max_sessions_per_key);
     return 0;

@@ -1,11 +1,11 @@
-/* The sessions that are in memory: all that run, and those paused ones that a request is about. Only
- * one that runs has a place, which is what --max-sessions counts. */
+/* The sessions that are in memory: all that run, and those paused ones that a request is about.
+ * Only one that runs has a place, which is what --max-sessions counts. */
 #pragma once
 
 #include "sessions/session.h"
 
-/* Takes a reference to each, and a place for each, or for none. ERROR_BUSY past the bound in all, or
- * that of their key. */
+/* Takes a reference to each, and a place for each, or for none. ERROR_BUSY past the bound in all,
+ * or that of their key. */
 int registry_add_sessions(struct session *const *added, size_t count, struct error *err);
 /* The same refusals, ahead of the work of making sandboxes. */
 int registry_check_room(const struct caller *caller, size_t count, struct error *err);

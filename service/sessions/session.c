@@ -125,11 +125,12 @@ json_t *session_view(struct session *session)
                              "on_idle", on_idle_names[ON_IDLE_END]);
     (void)json_object_update(view, session->settings);
     int64_t paused_at = session->end_reason ? 0 : session->paused_at;
-    (void)json_object_update_new(
-        view, json_pack("{s:o, s:o, s:o, s:o, s:o}", "last_used_at", json_of_time(session->last_used),
-                        "expires_at", json_of_time(expiry_locked(session)), "paused_at",
-                        json_of_time(paused_at), "ended_at", json_of_time(session->ended),
-                        "end_reason", json_of_text(session->end_reason)));
+    (void)json_object_update_new(view, json_pack("{s:o, s:o, s:o, s:o, s:o}", "last_used_at",
+                                                 json_of_time(session->last_used), "expires_at",
+                                                 json_of_time(expiry_locked(session)), "paused_at",
+                                                 json_of_time(paused_at), "ended_at",
+                                                 json_of_time(session->ended), "end_reason",
+                                                 json_of_text(session->end_reason)));
     return view;
 }
 

@@ -10,7 +10,8 @@
 
 static void keep_record(void *session, const struct session_record *record)
 {
-    /* If this is damaged, the session can still be seen and deleted, and resuming it says why not. */
+    /* If this is damaged, the session can still be seen and deleted, and resuming it says why not.
+     */
     struct error ignored;
     auto_image struct image image = {0};
     json_auto_t *definition = NULL;

@@ -1,7 +1,7 @@
 /* A session is one sandbox that lasts. Its calls are jobs, and run in contexts (contexts.h);
  * commands overlap with them (commands.h); its files can be reached directly (files.h). All of this
- * may be called from any thread, and resumes a paused session (snapshots.h). On a session that has ended, whatever would use it is
- * ERROR_CONFLICT with -ESHUTDOWN, and says why it ended. */
+ * may be called from any thread, and resumes a paused session (snapshots.h). On a session that has
+ * ended, whatever would use it is ERROR_CONFLICT with -ESHUTDOWN, and says why it ended. */
 #pragma once
 
 #include "jobs/jobs.h"

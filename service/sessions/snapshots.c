@@ -60,8 +60,8 @@ static int take_snapshot(struct session *session, json_t *metadata, json_t **ret
     (void)json_object_set_new(view, "metadata", metadata ? json_incref(metadata) : json_object());
     (void)json_object_set_new(view, "created_at", json_of_time(wall_us()));
 
-    struct snapshot_record record = {id,   session->caller.owner, view,
-                                     body, &image,                state_quota(&on_request)};
+    struct snapshot_record record = {id,     session->caller.owner,   view, body,
+                                     &image, state_quota(&on_request)};
     struct checkpoint checkpoint = {.image = &image, .snapshot_id = id};
     json_auto_t *definition = session_describe_checkpoint(session, &checkpoint);
     r = store_snapshots_add(&record, session->is_paused ? NULL : &checkpoint, err);

@@ -246,13 +246,13 @@ static int insert_chunk(struct db *db, const struct image_writer *writer,
 {
     int64_t number = 0;
     struct sql_value digest = sql_blob(bytes_of_digest(&chunk->digest));
-    int r = db_run(db, err,
-                   "INSERT INTO chunks (digest, owner, size, checksums, content)"
-                   " VALUES (?1, ?2, ?3, ?4, ?5)"
-                   " ON CONFLICT (digest) DO UPDATE SET is_damaged = 0, checksums = ?4, content = ?5",
-                   digest, sql_text(writer->owner),
-                   sql_int((int64_t)chunk->size + CHUNK_OVERHEAD_BYTES),
-                   sql_checksums(&chunk->payload), sql_payload(&chunk->payload));
+    int r = db_run(
+        db, err,
+        "INSERT INTO chunks (digest, owner, size, checksums, content)"
+        " VALUES (?1, ?2, ?3, ?4, ?5)"
+        " ON CONFLICT (digest) DO UPDATE SET is_damaged = 0, checksums = ?4, content = ?5",
+        digest, sql_text(writer->owner), sql_int((int64_t)chunk->size + CHUNK_OVERHEAD_BYTES),
+        sql_checksums(&chunk->payload), sql_payload(&chunk->payload));
     if (r >= 0 && *chunk->payload.name) {
         r = db_integer(db, &number, err, "SELECT number FROM chunks WHERE digest = ?", digest);
         auto_free char *holder = xformat("chunk %" PRId64, number);
@@ -404,13 +404,15 @@ static int read_encrypted(const struct digest *digest, struct buffer *out, struc
     auto_stored_payload struct stored_payload payload = {0};
     {
         auto_reader struct db *db = db_reader();
-        auto_rows struct rows rows = db_query(db, "SELECT content, NULL FROM chunks WHERE digest = ?",
-                                              sql_blob(bytes_of_digest(digest)));
+        auto_rows struct rows rows =
+            db_query(db, "SELECT content, NULL FROM chunks WHERE digest = ?",
+                     sql_blob(bytes_of_digest(digest)));
         if (!rows_next(&rows)) {
             int r = rows_check(&rows, err);
             return r < 0 ? r : fail(err, ENOENT, "one of its chunks is missing");
         }
-        /* The checksums are for backups, which have no key. Here the cipher's tag does their job. */
+        /* The checksums are for backups, which have no key. Here the cipher's tag does their job.
+         */
         payload = row_payload(&rows, 0);
     }
     return payload_read(&payload, out, err);
@@ -437,7 +439,8 @@ int image_read_chunk(const struct image *image, const struct digest *digest, str
 {
     auto_buffer struct buffer encrypted = {0};
     int r = read_encrypted(digest, &encrypted, err);
-    if (r >= 0 && !decrypt_bytes(&image->key, bytes_of_digest(digest), buffer_bytes(&encrypted), out))
+    if (r >= 0 &&
+        !decrypt_bytes(&image->key, bytes_of_digest(digest), buffer_bytes(&encrypted), out))
         r = fail(err, EBADMSG, "one of its chunks is not as it was stored");
     if (r != -EBADMSG && r != -ENOENT)
         return r;

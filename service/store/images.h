@@ -1,6 +1,7 @@
 /* An image is the saved state of a session. To the store it is a set of chunks, each named by its
  * digest, and one of them, the root, tells the layer above what the others are. An owner's images
- * share the chunks that they have in common. Every chunk is encrypted, and is verified as it is read.
+ * share the chunks that they have in common. Every chunk is encrypted, and is verified as it is
+ * read.
  *
  * A new image is held by its maker until image_release(). After that it lasts for as long as a
  * snapshot (snapshots.h) or a checkpoint (sessions.h) holds it. */

@@ -253,7 +253,8 @@ static int open_row(struct db *db, const char *name, struct buffer *out, struct 
 }
 
 /* Seals a value with the current key, so that the earlier key is needed for this one start only. A
- * secret or a snapshot that no key opens is deleted. A job's or a callback's is left for its owner to end. */
+ * secret or a snapshot that no key opens is deleted. A job's or a callback's is left for its owner
+ * to end. */
 static int reseal(struct db *db, void *argument, struct error *err)
 {
     const char *name = argument;
@@ -295,9 +296,10 @@ int seal_start(int directory_fd, struct error *err)
         const struct error cause = *err;
         return fail(err, EKEYREJECTED,
                     "%s, so stored secrets, snapshots, paused sessions, or the secret variables of"
-                    " queued jobs, cannot be opened. Nothing was lost: start again with the earlier key. If that is gone"
+                    " queued jobs, cannot be opened. Nothing was lost: start again with the "
+                    "earlier key. If that is gone"
                     " for good, start once with --seal-key-lost, which deletes those secrets,"
-" snapshots and sessions,"
+                    " snapshots and sessions,"
                     " gives up callbacks that need them, and ends those jobs as interrupted",
                     cause.message);
     }

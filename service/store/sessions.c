@@ -6,7 +6,7 @@
 #include "store/images_shared.h"
 #include "store/retention.h"
 
-#define SELECT                                                                                \
+#define SELECT                                                                                  \
     "SELECT number, id, owner, settings, last_used_at, ended_at, end_reason, image, paused_at," \
     " expires_at, reason FROM sessions LEFT JOIN checkpoints ON session = id "
 
@@ -179,8 +179,9 @@ void store_sessions_recover(const char *reason)
     db_write_later(recover, (void *)reason, announce_end);
 }
 
-#define EXPIRED \
-    "SELECT session FROM checkpoints WHERE paused_at < ?1 OR (paused_at AND expires_at < ?2) LIMIT 1"
+#define EXPIRED                                                                                \
+    "SELECT session FROM checkpoints WHERE paused_at < ?1 OR (paused_at AND expires_at < ?2) " \
+    "LIMIT 1"
 
 /* Each is a change of its own, since deleting its image can take a while. */
 static int expire_one(struct db *db, void *cutoff, struct error *err)

@@ -13,7 +13,7 @@
 struct checkpoint {
     const char *session_id, *owner;
     const struct image *image;
-    const char *snapshot_id;  /* Deleting it takes the checkpoint of a session that runs. Or NULL. */
+    const char *snapshot_id; /* Deleting it takes the checkpoint of a session that runs. Or NULL. */
     const json_t *definition; /* It is stored encrypted. */
     int64_t saved_at, expires_at, last_used_at;
     const char *pause_reason; /* NULL if the session runs on */

@@ -31,7 +31,9 @@ def test_a_paused_session_holds_no_process_and_no_place(start_service):
     first.sh("echo kept > f; n=1; (exec -a marked-sleeper sleep 600) &")
 
     def sleepers():
-        return [p for p in host.descendants(service.pid) if "marked-sleeper" in host.command_line(p)]
+        return [
+            p for p in host.descendants(service.pid) if "marked-sleeper" in host.command_line(p)
+        ]
 
     wait_for(sleepers, "the process to start")
     view = first.pause()

@@ -120,8 +120,8 @@ def test_a_repeated_call_runs_once_even_after_the_end(client):
     assert "ended" in session.post("1", {"Idempotency-Key": "new"}).expect(409)["detail"]
 
 
-@pytest.mark.parametrize(("how", "why"), [("stop", "stopped"), ("kill", "restarted")])
-def test_after_a_restart_they_are_ended(start_service, how, why):
+@pytest.mark.parametrize(("how", "status"), [("stop", "paused"), ("kill", "ended")])
+def test_a_restart_ends_their_calls(start_service, how, status):
     service = start_service(*COLD, "--drain-ms", "0", "--node", "east")
     session = Session(service.client, metadata={"a": "b"})
     assert session.id.startswith("east-ses_")
@@ -129,8 +129,9 @@ def test_after_a_restart_they_are_ended(start_service, how, why):
     getattr(service, how)()
     service.start()
     [listed] = service.client.items("/sessions")
-    assert (listed["id"], listed["status"], listed["metadata"]) == (session.id, "ended", {"a": "b"})
-    assert_ended(session, why)
+    assert (listed["id"], listed["status"], listed["metadata"]) == (session.id, status, {"a": "b"})
+    if status == "ended":
+        assert_ended(session, "restarted")
     for job in map(service.client.finished, ids):
         assert job["status"] in ("interrupted", "cancelled")
         assert "never" not in job["stdout"]

@@ -117,7 +117,9 @@ def test_links_out_lead_nowhere(service, client):
 
     before = look()
     with Session(client) as session:
-        session.sh(f"rmdir /data; ln -s {decoy} /data; ln -s {decoy}/secret file; ln -s {decoy} dir")
+        session.sh(
+            f"rmdir /data; ln -s {decoy} /data; ln -s {decoy}/secret file; ln -s {decoy} dir"
+        )
         session.sh(f"ln -s ../../../../..{decoy}/secret up; ln file hard; touch -hd 2001-01-01 *")
         snapshot = session.snapshot()
         session.sh("rm dir /data; mkdir dir /data; echo inside | tee dir/secret /data/secret")

@@ -10,7 +10,8 @@ static int list_snapshots(struct request *request, struct error *err)
     json_t *list = NULL;
     int r = query_page(request, &page, err);
     if (r >= 0)
-        r = snapshots_list(&request->caller, request_parameter(request, "session_id"), page, &list, err);
+        r = snapshots_list(&request->caller, request_parameter(request, "session_id"), page, &list,
+                           err);
     return r < 0 ? r : respond_json(request, 200, list);
 }
 

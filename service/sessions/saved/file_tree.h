@@ -85,7 +85,8 @@ void file_cache_add(struct file_cache *cache, const struct stat *status,
                     const struct tree_entry *entry, int64_t content_bytes);
 void file_cache_finish(struct file_cache *cache, const struct file_tree *tree);
 /* Returns NULL unless the file is as it was. */
-const struct cached_file *file_cache_find(const struct file_cache *cache, const struct stat *status);
+const struct cached_file *file_cache_find(const struct file_cache *cache,
+                                          const struct stat *status);
 void file_cache_free(struct file_cache *cache);
 #define auto_file_cache __attribute__((cleanup(file_cache_free)))
 

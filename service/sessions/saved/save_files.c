@@ -42,8 +42,8 @@ static bool is_gone(int result)
 static int refuse_changing(struct error *err)
 {
     return refuse(err, ERROR_CONFLICT,
-                          "The session's files kept changing while they were being saved. Stop the "
-                          "process that writes them, and try again.");
+                  "The session's files kept changing while they were being saved. Stop the "
+                  "process that writes them, and try again.");
 }
 
 static int64_t add_text(struct file_tree *tree, const char *text)
@@ -97,7 +97,8 @@ static int open_content(int directory, const char *name, struct stat *status, bo
 }
 
 /* Holes are skipped, so the work is bound by what the file holds and not by its length. */
-static int read_extents(struct saving *saving, int file, struct tree_entry *entry, struct error *err)
+static int read_extents(struct saving *saving, int file, struct tree_entry *entry,
+                        struct error *err)
 {
     struct file_tree *tree = saving->tree;
     int64_t max_bytes = sandbox_limits(saving->disk->sandbox)->of[LIMIT_DISK_MB] * MIB;
@@ -148,8 +149,8 @@ static int save_content(struct saving *saving, int directory, const char *name, 
         return is_gone(file) ? 1 : fail(err, -file, "cannot open a file of the session: %m");
     describe(status, entry);
     entry->first_extent = (int64_t)(saving->tree->extents.size / sizeof(struct extent));
-    int r = cached ? reuse_extents(saving, cached, entry, err)
-                   : read_extents(saving, file, entry, err);
+    int r =
+        cached ? reuse_extents(saving, cached, entry, err) : read_extents(saving, file, entry, err);
     if (r >= 0 && may_cache)
         file_cache_add(&saving->cache, status, entry, saving->tree->content_bytes - bytes_before);
     return r;
@@ -331,10 +332,10 @@ int file_tree_save(const struct disk *disk, struct image_writer *writer, struct 
     int r = add_mounts(&saving, err);
     for (int64_t index = 0; r >= 0 && index < tree_count(tree); index++) {
         if (tree_count(tree) > max_entries)
- r = refuse_changing(err);
- else if (S_ISDIR(tree_entry(tree, index)->mode))
+            r = refuse_changing(err);
+        else if (S_ISDIR(tree_entry(tree, index)->mode))
             r = save_directory(&saving, index, err);
-}
+    }
     lock_again(&saving);
     buffer_free(&saving.unlocked);
 

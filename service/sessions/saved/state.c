@@ -78,7 +78,8 @@ static int save_bytes(struct saving *saving, const struct buffer *content, json_
     auto_buffer struct buffer digests = {0};
     int r = 0;
     for (size_t at = 0; r >= 0 && at < content->size; at += CHUNK_BYTES)
-        r = add_chunk(saving, (struct bytes){content->data + at, MIN(content->size - at, CHUNK_BYTES)},
+        r = add_chunk(saving,
+                      (struct bytes){content->data + at, MIN(content->size - at, CHUNK_BYTES)},
                       &digests, err);
     (void)json_object_set_new(object, member, json_of_base64(buffer_bytes(&digests)));
     return r;
@@ -120,7 +121,8 @@ static int save_variables(struct saving *saving, struct context *context, json_t
     auto_saved_variables struct saved_variables saved = SAVED_VARIABLES_INIT;
     int64_t size = 0;
     bool is_alive = sandbox_is_alive(saving->session->ready.sandbox);
-    int r = variables_save(context, is_alive ? saving->deadline : now_us(), &saved, saving->losses.variables, err);
+    int r = variables_save(context, is_alive ? saving->deadline : now_us(), &saved,
+                           saving->losses.variables, err);
     if (r >= 0 && saved.python >= 0)
         r = measure_python(saving->session, saved.python, &size, err);
     if (r < 0 && !saving->options->is_forced)
@@ -149,9 +151,9 @@ static json_t *list_contexts(struct session *session, struct context *idle[MAX_C
             context->jobs++;
             idle[json_array_size(list)] = context;
         }
-        (void)json_array_append_new(list, json_pack("{s:s, s:s, s:o}", "id", context->id, "language",
-                                                    context->language->name, "directory",
-                                                    json_of_text(context->directory)));
+        (void)json_array_append_new(list, json_pack("{s:s, s:s, s:o}", "id", context->id,
+                                                    "language", context->language->name,
+                                                    "directory", json_of_text(context->directory)));
     }
     return list;
 }
@@ -162,6 +164,9 @@ static int save_contexts(struct saving *saving, json_t *root, struct error *err)
     json_t *list = list_contexts(saving->session, idle);
     (void)json_object_set_new(root, "contexts", list);
     losses_add_processes(&saving->losses, saving->session, idle);
+    int64_t copy_bytes = memory_begin_copy(saving->session, saving->deadline);
+    if (!saving->options->deadline)
+        saving->deadline = own_deadline(saving->session, MIN_SAVE_MS);
     int r = 0;
     for (size_t i = 0; i < json_array_size(list); i++) {
         if (!idle[i]) {
@@ -173,6 +178,7 @@ static int save_contexts(struct saving *saving, json_t *root, struct error *err)
         LOCK(&saving->session->lock);
         idle[i]->jobs--;
     }
+    memory_end_copy(copy_bytes);
     return r;
 }
 
@@ -223,7 +229,7 @@ static int save_once(struct session *session, const struct save_options *options
     struct saving saving = {
         .session = session,
         .options = options,
-        .deadline = options->deadline ? options->deadline : own_deadline(session, MIN_SAVE_MS),
+        .deadline = options->deadline ? options->deadline : NEVER,
         .losses = losses_read(NULL),
     };
     int r = image_begin(session->caller.owner, state_quota(options), image, &saving.writer, err);
@@ -362,8 +368,9 @@ static int load_contexts(struct session *session, const struct image *image, con
         if (r < 0)
             return r;
         r = variables_load(context, &saved, deadline, losses->variables, err);
-        /* The files went with a sandbox that died. */
-        if (r < 0 && (!spares_files || !sandbox_is_alive(session->ready.sandbox)))
+        /* A fault of the service may pass, and must not cost the variables for good. */
+        if (r < 0 && (!spares_files || err->kind != ERROR_CONFLICT ||
+                      !sandbox_is_alive(session->ready.sandbox)))
             return r;
         if (r < 0)
             losses_add_namespace(losses, saved.names, err->message);
