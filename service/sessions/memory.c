@@ -18,7 +18,7 @@ enum { MAX_BYTES_PER_CORE_PER_MS = 4 * MIB };
 /* On a busy host, an ended session's memory can take this long to return. */
 enum { DYING_US = 80000 };
 /* A session that would gain less than this in that time counts as being at rest. */
-enum { MIN_GROWTH_BYTES = 4 * MIB };
+enum { MIN_GROWTH_BYTES = 4 * MIB, GROWTH_MEMORY_US = 500000 };
 enum { MIN_CHECK_INTERVAL_US = 2000, CHECK_INTERVAL_PER_CPU_TIME = 10 };
 
 /* A key whose sessions hold no more than this is not refused, nor ended for another key's sake. It
@@ -94,9 +94,10 @@ int session_account_upload(struct session *session, int64_t bytes, struct error 
     if (!overhead_try_take_beside(bytes)) {
         auto_sessions struct session_list live = registry_list_sessions();
         if (holding_of(session->caller.owner, &live).bytes + bytes > allowance())
-            return refuse(err, ERROR_BUSY,
-                          "A session and its files are kept in memory, and the service has none to "
-                          "spare now (--memory-budget-mb). End a session, or try again shortly.");
+            return error_set(
+                err, ERROR_BUSY, ENOMEM, NULL,
+                "A session and its files are kept in memory, and the service has none to "
+                "spare now (--memory-budget-mb). End a session, or try again shortly.");
         budget_take(&memory_budget, bytes);
     }
     LOCK(&session->lock);
@@ -169,6 +170,8 @@ bool memory_check_is_near_budget(struct memory_check *check, const struct sessio
             session->idle_bytes ? MAX(own_growth, session->growth_bytes / 2) : 0;
     }
     used += sandboxes_memory_bytes();
+    if (growth > MIN_GROWTH_BYTES)
+        check->idle_grew_at = now;
     /* The margin follows the growth, so sessions that are at rest may use the whole budget. It
      * shrinks slowly, because a program that was kept off its core shows no growth for a moment. */
     int64_t of_all = MIN(4 * (used - check->used_bytes), small_part());
@@ -194,9 +197,18 @@ static int64_t rank_of(const struct holding *holding)
     return holding->bytes + (has_several ? memory_budget.capacity : 0);
 }
 
+struct session *memory_choose_idle(const char *owner, const struct session_list *live)
+{
+    struct victim victim = holding_of(owner, live).first_to_go;
+    return victim.is_idle ? victim.session : NULL;
+}
+
 bool memory_cannot_wait_for_pauses(const struct memory_check *check)
 {
-    return check->used_bytes > overhead_leaves() + memory_budget.capacity / 4;
+    /* What a job allocates was admitted, and has a bound. Idle sessions' growth has neither. */
+    bool is_admitted = now_us() - check->idle_grew_at > GROWTH_MEMORY_US;
+    int64_t excess = is_admitted ? memory_budget.capacity / 4 : -check->margin / 2;
+    return check->used_bytes > overhead_leaves() + excess;
 }
 
 /* Returns what will come back by itself: all of a session that is being paused, and the copy that

@@ -10,84 +10,19 @@
 #include "base/metrics.h"
 #include "base/thread.h"
 #include "sessions/context.h"
-#include "sessions/registry.h"
+#include "sessions/memory.h"
 #include "sessions/snapshots.h"
 
 /* Calls leave the last quarter of --drain-ms, up to this much, for saving their variables. */
 enum { MAX_SAVING_TIME_US = 5000000 };
+
+enum { MAX_PAUSES_FOR_ROOM = 16 };
 
 enum { EVENT_PAUSED, EVENT_RESUMED, EVENT_NOT_SAVED };
 static const char *const event_names[] = {"paused", "resumed", "not_saved", NULL};
 METRIC(pauses, .name = "cordon_session_pauses_total", .type = METRIC_COUNTER, .label = "event",
        .values = event_names,
        .help = "Sessions that were paused or resumed, or that had to go and could not be saved.");
-
-/* Resuming */
-
-int session_load(struct session *session, const struct image *image,
-                 const struct checkpoint *checkpoint, const struct load_options *options,
-                 struct error *err)
-{
-    bool was_paused = session->is_paused;
-    auto_session struct session *donor = NULL;
-    int r = was_paused ? registry_take_place(session, err) : 0;
-    if (r >= 0)
-        r = session_rebuild(session, image, options, &donor, err);
-    if (r >= 0)
-        r = checkpoint ? store_checkpoint_save(checkpoint, err)
-                       : store_checkpoint_resume(session->id, err);
-    if (r >= 0)
-        r = session_replace_sandbox(session, donor, err);
-    if (r < 0 && was_paused)
-        registry_give_up_place(session);
-    return r;
-}
-
-static char *describe_occasion(const struct session *session, int64_t saved_at)
-{
-    if (session->pause_reason)
-        return xformat("The session was paused, because %s.", session->pause_reason);
-    char time[TIMESTAMP_SIZE];
-    format_timestamp(saved_at, time);
-    return xformat("The service stopped without pausing the session, so it has come back from its "
-                   "last pause or snapshot, as it was at %s. What it did after that is gone.",
-                   time);
-}
-
-static int resume(struct session *session, struct error *err)
-{
-    auto_image struct image image = {0};
-    json_auto_t *definition = NULL;
-    int64_t saved_at = 0;
-    int r = store_checkpoint_open(session->id, &image, &definition, &saved_at, err);
-    auto_free char *occasion = describe_occasion(session, saved_at);
-    struct load_options options = {occasion, .always_warns = !session->pause_reason,
-                                   .spares_files = true};
-    if (r >= 0)
-        r = session_load(session, &image, NULL, &options, err);
-    if (r >= 0)
-        metric_add(&pauses, EVENT_RESUMED, 1);
-    return r;
-}
-
-int session_use(struct session *session, enum activity activity, struct error *err)
-{
-    int r = session_begin_activity(session, activity, err);
-    if (r <= 0)
-        return r;
-    r = resume(session, err);
-    if (r < 0)
-        session_end_hold(session);
-    else
-        session_turn_hold_into(session, activity);
-    return r;
-}
-
-void session_end_use(struct session **session)
-{
-    if (*session)
-        session_end_activity(*session, ACTIVITY_FILES);
-}
 
 /* Pausing */
 
@@ -121,6 +56,110 @@ int session_pause(struct session *session, const struct hangup *hangup, struct e
     r = save(session, &(struct save_options){0}, "that was asked for", err);
     session_end_hold(session);
     return r;
+}
+
+/* Reports a failed pause, and returns the reason for the session's end, to free(). */
+static char *report_failure(const struct session *session, const char *reason,
+                            const struct error *err)
+{
+    metric_add(&pauses, EVENT_NOT_SAVED, 1);
+    log_warning("cannot pause %s: %s", session->id, err->message);
+    struct bytes cause = bytes_of(err->message);
+    return xformat("%s, and it could not be paused (%.*s)", reason,
+                   (int)(cause.size - bytes_end_with(cause, ".")), cause.data);
+}
+
+/* This follows session_hold_if_idle(), and ends that hold. */
+static void pause_or_end(struct session *session, const char *reason)
+{
+    struct error err;
+    if (save(session, &(struct save_options){.is_forced = true}, reason, &err) < 0 &&
+        !session_has_ended(session)) {
+        auto_free char *end_reason = report_failure(session, reason, &err);
+        (void)session_end(session, end_reason);
+    }
+    session_end_hold(session);
+}
+
+/* Resuming */
+
+int session_load(struct session *session, const struct image *image,
+                 const struct checkpoint *checkpoint, const struct load_options *options,
+                 struct error *err)
+{
+    bool was_paused = session->is_paused;
+    auto_session struct session *donor = NULL;
+    int r = was_paused ? registry_take_place(session, err) : 0;
+    if (r >= 0)
+        r = session_rebuild(session, image, options, &donor, err);
+    if (r >= 0)
+        r = checkpoint ? store_checkpoint_save(checkpoint, err)
+                       : store_checkpoint_resume(session->id, err);
+    if (r >= 0)
+        r = session_replace_sandbox(session, donor, err);
+    if (r < 0 && was_paused)
+        registry_give_up_place(session);
+    return r;
+}
+
+static char *describe_occasion(const struct session *session, int64_t saved_at)
+{
+    if (session->pause_reason)
+        return xformat("The session was paused, because %s.", session->pause_reason);
+    char time[TIMESTAMP_SIZE];
+    format_timestamp(saved_at, time);
+    return xformat("The service stopped without pausing the session, so it has come back from its "
+                   "last pause or snapshot, as it was at %s. What it did after that is gone.",
+                   time);
+}
+
+/* Pauses one of the owner's idle sessions, so that those cannot keep out the one that it wants. */
+static bool make_room(const char *owner)
+{
+    auto_sessions struct session_list live = registry_list_sessions();
+    struct session *idle = memory_choose_idle(owner, &live);
+    if (!idle || !session_hold_if_idle(idle))
+        return false;
+    pause_or_end(idle, MEMORY_REASON);
+    return true;
+}
+
+static int resume(struct session *session, struct error *err)
+{
+    auto_image struct image image = {0};
+    json_auto_t *definition = NULL;
+    int64_t saved_at = 0;
+    int r = store_checkpoint_open(session->id, &image, &definition, &saved_at, err);
+    auto_free char *occasion = describe_occasion(session, saved_at);
+    struct load_options options = {occasion, .always_warns = !session->pause_reason,
+                                   .spares_files = true};
+    if (r >= 0)
+        r = session_load(session, &image, NULL, &options, err);
+    for (int pauses_left = MAX_PAUSES_FOR_ROOM;
+         r == -ENOMEM && pauses_left-- && make_room(session->caller.owner);)
+        r = session_load(session, &image, NULL, &options, err);
+    if (r >= 0)
+        metric_add(&pauses, EVENT_RESUMED, 1);
+    return r;
+}
+
+int session_use(struct session *session, enum activity activity, struct error *err)
+{
+    int r = session_begin_activity(session, activity, err);
+    if (r <= 0)
+        return r;
+    r = resume(session, err);
+    if (r < 0)
+        session_end_hold(session);
+    else
+        session_turn_hold_into(session, activity);
+    return r;
+}
+
+void session_end_use(struct session **session)
+{
+    if (*session)
+        session_end_activity(*session, ACTIVITY_FILES);
 }
 
 /* Pauses that nobody waits for. Each has a thread, since it mostly waits for an interpreter. */
@@ -165,26 +204,10 @@ static void *pause_free(struct pause *pause)
     return NULL;
 }
 
-/* Reports a failed pause, and returns the reason for the session's end, to free(). */
-static char *report_failure(const struct pause *pause, const struct error *err)
-{
-    metric_add(&pauses, EVENT_NOT_SAVED, 1);
-    log_warning("cannot pause %s: %s", pause->session->id, err->message);
-    struct bytes cause = bytes_of(err->message);
-    return xformat("%s, and it could not be paused (%.*s)", pause->reason,
-                   (int)(cause.size - bytes_end_with(cause, ".")), cause.data);
-}
-
 static void *pause_idle(void *argument)
 {
     struct pause *pause = argument;
-    struct error err;
-    if (save(pause->session, &(struct save_options){.is_forced = true}, pause->reason, &err) < 0 &&
-        !session_has_ended(pause->session)) {
-        auto_free char *reason = report_failure(pause, &err);
-        (void)session_end(pause->session, reason);
-    }
-    session_end_hold(pause->session);
+    pause_or_end(pause->session, pause->reason);
     return pause_free(pause);
 }
 
@@ -246,7 +269,7 @@ static void *pause_for_stop(void *argument)
     if (!session_await_activities(session, ACTIVITY_FILES, calls_until))
         session_abandon_sandbox(session);
     if (save_for_stop(pause, true, &err) < 0 && !session_has_ended(session)) {
-        auto_free char *reason = report_failure(pause, &err);
+        auto_free char *reason = report_failure(session, pause->reason, &err);
         /* With an earlier checkpoint, it comes back as it would after a crash. */
         if (session->has_checkpoint)
             registry_remove_session(session);

@@ -21,7 +21,6 @@ enum { MAX_CHECKS_PAST_LIMIT = 2 };
 enum { FORGET_PAUSED_MS = 100, EXPIRE_PAUSED_MS = 10 * 60 * 1000 };
 
 #define IDLE_REASON "it was idle for longer than its idle_timeout_ms"
-#define MEMORY_REASON "sessions together outgrew the service's memory budget"
 
 static int64_t count_paused(__attribute__((unused)) int series)
 {

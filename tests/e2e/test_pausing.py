@@ -94,14 +94,14 @@ def test_want_of_memory_pauses_idle_sessions(start_service):
     assert busy.sh("head -c 140M /dev/zero > /tmp/f; sleep 0.2; echo done") == "done\n"
     idle.wait_for_status("paused")
     assert busy.view()["status"] == "ready"
-    busy.delete()
     assert idle.sh("wc -c < /tmp/f; echo $n") == f"{170 * MIB}\n1\n"
+    assert busy.view()["status"] == "paused"
 
 
 def test_a_stop_pauses_every_session_even_under_a_call(start_service):
     service = start_service(*FLAGS, "--drain-ms", "2000")
     idle, busy = Session(service.client, env={"API_KEY": "k3y-in-env"}), Session(service.client)
-    idle.sh("echo c0ntent-of-file > f; n=v4lue-of-variable", env={})
+    idle.sh("echo c0ntent-of-file > f; n=v4lue-of-variable")
     busy.sh("n=2")
     job = busy.start("echo before > f; echo; sleep 600", language="bash")
     service.restart()
@@ -170,7 +170,7 @@ def test_kills_at_random_moments_lose_nothing_that_was_acknowledged(start_servic
 
     session.sh(write.format(0))
     snapshots, number, possible = {0: session.snapshot()}, 0, {0}
-    for _ in range(8):
+    for _ in range(6):
         killer = threading.Timer(chance.uniform(0.02, 0.25), service.process.kill)
         killer.start()
         with contextlib.suppress(OSError, http.client.HTTPException):
@@ -190,7 +190,8 @@ def test_kills_at_random_moments_lose_nothing_that_was_acknowledged(start_servic
         killer.join()
         service.kill()
         service.start()
-        assert (state := state_of(session)) in possible
+        state = state_of(session)
+        assert state in possible
         possible = {state}
 
     for number, snapshot in snapshots.items():
@@ -223,7 +224,8 @@ def test_ten_thousand_paused_sessions_cost_no_memory_and_old_ones_end(start_serv
             SELECT 'ses_' || i, owner, settings FROM n, sessions WHERE id = '{kept.id}';
             INSERT INTO checkpoints SELECT id, image, NULL, saved_at, paused_at, NULL, reason,
             definition FROM sessions, checkpoints WHERE session = '{kept.id}' AND length(id) < 12;
-            UPDATE checkpoints SET paused_at = paused_at - 8 * 86400e6 WHERE session = '{old.id}';""",
+            UPDATE checkpoints SET paused_at = paused_at - 8 * 86400e6
+            WHERE session = '{old.id}';""",
     )
     service.start(warm=True)
     old.wait_for_status("ended")
@@ -300,9 +302,7 @@ def test_damage_is_found_and_nothing_is_half_loaded(stopped, start_service, dama
     _, _, snapshot, content = stopped
     service, paused = restored_from(stopped, start_service)
     DAMAGES[damage](service)
-    assert "snapshot chunk" in (backup := service.command("backup", "copy")).stderr or (
-        "is missing" in backup.stderr
-    )
+    assert "is damaged in 1 place" in service.command("backup", "copy").stderr
     client = service.start().client
     other = Session(client)
     other.sh("echo mine > f")

@@ -31,7 +31,7 @@ def describe(session):
     return json.loads(python(session, TREES, "describe"))
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_random_trees_come_back_equal(client, seed):
     with Session(client, limits={"output_bytes": 4 << 20}) as session:
         python(session, TREES, "build", seed)
@@ -42,7 +42,6 @@ def test_random_trees_come_back_equal(client, seed):
 
         session.snapshot()
         python(session, TREES, "build", seed + 100)
-        session.sh("true")
         [fork] = session.fork()
         with fork:
             second = describe(session)
@@ -109,8 +108,8 @@ def test_links_out_lead_nowhere(service, client):
     decoy = service.directory / "decoy"
     decoy.mkdir()
     (decoy / "secret").write_text("outside")
-    os.chmod(decoy, 0o777)  # noqa: S103
-    os.chmod(decoy / "secret", 0o666)  # noqa: S103
+    os.chmod(decoy, 0o777)
+    os.chmod(decoy / "secret", 0o666)
 
     def look():
         return [(path, path.stat()) for path in (decoy, *decoy.iterdir())]

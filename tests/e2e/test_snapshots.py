@@ -193,4 +193,4 @@ def test_a_fork_is_checked_against_what_the_key_may_have_now(keyed):
     job = session.bash("cat f; echo $TOKEN")
     assert job["stdout"] == "kept\n" + placeholder
     assert "b.example.test" in state_lost(job)
-    assert session.view()["network"]["allow"] == ["a.example.test"]
+    assert session.view()["network"]["allow"] == ["a.example.test:443"]

@@ -3,14 +3,11 @@
 import contextlib
 import errno
 import sqlite3
-import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 from support.client import wait_for
-from support.service import IS_ROOT
 
 # More than fits a column, so it is kept as a payload file.
 LARGE_OUTPUT = "x" * 400_000 + "\n"

@@ -31,7 +31,6 @@ def fill(disk_mb, heap_mb):
         for _ in range(disk_mb + 1):
             file.write(bytes(1 << 20))
     held = [b"x" * (1 << 20) for _ in range(heap_mb)]
-    os.mkdir("filled")
 """
 
 
@@ -65,17 +64,18 @@ def grow():
         time.sleep(0.05)
     fill({self.disk_mb}, {self.heap_mb})
 
-threading.Thread(target=grow, daemon=True).start()""")
+(grower := threading.Thread(target=grow, daemon=True)).start()""")
         return session
 
     def check_session(self, session):
-        """It has either grown and kept its variables, or been ended for the budget's sake."""
-        code = "while not os.path.exists('filled'): time.sleep(0.05)\nprint(len(held))"
-        answer = session.post(code).json
+        """It has either grown and kept its variables, or given way for the budget's sake."""
+        answer = session.post("grower.join()\nprint(len(held))").json
         is_alive = answer.get("stdout") == f"{self.heap_mb}\n"
-        is_right = is_alive or OUTGREW in (session.view()["end_reason"] or "")
+        view = session.view()
+        is_right = is_alive or view["status"] == "paused" or OUTGREW in f"{answer} {view}"
         self.report.check(is_right, f"a session answered {answer}")
-        self.report.count("sessions kept" if is_alive else "sessions ended")
+        outcome = "kept" if is_alive else "ended" if view["status"] == "ended" else "paused"
+        self.report.count(f"sessions {outcome}")
 
 
 def admitted_bytes(client):

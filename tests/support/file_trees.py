@@ -1,4 +1,4 @@
-"""Runs inside a session. `build SEED` makes a random tree; `describe` prints all that is writable."""
+"""Runs inside a session. `build SEED` makes a random tree; `describe` prints what there is."""
 
 import hashlib
 import json

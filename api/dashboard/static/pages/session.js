@@ -47,6 +47,7 @@ function details(session) {
     Metadata: labels.length > 0 && labels,
     Created: format.moment(session.created_at),
     "Last used": format.moment(session.last_used_at),
+    Paused: session.paused_at && format.moment(session.paused_at),
     Ended: session.ended_at && format.moment(session.ended_at),
     "Idle limit": format.duration(session.idle_timeout_ms),
     "Time for a call": format.duration(timeout_ms),
