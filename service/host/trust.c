@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "host/system_root.h"
 #include "network/gateway.h"
+#include "sandbox/layout.h"
 
 #define ALL_AUTHORITIES RUNTIME_DIRECTORY "/ca-certificates.crt"
 #define EXTRA_AUTHORITIES RUNTIME_DIRECTORY "/extra-ca-certificates.crt"
@@ -74,6 +75,13 @@ void trust_describe(struct rootfs_spec *rootfs)
         return;
     rootfs_spec_add(rootfs, ENTRY_FILE, ALL_AUTHORITIES, buffer_bytes(&all));
     rootfs_spec_add(rootfs, ENTRY_FILE, EXTRA_AUTHORITIES, buffer_bytes(&extra));
+    /* GnuTLS, and so wget, reads no variable. This replaces the root's copy of the system's file.
+     */
+    for (size_t i = 0; i < COUNT_OF(system_bundles); i++) {
+        auto_free char *path = realpath(system_bundles[i], NULL);
+        if (path && path_is_within(path, "/etc"))
+            rootfs_spec_add(rootfs, ENTRY_FILE, path, buffer_bytes(&all));
+    }
 }
 
 bool trust_has_operators_authorities(void)

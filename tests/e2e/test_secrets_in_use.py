@@ -146,6 +146,7 @@ CLIENTS = {
         "print(r.urlopen(request).read().decode(), end='')",
     ),
     "curl": ("bash", 'curl -sS -H "X-API-Key: $TOKEN" URL'),
+    "system bundle": ("bash", 'env -i curl -sS -H "X-API-Key: $TOKEN" URL'),
     "node": (
         "javascript",
         "fetch('URL', {headers: {'X-API-Key': process.env.TOKEN}})"
