@@ -22,7 +22,7 @@ SANDBOX_PACKAGES=(
 # The other built-in languages. They are large, so only the tests install them.
 LANGUAGE_PACKAGES=(default-jdk-headless golang-go rustc r-base-core ruby php-cli php-mbstring)
 TEST_PACKAGES=(
-    libcmocka-dev bubblewrap curl jq openssl procps sqlite3 util-linux chromium haproxy dpkg-dev file
+    libcmocka-dev bubblewrap curl wget jq openssl procps sqlite3 util-linux chromium haproxy dpkg-dev file
     python3-ipykernel python3-altair python3-numba git postgresql-client
 )
 

@@ -7,10 +7,10 @@
 #include "base/io.h"
 #include "host/system_root.h"
 #include "network/gateway.h"
-#include "sandbox/layout.h"
 
 #define ALL_AUTHORITIES RUNTIME_DIRECTORY "/ca-certificates.crt"
 #define EXTRA_AUTHORITIES RUNTIME_DIRECTORY "/extra-ca-certificates.crt"
+#define WGET_SETTINGS RUNTIME_DIRECTORY "/wgetrc"
 
 enum { MAX_BUNDLE_BYTES = 8 * MIB };
 
@@ -23,7 +23,7 @@ static const char *const variables[][2] = {
     {"AWS_CA_BUNDLE", ALL_AUTHORITIES},         {"CARGO_HTTP_CAINFO", ALL_AUTHORITIES},
     {"CURL_CA_BUNDLE", ALL_AUTHORITIES},        {"GIT_SSL_CAINFO", ALL_AUTHORITIES},
     {"HTTPLIB2_CA_CERTS", ALL_AUTHORITIES},     {"REQUESTS_CA_BUNDLE", ALL_AUTHORITIES},
-    {"NODE_EXTRA_CA_CERTS", EXTRA_AUTHORITIES},
+    {"NODE_EXTRA_CA_CERTS", EXTRA_AUTHORITIES}, {"SYSTEM_WGETRC", WGET_SETTINGS},
 };
 
 static struct buffer all, extra;
@@ -75,13 +75,8 @@ void trust_describe(struct rootfs_spec *rootfs)
         return;
     rootfs_spec_add(rootfs, ENTRY_FILE, ALL_AUTHORITIES, buffer_bytes(&all));
     rootfs_spec_add(rootfs, ENTRY_FILE, EXTRA_AUTHORITIES, buffer_bytes(&extra));
-    /* GnuTLS, and so wget, reads no variable. This replaces the root's copy of the system's file.
-     */
-    for (size_t i = 0; i < COUNT_OF(system_bundles); i++) {
-        auto_free char *path = realpath(system_bundles[i], NULL);
-        if (path && path_is_within(path, "/etc"))
-            rootfs_spec_add(rootfs, ENTRY_FILE, path, buffer_bytes(&all));
-    }
+    rootfs_spec_add(rootfs, ENTRY_FILE, WGET_SETTINGS,
+                    bytes_of("ca_certificate = " ALL_AUTHORITIES "\n"));
 }
 
 bool trust_has_operators_authorities(void)

@@ -10,8 +10,7 @@
 int trust_load(struct error *err);
 void trust_free(void);
 
-/* If the service allows any host, this adds the files that the variables below name, and puts the
- * same authorities in the system's bundle. */
+/* Adds the files that the variables below name, if the service allows any host. */
 void trust_describe(struct rootfs_spec *rootfs);
 /* Whether SSL_CERT_FILE has an authority that the system's bundle lacks. */
 bool trust_has_operators_authorities(void);

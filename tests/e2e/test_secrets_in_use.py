@@ -146,7 +146,7 @@ CLIENTS = {
         "print(r.urlopen(request).read().decode(), end='')",
     ),
     "curl": ("bash", 'curl -sS -H "X-API-Key: $TOKEN" URL'),
-    "system bundle": ("bash", 'env -i curl -sS -H "X-API-Key: $TOKEN" URL'),
+    "wget": ("bash", 'wget -qO- --header "X-API-Key: $TOKEN" URL'),
     "node": (
         "javascript",
         "fetch('URL', {headers: {'X-API-Key': process.env.TOKEN}})"
@@ -159,7 +159,7 @@ CLIENTS = {
 def test_an_unmodified_client_sends_the_value(client, hosts, language, code):
     code = code.replace("URL", f"{hosts.api.url}/hello")
     job = client.execute(code, language=language, secrets=["TOKEN"])
-    assert job["stdout"] == "hello from api.test", job
+    assert (job["stdout"], job["denials"]) == ("hello from api.test", []), job
     assert hosts.api.requests[0].headers["X-API-Key"] == VALUE
     assert [(each["host"], each["count"]) for each in job["connections"]] == [("api.test", 1)]
 
