@@ -350,7 +350,6 @@ UNSUPPORTED = {
     "snapshot": lambda sandbox: sandbox.create_snapshot(),
     "metrics": lambda sandbox: sandbox.get_metrics(),
     "auto-pause": lambda sandbox: sandbox.create(lifecycle={"on_timeout": "pause"}),
-    "network": lambda sandbox: sandbox.create(network={"allow_out": ["192.0.2.1"]}),
 }
 
 

@@ -10,6 +10,7 @@ from support.formats import (
     unpack,
 )
 from support.jobs import COLD, query
+from support.sessions import Session
 
 
 def is_within(stored, answered):
@@ -92,3 +93,22 @@ def test_its_environment_works_or_asks_to_be_built_for_this_python(opened):
         assert client.execute(code, environment="stored")["stdout"] == "1.0\n"
     else:
         assert (environment["status"], environment["usable"]) == ("failed", False)
+
+
+def test_its_sessions_snapshots_secrets_and_callbacks_last(opened):
+    service, record, clients = opened
+    if "lasting" not in record:
+        pytest.skip("this format had none of them")
+    client, lasting = clients["owner"], record["lasting"]
+    paused = Session(client, {"id": lasting["paused"]})
+    for session, rows in (
+        (paused, "[1, 2, 3]"),
+        (Session(client, snapshot=lasting["snapshot"]), "[1, 2]"),
+    ):
+        with session:
+            assert session.value("rows") == rows
+            assert session.sh("echo $greeting; cat kept.txt") == "hello\né"
+    hosts = client.get("/secrets/STORED").expect(200)["hosts"]
+    assert hosts == ["stored.example.test"]
+    assert hosts[0] in service.command("keys", "list").stdout
+    assert client.get(f"/jobs/{lasting['callback']}/callback").expect(200)["status"] == "pending"

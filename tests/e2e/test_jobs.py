@@ -9,8 +9,9 @@ from support.client import wait_for
 from support.jobs import SLEEPER, cancel, new_tag, start_sleeper, tagged, wait_for_tagged
 
 FIELDS = """id status language sha256 exit_code signal stdout stderr stdout_truncated
-    stderr_truncated error results files denials warnings usage analysis limits environment
-    session_id metadata read_token created_at started_at finished_at""".split()  # noqa: SIM905
+    stderr_truncated error results files denials connections warnings usage analysis
+    limits environment session_id metadata read_token created_at started_at finished_at
+    tool_calls""".split()  # noqa: SIM905
 
 
 def new_key():
@@ -21,7 +22,13 @@ def test_a_stored_job_is_the_job_that_was_answered(client):
     code = "import sys\nprint('é\\0')\nprint('no', file=sys.stderr)\nopen('a.txt', 'w').write('hi')"
     job = client.execute(code, metadata={"n": "17", "who": "é"})
     assert list(job) == FIELDS
-    assert list(job["usage"]) == ["queue_ms", "wall_ms", "cpu_ms", "cpu_wait_ms", "peak_memory_bytes"]
+    assert list(job["usage"]) == [
+        "queue_ms",
+        "wall_ms",
+        "cpu_ms",
+        "cpu_wait_ms",
+        "peak_memory_bytes",
+    ]
     assert (job["stdout"], job["stderr"], job["exit_code"]) == ("é\0\n", "no\n", 0)
     assert job["metadata"] == {"n": "17", "who": "é"}
     assert job["created_at"] <= job["started_at"] <= job["finished_at"]

@@ -82,7 +82,7 @@ def test_metadata_is_compared_as_text(client):
 def test_a_list_has_all_but_output_results_and_contents(client):
     job = client.execute("open('listed.txt', 'w').write('hi')\nprint(1)")
     listed = client.items("/jobs", sha256=job["sha256"])[0]
-    del job["stdout"], job["stderr"], job["results"], job["files"][0]["content"]
+    del job["stdout"], job["stderr"], job["results"], job["tool_calls"], job["files"][0]["content"]
     assert listed == job
 
 

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support.formats import FORMATS, KEEP_EVERYTHING, unpack
+from support.formats import FORMATS, KEEP_EVERYTHING, current_archive, unpack
 from support.jobs import COLD, editing, query, run_batch, start_sleeper, submit_batch
 from support.secrets import (
     PRINT_SECRETS,
@@ -187,10 +187,10 @@ def test_a_lost_key_costs_only_the_jobs_that_need_it(start_service):
     assert service.restart().client.job(ids[0]) == jobs[0]
 
 
-@pytest.mark.parametrize("name", ["5-secrets", "6"])
-def test_a_stored_directory_is_sealed_and_loses_nothing(start_service, name):
+@pytest.mark.parametrize("archive", [FORMATS / "5-secrets.tar.gz", current_archive()])
+def test_a_stored_directory_is_sealed_and_loses_nothing(start_service, archive):
     service = start_service(*COLD, *KEEP_EVERYTHING, start=False)
-    record = unpack(FORMATS / f"{name}.tar.gz", service)
+    record = unpack(archive, service)
     secrets = record["secrets"]
     assert bool(files_holding(service.data_dir)) == (name == "5-secrets")
     client = service.start().client.with_key(record["keys"]["owner"])

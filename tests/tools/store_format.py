@@ -4,6 +4,7 @@ The archive is named after the current format, unless the first argument gives a
 """
 
 import json
+import socket
 import sys
 import tarfile
 from pathlib import Path
@@ -14,7 +15,9 @@ from support.llm_fixtures import JUDGED_HOSTILE
 from support.packages import Index, build, pip_variables, wheel
 from support.secrets import PRINT_SECRETS, SECRET, WRITE_TO_SECRET, variables_with_secrets
 from support.service import Service
+from support.sessions import Session
 
+HOST = "stored.example.test"
 REPEATED = {"headers": {"Idempotency-Key": "stored"}, "json": {"code": "print('once')"}}
 SHOWN = "class Shown:\n    _repr_html_ = lambda _: '<b>é</b>'\ndisplay(Shown())"
 LARGE = "print('x' * 300_000); open('large.bin', 'wb').write(bytes(range(256)) * 5000)"
@@ -77,6 +80,20 @@ def queue_with_secrets(client):
     ]
 
 
+def lasting_things(client, callback_url):
+    """A snapshot, a paused session, a secret and a callback that has yet to be delivered."""
+    session = Session(client)
+    session.output("rows = [1, 2]\nopen('kept.txt', 'w').write('é')")
+    session.sh("greeting=hello")
+    snapshot = session.snapshot()
+    session.output("rows.append(3)")
+    session.pause()
+    client.put("/secrets/STORED", {"value": SECRET, "hosts": [HOST]}).expect(201)
+    callback = {"url": callback_url, "secret": "whsec_c3RvcmVkIHNpZ25pbmcgc2VjcmV0IGhlcmU="}
+    job = client.finished(client.submit("pass", callback=callback)["id"])
+    return {"snapshot": snapshot["id"], "paused": session.id, "callback": job["id"]}
+
+
 def leave_unfinished(client):
     """The one worker is held, so the rest stay queued."""
     return {
@@ -95,10 +112,10 @@ def leave_unfinished(client):
     }
 
 
-def fill(service):
+def fill(service, callback_url):
     keys = {
         "admin": service.create_key("admin", "--role", "admin"),
-        "owner": service.create_key("owner", "--max-running", "5"),
+        "owner": service.create_key("owner", "--max-running", "5", "--allow-host", HOST),
         "other": service.create_key("other"),
         "revoked": service.create_key("revoked"),
     }
@@ -114,7 +131,9 @@ def fill(service):
     assert all(each["status"] == 200 for each in readings if each["key"] == "owner")
     [(version,)] = query(service, "PRAGMA user_version")
     secrets = jobs_with_secrets(clients["owner"])
+    lasting = lasting_things(clients["owner"], callback_url)
     return {
+        "lasting": lasting,
         "migrations": dict(list(migration_digests().items())[:version]),
         "python": clients["admin"].items("/languages")[0]["version"],
         "keys": keys,
@@ -139,11 +158,14 @@ def main():
     archive = Path(sys.argv[1]) if sys.argv[1:] else current_archive()
     if archive.exists():
         sys.exit(f"{archive} exists. If its format was never released, remove it first.")
-    with Index(wheel("stored-package")) as index:
+    with Index(wheel("stored-package")) as index, socket.socket() as refusing:
+        refusing.bind(("127.0.0.1", 0))
+        receiver = f"127.0.0.1:{refusing.getsockname()[1]}"
+        flags = ("--allow-host", HOST, "--allow-callback", receiver, "--allow-address", "127.0.0.1")
         variables = pip_variables(PIP_INDEX_URL=index.url)
-        with Service("--start", "cold", "--workers", "1", env=variables) as service:
+        with Service("--start", "cold", "--workers", "1", *flags, env=variables) as service:
             record = service.directory / "record.json"
-            record.write_text(json.dumps(fill(service)))
+            record.write_text(json.dumps(fill(service, f"http://{receiver}/")))
             service.kill()
             with tarfile.open(archive, "w:gz") as stored:
                 for path in (record, service.data_dir):
