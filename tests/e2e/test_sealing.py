@@ -192,7 +192,7 @@ def test_a_stored_directory_is_sealed_and_loses_nothing(start_service, archive):
     service = start_service(*COLD, *KEEP_EVERYTHING, start=False)
     record = unpack(archive, service)
     secrets = record["secrets"]
-    assert bool(files_holding(service.data_dir)) == (name == "5-secrets")
+    assert bool(files_holding(service.data_dir)) == (archive != current_archive())
     client = service.start().client.with_key(record["keys"]["owner"])
 
     assert files_holding(service.data_dir) == []
