@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import os
 import queue
+import select
 import signal
 import socket
 import threading
@@ -273,6 +274,22 @@ def test_a_host_cannot_be_named_in_some_other_way(client, hosts, pieces):
     assert job["stdout"].startswith(("HTTP/1.1 400", "HTTP/1.1 403"))
     assert b"other.test" not in hosts.recorded.get(timeout=30)
     assert hints(job)
+
+
+@pytest.mark.parametrize("fetch", ["urlopen(url).read()", "check_output(['curl', '-0sS', url])"])
+def test_a_host_does_not_see_a_client_leave_that_waits_for_its_last_answer(client, hosts, fetch):
+    def answer_unless_left(handler, _):  # As nginx, Node, Go and uvicorn do.
+        has_left = select.select([handler.connection], [], [], 0.3)[0]
+        handler.reply(b"left" if has_left else b"waited")
+
+    hosts.web.routes["slow"] = answer_unless_left
+    code = f"""
+        from subprocess import check_output
+        from urllib.request import urlopen
+        url = "{hosts.web.url}/slow"
+        print({fetch})
+    """
+    assert run(client, code)["stdout"] == "b'waited'\n"
 
 
 def test_a_redirect_is_the_clients_own_new_connection(client, hosts):

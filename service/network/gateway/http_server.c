@@ -387,7 +387,10 @@ void http_finish(struct http_server *server)
 {
     struct connection *connection = server->connection;
     if (connection->upstream >= 0 && !server->refusal) {
-        (void)upstream_finish(connection, NEVER);
+        /* Many servers take the end of the stream to mean that the client has left, and drop the
+         * request. So it is passed on only when it comes, even after "Connection: close". */
+        if (client_await_end(connection) == 0)
+            (void)upstream_finish(connection, NEVER);
     } else if (connection->upstream >= 0) {
         /* The answers to earlier requests go first. */
         connection->replies.keeps_client_open = true;

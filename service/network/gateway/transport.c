@@ -133,6 +133,13 @@ int upstream_write(struct connection *connection, struct bytes data)
     return r < 0 ? r : send_all(connection, connection->upstream, data);
 }
 
+int client_await_end(struct connection *connection)
+{
+    connection_skip_settling(connection);
+    int r = wait_for(connection, connection->client, POLLRDHUP);
+    return MIN(r, 0);
+}
+
 int upstream_finish(struct connection *connection, int64_t deadline)
 {
     (void)shutdown(connection->upstream, SHUT_WR);

@@ -16,6 +16,8 @@ int client_accept_tls(struct connection *connection, SSL *session);
 void client_finish(struct connection *connection);
 
 int upstream_write(struct connection *connection, struct bytes data);
+/* Relays replies until the client has sent its last byte, and reads none of those bytes. */
+int client_await_end(struct connection *connection);
 /* Ends what is sent to the upstream, and relays its replies until they end or the deadline passes.
  */
 int upstream_finish(struct connection *connection, int64_t deadline);
