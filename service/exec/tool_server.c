@@ -69,7 +69,8 @@ struct tool_server {
     int64_t gathering_since, show_at;
 
     size_t shown_count;
-    bool awaits_worker; /* Answers have come, but no worker was free. */
+    bool awaits_worker; /* The program can go on, but no worker was free. */
+    bool has_answers;   /* They are not taken until it has one. */
     struct tool_wait wait;
     int64_t counted_until;
 };
@@ -308,11 +309,15 @@ static void accept_connections(struct tool_server *server)
 static void take_answers(struct tool_server *server)
 {
     const struct tool_runner *runner = server->runner;
-    (void)eventfd_read(runner->answer_fd, &(eventfd_t){0});
-    server->wait.unanswered_us = 0;
+    server->has_answers |= eventfd_read(runner->answer_fd, &(eventfd_t){0}) == 0;
+    /* Giving a call up is no answer, or a program that retries would outlast its caller for ever.
+     */
+    if (server->has_answers)
+        server->wait.unanswered_us = 0;
     server->awaits_worker = !runner->reclaim_worker(runner->context);
     if (server->awaits_worker)
         return;
+    server->has_answers = false;
     FOR_EACH_CONNECTION(connection, server)
     {
         if (connection->stage != STAGE_SHOWN ||

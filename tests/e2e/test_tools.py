@@ -206,9 +206,18 @@ def test_waits_are_not_charged_and_each_result_renews_their_limit(client):
             "asyncio.run(main())",
             "tool_timeout_ms",
         ),
+        (
+            "async def main():\n"
+            "    while True:\n"
+            "        await asyncio.gather(asyncio.wait_for(tools.ask.aio(), .1),"
+            " return_exceptions=True)\n"
+            "        await asyncio.sleep(.01)\n"
+            "asyncio.run(main())",
+            "tool_timeout_ms",
+        ),
         ("threading.Thread(target=tools.ask).start()\nwhile True: pass", "timeout_ms"),
     ],
-    ids=["waits", "calls again", "computes meanwhile"],
+    ids=["waits", "calls again", "gives up and calls again", "computes meanwhile"],
 )
 def test_an_absent_caller_gains_a_program_no_time(client, code, limit):
     limits = {"timeout_ms": 60000, "tool_timeout_ms": 60000, limit: 500}
