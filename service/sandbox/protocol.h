@@ -67,6 +67,7 @@ struct spawn_request {
     int cpus;
     int landlock_abi; /* It is 0 where the kernel has none. */
     bool shares_network;
+    bool opens_low_ports;     /* Programs may listen on ports below 1024. */
     char writable_mount[128]; /* This is one more writable place, unless it is empty. */
     struct filter filter;
 };

@@ -104,6 +104,9 @@ static int prepare_spawn_request(struct spawn_request *request, const struct roo
 {
     request->landlock_abi = landlock_abi();
     request->shares_network = rootfs->shares_network;
+    /* A program may listen on the number of any port that it may reach, such as 80. */
+    request->opens_low_ports =
+        !rootfs->shares_network && (config.allow_hosts.count || config.allow_packages);
     for (size_t i = 0; i < rootfs->entry_count; i++)
         if (rootfs->entries[i].kind == ENTRY_BIND_WRITABLE)
             (void)snprintf(request->writable_mount, sizeof request->writable_mount, "%s",

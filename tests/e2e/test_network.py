@@ -345,6 +345,17 @@ def test_a_program_listens_on_an_allowed_port(client, hosts, family, everywhere,
     assert reached(job) == [("echo.test", hosts.echo.port, 1)]
 
 
+def test_a_program_listens_on_the_ports_of_the_web(client, hosts):
+    code = """
+        import socket
+        for port in (80, 443):
+            server = socket.create_server(("", port))
+            socket.create_connection(("localhost", port)).sendall(b"%d" % port)
+            print(server.accept()[0].recv(9))
+    """
+    assert run(client, code, network=allow(hosts.web))["stdout"] == "b'80'\nb'443'\n"
+
+
 def test_one_sandbox_cannot_reach_another(client, hosts):
     port = hosts.echo.port
     with Session(client, network=allow(hosts.echo), limits=PATIENT) as other:

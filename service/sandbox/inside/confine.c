@@ -81,6 +81,13 @@ static int bound_tcp_buffers(struct init *init)
     return write_setting_at(AT_FDCWD, "/proc/sys/net/ipv4/tcp_wmem", sizes);
 }
 
+static int open_low_ports(struct init *init)
+{
+    if (!init->request.opens_low_ports)
+        return 0;
+    return write_setting_at(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
+}
+
 static int mount_proc(__attribute__((unused)) struct init *init)
 {
     return mount("proc", "/proc", "proc", MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL);
@@ -241,9 +248,10 @@ static const struct step {
     int (*run)(struct init *init);
 } steps[] = {
     {"map the sandbox's ids", map_ids},
-    /* This step and the next write to the template's /proc, which the new one then covers. */
+    /* These three steps write to the template's /proc, which the new one then covers. */
     {"set the sandbox's quotas", set_quotas},
     {"bound the TCP buffers", bound_tcp_buffers},
+    {"open the ports below 1024", open_low_ports},
     /* These two go in the outer root, where the server reads them, and are bound from there. */
     {"mount /proc", mount_proc},
     {"mount the place for shared mappings", mount_shared_mappings},
