@@ -69,9 +69,14 @@ int json_text_parse(struct bytes text, json_t **ret, struct error *err)
     json_error_t fault;
     json_t *value = json_loadb(text.data, text.size,
                                JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_ANY, &fault);
-    if (!value)
-        return refuse(err, ERROR_INVALID_JSON, "The body is not JSON at line %d, column %d: %s",
-                      fault.line, fault.column, fault.text);
-    *ret = value;
-    return 0;
+    if (value) {
+        *ret = value;
+        return 0;
+    }
+    /* The parser quotes a short string at the fault, and any but a key may be a secret. */
+    char *quote = strstr(fault.text, " near '\"");
+    if (quote && json_error_code(&fault) != json_error_duplicate_key)
+        *quote = '\0';
+    return refuse(err, ERROR_INVALID_JSON, "The body is not JSON at line %d, column %d: %s",
+                  fault.line, fault.column, fault.text);
 }

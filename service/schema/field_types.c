@@ -346,6 +346,9 @@ int field_env(struct fields fields, const char *name, struct strings *env, struc
 {
     struct field_name path = field_name(fields, name);
     json_t *object = NULL, *value;
+    /* No refusal quotes "NAME=value", whether it stands for the object or for a name. */
+    if (json_is_string(json_member(fields.object, name)))
+        return refuse_field(err, path.text, "expected an object such as {\"NAME\": \"value\"}");
     int r = field_object(fields, name, &object, err);
     if (r >= 0)
         r = expect_count(json_object_size(object), MAX_VARIABLES, "entries", path.text, err);
@@ -356,7 +359,8 @@ int field_env(struct fields fields, const char *name, struct strings *env, struc
     {
         if (json_is_null(value))
             continue;
-        struct field_name field = *key ? field_key(path.text, key) : path;
+        auto_free char *start = xmemdup(key, strcspn(key, "="));
+        struct field_name field = *start ? field_key(path.text, start) : path;
         if (!*key || strchr(key, '='))
             return refuse_field(err, field.text, "a variable's name cannot be empty or hold \"=\"");
         r = expect_text(value, field.text, err);

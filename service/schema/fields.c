@@ -8,6 +8,7 @@
 #include "base/cleanup.h"
 #include "base/codec.h"
 #include "base/json.h"
+#include "base/secret_variables.h"
 #include "base/text.h"
 
 enum { MAX_QUOTED_BYTES = 80, MAX_PATH_BYTES = 1024 };
@@ -35,10 +36,14 @@ struct field_name field_element(const char *array, size_t index)
     return full;
 }
 
-static void describe(struct buffer *out, const json_t *value)
+static void describe(struct buffer *out, const json_t *value, bool is_secret)
 {
     if (json_is_object(value) || json_is_array(value)) {
         buffer_add_text(out, json_is_object(value) ? "an object" : "an array");
+    } else if (is_secret && json_is_number(value)) {
+        buffer_add_text(out, "a number");
+    } else if (is_secret && json_is_string(value)) {
+        buffer_add_text(out, "a string that is not shown");
     } else if (json_string_length(value) > MAX_QUOTED_BYTES) {
         json_auto_t *start = json_of_bytes(utf8_prefix(json_bytes(value), MAX_QUOTED_BYTES));
         json_add_to(out, start, 0);
@@ -51,7 +56,7 @@ static void describe(struct buffer *out, const json_t *value)
 int refuse_value(struct error *err, const char *field, const char *expected, const json_t *value)
 {
     auto_buffer struct buffer got = {0};
-    describe(&got, value);
+    describe(&got, value, field && is_secret_variable(field));
     return refuse_field(err, field, "expected %s, got %s", expected, buffer_bytes(&got).data);
 }
 

@@ -76,7 +76,8 @@ int expect_range(int64_t value, int64_t min, int64_t max, const char *field, str
 /* `things` is a plural, such as "files". */
 int expect_count(size_t count, size_t max, const char *things, const char *field,
                  struct error *err);
-/* Sets the message "FIELD: expected EXPECTED, got VALUE". `field` may be NULL. */
+/* Sets the message "FIELD: expected EXPECTED, got VALUE". `field` may be NULL. If it is named like
+ * a secret, as env.API_KEY and callback.secret are, the value is not quoted. */
 int refuse_value(struct error *err, const char *field, const char *expected, const json_t *value);
 /* Moves a refusal into an enclosing field: "code" within "jobs[7]" is "jobs[7].code". */
 void error_within_field(struct error *err, const char *enclosing);

@@ -52,7 +52,7 @@ REFUSALS = [
     ({"env": ["A=1"]}, "env", "expected an object"),
     ({"env": {"A": 1}}, "env.A", "expected a string"),
     ({"env": {"A": "\0"}}, "env.A", "NUL"),
-    ({"env": {"A=B": ""}}, "env.A=B", "name"),
+    ({"env": {"A=B": ""}}, "env.A", "name"),
     ({"env": {"": ""}}, "env", "empty"),
     ({"env": {"A": "a" * 128 * KIB}}, "env.A", "stdin or a file"),
     ({"files": {"a": "b"}}, "files", "expected an array"),

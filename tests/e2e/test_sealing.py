@@ -49,6 +49,24 @@ def test_a_job_gets_its_secrets_and_its_request_shows_null(cold):
     client.post(f"/jobs/{running}/cancel").expect(200)
 
 
+@pytest.mark.parametrize(
+    ("member", "words"),
+    [
+        (r'"env": {"API_KEY": 73519}', "env.API_KEY: expected a string, got a number"),
+        (r'"env": {"API_KEY": "73519\u0000"}', "env.API_KEY: expected a string without NUL"),
+        (r'"env": {"API_KEY=73519": ""}', "env.API_KEY: a variable's name"),
+        (r'"env": "API_KEY=73519"', "env: expected an object"),
+        (r'"env": {"API_KEY": "73519\q"}', "invalid escape"),
+        (r'"env": {"API_KEY" "73519"}', "':' expected"),
+        (r'"callback": {"url": "http://a.test", "secret": 73519}', "callback.secret: expected"),
+    ],
+)
+def test_a_refusal_does_not_quote_a_secret(cold, member, words):
+    answer = cold.client.post("/execute", body=f'{{"code": "1", {member}}}'.encode())
+    assert words in answer.expect(400)["detail"]
+    assert "73519" not in answer.expect(400)["detail"]
+
+
 def test_a_batch_shows_the_names_from_its_defaults_and_its_jobs(cold):
     own = {"db_password": ENV["db_password"]}
     defaults = {"code": PRINT_SECRETS, "env": {name: ENV[name] for name in ENV.keys() - own.keys()}}
