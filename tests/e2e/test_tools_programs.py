@@ -146,6 +146,24 @@ def test_every_node_can_call(node):
     assert printed(node, "tools.echo({n: 1}).then(console.log)", language="js") == ["{ n: 1 }"]
 
 
+@pytest.mark.parametrize("language", ["js", "ts"])
+def test_every_node_can_import_the_tools(node, language):
+    programs = [
+        "require('tools').echo({n: 1}).then(console.log)",
+        "import tools from 'tools'; tools.echo({n: 1}).then(console.log)",
+        "import {echo, delete as drop} from 'tools'; console.log(await echo({n: 1}))",
+    ]
+    tools = declare("echo", "delete", "default")
+    with Session(node) as session:
+        assert session.run("await import('tools')", language=language)["status"] == "failed"
+        for code in programs:
+            assert printed(node, code, tools, language=language) == ["{ n: 1 }"]
+            call = code.replace("tools.echo", "await tools.echo").replace(
+                "require", "await require"
+            )
+            assert in_session(session, call, tools, language=language) == "{ n: 1 }\n"
+
+
 @pytest.mark.parametrize("kind", MANY_AT_ONCE)
 def test_calls_at_the_same_time_get_their_own_results(client, kind):
     language, start = ("js", "") if kind == "promises" else ("python", "import tools")

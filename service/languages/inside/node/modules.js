@@ -79,6 +79,9 @@ function addHooks({ resolve, load }) {
   });
 }
 
+// Newer Nodes ask these hooks about require() too.
+const isImport = ({ conditions }) => ![...(conditions ?? [])].includes("require");
+
 // Node gives its main file to the loader of ES modules whenever there is something to --import.
 function importMainFile() {
   require("internal/options").getOptionValue("--import")?.push("node:process");
@@ -134,6 +137,7 @@ module.exports = {
   fileOf,
   hasModuleSyntax,
   importMainFile,
+  isImport,
   isUndeclaredModule,
   usesInternals,
 };

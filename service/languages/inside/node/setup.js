@@ -50,4 +50,7 @@ if (isWorker) {
   if (size > 1) process.env.CORDON_TOOLS = packet.toString("latin1", 1, size);
 }
 
-if (process.env.CORDON_TOOLS) require("./tools.js").update();
+if (process.env.CORDON_TOOLS) {
+  require("./tool_imports.js");
+  require("./tools.js").update();
+}

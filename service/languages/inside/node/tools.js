@@ -87,4 +87,4 @@ function update() {
   if (names.length && !("tools" in globalThis)) globalThis.tools = tools;
 }
 
-module.exports = { update };
+module.exports = { tools, update };

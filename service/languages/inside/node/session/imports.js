@@ -5,6 +5,7 @@ const fs = require("fs");
 const Module = require("module");
 const path = require("path");
 const { pathToFileURL } = require("url");
+require("../tool_imports.js");
 require("../typescript/loader.js");
 
 // Node remembers for good that a package.json is missing, so a package that was asked for too early

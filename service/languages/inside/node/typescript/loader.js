@@ -52,9 +52,6 @@ globalThis[Symbol.for("cordon.commonjs")] = (file) => {
   };
 };
 
-// Newer Nodes ask these hooks about require() too.
-const isImport = ({ conditions }) => ![...(conditions ?? [])].includes("require");
-
 // TypeScript imports JSON without an attribute. This query marks such an import.
 const AS_REQUIRED = "?required";
 
@@ -71,7 +68,9 @@ modules.addHooks({
   resolve(specifier, context, next) {
     const importer = modules.fileOf(context.parentURL ?? "");
     const found =
-      isImport(context) && files.isTypeScript(importer) && files.resolve(specifier, importer);
+      modules.isImport(context) &&
+      files.isTypeScript(importer) &&
+      files.resolve(specifier, importer);
     if (!found) return next(specifier, context);
     const url = pathToFileURL(found).href;
     if (!found.endsWith(".json") || context.importAttributes?.type) return next(url, context);
@@ -79,7 +78,7 @@ modules.addHooks({
   },
   load(url, context, next) {
     const isOurs = url.endsWith(AS_REQUIRED) || files.isTypeScript(modules.fileOf(url));
-    if (!isOurs || !isImport(context)) return next(url, context);
+    if (!isOurs || !modules.isImport(context)) return next(url, context);
     return { format: "module", source: sourceOf(url), responseURL: url, shortCircuit: true };
   },
 });

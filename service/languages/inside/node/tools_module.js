@@ -1,0 +1,4 @@
+// What a program gets from require("tools"): see tool_imports.js.
+"use strict";
+
+module.exports = require("./tools.js").tools;
