@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "sessions/pausing.h"
 #include "sessions/registry.h"
+#include "store/sessions.h"
 
 int session_set_lifetime(struct session *session, int64_t ms, struct error *err)
 {
@@ -32,6 +33,21 @@ void session_get_network(struct session *session, struct network_access *ret)
         strings_add(&ret->allow, json_string_value(json_array_get(allow, i)));
 }
 
+/* Returns a copy of the new settings. The session's secrets are among what is replaced, or they
+ * would bring their hosts back when it is resumed or forked. */
+static json_t *note_network(struct session *session, const struct network_access *access)
+{
+    LOCK(&session->lock);
+    (void)json_object_set_new(session->settings, "network", json_of_network_access(access));
+    (void)json_object_set_new(session->settings, "secrets", json_of_strings(&access->secrets));
+    /* Its forks share the request, so it is replaced and not changed. */
+    json_auto_t *earlier = session->request;
+    session->request = json_copy(earlier);
+    (void)json_object_set_new(session->request, "network", network_field_of(access));
+    (void)json_object_set_new(session->request, "secrets", json_of_strings(&access->secrets));
+    return json_deep_copy(session->settings);
+}
+
 int session_set_network(struct session *session, struct network_access *access, struct error *err)
 {
     USE_SESSION_FILES(session, r, err);
@@ -40,11 +56,6 @@ int session_set_network(struct session *session, struct network_access *access, 
     if (r < 0)
         return r;
     uplink_set_access(session->ready.uplink, access);
-    LOCK(&session->lock);
-    (void)json_object_set_new(session->settings, "network", json_of_network_access(access));
-    /* Its forks share the request, so it is replaced and not changed. */
-    json_auto_t *earlier = session->request;
-    session->request = json_copy(earlier);
-    (void)json_object_set_new(session->request, "network", network_field_of(access));
-    return 0;
+    json_auto_t *settings = note_network(session, access);
+    return store_sessions_set_settings(session->id, settings, err);
 }

@@ -123,6 +123,19 @@ int store_sessions_add(const struct session_record *records, const struct checkp
     return r < 0 ? r : 0;
 }
 
+static int set_settings(struct db *db, void *argument, struct error *err)
+{
+    const struct session_record *record = argument;
+    return db_run(db, err, "UPDATE sessions SET settings = ? WHERE id = ?",
+                  sql_json(record->settings), sql_text(record->id));
+}
+
+int store_sessions_set_settings(const char *id, json_t *settings, struct error *err)
+{
+    int r = db_write(set_settings, &(struct session_record){id, .settings = settings}, err);
+    return r < 0 ? r : 0;
+}
+
 static int mark_ended(struct db *db, void *argument, struct error *err)
 {
     const struct session_record *record = argument;

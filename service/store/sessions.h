@@ -35,6 +35,7 @@ struct session_record {
 /* Adds all or none. `checkpoints` is NULL, or has one for each. */
 int store_sessions_add(const struct session_record *records, const struct checkpoint *checkpoints,
                        size_t count, struct error *err);
+int store_sessions_set_settings(const char *id, json_t *settings, struct error *err);
 /* Records the times and the reason of the session with that id. That waits for the commit only if
  * it `has_checkpoint`, from which a crash would bring it back. */
 void store_sessions_end(const struct session_record *record);

@@ -504,6 +504,8 @@ def test_e2b_rules_are_enforced_and_can_be_replaced(service, hosts):
         assert sandbox.get_info().network["allow_out"] == [hosts.secure.pattern]
         sandbox.update_network({"allow_internet_access": False})
         assert (fetch(hosts.web), fetch(hosts.secure)) == (None, None)
+    stored = service.client.get("/sessions?limit=1").expect(200)["items"][0]
+    assert (stored["status"], stored["network"]["allow"]) == ("ended", [])
 
 
 def test_an_mcp_tool_asks_for_a_host(client, hosts):
