@@ -164,6 +164,30 @@ def test_an_unmodified_client_sends_the_value(client, hosts, language, code):
     assert [(each["host"], each["count"]) for each in job["connections"]] == [("api.test", 1)]
 
 
+def test_a_model_is_told_of_a_secret_and_uses_it_through_mcp(client, hosts):
+    def ask(method, **params):
+        message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        return client.post("/mcp", message).expect(200)["result"]
+
+    def offers():
+        return [tool for tool in ask("tools/list")["tools"] if "secrets" in json.dumps(tool)]
+
+    assert [tool["name"] for tool in offers()] == ["run_code", "create_session"]
+    assert 'TOKEN, in ["Authorization",' in offers()[0]["description"]
+    opened = ask("tools/call", name="create_session", arguments={"secrets": ["TOKEN"]})
+    session = json.loads(opened["content"][0]["text"])["session_id"]
+    code = f'curl -sS -H "Api-Key: $TOKEN" {hosts.api.url}/hello'
+    for where in ({"secrets": ["TOKEN"]}, {"session_id": session, "secrets": []}):
+        result = ask(
+            "tools/call", name="run_code", arguments={"language": "bash", "code": code} | where
+        )
+        assert "hello from api.test" in result["content"][0]["text"]
+        assert hosts.api.requests.pop().headers["Api-Key"] == VALUE
+    client.delete(f"/sessions/{session}")
+    client.delete("/secrets/TOKEN").expect(204)
+    assert offers() == []
+
+
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 def test_git_logs_in_with_it(client, hosts):
     def refs(handler, _):

@@ -13,6 +13,7 @@
 #include "sessions/contexts.h"
 #include "sessions/files.h"
 #include "sessions/sessions.h"
+#include "store/secrets.h"
 #include <inttypes.h>
 #include <sys/param.h>
 
@@ -267,10 +268,35 @@ static void describe_network(struct buffer *text, const struct strings *ceiling)
     buffer_add_text(text, ". There, * stands for any name, and no port means 80 and 443.");
 }
 
+/* Appends nothing if the owner has no secret. */
+static void describe_secrets(struct buffer *text, const char *owner)
+{
+    enum { MAX_SHOWN = 32 };
+    json_auto_t *page = NULL;
+    struct error ignored;
+    (void)secret_records_list(owner, &(struct page){MAX_SHOWN}, &page, &ignored);
+    const json_t *secrets = json_object_get(page, "items");
+    for (size_t i = 0; i < json_array_size(secrets); i++) {
+        const json_t *secret = json_array_get(secrets, i);
+        buffer_add_text(text, i ? "; "
+                                : " A name in secrets becomes an environment variable, which works "
+                                  "as a key in HTTPS requests. You may name ");
+        buffer_format(text, "%s, in ", json_text_member(secret, "name"));
+        json_add_to(text, json_object_get(secret, "headers"), 0);
+        buffer_add_text(text, " to ");
+        json_add_to(text, json_object_get(secret, "hosts"), 0);
+    }
+    if (json_array_size(secrets))
+        buffer_add_text(text, ".");
+}
+
 json_t *tools_describe(const struct caller *caller)
 {
     auto_strings struct strings ceiling = {0};
     network_ceiling_of(caller->owner, &ceiling);
+    auto_buffer struct buffer secrets = {0};
+    if (ceiling.count)
+        describe_secrets(&secrets, caller->owner);
     json_t *tools = json_deep_copy(shared_descriptions());
     for (size_t i = 0; i < json_array_size(tools); i++) {
         json_t *tool = json_array_get(tools, i);
@@ -280,11 +306,14 @@ json_t *tools_describe(const struct caller *caller)
         auto_buffer struct buffer text = {0};
         buffer_format(&text, "%s\n\n", json_text_member(tool, "description"));
         describe_network(&text, &ceiling);
+        buffer_add_text(&text, buffer_bytes(&secrets).data);
         (void)json_object_set_new(tool, "description", json_string(text.data));
         (void)json_object_set_new(json_object_get(tool, "annotations"), "openWorldHint",
                                   json_boolean(ceiling.count || config.allow_packages));
         if (!ceiling.count)
             (void)json_object_del(properties, "network");
+        if (!secrets.size)
+            (void)json_object_del(properties, "secrets");
     }
     return tools;
 }
@@ -353,6 +382,9 @@ static json_t *without_blanks(json_t *arguments)
     if (json_is_object(network) && json_object_size(network) == (json_is_array(hosts) ? 1 : 0) &&
         !json_array_size(hosts))
         (void)json_object_del(copy, "network");
+    const json_t *secrets = json_member(copy, "secrets");
+    if (json_is_array(secrets) && !json_array_size(secrets))
+        (void)json_object_del(copy, "secrets");
     return copy;
 }
 
