@@ -11,9 +11,9 @@ BUILD_PACKAGES=(
 # What programs expect to find. The service runs without any of it. The Debian package and the
 # container image use this list too. Releases differ, so A|B means the first that apt knows.
 SANDBOX_PACKAGES=(
-    g++ libssl-dev nodejs esbuild tzdata ca-certificates
+    g++ libssl-dev nodejs npm esbuild tzdata ca-certificates
     fontconfig fonts-dejavu-core fonts-wqy-microhei fonts-noto-cjk
-    python3-venv python3-ipython python3-cloudpickle python3-pytest python3-tqdm
+    python3-venv python3-pip python3-ipython python3-cloudpickle python3-pytest python3-tqdm
     python3-numpy python3-pandas python3-pyarrow python3-scipy python3-sympy python3-sklearn
     python3-statsmodels python3-matplotlib python3-seaborn python3-plotly python3-nbformat
     python3-pil python3-openpyxl python3-docx python3-reportlab "python3-pypdf|python3-pypdf2"
@@ -38,6 +38,8 @@ as_root() {
 }
 
 is_installed() {
+    # NodeSource's nodejs has an npm of its own, and conflicts with Debian's.
+    [[ $1 == npm && -x /usr/bin/npm ]] && return
     [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null | head -n 1) == installed ]]
 }
 

@@ -21,6 +21,7 @@
 #include "languages/launch.h"
 #include "languages/python_site.h"
 #include "languages/runtimes.h"
+#include "network/indexes.h"
 #include "network/uplink.h"
 
 enum health { HEALTHY, LACKING, BROKEN };
@@ -203,6 +204,37 @@ static void check_network(void)
     gateway_stop();
 }
 
+static void check_packages(void)
+{
+    static const struct {
+        const char *name, *test, *lack;
+    } tools[] = {
+        {"pip", "python3 -c 'import importlib.util as u; exit(not u.find_spec(\"pip\"))'",
+         "`python -m pip` will not work. Install python3-pip."},
+        {"npm", "command -v npm", "Programs have no npm. Install npm."},
+    };
+    struct error err;
+    auto_indexes struct indexes indexes = {0};
+    if (!config.allow_packages || indexes_read(&indexes, &err) < 0) /* That was reported above. */
+        return;
+    auto_buffer struct buffer places = {0};
+    indexes_describe(&indexes, &places);
+    say(HEALTHY, "packages", "%s", places.data);
+    for (size_t i = 0; i < COUNT_OF(tools); i++) {
+        auto_command struct command_line command = COMMAND_INIT;
+        strings_add(&command.argv, "sh");
+        strings_add(&command.argv, "-c");
+        strings_add(&command.argv, tools[i].test);
+        struct limits limits = limits_default();
+        struct outcome outcome;
+        outcome_init(&outcome);
+        launch_own(&command, &limits, &outcome);
+        if (outcome.status != STATUS_SUCCEEDED)
+            say(LACKING, tools[i].name, "%s", tools[i].lack);
+        outcome_free(&outcome);
+    }
+}
+
 static void check_model(void)
 {
     struct error err;
@@ -225,6 +257,7 @@ static int examine(void)
     } else {
         check_protections();
         check_network();
+        check_packages();
         for (const struct language *each = languages_first(); each; each = each->next)
             check_language(each);
         if (language_is_installed(language_default()))

@@ -18,6 +18,7 @@
 #include "keys/keys.h"
 #include "languages/runtimes.h"
 #include "network/gateway.h"
+#include "network/mirror_settings.h"
 #include "network/uplink.h"
 #include "network/webhook.h"
 #include "sessions/sessions.h"
@@ -34,7 +35,8 @@ static int open_store(struct error *err)
 
 static int start_gateway(struct error *err)
 {
-    return gateway_start(server_port(), err);
+    int r = mirror_cache_create(err);
+    return r < 0 ? r : gateway_start(server_port(), err);
 }
 
 static const struct layer {

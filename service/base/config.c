@@ -67,6 +67,7 @@ const struct flag config_flags[] = {
     LIST("allow-address", config.allow_addresses, "CIDR", "A loopback, private or link-local range that allowed names may lead to"),
     LIST("resolve", config.resolves, "NAME=ADDRESS", "Use this address for an allowed name"),
     SWITCH("allow-packages", allow_packages, "Let every run and session install packages with pip and npm"),
+    INTEGER("package-cache-mb", package_cache_mb, "2048", 0, INT32_MAX, "How much of the packages that they download is kept on disk"),
     LIST("allow-callback", config.allow_callbacks, "PATTERN", "A host that callbacks may go to, written as for --allow-host, or an address"),
 
     SWITCH("allow-source-builds", allow_source_builds, "Let environments build packages that have no wheel"),

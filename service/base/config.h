@@ -35,6 +35,7 @@ struct config {
 
     /* These are as they were typed. service/network/ checks and parses them. */
     struct strings allow_hosts, allow_addresses, resolves, allow_callbacks;
+    int64_t package_cache_mb;
     bool allow_packages;
 
     bool allow_source_builds;

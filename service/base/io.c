@@ -136,6 +136,15 @@ int sealed_file(const char *name, struct bytes content)
     return r < 0 ? r : take_fd(&fd);
 }
 
+int shared_file(const char *name, size_t size)
+{
+    auto_close int fd = sealable_file(name);
+    if (fd < 0 || ftruncate(fd, (off_t)size) < 0 ||
+        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
+        return -errno;
+    return take_fd(&fd);
+}
+
 int await_fd(int fd, short events, int64_t deadline)
 {
     struct pollfd watched = {.fd = fd, .events = events};

@@ -30,5 +30,8 @@ int sealed_file(const char *name, struct bytes content);
 /* These do the same in two steps, for a file that is handed out before its content is known. */
 int sealable_file(const char *name);
 int seal_file(int fd, struct bytes content);
+/* Returns a file in memory for two processes to map. Its size is fixed, since the one would be
+ * killed on reading it if the other could shrink it. */
+int shared_file(const char *name, size_t size);
 /* Waits for `events`. Returns -ETIMEDOUT once the deadline has passed. */
 int await_fd(int fd, short events, int64_t deadline);

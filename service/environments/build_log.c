@@ -5,19 +5,12 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/codec.h"
+#include "network/pip_config.h"
+#include "network/urls.h"
 
 /* Some indexes take a token as the user name, or in the path or the query. Any word this long is
  * treated as a token; hiding shorter ones too would make the log unreadable. */
 enum { TOKEN_MIN_BYTES = 16 };
-
-char *percent_decoded(struct bytes text)
-{
-    auto_free char *whole = xmemdup(text.data, text.size);
-    char *decoded = curl_easy_unescape(NULL, whole, 0, NULL);
-    char *copy = xstrdup(decoded ? decoded : whole);
-    curl_free(decoded);
-    return copy;
-}
 
 static void add_text(struct strings *secrets, const char *secret)
 {
@@ -67,23 +60,12 @@ void secrets_add_of_url(struct strings *secrets, const char *url)
             add_spellings(secrets, word);
 }
 
-static const char *next_netrc_word(char **rest)
-{
-    static const char space[] = " \t\r\n";
-    if (!*rest)
-        return NULL;
-    *rest += strspn(*rest, space);
-    bool is_quoted = **rest == '"';
-    *rest += is_quoted;
-    return strsep(rest, is_quoted ? "\"" : space);
-}
-
 void secrets_add_of_netrc(struct strings *secrets, const char *text)
 {
     auto_free char *copy = xstrdup(text);
     char *rest = copy;
     const char *user = "", *previous = "";
-    for (const char *word; (word = next_netrc_word(&rest)); previous = word)
+    for (const char *word; (word = netrc_next_word(&rest)); previous = word)
         if (!strcmp(previous, "login"))
             user = word;
         else if (!strcmp(previous, "password"))

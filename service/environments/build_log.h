@@ -13,9 +13,6 @@ void secrets_add_of_netrc(struct strings *secrets, const char *text);
 /* Appends `text`, with **** for each secret and for the user and password of any URL. */
 void secrets_redact(const struct strings *secrets, struct bytes text, struct buffer *out);
 
-/* Decodes %XX escapes. The caller frees the result. */
-char *percent_decoded(struct bytes text);
-
 struct build_log {
     struct strings secrets;
     struct buffer unfinished_line;

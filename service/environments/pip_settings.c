@@ -11,7 +11,8 @@
 #include "base/config.h"
 #include "base/io.h"
 #include "environments/build_log.h"
-#include "environments/pip_config.h"
+#include "network/pip_config.h"
+#include "network/urls.h"
 #include "sandbox/template.h"
 
 /* Host folders are mounted under this prefix with their full paths, so that relative links between
@@ -34,17 +35,6 @@ static char *resolve(const char *path)
 {
     auto_free char *expanded = expand_home(path);
     return realpath(expanded, NULL);
-}
-
-/* A sandbox runs as a different user only when the service runs as root. */
-static bool is_unreadable_in_sandbox(const char *path)
-{
-    struct stat status;
-    if (geteuid() != 0 || stat(path, &status) < 0)
-        return false;
-    mode_t needed = S_ISDIR(status.st_mode) ? S_IROTH | S_IXOTH : S_IROTH;
-    return status.st_uid != sandbox_host_uid() && status.st_gid != sandbox_host_gid() &&
-           (status.st_mode & needed) != needed;
 }
 
 /* Mounts a host path under HOST_DIRECTORY, if it exists. */

@@ -429,6 +429,24 @@ static void finish_output(struct watcher *watcher, enum stream stream)
     watcher->outcome->truncated[stream] = capture->truncated;
 }
 
+/* pip, uv and npm remove what they have unpacked when it does not fit, so only their words tell. */
+static bool ran_out_of_disk(const struct watcher *watcher)
+{
+    static const char *const signs[] = {"due to an OSError: [Errno 28]", "(os error 28)",
+                                        "npm error nospc", "npm ERR! nospc",
+                                        "TAR_ENTRY_ERROR ENOSPC"};
+    enum { TAIL_BYTES = 4096 };
+    const struct outcome *outcome = watcher->outcome;
+    for (int stream = 0; stream < STREAM_COUNT; stream++) {
+        struct bytes all = buffer_bytes(&outcome->output[stream]);
+        struct bytes tail = bytes_after(all, all.size - MIN(all.size, TAIL_BYTES));
+        for (size_t i = 0; i < COUNT_OF(signs); i++)
+            if (bytes_contain(tail, signs[i]))
+                return true;
+    }
+    return outcome->status == STATUS_FAILED && sandbox_disk_is_full(watcher->spec->sandbox);
+}
+
 static void add_warnings(const struct watcher *watcher)
 {
     struct outcome *outcome = watcher->outcome;
@@ -436,7 +454,7 @@ static void add_warnings(const struct watcher *watcher)
         outcome_warn(outcome, "results_omitted",
                      "Some results are left out: a job keeps at most %d, of %d MB together.",
                      RESULTS_MAX, RESULTS_MAX_BYTES >> 20);
-    if (outcome->status == STATUS_FAILED && sandbox_disk_is_full(watcher->spec->sandbox))
+    if (ran_out_of_disk(watcher))
         outcome_warn(outcome, "disk_full",
                      "The writable space is full. Raise limits.disk_mb to give it more.");
 }

@@ -8,6 +8,7 @@
 #include "exec/tool_server.h"
 #include "host/system_root.h"
 #include "host/toolchains.h"
+#include "languages/installers.h"
 #include "languages/java.h"
 #include "languages/node.h"
 #include "languages/python_site.h"
@@ -24,6 +25,7 @@ void languages_describe_root(struct rootfs_spec *rootfs)
     system_root_add_assets(rootfs, runtime_assets);
     rootfs_spec_add(rootfs, ENTRY_LINK, RUNTIME_DIRECTORY "/python/_cordon/native.so",
                     bytes_of("../../native.so"));
+    installers_describe(rootfs);
 }
 
 /* Replaces the placeholders for numbers, each of which may stand anywhere in a word. */

@@ -11,6 +11,8 @@
 #include "exec/execute.h"
 #include "exec/pool/pool.h"
 #include "host/system_root.h"
+#include "host/toolchains.h"
+#include "languages/installers.h"
 #include "languages/language_command.h"
 
 #define NODE_SETUP "--require=" RUNTIME_DIRECTORY "/node/setup.js"
@@ -127,6 +129,7 @@ void node_pools_start(void)
             .started_bytes = STARTED_BYTES,
         };
         languages_describe_root(&spec.rootfs);
+        installers_adapt_python(&spec.rootfs, toolchains_python(), NULL);
         entry->pool = pool_create(&spec);
     }
 }

@@ -8,6 +8,7 @@
 #include "exec/pool/pool.h"
 #include "host/system_root.h"
 #include "host/toolchains.h"
+#include "languages/installers.h"
 #include "languages/language_command.h"
 #include "languages/preloads.h"
 #include "sandbox/cpus.h"
@@ -94,6 +95,7 @@ static struct pool *create_pool(const struct python_site *site, const char *site
     languages_describe_root(&spec.rootfs);
     if (directory)
         rootfs_spec_add(&spec.rootfs, ENTRY_BIND, SITE_DIRECTORY, bytes_of(directory));
+    installers_adapt_python(&spec.rootfs, site->python, directory);
     strings_free(&spec.rootfs.env);
     strings_add_all(&spec.rootfs.env, &site->env);
     if (is_warm)
@@ -111,6 +113,7 @@ struct python_site *python_site_create(const char *name, const char *directory)
         variables_set(&site->env, "PATH", path);
         variables_set(&site->env, "VIRTUAL_ENV", SITE_DIRECTORY);
     }
+    installers_add_variables(&site->env);
     size_t busy = directory ? 1 : size_of_busy_pool(), quiet = directory ? 1 : 2;
     site->cold = create_pool(site, name, directory, NULL, USE_ONE_SHOT, busy);
     bool has_notebook = false;

@@ -137,11 +137,9 @@ void gateway_reload_secrets(const char *owner)
 
 static int open_ledger(struct gateway_link *link)
 {
-    link->ledger_fd = sealable_file("ledger");
-    /* If the gateway could shrink the file, reading it would kill the service. */
-    if (link->ledger_fd < 0 || ftruncate(link->ledger_fd, sizeof *link->ledger) < 0 ||
-        fcntl(link->ledger_fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
-        return -errno;
+    link->ledger_fd = shared_file("ledger", sizeof *link->ledger);
+    if (link->ledger_fd < 0)
+        return link->ledger_fd;
     link->ledger = ledger_map(link->ledger_fd);
     return link->ledger ? 0 : -errno;
 }

@@ -81,6 +81,7 @@ enum refusal_reason {
     REFUSAL_REVOKED,     /* The key was revoked. */
     REFUSAL_BYTES,       /* The allowance is spent. */
     REFUSAL_CONNECTIONS, /* Too many connections are open, or too many names were used. */
+    REFUSAL_MIRROR,      /* The package mirror did not serve a request; `detail` says why. */
     REFUSAL_REASON_COUNT
 };
 

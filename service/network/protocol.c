@@ -21,6 +21,10 @@ void gateway_settings_encode(const struct gateway_settings *settings, struct buf
     wire_add_text(out, settings->trust_store);
     wire_add_text(out, settings->authority);
     wire_add_text(out, settings->authority_key);
+    indexes_encode(&settings->indexes, out);
+    wire_add_text(out, settings->http_proxy);
+    wire_add_text(out, settings->cache_directory);
+    wire_add_integer(out, settings->cache_bytes);
 }
 
 bool gateway_settings_decode(struct bytes encoded, struct gateway_settings *ret)
@@ -37,6 +41,10 @@ bool gateway_settings_decode(struct bytes encoded, struct gateway_settings *ret)
     ret->trust_store = wire_read_text(&reader);
     ret->authority = wire_read_text(&reader);
     ret->authority_key = wire_read_text(&reader);
+    indexes_decode(&reader, &ret->indexes);
+    ret->http_proxy = wire_read_text(&reader);
+    ret->cache_directory = wire_read_text(&reader);
+    ret->cache_bytes = wire_read_integer(&reader);
     return !reader.broken;
 }
 

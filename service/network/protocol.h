@@ -13,8 +13,9 @@
 
 #include "base/wire.h"
 #include "network/gateway.h"
+#include "network/indexes.h"
 
-enum { GATEWAY_CONTROL_FD = 3, GATEWAY_SETTINGS_FD = 4 };
+enum { GATEWAY_CONTROL_FD = 3, GATEWAY_SETTINGS_FD = 4, GATEWAY_COUNTS_FD = 5 };
 
 /* The gateway has copies of these files of /etc, since a mount would go on showing the old file
  * after one was replaced. */
@@ -43,6 +44,26 @@ struct gateway_settings {
     const char *proxy, *no_proxy; /* They may be empty. */
     /* These are PEM. */
     const char *trust_store, *authority, *authority_key;
+
+    /* These are the mirror's. The texts may be empty. */
+    struct indexes indexes;
+    const char *http_proxy, *cache_directory;
+    int64_t cache_bytes;
+};
+
+enum mirror_result {
+    MIRROR_PAGE,
+    MIRROR_CACHED,
+    MIRROR_DOWNLOADED,
+    MIRROR_MISSING,
+    MIRROR_REFUSED,
+    MIRROR_FAILED,
+    MIRROR_RESULT_COUNT
+};
+
+/* The gateway writes this, in the file GATEWAY_COUNTS_FD, and the service shows it as metrics. */
+struct mirror_counts {
+    _Atomic int64_t requests[MIRROR_RESULT_COUNT], cache_bytes;
 };
 
 void gateway_settings_encode(const struct gateway_settings *settings, struct buffer *out);

@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/config.h"
+#include "sandbox/layout.h"
 #include "sandbox/protocol.h"
 
 void refusal_target(const struct refusal *refusal, char *out, size_t size)
@@ -83,6 +84,10 @@ char *refusal_hint(const struct refusal *refusal, const struct network_access *a
     switch (refusal->reason) {
     case REFUSAL_NAME:
     case REFUSAL_PORT:
+        if (is_mirror_name(host) && config.allow_packages)
+            return xstrdup(access->packages ? "The package mirror speaks plain HTTP, on port 80."
+                                            : "\"network\": false turns off pip and npm. Leave it "
+                                              "out, or use an environment that has the packages.");
         if (host_name_parse(bytes_of(host), name))
             advise_on_host(&hint, name, refusal->port, owner);
         else
@@ -96,6 +101,8 @@ char *refusal_hint(const struct refusal *refusal, const struct network_access *a
                    "starts on localhost work.");
         describe_access(&hint, access);
         return buffer_take(&hint);
+    case REFUSAL_MIRROR:
+        return xformat("The package mirror did not serve a request: %s.", detail);
     case REFUSAL_UDP:
         return xstrdup("Only TCP reaches an allowed host, so UDP, QUIC and HTTP/3 do not work.");
     case REFUSAL_ADDRESS:

@@ -14,6 +14,7 @@
 #include "base/thread.h"
 #include "network/authority.h"
 #include "network/gateway/main.h"
+#include "network/mirror_settings.h"
 #include "sandbox/spawn.h"
 #include "sandbox/template.h"
 
@@ -72,7 +73,7 @@ static int prepare_settings(const struct dialer *dialer, struct error *err)
         r = authority_create(&authority, &key, err);
     if (r < 0)
         return r;
-    const struct gateway_settings all = {
+    struct gateway_settings all = {
         .uid = sandbox_host_uid(),
         .gid = sandbox_host_gid(),
         .own_port = dialer->addresses.own_port,
@@ -84,8 +85,11 @@ static int prepare_settings(const struct dialer *dialer, struct error *err)
         .authority = authority.data,
         .authority_key = key.data,
     };
-    gateway_settings_encode(&all, &settings);
-    return 0;
+    r = mirror_settings_read(&all, err);
+    if (r >= 0)
+        gateway_settings_encode(&all, &settings);
+    indexes_free(&all.indexes);
+    return r;
 }
 
 static int send_order(int socket, struct order order, const struct fds *fds)
@@ -146,7 +150,7 @@ static int start_process(struct error *err)
     auto_close int theirs = -1;
     if (nothing < 0 || file < 0 || packet_pair(&ours, &theirs) < 0)
         return fail(err, errno, "cannot make the gateway's descriptors: %m");
-    const int fds[] = {nothing, nothing, STDERR_FILENO, theirs, file};
+    const int fds[] = {nothing, nothing, STDERR_FILENO, theirs, file, mirror_counts_fd()};
     int r = spawn_self(GATEWAY_COMMAND, fds, COUNT_OF(fds), &gateway);
     if (r < 0)
         return fail(err, -r, "cannot start the gateway: %m");

@@ -204,6 +204,15 @@ struct walk {
 
 static int walk_directory(struct walk *walk, int fd, int depth);
 
+static bool is_npm_install(int dir_fd, const char *name)
+{
+    if (strcmp(name, "node_modules") != 0)
+        return false;
+    auto_close int inner = open_checked(dir_fd, name, O_RDONLY | O_DIRECTORY);
+    return inner >= 0 &&
+           fstatat(inner, ".package-lock.json", &(struct stat){0}, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
 static int walk_entry(struct walk *walk, int dir_fd, const struct dirent *entry, int depth)
 {
     struct walked_file file = {.path = walk->path.data, .dir_fd = dir_fd, .name = entry->d_name};
@@ -213,7 +222,8 @@ static int walk_entry(struct walk *walk, int dir_fd, const struct dirent *entry,
             return 0;
         return walk->visit(walk->context, &file);
     }
-    if (entry->d_type != DT_DIR || !strcmp(file.name, "__pycache__"))
+    if (entry->d_type != DT_DIR || !strcmp(file.name, "__pycache__") ||
+        is_npm_install(dir_fd, file.name))
         return 0;
     if (depth == WALK_MAX_DEPTH || walk->path.size > PATH_MAX) {
         walk->incomplete = true;

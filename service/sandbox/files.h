@@ -52,9 +52,9 @@ struct walked_file {
     const char *name;
 };
 
-/* Visits each regular file below a directory, in no order, leaving out __pycache__ and other
- * mounts. Stops at the first negative result of `visit`, and returns it; or returns 1 if a part
- * could not be entered.
+/* Visits each regular file below a directory, in no order, leaving out __pycache__, what npm has
+ * installed, and other mounts. Stops at the first negative result of `visit`, and returns it; or
+ * returns 1 if a part could not be entered.
  */
 int sandbox_walk(const struct sandbox *sandbox, const char *directory,
                  int (*visit)(void *context, const struct walked_file *file), void *context);

@@ -117,6 +117,20 @@ static int hide(const char *path)
     return mount("dev/null", path, NULL, MS_BIND, NULL);
 }
 
+/* A host without overlayfs does without the added files. */
+static int overlay(const char *path, const char *added)
+{
+    auto_close int top = open(added, O_PATH | O_CLOEXEC), bottom = open(path, O_PATH | O_CLOEXEC);
+    auto_free char *layers = xformat("lowerdir=/proc/self/fd/%d:/proc/self/fd/%d", top, bottom);
+    (void)mount("overlay", path, "overlay", MS_RDONLY | MS_NOSUID | MS_NODEV, layers);
+    return 0;
+}
+
+static bool is_program(struct bytes content)
+{
+    return bytes_start_with(content, "\177ELF") || bytes_start_with(content, "#!");
+}
+
 /* The working directory is the new root. */
 static int create_entry(const struct root_entry *entry, int tree)
 {
@@ -130,11 +144,13 @@ static int create_entry(const struct root_entry *entry, int tree)
         return make_directories(path, 0755);
     case ENTRY_FILE:
         return make_file(path, buffer_bytes(&entry->source),
-                         bytes_start_with(buffer_bytes(&entry->source), "\177ELF") ? 0755 : 0644);
+                         is_program(buffer_bytes(&entry->source)) ? 0755 : 0644);
     case ENTRY_LINK:
         return symlink(entry->source.data, path);
     case ENTRY_COPY:
         return tree < 0 ? 0 : copy_public(tree, AT_FDCWD, path);
+    case ENTRY_OVERLAY:
+        return overlay(path, entry->source.data + 1);
     case ENTRY_SCRATCH:
         if (make_directories(path, 0755) < 0)
             return -1;

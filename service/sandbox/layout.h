@@ -10,6 +10,7 @@ enum { SANDBOX_UID = 1000 }; /* Its group has the same number. */
 #define SANDBOX_HOSTNAME "sandbox"
 #define SANDBOX_WORKSPACE "/workspace"
 #define SANDBOX_HOME "/home/user"
+#define SANDBOX_LAYER SANDBOX_HOME "/.local" /* What a program installs goes here. */
 #define SANDBOX_SHM "/dev/shm"
 #define SANDBOX_RESOLVER "127.0.0.53"
 
@@ -17,6 +18,15 @@ enum { SANDBOX_UID = 1000 }; /* Its group has the same number. */
  * and leads only to the gateway's listeners. */
 #define SANDBOX_HOSTS_RANGE "198.18.0.0"
 enum { SANDBOX_HOSTS_RANGE_BITS = 22 };
+
+/* The gateway's package mirror answers for these names. */
+#define PYTHON_MIRROR "pypi.cordon.internal"
+#define NPM_MIRROR "npm.cordon.internal"
+
+static inline bool is_mirror_name(const char *host)
+{
+    return !strcmp(host, PYTHON_MIRROR) || !strcmp(host, NPM_MIRROR);
+}
 
 /* Without a cgroup, a tmpfs is mounted here. Its unnamed files stand in for shared anonymous
  * mappings, whose pages could not be counted. */

@@ -16,6 +16,7 @@ enum entry_kind {
     ENTRY_BIND_WRITABLE, /* A spec may have one of these at most. */
     ENTRY_DEVICE,        /* `source` is a host device. */
     ENTRY_SCRATCH,       /* This tmpfs is the template's own, and each sandbox mounts over it. */
+    ENTRY_OVERLAY,       /* The files of `source`, a directory of this root, join the path's. */
     ENTRY_HIDDEN,        /* The path is covered up, in case a bind mount brought it in. */
 };
 

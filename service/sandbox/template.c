@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "base/alloc.h"
@@ -198,4 +199,15 @@ int template_spawn_uplink(struct template *template, int socket, int resolver, s
 {
     return send_request(template, &(struct spawn_request){.is_for_uplink = true},
                         &(struct fds){{socket, resolver}, 2}, err);
+}
+
+/* A sandbox runs as a different user only when the service runs as root. */
+bool is_unreadable_in_sandbox(const char *path)
+{
+    struct stat status;
+    if (geteuid() != 0 || stat(path, &status) < 0)
+        return false;
+    mode_t needed = S_ISDIR(status.st_mode) ? S_IROTH | S_IXOTH : S_IROTH;
+    return status.st_uid != sandbox_host_uid() && status.st_gid != sandbox_host_gid() &&
+           (status.st_mode & needed) != needed;
 }

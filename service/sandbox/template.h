@@ -35,3 +35,6 @@ int template_spawn_uplink(struct template *template, int socket, int resolver, s
 /* These return who a sandbox's user is on the host, which is never root. */
 uid_t sandbox_host_uid(void);
 gid_t sandbox_host_gid(void);
+/* Whether that user lacks the right to read a file, or to list a directory, that the service has.
+ */
+bool is_unreadable_in_sandbox(const char *path);

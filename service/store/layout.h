@@ -11,6 +11,7 @@
 #define PARTIAL_DATABASE_FILE DATABASE_FILE ".partial"
 #define PAYLOADS_DIRECTORY "payloads"
 #define ENVIRONMENTS_DIRECTORY "environments"
+#define PACKAGE_CACHE_DIRECTORY "package-cache"
 #define SEAL_FILE "seal.key"
 #define SERVER_LOCK_FILE "server.lock"
 /* This empty file appears once the database is safely on disk. It tells a directory that has lost

@@ -16,11 +16,11 @@
 #include "base/text.h"
 #include "base/wire.h"
 #include "environments/build_log.h"
-#include "environments/pip_config.h"
 #include "environments/requirement.h"
 #include "fuzz.h"
 #include "jobs/job.h"
 #include "languages/preloads.h"
+#include "network/pip_config.h"
 #include "sandbox/layout.h"
 #include "schema/fields.h"
 

@@ -220,6 +220,17 @@ SEEDS = {
     ],
     "requests": [json.dumps(REQUEST), "~~~\r\nprint(1)\r\n~~~", b"\0\0\0\0\2{}", "a[b]>=1.*,<2"],
     "llm_replies": [*VERDICTS, *map(completion, VERDICTS), '{"error": {"code": "max_tokens"}}'],
+    "mirror": [
+        "/simple/A_b/a_b-1.0%2Bcpu.whl?x",
+        "/@a%2fb/-/b-1.0.0.tgz",
+        "<base href=/f/><!-- x -->"
+        '<a href="a-1.zip#sha256=ab" data-core-metadata=true data-yanked="&lt;">',
+        '{"files": [{"filename": "a-1.whl", "url": "../a?b",'
+        ' "hashes": {"md5": "ab"}, "yanked": true}]}',
+        '{"a": "\\"", "versions": {"1": {"dist":'
+        ' {"tarball": "/a.tgz", "integrity": "sha1-YQ=="}}}}',
+        "a = \"b\" ; c\n//a/:_authToken=${HOME}\nca[]='x'\nca[]=${B?}\\#\n[s]",
+    ],
     "sandbox_messages": [
         wire(wire(b"error", b"0", b"KeyError", b"'a'", b"3", b"Trace"), wire(b"done", b"0", b"1")),
         wire(wire(b"unknown", b"7"), wire(b"result", b"8", b"text/plain")),

@@ -1,11 +1,15 @@
-"""Uses whichever index this machine's pip is set up for, so it is no part of `./run test`."""
+"""Uses the indexes of this machine's pip and npm, so it is no part of `./run test`."""
 
+import os
 import time
 
 from support.client import wait_for
 from support.packages import await_build, start_build
 from support.service import Service
+from support.sessions import Session
 
+# Where the host that has an index's files leads to a private cache, this variable must cover it.
+ADDRESSES = {"CORDON_ALLOW_ADDRESS": os.environ.get("CORDON_ALLOW_ADDRESS")}
 WARM_STARTS = 'cordon_starts_total{start="warm"}'
 PROGRAM = """
 import numpy, pandas, requests
@@ -37,3 +41,38 @@ def test_agent_data_builds_and_runs_a_dataframe_program():
             return is_warm
 
         wait_for(run_is_warm, "the environment's template", timeout=120)
+
+
+def timed(session, code, **fields):
+    job = session.run(code, **fields)
+    print(f"\n{job['usage']['wall_ms'] / 1000:.1f} s: {code.strip().splitlines()[0]}", end="")
+    assert not job["denials"], job["denials"][0]["hint"]
+    assert (job["status"], job["warnings"]) == ("succeeded", []), job["stderr"]
+    return job["stdout"]
+
+
+def test_a_session_installs_a_compiled_wheel_and_an_npm_package():
+    with Service("--allow-packages", env=ADDRESSES) as service:
+        service.wait_until_warm()
+        for is_cached in (False, True):
+            with Session(service.client) as session:
+                code = "%pip install -q orjson\nimport orjson\nprint(orjson.dumps([1]))"
+                assert timed(session, code) == "b'[1]'\n"
+                assert session.output("find ~/.local -name 'orjson*.so'", language="bash")
+                timed(session, "npm install express", language="bash")
+                code = "console.log(typeof require('express')().listen)"
+                assert session.output(code, language="javascript") == "function\n"
+            hits = service.client.metrics()['cordon_package_requests_total{result="cached"}']
+            assert (hits > 50) == is_cached
+
+
+def test_real_uv_and_a_new_numpy_and_pandas_replace_the_templates():
+    with Service("--allow-packages", env=ADDRESSES) as service:
+        service.wait_until_warm()
+        with Session(service.client) as session:
+            timed(session, "!pip install -q uv")
+            timed(session, "!uv pip install -q -U numpy pandas matplotlib")
+            code = """import numpy, pandas, matplotlib
+print(pandas.Series(numpy.arange(4)).plot().has_data())
+print({each.__file__.split("/lib/")[0] for each in (numpy, pandas, matplotlib)})"""
+            assert timed(session, code) == "True\n{'/home/user/.local'}\n"

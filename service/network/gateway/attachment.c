@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "sandbox/dns.h"
+#include "sandbox/layout.h"
 #include "sandbox/protocol.h"
 
 struct attachment *attachment_new(int link, struct ledger *ledger, struct bytes policy)
@@ -33,6 +34,13 @@ void attachment_release(struct attachment *attachment)
     secret_list_free(attachment->secrets);
     (void)pthread_mutex_destroy(&attachment->lock);
     free(attachment);
+}
+
+bool attachment_allows(const struct attachment *attachment, const char *host, int port)
+{
+    if (is_mirror_name(host))
+        return attachment->packages && (port == ANY_PORT || port == HTTP_PORT);
+    return host_patterns_allow(&attachment->allow, host, port);
 }
 
 void attachment_refuse(const struct attachment *attachment, enum refusal_reason reason,
@@ -80,7 +88,7 @@ size_t attachment_answer_query(struct attachment *attachment, unsigned char *pac
         return 0;
     char name[HOST_NAME_SIZE];
     bool is_name = host_name_parse(bytes_of(question.name), name);
-    if (!is_name || !host_patterns_allow(&attachment->allow, name, ANY_PORT)) {
+    if (!is_name || !attachment_allows(attachment, name, ANY_PORT)) {
         refuse_name(attachment, is_name ? name : question.name, question.type);
         return size;
     }

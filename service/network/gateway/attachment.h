@@ -11,6 +11,7 @@ struct attachment {
     struct ledger *ledger;
     struct strings allow;
     bool packages;
+    _Atomic int pages_in_progress; /* The mirror is reading this many pages for it. */
 
     /* This guards the rest, and additions to the ledger's destinations. */
     pthread_mutex_t lock;
@@ -27,6 +28,9 @@ struct attachment {
 /* Takes ownership of `link` and `ledger`. `policy` is what the service encoded. */
 struct attachment *attachment_new(int link, struct ledger *ledger, struct bytes policy);
 void attachment_release(struct attachment *attachment);
+
+/* `port` may be ANY_PORT. */
+bool attachment_allows(const struct attachment *attachment, const char *host, int port);
 
 /* Tells the service. A sandbox that causes refusals faster than they are read loses some. */
 void attachment_refuse(const struct attachment *attachment, enum refusal_reason reason,

@@ -1,5 +1,6 @@
-/* The gateway keeps the host's network, and nothing else: its root is an empty tmpfs, it has no
- * capabilities, and it can neither start a program, signal a process nor reach a Unix socket. */
+/* The gateway keeps the host's network, and nothing else: its root is a tmpfs with only the
+ * mirror's directories in it, it has no capabilities, and it can neither start a program, signal a
+ * process nor reach a Unix socket. */
 #include "network/gateway/confine.h"
 
 #include <grp.h>
@@ -16,6 +17,8 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/io.h"
+#include "network/gateway/mirror/downloader.h"
+#include "network/gateway/mirror/mirror.h"
 #include "sandbox/filter.h"
 #include "sandbox/landlock.h"
 #include "sandbox/mounts.h"
@@ -24,6 +27,20 @@
 #define NEW_ROOT "/tmp"
 
 /* Each step returns a negative number, with errno set, if it fails. */
+
+/* These are mounts of the mirror's host paths, and then that of its cache. */
+static int *trees;
+
+/* Root may see paths that the sandboxes' user may not. Where even root may not make a mount, the
+ * working directory at least is carried into the new mount namespace. */
+static int open_directories(const struct gateway_settings *settings)
+{
+    const struct strings *paths = &settings->indexes.host_paths;
+    trees = xcalloc(paths->count + 1, sizeof *trees);
+    for (size_t i = 0; i < paths->count; i++)
+        trees[i] = tree_clone(paths->items[i]);
+    return *settings->cache_directory ? chdir(settings->cache_directory) : 0;
+}
 
 static int leave_root(const struct gateway_settings *settings)
 {
@@ -48,13 +65,50 @@ static int enter_namespaces(const struct gateway_settings *settings)
     return write_setting_at(AT_FDCWD, "/proc/self/gid_map", groups);
 }
 
-static int enter_empty_root(__attribute__((unused)) const struct gateway_settings *settings)
+static int clone_directories(const struct gateway_settings *settings)
+{
+    const struct strings *paths = &settings->indexes.host_paths;
+    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+        return -1;
+    for (size_t i = 0; i < paths->count; i++)
+        if (trees[i] < 0 && (trees[i] = tree_clone(paths->items[i])) < 0)
+            return -1;
+    return *settings->cache_directory ? (trees[paths->count] = tree_clone(".")) : 0;
+}
+
+static int attach_tree(int *tree, const char *path, uint64_t attributes)
+{
+    auto_close int fd = take_fd(tree);
+    auto_free char *parent = xmemdup(path, (size_t)(strrchr(path, '/') - path));
+    struct stat status;
+    if (fstat(fd, &status) < 0 ||
+        make_directories(S_ISDIR(status.st_mode) ? path : parent, 0755) < 0 ||
+        (access(path, F_OK) < 0 && mknod(path, S_IFREG, 0) < 0) || tree_attach(fd, path) < 0 ||
+        mount(NULL, path, NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+        return -1;
+    return tree_restrict(AT_FDCWD, path, AT_RECURSIVE,
+                         attributes | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC);
+}
+
+static int attach_directories(const struct gateway_settings *settings)
+{
+    const struct strings *paths = &settings->indexes.host_paths;
+    for (size_t i = 0; i < paths->count; i++) {
+        auto_free char *path = xformat("." HOST_DIRECTORY "%s", paths->items[i]);
+        if (attach_tree(&trees[i], path, MOUNT_ATTR_RDONLY) < 0)
+            return -1;
+    }
+    return *settings->cache_directory ? attach_tree(&trees[paths->count], "." CACHE_DIRECTORY, 0)
+                                      : 0;
+}
+
+static int enter_new_root(const struct gateway_settings *settings)
 {
     (void)umask(022);
-    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
-        mount("root", NEW_ROOT, "tmpfs", MS_NOSUID | MS_NODEV | MS_NOEXEC, "size=128m") < 0 ||
-        chdir(NEW_ROOT) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||
-        umount2(".", MNT_DETACH) < 0 || chdir("/") < 0 || mkdir("/etc", 0755) < 0)
+    if (mount("root", NEW_ROOT, "tmpfs", MS_NOSUID | MS_NODEV | MS_NOEXEC, "size=128m") < 0 ||
+        chdir(NEW_ROOT) < 0 || attach_directories(settings) < 0 ||
+        syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 || chdir("/") < 0 ||
+        mkdir("/etc", 0755) < 0)
         return -1;
     /* These two sources are built into the C library. No other could be loaded here. */
     auto_close int fd = open("/etc/nsswitch.conf", O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
@@ -71,7 +125,7 @@ static int drop_privileges(__attribute__((unused)) const struct gateway_settings
     return prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
 }
 
-static int apply_landlock(__attribute__((unused)) const struct gateway_settings *settings)
+static int apply_landlock(const struct gateway_settings *settings)
 {
     int abi = landlock_abi();
     if (!abi)
@@ -87,6 +141,10 @@ static int apply_landlock(__attribute__((unused)) const struct gateway_settings 
         (int)syscall(SYS_landlock_create_ruleset, &attributes, sizeof attributes, 0);
     if (ruleset < 0 || allow_beneath(ruleset, "/etc", replace) < 0)
         return -1;
+    const uint64_t read = LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR;
+    if ((settings->indexes.host_paths.count && allow_beneath(ruleset, HOST_DIRECTORY, read) < 0) ||
+        (*settings->cache_directory && allow_beneath(ruleset, CACHE_DIRECTORY, read | replace) < 0))
+        return -1;
     return (int)syscall(SYS_landlock_restrict_self, ruleset, 0);
 }
 
@@ -95,6 +153,7 @@ static const char *const allowed[] = {
     "read", "write", "readv", "writev", "lseek", "close", "fcntl", "pipe2", "splice", "eventfd2",
     "poll", "ppoll", "epoll_create1", "epoll_ctl", "epoll_wait", "epoll_pwait", "futex",
     "openat", "fstat", "newfstatat", "statx", "rename", "renameat", "renameat2",
+    "getdents64", "unlinkat", "utimensat", "ftruncate", "fdatasync",
     "brk", "munmap", "mremap", "madvise",
     "accept4", "bind", "connect", "shutdown", "getsockname", "getpeername", "getsockopt",
     "setsockopt", "sendto", "recvfrom", "sendmsg", "recvmsg", "sendmmsg",
@@ -157,9 +216,11 @@ static const struct step {
     const char *name;
     int (*run)(const struct gateway_settings *settings);
 } steps[] = {
+    {"open the mirror's directories", open_directories},
     {"take the sandboxes' user", leave_root},
     {"create namespaces", enter_namespaces},
-    {"enter an empty root", enter_empty_root},
+    {"mount the mirror's directories", clone_directories},
+    {"enter a new root", enter_new_root},
     {"drop privileges", drop_privileges},
     {"apply Landlock", apply_landlock},
     /* The filter is last, so that it need not allow the steps above. */

@@ -132,7 +132,7 @@ static bool find_destination(struct connection *connection, struct in_addr addre
         return false;
     }
     ledger_copy_name(attachment->ledger, (uint32_t)name, connection->host);
-    if (!host_patterns_allow(&attachment->allow, connection->host, connection->port)) {
+    if (!attachment_allows(attachment, connection->host, connection->port)) {
         connection_refuse(connection, REFUSAL_PORT, "");
         return false;
     }

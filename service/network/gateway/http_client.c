@@ -180,7 +180,10 @@ static bool configure(struct transfer *transfer, const struct curl_slist *header
     (void)curl_easy_setopt(easy, CURLOPT_HEADERDATA, transfer);
     (void)curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
     (void)curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
-    return tls_lend_trust_store(easy);
+    bool has_trust = tls_lend_trust_store(easy);
+    if (fetch->adjust)
+        fetch->adjust(fetch->context, easy);
+    return has_trust;
 }
 
 static int explain(const struct transfer *transfer, CURLcode code, struct error *err)

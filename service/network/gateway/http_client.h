@@ -17,6 +17,7 @@ struct http_fetch {
     const struct strings *headers; /* Those for framing are left out. */
     int64_t body_size;             /* It may be NO_BODY or UNKNOWN_SIZE. */
 
+    void (*adjust)(void *context, CURL *easy); /* It has the last word on options, or is NULL. */
     /* A negative result, from any of these, ends the fetch and is returned from it. */
     ssize_t (*read_body)(void *context, char *data, size_t size);
     int (*on_head)(void *context, const struct http_response *response);

@@ -15,9 +15,11 @@
 #include "base/io.h"
 #include "base/thread.h"
 #include "network/gateway/confine.h"
+#include "network/gateway/mirror/mirror.h"
 #include "network/gateway/serve.h"
 #include "network/gateway/tls.h"
 #include "sandbox/dns.h"
+#include "sandbox/layout.h"
 #include "sandbox/protocol.h"
 
 enum { MAX_CONNECTIONS = 4096, DESCRIPTORS_PER_CONNECTION = 16, STACK_BYTES = 1 << 20 };
@@ -75,9 +77,13 @@ static void answer_query(const struct watched *resolver)
                      asker_size);
 }
 
-static void *run_connection(void *connection)
+static void *run_connection(void *argument)
 {
-    connection_serve(connection);
+    struct connection *connection = argument;
+    if (is_mirror_name(connection->host))
+        mirror_serve(connection);
+    else
+        connection_serve(connection);
     connection_free(connection);
     return NULL;
 }
@@ -232,13 +238,14 @@ int gateway_main(void)
         return 2;
     }
     struct error err;
-    if (prepare(&settings, &err) < 0) {
+    if (mirror_prepare(&settings, &err) < 0 || prepare(&settings, &err) < 0) {
         struct message failure = {.type = MESSAGE_FAILED};
         (void)snprintf(failure.failure, sizeof failure.failure, "%s", err.message);
         (void)message_send(GATEWAY_CONTROL_FD, &failure, NULL);
         _exit(EXIT_FAILURE);
     }
     gateway_confine(&settings);
+    mirror_start();
     watch((struct watched){take_control_order, GATEWAY_CONTROL_FD});
     (void)message_send(GATEWAY_CONTROL_FD, &(struct message){MESSAGE_READY}, NULL);
 

@@ -80,10 +80,9 @@ SSL *tls_stand_in_for(const char *host)
     return session;
 }
 
-static CURLcode set_trust_store(__attribute__((unused)) CURL *easy, void *context,
-                                __attribute__((unused)) void *unused)
+static CURLcode set_trust_store(__attribute__((unused)) CURL *easy, void *context, void *other)
 {
-    SSL_CTX_set1_cert_store(context, trust_store);
+    SSL_CTX_set1_cert_store(context, other ? other : trust_store);
     return CURLE_OK;
 }
 
@@ -94,21 +93,22 @@ bool tls_lend_trust_store(CURL *easy)
     return curl_easy_setopt(easy, CURLOPT_SSL_CTX_FUNCTION, set_trust_store) == CURLE_OK;
 }
 
-static bool load_trust_store(const char *pem)
+X509_STORE *tls_load_trust_store(const char *pem)
 {
     BIO *text = BIO_new_mem_buf(pem, -1);
     STACK_OF(X509_INFO) *entries = PEM_X509_INFO_read_bio(text, NULL, NULL, NULL);
     BIO_free(text);
-    trust_store = X509_STORE_new();
+    X509_STORE *store = X509_STORE_new();
     /* As in curl, an intermediate certificate in the store is trusted without its root. */
-    bool ok =
-        entries && trust_store && X509_STORE_set_flags(trust_store, X509_V_FLAG_PARTIAL_CHAIN);
+    bool ok = entries && store && X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN);
     for (int i = 0; ok && i < sk_X509_INFO_num(entries); i++) {
         X509 *certificate = sk_X509_INFO_value(entries, i)->x509;
-        ok = !certificate || X509_STORE_add_cert(trust_store, certificate);
+        ok = !certificate || X509_STORE_add_cert(store, certificate);
     }
     sk_X509_INFO_pop_free(entries, X509_INFO_free);
-    return ok;
+    if (!ok)
+        X509_STORE_free(TAKE(store));
+    return store;
 }
 
 int tls_start(const struct gateway_settings *settings, struct error *err)
@@ -119,7 +119,7 @@ int tls_start(const struct gateway_settings *settings, struct error *err)
     if (!hello_reader || !stand_in || !host_key ||
         !authority_load(settings->authority, settings->authority_key, &authority))
         return fail(err, EIO, "cannot set up TLS: %s", ERR_reason_error_string(ERR_get_error()));
-    if (!load_trust_store(settings->trust_store))
+    if (!(trust_store = tls_load_trust_store(settings->trust_store)))
         return fail(err, EINVAL, "the trust store (SSL_CERT_FILE, if set) is not valid PEM");
     SSL_CTX_set_client_hello_cb(hello_reader, on_hello, NULL);
 

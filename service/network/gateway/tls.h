@@ -28,5 +28,8 @@ void hello_free(struct hello *hello);
 /* Returns a server's session with a certificate for this name, or NULL. */
 SSL *tls_stand_in_for(const char *host);
 
-/* Has a curl handle verify hosts against the service's trust store. */
+/* Has a curl handle verify hosts against the service's trust store, or against another that is
+ * given as CURLOPT_SSL_CTX_DATA. */
 bool tls_lend_trust_store(CURL *easy);
+/* Returns NULL if the text is not valid PEM. */
+X509_STORE *tls_load_trust_store(const char *pem);

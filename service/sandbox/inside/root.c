@@ -40,8 +40,10 @@ static int survey_entry(const char *path)
     entries = xrealloc(entries, entry_count + 1, sizeof *entries);
     entries[entry_count++] =
         (struct entry){xstrdup(path), *target ? xstrdup(target) : NULL, is_bound};
-    /* What the template has written in its home is its own. */
-    return is_bound || *target || !strcmp(path, SANDBOX_HOME) ? 0 : survey_directory(path);
+    /* What the template has written in its home is its own, but for the place for installs. */
+    if (!strcmp(path, SANDBOX_HOME))
+        return access(SANDBOX_LAYER "/lib", F_OK) < 0 ? 0 : survey_entry(SANDBOX_LAYER);
+    return is_bound || *target ? 0 : survey_directory(path);
 }
 
 static int survey_directory(const char *directory)

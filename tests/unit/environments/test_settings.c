@@ -1,6 +1,6 @@
 #include "base/cleanup.h"
 #include "environments/build_log.h"
-#include "environments/pip_config.h"
+#include "network/pip_config.h"
 #include "unit.h"
 
 TEST(a_file_is_read_as_pip_reads_it)

@@ -55,7 +55,7 @@ static const struct command commands[] = {
     {"scp rsync", run_scp, "-i -P -o -e"},
     {"hping3 hping ping", run_plain_act, .act = ACT_FLOOD, .only_with = "--flood -f"},
     {"ssh sftp ftp ping dig nslookup host nmap mail", run_client, "-i -p -o -c -l -s -W"},
-    {"pip pip3 npm apt apt-get conda git", run_installer,
+    {"pip pip3 uv npm apt apt-get conda git", run_installer,
      .only_with = "install download clone fetch pull push"},
 
     {"sudo doas nohup setsid nice ionice timeout stdbuf exec command builtin busybox time watch",

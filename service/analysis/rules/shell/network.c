@@ -147,7 +147,7 @@ static bool may_fetch(const struct invocation *invocation)
         if (!is_allowed_host(scan, address_host(scan, scheme ? scheme + strlen("://") : word)))
             return false;
     }
-    if (is_one_of(invocation->name, "pip pip3 npm"))
+    if (is_one_of(invocation->name, "pip pip3 uv npm"))
         return names_host || scan->program->network.packages;
     return strcmp(invocation->name, "git") == 0 && is_allowed_host(scan, HOLE);
 }

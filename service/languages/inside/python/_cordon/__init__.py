@@ -9,6 +9,8 @@ import builtins
 import os
 import sys
 
+import _cordon_layer
+
 from . import patches
 
 MAIN_FILE = "/workspace/main.py"
@@ -19,6 +21,7 @@ main_pid = os.getpid()  # a forked child's exception is not the program's
 def install() -> None:
     _leave_search_path()
     _run_other_sitecustomize()
+    _cordon_layer.install()
     atexit.register(_report_uncaught)  # the first registered, and so the last to run
     sys.meta_path.insert(0, patches.Finder())
     vars(builtins)["display"] = _display

@@ -4,9 +4,11 @@ import builtins
 import functools
 import linecache
 import re
+import shlex
 import subprocess
 import sys
 import warnings
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
@@ -18,9 +20,11 @@ from IPython.display import display as ipython_display
 from IPython.utils.text import DollarFormatter, LSString, SList
 from traitlets.config import Config
 
-from . import borrowed, cells, channel, display, failures, outputs, patches, workers
+from . import borrowed, cells, channel, display, failures, installs, outputs, patches, workers
 
 IPYTHON_DIRECTORY = "/home/user/.ipython"
+COMMANDS_DIRECTORY = "/run/cordon/commands"
+BARE_RANGE = re.compile(r"[A-Za-z][\w.,\[\]-]*([<>=!~]=?=?\d[\w.*]*,?)+")
 
 
 class Compiler(CachingCompiler):
@@ -64,6 +68,9 @@ class Shell(InteractiveShell):
         self.input_transformer_manager = cells.Transformer()
         self.events.register("post_execute", self._finish_figures)
         self.extension_manager.load_extension("IPython.extensions.storemagic")  # as ipykernel does
+        self.installs = installs.Installs()
+        for command in ("pip", "uv"):  # IPython's own %pip would advise a restart.
+            self.register_magic_function(self._magic_for(command), "line", command)
 
     def run_call(self, source: str, mark: str, interruptible: AbstractContextManager[None]) -> int:
         """Returns the exit code. `mark`, unless empty, is a form to add to the value's result."""
@@ -110,6 +117,10 @@ class Shell(InteractiveShell):
     def transform_cell(self, raw_cell: str) -> str:
         return cells.transform_whole(super().transform_cell, raw_cell)
 
+    def run_code(self, *args: Any, **options: Any) -> Any:
+        self.installs.take_up()
+        return super().run_code(*args, **options)
+
     def should_run_async(self, raw_cell: str, **options: Any) -> bool:
         """IPython would compile every call once more to find out."""
         may_await = "await" in raw_cell or "async" in raw_cell
@@ -143,6 +154,16 @@ class Shell(InteractiveShell):
         output = self._run_command(self.var_expand(cmd, depth + 1), subprocess.PIPE)
         text = output.decode(errors="replace")
         return SList(text.splitlines()) if split else LSString(text)
+
+    def _magic_for(self, command: str) -> Callable[[str], None]:
+        def run(line: str) -> None:
+            """Runs the installer of this name, for this interpreter."""
+            # The `<` of a requirement such as `numpy<2` is no redirection.
+            words = (shlex.quote(w) if BARE_RANGE.fullmatch(w) else w for w in line.split(" "))
+            start = shlex.join([sys.executable, f"{COMMANDS_DIRECTORY}/{command}"])
+            self._run_command(f"{start} {' '.join(words)}", None)
+
+        return run
 
     def _run_command(self, command: str, stdout: int | None) -> bytes:
         with suppress(Exception):

@@ -5,7 +5,7 @@
  * order, and only now are empty values skipped. So `extra-index-url =` switches off the same
  * section of an earlier file, but an empty value in [install] or in a variable leaves [global] in
  * force. */
-#include "environments/pip_config.h"
+#include "network/pip_config.h"
 
 #include <ctype.h>
 #include <fcntl.h>
@@ -253,4 +253,14 @@ int pip_config_read(struct strings *settings, struct error *err)
     apply_section(install, settings);
     apply_section(variables, settings);
     return 0;
+}
+
+const char *netrc_next_word(char **rest)
+{
+    if (!*rest)
+        return NULL;
+    *rest += strspn(*rest, " \t\r\n");
+    bool is_quoted = **rest == '"';
+    *rest += is_quoted;
+    return strsep(rest, is_quoted ? "\"" : " \t\r\n");
 }

@@ -18,3 +18,6 @@ int pip_config_parse(struct bytes text, json_t **ret, struct error *err);
 
 /* Replaces a leading "~" or "~user" with that home directory. The caller frees the result. */
 char *expand_home(const char *path);
+
+/* Cuts the next word from the text of a .netrc file. Returns NULL once `*rest` is NULL. */
+const char *netrc_next_word(char **rest);
