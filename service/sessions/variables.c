@@ -202,7 +202,7 @@ static int await_end(struct transfer *transfer, struct error *err)
                                   {transfer->pipe, POLLIN},
                                   {process_end_fd(transfer->python->process), POLLIN}};
         (void)poll(events, COUNT_OF(events), ms_until(MIN(transfer->deadline, sample_at)));
-        int r = events[1].revents ? read_pipe(transfer, err) : 0;
+        int r = transfer->saving && events[1].revents ? read_pipe(transfer, err) : 0;
         if (r < 0)
             return r;
         if (events[0].revents)
@@ -211,9 +211,9 @@ static int await_end(struct transfer *transfer, struct error *err)
             break;
     }
     int r = 1;
-    while (r > 0 && transfer->pipe >= 0)
+    while (r > 0 && transfer->saving && transfer->pipe >= 0)
         r = read_pipe(transfer, err);
-    return r;
+    return MIN(r, 0);
 }
 
 static int check_result(const struct transfer *transfer, struct error *err)

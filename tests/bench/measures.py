@@ -14,10 +14,12 @@ from bench.contenders import Bubblewrap, Cordon, Fork, Plain
 from support.hosts import NO_PROXY, WebHost, flags_for
 from support.kernel import Kernel
 from support.service import Service
+from support.sessions import Session
 from support.shared import SHARED
 
 CORES = len(os.sched_getaffinity(0))
 PAUSE_SECONDS = 0.02
+ROOM_FOR_SNAPSHOTS = ("--max-limit", "disk_mb=4096", "--max-snapshots-mb", "8192")
 
 numbers = itertools.count(time.time_ns() // 1000)
 
@@ -239,6 +241,66 @@ def median_of(count, action):
     return statistics.median(milliseconds(action) for _ in range(count))
 
 
+FRAME = """import numpy as np, pandas as pd
+rng = np.random.default_rng(0)
+frame = pd.DataFrame({"id": np.arange(ROWS), "value": rng.random(ROWS)})
+frame["region"] = rng.choice(np.array(["north", "south", "east", "west"], object), ROWS)
+frame["name"] = "item " + frame["id"].astype(str)"""
+
+
+def fork_costs(client, rows, rounds):
+    """The median time of a fork and its first call, and the memory that the fork then holds."""
+    with Session(client) as parent:
+        parent.output(FRAME.replace("ROWS", str(rows)))
+        latencies = []
+        for _ in range(rounds):
+            time.sleep(10 * PAUSE_SECONDS)  # The pool refills.
+            start = time.perf_counter()
+            fork = parent.fork()[0]
+            job = fork.run(f"print(len(frame))  # {next(numbers)}")
+            latencies.append((time.perf_counter() - start) * 1000)
+            assert job["stdout"] == f"{rows}\n", job
+            fork.delete()
+    return statistics.median(latencies), job["usage"]["peak_memory_bytes"]
+
+
+def snapshot_costs(service, megabytes):
+    """The times of a first and a second snapshot, and the rise in the service's peak memory."""
+    with Session(service.client, limits={"disk_mb": 4096, "memory_mb": 4096}) as session:
+        fill = f"for i in $(seq {megabytes // 2}); do head -c 2000000 /dev/urandom >/tmp/$i; done"
+        session.output(fill, language="bash", limits={"timeout_ms": 600000})
+        time.sleep(1)
+        Path(f"/proc/{service.pid}/clear_refs").write_text("5")  # This resets the peak.
+        before = peak_mb_of(service.pid)
+        first, second = (milliseconds(session.snapshot) for _ in range(2))
+        return first, second, peak_mb_of(service.pid) - before
+
+
+def peak_mb_of(pid):
+    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+
+
+def snapshots(service, scale):
+    cold = sample({"bubblewrap": Bubblewrap()}, "python", "import pandas; print(N)", 5)
+    small, small_bytes = fork_costs(service.client, 100_000, max(3, int(20 * scale)))
+    work = "A fork with 100,000 rows and its first call, against a cold `import pandas`"
+    yield median_row(work, cold | {"cordon": [small]}, 5)
+    large, large_bytes = fork_costs(service.client, 1_000_000, 3)
+    yield at_most("The same with ten times the rows", "times as long", large / small, 12)
+    yield at_most("That fork's memory", "times as much", large_bytes / small_bytes, 12)
+
+    megabytes = max(2, int(200 * scale))
+    with Service("--start", "cold", *ROOM_FOR_SNAPSHOTS) as roomy:
+        first, second, _ = snapshot_costs(roomy, megabytes)
+        yield Row(f"A first snapshot with {megabytes} MB of files", "ms", {"cordon": first})
+        yield at_most(
+            "A second one, with no file changed", "% of the first", 100 * second / first, 10
+        )
+        larger, _, memory = snapshot_costs(roomy, 10 * megabytes)
+        yield at_most("A first one with ten times the files", "times as long", larger / first, 12)
+        yield at_most("The service's memory for that", "MB", memory, 64)
+
+
 def scaling(service, _scale):
     cordon = Cordon(service)
 
@@ -386,6 +448,7 @@ def at_rest(_service, _scale):
 MEASURES = (
     latency,
     session,
+    snapshots,
     throughput,
     human_eval,
     cpu_bound,

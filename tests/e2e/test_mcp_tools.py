@@ -6,6 +6,7 @@ import re
 
 import pytest
 from jsonschema import Draft202012Validator
+from support.client import wait_for
 from support.compat import HARMLESS_BUT_BLOCKED, full_queue
 from support.jobs import COLD
 from support.mcp_wire import call, images_of, message, text_of
@@ -30,14 +31,46 @@ def test_structured_results_fit_their_schemas(client):
     for tool in tools:
         Draft202012Validator.check_schema(tool["inputSchema"])
     schemas = {tool["name"]: tool.get("outputSchema") for tool in tools}
+    created = call(client, "create_session", idle_timeout_ms=100)
+    handle = created["structuredContent"]["session_id"]
     results = {
-        "create_session": call(client, "create_session", idle_timeout_ms=100),
+        "create_session": created,
+        "save_session": call(client, "save_session", session_id=handle),
+        "fork_session": call(client, "fork_session", session_id=handle),
         "analyze_code": call(client, "analyze_code", code=HARMLESS_BUT_BLOCKED),
     }
     for name, result in results.items():
         Draft202012Validator(schemas[name]).validate(result["structuredContent"])
         assert json.loads(text_of(result)) == result["structuredContent"]
     assert results["analyze_code"]["structuredContent"]["action"] == "block"
+
+
+def test_a_step_is_undone_and_a_session_is_forked(client, in_session):
+    in_session("run_code", code="n = 1; lazy = (i for i in [])")
+    saved = in_session("save_session")["structuredContent"]
+    assert saved["not_saved"] == [{"name": "lazy", "reason": "it is a generator"}]
+    in_session("run_code", code="n = 2")
+    text_of(in_session("restore_session", snapshot_id=saved["snapshot_id"]))
+    assert re.match(
+        r"1\n.*state_lost.*lazy", text_of(in_session("run_code", code="print(n)")), re.S
+    )
+
+    for fork in in_session("fork_session", count=2)["structuredContent"]["session_ids"]:
+        assert text_of(run(client, "n += 1; print(n)", session_id=fork)) == "2\n"
+        call(client, "end_session", session_id=fork)
+    assert "count" in text_of(in_session("fork_session", count=0), True)
+    text_of(call(client, "delete_snapshot", snapshot_id=saved["snapshot_id"]))
+    assert "snapshot" in text_of(
+        in_session("restore_session", snapshot_id=saved["snapshot_id"]), True
+    )
+
+
+def test_an_idle_session_pauses_and_goes_on(client):
+    handle = call(client, "create_session", idle_timeout_ms=100)["structuredContent"]["session_id"]
+    run(client, "n = 42", session_id=handle)
+    wait_for(lambda: client.get(f"/sessions/{handle}").expect(200)["status"] == "paused", "a pause")
+    assert text_of(run(client, "print(n)", session_id=handle)) == "42\n"
+    call(client, "end_session", session_id=handle)
 
 
 def test_output(client):

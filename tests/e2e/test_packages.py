@@ -153,6 +153,8 @@ print(dateutil.__version__, decorator.VERSION, [m for m in sys.modules if "dateu
 """
         assert succeeds(session.run(code)) == "ours 99 []\n"
         assert session.value("6 * 7") == "42"
+        with session.fork()[0] as fork:
+            assert fork.output("print(dateutil.__version__, decorator.VERSION)") == "ours 99\n"
 
 
 def test_uv_installs_into_the_layer_and_takes_the_hosts_packages_as_installed(allowing):

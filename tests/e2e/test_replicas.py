@@ -190,7 +190,15 @@ def test_mcp_calls_find_their_session(fleet):
             fleet.client, "run_code", code="wc -c a", language="bash", session_id=session
         )
         assert "100000" in result["content"][0]["text"]
+        saved = call_tool(fleet.client, "save_session", session_id=session)["structuredContent"]
         call_tool(fleet.client, "end_session", session_id=session)
+        for _ in NODES:  # A request that is not routed by its id goes to each replica in turn.
+            fleet.client.get(f"/snapshots/{saved['snapshot_id']}").expect(200)
+        for _ in NODES:
+            copy = fleet.client.post("/sessions", {"snapshot": saved["snapshot_id"]}).expect(201)
+            fleet.client.delete(f"/sessions/{copy['id']}").expect(200)
+        deleted = call_tool(fleet.client, "delete_snapshot", snapshot_id=saved["snapshot_id"])
+        assert not deleted.get("isError")
 
 
 @pytest.mark.parametrize("node", NODES)

@@ -12,7 +12,18 @@ from support.service import SANITIZER_REPORT
 STATELESS = "2026-07-28"
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 META = {VERSION_KEY: STATELESS, "io.modelcontextprotocol/clientCapabilities": {}}
-TOOLS = ["run_code", "create_session", "write_file", "read_file", "end_session", "analyze_code"]
+TOOLS = [
+    "run_code",
+    "create_session",
+    "write_file",
+    "read_file",
+    "save_session",
+    "restore_session",
+    "fork_session",
+    "delete_snapshot",
+    "end_session",
+    "analyze_code",
+]
 SLEEP = {"code": "sleep 600", "language": "bash", "limits": {"timeout_ms": 600000}}
 
 _ids = itertools.count(1000)

@@ -1,9 +1,12 @@
 """What the tests of sessions and of rich results share."""
 
 import base64
+import re
 import struct
+import subprocess
 
 from support.client import wait_for
+from support.shared import ROOT
 
 PLOT = "import matplotlib.pyplot as plt\nplt.plot([1, 3, 2])\n"
 
@@ -96,6 +99,18 @@ class Session:
 def state_lost(job):
     """The message of its warning of that code, or None."""
     return next((one["message"] for one in job["warnings"] if one["code"] == "state_lost"), None)
+
+
+def run_example(page, heading, service, directory):
+    """Runs the first script below that heading of the docs, and checks the output shown."""
+    text = (ROOT / page).read_text().split(heading)[1]
+    script, printed = re.search(r"```sh\n(.*?)```.*?```text\n(.*?)```", text, re.DOTALL).groups()
+    assert script.count("http://localhost:8787") == 1
+    script = script.replace("http://localhost:8787", service.url)
+    result = subprocess.run(
+        ["bash", "-euo", "pipefail", "-c", script], cwd=directory, capture_output=True, text=True
+    )
+    assert (result.returncode, result.stderr, result.stdout) == (0, "", printed)
 
 
 def png_size(encoded):

@@ -12,7 +12,7 @@
 #include "schema/fields.h"
 #include "sessions/contexts.h"
 #include "sessions/files.h"
-#include "sessions/sessions.h"
+#include "sessions/snapshots.h"
 #include "store/secrets.h"
 #include <inttypes.h>
 #include <sys/param.h>
@@ -331,6 +331,7 @@ static int create_session(struct tool_call *call, struct error *err)
 {
     auto_session_request struct session_request asked = session_request_new(&call->request->caller);
     asked.metadata = protocol_metadata("mcp");
+    asked.on_idle = ON_IDLE_PAUSE; /* A conversation may go on next week. */
     int r = session_request_read(&asked, call->arguments, err);
     if (r >= 0)
         r = session_request_finish(&asked, err);
@@ -351,12 +352,79 @@ static int end_session(struct tool_call *call, __attribute__((unused)) struct er
     return 0;
 }
 
+enum { MAX_LOSSES_SHOWN = 30 };
+
+static int save_session(struct tool_call *call, struct error *err)
+{
+    json_auto_t *metadata = protocol_metadata("mcp");
+    json_auto_t *snapshot = NULL;
+    int r = session_snapshot(call->session, metadata, &call->hangup, &snapshot, err);
+    if (r < 0)
+        return r;
+    json_t *lost = json_array();
+    size_t count = 0;
+    static const char *const lists[] = {"lost_variables", "lost_processes", "lost_files"};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        const json_t *list = json_object_get(snapshot, lists[i]);
+        for (size_t j = 0; j < json_array_size(list); j++)
+            if (count++ < MAX_LOSSES_SHOWN)
+                (void)json_array_append(lost, json_array_get(list, j));
+    }
+    reply_set_value(&call->reply,
+                    json_pack("{s:O, s:o, s:I}", "snapshot_id", json_object_get(snapshot, "id"),
+                              "not_saved", lost, "not_saved_count", (json_int_t)count));
+    return 0;
+}
+
+static int restore_session(struct tool_call *call, struct error *err)
+{
+    const char *id = NULL;
+    int r = field_text((struct fields){call->arguments}, "snapshot_id", &id, err);
+    if (r >= 0)
+        r = session_restore(call->session, id, &call->hangup, err);
+    if (r >= 0)
+        reply_add_line(&call->reply, "The session's files and variables are as they were in %s.",
+                       id);
+    return r;
+}
+
+static int fork_session(struct tool_call *call, struct error *err)
+{
+    int64_t count = 1;
+    auto_sessions struct session_list forks = {0};
+    int r =
+        field_integer((struct fields){call->arguments}, "count", 1, MAX_FORK_COUNT, &count, err);
+    if (r >= 0)
+        r = session_fork(call->session, (size_t)count, &call->hangup, &forks, err);
+    if (r < 0)
+        return r;
+    json_t *ids = json_array();
+    for (size_t i = 0; i < forks.count; i++)
+        (void)json_array_append_new(ids, json_string(session_id(forks.items[i])));
+    reply_set_value(&call->reply, json_pack("{s:o}", "session_ids", ids));
+    return 0;
+}
+
+static int delete_snapshot(struct tool_call *call, struct error *err)
+{
+    const char *id = NULL;
+    int r = field_text((struct fields){call->arguments}, "snapshot_id", &id, err);
+    if (r >= 0)
+        r = snapshots_remove(&call->request->caller, id, err);
+    if (r >= 0)
+        reply_add_line(&call->reply, "The snapshot is deleted.");
+    return r;
+}
+
 static const struct {
     const char *name;
     tool_function *run;
 } functions[] = {
-    {"run_code", run_code},   {"create_session", create_session}, {"write_file", write_file},
-    {"read_file", read_file}, {"end_session", end_session},       {"analyze_code", analyze_code},
+    {"run_code", run_code},         {"create_session", create_session},
+    {"write_file", write_file},     {"read_file", read_file},
+    {"end_session", end_session},   {"analyze_code", analyze_code},
+    {"save_session", save_session}, {"restore_session", restore_session},
+    {"fork_session", fork_session}, {"delete_snapshot", delete_snapshot},
 };
 
 static tool_function *function_of(const json_t *tool)

@@ -11,6 +11,7 @@ const copies = [];
 
 const everDeclared = new Set();
 const everAssigned = new Set();
+const offered = new Set();
 
 function define(name, descriptor) {
   Object.defineProperty(globalThis, name, { ...descriptor, configurable: true, enumerable: true });
@@ -88,11 +89,12 @@ function shareShadows() {
 
 // Sets a variable that the session offers, unless a call has taken the name.
 function offer(name, value) {
+  offered.add(name);
   if (!everDeclared.has(name)) initialize(name, "let", value);
 }
 
 function listNames() {
-  const isUsers = (name) => !NODES_OWN.has(name) && (name !== "_" || everDeclared.has(name));
+  const isUsers = (name) => !NODES_OWN.has(name) && (!offered.has(name) || everDeclared.has(name));
   return [...Object.keys(globalThis).filter(isUsers), ...shadows.keys()];
 }
 

@@ -42,17 +42,17 @@ class Finder:
 def adapt_cloudpickle(module: ModuleType) -> None:
     """A copy that is older than the interpreter lacks these corrections of later releases."""
     version = tuple(map(int, re.findall(r"\d+", module.__version__)))
-    if sys.version_info < (3, 14) or version >= (3, 1, 2):
+    if version >= (3, 1, 2):
         return
     # It imports this private function of `pickle`, whose arguments have changed.
-    if version < (3, 1):
+    if sys.version_info >= (3, 14) and version < (3, 1):
         vars(module.cloudpickle)["_getattribute"] = lambda at, name: (attrgetter(name)(at), None)
     pickler = vars(sys.modules[module.CloudPickler.__module__])
     get_arguments, get_members = pickler["_class_getnewargs"], pickler["_extract_class_dict"]
 
     def arguments_of(kind: type) -> object:
         arguments = get_arguments(kind)
-        arguments[3]["__module__"] = kind.__module__  # NamedTuple now insists on it.
+        arguments[3]["__module__"] = kind.__module__  # NamedTuple insists on it.
         if issubclass(kind, tuple):
             arguments[3].pop("__slots__", None)
         return arguments

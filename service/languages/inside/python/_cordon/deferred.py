@@ -125,6 +125,11 @@ def loaded(name: str) -> "ModuleType | None":
     return sys.modules.get(name) or _modules.get(name)
 
 
+def is_templates(name: str) -> bool:
+    """Whether the program has the template's module under this name."""
+    return name in released or name in _at_start
+
+
 def _own_names() -> set[str]:
     """Returns the top-level modules that the program's part of sys.path may provide or hide."""
     if [entry for entry in sys.path if entry in _template_path] != _template_path:

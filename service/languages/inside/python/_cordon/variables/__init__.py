@@ -18,7 +18,11 @@ from .. import native
 FORMAT = 1
 Entry = tuple[str | None, str]  # saving.py describes both.
 
-_MODULE_ATTRIBUTES = {"__doc__", "__loader__", "__package__", "__spec__", "__warningregistry__"}
+# Python and IPython set these. settings.py carries the last value.
+_NOT_VARIABLES = {
+    *("__builtin__", "__builtins__", "__doc__", "__loader__", "__name__", "__package__"),
+    *("__spec__", "__warningregistry__", "_", "__", "___"),
+}
 
 
 class Report:
@@ -43,7 +47,7 @@ def of_user(shell: Any) -> dict[str, object]:
     return {
         name: value
         for name, value in shell.user_ns.copy().items()
-        if isinstance(name, str) and name not in _MODULE_ATTRIBUTES
+        if isinstance(name, str) and name not in _NOT_VARIABLES
         if name not in hidden or hidden[name] is not value
     }
 

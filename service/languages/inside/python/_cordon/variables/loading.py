@@ -47,6 +47,7 @@ def load(shell: Any, start: Start, descriptor: int, report: Report) -> None:
         header = pickle.load(file)
         if header["format"] != FORMAT:
             raise ValueError("they were saved by a later version of Cordon")
+        shell.installs.take_up()  # Packages that the session has installed replace IPython's.
         settings.write_process(start, header["process"])
         with _importing_as_before(header["files"]):
             values = _load_values(file, header["entries"], shell.user_ns, report)

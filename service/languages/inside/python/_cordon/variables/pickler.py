@@ -14,15 +14,17 @@ import threading
 import types
 import typing
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from contextlib import suppress
 from importlib.util import MAGIC_NUMBER
+from itertools import product
 from operator import attrgetter
 from typing import Any
 
 import cloudpickle
 
 from ..notebook import Shell, get_shell
-from . import rebuild
+from . import arrays, rebuild
 
 Reducer = Callable[[Any], Any]
 
@@ -31,6 +33,7 @@ PROTOCOL = 5  # It passes an array's memory to the file without a copy.
 # Whatever refers to the namespace, such as a function, then gets the new interpreter's.
 NAMESPACE = b"c__main__\n__dict__\n" + pickle.MEMOIZE + pickle.STOP
 
+ATOMS = (type(None), bool, int, float, complex, str, bytes)
 _FILES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.FileIO)
 _LOCKS = {type(threading.Lock()): threading.Lock, type(threading.RLock()): threading.RLock}
 _NOUNS: dict[Any, str] = {
@@ -83,7 +86,8 @@ def _with_setter(make: object, arguments: object, state: object, setter: object)
 
 def _reduce_code(code: types.CodeType) -> object:
     is_call = code.co_filename.startswith("<")
-    source = linecache.cache.get(code.co_filename) if is_call else None
+    entry = linecache.cache.get(code.co_filename, ()) if is_call else ()
+    source = entry if len(entry) == 4 else None  # A shorter one has not been read yet.
     return rebuild.code, (MAGIC_NUMBER, marshal.dumps(code), source)
 
 
@@ -106,6 +110,14 @@ def _reduce_new_type(kind: Any) -> object:
     if _is_importable(kind):
         return NotImplemented
     return typing.NewType, (kind.__name__, kind.__supertype__), vars(kind)
+
+
+def _creation_hooks(kind: type) -> list[tuple[type, str]]:
+    """Returns the session's own methods that Python calls when it makes this class."""
+    metaclass: type = type(kind)
+    hooks = [(base, "__init_subclass__") for base in kind.__mro__[1:]]
+    hooks += product(metaclass.__mro__, ("__prepare__", "__new__", "__init__"))
+    return [(at, name) for at, name in hooks if at.__module__ == "__main__" and name in vars(at)]
 
 
 # Instances
@@ -136,12 +148,29 @@ def _reduce_exception(error: BaseException) -> object:
     return rebuild.exception, (type(error), error.args), vars(error)
 
 
-def _reduce_proxy(proxy: object) -> object:
-    """pickle would look for __setstate__ on the empty object, where __getattr__ often recurses."""
-    reduced: Any = proxy.__reduce_ex__(PROTOCOL)
-    if isinstance(reduced, tuple) and len(reduced) == 5 and type(reduced[2]) is dict:
-        return *reduced, rebuild.update_dict
-    return reduced
+def _is_constant(value: object) -> bool:
+    return all(map(_is_constant, value)) if type(value) is tuple else type(value) in ATOMS
+
+
+def _reduce_instance(instance: object) -> object:
+    """pickle uses an instance before it has its attributes, which __getattr__ and __hash__ need.
+
+    It looks for __setstate__ on it, and in a cycle it adds it to sets and dictionaries.
+    """
+    reduced: Any = instance.__reduce_ex__(PROTOCOL)
+    if not isinstance(reduced, tuple) or len(reduced) != 5 or type(reduced[2]) is not dict:
+        return reduced
+    make, arguments, state, *items = reduced
+    key = {name: value for name, value in state.items() if _is_constant(value)}
+    if len(key) < len(state):
+        make, arguments = rebuild.hashable, (make, arguments, key)
+    return make, arguments, state, *items, rebuild.update_dict
+
+
+def _reduce_weak_reference(reference: Any) -> object:
+    if reference.__callback__:
+        raise UnsavableError(reference, "a weak reference with a callback")
+    return rebuild.weak_reference, (reference(),)
 
 
 def _reduce_tool(tool: object) -> object:
@@ -158,6 +187,7 @@ _REDUCERS: dict[Any, Reducer] = {
     types.CellType: _reduce_cell,
     type(functools.cache(len)): _reduce_cached_function,
     typing.NewType: _reduce_new_type,
+    weakref.ref: _reduce_weak_reference,
     weakref.WeakKeyDictionary: _reduce_weak_dict,
     weakref.WeakValueDictionary: _reduce_weak_dict,
     Shell: lambda _: (get_shell, ()),
@@ -175,12 +205,6 @@ def check(value: object) -> None:
         _reduce_file(value)
 
 
-def _base_of(array: Any) -> Any:
-    while type(array.base) is type(array):
-        array = array.base
-    return array
-
-
 @functools.cache
 def _library_objects(module_name: str) -> dict[int, tuple[str, str]]:
     """Finds objects such as os.environ and dataclasses.MISSING, of which a copy would be no use."""
@@ -195,12 +219,12 @@ def _library_objects(module_name: str) -> dict[int, tuple[str, str]]:
 class Pickler(cloudpickle.CloudPickler):
     """Successive dumps make one graph. After a dump has failed, the pickler is of no more use."""
 
-    def __init__(self, file: object, namespace: dict[str, Any], arrays: set[int]) -> None:
-        """`arrays` comes from shared_arrays()."""
+    def __init__(self, file: object, namespace: dict[str, Any], bases: set[int]) -> None:
+        """`bases` comes from arrays.shared_bases()."""
         self.dispatch_table = dict(cloudpickle.CloudPickler.dispatch_table)  # A ChainMap is slow.
         super().__init__(file, PROTOCOL)
         self.memo = {id(namespace): (0, namespace)}
-        self._namespace, self._arrays = namespace, arrays
+        self._namespace, self._bases = namespace, bases
         self._by_kind: dict[type, tuple[dict[int, tuple[str, str]], Reducer | None]] = {}
 
     dump = pickle.Pickler.dump  # cloudpickle's own trips over a RuntimeError with no message.
@@ -213,7 +237,7 @@ class Pickler(cloudpickle.CloudPickler):
             self._by_kind[kind] = known, self._reduce_class if is_class else self._choose(kind)
         known, reducer = self._by_kind[kind]
         if id(value) in known:
-            return rebuild.module_attribute, (*known[id(value)], kind)
+            return rebuild.module_attribute, (*known[id(value)], kind.__name__)
         return reducer(value) if reducer else NotImplemented
 
     def _choose(self, kind: Any) -> Reducer | None:
@@ -223,8 +247,8 @@ class Pickler(cloudpickle.CloudPickler):
             return self._reduce_function
         if issubclass(kind, types.ModuleType):
             return self._reduce_module
-        if self._arrays and kind is sys.modules["numpy"].ndarray:
-            return self._reduce_array
+        if kind is arrays.ndarray():
+            return functools.partial(arrays.reduce, self._bases)
         for kinds, noun in _NOUNS.items():
             if issubclass(kind, kinds):
                 return functools.partial(_refuse, noun)
@@ -234,8 +258,8 @@ class Pickler(cloudpickle.CloudPickler):
             return None
         if kind.__reduce__ is BaseException.__reduce__:
             return _reduce_exception if isinstance(kind.__init__, types.FunctionType) else None
-        is_proxy = hasattr(kind, "__getattr__") and not hasattr(kind, "__setstate__")
-        return _reduce_proxy if is_proxy else None
+        needs_state = hasattr(kind, "__getattr__") or isinstance(kind.__hash__, types.FunctionType)
+        return _reduce_instance if needs_state and not hasattr(kind, "__setstate__") else None
 
     def _reduce_module(self, module: types.ModuleType) -> object:
         if not _is_imported(module):
@@ -263,33 +287,20 @@ class Pickler(cloudpickle.CloudPickler):
         return _with_setter(rebuild.function, arguments, state, rebuild.set_attributes)
 
     def _reduce_class(self, kind: Any) -> object:
+        if sys.version_info >= (3, 14) and kind.__module__ == "__main__":
+            with suppress(Exception):  # cloudpickle keeps annotations only once they are evaluated.
+                _ = kind.__annotations__
         reduced = super().reducer_override(kind)
-        if reduced is NotImplemented or not issubclass(kind, enum.Enum):
+        if reduced is NotImplemented or len(reduced) == 2:  # It is imported, or built in.
             return reduced
-        # cloudpickle would drop what an enum's __init__ has given its members.
         make, arguments, class_state, _, _, set_class_state = reduced
+        arguments = (make, arguments, kind.__qualname__, _creation_hooks(kind))
+        if not issubclass(kind, enum.Enum):
+            return _with_setter(rebuild.empty_class, arguments, class_state, set_class_state)
+        # cloudpickle would drop what an enum's __init__ has given its members.
         members = {
             member.name: {name: value for name, value in vars(member).items() if name[-1] != "_"}
             for member in kind
         }
         state = (set_class_state, class_state, members)
-        return _with_setter(make, arguments, state, rebuild.set_enum_state)
-
-    def _reduce_array(self, array: Any) -> object:
-        base = _base_of(array)
-        if base is array or id(base) not in self._arrays or not array.size:
-            return NotImplemented
-        offset = array.__array_interface__["data"][0] - base.__array_interface__["data"][0]
-        layout = {"shape": array.shape, "strides": array.strides, "dtype": array.dtype}
-        return rebuild.array_view, (base, layout | {"offset": offset}, array.flags.writeable)
-
-
-def shared_arrays(values: Iterable[Any]) -> set[int]:
-    """Returns the ids of the arrays whose views are to stay views.
-
-    Those are only the ones behind a variable that can be written to. pandas counts on its own views
-    becoming copies, since it forgets in a pickle which frames it has yet to copy on a write.
-    """
-    kind = getattr(sys.modules.get("numpy"), "ndarray", None)
-    bases = [_base_of(one) for one in values if type(one) is kind and one.flags.writeable]
-    return {id(base) for base in bases if base.flags.forc and not base.dtype.hasobject}
+        return _with_setter(rebuild.empty_class, arguments, state, rebuild.set_enum_state)

@@ -11,6 +11,7 @@ import linecache
 import marshal
 import os
 import sys
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.util import MAGIC_NUMBER
@@ -28,10 +29,10 @@ def module(name: str, submodules: list[str]) -> ModuleType:
     return imported
 
 
-def module_attribute(module_name: str, name: str, kind: type) -> object:
+def module_attribute(module_name: str, name: str, kind: str) -> object:
     value = getattr(importlib.import_module(module_name), name)
-    if type(value) is not kind:
-        raise TypeError(f"{module_name}.{name} is no longer a {kind.__name__}")
+    if type(value).__name__ != kind:
+        raise TypeError(f"{module_name}.{name} is no longer a {kind}")
     return value
 
 
@@ -40,8 +41,8 @@ def code(magic: bytes, marshalled: bytes, source: Any) -> CodeType:
     if magic != MAGIC_NUMBER:  # Its bytecode could crash this interpreter.
         raise ValueError("its code was compiled by another version of Python")
     loaded: CodeType = marshal.loads(marshalled)
-    if source:
-        linecache.cache[loaded.co_filename] = source
+    if source:  # An entry with no time of change is never dropped for lack of a file.
+        linecache.cache[loaded.co_filename] = (source[0], None, source[2], source[3])
     return loaded
 
 
@@ -64,6 +65,35 @@ def set_attributes(target: object, attributes: dict[str, object]) -> None:
 
 def update_dict(target: object, attributes: dict[str, object]) -> None:
     object.__getattribute__(target, "__dict__").update(attributes)
+
+
+def empty_class(
+    make: Callable[..., type],
+    arguments: tuple[object, ...],
+    name: str,
+    hooks: list[tuple[type, str]],
+) -> type:
+    """`hooks` have run for this class once, and what they did is saved. They must not run again."""
+    set_aside = [(owner, hook, vars(owner)[hook]) for owner, hook in hooks if hook in vars(owner)]
+    for owner, hook, _ in set_aside:
+        type.__delattr__(owner, hook)
+    try:
+        kind = make(*arguments)
+    finally:
+        for owner, hook, method in set_aside:
+            type.__setattr__(owner, hook, method)
+    type.__setattr__(kind, "__qualname__", name)
+    return kind
+
+
+def hashable(make: Callable[..., object], arguments: tuple[object, ...], key: Any) -> object:
+    instance = make(*arguments)
+    update_dict(instance, key)
+    return instance
+
+
+def weak_reference(target: object) -> object:
+    return weakref.ref(set() if target is None else target)  # The set is gone at once.
 
 
 def set_enum_state(kind: Any, state: tuple[Callable[[type, object], None], object, Any]) -> None:
@@ -95,3 +125,10 @@ def array_view(base: Any, layout: dict[str, Any], is_writeable: bool) -> object:
     view = type(base)(buffer=base, **layout)
     view.flags.writeable = is_writeable
     return view
+
+
+def fill_columns(array: Any, columns: list[Any]) -> None:
+    """A column is an array, or its strings with NUL between them."""
+    for place, column in zip(array.reshape(len(columns), -1), columns, strict=True):
+        is_joined = type(column) is bytes
+        place[:] = column.decode(errors="surrogatepass").split("\0") if is_joined else column

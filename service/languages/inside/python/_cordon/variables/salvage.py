@@ -7,11 +7,13 @@ into which, so that whatever holds a failed one is known to be incomplete, even 
 
 import pickle
 import struct
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
 _ATOMS = frozenset((type(None), bool, int, float, str, bytes))
+_OPERATIONS: dict[int, Any] = pickle._Unpickler.dispatch
+_CALL_WITH_TWO = [_OPERATIONS[pickle.TUPLE2[0]], _OPERATIONS[pickle.REDUCE[0]]]
 _TO_MARK = 0  # The operation takes all that is above the last mark.
 
 # These give how many items each operation takes from the stack.
@@ -49,9 +51,9 @@ class Unpickler(pickle._Unpickler):
         self._failures: dict[int, BaseException] = {}
         self._holders: defaultdict[int, list[object]] = defaultdict(list)
         self._alive: list[object] = []
-        self._last_operands: list[Any] = []
+        self._recent: deque[tuple[object, list[Any]]] = deque(maxlen=2)  # Operations and operands.
 
-        table: dict[int, Any] = dict(pickle._Unpickler.dispatch)
+        table = dict(_OPERATIONS)
         for operations, makes in ((_MAKE_OBJECT, True), (_FILL_OBJECT, False)):
             for (code,), count in operations.items():
                 table[code] = _guarded(table[code], count, makes)
@@ -63,7 +65,8 @@ class Unpickler(pickle._Unpickler):
         return self._failures.get(id(value))
 
     def _run(self, operation: Callable[[Any], None], count: int, makes: bool) -> None:
-        operands = self._last_operands = self.stack[-count:]
+        operands = self.stack[-count:]
+        self._recent.append((operation, operands))
         below = self.stack if count else self.metastack[-1]
         height, marks = len(below) - count, len(self.metastack) - (not count)
         parts = [one for one in operands if type(one) not in _ATOMS]
@@ -93,15 +96,14 @@ class Unpickler(pickle._Unpickler):
                 pending += self._holders.pop(id(value), ())
 
     def _pop(self) -> None:
-        """A state setter is called with (object, state), and its result is dropped like this."""
-        failure = self.failure_of(self.stack[-1]) if self.stack else None
-        match self._last_operands:
-            case [_, tuple((target, state))]:
-                self._holders[id(state)].append(target)
-                if failure is not None:
-                    self._fail(target, failure)
-        self._last_operands = []
-        pickle._Unpickler.dispatch[pickle.POP[0]](self)  # type: ignore[arg-type]
+        """TUPLE2, REDUCE and POP are how a state setter is called with an object and its state."""
+        if [operation for operation, _ in self._recent] == _CALL_WITH_TWO:
+            target, state = self._recent[0][1]
+            self._holders[id(state)].append(target)
+            if (failure := self.failure_of(self.stack[-1])) is not None:
+                self._fail(target, failure)
+        self._recent.clear()
+        _OPERATIONS[pickle.POP[0]](self)
 
     def _load_bytearray(self) -> None:
         """pickle's own would hold a large array twice. A large one is never inside a frame."""

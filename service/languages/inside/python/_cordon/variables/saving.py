@@ -15,13 +15,11 @@ from contextlib import suppress
 from types import FunctionType, ModuleType
 from typing import Any
 
-from .. import tool_path
-from . import FORMAT, Entry, Report, Start, describe, name_of, of_user, pickler, settings
+from .. import deferred, tool_path
+from . import FORMAT, Entry, Report, Start, arrays, describe, name_of, of_user, pickler, settings
 
 # pickle recurses, three levels for each node of a linked list. The kernel leaves 128 MiB of room.
 RECURSION_LIMIT, STACK_BYTES = 50_000, 120 << 20
-
-_ATOMS = (type(None), bool, int, float, complex, str, bytes)
 
 
 class _Discard:
@@ -41,22 +39,25 @@ def save(
     `tries_each` then finds all such values beforehand.
     """
     gc.disable()  # A collection would copy pages, and run the program's finalizers twice.
-    header = {"format": FORMAT, "process": settings.read_process(start), "files": _own_files()}
+    modules = _own_modules()
+    # A module may have been imported by its path, or from a directory that has since been left.
+    files = {name: module.__file__ for name, module in modules.items()}
+    header = {"format": FORMAT, "process": settings.read_process(start), "files": files}
     variables = of_user(shell)
     values: dict[Entry, object] = {
         ("__main__", name): variables[name]
         for name in sorted(variables, key=lambda name: _rank(variables[name]))
     }
-    values |= _own_modules_data() | _read_settings(report)
+    values |= _plain_data_of(modules) | _read_settings(report)
     _prepare_process()
-    arrays = pickler.shared_arrays(variables.values())
-    lost = _find_unsavable(values, shell.user_ns, arrays, report, tries_each)
+    bases = arrays.shared_bases(variables.values())
+    lost = _find_unsavable(values, shell.user_ns, bases, report, tries_each)
     entries = [entry for entry in values if entry not in lost]
 
     with open(descriptor, "wb", 1 << 16, closefd=False) as file:
         pickle.dump(header | {"entries": entries}, file, pickler.PROTOCOL)
         file.write(pickler.NAMESPACE)
-        graph = pickler.Pickler(file, shell.user_ns, arrays)
+        graph = pickler.Pickler(file, shell.user_ns, bases)
         for entry in entries:
             report.send("at", name_of(entry))
             try:
@@ -82,7 +83,7 @@ def _rank(value: object) -> int:
     """An instance's __setstate__ or __hash__ may use other variables, so instances load last."""
     return (
         0
-        if type(value) in _ATOMS or issubclass(type(value), ModuleType | FunctionType | type)
+        if type(value) in pickler.ATOMS or issubclass(type(value), ModuleType | FunctionType | type)
         else 1
     )
 
@@ -98,22 +99,21 @@ def _prepare_process() -> None:
 
 
 def _own_modules() -> dict[str, ModuleType]:
-    return {name: one for name, one in sys.modules.items() if pickler.is_programs_own(one)}
+    """A look at each of the template's modules would copy a thousand pages."""
+    names = [name for name in sys.modules if not deferred.is_templates(name)]
+    return {name: sys.modules[name] for name in names if pickler.is_programs_own(sys.modules[name])}
 
 
-def _own_files() -> dict[str, str | None]:
-    """A module may have been imported by its path, or from a directory that has since been left."""
-    return {name: module.__file__ for name, module in _own_modules().items()}
-
-
-def _own_modules_data() -> dict[Entry, object]:
+def _plain_data_of(modules: dict[str, ModuleType]) -> dict[Entry, object]:
     """Only plain data is taken. A copy of any other object might not be the one that the module's
     functions know, once they have been imported again.
     """
     data: dict[Entry, object] = {}
-    for place, module in _own_modules().items():
+    for place, module in modules.items():
         for name, value in vars(module).items():
-            if type(value) in (*_ATOMS, tuple, list, dict, set) and not name.startswith("__"):
+            if type(value) in (*pickler.ATOMS, tuple, list, dict, set) and not name.startswith(
+                "__"
+            ):
                 with suppress(ValueError):
                     marshal.dumps(value)
                     data[place, name] = value
@@ -134,7 +134,7 @@ def _read_settings(report: Report) -> dict[Entry, object]:
 def _find_unsavable(
     values: dict[Entry, object],
     namespace: dict[str, Any],
-    arrays: set[int],
+    bases: set[int],
     report: Report,
     tries_each: bool,
 ) -> dict[Entry, str]:
@@ -148,7 +148,7 @@ def _find_unsavable(
         if not tries_each or entry in lost:
             continue
         report.send("at", name_of(entry))
-        trial = trial or pickler.Pickler(_Discard(), namespace, arrays)
+        trial = trial or pickler.Pickler(_Discard(), namespace, bases)
         try:
             trial.dump(value)
         except MemoryError:

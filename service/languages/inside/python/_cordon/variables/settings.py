@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -30,9 +31,10 @@ def write_process(start: Start, saved: dict[str, Any]) -> None:
             os.environb.pop(name, None)
         else:
             os.environb[name] = value
+    time.tzset()
     # Python or the environment may have moved since, and then its new directories replace the old.
     gone = set(saved["start_path"]) - set(start.path)
-    new = [entry for entry in start.path if entry not in saved["start_path"]]
+    new = [entry for entry in start.path if entry not in saved["start_path"] + saved["path"]]
     sys.path[:] = [entry for entry in saved["path"] if entry not in gone] + new
     os.umask(saved["umask"])
     sys.setrecursionlimit(saved["recursion_limit"])
@@ -53,8 +55,7 @@ def _write_history(notebook: Any, saved: Any) -> None:
 def _write_last_value(notebook: Any, value: object) -> None:
     shell = notebook.get_shell()
     shell.displayhook._ = value
-    if "_" in shell.user_ns_hidden and shell.user_ns.get("_") is shell.user_ns_hidden["_"]:
-        shell.push({"_": value}, interactive=False)
+    shell.push({"_": value}, interactive=False)
 
 
 def _write_filters(warnings: Any, filters: list[object]) -> None:
@@ -116,7 +117,9 @@ LAST_VALUE = (None, "the last value")
 SETTINGS = {
     "the history of calls": Setting("_cordon.notebook", _read_history, _write_history),
     LAST_VALUE[1]: Setting(
-        "_cordon.notebook", lambda notebook: notebook.get_shell().displayhook._, _write_last_value
+        "_cordon.notebook",
+        lambda notebook: notebook.get_shell().user_ns.get("_"),
+        _write_last_value,
     ),
     "imports from __future__": Setting(
         "_cordon.notebook",
