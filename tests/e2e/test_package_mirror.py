@@ -212,6 +212,12 @@ def test_an_echo_of_a_login_is_masked(mirror, index):
         assert secret not in f"{job} {answers} {mirror.log}"
 
 
+def test_a_refusal_does_not_tell_whether_a_guess_at_a_login_is_right(mirror):
+    _, answers = get(mirror, f"/-/{TOKEN}", f"/{TOKEN}", host=NPM_MIRROR)
+    assert statuses(answers) == [403, 404]
+    assert all(TOKEN in answer[1] for answer in answers)
+
+
 @pytest.mark.parametrize(("status", "expected", "words"), [(503, 502, "503"), (401, 403, "login")])
 def test_an_index_that_fails_is_named(mirror, index, extra, status, expected, words):
     index.pages[f"/simple/p{status}/"] = lambda handler: handler.reply(b"", status)

@@ -97,11 +97,23 @@ static int send_held_bytes(struct exchange *exchange)
     return send_unmasked(exchange, buffer_bytes(&masked));
 }
 
+/* A failure may name a host that the index chose, so it is masked. The mirror's other messages must
+ * not be: they quote the request, with which a program could then test guesses at a login. */
+static int fetch(struct exchange *exchange, const struct download *download)
+{
+    int r = downloader_get(exchange->downloader, download, &exchange->err);
+    if (r >= 0 || r == -ECANCELED)
+        return r;
+    buffer_free(&exchange->mask.held);
+    auto_free char *text = mask_text(&exchange->mask, bytes_of(exchange->err.message));
+    return fail(&exchange->err, -r, "%s", text);
+}
+
 /* All but a missing project or file is a denial too, since pip shows nothing of this answer. */
 static int send_failure(struct exchange *exchange, int failure)
 {
     buffer_free(&exchange->mask.held);
-    auto_free char *text = mask_text(&exchange->mask, bytes_of(exchange->err.message));
+    const char *text = exchange->err.message;
     if (failure != -ENOENT)
         connection_refuse(exchange->connection, REFUSAL_MIRROR, text);
     if (exchange->has_answered)
@@ -185,7 +197,7 @@ static int list_at(struct exchange *exchange, size_t number)
         listing_add_file(&exchange->listing, url);
         return 0;
     }
-    int r = downloader_get(exchange->downloader, &download, &exchange->err);
+    int r = fetch(exchange, &download);
     return r >= 0 && !listing_end(&exchange->listing) ? refuse_page(exchange) : r;
 }
 
@@ -315,7 +327,7 @@ static int download_file(struct exchange *exchange, const struct link *link, con
         exchange->draft = cache_begin();
     const struct download download = {link->index, link->url, .on_body = send_piece,
                                       .context = exchange};
-    int r = downloader_get(exchange->downloader, &download, &exchange->err);
+    int r = fetch(exchange, &download);
     if (r >= 0)
         r = send_held_bytes(exchange);
     if (r < 0)
