@@ -26,6 +26,7 @@
 #include "base/metrics.h"
 #include "base/thread.h"
 #include "keys/keys.h"
+#include "network/protocol.h"
 #include "network/refusals.h"
 
 /* An open uplink keeps this many descriptors in the service, and one more for each port. */
@@ -81,12 +82,31 @@ static void leave_locked(struct uplink *uplink)
     (void)pthread_cond_broadcast(&user_left);
 }
 
+/* Returns false if none of the rows is for that host and port. */
+static bool add_to_row(struct destination *rows, size_t count, const struct destination *more)
+{
+    for (struct destination *row = rows; count; row++, count--) {
+        if (row->port != more->port || strcmp(row->host, more->host) != 0)
+            continue;
+        row->count += more->count;
+        row->bytes_sent += more->bytes_sent;
+        row->bytes_received += more->bytes_received;
+        return true;
+    }
+    return false;
+}
+
+/* The list has one row for each destination, and one link's worth of rows at most, however often
+ * the uplink is closed and opened before they are taken. */
 static void take_destinations_locked(struct uplink *uplink)
 {
-    size_t count = 0;
+    struct buffer *rows = &uplink->earlier_destinations;
+    size_t count = 0, earlier = rows->size / sizeof(struct destination);
     auto_free struct destination *taken = gateway_take_destinations(uplink->link, &count);
-    if (count)
-        buffer_add(&uplink->earlier_destinations, taken, count * sizeof *taken);
+    for (size_t i = 0; i < count; i++)
+        if (!add_to_row((void *)rows->data, earlier, &taken[i]) &&
+            rows->size < MAX_DESTINATIONS * sizeof *taken)
+            buffer_add(rows, &taken[i], sizeof *taken);
 }
 
 static void release_link(struct uplink *uplink)

@@ -508,6 +508,18 @@ def test_e2b_rules_are_enforced_and_can_be_replaced(service, hosts):
     assert (stored["status"], stored["network"]["allow"]) == ("ended", [])
 
 
+def test_a_host_has_one_entry_though_the_rules_were_replaced_meanwhile(client, hosts):
+    rules = {"denyOut": ["0.0.0.0/0"], "allowOut": [hosts.web.pattern]}
+    fetch = f"curl -sS {hosts.web.url}/hello"
+    sandbox = client.post("/e2b/sandboxes", {"network": rules}).expect(201)["sandboxID"]
+    with Session(client, client.get("/sessions?limit=1").expect(200)["items"][0]) as session:
+        code = f"{fetch}; until [ -e /workspace/go ]; do sleep .01; done; {fetch}"
+        job_id = session.start(code, language="bash", limits=PATIENT)
+        client.put(f"/e2b/sandboxes/{sandbox}/network", rules).expect(204)
+        session.upload("go", b"1").expect(200)
+        assert reached(client.finished(job_id)) == [("web.test", hosts.web.port, 2)]
+
+
 def test_an_mcp_tool_asks_for_a_host(client, hosts):
     def text_of(**arguments):
         arguments |= {"language": "bash", "code": f"curl -sS {hosts.web.url}/hello"}
