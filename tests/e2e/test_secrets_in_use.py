@@ -375,6 +375,19 @@ def test_the_value_is_nowhere_to_be_found(service, client, hosts):
     assert files_holding(service.directory, VALUE[:11]) == []
 
 
+def test_a_snapshot_has_only_the_placeholder_and_that_goes_on_working(client, hosts):
+    keep = 'curl -sSH "Authorization: $TOKEN" URL/echo/plain > kept; export seen=$(cat kept)'
+    check = 'curl -sSH "Authorization: $(cat kept)" URL/hello; echo " $seen"'
+    with Session(client, secrets=["TOKEN"]) as session:
+        placeholder = session.sh(keep.replace("URL", hosts.api.url) + "; echo $TOKEN")
+        with Session(client, snapshot=session.snapshot()["id"]) as copy:
+            session.pause()
+            for each in (copy, session):
+                printed = each.sh(check.replace("URL", hosts.api.url))
+                assert printed == f"hello from api.test {placeholder}"
+                assert hosts.api.requests.pop().headers["Authorization"] == VALUE
+
+
 def test_a_session_follows_its_secret_as_it_is_replaced_and_deleted(client, hosts):
     again = f"""
         try:
