@@ -114,8 +114,9 @@ json_t *session_describe_checkpoint(struct session *session, struct checkpoint *
 {
     checkpoint->expires_at = session_info(session).expires_at;
     LOCK(&session->lock);
-    json_t *definition = json_pack("{s:O?, s:s, s:b}", "request", session->request, "secret",
-                                   session->secret, "marks_values", session->marks_values);
+    json_t *definition =
+        json_pack("{s:O?, s:s, s:b, s:s?}", "request", session->request, "secret", session->secret,
+                  "marks_values", session->marks_values, "template", session->template);
     checkpoint->session_id = session->id;
     checkpoint->owner = session->caller.owner;
     checkpoint->definition = definition;
@@ -163,6 +164,8 @@ struct session *session_of_record(const struct session_record *record, const jso
     (void)snprintf(session->secret, sizeof session->secret, "%s",
                    json_text_member(definition, "secret"));
     session->marks_values = json_is_true(json_object_get(definition, "marks_values"));
+    const char *template = json_text_member(definition, "template");
+    session->template = template ? xstrdup(template) : NULL;
     session->request = json_incref(json_object_get(definition, "request"));
     session->idle_timeout_ms =
         json_integer_value(json_object_get(record->settings, "idle_timeout_ms"));
@@ -311,6 +314,7 @@ int sessions_create(const struct session_request *request, const struct session_
     if (r < 0)
         return r;
     session->marks_values = options->marks_values;
+    session->template = options->template ? xstrdup(options->template) : NULL;
     session->expires_at = options->lifetime_ms ? deadline_in_ms(options->lifetime_ms) : NEVER;
     session->contexts = context_new(session, language_default(),
                                     options->directory ? options->directory : SANDBOX_WORKSPACE);

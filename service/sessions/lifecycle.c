@@ -11,9 +11,9 @@
  *           trace.
  * ready     It has a place in the registry and a record in the store. Its idle timeout is running.
  * busy      It has an activity: a call or a command that has not ended, or a request about files.
- * held      One thread has it to itself, to save its state or to replace its sandbox. New
- * activities wait. Calls and holds take their turns in the order in which they came. A command runs
- *           on through a hold, and dies only with its sandbox. The API shows this state as busy.
+ * held      One thread has it to itself, to save its state or to replace its sandbox, and new
+ *           activities wait. Calls and holds take their turns in the order in which they came. A
+ *           command runs on through a hold, and dies only with its sandbox. The API says busy.
  * paused    It has no sandbox and no place, and its state is a checkpoint in the store. It stays in
  *           the registry only while some request has a handle on it. The next activity resumes it.
  * ended     Its sandbox is killed, its waiting calls are cancelled and its checkpoint is deleted.
@@ -24,13 +24,17 @@
  * A session never changes by halves. To resume or roll back, a second session is built beside it,
  * and the two then swap sandboxes. To pause, it swaps with an empty one.
  *
- *                  is paused (pausing.c)            is ended
- *     a request    POST …/pause                     DELETE, or its like in another protocol
- *     a call                                        when it finds the sandbox dead
- *     the reaper   when its idle timeout is up and  when its idle timeout or its lifetime is up,
- * its it asked for that, or it is      sandbox has died, it stays past its own memory idle and
- * memory is short         limit, or pausing others cannot free enough a stop       always if it
- * cannot be saved a crash      if it has a checkpoint           otherwise */
+ * It is paused (pausing.c):
+ * - by POST …/pause, and by a stop of the service;
+ * - by the reaper, when it is idle and either memory is short or it asked for that;
+ * - by a crash, or by a failure to save it in the last two cases, if it has a checkpoint.
+ *
+ * It is ended:
+ * - by DELETE, or its like in another protocol;
+ * - by a call or the reaper that finds its sandbox dead;
+ * - by the reaper, when its time is up, it stays past its own memory limit, or pausing others
+ *   cannot free enough;
+ * - by such a crash or failure, if it has no checkpoint. */
 #include "sessions/lifecycle.h"
 
 #include <sys/param.h>
@@ -251,6 +255,13 @@ bool session_hold_if_idle(struct session *session)
     hold_locked(session);
     session->must_pause = true;
     return true;
+}
+
+bool session_call_off_pause(struct session *session)
+{
+    LOCK(&session->lock);
+    session->must_pause = session->is_losing_sandbox;
+    return !session->must_pause;
 }
 
 static void end_hold_locked(struct session *session)

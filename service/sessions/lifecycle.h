@@ -28,6 +28,8 @@ int session_hold(struct session *session, const struct hangup *hangup, struct er
 int session_hold_at_once(struct session *session, int64_t deadline, struct error *err);
 /* Holds it for a pause that it cannot refuse, unless it is busy. It never waits. */
 bool session_hold_if_idle(struct session *session);
+/* Lets it run on after that hold. Returns false if its processes have been killed already. */
+bool session_call_off_pause(struct session *session);
 void session_end_hold(struct session *session);
 /* Returns false if one of that kind is still going on at `deadline`. */
 bool session_await_activities(struct session *session, enum activity activity, int64_t deadline);

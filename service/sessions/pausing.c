@@ -58,28 +58,25 @@ int session_pause(struct session *session, const struct hangup *hangup, struct e
     return r;
 }
 
-/* Reports a failed pause, and returns the reason for the session's end, to free(). */
-static char *report_failure(const struct session *session, const char *reason,
-                            const struct error *err)
+/* A held session must give up its sandbox, and could not be saved. It goes back to the checkpoint
+ * that it has, as after a crash, and ends only if it has none. */
+static void give_up(struct session *session, const char *reason, const struct error *err)
 {
+    if (session_has_ended(session))
+        return;
     metric_add(&pauses, EVENT_NOT_SAVED, 1);
     log_warning("cannot pause %s: %s", session->id, err->message);
     struct bytes cause = bytes_of(err->message);
-    return xformat("%s, and it could not be paused (%.*s)", reason,
-                   (int)(cause.size - bytes_end_with(cause, ".")), cause.data);
+    auto_free char *failure = xformat("%s, and it could not be paused (%.*s)", reason,
+                                      (int)(cause.size - bytes_end_with(cause, ".")), cause.data);
+    struct error ignored;
+    if (store_checkpoint_fall_back(session->id, failure))
+        (void)session_become_paused(session, failure, &ignored);
+    else
+        (void)session_end(session, failure);
 }
 
-/* This follows session_hold_if_idle(), and ends that hold. */
-static void pause_or_end(struct session *session, const char *reason)
-{
-    struct error err;
-    if (save(session, &(struct save_options){.is_forced = true}, reason, &err) < 0 &&
-        !session_has_ended(session)) {
-        auto_free char *end_reason = report_failure(session, reason, &err);
-        (void)session_end(session, end_reason);
-    }
-    session_end_hold(session);
-}
+static const struct save_options forced = {.is_forced = true};
 
 /* Resuming */
 
@@ -102,37 +99,42 @@ int session_load(struct session *session, const struct image *image,
     return r;
 }
 
-static char *describe_occasion(const struct session *session, int64_t saved_at)
+static char *describe_occasion(const struct session *session, int64_t behind_since)
 {
-    if (session->pause_reason)
-        return xformat("The session was paused, because %s.", session->pause_reason);
+    const char *reason = session->pause_reason;
+    if (reason && !behind_since)
+        return xformat("The session was paused, because %s.", reason);
     char time[TIMESTAMP_SIZE];
-    format_timestamp(saved_at, time);
-    return xformat("The service stopped without pausing the session, so it has come back from its "
-                   "last pause or snapshot, as it was at %s. What it did after that is gone.",
-                   time);
+    format_timestamp(behind_since, time);
+    return xformat("The session has come back from its last pause or snapshot, as it was at %s, "
+                   "because %s. What it did after that is gone.",
+                   time, reason ? reason : "the service stopped without pausing it");
 }
 
-/* Pauses one of the owner's idle sessions, so that those cannot keep out the one that it wants. */
+/* Pauses one of the owner's idle sessions, so that those cannot keep out the one that it wants. One
+ * that cannot be saved runs on, since no session may lose its work for another's convenience. */
 static bool make_room(const char *owner)
 {
     auto_sessions struct session_list live = registry_list_sessions();
     struct session *idle = memory_choose_idle(owner, &live);
     if (!idle || !session_hold_if_idle(idle))
         return false;
-    pause_or_end(idle, MEMORY_REASON);
-    return true;
+    struct error err;
+    int r = save(idle, &forced, MEMORY_REASON, &err);
+    if (r < 0 && !session_call_off_pause(idle))
+        give_up(idle, MEMORY_REASON, &err);
+    session_end_hold(idle);
+    return r >= 0;
 }
 
 static int resume(struct session *session, struct error *err)
 {
     auto_image struct image image = {0};
     json_auto_t *definition = NULL;
-    int64_t saved_at = 0;
-    int r = store_checkpoint_open(session->id, &image, &definition, &saved_at, err);
-    auto_free char *occasion = describe_occasion(session, saved_at);
-    struct load_options options = {occasion, .always_warns = !session->pause_reason,
-                                   .spares_files = true};
+    int64_t behind_since = 0;
+    int r = store_checkpoint_open(session->id, &image, &definition, &behind_since, err);
+    auto_free char *occasion = describe_occasion(session, behind_since);
+    struct load_options options = {occasion, .always_warns = behind_since, .spares_files = true};
     if (r >= 0)
         r = session_load(session, &image, NULL, &options, err);
     for (int pauses_left = MAX_PAUSES_FOR_ROOM;
@@ -207,7 +209,10 @@ static void *pause_free(struct pause *pause)
 static void *pause_idle(void *argument)
 {
     struct pause *pause = argument;
-    pause_or_end(pause->session, pause->reason);
+    struct error err;
+    if (save(pause->session, &forced, pause->reason, &err) < 0)
+        give_up(pause->session, pause->reason, &err);
+    session_end_hold(pause->session);
     return pause_free(pause);
 }
 
@@ -226,30 +231,32 @@ bool session_pause_if_idle(struct session *session, const char *reason)
 
 /* The stop of the service */
 
-/* Another hold may be waiting for an interpreter that hangs, with more time than the service has.
- */
-static int hold_by(struct session *session, int64_t deadline, struct error *err)
+/* Returns false if the session has ended. Another hold may be waiting for an interpreter that
+ * hangs, with more time than the service has. */
+static bool hold_by(struct session *session, int64_t deadline)
 {
+    struct error ignored;
     int r = 0;
-    while ((r = session_hold_at_once(session, deadline, err)) == -ETIMEDOUT) {
+    while ((r = session_hold_at_once(session, deadline, &ignored)) == -ETIMEDOUT) {
         LOCK(&session->lock);
         for (struct context *context = session->contexts; context; context = context->next)
             if (context->running)
                 process_signal(context->running, SIGKILL, true);
         deadline = deadline_in_ms(100);
     }
-    return r;
+    return r >= 0;
 }
 
-static int save_for_stop(const struct pause *pause, bool is_final, struct error *err)
+/* It needs a hold, or a request that waited for an earlier one could begin just after this. */
+static void finish_requests(struct session *session, int64_t deadline)
 {
-    int r = hold_by(pause->session, pause->deadline, err);
-    if (r < 0)
-        return r;
-    struct save_options options = {is_final ? pause->deadline : now_us(), .is_forced = true};
-    r = save(pause->session, &options, is_final ? pause->reason : NULL, err);
-    session_end_hold(pause->session);
-    return r;
+    if (!session_await_activities(session, ACTIVITY_CALL, deadline)) {
+        jobs_interrupt_calls(session->id);
+        (void)session_await_activities(session, ACTIVITY_CALL, NEVER);
+    }
+    /* An upload that ended after the save would be acknowledged, and then be missing. */
+    if (!session_await_activities(session, ACTIVITY_FILES, deadline))
+        session_abandon_sandbox(session);
 }
 
 /* The files are saved at once, even under a running call, in case the service is killed before it
@@ -260,21 +267,18 @@ static void *pause_for_stop(void *argument)
     struct session *session = pause->session;
     struct error err;
     int64_t calls_until = pause->deadline - MIN(config.drain_ms * 1000 / 4, MAX_SAVING_TIME_US);
-    (void)save_for_stop(pause, false, &err);
-    if (!session_await_activities(session, ACTIVITY_CALL, calls_until)) {
-        jobs_interrupt_calls(session->id);
-        (void)session_await_activities(session, ACTIVITY_CALL, NEVER);
+    if (hold_by(session, pause->deadline)) {
+        (void)save(session, &(struct save_options){now_us(), .is_forced = true}, NULL, &err);
+        session_end_hold(session);
     }
-    /* An upload that ended after the save would be acknowledged, and then be missing. */
-    if (!session_await_activities(session, ACTIVITY_FILES, calls_until))
-        session_abandon_sandbox(session);
-    if (save_for_stop(pause, true, &err) < 0 && !session_has_ended(session)) {
-        auto_free char *reason = report_failure(session, pause->reason, &err);
-        /* With an earlier checkpoint, it comes back as it would after a crash. */
-        if (session->has_checkpoint)
-            registry_remove_session(session);
-        else
-            (void)session_end(session, reason);
+    /* There is no hold meanwhile, since a call may be waiting for an upload. */
+    (void)session_await_activities(session, ACTIVITY_CALL, calls_until);
+    if (hold_by(session, pause->deadline)) {
+        finish_requests(session, calls_until);
+        struct save_options options = {pause->deadline, .is_forced = true};
+        if (save(session, &options, pause->reason, &err) < 0)
+            give_up(session, pause->reason, &err);
+        session_end_hold(session);
     }
     return pause_free(pause);
 }

@@ -21,7 +21,8 @@ int session_load(struct session *session, const struct image *image,
                  struct error *err);
 
 /* Begins to pause the session, unless it is busy, and does not wait. If it cannot be saved, it
- * ends. `reason` is a constant that completes "The session was paused, because …". */
+ * goes back to its checkpoint, or ends. `reason` is a constant that completes "The session was
+ * paused, because …". */
 bool session_pause_if_idle(struct session *session, const char *reason);
 /* Begins to pause the session as the service stops. It aims to be done by `deadline`. */
 void session_pause_for_stop(struct session *session, int64_t deadline);

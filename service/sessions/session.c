@@ -50,6 +50,7 @@ void session_release(struct session *session)
     json_decref(session->request);
     file_cache_free(&session->file_cache);
     buffer_free(&session->notice);
+    free(session->template);
     free(session->end_reason);
     free(session->pause_reason);
     (void)pthread_cond_destroy(&session->changed);
@@ -80,6 +81,11 @@ const char *session_id(const struct session *session)
 const char *session_secret(const struct session *session)
 {
     return session->secret;
+}
+
+const char *session_template(const struct session *session)
+{
+    return session->template;
 }
 
 const struct limits *session_limits(const struct session *session)

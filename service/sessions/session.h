@@ -32,6 +32,7 @@ struct session {
     int64_t created_at, idle_timeout_ms;
     enum on_idle on_idle;
     bool marks_values;
+    char *template;
 
     /* These go with the sandbox, and are empty in a paused session. */
     struct strings env; /* the system's variables, and then its own */

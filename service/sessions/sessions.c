@@ -97,14 +97,37 @@ int sessions_list(const struct caller *caller, struct page page, json_t **ret, s
     return r;
 }
 
-struct session_list sessions_list_live(const struct caller *caller)
+struct gathering {
+    json_t *running_ids;
+    struct buffer handles;
+};
+
+static void gather_paused(void *context, const struct session_record *record)
 {
-    struct session_list live = registry_list_sessions(), visible = {live.items};
+    struct gathering *gathering = context;
+    if (json_object_get(gathering->running_ids, record->id))
+        return;
+    struct session *session = NULL;
+    keep_record((void *)&session, record);
+    buffer_add(&gathering->handles, (void *)&session, sizeof(struct session *));
+}
+
+int sessions_list_expiring(const struct caller *caller, struct session_list *ret, struct error *err)
+{
+    auto_sessions struct session_list live = registry_list_sessions();
+    json_auto_t *running_ids = json_object();
+    struct gathering gathering = {running_ids};
     for (size_t i = 0; i < live.count; i++) {
-        if (caller_may_see(caller, live.items[i]->caller.owner))
-            visible.items[visible.count++] = live.items[i];
-        else
-            session_release(live.items[i]);
+        struct session *session = live.items[i];
+        (void)json_object_set_new(running_ids, session->id, json_true());
+        if (!caller_may_see(caller, session->caller.owner) || !session_info(session).expires_at)
+            continue;
+        (void)session_retain(session);
+        buffer_add(&gathering.handles, (void *)&session, sizeof(struct session *));
     }
-    return visible;
+    int r = store_sessions_find_expiring(caller->role == ROLE_ADMIN ? NULL : caller->owner,
+                                         gather_paused, &gathering, err);
+    *ret = (struct session_list){(struct session **)(void *)gathering.handles.data,
+                                 gathering.handles.size / sizeof(struct session *)};
+    return r;
 }

@@ -23,6 +23,8 @@ struct session_options {
     int64_t lifetime_ms;   /* it ends after this long, idle or not; 0 for no such end */
     /* The result that is a call's last expression also has the form SESSION_VALUE_MARK. */
     bool marks_values;
+    const char
+        *template; /* what an E2B sandbox was asked for as; it is only kept, and may be NULL */
 };
 #define SESSION_VALUE_MARK "application/x-cordon-value"
 
@@ -41,8 +43,10 @@ struct session_list {
     struct session **items; /* These are handles. */
     size_t count;
 };
-/* Gives those that run, newest first. */
-struct session_list sessions_list_live(const struct caller *caller);
+/* Gives those that have a lifetime, running or paused, in no order. They are only for looking at.
+ */
+int sessions_list_expiring(const struct caller *caller, struct session_list *ret,
+                           struct error *err);
 void session_list_free(struct session_list *list);
 #define auto_sessions __attribute__((cleanup(session_list_free)))
 
@@ -58,6 +62,8 @@ static inline void session_release_at(struct session **session)
 const char *session_id(const struct session *session);
 /* What tokens for this session alone are derived from. It is stored only encrypted. */
 const char *session_secret(const struct session *session);
+/* The `template` of its options. A fork has none. */
+const char *session_template(const struct session *session);
 /* The defaults for job_request_parse() of its calls. */
 const struct limits *session_limits(const struct session *session);
 /* Overwrites `ret` with a copy of what it may reach. */

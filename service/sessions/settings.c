@@ -6,15 +6,36 @@
 #include "sessions/registry.h"
 #include "store/sessions.h"
 
+static json_t *copy_settings(struct session *session)
+{
+    LOCK(&session->lock);
+    return json_deep_copy(session->settings);
+}
+
+/* A session that comes back from an earlier checkpoint must not get back the hosts or the lifetime
+ * that it had then. */
+static int store_settings(struct session *session, struct error *err)
+{
+    /* Of two changes at once, the one that is stored last must have seen both. */
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    LOCK(&lock);
+    struct checkpoint checkpoint = {0};
+    json_auto_t *definition = session_describe_checkpoint(session, &checkpoint);
+    json_auto_t *settings = copy_settings(session);
+    return store_sessions_set_settings(settings, &checkpoint, err);
+}
+
 int session_set_lifetime(struct session *session, int64_t ms, struct error *err)
 {
     USE_SESSION_FILES(session, r, err);
     if (r < 0)
         return r;
-    LOCK(&session->lock);
-    session->expires_at = deadline_in_ms(ms);
+    {
+        LOCK(&session->lock);
+        session->expires_at = deadline_in_ms(ms);
+    }
     registry_announce_change();
-    return 0;
+    return store_settings(session, err);
 }
 
 void session_get_network(struct session *session, struct network_access *ret)
@@ -33,9 +54,9 @@ void session_get_network(struct session *session, struct network_access *ret)
         strings_add(&ret->allow, json_string_value(json_array_get(allow, i)));
 }
 
-/* Returns a copy of the new settings. The session's secrets are among what is replaced, or they
- * would bring their hosts back when it is resumed or forked. */
-static json_t *note_network(struct session *session, const struct network_access *access)
+/* The session's secrets are among what is replaced, or they would bring their hosts back when it is
+ * resumed or forked. */
+static void note_network(struct session *session, const struct network_access *access)
 {
     LOCK(&session->lock);
     (void)json_object_set_new(session->settings, "network", json_of_network_access(access));
@@ -45,7 +66,6 @@ static json_t *note_network(struct session *session, const struct network_access
     session->request = json_copy(earlier);
     (void)json_object_set_new(session->request, "network", network_field_of(access));
     (void)json_object_set_new(session->request, "secrets", json_of_strings(&access->secrets));
-    return json_deep_copy(session->settings);
 }
 
 int session_set_network(struct session *session, struct network_access *access, struct error *err)
@@ -56,6 +76,6 @@ int session_set_network(struct session *session, struct network_access *access, 
     if (r < 0)
         return r;
     uplink_set_access(session->ready.uplink, access);
-    json_auto_t *settings = note_network(session, access);
-    return store_sessions_set_settings(session->id, settings, err);
+    note_network(session, access);
+    return store_settings(session, err);
 }

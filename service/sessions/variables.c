@@ -9,9 +9,10 @@
  *   "at"     NAME         What is being saved or loaded now.
  *   "lost"   NAME REASON
  *   "done"                It has succeeded.
- *   "again"               Some value cannot be saved, and the slower "save_each" would leave it
- * out. "failed" REASON "ended"               This comes last, when the process that did the saving
- * is gone. */
+ *   "again"               Some value cannot be saved. The slower "save_each" leaves it out.
+ *   "failed" REASON
+ *   "ended"               This comes last, when the process that did the saving is gone.
+ */
 #include "sessions/variables.h"
 
 #include <fcntl.h>
@@ -29,6 +30,7 @@
 #include "base/secret_variables.h"
 #include "base/text.h"
 #include "sessions/interpreter.h"
+#include "sessions/saved/file_tree.h"
 
 enum {
     PIECE_BYTES = 256 << 10,
@@ -88,11 +90,6 @@ void saved_variables_free(struct saved_variables *saved)
     json_decref(TAKE(saved->names));
 }
 
-static void add_lost(json_t *lost, const char *name, const char *reason)
-{
-    (void)json_array_append_new(lost, json_pack("{s:s, s:s}", "name", name, "reason", reason));
-}
-
 /* The report */
 
 /* An exception's message may quote a secret of the session's. */
@@ -112,9 +109,9 @@ static void read_lost(struct transfer *transfer, struct wire_reader *fields)
     read_text(transfer, fields, name, sizeof name);
     read_text(transfer, fields, reason, sizeof reason);
     if (json_array_size(transfer->lost) < VARIABLE_NAMES_MAX)
-        add_lost(transfer->lost, name, reason);
+        note_lost(transfer->lost, name, reason);
     else if (json_array_size(transfer->lost) == VARIABLE_NAMES_MAX)
-        add_lost(transfer->lost, "further variables", "too many were lost to name each");
+        note_lost(transfer->lost, "further variables", "too many were lost to name each");
 }
 
 static void handle_message(struct transfer *transfer, struct wire_reader fields)
@@ -300,12 +297,12 @@ int variables_save(struct context *context, int64_t deadline, struct saved_varia
     buffer_add(&ret->shell, context->shell_state.data, context->shell_state.size);
     const json_t *names = context->interpreters[INTERPRETER_NODE].names;
     for (size_t i = 0; i < json_array_size(names); i++)
-        add_lost(lost, json_string_value(json_array_get(names, i)), "it is a JavaScript variable");
+        note_lost(lost, json_string_value(json_array_get(names, i)), "it is a JavaScript variable");
 
     const struct interpreter *python = &context->interpreters[INTERPRETER_PYTHON];
     if (!is_running(python)) {
         if (python->process || python->is_lost)
-            add_lost(lost, "Python's variables", "the interpreter had ended");
+            note_lost(lost, "Python's variables", "the interpreter had ended");
         ret->names = json_array();
         return 0;
     }

@@ -61,17 +61,19 @@ static int refuse_expired(struct error *err)
 }
 
 int store_checkpoint_open(const char *session_id, struct image *ret_image, json_t **ret_definition,
-                          int64_t *ret_saved_at, struct error *err)
+                          int64_t *ret_behind_since, struct error *err)
 {
     auto_reader struct db *db = db_reader();
     auto_rows struct rows rows =
-        db_query(db, "SELECT image, definition, saved_at FROM checkpoints WHERE session = ?",
+        db_query(db,
+                 "SELECT image, definition, nullif(saved_at, paused_at) FROM checkpoints"
+                 " WHERE session = ?",
                  sql_text(session_id));
     if (!rows_next(&rows)) {
         int r = rows_check(&rows, err);
         return r < 0 ? r : refuse_expired(err);
     }
-    *ret_saved_at = row_int(&rows, 2);
+    *ret_behind_since = row_int(&rows, 2);
     int r = image_find(db, row_int(&rows, 0), ret_image, err);
     return r < 0 ? r
                  : image_decrypt_json(ret_image, session_id, row_bytes(&rows, 1), ret_definition,
@@ -89,6 +91,21 @@ int store_checkpoint_resume(const char *session_id, struct error *err)
 {
     int r = db_write(mark_running, (void *)session_id, err);
     return r == 0 ? refuse_expired(err) : r;
+}
+
+static int mark_paused(struct db *db, void *argument, struct error *err)
+{
+    const struct checkpoint *checkpoint = argument;
+    return db_run(db, err, "UPDATE checkpoints SET paused_at = ?, reason = ? WHERE session = ?",
+                  sql_int(wall_us()), sql_text(checkpoint->pause_reason),
+                  sql_text(checkpoint->session_id));
+}
+
+bool store_checkpoint_fall_back(const char *session_id, const char *reason)
+{
+    struct error ignored;
+    return db_write(mark_paused, &(struct checkpoint){session_id, .pause_reason = reason},
+                    &ignored) > 0;
 }
 
 /* Starting and ending */
@@ -123,16 +140,36 @@ int store_sessions_add(const struct session_record *records, const struct checkp
     return r < 0 ? r : 0;
 }
 
+struct change {
+    json_t *settings;
+    const struct checkpoint *checkpoint;
+};
+
 static int set_settings(struct db *db, void *argument, struct error *err)
 {
-    const struct session_record *record = argument;
-    return db_run(db, err, "UPDATE sessions SET settings = ? WHERE id = ?",
-                  sql_json(record->settings), sql_text(record->id));
+    const struct change *change = argument;
+    const struct checkpoint *checkpoint = change->checkpoint;
+    struct sql_value id = sql_text(checkpoint->session_id);
+    int64_t number = 0;
+    int r = db_run(db, err, "UPDATE sessions SET settings = ? WHERE id = ?",
+                   sql_json(change->settings), id);
+    if (r >= 0)
+        r = db_integer(db, &number, err, "SELECT image FROM checkpoints WHERE session = ?", id);
+    auto_image struct image image = {0};
+    if (r < 0 || !number || (r = image_find(db, number, &image, err)) < 0)
+        return r;
+    auto_buffer struct buffer definition = {0};
+    image_encrypt_json(&image, checkpoint->session_id, checkpoint->definition, &definition);
+    return db_run(db, err,
+                  "UPDATE checkpoints SET definition = ?, expires_at = nullif(?, 0)"
+                  " WHERE session = ?",
+                  sql_blob(buffer_bytes(&definition)), sql_int(checkpoint->expires_at), id);
 }
 
-int store_sessions_set_settings(const char *id, json_t *settings, struct error *err)
+int store_sessions_set_settings(json_t *settings, const struct checkpoint *checkpoint,
+                                struct error *err)
 {
-    int r = db_write(set_settings, &(struct session_record){id, .settings = settings}, err);
+    int r = db_write(set_settings, &(struct change){settings, checkpoint}, err);
     return r < 0 ? r : 0;
 }
 
@@ -255,18 +292,35 @@ static struct session_record record_of(const struct rows *rows)
     };
 }
 
-int store_sessions_find(const char *id, void (*found)(void *context, const struct session_record *),
-                        void *context, struct error *err)
+static int visit_rows(struct rows *rows, session_visitor *visit, void *context, struct error *err)
+{
+    while (rows_next(rows)) {
+        struct session_record record = record_of(rows);
+        visit(context, &record);
+        json_decref(record.settings);
+    }
+    return rows_check(rows, err);
+}
+
+int store_sessions_find(const char *id, session_visitor *visit, void *context, struct error *err)
 {
     db_flush();
     auto_reader struct db *db = db_reader();
     auto_rows struct rows rows = db_query(db, SELECT "WHERE id = ?", sql_text(id));
-    if (rows_next(&rows)) {
-        struct session_record record = record_of(&rows);
-        found(context, &record);
-        json_decref(record.settings);
-    }
-    return rows_check(&rows, err);
+    return visit_rows(&rows, visit, context, err);
+}
+
+int store_sessions_find_expiring(const char *owner, session_visitor *visit, void *context,
+                                 struct error *err)
+{
+    db_flush();
+    auto_reader struct db *db = db_reader();
+    auto_rows struct rows rows =
+        db_query(db,
+                 SELECT "WHERE id IN (SELECT session FROM checkpoints WHERE expires_at > ?1)"
+                        " AND owner = ifnull(?2, owner)",
+                 sql_int(wall_us()), sql_text(owner));
+    return visit_rows(&rows, visit, context, err);
 }
 
 struct listing {

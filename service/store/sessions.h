@@ -35,7 +35,9 @@ struct session_record {
 /* Adds all or none. `checkpoints` is NULL, or has one for each. */
 int store_sessions_add(const struct session_record *records, const struct checkpoint *checkpoints,
                        size_t count, struct error *err);
-int store_sessions_set_settings(const char *id, json_t *settings, struct error *err);
+/* If the session has a checkpoint, that takes the definition and `expires_at` of this one. */
+int store_sessions_set_settings(json_t *settings, const struct checkpoint *checkpoint,
+                                struct error *err);
 /* Records the times and the reason of the session with that id. That waits for the commit only if
  * it `has_checkpoint`, from which a crash would bring it back. */
 void store_sessions_end(const struct session_record *record);
@@ -46,9 +48,12 @@ void store_sessions_recover(const char *reason);
 int store_sessions_expire(int64_t cutoff, struct error *err);
 int64_t store_sessions_count_paused(void);
 
-/* Calls `found` if there is one. */
-int store_sessions_find(const char *id, void (*found)(void *context, const struct session_record *),
-                        void *context, struct error *err);
+typedef void session_visitor(void *context, const struct session_record *record);
+/* Visits the session, if there is one. */
+int store_sessions_find(const char *id, session_visitor *visit, void *context, struct error *err);
+/* Visits those that have a checkpoint, and a lifetime that is not over. `owner` may be NULL. */
+int store_sessions_find_expiring(const char *owner, session_visitor *visit, void *context,
+                                 struct error *err);
 /* Lists everyone's sessions if `owner` is NULL. */
 int store_sessions_list(const char *owner, const struct page *page,
                         json_t *(*describe)(const struct session_record *), json_t **ret,
@@ -56,8 +61,11 @@ int store_sessions_list(const char *owner, const struct page *page,
 
 /* Replaces the session's checkpoint, which is on disk when this returns. */
 int store_checkpoint_save(const struct checkpoint *checkpoint, struct error *err);
-/* These two fail with -ESHUTDOWN if the session has none, as when it has expired. */
+/* Records that the session is paused with the checkpoint that it has. False if it has none. */
+bool store_checkpoint_fall_back(const char *session_id, const char *reason);
+/* The next two fail with -ESHUTDOWN if the session has none, as when it has expired.
+ * `ret_behind_since` is when it was saved if the session ran on after that, and otherwise 0. */
 int store_checkpoint_open(const char *session_id, struct image *ret_image, json_t **ret_definition,
-                          int64_t *ret_saved_at, struct error *err);
+                          int64_t *ret_behind_since, struct error *err);
 /* Records that the session runs again. */
 int store_checkpoint_resume(const char *session_id, struct error *err);

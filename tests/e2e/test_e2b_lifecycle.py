@@ -270,3 +270,27 @@ def test_a_token_needs_its_own_key_in_force(start_service):
     wait_for(
         lambda: 429 in [health(service, second) for _ in range(30)], "calls to count against a rate"
     )
+
+
+def test_a_sandbox_outlasts_a_restart_and_keeps_later_settings_through_a_crash(start_service):
+    service = start_service("--start", "cold", "--allow-host", "*.example.test")
+    service.flags += ["--listen", service.url.removeprefix("http://")]  # A client keeps its URL.
+    with e2b_pointed_at(service):
+        network = {"deny_out": ["0.0.0.0/0"], "allow_out": ["a.example.test"]}
+        sandbox = Sandbox.create(envs={"WHO": "me"}, metadata={"n": "1"}, network=network)
+        sandbox.run_code("x = 41")
+        sandbox.files.write("f", "kept")
+        service.restart()
+        assert listed(query=e2b.SandboxQuery(metadata={"n": "1"})) == [sandbox.sandbox_id]
+        assert sandbox.run_code("x + 1").text == "42"
+        assert sandbox.commands.run("cat f; echo $WHO").stdout == "keptme\n"
+        assert listed() == [sandbox.sandbox_id]
+
+        sandbox.set_timeout(7200)
+        sandbox.update_network({"allow_internet_access": False})
+        service.kill()
+        service.start()
+        assert Sandbox.connect(sandbox.sandbox_id).files.read("f") == "kept"
+        info = sandbox.get_info()
+        assert info.end_at - info.started_at > timedelta(hours=1)
+        assert service.client.items("/sessions")[0]["network"]["allow"] == []

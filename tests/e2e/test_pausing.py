@@ -331,3 +331,38 @@ def test_a_full_disk_fails_a_snapshot_and_nothing_else(small_disk, start_service
             assert "disk" in service.client.post(f"{session.path}/{route}").expect(503)["detail"]
         assert session.sh("echo $n; truncate -s 4M /tmp/big") == "1\n"
         session.snapshot()
+
+
+def test_a_session_that_cannot_be_paused_keeps_its_last_saved_state(start_service):
+    service = start_service(*FLAGS, "--max-snapshots-mb", "1")
+    too_much = "echo two > f; head -c 3M /dev/urandom > /tmp/big"
+    idle = Session(service.client, on_idle="pause", idle_timeout_ms=300)
+    idle.sh("echo one > f")
+    idle.pause()
+    idle.sh(too_much)
+    idle.wait_for_status("paused")
+    stopped, unsaved = Session(service.client), Session(service.client)
+    stopped.sh("echo one > f")
+    stopped.snapshot()
+    for session in (stopped, unsaved):
+        session.sh(too_much)
+    service.restart()
+
+    assert "--max-snapshots-mb" in unsaved.view()["end_reason"]
+    for session in (idle, stopped):
+        job = session.bash("cat f")
+        assert job["stdout"] == "one\n"
+        assert "last pause or snapshot" in state_lost(job)
+        assert "--max-snapshots-mb" in state_lost(job)
+
+
+def test_a_resume_ends_no_other_session_to_make_room(start_service):
+    flags = ("--memory-budget-mb", "300", "--max-snapshots-mb", "8")
+    client = start_service(*FLAGS, *flags).client
+    paused = Session(client)
+    paused.sh("head -c 170M /dev/zero > /tmp/f")
+    paused.pause()
+    idle = Session(client)
+    idle.sh("head -c 20M /dev/urandom > /tmp/big; head -c 120M /dev/zero > /tmp/f; n=1")
+    paused.post("pass").expect(429)
+    assert idle.sh("echo $n") == "1\n"

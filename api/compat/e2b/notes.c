@@ -7,7 +7,7 @@
 enum { FIRST_SWEEP_SIZE = 16 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-/* It maps each id to {"template", "creation_key", "executions": {CONTEXT: COUNT}}. */
+/* It maps each id to {"creation_key", "executions": {CONTEXT: COUNT}}. */
 static json_t *notes;
 static size_t sweep_size = FIRST_SWEEP_SIZE;
 
@@ -25,22 +25,25 @@ static void sweep(void)
     sweep_size = FIRST_SWEEP_SIZE + 2 * json_object_size(notes);
 }
 
-void notes_add(const char *id, const char *template, const char *creation_key)
+/* Makes the note if there is none, as for a sandbox that was paused by an earlier server. */
+static json_t *note_of(const char *id)
 {
-    LOCK(&lock);
+    json_t *note = json_object_get(notes, id);
+    if (note)
+        return note;
     if (!notes)
         notes = json_object();
     if (json_object_size(notes) >= sweep_size)
         sweep();
-    (void)json_object_set_new(notes, id,
-                              json_pack("{s:s, s:s?, s:{}}", "template", template, "creation_key",
-                                        creation_key, "executions"));
+    note = json_pack("{s:{}}", "executions");
+    (void)json_object_set_new(notes, id, note);
+    return note;
 }
 
-json_t *notes_template(const char *id)
+void notes_add_creation(const char *id, const char *creation_key)
 {
     LOCK(&lock);
-    return json_copy(json_object_get(json_object_get(notes, id), "template"));
+    (void)json_object_set_new(note_of(id), "creation_key", json_string(creation_key));
 }
 
 char *notes_find_creation(const char *creation_key)
@@ -59,7 +62,7 @@ char *notes_find_creation(const char *creation_key)
 
 static json_t *executions_of(const char *id)
 {
-    return json_object_get(json_object_get(notes, id), "executions");
+    return json_object_get(note_of(id), "executions");
 }
 
 json_int_t notes_count_execution(const char *id, const char *context_id)

@@ -1,13 +1,10 @@
-/* Notes hold what E2B knows of a sandbox and its session does not. A session with no notes is not a
- * sandbox. */
+/* Notes hold what E2B knows of a sandbox and its session does not. They last until the service
+ * stops, and those on sandboxes that have ended are dropped in time. */
 #pragma once
 
 #include <jansson.h>
 
-/* `creation_key` may be NULL. Notes on sandboxes that have ended are dropped in time. */
-void notes_add(const char *id, const char *template, const char *creation_key);
-/* Returns a new string, or NULL. */
-json_t *notes_template(const char *id);
+void notes_add_creation(const char *id, const char *creation_key);
 /* Returns the id of a live sandbox that was added with this key, to free(), or NULL. */
 char *notes_find_creation(const char *creation_key);
 

@@ -118,10 +118,11 @@ static int create(const json_t *body, const struct caller *caller, const char *c
         r = e2b_read_network(fields, (struct fields){rules, "network"}, &asked.network, err);
     if (r >= 0)
         r = session_request_finish(&asked, err);
+    options.template = template;
     if (r >= 0)
         r = sessions_create(&asked, &options, ret, err);
-    if (r >= 0)
-        notes_add(session_id(*ret), template, creation_key);
+    if (r >= 0 && creation_key)
+        notes_add_creation(session_id(*ret), creation_key);
     return r;
 }
 
@@ -129,9 +130,8 @@ static int create(const json_t *body, const struct caller *caller, const char *c
 static int find_sandbox(const struct caller *caller, const char *id, struct session **ret,
                         struct error *err)
 {
-    json_auto_t *template = notes_template(id);
     auto_session struct session *session = NULL;
-    if (!template || sessions_find(caller, id, &session, err) < 0 ||
+    if (sessions_find(caller, id, &session, err) < 0 || !session_template(session) ||
         session_check(session, err) < 0)
         return refuse(err, ERROR_NOT_FOUND, "There is no running sandbox \"%.100s\"", id);
     *ret = TAKE(session);
@@ -164,13 +164,13 @@ static int create_once(const json_t *body, const struct caller *caller, const ch
 static json_t *describe_sandbox(struct session *session)
 {
     struct session_info info = session_info(session);
-    json_auto_t *template = notes_template(session_id(session));
+    const char *template = session_template(session);
     if (!template || !info.expires_at)
         return NULL;
     const int64_t *limits = session_limits(session)->of;
     /* Python's client fails without the last two, which are about paused sandboxes. */
     json_t *sandbox = json_pack(
-        "{s:O, s:s, s:s, s:s, s:I, s:s, s:o, s:o, s:O, s:I, s:I, s:n, s:n}", "templateID", template,
+        "{s:s, s:s, s:s, s:s, s:I, s:s, s:o, s:o, s:O, s:I, s:I, s:n, s:n}", "templateID", template,
         "clientID", "cordon", "envdVersion", ENVD_VERSION, "state", "running", "cpuCount",
         (json_int_t)howmany(limits[LIMIT_CPU_PERCENT], 100), "sandboxID", session_id(session),
         "startedAt", json_of_time(info.created_at), "endAt", json_of_time(info.expires_at),
@@ -354,9 +354,9 @@ static bool matches(const struct search *search, struct session *session)
         if (!json_equal(value, json_object_get(info.metadata, name)))
             return false;
     }
-    json_auto_t *template = notes_template(session_id(session));
+    const char *template = session_template(session);
     return template && search->wants_running && info.created_at >= search->started_after &&
-           (!search->template || !strcmp(search->template, json_string_value(template))) &&
+           (!search->template || !strcmp(search->template, template)) &&
            (!search->after_id || !*search->after_id ||
             compare_ids(search, search->after_id, session_id(session)) < 0);
 }
@@ -366,11 +366,14 @@ static int list_sandboxes(struct request *request, struct error *err)
     json_auto_t *metadata = json_object();
     struct search search = {.metadata = metadata};
     int r = read_search(request, &search, err);
+    auto_sessions struct session_list live = {0};
+    if (r >= 0)
+        r = sessions_list_expiring(&request->caller, &live, err);
     if (r < 0)
         return r;
 
-    auto_sessions struct session_list live = sessions_list_live(&request->caller);
-    qsort_r(live.items, live.count, sizeof(struct session *), compare_sessions, &search);
+    if (live.count)
+        qsort_r(live.items, live.count, sizeof(struct session *), compare_sessions, &search);
     json_t *page = json_array();
     const char *last_id = NULL;
     for (size_t i = 0; i < live.count; i++) {
