@@ -175,18 +175,43 @@ struct session *session_of_record(const struct session_record *record, const jso
 
 /* A second sandbox for a session */
 
-/* Parses `body` without the fields that are refused now. Each such refusal goes in `dropped`. */
+/* Whether the key may have this one secret, or this one host. */
+static bool may_have(const struct caller *caller, bool is_secret, json_t *item)
+{
+    json_auto_t *body = is_secret ? json_pack("{s:[O]}", "secrets", item)
+                                  : json_pack("{s:{s:[O]}}", "network", "allow", item);
+    auto_session_request struct session_request request = session_request_new(caller);
+    struct error ignored;
+    return parse(body, &request, &ignored) >= 0;
+}
+
+/* Returns false unless `field` lists secrets or hosts, and this removed one. */
+static bool remove_refused_items(json_t *body, const char *field, const struct caller *caller)
+{
+    bool is_secret = !strcmp(field, "secrets");
+    json_t *value = json_object_get(body, field);
+    json_t *list = is_secret ? value : json_object_get(value, "allow");
+    size_t count = is_secret || !strcmp(field, "network") ? json_array_size(list) : 0;
+    for (size_t i = count; i--;)
+        if (!may_have(caller, is_secret, json_array_get(list, i)))
+            (void)json_array_remove(list, i);
+    return json_array_size(list) < count;
+}
+
+/* Parses `body` without what is refused now. Each such refusal goes in `dropped`. */
 static int parse_what_is_allowed(json_t *body, struct session_request *request,
                                  struct buffer *dropped, struct error *err)
 {
     const struct caller caller = request->caller;
     for (int r; (r = parse(body, request, err)) < 0;) {
         auto_free char *field = xmemdup(err->field, strcspn(err->field, ".["));
-        if (json_object_del(body, field) < 0)
-            return r;
-        buffer_format(dropped, " The session has lost its `%s` (%.300s).", field, err->message);
         session_request_free(request);
         *request = session_request_new(&caller);
+        if (!remove_refused_items(body, field, &caller) && json_object_del(body, field) < 0)
+            return r;
+        buffer_format(dropped,
+                      " The session goes on without what its key may no longer have (%.300s).",
+                      err->message);
     }
     return 0;
 }
@@ -194,7 +219,7 @@ static int parse_what_is_allowed(json_t *body, struct session_request *request,
 static json_t *copy_request(struct session *session)
 {
     LOCK(&session->lock);
-    return json_copy(session->request);
+    return json_deep_copy(session->request);
 }
 
 int session_rebuild(struct session *session, const struct image *image,
@@ -215,8 +240,10 @@ int session_rebuild(struct session *session, const struct image *image,
     if (r < 0)
         return r;
     memcpy(donor->id, session->id, sizeof donor->id);
-    if (dropped.size)
+    if (dropped.size) {
         session_add_notice(donor, "%s", dropped.data + 1);
+        donor->reduced_request = json_incref(donor->request);
+    }
     r = state_load(donor, image, options, err);
     if (r >= 0)
         *ret = TAKE(donor);

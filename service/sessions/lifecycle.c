@@ -343,6 +343,7 @@ static void swap_sandboxes(struct session *a, struct session *b)
     SWAP(a, b, contexts);
     SWAP(a, b, file_cache);
     SWAP(a, b, notice);
+    SWAP(a, b, reduced_request);
     for (struct context *context = a->contexts; context; context = context->next)
         context->session = a;
     for (struct context *context = b->contexts; context; context = context->next)

@@ -48,6 +48,7 @@ void session_release(struct session *session)
     strings_free(&session->env);
     json_decref(session->settings);
     json_decref(session->request);
+    json_decref(session->reduced_request);
     file_cache_free(&session->file_cache);
     buffer_free(&session->notice);
     free(session->template);

@@ -52,6 +52,9 @@ struct session {
     pthread_cond_t changed; /* An activity, a hold or the session has ended. */
     json_t *settings;       /* members of its view */
     json_t *request;        /* a body for POST /sessions that would make its like; it has secrets */
+    /* That body without what was refused when it last resumed, or NULL if nothing was. Copies are
+     * made from this. The session itself asks for everything again at its next resume. */
+    json_t *reduced_request;
     int64_t used_at, expires_at;         /* now_us(); NEVER for no lifetime */
     int64_t last_used, paused_at, ended; /* wall_us(), or 0 */
     char *end_reason;                    /* NULL until it ends */

@@ -64,6 +64,7 @@ static void note_network(struct session *session, const struct network_access *a
     /* Its forks share the request, so it is replaced and not changed. */
     json_auto_t *earlier = session->request;
     session->request = json_copy(earlier);
+    json_decref(TAKE(session->reduced_request));
     (void)json_object_set_new(session->request, "network", network_field_of(access));
     (void)json_object_set_new(session->request, "secrets", json_of_strings(&access->secrets));
 }

@@ -36,9 +36,9 @@ static int capture(struct session *session, struct image *image, json_t **ret_bo
                 : state_save(session, &on_request, image, err);
     if (r < 0)
         return r;
-    if (!definition)
-        definition = session_describe_checkpoint(session, &(struct checkpoint){0});
-    *ret_body = json_incref(json_object_get(definition, "request"));
+    LOCK(&session->lock);
+    json_t *own = session->reduced_request ? session->reduced_request : session->request;
+    *ret_body = json_incref(definition ? json_object_get(definition, "request") : own);
     return 0;
 }
 

@@ -33,6 +33,10 @@ int checkpoint_write(struct db *db, const struct checkpoint *checkpoint, struct 
     if (r == 0)
         r = db_run(db, err, "DELETE FROM checkpoints WHERE session = ?",
                    sql_text(checkpoint->session_id));
+    /* Paused sessions have no bound on their number, so their definitions count in the quota. */
+    if (r >= 0 && checkpoint->pause_reason)
+        r = db_run(db, err, "UPDATE images SET size = size + ? WHERE number = ?",
+                   sql_int((int64_t)definition.size), sql_int(checkpoint->image->number));
     if (r >= 0)
         r = db_run(db, err, "UPDATE sessions SET last_used_at = nullif(?, 0) WHERE id = ?",
                    sql_int(checkpoint->last_used_at), sql_text(checkpoint->session_id));

@@ -194,3 +194,33 @@ def test_a_fork_is_checked_against_what_the_key_may_have_now(keyed):
     assert job["stdout"] == "kept\n" + placeholder
     assert "b.example.test" in state_lost(job)
     assert session.view()["network"]["allow"] == ["a.example.test:443"]
+
+
+def test_a_resumed_session_loses_only_what_is_refused_and_can_be_forked(keyed):
+    client = keyed.client.with_key(keyed.create_key("reduced"))
+    for name in ("GONE", "KEPT"):
+        client.put(f"/secrets/{name}", {"value": "v4lue", "hosts": ["a.example.test"]}).expect(200)
+    hosts = {"allow": ["b.example.test", "c.example.test"]}
+    session = Session(client, network=hosts, secrets=["GONE", "KEPT"])
+    session.pause()
+    client.delete("/secrets/GONE").expect(204)
+    ceiling = ("--allow-host", "a.example.test", "--allow-host", "c.example.test")
+    session.client = client.with_key(keyed.rotate_key("reduced", *ceiling))
+
+    with session:
+        warning = state_lost(session.bash("true"))
+        assert "GONE" in warning and "b.example.test" in warning
+        with session.fork()[0] as fork:
+            for view in (session.view(), fork.view()):
+                assert view["secrets"] == ["KEPT"]
+                assert sorted(view["network"]["allow"]) == ["a.example.test:443", "c.example.test"]
+
+
+def test_the_settings_of_paused_sessions_count_in_the_quota(keyed):
+    client = keyed.client.with_key(keyed.create_key("hoarder"))
+    admin = client.with_key(keyed.create_key("counter", "--role", "admin"))
+    before = stored_bytes(admin)
+    with Session(client, env={"LONG": "x" * 100_000}) as session:
+        session.pause()
+        assert stored_bytes(admin) - before > 100_000
+    assert stored_bytes(admin) == before
