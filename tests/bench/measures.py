@@ -249,19 +249,20 @@ frame["name"] = "item " + frame["id"].astype(str)"""
 
 
 def fork_costs(client, rows, rounds):
-    """The median time of a fork and its first call, and the memory that the fork then holds."""
+    """The latencies of a fork with its first call and of a cold import, and the fork's memory."""
     with Session(client) as parent:
         parent.output(FRAME.replace("ROWS", str(rows)))
-        latencies = []
+        latencies, cold = {"cordon": [], "bubblewrap": []}, Bubblewrap()
         for _ in range(rounds):
-            time.sleep(10 * PAUSE_SECONDS)  # The pool refills.
+            time.sleep(5 * PAUSE_SECONDS)  # The pool refills.
+            latencies["bubblewrap"].append(milliseconds(cold.run, "python", "import pandas"))
             start = time.perf_counter()
             fork = parent.fork()[0]
             job = fork.run(f"print(len(frame))  # {next(numbers)}")
-            latencies.append((time.perf_counter() - start) * 1000)
+            latencies["cordon"].append((time.perf_counter() - start) * 1000)
             assert job["stdout"] == f"{rows}\n", job
             fork.delete()
-    return statistics.median(latencies), job["usage"]["peak_memory_bytes"]
+    return latencies, job["usage"]["peak_memory_bytes"]
 
 
 def snapshot_costs(service, megabytes):
@@ -281,12 +282,12 @@ def peak_mb_of(pid):
 
 
 def snapshots(service, scale):
-    cold = sample({"bubblewrap": Bubblewrap()}, "python", "import pandas; print(N)", 5)
     small, small_bytes = fork_costs(service.client, 100_000, max(3, int(20 * scale)))
     work = "A fork with 100,000 rows and its first call, against a cold `import pandas`"
-    yield median_row(work, cold | {"cordon": [small]}, 5)
+    yield median_row(work, small, 5)
     large, large_bytes = fork_costs(service.client, 1_000_000, 3)
-    yield at_most("The same with ten times the rows", "times as long", large / small, 12)
+    growth = statistics.median(large["cordon"]) / statistics.median(small["cordon"])
+    yield at_most("The same with ten times the rows", "times as long", growth, 12)
     yield at_most("That fork's memory", "times as much", large_bytes / small_bytes, 12)
 
     megabytes = max(2, int(200 * scale))
