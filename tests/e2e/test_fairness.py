@@ -102,7 +102,8 @@ def test_many_small_sessions_do_not_push_out_another_keys_large_one(two_keys, la
     for session, mb in steps:
         session.post(HOLD.format(mb=mb))
 
-    wait_for(lambda: any(OUTGREW in (each.view()["end_reason"] or "") for each in small))
+    wait_for(lambda: any(each.view()["status"] == "paused" for each in small))
+    assert large.view()["status"] == "ready"
     assert large.value("len(held) >> 20") == "150"
 
 

@@ -63,7 +63,7 @@ def test_a_session_cannot_grow_into_the_overhead(start_service):
     client = start_service(*COLD, "--memory-budget-mb", 128).client
     start_second_parser(client)
     session = Session(client)
-    session.post("held = b'x' * (100 << 20)")
+    session.post("import time\nheld = b'x' * (100 << 20)\ntime.sleep(30)")
     assert OUTGREW in wait_for(lambda: session.view()["end_reason"], "the session to be ended")
 
 
