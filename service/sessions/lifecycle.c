@@ -363,12 +363,10 @@ static void adopt_settings(struct session *session, const struct session *donor)
     }
 }
 
-static int exchange(struct session *session, struct session *donor, const char *pause_reason,
-                    struct error *err)
+/* Needs `sandboxes_lock`. */
+static int take_over(struct session *session, struct session *donor, const char *pause_reason,
+                     struct error *err)
 {
-    end_activities(session);
-    (void)pthread_mutex_lock(&sandboxes_lock);
-    __attribute__((cleanup(unlock_mutex), unused)) pthread_mutex_t *outer = &sandboxes_lock;
     LOCK(&session->lock);
     int r = check_locked(session, err);
     if (r < 0)
@@ -385,6 +383,14 @@ static int exchange(struct session *session, struct session *donor, const char *
     free(session->pause_reason);
     session->pause_reason = pause_reason ? xstrdup(pause_reason) : NULL;
     return 0;
+}
+
+static int exchange(struct session *session, struct session *donor, const char *pause_reason,
+                    struct error *err)
+{
+    end_activities(session);
+    LOCK(&sandboxes_lock);
+    return take_over(session, donor, pause_reason, err);
 }
 
 int session_replace_sandbox(struct session *session, struct session *donor, struct error *err)

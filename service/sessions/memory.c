@@ -155,6 +155,25 @@ static int64_t expected_growth(struct session *session, int64_t interval_us)
     return MIN((session->idle_bytes - before) * DYING_US / MAX(interval_us, 1), MAX(room, 0));
 }
 
+/* Returns what will come back by itself: all of a session that is being paused, and the copy that
+ * another has made for a snapshot. A killed sandbox's memory is not counted in the first place. */
+static int64_t bytes_being_saved(const struct session_list *live)
+{
+    int64_t bytes = 0;
+    for (size_t i = 0; i < live->count; i++) {
+        struct session *session = live->items[i];
+        LOCK(&session->lock);
+        if (session->end_reason || !session->is_held)
+            continue;
+        if (session->is_losing_sandbox)
+            bytes += session->uploaded_bytes;
+        else
+            bytes += MAX(
+                session->counted_bytes - (session->must_pause ? 0 : session->bytes_before_hold), 0);
+    }
+    return bytes;
+}
+
 bool memory_check_is_near_budget(struct memory_check *check, const struct session_list *live)
 {
     int64_t cpu_before = thread_cpu_us(), now = now_us(), used = 0, growth = 0;
@@ -169,6 +188,8 @@ bool memory_check_is_near_budget(struct memory_check *check, const struct sessio
         session->growth_bytes =
             session->idle_bytes ? MAX(own_growth, session->growth_bytes / 2) : 0;
     }
+    /* This is read first, or a session that died in between would count as staying. */
+    check->leaving = bytes_being_saved(live);
     used += sandboxes_memory_bytes();
     if (growth > MIN_GROWTH_BYTES)
         check->idle_grew_at = now;
@@ -179,7 +200,6 @@ bool memory_check_is_near_budget(struct memory_check *check, const struct sessio
     check->margin = MAX(MAX(of_all, of_idle), check->margin * 7 / 8);
     check->checked_at = now;
     check->used_bytes = used;
-    check->leaving = 0;
 
     int64_t room = overhead_leaves() - used;
     int64_t until_full = (room - check->margin) * 1000 / MAX_BYTES_PER_CORE_PER_MS / core_count();
@@ -211,25 +231,6 @@ bool memory_cannot_wait_for_pauses(const struct memory_check *check)
     return check->used_bytes > overhead_leaves() + excess;
 }
 
-/* Returns what will come back by itself: all of a session that is being paused, and the copy that
- * another has made for a snapshot. A killed sandbox's memory is not counted in the first place. */
-static int64_t bytes_being_saved(const struct session_list *live)
-{
-    int64_t bytes = 0;
-    for (size_t i = 0; i < live->count; i++) {
-        struct session *session = live->items[i];
-        LOCK(&session->lock);
-        if (session->end_reason || !session->is_held)
-            continue;
-        if (session->is_losing_sandbox)
-            bytes += session->uploaded_bytes;
-        else
-            bytes += MAX(
-                session->counted_bytes - (session->must_pause ? 0 : session->bytes_before_hold), 0);
-    }
-    return bytes;
-}
-
 static struct holding choose_key(const struct session_list *live, bool spares_small_keys,
                                  bool needs_idle)
 {
@@ -248,7 +249,7 @@ static struct holding choose_key(const struct session_list *live, bool spares_sm
 struct victim memory_choose_victim(struct memory_check *check, const struct session_list *live)
 {
     int64_t ceiling = overhead_leaves() - check->margin;
-    int64_t staying = check->used_bytes - check->leaving - bytes_being_saved(live);
+    int64_t staying = check->used_bytes - check->leaving;
     /* Running jobs count at their limits here. If even that fits, they cannot pass the budget. */
     if (staying <= ceiling || memory_budget.used - overhead_bytes() <= ceiling)
         return (struct victim){0};
@@ -256,11 +257,12 @@ struct victim memory_choose_victim(struct memory_check *check, const struct sess
     bool is_due_to_jobs = holding_of(NULL, live).bytes <= ceiling;
     struct holding chosen = choose_key(live, is_due_to_jobs, false);
     if (chosen.first_to_go.session && !chosen.first_to_go.is_idle) {
-        struct holding other = choose_key(live, true, true);
+        struct holding other = choose_key(live, false, true);
         chosen = other.first_to_go.session ? other : chosen;
     }
-    /* One that is paused in peace is counted by bytes_being_saved() from now on. */
-    if (!chosen.first_to_go.is_idle || chosen.first_to_go.is_growing)
-        check->leaving += chosen.first_bytes;
+    /* Saving looks like growth and so widens the margin, which is no reason to end a session. */
+    if (!chosen.first_to_go.is_idle && bytes_being_saved(live) && staying <= overhead_leaves())
+        return (struct victim){0};
+    check->leaving += chosen.first_bytes;
     return chosen.first_to_go;
 }

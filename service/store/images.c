@@ -22,8 +22,10 @@
 #include "store/writer.h"
 
 enum { NONCE_SIZE = 12, TAG_SIZE = 16 };
-/* A commit takes no more chunks than this, or CHUNK_BYTES of them, so that jobs hardly wait. */
-enum { MAX_BATCH_CHUNKS = 512 };
+/* A batch of chunks is committed once it has reached either of these, so that jobs hardly wait. */
+enum { MAX_BATCH_CHUNKS = 512, BATCH_BYTES = 500 << 10 };
+_Static_assert(NONCE_SIZE + SMALL_CHUNK_BYTES + TAG_SIZE <= MAX_INLINE_PAYLOAD_BYTES,
+               "a small chunk fits in its row");
 /* These count for a chunk's row, and for an image's reference to a chunk. */
 enum { CHUNK_OVERHEAD_BYTES = 160, REFERENCE_BYTES = 24 };
 
@@ -329,7 +331,7 @@ static int flush(struct image_writer *writer, struct error *err)
 static int enqueue(struct image_writer *writer, struct batched_chunk chunk, struct error *err)
 {
     writer->batch[writer->count++] = chunk;
-    bool is_full = writer->count == MAX_BATCH_CHUNKS || writer->contents.size >= CHUNK_BYTES;
+    bool is_full = writer->count == MAX_BATCH_CHUNKS || writer->contents.size >= BATCH_BYTES;
     return is_full ? flush(writer, err) : 0;
 }
 

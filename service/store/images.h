@@ -13,8 +13,9 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
-/* This is the size in which to cut large contents. */
-enum { CHUNK_BYTES = 2 << 20 };
+/* These are the sizes in which to cut contents. A small chunk goes in the database, and so needs no
+ * file and no sync of its own, which is faster for a few megabytes and slower for many. */
+enum { CHUNK_BYTES = 2 << 20, SMALL_CHUNK_BYTES = 252 << 10 };
 
 struct digest {
     uint8_t bytes[32];

@@ -4,7 +4,6 @@ import json
 
 import pytest
 from load.common import Line
-from load.memory import OUTGREW
 from support.client import wait_for
 from support.e2b_clients import e2b_pointed_at
 from support.jobs import (
@@ -105,6 +104,9 @@ def test_many_small_sessions_do_not_push_out_another_keys_large_one(two_keys, la
     wait_for(lambda: any(each.view()["status"] == "paused" for each in small))
     assert large.view()["status"] == "ready"
     assert large.value("len(held) >> 20") == "150"
+    paused = next(each for each in small if each.view()["status"] == "paused")
+    large.delete()
+    assert paused.value("len(held) >> 20") == "25"
 
 
 def test_workers_is_a_hard_bound_where_it_is_set(two_keys):

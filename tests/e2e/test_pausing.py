@@ -99,9 +99,10 @@ def test_want_of_memory_pauses_idle_sessions(start_service):
 
 
 def test_a_stop_pauses_every_session_even_under_a_call(start_service):
-    service = start_service(*FLAGS, "--drain-ms", "2000")
+    service = start_service(*FLAGS, "--drain-ms", "4000")
     idle, busy = Session(service.client, env={"API_KEY": "k3y-in-env"}), Session(service.client)
     idle.sh("echo c0ntent-of-file > f; n=v4lue-of-variable")
+    idle.output("import socket\nrows, connection = [1, 2], socket.socket()")
     busy.sh("n=2")
     job = busy.start("echo before > f; echo; sleep 600", language="bash")
     service.restart()
@@ -109,8 +110,25 @@ def test_a_stop_pauses_every_session_even_under_a_call(start_service):
     assert {one["status"] for one in service.client.items("/sessions")} == {"paused"}
     job = idle.bash("cat f; echo $n $API_KEY")
     assert job["stdout"] == "c0ntent-of-file\nv4lue-of-variable k3y-in-env\n"
-    assert state_lost(job) is None
+    assert "connection" in state_lost(job)
+    assert idle.value("rows") == "[1, 2]"
     assert busy.sh("cat f; echo $n") == "before\n2\n"
+
+
+def test_a_value_that_hangs_costs_a_stop_only_the_variables(start_service):
+    service = start_service(*FLAGS, "--drain-ms", "1000")
+    session = Session(service.client, limits={"timeout_ms": 300000})
+    session.output("""
+import time
+class Hangs:
+    def __reduce__(self):
+        time.sleep(300)
+stuck = Hangs()
+open("f", "w").write("kept")""")
+    service.restart()
+    job = session.bash("cat f")
+    assert job["stdout"] == "kept"
+    assert "stuck" in state_lost(job)
 
 
 def test_files_are_saved_before_a_stop_waits_for_anything(start_service):

@@ -66,7 +66,6 @@ struct disk {
 /* It does nothing to one that is open. */
 int disk_open(struct disk *disk, const struct sandbox *sandbox, struct error *err);
 void disk_close(struct disk *disk);
-#define auto_disk __attribute__((cleanup(disk_close)))
 /* Returns an O_PATH handle on a directory of the tree, or a negative errno. */
 int disk_open_directory(const struct disk *disk, const struct file_tree *tree, int64_t index);
 
@@ -88,7 +87,6 @@ void file_cache_finish(struct file_cache *cache, const struct file_tree *tree);
 const struct cached_file *file_cache_find(const struct file_cache *cache,
                                           const struct stat *status);
 void file_cache_free(struct file_cache *cache);
-#define auto_file_cache __attribute__((cleanup(file_cache_free)))
 
 /* Adds the files' contents to the image, fills the empty `tree`, and renews `cache`. What cannot be
  * carried is appended to `lost` as {"name", "reason"}. */

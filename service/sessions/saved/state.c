@@ -28,6 +28,7 @@
 #include "sessions/variables.h"
 
 enum { FORMAT = 1 };
+enum { MAX_BYTES_IN_SMALL_CHUNKS = 8 * MIB };
 /* Variables get as long as a call does, but a short timeout_ms must not cost a session its data.
  * Loading them also imports their modules again. */
 enum { MIN_SAVE_MS = 5000, MIN_LOAD_MS = 10000 };
@@ -89,10 +90,11 @@ static int save_python(struct saving *saving, int file, int64_t size, json_t *ob
                        struct error *err)
 {
     auto_buffer struct buffer digests = {0};
-    auto_free char *piece = xrealloc(NULL, CHUNK_BYTES, 1);
+    int64_t step = size <= MAX_BYTES_IN_SMALL_CHUNKS ? SMALL_CHUNK_BYTES : CHUNK_BYTES;
+    auto_free char *piece = xrealloc(NULL, (size_t)step, 1);
     int r = 0;
-    for (int64_t at = 0; r >= 0 && at < size; at += CHUNK_BYTES) {
-        size_t wanted = (size_t)MIN(size - at, CHUNK_BYTES);
+    for (int64_t at = 0; r >= 0 && at < size; at += step) {
+        size_t wanted = (size_t)MIN(size - at, step);
         r = TEMP_FAILURE_RETRY(pread(file, piece, wanted, at)) == (ssize_t)wanted
                 ? add_chunk(saving, (struct bytes){piece, wanted}, &digests, err)
                 : fail(err, EIO, "cannot read the saved variables");
