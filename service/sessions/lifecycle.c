@@ -177,6 +177,7 @@ static int await_turn(struct session *session, bool must_be_alone, const struct 
 static void hold_locked(struct session *session)
 {
     session->is_held = true;
+    session->idle_bytes = 0;
     session->bytes_before_hold = session->counted_bytes;
 }
 
@@ -184,6 +185,8 @@ static void begin_activity_locked(struct session *session, enum activity activit
 {
     touch_locked(session);
     session->activities[activity]++;
+    /* It may begin and end between two checks, and what it allocates is not idle growth. */
+    session->idle_bytes = session->growth_bytes = 0;
     (void)session_retain(session);
 }
 

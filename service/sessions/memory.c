@@ -10,6 +10,7 @@
 #include "base/budget.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/host.h"
 #include "keys/keys.h"
 #include "sandbox/sampling.h"
 
@@ -223,11 +224,21 @@ struct session *memory_choose_idle(const char *owner, const struct session_list 
     return victim.is_idle ? victim.session : NULL;
 }
 
+/* A quarter of a small budget is gone before any pause could end, so there the host's spare memory
+ * counts too. */
+static int64_t passing_excess(void)
+{
+    static int64_t host_bytes;
+    host_bytes = host_bytes ? host_bytes : host_memory_bytes();
+    int64_t spare = MIN((host_bytes - memory_budget.capacity) / 2, INT64_C(512) * MIB);
+    return MAX(memory_budget.capacity / 4, spare);
+}
+
 bool memory_cannot_wait_for_pauses(const struct memory_check *check)
 {
     /* What a job allocates was admitted, and has a bound. Idle sessions' growth has neither. */
     bool is_admitted = now_us() - check->idle_grew_at > GROWTH_MEMORY_US;
-    int64_t excess = is_admitted ? memory_budget.capacity / 4 : -check->margin / 2;
+    int64_t excess = is_admitted ? passing_excess() : -check->margin / 2;
     return check->used_bytes > overhead_leaves() + excess;
 }
 

@@ -44,9 +44,7 @@ struct session {
     /* The registry's lock guards these two. */
     struct session *next;
     bool has_place;
-    /* Only the reaper uses these. `idle_bytes` is 0 if its last check found the session busy. */
-    int checks_past_limit;
-    int64_t idle_bytes, growth_bytes;
+    int checks_past_limit; /* Only the reaper uses it. */
 
     pthread_mutex_t lock;   /* It guards the rest, and `ready.process`. */
     pthread_cond_t changed; /* An activity, a hold or the session has ended. */
@@ -70,8 +68,10 @@ struct session {
     int64_t bytes_before_hold; /* `counted_bytes` when the hold began */
     int64_t counted_bytes;     /* what it holds of `memory_budget` */
     int64_t uploaded_bytes;    /* the part of that which the service wrote into its files */
-    struct buffer notice;      /* the next job's state_lost warning, if not empty */
-    struct context *contexts;  /* see context.h */
+    int64_t idle_bytes;   /* its memory at the reaper's last check; 0 if it has been busy since */
+    int64_t growth_bytes; /* how fast it has lately grown while idle: see memory.c */
+    struct buffer notice; /* the next job's state_lost warning, if not empty */
+    struct context *contexts; /* see context.h */
     struct running_command *commands;
 };
 

@@ -106,7 +106,8 @@ def test_many_small_sessions_do_not_push_out_another_keys_large_one(two_keys, la
     assert large.value("len(held) >> 20") == "150"
     paused = next(each for each in small if each.view()["status"] == "paused")
     large.delete()
-    assert paused.value("len(held) >> 20") == "25"
+    job = paused.run("print(len(held) >> 20)")
+    assert (job["stdout"], job["warnings"]) == ("25\n", [])
 
 
 def test_workers_is_a_hard_bound_where_it_is_set(two_keys):
