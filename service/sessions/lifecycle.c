@@ -110,6 +110,12 @@ int session_check(struct session *session, struct error *err)
     return check_locked(session, err);
 }
 
+int session_unless_ended(struct session *session, int r, struct error *err)
+{
+    int ended = session_check(session, err);
+    return ended < 0 ? ended : r;
+}
+
 int session_check_sandbox(struct session *session, struct error *err)
 {
     LOCK(&session->lock);

@@ -12,6 +12,9 @@ int sessions_publish(struct session *const *sessions, const struct checkpoint *c
 int session_touch(struct session *session, struct error *err);
 /* As session_check(), and it also fails once its sandbox is being taken away. */
 int session_check_sandbox(struct session *session, struct error *err);
+/* A session that ends makes any step fail, or find less than there was. This returns `r`, unless it
+ * has ended, which is then the error. */
+int session_unless_ended(struct session *session, int r, struct error *err);
 bool session_has_ended(struct session *session);
 
 /* An activity keeps the session from being idle, and holds a reference to it. If the session is

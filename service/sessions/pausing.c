@@ -150,7 +150,7 @@ int session_use(struct session *session, enum activity activity, struct error *e
     int r = session_begin_activity(session, activity, err);
     if (r <= 0)
         return r;
-    r = resume(session, err);
+    r = session_unless_ended(session, resume(session, err), err);
     if (r < 0)
         session_end_hold(session);
     else

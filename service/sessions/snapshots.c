@@ -81,9 +81,10 @@ int session_snapshot(struct session *session, json_t *metadata, const struct han
     int64_t started_at = now_us();
     r = take_snapshot(session, metadata, ret, err);
     session_end_hold(session);
-    if (r >= 0)
-        metric_observe(&durations, OPERATION_SNAPSHOT, now_us() - started_at);
-    return r;
+    if (r < 0)
+        return session_unless_ended(session, r, err);
+    metric_observe(&durations, OPERATION_SNAPSHOT, now_us() - started_at);
+    return 0;
 }
 
 int session_restore(struct session *session, const char *snapshot_id, const struct hangup *hangup,
@@ -139,9 +140,10 @@ int session_fork(struct session *session, size_t count, const struct hangup *han
                                 err);
     if (stays_held)
         session_end_hold(session);
-    if (r >= 0)
-        metric_observe(&durations, OPERATION_FORK, now_us() - started_at);
-    return r;
+    if (r < 0)
+        return session_unless_ended(session, r, err);
+    metric_observe(&durations, OPERATION_FORK, now_us() - started_at);
+    return 0;
 }
 
 static const char *owner_seen_by(const struct caller *caller)

@@ -302,6 +302,32 @@ def snapshots(service, scale):
         yield at_most("The service's memory for that", "MB", memory, 64)
 
 
+def pauses(_service, scale):
+    def pause_more(count):
+        sessions = []
+        for _ in range(count):
+            sessions.append(Session(service.client))
+            sessions[-1].upload("f", str(next(numbers)).encode()).expect(200)
+            sessions[-1].pause()
+        return sessions
+
+    def resuming(session):
+        elapsed = milliseconds(lambda: session.download("f").expect(200))
+        session.pause()
+        return elapsed
+
+    count, sample_size = max(20, int(10_000 * scale)), 20
+    with Service() as service:
+        paused = pause_more(sample_size)
+        among_few = statistics.median(map(resuming, paused))
+        before = peak_mb_of(service.pid)
+        paused += pause_more(count - sample_size)
+        memory = peak_mb_of(service.pid) - before
+        among_many = statistics.median(map(resuming, paused[:: count // sample_size]))
+    yield at_most(f"The service's memory for {count:,} paused sessions", "MB", memory, 32)
+    yield at_most(f"Resuming one of them ÷ one of {sample_size}", "×", among_many / among_few, 1.5)
+
+
 def scaling(service, _scale):
     cordon = Cordon(service)
 
@@ -450,6 +476,7 @@ MEASURES = (
     latency,
     session,
     snapshots,
+    pauses,
     throughput,
     human_eval,
     cpu_bound,

@@ -7,6 +7,7 @@ import random
 import signal
 import sqlite3
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import host
@@ -384,3 +385,16 @@ def test_a_resume_ends_no_other_session_to_make_room(start_service):
     idle.sh("head -c 20M /dev/urandom > /tmp/big; head -c 120M /dev/zero > /tmp/f; n=1")
     paused.post("pass").expect(429)
     assert idle.sh("echo $n") == "1\n"
+
+
+def test_a_session_that_is_deleted_as_it_resumes_says_that_it_ended(client):
+    session = Session(client)
+    session.sh("head -c 60M /dev/zero > /tmp/f")
+    session.pause()
+    running = client.metrics()["cordon_sessions"]
+    with ThreadPoolExecutor() as pool:
+        call = pool.submit(session.post, "sleep 600", language="bash")
+        wait_for(lambda: client.metrics()["cordon_sessions"] > running, "it to take a place")
+        session.delete()
+    reply = call.result()
+    assert reply.status in (200, 409) and "it was deleted" in reply.text

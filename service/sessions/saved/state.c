@@ -257,9 +257,7 @@ int state_save(struct session *session, const struct save_options *options, stru
         r = save_once(session, options, image, err);
     }
     budget_give(&descriptor_budget, DESCRIPTORS_OF_CALL);
-    /* A session that ends meanwhile makes any step fail, or find less than there was. */
-    int ended = session_check(session, err);
-    return ended < 0 ? ended : r;
+    return session_unless_ended(session, r, err);
 }
 
 /* Loading */
