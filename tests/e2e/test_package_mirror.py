@@ -1,14 +1,19 @@
 """What the package mirror serves, refuses and keeps, as a program in a sandbox sees it."""
 
 import base64
+import contextlib
 import gzip
 import json
 import os
 import random
+import socket
+import ssl
+import threading
 
 import pytest
+from support.certificates import make_certificate
 from support.client import wait_for
-from support.hosts import Authority, WebHost
+from support.hosts import Authority, TcpHost, WebHost
 from support.packages import basic, fill_folder, wheel
 from support.registries import (
     NPM_MIRROR,
@@ -309,6 +314,37 @@ def test_an_index_with_an_unknown_authority_gets_no_login_unless_it_is_trusted(
     report = service.command("doctor", *FLAGS).stdout
     assert "pip from index.test (with a login); npm from index.test (with a login)" in report
     assert PASSWORD not in report
+
+
+def test_an_index_behind_a_proxy_gets_the_client_certificate(start_service, authority):
+    certificate, key = make_certificate(authority.directory, "client")
+    both = authority.directory / "client.pem"
+    both.write_text(certificate.read_text() + key.read_text())
+
+    def copy(source, target):
+        with contextlib.suppress(OSError):
+            while data := source.recv(65536):
+                target.sendall(data)
+
+    def tunnel(client):
+        assert client.recv(4096).startswith(f"CONNECT {strict.pattern} ".encode())
+        with socket.create_connection((strict.address, strict.port)) as host:
+            client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            threading.Thread(target=copy, args=(host, client), daemon=True).start()
+            copy(client, host)
+
+    with Registry("localhost", authority) as strict, TcpHost("proxy", tunnel) as proxy:
+        strict.tls.verify_mode = ssl.CERT_REQUIRED
+        strict.tls.load_verify_locations(certificate)
+        strict.publish(wheel("g"))
+        env = service_variables(
+            PIP_INDEX_URL=f"{strict.url}/simple",
+            PIP_CERT=authority.certificate,
+            PIP_CLIENT_CERT=both,
+            PIP_PROXY=f"http://{proxy.address}:{proxy.port}",
+        )
+        assert statuses(get(start_service(*FLAGS, env=env), "/simple/g/")[1]) == [200]
+        assert proxy.accepted == 1
 
 
 def test_a_wrong_setting_stops_the_start_without_showing_it(start_service):

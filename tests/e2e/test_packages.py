@@ -157,6 +157,14 @@ print(dateutil.__version__, decorator.VERSION, [m for m in sys.modules if "dateu
             assert fork.output("print(dateutil.__version__, decorator.VERSION)") == "ours 99\n"
 
 
+def test_a_preloaded_package_that_is_in_use_stays_whole(allowing):
+    with Session(allowing) as session:
+        session.output("import dateutil")
+        job = session.run("!uv pip install -q dateutil\nimport dateutil.easter, dateutil")
+        assert succeeds(job) == "" and "dateutil was imported before" in job["stderr"]
+        assert session.value("dateutil.__version__") != "'ours'"
+
+
 def test_uv_installs_into_the_layer_and_takes_the_hosts_packages_as_installed(allowing):
     code = f"""set -e
     uv pip install -q greeter needs-numpy && greet
@@ -213,6 +221,15 @@ def test_npm_installs_and_its_lock_file_works_in_another_sandbox(allowing):
     assert NPM_MIRROR not in files[0]["content"]
     code = "npm ci --silent && node -p 'require(\"@own/tool\")'"
     assert succeeds(bash(allowing, code, files=files)) == "leaf 1.0.0\n"
+
+
+def test_a_fork_has_what_its_parent_installed(allowing):
+    with Session(allowing) as parent:
+        parent.output("!uv pip install -q greeter && npm install --silent leaf\nimport greeter")
+        with parent.fork(1)[0] as fork:
+            assert fork.output("greeter.main()") == "hello 2.0\n"
+            code = "greet && node -p 'require(\"leaf\")'"
+            assert fork.output(code, language="bash") == "hello 2.0\nleaf 1.0.0\n"
 
 
 def test_no_login_is_in_a_sandbox(allowing):
