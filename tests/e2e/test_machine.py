@@ -42,12 +42,15 @@ def test_etc_holds_only_what_any_user_of_the_host_may_read(client):
     shown = output_of(client, "find /etc -type f", language="bash").split("\n")[:-1]
     made_up = {"passwd", "group", "hostname", "hosts", "nsswitch.conf", "resolv.conf", "timezone"}
     for path in map(Path, shown):
-        if path.name not in made_up | {"ld.so.preload"}:
+        if path.name not in made_up | {"ld.so.preload", "pip.conf", "npmrc", "uv.toml"}:
             assert path.stat().st_mode & stat.S_IROTH, path
     private = ["shadow", "machine-id", "fstab", "environment", "ssh", "ssl/private", "apt"]
-    with_passwords = ["pip.conf", "npmrc", "gitconfig", "maven/settings.xml", "R/Renviron.site"]
+    with_passwords = ["gitconfig", "maven/settings.xml", "R/Renviron.site"]
     for name in private + with_passwords:
         assert not [path for path in shown if Path(path).is_relative_to(f"/etc/{name}")]
+    for path in (Path("/etc/pip.conf"), Path("/etc/npmrc")):  # These two are Cordon's own.
+        inside = output_of(client, f"cat {path}", language="bash")
+        assert "retries" in inside and not (path.exists() and path.read_text() == inside)
 
 
 def test_installed_programs_find_their_settings(client):

@@ -152,7 +152,7 @@ def test_an_error_has_the_line_of_the_call_as_it_was_sent(session, code, kind, l
         ("text = '''\n>>> 1\n'''\nprint(repr(text))", "'\\n>>> 1\\n'\n"),
         ("name = 'x'\n!echo {name} $HOME | awk '{print $2, $1}'", "/home/user x\n"),
         ("!sleep 600 &\n!false\nprint(_exit_code)", "1\n"),
-        ("%pip --no-such-option\nprint('on')", "Note: you may need to restart"),
+        ("%pip --no-such-option\nprint('on')", "on\n"),
         ("%matplotlib notebook\nprint('fine')", "fine\n"),
     ],
 )
