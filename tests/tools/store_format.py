@@ -88,7 +88,7 @@ def lasting_things(client, callback_url):
     snapshot = session.snapshot()
     session.output("rows.append(3)")
     session.pause()
-    client.put("/secrets/STORED", {"value": SECRET, "hosts": [HOST]}).expect(201)
+    client.put("/secrets/STORED", {"value": SECRET, "hosts": [HOST]}).expect(200)
     callback = {"url": callback_url, "secret": "whsec_c3RvcmVkIHNpZ25pbmcgc2VjcmV0IGhlcmU="}
     job = client.finished(client.submit("pass", callback=callback)["id"])
     return {"snapshot": snapshot["id"], "paused": session.id, "callback": job["id"]}
