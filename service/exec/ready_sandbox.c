@@ -67,8 +67,9 @@ void ready_sandbox_leave(struct ready_sandbox *ready)
     if (!ready->sandbox)
         return;
     /* The next job is admitted as soon as this one ends, so a large sandbox may not linger. */
-    if (sandbox_recent_memory_bytes(ready->sandbox) >
-        memory_budget.capacity / MAX_LINGERING_SHARE) {
+    int64_t most = memory_budget.capacity / MAX_LINGERING_SHARE;
+    if (sandbox_limits(ready->sandbox)->of[LIMIT_MEMORY_MB] * MIB > most &&
+        sandbox_recent_memory_bytes(ready->sandbox) > most) {
         ready_sandbox_destroy(ready);
         return;
     }

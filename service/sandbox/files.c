@@ -135,11 +135,14 @@ int sandbox_open_parent(const struct sandbox *sandbox, const char *path, bool cr
     bool stays = !path[1] || is_permanent_directory(path);
     for (const char *end; *rest && (*(end = strchrnul(rest, '/')) || stays); rest = end + !!*end) {
         auto_free char *name = xmemdup(rest, (size_t)(end - rest));
-        if (create && mkdirat(directory, name, 0755) < 0 && errno != EEXIST)
-            return -errno;
-        int inner = unlock_directory(open_beneath(directory, name, O_PATH | O_DIRECTORY));
+        int inner = open_beneath(directory, name, O_PATH | O_DIRECTORY);
+        if (inner == -ENOENT && create) {
+            if (mkdirat(directory, name, 0755) < 0 && errno != EEXIST)
+                return -errno;
+            inner = open_beneath(directory, name, O_PATH | O_DIRECTORY);
+        }
         close_fd(&directory);
-        directory = inner;
+        directory = unlock_directory(inner);
         if (inner < 0)
             return inner;
     }

@@ -9,6 +9,7 @@
 #include <Python.h>
 #include <dlfcn.h>
 #include <link.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
 
@@ -37,11 +38,21 @@ static long minor_version(void)
     return strtol(Py_GetVersion() + strlen("3."), NULL, 10);
 }
 
+/* Python caches each look-up by the address of the name. A new string would take a new entry every
+ * time, and a fork would have to copy the page that holds it. */
+static PyObject *get_attribute(PyObject *object, const char *name)
+{
+    PyObject *interned = PyUnicode_InternFromString(name);
+    PyObject *value = interned ? PyObject_GetAttr(object, interned) : NULL;
+    Py_DecRef(interned);
+    return value;
+}
+
 /* Calls a function of _cordon.template, and takes over `arguments`. They are ours, and only fail
  * when the interpreter is beyond use. */
 static PyObject *call(PyObject *hooks, const char *name, PyObject *arguments)
 {
-    PyObject *function = PyObject_GetAttrString(hooks, name);
+    PyObject *function = get_attribute(hooks, name);
     PyObject *result = function ? PyObject_CallObject(function, arguments) : NULL;
     if (!result) {
         PyErr_Print();
@@ -82,7 +93,9 @@ static void flush_streams(void)
     static const char *const names[] = {"stderr", "stdout"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         PyObject *stream = PySys_GetObject(names[i]);
-        Py_DecRef(stream ? PyObject_CallMethod(stream, "flush", NULL) : NULL);
+        PyObject *flush = stream ? get_attribute(stream, "flush") : NULL;
+        Py_DecRef(flush ? PyObject_CallNoArgs(flush) : NULL);
+        Py_DecRef(flush);
         PyErr_Clear();
     }
 }
@@ -164,6 +177,26 @@ static void rehearse(PyObject *hooks)
     Py_DecRef(globals);
     Py_DecRef(path);
     Py_DecRef(call(hooks, "after_rehearsal", NULL));
+    Py_DecRef(get_attribute(hooks, "begin"));
+    Py_DecRef(get_attribute(hooks, "finish"));
+    (void)libraries_loaded();
+}
+
+/* A fork that allocates from the free chunks of the template's heap copies a page for nearly each
+ * one. With those taken, its allocations lie side by side, on pages that its rehearsal touches. */
+static void fill_holes_in_heap(void)
+{
+    enum { MAX_FILLED_BYTES = 2 << 20, SMALLEST_CHUNK = 32 };
+    static void *fillers;
+    struct mallinfo2 heap = mallinfo2();
+    size_t in_holes = heap.fordblks - heap.keepcost;
+    for (size_t i = 0; in_holes <= MAX_FILLED_BYTES && i < in_holes / SMALLEST_CHUNK; i++) {
+        void **filler = malloc(sizeof fillers);
+        if (!filler)
+            return;
+        *filler = fillers;
+        fillers = filler;
+    }
 }
 
 /* What the interpreter does only the first few times, such as binding symbols and specializing
@@ -174,6 +207,7 @@ static void settle(PyObject *hooks)
     for (int i = 0; i < TIMES_TO_SPECIALIZE; i++)
         rehearse(hooks);
     Py_DecRef(call(hooks, "freeze", NULL));
+    fill_holes_in_heap();
 }
 
 static PyObject *serve(__attribute__((unused)) PyObject *self, PyObject *path)
