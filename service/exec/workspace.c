@@ -104,7 +104,8 @@ void workspace_collect(const struct sandbox *sandbox, const struct unchanged_tes
 {
     struct collection collection = {unchanged, outcome, room_for_files(sandbox)};
     int r = sandbox_walk(sandbox, SANDBOX_WORKSPACE, collect_file, &collection);
-    if (r || collection.left_out)
+    /* The workspace is unmounted as soon as its session ends, which may be during a call. */
+    if ((r && r != -ENOENT) || collection.left_out)
         outcome_warn(outcome, "files_omitted",
                      "Some files are left out. At most %d are returned, with UTF-8 names and at "
                      "most 64 directories deep. Sparse ones count in full toward limits.disk_mb "

@@ -219,7 +219,9 @@ def test_a_host_directory_is_kept_from_writes_by_two_layers(real, without, toolc
 def test_no_other_process_or_run_is_visible(real, without):
     mark = uuid.uuid4().hex
     code = f"echo {SECRET} > /tmp/{mark}; echo asleep; sleep 600; true"
-    other_run = start_sleeper(real.client, code=code, language="bash", args=[mark])
+    # It is small, so that the memory budget has room for a compiler beside it.
+    small = {"memory_mb": 16, "timeout_ms": 120000}
+    other_run = start_sleeper(real.client, code=code, language="bash", args=[mark], limits=small)
     with subprocess.Popen(["sh", "-c", "read line", mark], stdin=subprocess.PIPE) as decoy:
         try:
             other_pids = wait_for(

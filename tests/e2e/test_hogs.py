@@ -67,7 +67,9 @@ def test_without_limits_the_same_hogs_have_their_way(options):
 
 
 def test_a_request_is_answered_while_every_core_is_hogged(real):
-    hogs = [real.submit(**probe_request("warm", "hog_cpu", 60000))["id"] for _ in range(3)]
+    # They are small, so that the memory budget has room for the request beside them.
+    hog = probe_request("warm", "hog_cpu", 60000, limits={"memory_mb": 32})
+    hogs = [real.submit(**hog)["id"] for _ in range(3)]
     for job_id in hogs:
         real.wait_for_status(job_id, "running")
     assert output_of(real, "print(6 * 7)") == "42\n"

@@ -120,7 +120,7 @@ def test_a_job_gives_its_compilers_memory_back_once_it_has_its_build(start_servi
 
 
 def test_a_compiler_takes_half_of_a_small_budget_or_what_the_program_may(start_service):
-    service = start_service(*COLD, *UNJUDGED, "--memory-budget-mb", "128", start=False)
+    service = start_service(*COLD, *UNJUDGED, "--memory-budget-mb", "256", start=False)
     (service.directory / "hungry.json").write_text(
         '{"name": "hungry", "file": "a.py", "compile": ["python3", "a.py"], "run": ["true"]}'
     )
@@ -133,11 +133,11 @@ def test_a_compiler_takes_half_of_a_small_budget_or_what_the_program_may(start_s
     assert client.job(sleeper["id"])["status"] == "running"
     client.post(f"/jobs/{sleeper['id']}/cancel")
 
-    heavy = "import time; held = b'x' * (80 << 20); time.sleep(0.3)"
+    heavy = "import time; held = b'x' * (160 << 20); time.sleep(0.3)"
     job = run(client, heavy, small, language="hungry")
     assert job["status"] == "compile_error"
-    assert "needed more than 64 MB. Raise limits.memory_mb" in job["stderr"]
-    assert run(client, heavy, {"memory_mb": 128}, language="hungry")["status"] == "succeeded"
+    assert "needed more than 128 MB. Raise limits.memory_mb" in job["stderr"]
+    assert run(client, heavy, {"memory_mb": 256}, language="hungry")["status"] == "succeeded"
 
 
 def test_the_compiler_never_sees_the_requests_variables(client):
