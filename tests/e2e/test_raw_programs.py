@@ -94,10 +94,11 @@ def test_other_clients_are_refused_only_for_a_comment(client):
     assert_refused(post("bash", b"echo one# nextecho two"))
 
 
-def test_a_language_that_states_no_comments_needs_a_newline(start_service, tmp_path):
+def test_a_language_that_states_no_comments_needs_a_newline(start_service):
     definition = {"name": "plain", "file": "main.txt", "run": ["cat", "main.txt"]}
-    (tmp_path / "languages").mkdir()
-    (tmp_path / "languages/plain.json").write_text(json.dumps(definition))
-    client = start_service("--start", "cold", "--languages", str(tmp_path / "languages")).client
+    service = start_service("--start", "cold", start=False)
+    (service.directory / "plain.json").write_text(json.dumps(definition))
+    service.flags += ["--languages", service.directory]
+    client = service.start().client
     assert_refused(client.post("/execute?language=plain", body=b"one").json)
     assert client.post("/execute?language=plain", body=b"one\n").json["stdout"] == "one\n"
