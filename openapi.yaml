@@ -1749,8 +1749,9 @@ components:
             `queued` and `running` are not final. `failed`: a non-zero exit or a signal. `timeout`: past
             `timeout_ms` or `cpu_ms`. `memory_limit`: killed for memory. `compile_error`: the compiler's
             message is in `stderr`. `blocked`: the analysis said `block`, and nothing ran.
+            `stopped`: the program began an act that the rules block, and was ended there.
             `interrupted`: the service stopped or failed while it ran.
-          enum: [queued, running, succeeded, failed, timeout, memory_limit, compile_error, blocked, cancelled, interrupted]
+          enum: [queued, running, succeeded, failed, timeout, memory_limit, compile_error, blocked, stopped, cancelled, interrupted]
         language:
           type: string
         sha256:

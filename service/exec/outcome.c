@@ -20,6 +20,7 @@ const char *const status_names[STATUS_COUNT + 1] = {
     [STATUS_MEMORY_LIMIT] = "memory_limit",
     [STATUS_COMPILE_ERROR] = "compile_error",
     [STATUS_BLOCKED] = "blocked",
+    [STATUS_STOPPED] = "stopped",
     [STATUS_CANCELLED] = "cancelled",
     [STATUS_INTERRUPTED] = "interrupted",
 };

@@ -18,7 +18,8 @@ enum status {
     STATUS_TIMEOUT,
     STATUS_MEMORY_LIMIT,
     STATUS_COMPILE_ERROR,
-    STATUS_BLOCKED,
+    STATUS_BLOCKED, /* Nothing ran. */
+    STATUS_STOPPED, /* It began an act that the rules block, and was ended there. */
     STATUS_CANCELLED,
     STATUS_INTERRUPTED,
     STATUS_COUNT,

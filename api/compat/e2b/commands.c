@@ -74,6 +74,7 @@ struct command_stream {
 static const char *const error_codes[STATUS_COUNT] = {
     [STATUS_TIMEOUT] = "deadline_exceeded",
     [STATUS_BLOCKED] = "permission_denied",
+    [STATUS_STOPPED] = "permission_denied",
     [STATUS_CANCELLED] = "canceled",
     [STATUS_INTERRUPTED] = "unavailable",
 };

@@ -71,6 +71,7 @@ static const char *name_of_error(const struct job_result *job)
         [STATUS_FAILED] = "ProcessError",          [STATUS_TIMEOUT] = "TimeoutError",
         [STATUS_MEMORY_LIMIT] = "MemoryError",     [STATUS_BLOCKED] = "ExecutionBlocked",
         [STATUS_CANCELLED] = "ExecutionCancelled", [STATUS_INTERRUPTED] = "ExecutionInterrupted",
+        [STATUS_STOPPED] = "ExecutionStopped",
     };
     bool exited = job->status == STATUS_FAILED && !job->signal;
     bool is_python = job->language && job->language->session == SESSION_PYTHON;

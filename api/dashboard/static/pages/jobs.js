@@ -22,6 +22,7 @@ const STATUS_FILTERS = [
     "memory_limit",
     "compile_error",
     "blocked",
+    "stopped",
     "cancelled",
     "interrupted",
   ].map((name) => [name, format.words(name)]),

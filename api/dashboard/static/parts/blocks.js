@@ -9,7 +9,7 @@ const NAMES_BY_TONE = {
   live: ["running", "busy", "building", "low"],
   warn: ["timeout", "memory_limit", "warn", "medium", "starting", "draining"],
   bad: ["failed", "compile_error", "high", "critical", "failing", "unable_to_store", "off"],
-  stop: ["blocked", "block"],
+  stop: ["blocked", "stopped", "block"],
 };
 
 /** The colour of a status, a level or an action. One that is not known is plain. */
