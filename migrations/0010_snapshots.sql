@@ -62,6 +62,13 @@ CREATE INDEX snapshots_by_owner ON snapshots (owner, number);
 CREATE INDEX snapshots_by_image ON snapshots (image);
 CREATE INDEX checkpoints_by_image ON checkpoints (image);
 
+-- With these, the service counts, recovers and expires sessions without reading the paused ones,
+-- whose rows would otherwise fill the page cache of every connection.
+CREATE INDEX checkpoints_by_pause ON checkpoints (paused_at);
+CREATE INDEX checkpoints_by_expiry ON checkpoints (expires_at) WHERE expires_at IS NOT NULL;
+DROP INDEX sessions_by_end;
+CREATE INDEX sessions_by_end ON sessions (ended_at, id);
+
 CREATE VIEW unheld_images AS
     SELECT number FROM images WHERE NOT is_pending
     AND NOT EXISTS (SELECT 1 FROM snapshots WHERE image = images.number)

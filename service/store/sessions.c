@@ -233,9 +233,9 @@ void store_sessions_recover(const char *reason)
     db_write_later(recover, (void *)reason, announce_end);
 }
 
-#define EXPIRED                                                                                \
-    "SELECT session FROM checkpoints WHERE paused_at < ?1 OR (paused_at AND expires_at < ?2) " \
-    "LIMIT 1"
+#define EXPIRED                                                      \
+    "SELECT session FROM checkpoints WHERE paused_at < ?1 UNION ALL" \
+    " SELECT session FROM checkpoints WHERE expires_at < ?2 AND paused_at IS NOT NULL LIMIT 1"
 
 /* Each is a change of its own, since deleting its image can take a while. */
 static int expire_one(struct db *db, void *cutoff, struct error *err)
@@ -275,7 +275,7 @@ int64_t store_sessions_count_paused(void)
     int64_t count = 0;
     db_flush();
     auto_reader struct db *db = db_reader();
-    (void)db_integer(db, &count, &ignored, "SELECT count(paused_at) FROM checkpoints");
+    (void)db_integer(db, &count, &ignored, "SELECT count(*) FROM checkpoints WHERE paused_at > 0");
     return count;
 }
 

@@ -250,7 +250,8 @@ def test_ten_thousand_paused_sessions_cost_no_memory_and_old_ones_end(start_serv
     old.wait_for_status("ended")
     assert "--retain-days" in old.view()["end_reason"]
     assert service.client.metrics()["cordon_sessions_paused"] == 10001
-    assert resident_bytes(service) - with_two < 16 * MIB
+    # Their rows take 9 MB. One connection's page cache is 2 MB, and summing their sizes fills it.
+    assert resident_bytes(service) - with_two < 8 * MIB
     assert kept.sh("cat f") == "kept\n"
 
 
