@@ -8,4 +8,12 @@ enum { NODE_NAME_MAX = 32, ID_SIZE = 80 };
  * neighbours in the database's index. */
 void new_id(const char *kind, char id[ID_SIZE]);
 
+enum { LABEL_DIGITS = 25 };
+
+/* Writes an id that can be part of a host name: the node's name, and then LABEL_DIGITS digits in
+ * base 32. Nine are the time, and the other sixteen are 80 random bits. */
+void new_label(char id[ID_SIZE]);
+/* Whether it has that form, for any node. */
+bool is_label(const char *text);
+
 bool is_node_name(const char *name);

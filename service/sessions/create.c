@@ -117,6 +117,9 @@ json_t *session_describe_checkpoint(struct session *session, struct checkpoint *
     json_t *definition =
         json_pack("{s:O?, s:s, s:b, s:s?}", "request", session->request, "secret", session->secret,
                   "marks_values", session->marks_values, "template", session->template);
+    (void)json_object_set_new(definition, "ports",
+                              json_pack("{s:b, s:s}", "needs_token", session->ports.needs_token,
+                                        "host", session->ports.host));
     checkpoint->session_id = session->id;
     checkpoint->owner = session->caller.owner;
     checkpoint->definition = definition;
@@ -135,6 +138,14 @@ static struct limits limits_within_ceilings(const json_t *stored)
             limits.of[limit] = MIN(value, config.max_limits.of[limit]);
     }
     return limits;
+}
+
+static struct port_policy port_policy_of(const json_t *stored)
+{
+    struct port_policy policy = {json_is_true(json_object_get(stored, "needs_token"))};
+    (void)snprintf(policy.host, sizeof policy.host, "%s",
+                   json_bytes(json_object_get(stored, "host")).data);
+    return policy;
 }
 
 struct session *session_of_record(const struct session_record *record, const json_t *definition)
@@ -166,6 +177,7 @@ struct session *session_of_record(const struct session_record *record, const jso
     session->marks_values = json_is_true(json_object_get(definition, "marks_values"));
     const char *template = json_text_member(definition, "template");
     session->template = template ? xstrdup(template) : NULL;
+    session->ports = port_policy_of(json_object_get(definition, "ports"));
     session->request = json_incref(json_object_get(definition, "request"));
     session->idle_timeout_ms =
         json_integer_value(json_object_get(record->settings, "idle_timeout_ms"));
@@ -251,6 +263,16 @@ int session_rebuild(struct session *session, const struct image *image,
 }
 
 /* New sessions */
+
+static void session_adopt_options(struct session *session, const struct session_options *options)
+{
+    if (options->template) /* E2B's clients put a sandbox's id in host names. */
+        new_label(session->id);
+    session->marks_values = options->marks_values;
+    session->template = options->template ? xstrdup(options->template) : NULL;
+    session->ports = options->ports;
+    session->expires_at = options->lifetime_ms ? deadline_in_ms(options->lifetime_ms) : NEVER;
+}
 
 static int publish_with_checkpoints(const struct session_list *list,
                                     const struct checkpoint *origin, struct error *err)
@@ -340,9 +362,7 @@ int sessions_create(const struct session_request *request, const struct session_
         r = build(request, false, &session, err);
     if (r < 0)
         return r;
-    session->marks_values = options->marks_values;
-    session->template = options->template ? xstrdup(options->template) : NULL;
-    session->expires_at = options->lifetime_ms ? deadline_in_ms(options->lifetime_ms) : NEVER;
+    session_adopt_options(session, options);
     session->contexts = context_new(session, language_default(),
                                     options->directory ? options->directory : SANDBOX_WORKSPACE);
     r = sessions_publish(&session, NULL, 1, err);

@@ -89,6 +89,11 @@ const char *session_template(const struct session *session)
     return session->template;
 }
 
+const struct port_policy *session_port_policy(const struct session *session)
+{
+    return &session->ports;
+}
+
 const struct limits *session_limits(const struct session *session)
 {
     return &session->limits;

@@ -33,6 +33,7 @@ struct session {
     enum on_idle on_idle;
     bool marks_values;
     char *template;
+    struct port_policy ports;
 
     /* These go with the sandbox, and are empty in a paused session. */
     struct strings env; /* the system's variables, and then its own */

@@ -17,6 +17,12 @@ void sessions_stop(void);
 /* A handle on a session: running, paused or ended. */
 struct session;
 
+/* How an E2B sandbox's ports are reached, which is by its id and without being opened. */
+struct port_policy {
+    bool needs_token;
+    char host[256]; /* The Host that its servers are given, with ${PORT} in it. It may be empty. */
+};
+
 /* What a POST /sessions body cannot say. Zero is the native behaviour. */
 struct session_options {
     const char *directory; /* where the first context starts; NULL for /workspace */
@@ -25,6 +31,7 @@ struct session_options {
     bool marks_values;
     const char
         *template; /* what an E2B sandbox was asked for as; it is only kept, and may be NULL */
+    struct port_policy ports;
 };
 #define SESSION_VALUE_MARK "application/x-cordon-value"
 
@@ -64,6 +71,7 @@ const char *session_id(const struct session *session);
 const char *session_secret(const struct session *session);
 /* The `template` of its options. A fork has none. */
 const char *session_template(const struct session *session);
+const struct port_policy *session_port_policy(const struct session *session);
 /* The defaults for job_request_parse() of its calls. */
 const struct limits *session_limits(const struct session *session);
 /* Overwrites `ret` with a copy of what it may reach. */

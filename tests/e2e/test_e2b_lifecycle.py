@@ -1,5 +1,6 @@
 """E2B on a service with keys, a node name and low ceilings; and the JavaScript client."""
 
+import re
 import subprocess
 from datetime import datetime, timedelta, timezone
 
@@ -46,7 +47,7 @@ def seconds_left(sandbox):
 
 def test_create_connect_and_kill():
     sandbox = Sandbox.create(metadata={"user": "ada"})
-    assert sandbox.sandbox_id.startswith("east-1-")
+    assert re.fullmatch("east-1[0-9a-v]{25}", sandbox.sandbox_id)
     info = sandbox.get_info()
     assert (info.template_id, info.metadata) == ("code-interpreter-v1", {"user": "ada"})
     sandbox.run_code("x = 5")

@@ -39,7 +39,7 @@ static char *describe_unsupported(const struct request *request)
 /* The sandbox may have ended before the request or during it. */
 static bool is_gone(const struct request *request, const struct error *err)
 {
-    const char *id = request_header(request, E2B_SANDBOX_HEADER);
+    const char *id = e2b_sandbox_id(request);
     return (err->kind == ERROR_NOT_FOUND || err->kind == ERROR_CONFLICT) && id &&
            !e2b_sandbox_is_live(id);
 }

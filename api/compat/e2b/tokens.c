@@ -20,6 +20,11 @@ static int check_user(const struct request *request, struct error *err)
     return 0;
 }
 
+const char *e2b_sandbox_id(const struct request *request)
+{
+    return request_header(request, E2B_SANDBOX_HEADER);
+}
+
 char *e2b_token(const struct session *session, int64_t key_serial)
 {
     return keys_make_token(key_serial, session_secret(session));
@@ -32,7 +37,7 @@ static void release_session(void *session)
 
 int e2b_open_sandbox(struct request *request, struct error *err)
 {
-    const char *id = request_header(request, E2B_SANDBOX_HEADER);
+    const char *id = e2b_sandbox_id(request);
     if (!id)
         return refuse_field(err, E2B_SANDBOX_HEADER, "this header must name the sandbox");
     /* Clients are given one secret under two names, and send either or both. */

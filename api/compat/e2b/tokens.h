@@ -6,6 +6,9 @@
 
 #define E2B_SANDBOX_HEADER "E2b-Sandbox-Id"
 
+/* Returns the id of the sandbox that the request names, or NULL. */
+const char *e2b_sandbox_id(const struct request *request);
+
 /* Returns the token with which one key opens one sandbox, to free(). It ends with that key. */
 char *e2b_token(const struct session *session, int64_t key_serial);
 
