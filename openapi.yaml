@@ -145,6 +145,11 @@ paths:
           schema:
             type: string
           example: queued,running
+        - name: passed
+          in: query
+          description: List only graded jobs that passed, or that did not.
+          schema:
+            type: boolean
         - name: sha256
           in: query
           description: List only jobs whose code has this hash.
@@ -1547,6 +1552,22 @@ components:
           description: Standard input, exactly as sent.
         stdin_encoding:
           $ref: "#/components/schemas/Encoding"
+        expected_output:
+          type: [string, "null"]
+          description: What standard output should be. The job then has `passed`. It never enters the sandbox, and all of the output is compared, also past `output_bytes`.
+        expected_output_encoding:
+          $ref: "#/components/schemas/Encoding"
+        compare:
+          type: [string, "null"]
+          description: |
+            `lines`: white space at the end of a line, and empty lines at the end, do not count. `tokens`: any
+            white space is alike. `exact`: every byte counts. `judge0`: as `lines`, with NUL as white space.
+          enum: [lines, tokens, exact, judge0, null]
+          default: lines
+        tolerance:
+          type: [number, "null"]
+          description: With `tokens`, two decimal numbers are equal within this absolute or relative error.
+          minimum: 0
         args:
           type: [array, "null"]
           description: The program's arguments.
@@ -1711,7 +1732,7 @@ components:
             $ref: "#/components/schemas/BatchJob"
         stop_on_failure:
           type: [boolean, "null"]
-          description: After a job that does not succeed, the rest are `cancelled`.
+          description: After a job that does not succeed, or does not pass, the rest are `cancelled`.
           default: false
         async:
           type: [boolean, "null"]
@@ -1739,7 +1760,7 @@ components:
 
     JobSummary:
       type: object
-      required: [id, status, language, sha256, exit_code, signal, error, usage, analysis, limits, environment, session_id, metadata, created_at, started_at, finished_at]
+      required: [id, status, language, sha256, exit_code, signal, passed, mismatch, error, usage, analysis, limits, environment, session_id, metadata, created_at, started_at, finished_at]
       properties:
         id:
           type: string
@@ -1762,6 +1783,22 @@ components:
         signal:
           type: [string, "null"]
           description: The signal that ended it, such as `SIGSEGV`.
+        passed:
+          type: [boolean, "null"]
+          description: Whether it succeeded and its output matches `expected_output`. It is null without one, and until the job ends.
+        mismatch:
+          type: [object, "null"]
+          description: The first line, or token, that differs from `expected_output`. A long one is cut, with `…`, to about 200 bytes around the difference.
+          required: [line, expected, got]
+          additionalProperties: false
+          properties:
+            line:
+              type: integer
+              description: The line of the program's output, from 1.
+            expected:
+              type: string
+            got:
+              type: string
         stdout_truncated:
           type: boolean
         stderr_truncated:
@@ -1960,6 +1997,12 @@ components:
       type: object
       required: [items]
       properties:
+        graded:
+          type: integer
+          description: How many of the jobs have an `expected_output`. It is absent if none has, and from an asynchronous batch.
+        passed:
+          type: integer
+          description: How many of those passed.
         items:
           type: array
           items:

@@ -8,8 +8,9 @@ struct execution {
     struct bytes input;
     bool line_buffered;
     const struct limits *limits;
-    const struct run_observer *observer; /* It may be NULL. */
-    const struct tool_runner *tools;     /* It may be NULL too. */
+    const struct run_observer *observer;   /* It may be NULL. */
+    const struct tool_runner *tools;       /* It may be NULL too. */
+    const struct expectation *expectation; /* So may this. */
 };
 
 /* Gives the command its streams, runs it, and fills an initialised outcome except for its

@@ -71,6 +71,7 @@ void outcome_free(struct outcome *outcome)
         free(outcome->warnings.items[i].message);
     free(outcome->warnings.items);
     run_error_free(&outcome->error);
+    mismatch_free(&outcome->mismatch);
     denials_free(&outcome->denials);
     json_decref(outcome->results);
     *outcome = (struct outcome){0};

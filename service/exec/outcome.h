@@ -7,6 +7,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "base/limits.h"
+#include "exec/comparison.h"
 #include "network/gateway.h"
 
 /* Every status after STATUS_RUNNING is final. */
@@ -80,6 +81,8 @@ struct outcome {
     int signal;                         /* It is 0 unless a signal ended the program. */
     struct buffer output[STREAM_COUNT]; /* Each is valid UTF-8. */
     bool truncated[STREAM_COUNT];
+    bool output_matches; /* All of stdout was compared, and is as expected. */
+    struct mismatch mismatch;
     struct run_error error; /* It is zero if the run has succeeded. */
     struct denials denials;
     struct warnings warnings;

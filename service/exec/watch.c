@@ -51,6 +51,7 @@ struct watcher {
     struct outcome *outcome;
     int sources[SOURCE_COUNT]; /* One that is not listened to is -1. */
     struct capture captures[STREAM_COUNT];
+    struct comparison comparison;
     struct channel *channel;
     int denials_read, refusals_read;
     int64_t forks_counted;
@@ -86,13 +87,24 @@ static void stream_out(const struct watcher *watcher, enum stream stream, struct
         watcher->observer.output(watcher->observer.context, stream, text);
 }
 
+static bool is_graded(const struct watcher *watcher)
+{
+    return watcher->spec->expectation && watcher->spec->expectation->output.data;
+}
+
+static void take_output(struct watcher *watcher, enum stream stream, struct bytes output)
+{
+    if (stream == STREAM_STDOUT && is_graded(watcher))
+        comparison_add(&watcher->comparison, output);
+    stream_out(watcher, stream, capture_add(&watcher->captures[stream], output));
+}
+
 static ssize_t read_output(struct watcher *watcher, enum stream stream)
 {
     char chunk[CHUNK_BYTES];
     ssize_t got = read(watcher->sources[stream], chunk, sizeof chunk);
     if (got > 0)
-        stream_out(watcher, stream,
-                   capture_add(&watcher->captures[stream], (struct bytes){chunk, (size_t)got}));
+        take_output(watcher, stream, (struct bytes){chunk, (size_t)got});
     else if (!got || errno != EAGAIN)
         watcher->sources[stream] = -1;
     return got;
@@ -429,6 +441,29 @@ static void finish_output(struct watcher *watcher, enum stream stream)
     watcher->outcome->truncated[stream] = capture->truncated;
 }
 
+/* An editor may have added either to a file of answers, and neither shows when it is printed. */
+static void warn_of_invisible_bytes(struct outcome *outcome)
+{
+    struct bytes expected = buffer_bytes(&outcome->mismatch.expected);
+    struct bytes got = buffer_bytes(&outcome->mismatch.got);
+    bool has_bom =
+        utf8_without_bom(expected).size < expected.size && utf8_without_bom(got).size == got.size;
+    if (has_bom || (bytes_end_with(expected, "\r") && !bytes_end_with(got, "\r")))
+        outcome_warn(outcome, "exact_comparison",
+                     "expected_output has %s, which the program did not print. \"compare\": "
+                     "\"exact\" counts that, and \"lines\" does not.",
+                     has_bom ? "a byte order mark (BOM)" : "CRLF line ends");
+}
+
+static void finish_comparison(struct watcher *watcher)
+{
+    struct outcome *outcome = watcher->outcome;
+    outcome->mismatch = comparison_end(&watcher->comparison);
+    outcome->output_matches = !outcome->mismatch.line;
+    if (watcher->spec->expectation->mode == COMPARE_EXACT)
+        warn_of_invisible_bytes(outcome);
+}
+
 /* pip, uv and npm remove what they have unpacked when it does not fit, so only their words tell. */
 static bool ran_out_of_disk(const struct watcher *watcher)
 {
@@ -469,6 +504,8 @@ static void finish(struct watcher *watcher)
     }
     for (int stream = 0; stream < STREAM_COUNT; stream++)
         finish_output(watcher, stream);
+    if (is_graded(watcher))
+        finish_comparison(watcher);
     read_denials(watcher);
     measure(watcher);
     meter_stop(&watcher->meter);
@@ -513,6 +550,8 @@ void watch(const struct watch_spec *spec, struct outcome *outcome)
     };
     if (watcher.channel->is_starting)
         watcher.stage_ends_at += START_PATIENCE_US;
+    if (is_graded(&watcher))
+        watcher.comparison = comparison_begin(spec->expectation);
     watcher.channel->results = outcome->results;
     meter_start(&watcher.meter, spec->sandbox, process_id(spec->process), &spec->baseline);
     schedule_measuring(&watcher);

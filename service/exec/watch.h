@@ -31,6 +31,7 @@ struct watch_spec {
     struct channel *channel;
     struct tool_server *tools; /* It may be NULL. The watch stops it. */
     const struct limits *limits;
+    const struct expectation *expectation; /* It may be NULL. */
     /* Secrets among these variables are masked in denials. Either list may be NULL. */
     const struct strings *env, *session_env;
     struct stop_policy stop;

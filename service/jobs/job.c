@@ -82,6 +82,7 @@ static struct job *create_queued(int64_t number, const struct job_request *reque
     job->inline_bytes = request->inline_bytes;
     job->needs[RESOURCE_MEMORY] = run_memory_need(&request->program);
     job->has_tools = request->program.tools != NULL;
+    job->is_graded = request->program.expectation.output.data != NULL;
     job->needs[RESOURCE_DESCRIPTORS] =
         DESCRIPTORS_OF_RUN + (job->has_tools ? DESCRIPTORS_OF_TOOLS : 0);
     job->async = request->async;

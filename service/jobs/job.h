@@ -47,6 +47,7 @@ struct job {
     struct job_host *host;                /* or NULL */
     bool async;
     bool has_tools;
+    bool is_graded;        /* It has an expected output. */
     bool is_bulk;          /* See `struct submission`. */
     bool durable;          /* It is stored from its submission on, and not only at its end. */
     bool dies_with_caller; /* It is cancelled if its submitter hangs up before being answered. */
@@ -122,6 +123,14 @@ struct job *job_create(int64_t number, struct job_request *request);
 int job_create_in_batch(int64_t number, json_t *body, struct batch_defaults *defaults,
                         struct job **ret, struct error *err);
 struct job *job_retain(struct job *job);
+
+/* Tells whether a job whose outcome is known has succeeded, with the right output if it is graded.
+ */
+static inline bool job_has_passed(const struct job *job)
+{
+    return job->outcome.status == STATUS_SUCCEEDED &&
+           (!job->is_graded || job->outcome.output_matches);
+}
 
 /* Lends the request until job_return_request(). Fails once the job has ended. */
 int job_borrow_request(struct job *job, struct job_request **ret, struct error *err);

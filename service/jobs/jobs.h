@@ -149,6 +149,7 @@ struct job_filter {
     unsigned statuses;               /* 1 << status for each wanted; 0 for all */
     const char *sha256, *session_id; /* or NULL */
     json_t *metadata;                /* an object whose every member must match, or NULL */
+    const json_t *passed;            /* true or false, or NULL */
     int64_t updated_after;           /* wall_us(), or 0 */
 };
 

@@ -563,8 +563,8 @@ static void release_worker(struct job *job)
 {
     TAILQ_REMOVE(&running, job, in_list);
     scheduler_release(job);
-    enum status status = job->outcome.status;
-    if (!job->queue->stop_on_failure || status == STATUS_SUCCEEDED || status == STATUS_CANCELLED)
+    if (!job->queue->stop_on_failure || job_has_passed(job) ||
+        job->outcome.status == STATUS_CANCELLED)
         return;
     for (struct job *later; (later = TAILQ_FIRST(&job->queue->waiting));) {
         outcome_fail(&later->outcome, STATUS_CANCELLED, NOT_RUN_AFTER_FAILURE);

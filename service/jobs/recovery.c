@@ -29,14 +29,16 @@ struct recovery {
     size_t abandoned_count, queued_count;
 };
 
-/* The summary of a queued job leaves out its metadata, so that comes from the request. */
-static void restore_metadata(struct job *job, const struct batch_defaults *defaults)
+/* The summary of a queued job leaves out its metadata, and that of an unfinished one does not tell
+ * whether it is graded. So those come from the request. */
+static void restore_from_request(struct job *job, const struct batch_defaults *defaults)
 {
     json_auto_t *own = NULL;
     struct error ignored;
     if (store_job_read_redacted_request(job->number, &own, &ignored) < 0)
         return;
     json_auto_t *body = defaults ? merge_bodies(defaults->body, own) : json_incref(own);
+    job->is_graded = json_member(body, "expected_output") != NULL;
     if (field_metadata((struct fields){body}, &job->metadata, &ignored) >= 0 && job->metadata)
         (void)json_object_set(job->summary, "metadata", job->metadata);
 }
@@ -51,8 +53,8 @@ static void abandon(struct recovery *recovery, int64_t number, struct stored_job
     outcome_fail(&job->outcome, status, "%s", why);
     job->finished_at = wall_us();
     job->layout = json_object();
+    restore_from_request(job, recovery->current.defaults);
     summary_abandon(job);
-    restore_metadata(job, recovery->current.defaults);
     recovery->abandoned[recovery->abandoned_count++] = job;
     recovery->current.has_failure = true;
 }

@@ -74,6 +74,21 @@ static json_t *describe_error(const struct outcome *outcome)
     return object_of(members, COUNT_OF(members));
 }
 
+static json_t *describe_passed(const struct job *job, enum status status)
+{
+    return job->is_graded && status > STATUS_RUNNING ? json_boolean(job_has_passed(job))
+                                                     : json_null();
+}
+
+static json_t *describe_mismatch(const struct mismatch *mismatch)
+{
+    if (!mismatch->line)
+        return json_null();
+    return json_pack("{s:I, s:o, s:o}", "line", (json_int_t)mismatch->line, "expected",
+                     json_of_bytes(buffer_bytes(&mismatch->expected)), "got",
+                     json_of_bytes(buffer_bytes(&mismatch->got)));
+}
+
 json_t *summary_of_denial(const struct counted_denial *denial)
 {
     return json_pack("{s:s, s:s, s:I, s:s}", "kind", denial->kind, "target", denial->target,
@@ -146,6 +161,8 @@ static json_t *describe(const struct job *job, struct moment moment)
         {"sha256", json_string_nocheck(job->sha256)},
         {"exit_code", exited ? json_integer(outcome->exit_code) : json_null()},
         {"signal", describe_signal(outcome->signal)},
+        {"passed", describe_passed(job, moment.status)},
+        {"mismatch", describe_mismatch(&outcome->mismatch)},
         {"stdout_truncated", json_boolean(outcome->truncated[STREAM_STDOUT])},
         {"stderr_truncated", json_boolean(outcome->truncated[STREAM_STDERR])},
         {"error", describe_error(outcome)},
@@ -191,6 +208,7 @@ void summary_abandon(struct job *job)
     json_t *summary = job->summary;
     (void)json_object_set_new(summary, "error", describe_error(&job->outcome));
     (void)json_object_set_new(summary, "status", json_string(status_names[job->outcome.status]));
+    (void)json_object_set_new(summary, "passed", describe_passed(job, job->outcome.status));
     (void)json_object_set_new(summary, "finished_at", json_of_time(job->finished_at));
     (void)json_object_del(json_object_get(summary, "usage"), "memory_bytes");
 }
@@ -244,6 +262,8 @@ void summary_read(struct job *job)
     if (json_member(summary, "exit_code"))
         outcome->exit_code = (int)integer_at(summary, "exit_code");
     outcome->signal = read_signal(text_at(summary, "signal"));
+    job->is_graded = json_member(summary, "passed") != NULL;
+    outcome->output_matches = json_is_true(json_member(summary, "passed"));
     outcome->truncated[STREAM_STDOUT] = json_is_true(json_member(summary, "stdout_truncated"));
     outcome->truncated[STREAM_STDERR] = json_is_true(json_member(summary, "stderr_truncated"));
     outcome->usage = (struct usage){.wall_us = duration_at(usage, "wall_ms"),
@@ -273,6 +293,10 @@ void summary_complete(json_t *job)
 {
     if (json_object_get(job, "denials") && !json_object_get(job, "connections"))
         (void)json_object_set_new(job, "connections", json_array());
+    if (!json_object_get(job, "passed"))
+        (void)json_object_set_new(job, "passed", json_null());
+    if (!json_object_get(job, "mismatch"))
+        (void)json_object_set_new(job, "mismatch", json_null());
     json_t *usage = json_object_get(job, "usage");
     if (!usage || json_object_get(usage, "cpu_wait_ms"))
         return;

@@ -4,6 +4,7 @@
 #include "base/buffer.h"
 #include "base/limits.h"
 #include "base/strings.h"
+#include "exec/comparison.h"
 #include "exec/input_file.h"
 #include "languages/language.h"
 #include "network/access.h"
@@ -15,6 +16,7 @@ struct program {
     const struct language *language;
     struct bytes code;  /* It has no BOM or Markdown fence, and is run and analysed as it is. */
     struct bytes input; /* Standard input. */
+    struct expectation expectation; /* Only the service reads it, and no sandbox is given it. */
     struct strings args, compile_args;
     struct strings env; /* NAME=VALUE */
     struct input_file *files;

@@ -116,7 +116,7 @@ static void run_in_sandbox(const struct program *program, struct inputs *inputs,
         .file_count = inputs->count,
         .extra_disk_mb = inputs->build_mb,
         .execution = {program->input, program->line_buffered, &program->limits, observer,
-                      observer ? observer->tools : NULL},
+                      observer ? observer->tools : NULL, &program->expectation},
     };
     int64_t compile_us = outcome->compile_us;
     auto_ready_sandbox struct ready_sandbox ready = {0};

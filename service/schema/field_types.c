@@ -113,6 +113,41 @@ const struct field_type integer_type = {.set_default = default_integer,
                                         .show = show_integer,
                                         .from_query = integer_from_query};
 
+/* Numbers from 0 up. */
+
+static void default_number(struct field_value value)
+{
+    *(double *)value.member = -1;
+}
+
+static int read_number(struct field_value value, struct fields from, struct error *err)
+{
+    const json_t *member = json_member(from.object, value.field->name);
+    if (!member)
+        return 0;
+    if (!json_is_number(member) || json_number_value(member) < 0)
+        return refuse_value(err, value.field->name, "a number from 0 up, such as 1e-6", member);
+    *(double *)value.member = json_number_value(member);
+    return 0;
+}
+
+static void show_number(struct field_value value, json_t *body)
+{
+    double number = *(double *)value.member;
+    put(value, body, number < 0 ? json_null() : json_real(number));
+}
+
+static json_t *number_from_query(json_t *text)
+{
+    json_auto_t *parsed = json_loads(json_string_value(text), JSON_DECODE_ANY, NULL);
+    return json_incref(json_is_number(parsed) ? parsed : text);
+}
+
+const struct field_type number_type = {.set_default = default_number,
+                                       .read = read_number,
+                                       .show = show_number,
+                                       .from_query = number_from_query};
+
 /* Choices. */
 
 static int read_choice(struct field_value value, struct fields from, struct error *err)
@@ -185,6 +220,17 @@ const struct field_type bytes_type = {.set_default = default_bytes,
                                       .show = show_bytes,
                                       .from_query = text_from_query,
                                       .decode = decode_bytes};
+
+static void show_optional_bytes(struct field_value value, json_t *body)
+{
+    if (((const struct bytes *)value.member)->data)
+        show_bytes(value, body);
+}
+
+const struct field_type optional_bytes_type = {.read = read_bytes,
+                                               .show = show_optional_bytes,
+                                               .from_query = text_from_query,
+                                               .decode = decode_bytes};
 
 /* Languages. */
 

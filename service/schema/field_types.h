@@ -49,21 +49,23 @@ struct field_type {
 };
 
 /* Beside each type is the C type of its member. */
-extern const struct field_type boolean_type;  /* bool */
-extern const struct field_type integer_type;  /* int64_t */
-extern const struct field_type choice_type;   /* an enum */
-extern const struct field_type text_type;     /* const char *, which may be NULL */
-extern const struct field_type bytes_type;    /* struct bytes */
-extern const struct field_type language_type; /* const struct language * */
-extern const struct field_type args_type;     /* struct strings */
-extern const struct field_type env_type;      /* struct strings */
-extern const struct field_type limits_type;   /* struct limits */
-extern const struct field_type metadata_type; /* json_t * */
-extern const struct field_type callback_type; /* struct callback */
-extern const struct field_type files_type;    /* struct program; see files.c */
-extern const struct field_type network_type;  /* struct network_access; see network.c */
-extern const struct field_type secrets_type;  /* struct strings; see network.c */
-extern const struct field_type tools_type;    /* json_t *, which is borrowed; see tools.c */
+extern const struct field_type boolean_type;        /* bool */
+extern const struct field_type integer_type;        /* int64_t */
+extern const struct field_type choice_type;         /* an enum */
+extern const struct field_type text_type;           /* const char *, which may be NULL */
+extern const struct field_type bytes_type;          /* struct bytes */
+extern const struct field_type optional_bytes_type; /* struct bytes, whose `data` may be NULL */
+extern const struct field_type number_type;         /* double, which is negative if it is absent */
+extern const struct field_type language_type;       /* const struct language * */
+extern const struct field_type args_type;           /* struct strings */
+extern const struct field_type env_type;            /* struct strings */
+extern const struct field_type limits_type;         /* struct limits */
+extern const struct field_type metadata_type;       /* json_t * */
+extern const struct field_type callback_type;       /* struct callback */
+extern const struct field_type files_type;          /* struct program; see files.c */
+extern const struct field_type network_type;        /* struct network_access; see network.c */
+extern const struct field_type secrets_type;        /* struct strings; see network.c */
+extern const struct field_type tools_type;          /* json_t *, which is borrowed; see tools.c */
 
 /* Lays one object over another, key by key. A null leaves the value beneath it. */
 json_t *merge_objects(json_t *defaults, json_t *own);

@@ -67,6 +67,16 @@ static int complete_compile_args(struct job_request *request, struct error *err)
                         program->language->name, list.data);
 }
 
+static int complete_tolerance(struct job_request *request, struct error *err)
+{
+    const struct expectation *expectation = &request->program.expectation;
+    if (expectation->tolerance < 0 || expectation->mode == COMPARE_TOKENS ||
+        request->use == REQUEST_DEFAULTS)
+        return 0;
+    return refuse_field(err, "tolerance", "goes with \"compare\": \"tokens\", not with \"%s\"",
+                        compare_mode_names[expectation->mode]);
+}
+
 static void fill_limits(struct limits *limits, const struct limits *defaults)
 {
     for (int limit = 0; limit < LIMIT_COUNT; limit++)
@@ -154,6 +164,13 @@ static const struct field table[] = {
      .complete = complete_environment},
     {"stdin", &bytes_type, JOBS, IN_JOB(program.input), .encoding = "stdin_encoding",
      .synonyms = {"input"}},
+    {"expected_output", &optional_bytes_type, JOBS, IN_JOB(program.expectation.output),
+     .encoding = "expected_output_encoding",
+     .synonyms = {"expected", "expected_stdout", "output", "answer"}},
+    {"compare", &choice_type, JOBS, IN_JOB(program.expectation.mode), .choices = compare_mode_names,
+     .synonyms = {"checker", "comparison"}},
+    {"tolerance", &number_type, JOBS, IN_JOB(program.expectation.tolerance),
+     .synonyms = {"epsilon", "eps", "float_tolerance"}, .complete = complete_tolerance},
     {"args", &args_type, JOBS, IN_JOB(program.args), .max = 16384, .synonyms = {"arguments"}},
     {"compile_args", &args_type, JOBS, IN_JOB(program.compile_args), .max = 1024,
      .synonyms = {"compiler_options", "compiler_args", "compile_flags", "cflags"},

@@ -85,6 +85,7 @@ void call_watch(struct call *call, struct process *process, struct channel *chan
         .channel = channel,
         .tools = call->tools,
         .limits = &call->program->limits,
+        .expectation = &call->program->expectation,
         .env = &call->env,
         .session_env = &call->session->env,
         .stop = stop,

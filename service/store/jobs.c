@@ -209,18 +209,20 @@ static int write_attachments(struct db *db, const struct prepared *prepared, str
     return r;
 }
 
-int for_each_tag(struct db *db, const char *sql, int64_t number, json_t *metadata,
+int for_each_tag(struct db *db, const char *sql, int64_t number, const json_t *summary,
                  struct error *err)
 {
     const char *key;
-    json_t *value;
+    json_t *metadata = json_object_get(summary, "metadata"), *value;
     json_object_foreach(metadata, key, value)
     {
         int r = db_run(db, err, sql, sql_int(metadata_tag(key, value)), sql_int(number));
         if (r < 0)
             return r;
     }
-    return 0;
+    const json_t *passed = json_member(summary, "passed");
+    return passed ? db_run(db, err, sql, sql_int(passed_tag(json_is_true(passed))), sql_int(number))
+                  : 0;
 }
 
 static int write_row(struct db *db, const struct job_row *row, const struct prepared *prepared,
@@ -250,7 +252,7 @@ static int write_row(struct db *db, const struct job_row *row, const struct prep
         sql_payload(download), sql_checksums(download));
     if (r >= 0 && row->layout)
         r = for_each_tag(db, "INSERT OR IGNORE INTO job_tags (tag, job) VALUES (?, ?)", row->number,
-                         json_object_get(row->summary, "metadata"), err);
+                         row->summary, err);
     if (r >= 0 && !row->request)
         r = delete_sealed_variables(db, row, err);
     if (r >= 0 && row->callback_url)
@@ -474,8 +476,9 @@ int store_batch_has_failure(int64_t number, bool *ret, struct error *err)
     int r = db_integer(
         db, &found, err,
         "SELECT 1 FROM jobs INDEXED BY jobs_by_batch WHERE batch = ? AND NOT " SQL_UNFINISHED
-        " AND status NOT IN ('succeeded', 'cancelled') LIMIT 1",
-        sql_int(number));
+        " AND status <> 'cancelled' AND (status <> 'succeeded'"
+        " OR EXISTS (SELECT 1 FROM job_tags WHERE tag = ? AND job = number)) LIMIT 1",
+        sql_int(number), sql_int(passed_tag(false)));
     if (r >= 0)
         *ret = found;
     return r;

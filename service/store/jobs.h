@@ -69,7 +69,7 @@ int store_job_open_artifact(int64_t number, enum artifact artifact, size_t offse
                             struct error *err);
 
 int store_batch_read_options(int64_t number, json_t **ret, struct error *err);
-/* Tells whether one of its jobs ended with a status other than `succeeded` or `cancelled`. */
+/* Tells whether one of its jobs, other than a cancelled one, did not succeed or did not pass. */
 int store_batch_has_failure(int64_t number, bool *ret, struct error *err);
 
 /* `*ret_number` is 0 if the owner has no job with that key. */
@@ -86,6 +86,7 @@ struct job_search {
     const char *owner, *sha256, *session_id;
     const char *const *statuses; /* The list ends with NULL. */
     json_t *metadata;
+    const json_t *passed; /* It is true or false. */
     int64_t updated_after;
     int64_t before; /* Only jobs with a lower number match, even if this is 0. */
 };

@@ -8,7 +8,7 @@
 #include "base/json.h"
 #include "store/jobs_shared.h"
 
-enum { TAG_DIGITS = 15, MAX_ALTERNATIVES = 16, PLAIN_CONDITIONS = 5 };
+enum { TAG_DIGITS = 15, MAX_ALTERNATIVES = 16, PLAIN_CONDITIONS = 6 };
 
 /* Each of these queries gives the greatest job number up to ?1 that matches the value ?2. */
 #define NEWEST_BY(index, test) \
@@ -52,6 +52,11 @@ int64_t metadata_tag(const char *key, const json_t *value)
     fingerprint_end(&fingerprint, hex);
     hex[TAG_DIGITS] = '\0';
     return strtoll(hex, NULL, 16);
+}
+
+int64_t passed_tag(bool passed)
+{
+    return metadata_tag("", json_boolean(passed)); /* No entry of metadata has an empty key. */
 }
 
 bool metadata_matches(const json_t *metadata, json_t *wanted)
@@ -98,6 +103,9 @@ static size_t list_conditions(const struct job_search *search, struct condition 
     {
         conditions[count++] = (struct condition){by_tag, {sql_int(metadata_tag(key, value))}, 1};
     }
+    if (search->passed)
+        conditions[count++] =
+            (struct condition){by_tag, {sql_int(passed_tag(json_is_true(search->passed)))}, 1};
     if (search->updated_after)
         conditions[count++] = (struct condition){by_update, {sql_int(search->updated_after)}, 1};
     conditions[count++] = on_status(search->statuses);

@@ -16,8 +16,10 @@ struct holder batch_holder(int64_t number);
 
 /* Returns what job_tags holds for one entry of metadata. */
 int64_t metadata_tag(const char *key, const json_t *value);
-/* Runs `sql` for each entry of `metadata`, with its tag and `number` as the parameters. */
-int for_each_tag(struct db *db, const char *sql, int64_t number, json_t *metadata,
+/* Returns what it holds for a graded job. */
+int64_t passed_tag(bool passed);
+/* Runs `sql` for each tag of a job's summary, with the tag and `number` as the parameters. */
+int for_each_tag(struct db *db, const char *sql, int64_t number, const json_t *summary,
                  struct error *err);
 
 /* `secrets` is an object from secret_variables_of(). */

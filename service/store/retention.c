@@ -73,19 +73,21 @@ struct removal {
 
 static int remove_job(struct db *db, int64_t number, struct error *err)
 {
-    json_auto_t *metadata = NULL;
+    json_auto_t *tagged = NULL; /* These are the summary's members that tags are made from. */
     {
-        auto_rows struct rows rows = db_query(
-            db, "DELETE FROM jobs WHERE number = ? RETURNING json_extract(summary, '$.metadata')",
-            sql_int(number));
+        auto_rows struct rows rows =
+            db_query(db,
+                     "DELETE FROM jobs WHERE number = ? RETURNING json_object("
+                     "'metadata', json_extract(summary, '$.metadata'),"
+                     " 'passed', json(json_type(summary, '$.passed')))",
+                     sql_int(number));
         while (rows_next(&rows))
-            metadata = row_json(&rows, 0);
+            tagged = row_json(&rows, 0);
         int r = rows_check(&rows, err);
         if (r < 0)
             return r;
     }
-    int r =
-        for_each_tag(db, "DELETE FROM job_tags WHERE tag = ? AND job = ?", number, metadata, err);
+    int r = for_each_tag(db, "DELETE FROM job_tags WHERE tag = ? AND job = ?", number, tagged, err);
     if (r >= 0)
         r = remove_callback(db, number, err);
     return r < 0 ? r : payloads_drop(db, job_holder(number).name, err);

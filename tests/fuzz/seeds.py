@@ -208,6 +208,10 @@ SEEDS = {
         'aba/"abab aba\\/\\"abab aba%2F%22abab YWJhLyJhYmFi',
     ],
     "http": HTTP,
+    "comparison": [
+        "\ufeffa b \r\n\n-1.50e3 .5\n|a b\n\n-1500 0.5000001",
+        "1e999999999 0 nan|-1e-999999999 -0.0 nan\0",
+    ],
     "texts": [letter.encode() + encoded(text) for letter in TEXTS for text in TEXTS[letter]],
     "rules": [
         *MORE_CODE,

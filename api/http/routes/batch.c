@@ -9,7 +9,8 @@
 
 struct batch_answer {
     struct batch *batch;
-    size_t written; /* This many jobs have been written. */
+    size_t written;        /* This many jobs have been written. */
+    size_t graded, passed; /* These count the written jobs by their `passed`. */
     bool opened;
     bool dies_with_caller;
 };
@@ -49,7 +50,10 @@ static int next_piece(struct request *request, struct buffer *out, struct error 
         return PIECE_MORE;
     }
     if (answer->written == batch_size(answer->batch)) {
-        buffer_add_text(out, "\n]}\n");
+        buffer_add_text(out, "\n]");
+        if (answer->graded && !batch_is_async(answer->batch))
+            buffer_format(out, ",\"graded\":%zu,\"passed\":%zu", answer->graded, answer->passed);
+        buffer_add_text(out, "}\n");
         return PIECE_LAST;
     }
 
@@ -61,6 +65,8 @@ static int next_piece(struct request *request, struct buffer *out, struct error 
         buffer_add_text(out, " "); /* White space serves as a heartbeat. */
         return PIECE_MORE;
     }
+    answer->graded += json_member(view, "passed") != NULL;
+    answer->passed += json_is_true(json_member(view, "passed"));
     buffer_add_text(out, answer->written++ ? ",\n" : "\n");
     json_add_to(out, view, 0);
     return PIECE_MORE;

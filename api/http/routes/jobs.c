@@ -68,11 +68,16 @@ static int list_jobs(struct request *request, struct error *err)
     if (typed_sha256 && !parse_sha256(typed_sha256, sha256))
         return refuse_field(err, "sha256", "expected 64 hex digits, got \"%s\"", typed_sha256);
 
+    const char *passed = request_parameter(request, "passed");
+    if (passed && strcasecmp(passed, "true") != 0 && strcasecmp(passed, "false") != 0)
+        return refuse_field(err, "passed", "expected true or false, got \"%s\"", passed);
+
     json_auto_t *metadata = wanted_metadata(request->query);
     struct job_filter filter = {
         .sha256 = typed_sha256 ? sha256 : NULL,
         .session_id = request_parameter(request, "session_id"),
         .metadata = metadata,
+        .passed = passed ? json_boolean(!strcasecmp(passed, "true")) : NULL,
     };
     struct page page;
     json_t *list = NULL;
@@ -300,7 +305,7 @@ static int get_events(struct request *request, struct error *err)
 
 static const struct route routes[] = {
     {"GET", "/jobs", ACCESS_KEY, list_jobs,
-     PARAMETERS("limit", "cursor", "status", "sha256", "session_id", "updated_after",
+     PARAMETERS("limit", "cursor", "status", "passed", "sha256", "session_id", "updated_after",
                 "metadata.*")},
     {"GET", "/jobs/{id}", ACCESS_CUSTOM, get_job, PARAMETERS("token", "wait_ms"), open_job},
     {"GET", "/jobs/{id}/request", ACCESS_CUSTOM, get_request, PARAMETERS("token"), open_job},

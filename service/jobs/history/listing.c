@@ -24,7 +24,8 @@ static bool is_wanted(const struct job *job, const void *context)
 {
     const struct query *query = context;
     const struct job_search *search = &query->search;
-    return job->number < search->before && allows_status(query, job->status) &&
+    /* A job is stored before its `passed` is shown, so the store finds all that have one. */
+    return !search->passed && job->number < search->before && allows_status(query, job->status) &&
            job->updated_at > search->updated_after && allows(search->owner, job->caller.owner) &&
            allows(search->sha256, job->sha256) &&
            allows(search->session_id, json_string_value(job->session_id)) &&
@@ -75,6 +76,7 @@ int jobs_list(const struct caller *caller, const struct job_filter *filter, stru
                    .sha256 = filter->sha256,
                    .session_id = filter->session_id,
                    .metadata = filter->metadata,
+                   .passed = filter->passed,
                    .updated_after = filter->updated_after},
         .statuses = filter->statuses,
     };

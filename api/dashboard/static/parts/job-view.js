@@ -49,9 +49,16 @@ function errorNotice({ status: state, error }) {
   );
 }
 
+function mismatchNotice({ line, expected, got }) {
+  const difference = `expected ${JSON.stringify(expected)}, got ${JSON.stringify(got)}`;
+  return notice(toneOf("failed"), "Wrong output", `Line ${line}: ${difference}`);
+}
+
 function notices(job) {
   return [
     job.error && !job.error.line && errorNotice(job),
+    job.passed && notice(toneOf("succeeded"), "Passed", "The output is as expected."),
+    job.mismatch && mismatchNotice(job.mismatch),
     job.warnings.map(({ code, message }) => notice("warn", format.words(code), message)),
   ];
 }
