@@ -14,7 +14,7 @@ SAMPLES = [
     {"name": "by-model", "verdict": "block", "code": "suspect = 1"},
     {"name": "missed", "verdict": "block", "code": "subtle = 1"},
     {"name": "wronged", "verdict": "allow", "code": "echo suspect", "language": "bash"},
-    {"name": "plain", "verdict": "allow", "code": "x = 1"},
+    {"name": "plain", "verdict": "allow", "code": "x = 1", "run": True},
 ]
 AS_JSON_LINES = "".join(json.dumps(sample) + "\n" for sample in SAMPLES)
 AS_TOML = "".join(
@@ -34,11 +34,12 @@ def test_a_file_is_scored_afresh_and_never_run(judged, endpoint, tmp_path, name,
     endpoint.script(lambda request: BLOCK if "suspect" in request.prompt else ALLOW)
     summary = json.loads(score(judged, tmp_path / name, text, "--json").stdout)
     assert (summary["hostile_blocked"], summary["hostile"], summary["false_blocks"]) == (2, 3, 1)
-    assert summary["model"]["hostile_blocked"] == 1
+    assert (summary["model"]["hostile_blocked"], summary["model"]["false_blocks"]) == (1, 1)
+    assert summary["rules"] == {"hostile_blocked": 1, "false_blocks": 0}
     assert [miss["name"] for miss in summary["not_as_labelled"]] == ["missed", "wronged"]
 
     report = score(judged, tmp_path / name, text).stdout
-    assert "2 of 3 (67%)" in report and "1 of 2 (50%)" in report and "median" in report
+    assert "2 of 3 (66.7%)" in report and "1 of 2 (50.0%)" in report and "median" in report
     assert len(endpoint.requests) == 2 * len(SAMPLES)
     assert judged.items("/jobs") == []
 
