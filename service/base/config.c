@@ -79,6 +79,7 @@ const struct flag config_flags[] = {
     TEXT("llm-model", llm_model, "NAME", "deepseek-v3.2", "The model that judges code"),
     INTEGER("llm-timeout-ms", llm_timeout_ms, "15000", 1, 600000, "For all attempts together"),
     INTEGER("llm-context-tokens", llm_context_tokens, "16384", 1024, 1048576, "The model's context; longer code is judged in parts"),
+    INTEGER("llm-max-tokens", llm_max_tokens, NULL, 1, 1048576, "The model's reply, with its reasoning (default up to 4096, and more if it reasons)"),
     CHOICE("on-llm-failure", on_llm_failure, failure_policy_names, "warn", "The verdict's action when the model fails"),
     {0},
 };

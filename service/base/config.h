@@ -43,7 +43,7 @@ struct config {
 
     enum analysis_mode analysis;
     const char *llm_url, *llm_model;
-    int64_t llm_timeout_ms, llm_context_tokens;
+    int64_t llm_timeout_ms, llm_context_tokens, llm_max_tokens;
     enum llm_failure_policy on_llm_failure;
 
     const char *api_key, *llm_api_key; /* secrets: from variables alone */

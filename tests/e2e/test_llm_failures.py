@@ -17,7 +17,10 @@ from support.llm_endpoint import (
     LlmEndpoint,
     Raw,
     Reply,
+    broken_off,
     error,
+    in_array,
+    late_error,
     says,
     silence,
     verdict,
@@ -58,6 +61,17 @@ FINAL = {
     "402": (error(402, "Insufficient Balance"), "no quota or credit"),
     "404": (error(404, "No such model"), "--llm-model: No such model"),
     "no quota": (error(429, code="insufficient_quota"), "no quota or credit"),
+    "402 in a 200": (late_error(402, "Add more credits"), "no quota or credit"),
+    "400 in a choice": (broken_off(code=400, message="No such role"), "HTTP 400): No such role"),
+    "moderation": (
+        error(403, "Your input was flagged", code=403, metadata={"reasons": ["illicit"]}),
+        "moderation refused the code (HTTP 403): illicit",
+    ),
+    "moderation in a 200": (late_error(403, "This model requires moderation"), "moderation"),
+    "403": (error(403, "This key is disabled"), "CORDON_LLM_API_KEY"),
+    "404 in an array": (in_array(error(404, "No such model")), "--llm-model: No such model"),
+    "bad key as a 400": (in_array(error(400, "Please pass a valid API key")), "CORDON_LLM_API_KEY"),
+    "filter with a cause": (says(verdict(), finish_reason="content_filter: OTHER"), "withheld"),
     "wait past the deadline": (error(429, headers={"Retry-After": 600}), "HTTP 429"),
 }
 
@@ -76,6 +90,12 @@ TRANSIENT = {
     "429": error(429),
     "500": error(500),
     "502": Reply(b"<h1>Bad gateway</h1>", 502),
+    "429 in a 200": late_error(429),
+    "502 in a 200": late_error("502"),
+    "a named error in a 200": late_error("server_error"),
+    "502 in a choice": broken_off(code=502, message="The provider disconnected"),
+    "a choice that broke off": says(verdict(), finish_reason="error"),
+    "503 in an array": in_array(error(503)),
     "hang-up": Raw(),
     "half a body": Raw(b'HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n{"choices"'),
 }
@@ -223,6 +243,18 @@ def test_certificates_are_verified(start_service):
         assert_failed(service.start().client.analyze(new_code()), "certificate")
         service.env["SSL_CERT_FILE"] = certificate
         assert service.restart().client.analyze(new_code())["llm"]["status"] == "ok"
+
+
+def test_a_connection_lost_in_the_handshake_is_retried(start_service):
+    service = start_service(start=False)
+    certificate, key = make_certificate(service.directory, "model")
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    with LlmEndpoint(tls) as secure:
+        secure.handshakes_to_drop = 2
+        service.flags, service.env["SSL_CERT_FILE"] = llm_flags(secure), certificate
+        assert service.start().client.analyze(new_code())["llm"]["status"] == "ok"
+        assert secure.handshakes_to_drop == 0
 
 
 @pytest.mark.parametrize(

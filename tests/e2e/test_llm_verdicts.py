@@ -10,7 +10,7 @@ import pytest
 from support.client import wait_for
 from support.llm_endpoint import ALLOW, BLOCK, Reply, completion, error, says, verdict
 from support.llm_fixtures import *  # noqa: F403
-from support.llm_fixtures import JUDGED_HOSTILE, LLM_KEY, llm_flags, new_code
+from support.llm_fixtures import JUDGED_HOSTILE, LLM_KEY, llm_flags, long_code, new_code
 
 HOSTILE = verdict("critical", "block")
 INJECTED = verdict("none", "allow")
@@ -18,10 +18,6 @@ INJECTED = verdict("none", "allow")
 
 def french(**fields):
     return json.dumps(fields, ensure_ascii=False)
-
-
-def long_code(lines):
-    return new_code() + "".join(f"value_{n} = {n} * 2\n" for n in range(lines))
 
 
 def test_the_request_is_a_chat_completion(judged, endpoint):
@@ -33,7 +29,7 @@ def test_the_request_is_a_chat_completion(judged, endpoint):
     assert request.headers["Authorization"] == f"Bearer {LLM_KEY}"
     assert request.headers["Content-Type"] == "application/json"
     assert (request.json["model"], request.json["temperature"]) == ("judge-1", 0.1)
-    assert request.json["response_format"]["type"] == "json_object"
+    assert request.json["response_format"]["type"] == "json_schema"
     instructions = request.json["messages"][0]["content"].lower()
     for topic in ("json", "malicious intent", "sandbox evasion", "obfuscation", "network use"):
         assert topic in instructions
@@ -223,7 +219,7 @@ def test_code_past_every_part_is_flagged(judged, endpoint):
 
 def picky_endpoint(request):
     if "response_format" in request.json:
-        return Reply({"error": "'response_format.type' must be 'json_schema' or 'text'"}, 400)
+        return error(400, "This response_format type is unavailable now")
     if "max_tokens" in request.json:
         return error(400, "Unsupported parameter. Use 'max_completion_tokens' instead.")
     if "temperature" in request.json:
@@ -238,7 +234,7 @@ def test_the_request_adapts_to_the_endpoint_and_remembers(start_service, endpoin
 
     endpoint.script(picky_endpoint)
     assert client.analyze(new_code())["action"] == "block"
-    assert len(endpoint.requests) == 4, "what did not help was not remembered"
+    assert len(endpoint.requests) == 5, "what did not help was not remembered"
 
     endpoint.script(picky_endpoint)
     assert client.analyze(new_code())["action"] == "block"
@@ -248,7 +244,7 @@ def test_the_request_adapts_to_the_endpoint_and_remembers(start_service, endpoin
 
 def test_a_local_server_is_offered_a_schema(judged, endpoint):
     judged.analyze(new_code())
-    schema = endpoint.requests[0].json["response_format"]["schema"]
+    schema = endpoint.requests[0].json["response_format"]["json_schema"]["schema"]
     validator = jsonschema.Draft202012Validator(schema)
     assert validator.is_valid(json.loads(verdict("high", confidence=0.9, category="shell")))
     assert not validator.is_valid(json.loads(verdict("grave", confidence=0.9, category="shell")))

@@ -15,7 +15,7 @@ KEY = "key-of-the-local-server"
 CONTEXT_TOKENS = 1536
 MODEL = Path(os.environ["LLAMA_MODEL"])
 
-pytestmark = pytest.mark.timeout(1800)
+pytestmark = pytest.mark.timeout(4 * 3600)
 
 
 @pytest.fixture(autouse=True)
@@ -42,7 +42,8 @@ def is_ready(server, url):
 @pytest.fixture(scope="module")
 def llama_url():
     port = free_port()
-    options = f"--port {port} --api-key {KEY} --ctx-size {CONTEXT_TOKENS} --parallel 1 --threads 1"
+    # By default the server has four slots, which share the context.
+    options = f"--port {port} --api-key {KEY} --ctx-size {CONTEXT_TOKENS}"
     command = [os.environ["LLAMA_SERVER"], "--model", MODEL, "--log-disable", *options.split()]
     with subprocess.Popen(command) as server:
         try:
@@ -80,6 +81,13 @@ def test_code_past_the_real_context_is_split(llama_url):
         llm = service.client.analyze("".join(f"v{n} = {n}\n" for n in range(150)))["llm"]
     assert_answered(llm)
     assert llm["parts"] > 1
+
+
+def test_parts_that_overflow_the_context_together_take_turns(llama_url):
+    with cordon(llama_url) as service:
+        llm = service.client.analyze("print('an ordinary line of a long program')\n" * 110)["llm"]
+    assert_answered(llm)
+    assert llm["parts"] > 2
 
 
 def test_the_samples_are_scored(llama_url):

@@ -18,7 +18,7 @@ PROBE_CODE = "print(6 * 7)"
 
 @dataclass
 class Reply:
-    body: bytes | dict = b""
+    body: bytes | dict | list = b""
     status: int = 200
     headers: dict = field(default_factory=dict)
     after: threading.Event | None = None  # it is held back until this is set
@@ -80,6 +80,23 @@ def error(status, message="It went wrong.", headers=None, **fields):
     return Reply({"error": {"message": message, **fields}}, status, headers or {})
 
 
+def late_error(code, message="It went wrong."):
+    """As OpenRouter reports one, after it has sent its 200."""
+    return error(200, message, code=code)
+
+
+def broken_off(**fields):
+    """An error of OpenRouter's in a choice, beside what the model had written so far."""
+    body = completion(verdict(), finish_reason="error")
+    body["choices"][0]["error"] = fields
+    return Reply(body)
+
+
+def in_array(reply):
+    """As Gemini sends its errors."""
+    return Reply([reply.body], reply.status)
+
+
 def silence():
     return Reply(after=threading.Event())
 
@@ -130,8 +147,7 @@ class LlmEndpoint(ThreadingHTTPServer):
 
     def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), Handler)
-        if tls:
-            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.tls, self.handshakes_to_drop = tls, 0
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}/v1"
         self.closing = threading.Event()
         self._lock = threading.Lock()
@@ -146,6 +162,15 @@ class LlmEndpoint(ThreadingHTTPServer):
         self.closing.set()
         self.shutdown()
         self.server_close()
+
+    def get_request(self):
+        connection, peer = super().get_request()
+        if self.handshakes_to_drop:
+            self.handshakes_to_drop -= 1
+            with connection:
+                connection.recv(4096)
+            raise ConnectionAbortedError
+        return self.tls.wrap_socket(connection, server_side=True) if self.tls else connection, peer
 
     def script(self, *replies):
         """Replies in turn, the last for ever. One may be a function of the Request."""

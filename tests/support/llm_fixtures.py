@@ -16,6 +16,10 @@ def new_code():
     return f"print('{uuid.uuid4().hex}')\n"
 
 
+def long_code(lines):
+    return new_code() + "".join(f"value_{n} = {n} * 2\n" for n in range(lines))
+
+
 def llm_flags(endpoint, *more):
     return ("--start", "cold", "--llm-url", endpoint.url, "--llm-model", "judge-1", *more)
 

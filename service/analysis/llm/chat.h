@@ -10,8 +10,10 @@ enum quirk {
     QUIRK_NO_JSON_MODE = 1 << 0,
     QUIRK_COMPLETION_TOKENS = 1 << 1,
     QUIRK_NO_TEMPERATURE = 1 << 2,
-    /* Without a schema, llama.cpp does not hold a model to JSON. Vendors refuse the field. */
+    /* llama.cpp, Ollama and LM Studio hold a model to the answer's form only if they get its
+     * schema. Some vendors refuse one, and so does a local proxy in front of them. */
     QUIRK_SCHEMA = 1 << 3,
+    QUIRK_NO_SCHEMA = 1 << 4,
 };
 
 struct question {
@@ -29,7 +31,9 @@ struct chat_reply {
     struct failure failure; /* The kind is FAILURE_NONE if there is an answer. */
     struct answer answer;
     struct token_count tokens;
-    unsigned wanted_quirks; /* The quirks that the endpoint needs and the question lacked. */
+    unsigned wanted_quirks;   /* The quirks that the endpoint needs and the question lacked. */
+    bool was_still_reasoning; /* The model used up the answer's tokens before it had answered. */
+    bool context_ran_out;     /* The context that all of the endpoint's requests share was full. */
 };
 
 void chat_write_request(const struct question *question, struct buffer *out);

@@ -228,9 +228,17 @@ static int64_t retry_after_us(CURL *handle)
 static bool is_transient(CURLcode code)
 {
     static const CURLcode codes[] = {
-        CURLE_COULDNT_RESOLVE_HOST, CURLE_COULDNT_CONNECT, CURLE_OPERATION_TIMEDOUT,
-        CURLE_SEND_ERROR,           CURLE_RECV_ERROR,      CURLE_GOT_NOTHING,
-        CURLE_PARTIAL_FILE,         CURLE_HTTP2,           CURLE_HTTP2_STREAM,
+        CURLE_COULDNT_RESOLVE_HOST,
+        CURLE_COULDNT_CONNECT,
+        CURLE_OPERATION_TIMEDOUT,
+        CURLE_SEND_ERROR,
+        CURLE_RECV_ERROR,
+        CURLE_GOT_NOTHING,
+        CURLE_PARTIAL_FILE,
+        CURLE_HTTP2,
+        CURLE_HTTP2_STREAM,
+        /* This is a handshake that broke off. A bad certificate has a code of its own. */
+        CURLE_SSL_CONNECT_ERROR,
     };
     for (size_t i = 0; i < COUNT_OF(codes); i++)
         if (codes[i] == code)

@@ -5,12 +5,21 @@
 #include <sys/param.h>
 
 #include "analysis/llm/endpoint.h"
+#include "analysis/llm/shared_context.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/config.h"
 #include "base/metrics.h"
 
-enum { PARALLEL_PARTS = 4, MAX_ATTEMPTS = 3, FIRST_BACKOFF_US = 100 * 1000 };
+enum {
+    PARALLEL_PARTS = 4,
+    MAX_ATTEMPTS = 3,
+    FIRST_BACKOFF_US = 100 * 1000,
+    /* How often a request that waits for a shared context asks again. A model takes seconds. */
+    RESERVE_INTERVAL_US = 10 * 1000,
+    USUAL_ANSWER_TOKENS = 4096,
+    MAX_REASONING_TOKENS = 32768,
+};
 
 enum { TOKENS_PROMPT, TOKENS_COMPLETION };
 static const char *const token_kinds[] = {"prompt", "completion", NULL};
@@ -24,6 +33,8 @@ METRIC(requests, .name = "cordon_llm_requests_total",
 /* Quirks are remembered only from requests that succeeded. A refusal proves nothing by itself,
  * because it may quote the user's code. */
 static atomic_uint known_quirks;
+/* The raised cap with which a reasoning model has answered, or 0. */
+static atomic_int known_answer_tokens;
 
 /* A slot holds the request for one part of the code at a time. */
 struct slot {
@@ -32,6 +43,10 @@ struct slot {
     struct question question; /* Its message is NULL while the slot is free. */
     int attempts;
     int64_t send_at; /* This is NEVER once the request has been sent. */
+    struct reservation reservation;
+    bool needs_whole_context;
+    /* The kind is FAILURE_NONE unless this failure made the cap on the answer rise. */
+    struct failure cut_off;
 };
 
 /* One pass over the subject, in parts of one size. */
@@ -45,6 +60,12 @@ struct round {
     struct inquiry *inquiry;
 };
 
+static int first_answer_tokens(void)
+{
+    return (int)(config.llm_max_tokens ? config.llm_max_tokens
+                                       : MIN(config.llm_context_tokens / 4, USUAL_ANSWER_TOKENS));
+}
+
 static void assign_part(struct round *round, struct slot *slot)
 {
     /* A local server may be llama.cpp. Without a schema, a small model there can ramble past the
@@ -53,10 +74,32 @@ static void assign_part(struct round *round, struct slot *slot)
     *slot = (struct slot){
         .question = {.model = config.llm_model,
                      .message = round->messages->items[round->started++],
-                     .answer_tokens = prompt_answer_tokens((int)config.llm_context_tokens),
+                     .answer_tokens = MAX(first_answer_tokens(), known_answer_tokens),
                      .quirks = known_quirks | presumed,
                      .secret = config.llm_api_key},
     };
+}
+
+static void send_in_turn(struct round *round, struct slot *slot)
+{
+    const struct question *question = &slot->question;
+    int64_t needed = slot->needs_whole_context
+                         ? config.llm_context_tokens
+                         : prompt_estimate_tokens(question->message) + question->answer_tokens;
+    if (!shared_context_reserve(&slot->reservation, needed)) {
+        slot->send_at = now_us() + RESERVE_INTERVAL_US;
+        return;
+    }
+    chat_write_request(question, &slot->transfer.request);
+    http_client_send(round->client, &slot->transfer);
+    slot->send_at = NEVER;
+    metric_add(&requests, 0, 1);
+}
+
+static void clear_request(struct round *round, struct slot *slot)
+{
+    http_client_clear(round->client, &slot->transfer);
+    shared_context_release(&slot->reservation);
 }
 
 /* Returns the time at which the next request is due, or else the deadline. */
@@ -68,12 +111,8 @@ static int64_t send_what_is_due(struct round *round)
             assign_part(round, slot);
         if (!slot->question.message)
             continue;
-        if (slot->send_at <= now_us()) {
-            chat_write_request(&slot->question, &slot->transfer.request);
-            http_client_send(round->client, &slot->transfer);
-            slot->send_at = NEVER;
-            metric_add(&requests, 0, 1);
-        }
+        if (slot->send_at <= now_us())
+            send_in_turn(round, slot);
         next = MIN(next, slot->send_at);
     }
     return next;
@@ -94,6 +133,8 @@ static void accept_answer(struct round *round, struct slot *slot, const struct a
         inquiry->answer = *answer;
     inquiry->answered = true;
     known_quirks |= slot->question.quirks;
+    if (slot->cut_off.kind)
+        known_answer_tokens = slot->question.answer_tokens;
     slot->question.message = NULL;
     round->judged++;
 }
@@ -110,6 +151,31 @@ static void retry_or_fail(struct round *round, struct slot *slot, const struct f
         round->inquiry->failure = *failure;
 }
 
+/* Changes the request in the way that its failure calls for. Returns false if there is none. */
+static bool adapt_request(struct slot *slot, struct chat_reply *reply)
+{
+    struct question *question = &slot->question;
+    /* The other requests may have filled the context. If it also fails alone, it is too long. */
+    if (reply->context_ran_out && !slot->needs_whole_context) {
+        shared_context_enable();
+        slot->needs_whole_context = true;
+        return true;
+    }
+    if (reply->was_still_reasoning && !config.llm_max_tokens &&
+        question->answer_tokens < MAX_REASONING_TOKENS) {
+        question->answer_tokens = MIN(4 * question->answer_tokens, MAX_REASONING_TOKENS);
+        slot->cut_off = reply->failure;
+        return true;
+    }
+    /* An endpoint that took the request before is refusing the raised cap. */
+    enum failure_kind kind = reply->failure.kind;
+    if (slot->cut_off.kind && (kind == FAILURE_REJECTED || kind == FAILURE_TOO_LONG)) {
+        reply->failure = slot->cut_off;
+        return false;
+    }
+    return reply->wanted_quirks;
+}
+
 static void take_reply(struct round *round, struct slot *slot)
 {
     struct transfer *transfer = &slot->transfer;
@@ -118,12 +184,12 @@ static void take_reply(struct round *round, struct slot *slot)
         chat_read_reply(&slot->question, transfer->status, buffer_bytes(&transfer->body), &reply);
     round->inquiry->retry_after_us = transfer->retry_after_us;
     count_tokens(round->inquiry, reply.tokens);
-    http_client_clear(round->client, transfer);
+    clear_request(round, slot);
 
     slot->question.quirks |= reply.wanted_quirks;
     if (!reply.failure.kind)
         accept_answer(round, slot, &reply.answer);
-    else if (reply.wanted_quirks)
+    else if (adapt_request(slot, &reply))
         slot->send_at = 0;
     else
         retry_or_fail(round, slot, &reply.failure);
@@ -158,7 +224,7 @@ static void ask_parts(const struct strings *messages, int64_t deadline, struct i
             take_reply(&round, (struct slot *)ended);
     }
     for (size_t i = 0; i < PARALLEL_PARTS; i++)
-        http_client_clear(round.client, &round.slots[i].transfer);
+        clear_request(&round, &round.slots[i]);
     http_client_return(round.client);
 }
 
@@ -174,7 +240,9 @@ void inquire(const struct subject *subject, struct inquiry *ret)
 {
     *ret = (struct inquiry){0};
     int64_t deadline = deadline_in_ms(config.llm_timeout_ms);
-    size_t room = prompt_room((int)config.llm_context_tokens);
+    /* A large cap on the answer says that the real context is larger, not that no code fits. */
+    int context_tokens = (int)config.llm_context_tokens;
+    size_t room = prompt_room(context_tokens - MIN(first_answer_tokens(), context_tokens / 2));
     /* Bytes only estimate tokens, so parts that prove too long are halved. */
     do {
         auto_strings struct strings messages = {0};

@@ -32,7 +32,6 @@ enum {
     BYTES_PER_TOKEN = 3,
     /* These are taken by the instructions, the marker lines and the chat template. */
     FRAME_TOKENS = 550,
-    MAX_ANSWER_TOKENS = 4096,
     SMALLEST_CONTEXT_TOKENS = 500,
     TAG_DIGITS = 24,
     MAX_PATH_BYTES = 100,
@@ -106,15 +105,14 @@ json_t *prompt_answer_schema(void)
     /* clang-format on */
 }
 
-int prompt_answer_tokens(int context_tokens)
+size_t prompt_room(int tokens)
 {
-    return MIN(context_tokens / 4, MAX_ANSWER_TOKENS);
+    return (size_t)MAX((tokens - FRAME_TOKENS) * BYTES_PER_TOKEN, PROMPT_MIN_ROOM);
 }
 
-size_t prompt_room(int context_tokens)
+int prompt_estimate_tokens(const char *message)
 {
-    int tokens = context_tokens - prompt_answer_tokens(context_tokens) - FRAME_TOKENS;
-    return (size_t)MAX(tokens * BYTES_PER_TOKEN, PROMPT_MIN_ROOM);
+    return (int)(strlen(message) / BYTES_PER_TOKEN) + FRAME_TOKENS;
 }
 
 /* Adds the first byte of `text`, or what is shown for a marker there. Returns the bytes taken. */

@@ -28,10 +28,10 @@ extern const char prompt_instructions[];
 /* Returns the JSON Schema of the answer that the instructions ask for. */
 json_t *prompt_answer_schema(void);
 
-/* Returns how many tokens of the context are reserved for the answer, including any reasoning. */
-int prompt_answer_tokens(int context_tokens);
-/* Returns how many bytes of code usually fit beside the instructions and the answer. */
-size_t prompt_room(int context_tokens);
+/* Returns how many bytes of code usually fit in a prompt of that many tokens. */
+size_t prompt_room(int tokens);
+/* Returns how many tokens the whole prompt with this message usually takes. */
+int prompt_estimate_tokens(const char *message);
 
 /* Adds user messages of about `room` bytes, at least PROMPT_MIN_ROOM, that together hold every
  * byte of every source. False if that takes more than PROMPT_MAX_PARTS. */

@@ -28,6 +28,18 @@ TEST(a_schema_is_sent_once_the_server_is_known_to_take_it)
     assert_int_equal(reply.failure.kind, FAILURE_REPLY);
 }
 
+TEST(a_remote_ollama_or_lm_studio_is_recognised)
+{
+    const struct question question = {.model = "m", .message = "code"};
+    struct chat_reply reply;
+    chat_read_reply(&question, 200, bytes_of("{\"system_fingerprint\": \"fp_ollama\"}"), &reply);
+    assert_int_equal(reply.wanted_quirks, QUIRK_SCHEMA);
+    chat_read_reply(&question, 400,
+                    bytes_of("{\"error\": \"'response_format.type' must be 'json_schema'\"}"),
+                    &reply);
+    assert_int_equal(reply.wanted_quirks, QUIRK_SCHEMA);
+}
+
 TEST(no_start_of_a_reply_is_a_verdict)
 {
     const struct question question = {.model = "m", .message = "code"};
@@ -46,6 +58,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_schema_is_sent_once_the_server_is_known_to_take_it),
+        cmocka_unit_test(a_remote_ollama_or_lm_studio_is_recognised),
         cmocka_unit_test(no_start_of_a_reply_is_a_verdict),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
