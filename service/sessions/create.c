@@ -110,9 +110,40 @@ static int parse(const json_t *body, struct session_request *request, struct err
 
 /* Checkpoints */
 
+static const char *const on_expiry_names[] = {"end", "suspend", "suspend_files", NULL};
+
+static json_t *describe_lifetime_locked(const struct session *session)
+{
+    const struct lifetime *lifetime = &session->lifetime;
+    if (!lifetime->ms)
+        return json_null();
+    return json_pack(
+        "{s:I, s:I, s:I, s:s, s:s, s:b}", "ms", (json_int_t)lifetime->ms, "renewed_ms",
+        (json_int_t)lifetime->renewed_ms, "retention_ms", (json_int_t)lifetime->retention_ms,
+        "on_expiry", on_expiry_names[lifetime->on_expiry], "on_this_expiry",
+        on_expiry_names[session->expiry.then], "resumes_on_use", lifetime->resumes_on_use);
+}
+
+/* The record has the time at which the session ends, which is after any retention. */
+static void read_lifetime(struct session *session, const json_t *stored)
+{
+    if (!stored)
+        return;
+    session->lifetime = (struct lifetime){
+        .ms = json_integer_value(json_object_get(stored, "ms")),
+        .renewed_ms = json_integer_value(json_object_get(stored, "renewed_ms")),
+        .retention_ms = json_integer_value(json_object_get(stored, "retention_ms")),
+        .on_expiry = name_index(on_expiry_names, json_text_member(stored, "on_expiry")),
+        .resumes_on_use = json_is_true(json_object_get(stored, "resumes_on_use")),
+    };
+    session->expiry.then = name_index(on_expiry_names, json_text_member(stored, "on_this_expiry"));
+    if (session->expiry.then != ON_EXPIRY_END)
+        session->expiry.at -= session->lifetime.retention_ms * 1000;
+}
+
 json_t *session_describe_checkpoint(struct session *session, struct checkpoint *checkpoint)
 {
-    checkpoint->expires_at = session_info(session).expires_at;
+    checkpoint->expires_at = session_info(session).ends_at;
     LOCK(&session->lock);
     json_t *definition =
         json_pack("{s:O?, s:s, s:b, s:s?}", "request", session->request, "secret", session->secret,
@@ -120,12 +151,32 @@ json_t *session_describe_checkpoint(struct session *session, struct checkpoint *
     (void)json_object_set_new(definition, "ports",
                               json_pack("{s:b, s:s}", "needs_token", session->ports.needs_token,
                                         "host", session->ports.host));
+    (void)json_object_set_new(definition, "lifetime", describe_lifetime_locked(session));
     checkpoint->session_id = session->id;
     checkpoint->owner = session->caller.owner;
     checkpoint->definition = definition;
     checkpoint->saved_at = wall_us();
     checkpoint->last_used_at = session->last_used;
     return definition;
+}
+
+static json_t *copy_settings(struct session *session)
+{
+    LOCK(&session->lock);
+    return json_deep_copy(session->settings);
+}
+
+/* A session that comes back from an earlier checkpoint must not get back the hosts or the lifetime
+ * that it had then. */
+int session_store_settings(struct session *session, struct error *err)
+{
+    /* Of two changes at once, the one that is stored last must have seen both. */
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    LOCK(&lock);
+    struct checkpoint checkpoint = {0};
+    json_auto_t *definition = session_describe_checkpoint(session, &checkpoint);
+    json_auto_t *settings = copy_settings(session);
+    return store_sessions_set_settings(settings, &checkpoint, err);
 }
 
 /* The operator may have lowered a ceiling since they were stored. */
@@ -167,7 +218,7 @@ struct session *session_of_record(const struct session_record *record, const jso
     session->paused_at = record->paused_at;
     session->pause_reason = record->pause_reason ? xstrdup(record->pause_reason) : NULL;
     if (record->expires_at)
-        session->expires_at = now_us() + record->expires_at - wall_us();
+        session->expiry.at = now_us() + record->expires_at - wall_us();
     if (!definition)
         return session;
     (void)keys_find_owner(record->owner, &session->caller, NULL);
@@ -178,6 +229,7 @@ struct session *session_of_record(const struct session_record *record, const jso
     const char *template = json_text_member(definition, "template");
     session->template = template ? xstrdup(template) : NULL;
     session->ports = port_policy_of(json_object_get(definition, "ports"));
+    read_lifetime(session, json_member(definition, "lifetime"));
     session->request = json_incref(json_object_get(definition, "request"));
     session->idle_timeout_ms =
         json_integer_value(json_object_get(record->settings, "idle_timeout_ms"));
@@ -271,7 +323,8 @@ static void session_adopt_options(struct session *session, const struct session_
     session->marks_values = options->marks_values;
     session->template = options->template ? xstrdup(options->template) : NULL;
     session->ports = options->ports;
-    session->expires_at = options->lifetime_ms ? deadline_in_ms(options->lifetime_ms) : NEVER;
+    session->lifetime = options->lifetime;
+    session_start_lifetime_locked(session, options->lifetime.ms);
 }
 
 static int publish_with_checkpoints(const struct session_list *list,
@@ -301,13 +354,16 @@ static int build_from(const struct session_request *request, const struct image 
 
 int sessions_start_from(const json_t *body, const struct caller *caller,
                         const struct checkpoint *origin, const struct load_options *options,
-                        size_t count, struct session_list *ret, struct error *err)
+                        const struct session_options *own, size_t count, struct session_list *ret,
+                        struct error *err)
 {
     auto_session_request struct session_request request = session_request_new(caller);
     struct session_list list = {0};
     int r = parse(body, &request, err);
     if (r >= 0)
         r = build_from(&request, origin->image, options, count, &list, err);
+    for (size_t i = 0; r >= 0 && own && i < list.count; i++)
+        session_adopt_options(list.items[i], own);
     if (r >= 0)
         r = publish_with_checkpoints(&list, origin, err);
     if (r < 0)
@@ -327,7 +383,8 @@ static int check_named_environment(const char *name, struct error *err)
 }
 
 /* The request's own fields are laid over those of the snapshot's session. */
-static int create_from_snapshot(const struct session_request *request, struct session **ret,
+static int create_from_snapshot(const struct session_request *request,
+                                const struct session_options *options, struct session **ret,
                                 struct error *err)
 {
     auto_image struct image image = {0};
@@ -337,13 +394,18 @@ static int create_from_snapshot(const struct session_request *request, struct se
         r = check_named_environment(request->environment, err);
     if (r < 0)
         return r;
+    /* To E2B a snapshot is a template, and a template has no metadata to hand down. */
+    if (options && options->template)
+        (void)json_object_del(inherited, "metadata");
     json_auto_t *body = merge_bodies(inherited, (json_t *)request->given);
     (void)json_object_del(body, "snapshot");
     auto_free char *occasion = xformat("The session began from %s.", request->snapshot);
     auto_sessions struct session_list list = {0};
     r = sessions_start_from(body, &request->caller,
                             &(struct checkpoint){.image = &image, .snapshot_id = request->snapshot},
-                            &(struct load_options){occasion, .spares_files = true}, 1, &list, err);
+                            &(struct load_options){occasion, .spares_files = true,
+                                                   .files_only = options && options->files_only},
+                            options, 1, &list, err);
     if (r >= 0)
         *ret = session_retain(list.items[0]);
     return r;
@@ -353,7 +415,7 @@ int sessions_create(const struct session_request *request, const struct session_
                     struct session **ret, struct error *err)
 {
     if (request->snapshot)
-        return create_from_snapshot(request, ret, err);
+        return create_from_snapshot(request, options, ret, err);
     static const struct session_options native;
     options = options ? options : &native;
     auto_session struct session *session = NULL;

@@ -11,12 +11,15 @@ int session_rebuild(struct session *session, const struct image *image,
                     const struct load_options *options, struct session **ret, struct error *err);
 
 /* Starts `count` sessions from one image, all or none. `body` is as for POST /sessions. The first
- * checkpoint of each is like `origin`, which has the image. */
+ * checkpoint of each is like `origin`, which has the image. `own` may be NULL. */
 int sessions_start_from(const json_t *body, const struct caller *caller,
                         const struct checkpoint *origin, const struct load_options *options,
-                        size_t count, struct session_list *ret, struct error *err);
+                        const struct session_options *own, size_t count, struct session_list *ret,
+                        struct error *err);
 
 /* Fills in the members that describe the session. The caller releases the returned definition. */
 json_t *session_describe_checkpoint(struct session *session, struct checkpoint *checkpoint);
+/* Stores what has changed in its settings, its request or its lifetime. */
+int session_store_settings(struct session *session, struct error *err);
 /* Makes the object for a session that is only in the store. `definition` may be NULL. */
 struct session *session_of_record(const struct session_record *record, const json_t *definition);

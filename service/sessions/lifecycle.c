@@ -27,7 +27,8 @@
  * It is paused (pausing.c):
  * - by POST …/pause, and by a stop of the service;
  * - by the reaper, when it is idle and either memory is short or it asked for that;
- * - by a crash, or by a failure to save it in the last two cases, if it has a checkpoint.
+ * - by the reaper, when its lifetime has run out and it asked for that;
+ * - by a crash, or by a failure to save it in the last three cases, if it has a checkpoint.
  *
  * It is ended:
  * - by DELETE, or its like in another protocol;

@@ -18,6 +18,9 @@ enum { MAX_SAVING_TIME_US = 5000000 };
 
 enum { MAX_PAUSES_FOR_ROOM = 16 };
 
+/* A call or an upload gets this long to finish once the lifetime has run out. */
+enum { EXPIRY_GRACE_MS = 1000 };
+
 enum { EVENT_PAUSED, EVENT_RESUMED, EVENT_NOT_SAVED };
 static const char *const event_names[] = {"paused", "resumed", "not_saved", NULL};
 METRIC(pauses, .name = "cordon_session_pauses_total", .type = METRIC_COUNTER, .label = "event",
@@ -58,6 +61,40 @@ int session_pause(struct session *session, const struct hangup *hangup, struct e
     return r;
 }
 
+static struct expiry swap_expiry(struct session *session, struct expiry expiry)
+{
+    LOCK(&session->lock);
+    struct expiry before = session->expiry;
+    session->expiry = expiry;
+    return before;
+}
+
+static int suspend(struct session *session, bool files_only, struct error *err)
+{
+    if (session->is_paused && session_info(session).is_suspended)
+        return error_set(err, ERROR_CONFLICT, EALREADY, NULL, "The session is paused already.");
+    struct expiry before =
+        swap_expiry(session, (struct expiry){now_us(), files_only ? ON_EXPIRY_SUSPEND_FILES
+                                                                  : ON_EXPIRY_SUSPEND});
+    int r = session->is_paused ? session_store_settings(session, err)
+                               : save(session, &(struct save_options){.files_only = files_only},
+                                      "that was asked for", err);
+    if (r < 0)
+        (void)swap_expiry(session, before);
+    return r;
+}
+
+int session_suspend(struct session *session, bool files_only, const struct hangup *hangup,
+                    struct error *err)
+{
+    int r = session_hold(session, hangup, err);
+    if (r < 0)
+        return r;
+    r = suspend(session, files_only, err);
+    session_end_hold(session);
+    return r;
+}
+
 /* A held session must give up its sandbox, and could not be saved. It goes back to the checkpoint
  * that it has, as after a crash, and ends only if it has none. */
 static void give_up(struct session *session, const char *reason, const struct error *err)
@@ -80,6 +117,20 @@ static const struct save_options forced = {.is_forced = true};
 
 /* Resuming */
 
+/* Without a new lifetime, the reaper would suspend it again at once. */
+static void renew_if_suspended(struct session *session)
+{
+    {
+        LOCK(&session->lock);
+        if (!session_is_suspended_locked(session))
+            return;
+        session_start_lifetime_locked(session, session->lifetime.renewed_ms);
+    }
+    struct error err;
+    if (session_store_settings(session, &err) < 0)
+        log_warning("cannot store the new lifetime of %s: %s", session->id, err.message);
+}
+
 int session_load(struct session *session, const struct image *image,
                  const struct checkpoint *checkpoint, const struct load_options *options,
                  struct error *err)
@@ -94,6 +145,8 @@ int session_load(struct session *session, const struct image *image,
                        : store_checkpoint_resume(session->id, err);
     if (r >= 0)
         r = session_replace_sandbox(session, donor, err);
+    if (r >= 0)
+        renew_if_suspended(session);
     if (r < 0 && was_paused)
         registry_give_up_place(session);
     return r;
@@ -134,7 +187,8 @@ static int resume(struct session *session, struct error *err)
     int64_t behind_since = 0;
     int r = store_checkpoint_open(session->id, &image, &definition, &behind_since, err);
     auto_free char *occasion = describe_occasion(session, behind_since);
-    struct load_options options = {occasion, .always_warns = behind_since, .spares_files = true};
+    struct load_options options = {occasion, .always_warns = behind_since, .spares_files = true,
+                                   .files_only = session_info(session).is_files_only};
     if (r >= 0)
         r = session_load(session, &image, NULL, &options, err);
     for (int pauses_left = MAX_PAUSES_FOR_ROOM;
@@ -229,7 +283,7 @@ bool session_pause_if_idle(struct session *session, const char *reason)
     return false;
 }
 
-/* The stop of the service */
+/* The stop of the service, and the end of a lifetime */
 
 /* Returns false if the session has ended. Another hold may be waiting for an interpreter that
  * hangs, with more time than the service has. */
@@ -289,4 +343,41 @@ void session_pause_for_stop(struct session *session, int64_t deadline)
     struct pause *pause = pause_new(session, "the service stopped", deadline);
     if (thread_start("session-pause", pause_for_stop, pause, NULL, &err) < 0)
         (void)pause_for_stop(pause);
+}
+
+/* A lifetime is a bound, so a call that is still running is interrupted. The hold may have had to
+ * wait for a request that gave the session a new lifetime. */
+static void *suspend_expired(void *argument)
+{
+    struct pause *pause = argument;
+    struct session *session = pause->session;
+    if (hold_by(session, NEVER)) {
+        struct session_info info = session_info(session);
+        struct save_options options = {.is_forced = true, .files_only = info.is_files_only};
+        struct error err;
+        if (info.is_suspended && !session->is_paused) {
+            finish_requests(session, pause->deadline);
+            if (save(session, &options, pause->reason, &err) < 0)
+                give_up(session, pause->reason, &err);
+        }
+        session_end_hold(session);
+    }
+    {
+        LOCK(&session->lock);
+        session->is_expiring = false;
+    }
+    return pause_free(pause);
+}
+
+void session_suspend_expired(struct session *session)
+{
+    LOCK(&session->lock);
+    if (session->is_expiring)
+        return;
+    struct error err;
+    struct pause *pause =
+        pause_new(session, "its lifetime ran out", deadline_in_ms(EXPIRY_GRACE_MS));
+    session->is_expiring = thread_start("session-pause", suspend_expired, pause, NULL, &err) >= 0;
+    if (!session->is_expiring)
+        (void)pause_free(pause);
 }

@@ -26,5 +26,7 @@ int session_load(struct session *session, const struct image *image,
 bool session_pause_if_idle(struct session *session, const char *reason);
 /* Begins to pause the session as the service stops. It aims to be done by `deadline`. */
 void session_pause_for_stop(struct session *session, int64_t deadline);
-/* Waits for all that those two have begun. */
+/* Begins to pause a session whose lifetime has run out, busy or not. */
+void session_suspend_expired(struct session *session);
+/* Waits for all that those three have begun. */
 void sessions_await_pauses(void);

@@ -79,14 +79,18 @@ static void end_without_waiting(struct session *session, const char *reason)
 static int64_t check_time(struct session *session)
 {
     int64_t now = now_us(), idle_at = 0, expires_at = 0;
+    bool is_kept = false;
     {
         LOCK(&session->lock);
         /* A busy session cannot have been idle for its timeout sooner than that long from now. */
         int64_t idle_since = session_is_busy_locked(session) ? now : session->used_at;
         idle_at = idle_since + session->idle_timeout_ms * 1000;
-        expires_at = session->expires_at;
+        expires_at = session->expiry.at;
+        is_kept = session->expiry.then != ON_EXPIRY_END;
     }
-    if (expires_at <= now)
+    if (expires_at <= now && is_kept)
+        session_suspend_expired(session);
+    else if (expires_at <= now)
         end_without_waiting(session, "its lifetime ran out");
     else if (idle_at > now)
         return MIN(idle_at, expires_at);

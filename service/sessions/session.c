@@ -19,7 +19,7 @@ struct session *session_new(void)
     struct session *session = NEW(struct session);
     session->references = 1;
     session->used_at = now_us();
-    session->expires_at = NEVER;
+    session->expiry.at = NEVER;
     random_hex(session->secret, sizeof session->secret - 1);
     (void)pthread_mutex_init(&session->lock, NULL);
     (void)pthread_cond_init(&session->changed, NULL);
@@ -99,17 +99,42 @@ const struct limits *session_limits(const struct session *session)
     return &session->limits;
 }
 
+void session_start_lifetime_locked(struct session *session, int64_t ms)
+{
+    session->expiry = (struct expiry){ms ? deadline_in_ms(ms) : NEVER, session->lifetime.on_expiry};
+}
+
+bool session_is_suspended_locked(const struct session *session)
+{
+    return session->expiry.then != ON_EXPIRY_END && session->expiry.at <= now_us();
+}
+
 static int64_t expiry_locked(const struct session *session)
 {
-    bool expires = !session->end_reason && session->expires_at != NEVER;
-    return expires ? wall_us() + session->expires_at - now_us() : 0;
+    bool expires = !session->end_reason && session->expiry.at != NEVER;
+    return expires ? wall_us() + session->expiry.at - now_us() : 0;
+}
+
+static int64_t end_locked(const struct session *session)
+{
+    int64_t expiry = expiry_locked(session);
+    bool is_kept = expiry && session->expiry.then != ON_EXPIRY_END;
+    return is_kept ? expiry + session->lifetime.retention_ms * 1000 : expiry;
 }
 
 struct session_info session_info(struct session *session)
 {
     LOCK(&session->lock);
-    return (struct session_info){session->created_at, expiry_locked(session),
-                                 json_member(session->settings, "metadata")};
+    bool is_suspended = session_is_suspended_locked(session);
+    return (struct session_info){
+        .created_at = session->created_at,
+        .expires_at = expiry_locked(session),
+        .ends_at = end_locked(session),
+        .lifetime = session->lifetime,
+        .is_suspended = is_suspended,
+        .is_files_only = is_suspended && session->expiry.then == ON_EXPIRY_SUSPEND_FILES,
+        .metadata = json_member(session->settings, "metadata"),
+    };
 }
 
 bool session_is_busy_locked(const struct session *session)
@@ -139,7 +164,7 @@ json_t *session_view(struct session *session)
     int64_t paused_at = session->end_reason ? 0 : session->paused_at;
     (void)json_object_update_new(view, json_pack("{s:o, s:o, s:o, s:o, s:o}", "last_used_at",
                                                  json_of_time(session->last_used), "expires_at",
-                                                 json_of_time(expiry_locked(session)), "paused_at",
+                                                 json_of_time(end_locked(session)), "paused_at",
                                                  json_of_time(paused_at), "ended_at",
                                                  json_of_time(session->ended), "end_reason",
                                                  json_of_text(session->end_reason)));

@@ -21,6 +21,13 @@ struct turn {
     TAILQ_ENTRY(turn) in_line;
 };
 
+/* When a session's present lifetime runs out, and what follows. That is what `struct lifetime`
+ * says, unless the session was suspended on request. */
+struct expiry {
+    int64_t at; /* now_us(); NEVER for no lifetime */
+    enum on_expiry then;
+};
+
 struct session {
     _Atomic int references;
 
@@ -54,7 +61,10 @@ struct session {
     /* That body without what was refused when it last resumed, or NULL if nothing was. Copies are
      * made from this. The session itself asks for everything again at its next resume. */
     json_t *reduced_request;
-    int64_t used_at, expires_at;         /* now_us(); NEVER for no lifetime */
+    int64_t used_at; /* now_us() */
+    struct lifetime lifetime;
+    struct expiry expiry;
+    bool is_expiring;                    /* A thread is on its way to suspend it. */
     int64_t last_used, paused_at, ended; /* wall_us(), or 0 */
     char *end_reason;                    /* NULL until it ends */
     bool is_paused;                      /* It does not change under a hold's feet. */
@@ -86,6 +96,11 @@ struct job_host session_host(const struct session *session);
 int session_take_process(struct session *session, struct process **ret, struct error *err);
 /* Takes `count` of `descriptor_budget`, if that leaves `spare` more. Otherwise ERROR_BUSY. */
 int session_reserve_descriptors(int64_t count, int64_t spare, struct error *err);
+
+/* Starts a lifetime of `ms`, or none if that is 0. */
+void session_start_lifetime_locked(struct session *session, int64_t ms);
+/* Its lifetime has run out without ending it. It is paused, or is about to be. */
+bool session_is_suspended_locked(const struct session *session);
 
 /* It has an activity or a hold, or one is waiting. */
 bool session_is_busy_locked(const struct session *session);

@@ -45,8 +45,8 @@ static int find(const char *id, struct session **ret, struct error *err)
     if (r < 0 || !session)
         return r < 0 ? r : refuse_unknown(id, err);
     /* The reaper does not watch paused sessions, and the cleaner seldom looks at them. */
-    int64_t expires_at = session_info(session).expires_at;
-    if (expires_at && expires_at <= wall_us())
+    int64_t ends_at = session_info(session).ends_at;
+    if (ends_at && ends_at <= wall_us())
         (void)session_end(session, "its lifetime ran out");
     *ret = TAKE(session);
     return 0;

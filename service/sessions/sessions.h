@@ -23,10 +23,21 @@ struct port_policy {
     char host[256]; /* The Host that its servers are given, with ${PORT} in it. It may be empty. */
 };
 
+/* A session with a lifetime ends when that runs out, idle or not. Or else it is *suspended*: it is
+ * paused, and is kept for `retention_ms` more. Resuming it then starts a new lifetime. */
+struct lifetime {
+    int64_t ms;           /* 0 for none */
+    int64_t renewed_ms;   /* what it gets when it is resumed without session_set_lifetime() */
+    int64_t retention_ms; /* --retain-days applies as well */
+    enum on_expiry { ON_EXPIRY_END, ON_EXPIRY_SUSPEND, ON_EXPIRY_SUSPEND_FILES } on_expiry;
+    bool resumes_on_use; /* It is only kept, for the protocol that asked for it. */
+};
+
 /* What a POST /sessions body cannot say. Zero is the native behaviour. */
 struct session_options {
     const char *directory; /* where the first context starts; NULL for /workspace */
-    int64_t lifetime_ms;   /* it ends after this long, idle or not; 0 for no such end */
+    struct lifetime lifetime;
+    bool files_only; /* A snapshot's variables are left out. */
     /* The result that is a call's last expression also has the form SESSION_VALUE_MARK. */
     bool marks_values;
     const char
@@ -69,7 +80,7 @@ static inline void session_release_at(struct session **session)
 const char *session_id(const struct session *session);
 /* What tokens for this session alone are derived from. It is stored only encrypted. */
 const char *session_secret(const struct session *session);
-/* The `template` of its options. A fork has none. */
+/* The `template` of its options. */
 const char *session_template(const struct session *session);
 const struct port_policy *session_port_policy(const struct session *session);
 /* The defaults for job_request_parse() of its calls. */
@@ -83,6 +94,9 @@ int session_set_network(struct session *session, struct network_access *access, 
  * `expires_at` is 0 for one that has no lifetime or has ended. */
 struct session_info {
     int64_t created_at, expires_at;
+    int64_t ends_at; /* It is later than `expires_at` if the session is suspended in between. */
+    struct lifetime lifetime;
+    bool is_suspended, is_files_only; /* The second tells what it would be resumed with. */
     json_t *metadata; /* This is the caller's own object of strings, borrowed from the session. */
 };
 struct session_info session_info(struct session *session);
@@ -91,8 +105,11 @@ json_t *session_view(struct session *session);
 
 /* Fails if it has ended. */
 int session_check(struct session *session, struct error *err);
-/* It now ends `ms` from now. */
-int session_set_lifetime(struct session *session, int64_t ms, struct error *err);
+/* Its lifetime now runs out `ms` from now. With `files_only`, a suspended session comes back
+ * without its variables. */
+int session_set_lifetime(struct session *session, int64_t ms, bool files_only, struct error *err);
+/* It does not resume the session. */
+int session_set_retention(struct session *session, int64_t ms, struct error *err);
 /* Kills it; calls that have not ended are cancelled. `reason` completes "The session has ended: …".
  * False if it had ended before. */
 bool session_end(struct session *session, const char *reason);

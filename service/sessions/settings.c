@@ -1,41 +1,34 @@
-/* The settings that can change after a session was created. Changing one resumes it. */
+/* The settings that can change after a session was created. */
 #include "base/cleanup.h"
-#include "base/clock.h"
 #include "base/json.h"
 #include "sessions/pausing.h"
 #include "sessions/registry.h"
-#include "store/sessions.h"
 
-static json_t *copy_settings(struct session *session)
+int session_set_lifetime(struct session *session, int64_t ms, bool files_only, struct error *err)
 {
-    LOCK(&session->lock);
-    return json_deep_copy(session->settings);
-}
-
-/* A session that comes back from an earlier checkpoint must not get back the hosts or the lifetime
- * that it had then. */
-static int store_settings(struct session *session, struct error *err)
-{
-    /* Of two changes at once, the one that is stored last must have seen both. */
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    LOCK(&lock);
-    struct checkpoint checkpoint = {0};
-    json_auto_t *definition = session_describe_checkpoint(session, &checkpoint);
-    json_auto_t *settings = copy_settings(session);
-    return store_sessions_set_settings(settings, &checkpoint, err);
-}
-
-int session_set_lifetime(struct session *session, int64_t ms, struct error *err)
-{
+    {
+        LOCK(&session->lock);
+        if (files_only && session_is_suspended_locked(session))
+            session->expiry.then = ON_EXPIRY_SUSPEND_FILES;
+    }
     USE_SESSION_FILES(session, r, err);
     if (r < 0)
         return r;
     {
         LOCK(&session->lock);
-        session->expires_at = deadline_in_ms(ms);
+        session_start_lifetime_locked(session, ms);
     }
     registry_announce_change();
-    return store_settings(session, err);
+    return session_store_settings(session, err);
+}
+
+int session_set_retention(struct session *session, int64_t ms, struct error *err)
+{
+    {
+        LOCK(&session->lock);
+        session->lifetime.retention_ms = ms;
+    }
+    return session_store_settings(session, err);
 }
 
 void session_get_network(struct session *session, struct network_access *ret)
@@ -78,5 +71,5 @@ int session_set_network(struct session *session, struct network_access *access, 
         return r;
     uplink_set_access(session->ready.uplink, access);
     note_network(session, access);
-    return store_settings(session, err);
+    return session_store_settings(session, err);
 }

@@ -27,13 +27,13 @@ METRIC(stored_bytes, .name = "cordon_snapshots_stored_bytes", .type = METRIC_GAU
 static const struct save_options on_request;
 
 /* Gives a held session's state, and the body that would create its like. A paused one stays so. */
-static int capture(struct session *session, struct image *image, json_t **ret_body,
+static int capture(struct session *session, bool files_only, struct image *image, json_t **ret_body,
                    struct error *err)
 {
     json_auto_t *definition = NULL;
     int r = session->is_paused
                 ? store_checkpoint_open(session->id, image, &definition, &(int64_t){0}, err)
-                : state_save(session, &on_request, image, err);
+                : state_save(session, &(struct save_options){.files_only = files_only}, image, err);
     if (r < 0)
         return r;
     LOCK(&session->lock);
@@ -42,12 +42,13 @@ static int capture(struct session *session, struct image *image, json_t **ret_bo
     return 0;
 }
 
-static int take_snapshot(struct session *session, json_t *metadata, json_t **ret, struct error *err)
+static int take_snapshot(struct session *session, json_t *metadata, bool files_only, json_t **ret,
+                         struct error *err)
 {
     auto_image struct image image = {0};
     json_auto_t *body = NULL;
     json_auto_t *summary = NULL;
-    int r = capture(session, &image, &body, err);
+    int r = capture(session, files_only, &image, &body, err);
     if (r >= 0)
         r = state_summarize(&image, &summary, err);
     if (r < 0)
@@ -64,22 +65,24 @@ static int take_snapshot(struct session *session, json_t *metadata, json_t **ret
                                      &image, state_quota(&on_request)};
     struct checkpoint checkpoint = {.image = &image, .snapshot_id = id};
     json_auto_t *definition = session_describe_checkpoint(session, &checkpoint);
-    r = store_snapshots_add(&record, session->is_paused ? NULL : &checkpoint, err);
+    bool is_checkpoint = !session->is_paused && !files_only;
+    r = store_snapshots_add(&record, is_checkpoint ? &checkpoint : NULL, err);
     if (r < 0)
         return r;
-    session_note_checkpoint(session);
+    if (is_checkpoint)
+        session_note_checkpoint(session);
     *ret = TAKE(view);
     return 0;
 }
 
-int session_snapshot(struct session *session, json_t *metadata, const struct hangup *hangup,
-                     json_t **ret, struct error *err)
+int session_snapshot(struct session *session, json_t *metadata, bool files_only,
+                     const struct hangup *hangup, json_t **ret, struct error *err)
 {
     int r = session_hold(session, hangup, err);
     if (r < 0)
         return r;
     int64_t started_at = now_us();
-    r = take_snapshot(session, metadata, ret, err);
+    r = take_snapshot(session, metadata, files_only, ret, err);
     session_end_hold(session);
     if (r < 0)
         return session_unless_ended(session, r, err);
@@ -108,8 +111,8 @@ int session_restore(struct session *session, const char *snapshot_id, const stru
     return r;
 }
 
-int session_fork(struct session *session, size_t count, const struct hangup *hangup,
-                 struct session_list *ret, struct error *err)
+int session_fork(struct session *session, size_t count, const struct session_options *options,
+                 const struct hangup *hangup, struct session_list *ret, struct error *err)
 {
     struct caller owner;
     if (!keys_find_owner(session->caller.owner, &owner, NULL))
@@ -126,7 +129,7 @@ int session_fork(struct session *session, size_t count, const struct hangup *han
     int64_t started_at = now_us();
     auto_image struct image image = {0};
     json_auto_t *body = NULL;
-    r = capture(session, &image, &body, err);
+    r = capture(session, false, &image, &body, err);
     /* A paused session's image would go with its next checkpoint. A new one is this request's. */
     bool stays_held = session->is_paused;
     if (!stays_held)
@@ -136,8 +139,8 @@ int session_fork(struct session *session, size_t count, const struct hangup *han
                                 .max_bytes = stays_held ? 0 : state_quota(&on_request)};
     auto_free char *occasion = xformat("The session was forked from %s.", session->id);
     if (r >= 0)
-        r = sessions_start_from(body, &owner, &origin, &(struct load_options){occasion}, count, ret,
-                                err);
+        r = sessions_start_from(body, &owner, &origin, &(struct load_options){occasion}, options,
+                                count, ret, err);
     if (stays_held)
         session_end_hold(session);
     if (r < 0)

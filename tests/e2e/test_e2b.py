@@ -346,10 +346,7 @@ UNSUPPORTED = {
     "pty": lambda sandbox: sandbox.pty.create(e2b.PtySize(24, 80)),
     "stream_input": lambda sandbox: sandbox.commands.stream_input(1, ["x"]),
     "watch": lambda sandbox: sandbox.files.watch_dir("/home/user"),
-    "pause": lambda sandbox: sandbox.pause(),
-    "snapshot": lambda sandbox: sandbox.create_snapshot(),
     "metrics": lambda sandbox: sandbox.get_metrics(),
-    "auto-pause": lambda sandbox: sandbox.create(lifecycle={"on_timeout": "pause"}),
 }
 
 

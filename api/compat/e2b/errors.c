@@ -36,6 +36,11 @@ static char *describe_unsupported(const struct request *request)
                    request->path);
 }
 
+static bool is_paused(const struct error *err)
+{
+    return !strcmp(err->message, E2B_SANDBOX_PAUSED);
+}
+
 /* The sandbox may have ended before the request or during it. */
 static bool is_gone(const struct request *request, const struct error *err)
 {
@@ -63,7 +68,9 @@ static void render_api_error(struct request *request, const struct error *err)
 
 static void render_sandbox_error(struct request *request, const struct error *err)
 {
-    if (is_gone(request, err))
+    if (is_paused(err))
+        respond_error(request, 502, err->message);
+    else if (is_gone(request, err))
         respond_error(request, 502, E2B_SANDBOX_GONE);
     else
         render_api_error(request, err);
@@ -83,6 +90,8 @@ static void render_connect_error(struct request *request, const struct error *er
         is_unsupported(request, err) ? describe_unsupported(request) : NULL;
     if (unsupported)
         (void)connect_respond_error(request, 501, "unimplemented", unsupported);
+    else if (is_paused(err))
+        (void)connect_respond_error(request, 503, "unavailable", err->message);
     else if (is_gone(request, err))
         (void)connect_respond_error(request, 503, "unavailable", E2B_SANDBOX_GONE);
     else

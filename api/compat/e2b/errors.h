@@ -15,6 +15,7 @@ extern const struct protocol e2b_filesystem_protocol, e2b_process_protocol;
 
 /* Clients look for these very words, to tell an ended sandbox from an unreachable one. */
 #define E2B_SANDBOX_GONE "The sandbox was not found"
+#define E2B_SANDBOX_PAUSED E2B_SANDBOX_GONE " running: it is paused, and connect resumes it"
 
 /* Refuses a feature that E2B has and Cordon lacks. */
 int e2b_refuse_feature(struct error *err, const char *field, const char *feature);

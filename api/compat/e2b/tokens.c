@@ -30,6 +30,16 @@ char *e2b_token(const struct session *session, int64_t key_serial)
     return keys_make_token(key_serial, session_secret(session));
 }
 
+int e2b_wake(struct session *session, struct error *err)
+{
+    struct session_info info = session_info(session);
+    if (!info.is_suspended)
+        return 0;
+    if (!info.lifetime.resumes_on_use || info.is_files_only)
+        return refuse(err, ERROR_NOT_FOUND, E2B_SANDBOX_PAUSED);
+    return session_set_lifetime(session, info.lifetime.renewed_ms, false, err);
+}
+
 static void release_session(void *session)
 {
     session_release(session);
@@ -50,7 +60,9 @@ int e2b_open_sandbox(struct request *request, struct error *err)
     request_attach(request, session, release_session);
     request_log_id(request, session_id(session));
     r = keys_authenticate_token(token, session_secret(session), &request->caller, err);
-    return r < 0 ? r : check_user(request, err);
+    if (r >= 0)
+        r = check_user(request, err);
+    return r < 0 ? r : e2b_wake(session, err);
 }
 
 bool e2b_sandbox_is_live(const char *id)

@@ -20,4 +20,8 @@ char *e2b_token(const struct session *session, int64_t key_serial);
     }
 int e2b_open_sandbox(struct request *request, struct error *err);
 
+/* Every call to a sandbox or one of its ports passes this, once its credential is checked. A paused
+ * sandbox is resumed if it asked for that, and is otherwise ERROR_NOT_FOUND, which is a 502. */
+int e2b_wake(struct session *session, struct error *err);
+
 bool e2b_sandbox_is_live(const char *id);

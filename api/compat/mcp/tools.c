@@ -358,7 +358,7 @@ static int save_session(struct tool_call *call, struct error *err)
 {
     json_auto_t *metadata = protocol_metadata("mcp");
     json_auto_t *snapshot = NULL;
-    int r = session_snapshot(call->session, metadata, &call->hangup, &snapshot, err);
+    int r = session_snapshot(call->session, metadata, false, &call->hangup, &snapshot, err);
     if (r < 0)
         return r;
     json_t *lost = json_array();
@@ -395,7 +395,7 @@ static int fork_session(struct tool_call *call, struct error *err)
     int r =
         field_integer((struct fields){call->arguments}, "count", 1, MAX_FORK_COUNT, &count, err);
     if (r >= 0)
-        r = session_fork(call->session, (size_t)count, &call->hangup, &forks, err);
+        r = session_fork(call->session, (size_t)count, NULL, &call->hangup, &forks, err);
     if (r < 0)
         return r;
     json_t *ids = json_array();

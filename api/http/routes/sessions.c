@@ -136,7 +136,7 @@ static int take_snapshot(struct request *request, struct error *err)
     if (r >= 0)
         r = metadata_check(metadata, err);
     if (r >= 0)
-        r = session_snapshot(target_of(request)->session, metadata, &hangup, &snapshot, err);
+        r = session_snapshot(target_of(request)->session, metadata, false, &hangup, &snapshot, err);
     if (r < 0)
         return r;
     auto_free char *location = xformat("/snapshots/%s", json_text_member(snapshot, "id"));
@@ -169,7 +169,7 @@ static int fork_session(struct request *request, struct error *err)
     if (r >= 0)
         r = field_integer((struct fields){body}, "count", 1, MAX_FORK_COUNT, &count, err);
     if (r >= 0)
-        r = session_fork(target_of(request)->session, (size_t)count, &hangup, &forks, err);
+        r = session_fork(target_of(request)->session, (size_t)count, NULL, &hangup, &forks, err);
     if (r < 0)
         return r;
     json_t *items = json_array();

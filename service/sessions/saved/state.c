@@ -175,7 +175,7 @@ static int save_contexts(struct saving *saving, json_t *root, struct error *err)
             losses_add_namespace(&saving->losses, NULL, "a call was running");
             continue;
         }
-        if (r >= 0)
+        if (r >= 0 && !saving->options->files_only)
             r = save_variables(saving, idle[i], json_array_get(list, i), err);
         LOCK(&saving->session->lock);
         idle[i]->jobs--;
@@ -356,20 +356,21 @@ static int add_context(struct session *session, const json_t *object, struct con
 }
 
 static int load_contexts(struct session *session, const struct image *image, const json_t *list,
-                         bool spares_files, struct losses *losses, struct error *err)
+                         const struct load_options *options, struct losses *losses,
+                         struct error *err)
 {
     int64_t deadline = own_deadline(session, MIN_LOAD_MS);
     for (size_t i = 0; i < json_array_size(list); i++) {
         struct context *context = NULL;
         auto_saved_variables struct saved_variables saved = SAVED_VARIABLES_INIT;
         int r = add_context(session, json_array_get(list, i), &context, err);
-        if (r >= 0)
+        if (r >= 0 && !options->files_only)
             r = read_variables(image, json_array_get(list, i), &saved, err);
         if (r < 0)
             return r;
         r = variables_load(context, &saved, deadline, losses->variables, err);
         /* A fault of the service may pass, and must not cost the variables for good. */
-        if (r < 0 && (!spares_files || err->kind != ERROR_CONFLICT ||
+        if (r < 0 && (!options->spares_files || err->kind != ERROR_CONFLICT ||
                       !sandbox_is_alive(session->ready.sandbox)))
             return r;
         if (r < 0)
@@ -387,13 +388,16 @@ int state_load(struct session *session, const struct image *image,
         return r;
     const json_t *summary = json_object_get(root, "summary");
     __attribute__((cleanup(losses_free))) struct losses losses = losses_read(summary);
+    if (options->files_only) {
+        (void)json_array_clear(losses.variables);
+        (void)json_array_clear(losses.processes);
+    }
     r = session_account_upload(session, json_integer_value(json_object_get(summary, "size_bytes")),
                                err);
     if (r >= 0)
         r = load_files(session, image, root, losses.files, err);
     if (r >= 0)
-        r = load_contexts(session, image, json_object_get(root, "contexts"), options->spares_files,
-                          &losses, err);
+        r = load_contexts(session, image, json_object_get(root, "contexts"), options, &losses, err);
     if (r < 0)
         return r;
     (void)session_account(session);

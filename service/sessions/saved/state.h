@@ -9,6 +9,7 @@ struct save_options {
     /* The session is about to go whether it agrees or not. So variables that cannot be saved are
      * only named, and the owner's quota is stretched. */
     bool is_forced;
+    bool files_only; /* The caller does not want the variables. */
 };
 
 /* Returns the most that the owner's images may count for, once this one is among them. */
@@ -27,6 +28,7 @@ struct load_options {
     bool always_warns;
     /* The files come back even if the variables cannot, which are then named as lost. */
     bool spares_files;
+    bool files_only; /* The caller does not want the variables, and so has lost none. */
 };
 
 /* `session` has a new sandbox and no context, and nobody else can see it. After a failure it is
