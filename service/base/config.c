@@ -127,17 +127,19 @@ static void derive_default_limits(const struct limits *chosen)
 
 static int complete_limits(struct error *err)
 {
-    struct limits possible, chosen = {0};
+    struct limits possible, named = {0}, chosen = {0};
     for (int limit = 0; limit < LIMIT_COUNT; limit++) {
         /* Output is held in the server's own memory, and cores cannot be added by a flag. */
         bool fixed = limit == LIMIT_OUTPUT_BYTES || limit == LIMIT_CPU_PERCENT;
-        config.max_limits.of[limit] = limit_range(limit).max;
         possible.of[limit] = fixed ? limit_range(limit).max : INT32_MAX;
     }
 
-    int r = apply_limit_words("--max-limit", &max_limit_words, &possible, &config.max_limits, err);
+    int r = apply_limit_words("--max-limit", &max_limit_words, &possible, &named, err);
     if (r < 0)
         return r;
+    for (int limit = 0; limit < LIMIT_COUNT; limit++)
+        config.max_limits.of[limit] = named.of[limit] ? named.of[limit] : limit_range(limit).max;
+    config.max_command_ms = named.of[LIMIT_TIMEOUT_MS] ? named.of[LIMIT_TIMEOUT_MS] : INT32_MAX;
     int64_t *max_memory = &config.max_limits.of[LIMIT_MEMORY_MB];
     *max_memory = MIN(*max_memory, config.memory_budget_mb);
     r = apply_limit_words("--default-limit", &default_limit_words, &config.max_limits, &chosen,

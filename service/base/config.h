@@ -27,6 +27,8 @@ struct config {
     int64_t queue, max_sessions, max_sessions_per_key;
     int64_t memory_budget_mb, body_budget_mb;
     struct limits default_limits, session_limits, max_limits;
+    /* A session's commands may be servers, so only a ceiling that the operator named binds them. */
+    int64_t max_command_ms;
 
     enum start_mode start;
     const char *python, *languages;

@@ -21,6 +21,8 @@ enum {
     CHUNK_BYTES = 32768,
     /* Resting after a short read gathers many printed lines into one wake-up. */
     OUTPUT_REST_US = 1000,
+    FULL_SINK_REST_US = 5000,
+    TERMINAL_HOLDS_BYTES = 128 << 10, /* This is more than the kernel buffers for one. */
     MEASURE_EVERY_US = 200000,
     SAMPLE_EVERY_US = 10000, /* Without a cgroup, measuring is what enforces the memory limit. */
     MIN_SAMPLE_GAP_US = 5000,
@@ -103,6 +105,9 @@ static ssize_t read_output(struct watcher *watcher, enum stream stream)
 {
     char chunk[CHUNK_BYTES];
     ssize_t got = read(watcher->sources[stream], chunk, sizeof chunk);
+    const struct output_sink *sink = watcher->spec->sink;
+    if (got > 0 && sink)
+        sink->add(sink->context, stream, (struct bytes){chunk, (size_t)got});
     if (got > 0)
         take_output(watcher, stream, (struct bytes){chunk, (size_t)got});
     else if (!got || errno != EAGAIN)
@@ -214,6 +219,8 @@ static void end_stage(struct watcher *watcher)
 static void schedule_measuring(struct watcher *watcher)
 {
     int64_t wait = sandbox_has_cgroup(watcher->spec->sandbox) ? MEASURE_EVERY_US : SAMPLE_EVERY_US;
+    if (watcher->meter.is_slowed)
+        wait = MAX(wait, watcher->meter.sample_at - now_us());
     int64_t cpu_ms = watcher->spec->limits->of[LIMIT_CPU_MS];
     if (cpu_ms && watcher->stage == STAGE_RUNNING) {
         /* The limit cannot be passed sooner than all cores together could use up what is
@@ -229,8 +236,10 @@ static void measure(struct watcher *watcher)
     const struct measurement *before = &watcher->spec->baseline;
     struct meter *meter = &watcher->meter;
     struct measurement now = sandbox_measure(watcher->spec->sandbox);
-    if (meter_has_other_jobs(meter))
-        meter_sample(meter); /* Their CPU time must be known up to now, to be left out. */
+    /* Their CPU time must be known up to now, to be left out. */
+    bool is_fresh = meter->is_slowed && now_us() < meter->sampled_at + MIN_SAMPLE_GAP_US;
+    if (meter_has_other_jobs(meter) && !is_fresh)
+        meter_sample(meter);
     struct usage *usage = &watcher->outcome->usage;
     usage->cpu_us = MAX(usage->cpu_us, now.cpu_us - before->cpu_us - meter->other_jobs_cpu_us);
     usage->cpu_wait_us = meter->cpu_wait_us;
@@ -339,7 +348,10 @@ static void handle(struct watcher *watcher, enum source source)
 static void read_waiting_output(struct watcher *watcher, enum stream stream)
 {
     int waiting = 0;
-    if (watcher->sources[stream] >= 0)
+    /* A terminal would count only its first 4 KiB. */
+    if (watcher->sources[stream] >= 0 && watcher->spec->has_terminal)
+        waiting = TERMINAL_HOLDS_BYTES;
+    else if (watcher->sources[stream] >= 0)
         (void)ioctl(watcher->sources[stream], FIONREAD, &waiting);
     for (ssize_t got = 0; waiting > 0 && (got = read_output(watcher, stream)) > 0;)
         waiting -= (int)got;
@@ -401,6 +413,9 @@ static void await_events(struct watcher *watcher)
     until = MIN(until, tools_due_at);
     for (int source = 0; source < SOURCE_COUNT; source++)
         events[source] = (struct pollfd){watcher->sources[source], POLLIN};
+    const struct output_sink *sink = watcher->spec->sink;
+    if (sink && sink->is_full(sink->context))
+        watcher->rest_until = now + FULL_SINK_REST_US;
     if (now < watcher->rest_until) {
         events[SOURCE_STDOUT].fd = events[SOURCE_STDERR].fd = -1;
         until = MIN(until, watcher->rest_until);
@@ -554,6 +569,7 @@ void watch(const struct watch_spec *spec, struct outcome *outcome)
         watcher.comparison = comparison_begin(spec->expectation);
     watcher.channel->results = outcome->results;
     meter_start(&watcher.meter, spec->sandbox, process_id(spec->process), &spec->baseline);
+    watcher.meter.may_slow_down = spec->is_background;
     schedule_measuring(&watcher);
     for (await_events(&watcher); watcher.stage != STAGE_OVER;) {
         now = now_us();

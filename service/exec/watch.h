@@ -16,6 +16,14 @@ struct stop_policy {
 /* It sends SIGTERM to the group, and allows 200 ms. */
 extern const struct stop_policy stop_for_good;
 
+/* Takes all of a process's output as it is, beside what the outcome keeps. */
+struct output_sink {
+    void *context;
+    void (*add)(void *context, enum stream stream, struct bytes data);
+    /* While this is true no more is read, so the process waits in its next write. */
+    bool (*is_full)(void *context);
+};
+
 struct watch_spec {
     struct sandbox *sandbox;
     struct process *process;
@@ -25,6 +33,11 @@ struct watch_spec {
     struct measurement baseline;
     int64_t started_at;
     int outputs[STREAM_COUNT]; /* They come from output_pipe(), and stay open. */
+    bool has_terminal;         /* Then stdout is the terminal's master instead, and stderr is -1. */
+    const struct output_sink *sink; /* It may be NULL. */
+    /* It may be one of many that sleep in the sandbox for hours, and is then looked at less often.
+     */
+    bool is_background;
     /* This leads to an interpreter, whose "done" ends the watch while the process lives on. With
      * NULL, programs connect to the sandbox's listener, and the watch lasts until the process
      * ends. */

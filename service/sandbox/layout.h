@@ -7,6 +7,10 @@
 
 enum { SANDBOX_UID = 1000 }; /* Its group has the same number. */
 
+/* All sandboxes draw on the host's one pool of pseudoterminals, which by default has 3,072 for
+ * them. With this many each, the sessions that one key may have cannot empty it. */
+enum { SANDBOX_MAX_TERMINALS = 16 };
+
 #define SANDBOX_HOSTNAME "sandbox"
 #define SANDBOX_WORKSPACE "/workspace"
 #define SANDBOX_HOME "/home/user"

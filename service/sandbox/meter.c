@@ -23,6 +23,10 @@ enum {
     FIRST_SAMPLE_US = 15000,
     INTERVAL_US = 25000,
     MAX_SLEEPER_INTERVAL_US = 200000,
+    JOBS_PER_SLOWDOWN = 4,
+    MAX_SLOWED_INTERVAL_US = 4000000,
+    /* Without a cgroup, samples enforce the memory limit. An idle session gets one this often. */
+    MAX_SLOWED_INTERVAL_WITHOUT_CGROUP_US = 1000000,
     /* Reading a thread's state takes about a twentieth of this. */
     INTERVAL_PER_THREAD_US = 200,
     /* Cores are not shared evenly, so a competing thread may take this many times the job's share.
@@ -180,6 +184,18 @@ static void note_large_process(struct meter *meter, const struct process_table *
     }
 }
 
+static int64_t time_to_next_sample(struct meter *meter)
+{
+    int64_t slowdown = 1 + (int64_t)meter->other_job_count / JOBS_PER_SLOWDOWN;
+    meter->is_slowed =
+        meter->may_slow_down && slowdown > 1 && !meter->wants_cpu && !meter->was_runnable;
+    if (!meter->is_slowed)
+        return meter->interval_us;
+    return MIN(MAX_SLEEPER_INTERVAL_US * slowdown, sandbox_has_cgroup(meter->sandbox)
+                                                       ? MAX_SLOWED_INTERVAL_US
+                                                       : MAX_SLOWED_INTERVAL_WITHOUT_CGROUP_US);
+}
+
 void meter_sample(struct meter *meter)
 {
     int64_t now = now_us(), elapsed = now - meter->sampled_at;
@@ -207,7 +223,8 @@ void meter_sample(struct meter *meter)
                              ? INTERVAL_US
                              : MIN(meter->interval_us * 5 / 4, MAX_SLEEPER_INTERVAL_US);
     meter->sampled_at = now;
-    meter->sample_at = now + MAX(meter->interval_us, (int64_t)threads.all * INTERVAL_PER_THREAD_US);
+    int64_t gap = time_to_next_sample(meter);
+    meter->sample_at = now + MAX(gap, (int64_t)threads.all * INTERVAL_PER_THREAD_US);
 }
 
 static bool large_process_was_killed(const struct meter *meter)

@@ -17,6 +17,10 @@ struct meter {
     int64_t other_jobs_cpu_us;   /* The sandbox's other jobs have used this much since the start. */
     int64_t sample_at;           /* The next sample is due then. */
 
+    /* Each sample reads every process of the sandbox, so many jobs that sleep side by side would
+     * cost the square of their number. If the first is set, such a job is sampled less often. */
+    bool may_slow_down, is_slowed;
+
     struct sandbox *sandbox;
     struct meter *next; /* This links the jobs of one sandbox. */
     int pid;

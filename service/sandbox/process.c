@@ -89,7 +89,7 @@ int process_start(struct process *process, const struct command_line *command, s
         {description, command->streams[0], command->streams[1], command->streams[2]},
         START_OPTIONAL,
     };
-    struct message message = {MESSAGE_START};
+    struct message message = {MESSAGE_START, .start.has_terminal = command->has_terminal};
     if ((message.start.has_extra = command->extra_fd >= 0))
         fds.of[fds.count++] = command->extra_fd;
     if ((message.start.has_executable = command->executable_fd >= 0))

@@ -13,6 +13,7 @@ struct command_line {
     bool in_interpreter;
     int64_t stack_bytes;  /* This soft limit can be raised. 0 means the usual 8 MiB. */
     bool tracks_delivery; /* Only then can process_missed_command() tell. */
+    bool has_terminal;    /* Its stdin is a terminal, which becomes its controlling one. */
     int streams[3];
     int extra_fd;      /* It becomes descriptor 3, unless it is -1. */
     int executable_fd; /* It runs in place of argv[0], unless it is -1. */

@@ -146,7 +146,7 @@ struct message {
         struct process_end end;
         ino_t pipe_inode;
         struct {
-            bool has_extra, has_executable;
+            bool has_extra, has_executable, has_terminal;
         } start;
     };
 };

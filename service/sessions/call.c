@@ -59,7 +59,7 @@ static void close_streams(struct call *call)
         /* A process that lives on still has the pipe, and would die of SIGPIPE at its next
          * line. */
         int pipe = call->streams.ours[stream];
-        if (pipe < 0 || await_fd(pipe, 0, now_us()) != -ETIMEDOUT)
+        if (pipe < 0 || call->has_terminal || await_fd(pipe, 0, now_us()) != -ETIMEDOUT)
             continue;
         sandbox_discard(call->session->ready.sandbox, pipe);
         struct stat status;
@@ -82,6 +82,9 @@ void call_watch(struct call *call, struct process *process, struct channel *chan
         .baseline = call->baseline,
         .started_at = call->started_at,
         .outputs = {call->streams.ours[STREAM_STDOUT], call->streams.ours[STREAM_STDERR]},
+        .has_terminal = call->has_terminal,
+        .sink = call->sink,
+        .is_background = call->sink,
         .channel = channel,
         .tools = call->tools,
         .limits = &call->program->limits,

@@ -17,6 +17,9 @@ struct call {
     int64_t started_at;
     ino_t *shared_pipes;       /* See call_share_pipes(). It may be NULL. */
     struct tool_server *tools; /* It is NULL unless the call has tools. */
+    /* A command sets these two, which are as in a struct watch_spec. */
+    const struct output_sink *sink;
+    bool has_terminal;
 };
 
 /* `perform` starts the work with `call->streams`, and calls call_watch(). If it fails instead, the

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "base/alloc.h"
 #include "base/budget.h"
@@ -11,11 +12,13 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "languages/language_command.h"
-#include "sandbox/meter.h"
 #include "sessions/call.h"
 #include "sessions/pausing.h"
 
-enum { MAX_COMMANDS = 32, WRITE_PATIENCE_MS = 10000 };
+enum { MAX_COMMANDS = 64, HANGUP_CHECK_MS = 200, TERMINAL_REST_US = 1000 };
+
+/* An interactive shell ignores SIGTERM, and passes SIGHUP on to its jobs. */
+static const struct stop_policy hang_up = {SIGHUP, true, 200};
 
 /* The code comes on descriptor 3, since it can be longer than an argument. */
 #define SCRIPT                                                                              \
@@ -28,7 +31,12 @@ struct running_command {
     struct process *process; /* It is forked ahead, so that its id is known at once. */
     char *directory;
     json_t *label;
+    struct command_output *output;
+    struct output_sink sink;
+    enum command_input input;
+    /* A terminal's slave stays open here, or its master would fail whenever no program had it. */
     int input_theirs;
+    _Atomic bool has_ended;
 
     /* The session's lock guards the rest. */
     struct running_command *next;
@@ -37,10 +45,34 @@ struct running_command {
     struct caller caller;
 };
 
+static void add_output(void *output, enum stream stream, struct bytes data)
+{
+    command_output_add(output, stream, data);
+}
+
+static bool output_is_full(void *output)
+{
+    return command_output_is_full(output);
+}
+
+static int use_terminal(const struct running_command *command, struct streams *streams,
+                        struct error *err)
+{
+    streams_close(streams);
+    int r = streams->ours[STREAM_STDOUT] = fcntl(command->input_ours, F_DUPFD_CLOEXEC, 0);
+    for (size_t i = 0; r >= 0 && i < COUNT_OF(streams->theirs); i++)
+        r = streams->theirs[i] = fcntl(command->input_theirs, F_DUPFD_CLOEXEC, 0);
+    return r < 0 ? fail(err, errno, "cannot hand over the terminal: %m") : 0;
+}
+
 static int perform(struct call *call, void *context, struct error *err)
 {
     struct running_command *own = context;
-    if (own->input_theirs >= 0) {
+    call->has_terminal = own->input == INPUT_TERMINAL;
+    int r = call->has_terminal ? use_terminal(own, &call->streams, err) : 0;
+    if (r < 0)
+        return r;
+    if (own->input == INPUT_PIPE) {
         close_fd(&call->streams.theirs[STDIN_FILENO]);
         call->streams.theirs[STDIN_FILENO] = take_fd(&own->input_theirs);
     }
@@ -51,15 +83,17 @@ static int perform(struct call *call, void *context, struct error *err)
         return fail(err, -file, "cannot describe the command: %m");
     auto_command struct command_line command = COMMAND_INIT;
     command.extra_fd = file;
+    command.has_terminal = call->has_terminal;
     strings_add_all(&command.env, &call->env);
     variables_set(&command.env, "CORDON_DIRECTORY", own->directory);
     call_describe_bash(call, SCRIPT, &command);
 
     /* The caller may have killed the process while it waited, so no other takes its place. */
-    int r = process_start(own->process, &command, err);
+    r = process_start(own->process, &command, err);
     if (r < 0 && r != -EPIPE)
         return r;
-    call_watch(call, own->process, NULL, stop_for_good);
+    call->sink = &own->sink;
+    call_watch(call, own->process, NULL, call->has_terminal ? hang_up : stop_for_good);
     return 0;
 }
 
@@ -88,6 +122,7 @@ static void release(struct running_command *command)
     if (!drop_reference(command))
         return;
     process_free(command->process);
+    command_output_close(command->output);
     close_fd(&command->input_theirs);
     close_fd(&command->input_ours);
     json_decref(command->label);
@@ -99,10 +134,12 @@ static void release(struct running_command *command)
 
 static void end_job(struct job_host *host)
 {
-    release((struct running_command *)host);
+    struct running_command *command = (struct running_command *)host;
+    command->has_ended = true;
+    release(command);
 }
 
-static int open_input(struct running_command *command, struct error *err)
+static int open_pipe(struct running_command *command, struct error *err)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
@@ -137,11 +174,14 @@ static struct running_command *command_new(struct session *session,
         .session = session,
         .directory = xstrdup(options->directory),
         .label = json_incref(options->label),
+        .output = command_output_new(session),
+        .input = options->input,
         .input_theirs = -1,
         .input_ours = -1,
         .references = 1,
         .caller = *caller,
     };
+    command->sink = (struct output_sink){command->output, add_output, output_is_full};
     /* A server that was started in the background must not keep other jobs waiting. */
     command->host.memory_need = 0;
     command->host.sleeps_without_worker = true;
@@ -168,31 +208,62 @@ static int submit(struct running_command *command, struct submission *submission
     return r;
 }
 
+/* Readers get the output whole from `output`, so the record needs no more than any job's. */
+static void set_limits(const struct command_options *options, struct limits *limits)
+{
+    int64_t asked_ms = options->timeout_ms ? options->timeout_ms : config.max_command_ms;
+    limits->of[LIMIT_TIMEOUT_MS] = MIN(asked_ms, config.max_command_ms);
+    limits->of[LIMIT_OUTPUT_BYTES] =
+        MIN(limits->of[LIMIT_OUTPUT_BYTES], config.default_limits.of[LIMIT_OUTPUT_BYTES]);
+}
+
+static struct attachment attach(const struct running_command *command)
+{
+    return (struct attachment){process_id(command->process), command->input == INPUT_TERMINAL,
+                               .output = output_reader_open(command->output)};
+}
+
+void attachment_close(struct attachment *attachment)
+{
+    output_reader_close(TAKE(attachment->output));
+    job_release(TAKE(attachment->job));
+}
+
 int session_start_command(struct session *session, const struct command_options *options,
-                          struct submission *submission, struct job **ret, struct error *err)
+                          struct submission *submission, struct attachment *ret, struct error *err)
 {
     auto_request struct job_request *request = TAKE(submission->request);
     int r = session_use(session, ACTIVITY_COMMAND, err);
     if (r < 0)
         return r;
-    r = session_reserve_descriptors(DESCRIPTORS_OF_PROCESS, 0, err);
+    /* Its job keeps descriptors too, and for so long that no other job must have to wait for them.
+     */
+    r = session_reserve_descriptors(DESCRIPTORS_OF_PROCESS, DESCRIPTORS_OF_CALL, err);
     if (r < 0) {
         session_end_activity(session, ACTIVITY_COMMAND);
         return r;
     }
     struct running_command *command = command_new(session, options, &request->caller);
     r = enlist(command, err);
-    if (r >= 0 && options->keeps_input_open)
-        r = open_input(command, err);
+    if (r >= 0 && options->input == INPUT_PIPE)
+        r = open_pipe(command, err);
+    if (r >= 0 && options->input == INPUT_TERMINAL)
+        r = terminal_open(session->ready.sandbox, options->size, &command->input_ours,
+                          &command->input_theirs, err);
     if (r >= 0)
         r = session_take_process(session, &command->process, err);
     if (r >= 0) {
+        set_limits(options, &request->program.limits);
         submission->request = TAKE(request);
-        r = submit(command, submission, ret, err);
+        struct attachment attachment = attach(command);
+        r = submit(command, submission, &attachment.job, err);
+        if (r < 0)
+            attachment_close(&attachment);
+        else
+            *ret = attachment;
     }
-    int pid = r < 0 ? r : process_id(command->process);
     release(command);
-    return pid;
+    return r;
 }
 
 void session_visit_commands(struct session *session,
@@ -200,7 +271,7 @@ void session_visit_commands(struct session *session,
 {
     LOCK(&session->lock);
     for (const struct running_command *one = session->commands; one; one = one->next)
-        if (*one->job_id)
+        if (*one->job_id && !one->has_ended)
             visit(state, process_id(one->process), one->label);
 }
 
@@ -210,12 +281,14 @@ static struct running_command *find(struct session *session, int pid, struct err
         return NULL;
     LOCK(&session->lock);
     for (struct running_command *one = session->commands; one; one = one->next) {
-        if (*one->job_id && process_id(one->process) == pid) {
+        if (*one->job_id && !one->has_ended && process_id(one->process) == pid) {
             one->references++;
             return one;
         }
     }
-    (void)refuse(err, ERROR_NOT_FOUND, "No command is running as process %d.", pid);
+    (void)refuse(err, ERROR_NOT_FOUND,
+                 "No command is running as process %d. It has ended, or a pause has ended it.",
+                 pid);
     return NULL;
 }
 
@@ -231,10 +304,19 @@ static int failure_of_find(const struct error *err)
     return err->kind == ERROR_NOT_FOUND ? -ENOENT : -ESHUTDOWN;
 }
 
-int session_find_command(struct session *session, int pid, struct job **ret, struct error *err)
+int session_attach_to_command(struct session *session, int pid, struct attachment *ret,
+                              struct error *err)
 {
     auto_found struct running_command *command = find(session, pid, err);
-    return command ? jobs_find(&command->caller, command->job_id, ret, err) : failure_of_find(err);
+    if (!command)
+        return failure_of_find(err);
+    struct job *job = NULL;
+    int r = jobs_find(&command->caller, command->job_id, &job, err);
+    if (r < 0)
+        return r;
+    *ret = attach(command);
+    ret->job = job;
+    return 0;
 }
 
 int session_signal_command(struct session *session, int pid, int signal, struct error *err)
@@ -252,26 +334,48 @@ static int copy_input(struct running_command *command)
     return fcntl(command->input_ours, F_DUPFD_CLOEXEC, 0);
 }
 
-int session_write_to_command(struct session *session, int pid, struct bytes input,
-                             struct error *err)
+static int expect_input(const struct running_command *command, enum command_input kind,
+                        struct error *err)
+{
+    int pid = process_id(command->process);
+    if (command->input == kind)
+        return 0;
+    if (kind == INPUT_TERMINAL)
+        return refuse(err, ERROR_CONFLICT, "Process %d has no terminal.", pid);
+    if (command->input == INPUT_TERMINAL)
+        return refuse(err, ERROR_CONFLICT,
+                      "Process %d reads from a terminal. Type into that, and end with Ctrl-D.",
+                      pid);
+    return refuse(err, ERROR_CONFLICT,
+                  "The standard input of process %d is not open, since it was started without one.",
+                  pid);
+}
+
+int session_write_to_command(struct session *session, int pid, enum command_input kind,
+                             struct bytes data, const struct hangup *hangup, struct error *err)
 {
     auto_found struct running_command *command = find(session, pid, err);
-    if (!command)
-        return failure_of_find(err);
-    auto_close int pipe = copy_input(command);
-    /* The time that load keeps the command from reading is not held against it. */
-    struct sandbox *sandbox = session->ready.sandbox;
-    int64_t deadline = deadline_in_ms(WRITE_PATIENCE_MS) - job_cpu_wait_us(sandbox, pid);
-    while (input.size) {
-        ssize_t written = write(pipe, input.data, input.size);
-        if (written >= 0)
-            input = bytes_after(input, (size_t)written);
-        else if (errno != EAGAIN)
+    int r = command ? expect_input(command, kind, err) : failure_of_find(err);
+    if (r < 0)
+        return r;
+    auto_close int input = copy_input(command);
+    while (data.size) {
+        ssize_t written = write(input, data.data, data.size);
+        if (written > 0) {
+            data = bytes_after(data, (size_t)written);
+            continue;
+        }
+        if ((written < 0 && errno != EAGAIN) || command->has_ended)
             return refuse(err, ERROR_CONFLICT, "The standard input of process %d is not open.",
                           pid);
-        else if (await_fd(pipe, POLLOUT, deadline + job_cpu_wait_us(sandbox, pid)) < 0 &&
-                 now_us() >= deadline + job_cpu_wait_us(sandbox, pid))
-            return refuse(err, ERROR_BUSY, "Process %d is not reading its standard input.", pid);
+        if (hangup->happened(hangup->context))
+            return refuse(err, ERROR_CONFLICT,
+                          "The caller left while process %d was not reading its input.", pid);
+        /* A terminal that its program has hung up or stopped can poll as ready, and take nothing.
+         */
+        if (await_fd(input, POLLOUT, deadline_in_ms(HANGUP_CHECK_MS)) == 0 &&
+            kind == INPUT_TERMINAL)
+            sleep_us(TERMINAL_REST_US);
     }
     return 0;
 }
@@ -281,9 +385,19 @@ int session_close_command_input(struct session *session, int pid, struct error *
     auto_found struct running_command *command = find(session, pid, err);
     if (!command)
         return failure_of_find(err);
+    if (command->input == INPUT_TERMINAL)
+        return expect_input(command, INPUT_PIPE, err);
     {
         LOCK(&session->lock);
         close_fd(&command->input_ours);
     }
     return 0;
+}
+
+int session_resize_terminal(struct session *session, int pid, struct terminal_size size,
+                            struct error *err)
+{
+    auto_found struct running_command *command = find(session, pid, err);
+    int r = command ? expect_input(command, INPUT_TERMINAL, err) : failure_of_find(err);
+    return r < 0 ? r : terminal_resize(command->input_ours, size, err);
 }

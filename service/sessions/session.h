@@ -49,6 +49,8 @@ struct session {
     int64_t descriptors;          /* what it holds of `descriptor_budget` for its sandbox */
     struct file_cache file_cache; /* Only a hold uses it. */
 
+    _Atomic int64_t kept_output_bytes; /* of all its commands: see command_output.h */
+
     /* The registry's lock guards these two. */
     struct session *next;
     bool has_place;

@@ -343,8 +343,6 @@ UNSUPPORTED = {
     "context": lambda sandbox: sandbox.create_code_context(language="r"),
     "root": lambda sandbox: sandbox.commands.run("id", user="root"),
     "root's file": lambda sandbox: sandbox.files.write("x", "", user="root"),
-    "pty": lambda sandbox: sandbox.pty.create(e2b.PtySize(24, 80)),
-    "stream_input": lambda sandbox: sandbox.commands.stream_input(1, ["x"]),
     "watch": lambda sandbox: sandbox.files.watch_dir("/home/user"),
     "metrics": lambda sandbox: sandbox.get_metrics(),
 }

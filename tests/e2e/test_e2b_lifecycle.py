@@ -135,6 +135,7 @@ SANDBOX_ROUTES = [
     *(("POST", f"/filesystem.Filesystem/{name}") for name in ("Remove", "Move")),
     *(("POST", f"/process.Process/{name}") for name in ("Start", "Connect", "List")),
     *(("POST", f"/process.Process/{name}") for name in ("SendSignal", "SendInput", "CloseStdin")),
+    *(("POST", f"/process.Process/{name}") for name in ("Update", "StreamInput")),
 ]
 
 

@@ -1,16 +1,19 @@
 /* The process.Process service runs commands beside a sandbox's code. */
 #include "api/compat/e2b/commands.h"
 
+#include "api/compat/e2b/command_stream.h"
 #include "api/compat/e2b/connect.h"
 #include "api/compat/e2b/errors.h"
-#include "api/compat/e2b/feed.h"
 #include "api/compat/e2b/paths.h"
 #include "api/compat/e2b/tokens.h"
+#include "api/compat/job_report.h"
+#include "api/http/routes/job_calls.h"
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "sessions/commands.h"
 #include <signal.h>
+#include <stdio.h>
 #include <sys/param.h>
 
 static bool is_word(const json_t *args, size_t index, const char *word)
@@ -65,113 +68,6 @@ int e2b_command_code(struct fields process, struct buffer *code, struct error *e
     return 0;
 }
 
-struct command_stream {
-    struct feed feed;
-    int pid; /* It becomes 0 once it has been sent. */
-};
-
-/* These statuses are reported as an error of the call, and not as the command's exit. */
-static const char *const error_codes[STATUS_COUNT] = {
-    [STATUS_TIMEOUT] = "deadline_exceeded",
-    [STATUS_BLOCKED] = "permission_denied",
-    [STATUS_STOPPED] = "permission_denied",
-    [STATUS_CANCELLED] = "canceled",
-    [STATUS_INTERRUPTED] = "unavailable",
-};
-
-static void release_stream(void *state)
-{
-    struct command_stream *stream = state;
-    feed_close(&stream->feed);
-    free(stream);
-}
-
-static void add_event(struct buffer *out, const char *name, json_t *event)
-{
-    connect_add_message(out, json_pack("{s:{s:o}}", "event", name, event));
-}
-
-static void add_output(struct buffer *out, struct feed *feed, enum stream stream, struct bytes text)
-{
-    feed->sent[stream] += text.size;
-    if (text.size)
-        add_event(out, "data", json_pack("{s:o}", stream_names[stream], json_of_base64(text)));
-}
-
-/* Python's exception shows standard error, and JavaScript's shows `error`. */
-static void add_exit(struct buffer *out, struct feed *feed, const struct job_result *job,
-                     struct bytes reason)
-{
-    auto_buffer struct buffer remarks = {0};
-    if (job->status == STATUS_MEMORY_LIMIT)
-        report_add_line(&remarks, reason);
-    report_add_denials(&remarks, job);
-    add_output(out, feed, STREAM_STDERR, buffer_bytes(&remarks));
-
-    int code = report_exit_code(job);
-    add_event(out, "end",
-              json_pack("{s:i, s:b, s:o, s:o*}", "exitCode", code, "exited", !job->signal, "status",
-                        json_sprintf("exit status %d", code), "error",
-                        code ? json_of_bytes(reason) : NULL));
-}
-
-static void add_end(struct buffer *out, struct feed *feed, const struct job_result *job)
-{
-    for (int stream = 0; stream < STREAM_COUNT; stream++)
-        add_output(out, feed, stream, feed_unsent(feed, stream));
-    auto_buffer struct buffer reason = {0};
-    report_add_error(&reason, job, &e2b_advice);
-    buffer_resize(&reason, report_without_line_end(buffer_bytes(&reason)).size);
-    const char *error_code = error_codes[job->status];
-    if (!error_code)
-        add_exit(out, feed, job, buffer_bytes(&reason));
-    connect_add_end(out, error_code, reason.data);
-}
-
-static int next_piece(struct request *request, struct buffer *out, struct error *err)
-{
-    struct command_stream *stream = request->state;
-    if (stream->pid) {
-        add_event(out, "start", json_pack("{s:i}", "pid", stream->pid));
-        stream->pid = 0;
-        return PIECE_MORE;
-    }
-    auto_event struct job_event event = {0};
-    int kind = feed_next(&stream->feed, &event, err);
-    if (kind < 0)
-        return kind;
-    if (kind == FEED_OUTPUT)
-        add_output(out, &stream->feed, event.stream, buffer_bytes(&event.text));
-    else if (kind == FEED_HEARTBEAT)
-        add_event(out, "keepalive", json_object());
-    else if (kind == FEED_END)
-        add_end(out, &stream->feed, &stream->feed.result);
-    else if (kind == FEED_SANDBOX_GONE)
-        connect_add_end(out, "unavailable", E2B_SANDBOX_GONE);
-    return kind == FEED_END || kind == FEED_SANDBOX_GONE ? PIECE_LAST : PIECE_MORE;
-}
-
-/* Answers with a command's events, from its start. Takes over `job`, which goes on if the client
- * hangs up. */
-static int respond_command(struct request *request, int pid, struct job *job)
-{
-    struct command_stream *stream = NEW(struct command_stream);
-    *stream = (struct command_stream){feed_open(request, job), pid};
-    request_attach(request, stream, release_stream);
-    return respond_stream(request, 200, CONNECT_STREAM_TYPE, next_piece);
-}
-
-/* The call's deadline is the command's too. */
-static int read_timeout(const struct request *request, int64_t *ret_ms, struct error *err)
-{
-    const char *header = request_header(request, "Connect-Timeout-Ms");
-    int64_t max = config.max_limits.of[LIMIT_TIMEOUT_MS], ms = max;
-    if (header && (!parse_integer(header, &ms) || ms < 0))
-        return refuse_field(err, "Connect-Timeout-Ms", "expected a number of milliseconds");
-    *ret_ms = ms ? MIN(ms, max) : max;
-    return 0;
-}
-
 static int read_job(struct request *request, struct fields process, struct job_request **ret,
                     struct error *err)
 {
@@ -183,8 +79,6 @@ static int read_job(struct request *request, struct fields process, struct job_r
     int r = e2b_command_code(process, &code, err);
     asked->program.code = buffer_bytes(&code);
     if (r >= 0)
-        r = read_timeout(request, &asked->program.limits.of[LIMIT_TIMEOUT_MS], err);
-    if (r >= 0)
         r = field_env(process, "envs", &asked->program.env, err);
     if (r >= 0)
         r = job_request_finish(asked, err);
@@ -193,38 +87,91 @@ static int read_job(struct request *request, struct fields process, struct job_r
     return r;
 }
 
+static int read_size(const json_t *message, struct terminal_size *ret, struct error *err)
+{
+    json_t *pty = NULL, *size = NULL;
+    int64_t columns = 80, rows = 24;
+    int r = field_object((struct fields){message}, "pty", &pty, err);
+    if (r >= 0)
+        r = field_object((struct fields){pty, "pty"}, "size", &size, err);
+    if (r >= 0)
+        r = field_integer((struct fields){size, "pty.size"}, "cols", 0, UINT16_MAX, &columns, err);
+    if (r >= 0)
+        r = field_integer((struct fields){size, "pty.size"}, "rows", 0, UINT16_MAX, &rows, err);
+    if (r >= 0)
+        *ret = (struct terminal_size){(uint16_t)columns, (uint16_t)rows};
+    return r;
+}
+
+/* Clients from before the field `stdin` expect it to be open. */
+static int read_input(const json_t *message, struct command_options *options, struct error *err)
+{
+    bool is_open = true;
+    int r = field_boolean((struct fields){message}, "stdin", &is_open, err);
+    options->input = json_member(message, "pty") ? INPUT_TERMINAL
+                     : is_open                   ? INPUT_PIPE
+                                                 : INPUT_NONE;
+    return r < 0 ? r : read_size(message, &options->size, err);
+}
+
 static int start_command(struct request *request, struct error *err)
 {
     json_auto_t *message = NULL;
     int r = connect_read_message(request, &message, err);
     if (r < 0)
         return r;
-    if (json_member(message, "pty"))
-        return e2b_refuse_feature(err, "pty", "terminals");
-
     struct fields process = {json_object_get(message, "process"), "process"};
-    struct command_options options = {.label = json_object_get(message, "process")};
+    struct command_options options = {0};
     struct submission submission = {.held_bytes = &request->held_bytes};
     auto_free char *directory = NULL;
-    r = field_boolean((struct fields){message}, "stdin", &options.keeps_input_open, err);
+    const char *tag = NULL;
+    r = read_input(message, &options, err);
+    if (r >= 0)
+        r = field_text((struct fields){message}, "tag", &tag, err);
+    if (r >= 0) /* The call's deadline is the command's too. */
+        r = connect_read_timeout(request, &options.timeout_ms, err);
     if (r >= 0)
         r = e2b_read_path(process, "cwd", &directory, err);
     if (r >= 0)
         r = read_job(request, process, &submission.request, err);
     if (r < 0)
         return r;
+    json_auto_t *label = json_pack("{s:O, s:s*}", "config", process.object, "tag", tag);
+    options.label = label;
     options.directory = directory;
-    struct job *job = NULL;
-    int pid = session_start_command(request->state, &options, &submission, &job, err);
-    return pid < 0 ? pid : respond_command(request, pid, job);
+    struct attachment command;
+    r = session_start_command(request->state, &options, &submission, &command, err);
+    return r < 0 ? r : e2b_respond_command(request, command);
 }
 
-/* Returns the process id that a message selects. */
-static int read_pid(const json_t *message, struct error *err)
+struct tag_search {
+    const char *tag;
+    int pid;
+};
+
+static void match_tag(void *state, int pid, json_t *label)
+{
+    struct tag_search *search = state;
+    const char *tag = json_text_member(label, "tag");
+    if (!search->pid && tag && !strcmp(tag, search->tag))
+        search->pid = pid;
+}
+
+/* Returns the id of the process that a message selects, by that id or by its tag. */
+static int read_pid(struct session *session, const json_t *message, struct error *err)
 {
     struct fields selector = {json_object_get(message, "process"), "process"};
+    struct tag_search search = {0};
+    int r = field_text(selector, "tag", &search.tag, err);
+    if (r >= 0 && search.tag) {
+        session_visit_commands(session, match_tag, &search);
+        return search.pid
+                   ? search.pid
+                   : refuse(err, ERROR_NOT_FOUND, "No command has the tag \"%.100s\".", search.tag);
+    }
     int64_t pid = 0;
-    int r = field_require(selector, "pid", err);
+    if (r >= 0)
+        r = field_require(selector, "pid", err);
     if (r >= 0)
         r = field_integer(selector, "pid", 0, INT32_MAX, &pid, err);
     return r < 0 ? r : (int)pid;
@@ -234,15 +181,17 @@ static int attach_to_command(struct request *request, struct error *err)
 {
     json_auto_t *message = NULL;
     int r = connect_read_message(request, &message, err);
-    int pid = r < 0 ? r : read_pid(message, err);
-    struct job *job = NULL;
-    r = pid < 0 ? pid : session_find_command(request->state, pid, &job, err);
-    return r < 0 ? r : respond_command(request, pid, job);
+    int pid = r < 0 ? r : read_pid(request->state, message, err);
+    struct attachment command;
+    r = pid < 0 ? pid : session_attach_to_command(request->state, pid, &command, err);
+    return r < 0 ? r : e2b_respond_command(request, command);
 }
 
 static void add_process(void *processes, int pid, json_t *label)
 {
-    (void)json_array_append_new(processes, json_pack("{s:i, s:O?}", "pid", pid, "config", label));
+    json_t *process = json_pack("{s:i}", "pid", pid);
+    (void)json_object_update(process, label);
+    (void)json_array_append_new(processes, process);
 }
 
 static int list_commands(struct request *request, struct error *err)
@@ -255,19 +204,19 @@ static int list_commands(struct request *request, struct error *err)
     return respond_json(request, 200, json_pack("{s:o}", "processes", processes));
 }
 
-typedef int command_action(struct session *session, int pid, const json_t *message,
+typedef int command_action(struct request *request, int pid, const json_t *message,
                            struct error *err);
 
 static int act_on_command(struct request *request, command_action *act, struct error *err)
 {
     json_auto_t *message = NULL;
     int r = body_object(request, &message, err);
-    int pid = r < 0 ? r : read_pid(message, err);
-    r = pid < 0 ? pid : act(request->state, pid, message, err);
+    int pid = r < 0 ? r : read_pid(request->state, message, err);
+    r = pid < 0 ? pid : act(request, pid, message, err);
     return r < 0 ? r : respond_json(request, 200, json_object());
 }
 
-static int signal_command(struct session *session, int pid, const json_t *message,
+static int signal_command(struct request *request, int pid, const json_t *message,
                           struct error *err)
 {
     static const char *const names[] = {"SIGNAL_SIGTERM", "SIGNAL_SIGKILL", NULL};
@@ -276,28 +225,47 @@ static int signal_command(struct session *session, int pid, const json_t *messag
     int r = field_require((struct fields){message}, "signal", err);
     if (r >= 0)
         r = field_choice((struct fields){message}, "signal", names, &choice, err);
-    return r < 0 ? r : session_signal_command(session, pid, numbers[choice], err);
+    return r < 0 ? r : session_signal_command(request->state, pid, numbers[choice], err);
 }
 
-static int write_input(struct session *session, int pid, const json_t *message, struct error *err)
+static int write_to(struct request *request, struct session *session, int pid,
+                    const json_t *message, struct error *err)
 {
-    const json_t *input = json_object_get(message, "input");
-    if (json_member(input, "pty"))
-        return e2b_refuse_feature(err, "input.pty", "terminals");
+    struct fields input = {json_object_get(message, "input"), "input"};
+    bool is_typed = json_member(input.object, "pty");
+    const char *name = is_typed ? "pty" : "stdin";
     struct bytes encoded = bytes_of("");
-    int r = field_bytes((struct fields){input, "input"}, "stdin", &encoded, err);
+    int r = field_require(input, name, err);
+    if (r >= 0)
+        r = field_bytes(input, name, &encoded, err);
     if (r < 0)
         return r;
     auto_buffer struct buffer data = {0};
     if (!base64_parse(&data, encoded))
-        return refuse_field(err, "input.stdin", "expected base64");
-    return session_write_to_command(session, pid, buffer_bytes(&data), err);
+        return refuse_field(err, field_name(input, name).text, "expected base64");
+    struct hangup hangup = hangup_of(request);
+    return session_write_to_command(session, pid, is_typed ? INPUT_TERMINAL : INPUT_PIPE,
+                                    buffer_bytes(&data), &hangup, err);
 }
 
-static int close_input(struct session *session, int pid, const json_t *message, struct error *err)
+static int write_input(struct request *request, int pid, const json_t *message, struct error *err)
+{
+    return write_to(request, request->state, pid, message, err);
+}
+
+static int close_input(struct request *request, int pid, const json_t *message, struct error *err)
 {
     (void)message;
-    return session_close_command_input(session, pid, err);
+    return session_close_command_input(request->state, pid, err);
+}
+
+static int resize(struct request *request, int pid, const json_t *message, struct error *err)
+{
+    struct terminal_size size;
+    int r = field_require((struct fields){message}, "pty", err);
+    if (r >= 0)
+        r = read_size(message, &size, err);
+    return r < 0 ? r : session_resize_terminal(request->state, pid, size, err);
 }
 
 static int send_signal(struct request *request, struct error *err)
@@ -315,12 +283,85 @@ static int close_stdin(struct request *request, struct error *err)
     return act_on_command(request, close_input, err);
 }
 
+static int update_command(struct request *request, struct error *err)
+{
+    return act_on_command(request, resize, err);
+}
+
+/* StreamInput, whose body is a stream of frames. Only one is in memory at a time, and the next is
+ * not read before the command has taken it. */
+
+struct input_stream {
+    /* A handle would keep an ended sandbox's files in memory for as long as the client was silent.
+     */
+    char session_id[ID_SIZE];
+    int pid; /* It is 0 until a frame has named the command. */
+};
+
+static int begin_input(struct request *request, struct error *err)
+{
+    (void)err;
+    struct input_stream *stream = NEW(struct input_stream);
+    (void)snprintf(stream->session_id, sizeof stream->session_id, "%s", session_id(request->state));
+    request_attach(request, stream, free);
+    return 0;
+}
+
+static int take_frame(struct request *request, struct error *err)
+{
+    struct input_stream *stream = request->state;
+    json_auto_t *message = NULL;
+    auto_session struct session *session = NULL;
+    int r = connect_read_message(request, &message, err);
+    if (r >= 0)
+        r = sessions_find_live(stream->session_id, &session, err);
+    if (r < 0 || json_member(message, "keepalive"))
+        return r;
+    if (json_member(message, "start"))
+        return stream->pid = read_pid(session, json_member(message, "start"), err);
+    if (!stream->pid || !json_member(message, "data"))
+        return refuse(err, ERROR_INVALID_REQUEST,
+                      "The first frame must have \"start\", and each later one \"data\" or "
+                      "\"keepalive\"");
+    return write_to(request, session, stream->pid, json_member(message, "data"), err);
+}
+
+static int receive_input(struct request *request, struct bytes piece, struct error *err)
+{
+    const struct buffer *frame = &request->body;
+    while (piece.size) {
+        size_t size = MIN(piece.size, connect_frame_size(buffer_bytes(frame)) - frame->size);
+        int r = body_collect(request, (struct bytes){piece.data, size}, err);
+        piece = bytes_after(piece, size);
+        if (r >= 0 && frame->size == connect_frame_size(buffer_bytes(frame))) {
+            r = take_frame(request, err);
+            body_release(request);
+        }
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+static int finish_input(struct request *request, struct error *err)
+{
+    if (request->body.size)
+        return refuse(err, ERROR_INVALID_REQUEST, "The body ends in the middle of a frame");
+    struct buffer frames = {0};
+    connect_add_message(&frames, json_object());
+    connect_add_end(&frames, NULL, NULL);
+    return respond_buffer(request, 200, CONNECT_STREAM_TYPE, &frames);
+}
+
 static const struct route routes[] = {
     SANDBOX_ROUTE("POST", "/process.Process/Start", start_command),
     SANDBOX_ROUTE("POST", "/process.Process/Connect", attach_to_command),
     SANDBOX_ROUTE("POST", "/process.Process/List", list_commands),
+    SANDBOX_ROUTE("POST", "/process.Process/Update", update_command),
     SANDBOX_ROUTE("POST", "/process.Process/SendSignal", send_signal),
     SANDBOX_ROUTE("POST", "/process.Process/SendInput", send_input),
+    SANDBOX_ROUTE("POST", "/process.Process/StreamInput", finish_input, .begin = begin_input,
+                  .receive = receive_input, .is_interactive = true),
     SANDBOX_ROUTE("POST", "/process.Process/CloseStdin", close_stdin),
 };
 ROUTES(routes, e2b_process_protocol);

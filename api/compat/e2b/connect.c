@@ -1,18 +1,25 @@
 #include "api/compat/e2b/connect.h"
 
 #include <arpa/inet.h>
+#include <sys/param.h>
 
 #include "api/http/server/body.h"
 #include "base/json.h"
+#include "base/text.h"
 
 enum { FLAG_MESSAGE = 0, FLAG_END = 2, HEADER_SIZE = 1 + sizeof(uint32_t) };
 
-int connect_unframe(struct bytes body, struct bytes *ret, struct error *err)
+size_t connect_frame_size(struct bytes start)
 {
     uint32_t size = 0;
-    if (body.size >= HEADER_SIZE)
-        memcpy(&size, body.data + 1, sizeof size);
-    if (body.size != HEADER_SIZE + (size_t)ntohl(size))
+    if (start.size >= HEADER_SIZE)
+        memcpy(&size, start.data + 1, sizeof size);
+    return HEADER_SIZE + (size_t)ntohl(size);
+}
+
+int connect_unframe(struct bytes body, struct bytes *ret, struct error *err)
+{
+    if (body.size != connect_frame_size(body))
         return refuse(err, ERROR_INVALID_REQUEST,
                       "The body must be one Connect frame: a flag byte, a 4-byte length, and that "
                       "many bytes of JSON");
@@ -31,6 +38,16 @@ int connect_read_message(struct request *request, json_t **ret, struct error *er
         return r;
     buffer_drop_front(&request->body, request->body.size - message.size);
     return body_object(request, ret, err);
+}
+
+int connect_read_timeout(const struct request *request, int64_t *ret_ms, struct error *err)
+{
+    const char *header = request_header(request, "Connect-Timeout-Ms");
+    int64_t ms = 0;
+    if (header && (!parse_integer(header, &ms) || ms < 0))
+        return refuse_field(err, "Connect-Timeout-Ms", "expected a number of milliseconds");
+    *ret_ms = MIN(ms, INT32_MAX);
+    return 0;
 }
 
 static void add_frame(struct buffer *out, char flag, json_t *content)

@@ -25,6 +25,7 @@ enum {
     /* A refused body is read and thrown away up to this size, so that its sender gets the answer.
      */
     MAX_DISCARDED_BYTES = INT32_MAX,
+    INTERACTIVE_SILENCE_MS = 3600000,
 };
 
 /* Sending an answer */
@@ -192,6 +193,8 @@ static enum MHD_Result take_piece(struct request *request, struct bytes piece)
     connection_resume(request->connection, piece.size);
     request->received_bytes += (int64_t)piece.size;
     bool discarding = request->refused || !request->route;
+    if (!discarding && request->route->is_interactive)
+        request->connection->deadline = deadline_in_ms(INTERACTIVE_SILENCE_MS);
     return discarding && request->received_bytes > MAX_DISCARDED_BYTES ? MHD_NO : MHD_YES;
 }
 

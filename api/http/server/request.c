@@ -7,6 +7,7 @@
 #include "api/http/server/connections.h"
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/io.h"
 #include "base/json.h"
 #include "keys/keys.h"
 
@@ -49,6 +50,11 @@ bool request_is_abandoned(struct request *request)
     struct pollfd watched = {.fd = request->connection->fd, .events = POLLRDHUP};
     request->hung_up = request->hung_up || poll(&watched, 1, 0) > 0;
     return request->hung_up || request_is_revoked(request);
+}
+
+bool request_await_client(struct request *request, int64_t deadline)
+{
+    return await_fd(request->connection->fd, POLLOUT, deadline) != -ETIMEDOUT;
 }
 
 void request_log_id(struct request *request, const char *id)

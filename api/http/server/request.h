@@ -56,6 +56,9 @@ bool request_is_revoked(struct request *request);
  * handler, so wait in slices of HANGUP_CHECK_MS and ask. */
 bool request_is_abandoned(struct request *request);
 enum { HANGUP_CHECK_MS = 250 };
+/* Waits until the client has taken enough of a streamed answer for another piece to fit. A source
+ * that asks first decides for itself how long its client may stall. */
+bool request_await_client(struct request *request, int64_t deadline);
 
 /* Names the job or session that the request is about, in its log line. */
 void request_log_id(struct request *request, const char *id);

@@ -119,6 +119,7 @@ static int mount_shared_mappings(struct init *init)
 
 static int mount_terminals(__attribute__((unused)) struct init *init)
 {
+    _Static_assert(SANDBOX_MAX_TERMINALS == 16, "the options below repeat it");
     return mount("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "ptmxmode=666,max=16");
 }
 

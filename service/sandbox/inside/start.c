@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -69,6 +70,8 @@ static int install_descriptors(int command_socket, const struct message *message
         report_and_exit(command_socket, "understand the command", EBADMSG);
     for (int stream = 0; stream < 3; stream++)
         require(command_socket, dup2(fds->of[START_STDIN + stream], stream), "set up the streams");
+    if (message->start.has_terminal)
+        require(command_socket, ioctl(STDIN_FILENO, TIOCSCTTY, 0), "take the terminal");
     int executable = message->start.has_executable ? take_fd(&fds->of[fds->count - 1]) : -1;
     auto_close int extra = message->start.has_extra ? take_fd(&fds->of[START_OPTIONAL]) : -1;
     fds_close(fds);
