@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "base/cleanup.h"
+
 bool report_is_truncated(const struct job_result *job)
 {
     return job->truncated[STREAM_STDOUT] || job->truncated[STREAM_STDERR];
@@ -27,25 +29,21 @@ void report_add_line(struct buffer *out, struct bytes line)
     end_line(out);
 }
 
-/* Messages and hints state the fact first, and give advice afterwards. */
-static int first_sentence_size(const char *text)
+void report_add_advice(struct buffer *out, const char *message, const struct advice *advice)
 {
-    const char *end = strstr(text, ". ");
-    return (int)(end ? (size_t)(end - text) + 1 : strlen(text));
+    auto_buffer struct buffer line = {0};
+    advice_reword(&line, message, advice);
+    report_add_line(out, buffer_bytes(&line));
 }
 
-void report_add_error(struct buffer *out, const struct job_result *job,
-                      const struct limit_advice *advice)
+/* An exception's message is the program's own, and a verdict's may quote the program. */
+void report_add_error(struct buffer *out, const struct job_result *job, const struct advice *advice)
 {
     struct bytes message = buffer_bytes(&job->error.message);
-    enum status status = job->status;
-    if (status != STATUS_TIMEOUT && status != STATUS_MEMORY_LIMIT) {
+    if (job->error.exception || job->status == STATUS_BLOCKED || job->status == STATUS_STOPPED)
         report_add_line(out, message);
-        return;
-    }
-    end_line(out);
-    buffer_format(out, "%.*s %s\n", first_sentence_size(message.data), message.data,
-                  status == STATUS_TIMEOUT ? advice->time : advice->memory);
+    else
+        report_add_advice(out, message.data, advice);
 }
 
 void report_add_truncation(struct buffer *out, const struct job_result *job)
@@ -59,13 +57,26 @@ void report_add_truncation(struct buffer *out, const struct job_result *job)
                   job->limits->of[LIMIT_OUTPUT_BYTES]);
 }
 
-void report_add_denials(struct buffer *out, const struct job_result *job)
+void report_add_denials(struct buffer *out, const struct job_result *job,
+                        const struct advice *advice)
 {
+    if (job->error.hint)
+        report_add_advice(out, job->error.hint, advice);
     for (size_t i = 0; i < job->denials.count; i++) {
         const struct counted_denial *denial = &job->denials.items[i];
         end_line(out);
-        buffer_format(out, "Denied (%s): %s. %.*s\n", denial->kind, denial->target,
-                      first_sentence_size(denial->hint), denial->hint);
+        buffer_format(out, "Denied (%s): ", denial->kind);
+        if (!strcmp(denial->kind,
+                    "processes")) /* Its target is the limit, and not the program's. */
+            advice_reword(out, denial->target, advice);
+        else
+            buffer_add_text(out, denial->target);
+        buffer_add_text(out, ".");
+        if (!i || strcmp(denial->hint, denial[-1].hint) != 0) {
+            buffer_add_text(out, " ");
+            advice_reword(out, denial->hint, advice);
+        }
+        end_line(out);
     }
 }
 

@@ -159,8 +159,8 @@ static int refuse_unknown(const char *name, enum error_kind kind, struct error *
     for (int listed = 0; entry && listed < MAX_NAMES_LISTED; entry = entry->next, listed++)
         buffer_format(&known, "%s%s", listed ? ", " : "these exist: ", entry->name);
     if (entry)
-        buffer_add_text(&known, " and more (see GET /environments)");
-    const char *advice = entries ? known.data : "none exists yet (see PUT /environments/{name})";
+        buffer_add_text(&known, " and more; see GET /environments");
+    const char *advice = entries ? known.data : "none exists yet; see PUT /environments/{name}";
     if (kind == ERROR_NOT_FOUND)
         return refuse(err, kind, "There is no environment named \"%.80s\"; %s", name, advice);
     return refuse_field(err, "environment", "there is no environment named \"%.80s\"; %s", name,
@@ -192,8 +192,8 @@ static int refuse_unusable(const struct entry *entry, struct error *err)
             ? xformat("is still being built; GET /environments/%s?wait_ms=60000 waits for it",
                       entry->name)
         : entry->version
-            ? xformat("must be built again with PUT /environments/%s: %s", entry->name,
-                      entry->version->fault)
+            ? xformat("cannot be used: %s; it must be built again with PUT /environments/%s",
+                      entry->version->fault, entry->name)
             : xformat("failed to build; GET /environments/%s has the log", entry->name);
     return as_failure(
         error_set(err, ERROR_CONFLICT, 0, "environment", "\"%s\" %s", entry->name, reason));
@@ -296,6 +296,9 @@ void environments_explain(const char *used, struct outcome *outcome)
     auto_buffer struct buffer hint = {0};
     if (module && suggest_others(&hint, module, used))
         buffer_add_text(&hint, ". GET /environments lists what each has.");
+    else if (config.allow_packages)
+        buffer_add_text(&hint, "Install it with pip first. To have it from the start, an admin key "
+                               "can use PUT /environments/NAME {\"packages\": [...]}.");
     else
         buffer_format(&hint,
                       "A program cannot install packages. An admin key can, with PUT "

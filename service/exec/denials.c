@@ -27,8 +27,9 @@ static const struct {
                         "The sandbox always refuses this system call, so trying again "
                         "will not help. It changes the host, which needs privileges that "
                         "no program has here; do without it."},
-    [DENIAL_PROCESSES] = {"processes", "Threads count as processes. Use a smaller pool, wait for "
-                                       "finished children, or raise limits.processes."},
+    [DENIAL_PROCESSES] = {"processes",
+                          "Threads count as processes. Use a smaller pool, or wait for "
+                          "finished children. Raise limits.processes to allow more."},
 };
 
 /* Each name has a space on both sides, so that it can be searched for whole. */

@@ -1,5 +1,5 @@
-/* Other products' protocols show only the first sentence of a hint, so that says what to ask for.
- */
+/* Other products' protocols replace a clause that names a field, so no fact shares a clause with
+ * one. */
 #include "network/refusals.h"
 
 #include <inttypes.h>
@@ -85,9 +85,10 @@ char *refusal_hint(const struct refusal *refusal, const struct network_access *a
     case REFUSAL_NAME:
     case REFUSAL_PORT:
         if (is_mirror_name(host) && config.allow_packages)
-            return xstrdup(access->packages ? "The package mirror speaks plain HTTP, on port 80."
-                                            : "\"network\": false turns off pip and npm. Leave it "
-                                              "out, or use an environment that has the packages.");
+            return xstrdup(access->packages
+                               ? "The package mirror speaks plain HTTP, on port 80."
+                               : "\"network\": false turns off pip and npm, so leave it "
+                                 "out, or use an environment that has the packages.");
         if (host_name_parse(bytes_of(host), name))
             advise_on_host(&hint, name, refusal->port, owner);
         else
@@ -95,10 +96,10 @@ char *refusal_hint(const struct refusal *refusal, const struct network_access *a
         describe_access(&hint, access);
         return buffer_take(&hint);
     case REFUSAL_BARE:
-        buffer_add_text(
-            &hint, "Hosts are reached only by name, so ask for the name "
-                   "in `network`, and use it in place of the address. Servers that the program "
-                   "starts on localhost work.");
+        buffer_add_text(&hint,
+                        "Hosts are reached only by name, so use the name in place of the address. "
+                        "Ask for it in `network`. Servers that the program "
+                        "starts on localhost work.");
         describe_access(&hint, access);
         return buffer_take(&hint);
     case REFUSAL_MIRROR:
@@ -112,7 +113,7 @@ char *refusal_hint(const struct refusal *refusal, const struct network_access *a
         return xformat("%s cannot be reached: %s. No flag allows that.", host, detail);
     case REFUSAL_OTHER_HOST:
         return xformat("The connection to %s named another host, \"%s\", as its TLS server name or "
-                       "Host header. Connect to that host by its own name, and ask for it in "
+                       "Host header. Connect to that host by its own name. Ask for it in "
                        "`network`.",
                        host, detail);
     case REFUSAL_PROTOCOL:
@@ -125,14 +126,13 @@ char *refusal_hint(const struct refusal *refusal, const struct network_access *a
                        host, detail);
     case REFUSAL_SECRET:
         return xformat("The secret %s was replaced or deleted, which ends its connections. Connect "
-                       "again, after PUT /secrets/%s if it was deleted.",
+                       "again; if it was deleted, PUT /secrets/%s comes first.",
                        detail, detail);
     case REFUSAL_REVOKED:
         return xstrdup("The API key was revoked or rotated, which ends its connections.");
     case REFUSAL_BYTES:
-        return xformat("The job has sent and received %" PRId64
-                       " MiB, which is all that limits.network_mb allows. "
-                       "Raise it, or fetch less.",
+        return xformat("The job has sent and received %" PRId64 " MiB, which is all that it may. "
+                       "Raise limits.network_mb, or fetch less.",
                        network_mb);
     default:
         return xformat("The connection was one too many: %s. Close connections, or reuse them "

@@ -144,7 +144,11 @@ def test_batches_belong_to_one_revision(client):
     batch = [message("ping"), note, tool_call("run_code", {"code": "print(1)"}), 5, initialize()]
     for headers in ({}, {"MCP-Protocol-Version": "2025-03-26"}):
         pong, ran, bad, opening = client.post("/mcp", batch, headers=headers).expect(200)
-        assert (pong["id"], ran["id"], bad["id"]) == (batch[0]["id"], batch[2]["id"], None)
+        assert (pong["id"], ran["id"], bad["id"]) == (
+            batch[0]["id"],
+            batch[2]["id"],
+            "unknown-request",
+        )
         assert text_of(ran["result"]) == "1\n"
         assert bad["error"]["code"] == opening["error"]["code"] == -32600
     client.post("/mcp", [note]).expect(202)

@@ -96,3 +96,24 @@ def test_typescript(keyed, transport, flavour, version):
     report = json.loads(result.stdout)
     check(report, keyed.client)
     assert (report.get("version"), report["errors"]) == (version, [])
+
+
+def test_every_client_can_parse_the_error_for_a_request_without_an_id(client):
+    types = pytest.importorskip("mcp_types", reason="the client needs Python 3.11")
+    bodies = [b"{", b"[]", b"7", b'{"jsonrpc": "2.0", "id": 1.5, "method": "ping"}']
+    bodies += [b'{"jsonrpc": "2.0", "id": null, "method": "ping"}']
+    headers = {"Content-Type": "application/json"}
+    errors = [client.post("/mcp", body=body, headers=headers).expect(400) for body in bodies]
+    assert [types.JSONRPCError.model_validate(each).error.code for each in errors] == [
+        -32700,
+        *[-32600] * 4,
+    ]
+    script = """
+        import { JSONRPCMessageSchema } from "@modelcontextprotocol/sdk/types.js";
+        import { isJSONRPCErrorResponse } from "@modelcontextprotocol/client";
+        const errors = JSON.parse(process.argv[1]);
+        errors.forEach((each) => JSONRPCMessageSchema.parse(each));
+        console.log(errors.every(isJSONRPCErrorResponse));
+    """
+    command = ["node", "--input-type=module", "--eval", script, json.dumps(errors)]
+    assert subprocess.check_output(command, cwd=node_project("mcp"), text=True) == "true\n"

@@ -12,9 +12,9 @@ static const char wrapper_context[] =
     "decodes the node's inputs from base64 literals, and prints the result between <<RESULT>> "
     "marks.";
 
-static const struct limit_advice advice = {
-    .time = "Cordon's operator can allow more with --default-limit timeout_ms=N.",
-    .memory = "Cordon's operator can allow more with --default-limit memory_mb=N.",
+/* Dify sends nothing but code, so all else is for the operator to change. */
+static const struct advice advice = {
+    .topics[ADVICE_INPUT] = "Fetch the data in an earlier node, and pass it as an input variable.",
 };
 
 static int respond_envelope(struct request *request, unsigned status, int code, const char *message,
@@ -62,7 +62,7 @@ static json_t *describe_failure(const struct job_result *job)
     }
     report_add_truncation(&text, job);
     if (text.size) {
-        report_add_denials(&text, job);
+        report_add_denials(&text, job, &advice);
         report_add_line(&text, job->output[STREAM_STDERR]);
     }
     return json_of_bytes(buffer_bytes(&text));
@@ -73,7 +73,7 @@ static json_t *describe_run(const struct job_result *job)
     struct bytes printed = job->output[STREAM_STDERR];
     auto_buffer struct buffer errors = {0};
     buffer_add(&errors, printed.data, printed.size);
-    report_add_denials(&errors, job);
+    report_add_denials(&errors, job, &advice);
 
     bool ended_by_itself = job->status == STATUS_FAILED ||
                            (job->status == STATUS_SUCCEEDED && !report_is_truncated(job));

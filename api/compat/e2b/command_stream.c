@@ -4,7 +4,7 @@
 
 #include "api/compat/e2b/connect.h"
 #include "api/compat/e2b/errors.h"
-#include "api/compat/e2b/feed.h"
+#include "api/compat/e2b/remarks.h"
 #include "api/http/routes/job_calls.h"
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -72,16 +72,19 @@ static void add_exit(struct buffer *out, const struct attachment *command,
                      const struct job_result *job, struct bytes reason)
 {
     auto_buffer struct buffer remarks = {0};
-    if (job->status == STATUS_MEMORY_LIMIT)
-        report_add_line(&remarks, reason);
-    report_add_denials(&remarks, job);
-    add_remarks(out, command, buffer_bytes(&remarks));
+    auto_buffer struct buffer error = {0};
+    report_add_line(job->status == STATUS_MEMORY_LIMIT ? &remarks : &error, reason);
+    e2b_add_remarks(&remarks, job);
+    report_add_line(&error, buffer_bytes(&remarks));
+    if (command->has_terminal || e2b_may_add_to_stderr(job))
+        add_remarks(out, command, buffer_bytes(&remarks));
 
     int code = report_exit_code(job);
     add_event(out, "end",
               json_pack("{s:i, s:b, s:o, s:o*}", "exitCode", code, "exited", !job->signal, "status",
                         json_sprintf("exit status %d", code), "error",
-                        code ? json_of_bytes(reason) : NULL));
+                        error.size ? json_of_bytes(report_without_line_end(buffer_bytes(&error)))
+                                   : NULL));
 }
 
 static void add_end(struct buffer *out, const struct attachment *command,

@@ -1,6 +1,7 @@
 #include "api/compat/e2b/errors.h"
 
 #include "api/compat/e2b/connect.h"
+#include "api/compat/e2b/remarks.h"
 #include "api/compat/e2b/tokens.h"
 #include "base/alloc.h"
 #include "base/json.h"
@@ -56,14 +57,26 @@ static void respond_error(struct request *request, unsigned status, const char *
         json_pack("{s:i, s:o}", "code", (int)status, "message", json_of_text(message)));
 }
 
+/* These kinds of refusal come from the service's bounds, and end with advice. */
+static char *reworded(const struct error *err)
+{
+    if (err->kind != ERROR_BUSY && err->kind != ERROR_TOO_LARGE && err->kind != ERROR_CONFLICT &&
+        err->kind != ERROR_FORBIDDEN)
+        return xstrdup(err->message);
+    struct buffer text = {0};
+    advice_reword(&text, err->message, &e2b_advice);
+    return buffer_take(&text);
+}
+
 static void render_api_error(struct request *request, const struct error *err)
 {
     auto_free char *unsupported =
         is_unsupported(request, err) ? describe_unsupported(request) : NULL;
+    auto_free char *message = reworded(err);
     if (unsupported)
         respond_error(request, 501, unsupported);
     else
-        respond_error(request, http_status_of(err->kind), err->message);
+        respond_error(request, http_status_of(err->kind), message);
 }
 
 static void render_sandbox_error(struct request *request, const struct error *err)
@@ -78,8 +91,9 @@ static void render_sandbox_error(struct request *request, const struct error *er
 
 static void render_files_error(struct request *request, const struct error *err)
 {
+    auto_free char *message = reworded(err);
     if (err->kind == ERROR_TOO_LARGE)
-        respond_error(request, 507, err->message);
+        respond_error(request, 507, message);
     else
         render_sandbox_error(request, err);
 }
@@ -88,6 +102,7 @@ static void render_connect_error(struct request *request, const struct error *er
 {
     auto_free char *unsupported =
         is_unsupported(request, err) ? describe_unsupported(request) : NULL;
+    auto_free char *message = reworded(err);
     if (unsupported)
         (void)connect_respond_error(request, 501, "unimplemented", unsupported);
     else if (is_paused(err))
@@ -96,7 +111,7 @@ static void render_connect_error(struct request *request, const struct error *er
         (void)connect_respond_error(request, 503, "unavailable", E2B_SANDBOX_GONE);
     else
         (void)connect_respond_error(request, http_status_of(err->kind), connect_codes[err->kind],
-                                    err->message);
+                                    message);
 }
 
 const struct protocol e2b_api_protocol = {"/e2b", render_api_error};

@@ -8,11 +8,6 @@
 
 enum { HEARTBEAT_EVERY_MS = 5000 };
 
-const struct limit_advice e2b_advice = {
-    .time = "Cordon's operator sets the longest time with --max-limit timeout_ms=N.",
-    .memory = "Create the sandbox with more memory to give it more.",
-};
-
 struct feed feed_open(struct request *request, struct job *job)
 {
     request_log_id(request, job_id(job));

@@ -1,7 +1,7 @@
 /* Follows a job of a sandbox, for an answer that streams its output. */
 #pragma once
 
-#include "api/compat/job_report.h"
+#include "api/compat/e2b/remarks.h"
 #include "api/http/server/request.h"
 #include "sessions/sessions.h"
 
@@ -28,5 +28,3 @@ int feed_next(struct feed *feed, struct job_event *ret, struct error *err);
 /* Returns the ended job's output past `feed->sent`. The end of truncated output is not streamed.
  */
 struct bytes feed_unsent(const struct feed *feed, enum stream stream);
-
-extern const struct limit_advice e2b_advice;

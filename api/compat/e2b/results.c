@@ -78,17 +78,6 @@ static const char *name_of_error(const struct job_result *job)
     return exited && is_python ? "SystemExit" : names[job->status];
 }
 
-void e2b_add_remarks(struct buffer *out, const struct job_result *job)
-{
-    report_add_denials(out, job);
-    for (size_t i = 0; i < job->warnings.count; i++) {
-        const struct warning *warning = &job->warnings.items[i];
-        if (!strcmp(warning->code, "session_reset") || !strcmp(warning->code, "state_lost") ||
-            bytes_start_with(bytes_of(warning->code), "results_"))
-            report_add_line(out, bytes_of(warning->message));
-    }
-}
-
 json_t *e2b_describe_error(const struct job_result *job)
 {
     auto_buffer struct buffer traceback = {0}, reason = {0};

@@ -13,6 +13,10 @@
 /* Only this revision has batches. A request without the version header is taken to use it. */
 #define BATCHING_VERSION "2025-03-26"
 
+/* It stands in an error whose request had no usable id. The official JavaScript clients cannot
+ * parse JSON-RPC's null there, and the Python one cannot parse an error without an id. */
+#define UNKNOWN_ID "unknown-request"
+
 enum { STATELESS_VERSIONS = 1, BATCH_MAX_MESSAGES = 32 };
 
 /* The newest come first, and so the stateless ones do. */
@@ -46,7 +50,8 @@ json_t *rpc_error(json_t *id, enum rpc_code code, const char *format, ...)
     va_start(arguments, format);
     (void)vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    return json_pack("{s:s, s:O?, s:{s:i, s:o}}", "jsonrpc", "2.0", "id", id, "error", "code", code,
+    return json_pack("{s:s, s:o, s:{s:i, s:o}}", "jsonrpc", "2.0", "id",
+                     id ? json_incref(id) : json_string(UNKNOWN_ID), "error", "code", code,
                      "message", json_of_text(text));
 }
 

@@ -13,6 +13,44 @@
 
 enum { LINE_MAX_BYTES = 2000, IMAGE_MAX_PIXELS_A_SIDE = 8000 };
 
+#define SHARED_TOPICS                                                                              \
+    [ADVICE_NETWORK_OFF] = ADVICE_NATIVE, [ADVICE_INPUT] = ADVICE_NATIVE,                          \
+    [ADVICE_OUTPUT] = "Use a relative path: read_file can read what is written under /workspace.", \
+    [ADVICE_SESSIONS] = "End one with end_session."
+
+static const struct advice run_advice = {
+    .limits = {[LIMIT_TIMEOUT_MS] = ADVICE_NATIVE,
+               [LIMIT_MEMORY_MB] = ADVICE_NATIVE,
+               [LIMIT_DISK_MB] = ADVICE_NATIVE,
+               [LIMIT_PROCESSES] = ADVICE_NATIVE},
+    .topics = {[ADVICE_HOSTS] = ADVICE_NATIVE, SHARED_TOPICS},
+    .environment = "call run_code with the environment",
+};
+
+/* A session's settings are fixed when it is created. */
+static const struct advice session_advice = {
+    .limits = {[LIMIT_TIMEOUT_MS] = ADVICE_NATIVE,
+               [LIMIT_MEMORY_MB] = "For more, call create_session with a larger limits.memory_mb.",
+               [LIMIT_DISK_MB] = "For more, call create_session with a larger limits.disk_mb.",
+               [LIMIT_PROCESSES] = "For more, call create_session with a larger limits.processes."},
+    .topics = {[ADVICE_HOSTS] =
+                   "A session gets its hosts when it starts, so call create_session with "
+                   "this host in network.allow.",
+               SHARED_TOPICS},
+    .environment = "call create_session with the environment",
+};
+
+static const struct advice *advice_for(const struct job_result *job)
+{
+    return job->is_session_call ? &session_advice : &run_advice;
+}
+
+void reply_add_refusal(struct reply *reply, const struct error *err, bool is_about_session)
+{
+    reply->is_error = true;
+    report_add_advice(&reply->text, err->message, is_about_session ? &session_advice : &run_advice);
+}
+
 void reply_add_line(struct reply *reply, const char *format, ...)
 {
     char line[LINE_MAX_BYTES];
@@ -246,10 +284,12 @@ static void add_failure(struct reply *reply, const struct job_result *job)
             buffer_format(&exception, " at line %d", error->line);
         buffer_add_text(&exception, ": ");
     }
+    auto_buffer struct buffer message = {0};
+    report_add_error(&message, job, advice_for(job));
     reply_add_line(reply, "[%s] %s%s", status_names[job->status], buffer_bytes(&exception).data,
-                   buffer_bytes(&error->message).data);
+                   buffer_bytes(&message).data);
     if (error->hint)
-        reply_add_line(reply, "%s", error->hint);
+        report_add_advice(&reply->text, error->hint, advice_for(job));
     if (job->status == STATUS_BLOCKED)
         add_findings(reply, job);
 }
@@ -261,12 +301,15 @@ static void add_remarks(struct reply *reply, const struct job_result *job)
         const struct counted_denial *denial = &job->denials.items[i];
         reply_add_line(reply, "[denied: %s] %.200s", denial->kind, denial->target);
         if (strcmp(denial->hint, last_hint) != 0)
-            reply_add_line(reply, "%s", denial->hint);
+            report_add_advice(&reply->text, denial->hint, advice_for(job));
         last_hint = denial->hint;
     }
-    for (size_t i = 0; i < job->warnings.count; i++)
+    for (size_t i = 0; i < job->warnings.count; i++) {
+        auto_buffer struct buffer message = {0};
+        advice_reword(&message, job->warnings.items[i].message, advice_for(job));
         reply_add_line(reply, "[warning: %s] %s", job->warnings.items[i].code,
-                       job->warnings.items[i].message);
+                       buffer_bytes(&message).data);
+    }
 }
 
 static void add_job(struct reply *reply, const struct job_result *job)

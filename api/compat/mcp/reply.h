@@ -36,3 +36,5 @@ int reply_add_job(struct reply *reply, struct request *request, struct job *job,
 
 /* Returns the result of tools/call, and frees the reply. */
 json_t *reply_finish(struct reply *reply);
+/* Marks the reply as an error, and gives the reason in terms of the tools. */
+void reply_add_refusal(struct reply *reply, const struct error *err, bool is_about_session);

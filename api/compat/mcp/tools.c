@@ -486,8 +486,7 @@ static int open_session(struct tool_call *call, struct error *err)
 
 static void explain_refusal(struct tool_call *call, int result, const struct error *err)
 {
-    call->reply.is_error = true;
-    reply_add_line(&call->reply, "%s", err->message);
+    reply_add_refusal(&call->reply, err, call->session);
     if ((result == -ESHUTDOWN && err->kind == ERROR_CONFLICT) || !strcmp(err->field, "session_id"))
         reply_add_line(&call->reply, "Call create_session to get a session_id.");
 }

@@ -161,9 +161,12 @@ static int read_request(struct request *request, struct job_request *asked,
     return r < 0 ? r : job_request_finish(asked, err);
 }
 
-static const struct limit_advice advice = {
-    .time = "Raise run_timeout to give it more, up to the service's --max-limit.",
-    .memory = "Raise memory_limit_MB to give it more, up to the service's --max-limit.",
+static const struct advice advice = {
+    .limits[LIMIT_TIMEOUT_MS] =
+        "Raise run_timeout to give it more, up to the service's --max-limit.",
+    .limits[LIMIT_MEMORY_MB] =
+        "Raise memory_limit_MB to give it more, up to the service's --max-limit.",
+    .topics[ADVICE_INPUT] = "Fetch the data first, and send it in `files` or `stdin`.",
 };
 
 static int respond_detail(struct request *request, unsigned status, const char *detail)
@@ -199,7 +202,7 @@ static void add_explanation(struct buffer *out, const struct job_result *job)
     if (!explains_itself)
         report_add_error(out, job, &advice);
     report_add_truncation(out, job);
-    report_add_denials(out, job);
+    report_add_denials(out, job, &advice);
 }
 
 static json_t *describe_compilation(const struct job_result *job)
