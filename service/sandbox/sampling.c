@@ -146,14 +146,6 @@ int64_t sample_job_memory(int root_fd, const struct process_table *table, int jo
     return pages.private_bytes + pages.shared_bytes;
 }
 
-/* Load must not lengthen the rest, so it is set from CPU time. */
-static int64_t thread_cpu_us(void)
-{
-    struct timespec time = {0};
-    (void)clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return time.tv_sec * 1000000 + time.tv_nsec / 1000;
-}
-
 /* An old figure will do, unless it is more than `room`: a program is ended only on a fresh one. */
 static int64_t count_buffers(struct sampler *sampler, const struct process_table *table,
                              int64_t limit, int64_t room)
@@ -161,12 +153,13 @@ static int64_t count_buffers(struct sampler *sampler, const struct process_table
     LOCK(&sampler->lock);
     if (now_us() < sampler->buffers_due_at && sampler->buffer_bytes <= room)
         return sampler->buffer_bytes;
-    int64_t began = thread_cpu_us();
+    /* Load must not lengthen the rest, so it is set from CPU time. */
+    int64_t began = clock_us(CLOCK_THREAD_CPUTIME_ID);
     sampler->buffer_bytes = descriptor_bytes(sampler->root_fd, table);
     if (sampler->diag_fd >= 0)
         sampler->buffer_bytes += socket_bytes(sampler->root_fd, sampler->diag_fd,
                                               sampler->init_sockets, limit / NEGLIGIBLE_FRACTION);
-    sampler->buffers_due_at = now_us() + (thread_cpu_us() - began) * REST_FACTOR;
+    sampler->buffers_due_at = now_us() + (clock_us(CLOCK_THREAD_CPUTIME_ID) - began) * REST_FACTOR;
     return sampler->buffer_bytes;
 }
 

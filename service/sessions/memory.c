@@ -135,13 +135,6 @@ void memory_end_copy(int64_t bytes)
     (void)pthread_cond_broadcast(&copy_ended);
 }
 
-static int64_t thread_cpu_us(void)
-{
-    struct timespec time = {0};
-    (void)clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return (int64_t)time.tv_sec * 1000000 + time.tv_nsec / 1000;
-}
-
 /* Returns how much an idle session will gain while another dies, if it goes on as it has since the
  * last check. What a call allocates was admitted, and needs no such margin. Needs its lock. */
 static int64_t expected_growth(struct session *session, int64_t interval_us)
@@ -177,7 +170,7 @@ static int64_t bytes_being_saved(const struct session_list *live)
 
 bool memory_check_is_near_budget(struct memory_check *check, const struct session_list *live)
 {
-    int64_t cpu_before = thread_cpu_us(), now = now_us(), used = 0, growth = 0;
+    int64_t cpu_before = clock_us(CLOCK_THREAD_CPUTIME_ID), now = now_us(), used = 0, growth = 0;
     for (size_t i = 0; i < live->count; i++) {
         struct session *session = live->items[i];
         if (!sandbox_has_cgroup(session->ready.sandbox))
@@ -204,7 +197,8 @@ bool memory_check_is_near_budget(struct memory_check *check, const struct sessio
 
     int64_t room = overhead_leaves() - used;
     int64_t until_full = (room - check->margin) * 1000 / MAX_BYTES_PER_CORE_PER_MS / core_count();
-    int64_t affordable = CHECK_INTERVAL_PER_CPU_TIME * (thread_cpu_us() - cpu_before);
+    int64_t affordable =
+        CHECK_INTERVAL_PER_CPU_TIME * (clock_us(CLOCK_THREAD_CPUTIME_ID) - cpu_before);
     check->next_at = now_us() + MAX(until_full, MAX(affordable, MIN_CHECK_INTERVAL_US));
     return room < check->margin;
 }

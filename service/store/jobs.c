@@ -54,10 +54,7 @@ int save_sealed_value(struct db *db, struct holder holder, const struct buffer *
 int read_sealed_value(struct holder holder, struct buffer *out, struct error *err)
 {
     auto_reader struct db *db = db_reader();
-    auto_rows struct rows rows =
-        db_query(db, "SELECT value FROM sealed_values WHERE name = ?", sql_text(holder.name));
-    return rows_next(&rows) ? unseal_bytes(out, holder.name, row_bytes(&rows, 0), err)
-                            : rows_check(&rows, err);
+    return unseal_row(db, holder.name, out, err);
 }
 
 int delete_sealed_value(struct db *db, struct holder holder, struct error *err)

@@ -244,7 +244,7 @@ static int list_outdated(struct db *db, struct strings *names, struct error *err
     return rows_check(&rows, err);
 }
 
-static int open_row(struct db *db, const char *name, struct buffer *out, struct error *err)
+int unseal_row(struct db *db, const char *name, struct buffer *out, struct error *err)
 {
     auto_rows struct rows rows =
         db_query(db, "SELECT value FROM sealed_values WHERE name = ?", sql_text(name));
@@ -260,7 +260,7 @@ static int reseal(struct db *db, void *argument, struct error *err)
     const char *name = argument;
     auto_buffer struct buffer clear = {0};
     auto_buffer struct buffer sealed = {0};
-    int r = open_row(db, name, &clear, err);
+    int r = unseal_row(db, name, &clear, err);
     if (r == -EKEYREJECTED)
         return db_run(db, err,
                       "DELETE FROM sealed_values WHERE name = ?1 AND name IN (SELECT sealed_name"

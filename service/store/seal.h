@@ -16,6 +16,8 @@ void seal_bytes(struct buffer *out, const char *label, struct bytes clear);
 /* Appends the original bytes. Returns -EKEYREJECTED, and adds nothing, if the key or the label is
  * another, or if `sealed` was altered. */
 int unseal_bytes(struct buffer *out, const char *label, struct bytes sealed, struct error *err);
+/* Does that for a row of sealed_values. It adds nothing if there is no such row. */
+int unseal_row(struct db *db, const char *name, struct buffer *out, struct error *err);
 
 /* Loads or makes the key, and checks that it opens what is stored. Called by store_open(). */
 int seal_start(int directory_fd, struct error *err);
