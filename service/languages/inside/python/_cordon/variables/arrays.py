@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
+from .. import native
 from . import rebuild
 
 MIN_JOINED_ROWS, MAX_JOINED_LENGTH = 4096, 100
@@ -38,7 +39,7 @@ def reduce(shared: set[int], array: Any) -> object:
     base = _base_of(array)
     if base is array or id(base) not in shared or not array.size:
         return NotImplemented
-    offset = array.__array_interface__["data"][0] - base.__array_interface__["data"][0]
+    offset = rebuild.address_of(array) - rebuild.address_of(base)
     layout = {"shape": array.shape, "strides": array.strides, "dtype": array.dtype}
     return rebuild.array_view, (base, layout | {"offset": offset}, array.flags.writeable)
 
@@ -62,10 +63,6 @@ def _join(column: Any) -> bytes | None:
     unshared[0] = object()
     if max(map(sys.getrefcount, sample)) > max(map(sys.getrefcount, unshared)):
         return None
-    strings = column.tolist()
-    if set(map(type, strings)) != {str} or sum(map(len, strings)) > MAX_JOINED_LENGTH * len(
-        strings
-    ):
-        return None
-    text = "\0".join(strings)
-    return text.encode(errors="surrogatepass") if text.count("\0") == len(strings) - 1 else None
+    return native.join_strings(
+        rebuild.address_of(column), len(column), MAX_JOINED_LENGTH * len(column)
+    )

@@ -18,6 +18,8 @@ from importlib.util import MAGIC_NUMBER
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
+from .. import native
+
 
 def module(name: str, submodules: list[str]) -> ModuleType:
     """`import a.b` binds only `a`, so a package comes with the submodules that it had."""
@@ -127,8 +129,14 @@ def array_view(base: Any, layout: dict[str, Any], is_writeable: bool) -> object:
     return view
 
 
+def address_of(array: Any) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
 def fill_columns(array: Any, columns: list[Any]) -> None:
     """A column is an array, or its strings with NUL between them."""
     for place, column in zip(array.reshape(len(columns), -1), columns, strict=True):
-        is_joined = type(column) is bytes
-        place[:] = column.decode(errors="surrogatepass").split("\0") if is_joined else column
+        if type(column) is bytes:
+            native.split_strings(address_of(place), len(place), column)
+        else:
+            place[:] = column
