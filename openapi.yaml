@@ -674,6 +674,7 @@ paths:
         The snapshot is on disk before the answer. Past `--max-snapshots-mb`, the answer is 409.
       parameters:
         - $ref: "#/components/parameters/SessionId"
+        - $ref: "#/components/parameters/IdempotencyKey"
       requestBody:
         content:
           application/json:
@@ -731,9 +732,11 @@ paths:
       tags: [Snapshots]
       summary: Fork a session
       description: |
-        Makes independent copies with the session's settings and state, all or none.
+        Makes independent copies with the session's settings and state, all or none. They are on disk
+        before the answer.
       parameters:
         - $ref: "#/components/parameters/SessionId"
+        - $ref: "#/components/parameters/IdempotencyKey"
       requestBody:
         content:
           application/json:
@@ -1241,7 +1244,7 @@ components:
     IdempotencyKey:
       name: Idempotency-Key
       in: header
-      description: Makes a retry safe. While the job is kept, the same owner sending this value again gets the first job and nothing runs. With a different body it is a 409.
+      description: Makes a retry safe. While the job, snapshot or fork is kept, the same owner sending this value again gets the first one, and nothing is done again. With a different body it is a 409.
       schema:
         type: string
         minLength: 1
@@ -2185,7 +2188,7 @@ components:
 
     Snapshot:
       type: object
-      required: [id, session_id, size_bytes, lost_variables, lost_processes, lost_files, metadata, created_at]
+      required: [id, session_id, size_bytes, lost_variables, lost_processes, lost_files, warnings, metadata, created_at]
       properties:
         id:
           type: string
@@ -2200,6 +2203,11 @@ components:
           $ref: "#/components/schemas/Losses"
         lost_files:
           $ref: "#/components/schemas/Losses"
+        warnings:
+          type: array
+          description: Has `state_lost` if the session had gone back to an earlier state, as after a crash, and had not been used since.
+          items:
+            $ref: "#/components/schemas/Warning"
         metadata:
           $ref: "#/components/schemas/Metadata"
         created_at:

@@ -48,12 +48,22 @@ CREATE TABLE snapshots (
 CREATE TABLE checkpoints (
     session    TEXT PRIMARY KEY,
     image      INTEGER NOT NULL REFERENCES images (number) ON DELETE CASCADE,
-    snapshot   TEXT,             -- The id of the snapshot that the image came from, if any.
     saved_at   INTEGER NOT NULL, -- Microseconds since 1970, as are the next two.
     paused_at  INTEGER,          -- NULL while the session runs.
     expires_at INTEGER,          -- The end of its lifetime, if it has one.
     reason     TEXT,             -- Why it was paused. NULL if it ran on after this was saved.
     definition BLOB NOT NULL
+) STRICT;
+
+-- What was made by a request with an Idempotency-Key: a snapshot, or a row for each fork.
+CREATE TABLE keyed_results (
+    owner           TEXT NOT NULL,
+    idempotency_key TEXT NOT NULL,
+    position        INTEGER NOT NULL,
+    fingerprint     TEXT NOT NULL, -- Of the request.
+    snapshot        TEXT UNIQUE REFERENCES snapshots (id) ON DELETE CASCADE,
+    session         TEXT UNIQUE REFERENCES sessions (id) ON DELETE CASCADE,
+    PRIMARY KEY (owner, idempotency_key, position)
 ) STRICT;
 
 CREATE INDEX images_by_owner ON images (owner);
@@ -104,10 +114,8 @@ CREATE TRIGGER snapshot_added AFTER INSERT ON snapshots BEGIN
     UPDATE image_owners SET used_bytes = used_bytes + NEW.size WHERE owner = NEW.owner;
 END;
 
--- A session that runs does not need its checkpoint, so that must not keep a deleted snapshot's data.
 CREATE TRIGGER snapshot_removed AFTER DELETE ON snapshots BEGIN
     UPDATE image_owners SET used_bytes = used_bytes - OLD.size WHERE owner = OLD.owner;
-    DELETE FROM checkpoints WHERE image = OLD.image AND snapshot = OLD.id AND paused_at IS NULL;
     DELETE FROM images WHERE number = (SELECT number FROM unheld_images WHERE number = OLD.image);
 END;
 

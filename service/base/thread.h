@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdbool.h>
 
 #include "base/error.h"
 
@@ -9,7 +10,19 @@
 int thread_start(const char *name, void *(*run)(void *), void *argument, pthread_t *ret,
                  struct error *err);
 
-/* Runs `work` on a new thread, or on the calling thread if no new one can be started. */
+/* Tasks that are waited for together. Zero-initialised, it is empty. */
+struct task_group {
+    int unfinished;
+};
+/* Runs `work` on a new thread. Returns false if none can be started. */
+bool task_group_start(struct task_group *group, const char *name, void (*work)(void *argument),
+                      void *argument);
+/* The same, but it then runs `work` on the calling thread. */
+void task_group_run(struct task_group *group, const char *name, void (*work)(void *argument),
+                    void *argument);
+/* Waits until all its tasks are done, including any that are added meanwhile. */
+void task_group_wait(struct task_group *group);
+
+/* These are the last two for the service's own group. */
 void background_run(const char *name, void (*work)(void *argument), void *argument);
-/* Waits until all background work is done, including any that is added meanwhile. */
 void background_wait(void);

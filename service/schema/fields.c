@@ -78,6 +78,9 @@ int fields_check(struct fields fields, const char *const *known, struct error *e
     json_t *value;
     json_object_foreach((json_t *)fields.object, name, value)
     {
+        if (!json_is_null(value) && !*known)
+            return refuse_field(err, field_name(fields, name).text,
+                                "unknown field; this request takes none");
         if (!json_is_null(value) && name_index(known, name) < 0)
             return refuse_field(err, field_name(fields, name).text,
                                 "unknown field; the nearest is %s",

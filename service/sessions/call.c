@@ -157,12 +157,9 @@ void call_run(struct session *session, const struct program *program,
         perform_and_collect(&call, perform, context);
         (void)session_account(session);
     }
-    bool was_ended = session_check_sandbox(session, &ended) < 0;
-    if (was_ended && was_cut_short(outcome)) {
+    if (session_check_sandbox(session, &ended) < 0 && was_cut_short(outcome)) {
         outcome->signal = 0;
         outcome->exit_code = NO_EXIT_CODE;
         outcome_fail(outcome, STATUS_CANCELLED, "%s", ended.message);
-    } else if (!was_ended && !sandbox_is_alive(session->ready.sandbox)) {
-        (void)session_end(session, "its sandbox was lost");
     }
 }

@@ -102,6 +102,7 @@ static void run_command(struct job_host *host, const struct program *program,
 {
     struct running_command *command = (struct running_command *)host;
     call_run(command->session, program, observer, outcome, perform, command);
+    session_notice_lost_sandbox(command->session);
 }
 
 static bool drop_reference(struct running_command *command)

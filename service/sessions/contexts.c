@@ -49,6 +49,7 @@ static void run_call(struct job_host *host, const struct program *program,
     interpreters_notice_deaths(context, outcome);
     call_run(context->session, program, observer, outcome,
              program->language->session == SESSION_BASH ? bash_call : interpreter_call, context);
+    session_notice_lost_sandbox(context->session);
     interpreters_notice_deaths(context, outcome);
 }
 

@@ -1,5 +1,6 @@
 #include "sessions/create.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/param.h>
 
@@ -9,6 +10,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "environments/environments.h"
 #include "keys/keys.h"
 #include "languages/preloads.h"
@@ -340,16 +342,45 @@ static int publish_with_checkpoints(const struct session_list *list,
     return sessions_publish(list->items, checkpoints, list->count, err);
 }
 
+/* Copies of one image, which a thread for each core builds. */
+struct copies {
+    const struct session_request *request;
+    const struct image *image;
+    const struct load_options *options;
+    struct session_list *list;
+    _Atomic size_t next;
+    _Atomic int result; /* of the first that failed */
+    struct error *err;
+};
+
+static void build_copies(void *argument)
+{
+    struct copies *copies = argument;
+    for (size_t i; !copies->result && (i = copies->next++) < copies->list->count;) {
+        struct error err;
+        int r = build(copies->request, true, &copies->list->items[i], &err);
+        if (r >= 0)
+            r = state_load(copies->list->items[i], copies->image, copies->options, &err);
+        if (r < 0 && atomic_compare_exchange_strong(&copies->result, &(int){0}, r))
+            *copies->err = err;
+    }
+}
+
 static int build_from(const struct session_request *request, const struct image *image,
                       const struct load_options *options, size_t count, struct session_list *list,
                       struct error *err)
 {
-    list->items = xcalloc(count, sizeof(struct session *));
     int r = registry_check_room(&request->caller, count, err);
-    while (r >= 0 && list->count < count &&
-           (r = build(request, true, &list->items[list->count], err)) >= 0)
-        r = state_load(list->items[list->count++], image, options, err);
-    return r;
+    if (r < 0)
+        return r;
+    *list = (struct session_list){xcalloc(count, sizeof(struct session *)), count};
+    struct copies copies = {request, image, options, list, .err = err};
+    struct task_group others = {0};
+    for (size_t i = 1; i < MIN(count, (size_t)core_count()); i++)
+        (void)task_group_start(&others, "session-fork", build_copies, &copies);
+    build_copies(&copies);
+    task_group_wait(&others);
+    return copies.result >= 0 && options->draft ? draft_await(options->draft, err) : copies.result;
 }
 
 int sessions_start_from(const json_t *body, const struct caller *caller,
@@ -401,8 +432,7 @@ static int create_from_snapshot(const struct session_request *request,
     (void)json_object_del(body, "snapshot");
     auto_free char *occasion = xformat("The session began from %s.", request->snapshot);
     auto_sessions struct session_list list = {0};
-    r = sessions_start_from(body, &request->caller,
-                            &(struct checkpoint){.image = &image, .snapshot_id = request->snapshot},
+    r = sessions_start_from(body, &request->caller, &(struct checkpoint){.image = &image},
                             &(struct load_options){occasion, .spares_files = true,
                                                    .files_only = options && options->files_only},
                             options, 1, &list, err);

@@ -28,14 +28,14 @@
  * - by POST …/pause, and by a stop of the service;
  * - by the reaper, when it is idle and either memory is short or it asked for that;
  * - by the reaper, when its lifetime has run out and it asked for that;
- * - by a crash, or by a failure to save it in the last three cases, if it has a checkpoint.
+ * - by a crash, by the death of its sandbox, or by a failure to save it in the last three cases,
+ *   if it has a checkpoint.
  *
  * It is ended:
  * - by DELETE, or its like in another protocol;
- * - by a call or the reaper that finds its sandbox dead;
  * - by the reaper, when its time is up, it stays past its own memory limit, or pausing others
  *   cannot free enough;
- * - by such a crash or failure, if it has no checkpoint. */
+ * - by such a crash, death or failure, if it has no checkpoint. */
 #include "sessions/lifecycle.h"
 
 #include <sys/param.h>

@@ -95,8 +95,18 @@ int session_suspend(struct session *session, bool files_only, const struct hangu
     return r;
 }
 
-/* A held session must give up its sandbox, and could not be saved. It goes back to the checkpoint
- * that it has, as after a crash, and ends only if it has none. */
+/* A held session goes back to the checkpoint that it has, as after a crash, or ends if it has none.
+ */
+static void fall_back(struct session *session, const char *reason)
+{
+    struct error ignored;
+    if (store_checkpoint_fall_back(session->id, reason))
+        (void)session_become_paused(session, reason, &ignored);
+    else
+        (void)session_end(session, reason);
+}
+
+/* It must give up its sandbox, and could not be saved. */
 static void give_up(struct session *session, const char *reason, const struct error *err)
 {
     if (session_has_ended(session))
@@ -106,11 +116,7 @@ static void give_up(struct session *session, const char *reason, const struct er
     struct bytes cause = bytes_of(err->message);
     auto_free char *failure = xformat("%s, and it could not be paused (%.*s)", reason,
                                       (int)(cause.size - bytes_end_with(cause, ".")), cause.data);
-    struct error ignored;
-    if (store_checkpoint_fall_back(session->id, failure))
-        (void)session_become_paused(session, failure, &ignored);
-    else
-        (void)session_end(session, failure);
+    fall_back(session, failure);
 }
 
 static const struct save_options forced = {.is_forced = true};
@@ -152,7 +158,7 @@ int session_load(struct session *session, const struct image *image,
     return r;
 }
 
-static char *describe_occasion(const struct session *session, int64_t behind_since)
+char *session_describe_pause(const struct session *session, int64_t behind_since)
 {
     const char *reason = session->pause_reason;
     if (reason && !behind_since)
@@ -186,7 +192,7 @@ static int resume(struct session *session, struct error *err)
     json_auto_t *definition = NULL;
     int64_t behind_since = 0;
     int r = store_checkpoint_open(session->id, &image, &definition, &behind_since, err);
-    auto_free char *occasion = describe_occasion(session, behind_since);
+    auto_free char *occasion = session_describe_pause(session, behind_since);
     struct load_options options = {occasion, .always_warns = behind_since, .spares_files = true,
                                    .files_only = session_info(session).is_files_only};
     if (r >= 0)
@@ -226,61 +232,85 @@ struct pause {
     int64_t deadline;
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t one_finished = PTHREAD_COND_INITIALIZER;
-static int unfinished;
-
-static void count_pauses(int change)
-{
-    LOCK(&lock);
-    unfinished += change;
-    (void)pthread_cond_broadcast(&one_finished);
-}
+static struct task_group unfinished;
 
 void sessions_await_pauses(void)
 {
-    LOCK(&lock);
-    while (unfinished)
-        (void)wait_until(&one_finished, &lock, NEVER);
+    task_group_wait(&unfinished);
 }
 
 static struct pause *pause_new(struct session *session, const char *reason, int64_t deadline)
 {
     struct pause *pause = NEW(struct pause);
     *pause = (struct pause){session_retain(session), reason, deadline};
-    count_pauses(1);
     return pause;
 }
 
-static void *pause_free(struct pause *pause)
+static void pause_free(struct pause *pause)
 {
     session_release(pause->session);
     free(pause);
-    count_pauses(-1);
-    return NULL;
 }
 
-static void *pause_idle(void *argument)
+static void pause_idle(void *argument)
 {
     struct pause *pause = argument;
     struct error err;
     if (save(pause->session, &forced, pause->reason, &err) < 0)
         give_up(pause->session, pause->reason, &err);
     session_end_hold(pause->session);
-    return pause_free(pause);
+    pause_free(pause);
 }
 
 bool session_pause_if_idle(struct session *session, const char *reason)
 {
     if (!session_hold_if_idle(session))
         return false;
-    struct error err;
     struct pause *pause = pause_new(session, reason, 0);
-    if (thread_start("session-pause", pause_idle, pause, NULL, &err) >= 0)
+    if (task_group_start(&unfinished, "session-pause", pause_idle, pause))
         return true;
     session_end_hold(session);
-    (void)pause_free(pause);
+    pause_free(pause);
     return false;
+}
+
+static void pause_lost(void *argument)
+{
+    struct pause *pause = argument;
+    fall_back(pause->session, pause->reason);
+    session_end_hold(pause->session);
+    pause_free(pause);
+}
+
+static bool has_checkpoint(struct session *session)
+{
+    LOCK(&session->lock);
+    return session->has_checkpoint;
+}
+
+/* The hold is taken here, so that the next call waits for the pause and then resumes it. */
+bool session_survive_lost_sandbox(struct session *session)
+{
+    struct error ignored;
+    if (!has_checkpoint(session))
+        return false;
+    if (session_hold_at_once(session, now_us(), &ignored) < 0)
+        return true;
+    session_abandon_sandbox(session);
+    struct pause *pause = pause_new(session, LOST_SANDBOX_REASON, 0);
+    if (task_group_start(&unfinished, "session-pause", pause_lost, pause))
+        return true;
+    session_end_hold(session);
+    pause_free(pause);
+    return false;
+}
+
+void session_notice_lost_sandbox(struct session *session)
+{
+    struct error ignored;
+    if (session_check_sandbox(session, &ignored) >= 0 &&
+        !sandbox_is_alive(session->ready.sandbox) && !session_survive_lost_sandbox(session))
+        (void)session_end(session, LOST_SANDBOX_REASON);
 }
 
 /* The stop of the service, and the end of a lifetime */
@@ -315,7 +345,7 @@ static void finish_requests(struct session *session, int64_t deadline)
 
 /* The files are saved at once, even under a running call, in case the service is killed before it
  * is done. The second save then costs only what has changed. Files are never given up for time. */
-static void *pause_for_stop(void *argument)
+static void pause_for_stop(void *argument)
 {
     struct pause *pause = argument;
     struct session *session = pause->session;
@@ -334,20 +364,18 @@ static void *pause_for_stop(void *argument)
             give_up(session, pause->reason, &err);
         session_end_hold(session);
     }
-    return pause_free(pause);
+    pause_free(pause);
 }
 
 void session_pause_for_stop(struct session *session, int64_t deadline)
 {
-    struct error err;
     struct pause *pause = pause_new(session, "the service stopped", deadline);
-    if (thread_start("session-pause", pause_for_stop, pause, NULL, &err) < 0)
-        (void)pause_for_stop(pause);
+    task_group_run(&unfinished, "session-pause", pause_for_stop, pause);
 }
 
 /* A lifetime is a bound, so a call that is still running is interrupted. The hold may have had to
  * wait for a request that gave the session a new lifetime. */
-static void *suspend_expired(void *argument)
+static void suspend_expired(void *argument)
 {
     struct pause *pause = argument;
     struct session *session = pause->session;
@@ -366,7 +394,7 @@ static void *suspend_expired(void *argument)
         LOCK(&session->lock);
         session->is_expiring = false;
     }
-    return pause_free(pause);
+    pause_free(pause);
 }
 
 void session_suspend_expired(struct session *session)
@@ -374,10 +402,9 @@ void session_suspend_expired(struct session *session)
     LOCK(&session->lock);
     if (session->is_expiring)
         return;
-    struct error err;
     struct pause *pause =
         pause_new(session, "its lifetime ran out", deadline_in_ms(EXPIRY_GRACE_MS));
-    session->is_expiring = thread_start("session-pause", suspend_expired, pause, NULL, &err) >= 0;
+    session->is_expiring = task_group_start(&unfinished, "session-pause", suspend_expired, pause);
     if (!session->is_expiring)
-        (void)pause_free(pause);
+        pause_free(pause);
 }

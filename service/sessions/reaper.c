@@ -112,8 +112,8 @@ static void check_sandbox(struct session *session)
         is_lost = !session->is_losing_sandbox && !sandbox_is_alive(session->ready.sandbox);
     }
     session->checks_past_limit = is_past_limit ? session->checks_past_limit + 1 : 0;
-    if (is_lost)
-        end_without_waiting(session, "its sandbox was lost");
+    if (is_lost && !session_survive_lost_sandbox(session))
+        end_without_waiting(session, LOST_SANDBOX_REASON);
     else if (session->checks_past_limit == 1)
         contexts_discard_idle(session);
     else if (session->checks_past_limit > MAX_CHECKS_PAST_LIMIT)

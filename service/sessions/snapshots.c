@@ -8,6 +8,7 @@
 #include "keys/keys.h"
 #include "sessions/pausing.h"
 #include "sessions/registry.h"
+#include "sessions/retry.h"
 #include "store/snapshots.h"
 
 enum { OPERATION_SNAPSHOT, OPERATION_RESTORE, OPERATION_FORK };
@@ -26,31 +27,59 @@ METRIC(stored_bytes, .name = "cordon_snapshots_stored_bytes", .type = METRIC_GAU
 
 static const struct save_options on_request;
 
-/* Gives a held session's state, and the body that would create its like. A paused one stays so. */
-static int capture(struct session *session, bool files_only, struct image *image, json_t **ret_body,
-                   struct error *err)
+/* A held session's state at one moment. */
+struct captured {
+    struct image image;
+    struct draft *draft;
+    json_t *body;    /* It would create the session's like. */
+    char *staleness; /* NULL unless the session ran on after this state, and then lost its own */
+};
+
+static void captured_free(struct captured *capture)
+{
+    draft_free(&capture->draft);
+    image_release(&capture->image);
+    json_decref(capture->body);
+    free(capture->staleness);
+}
+#define auto_captured __attribute__((cleanup(captured_free)))
+
+/* A paused session stays so. Without `options`, one that runs gives a draft. */
+static int capture(struct session *session, const struct save_options *options,
+                   struct captured *state, struct error *err)
 {
     json_auto_t *definition = NULL;
-    int r = session->is_paused
-                ? store_checkpoint_open(session->id, image, &definition, &(int64_t){0}, err)
-                : state_save(session, &(struct save_options){.files_only = files_only}, image, err);
+    int64_t behind_since = 0;
+    int r = 0;
+    if (session->is_paused)
+        r = store_checkpoint_open(session->id, &state->image, &definition, &behind_since, err);
+    else
+        r = options ? state_save(session, options, &state->image, err)
+                    : state_save_draft(session, &state->image, &state->draft, err);
     if (r < 0)
         return r;
+    state->staleness = behind_since ? session_describe_pause(session, behind_since) : NULL;
     LOCK(&session->lock);
     json_t *own = session->reduced_request ? session->reduced_request : session->request;
-    *ret_body = json_incref(definition ? json_object_get(definition, "request") : own);
+    state->body = json_incref(definition ? json_object_get(definition, "request") : own);
     return 0;
 }
 
-static int take_snapshot(struct session *session, json_t *metadata, bool files_only, json_t **ret,
-                         struct error *err)
+static json_t *list_warnings(const struct captured *state)
 {
-    auto_image struct image image = {0};
-    json_auto_t *body = NULL;
+    return state->staleness ? json_pack("[{s:s, s:o}]", "code", "state_lost", "message",
+                                        json_of_text(state->staleness))
+                            : json_array();
+}
+
+static int take_snapshot(struct session *session, json_t *metadata, bool files_only,
+                         const struct keyed_request *made_by, json_t **ret, struct error *err)
+{
+    auto_captured struct captured state = {0};
     json_auto_t *summary = NULL;
-    int r = capture(session, files_only, &image, &body, err);
+    int r = capture(session, &(struct save_options){.files_only = files_only}, &state, err);
     if (r >= 0)
-        r = state_summarize(&image, &summary, err);
+        r = state_summarize(&state.image, &summary, err);
     if (r < 0)
         return r;
 
@@ -58,12 +87,13 @@ static int take_snapshot(struct session *session, json_t *metadata, bool files_o
     new_id("snap", id);
     json_auto_t *view = json_pack("{s:s, s:s}", "id", id, "session_id", session->id);
     (void)json_object_update(view, summary);
+    (void)json_object_set_new(view, "warnings", list_warnings(&state));
     (void)json_object_set_new(view, "metadata", metadata ? json_incref(metadata) : json_object());
     (void)json_object_set_new(view, "created_at", json_of_time(wall_us()));
 
-    struct snapshot_record record = {id,     session->caller.owner,   view, body,
-                                     &image, state_quota(&on_request)};
-    struct checkpoint checkpoint = {.image = &image, .snapshot_id = id};
+    struct snapshot_record record = {id,           session->caller.owner,    view,   state.body,
+                                     &state.image, state_quota(&on_request), made_by};
+    struct checkpoint checkpoint = {.image = &state.image};
     json_auto_t *definition = session_describe_checkpoint(session, &checkpoint);
     bool is_checkpoint = !session->is_paused && !files_only;
     r = store_snapshots_add(&record, is_checkpoint ? &checkpoint : NULL, err);
@@ -75,19 +105,39 @@ static int take_snapshot(struct session *session, json_t *metadata, bool files_o
     return 0;
 }
 
-int session_snapshot(struct session *session, json_t *metadata, bool files_only,
-                     const struct hangup *hangup, json_t **ret, struct error *err)
+static int snapshot_in_turn(struct session *session, json_t *metadata, bool files_only,
+                            const struct keyed_request *made_by, const struct hangup *hangup,
+                            json_t **ret, struct error *err)
 {
     int r = session_hold(session, hangup, err);
     if (r < 0)
         return r;
     int64_t started_at = now_us();
-    r = take_snapshot(session, metadata, files_only, ret, err);
+    r = take_snapshot(session, metadata, files_only, made_by, ret, err);
     session_end_hold(session);
     if (r < 0)
         return session_unless_ended(session, r, err);
     metric_observe(&durations, OPERATION_SNAPSHOT, now_us() - started_at);
     return 0;
+}
+
+int session_snapshot(struct session *session, json_t *metadata, bool files_only,
+                     const struct hangup *hangup, json_t **ret, struct error *err)
+{
+    return snapshot_in_turn(session, metadata, files_only, NULL, hangup, ret, err);
+}
+
+int session_snapshot_once(struct session *session, const char *key, json_t *metadata, json_t **ret,
+                          struct error *err)
+{
+    json_auto_t *asked = json_object_size(metadata) ? json_incref(metadata) : json_object();
+    auto_retry struct retry retry = {0};
+    int r = retry_begin(&retry, session, key, asked, err);
+    if (r < 0)
+        return r;
+    return retry.made.count
+               ? store_snapshots_find(NULL, retry.made.items[0], ret, err)
+               : snapshot_in_turn(session, metadata, false, &retry.request, NULL, ret, err);
 }
 
 int session_restore(struct session *session, const char *snapshot_id, const struct hangup *hangup,
@@ -101,7 +151,7 @@ int session_restore(struct session *session, const char *snapshot_id, const stru
     if (r < 0)
         return r;
     int64_t started_at = now_us();
-    struct checkpoint checkpoint = {.image = &image, .snapshot_id = snapshot_id};
+    struct checkpoint checkpoint = {.image = &image};
     json_auto_t *definition = session_describe_checkpoint(session, &checkpoint);
     auto_free char *occasion = xformat("The session was rolled back to %s.", snapshot_id);
     r = session_load(session, &image, &checkpoint, &(struct load_options){occasion}, err);
@@ -111,8 +161,9 @@ int session_restore(struct session *session, const char *snapshot_id, const stru
     return r;
 }
 
-int session_fork(struct session *session, size_t count, const struct session_options *options,
-                 const struct hangup *hangup, struct session_list *ret, struct error *err)
+static int fork_in_turn(struct session *session, size_t count,
+                        const struct session_options *options, const struct keyed_request *made_by,
+                        const struct hangup *hangup, struct session_list *ret, struct error *err)
 {
     struct caller owner;
     if (!keys_find_owner(session->caller.owner, &owner, NULL))
@@ -127,26 +178,53 @@ int session_fork(struct session *session, size_t count, const struct session_opt
     if (r < 0)
         return r;
     int64_t started_at = now_us();
-    auto_image struct image image = {0};
-    json_auto_t *body = NULL;
-    r = capture(session, false, &image, &body, err);
+    auto_captured struct captured state = {0};
+    r = capture(session, NULL, &state, err);
     /* A paused session's image would go with its next checkpoint. A new one is this request's. */
     bool stays_held = session->is_paused;
     if (!stays_held)
         session_end_hold(session);
 
-    struct checkpoint origin = {.image = &image,
-                                .max_bytes = stays_held ? 0 : state_quota(&on_request)};
-    auto_free char *occasion = xformat("The session was forked from %s.", session->id);
+    struct checkpoint origin = {.image = &state.image,
+                                .max_bytes = stays_held ? 0 : state_quota(&on_request),
+                                .made_by = made_by};
+    auto_free char *occasion =
+        xformat("The session was forked from %s.%s%s", session->id, state.staleness ? " " : "",
+                state.staleness ? state.staleness : "");
+    struct load_options loading = {occasion, .always_warns = state.staleness, .draft = state.draft};
     if (r >= 0)
-        r = sessions_start_from(body, &owner, &origin, &(struct load_options){occasion}, options,
-                                count, ret, err);
+        r = sessions_start_from(state.body, &owner, &origin, &loading, options, count, ret, err);
     if (stays_held)
         session_end_hold(session);
     if (r < 0)
         return session_unless_ended(session, r, err);
     metric_observe(&durations, OPERATION_FORK, now_us() - started_at);
     return 0;
+}
+
+int session_fork(struct session *session, size_t count, const struct session_options *options,
+                 const struct hangup *hangup, struct session_list *ret, struct error *err)
+{
+    return fork_in_turn(session, count, options, NULL, hangup, ret, err);
+}
+
+int session_fork_once(struct session *session, const char *key, size_t count,
+                      struct session_list *ret, struct error *err)
+{
+    json_auto_t *asked = json_integer((json_int_t)count);
+    auto_retry struct retry retry = {0};
+    int r = retry_begin(&retry, session, key, asked, err);
+    if (r < 0 || !retry.made.count)
+        return r < 0 ? r : fork_in_turn(session, count, NULL, &retry.request, NULL, ret, err);
+    struct session_list list = {xcalloc(retry.made.count, sizeof(struct session *))};
+    for (; r >= 0 && list.count < retry.made.count; list.count++)
+        r = sessions_find(&session->caller, retry.made.items[list.count], &list.items[list.count],
+                          err);
+    if (r < 0)
+        session_list_free(&list);
+    else
+        *ret = list;
+    return r;
 }
 
 static const char *owner_seen_by(const struct caller *caller)

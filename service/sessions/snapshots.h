@@ -22,6 +22,12 @@ int session_pause(struct session *session, const struct hangup *hangup, struct e
 int session_suspend(struct session *session, bool files_only, const struct hangup *hangup,
                     struct error *err);
 
+/* The same for a request with an Idempotency-Key. A repeat gives what the first one made. */
+int session_snapshot_once(struct session *session, const char *key, json_t *metadata, json_t **ret,
+                          struct error *err);
+int session_fork_once(struct session *session, const char *key, size_t count,
+                      struct session_list *ret, struct error *err);
+
 /* Another owner's is ERROR_NOT_FOUND, too. `session_id` may be NULL. */
 int snapshots_find(const struct caller *caller, const char *id, json_t **ret, struct error *err);
 int snapshots_list(const struct caller *caller, const char *session_id, struct page page,

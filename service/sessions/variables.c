@@ -3,10 +3,11 @@
  * A request on the channel is "save", "save_each" or "load", with two descriptors. One is a pipe to
  * save into, or a file to load from. The other is a socket for the interpreter's report, so that a
  * late answer can never be taken for a call's. The service gives up by hanging up that socket.
+ * The request's fields are NAME STEP REASON for each "at" that has failed an earlier attempt.
  *
  * The report is framed as the channel is, without IDs, and is no more to be trusted:
  *   "names"  NAME...      The variables, and again at the end those that were saved.
- *   "at"     NAME         What is being saved or loaded now.
+ *   "at"     NAME [STEP]  What is being saved or loaded now.
  *   "lost"   NAME REASON
  *   "done"                It has succeeded.
  *   "again"               Some value cannot be saved. The slower "save_each" leaves it out.
@@ -18,7 +19,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 
 #include "base/alloc.h"
@@ -37,28 +37,41 @@ enum {
     REASON_MAX_BYTES = 300,
     SAMPLE_EVERY_US = 10000, /* Without a cgroup, measuring is what enforces the memory limit. */
     END_PATIENCE_MS = 1000,
+    MAX_ATTEMPTS = 16,
+};
+
+/* What one attempt at saving or loading leaves for the next. */
+struct attempts {
+    struct time_allowed time;
+    int count;
+    int64_t longest_wait_us;                       /* for a value that did get on */
+    struct buffer skips;                           /* the fields of the next request */
+    char suspect[2 * VARIABLE_NAME_MAX_BYTES + 2]; /* the "at" where the last one failed, or "" */
 };
 
 /* This is one request, and what has come of it. */
 struct transfer {
     struct context *context;
     struct interpreter *python;
-    int64_t deadline, memory_kills;
+    struct attempts *attempts;
+    int64_t progress_at, memory_kills;
     int report, pipe;               /* Each is -1 once it has ended. A load has no pipe. */
     struct saved_variables *saving; /* It is NULL in a load. */
     struct buffer incoming;
 
     json_t *names, *lost;
-    char at[VARIABLE_NAME_MAX_BYTES + 1], failure[REASON_MAX_BYTES + 1];
+    char at[VARIABLE_NAME_MAX_BYTES + 1], step[VARIABLE_NAME_MAX_BYTES + 1];
+    char failure[REASON_MAX_BYTES + 1];
     bool is_done, wants_again, has_ended;
 };
 
-static struct transfer transfer_new(struct context *context, int64_t deadline)
+static struct transfer transfer_new(struct context *context, struct attempts *attempts)
 {
     return (struct transfer){
         .context = context,
         .python = &context->interpreters[INTERPRETER_PYTHON],
-        .deadline = deadline,
+        .attempts = attempts,
+        .progress_at = now_us(),
         .memory_kills = sandbox_memory_kills(context->session->ready.sandbox),
         .report = -1,
         .pipe = -1,
@@ -119,6 +132,7 @@ static void handle_message(struct transfer *transfer, struct wire_reader fields)
     const char *kind = wire_read_text(&fields);
     if (!strcmp(kind, "at")) {
         read_text(transfer, &fields, transfer->at, sizeof transfer->at);
+        read_text(transfer, &fields, transfer->step, sizeof transfer->step);
     } else if (!strcmp(kind, "failed")) {
         read_text(transfer, &fields, transfer->failure, sizeof transfer->failure);
     } else if (!strcmp(kind, "lost")) {
@@ -152,8 +166,24 @@ static void read_report(struct transfer *transfer)
 
 /* Waiting */
 
+/* The next attempt, if there is one, is to go without the value that this one was at. */
+static void blame_value(const struct transfer *transfer, const char *cause)
+{
+    struct attempts *attempts = transfer->attempts;
+    if (!*transfer->at)
+        return;
+    (void)snprintf(attempts->suspect, sizeof attempts->suspect, "%s %s", transfer->at,
+                   transfer->step);
+    auto_free char *reason =
+        xformat("%s it failed: %s", transfer->saving ? "saving" : "loading", cause);
+    wire_add_text(&attempts->skips, transfer->at);
+    wire_add_text(&attempts->skips, transfer->step);
+    wire_add_text(&attempts->skips, reason);
+}
+
 static int refuse_because(const struct transfer *transfer, const char *cause, struct error *err)
 {
+    blame_value(transfer, cause);
     return refuse(err, ERROR_CONFLICT, "%s %s%s failed: %s.",
                   transfer->saving ? "Saving" : "Loading",
                   *transfer->at ? "the value of " : "Python's variables", transfer->at, cause);
@@ -183,13 +213,29 @@ static int read_pipe(struct transfer *transfer, struct error *err)
     return got > 0;
 }
 
+/* Once one value has failed, others that hold it are likely to, and each must not take as long. */
+static int64_t deadline_of(const struct transfer *transfer)
+{
+    const struct attempts *attempts = transfer->attempts;
+    int64_t patience = attempts->time.per_value_us;
+    if (attempts->count)
+        patience = MIN(patience, MAX(patience / 4, 2 * attempts->longest_wait_us));
+    return patience ? MIN(attempts->time.deadline, transfer->progress_at + patience)
+                    : attempts->time.deadline;
+}
+
+static void note_progress(struct transfer *transfer)
+{
+    int64_t now = now_us(), *longest = &transfer->attempts->longest_wait_us;
+    *longest = MAX(*longest, now - transfer->progress_at);
+    transfer->progress_at = now;
+}
+
 static int await_end(struct transfer *transfer, struct error *err)
 {
     const struct sandbox *sandbox = transfer->context->session->ready.sandbox;
     int64_t sample_at = sandbox_has_cgroup(sandbox) ? NEVER : now_us() + SAMPLE_EVERY_US;
     while (!transfer->has_ended && transfer->report >= 0) {
-        if (now_us() >= transfer->deadline)
-            return refuse_because(transfer, "it did not end in time", err);
         if (now_us() >= sample_at) {
             if (sandbox_measure(sandbox).past_memory_limit)
                 return refuse_for_memory(transfer, err);
@@ -198,7 +244,10 @@ static int await_end(struct transfer *transfer, struct error *err)
         struct pollfd events[] = {{transfer->report, POLLIN},
                                   {transfer->pipe, POLLIN},
                                   {process_end_fd(transfer->python->process), POLLIN}};
-        (void)poll(events, COUNT_OF(events), ms_until(MIN(transfer->deadline, sample_at)));
+        if (poll(events, COUNT_OF(events), ms_until(MIN(deadline_of(transfer), sample_at))) > 0)
+            note_progress(transfer);
+        if (now_us() >= deadline_of(transfer))
+            return refuse_because(transfer, "it did not end in time", err);
         int r = transfer->saving && events[1].revents ? read_pipe(transfer, err) : 0;
         if (r < 0)
             return r;
@@ -241,7 +290,8 @@ static int request(struct transfer *transfer, const char *kind, int *file, struc
         return fail(err, errno, "cannot make a socket for the interpreter's report: %m");
     transfer->report = pair[0];
     auto_channel struct channel channel = channel_to_interpreter(transfer->python->socket);
-    int r = channel_send(&channel, kind, 0, bytes_of(""), &(struct fds){{pair[1], *file}, 2});
+    int r = channel_send(&channel, kind, 0, buffer_bytes(&transfer->attempts->skips),
+                         &(struct fds){{pair[1], *file}, 2});
     close_fd(&pair[1]);
     close_fd(file);
     if (r < 0)
@@ -254,19 +304,47 @@ static int request(struct transfer *transfer, const char *kind, int *file, struc
     return r < 0 ? r : check_result(transfer, err);
 }
 
+struct time_allowed variables_time(const struct session *session, int64_t min_ms, bool skips_values)
+{
+    enum { TIMES_IN_ALL = 3 };
+    int64_t ms = MAX(session->limits.of[LIMIT_TIMEOUT_MS], min_ms);
+    return skips_values ? (struct time_allowed){deadline_in_ms(TIMES_IN_ALL * ms), ms * 1000}
+                        : (struct time_allowed){deadline_in_ms(ms)};
+}
+
+/* Calls `attempt` until it succeeds, for as long as each failure has a new value to blame. */
+static int persist(int (*attempt)(struct context *, struct attempts *, struct saved_variables *,
+                                  json_t *, struct error *),
+                   struct context *context, struct time_allowed time, struct saved_variables *saved,
+                   json_t *lost, struct error *err)
+{
+    struct attempts attempts = {time};
+    int r = 0;
+    for (bool goes_on = true; goes_on;) {
+        auto_free char *earlier = xstrdup(attempts.suspect);
+        *attempts.suspect = '\0';
+        r = attempt(context, &attempts, saved, lost, err);
+        goes_on = r < 0 && time.per_value_us && *attempts.suspect &&
+                  strcmp(attempts.suspect, earlier) != 0 && ++attempts.count < MAX_ATTEMPTS &&
+                  now_us() < time.deadline && sandbox_is_alive(context->session->ready.sandbox);
+    }
+    buffer_free(&attempts.skips);
+    return r;
+}
+
 /* Saving */
 
 /* Returns 1 if the interpreter asks for "save_each". */
-static int save_python(struct context *context, const char *kind, int64_t deadline,
+static int save_python(struct context *context, const char *kind, struct attempts *attempts,
                        struct saved_variables *ret, json_t *lost, struct error *err)
 {
-    auto_transfer struct transfer transfer = transfer_new(context, deadline);
+    auto_transfer struct transfer transfer = transfer_new(context, attempts);
     transfer.saving = ret;
-    if (now_us() >= deadline)
+    if (now_us() >= attempts->time.deadline)
         return refuse_because(&transfer, "there was no time left", err);
-    ret->python = memfd_create("variables", MFD_CLOEXEC);
+    ret->python = sealable_file("variables");
     if (ret->python < 0)
-        return fail(err, errno, "cannot make a file for the saved variables: %m");
+        return fail(err, -ret->python, "cannot make a file for the saved variables: %m");
     auto_close int theirs = -1;
     int r = output_pipe(&transfer.pipe, &theirs, err);
     if (r >= 0) {
@@ -281,9 +359,17 @@ static int save_python(struct context *context, const char *kind, int64_t deadli
         drop_python(ret);
         return r < 0 ? r : 1;
     }
-    (void)lseek(ret->python, 0, SEEK_SET);
     (void)json_array_extend(lost, transfer.lost);
     return 0;
+}
+
+static int attempt_to_save(struct context *context, struct attempts *attempts,
+                           struct saved_variables *ret, json_t *lost, struct error *err)
+{
+    int r = save_python(context, "save", attempts, ret, lost, err);
+    if (r > 0)
+        r = save_python(context, "save_each", attempts, ret, lost, err);
+    return r > 0 ? refuse(err, ERROR_CONFLICT, "Python would not save its variables.") : r;
 }
 
 static bool is_running(const struct interpreter *interpreter)
@@ -291,7 +377,7 @@ static bool is_running(const struct interpreter *interpreter)
     return interpreter->process && process_is_alive(interpreter->process);
 }
 
-int variables_save(struct context *context, int64_t deadline, struct saved_variables *ret,
+int variables_save(struct context *context, struct time_allowed time, struct saved_variables *ret,
                    json_t *lost, struct error *err)
 {
     buffer_add(&ret->shell, context->shell_state.data, context->shell_state.size);
@@ -306,10 +392,7 @@ int variables_save(struct context *context, int64_t deadline, struct saved_varia
         ret->names = json_array();
         return 0;
     }
-    int r = save_python(context, "save", deadline, ret, lost, err);
-    if (r > 0)
-        r = save_python(context, "save_each", deadline, ret, lost, err);
-    return r > 0 ? refuse(err, ERROR_CONFLICT, "Python would not save its variables.") : r;
+    return persist(attempt_to_save, context, time, ret, lost, err);
 }
 
 /* Loading */
@@ -323,16 +406,15 @@ static int start_python(const struct transfer *transfer, struct error *err)
     return r < 0 ? r : interpreter_start(transfer->python, transfer->context, NULL, &streams, err);
 }
 
-int variables_load(struct context *context, const struct saved_variables *saved, int64_t deadline,
-                   json_t *lost, struct error *err)
+static int attempt_to_load(struct context *context, struct attempts *attempts,
+                           struct saved_variables *saved, json_t *lost, struct error *err)
 {
-    buffer_add(&context->shell_state, saved->shell.data, saved->shell.size);
-    if (saved->python < 0)
-        return 0;
-    auto_close int file = fcntl(saved->python, F_DUPFD_CLOEXEC, 0);
-    if (file < 0 || lseek(file, 0, SEEK_SET) < 0)
+    /* Several forks may be loading the one file, and each needs an offset of its own. */
+    auto_free char *path = xformat("/proc/self/fd/%d", saved->python);
+    auto_close int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
         return fail(err, errno, "cannot hand over the saved variables: %m");
-    auto_transfer struct transfer transfer = transfer_new(context, deadline);
+    auto_transfer struct transfer transfer = transfer_new(context, attempts);
     int r = start_python(&transfer, err);
     if (r >= 0)
         r = request(&transfer, "load", &file, err);
@@ -341,4 +423,11 @@ int variables_load(struct context *context, const struct saved_variables *saved,
     else
         (void)json_array_extend(lost, transfer.lost);
     return r;
+}
+
+int variables_load(struct context *context, struct saved_variables *saved, struct time_allowed time,
+                   json_t *lost, struct error *err)
+{
+    buffer_add(&context->shell_state, saved->shell.data, saved->shell.size);
+    return saved->python < 0 ? 0 : persist(attempt_to_load, context, time, saved, lost, err);
 }

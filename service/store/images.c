@@ -312,9 +312,9 @@ static int store_batch(struct image_writer *writer, struct error *err)
     return r >= 0 && has_new ? db_write(insert_new, writer, err) : r;
 }
 
-static int flush(struct image_writer *writer, struct error *err)
+int image_flush(struct image_writer *writer, struct error *err)
 {
-    int r = store_batch(writer, err);
+    int r = writer->count ? store_batch(writer, err) : 0;
     for (struct batched_chunk *chunk = writer->batch; chunk < writer->batch + writer->count;
          chunk++) {
         if (r >= 0 && chunk->keeps_payload)
@@ -332,7 +332,7 @@ static int enqueue(struct image_writer *writer, struct batched_chunk chunk, stru
 {
     writer->batch[writer->count++] = chunk;
     bool is_full = writer->count == MAX_BATCH_CHUNKS || writer->contents.size >= BATCH_BYTES;
-    return is_full ? flush(writer, err) : 0;
+    return is_full ? image_flush(writer, err) : 0;
 }
 
 int image_add_chunk(struct image_writer *writer, struct bytes content, struct digest *ret,
@@ -364,7 +364,7 @@ int image_finish(struct image_writer *writer, struct bytes root, struct error *e
 {
     int r = image_add_chunk(writer, root, &writer->image->root, err);
     if (r >= 0)
-        r = flush(writer, err);
+        r = image_flush(writer, err);
     return r < 0 ? r : db_write(set_root, writer, err);
 }
 

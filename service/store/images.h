@@ -46,10 +46,15 @@ int image_add_chunk(struct image_writer *writer, struct bytes content, struct di
                     struct error *err);
 /* Adds a chunk of an earlier image. If that is gone, this or a later step fails with -ESTALE. */
 int image_reuse_chunk(struct image_writer *writer, const struct digest *digest, struct error *err);
+/* The chunks that were added so far can be read once this returns. */
+int image_flush(struct image_writer *writer, struct error *err);
 int image_finish(struct image_writer *writer, struct bytes root, struct error *err);
 
 void image_writer_free(struct image_writer **writer);
 #define auto_image_writer __attribute__((cleanup(image_writer_free)))
+
+/* Returns once all that has been committed would survive a power cut. */
+void images_sync(void);
 
 /* Reading */
 

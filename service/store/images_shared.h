@@ -18,10 +18,11 @@ int image_decrypt_json(const struct image *image, const char *label, struct byte
  * stands for no bound. */
 int images_check_quota(struct db *db, const char *owner, int64_t max_bytes, struct error *err);
 
-/* Returns once all that has been committed would survive a power cut. */
-void images_sync(void);
 /* Removes the files of chunks that a change has deleted. A failure is only logged. */
 void images_collect(void);
 
 /* This is from sessions.c, for use inside a change. */
 int checkpoint_write(struct db *db, const struct checkpoint *checkpoint, struct error *err);
+/* So is this, from keyed_results.c. It does nothing if `request` is NULL. One id is NULL. */
+int keyed_result_write(struct db *db, const struct keyed_request *request, size_t position,
+                       const char *snapshot_id, const char *session_id, struct error *err);

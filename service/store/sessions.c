@@ -18,18 +18,17 @@ int checkpoint_write(struct db *db, const struct checkpoint *checkpoint, struct 
     image_encrypt_json(checkpoint->image, checkpoint->session_id, checkpoint->definition,
                        &definition);
     /* The session may have ended meanwhile, and the image may be that of a deleted snapshot. */
-    int r = db_run(
-        db, err,
-        "INSERT INTO checkpoints SELECT id, images.number, ?3, ?4, iif(?6 IS NULL, NULL, ?4),"
-        " nullif(?5, 0), ?6, ?7 FROM sessions, images"
-        " WHERE id = ?1 AND ended_at IS NULL AND images.number = ?2"
-        " ON CONFLICT (session) DO UPDATE SET image = ?2, snapshot = ?3, saved_at = ?4,"
-        " paused_at = excluded.paused_at, expires_at = excluded.expires_at, reason = ?6,"
-        " definition = ?7",
-        sql_text(checkpoint->session_id), sql_int(checkpoint->image->number),
-        sql_text(checkpoint->snapshot_id), sql_int(checkpoint->saved_at),
-        sql_int(checkpoint->expires_at), sql_text(checkpoint->pause_reason),
-        sql_blob(buffer_bytes(&definition)));
+    int r =
+        db_run(db, err,
+               "INSERT INTO checkpoints SELECT id, images.number, ?3, iif(?5 IS NULL, NULL, ?3),"
+               " nullif(?4, 0), ?5, ?6 FROM sessions, images"
+               " WHERE id = ?1 AND ended_at IS NULL AND images.number = ?2"
+               " ON CONFLICT (session) DO UPDATE SET image = ?2, saved_at = ?3,"
+               " paused_at = excluded.paused_at, expires_at = excluded.expires_at, reason = ?5,"
+               " definition = ?6",
+               sql_text(checkpoint->session_id), sql_int(checkpoint->image->number),
+               sql_int(checkpoint->saved_at), sql_int(checkpoint->expires_at),
+               sql_text(checkpoint->pause_reason), sql_blob(buffer_bytes(&definition)));
     if (r == 0)
         r = db_run(db, err, "DELETE FROM checkpoints WHERE session = ?",
                    sql_text(checkpoint->session_id));
@@ -130,6 +129,8 @@ static int insert(struct db *db, void *argument, struct error *err)
                    sql_text(record->id), sql_text(record->owner), sql_json(record->settings));
         if (r >= 0 && addition->checkpoints)
             r = checkpoint_write(db, &addition->checkpoints[i], err);
+        if (r >= 0 && addition->checkpoints)
+            r = keyed_result_write(db, addition->checkpoints[i].made_by, i, NULL, record->id, err);
     }
     return r;
 }
@@ -141,6 +142,8 @@ int store_sessions_add(const struct session_record *records, const struct checkp
     for (size_t i = 0; r >= 0 && i < count; i++)
         store_add_size(ROW_OVERHEAD_BYTES +
                        (int64_t)json_dumpb(records[i].settings, NULL, 0, JSON_COMPACT));
+    if (r >= 0 && checkpoints)
+        images_sync();
     return r < 0 ? r : 0;
 }
 

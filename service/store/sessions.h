@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "store/images.h"
+#include "store/keyed_results.h"
 #include "store/page.h"
 
 /* What a session comes back from after a pause or a crash. It has at most one, until it ends. Times
@@ -13,11 +14,11 @@
 struct checkpoint {
     const char *session_id, *owner;
     const struct image *image;
-    const char *snapshot_id; /* Deleting it takes the checkpoint of a session that runs. Or NULL. */
     const json_t *definition; /* It is stored encrypted. */
     int64_t saved_at, expires_at, last_used_at;
     const char *pause_reason; /* NULL if the session runs on */
     int64_t max_bytes;        /* the owner's quota, or 0 if nothing was stored for this */
+    const struct keyed_request *made_by; /* Only a new session's may have one. */
 };
 
 struct session_record {
@@ -32,7 +33,8 @@ struct session_record {
     const char *pause_reason; /* It is NULL if the service died while the session ran. */
 };
 
-/* Adds all or none. `checkpoints` is NULL, or has one for each. */
+/* Adds all or none. `checkpoints` is NULL, or has one for each, and they are then on disk when this
+ * returns. */
 int store_sessions_add(const struct session_record *records, const struct checkpoint *checkpoints,
                        size_t count, struct error *err);
 /* If the session has a checkpoint, that takes the definition and `expires_at` of this one. */

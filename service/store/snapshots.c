@@ -24,6 +24,8 @@ static int insert(struct db *db, void *argument, struct error *err)
                    sql_text(record->id), sql_text(record->owner), sql_int(record->image->number),
                    sql_json(record->summary), sql_blob(buffer_bytes(&definition)),
                    sql_int(ROW_OVERHEAD_BYTES));
+    if (r >= 0)
+        r = keyed_result_write(db, record->made_by, 0, record->id, NULL, err);
     if (r >= 0 && addition->checkpoint)
         r = checkpoint_write(db, addition->checkpoint, err);
     return r < 0 ? r : images_check_quota(db, record->owner, record->max_bytes, err);

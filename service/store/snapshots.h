@@ -8,7 +8,8 @@ struct snapshot_record {
     const json_t *summary;    /* the snapshot as the API shows it */
     const json_t *definition; /* It is stored encrypted. */
     const struct image *image;
-    int64_t max_bytes; /* the owner's quota */
+    int64_t max_bytes;                   /* the owner's quota */
+    const struct keyed_request *made_by; /* or NULL */
 };
 
 /* Adds the snapshot, and its session's new checkpoint unless that is NULL. Both are on disk when

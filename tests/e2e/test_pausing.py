@@ -7,17 +7,22 @@ import random
 import signal
 import sqlite3
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import host
 from support.client import wait_for
-from support.jobs import COLD
+from support.jobs import COLD, is_sanitized, query
 from support.running import UNJUDGED
 from support.sessions import Session, state_lost
 
 FLAGS = (*COLD, *UNJUDGED)
 MIB = 1 << 20
+HANGS = """import time
+class Hangs:
+    def __reduce__(self):
+        time.sleep(300)"""
 
 
 def change_database(service, script):
@@ -116,38 +121,40 @@ def test_a_stop_pauses_every_session_even_under_a_call(start_service):
     assert busy.sh("cat f; echo $n") == "before\n2\n"
 
 
-def test_a_value_that_hangs_costs_a_stop_only_the_variables(start_service):
+def test_a_value_that_hangs_does_not_hold_up_a_stop(start_service):
     service = start_service(*FLAGS, "--drain-ms", "1000")
     session = Session(service.client, limits={"timeout_ms": 300000})
-    session.output("""
-import time
-class Hangs:
-    def __reduce__(self):
-        time.sleep(300)
-stuck = Hangs()
-open("f", "w").write("kept")""")
+    session.output(f"{HANGS}\nstuck = Hangs(); open('f', 'w').write('kept')")
     service.restart()
     job = session.bash("cat f")
     assert job["stdout"] == "kept"
     assert "stuck" in state_lost(job)
 
 
-def test_files_are_saved_before_a_stop_waits_for_anything(start_service):
+def test_a_stop_saves_the_files_first_and_keeps_the_saved_variables(start_service):
     service = start_service(*FLAGS, "--drain-ms", "600000")
     session = Session(service.client)
+    idle = Session(service.client)
+    for one in (session, idle):
+        one.output("rows = [1, 2]")
+        one.sh("n=1")
+        one.pause()
+    # This one's save is held up, so it too has only its first one when the service is killed.
+    idle.output(f"{HANGS}\nstuck = Hangs(); rows.clear(); open('f', 'w').write('early\\n')")
     session.start("echo early > f; echo; sleep 600", language="bash")
+    signalled_at = time.time() * 1e6
     service.process.send_signal(signal.SIGTERM)
 
-    def has_checkpoint():
-        with contextlib.closing(sqlite3.connect(service.data_dir / "cordon.db")) as database:
-            return database.execute("SELECT * FROM checkpoints").fetchall()
-
-    wait_for(has_checkpoint, "the files to be saved")
+    newer = f"SELECT session FROM checkpoints WHERE saved_at > {signalled_at}"
+    wait_for(lambda: len(query(service, newer)) == 2, "the files to be saved")
     service.kill()
     service.start()
-    job = session.bash("cat f")
-    assert job["stdout"] == "early\n"
-    assert "without pausing" in state_lost(job)
+    for one in (session, idle):
+        job = one.bash("cat f; echo $n")
+        assert job["stdout"] == "early\n1\n"
+        assert "without pausing" in state_lost(job)
+        assert "all changes to Python's variables since 20" in state_lost(job)
+        assert one.value("rows") == "[1, 2]"
 
 
 def test_after_a_crash_a_session_comes_back_and_says_so(start_service):
@@ -155,8 +162,8 @@ def test_after_a_crash_a_session_comes_back_and_says_so(start_service):
     saved, paused, unsaved, deleted = (Session(service.client) for _ in range(4))
     for session in (saved, paused, unsaved, deleted):
         session.sh("echo one > f")
-    saved.snapshot()
     [fork] = saved.fork()
+    service.client.delete(f"/snapshots/{saved.snapshot()['id']}").expect(204)
     saved.sh("echo two > f")
     paused.pause()
     deleted.pause()
@@ -166,12 +173,35 @@ def test_after_a_crash_a_session_comes_back_and_says_so(start_service):
 
     assert unsaved.view()["end_reason"] == "the service restarted"
     assert deleted.view()["end_reason"] == "it was deleted"
+    assert paused.snapshot()["warnings"] == []
+    assert "last pause or snapshot" in saved.snapshot()["warnings"][0]["message"]
+    assert "last pause or snapshot" in state_lost(saved.fork()[0].bash("true"))
     for session in (saved, fork, paused):
         assert session.view()["status"] == "paused"
         job = session.bash("cat f")
         assert job["stdout"] == "one\n"
         assert (session is paused) == (state_lost(job) is None)
         assert session is paused or "last pause or snapshot" in state_lost(job)
+
+
+def test_a_session_whose_template_dies_comes_back_from_its_saved_state(start_service):
+    service = start_service(*FLAGS)
+    idle, busy, unsaved = (Session(service.client) for _ in range(3))
+    for session in (idle, busy):
+        session.sh("echo one > f; n=1")
+        session.snapshot()
+        session.sh("echo two > f")
+    job = busy.start("echo; sleep 600", language="bash")
+    for pid in host.templates(service):
+        os.kill(pid, signal.SIGKILL)
+    unsaved.wait_for_status("ended")
+    assert unsaved.view()["end_reason"] == "its sandbox was lost"
+    for session in (idle, busy):
+        session.wait_for_status("paused")
+        again = session.bash("cat f; echo $n")
+        assert again["stdout"] == "one\n1\n"
+        assert "because its sandbox was lost" in state_lost(again)
+    assert service.client.job(job)["status"] in ("interrupted", "cancelled", "failed")
 
 
 def test_kills_at_random_moments_lose_nothing_that_was_acknowledged(start_service):
@@ -241,7 +271,7 @@ def test_ten_thousand_paused_sessions_cost_no_memory_and_old_ones_end(start_serv
         f"""WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 10000)
             INSERT INTO sessions (id, owner, settings)
             SELECT 'ses_' || i, owner, settings FROM n, sessions WHERE id = '{kept.id}';
-            INSERT INTO checkpoints SELECT id, image, NULL, saved_at, paused_at, NULL, reason,
+            INSERT INTO checkpoints SELECT id, image, saved_at, paused_at, NULL, reason,
             definition FROM sessions, checkpoints WHERE session = '{kept.id}' AND length(id) < 12;
             UPDATE checkpoints SET paused_at = paused_at - 8 * 86400e6
             WHERE session = '{old.id}';""",
@@ -251,7 +281,7 @@ def test_ten_thousand_paused_sessions_cost_no_memory_and_old_ones_end(start_serv
     assert "--retain-days" in old.view()["end_reason"]
     assert service.client.metrics()["cordon_sessions_paused"] == 10001
     # Their rows take 9 MB. One connection's page cache is 2 MB, and summing their sizes fills it.
-    assert resident_bytes(service) - with_two < 8 * MIB
+    assert resident_bytes(service) - with_two < (16 if is_sanitized(service) else 8) * MIB
     assert kept.sh("cat f") == "kept\n"
 
 

@@ -96,6 +96,27 @@ mapped[:3] = b"two"
         assert session.sh("head -c 4 f") == "two\n"
 
 
+def test_extended_attributes_come_back(client):
+    with Session(client) as session:
+        script = """import os
+os.mkdir("d"); open("f", "w").close(); open("locked", "w").close(); os.link("f", "g")
+try:
+    for name in ("d", "f", "locked"):
+        os.setxattr(name, "user.a", name.encode() + b"\\0\\xff")
+        os.setxattr(name, "user.empty", b"")
+except OSError:
+    print("unsupported")
+os.chmod("d", 0o500); os.chmod("f", 0o400); os.chmod("locked", 0)"""
+        if python(session, script):
+            pytest.skip("this kernel's tmpfs has no user attributes")
+        assert [one["name"] for one in session.snapshot()["lost_files"]] == ["/workspace/locked"]
+        session.pause()
+        shown = """import os
+print([{key: os.getxattr(name, key) for key in sorted(os.listxattr(name))} for name in "dg"])"""
+        expected = [{"user.a": name + b"\0\xff", "user.empty": b""} for name in (b"d", b"f")]
+        assert python(session, shown) == f"{expected}\n"
+
+
 def test_the_top_of_the_root_comes_back(client):
     with Session(client) as session:
         session.sh("rmdir /mnt /app; echo file > /app; echo top > /report.md; mkdir /home/other")

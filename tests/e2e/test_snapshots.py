@@ -116,6 +116,41 @@ def test_a_wrong_body_names_the_field(client, route, body, field):
         assert client.post(f"{session.path}/{route}", body).expect(400)["field"] == field
 
 
+def test_a_pause_takes_no_field(client):
+    with Session(client) as session:
+        refusal = client.post(f"{session.path}/pause", {"memory": False}).expect(400)
+        assert refusal["field"] == "memory"
+        assert client.post(f"{session.path}/pause", {}).expect(200)["status"] == "paused"
+
+
+def test_a_retry_with_its_key_makes_nothing_new(client):
+    with Session(client) as session, ThreadPoolExecutor() as pool:
+
+        def post(route, body, key):
+            headers = {"Idempotency-Key": f"{session.id} {key}"}
+            return client.post(f"{session.path}/{route}", body, headers=headers)
+
+        def repeated(route, body):
+            return list(pool.map(lambda _: post(route, body, route).expect(201), range(4)))
+
+        snapshots = repeated("snapshots", {"metadata": {"a": 1}})
+        assert snapshots == 4 * client.items("/snapshots", session_id=session.id)
+        [ids] = {
+            tuple(one["id"] for one in forks["items"]) for forks in repeated("fork", {"count": 2})
+        }
+        assert len(set(ids)) == 2
+        for route, body, key in [
+            ("fork", {}, "fork"),
+            ("snapshots", {}, "snapshots"),
+            ("snapshots", {}, "fork"),
+        ]:
+            assert "Idempotency-Key" in post(route, body, key).expect(409)["detail"]
+        for fork in ids:
+            client.delete(f"/sessions/{fork}").expect(200)
+        client.delete(f"/snapshots/{snapshots[0]['id']}").expect(204)
+        assert post("snapshots", {}, "snapshots").expect(201)["id"] != snapshots[0]["id"]
+
+
 def test_an_ended_session_cannot_be_saved(client):
     session = Session(client)
     snapshot = session.snapshot()
@@ -149,8 +184,11 @@ def test_contents_are_stored_once_within_a_quota_and_go_when_deleted(keyed):
 
         for snapshot in (first, second):
             client.delete(f"/snapshots/{snapshot['id']}").expect(204)
-        assert stored_bytes(admin) == before
+        assert (
+            stored_bytes(admin) - before > 5 * MIB
+        )  # A crash would bring the session back from it.
         session.pause()
+        assert stored_bytes(admin) - before < 5.1 * MIB
     assert stored_bytes(admin) == before
     assert query(keyed, "SELECT * FROM chunks WHERE owner = 'saver'") == []
     assert not list((keyed.data_dir / "payloads").iterdir())

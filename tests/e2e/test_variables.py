@@ -171,8 +171,9 @@ def test_long_columns_of_text(session):
     session.output(r"""
 import pandas as pd
 def make():
-    columns = {name: [f"{name}{n}" for n in range(5000)] for name in ("é\ud800", "\0", "gap")}
-    columns["gap"][1] = None
+    names = ("é\ud800", "é😀", "\0", "gap")
+    columns = {name: [f"{name}{n}" for n in range(5000)] for name in names}
+    columns["gap"][1], columns["é😀"][0], columns["é😀"][-1] = None, "", ""
     return pd.DataFrame(columns | {"same": "x" * 50, "lists": [[n] for n in range(5000)]})
 frame = make()""")
     check_in_fork(session, "assert frame.equals(make()) and frame.same[0] is frame.same[1]")
@@ -359,6 +360,34 @@ def test_a_roll_back_that_fails_leaves_the_session_as_it_was(client, code, cause
         message = client.post(f"{session.path}/restore", body).expect(409)["detail"]
         assert "odd" in message and cause in message
         assert session.value("kept") == "43"
+
+
+# `first` has the first use of the dtype, which `array` shares.
+AROUND_ODD = """
+import numpy as np
+first, array, holder = [np.ones(2), odd], np.ones(3), {"odd": Odd()}
+del odd"""
+
+
+def check_all_but_odd(session, cause):
+    job = session.run("print(kept, array.sum(), {'first', 'holder'} & globals().keys())")
+    assert job["stdout"] == "42 3.0 set()\n", state_lost(job)
+    assert "first, holder (" in state_lost(job) and cause in state_lost(job)
+
+
+@pytest.mark.parametrize("code", [HOG, "os._exit(0)"])
+def test_a_value_that_ends_a_resume_costs_only_itself(client, code):
+    with Session(client, limits=SMALL) as session:
+        session.output(value_that(loads=code) + AROUND_ODD)
+        session.pause()
+        check_all_but_odd(session, "loading it failed")
+
+
+def test_a_value_that_ends_a_forced_pause_costs_only_itself(client):
+    with Session(client, on_idle="pause", idle_timeout_ms=300) as session:
+        session.output(value_that(saves="os._exit(0)") + AROUND_ODD)
+        session.wait_for_status("paused")
+        check_all_but_odd(session, "saving it failed: it ended the process")
 
 
 def test_code_that_runs_while_loading_stays_in_its_own_sandbox(service, session):

@@ -129,6 +129,8 @@ static int take_snapshot(struct request *request, struct error *err)
     json_auto_t *body = NULL;
     json_auto_t *metadata = NULL;
     json_t *snapshot = NULL;
+    const char *key = NULL;
+    struct session *session = target_of(request)->session;
     struct hangup hangup = hangup_of(request);
     int r = read_options(request, PARAMETERS("metadata"), &body, err);
     if (r >= 0)
@@ -136,7 +138,10 @@ static int take_snapshot(struct request *request, struct error *err)
     if (r >= 0)
         r = metadata_check(metadata, err);
     if (r >= 0)
-        r = session_snapshot(target_of(request)->session, metadata, false, &hangup, &snapshot, err);
+        r = read_idempotency_key(request, &key, err);
+    if (r >= 0)
+        r = key ? session_snapshot_once(session, key, metadata, &snapshot, err)
+                : session_snapshot(session, metadata, false, &hangup, &snapshot, err);
     if (r < 0)
         return r;
     auto_free char *location = xformat("/snapshots/%s", json_text_member(snapshot, "id"));
@@ -163,13 +168,18 @@ static int fork_session(struct request *request, struct error *err)
 {
     json_auto_t *body = NULL;
     int64_t count = 1;
+    const char *key = NULL;
+    struct session *session = target_of(request)->session;
     auto_sessions struct session_list forks = {0};
     struct hangup hangup = hangup_of(request);
     int r = read_options(request, PARAMETERS("count"), &body, err);
     if (r >= 0)
         r = field_integer((struct fields){body}, "count", 1, MAX_FORK_COUNT, &count, err);
     if (r >= 0)
-        r = session_fork(target_of(request)->session, (size_t)count, NULL, &hangup, &forks, err);
+        r = read_idempotency_key(request, &key, err);
+    if (r >= 0)
+        r = key ? session_fork_once(session, key, (size_t)count, &forks, err)
+                : session_fork(session, (size_t)count, NULL, &hangup, &forks, err);
     if (r < 0)
         return r;
     json_t *items = json_array();
@@ -180,8 +190,11 @@ static int fork_session(struct request *request, struct error *err)
 
 static int pause_session(struct request *request, struct error *err)
 {
+    json_auto_t *body = NULL;
     struct hangup hangup = hangup_of(request);
-    int r = session_pause(target_of(request)->session, &hangup, err);
+    int r = read_options(request, (const char *const[]){NULL}, &body, err);
+    if (r >= 0)
+        r = session_pause(target_of(request)->session, &hangup, err);
     return r < 0 ? r : get_session(request, err);
 }
 

@@ -14,6 +14,7 @@ void file_tree_free(struct file_tree *tree)
     buffer_free(&tree->entries);
     buffer_free(&tree->extents);
     buffer_free(&tree->text);
+    buffer_free(&tree->xattrs);
 }
 
 void note_lost(json_t *lost, const char *name, const char *reason)
@@ -45,6 +46,22 @@ char *tree_path(const struct file_tree *tree, int64_t index)
     enum mount mount;
     auto_free char *path = path_in_mount(tree, index, &mount);
     return xformat("%s%s", mount == MOUNT_SHM ? SANDBOX_SHM : "", path + 1);
+}
+
+char *path_through(int directory, const char *name)
+{
+    return xformat("/proc/self/fd/%d/%s", directory, name);
+}
+
+void note_lost_file(json_t *lost, const struct file_tree *tree, int64_t index, const char *reason)
+{
+    enum { MAX_LOST_FILES = 100, MAX_SHOWN_BYTES = 200 };
+    if (json_array_size(lost) >= MAX_LOST_FILES)
+        return;
+    auto_free char *path = tree_path(tree, index);
+    auto_free char *shown =
+        xformat("%.*s%s", MAX_SHOWN_BYTES, path, strlen(path) > MAX_SHOWN_BYTES ? "…" : "");
+    note_lost(lost, shown, reason);
 }
 
 /* Mounts */

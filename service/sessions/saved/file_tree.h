@@ -35,6 +35,7 @@ enum mount { MOUNT_ROOT, MOUNT_SHM, MOUNT_COUNT };
 
 struct file_tree {
     struct buffer entries, extents, text;
+    struct buffer xattrs; /* The wire fields ENTRY NAME VALUE for each, in the entries' order. */
     int64_t content_bytes;
 };
 void file_tree_free(struct file_tree *tree);
@@ -96,6 +97,11 @@ int file_tree_save(const struct disk *disk, struct image_writer *writer, struct 
 int file_tree_restore(const struct sandbox *sandbox, const struct image *image,
                       const struct file_tree *tree, struct file_cache *cache, json_t *lost,
                       struct error *err);
+
+/* The calls for extended attributes take no directory. This path leads to the name in one. */
+char *path_through(int directory, const char *name);
+/* Notes a loss at that entry, unless the list is long already. */
+void note_lost_file(json_t *lost, const struct file_tree *tree, int64_t index, const char *reason);
 
 /* Appends {"name", "reason"} to an array. */
 void note_lost(json_t *lost, const char *name, const char *reason);

@@ -37,6 +37,34 @@ void losses_add_namespace(struct losses *losses, const json_t *names, const char
         note_lost(losses->variables, json_string_value(json_array_get(names, i)), reason);
 }
 
+/* `known` is a set of names. */
+static void note_once(struct losses *losses, json_t *known, const char *name, const char *reason)
+{
+    if (!json_object_get(known, name))
+        note_lost(losses->variables, name, reason);
+    (void)json_object_set_new(known, name, json_true());
+}
+
+void losses_add_changes(struct losses *losses, const char *since, const json_t *names,
+                        const json_t *kept, const json_t *summary, const char *reason)
+{
+    json_auto_t *known = json_object();
+    for (size_t i = 0; i < json_array_size(kept); i++)
+        (void)json_object_set_new(known, json_string_value(json_array_get(kept, i)), json_true());
+    for (size_t i = 0; i < json_array_size(losses->variables); i++)
+        (void)json_object_set_new(
+            known, json_text_member(json_array_get(losses->variables, i), "name"), json_true());
+
+    auto_free char *changes = xformat("all changes to Python's variables since %s", since);
+    note_once(losses, known, changes, reason);
+    for (size_t i = 0; i < json_array_size(names); i++)
+        note_once(losses, known, json_string_value(json_array_get(names, i)), reason);
+    const json_t *earlier = json_object_get(summary, "lost_variables");
+    for (size_t i = 0; i < json_array_size(earlier); i++)
+        note_once(losses, known, json_text_member(json_array_get(earlier, i), "name"),
+                  json_text_member(json_array_get(earlier, i), "reason"));
+}
+
 /* Whether the service started the process for its own ends. */
 static bool is_services_own(struct session *session, struct context *const idle[MAX_CONTEXTS],
                             int pid)

@@ -3,11 +3,17 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/xattr.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/io.h"
+#include "base/thread.h"
+#include "base/wire.h"
+#include "host/isolation.h"
 #include "sandbox/files.h"
+#include "sandbox/landlock.h"
 #include "sandbox/layout.h"
 #include "sessions/file_versions.h"
 #include "sessions/saved/file_tree.h"
@@ -20,6 +26,10 @@ struct restoring {
     bool *is_left_out; /* for each entry */
     struct buffer piece;
     int64_t latest_change_ns;
+    struct wire_reader xattrs; /* those that are still to be set */
+    json_t *lost;
+    struct error *err;
+    int result;
 };
 
 static const char *name_of(const struct file_tree *tree, const struct tree_entry *entry)
@@ -49,6 +59,28 @@ static int set_attributes(int directory, const char *name, const struct tree_ent
     return 0;
 }
 
+/* It comes before the entry's own mode, which may forbid it. */
+static void set_xattrs(struct restoring *restoring, int directory, int64_t index)
+{
+    bool has_failed = false;
+    for (struct wire_reader next = restoring->xattrs; next.rest.size; restoring->xattrs = next) {
+        int64_t owner = wire_read_integer(&next);
+        const char *name = wire_read_text(&next);
+        struct bytes value = wire_read(&next);
+        if (owner > index || next.broken)
+            break;
+        if (owner < index) /* That entry was left out. */
+            continue;
+        AS_SANDBOX_USER;
+        auto_free char *path =
+            path_through(directory, name_of(restoring->tree, tree_entry(restoring->tree, index)));
+        has_failed |= lsetxattr(path, name, value.data, value.size, 0) < 0;
+    }
+    if (has_failed)
+        note_lost_file(restoring->lost, restoring->tree, index,
+                       "only its extended attributes: the disk would not take them");
+}
+
 static int create_file(int directory, const char *name)
 {
     AS_SANDBOX_USER;
@@ -76,6 +108,8 @@ static int restore_file(struct restoring *restoring, int directory, int64_t inde
     const struct tree_entry *entry = tree_entry(restoring->tree, index);
     auto_close int file = create_file(directory, name_of(restoring->tree, entry));
     int r = file;
+    if (r >= 0)
+        set_xattrs(restoring, directory, index);
     int64_t content_bytes = 0;
     for (int64_t i = 0; r >= 0 && i < entry->extent_count; i++) {
         const struct extent *extent = extent_at(&restoring->tree->extents, entry->first_extent + i);
@@ -141,13 +175,13 @@ static int open_directory(const struct restoring *restoring, int64_t index)
     return disk_open_directory(&restoring->disk, restoring->tree, index);
 }
 
-static int restore_entries(struct restoring *restoring, json_t *lost, struct error *err)
+static int restore_entries(struct restoring *restoring, struct error *err)
 {
     auto_close int directory = -1;
     int64_t opened = NO_ENTRY;
     for (int64_t index = MOUNT_COUNT; index < tree_count(restoring->tree); index++) {
         const struct tree_entry *entry = tree_entry(restoring->tree, index);
-        if ((restoring->is_left_out[index] = must_leave_out(restoring, index, lost)))
+        if ((restoring->is_left_out[index] = must_leave_out(restoring, index, restoring->lost)))
             continue;
         if (entry->parent != opened) {
             close_fd(&directory);
@@ -157,6 +191,8 @@ static int restore_entries(struct restoring *restoring, json_t *lost, struct err
         int r = directory < 0 || has_content ? directory : create_node(restoring, directory, entry);
         if (r < 0)
             return fail_at(restoring, index, r, err);
+        if (S_ISDIR(entry->mode))
+            set_xattrs(restoring, directory, index);
         if (has_content && (r = restore_file(restoring, directory, index, err)) < 0)
             return r;
     }
@@ -188,20 +224,65 @@ static void remove_optional_directories(const struct disk *disk)
             (void)unlinkat(disk->mounts[MOUNT_ROOT], writable_places[i] + 1, AT_REMOVEDIR);
 }
 
+/* Without root, the sandbox's user is the service's own on the host. So the kernel is told that
+ * this thread may write, make and remove files only on the sandbox's disk. The database's files
+ * are open already. Before its second version, Landlock would also forbid hard links. */
+static int confine_thread(const struct disk *disk, struct error *err)
+{
+    if (isolation.landlock_abi < 2)
+        return 0;
+    const uint64_t changes =
+        (ACCESS_UP_TO_REFER | (isolation.landlock_abi >= 3 ? ACCESS_TRUNCATE : 0)) &
+        ~(LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR);
+    struct ruleset_attributes attributes = {.handled_files = changes};
+    auto_close int ruleset =
+        (int)syscall(SYS_landlock_create_ruleset, &attributes, sizeof attributes, 0);
+    long r = ruleset;
+    for (int mount = 0; r >= 0 && mount < MOUNT_COUNT; mount++)
+        r = syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH,
+                    &(struct landlock_path_beneath_attr){changes, disk->mounts[mount]}, 0);
+    if (r < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+        syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
+        return fail(err, errno, "cannot confine the thread that restores files: %m");
+    return 0;
+}
+
+/* It has a thread of its own, since a confinement cannot be undone. */
+static void *restore_confined(void *argument)
+{
+    struct restoring *restoring = argument;
+    int r = confine_thread(&restoring->disk, restoring->err);
+    if (r >= 0) {
+        remove_optional_directories(&restoring->disk);
+        r = restore_entries(restoring, restoring->err);
+    }
+    restoring->result = r < 0 ? r : finish_directories(restoring, restoring->err);
+    return NULL;
+}
+
 int file_tree_restore(const struct sandbox *sandbox, const struct image *image,
                       const struct file_tree *tree, struct file_cache *cache, json_t *lost,
                       struct error *err)
 {
     auto_free bool *is_left_out = xcalloc((size_t)tree_count(tree), sizeof(bool));
     struct restoring restoring = {
-        .image = image, .tree = tree, .cache = cache, .is_left_out = is_left_out};
+        .image = image,
+        .tree = tree,
+        .cache = cache,
+        .is_left_out = is_left_out,
+        .xattrs = {buffer_bytes(&tree->xattrs)},
+        .lost = lost,
+        .err = err,
+    };
     int r = disk_open(&restoring.disk, sandbox, err);
     if (r < 0)
         return r;
-    remove_optional_directories(&restoring.disk);
-    r = restore_entries(&restoring, lost, err);
-    if (r >= 0)
-        r = finish_directories(&restoring, err);
+    pthread_t thread;
+    r = thread_start("restore-files", restore_confined, &restoring, &thread, err);
+    if (r >= 0) {
+        (void)pthread_join(thread, NULL);
+        r = restoring.result;
+    }
     disk_close(&restoring.disk);
     buffer_free(&restoring.piece);
 

@@ -6,11 +6,13 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/param.h>
+#include <sys/xattr.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/wire.h"
 #include "sandbox/files.h"
 #include "sandbox/layout.h"
 #include "sessions/file_versions.h"
@@ -18,7 +20,6 @@
 
 /* The list is in the service's memory. This much holds the names of a million files. */
 enum { MAX_TEXT_BYTES = 128 * MIB };
-enum { MAX_LOST_FILES = 100 };
 
 struct saving {
     const struct disk *disk;
@@ -170,6 +171,34 @@ static int save_target(struct file_tree *tree, int directory, const char *name,
     return 0;
 }
 
+/* It is for the last entry. A program can set only user attributes and access control lists, and
+ * such a list holds ids of the host. Others, such as SELinux's labels, are the kernel's own. */
+static void save_xattrs(struct saving *saving, int directory, const char *name)
+{
+    AS_SANDBOX_USER;
+    struct file_tree *tree = saving->tree;
+    auto_free char *path = path_through(directory, name);
+    char *names = saving->piece, *value = saving->piece + XATTR_LIST_MAX;
+    ssize_t size = llistxattr(path, names, XATTR_LIST_MAX);
+    const char *loss = size < 0 && errno == E2BIG ? "only its extended attributes: too many" : NULL;
+    for (const char *one = names; one < names + MAX(size, 0); one += strlen(one) + 1) {
+        if (bytes_start_with(bytes_of(one), "system.posix_acl"))
+            loss = "only its access control list";
+        if (!bytes_start_with(bytes_of(one), "user."))
+            continue;
+        ssize_t got = lgetxattr(path, one, value, XATTR_SIZE_MAX);
+        if (got < 0 && errno == EACCES)
+            loss = "only its extended attributes: its mode forbids reading them";
+        if (got < 0)
+            continue;
+        wire_add_integer(&tree->xattrs, tree_count(tree) - 1);
+        wire_add_text(&tree->xattrs, one);
+        wire_add(&tree->xattrs, (struct bytes){value, (size_t)got});
+    }
+    if (loss)
+        note_lost_file(saving->lost, tree, tree_count(tree) - 1, loss);
+}
+
 struct inode_key {
     char text[24];
 };
@@ -205,10 +234,13 @@ static int save_entry(struct saving *saving, int64_t parent, int directory, cons
                                   json_integer(tree_count(tree)));
     entry.name = add_text(tree, name);
     buffer_add(&tree->entries, &entry, sizeof entry);
-    if (tree->text.size > MAX_TEXT_BYTES)
-        return refuse(err, ERROR_CONFLICT,
-                      "The names of the session's files and the targets of its links take more "
-                      "than 128 MiB, which is more than can be saved.");
+    if (!first && !S_ISLNK(entry.mode))
+        save_xattrs(saving, directory, name);
+    if (tree->text.size + tree->xattrs.size > MAX_TEXT_BYTES)
+        return refuse(
+            err, ERROR_CONFLICT,
+            "The names, link targets and extended attributes of the session's files take more "
+            "than 128 MiB, which is more than can be saved.");
     return 0;
 }
 
@@ -280,11 +312,8 @@ static int save_directory(struct saving *saving, int64_t index, struct error *er
     int r = list_directory(saving, index, &listing);
     if (r == -ENAMETOOLONG) {
         /* It could not be opened by its path to restore it, either. */
-        auto_free char *path = tree_path(saving->tree, index);
-        auto_free char *shown = xformat("%.200s…", path);
         tree_entry(saving->tree, index)->mode = 0;
-        if (json_array_size(saving->lost) < MAX_LOST_FILES)
-            note_lost(saving->lost, shown, "its path is longer than 4,095 bytes");
+        note_lost_file(saving->lost, saving->tree, index, "its path is longer than 4,095 bytes");
         return 0;
     }
     if (r < 0)

@@ -19,6 +19,16 @@ int64_t state_quota(const struct save_options *options);
 int state_save(struct session *session, const struct save_options *options, struct image *image,
                struct error *err);
 
+/* A draft is an image that can be loaded while another thread is still storing it. */
+struct draft;
+/* As state_save() on request. Free the draft before `image` is released. */
+int state_save_draft(struct session *session, struct image *image, struct draft **ret,
+                     struct error *err);
+/* Waits until the image is whole. */
+int draft_await(struct draft *draft, struct error *err);
+void draft_free(struct draft **draft);
+#define auto_draft __attribute__((cleanup(draft_free)))
+
 /* Gives {"size_bytes", "lost_variables", "lost_processes", "lost_files"}. */
 int state_summarize(const struct image *image, json_t **ret, struct error *err);
 
@@ -28,7 +38,8 @@ struct load_options {
     bool always_warns;
     /* The files come back even if the variables cannot, which are then named as lost. */
     bool spares_files;
-    bool files_only; /* The caller does not want the variables, and so has lost none. */
+    bool files_only;     /* The caller does not want the variables, and so has lost none. */
+    struct draft *draft; /* It is NULL unless the image is that draft's. */
 };
 
 /* `session` has a new sandbox and no context, and nobody else can see it. After a failure it is

@@ -124,7 +124,7 @@ def serve() -> None:
         _flush()  # what threads have printed since the last call is not this one's
         kind, _id, *fields = map(os.fsdecode, native.receive(socket))
         if kind != "call":
-            variables.serve(kind, shell, start, *map(int, fields))
+            variables.serve(kind, shell, start, fields)
             continue
         code, mark, count, *rest = fields
         sys.argv[:] = ["", *rest[: int(count)]]

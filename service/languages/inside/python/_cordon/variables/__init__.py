@@ -17,6 +17,9 @@ from .. import native
 
 FORMAT = 1
 Entry = tuple[str | None, str]  # saving.py describes both.
+# What has hung or crashed in an earlier attempt, and is to be left out. It maps the fields of an
+# "at" message, a name and a step, to the reason.
+Skips = dict[tuple[str, str], str]
 
 # Python and IPython set these. settings.py carries the last value.
 _NOT_VARIABLES = {
@@ -63,18 +66,20 @@ def describe(error: BaseException) -> str:
     return type(error).__name__
 
 
-def serve(kind: str, shell: Any, start: Start, socket: int, file: int) -> None:
+def serve(kind: str, shell: Any, start: Start, fields: list[str]) -> None:
     """Answers one request, and closes its two descriptors."""
+    socket, file = map(int, fields[-2:])
+    skips = {(fields[at], fields[at + 1]): fields[at + 2] for at in range(0, len(fields) - 2, 3)}
     report = Report(socket)
     try:
         if kind == "load":
             native.end_call()  # Nobody reads the streams that the interpreter was started with.
             from . import loading
 
-            loading.load(shell, start, file, report)
+            loading.load(shell, start, file, report, skips)
             report.send("done")
         else:
-            _save_in_child(shell, start, file, report, tries_each=kind == "save_each")
+            _save_in_child(shell, start, file, report, skips, tries_each=kind == "save_each")
     except Exception as error:
         report.send("failed", describe(error))
     report.send("ended")
@@ -83,7 +88,9 @@ def serve(kind: str, shell: Any, start: Start, socket: int, file: int) -> None:
             os.close(descriptor)
 
 
-def _save_in_child(shell: Any, start: Start, file: int, report: Report, tries_each: bool) -> None:
+def _save_in_child(
+    shell: Any, start: Start, file: int, report: Report, skips: Skips, tries_each: bool
+) -> None:
     """Pickling runs the program's code, which may hang, crash or change things. A fork bears it."""
     report.send("names", *of_user(shell))
     background = _list_background_work()
@@ -93,7 +100,7 @@ def _save_in_child(shell: Any, start: Start, file: int, report: Report, tries_ea
         sys.modules["random"].setstate(random_state)
         from . import saving
 
-        saving.save(shell, start, file, report, background, tries_each)
+        saving.save(shell, start, file, report, background, skips, tries_each)
 
     exited, held_by_child = os.pipe()
     with open(exited, "rb", 0):

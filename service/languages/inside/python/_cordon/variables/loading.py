@@ -12,7 +12,36 @@ from importlib.util import spec_from_file_location
 from typing import Any, BinaryIO
 
 from .. import tool_path
-from . import FORMAT, Entry, Report, Start, describe, name_of, settings
+from . import FORMAT, Entry, Report, Skips, Start, describe, name_of, settings
+
+
+class _SkippedError(Exception):
+    """Its message is the reason why a step was left out."""
+
+
+class _Progress:
+    """Tells the service what is loading, so that it knows what to skip if that hangs or crashes.
+
+    A whole value cannot be skipped, since later ones may share its parts, such as a class or a
+    dtype. So a further attempt goes by steps, each of which is one kind of call within one value.
+    """
+
+    def __init__(self, report: Report, skips: Skips) -> None:
+        self.report, self.skips = report, skips
+        self._name = self._step = ""
+
+    def begin_value(self, entry: Entry) -> None:
+        self._name, self._step = name_of(entry), ""
+        self.report.send("at", self._name)
+
+    def begin_step(self, step: str) -> None:
+        if not self.skips:
+            return
+        if reason := self.skips.get((self._name, step)):
+            raise _SkippedError(reason)
+        if step != self._step:
+            self._step = step
+            self.report.send("at", self._name, step)
 
 
 class _OwnFiles:
@@ -42,7 +71,8 @@ def _importing_as_before(files: dict[str, str]) -> Iterator[None]:
         sys.meta_path.remove(finder)
 
 
-def load(shell: Any, start: Start, descriptor: int, report: Report) -> None:
+def load(shell: Any, start: Start, descriptor: int, report: Report, skips: Skips) -> None:
+    progress = _Progress(report, skips)
     with open(descriptor, "rb", 1 << 16, closefd=False) as file:
         header = pickle.load(file)
         if header["format"] != FORMAT:
@@ -50,10 +80,14 @@ def load(shell: Any, start: Start, descriptor: int, report: Report) -> None:
         shell.installs.take_up()  # Packages that the session has installed replace IPython's.
         settings.write_process(start, header["process"])
         with _importing_as_before(header["files"]):
-            values = _load_values(file, header["entries"], shell.user_ns, report)
+            values = _load_values(file, header["entries"], shell.user_ns, progress)
             named = {id(value) for (place, _), value in values.items() if place == "__main__"}
             for entry, value in values.items():
+                if entry[0] == "__main__":
+                    continue
                 try:
+                    progress.begin_value(entry)
+                    progress.begin_step("putting it in place")
                     _put_in_place(entry, value, id(value) in named)
                 except Exception as error:
                     _report_lost(report, entry, error)
@@ -61,11 +95,13 @@ def load(shell: Any, start: Start, descriptor: int, report: Report) -> None:
 
 def _report_lost(report: Report, entry: Entry, error: BaseException) -> None:
     if entry != settings.LAST_VALUE:
-        report.send("lost", name_of(entry), f"loading it raised {describe(error)}")
+        is_skipped = isinstance(error, _SkippedError)
+        reason = str(error) if is_skipped else f"loading it raised {describe(error)}"
+        report.send("lost", name_of(entry), reason)
 
 
 def _load_values(
-    file: BinaryIO, entries: list[Entry], namespace: dict[str, Any], report: Report
+    file: BinaryIO, entries: list[Entry], namespace: dict[str, Any], progress: _Progress
 ) -> dict[Entry, object]:
     offset, blank = file.tell(), namespace.copy()
 
@@ -73,14 +109,15 @@ def _load_values(
         values = {}
         unpickler.load()  # This is pickler.NAMESPACE.
         for entry in entries:
-            report.send("at", name_of(entry))
+            progress.begin_value(entry)
             values[entry] = unpickler.load()
             if entry[0] == "__main__":  # Code that runs while a later one loads may use it.
                 namespace[entry[1]] = values[entry]
         return values
 
-    with suppress(BaseException):
-        return load_with(pickle.Unpickler(file))
+    if not progress.skips:
+        with suppress(BaseException):
+            return load_with(pickle.Unpickler(file))
 
     from . import salvage
 
@@ -88,14 +125,14 @@ def _load_values(
     namespace.update(blank)
     gc.collect()
     file.seek(offset)
-    unpickler = salvage.Unpickler(file)
+    unpickler = salvage.Unpickler(file, progress.begin_step if progress.skips else None)
     values = load_with(unpickler)
     for entry in entries:
         if (failure := unpickler.failure_of(values[entry])) is not None:
             del values[entry]
             if entry[0] == "__main__":
                 del namespace[entry[1]]
-            _report_lost(report, entry, failure)
+            _report_lost(progress.report, entry, failure)
     return values
 
 
@@ -104,7 +141,7 @@ def _put_in_place(entry: Entry, value: object, is_variable: bool) -> None:
     if place is None:
         setting = settings.SETTINGS[name]
         setting.write(importlib.import_module(setting.module), value)
-    elif place != "__main__" and (module := sys.modules.get(place)):
+    elif module := sys.modules.get(place):
         # The module's functions may hold on to what its import made, so an equal value stays.
         fresh = vars(module).get(name, module)
         if is_variable or type(fresh) is not type(value) or fresh != value:

@@ -5,16 +5,19 @@ extends the unpickler written in Python, carries on with a stand-in. It notes wh
 into which, so that whatever holds a failed one is known to be incomplete, even through a cycle.
 """
 
+import os
 import pickle
 import struct
 from collections import defaultdict, deque
 from collections.abc import Callable
+from types import BuiltinFunctionType, FunctionType
 from typing import Any, BinaryIO
 
 _ATOMS = frozenset((type(None), bool, int, float, str, bytes))
 _OPERATIONS: dict[int, Any] = pickle._Unpickler.dispatch
 _CALL_WITH_TWO = [_OPERATIONS[pickle.TUPLE2[0]], _OPERATIONS[pickle.REDUCE[0]]]
 _TO_MARK = 0  # The operation takes all that is above the last mark.
+_LARGE_BYTES = 1 << 20
 
 # These give how many items each operation takes from the stack.
 _MAKE_OBJECT = {
@@ -44,9 +47,10 @@ class Unpickler(pickle._Unpickler):
     append: Callable[[Any], None]
     read: Callable[[int], bytes]
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, begin_step: Callable[[str], None] | None) -> None:
+        """`begin_step` is told of each operation before it runs, and raises to make that fail."""
         super().__init__(file)
-        self._file = file
+        self._file, self._begin_step = file, begin_step
         # These are keyed by id(), so `_alive` keeps any of the objects from being freed.
         self._failures: dict[int, BaseException] = {}
         self._holders: defaultdict[int, list[object]] = defaultdict(list)
@@ -74,6 +78,9 @@ class Unpickler(pickle._Unpickler):
         failure = next((self._failures[id(x)] for x in needed if id(x) in self._failures), None)
         if failure is None:
             try:
+                if self._begin_step:
+                    subject = _subject(operation, operands) if makes else type(needed[-1])
+                    self._begin_step(f"{operation.__name__} {_label(subject)}")
                 operation(self)
             except BaseException as error:
                 failure = error
@@ -108,11 +115,33 @@ class Unpickler(pickle._Unpickler):
     def _load_bytearray(self) -> None:
         """pickle's own would hold a large array twice. A large one is never inside a frame."""
         (size,) = struct.unpack("<Q", self.read(8))
-        content = bytearray(size)
         frame = vars(self)["_unframer"].current_frame
+        try:
+            if self._begin_step and size >= _LARGE_BYTES:
+                self._begin_step("a large array")
+        except Exception as error:
+            self._file.seek(size, os.SEEK_CUR)
+            self.append(object())
+            self._fail(self.stack[-1], error)
+            return
+        content = bytearray(size)
         if not (frame and frame.readinto(content)):
             self._file.readinto(content)  # type: ignore[attr-defined]
         self.append(content)
+
+
+def _subject(operation: Callable[[Any], None], operands: list[Any]) -> object:
+    """Returns what an operation that makes an object imports or calls."""
+    if operation is _OPERATIONS[pickle.STACK_GLOBAL[0]]:
+        return ".".join(operands)
+    return operands[0] if operands and callable(operands[0]) else ""
+
+
+def _label(subject: object) -> str:
+    """It is the same in every attempt, and short enough for the service to hand back unchanged."""
+    if not isinstance(subject, str | type | FunctionType | BuiltinFunctionType):
+        subject = type(subject)
+    return ascii(subject if isinstance(subject, str) else subject.__qualname__)[:100]
 
 
 def _guarded(operation: Callable[[Any], None], count: int, makes: bool) -> object:

@@ -16,7 +16,19 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from .. import deferred, tool_path
-from . import FORMAT, Entry, Report, Start, arrays, describe, name_of, of_user, pickler, settings
+from . import (
+    FORMAT,
+    Entry,
+    Report,
+    Skips,
+    Start,
+    arrays,
+    describe,
+    name_of,
+    of_user,
+    pickler,
+    settings,
+)
 
 # pickle recurses, three levels for each node of a linked list. The kernel leaves 128 MiB of room.
 RECURSION_LIMIT, STACK_BYTES = 50_000, 120 << 20
@@ -33,6 +45,7 @@ def save(
     descriptor: int,
     report: Report,
     background: list[tuple[object, str, str]],
+    skips: Skips,
     tries_each: bool,
 ) -> None:
     """What is written cannot be taken back. So if a value fails, this asks to be run again, and
@@ -51,7 +64,9 @@ def save(
     values |= _plain_data_of(modules) | _read_settings(report)
     _prepare_process()
     bases = arrays.shared_bases(variables.values())
-    lost = _find_unsavable(values, shell.user_ns, bases, report, tries_each)
+    lost = {entry: skips[name_of(entry), ""] for entry in values if (name_of(entry), "") in skips}
+    rest = {entry: value for entry, value in values.items() if entry not in lost}
+    lost |= _find_unsavable(rest, shell.user_ns, bases, report, tries_each)
     entries = [entry for entry in values if entry not in lost]
 
     with open(descriptor, "wb", 1 << 16, closefd=False) as file:

@@ -1,0 +1,49 @@
+#include "sessions/retry.h"
+
+#include "base/cleanup.h"
+#include "base/json.h"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t one_ended = PTHREAD_COND_INITIALIZER;
+static LIST_HEAD(, retry) retries;
+
+static bool is_in_progress(const struct keyed_request *request)
+{
+    for (const struct retry *one = LIST_FIRST(&retries); one; one = LIST_NEXT(one, in_progress))
+        if (!strcmp(one->request.key, request->key) && !strcmp(one->request.owner, request->owner))
+            return true;
+    return false;
+}
+
+static void await_turn(struct retry *retry)
+{
+    LOCK(&lock);
+    while (is_in_progress(&retry->request))
+        (void)pthread_cond_wait(&one_ended, &lock);
+    LIST_INSERT_HEAD(&retries, retry, in_progress);
+}
+
+int retry_begin(struct retry *retry, const struct session *session, const char *key,
+                const json_t *asked, struct error *err)
+{
+    auto_buffer struct buffer text = {0};
+    json_add_to(&text, asked, JSON_SORT_KEYS);
+    struct fingerprint fingerprint;
+    fingerprint_begin(&fingerprint);
+    fingerprint_add(&fingerprint, bytes_of(session->id));
+    fingerprint_add(&fingerprint, buffer_bytes(&text));
+    fingerprint_end(&fingerprint, retry->fingerprint);
+    retry->request = (struct keyed_request){session->caller.owner, key, retry->fingerprint};
+    await_turn(retry);
+    return store_keyed_results_find(&retry->request, &retry->made, err);
+}
+
+void retry_end(struct retry *retry)
+{
+    strings_free(&retry->made);
+    if (!retry->request.key)
+        return;
+    LOCK(&lock);
+    LIST_REMOVE(retry, in_progress);
+    (void)pthread_cond_broadcast(&one_ended);
+}

@@ -1,0 +1,21 @@
+/* The Idempotency-Key of a snapshot or a fork. Those of jobs are in jobs/idempotency.h, whose locks
+ * are shared between keys, and so cannot be held for as long as a fork may wait for its turn. */
+#pragma once
+
+#include "base/codec.h"
+#include "sessions/session.h"
+#include "store/keyed_results.h"
+
+/* Zero-initialise it. Until its end, a request with the same key waits. */
+struct retry {
+    struct keyed_request request;
+    char fingerprint[SHA256_HEX_SIZE];
+    struct strings made; /* the ids of what the first request made, if this one repeats it */
+    LIST_ENTRY(retry) in_progress;
+};
+
+/* `asked` tells apart the requests to one session. ERROR_CONFLICT if the key came with another. */
+int retry_begin(struct retry *retry, const struct session *session, const char *key,
+                const json_t *asked, struct error *err);
+void retry_end(struct retry *retry);
+#define auto_retry __attribute__((cleanup(retry_end)))

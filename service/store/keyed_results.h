@@ -1,0 +1,15 @@
+/* The snapshots and forks that were asked for with an Idempotency-Key. Each is noted in the change
+ * that adds it, and is forgotten with its own record. */
+#pragma once
+
+#include "base/error.h"
+#include "base/strings.h"
+
+struct keyed_request {
+    const char *owner, *key, *fingerprint;
+};
+
+/* Appends the ids of what an earlier request with that key made, in their order. ERROR_CONFLICT if
+ * it had another fingerprint. */
+int store_keyed_results_find(const struct keyed_request *request, struct strings *ids,
+                             struct error *err);
