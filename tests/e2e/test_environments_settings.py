@@ -8,6 +8,7 @@ import sys
 from urllib.parse import quote
 
 import pytest
+from support.certificates import make_certificate
 from support.packages import (
     Index,
     basic,
@@ -88,14 +89,9 @@ def test_a_proxy_with_a_password(service):
 
 def test_files_in_the_operators_home_and_certificates(service):
     home = service.directory
-    subprocess.run(
-        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
-        " -subj /CN=index -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem",
-        shell=True,
-        cwd=home,
-        check=True,
-        capture_output=True,
-    )
+    certificate_path, key_path = make_certificate(home, "index")
+    certificate_path.rename(home / "cert.pem")
+    key_path.rename(home / "key.pem")
     key = (home / "key.pem").read_text()
     (home / "client.pem").write_text(key + (home / "cert.pem").read_text())
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=home / "cert.pem")

@@ -362,6 +362,7 @@ def test_one_sandbox_cannot_reach_another(client, hosts):
         addresses = other.output(
             "import socket\n"
             f"remote = socket.create_connection(('echo.test', {port}))\n"
+            "remote.send(b'x'), remote.recv(1)\n"
             "server = socket.create_server(('', 7000))\n"
             "print(remote.getpeername()[0], remote.getsockname()[0])"
         ).split()

@@ -9,15 +9,18 @@ under .test that the service learns through --resolve.
 import contextlib
 import http.server
 import json
+import select
 import shutil
 import socketserver
 import ssl
-import subprocess
 import tempfile
 import threading
 from dataclasses import dataclass
 from email.message import Message
 from pathlib import Path
+
+from support.certificates import issue_certificate
+from support.client import wait_for
 
 # The service must not send a test's connections to a proxy that this machine happens to use.
 NO_PROXY = {
@@ -33,27 +36,20 @@ class Authority(contextlib.AbstractContextManager):
     def __init__(self):
         self.directory = Path(tempfile.mkdtemp(prefix="cordon-authority-"))
         self.directory.chmod(0o755)  # The service may run as another user.
-        self.certificate, self._key = self._make(
-            "authority", "-addext", "keyUsage=critical,keyCertSign"
+        self.certificate, self._key = issue_certificate(
+            self.directory, "authority", "-addext", "keyUsage=critical,keyCertSign"
         )
         self.service_env = NO_PROXY | {"SSL_CERT_FILE": self.certificate}
 
     def __exit__(self, *_):
         shutil.rmtree(self.directory)
 
-    def _make(self, name, *options):
-        certificate, key = self.directory / f"{name}.crt", self.directory / f"{name}.key"
-        words = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
-        files = ["-subj", f"/CN={name}", "-out", certificate, "-keyout", key]
-        subprocess.run([*words.split(), *files, *options], check=True, capture_output=True)
-        return certificate, key
-
     def server_context(self, name):
         signer = ["-CA", self.certificate, "-CAkey", self._key]
         extensions = ["-addext", f"subjectAltName=DNS:{name}"]
         extensions += ["-addext", "basicConstraints=critical,CA:FALSE"]
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(*self._make(name, *signer, *extensions))
+        context.load_cert_chain(*issue_certificate(self.directory, name, *signer, *extensions))
         return context
 
 
@@ -66,7 +62,8 @@ class TcpHost(socketserver.ThreadingTCPServer):
 
     def __init__(self, name, serve, address="127.0.0.1", port=0):
         super().__init__((address, port), None)
-        self.name, self.serve, self.accepted = name, serve, 0
+        self.name, self.serve, self._accepted = name, serve, 0
+        self._accepting = threading.Lock()
         self.address, self.port = self.server_address
         self.pattern = f"{name}:{self.port}"
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -75,9 +72,18 @@ class TcpHost(socketserver.ThreadingTCPServer):
         self.shutdown()
         self.server_close()
 
-    def verify_request(self, request, client_address):
-        self.accepted += 1
-        return True
+    def get_request(self):
+        with self._accepting:
+            request = super().get_request()
+            self._accepted += 1
+        return request
+
+    @property
+    def accepted(self):
+        """Waits for the backlog first, or a test's connection could be counted in the next test."""
+        wait_for(lambda: not select.select([self], [], [], 0)[0], "the backlog to be accepted")
+        with self._accepting:
+            return self._accepted
 
     def finish_request(self, request, client_address):
         with contextlib.suppress(OSError):  # Many tests cut a connection on purpose.
