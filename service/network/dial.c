@@ -8,6 +8,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/io.h"
+#include "network/curl_helpers.h"
 
 /* As in RFC 8305, the next address is tried while an earlier one has yet to answer. */
 enum { CONNECT_TIMEOUT_MS = 15000, NEXT_ATTEMPT_MS = 250 };
@@ -146,13 +147,12 @@ static int open_tunnel(const char *proxy, const char *host, int port, int cancel
         return fail(err, ENOTSUP, "the service's https_proxy must be an http:// or a SOCKS URL");
     auto_free char *url = xformat("http://%s:%d/", host, port);
     CURLM *multi = curl_multi_init();
-    CURL *easy = curl_easy_init();
+    CURL *easy = curl_handle_new();
     (void)curl_easy_setopt(easy, CURLOPT_URL, url);
     (void)curl_easy_setopt(easy, CURLOPT_PROXY, proxy);
     (void)curl_easy_setopt(easy, CURLOPT_NOPROXY, "");
     (void)curl_easy_setopt(easy, CURLOPT_HTTPPROXYTUNNEL, 1L);
     (void)curl_easy_setopt(easy, CURLOPT_CONNECT_ONLY, 1L);
-    (void)curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     (void)curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
     CURLcode code = perform_until_cancelled(multi, easy, cancel_fd, NULL, NULL);
 
