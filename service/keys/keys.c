@@ -332,6 +332,17 @@ char *keys_make_token(int64_t key_serial, const char *resource_secret)
     return sign(key_serial, resource_secret);
 }
 
+void keys_list_tokens(const char *owner, const char *resource_secret, struct strings *tokens)
+{
+    LOCK(&mutex);
+    for (const struct key *key = ring.keys; key < ring.keys + ring.count; key++) {
+        if (!key->in_force || !caller_may_see(&key->caller, owner))
+            continue;
+        auto_free char *token = sign(key->caller.key_serial, resource_secret);
+        strings_add(tokens, token);
+    }
+}
+
 int keys_authenticate_token(const char *token, const char *resource_secret, struct caller *ret,
                             struct error *err)
 {

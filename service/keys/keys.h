@@ -29,6 +29,9 @@ bool keys_find_owner(const char *owner, struct caller *ret, struct strings *allo
 /* A token lets its holder act as one key on one resource, for as long as that key is in force.
  * `resource_secret` is a random value of that resource. The result is a string to free(). */
 char *keys_make_token(int64_t key_serial, const char *resource_secret);
+/* Adds that resource's token for each key in force that could have been given one: the owner's, and
+ * the admins'. */
+void keys_list_tokens(const char *owner, const char *resource_secret, struct strings *tokens);
 /* Like keys_authenticate(), for a token (or NULL) that should be one of that resource. */
 int keys_authenticate_token(const char *token, const char *resource_secret, struct caller *ret,
                             struct error *err);

@@ -7,6 +7,8 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/param.h>
+#include <sys/xattr.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -41,7 +43,7 @@ static const struct {
     {EXDEV, ERROR_INVALID_REQUEST, "is on another mount: only a file can move to or from /dev/shm"},
     {ENAMETOOLONG, ERROR_INVALID_REQUEST, "has too long a name, or is nested too deeply"},
     {ETXTBSY, ERROR_CONFLICT, "is a program that is running"},
-    {E2BIG, ERROR_TOO_LARGE, "holds more than 10,000 entries, or 2 MiB of paths"},
+    {E2BIG, ERROR_TOO_LARGE, "holds more than 10,000 entries, or 2 MiB of paths and attributes"},
 };
 
 /* Turns `result`, a negative errno, into a message for the caller. */
@@ -91,6 +93,25 @@ int upload_begin(struct session *session, const char *path, int64_t size, struct
     return as_failure(r);
 }
 
+int upload_set_attributes(struct upload *upload, json_t *attributes, struct error *err)
+{
+    AS_SANDBOX_USER;
+    const char *name;
+    json_t *value;
+    json_object_foreach(attributes, name, value)
+    {
+        if (fsetxattr(upload->file, name, json_string_value(value), json_string_length(value), 0) ==
+            0)
+            continue;
+        if (errno == EOPNOTSUPP)
+            return refuse(err, ERROR_INVALID_REQUEST,
+                          "A file's metadata needs Linux 6.6 or later on the service's host, with "
+                          "extended attributes for tmpfs.");
+        return refuse_file(upload->session, upload->path, -errno, err);
+    }
+    return 0;
+}
+
 static int append(const struct upload *upload, struct bytes piece, struct error *err)
 {
     int r = session_check_sandbox(upload->session, err);
@@ -118,6 +139,15 @@ static mode_t mode_for(int file)
     return pread(file, start, 2, 0) == 2 && !strcmp(start, "#!") ? 0755 : 0644;
 }
 
+#define INTERIM_PREFIX ".upload-"
+enum { INTERIM_DIGITS = 16 };
+
+bool is_interim_name(const char *name)
+{
+    return bytes_start_with(bytes_of(name), INTERIM_PREFIX) &&
+           strspn(name + strlen(INTERIM_PREFIX), "0123456789abcdef") == INTERIM_DIGITS;
+}
+
 static int give_name(const struct upload *upload)
 {
     AS_SANDBOX_USER;
@@ -127,9 +157,12 @@ static int give_name(const struct upload *upload)
     if (parent < 0)
         return parent;
     /* A link cannot replace a file, and a rename can. */
-    char source[40], interim[32] = ".upload-";
+    char source[40], digits[INTERIM_DIGITS + 1];
     (void)snprintf(source, sizeof source, "/proc/self/fd/%d", upload->file);
-    random_hex(interim + strlen(interim), 16);
+    random_hex(digits, INTERIM_DIGITS);
+    bool replaces = fstatat(parent, name, &(struct stat){0}, AT_SYMLINK_NOFOLLOW) == 0;
+    auto_free char *interim =
+        xformat(INTERIM_PREFIX "%s%s", digits, replaces ? INTERIM_REPLACES : "");
     if (fchmod(upload->file, mode_for(upload->file)) < 0 ||
         linkat(AT_FDCWD, source, parent, interim, AT_SYMLINK_FOLLOW) < 0)
         return -errno;
@@ -205,6 +238,15 @@ int session_open_file(struct session *session, const char *path, int64_t *ret_si
     if (r < 0)
         return r;
     r = open_bounded(session, path, ret_size);
+    return r < 0 ? refuse_file(session, path, r, err) : r;
+}
+
+int session_open_directory(struct session *session, const char *path, struct error *err)
+{
+    USE_SESSION_FILES(session, r, err);
+    if (r < 0)
+        return r;
+    r = sandbox_open(session->ready.sandbox, path, O_RDONLY | O_DIRECTORY);
     return r < 0 ? refuse_file(session, path, r, err) : r;
 }
 
@@ -366,9 +408,39 @@ struct listing {
     size_t count, path_bytes;
 };
 
-/* Returns 1 for a directory. */
-static int visit_entry(const struct listing *listing, int parent, const char *name,
-                       const char *path)
+/* Returns NULL if it has none. */
+static json_t *read_attributes(int parent, const char *name)
+{
+    auto_free char *path = xformat("/proc/self/fd/%d/%s", parent, name);
+    char names[ATTRIBUTES_MAX_BYTES * 2], value[ATTRIBUTES_MAX_BYTES];
+    ssize_t size = llistxattr(path, names, sizeof names);
+    json_t *attributes = size > 0 ? json_object() : NULL;
+    ssize_t room = ATTRIBUTES_MAX_BYTES;
+    for (const char *one = names; one < names + MAX(size, 0); one += strlen(one) + 1) {
+        ssize_t got = lgetxattr(path, one, value, sizeof value);
+        if (got < 0 || got + (ssize_t)strlen(one) > room)
+            continue;
+        room -= got + (ssize_t)strlen(one);
+        (void)json_object_set_new(attributes, one,
+                                  json_of_bytes((struct bytes){value, (size_t)got}));
+    }
+    return attributes;
+}
+
+size_t file_entry_size(const struct file_entry *entry)
+{
+    size_t size = strlen(entry->path) + (entry->link_target ? strlen(entry->link_target) : 0);
+    const char *name;
+    json_t *value;
+    json_object_foreach(entry->attributes, name, value)
+    {
+        size += strlen(name) + json_string_length(value);
+    }
+    return size;
+}
+
+int file_entry_visit(int parent, const char *name, const char *path, entry_visitor *visit,
+                     void *context)
 {
     struct file_entry entry = {path};
     if (fstatat(parent, name, &entry.status, AT_SYMLINK_NOFOLLOW) < 0)
@@ -376,8 +448,17 @@ static int visit_entry(const struct listing *listing, int parent, const char *na
     auto_free char *target = S_ISLNK(entry.status.st_mode) ? xcalloc(PATH_MAX + 1, 1) : NULL;
     if (target && readlinkat(parent, name, target, PATH_MAX) >= 0)
         entry.link_target = target;
-    listing->visit(listing->context, &entry);
+    json_auto_t *attributes = read_attributes(parent, name);
+    entry.attributes = attributes;
+    visit(context, &entry);
     return S_ISDIR(entry.status.st_mode);
+}
+
+static void visit_and_count(void *context, const struct file_entry *entry)
+{
+    struct listing *listing = context;
+    listing->path_bytes += file_entry_size(entry);
+    listing->visit(listing->context, entry);
 }
 
 int session_stat(struct session *session, const char *path, entry_visitor *visit, void *context,
@@ -389,8 +470,7 @@ int session_stat(struct session *session, const char *path, entry_visitor *visit
     AS_SANDBOX_USER;
     const char *name = NULL;
     auto_close int parent = sandbox_open_parent(session->ready.sandbox, path, false, &name);
-    r = parent < 0 ? parent
-                   : visit_entry(&(struct listing){NULL, visit, context}, parent, name, path);
+    r = parent < 0 ? parent : file_entry_visit(parent, name, path, visit, context);
     return r < 0 ? refuse_file(session, path, r, err) : 0;
 }
 
@@ -420,12 +500,11 @@ static int list_directory(struct listing *listing, const char *path, int depth)
     int r = directory < 0 ? directory : read_names(listing, directory, &names);
     for (size_t i = 0; r >= 0 && i < names.count; i++) {
         auto_free char *inner = xformat("%s/%s", path[1] ? path : "", names.items[i]);
-        listing->path_bytes += strlen(inner);
         if (listing->path_bytes > MAX_PATH_BYTES)
             return -E2BIG;
         /* What the program removes or locks meanwhile is left out. */
-        if (visit_entry(listing, directory, names.items[i], inner) == 1 && depth > 1 &&
-            list_directory(listing, inner, depth - 1) == -E2BIG)
+        if (file_entry_visit(directory, names.items[i], inner, visit_and_count, listing) == 1 &&
+            depth > 1 && list_directory(listing, inner, depth - 1) == -E2BIG)
             r = -E2BIG;
     }
     return r;

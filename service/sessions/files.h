@@ -14,11 +14,16 @@ char *session_path(const char *base, const char *path);
 int session_open_file(struct session *session, const char *path, int64_t *ret_size,
                       struct error *err);
 
+/* The same for a directory. */
+int session_open_directory(struct session *session, const char *path, struct error *err);
+
 /* An upload appears whole when it is finished, with its parents, in place of any old file. */
 struct upload;
 /* `size` is what is expected, or -1 if that is unknown. The upload keeps the session's handle. */
 int upload_begin(struct session *session, const char *path, int64_t size, struct upload **ret,
                  struct error *err);
+/* `attributes` is an object of extended attributes, by their full names. */
+int upload_set_attributes(struct upload *upload, json_t *attributes, struct error *err);
 int upload_write(struct upload *upload, struct bytes piece, struct error *err);
 int upload_finish(struct upload *upload, struct stat *ret, struct error *err);
 /* NULL is fine. */
@@ -26,6 +31,11 @@ void upload_free(struct upload *upload);
 /* All of that at once. */
 int session_write_file(struct session *session, const char *path, struct bytes content,
                        struct stat *ret, struct error *err);
+
+/* For a moment, a finished upload has an interim name beside its real one. That ends with
+ * INTERIM_REPLACES if a file had the real name already. */
+#define INTERIM_REPLACES "~"
+bool is_interim_name(const char *name);
 
 /* {"path", "size", "media_type", "modified_at"} */
 json_t *session_describe_file(const char *shown_path, const struct stat *status);
@@ -38,8 +48,17 @@ struct file_entry {
     const char *path;
     struct stat status;      /* of a link itself */
     const char *link_target; /* or NULL */
+    json_t *attributes;      /* its extended ones, up to ATTRIBUTES_MAX_BYTES; or NULL */
 };
+enum { ATTRIBUTES_MAX_BYTES = 4096 }; /* of names and values together */
 typedef void entry_visitor(void *context, const struct file_entry *entry);
+
+/* Visits a name in a directory that is open. It needs AS_SANDBOX_USER. Returns 1 for a directory,
+ * 0 for anything else, or a negative errno. */
+int file_entry_visit(int parent, const char *name, const char *path, entry_visitor *visit,
+                     void *context);
+/* Returns the bytes of its path, its target and its attributes. */
+size_t file_entry_size(const struct file_entry *entry);
 
 int session_stat(struct session *session, const char *path, entry_visitor *visit, void *context,
                  struct error *err);

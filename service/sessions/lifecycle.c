@@ -352,6 +352,7 @@ static void swap_sandboxes(struct session *a, struct session *b)
     SWAP(a, b, uploaded_bytes);
     SWAP(a, b, contexts);
     SWAP(a, b, file_cache);
+    SWAP(a, b, usage);
     SWAP(a, b, notice);
     SWAP(a, b, reduced_request);
     for (struct context *context = a->contexts; context; context = context->next)

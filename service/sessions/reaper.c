@@ -105,7 +105,9 @@ static int64_t check_time(struct session *session)
  * first, and its files only if that was not enough. */
 static void check_sandbox(struct session *session)
 {
-    bool is_past_limit = session_account(session).past_memory_limit, is_lost = false;
+    struct measurement measurement = session_account(session);
+    session_note_usage(session, &measurement);
+    bool is_past_limit = measurement.past_memory_limit, is_lost = false;
     {
         LOCK(&session->lock);
         is_past_limit = is_past_limit && !session_is_busy_locked(session);

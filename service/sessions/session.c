@@ -50,6 +50,7 @@ void session_release(struct session *session)
     json_decref(session->request);
     json_decref(session->reduced_request);
     file_cache_free(&session->file_cache);
+    buffer_free(&session->usage.samples);
     buffer_free(&session->notice);
     free(session->template);
     free(session->end_reason);
@@ -77,6 +78,11 @@ struct job_host session_host(const struct session *session)
 const char *session_id(const struct session *session)
 {
     return session->id;
+}
+
+const char *session_owner(const struct session *session)
+{
+    return session->caller.owner;
 }
 
 const char *session_secret(const struct session *session)

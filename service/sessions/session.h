@@ -12,6 +12,7 @@
 #include "exec/ready_sandbox.h"
 #include "sessions/saved/file_tree.h"
 #include "sessions/sessions.h"
+#include "sessions/usage.h"
 
 /* ACTIVITY_FILES also stands for any other short request that needs the sandbox. */
 enum activity { ACTIVITY_CALL, ACTIVITY_FILES, ACTIVITY_COMMAND, ACTIVITY_COUNT };
@@ -48,6 +49,7 @@ struct session {
     struct ready_sandbox ready;
     int64_t descriptors;          /* what it holds of `descriptor_budget` for its sandbox */
     struct file_cache file_cache; /* Only a hold uses it. */
+    struct usage_history usage;   /* `lock` guards it. */
 
     _Atomic int64_t kept_output_bytes; /* of all its commands: see command_output.h */
 

@@ -78,6 +78,7 @@ static inline void session_release_at(struct session **session)
 #define auto_session __attribute__((cleanup(session_release_at)))
 
 const char *session_id(const struct session *session);
+const char *session_owner(const struct session *session);
 /* What tokens for this session alone are derived from. It is stored only encrypted. */
 const char *session_secret(const struct session *session);
 /* The `template` of its options. */

@@ -343,8 +343,6 @@ UNSUPPORTED = {
     "context": lambda sandbox: sandbox.create_code_context(language="r"),
     "root": lambda sandbox: sandbox.commands.run("id", user="root"),
     "root's file": lambda sandbox: sandbox.files.write("x", "", user="root"),
-    "watch": lambda sandbox: sandbox.files.watch_dir("/home/user"),
-    "metrics": lambda sandbox: sandbox.get_metrics(),
 }
 
 

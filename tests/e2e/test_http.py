@@ -115,9 +115,10 @@ def test_a_bad_parameter_is_named(client, path, field, words):
 
 
 def test_an_e2b_client_without_its_prefix_is_told(client):
-    for path in ("/execute", "/files"):
-        answer = client.post(path, {"code": "1"}, headers={"E2b-Sandbox-Id": "x"})
-        assert "/e2b" in problem(answer, 400, "invalid_request")["detail"]
+    headers = {"E2b-Sandbox-Id": "x"}
+    answer = client.post("/execute", {"code": "1"}, headers=headers)
+    assert "/e2b" in problem(answer, 400, "invalid_request")["detail"]
+    assert "/e2b" in client.get("/files", headers=headers).expect(400)["message"]
 
 
 def test_languages_are_a_list_like_any_other(client):

@@ -1,45 +1,15 @@
 /* The filesystem.Filesystem service: all that is done to files but reading and writing them. */
 #include "api/compat/e2b/connect.h"
+#include "api/compat/e2b/entries.h"
 #include "api/compat/e2b/errors.h"
 #include "api/compat/e2b/paths.h"
 #include "api/compat/e2b/tokens.h"
 #include "base/json.h"
 #include "sessions/files.h"
 
-static const struct entry_kind {
-    const char *type;
-    char letter;
-} regular = {"FILE_TYPE_FILE", '-'}, directory = {"FILE_TYPE_DIRECTORY", 'd'},
-  symbolic = {"FILE_TYPE_SYMLINK", 'L'};
-
-static const struct entry_kind *kind_of(mode_t mode)
-{
-    if (S_ISLNK(mode))
-        return &symbolic;
-    return S_ISDIR(mode) ? &directory : &regular;
-}
-
-static json_t *describe_permissions(mode_t mode)
-{
-    char text[] = "?rwxrwxrwx";
-    text[0] = kind_of(mode)->letter;
-    for (int i = 1; text[i]; i++)
-        if (!(mode & (S_IRUSR >> (i - 1))))
-            text[i] = '-';
-    return json_string(text);
-}
-
 static void add_entry(void *entries, const struct file_entry *entry)
 {
-    mode_t mode = entry->status.st_mode;
-    json_t *described = json_pack(
-        "{s:o, s:o, s:s, s:o, s:i, s:o, s:s, s:s, s:o, s:o*}", "name",
-        json_of_text(e2b_last_name(entry->path)), "path", json_of_text(entry->path), "type",
-        kind_of(mode)->type, "size", json_sprintf("%jd", (intmax_t)entry->status.st_size), "mode",
-        (int)(mode & ACCESSPERMS), "permissions", describe_permissions(mode), "owner", "user",
-        "group", "user", "modifiedTime", json_of_time(file_modified_at(&entry->status)),
-        "symlinkTarget", entry->link_target ? json_of_text(entry->link_target) : NULL);
-    (void)json_array_append_new(entries, described);
+    (void)json_array_append_new(entries, e2b_describe_entry(entry));
 }
 
 static int respond_entry(struct request *request, const char *path, struct error *err)
@@ -47,7 +17,7 @@ static int respond_entry(struct request *request, const char *path, struct error
     json_auto_t *entries = json_array();
     int r = session_stat(request->state, path, add_entry, entries, err);
     if (r < 0)
-        return r;
+        return e2b_file_result(r, err);
     return respond_json(request, 200, json_pack("{s:O}", "entry", json_array_get(entries, 0)));
 }
 
@@ -77,7 +47,8 @@ static int list_directory(struct request *request, struct error *err)
         r = field_integer((struct fields){body}, "depth", 0, INT32_MAX, &depth, err);
     if (r >= 0)
         r = session_list_directory(request->state, path, (int)depth, add_entry, entries, err);
-    return r < 0 ? r : respond_json(request, 200, json_pack("{s:O}", "entries", entries));
+    return r < 0 ? e2b_file_result(r, err)
+                 : respond_json(request, 200, json_pack("{s:O}", "entries", entries));
 }
 
 static void keep_mode(void *mode, const struct file_entry *entry)
@@ -106,7 +77,7 @@ static int make_directory(struct request *request, struct error *err)
     r = session_make_directory(request->state, path, err);
     if (r == -EEXIST)
         return refuse_existing(request, path, err);
-    return r < 0 ? r : respond_entry(request, path, err);
+    return r < 0 ? e2b_file_result(r, err) : respond_entry(request, path, err);
 }
 
 static int remove_entry(struct request *request, struct error *err)
@@ -115,7 +86,8 @@ static int remove_entry(struct request *request, struct error *err)
     int r = read_only_path(request, &path, err);
     if (r >= 0)
         r = session_remove(request->state, path, err);
-    return r < 0 && err->kind != ERROR_NOT_FOUND ? r : respond_json(request, 200, json_object());
+    return r < 0 && err->kind != ERROR_NOT_FOUND ? e2b_file_result(r, err)
+                                                 : respond_json(request, 200, json_object());
 }
 
 static int move_entry(struct request *request, struct error *err)
@@ -130,7 +102,7 @@ static int move_entry(struct request *request, struct error *err)
         r = e2b_read_path((struct fields){body}, "destination", &destination, err);
     if (r >= 0)
         r = session_move(request->state, source, destination, err);
-    return r < 0 ? r : respond_entry(request, destination, err);
+    return r < 0 ? e2b_file_result(r, err) : respond_entry(request, destination, err);
 }
 
 static const struct route routes[] = {

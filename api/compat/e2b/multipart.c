@@ -87,7 +87,7 @@ static int refuse_malformed(struct error *err)
 {
     return refuse(err, ERROR_INVALID_REQUEST,
                   "The body must be whole multipart/form-data, with a part named \"file\" for each "
-                  "file");
+                  "file, or else the file itself as application/octet-stream");
 }
 
 int multipart_open(struct request *request, struct multipart_reader reader, struct multipart **ret,

@@ -19,9 +19,8 @@
 #include "sessions/sessions.h"
 #include <sys/param.h>
 
-/* Clients choose their features by this version. It lets them close a command's input, and a later
- * one would have them send uploads that are not multipart. */
-#define ENVD_VERSION "0.5.2"
+/* Clients choose their features by this version. It is the first with all that is served here. */
+#define ENVD_VERSION "0.6.4"
 
 static int refuse_unsupported(const json_t *body, struct error *err)
 {

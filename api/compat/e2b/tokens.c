@@ -1,6 +1,7 @@
 #include "api/compat/e2b/tokens.h"
 
 #include "api/compat/e2b/errors.h"
+#include "api/compat/e2b/signatures.h"
 #include "api/http/routing/access.h"
 #include "base/cleanup.h"
 #include "keys/keys.h"
@@ -27,6 +28,7 @@ const char *e2b_sandbox_id(const struct request *request)
 
 char *e2b_token(const struct session *session, int64_t key_serial)
 {
+    signatures_add_sandbox(session);
     return keys_make_token(key_serial, session_secret(session));
 }
 
@@ -45,14 +47,9 @@ static void release_session(void *session)
     session_release(session);
 }
 
-int e2b_open_sandbox(struct request *request, struct error *err)
+static int open_with_token(struct request *request, const char *id, const char *token,
+                           struct error *err)
 {
-    const char *id = e2b_sandbox_id(request);
-    if (!id)
-        return refuse_field(err, E2B_SANDBOX_HEADER, "this header must name the sandbox");
-    /* Clients are given one secret under two names, and send either or both. */
-    const char *token = request_header(request, "X-Access-Token");
-    token = token ? token : request_header(request, "E2B-Traffic-Access-Token");
     struct session *session = NULL;
     int r = sessions_find_live(id, &session, err);
     if (r < 0)
@@ -63,6 +60,27 @@ int e2b_open_sandbox(struct request *request, struct error *err)
     if (r >= 0)
         r = check_user(request, err);
     return r < 0 ? r : e2b_wake(session, err);
+}
+
+int e2b_open_sandbox(struct request *request, struct error *err)
+{
+    const char *id = e2b_sandbox_id(request);
+    if (!id)
+        return refuse_field(err, E2B_SANDBOX_HEADER, "this header must name the sandbox");
+    /* Clients are given one secret under two names, and send either or both. */
+    const char *token = request_header(request, "X-Access-Token");
+    token = token ? token : request_header(request, "E2B-Traffic-Access-Token");
+    return open_with_token(request, id, token, err);
+}
+
+int e2b_open_files(struct request *request, struct error *err)
+{
+    if (e2b_sandbox_id(request) && !request_parameter(request, "signature"))
+        return e2b_open_sandbox(request, err);
+    auto_free char *id = NULL;
+    auto_free char *token = NULL;
+    int r = signatures_find_signer(request, &id, &token, err);
+    return r < 0 ? r : open_with_token(request, id, token, err);
 }
 
 bool e2b_sandbox_is_live(const char *id)

@@ -19,6 +19,8 @@ char *e2b_token(const struct session *session, int64_t key_serial);
         method, "/e2b" pattern, ACCESS_CUSTOM, __VA_ARGS__, .authenticate = e2b_open_sandbox \
     }
 int e2b_open_sandbox(struct request *request, struct error *err);
+/* Does the same, and also takes a signed URL in place of the headers. */
+int e2b_open_files(struct request *request, struct error *err);
 
 /* Every call to a sandbox or one of its ports passes this, once its credential is checked. A paused
  * sandbox is resumed if it asked for that, and is otherwise ERROR_NOT_FOUND, which is a 502. */

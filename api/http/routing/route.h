@@ -54,6 +54,7 @@ struct route {          /* NOLINT(clang-analyzer-optin.performance.Padding) */
      * the body is collected in `request->body`, up to BODY_MAX_BYTES. */
     int (*receive)(struct request *request, struct bytes piece, struct error *err);
     bool takes_form; /* It decodes multipart/form-data, which every other route refuses. */
+    bool takes_gzip; /* The same for Content-Encoding: gzip. */
     /* Its body is sent as a person types, so the client may be silent for an hour between pieces.
      */
     bool is_interactive;

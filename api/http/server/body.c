@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <microhttpd.h>
 
+#include "api/http/routing/route.h"
 #include "api/http/server/connections.h"
 #include "base/alloc.h"
 #include "base/budget.h"
@@ -40,9 +41,19 @@ static bool is_form(const char *type, bool is_raw)
     return strcasestr(type, "boundary=") || (is_raw && strcasestr(type, "multipart/form-data"));
 }
 
+bool body_is_gzip(const struct request *request)
+{
+    const char *coding = request_header(request, "Content-Encoding");
+    return coding && is_word(coding, "gzip");
+}
+
 static int check_header(const struct request *request, enum body_kind expected, const char *name,
                         const char *value, struct error *err)
 {
+    /* Only the first such header is acted on, and a second would mean two layers. */
+    if (value == request_header(request, "Content-Encoding") && body_is_gzip(request) &&
+        request->route->takes_gzip)
+        return 0;
     static const char *const codings[][2] = {{"Content-Encoding", "identity"},
                                              {"Transfer-Encoding", "chunked"}};
     for (size_t i = 0; i < COUNT_OF(codings); i++)

@@ -11,6 +11,9 @@ int body_json(struct request *request, json_t **ret, struct error *err);
 /* Does the same, and refuses anything but an object. */
 int body_object(struct request *request, json_t **ret, struct error *err);
 
+/* For a route that `takes_gzip`. */
+bool body_is_gzip(const struct request *request);
+
 /* Counts more memory against the budget, in `request->held_bytes`. It fails with ERROR_BUSY if the
  * budget has no room now, and with ERROR_TOO_LARGE if it never will. */
 int body_hold(struct request *request, int64_t bytes, struct error *err);

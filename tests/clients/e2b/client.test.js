@@ -87,7 +87,45 @@ inSandbox("files", async ({ files }) => {
   await files.remove("e");
   assert.equal(await files.exists("e/d"), false);
   await assert.rejects(files.read("missing"), NotFoundError);
-  await assert.rejects(files.watchDir(".", () => {}), /Cordon does not support/);
+});
+
+inSandbox("uploads and signed URLs", async (sandbox) => {
+  const { files } = sandbox;
+  const text = "é\0".repeat(100_000);
+  await files.write("packed", text, { gzip: true, metadata: { kind: "notes" } });
+  assert.deepEqual((await files.getInfo("packed")).metadata, { kind: "notes" });
+  await files.write("streamed", new Blob([text]).stream());
+  assert.equal(await files.read("streamed"), text);
+
+  const download = await sandbox.downloadUrl("packed", { useSignatureExpiration: 600 });
+  const upload = await sandbox.uploadUrl("a b+c");
+  for (const url of [download, upload]) assert.match(url, /^http:\/\/127\.0\.0\.1:/);
+  assert.equal(await (await fetch(download)).text(), text);
+  const body = new FormData();
+  body.append("file", new Blob(["sent"]));
+  assert.equal((await fetch(upload, { method: "POST", body })).status, 200);
+  assert.equal(await files.read("a b+c"), "sent");
+});
+
+inSandbox("a watch and metrics", async (sandbox) => {
+  let report;
+  const written = new Promise((resolve) => (report = resolve));
+  const onEvent = (event) => event.type === "write" && report(event);
+  const watch = await sandbox.files.watchDir(".", onEvent, { recursive: true });
+  await sandbox.files.write("d/e/new", "text");
+  assert.equal((await written).name, "d/e/new");
+  await watch.stop();
+  assert.ok((await sandbox.getMetrics()).at(-1).diskUsed > 0);
+});
+
+inSandbox("a terminal", async ({ pty }) => {
+  let shown = "";
+  const onData = (data) => (shown += Buffer.from(data));
+  const terminal = await pty.create({ cols: 80, rows: 24, onData });
+  await pty.resize(terminal.pid, { cols: 100, rows: 30 });
+  await pty.sendInput(terminal.pid, Buffer.from("stty size; exit\n"));
+  assert.equal((await terminal.wait()).exitCode, 0);
+  assert.match(shown, /30 100\r\n/);
 });
 
 inSandbox("commands", async ({ commands }) => {
