@@ -75,6 +75,11 @@ bool descriptors_try_take(int64_t count)
                            descriptor_budget.capacity - DESCRIPTORS_KEPT_FREE);
 }
 
+bool descriptors_try_take_spare(int64_t count)
+{
+    return try_take_within(&descriptor_budget, count, descriptor_budget.capacity / 4);
+}
+
 /* Metrics */
 
 static const char *const budget_names[] = {"bodies", "memory", NULL};

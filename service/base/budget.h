@@ -53,3 +53,5 @@ enum {
 /* Takes descriptors for something that lasts, such as a session. It always leaves room for a few
  * jobs and connections, without which nothing could be done with it. */
 bool descriptors_try_take(int64_t count);
+/* Takes descriptors for something that only saves time, and so only while most are free. */
+bool descriptors_try_take_spare(int64_t count);

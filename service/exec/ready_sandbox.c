@@ -41,13 +41,13 @@ void ready_sandbox_close_streams(struct ready_sandbox *ready)
     free(TAKE(ready->streams));
 }
 
-void ready_sandbox_destroy(struct ready_sandbox *ready)
+static void destroy(struct ready_sandbox *ready, void (*destroy_sandbox)(struct sandbox *))
 {
     if (ready->sandbox)
         sandbox_kill(ready->sandbox);
     uplink_free(ready->uplink);
     process_free(ready->process);
-    sandbox_destroy(ready->sandbox);
+    destroy_sandbox(ready->sandbox);
     ready_sandbox_close_streams(ready);
     if (ready->is_prestarted)
         close_fd(&ready->start_socket);
@@ -55,9 +55,15 @@ void ready_sandbox_destroy(struct ready_sandbox *ready)
     *ready = (struct ready_sandbox){0};
 }
 
+void ready_sandbox_destroy(struct ready_sandbox *ready)
+{
+    destroy(ready, sandbox_destroy);
+}
+
+/* Only this recycles, because only the pool's threads drop what was kept once runs have stopped. */
 static void destroy_left_ready_sandbox(void *ready)
 {
-    ready_sandbox_destroy(ready);
+    destroy(ready, sandbox_recycle);
     budget_give(&descriptor_budget, DESCRIPTORS_OF_SANDBOX);
     free(ready);
 }

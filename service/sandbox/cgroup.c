@@ -5,15 +5,18 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/queue.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "base/budget.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/codec.h"
 #include "base/host.h"
 #include "base/io.h"
 #include "base/log.h"
+#include "base/metrics.h"
 #include "base/strings.h"
 
 #define HOME_PREFIX "cordon-"
@@ -275,6 +278,7 @@ static void leave_leaf(void)
 
 void cgroup_home_close(void)
 {
+    cgroups_drop_recycled();
     if (moved_to_leaf)
         leave_leaf();
     for (int i = 0; i < cgroup_home.directory_count; i++) {
@@ -286,11 +290,22 @@ void cgroup_home_close(void)
     cgroup_home = (struct cgroup_home){0};
 }
 
+static const char *const origin_names[] = {"new", "reused", NULL};
+METRIC(cgroups, .name = "cordon_cgroups_total", .help = "Cgroups that sandboxes got, by origin.",
+       .type = METRIC_COUNTER, .label = "origin", .values = origin_names);
+
 struct cgroup {
     char name[17];
     int made; /* It exists in this many hierarchies. */
     int counters[COUNTER_COUNT];
+    struct fds joins;
+    struct limits limits;    /* These are set in the kernel, but for those that are 0. */
+    bool is_recyclable;      /* It holds DESCRIPTORS_OF_RECYCLABLE of the budget. */
+    _Atomic bool is_spoiled; /* Its settings are no longer those of `limits`. */
+    STAILQ_ENTRY(cgroup) link;
 };
+
+enum { DESCRIPTORS_OF_RECYCLABLE = CONTROLLER_COUNT + COUNTER_COUNT };
 
 static const struct counter_file {
     enum controller controller;
@@ -324,7 +339,7 @@ static int open_in_hierarchy(const struct cgroup *cgroup, int hierarchy, const c
     return openat(cgroup_home.directories[hierarchy], path, flags | O_CLOEXEC);
 }
 
-static int make_in_hierarchies(struct cgroup *cgroup, struct fds *joins, struct error *err)
+static int make_in_hierarchies(struct cgroup *cgroup, struct error *err)
 {
     /* On v1, a single thread that writes to `tasks` skips a global lock that can take 10 ms. */
     const char *members = cgroup_home.version == CGROUP_V1 ? "tasks" : "cgroup.procs";
@@ -334,9 +349,14 @@ static int make_in_hierarchies(struct cgroup *cgroup, struct fds *joins, struct 
         int join = open_in_hierarchy(cgroup, cgroup->made++, members, O_WRONLY);
         if (join < 0)
             return fail(err, errno, "cannot open the cgroup's %s: %m", members);
-        joins->of[joins->count++] = join;
+        cgroup->joins.of[cgroup->joins.count++] = join;
     }
     return 0;
+}
+
+static bool is_reset_by_writing(enum counter counter)
+{
+    return counter == COUNTER_CPU_US || counter == COUNTER_PEAK_MEMORY_BYTES;
 }
 
 /* The counters are opened ahead, so that the end of a run pays only for reading them. */
@@ -345,7 +365,8 @@ static int open_counters(struct cgroup *cgroup, struct error *err)
     for (int counter = 0; counter < COUNTER_COUNT; counter++) {
         const struct counter_file *file = &counter_files[cgroup_home.version][counter];
         int hierarchy = cgroup_home.hierarchy_of[file->controller];
-        cgroup->counters[counter] = open_in_hierarchy(cgroup, hierarchy, file->name, O_RDONLY);
+        int flags = cgroup->is_recyclable && is_reset_by_writing(counter) ? O_RDWR : O_RDONLY;
+        cgroup->counters[counter] = open_in_hierarchy(cgroup, hierarchy, file->name, flags);
         /* Kernels before 5.19 have no memory.peak. */
         bool optional = counter == COUNTER_PEAK_MEMORY_BYTES && errno == ENOENT;
         if (cgroup->counters[counter] < 0 && !optional)
@@ -354,13 +375,25 @@ static int open_counters(struct cgroup *cgroup, struct error *err)
     return 0;
 }
 
-int cgroup_create(struct cgroup **ret, struct fds *joins, struct error *err)
+static struct cgroup *take_recycled(void);
+
+int cgroup_create(bool may_recycle, struct cgroup **ret, struct error *err)
 {
-    struct cgroup *cgroup = NEW(struct cgroup);
+    /* v2 cannot reset a cgroup's CPU time, nor before Linux 6.12 its peak. It also makes one
+     * directory where v1 makes four. */
+    may_recycle &= cgroup_home.version == CGROUP_V1;
+    struct cgroup *cgroup = may_recycle ? take_recycled() : NULL;
+    metric_add(&cgroups, cgroup != NULL, 1);
+    if (cgroup) {
+        *ret = cgroup;
+        return 0;
+    }
+    cgroup = NEW(struct cgroup);
+    cgroup->is_recyclable = may_recycle && descriptors_try_take_spare(DESCRIPTORS_OF_RECYCLABLE);
     for (int counter = 0; counter < COUNTER_COUNT; counter++)
         cgroup->counters[counter] = -1;
     random_hex(cgroup->name, sizeof cgroup->name - 1);
-    int r = make_in_hierarchies(cgroup, joins, err);
+    int r = make_in_hierarchies(cgroup, err);
     if (r >= 0)
         r = open_counters(cgroup, err);
     if (r < 0) {
@@ -369,6 +402,18 @@ int cgroup_create(struct cgroup **ret, struct fds *joins, struct error *err)
     }
     *ret = cgroup;
     return 0;
+}
+
+void cgroup_add_joins(const struct cgroup *cgroup, struct fds *joins)
+{
+    for (size_t i = 0; i < cgroup->joins.count; i++)
+        joins->of[joins->count++] = cgroup->joins.of[i];
+}
+
+void cgroup_release_joins(struct cgroup *cgroup)
+{
+    if (!cgroup->is_recyclable)
+        fds_close(&cgroup->joins);
 }
 
 struct setting {
@@ -421,10 +466,9 @@ static int limit_cpu(const struct cgroup *cgroup, int64_t percent, struct error 
     return r;
 }
 
-int cgroup_limit(struct cgroup *cgroup, const struct limits *before, const struct limits *limits,
-                 struct error *err)
+int cgroup_limit(struct cgroup *cgroup, const struct limits *limits, struct error *err)
 {
-    const int64_t *old = before->of, *new = limits->of;
+    const int64_t *old = cgroup->limits.of, *new = limits->of;
     int r = 0;
     if (new[LIMIT_MEMORY_MB] != old[LIMIT_MEMORY_MB])
         r = limit_memory(cgroup, old[LIMIT_MEMORY_MB] * MIB, new[LIMIT_MEMORY_MB] * MIB, err);
@@ -432,15 +476,18 @@ int cgroup_limit(struct cgroup *cgroup, const struct limits *before, const struc
         r = apply(cgroup, (struct setting){CONTROLLER_PIDS, "pids.max", new[LIMIT_PROCESSES]}, err);
     if (r >= 0 && cgroup_home.limits_cpu && new[LIMIT_CPU_PERCENT] != old[LIMIT_CPU_PERCENT])
         r = limit_cpu(cgroup, new[LIMIT_CPU_PERCENT], err);
+    cgroup->limits = *limits;
+    cgroup->is_spoiled |= r < 0;
     return r;
 }
 
-void cgroup_hasten_exit(const struct cgroup *cgroup)
+void cgroup_hasten_exit(struct cgroup *cgroup)
 {
     static const struct setting max_weights[] = {
         [CGROUP_V1] = {CONTROLLER_CPU, "cpu.shares", 262144},
         [CGROUP_V2] = {CONTROLLER_CPU, "cpu.weight", 10000},
     };
+    cgroup->is_spoiled = true;
     struct error ignored;
     (void)apply(cgroup, max_weights[cgroup_home.version], &ignored);
     if (cgroup_home.limits_cpu)
@@ -465,10 +512,87 @@ void cgroup_destroy(struct cgroup *cgroup)
         return;
     for (int counter = 0; counter < COUNTER_COUNT; counter++)
         close_fd(&cgroup->counters[counter]);
+    fds_close(&cgroup->joins);
+    if (cgroup->is_recyclable)
+        budget_give(&descriptor_budget, DESCRIPTORS_OF_RECYCLABLE);
     for (int i = 0; i < cgroup->made; i++) {
         int r = cgroup_remove_at(cgroup_home.directories[i], cgroup->name);
         if (r < 0)
             log_warning("cannot remove the cgroup %s: %s", cgroup->name, strerror(-r));
     }
     free(cgroup);
+}
+
+/* Recycling. A cgroup is used again only if the kernel charges it with no process and not one page.
+ * That takes a while after its processes end, since each core keeps pages charged ahead for the
+ * last seven cgroups that ran there. So a cgroup waits in a queue, behind enough others. */
+
+enum { WAITING_PER_CORE = 10 };
+
+static pthread_mutex_t recycled_lock = PTHREAD_MUTEX_INITIALIZER;
+static STAILQ_HEAD(, cgroup) recycled = STAILQ_HEAD_INITIALIZER(recycled);
+static int recycled_count;
+
+/* Returns the oldest if more than `kept` are waiting, and otherwise NULL. */
+static struct cgroup *dequeue(int kept)
+{
+    LOCK(&recycled_lock);
+    if (recycled_count <= kept)
+        return NULL;
+    struct cgroup *oldest = STAILQ_FIRST(&recycled);
+    STAILQ_REMOVE_HEAD(&recycled, link);
+    recycled_count--;
+    return oldest;
+}
+
+static void enqueue(struct cgroup *cgroup)
+{
+    LOCK(&recycled_lock);
+    STAILQ_INSERT_TAIL(&recycled, cgroup, link);
+    recycled_count++;
+}
+
+static bool reads_as_zero(int fd)
+{
+    char text[4] = "";
+    return pread(fd, text, sizeof text - 1, 0) > 0 && !strcmp(text, "0\n");
+}
+
+/* Returns false if anything is left in it. */
+static bool make_as_new(struct cgroup *cgroup)
+{
+    auto_close int processes = open_in_hierarchy(cgroup, cgroup_home.hierarchy_of[CONTROLLER_PIDS],
+                                                 "pids.current", O_RDONLY);
+    if (!reads_as_zero(processes) || !reads_as_zero(cgroup->counters[COUNTER_MEMORY_BYTES]) ||
+        cgroup_read(cgroup, COUNTER_MEMORY_KILLS) || cgroup_read(cgroup, COUNTER_REFUSED_FORKS))
+        return false;
+    for (int counter = 0; counter < COUNTER_COUNT; counter++)
+        if (is_reset_by_writing(counter) && pwrite(cgroup->counters[counter], "0", 1, 0) != 1)
+            return false;
+    /* The quota is then set anew, which gives back what was used of it in this period. */
+    cgroup->limits.of[LIMIT_CPU_PERCENT] = 0;
+    return true;
+}
+
+static struct cgroup *take_recycled(void)
+{
+    struct cgroup *cgroup = dequeue(WAITING_PER_CORE * core_count());
+    if (cgroup && !make_as_new(cgroup))
+        cgroup_destroy(TAKE(cgroup));
+    return cgroup;
+}
+
+void cgroup_recycle(struct cgroup *cgroup)
+{
+    if (cgroup && cgroup->is_recyclable && !cgroup->is_spoiled) {
+        enqueue(cgroup);
+        cgroup = dequeue(2 * WAITING_PER_CORE * core_count());
+    }
+    cgroup_destroy(cgroup);
+}
+
+void cgroups_drop_recycled(void)
+{
+    for (struct cgroup *cgroup; (cgroup = dequeue(0));)
+        cgroup_destroy(cgroup);
 }

@@ -47,15 +47,22 @@ enum counter {
 
 struct cgroup;
 
-/* Appends to `joins` a descriptor for each hierarchy; a process joins by writing "0" to each. */
-int cgroup_create(struct cgroup **ret, struct fds *joins, struct error *err);
-/* Sets memory, processes and share of CPU, where they differ from `before`. */
-int cgroup_limit(struct cgroup *cgroup, const struct limits *before, const struct limits *limits,
-                 struct error *err);
+/* With `may_recycle`, it may come from cgroup_recycle() and go back there. Its counters are at 0.
+ */
+int cgroup_create(bool may_recycle, struct cgroup **ret, struct error *err);
+/* Lends `joins` a descriptor for each hierarchy; a process joins by writing "0" to each. */
+void cgroup_add_joins(const struct cgroup *cgroup, struct fds *joins);
+/* Says that those descriptors have been passed on, and are not needed again. */
+void cgroup_release_joins(struct cgroup *cgroup);
+/* Sets memory, processes and share of CPU. */
+int cgroup_limit(struct cgroup *cgroup, const struct limits *limits, struct error *err);
 /* Killed processes need a core to exit on, and hold their memory until then. This lifts their CPU
  * quota, and puts them ahead of the other sandboxes. */
-void cgroup_hasten_exit(const struct cgroup *cgroup);
+void cgroup_hasten_exit(struct cgroup *cgroup);
 /* Returns 0 for a counter that this kernel lacks. */
 int64_t cgroup_read(const struct cgroup *cgroup, enum counter counter);
 /* Its processes must have been killed. It accepts NULL. */
 void cgroup_destroy(struct cgroup *cgroup);
+/* Keeps it for a later cgroup_create() if it can, and otherwise destroys it. It accepts NULL. */
+void cgroup_recycle(struct cgroup *cgroup);
+void cgroups_drop_recycled(void);

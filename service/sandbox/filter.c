@@ -103,7 +103,7 @@ static const char refused[] =
 #define IS(argument, value) {argument, SCMP_CMP_EQ, value, 0}
 #define MASKED(argument, mask, value) {argument, SCMP_CMP_MASKED_EQ, mask, value}
 #define INTERNET(family, type, protocol) \
-    {"socket", 3, {IS(0, family), MASKED(1, 0xf, type), IS(2, protocol)}}
+    {"socket", 3, {IS(0, family), MASKED(1, SOCKET_TYPE_MASK, type), IS(2, protocol)}}
 
 #define OPTION_LEVEL(level) {"setsockopt", 1, {MASKED(1, 0xffffffff, level)}}
 #define SOCKET_OPTIONS(first, count) \
@@ -123,12 +123,6 @@ static const struct condition {
     {"personality", 1, {IS(0, 0xffffffff)}},
     {"socketpair", 1, {IS(0, AF_UNIX)}},
     {"socket", 1, {IS(0, AF_UNIX)}},
-    /* getaddrinfo() needs this to list addresses. */
-    {"socket", 2, {IS(0, AF_NETLINK), IS(2, NETLINK_ROUTE)}},
-    INTERNET(AF_INET, SOCK_STREAM, 0),  INTERNET(AF_INET, SOCK_STREAM, IPPROTO_TCP),
-    INTERNET(AF_INET, SOCK_DGRAM, 0),   INTERNET(AF_INET, SOCK_DGRAM, IPPROTO_UDP),
-    INTERNET(AF_INET6, SOCK_STREAM, 0), INTERNET(AF_INET6, SOCK_STREAM, IPPROTO_TCP),
-    INTERNET(AF_INET6, SOCK_DGRAM, 0),  INTERNET(AF_INET6, SOCK_DGRAM, IPPROTO_UDP),
     OPTION_LEVEL(IPPROTO_IP), OPTION_LEVEL(IPPROTO_IPV6), OPTION_LEVEL(IPPROTO_TCP),
     OPTION_LEVEL(IPPROTO_UDP), OPTION_LEVEL(SOL_NETLINK),
     /* These ranges leave out SO_SNDBUF, SO_RCVBUF and SO_LINGER. */
@@ -196,6 +190,27 @@ static int add_conditions(scmp_filter_ctx context, uint32_t action, const struct
     return r;
 }
 
+/* This action only marks places in the code, and filter_settle_sockets() replaces it. */
+#define NETWORK_SOCKET_ACTION SCMP_ACT_TRACE(1)
+
+static int add_network_sockets(scmp_filter_ctx context)
+{
+    int r = 0;
+    for (size_t i = 0; !r && i < COUNT_OF(network_sockets); i++) {
+        const struct socket_kind *kind = &network_sockets[i];
+        const struct condition condition = INTERNET(kind->family, kind->type, kind->protocol);
+        r = add_conditions(context, NETWORK_SOCKET_ACTION, &condition, 1);
+    }
+    return r;
+}
+
+void filter_settle_sockets(struct filter *filter, bool notifies_init)
+{
+    for (struct sock_filter *code = filter->code; code < filter->code + filter->length; code++)
+        if (code->code == (BPF_RET | BPF_K) && code->k == NETWORK_SOCKET_ACTION)
+            code->k = notifies_init ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ALLOW;
+}
+
 static int add_rules(scmp_filter_ctx context, bool has_cgroup)
 {
     const struct {
@@ -216,6 +231,8 @@ static int add_rules(scmp_filter_ctx context, bool has_cgroup)
     }
     if (!r)
         r = add_conditions(context, SCMP_ACT_ALLOW, conditions, COUNT_OF(conditions));
+    if (!r)
+        r = add_network_sockets(context);
     if (!r && has_cgroup)
         r = add_conditions(context, SCMP_ACT_ALLOW, conditions_with_cgroup,
                            COUNT_OF(conditions_with_cgroup));

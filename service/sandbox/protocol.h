@@ -3,6 +3,7 @@
  *
  *   socket    to the inside                          to the server
  *   template  struct spawn_request                   READY or FAILED
+ *   keeper    struct spawn_request
  *   control   FORK, DISCARD, RECLAIM, PING,          READY or FAILED, then DENIAL
  *             RESOLVE, STOP_RESOLVING, LISTEN
  *   watch     SIGNAL                                 EXITED
@@ -15,6 +16,8 @@
 #pragma once
 
 #include <linux/filter.h>
+#include <linux/netlink.h>
+#include <netinet/in.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/socket.h>
@@ -38,6 +41,24 @@ enum {
  * fails. */
 #define EXIT_AHEAD 0x636f72646f6eULL
 
+/* Beside Unix sockets, a program may make these. getaddrinfo() needs a routing socket to list
+ * addresses. */
+enum { SOCKET_TYPE_MASK = 0xf };
+static const struct socket_kind {
+    unsigned family, type, protocol;
+} network_sockets[] = {
+    {AF_INET, SOCK_STREAM, 0},
+    {AF_INET, SOCK_STREAM, IPPROTO_TCP},
+    {AF_INET, SOCK_DGRAM, 0},
+    {AF_INET, SOCK_DGRAM, IPPROTO_UDP},
+    {AF_INET6, SOCK_STREAM, 0},
+    {AF_INET6, SOCK_STREAM, IPPROTO_TCP},
+    {AF_INET6, SOCK_DGRAM, 0},
+    {AF_INET6, SOCK_DGRAM, IPPROTO_UDP},
+    {AF_NETLINK, SOCK_RAW, NETLINK_ROUTE},
+    {AF_NETLINK, SOCK_DGRAM, NETLINK_ROUTE},
+};
+
 /* This is a compiled seccomp filter. Every call that it does not settle goes to the sandbox's
  * init. */
 struct filter {
@@ -56,8 +77,8 @@ enum sandbox_use {
     USE_COUNT,
 };
 
-/* This asks a template for a sandbox. It comes with the control socket, and then a descriptor
- * for each cgroup to join. */
+/* This asks a template or a keeper for a sandbox. It comes with the control socket, and then a
+ * descriptor for each cgroup to join. A template also gets the socket of the keeper to be. */
 struct spawn_request {
     /* With this set, it asks for an uplink instead, and comes with the uplink socket and the
      * resolver socket of the sandbox that is to get one. */
@@ -67,6 +88,7 @@ struct spawn_request {
     int cpus;
     int landlock_abi; /* It is 0 where the kernel has none. */
     bool shares_network;
+    bool spares_keeper;       /* The keeper may serve another sandbox: see inside/keeper.c. */
     bool opens_low_ports;     /* Programs may listen on ports below 1024. */
     char writable_mount[128]; /* This is one more writable place, unless it is empty. */
     struct filter filter;

@@ -8,16 +8,25 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/metrics.h"
 #include "sandbox/cgroup.h"
+#include "sandbox/keepers.h"
 #include "sandbox/mounts.h"
 #include "sandbox/sampling.h"
 
 enum { READY_TIMEOUT_MS = 30000, DEATH_TIMEOUT_MS = 10000 };
 
+enum origin { ORIGIN_NEW, ORIGIN_REUSED };
+static const char *const origin_names[] = {"new", "reused", NULL};
+METRIC(networks, .name = "cordon_network_namespaces_total",
+       .help = "Network namespaces that sandboxes got, by origin.", .type = METRIC_COUNTER,
+       .label = "origin", .values = origin_names);
+
 struct sandbox {
     struct template *template;
     struct cgroup *cgroup; /* It is NULL where the host gives none. */
     int control;
+    int keeper;         /* It is -1 if the keeper serves no other sandbox. */
     struct fds handles; /* They are in the order of enum ready_fd. */
     struct limits limits;
     struct sandbox_jobs jobs;
@@ -48,22 +57,46 @@ int64_t sandboxes_memory_bytes(void)
     return total;
 }
 
-static int spawn_and_await(struct sandbox *sandbox, enum sandbox_use use, struct error *err)
+static int spawn(struct sandbox *sandbox, enum sandbox_use use, struct error *err)
 {
-    auto_fds struct fds fds = {.count = 1, .of = {-1}};
-    int r = packet_pair(&sandbox->control, &fds.of[0]);
+    auto_close int theirs = -1;
+    int r = packet_pair(&sandbox->control, &theirs);
     if (r < 0)
         return fail(err, -r, "cannot make a sandbox's socket: %m");
+    struct fds fds = {{theirs}, 1};
+    if (sandbox->cgroup)
+        cgroup_add_joins(sandbox->cgroup, &fds);
+    r = template_spawn(sandbox->template, &sandbox->keeper, use, &sandbox->limits, &fds, err);
+    close_fd(&theirs);
+    return r < 0 ? r
+                 : message_await_ready(sandbox->control, "the sandbox",
+                                       deadline_in_ms(READY_TIMEOUT_MS), NULL, &sandbox->handles,
+                                       err);
+}
+
+static int spawn_and_await(struct sandbox *sandbox, enum sandbox_use use, struct error *err)
+{
+    int r = 0;
     if (cgroup_home.version != CGROUP_NONE)
-        r = cgroup_create(&sandbox->cgroup, &fds, err);
-    if (r >= 0)
-        r = template_spawn(sandbox->template, use, &sandbox->limits, &fds, err);
-    fds_close(&fds);
+        r = cgroup_create(use == USE_ONE_SHOT, &sandbox->cgroup, err);
     if (r >= 0 && sandbox->cgroup)
-        r = cgroup_limit(sandbox->cgroup, &(struct limits){0}, &sandbox->limits, err);
-    if (r >= 0)
-        r = message_await_ready(sandbox->control, "the sandbox", deadline_in_ms(READY_TIMEOUT_MS),
-                                NULL, &sandbox->handles, err);
+        r = cgroup_limit(sandbox->cgroup, &sandbox->limits, err);
+    if (r < 0)
+        return r;
+    sandbox->keeper = use == USE_ONE_SHOT ? keeper_take(sandbox->template) : -1;
+    bool has_used_keeper = sandbox->keeper >= 0;
+    r = spawn(sandbox, use, err);
+    /* A keeper ends if it finds anything left of its last sandbox. */
+    if (r < 0 && has_used_keeper) {
+        has_used_keeper = false;
+        fds_close(&sandbox->handles);
+        close_fd(&sandbox->control);
+        keeper_close(&sandbox->keeper);
+        r = spawn(sandbox, use, err);
+    }
+    metric_add(&networks, has_used_keeper ? ORIGIN_REUSED : ORIGIN_NEW, 1);
+    if (sandbox->cgroup)
+        cgroup_release_joins(sandbox->cgroup);
     size_t expected = READY_REPORTS;
     if (!template_shares_network(sandbox->template))
         expected += sandbox->cgroup ? 2 : 3;
@@ -76,8 +109,8 @@ int sandbox_create(struct template *template, enum sandbox_use use, const struct
                    struct sandbox **ret, struct error *err)
 {
     struct sandbox *sandbox = NEW(struct sandbox);
-    *sandbox =
-        (struct sandbox){.template = template_retain(template), .control = -1, .limits = *limits};
+    *sandbox = (struct sandbox){
+        .template = template_retain(template), .control = -1, .keeper = -1, .limits = *limits};
     (void)pthread_mutex_init(&sandbox->jobs.lock, NULL);
     int r = spawn_and_await(sandbox, use, err);
     if (r < 0) {
@@ -100,7 +133,7 @@ int sandbox_limit(struct sandbox *sandbox, const struct limits *limits, struct e
         tmpfs_configure(sandbox->handles.of[READY_DISK], disk_mb * MIB, FSCONFIG_CMD_RECONFIGURE) <
             0)
         return fail(err, errno, "cannot resize the sandbox's disk: %m");
-    int r = sandbox->cgroup ? cgroup_limit(sandbox->cgroup, &sandbox->limits, limits, err) : 0;
+    int r = sandbox->cgroup ? cgroup_limit(sandbox->cgroup, limits, err) : 0;
     if (r < 0)
         return r;
     sandbox->limits = *limits;
@@ -188,21 +221,43 @@ void sandbox_kill(struct sandbox *sandbox)
         cgroup_hasten_exit(sandbox->cgroup);
 }
 
-void sandbox_destroy(struct sandbox *sandbox)
+static void destroy(struct sandbox *sandbox, bool may_recycle)
 {
     if (!sandbox)
         return;
     sandbox_kill(sandbox);
     /* The first process of a PID namespace is the last to end. */
-    if (sandbox->handles.count > READY_PIDFD)
-        (void)await_fd(sandbox->handles.of[READY_PIDFD], POLLIN, deadline_in_ms(DEATH_TIMEOUT_MS));
+    bool has_ended =
+        sandbox->handles.count > READY_PIDFD &&
+        await_fd(sandbox->handles.of[READY_PIDFD], POLLIN, deadline_in_ms(DEATH_TIMEOUT_MS)) == 0;
     fds_close(&sandbox->handles);
     close_fd(&sandbox->control);
+    if (has_ended && may_recycle) {
+        keeper_return(sandbox->template, take_fd(&sandbox->keeper));
+        cgroup_recycle(TAKE(sandbox->cgroup));
+    }
+    keeper_close(&sandbox->keeper);
     cgroup_destroy(sandbox->cgroup);
     sampler_free(sandbox->sampler);
     template_release(sandbox->template);
     (void)pthread_mutex_destroy(&sandbox->jobs.lock);
     free(sandbox);
+}
+
+void sandbox_destroy(struct sandbox *sandbox)
+{
+    destroy(sandbox, false);
+}
+
+void sandbox_recycle(struct sandbox *sandbox)
+{
+    destroy(sandbox, true);
+}
+
+void sandboxes_drop_recycled(void)
+{
+    keepers_end_idle(NULL);
+    cgroups_drop_recycled();
 }
 
 struct measurement sandbox_measure(const struct sandbox *sandbox)

@@ -15,6 +15,7 @@
 #include "base/wire.h"
 #include "sandbox/cpus.h"
 #include "sandbox/filter.h"
+#include "sandbox/keepers.h"
 #include "sandbox/launcher.h"
 #include "sandbox/spawn.h"
 
@@ -144,6 +145,7 @@ void template_release(struct template *template)
 {
     if (!template || --template->references)
         return;
+    keepers_end_idle(template);
     (void)shutdown(template->socket, SHUT_RDWR);
     close_fd(&template->socket);
     close_fd(&template->output);
@@ -174,30 +176,43 @@ bool template_shares_network(const struct template *template)
     return template->request.shares_network;
 }
 
-static int send_request(struct template *template, const struct spawn_request *request,
-                        const struct fds *fds, struct error *err)
+static int send_request(int socket, const struct spawn_request *request, const struct fds *fds,
+                        struct error *err)
 {
     int r = 0;
-    while ((r = packet_send(template->socket, request, sizeof *request, fds, MSG_DONTWAIT)) ==
-           -EAGAIN)
-        if ((r = await_fd(template->socket, POLLOUT, deadline_in_ms(START_TIMEOUT_MS))) < 0)
+    while ((r = packet_send(socket, request, sizeof *request, fds, MSG_DONTWAIT)) == -EAGAIN)
+        if ((r = await_fd(socket, POLLOUT, deadline_in_ms(START_TIMEOUT_MS))) < 0)
             break;
     return r < 0 ? fail(err, -r, "cannot reach the template: %m") : 0;
 }
 
-int template_spawn(struct template *template, enum sandbox_use use, const struct limits *limits,
-                   const struct fds *fds, struct error *err)
+int template_spawn(struct template *template, int *keeper, enum sandbox_use use,
+                   const struct limits *limits, const struct fds *fds, struct error *err)
 {
     struct spawn_request request = template->request;
     request.use = use;
     request.disk_bytes = limits->of[LIMIT_DISK_MB] * MIB;
     request.cpus = cpus_of(limits);
-    return send_request(template, &request, fds, err);
+    auto_close int unkept = -1, theirs = -1;
+    bool may_last =
+        use == USE_ONE_SHOT && !request.shares_network && !request.filter.has_no_listener;
+    int r = *keeper >= 0 ? 0
+            : may_last   ? keeper_open(keeper, &theirs)
+                         : packet_pair(&unkept, &theirs);
+    if (r < 0)
+        return fail(err, -r, "cannot make a keeper's socket: %m");
+    request.spares_keeper = *keeper >= 0;
+    filter_settle_sockets(&request.filter, request.spares_keeper);
+    if (theirs < 0)
+        return send_request(*keeper, &request, fds, err);
+    struct fds with_keeper = *fds;
+    with_keeper.of[with_keeper.count++] = theirs;
+    return send_request(template->socket, &request, &with_keeper, err);
 }
 
 int template_spawn_uplink(struct template *template, int socket, int resolver, struct error *err)
 {
-    return send_request(template, &(struct spawn_request){.is_for_uplink = true},
+    return send_request(template->socket, &(struct spawn_request){.is_for_uplink = true},
                         &(struct fds){{socket, resolver}, 2}, err);
 }
 

@@ -26,9 +26,10 @@ int template_death_fd(const struct template *template);
 const char *template_greeting(const struct template *template);
 bool template_shares_network(const struct template *template);
 
-/* Asks for a sandbox, which answers on the control socket among `fds`. */
-int template_spawn(struct template *template, enum sandbox_use use, const struct limits *limits,
-                   const struct fds *fds, struct error *err);
+/* Asks `*keeper` for a sandbox, which answers on the control socket among `fds`. If `*keeper` is
+ * -1, a new one is made, and `*keeper` becomes its socket unless it is for this sandbox alone. */
+int template_spawn(struct template *template, int *keeper, enum sandbox_use use,
+                   const struct limits *limits, const struct fds *fds, struct error *err);
 /* Asks for an uplink for the sandbox of this resolver socket. The rest is said on `socket`. */
 int template_spawn_uplink(struct template *template, int socket, int resolver, struct error *err);
 

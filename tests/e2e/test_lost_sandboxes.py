@@ -30,16 +30,12 @@ def service():
         yield service
 
 
-def inits(service):
-    return [init for template in host.templates(service) for init in host.children(template)]
-
-
 def waiting(service):
     """Every process that waits in a ready sandbox, once no more are being made."""
     seen = [None]
 
     def settled():
-        now = {init: host.children(init) for init in inits(service)}
+        now = {init: host.children(init) for init in host.inits(service)}
         seen.append(now)
         return seen[-6:] == [now] * 6 and all(map(host.is_asleep, now))
 
@@ -61,7 +57,7 @@ def send(pids, how):
 @contextlib.contextmanager
 def killed_once_taken(service, client, job, with_inits=False):
     """Stops all that waits, so that it is still alive when it is chosen, and then kills it."""
-    doomed, before = waiting(service), set(inits(service))
+    doomed, before = waiting(service), set(host.inits(service))
     parents = [init for init in before if set(host.children(init)) & doomed]
     send(doomed, signal.SIGSTOP)
     try:
@@ -116,7 +112,8 @@ def test_a_session_does_not_get_a_dying_sandbox(service):
     waiting(service)
     parsers = set(host.parsers(service))
     send(
-        [init for init in inits(service) if not parsers & set(host.children(init))], signal.SIGKILL
+        [init for init in host.inits(service) if not parsers & set(host.children(init))],
+        signal.SIGKILL,
     )
     with Session(service.client) as session:
         assert session.output("print(1)") == "1\n"

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import uuid
 from pathlib import Path
 
@@ -57,6 +58,14 @@ def launchers(service):
 
 def templates(service):
     return [template for launcher in launchers(service) for template in children(launcher)]
+
+
+def inits(service):
+    """Each is the first process of its sandbox. Its parent is a keeper, or else the template."""
+    below = (pid for template in templates(service) for pid in descendants(template))
+    return [
+        pid for pid in below if re.search(r"NSpid:.*\t1\n", read_if_there(f"/proc/{pid}/status"))
+    ]
 
 
 def parsers(service):

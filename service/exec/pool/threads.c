@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/limits.h"
 #include "base/thread.h"
+#include "sandbox/sandbox.h"
 
 enum { MAX_THREADS = 32, WAITING_PER_THREAD = 8, MAX_WAITING = MAX_THREADS * WAITING_PER_THREAD };
 
@@ -13,6 +14,9 @@ enum { MAX_THREADS = 32, WAITING_PER_THREAD = 8, MAX_WAITING = MAX_THREADS * WAI
  * from competing with it, and with its answer, for a core and its caches. More than one run's
  * tasks mean that runs come back to back, and then none waits. */
 enum { DELAY_US = 5000, TASKS_PER_RUN = 2 };
+
+/* What used sandboxes left for later ones is freed after this long without a task. */
+enum { KEEP_RECYCLED_MS = 1000 };
 
 struct task {
     void (*run)(void *argument);
@@ -27,12 +31,27 @@ static size_t first, count;
 static pthread_t threads[MAX_THREADS];
 static size_t thread_count;
 static bool stopping;
+static int64_t drop_at = NEVER;
 
+static void drop_recycled(__attribute__((unused)) void *unused)
+{
+    sandboxes_drop_recycled();
+}
+
+/* `ret` holds the task that this thread ran last. */
 static bool take_task(struct task *ret)
 {
     LOCK(&lock);
-    while (!stopping && (!count || waiting[first].due > now_us()))
-        (void)wait_until(&added, &lock, count ? waiting[first].due : NEVER);
+    if (ret->run && ret->run != drop_recycled)
+        drop_at = deadline_in_ms(KEEP_RECYCLED_MS);
+    while (!stopping && (!count || waiting[first].due > now_us())) {
+        if (!count && drop_at <= now_us()) {
+            drop_at = NEVER;
+            *ret = (struct task){drop_recycled};
+            return true;
+        }
+        (void)wait_until(&added, &lock, count ? waiting[first].due : drop_at);
+    }
     if (!count)
         return false;
     *ret = waiting[first];
@@ -44,7 +63,7 @@ static bool take_task(struct task *ret)
 
 static void *work(__attribute__((unused)) void *unused)
 {
-    for (struct task task; take_task(&task);)
+    for (struct task task = {0}; take_task(&task);)
         task.run(task.argument);
     return NULL;
 }

@@ -1,13 +1,9 @@
 /* These steps turn a freshly cloned init into a finished sandbox. One that fails returns -1 with
  * errno set. */
-#include <arpa/inet.h>
 #include <fcntl.h>
 #include <linux/capability.h>
-#include <linux/netlink.h>
 #include <linux/seccomp.h>
-#include <net/if.h>
 #include <stdio.h>
-#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
@@ -20,7 +16,7 @@
 #include "sandbox/landlock.h"
 #include "sandbox/layout.h"
 
-static int map_ids(__attribute__((unused)) struct init *init)
+int map_own_ids(void)
 {
     char map[32];
     (void)snprintf(map, sizeof map, "%d %d 1", SANDBOX_UID, SANDBOX_UID);
@@ -30,12 +26,15 @@ static int map_ids(__attribute__((unused)) struct init *init)
     return write_setting_at(AT_FDCWD, "/proc/self/gid_map", map);
 }
 
+static int map_ids(__attribute__((unused)) struct init *init)
+{
+    return map_own_ids();
+}
+
 /* All sandboxes are one user on the host, so none may use up that user's quotas. */
 static int set_quotas(__attribute__((unused)) struct init *init)
 {
     static const char *const settings[][2] = {
-        /* A host that is short of memory kills sandboxes first. */
-        {"/proc/self/oom_score_adj", "1000"},
         {"/proc/sys/user/max_user_namespaces", "0"},
         {"/proc/sys/user/max_inotify_instances", "8"},
         {"/proc/sys/user/max_inotify_watches", "1024"},
@@ -66,26 +65,6 @@ static int set_quotas(__attribute__((unused)) struct init *init)
             return -1;
     }
     return 0;
-}
-
-/* The server must know how much a socket can hold, for those whose buffers it cannot read. */
-static int bound_tcp_buffers(struct init *init)
-{
-    if (init->cgroups.count || init->request.shares_network)
-        return 0;
-    char sizes[48];
-    (void)snprintf(sizes, sizeof sizes, "4096 %d %d", SAMPLED_TCP_BUFFER_BYTES / 2,
-                   SAMPLED_TCP_BUFFER_BYTES);
-    if (write_setting_at(AT_FDCWD, "/proc/sys/net/ipv4/tcp_rmem", sizes) < 0)
-        return -1;
-    return write_setting_at(AT_FDCWD, "/proc/sys/net/ipv4/tcp_wmem", sizes);
-}
-
-static int open_low_ports(struct init *init)
-{
-    if (!init->request.opens_low_ports)
-        return 0;
-    return write_setting_at(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
 }
 
 static int mount_proc(__attribute__((unused)) struct init *init)
@@ -123,18 +102,6 @@ static int mount_terminals(__attribute__((unused)) struct init *init)
     return mount("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "ptmxmode=666,max=16");
 }
 
-static int raise_loopback(struct init *init)
-{
-    if (init->request.shares_network)
-        return 0;
-    init->resolver = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
-    struct sockaddr_in address = {AF_INET, htons(53), {inet_addr(SANDBOX_RESOLVER)}};
-    if (init->resolver < 0 || ioctl(init->resolver, SIOCSIFFLAGS, &loopback) < 0)
-        return -1;
-    return bind(init->resolver, (struct sockaddr *)&address, sizeof address);
-}
-
 static int drop_privileges(__attribute__((unused)) struct init *init)
 {
     int capability = 0;
@@ -158,7 +125,7 @@ static int drop_privileges(__attribute__((unused)) struct init *init)
 
 static int apply_landlock(struct init *init)
 {
-    int abi = init->request.landlock_abi;
+    int abi = init->request->landlock_abi;
     if (!abi)
         return 0;
     uint64_t truncate = abi >= 3 ? ACCESS_TRUNCATE : 0;
@@ -172,7 +139,7 @@ static int apply_landlock(struct init *init)
         return -1;
     uint64_t write = attributes.handled_files &
                      ~(uint64_t)(LANDLOCK_ACCESS_FS_MAKE_CHAR | LANDLOCK_ACCESS_FS_MAKE_BLOCK);
-    if (allow_beneath(ruleset, "/", init->request.use == USE_SESSION ? write : ACCESS_READ) < 0 ||
+    if (allow_beneath(ruleset, "/", init->request->use == USE_SESSION ? write : ACCESS_READ) < 0 ||
         allow_beneath(ruleset, "/dev", LANDLOCK_ACCESS_FS_WRITE_FILE | truncate) < 0)
         return -1;
 
@@ -184,8 +151,8 @@ static int apply_landlock(struct init *init)
     for (int i = 0; i < WRITABLE_PLACE_COUNT; i++)
         if (allow_beneath(ruleset, writable_places[i], write) < 0)
             return -1;
-    if (*init->request.writable_mount &&
-        allow_beneath(ruleset, init->request.writable_mount, write) < 0)
+    if (*init->request->writable_mount &&
+        allow_beneath(ruleset, init->request->writable_mount, write) < 0)
         return -1;
     return (int)syscall(SYS_landlock_restrict_self, ruleset, 0);
 }
@@ -208,7 +175,7 @@ static int open_handles(struct init *init)
     init->handles.count = READY_REPORTS;
     if (handles[READY_PIDFD] < 0)
         return -1;
-    if (init->request.shares_network)
+    if (init->request->shares_network)
         return 0;
     handles[init->handles.count++] = bind_abstract(REPORT_SOCKET, SOCK_STREAM);
     init->denials = bind_abstract(DENIAL_SOCKET, SOCK_DGRAM);
@@ -217,14 +184,14 @@ static int open_handles(struct init *init)
         return -1;
     if (init->cgroups.count)
         return 0;
-    return handles[init->handles.count++] =
-               socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+    return handles[init->handles.count++] = take_fd(&init->sock_diag);
 }
 
 static int load_filter(struct init *init)
 {
-    struct sock_fprog program = {init->request.filter.length, init->request.filter.code};
-    if (init->request.filter.has_no_listener) {
+    struct sock_fprog program = {init->request->filter.length,
+                                 (struct sock_filter *)init->request->filter.code};
+    if (init->request->filter.has_no_listener) {
         if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) < 0)
             return -1;
         /* Any descriptor will do to keep the later ones in their places. */
@@ -249,10 +216,8 @@ static const struct step {
     int (*run)(struct init *init);
 } steps[] = {
     {"map the sandbox's ids", map_ids},
-    /* These three steps write to the template's /proc, which the new one then covers. */
+    /* This step writes to the template's /proc, which the new one then covers. */
     {"set the sandbox's quotas", set_quotas},
-    {"bound the TCP buffers", bound_tcp_buffers},
-    {"open the ports below 1024", open_low_ports},
     /* These two go in the outer root, where the server reads them, and are bound from there. */
     {"mount /proc", mount_proc},
     {"mount the place for shared mappings", mount_shared_mappings},
@@ -261,7 +226,6 @@ static const struct step {
     {"enter the root", root_enter},
     {"cover the host's secrets in /proc", cover_host_secrets},
     {"mount /dev/pts", mount_terminals},
-    {"raise the loopback", raise_loopback},
     {"drop privileges", drop_privileges},
     {"apply Landlock", apply_landlock}, /* It forbids mounting from here on. */
     /* Programs can reach only sockets that were made inside Landlock's scope. */

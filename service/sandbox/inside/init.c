@@ -43,15 +43,16 @@ static void tell_server(const struct init *init, const struct denial *denial)
 static void refuse_call(const struct init *init, const struct seccomp_notif *call)
 {
     unsigned number = (unsigned)call->data.nr;
-    int errnum = number < SYSCALL_NUMBERS ? init->request.filter.refusals[number] : 0;
+    int errnum = number < SYSCALL_NUMBERS ? init->request->filter.refusals[number] : 0;
     if (errnum)
         tell_server(init, &(struct denial){DENIAL_SYSCALL, call->data.nr});
     struct seccomp_notif_resp answer = {.id = call->id, .error = -(errnum ? errnum : ENOSYS)};
     (void)ioctl(init->refusals, SECCOMP_IOCTL_NOTIF_SEND, &answer);
 }
 
-static void answer_resolver(const struct init *init)
+static void answer_resolver(struct init *init)
 {
+    keeper_dismiss(init);
     static char last_ipv4_name[DNS_NAME_SIZE];
     unsigned char packet[512];
     struct sockaddr_in asker;
@@ -75,8 +76,11 @@ static void answer_resolver(const struct init *init)
     (void)sendto(init->resolver, packet, answer_size, 0, (struct sockaddr *)&asker, asker_size);
 }
 
-static void forward_denials(const struct init *init)
+static void forward_denials(struct init *init)
 {
+    if (init->tripwire >= 0 && recv(init->denials, NULL, 0, MSG_PEEK) < 0)
+        return;
+    keeper_dismiss(init);
     enum { MAX_AT_ONCE = 64 };
     struct denial denial;
     for (int i = 0; i < MAX_AT_ONCE; i++) {
@@ -157,6 +161,7 @@ static int serve_server(struct loop *loop)
     struct fds fds = {0};
     if (packet_receive(loop->init->control, &message, sizeof message, &fds, 0) < 0)
         _exit(0);
+    *loop->init->is_memory_sound = false;
     if (message.type == MESSAGE_FORK && fds.count == 2) {
         int command_socket = fork_process(loop, &fds.of[0], fds.of[1]);
         if (command_socket >= 0)
@@ -190,6 +195,7 @@ static void serve_watch(struct loop *loop, size_t slot)
 
 static void serve_discard(struct loop *loop, size_t slot)
 {
+    keeper_dismiss(loop->init);
     char ignored[16384];
     ssize_t got = read(loop->slots[slot].fd, ignored, sizeof ignored);
     if (got == 0 || (got < 0 && errno != EAGAIN))
@@ -230,7 +236,7 @@ static void reap(struct loop *loop)
     for (pid_t pid; (pid = wait4(-1, &status, WNOHANG | __WALL, &usage)) > 0;)
         for (size_t slot = FIXED_SLOTS; slot < loop->count; slot++)
             if (loop->pids[slot] == pid) {
-                if (loop->init->request.use == USE_ONE_SHOT)
+                if (loop->init->request->use == USE_ONE_SHOT)
                     kill_others();
                 report_end(loop, slot, status, &usage);
             }
@@ -250,7 +256,7 @@ static bool has_always_been_alone(const struct loop *loop, pid_t pid)
 static bool accept_exit_ahead(struct loop *loop, const struct seccomp_notif *call)
 {
     if (call->data.nr != SYS_exit_group || !loop->init->holds_calls || !loop->init->cgroups.count ||
-        loop->init->request.use != USE_ONE_SHOT || loop->count != FIXED_SLOTS + 1 ||
+        loop->init->request->use != USE_ONE_SHOT || loop->count != FIXED_SLOTS + 1 ||
         !has_always_been_alone(loop, (pid_t)call->pid))
         return false;
     report_end(loop, FIXED_SLOTS, W_EXITCODE((int)(call->data.args[0] & 0xff), 0),
@@ -258,11 +264,32 @@ static bool accept_exit_ahead(struct loop *loop, const struct seccomp_notif *cal
     return true;
 }
 
+/* The filter shows init such a call only so that the keeper is gone before the socket exists. Its
+ * arguments are numbers, which the program cannot change while it waits. */
+static bool allow_network_socket(const struct init *init, const struct seccomp_notif *call)
+{
+    const __u64 *given = call->data.args;
+    for (size_t i = 0; call->data.nr == SYS_socket && i < COUNT_OF(network_sockets); i++) {
+        const struct socket_kind *kind = &network_sockets[i];
+        if (given[0] != kind->family || (given[1] & SOCKET_TYPE_MASK) != kind->type ||
+            given[2] != kind->protocol)
+            continue;
+        struct seccomp_notif_resp answer = {call->id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
+        (void)ioctl(init->refusals, SECCOMP_IOCTL_NOTIF_SEND, &answer);
+        return true;
+    }
+    return false;
+}
+
 static void serve_call(struct loop *loop)
 {
     struct seccomp_notif call = {0};
-    if (ioctl(loop->init->refusals, SECCOMP_IOCTL_NOTIF_RECV, &call) == 0 &&
-        !accept_exit_ahead(loop, &call))
+    if (ioctl(loop->init->refusals, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0 ||
+        accept_exit_ahead(loop, &call))
+        return;
+    if (call.data.nr != SYS_exit_group)
+        keeper_dismiss(loop->init);
+    if (!allow_network_socket(loop->init, &call))
         refuse_call(loop->init, &call);
 }
 
@@ -301,6 +328,7 @@ int init_serve(struct init *init)
         add_slot(&loop, fixed[slot], 0);
 
     for (;;) {
+        *init->is_memory_sound = true;
         if (TEMP_FAILURE_RETRY(poll(loop.slots, loop.count, -1)) < 0)
             _exit(127);
         /* The server goes first, since what it said before starting a process applies to its

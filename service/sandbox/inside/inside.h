@@ -1,9 +1,10 @@
 /* This code runs in a template and in its sandboxes, on both the cold and the warm path.
  *
- *   template_serve()  PID 1 of the template: clones an init for each spawn request
- *     confine()       that init takes on every protection
- *     init_serve()    and forks a process on each request
- *       process_enter(), start_await(): it joins the cgroup, and waits for its command
+ *   template_serve()    PID 1 of the template: clones a keeper for each spawn request
+ *     keeper_serve()    holds a network namespace, and clones one init after another
+ *       confine()       that init takes on every protection
+ *       init_serve()    and forks a process on each request
+ *         process_enter(), start_await(): it joins the cgroup, and waits for its command
  *
  * A process comes back out of these calls, so that an interpreter that made them can carry on. */
 #pragma once
@@ -17,11 +18,15 @@
 /* This is what an init holds. The sockets that are not made on the host's network are then
  * -1. */
 struct init {
-    struct spawn_request request;
+    const struct spawn_request *request;
     int control;
     struct fds cgroups;
     struct fds handles; /* These go to the server, in the order of enum ready_fd. */
-    int refusals, resolver, denials;
+    int refusals, resolver, sock_diag, denials;
+    int tripwire; /* See keeper_dismiss(). It is -1 once that has been called. */
+    /* Init may be killed at any moment. While this is true, that would leave the heap and libc's
+     * locks fit for the keeper to use. */
+    volatile bool *is_memory_sound;
     bool holds_calls; /* Only a kill can wake a process from a call that init has received. */
 };
 
@@ -49,6 +54,15 @@ int root_mount(struct init *init);
 int root_show_cpus(struct init *init);
 int root_enter(struct init *init);
 
+/* Returns as template_serve() does. The last of `fds` is the keeper's own socket. */
+int keeper_serve(struct spawn_request *request, const struct fds *fds);
+/* Kills the keeper, so that the network namespace and init's memory end with this sandbox. Init
+ * must call this before it reads anything that a program made, or keeps anything off its stack. */
+void keeper_dismiss(struct init *init);
+
+/* Maps the sandbox's user and group in a new user namespace. Returns -1 and sets errno on failure.
+ */
+int map_own_ids(void);
 void confine(struct init *init);
 int init_serve(struct init *init);
 int process_enter(const struct init *init, int command_socket);

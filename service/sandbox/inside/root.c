@@ -68,10 +68,10 @@ int root_survey(void)
 static int mount_disk(struct init *init)
 {
     int context = init->handles.of[READY_DISK] = (int)syscall(SYS_fsopen, "tmpfs", FSOPEN_CLOEXEC);
-    if (context < 0 || tmpfs_configure(context, init->request.disk_bytes, FSCONFIG_CMD_CREATE) < 0)
+    if (context < 0 || tmpfs_configure(context, init->request->disk_bytes, FSCONFIG_CMD_CREATE) < 0)
         return -1;
     /* A snapshot learns from a file's time of access that it may have been written in memory. */
-    unsigned times = init->request.use == USE_SESSION ? MOUNT_ATTR_STRICTATIME : 0;
+    unsigned times = init->request->use == USE_SESSION ? MOUNT_ATTR_STRICTATIME : 0;
     auto_close int disk = (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC,
                                        MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | times);
     return disk < 0 || tree_attach(disk, OUTER_DISK) < 0 ? -1 : fchdir(disk);
@@ -135,7 +135,7 @@ int root_mount(struct init *init)
     if (mount_disk(init) < 0 || create_entries() < 0 || mount_shared_memory() < 0 ||
         bind_entries() < 0)
         return -1;
-    if (init->request.use == USE_SESSION)
+    if (init->request->use == USE_SESSION)
         return chmod(".", 0755) < 0 ? -1 : pin_entries();
     /* Landlock forbids writing there. The modes let access() say so too. */
     return chmod(".", 0555) < 0 ? -1 : chmod("home", 0555);
@@ -143,11 +143,11 @@ int root_mount(struct init *init)
 
 int root_show_cpus(struct init *init)
 {
-    if (init->request.cpus == TEMPLATE_CPUS)
+    if (init->request->cpus == TEMPLATE_CPUS)
         return 0;
     const char *directory = &CPU_DIRECTORY[1];
     if (mount("cpus", directory, "tmpfs", MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=755") < 0 ||
-        cpus_describe(directory, init->request.cpus) < 0)
+        cpus_describe(directory, init->request->cpus) < 0)
         return -1;
     return tree_restrict(AT_FDCWD, directory, 0, MOUNT_ATTR_RDONLY);
 }

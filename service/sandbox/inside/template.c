@@ -31,22 +31,10 @@ static void greet(struct bytes greeting)
         report_and_exit(TEMPLATE_FD, "greet the server", errno);
 }
 
-static pid_t clone_init(const struct spawn_request *request)
+static pid_t clone_keeper(const struct spawn_request *request)
 {
-    long flags = CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS |
-                 CLONE_NEWCGROUP | (request->shares_network ? 0 : CLONE_NEWNET);
+    long flags = CLONE_NEWUSER | (request->shares_network ? 0 : CLONE_NEWNET);
     return (pid_t)syscall(SYS_clone, flags | SIGCHLD, NULL, NULL, NULL, NULL);
-}
-
-static int become_init(struct init *init, const struct fds *fds)
-{
-    init->control = fds->of[0];
-    init->cgroups.count = fds->count - 1;
-    memcpy(init->cgroups.of, fds->of + 1, init->cgroups.count * sizeof(int));
-    if (close_others(fds) < 0)
-        report_and_exit(init->control, "close the template's descriptors", errno);
-    confine(init);
-    return init_serve(init);
 }
 
 static void spawn_uplink(const struct fds *fds)
@@ -69,25 +57,24 @@ int template_serve(struct bytes greeting)
     sigset_t all;
     (void)sigfillset(&all);
     (void)sigprocmask(SIG_SETMASK, &all, NULL);
-    (void)signal(SIGCHLD, SIG_IGN); /* The kernel then reaps each init that ends. */
+    (void)signal(SIGCHLD, SIG_IGN); /* The kernel then reaps each child that ends. */
     if (root_survey() < 0)
         report_and_exit(TEMPLATE_FD, "list the template's root", errno);
     greet(greeting);
 
-    struct init init = {.refusals = -1, .resolver = -1, .denials = -1};
+    struct spawn_request request;
     for (;;) {
         struct fds fds = {0};
-        if (packet_receive(TEMPLATE_FD, &init.request, sizeof init.request, &fds, 0) < 0 ||
-            !fds.count)
+        if (packet_receive(TEMPLATE_FD, &request, sizeof request, &fds, 0) < 0 || fds.count < 2)
             _exit(0);
-        if (init.request.is_for_uplink) {
+        if (request.is_for_uplink) {
             spawn_uplink(&fds);
             fds_close(&fds);
             continue;
         }
-        pid_t pid = clone_init(&init.request);
+        pid_t pid = clone_keeper(&request);
         if (pid == 0)
-            return become_init(&init, &fds);
+            return keeper_serve(&request, &fds);
         if (pid < 0)
             report_clone_failure(fds.of[0]);
         fds_close(&fds);

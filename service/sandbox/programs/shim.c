@@ -227,6 +227,13 @@ void *wrap_mmap(void *address, size_t size, int protection, int flags, int fd, o
     return mapped;
 }
 
+/* This call may wait for init, and a signal would then make it fail, which no program expects. */
+EXPORTED int wrap_socket(int family, int type, int protocol) __asm__("socket");
+int wrap_socket(int family, int type, int protocol)
+{
+    return (int)TEMP_FAILURE_RETRY(syscall(SYS_socket, family, type, protocol));
+}
+
 /* The wrappers have names of their own and take libc's only as symbols, since libc declares these
  * functions in ways that differ between its versions. */
 /* clang-format off */
