@@ -1612,6 +1612,25 @@ components:
           type: [boolean, "null"]
           description: Each printed line is streamed at once, and survives a crash. It slows heavy printing, so it is off by default in a batch.
           default: true
+        stderr_to_stdout:
+          type: [boolean, "null"]
+          description: The program's standard error goes into its standard output, as with `2>&1`. A session's call refuses it.
+          default: false
+        raw_output:
+          type: [boolean, "null"]
+          description: Output that is not UTF-8 is also returned as `stdout_base64` or `stderr_base64`. A session's call refuses it.
+          default: false
+        compile_output:
+          type: [boolean, "null"]
+          description: What a compiler that succeeds prints, such as warnings, is returned as `compile_output`. A session's call refuses it.
+          default: false
+        main_file:
+          type: [string, "null"]
+          description: The name under which `code` is saved, in place of the language's own. A session's call refuses it.
+          pattern: "^[A-Za-z0-9_][A-Za-z0-9_.-]{0,254}$"
+        compile_script:
+          type: [string, "null"]
+          description: With `bash`, one of `files` that ends in `.sh`. It runs first, as a compiler does, and `code` finds the files that it made. A session's call refuses it.
         inline_bytes:
           type: [integer, "null"]
           description: Output files include their `content` up to this many bytes in total. The rest are listed without it.
@@ -1862,6 +1881,14 @@ components:
           description: What the program wrote, however it ended. Bytes that are not UTF-8 become U+FFFD.
         stderr:
           type: string
+        stdout_base64:
+          type: string
+          description: With `raw_output`, the first `output_bytes` of standard output. It is absent if those are UTF-8.
+        stderr_base64:
+          type: string
+        compile_output:
+          type: string
+          description: With `compile_output`, what the compiler printed although it succeeded. It is absent if that is nothing.
         results:
           type: array
           description: Rich values such as plots. Each maps media types to content, which for an image is base64.

@@ -5,12 +5,14 @@
 #include "exec/watch.h"
 #include "sandbox/layout.h"
 
-static int start(struct ready_sandbox *ready, struct command_line *command, bool line_buffered,
-                 struct error *err)
+static int start(struct ready_sandbox *ready, struct command_line *command,
+                 const struct execution *execution, struct error *err)
 {
-    if (line_buffered)
+    if (execution->line_buffered)
         streams_buffer_by_lines(ready->streams, &command->env);
     memcpy(command->streams, ready->streams->theirs, sizeof command->streams);
+    if (execution->stderr_to_stdout)
+        command->streams[STDERR_FILENO] = command->streams[STDOUT_FILENO];
     return process_start(ready->process, command, err);
 }
 
@@ -23,7 +25,7 @@ int execute_ahead(struct ready_sandbox *ready, struct command_line *command, str
     sandbox_set_in_use(ready->sandbox, false); /* It has its limits, but still waits for a job. */
     ready->is_prestarted = true;
     command->extra_fd = theirs;
-    return start(ready, command, true, err);
+    return start(ready, command, &(struct execution){.line_buffered = true}, err);
 }
 
 static void release_prestarted(const struct ready_sandbox *ready,
@@ -43,7 +45,7 @@ static int release_process(struct ready_sandbox *ready, struct command_line *com
     if (r >= 0 && ready->is_prestarted)
         release_prestarted(ready, command, execution->line_buffered);
     else if (r >= 0)
-        r = start(ready, command, execution->line_buffered, err);
+        r = start(ready, command, execution, err);
     streams_close_theirs(ready->streams);
     return r;
 }
@@ -69,6 +71,7 @@ void execute(struct ready_sandbox *ready, struct command_line *command,
         .tools = tools,
         .limits = execution->limits,
         .expectation = execution->expectation,
+        .raw_output = execution->raw_output,
         .env = &command->env,
         .stop = stop_for_good,
         .observer = execution->observer,

@@ -11,6 +11,7 @@ struct execution {
     const struct run_observer *observer;   /* It may be NULL. */
     const struct tool_runner *tools;       /* It may be NULL too. */
     const struct expectation *expectation; /* So may this. */
+    bool stderr_to_stdout, raw_output;
 };
 
 /* Gives the command its streams, runs it, and fills an initialised outcome except for its

@@ -27,6 +27,8 @@ const char *const status_names[STATUS_COUNT + 1] = {
 
 const char *const stream_names[STREAM_COUNT + 1] = {"stdout", "stderr", NULL};
 
+const char *const extra_names[EXTRA_COUNT] = {"stdout_base64", "stderr_base64", "compile_output"};
+
 void run_error_free(struct run_error *error)
 {
     free(error->exception);
@@ -61,6 +63,8 @@ void outcome_free(struct outcome *outcome)
 {
     for (int stream = 0; stream < STREAM_COUNT; stream++)
         buffer_free(&outcome->output[stream]);
+    for (int extra = 0; extra < EXTRA_COUNT; extra++)
+        buffer_free(&outcome->extras[extra]);
     for (size_t i = 0; i < outcome->file_count; i++) {
         free(outcome->files[i].path);
         buffer_free(&outcome->files[i].content);

@@ -30,6 +30,11 @@ extern const char *const status_names[STATUS_COUNT + 1]; /* It ends with NULL. *
 enum stream { STREAM_STDOUT, STREAM_STDERR, STREAM_COUNT };
 extern const char *const stream_names[STREAM_COUNT + 1]; /* It ends with NULL. */
 
+/* Output that is kept only on request. The first two are a stream's bytes, if they are not UTF-8.
+ * The third is what a compiler that succeeded has printed. */
+enum extra { EXTRA_STDOUT, EXTRA_STDERR, EXTRA_COMPILER, EXTRA_COUNT };
+extern const char *const extra_names[EXTRA_COUNT];
+
 enum { NO_EXIT_CODE = -1 };
 
 struct usage {
@@ -81,6 +86,7 @@ struct outcome {
     int signal;                         /* It is 0 unless a signal ended the program. */
     struct buffer output[STREAM_COUNT]; /* Each is valid UTF-8. */
     bool truncated[STREAM_COUNT];
+    struct buffer extras[EXTRA_COUNT];
     bool output_matches; /* All of stdout was compared, and is as expected. */
     struct mismatch mismatch;
     struct run_error error; /* It is zero if the run has succeeded. */

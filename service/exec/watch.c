@@ -98,6 +98,9 @@ static void take_output(struct watcher *watcher, enum stream stream, struct byte
 {
     if (stream == STREAM_STDOUT && is_graded(watcher))
         comparison_add(&watcher->comparison, output);
+    struct buffer *raw = &watcher->outcome->extras[stream];
+    if (watcher->spec->raw_output)
+        buffer_add(raw, output.data, MIN(output.size, watcher->captures[stream].limit - raw->size));
     stream_out(watcher, stream, capture_add(&watcher->captures[stream], output));
 }
 
@@ -454,6 +457,10 @@ static void finish_output(struct watcher *watcher, enum stream stream)
     stream_out(watcher, stream, (struct bytes){text.data + streamed, added});
     watcher->outcome->output[stream] = capture->text;
     watcher->outcome->truncated[stream] = capture->truncated;
+    struct bytes raw = buffer_bytes(&watcher->outcome->extras[stream]);
+    raw.size = capture->truncated ? utf8_whole_size(raw) : raw.size;
+    if (utf8_is_valid(raw))
+        buffer_free(&watcher->outcome->extras[stream]);
 }
 
 /* An editor may have added either to a file of answers, and neither shows when it is printed. */

@@ -45,6 +45,7 @@ struct watch_spec {
     struct tool_server *tools; /* It may be NULL. The watch stops it. */
     const struct limits *limits;
     const struct expectation *expectation; /* It may be NULL. */
+    bool raw_output; /* A stream that is not UTF-8 is also kept as it is, in `extras`. */
     /* Secrets among these variables are masked in denials. Either list may be NULL. */
     const struct strings *env, *session_env;
     struct stop_policy stop;

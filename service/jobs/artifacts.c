@@ -23,6 +23,8 @@ json_t *artifacts_layout(const struct job *job)
     json_t *layout = json_object();
     for (int stream = 0; stream < STREAM_COUNT; stream++)
         set_size(layout, stream_names[stream], outcome->output[stream].size);
+    for (int extra = 0; extra < EXTRA_COUNT; extra++)
+        set_size(layout, extra_names[extra], outcome->extras[extra].size);
     size_t errors = outcome->output[STREAM_STDERR].size;
     set_size(layout, "traceback", errors - MIN(job->traceback_start, errors));
     if (outcome->file_count)
@@ -55,6 +57,8 @@ void artifacts_pack(struct job *job)
     struct buffer *inlined = &job->artifacts[ARTIFACT_INLINE];
     for (int stream = 0; stream < STREAM_COUNT; stream++)
         move_to_end(inlined, &outcome->output[stream]);
+    for (int extra = 0; extra < EXTRA_COUNT; extra++)
+        move_to_end(inlined, &outcome->extras[extra]);
     if (json_array_size(outcome->results)) {
         size_t start = inlined->size;
         json_add_to(inlined, outcome->results, 0);
@@ -70,9 +74,17 @@ int64_t artifacts_size(const struct job *job)
     return (int64_t)(job->artifacts[ARTIFACT_INLINE].size + job->artifacts[ARTIFACT_DOWNLOAD].size);
 }
 
+static size_t extra_offset(const struct job *job, int extra)
+{
+    size_t offset = size_at(job->layout, "stdout") + size_at(job->layout, "stderr");
+    for (int earlier = 0; earlier < extra; earlier++)
+        offset += size_at(job->layout, extra_names[earlier]);
+    return offset;
+}
+
 static size_t output_size(const struct job *job)
 {
-    return size_at(job->layout, "stdout") + size_at(job->layout, "stderr");
+    return extra_offset(job, EXTRA_COUNT);
 }
 
 size_t artifacts_traceback_start(const struct job *job)
@@ -130,6 +142,11 @@ struct bytes artifacts_output(const struct job *job, enum stream stream)
 {
     size_t offset = stream == STREAM_STDOUT ? 0 : size_at(job->layout, "stdout");
     return inline_part(job, offset, size_at(job->layout, stream_names[stream]));
+}
+
+struct bytes artifacts_extra(const struct job *job, enum extra extra)
+{
+    return inline_part(job, extra_offset(job, extra), size_at(job->layout, extra_names[extra]));
 }
 
 struct bytes artifacts_streamed(const struct job *job, enum stream stream)

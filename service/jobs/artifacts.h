@@ -1,12 +1,12 @@
 /* An ended job's artifacts are its output, results and files. They are packed into two byte
  * strings, which have the same form in memory as on disk:
  *
- *     ARTIFACT_INLINE holds stdout, stderr, the results as JSON, and then each inlined file.
- *     ARTIFACT_DOWNLOAD holds each other file, and is read only for a download.
+ *     ARTIFACT_INLINE holds stdout, stderr, the extras, the results as JSON, and then each inlined
+ * file. ARTIFACT_DOWNLOAD holds each other file, and is read only for a download.
  *
  * The job's summary has the sizes of the files. Its layout has the other sizes, where a missing
  * member means 0: {"stdout", "stderr", "traceback", "results", "inline_bytes", "streamed": [N, N],
- * "switches"}. The traceback is the end of stderr. */
+ * "switches"}, and each extra by its name. The traceback is the end of stderr. */
 #pragma once
 
 #include "jobs/job.h"
@@ -27,9 +27,10 @@ size_t artifacts_traceback_start(const struct job *job);
 void artifacts_count(struct job *job);
 /* Frees the inline part of a stored job. */
 void artifacts_unload(struct job *job);
-/* Reads the inline part from the store unless it is in memory. The next three functions need it. */
+/* Reads the inline part from the store unless it is in memory. The next four functions need it. */
 int artifacts_load(struct job *job, struct error *err);
 struct bytes artifacts_output(const struct job *job, enum stream stream);
+struct bytes artifacts_extra(const struct job *job, enum extra extra);
 /* Returns the part of that output which is sent as events. */
 struct bytes artifacts_streamed(const struct job *job, enum stream stream);
 /* Returns a new reference to an array. */

@@ -41,6 +41,39 @@ static int stop_fd = -1; /* This becomes readable when the service stops. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int64_t in_progress[MAX_IN_PROGRESS]; /* Each is a job's number, or 0. */
 
+static struct callback_format *formats; /* Constructors fill this list before main() runs. */
+
+void callback_format_register(struct callback_format *format)
+{
+    format->next = formats;
+    formats = format;
+}
+
+/* Returns NULL for a callback in the service's own form. */
+static const struct callback_format *format_of(const struct job *job)
+{
+    struct bytes protocol = json_bytes(json_member(job->metadata, "protocol"));
+    const struct callback_format *format = formats;
+    while (format && !bytes_equal(protocol, bytes_of(format->protocol)))
+        format = format->next;
+    return format;
+}
+
+static int send_in_format(struct job *job, const struct callback_format *format, const char *url,
+                          struct webhook_reply *ret, struct error *err)
+{
+    json_auto_t *described = NULL;
+    int r = format->describe(job, &described, err);
+    if (r < 0)
+        return r;
+    auto_buffer struct buffer body = {0};
+    json_add_to(&body, described, 0);
+    json_decref(TAKE(described));
+    const struct webhook webhook = {url,     NULL,           job->id,           buffer_bytes(&body),
+                                    stop_fd, format->method, format->timeout_ms};
+    return webhook_send(&webhook, ret, err);
+}
+
 static int post(struct job *job, const struct caller *viewer, const char *url,
                 struct webhook_reply *ret, struct error *err)
 {
@@ -85,15 +118,21 @@ static int attempt(struct job *job, struct error *err)
     struct webhook_reply reply = {0};
     struct error why;
     bool has_key = keys_find_owner(job->caller.owner, &viewer, NULL);
-    r = has_key ? post(job, &viewer, callback.url, &reply, &why)
-                : fail(&why, EACCES, "the job's API key has been revoked");
+    const struct callback_format *format = format_of(job);
+    if (!has_key)
+        r = fail(&why, EACCES, "the job's API key has been revoked");
+    else if (format)
+        r = send_in_format(job, format, callback.url, &reply, &why);
+    else
+        r = post(job, &viewer, callback.url, &reply, &why);
     if (r < 0 && !dispatcher.is_running)
         return 0;
 
     struct callback_progress next = {CALLBACK_DELIVERED, callback.progress.attempts + 1};
     if (r >= 0) {
         metric_add(&attempts, RESULT_DELIVERED, 1);
-    } else if (!has_key || reply.status == HTTP_GONE || next.attempts >= MAX_ATTEMPTS) {
+    } else if (!has_key || reply.status == HTTP_GONE ||
+               next.attempts >= (format ? format->max_attempts : MAX_ATTEMPTS)) {
         next.status = CALLBACK_FAILED;
         metric_add(&attempts, RESULT_FAILED, 1);
         log_warning("the callback of %s is given up: %s", job->id, why.message);

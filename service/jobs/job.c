@@ -44,6 +44,30 @@ int64_t job_number_of(const char *id)
     return strspn(digits, "0123456789abcdef") == NUMBER_DIGITS ? strtoll(digits, NULL, 16) : 0;
 }
 
+/* Each x is the next digit of the id, so the number comes first here too. */
+static const char uuid_pattern[] = "xxxxxxxx-xxxx-4xxx-8xxx-xxxxxxxxxxxx";
+
+struct uuid job_uuid(const struct job *job)
+{
+    const char *digit = job->id + MAX(strlen(job->id), ID_DIGITS) - ID_DIGITS;
+    struct uuid uuid;
+    for (size_t i = 0; i < sizeof uuid_pattern; i++)
+        uuid.text[i] = *(uuid_pattern[i] == 'x' ? digit++ : &uuid_pattern[i]);
+    return uuid;
+}
+
+int64_t job_number_of_uuid(const char *uuid)
+{
+    if (strlen(uuid) != strlen(uuid_pattern))
+        return 0;
+    char digits[ID_DIGITS + 1] = {0};
+    memset(digits, '0', ID_DIGITS);
+    for (size_t i = 0, count = 0; uuid[i]; i++)
+        if (uuid_pattern[i] == 'x')
+            digits[count++] = uuid[i];
+    return job_number_of(digits);
+}
+
 static void make_id(int64_t number, char id[ID_SIZE])
 {
     char digits[NUMBER_DIGITS + 1];
@@ -176,6 +200,17 @@ void job_release(struct job *job)
 const char *job_id(const struct job *job)
 {
     return job->id;
+}
+
+enum status job_status(struct job *job)
+{
+    LOCK(&job->lock);
+    return job->ended ? job->outcome.status : job->status;
+}
+
+const json_t *job_metadata(const struct job *job)
+{
+    return job->metadata;
 }
 
 const struct caller *job_caller(const struct job *job)
@@ -390,5 +425,14 @@ size_t registry_select(bool (*wanted)(const struct job *job, const void *context
     for (; job && count < max; job = TAILQ_NEXT(job, in_registry))
         if (wanted(job, context))
             found[count++] = job_retain(job);
+    return count;
+}
+
+size_t jobs_count(const struct caller *caller, enum status status)
+{
+    LOCK(&registry_lock);
+    size_t count = 0;
+    for (struct job *job = TAILQ_FIRST(&newest_first); job; job = TAILQ_NEXT(job, in_registry))
+        count += job->status == status && caller_may_see(caller, job->caller.owner);
     return count;
 }

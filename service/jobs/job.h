@@ -112,6 +112,7 @@ int64_t job_numbers_take(size_t count);
 void job_numbers_start_after(int64_t last);
 /* 0 for what is no job's id. */
 int64_t job_number_of(const char *id);
+int64_t job_number_of_uuid(const char *uuid);
 
 /* A job that has nothing but one reference. */
 struct job *job_allocate(int64_t number);

@@ -76,6 +76,9 @@ int jobs_execute(const struct submission *submission, const struct hangup *hangu
 
 /* ERROR_NOT_FOUND for another owner's, too. */
 int jobs_find(const struct caller *caller, const char *id, struct job **ret, struct error *err);
+/* Does the same with a job_uuid(). */
+int jobs_find_by_uuid(const struct caller *caller, const char *uuid, struct job **ret,
+                      struct error *err);
 /* NULL is fine. */
 void job_release(struct job *job);
 
@@ -86,6 +89,14 @@ static inline void job_release_at(struct job **job)
 #define auto_job __attribute__((cleanup(job_release_at)))
 
 const char *job_id(const struct job *job);
+/* Most of the id's digits in the form of a version 4 UUID, for protocols that want one. */
+struct uuid {
+    char text[37];
+};
+struct uuid job_uuid(const struct job *job);
+enum status job_status(struct job *job);
+/* The caller's labels, which are borrowed from the job, or NULL. */
+const json_t *job_metadata(const struct job *job);
 /* Who submitted it. A job that was read from the store knows only the owner. */
 const struct caller *job_caller(const struct job *job);
 int64_t job_created_at(const struct job *job);
@@ -116,6 +127,17 @@ int job_read_request(struct job *job, json_t **ret, struct error *err);
 
 /* How far its callback has got, as the API shows it. ERROR_NOT_FOUND if it has none. */
 int job_callback_view(struct job *job, json_t **ret, struct error *err);
+
+/* Another protocol's form of callback, for the jobs whose `metadata.protocol` names it. Any HTTP
+ * answer counts as a delivery. */
+struct callback_format {
+    const char *protocol, *method;
+    int64_t max_attempts, timeout_ms;
+    int (*describe)(struct job *job, json_t **ret, struct error *err);
+    struct callback_format *next;
+};
+/* Call it from a constructor. */
+void callback_format_register(struct callback_format *format);
 
 /* An output file as it was when the job ended: `size` bytes of `fd` from `offset`. */
 struct job_file {
@@ -156,3 +178,6 @@ struct job_filter {
 /* A page of jobs, live and stored, without output, results or file contents. */
 int jobs_list(const struct caller *caller, const struct job_filter *filter, struct page page,
               json_t **ret, struct error *err);
+
+/* Counts the caller's jobs that are STATUS_QUEUED, or STATUS_RUNNING. */
+size_t jobs_count(const struct caller *caller, enum status status);

@@ -40,6 +40,10 @@ struct job_result {
     struct warnings warnings;
     struct usage usage;
     int64_t compile_us;
+    struct bytes extras[EXTRA_COUNT];
+
+    bool passed; /* It succeeded, with the expected output if it has one. */
+    int64_t finished_at;
 
     /* This is the end of stderr, if a session's interpreter has sent a traceback. */
     struct bytes traceback;

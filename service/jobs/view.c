@@ -1,6 +1,7 @@
 /* Finding a job, and reading its view, its result, its request and its files. */
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/json.h"
 #include "base/media.h"
 #include "base/secret_variables.h"
@@ -18,6 +19,20 @@ int jobs_find(const struct caller *caller, const char *id, struct job **ret, str
         return r;
     if (!job || strcmp(job->id, id) != 0 || !caller_may_see(caller, job->caller.owner))
         return refuse(err, ERROR_NOT_FOUND, "there is no job \"%s\", or it is no longer kept", id);
+    *ret = TAKE(job);
+    return 0;
+}
+
+int jobs_find_by_uuid(const struct caller *caller, const char *uuid, struct job **ret,
+                      struct error *err)
+{
+    auto_job struct job *job = NULL;
+    int r = records_open(job_number_of_uuid(uuid), &job, err);
+    if (r < 0 && err->kind != ERROR_NOT_FOUND)
+        return r;
+    if (!job || !secrets_equal(job_uuid(job).text, uuid) ||
+        !caller_may_see(caller, job->caller.owner))
+        return refuse(err, ERROR_NOT_FOUND, "there is no such job, or it is no longer kept");
     *ret = TAKE(job);
     return 0;
 }
@@ -67,6 +82,13 @@ static void add_output(json_t *view, const struct job *job)
         /* It is UTF-8 already, and a running job cannot print while its lock is held. */
         (void)json_object_set_new_nocheck(view, stream_names[stream],
                                           json_stringn_nocheck(text.data, text.size));
+    }
+    for (int extra = 0; job->ended && extra < EXTRA_COUNT; extra++) {
+        struct bytes content = artifacts_extra(job, extra);
+        if (content.size)
+            (void)json_object_set_new(view, extra_names[extra],
+                                      extra == EXTRA_COMPILER ? json_of_bytes(content)
+                                                              : json_of_base64(content));
     }
 }
 
@@ -169,8 +191,13 @@ int job_result(struct job *job, struct job_result *ret, struct error *err)
         .warnings = outcome->warnings,
         .usage = outcome->usage,
         .compile_us = outcome->compile_us,
+        .passed = job_has_passed(job),
         .traceback = bytes_after(errors, artifacts_traceback_start(job)),
     };
+    for (int extra = 0; extra < EXTRA_COUNT; extra++)
+        ret->extras[extra] = artifacts_extra(job, extra);
+    (void)parse_timestamp(json_bytes(json_member(job->summary, "finished_at")).data,
+                          &ret->finished_at);
     set_results(ret, artifacts_results(job));
     set_files(ret, job);
     set_findings(ret, json_member(job->summary, "analysis"));

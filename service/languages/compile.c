@@ -28,8 +28,8 @@ enum { MAX_CACHED_BUILDS = 512, MAX_CACHED_BYTES = 64 * MIB, CANCEL_CHECK_MS = 5
 /* What a compiler came to. */
 struct result {
     int exit_code;
-    /* After a success, a path, a mode and the content of each output file, in base/wire.h's form.
-     * After a failure, the compiler's messages. */
+    /* After a success, the compiler's messages and then a path, a mode and the content of each
+     * output file, in base/wire.h's form. After a failure, only the messages. */
     struct buffer content;
     bool is_transient; /* It is due to a limit, which the next request may raise, so is not cached.
                         */
@@ -65,6 +65,8 @@ static void cache_key(const struct program *program, const struct input_file *fi
     fingerprint_add(&fingerprint, bytes_of(program->owner ? program->owner : ""));
     fingerprint_add(&fingerprint, bytes_of(program->language->name));
     fingerprint_add_strings(&fingerprint, &program->compile_args);
+    fingerprint_add(&fingerprint, bytes_of(program->main_file ? program->main_file : ""));
+    fingerprint_add(&fingerprint, bytes_of(program->compile_script ? program->compile_script : ""));
     for (size_t i = 0; i < file_count; i++) {
         fingerprint_add(&fingerprint, bytes_of(files[i].path));
         fingerprint_add(&fingerprint, files[i].content);
@@ -218,7 +220,9 @@ static bool collect_executable(const struct sandbox *sandbox, const char *name, 
 static struct build unpack(struct buffer content)
 {
     struct build build = {.content = content};
-    for (struct wire_reader reader = {buffer_bytes(&content)}; reader.rest.size;) {
+    struct wire_reader reader = {buffer_bytes(&content)};
+    build.messages = wire_read(&reader);
+    while (reader.rest.size) {
         struct input_file file = {.path = wire_read_text(&reader)};
         file.is_executable = wire_read_integer(&reader) & S_IXUSR;
         file.content = wire_read(&reader);
@@ -293,11 +297,15 @@ static bool run_compiler(const struct program *program, const struct input_file 
         outcome_fail(outcome, ran.status, "%s", ran.error.message.data);
         return false;
     }
+    /* Some compilers print their messages to standard output. */
+    auto_buffer struct buffer messages = {0};
+    for (int stream = 0; stream < STREAM_COUNT; stream++)
+        buffer_add(&messages, ran.output[stream].data, ran.output[stream].size);
+    if (ran.status == STATUS_SUCCEEDED)
+        wire_add(&result->content, buffer_bytes(&messages));
     if (ran.status != STATUS_SUCCEEDED) {
         result->exit_code = ran.exit_code ? ran.exit_code : 1;
-        /* Some compilers print their messages to standard output. */
-        for (int stream = 0; stream < STREAM_COUNT; stream++)
-            buffer_add(&result->content, ran.output[stream].data, ran.output[stream].size);
+        buffer_add(&result->content, messages.data, messages.size);
         bool lacked_memory =
             ran.status == STATUS_MEMORY_LIMIT || runtime_ran_out_of_memory(language, &ran);
         if (lacked_memory || ran.status == STATUS_TIMEOUT)

@@ -5,6 +5,7 @@
 #include "languages/run.h"
 
 struct build {
+    struct bytes messages; /* The compiler printed these, such as warnings. */
     /* Either the language's one `executable`, or every file that the compiler made or changed in
      * /workspace and /tmp. */
     struct input_file *files;

@@ -172,7 +172,7 @@ bool language_confirm(const struct language *language)
 }
 
 /* Until a probe has succeeded, another thread's may be writing the version. */
-static const char *language_version(const struct language *language)
+const char *language_version(const struct language *language)
 {
     return language->installation.is_probed ? language->installation.version : "unknown";
 }

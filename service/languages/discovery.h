@@ -12,6 +12,8 @@ void languages_locate(void);
 void languages_probe_essential(void);
 /* Probes a language if that is still to do, and returns whether it is installed. */
 bool language_confirm(const struct language *language);
+/* Returns "unknown" until the language has been probed. */
+const char *language_version(const struct language *language);
 
 /* Returns [{"name", "version", "aliases"}] for those that are installed. */
 json_t *languages_describe(void);

@@ -26,7 +26,7 @@ const char *const command_form_names[] = {"first",         "second", "all",
                                           "all_but_first", "joined", NULL};
 static const char *const entry_point_names[] = {"none", "java", NULL};
 static const char *const standard_library_names[] = {"none", "go", NULL};
-static const char *const protocol_names[] = {"dify", "sandbox_fusion", NULL};
+static const char *const protocol_names[] = {"dify", "judge0", "sandbox_fusion", NULL};
 
 static struct language *languages;
 

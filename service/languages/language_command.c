@@ -84,7 +84,8 @@ static void add_program_word(const struct program *program, const char *word,
     else if (strcmp(word, "{main_class}") == 0)
         strings_add_owned(argv, java_main_class(program));
     else
-        strings_add_owned(argv, fill_numbers(word, limits, has_large_stack(program)));
+        strings_add_owned(
+            argv, fill_numbers(sources_rename(program, word), limits, has_large_stack(program)));
 }
 
 /* Some compilers refuse an option that is given twice, so "--edition=2021" yields to the caller's.
@@ -105,6 +106,11 @@ void language_add_compile_command(const struct program *program, const struct li
 {
     static const char placeholder[] = "{compile_args}";
     const struct strings *words = &program->language->compile;
+    if (program->compile_script) {
+        strings_add(argv, language_tool(program->language));
+        strings_add_owned(argv, xformat("./%s", program->compile_script));
+        return;
+    }
     for (size_t i = 0; i < words->count; i++) {
         if (strcmp(words->items[i], placeholder) == 0)
             strings_add_all(argv, &program->compile_args);
@@ -145,7 +151,8 @@ void language_describe_command(const struct program *program, bool is_warm,
         command->stack_bytes = program->limits.of[LIMIT_MEMORY_MB] * MIB;
 
     if (language->warm_start == WARM_START_PYTHON)
-        python_site_set_command(program->site, is_warm, language->file, command);
+        python_site_set_command(program->site, is_warm, sources_rename(program, language->file),
+                                command);
     else if (language->warm_start == WARM_START_NODE)
         node_set_command(program, command);
     else

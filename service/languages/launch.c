@@ -19,7 +19,8 @@ static int take_sandbox(const struct launch *spec, bool may_be_prestarted,
     limits.of[LIMIT_DISK_MB] += spec->extra_disk_mb;
     if (may_be_prestarted && node_can_be_prestarted(program))
         return node_take_prestarted(program, &limits, ret, err);
-    bool is_python = program->language->warm_start == WARM_START_PYTHON;
+    /* A warm Python has been started for main.py. */
+    bool is_python = program->language->warm_start == WARM_START_PYTHON && !program->main_file;
     return python_site_take_unchecked(program->site,
                                       is_python ? preload_for(program) : PRELOAD_NONE,
                                       program->files, program->file_count, &limits, ret, err);

@@ -1,4 +1,5 @@
 #include "languages/node.h"
+#include "languages/sources.h"
 
 #include <inttypes.h>
 #include <poll.h>
@@ -37,7 +38,7 @@ void node_set_command(const struct program *program, struct command_line *comman
     if (needs_internals(program->language))
         strings_add(&command->argv, "--expose-internals");
     for (size_t i = 1; i < words.count; i++)
-        strings_add(&command->argv, words.items[i]);
+        strings_add(&command->argv, sources_rename(program, words.items[i]));
 }
 
 void node_set_session_command(const struct language *language, const struct limits *limits,
@@ -152,6 +153,7 @@ bool node_can_be_prestarted(const struct program *program)
     const int64_t *given = program->limits.of, *expected = entry->expected.limits.of;
     /* These two limits went into the command. The others can change in a running sandbox. */
     return !program->site && !program->args.count && !program->env.count && !program->large_stack &&
+           !program->main_file && !program->stderr_to_stdout &&
            given[LIMIT_MEMORY_MB] == expected[LIMIT_MEMORY_MB] &&
            given[LIMIT_PROCESSES] == expected[LIMIT_PROCESSES] && !has_package_file(program);
 }

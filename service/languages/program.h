@@ -25,8 +25,17 @@ struct program {
     struct network_access network;
     json_t *tools; /* These are the functions that its caller runs for it, or NULL. */
     bool line_buffered;
+    bool stderr_to_stdout;
+    bool raw_output, compile_output; /* These ask for the outcome's `extras`. */
+    const char *main_file;           /* NULL leaves the name of the code's file to the language. */
+    const char *compile_script; /* This input file is run in place of a compiler. It may be NULL. */
     bool is_session_call;
     bool large_stack;         /* The stack may grow to the memory limit, whatever the language. */
     struct python_site *site; /* NULL means the service's own Python. */
     const char *owner;        /* Builds are shared only among the programs of one owner. */
 };
+
+static inline bool program_is_compiled(const struct program *program)
+{
+    return program->language->compile.count || program->compile_script;
+}

@@ -24,6 +24,7 @@ struct inputs {
     struct buffer main_text;
     struct strings storage;
     struct build build;
+    struct buffer compile_output;
     struct input_file *files; /* Sorted by path. */
     size_t count;
     int executable_fd;
@@ -50,6 +51,7 @@ static struct inputs gather_inputs(const struct program *program)
 static void free_inputs(struct inputs *inputs)
 {
     buffer_free(&inputs->main_text);
+    buffer_free(&inputs->compile_output);
     strings_free(&inputs->storage);
     build_free(&inputs->build);
     free(inputs->files);
@@ -79,6 +81,9 @@ static bool add_build(const struct program *program, const struct run_observer *
 {
     if (!compile(program, inputs->files, inputs->count, observer, &inputs->build, outcome))
         return false;
+    struct bytes messages = inputs->build.messages;
+    if (program->compile_output)
+        buffer_add(&inputs->compile_output, messages.data, messages.size);
     if (observer->memory_need)
         observer->memory_need(observer->context, program->limits.of[LIMIT_MEMORY_MB] * MIB);
     if (!program->language->executable) {
@@ -116,12 +121,16 @@ static void run_in_sandbox(const struct program *program, struct inputs *inputs,
         .file_count = inputs->count,
         .extra_disk_mb = inputs->build_mb,
         .execution = {program->input, program->line_buffered, &program->limits, observer,
-                      observer ? observer->tools : NULL, &program->expectation},
+                      observer ? observer->tools : NULL, .expectation = &program->expectation,
+                      .stderr_to_stdout = program->stderr_to_stdout,
+                      .raw_output = program->raw_output},
     };
     int64_t compile_us = outcome->compile_us;
     auto_ready_sandbox struct ready_sandbox ready = {0};
     launch(&spec, &ready, outcome);
     outcome->compile_us = compile_us;
+    outcome->extras[EXTRA_COMPILER] = inputs->compile_output;
+    inputs->compile_output = (struct buffer){0};
     if (!ready.sandbox)
         return;
     metric_add(&starts, ready.is_warm || ready.is_prestarted ? START_WARM : START_COLD, 1);
@@ -135,7 +144,7 @@ void run_program(const struct program *program, const struct run_observer *obser
                  struct outcome *outcome)
 {
     __attribute__((cleanup(free_inputs))) struct inputs inputs = gather_inputs(program);
-    if (!program->language->compile.count || add_build(program, observer, &inputs, outcome))
+    if (!program_is_compiled(program) || add_build(program, observer, &inputs, outcome))
         run_in_sandbox(program, &inputs, observer, outcome);
     if (outcome->status == STATUS_INTERRUPTED)
         log_error("%s", outcome->error.message.data);
@@ -144,5 +153,5 @@ void run_program(const struct program *program, const struct run_observer *obser
 int64_t run_memory_need(const struct program *program)
 {
     int64_t own_mb = program->limits.of[LIMIT_MEMORY_MB];
-    return MAX(own_mb, program->language->compile.count ? compile_memory_mb(own_mb) : 0) * MIB;
+    return MAX(own_mb, program_is_compiled(program) ? compile_memory_mb(own_mb) : 0) * MIB;
 }

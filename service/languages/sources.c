@@ -10,8 +10,15 @@
 char *sources_main_file(const struct program *program)
 {
     const struct language *language = program->language;
+    if (program->main_file)
+        return xstrdup(program->main_file);
     return language->entry_point == ENTRY_POINT_JAVA ? java_file_name(program)
                                                      : xstrdup(language->file);
+}
+
+const char *sources_rename(const struct program *program, const char *word)
+{
+    return program->main_file && !strcmp(word, program->language->file) ? program->main_file : word;
 }
 
 bool sources_include(const struct language *language, const char *path)

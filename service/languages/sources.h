@@ -5,6 +5,8 @@
 
 /* Returns the name of the file in /workspace that the code goes to. The caller frees it. */
 char *sources_main_file(const struct program *program);
+/* Returns a word of the language's commands, with the program's `main_file` for the language's. */
+const char *sources_rename(const struct program *program, const char *word);
 /* Tells whether an input file's path matches the language's `sources`. */
 bool sources_include(const struct language *language, const char *path);
 /* Appends the main file's name, and then the paths of the input files that match the language's

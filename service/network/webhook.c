@@ -187,7 +187,9 @@ int webhook_send(const struct webhook *webhook, struct webhook_reply *ret, struc
     (void)curl_easy_setopt(handle, CURLOPT_HTTPHEADER, headers);
     (void)curl_easy_setopt(handle, CURLOPT_POSTFIELDS, webhook->body.data);
     (void)curl_easy_setopt(handle, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)webhook->body.size);
-    (void)curl_easy_setopt(handle, CURLOPT_TIMEOUT_MS, (long)TIMEOUT_MS);
+    (void)curl_easy_setopt(handle, CURLOPT_CUSTOMREQUEST, webhook->method);
+    (void)curl_easy_setopt(handle, CURLOPT_TIMEOUT_MS,
+                           (long)(webhook->timeout_ms ? webhook->timeout_ms : TIMEOUT_MS));
     (void)curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, refuse_body);
     CURLcode code = perform_until_cancelled(multi, handle, webhook->cancel_fd, NULL, NULL);
 

@@ -21,6 +21,8 @@ struct webhook {
     const char *id;     /* It is the same for every attempt, so that a receiver can drop repeats. */
     struct bytes body;  /* This is JSON. */
     int cancel_fd;      /* The request is given up when this becomes readable. */
+    const char *method; /* NULL means POST. */
+    int64_t timeout_ms; /* 0 means 20 seconds. */
 };
 
 struct webhook_reply {

@@ -1,5 +1,6 @@
 #include "schema/request.h"
 
+#include <limits.h>
 #include <stddef.h>
 
 #include "base/alloc.h"
@@ -19,6 +20,7 @@
 #define NO_TOOLS_IN_BATCH                                                                        \
     "cannot go in a batch, whose answer could not ask for their results; send each job to POST " \
     "/execute"
+#define NOT_IN_SESSION "is for POST /execute, and a session's call does not take it"
 #define BATCH_SETTING "is for the whole batch, not for one of its jobs"
 
 static int complete_code(struct job_request *request, struct error *err)
@@ -65,6 +67,35 @@ static int complete_compile_args(struct job_request *request, struct error *err)
                         "%s has no compiler; this goes with %s. The program's own arguments go "
                         "in args",
                         program->language->name, list.data);
+}
+
+static int complete_main_file(struct job_request *request, struct error *err)
+{
+    static const char allowed[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-";
+    const char *name = request->program.main_file;
+    if (!name || (!strchr(".-", *name) && !name[strspn(name, allowed)] && strlen(name) <= NAME_MAX))
+        return 0;
+    return refuse_field(err, "main_file",
+                        "expected a name such as solution.py, of letters, digits, \"_\", and "
+                        "after the first also \".\" and \"-\"");
+}
+
+/* The script's name must end in .sh, because the analysis goes by that to read it. */
+static int complete_compile_script(struct job_request *request, struct error *err)
+{
+    const struct program *program = &request->program;
+    const char *script = program->compile_script;
+    if (!script || request->use == REQUEST_DEFAULTS)
+        return 0;
+    if (strcmp(program->language->name, "bash") != 0 || language_has_compiler(program->language))
+        return refuse_field(err, "compile_script", "goes with bash, not with %s",
+                            program->language->name);
+    for (size_t i = 0; i < program->file_count; i++)
+        if (!strcmp(program->files[i].path, script) && bytes_end_with(bytes_of(script), ".sh"))
+            return 0;
+    return refuse_field(err, "compile_script",
+                        "expected the path of one of `files` that ends in .sh, such as build.sh");
 }
 
 static int complete_tolerance(struct job_request *request, struct error *err)
@@ -179,7 +210,12 @@ static const struct field table[] = {
      .synonyms = {"env_vars"}},
     {"limits", &limits_type, JOBS | SESSION, IN_JOB(program.limits), IN_SESSION(limits),
      .complete = complete_limits},
+    {"main_file", &text_type, JOBS & ~CALL, IN_JOB(program.main_file),
+     .refusals = {[REQUEST_SESSION_CALL] = NOT_IN_SESSION}, .synonyms = {"filename"},
+     .complete = complete_main_file},
     {"files", &files_type, JOBS, IN_JOB(program), .complete = complete_files},
+    {"compile_script", &text_type, JOBS & ~CALL, IN_JOB(program.compile_script),
+     .refusals = {[REQUEST_SESSION_CALL] = NOT_IN_SESSION}, .complete = complete_compile_script},
     {"network", &network_type, (JOBS & ~CALL) | SESSION, IN_JOB(program.network),
      IN_SESSION(network), .refusals = {[REQUEST_SESSION_CALL] = SESSION_SETTING},
      .synonyms = {"allow_hosts", "allowed_hosts", "internet", "allow_internet_access"},
@@ -199,6 +235,13 @@ static const struct field table[] = {
      .complete = complete_analysis},
     {"line_buffered", &boolean_type, JOBS, IN_JOB(program.line_buffered),
      .defaults = {[REQUEST_EXECUTE] = true, [REQUEST_SESSION_CALL] = true}},
+    {"stderr_to_stdout", &boolean_type, JOBS & ~CALL, IN_JOB(program.stderr_to_stdout),
+     .refusals = {[REQUEST_SESSION_CALL] = NOT_IN_SESSION},
+     .synonyms = {"redirect_stderr_to_stdout"}},
+    {"raw_output", &boolean_type, JOBS & ~CALL, IN_JOB(program.raw_output),
+     .refusals = {[REQUEST_SESSION_CALL] = NOT_IN_SESSION}},
+    {"compile_output", &boolean_type, JOBS & ~CALL, IN_JOB(program.compile_output),
+     .refusals = {[REQUEST_SESSION_CALL] = NOT_IN_SESSION}},
     {"inline_bytes", &integer_type, JOBS, IN_JOB(inline_bytes), .max = 64 * MIB,
      .defaults = {[REQUEST_EXECUTE] = 8 * MIB, [REQUEST_BATCH_JOB] = 8 * MIB}},
     {"async", &boolean_type, JOBS & ~BATCH, IN_JOB(async),

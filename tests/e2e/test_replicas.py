@@ -144,6 +144,19 @@ def test_new_work_goes_to_the_least_loaded_and_a_hang_up_cancels(fleet):
     wait_for(lambda: not fleet.running_jobs(), "the jobs to be cancelled")
 
 
+def test_a_poll_finds_all_of_a_keys_judge0_submissions(fleet):
+    client = fleet.client.with_key(None)
+    body = {"language_id": 46, "source_code": "true"}
+    forms = [{"X-Auth-Token": KEY}, {"X-RapidAPI-Key": KEY}, {"Authorization": f"Bearer {KEY}"}]
+    posted = [
+        client.post("/judge0/submissions?wait=true", body, headers=form) for form in forms * 2
+    ]
+    params = {"tokens": ",".join(answer.expect(201)["token"] for answer in posted)}
+    params |= {"X-Auth-Token": KEY, "fields": "status_id"}
+    shown = client.get("/judge0/submissions/batch", params=params).expect(200)
+    assert shown["submissions"] == [{"status_id": 3}] * len(posted)
+
+
 def test_jobs_and_their_events_find_their_replica(fleet):
     client = fleet.client
     for job_id in one_on_each_replica(lambda: client.submit(**ECHO)["id"]):

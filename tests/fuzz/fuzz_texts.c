@@ -6,6 +6,8 @@
 
 #include "api/compat/e2b/paths.h"
 #include "api/compat/e2b/results.h"
+#include "api/compat/judge0/submission.h"
+#include "api/compat/judge0/zip.h"
 #include "api/compat/mcp/message.h"
 #include "api/compat/mcp/reply.h"
 #include "api/compat/mcp/stdio/bridge.h"
@@ -233,6 +235,37 @@ static void try_secrets(struct bytes text)
         must(!strstr(kept, secrets.items[i]) || strpbrk(secrets.items[i], "\n*\xEF\xBF\xBD"));
 }
 
+static void try_arguments(struct bytes text)
+{
+    auto_strings struct strings words = {0};
+    (void)split_arguments(text.data, &words);
+    for (size_t i = 0; i < words.count; i++)
+        must(!strpbrk(words.items[i], "$&;<>|`"));
+}
+
+static int count_reserved(void *left, int64_t bytes, __attribute__((unused)) struct error *err)
+{
+    *(int64_t *)left += bytes;
+    return 0;
+}
+
+static void check_unpacked(void *left, const char *path, struct buffer *content)
+{
+    *(int64_t *)left -= (int64_t)content->size;
+    auto_free char *full = xformat(SANDBOX_WORKSPACE "/%s", path);
+    auto_free char *normal = xstrdup(full);
+    path_normalize(normal);
+    must(*(int64_t *)left >= 0 && content->size <= MIB && !strcmp(full, normal));
+}
+
+static void try_zip(struct bytes archive)
+{
+    int64_t left = 0;
+    struct error err;
+    (void)zip_unpack(archive, &(struct zip_reader){&left, MIB, count_reserved, check_unpacked},
+                     &err);
+}
+
 FUZZ(input)
 {
     /* seeds.py uses these letters. */
@@ -240,7 +273,8 @@ FUZZ(input)
         ['a'] = try_authority, ['b'] = try_base64,  ['c'] = try_pip_config, ['d'] = try_timestamp,
         ['e'] = try_event_id,  ['f'] = try_flags,   ['h'] = try_mcp_header, ['i'] = try_imports,
         ['m'] = try_mcp_stdio, ['o'] = try_results, ['p'] = try_paths,      ['r'] = try_requirement,
-        ['s'] = try_secrets,   ['u'] = try_utf8,    ['w'] = try_wire,
+        ['s'] = try_secrets,   ['u'] = try_utf8,    ['w'] = try_wire,       ['j'] = try_arguments,
+        ['z'] = try_zip,
     };
     void (*parser)(struct bytes) = parsers[(uint8_t)input.data[0]];
     if (parser)

@@ -3,11 +3,13 @@
 import ast
 import base64
 import contextlib
+import io
 import json
 import ssl
 import struct
 import sys
 import warnings
+import zipfile
 from pathlib import Path
 
 import tomllib
@@ -106,6 +108,7 @@ MESSAGES = [
     rpc("tools/call", name="write_file", arguments={"session_id": "s", "path": "", "content": ""}),
 ]
 STATELESS = ["MCP-Protocol-Version: 2026-07-28", "Mcp-Name: =?base64?cnVuX2NvZGU=?="]
+SUBMISSION = {"language_id": 71, "source_code": "1", "cpu_time_limit": "0.5", "stdin": 1}
 FUSION = {
     "code": "1",
     "language": "pytest",
@@ -144,6 +147,9 @@ HTTP = [
     ),
     http("POST /v1/sandbox/run", {"language": "python3", "code": "1", "enable_network": True}),
     http("GET /v1/sandbox/dependencies?language=python3"),
+    http("POST /judge0/submissions?wait=true&fields=*", SUBMISSION),
+    http("POST /judge0/extra/submissions/batch", {"submissions": [SUBMISSION, {}]}),
+    http("GET /judge0/submissions/batch?tokens=0663780a-c80c-440e-8e12-174892f3b907,a"),
     http("POST /run_code", FUSION),
     http("POST /e2b/sandboxes", SANDBOX, "Idempotency-Key: 1"),
     http("POST /e2b/sandboxes/a/timeout", {"timeout": 1}),
@@ -162,7 +168,19 @@ HTTP = [
     ),
 ]
 # By the letter that picks the parser.
+
+
+def archive(compression):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", compression) as writer:
+        for name in ("run", "a/", "a/../é"):
+            writer.writestr(zipfile.ZipInfo(name), "echo echo echo", compression)
+    return content.getvalue()
+
+
 TEXTS = {
+    "j": ['a \'b c\' "d\\"" e\\ $f'],
+    "z": [archive(zipfile.ZIP_STORED), archive(zipfile.ZIP_DEFLATED)],
     "a": ["[::1]:8787", "127.0.0.1:0", "LocalHost", "own.example"],
     "b": ["aGk=\n"],
     "c": ["\ufeff[global]\n# a\nindex-url = a\nfind-links:\n  b\n  c\n[install]\n--pre=1"],

@@ -53,6 +53,12 @@ static char *presented_key(const struct request *request)
 
 int authenticate_key(struct request *request, enum access access, struct error *err)
 {
+    return authenticate_given_key(request, NULL, access, err);
+}
+
+int authenticate_given_key(struct request *request, const char *given, enum access access,
+                           struct error *err)
+{
     static const struct {
         enum role role; /* An admin may call every route too. */
         const char *wanted;
@@ -61,7 +67,7 @@ int authenticate_key(struct request *request, enum access access, struct error *
         [ACCESS_METRICS] = {ROLE_METRICS, "a metrics or an admin"},
         [ACCESS_KEY] = {ROLE_USER, "a user or an admin"},
     };
-    auto_free char *key = presented_key(request);
+    auto_free char *key = given ? copy_trimmed(given) : presented_key(request);
     int r = keys_authenticate(key, &request->caller, err);
     if (r < 0)
         return r;

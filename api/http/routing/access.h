@@ -6,6 +6,9 @@
 /* Fills `request->caller` from the request's API key, in any of its three forms, and checks the
  * key's role against ACCESS_KEY, ACCESS_METRICS or ACCESS_ADMIN. */
 int authenticate_key(struct request *request, enum access access, struct error *err);
+/* Does the same with a key that came in another protocol's own form, unless `given` is NULL. */
+int authenticate_given_key(struct request *request, const char *given, enum access access,
+                           struct error *err);
 
 /* Returns "USER:PASSWORD" from a Basic Authorization header as a string to free(), or NULL. */
 char *basic_credentials(const struct request *request);

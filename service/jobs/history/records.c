@@ -114,6 +114,7 @@ struct job *records_restore(int64_t number, struct stored_job *stored)
     (void)snprintf(job->caller.owner, sizeof job->caller.owner, "%s", stored->owner);
     job->batch = stored->batch;
     job->session_id = json_incref(json_member(stored->summary, "session_id"));
+    job->metadata = json_incref(json_member(stored->summary, "metadata"));
     job->summary = TAKE(stored->summary);
     job->layout = TAKE(stored->layout);
     summary_read(job);
