@@ -22,6 +22,9 @@ struct run_observer {
      * reported as wanting a core again, so that a compiler and its program can share an observer.
      */
     void (*cpu_demand)(void *context, bool wants_cpu);
+    /* This is NULL unless the program gives up its worker while it sleeps. It is asked again and
+     * again while the program wants a core, and the program is kept stopped while it says no. */
+    bool (*may_compute)(void *context);
     /* The run needs no more than this much memory from now on, as when its compiler has ended. */
     void (*memory_need)(void *context, int64_t bytes);
     /* This is NULL unless the program has tools: see exec/tool_server.h. */

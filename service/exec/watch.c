@@ -62,6 +62,7 @@ struct watcher {
     struct exit_status exit_status;
     struct meter meter;
     bool is_reported_asleep;
+    int64_t held_back_at;  /* While it is stopped for want of a worker: when that was last noted. */
     int64_t stage_ends_at; /* This is a time on charged_clock(). */
     int64_t started_at, measure_at, observe_at, rest_until;
     int64_t max_cpu_us; /* It is 0 until the first tool call: see bound_cpu_time(). */
@@ -81,6 +82,25 @@ static void report_cpu_demand(struct watcher *watcher, bool wants_cpu)
     if (watcher->is_reported_asleep == wants_cpu && watcher->observer.cpu_demand)
         watcher->observer.cpu_demand(watcher->observer.context, wants_cpu);
     watcher->is_reported_asleep = !wants_cpu;
+}
+
+/* The wait is not charged, like a wait in the queue. A program that is being ended may run, since
+ * it could not act on the signal otherwise. */
+static void share_workers(struct watcher *watcher)
+{
+    const struct run_observer *observer = &watcher->observer;
+    bool was_held_back = watcher->held_back_at;
+    bool wants_cpu = watcher->meter.wants_cpu || was_held_back;
+    bool is_held_back = wants_cpu && observer->may_compute && watcher->stage == STAGE_RUNNING &&
+                        !observer->may_compute(observer->context);
+    report_cpu_demand(watcher, wants_cpu);
+    if (is_held_back != was_held_back)
+        process_signal(watcher->spec->process, is_held_back ? SIGSTOP : SIGCONT, true);
+    if (was_held_back) {
+        watcher->stage_ends_at += now_us() - watcher->held_back_at;
+        watcher->meter.wants_cpu = true;
+    }
+    watcher->held_back_at = is_held_back ? now_us() : 0;
 }
 
 static void stream_out(const struct watcher *watcher, enum stream stream, struct bytes text)
@@ -586,7 +606,7 @@ void watch(const struct watch_spec *spec, struct outcome *outcome)
             meter_sample(&watcher.meter);
         if (now >= watcher.measure_at)
             measure_while_running(&watcher);
-        report_cpu_demand(&watcher, watcher.meter.wants_cpu);
+        share_workers(&watcher);
         if (is_due && now - watcher.meter.cpu_wait_us >= watcher.stage_ends_at)
             end_stage(&watcher);
         if (watcher.stage != STAGE_OVER)

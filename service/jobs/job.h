@@ -24,7 +24,8 @@ enum job_state { JOB_NEW, JOB_WAITING, JOB_RUNNING, JOB_AWAITING_VERDICT, JOB_FI
 enum verdict_state { VERDICT_NOT_AWAITED, VERDICT_TO_REQUEST, VERDICT_REQUESTED };
 
 /* A running job lends its worker while it waits for a tool, and may have to wait to get it back. */
-enum worker_state { WORKER_HELD, WORKER_LENT, WORKER_AWAITED };
+/* WORKER_BORROWED is for a command that computes on the worker of a call in its own session. */
+enum worker_state { WORKER_HELD, WORKER_LENT, WORKER_AWAITED, WORKER_BORROWED };
 
 /* What a running job reserves: bytes of `memory_budget`, and a count of `descriptor_budget`. */
 enum resource { RESOURCE_MEMORY, RESOURCE_DESCRIPTORS, RESOURCE_COUNT };

@@ -441,6 +441,12 @@ static void on_cpu_demand(void *runner, bool wants_cpu)
     start_jobs();
 }
 
+static bool may_compute(void *runner)
+{
+    LOCK(&lock);
+    return scheduler_wake_command(((struct runner *)runner)->job);
+}
+
 static void lend_worker(void *job)
 {
     LOCK(&lock);
@@ -519,6 +525,8 @@ static int run_request(struct runner *runner, const struct job_request *request,
         .traceback = on_traceback,
         .cancel_fd = cancel_fd,
         .cpu_demand = on_cpu_demand,
+        .may_compute =
+            config.workers && job->host && job->host->sleeps_without_worker ? may_compute : NULL,
         .memory_need = on_memory_need,
         .tools = tools,
     };

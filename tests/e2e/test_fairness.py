@@ -119,6 +119,30 @@ def test_workers_is_a_hard_bound_where_it_is_set(two_keys):
     assert modest.finished(waiting)["stdout"] == "served\n"
 
 
+def test_a_command_that_wakes_waits_for_a_worker(start_service):
+    interpreter = pytest.importorskip("e2b_code_interpreter", reason="it starts the commands")
+    service = start_service(*COLD, "--workers", 1)
+    with e2b_pointed_at(service), interpreter.Sandbox.create() as sandbox:
+        # A stopped program gets SIGCONT when it may go on, and no other does.
+        spin = "trap 'echo continued; exit' CONT; read; touch woke; while :; do :; done"
+        command = sandbox.commands.run(spin, background=True, stdin=True, timeout=0)
+        sleeper = start_sleeper(service.client)
+        command.send_stdin("\n")
+        wait_for(lambda: sandbox.files.exists("woke"), "the command to wake")
+        wait_for(lambda: service.client.metrics()["cordon_commands_held_back"] == 1)
+        assert service.client.metrics()["cordon_jobs_running"] == 1
+        cancel(service.client, sleeper)
+        assert command.wait().stdout == "continued\n"
+
+        # A call holds the only worker while it waits for a command of its own sandbox.
+        work = "read < go; for ((i = 0; i < 100000; i++)); do :; done; echo served > answer"
+        sandbox.commands.run("mkfifo go answer")
+        sandbox.commands.run(work, background=True)
+        assert sandbox.run_code("echo > go; cat answer", language="bash").logs.stdout == [
+            "served\n"
+        ]
+
+
 def test_a_command_that_computes_holds_a_worker(start_service):
     e2b = pytest.importorskip("e2b", reason="commands are started by E2B's client")
     service = start_service(*COLD, "--workers", 1)

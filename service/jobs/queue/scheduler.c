@@ -31,6 +31,9 @@ METRIC(queue_depth, .name = "cordon_queue_depth", .type = METRIC_GAUGE,
 METRIC(workers_in_use, .name = "cordon_jobs_running", .type = METRIC_GAUGE,
        .help = "Jobs that hold a worker, or wait to get theirs back after a tool call.");
 
+METRIC(commands_held_back, .name = "cordon_commands_held_back", .type = METRIC_GAUGE,
+       .help = "Commands that have woken, and are stopped until one of --workers is free.");
+
 static int64_t places_taken(void)
 {
     return queue_depth.series[0].value;
@@ -218,16 +221,20 @@ void scheduler_visit_waiting(void (*visit)(struct job *job, const void *context)
 /* Adds the job to the loads, or with a `sign` of -1 takes it out of them. */
 static void count_load(const struct job *job, int sign)
 {
-    bool sleeps_without_worker =
-        job->worker_state == WORKER_LENT || (job->host && job->host->sleeps_without_worker);
-    bool holds_worker = job->wants_cpu || !sleeps_without_worker;
+    bool is_command = job->host && job->host->sleeps_without_worker;
+    bool sleeps_without_worker = job->worker_state == WORKER_LENT || is_command;
+    bool has_let_go =
+        is_command && (job->worker_state == WORKER_LENT || job->worker_state == WORKER_BORROWED);
+    bool holds_worker = !has_let_go && (job->wants_cpu || !sleeps_without_worker);
+    bool is_held_back = is_command && job->worker_state == WORKER_AWAITED;
     struct load *loads[] = {&load, &job->tenant->load};
     for (size_t i = 0; i < COUNT_OF(loads); i++) {
         loads[i]->workers += holds_worker ? sign : 0;
         loads[i]->computing += job->wants_cpu ? sign : 0;
         loads[i]->computing_bulk += job->wants_cpu && job->is_bulk ? sign : 0;
     }
-    metric_add(&workers_in_use, 0, holds_worker ? sign : 0);
+    metric_add(&workers_in_use, 0, holds_worker && !is_held_back ? sign : 0);
+    metric_add(&commands_held_back, 0, is_held_back ? sign : 0);
     workers_awaited += job->worker_state == WORKER_AWAITED ? sign : 0;
 }
 
@@ -285,6 +292,10 @@ void scheduler_set_cpu_demand(struct job *job, bool wants_cpu)
 {
     count_load(job, -1);
     job->wants_cpu = wants_cpu;
+    /* A command that has gone to sleep must ask again when it wakes, and so must not count before.
+     */
+    if (!wants_cpu && config.workers && job->host && job->host->sleeps_without_worker)
+        job->worker_state = WORKER_LENT;
     count_load(job, 1);
 }
 
@@ -307,6 +318,30 @@ bool scheduler_reclaim_worker(struct job *job)
     if (!config.workers || load.workers - workers_awaited < config.workers)
         set_worker_state(job, WORKER_HELD);
     return job->worker_state == WORKER_HELD;
+}
+
+static bool has_running_call(const char *session_id)
+{
+    for (const struct job_queue *queue = TAILQ_FIRST(&hosted); queue;
+         queue = TAILQ_NEXT(queue, in_hosted))
+        if (queue->running && !queue->host->sleeps_without_worker &&
+            !strcmp(queue->host->session_id, session_id))
+            return true;
+    return false;
+}
+
+bool scheduler_wake_command(struct job *job)
+{
+    if (job->worker_state == WORKER_HELD)
+        return true;
+    set_worker_state(job, WORKER_AWAITED);
+    scheduler_set_cpu_demand(job, true);
+    if (scheduler_reclaim_worker(job))
+        return true;
+    /* The call may be waiting for this very command, such as a server, and would never let go. */
+    if (has_running_call(job->host->session_id))
+        set_worker_state(job, WORKER_BORROWED);
+    return job->worker_state == WORKER_BORROWED;
 }
 
 void scheduler_release(struct job *job)

@@ -62,6 +62,9 @@ void scheduler_visit_waiting(void (*visit)(struct job *job, const void *context)
 
 /* A running job that sleeps holds no core, which lets another start. */
 void scheduler_set_cpu_demand(struct job *job, bool wants_cpu);
+/* For a job that sleeps without a worker, and wants a core. Returns false while it must wait for
+ * one of --workers. No other job starts until it has its turn. */
+bool scheduler_wake_command(struct job *job);
 /* The tool that a job waits for may itself need a worker, to run a job of its own. */
 void scheduler_lend_worker(struct job *job);
 /* Returns false while --workers are all in use. No other job starts until this one has its turn. */
