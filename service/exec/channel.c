@@ -22,7 +22,7 @@ enum {
 static const char *handle_error(struct channel *channel, struct wire_reader *fields)
 {
     struct bytes type = utf8_prefix(wire_read(fields), TYPE_MAX_BYTES);
-    struct bytes message = utf8_prefix(wire_read(fields), MESSAGE_MAX_BYTES);
+    struct bytes whole = wire_read(fields), message = utf8_prefix(whole, MESSAGE_MAX_BYTES);
     int64_t line = wire_read_integer(fields);
     struct bytes traceback = wire_read(fields);
     if (fields->broken)
@@ -31,6 +31,9 @@ static const char *handle_error(struct channel *channel, struct wire_reader *fie
     channel->error.exception = xmemdup(type.data, type.size);
     channel->error.line = line > 0 && line <= INT32_MAX ? (int)line : 0;
     buffer_add(&channel->error.message, message.data, message.size);
+    buffer_free(&channel->whole_message);
+    if (channel->whole_message_type && whole.size > message.size)
+        buffer_add(&channel->whole_message, whole.data, whole.size);
     buffer_free(&channel->traceback);
     utf8_repair(&channel->traceback, traceback);
     return NULL;
@@ -112,6 +115,11 @@ static const char *handle_done(struct channel *channel, struct wire_reader *fiel
         return MALFORMED;
     channel->exit_code = (int)(exit_code & 0xff);
     channel->is_done = true;
+    if (channel->whole_message.size)
+        (void)json_array_append_new(
+            channel->results, json_pack("{s:o}", channel->whole_message_type,
+                                        json_of_bytes(buffer_bytes(&channel->whole_message))));
+    buffer_free(&channel->whole_message);
     return NULL;
 }
 
@@ -221,6 +229,7 @@ void channel_close(struct channel *channel)
 {
     disconnect(channel);
     buffer_free(&channel->traceback);
+    buffer_free(&channel->whole_message);
     run_error_free(&channel->error);
     json_decref(TAKE(channel->names));
 }

@@ -51,6 +51,9 @@ struct channel {
     int listener;        /* It is -1 for an interpreter. */
     bool is_interpreter; /* The socket is then borrowed, and outlasts the channel. */
     bool is_starting;    /* A "started" is still to come, and the call's time begins with it. */
+    /* If this media type is set, an error's message that has to be shortened is also kept whole, as
+     * a last result. Results are stored apart from the job's row, so they can be large. */
+    const char *whole_message_type;
     int reads;
     struct buffer incoming, outgoing;
     size_t bytes_to_skip; /* This much is still to come of a message that is too large. */
@@ -60,7 +63,7 @@ struct channel {
     size_t result_bytes, results_dropped;
     json_t *names; /* It is NULL unless the interpreter has sent them. */
     struct run_error error;
-    struct buffer traceback;
+    struct buffer traceback, whole_message;
     bool is_done;
     int exit_code;
 };

@@ -26,10 +26,11 @@
 static int complete_code(struct job_request *request, struct error *err)
 {
     struct bytes code = request->program.code;
-    if (code.size > MAX_CODE_BYTES)
+    size_t most = request->max_code_bytes ? request->max_code_bytes : MAX_CODE_BYTES;
+    if (code.size > most)
         return error_set(err, ERROR_TOO_LARGE, 0, "code",
-                         "is %zu bytes, and the most is %d (1 MiB); send data as files or stdin",
-                         code.size, MAX_CODE_BYTES);
+                         "is %zu bytes, and the most is %zu (%zu MiB); send data as files or stdin",
+                         code.size, most, most >> 20);
     sha256_hex(code, request->sha256);
 
     code = utf8_without_bom(code);

@@ -48,6 +48,7 @@ struct job_request {
     struct callback callback;
     enum analysis_mode analysis;
     int64_t inline_bytes;
+    size_t max_code_bytes; /* It is whole MiB, and 0 stands for MAX_CODE_BYTES. */
     bool async, refresh;
 
     struct strings storage; /* It owns the bytes that `body` does not have, such as decoded ones. */

@@ -103,6 +103,7 @@ static int send_call(struct interpreter *interpreter, struct call *call,
     struct fds fds = {{streams[0], streams[1], streams[2]}, 3};
     bool is_typescript = call->program->language->session == SESSION_TYPESCRIPT;
     *ret = channel_to_interpreter(interpreter->socket);
+    ret->whole_message_type = call->session->marks_values ? SESSION_WHOLE_MESSAGE : NULL;
     ret->is_starting = is_new && interpreter->kind == INTERPRETER_PYTHON;
     r = channel_send(ret, is_typescript ? "typescript" : "call", 0, buffer_bytes(&text), &fds);
     if (r == -EMSGSIZE)

@@ -38,13 +38,15 @@ struct session_options {
     const char *directory; /* where the first context starts; NULL for /workspace */
     struct lifetime lifetime;
     bool files_only; /* A snapshot's variables are left out. */
-    /* The result that is a call's last expression also has the form SESSION_VALUE_MARK. */
+    /* The result that is a call's last expression also has the form SESSION_VALUE_MARK. An
+     * exception's message that is too long for `error` is a last result, SESSION_WHOLE_MESSAGE. */
     bool marks_values;
     const char
         *template; /* what an E2B sandbox was asked for as; it is only kept, and may be NULL */
     struct port_policy ports;
 };
 #define SESSION_VALUE_MARK "application/x-cordon-value"
+#define SESSION_WHOLE_MESSAGE "application/x-cordon-error-message"
 
 /* `options` may be NULL. ERROR_BUSY past a bound on sessions. */
 int sessions_create(const struct session_request *request, const struct session_options *options,

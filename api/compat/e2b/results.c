@@ -10,10 +10,17 @@ enum { JSON_MAX_TREE_BYTES = 64 << 20 };
 static const struct {
     const char *media_type, *field;
 } form_fields[] = {
-    {"text/html", "html"},      {"text/markdown", "markdown"},
-    {"text/latex", "latex"},    {"image/svg+xml", "svg"},
-    {"image/png", "png"},       {"image/jpeg", "jpeg"},
-    {"application/pdf", "pdf"}, {"application/javascript", "javascript"},
+    {"text/html", "html"},
+    {"text/markdown", "markdown"},
+    {"text/latex", "latex"},
+    {"image/svg+xml", "svg"},
+    {"image/png", "png"},
+    {"image/jpeg", "jpeg"},
+    {"application/pdf", "pdf"},
+    {"application/javascript", "javascript"},
+    {"application/json", "json"},
+    {"application/vnd.e2b.data+json", "data"},
+    {"application/vnd.e2b.chart+json", "chart"},
 };
 
 /* E2B shows the string 'hi' as hi. */
@@ -43,16 +50,23 @@ static bool set_form(json_t *result, const char *media_type, struct bytes conten
         return json_object_set_new(result, "is_main_result", json_true()) == 0;
     if (!strcmp(media_type, "text/plain"))
         return json_object_set_new(result, "text", without_quotes(content)) == 0;
-    if (!strcmp(media_type, "application/json"))
-        return json_object_set_new(result, "json", parse_json(content)) == 0;
+    bool is_json = bytes_end_with(bytes_of(media_type), "json");
     for (size_t i = 0; i < COUNT_OF(form_fields); i++)
         if (!strcmp(media_type, form_fields[i].media_type))
-            return json_object_set_new(result, form_fields[i].field, json_of_bytes(content)) == 0;
+            return json_object_set_new(result, form_fields[i].field,
+                                       is_json ? parse_json(content) : json_of_bytes(content)) == 0;
     return false;
+}
+
+static bool is_whole_message(const struct rich_result *rich)
+{
+    return rich->form_count && !strcmp(rich->forms[0].media_type, SESSION_WHOLE_MESSAGE);
 }
 
 json_t *e2b_describe_result(const struct rich_result *rich)
 {
+    if (is_whole_message(rich))
+        return NULL;
     json_t *result = json_pack("{s:s, s:b}", "type", "result", "is_main_result", false);
     json_auto_t *extra = json_object();
     for (size_t i = 0; i < rich->form_count; i++) {
@@ -84,6 +98,8 @@ json_t *e2b_describe_error(const struct job_result *job)
     report_add_line(&traceback, job->traceback);
     const char *name = job->error.exception;
     struct bytes value = buffer_bytes(&job->error.message);
+    if (name && job->result_count && is_whole_message(&job->results[job->result_count - 1]))
+        value = job->results[job->result_count - 1].forms[0].content;
     if (!name) {
         report_add_error(&reason, job, &e2b_advice);
         report_add_line(&traceback, buffer_bytes(&reason));

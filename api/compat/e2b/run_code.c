@@ -12,6 +12,10 @@
 #include "sessions/contexts.h"
 #include <sys/param.h>
 
+/* smolagents sends its variables, images included, as a literal in the code. The interpreter's
+ * channel takes a little more than this. */
+enum { MAX_E2B_CODE_BYTES = 15 << 20 };
+
 /* The refusal is "not found", since the JavaScript client shows the message of no other. */
 static int read_language(struct fields body, const struct language **ret, struct error *err)
 {
@@ -143,7 +147,7 @@ static void release_execution(void *state)
  * others for line ends. Takes over `line`. */
 static void add_line(struct buffer *out, json_t *line)
 {
-    json_add_to(out, line, JSON_ENSURE_ASCII);
+    json_add_to(out, line, JSON_ENSURE_ASCII | JSON_EXACT);
     buffer_add_text(out, "\n");
     json_decref(line);
 }
@@ -152,8 +156,8 @@ static void add_output(struct buffer *out, struct feed *feed, enum stream stream
 {
     feed->sent[stream] += text.size;
     if (text.size)
-        add_line(out, json_pack("{s:s, s:o, s:o}", "type", stream_names[stream], "text",
-                                json_of_bytes(text), "timestamp", json_of_time(wall_us())));
+        add_line(out, json_pack("{s:s, s:o, s:I}", "type", stream_names[stream], "text",
+                                json_of_bytes(text), "timestamp", (json_int_t)wall_us() * 1000));
 }
 
 static void add_end(struct buffer *out, struct feed *feed, const struct job_result *job)
@@ -164,8 +168,11 @@ static void add_end(struct buffer *out, struct feed *feed, const struct job_resu
     add_output(out, feed, STREAM_STDOUT, feed_unsent(feed, STREAM_STDOUT));
     add_output(out, feed, STREAM_STDERR, errors);
 
-    for (size_t i = 0; i < job->result_count; i++)
-        add_line(out, e2b_describe_result(&job->results[i]));
+    for (size_t i = 0; i < job->result_count; i++) {
+        json_t *result = e2b_describe_result(&job->results[i]);
+        if (result)
+            add_line(out, result);
+    }
     if (job->status == STATUS_SUCCEEDED) {
         auto_buffer struct buffer remarks = {0};
         e2b_add_remarks(&remarks, job);
@@ -215,6 +222,7 @@ static int submit(struct request *request, const json_t *sent, const struct cont
     struct session *session = request->state;
     auto_request struct job_request *asked =
         job_request_new(REQUEST_SESSION_CALL, &request->caller, session_limits(session));
+    asked->max_code_bytes = MAX_E2B_CODE_BYTES;
     asked->program.language = context->language;
     asked->metadata = protocol_metadata("e2b");
     struct fields fields = {sent};

@@ -8,6 +8,7 @@ const channel = require("./channel.js");
 const { CALL } = require("./rewrite.js");
 
 const MAX_CHARACTERS = 1 << 20;
+const MAX_MESSAGE_CHARACTERS = 4 << 20; // The service shortens it for all but E2B.
 const OWN_DIRECTORY = path.dirname(__dirname);
 
 function describeFrame(frame) {
@@ -62,8 +63,8 @@ function sendResult(value, mark) {
 const isError = (thrown) => types.isNativeError(thrown) || thrown instanceof Error;
 
 // V8 quotes the code that failed, and so may quote what rewrite.js put around an `await`.
-const tidy = (text) =>
-  text.slice(0, MAX_CHARACTERS).replaceAll(`${CALL}.awaited(...)`, "(intermediate value)");
+const tidy = (text, most = MAX_CHARACTERS) =>
+  text.slice(0, most).replaceAll(`${CALL}.awaited(...)`, "(intermediate value)");
 
 function describeError(thrown) {
   const text = attempt(() => (isError(thrown) ? "" : "Uncaught ") + inspect(thrown), "Uncaught");
@@ -87,8 +88,9 @@ function summaryOf(thrown) {
 function sendError(thrown, cell, line) {
   line = callsIn(thrown).find(({ name }) => name === cell.name)?.line ?? line;
   const excerpt = line ? `${cell.name}:${line}\n${cell.textOfLine(line)?.slice(0, 500)}\n\n` : "";
-  const summary = attempt(() => summaryOf(thrown), ["Error", ""]).map(tidy);
-  channel.send("error", ...summary, line, excerpt + describeError(thrown));
+  const [type, message] = attempt(() => summaryOf(thrown), ["Error", ""]);
+  const traceback = excerpt + describeError(thrown);
+  channel.send("error", tidy(type), tidy(message, MAX_MESSAGE_CHARACTERS), line, traceback);
 }
 
 module.exports = { callsIn, describeError, sendError, sendResult };

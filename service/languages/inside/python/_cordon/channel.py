@@ -8,6 +8,8 @@ from . import MAIN_FILE, native
 stream: int | None = -1
 
 MAX_TRACEBACK_CHARACTERS = 2 << 20  # so that the message fits, however they are encoded
+MESSAGE_CHARACTERS = 8192
+MAX_WHOLE_MESSAGE_BYTES = 15 << 20
 MAX_RESULTS = 101  # one more than the server keeps, so that it can warn
 _results_sent = 0
 
@@ -47,7 +49,27 @@ def send_error(error: BaseException, line: int, traceback: str = "") -> None:
         # A forked child has no channel, and stderr has a limit of its own for a long text.
         _print_to_stderr(traceback[: None if stream is None else -MAX_TRACEBACK_CHARACTERS])
         traceback = traceback[-MAX_TRACEBACK_CHARACTERS:]
-    send("error", type(error).__name__, _message_of(error)[:8192], str(line), traceback)
+    send(
+        "error", type(error).__name__, _message_of(error)[:MESSAGE_CHARACTERS], str(line), traceback
+    )
+
+
+def send_whole_error(error: BaseException, line: int, traceback: str) -> None:
+    """Is for callers that parse the message, as smolagents does to get a final answer."""
+    name, message = type(error).__name__, _message_of(error)
+    if len(message) <= MESSAGE_CHARACTERS or stream is None:
+        send_error(error, line, traceback)
+        return
+    traceback = traceback.replace(message, f"{message[:MESSAGE_CHARACTERS]}...")[-(128 << 10) :]
+    if (size := len(message.encode(errors="backslashreplace"))) > MAX_WHOLE_MESSAGE_BYTES:
+        name, message = (
+            "OverflowError",
+            (
+                f"The message of this {name} is {size} bytes, and at most "
+                f"{MAX_WHOLE_MESSAGE_BYTES >> 20} MiB can be returned. Write the data to a file."
+            ),
+        )
+    send("error", name, message, str(line), traceback)
 
 
 def send_if_uncaught(error: BaseException) -> None:

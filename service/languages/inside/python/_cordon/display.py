@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 Forms = dict[str, str | bytes]
 
 TEXT_MAX_CHARACTERS = 1 << 20
+E2B_TEXT_MAX_CHARACTERS = 4 << 20  # Its clients are programs, which expect a whole value.
 REPR_METHODS = {
     "text/html": "_repr_html_",
     "text/markdown": "_repr_markdown_",
@@ -47,7 +48,7 @@ def _bundle_of(value: object) -> dict[str, object]:
     if is_figure(value):
         bundle = {"image/png": png_of_figure(value)}
         note_shown(value)
-    elif _is_instance(value, "PIL.Image", "Image"):
+    elif is_instance(value, "PIL.Image", "Image"):
         bundle = {"image/png": png_of_image(value)}
     else:
         bundle = _own_forms(value)
@@ -57,12 +58,12 @@ def _bundle_of(value: object) -> dict[str, object]:
     return bundle
 
 
-def _is_instance(value: object, module: str, name: str) -> bool:
+def is_instance(value: object, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 def is_figure(value: object) -> bool:
-    return _is_instance(value, "matplotlib.figure", "Figure")
+    return is_instance(value, "matplotlib.figure", "Figure")
 
 
 def note_shown(figure: "Any") -> None:
@@ -132,9 +133,9 @@ def json_of(value: object) -> str | None:
 
 
 def _json_item(item: "Any") -> object:
-    if _is_instance(item, "numpy", "generic") and item.dtype.kind in "biuf":
+    if is_instance(item, "numpy", "generic") and item.dtype.kind in "biuf":
         return item.item()
-    if _is_instance(item, "datetime", "date"):
+    if is_instance(item, "datetime", "date"):
         return item.isoformat()
     raise TypeError
 
@@ -159,13 +160,13 @@ def _own_forms(value: object) -> dict[str, object]:
     return offered
 
 
-def encode(bundle: "Mapping[str, object]") -> Forms:
+def encode(bundle: "Mapping[str, object]", max_characters: int = TEXT_MAX_CHARACTERS) -> Forms:
     """Leaves out a form whose content does not suit its media type."""
     encoded = {str(kind): _encode(str(kind), content) for kind, content in bundle.items()}
     forms = {kind: content for kind, content in encoded.items() if content is not None}
     text = forms.pop("text/plain", "")
-    if isinstance(text, str) and len(text) > TEXT_MAX_CHARACTERS:
-        text = text[:TEXT_MAX_CHARACTERS] + "..."
+    if isinstance(text, str) and len(text) > max_characters:
+        text = text[:max_characters] + "..."
     return forms | {"text/plain": text}
 
 

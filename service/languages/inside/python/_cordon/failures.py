@@ -58,7 +58,7 @@ class Failures:
             with suppress(Exception):
                 sys.stderr.write(describe(error))
 
-    def end_call(self) -> int:
+    def end_call(self, keeps_message_whole: bool) -> int:
         """Reports the exception, and returns the exit code."""
         error, self.error = self.error, None
         if error is None:
@@ -68,7 +68,10 @@ class Failures:
         text = ""
         with suppress(Exception):
             text = describe(error)
-        channel.send_error(error, self._line, text)
+        if keeps_message_whole:
+            channel.send_whole_error(error, self._line, text)
+        else:
+            channel.send_error(error, self._line, text)
         # A magic may answer an interrupt with an exception of its own.
         is_interrupt = any(isinstance(one, KeyboardInterrupt) for one in (error, error.__context__))
         return EXIT_BY_SIGINT if is_interrupt else 1

@@ -77,6 +77,8 @@ class Shell(InteractiveShell):
         source = source.removeprefix("\ufeff")
         self.failures.begin_call(source)
         self.results.begin_call(mark)
+        if mark:  # At E2B a long list is shown whole.
+            self.display_formatter.formatters["text/plain"].max_seq_length = 0
         try:
             with interruptible:
                 result = self.run_cell(source, store_history=True)
@@ -85,7 +87,7 @@ class Shell(InteractiveShell):
         except BaseException as error:
             self.failures.record(error)
         self.results.end_call()
-        return self.failures.end_call()
+        return self.failures.end_call(keeps_message_whole=bool(mark))
 
     # Starting
 

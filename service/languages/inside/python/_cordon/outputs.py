@@ -36,6 +36,11 @@ class Publisher(DisplayPublisher):
         self._is_rewritten = self._clears_on_next = self._is_showing_figures = False
         display.forget_shown()
 
+    @property
+    def is_for_e2b(self) -> bool:
+        """Only E2B's calls have their value marked."""
+        return bool(self._mark)
+
     def end_call(self) -> None:
         self._add_value()
         if self._is_rewritten:
@@ -74,7 +79,10 @@ class Publisher(DisplayPublisher):
     def hold_value(self, data: Bundle) -> None:
         """The call's value is its last result, so it waits for the figures that are still open."""
         self._add_value()
-        self._value = display.encode(data) | ({self._mark: ""} if self._mark else {})
+        if self.is_for_e2b:
+            self._value = display.encode(data, display.E2B_TEXT_MAX_CHARACTERS) | {self._mark: ""}
+        else:
+            self._value = display.encode(data)
 
     def show_open_figures(self) -> None:
         self._is_showing_figures = True
@@ -128,8 +136,15 @@ class Formatter(DisplayFormatter):
         self.formatters["image/png"].for_type_by_name("PIL.Image", "Image", display.png_of_image)
 
     def format(self, obj: Any, include: Any = None, exclude: Any = None) -> tuple[Bundle, Bundle]:
-        if display.is_figure(obj):
-            return self._format_figure(obj, include, exclude)
+        format_as = self._format_figure if display.is_figure(obj) else self._format_value
+        data, metadata = format_as(obj, include, exclude)
+        if data and not include and not exclude and self.parent.results.is_for_e2b:
+            from . import e2b_forms
+
+            data = e2b_forms.forms_of(obj) | data
+        return data, metadata
+
+    def _format_value(self, obj: Any, include: Any, exclude: Any) -> tuple[Bundle, Bundle]:
         failures = self.parent.failures
         before = failures.error
         data, metadata = super().format(obj, include, exclude)
@@ -137,6 +152,7 @@ class Formatter(DisplayFormatter):
             failures.forgive()  # One of its forms has failed, and the others can stand in.
         kind = "application/json"
         is_wanted = kind in (include or [kind]) and kind not in (exclude or [])
+        is_wanted &= not self.parent.results.is_for_e2b
         if data and is_wanted and kind not in data and (text := display.json_of(obj)):
             data[kind] = text
         return data, metadata
