@@ -75,6 +75,7 @@ add_subdirectory(service/sandbox)
 # This module is built for the stable ABI and links no libpython, so any Python from 3.10 on loads it.
 pkg_check_modules(python3 REQUIRED python3)
 add_library(cordon-python MODULE service/languages/inside/native.c
+                                 service/languages/inside/native_columns.c
                                  service/languages/inside/interpreter.c)
 set_target_properties(cordon-python PROPERTIES OUTPUT_NAME native PREFIX "" SUFFIX .so)
 target_include_directories(cordon-python SYSTEM PRIVATE ${python3_INCLUDE_DIRS})

@@ -179,6 +179,20 @@ frame = make()""")
     check_in_fork(session, "assert frame.equals(make()) and frame.same[0] is frame.same[1]")
 
 
+def test_long_columns_that_repeat_objects(session):
+    session.output("""
+import numpy as np
+pool = [[n] for n in range(257)]
+few, most, more = (np.empty(5000, object) for _ in range(3))
+for row in range(5000):
+    few[row], most[row], more[row] = (None, few)[row % 2], pool[row % 256], pool[row % 257]""")
+    check_in_fork(
+        session,
+        """assert all(most[n] is pool[n % 256] and more[n] is pool[n % 257] for n in range(5000))
+assert few[0] is None and few[4999] is few""",
+    )
+
+
 def test_modules_paths_and_the_directory(session):
     files = {
         "lib/stock.py": "items, limit = {}, 1\ndef count(): return len(items) * limit",

@@ -4,9 +4,8 @@
  * asks sys.path_hooks whether that path is an archive, with no Python frame on the stack; serve()
  * is such a hook. It comes back in each forked process and runs the script from there, so that
  * tracebacks, warnings and the recursion limit see only the program's own frames. */
-#define Py_LIMITED_API 0x030A0000
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
+#include "native.h"
+
 #include <dlfcn.h>
 #include <link.h>
 #include <malloc.h>
@@ -23,13 +22,6 @@
  * interpreter does keeps its very messages for bad encodings and NUL. */
 PyAPI_FUNC(PyObject *) PyRun_FileExFlags(FILE *file, const char *name, int start, PyObject *globals,
                                          PyObject *locals, int close, void *flags);
-
-/* These reach into an object's header, which a free-threaded Python lays out otherwise. */
-#undef Py_INCREF
-#undef Py_DECREF
-#undef Py_XDECREF
-#undef Py_TYPE
-#pragma GCC poison Py_INCREF Py_DECREF Py_XDECREF Py_TYPE
 
 enum { EXIT_BY_SIGINT = -1 };
 
@@ -322,58 +314,9 @@ static PyObject *interpreter_state(__attribute__((unused)) PyObject *self,
     return Py_BuildValue("O", PyInterpreterState_GetDict(PyInterpreterState_Get()));
 }
 
-/* The next two take the address and the length of a contiguous numpy array of objects. */
-
-/* Returns its strings with NUL between them, or None if that would be ambiguous or too long. It
- * takes no reference to them, which in a fork would copy every page that holds one. */
-static PyObject *join_strings(__attribute__((unused)) PyObject *self, PyObject *arguments)
-{
-    PyObject *address = NULL;
-    Py_ssize_t count = 0, max_bytes = 0;
-    if (!PyArg_ParseTuple(arguments, "Onn", &address, &count, &max_bytes))
-        return NULL;
-    PyObject **items = (PyObject **)PyLong_AsVoidPtr(address);
-    Py_ssize_t total = 0, size = 0;
-    for (Py_ssize_t i = 0; i < count; i++) {
-        PyObject *type = PyObject_Type(items[i]);
-        Py_DecRef(type);
-        const char *text =
-            type == (PyObject *)&PyUnicode_Type ? PyUnicode_AsUTF8AndSize(items[i], &size) : NULL;
-        if (!text || strlen(text) != (size_t)size || (total += size + 1) > max_bytes) {
-            PyErr_Clear();
-            return Py_BuildValue("");
-        }
-    }
-    /* A bytes object has room for one more NUL after its end. */
-    PyObject *joined = PyBytes_FromStringAndSize(NULL, total - 1);
-    char *end = joined ? PyBytes_AsString(joined) : NULL;
-    for (Py_ssize_t i = 0; end && i < count; i++)
-        end = stpcpy(end, PyUnicode_AsUTF8AndSize(items[i], NULL)) + 1;
-    return joined;
-}
-
-/* Fills it with what join_strings() gave, without the list that str.split() would make. */
-static PyObject *split_strings(__attribute__((unused)) PyObject *self, PyObject *arguments)
-{
-    PyObject *address = NULL;
-    const char *text = NULL;
-    Py_ssize_t count = 0, size = 0;
-    if (!PyArg_ParseTuple(arguments, "Ony#", &address, &count, &text, &size))
-        return NULL;
-    PyObject **items = (PyObject **)PyLong_AsVoidPtr(address);
-    for (Py_ssize_t i = 0, at = 0; i < count && at <= size; i++) {
-        Py_ssize_t length = (Py_ssize_t)strnlen(text + at, (size_t)(size - at));
-        PyObject *item = PyUnicode_DecodeUTF8(text + at, length, "surrogatepass");
-        if (!item)
-            return NULL;
-        Py_DecRef(items[i]);
-        items[i] = item;
-        at += length + 1;
-    }
-    return Py_BuildValue("");
-}
-
 static PyMethodDef methods[] = {
+    {"encode_items", encode_items, METH_VARARGS, "Numbers the few objects that a column repeats."},
+    {"decode_items", decode_items, METH_VARARGS, "Fills a column from such numbers."},
     {"join_strings", join_strings, METH_VARARGS, "Makes one bytes object of a column of text."},
     {"split_strings", split_strings, METH_VARARGS, "Fills a column of text from such bytes."},
     {"interpreter_state", interpreter_state, METH_NOARGS, "What extension modules share."},

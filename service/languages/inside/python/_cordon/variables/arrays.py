@@ -1,4 +1,4 @@
-"""Improves on numpy's own pickling, for views and for columns of text."""
+"""Improves on numpy's own pickling, for views and for long columns of objects."""
 
 import sys
 from collections.abc import Iterable
@@ -48,10 +48,17 @@ def _reduce_columns(array: Any) -> object:
     """pandas keeps each column along the last axis."""
     if not array.ndim or array.shape[-1] < MIN_JOINED_ROWS or not array.flags.c_contiguous:
         return NotImplemented
-    columns = [_join(column) or column for column in array.reshape(-1, array.shape[-1])]
-    if not any(type(column) is bytes for column in columns):
+    columns = [
+        _encode(column) or _join(column) or column for column in array.reshape(-1, array.shape[-1])
+    ]
+    if all(type(column) is type(array) for column in columns):
         return NotImplemented
     return type(array), (array.shape, array.dtype), columns, None, None, rebuild.fill_columns
+
+
+def _encode(column: Any) -> tuple[list[object], bytes] | None:
+    """Many columns repeat a few objects, each use of which pickle would look up in its memo."""
+    return native.encode_items(rebuild.address_of(column), len(column))
 
 
 def _join(column: Any) -> bytes | None:

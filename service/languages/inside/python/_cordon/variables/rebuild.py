@@ -134,9 +134,11 @@ def address_of(array: Any) -> int:
 
 
 def fill_columns(array: Any, columns: list[Any]) -> None:
-    """A column is an array, or its strings with NUL between them."""
+    """A column is an array, its strings with NUL between them, or its objects and their indexes."""
     for place, column in zip(array.reshape(len(columns), -1), columns, strict=True):
         if type(column) is bytes:
             native.split_strings(address_of(place), len(place), column)
+        elif type(column) is tuple:
+            native.decode_items(address_of(place), len(place), *column)
         else:
             place[:] = column
