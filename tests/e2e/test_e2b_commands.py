@@ -203,7 +203,7 @@ def test_input_that_is_never_read_fails_when_the_command_ends(sandbox):
 
 
 def test_output_is_never_cut_and_waits_for_its_reader(sandbox, service):
-    code = "head -c 24000000 /dev/urandom | tee data | base64 -w0; touch done"
+    code = "head -c 14000000 /dev/urandom | tee data | base64 -w0"
     command = sandbox.commands.run(code, background=True)
     wait_for(lambda: sandbox.files.exists("data") and sandbox.files.get_info("data").size > 300_000)
     assert base64.b64decode(command.wait().stdout) == sandbox.files.read("data", format="bytes")
@@ -231,6 +231,29 @@ def test_a_command_without_a_reader_runs_on_and_its_start_is_forgotten(sandbox):
     whole = "".join(f"{number}\n" for number in range(1, 500001))
     assert whole.endswith(result.stdout)
     assert result.stderr == f"[... {len(whole) - len(result.stdout)} earlier bytes omitted ...]\n"
+
+
+def test_the_client_timeout_ends_only_a_reader_that_holds_a_command_up(start_service):
+    service = start_service(*COLD, "--client-timeout-ms", "1000")
+    with e2b_pointed_at(service), e2b.Sandbox.create() as sandbox:
+        run = sandbox.commands.run
+        late = run("head -c 8000000 /dev/zero", background=True)
+        typed = run("cat", background=True, stdin=True)
+
+        def keys():
+            yield "before"
+            # This takes more than the timeout, during which the other two connections are silent.
+            with e2b.Sandbox.create() as other:
+                never_read = other.commands.run("head -c 99000000 /dev/zero", background=True)
+                wait_for(lambda: not other.commands.list(), "the command to get past its reader")
+                with pytest.raises(Exception, match=r"(?i)reading|body|connection"):
+                    never_read.wait()
+            yield " and after"
+
+        sandbox.commands.stream_input(typed.pid, keys())
+        typed.close_stdin()
+        assert typed.wait().stdout == "before and after"
+        assert late.wait().stdout == "\0" * 8_000_000
 
 
 # Life

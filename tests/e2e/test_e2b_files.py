@@ -181,6 +181,8 @@ def test_metadata(sandbox):
     assert [each.metadata for each in files.list("~")] == [metadata]
     with pytest.raises(e2b.InvalidArgumentException, match="4096 bytes"):
         files.write("b", "", metadata={"large": "x" * 5000})
+    sandbox.pause()
+    sandbox.connect()
     assert files.get_info("b").metadata == metadata
     files.write("b", "replaced")
     assert files.get_info("b").metadata is None
@@ -243,6 +245,18 @@ def test_a_signed_url_outlasts_a_restart_but_opens_no_paused_sandbox(sandbox, se
     assert service.client.get(download).body == b"kept"
     sandbox.pause()
     assert "paused" in service.client.get(download).expect(502)["message"]
+
+
+def test_a_signed_url_ends_with_the_key_that_made_it(start_service):
+    service = start_service(*COLD)
+    with e2b_pointed_at(service, service.create_key("agent")):
+        sandbox = e2b.Sandbox.create()
+        sandbox.files.write("f", "secret")
+        download = local_path(service, sandbox.download_url("f"))
+    assert service.client.get(download).body == b"secret"
+    service.command("keys", "revoke", "agent")
+    service.rotate_key("agent")
+    wait_for(lambda: service.client.get(download).status == 401, "the URL to end with its key")
 
 
 # Metrics

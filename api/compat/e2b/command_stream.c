@@ -8,6 +8,7 @@
 #include "api/http/routes/job_calls.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/codec.h"
 #include "base/json.h"
 
 struct command_stream {
@@ -15,7 +16,6 @@ struct command_stream {
     struct attachment command;
     bool has_begun;
     int64_t keepalive_at;
-    int64_t drop_at; /* It is NEVER unless the command is waiting for this client. */
 };
 
 /* These statuses are reported as an error of the call, and not as the command's exit. */
@@ -42,8 +42,14 @@ static void add_output(struct buffer *out, const struct attachment *command, enu
                        struct bytes data)
 {
     const char *name = command->has_terminal ? "pty" : stream_names[stream];
-    if (data.size)
-        add_event(out, "data", json_pack("{s:o}", name, json_of_base64(data)));
+    if (!data.size)
+        return;
+    /* Base64 needs no escaping, and a JSON library's check of that would be most of the work. */
+    auto_buffer struct buffer text = {0};
+    buffer_format(&text, "{\"event\":{\"data\":{\"%s\":\"", name);
+    base64_add(&text, data);
+    buffer_add_text(&text, "\"}}}");
+    connect_add_text(out, buffer_bytes(&text));
 }
 
 /* Adds lines of the service's own. A terminal needs a carriage return with each. */
@@ -102,13 +108,16 @@ static void add_end(struct buffer *out, const struct attachment *command,
 static int end_stream(struct request *request, struct buffer *out, struct error *err)
 {
     struct command_stream *stream = request->state;
-    if (!job_wait(stream->command.job, deadline_in_ms(HANGUP_CHECK_MS)))
+    int64_t deadline = deadline_in_ms(HANGUP_CHECK_MS);
+    struct error ended;
+    bool has_sandbox = session_check(stream->session, &ended) >= 0;
+    if ((has_sandbox && !request_await_client(request, deadline)) ||
+        !job_wait(stream->command.job, deadline))
         return PIECE_MORE;
     auto_result struct job_result job = {0};
     int r = read_result(request, stream->command.job, &job, err);
     if (r < 0)
         return r;
-    struct error ended;
     if (job.status != STATUS_SUCCEEDED && session_check(stream->session, &ended) < 0)
         connect_add_end(out, "unavailable", E2B_SANDBOX_GONE);
     else
@@ -118,16 +127,12 @@ static int end_stream(struct request *request, struct buffer *out, struct error 
 
 /* Python's client reads a background command's output only when it is asked to wait for it, which
  * may be much later, or never. That is harmless until the command has to wait for the client. */
-static int bear_with_client(struct command_stream *stream, struct error *err)
+static bool may_stall(void *state)
 {
-    if (!output_reader_holds_up_command(stream->command.output))
-        stream->drop_at = NEVER;
-    else if (stream->drop_at == NEVER)
-        stream->drop_at = deadline_in_ms(config.client_timeout_ms);
-    if (now_us() >= stream->drop_at)
-        return refuse(err, ERROR_CONFLICT, "The client has stopped reading the command's output.");
-    int r = session_check(stream->session, err);
-    return r < 0 ? r : PIECE_MORE;
+    struct command_stream *stream = state;
+    struct error ended;
+    return session_check(stream->session, &ended) >= 0 &&
+           !output_reader_holds_up_command(stream->command.output);
 }
 
 static int next_piece(struct request *request, struct buffer *out, struct error *err)
@@ -138,10 +143,6 @@ static int next_piece(struct request *request, struct buffer *out, struct error 
         add_start(out, &stream->command);
         return PIECE_MORE;
     }
-    if (!request_await_client(request, deadline_in_ms(HANGUP_CHECK_MS)))
-        return bear_with_client(stream, err);
-    stream->drop_at = NEVER;
-
     auto_buffer struct buffer data = {0};
     enum stream from = STREAM_STDOUT;
     if (output_reader_next(stream->command.output, deadline_in_ms(HANGUP_CHECK_MS), &from, &data) ==
@@ -160,8 +161,8 @@ int e2b_respond_command(struct request *request, struct attachment command)
     request_log_id(request, job_id(command.job));
     struct command_stream *stream = NEW(struct command_stream);
     *stream = (struct command_stream){TAKE(request->state), command,
-                                      .keepalive_at = deadline_in_ms(CONNECT_KEEPALIVE_MS),
-                                      .drop_at = NEVER};
+                                      .keepalive_at = deadline_in_ms(CONNECT_KEEPALIVE_MS)};
     request_attach(request, stream, release_stream);
+    request_excuse_stalls(request, may_stall);
     return respond_stream(request, 200, CONNECT_STREAM_TYPE, next_piece);
 }

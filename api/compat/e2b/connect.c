@@ -50,15 +50,25 @@ int connect_read_timeout(const struct request *request, int64_t *ret_ms, struct 
     return 0;
 }
 
+static void add_text_frame(struct buffer *out, char flag, struct bytes text)
+{
+    uint32_t size = htonl((uint32_t)text.size);
+    buffer_add(out, &flag, 1);
+    buffer_add(out, &size, sizeof size);
+    buffer_add(out, text.data, text.size);
+}
+
 static void add_frame(struct buffer *out, char flag, json_t *content)
 {
     auto_buffer struct buffer text = {0};
     json_add_to(&text, content, 0);
     json_decref(content);
-    uint32_t size = htonl((uint32_t)text.size);
-    buffer_add(out, &flag, 1);
-    buffer_add(out, &size, sizeof size);
-    buffer_add(out, text.data, text.size);
+    add_text_frame(out, flag, buffer_bytes(&text));
+}
+
+void connect_add_text(struct buffer *out, struct bytes text)
+{
+    add_text_frame(out, FLAG_MESSAGE, text);
 }
 
 void connect_add_message(struct buffer *out, json_t *message)

@@ -21,6 +21,8 @@ int connect_read_timeout(const struct request *request, int64_t *ret_ms, struct 
 
 /* Takes over `message`. */
 void connect_add_message(struct buffer *out, json_t *message);
+/* Adds a message that is JSON text already. */
+void connect_add_text(struct buffer *out, struct bytes text);
 /* Adds the last frame. `code` is NULL for success. */
 void connect_add_end(struct buffer *out, const char *code, const char *message);
 

@@ -67,6 +67,11 @@ static void drop(struct connection *connection, enum drop_reason reason)
     metric_add(&drops, reason, 1);
 }
 
+static bool is_excused(const struct connection *connection)
+{
+    return connection->is_excused && connection->is_excused(connection->excuse_state);
+}
+
 /* Returns when to look again. The watchdog is not told of new deadlines, since that would cost each
  * request a wake-up. A new deadline is rarely less than a timeout away, so it is found in time. */
 static int64_t drop_overdue(void)
@@ -74,9 +79,9 @@ static int64_t drop_overdue(void)
     int64_t now = now_us(), next_look = now + timeout_us();
     for (struct connection *connection = newest; connection; connection = connection->next) {
         int64_t deadline = connection->deadline;
-        if (deadline <= now)
+        if (deadline <= now && !is_excused(connection))
             drop(connection, DROP_STALLED);
-        else
+        else if (deadline > now)
             next_look = MIN(next_look, deadline);
     }
     return MAX(next_look, deadline_in_ms(MIN_SLEEP_MS));
@@ -117,7 +122,7 @@ void connections_reclaim_room(void)
     LOCK(&mutex);
     for (struct connection *connection = newest; connection; connection = connection->next) {
         int64_t since = connection->has_room_since;
-        if (since && since < too_early && connection->deadline != NEVER)
+        if (since && since < too_early && connection->deadline != NEVER && !is_excused(connection))
             drop(connection, DROP_DISPLACED);
     }
 }
@@ -153,6 +158,13 @@ void connection_close(struct connection *connection)
         unlist(connection);
     budget_give(&descriptor_budget, DESCRIPTORS_OF_CONNECTION);
     free(connection);
+}
+
+void connection_set_excuse(struct connection *connection, bool (*excuse)(void *state), void *state)
+{
+    LOCK(&mutex);
+    connection->is_excused = excuse;
+    connection->excuse_state = state;
 }
 
 void connection_await(struct connection *connection, int64_t bytes)

@@ -26,6 +26,8 @@ struct connection {
     _Atomic int64_t new_until; /* A stop waits this long for its first request. */
     bool dropped;
     struct connection *previous, *next;
+    bool (*is_excused)(void *state); /* See request_excuse_stalls(). It may be NULL. */
+    void *excuse_state;
 };
 
 int connections_start(struct error *err);
@@ -35,6 +37,7 @@ void connections_stop(void);
 struct connection *connection_open(int fd, const struct sockaddr *peer);
 /* Call it before the descriptor is closed. */
 void connection_close(struct connection *connection);
+void connection_set_excuse(struct connection *connection, bool (*excuse)(void *state), void *state);
 
 /* Starts the client's turn, with the whole timeout plus time for `bytes` at the slowest rate. */
 void connection_await(struct connection *connection, int64_t bytes);

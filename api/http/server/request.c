@@ -1,13 +1,18 @@
 #include "api/http/server/request.h"
 
+#include <linux/sockios.h>
 #include <microhttpd.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 
 #include "api/http/server/body.h"
 #include "api/http/server/connections.h"
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "base/io.h"
+#include "base/clock.h"
+#include "base/config.h"
 #include "base/json.h"
 #include "keys/keys.h"
 
@@ -52,9 +57,28 @@ bool request_is_abandoned(struct request *request)
     return request->hung_up || request_is_revoked(request);
 }
 
+/* The kernel ends a connection whose client takes nothing for this long. 0 is for no limit. */
+static void set_stall_limit(const struct request *request, unsigned ms)
+{
+    (void)setsockopt(request->connection->fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &ms, sizeof ms);
+}
+
+void request_excuse_stalls(struct request *request, bool (*is_excused)(void *state))
+{
+    request->may_stall = true;
+    connection_set_excuse(request->connection, is_excused, request->state);
+    set_stall_limit(request, 0);
+}
+
 bool request_await_client(struct request *request, int64_t deadline)
 {
-    return await_fd(request->connection->fd, POLLOUT, deadline) != -ETIMEDOUT;
+    int fd = request->connection->fd, unsent = 0;
+    for (int64_t pause_us = 500; ioctl(fd, SIOCOUTQNSD, &unsent) == 0 && unsent; pause_us *= 2) {
+        if (now_us() >= deadline)
+            return false;
+        sleep_us(pause_us);
+    }
+    return true;
 }
 
 void request_log_id(struct request *request, const char *id)
@@ -64,6 +88,10 @@ void request_log_id(struct request *request, const char *id)
 
 void request_free(struct request *request)
 {
+    if (request->may_stall) {
+        connection_set_excuse(request->connection, NULL, NULL);
+        set_stall_limit(request, (unsigned)config.client_timeout_ms);
+    }
     answer_clear(&request->answer);
     request_attach(request, NULL, NULL);
     body_release(request);

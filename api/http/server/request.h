@@ -33,6 +33,7 @@ struct request {
     int64_t answer_bytes; /* Bytes of `body_budget` that the answer holds. */
     bool hung_up, revoked;
     bool refused;
+    bool may_stall;
     bool is_safe_to_repeat; /* It was refused by a start or a stop, and had no effect. */
     bool body_unread;       /* It was answered before its body arrived. */
     struct error refusal;
@@ -56,8 +57,12 @@ bool request_is_revoked(struct request *request);
  * handler, so wait in slices of HANGUP_CHECK_MS and ask. */
 bool request_is_abandoned(struct request *request);
 enum { HANGUP_CHECK_MS = 250 };
-/* Waits until the client has taken enough of a streamed answer for another piece to fit. A source
- * that asks first decides for itself how long its client may stall. */
+
+/* Lets the client of a streamed answer stall past --client-timeout-ms, for as long as `is_excused`
+ * says so of `request->state`. Another thread calls that, and it must not block. */
+void request_excuse_stalls(struct request *request, bool (*is_excused)(void *state));
+/* Waits until the client has taken all that was streamed so far. The excuse ends with the request,
+ * so call this before the last piece. */
 bool request_await_client(struct request *request, int64_t deadline);
 
 /* Names the job or session that the request is about, in its log line. */
