@@ -45,6 +45,9 @@ bool analysis_asks_model(enum analysis_depth depth);
  * next commit. They change no verdict. */
 void analysis_note_denials(const json_t *verdict, const struct denials *denials);
 
+/* Does the same for the findings of analysis/act_judge.h, which it takes over. They may be NULL. */
+void analysis_note_acts(const json_t *verdict, json_t *findings);
+
 /* Gives a page of the verdicts that `caller` may see. With `sha256`, in lower case, it gives only
  * that code's, and fails with ERROR_NOT_FOUND if there are none. */
 int analysis_list(const struct caller *caller, const char *sha256, struct page page, json_t **ret,

@@ -47,6 +47,15 @@ void analysis_note_denials(const json_t *verdict, const struct denials *denials)
     analyses_add_runtime_findings(id, findings);
 }
 
+void analysis_note_acts(const json_t *verdict, json_t *findings)
+{
+    const char *id = json_text_member(verdict, "id");
+    if (id && findings)
+        analyses_add_runtime_findings(id, findings);
+    else
+        json_decref(findings);
+}
+
 int analysis_list(const struct caller *caller, const char *sha256, struct page page, json_t **ret,
                   struct error *err)
 {

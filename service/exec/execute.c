@@ -42,6 +42,8 @@ static int release_process(struct ready_sandbox *ready, struct command_line *com
                            const struct execution *execution, struct error *err)
 {
     int r = streams_set_input(ready->streams, execution->input, err);
+    command->is_watched = execution->observer && execution->observer->act;
+    process_set_watched(ready->process, command->is_watched);
     if (r >= 0 && ready->is_prestarted)
         release_prestarted(ready, command, execution->line_buffered);
     else if (r >= 0)
@@ -74,6 +76,7 @@ void execute(struct ready_sandbox *ready, struct command_line *command,
         .raw_output = execution->raw_output,
         .env = &command->env,
         .stop = stop_for_good,
+        .handles_stop_signal = execution->handles_stop_signal,
         .observer = execution->observer,
     };
     watch(&spec, outcome);

@@ -12,6 +12,7 @@ struct execution {
     const struct tool_runner *tools;       /* It may be NULL too. */
     const struct expectation *expectation; /* So may this. */
     bool stderr_to_stdout, raw_output;
+    bool handles_stop_signal; /* See struct watch_spec. */
 };
 
 /* Gives the command its streams, runs it, and fills an initialised outcome except for its

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "exec/outcome.h"
+#include "sandbox/act.h"
 
 /* Told of a run as it goes, on the thread that runs it. Any function may be NULL. */
 struct run_observer {
@@ -27,6 +28,9 @@ struct run_observer {
     bool (*may_compute)(void *context);
     /* The run needs no more than this much memory from now on, as when its compiler has ended. */
     void (*memory_need)(void *context, int64_t bytes);
+    /* The program has begun an act, and waits. This returns NULL to let it go on, or else the
+     * reason to stop it, to free(). `env` has the variables whose secrets must not be quoted. */
+    char *(*act)(void *context, const struct begun_act *act, const struct strings *env);
     /* This is NULL unless the program has tools: see exec/tool_server.h. */
     const struct tool_runner *tools;
 };

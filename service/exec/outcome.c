@@ -8,6 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "sandbox/act.h"
 
 enum { MESSAGE_MAX_BYTES = 2048 };
 
@@ -189,6 +190,12 @@ void outcome_set_exit_status(const struct exit_status *exit_status, const struct
                      " MB, files that it wrote included. Raise limits.memory_mb to give it more.",
                      limits->of[LIMIT_MEMORY_MB]);
         return;
+    case STOP_ACT:
+        outcome->signal = 0;
+        outcome->exit_code = STOPPED_EXIT_CODE;
+        outcome_fail(outcome, STATUS_STOPPED, "The program was stopped as it began this: %s",
+                     exit_status->act_reason);
+        break;
     case STOP_CANCELLED:
         outcome->signal = 0;
         outcome->exit_code = NO_EXIT_CODE;

@@ -124,12 +124,14 @@ enum stop_reason {
     STOP_CPU_TIME,
     STOP_TOOL_TIME,
     STOP_MEMORY,
-    STOP_CANCELLED
+    STOP_CANCELLED,
+    STOP_ACT,
 };
 
 struct exit_status {
     enum stop_reason reason;
     int exit_code, signal;      /* One of the two is 0. */
+    char *act_reason;           /* This is for STOP_ACT. */
     struct run_error *reported; /* It is what the program has said, and may be taken over. */
 };
 

@@ -302,6 +302,45 @@ static void measure_while_running(struct watcher *watcher)
     watcher->observer.usage(watcher->observer.context, &watcher->outcome->usage);
 }
 
+static char *judge_act(const struct watcher *watcher, const struct begun_act *act)
+{
+    const struct watch_spec *spec = watcher->spec;
+    if (!watcher->observer.act)
+        return NULL;
+    auto_strings struct strings env = {0};
+    if (spec->env)
+        strings_add_all(&env, spec->env);
+    if (spec->session_env)
+        strings_add_all(&env, spec->session_env);
+    return watcher->observer.act(watcher->observer.context, act, &env);
+}
+
+/* Takes one act at a time, so that a stream of them holds up no deadline. Returns false if none is
+ * waiting. */
+static bool serve_act(struct watcher *watcher)
+{
+    const struct watch_spec *spec = watcher->spec;
+    auto_begun_act struct begun_act act = {0};
+    if (!process_next_act(spec->process, &act))
+        return false;
+    struct exit_status *status = &watcher->exit_status;
+    if (status->act_reason) { /* A program that is being stopped begins nothing more. */
+        process_stop_act(spec->process, &act, 0);
+        return true;
+    }
+    if (!(status->act_reason = judge_act(watcher, &act))) {
+        process_allow_act(spec->process, &act);
+        return true;
+    }
+    process_stop_act(spec->process, &act, spec->handles_stop_signal ? STOP_SIGNAL : SIGKILL);
+    if (watcher->stage == STAGE_RUNNING) {
+        watcher->stage = STAGE_ASKED;
+        watcher->stage_ends_at = charged_clock(watcher) + spec->stop.grace_ms * 1000;
+    }
+    stop(watcher, STOP_ACT);
+    return true;
+}
+
 static void read_end(struct watcher *watcher)
 {
     struct process_end end;
@@ -349,7 +388,8 @@ static void handle(struct watcher *watcher, enum source source)
             watcher->rest_until = now_us() + OUTPUT_REST_US;
         break;
     case SOURCE_END:
-        read_end(watcher);
+        if (!serve_act(watcher))
+            read_end(watcher);
         break;
     case SOURCE_DENIALS:
         read_denials(watcher);
@@ -540,6 +580,8 @@ static void finish(struct watcher *watcher)
 {
     struct outcome *outcome = watcher->outcome;
     outcome->usage.wall_us = now_us() - watcher->started_at;
+    if (!process_has_ended(watcher->spec->process))
+        process_set_watched(watcher->spec->process, false);
     if (watcher->spec->tools)
         tool_server_stop(watcher->spec->tools);
     while (!watcher->channel->is_done && channel_serve(watcher->channel)) {
@@ -564,6 +606,7 @@ static void finish(struct watcher *watcher)
         outcome_interrupt(outcome, &watcher->loss);
     else
         outcome_set_exit_status(&watcher->exit_status, watcher->spec->limits, outcome);
+    free(watcher->exit_status.act_reason);
     add_warnings(watcher);
 }
 

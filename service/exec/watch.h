@@ -49,6 +49,8 @@ struct watch_spec {
     /* Secrets among these variables are masked in denials. Either list may be NULL. */
     const struct strings *env, *session_env;
     struct stop_policy stop;
+    /* At a blocking act it gets STOP_SIGNAL and the policy's grace, and is not killed at once. */
+    bool handles_stop_signal;
     const struct run_observer *observer; /* It may be NULL. */
 };
 

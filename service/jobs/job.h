@@ -71,6 +71,7 @@ struct job {
 
     /* These belong to the thread that runs or ends the job, and once it has `ended`, to `lock`. */
     struct outcome outcome; /* At its end, the output and files are moved to `artifacts`. */
+    json_t *act_findings;   /* They wait here until the verdict is known. */
     int64_t finished_at;
     json_t *summary; /* the ended job, as it is listed */
     json_t *layout;  /* see artifacts.h */

@@ -37,6 +37,7 @@
 #include <sys/eventfd.h>
 #include <sys/param.h>
 
+#include "analysis/act_judge.h"
 #include "analysis/analysis.h"
 #include "base/budget.h"
 #include "base/cleanup.h"
@@ -402,6 +403,7 @@ struct runner {
     struct job *job;
     const struct hangup *hangup; /* or NULL */
     bool hung_up;
+    struct act_judge *act_judge;
 };
 
 static void check_hangup(struct runner *runner)
@@ -427,6 +429,11 @@ static void on_usage(void *runner, const struct usage *usage)
 static void on_denial(void *runner, const struct counted_denial *denial)
 {
     job_add_denial(((struct runner *)runner)->job, denial);
+}
+
+static char *on_act(void *runner, const struct begun_act *act, const struct strings *env)
+{
+    return act_judge_consider(((struct runner *)runner)->act_judge, act, env);
 }
 
 static void on_traceback(void *runner, size_t offset)
@@ -517,6 +524,11 @@ static int run_request(struct runner *runner, const struct job_request *request,
     job_show_start(job, started_at, cancel_fd);
     metric_observe(&queue_time, 0, started_at - job->created_at);
     int64_t start = now_us();
+    /* With `advise`, another thread may be making the verdict. */
+    bool stops = job->analysis == ANALYSIS_ENFORCE || job->analysis == ANALYSIS_RULES;
+    auto_act_judge struct act_judge act_judge = {&request->program, stops ? job->verdict : NULL,
+                                                 stops};
+    runner->act_judge = &act_judge;
     const struct run_observer observer = {
         .context = runner,
         .output = on_output,
@@ -528,12 +540,15 @@ static int run_request(struct runner *runner, const struct job_request *request,
         .may_compute =
             config.workers && job->host && job->host->sleeps_without_worker ? may_compute : NULL,
         .memory_need = on_memory_need,
+        .act = job->analysis == ANALYSIS_OFF ? NULL : on_act,
         .tools = tools,
     };
     if (job->host)
         job->host->run(job->host, &request->program, &observer, &job->outcome);
     else
         r = run_in_fresh_sandbox(request, &observer, &job->outcome, err);
+    runner->act_judge = NULL;
+    job->act_findings = TAKE(act_judge.findings);
     metric_observe(&run_time, 0, now_us() - start);
     job_show_program_end(job);
     return r;
@@ -634,6 +649,7 @@ static void make_record(struct job *job)
         verdict = job->verdict;
     }
     artifacts_pack(job);
+    analysis_note_acts(verdict, TAKE(job->act_findings));
     if (verdict)
         analysis_note_denials(verdict, &job->outcome.denials);
 }

@@ -111,6 +111,13 @@ static bool is_as_sent(void *context, const struct walked_file *file, struct byt
     return sent && !sent->always_returned && bytes_equal(sent->content, content);
 }
 
+/* These languages buffer their output. The Python hooks and the shim flush it at STOP_SIGNAL. */
+static bool flushes_at_stop(const struct language *language)
+{
+    return language->has_rules && (language->rules == SYNTAX_PYTHON ||
+                                   language->rules == SYNTAX_C || language->rules == SYNTAX_CPP);
+}
+
 static void run_in_sandbox(const struct program *program, struct inputs *inputs,
                            const struct run_observer *observer, struct outcome *outcome)
 {
@@ -123,7 +130,8 @@ static void run_in_sandbox(const struct program *program, struct inputs *inputs,
         .execution = {program->input, program->line_buffered, &program->limits, observer,
                       observer ? observer->tools : NULL, .expectation = &program->expectation,
                       .stderr_to_stdout = program->stderr_to_stdout,
-                      .raw_output = program->raw_output},
+                      .raw_output = program->raw_output,
+                      .handles_stop_signal = flushes_at_stop(program->language)},
     };
     int64_t compile_us = outcome->compile_us;
     auto_ready_sandbox struct ready_sandbox ready = {0};

@@ -12,7 +12,8 @@ target_link_options(cordon_inside PUBLIC -s LINKER:--gc-sections)
 add_executable(cordon-template programs/template_main.c)
 target_link_libraries(cordon-template PRIVATE cordon_inside)
 
-add_library(cordon-shim MODULE programs/shim.c programs/shim_cpus.c)
+add_library(cordon-shim MODULE programs/shim.c programs/shim_acts.c programs/shim_cpus.c
+                               programs/shim_python.c)
 target_link_libraries(cordon-shim PRIVATE cordon_inside)
 
 add_executable(cordon-probe programs/probe.c)

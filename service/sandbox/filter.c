@@ -19,6 +19,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/thread.h"
+#include "sandbox/act.h"
 #include "sandbox/cgroup.h"
 
 static const char allowed[] =
@@ -43,7 +44,7 @@ static const char allowed[] =
     "munlockall "
     "membarrier pkey_alloc pkey_free pkey_mprotect map_shadow_stack "
     /* These manage processes. */
-    "fork vfork execve execveat exit wait4 waitid getpid getppid gettid getpgid getpgrp "
+    "fork vfork exit wait4 waitid getpid getppid gettid getpgid getpgrp "
     "setpgid getsid setsid set_tid_address set_robust_list rseq arch_prctl prctl pidfd_open "
     "getrlimit setrlimit getrusage times getpriority setpriority ioprio_get sched_yield "
     "sched_getaffinity sched_setaffinity sched_getparam sched_setparam sched_getscheduler "
@@ -115,6 +116,9 @@ static const struct condition {
     struct scmp_arg_cmp tests[3];
 } conditions[] = {
     {"exit_group", 1, {{1, SCMP_CMP_NE, EXIT_AHEAD, 0}}},
+    /* Any other command waits for init: see sandbox/act.h. */
+    {"execve", 1, {IS(5, EXEC_UNWATCHED)}},
+    {"execveat", 1, {IS(5, EXEC_UNWATCHED)}},
     /* A process may change only its own limits, since init has the same user and must keep
      * working. */
     {"prlimit64", 1, {IS(0, 0)}},
@@ -357,6 +361,10 @@ static int do_without_listener(struct filter *filter)
     for (unsigned number = 0; number < SYSCALL_NUMBERS; number++) {
         if (length + 3 > COUNT_OF(filter->code))
             return -E2BIG;
+        if (number == SYS_execve || number == SYS_execveat) {
+            code[length++] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1);
+            code[length++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+        }
         if (!filter->refusals[number])
             continue;
         code[length++] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1);

@@ -18,7 +18,7 @@ struct process {
     int watch, command_socket;
     struct readiness ready;
     int description; /* The command's file is kept until process_missed_command() looks at it. */
-    bool missed_command, ended;
+    bool missed_command, ended, is_watched;
     struct process_end end;
 };
 
@@ -42,6 +42,8 @@ static int request_fork(struct process *process, enum pace pace, struct error *e
     if (r < 0)
         return fail(err, -r, "cannot ask the sandbox for a process: %m");
     fds_close(&theirs);
+    /* Init assumes the same, so that an ordinary run need not wake it. */
+    process->is_watched = sandbox_is_one_shot(process->sandbox);
     return message_await_ready(process->command_socket, "the process",
                                deadline_in_ms(PREPARE_TIMEOUT_MS), &process->ready, NULL, err);
 }
@@ -82,6 +84,7 @@ static int describe_in_file(const struct process *process, const struct command_
 
 int process_start(struct process *process, const struct command_line *command, struct error *err)
 {
+    process_set_watched(process, command->is_watched);
     auto_close int description = describe_in_file(process, command);
     if (description < 0)
         return fail(err, -description, "cannot describe the command: %m");
@@ -145,6 +148,77 @@ void process_signal(struct process *process, int signal, bool to_group)
     (void)packet_send(process->watch, &message, sizeof message, NULL, MSG_DONTWAIT);
 }
 
+/* Returns the size of the next packet if that is an act, and otherwise 0. */
+static size_t size_of_next_act(const struct process *process)
+{
+    enum message_type type = MESSAGE_READY;
+    ssize_t size = recv(process->watch, &type, sizeof type, MSG_PEEK | MSG_TRUNC | MSG_DONTWAIT);
+    return size >= (ssize_t)sizeof(struct message) && type == MESSAGE_ACT ? (size_t)size : 0;
+}
+
+/* Init lets these go on when the watch ends. */
+static void drop_acts(const struct process *process)
+{
+    while (size_of_next_act(process))
+        (void)recv(process->watch, NULL, 0, MSG_DONTWAIT);
+}
+
+void process_set_watched(struct process *process, bool is_watched)
+{
+    if (process->is_watched == is_watched)
+        return;
+    process->is_watched = is_watched;
+    (void)message_send(process->watch, &(struct message){MESSAGE_WATCH, .is_watched = is_watched},
+                       NULL);
+    if (!is_watched)
+        drop_acts(process); /* Init may be waiting for room to send one more. */
+}
+
+/* sandbox/inside/acts.c wrote these fields. */
+static void parse_act(struct begun_act *act)
+{
+    struct message message;
+    memcpy(&message, act->packet.data, sizeof message);
+    act->call = message.act.call;
+    struct wire_reader reader = {bytes_after(buffer_bytes(&act->packet), sizeof message)};
+    int64_t kind = wire_read_integer(&reader);
+    act->kind = kind >= 0 && kind < BEGUN_KIND_COUNT ? (enum begun_kind)kind : BEGUN_KIND_COUNT;
+    act->subject = wire_read_text(&reader);
+    act->detail = wire_read(&reader);
+    act->directory = wire_read_text(&reader);
+    act->input = wire_read_text(&reader);
+    act->output = wire_read_text(&reader);
+    wire_read_strings(&reader, &act->arguments);
+}
+
+bool process_next_act(struct process *process, struct begun_act *ret)
+{
+    size_t size = size_of_next_act(process);
+    auto_begun_act struct begun_act act = {0};
+    if (!size || packet_receive(process->watch, buffer_reserve(&act.packet, size), size, NULL,
+                                MSG_DONTWAIT) < 0)
+        return false;
+    buffer_resize(&act.packet, size);
+    parse_act(&act);
+    /* It may be left from an earlier watch, or its process may have been killed. */
+    if (!held_call_waits(sandbox_seccomp_listener(process->sandbox), &act.call))
+        return false;
+    *ret = act;
+    act = (struct begun_act){0};
+    return true;
+}
+
+void process_allow_act(struct process *process, const struct begun_act *act)
+{
+    held_call_answer(sandbox_seccomp_listener(process->sandbox), &act->call, 0);
+}
+
+void process_stop_act(struct process *process, const struct begun_act *act, int signal)
+{
+    struct message message = {MESSAGE_STOP_ACT, .act = {act->call, signal}};
+    (void)packet_send(process->watch, &message, sizeof message, NULL, MSG_DONTWAIT);
+}
+
 int process_end_fd(const struct process *process)
 {
     return process->watch;
@@ -153,7 +227,13 @@ int process_end_fd(const struct process *process)
 int process_read_end(struct process *process, struct process_end *ret, struct error *err)
 {
     if (!process->ended) {
+        if (!process->is_watched)
+            drop_acts(process);
+        /* What comes next is looked at first, since an act must be left for process_next_act(). */
         struct message message;
+        ssize_t size = recv(process->watch, &message, sizeof message, MSG_PEEK | MSG_DONTWAIT);
+        if (size > 0 ? message.type == MESSAGE_ACT : size < 0 && errno == EAGAIN)
+            return -EAGAIN;
         int r = packet_receive(process->watch, &message, sizeof message, NULL, MSG_DONTWAIT);
         if (r == -EAGAIN)
             return r;
@@ -172,7 +252,7 @@ int process_read_end(struct process *process, struct process_end *ret, struct er
 
 bool process_is_alive(const struct process *process)
 {
-    return !process->ended && await_fd(process->watch, POLLIN, now_us()) == -ETIMEDOUT;
+    return !process->ended && await_fd(process->watch, POLLRDHUP, now_us()) == -ETIMEDOUT;
 }
 
 bool process_has_ended(const struct process *process)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/strings.h"
+#include "sandbox/act.h"
 #include "sandbox/sandbox.h"
 
 struct process;
@@ -14,6 +15,7 @@ struct command_line {
     int64_t stack_bytes;  /* This soft limit can be raised. 0 means the usual 8 MiB. */
     bool tracks_delivery; /* Only then can process_missed_command() tell. */
     bool has_terminal;    /* Its stdin is a terminal, which becomes its controlling one. */
+    bool is_watched;      /* See process_set_watched(). */
     int streams[3];
     int extra_fd;      /* It becomes descriptor 3, unless it is -1. */
     int executable_fd; /* It runs in place of argv[0], unless it is -1. */
@@ -50,7 +52,17 @@ int process_id(const struct process *process);
 int64_t process_inherited_bytes(const struct process *process);
 void process_signal(struct process *process, int signal, bool to_group);
 
-/* This descriptor becomes readable once it has ended. */
+/* While it is watched, each act that it or its descendants begin waits for one of the two answers
+ * below. Whoever sets this must therefore keep taking its acts. */
+void process_set_watched(struct process *process, bool is_watched);
+/* Returns false if no act is waiting. Its texts are terminated, and otherwise unchecked. */
+bool process_next_act(struct process *process, struct begun_act *ret);
+void process_allow_act(struct process *process, const struct begun_act *act);
+/* The act fails, and its process is killed unless that is this one. Before that, this one's group
+ * gets `signal`, unless it is 0. */
+void process_stop_act(struct process *process, const struct begun_act *act, int signal);
+
+/* This descriptor is readable when an act is waiting, and hangs up once the process has ended. */
 int process_end_fd(const struct process *process);
 /* Returns 0 with how it ended, as often as it is asked, or -EAGAIN while it runs. Any other
  * failure means that it never started, or that its sandbox was lost. */

@@ -1,8 +1,10 @@
 #include "sandbox/protocol.h"
 
+#include <linux/seccomp.h>
 #include <poll.h>
 #include <stddef.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 
 #include "base/cleanup.h"
@@ -115,4 +117,19 @@ socklen_t abstract_address(const char *name, struct sockaddr_un *ret)
     *ret = (struct sockaddr_un){.sun_family = AF_UNIX};
     memcpy(ret->sun_path + 1, name, strlen(name));
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(name));
+}
+
+bool held_call_waits(int listener, const struct held_call *call)
+{
+    return ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) == 0;
+}
+
+void held_call_answer(int listener, const struct held_call *call, int errnum)
+{
+    struct seccomp_notif_resp answer = {
+        .id = call->id,
+        .error = -errnum,
+        .flags = call->is_exec && !errnum ? SECCOMP_USER_NOTIF_FLAG_CONTINUE : 0,
+    };
+    (void)TEMP_FAILURE_RETRY(ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &answer));
 }

@@ -6,7 +6,7 @@
  *   keeper    struct spawn_request
  *   control   FORK, DISCARD, RECLAIM, PING,          READY or FAILED, then DENIAL
  *             RESOLVE, STOP_RESOLVING, LISTEN
- *   watch     SIGNAL                                 EXITED
+ *   watch     SIGNAL, WATCH, STOP_ACT                ACT, EXITED
  *   command   HURRY, START                           READY or FAILED; FAILED if it cannot start
  *   uplink    struct uplink_request                  READY with each socket in turn, or FAILED
  *
@@ -115,6 +115,9 @@ enum message_type {
     MESSAGE_LISTEN, /* It comes with a socket, for a READY with a listener for tool calls. */
     MESSAGE_DENIAL,
     MESSAGE_SIGNAL,
+    MESSAGE_WATCH, /* It says whether the process's acts are to be sent. */
+    MESSAGE_ACT,   /* The act's fields follow in the same packet: see sandbox/act.h. */
+    MESSAGE_STOP_ACT,
     MESSAGE_EXITED,
     MESSAGE_HURRY, /* It is sent before the fork, if someone is waiting for the process. */
     MESSAGE_START, /* It comes with the descriptors of enum start_fd. */
@@ -155,6 +158,16 @@ struct process_end {
     int64_t cpu_us, peak_rss_bytes; /* These include the children that it waited for. */
 };
 
+/* The kernel holds this call of a program until init or the server answers it. */
+struct held_call {
+    uint64_t id;
+    int pid; /* This is the calling thread, as the sandbox numbers it. */
+    bool is_exec;
+};
+bool held_call_waits(int listener, const struct held_call *call);
+/* Makes the call fail, or with 0 lets it go on. */
+void held_call_answer(int listener, const struct held_call *call, int errnum);
+
 struct message {
     enum message_type type;
     union {
@@ -165,6 +178,11 @@ struct message {
             int number;
             bool to_group;
         } signal;
+        bool is_watched;
+        struct {
+            struct held_call call;
+            int signal;
+        } act;
         struct process_end end;
         ino_t pipe_inode;
         struct {

@@ -25,6 +25,7 @@ METRIC(networks, .name = "cordon_network_namespaces_total",
 struct sandbox {
     struct template *template;
     struct cgroup *cgroup; /* It is NULL where the host gives none. */
+    enum sandbox_use use;
     int control;
     int keeper;         /* It is -1 if the keeper serves no other sandbox. */
     struct fds handles; /* They are in the order of enum ready_fd. */
@@ -111,6 +112,7 @@ int sandbox_create(struct template *template, enum sandbox_use use, const struct
     struct sandbox *sandbox = NEW(struct sandbox);
     *sandbox = (struct sandbox){
         .template = template_retain(template), .control = -1, .keeper = -1, .limits = *limits};
+    sandbox->use = use;
     (void)pthread_mutex_init(&sandbox->jobs.lock, NULL);
     int r = spawn_and_await(sandbox, use, err);
     if (r < 0) {
@@ -339,6 +341,16 @@ int sandbox_next_denial(struct sandbox *sandbox, struct denial *ret)
     *ret = message.denial;
     ret->target[sizeof ret->target - 1] = '\0';
     return 0;
+}
+
+bool sandbox_is_one_shot(const struct sandbox *sandbox)
+{
+    return sandbox->use == USE_ONE_SHOT;
+}
+
+int sandbox_seccomp_listener(const struct sandbox *sandbox)
+{
+    return sandbox->handles.of[READY_REFUSALS];
 }
 
 int sandbox_report_listener(const struct sandbox *sandbox)

@@ -83,6 +83,9 @@ struct sandbox_jobs *sandbox_jobs(struct sandbox *sandbox);
 int sandbox_control_fd(const struct sandbox *sandbox);
 /* Returns 0, -EAGAIN or -EPIPE. The target is terminated, and otherwise unchecked. */
 int sandbox_next_denial(struct sandbox *sandbox, struct denial *ret);
+bool sandbox_is_one_shot(const struct sandbox *sandbox);
+/* Only init receives calls from this, but the server can answer them. */
+int sandbox_seccomp_listener(const struct sandbox *sandbox);
 /* Returns a non-blocking listener for REPORT_SOCKET, or -1 where the network is shared. */
 int sandbox_report_listener(const struct sandbox *sandbox);
 /* Returns a new non-blocking listener for tool calls, to close(). A sandbox has one at a time. */

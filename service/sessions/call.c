@@ -92,6 +92,7 @@ void call_watch(struct call *call, struct process *process, struct channel *chan
         .env = &call->env,
         .session_env = &call->session->env,
         .stop = stop,
+        .handles_stop_signal = true,
         .observer = call->observer,
     };
     watch(&spec, call->outcome);
@@ -110,6 +111,7 @@ void call_describe_bash(const struct call *call, const char *script, struct comm
     strings_add_all(&command->env, &call->session->env);
     variables_put_all(&command->env, &own);
     language_add_buffering_variables(call->program, &command->env);
+    command->is_watched = call->observer->act != NULL;
     memcpy(command->streams, call->streams.theirs, sizeof command->streams);
 }
 

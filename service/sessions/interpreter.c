@@ -92,6 +92,7 @@ static int send_call(struct interpreter *interpreter, struct call *call,
     if (r < 0)
         return r;
 
+    process_set_watched(interpreter->process, call->observer->act != NULL);
     auto_buffer struct buffer text = {0};
     wire_add(&text, call->program->code);
     wire_add_text(&text, call->session->marks_values ? SESSION_VALUE_MARK : "");

@@ -243,7 +243,7 @@ static int await_end(struct transfer *transfer, struct error *err)
         }
         struct pollfd events[] = {{transfer->report, POLLIN},
                                   {transfer->pipe, POLLIN},
-                                  {process_end_fd(transfer->python->process), POLLIN}};
+                                  {process_end_fd(transfer->python->process), POLLRDHUP}};
         if (poll(events, COUNT_OF(events), ms_until(MIN(deadline_of(transfer), sample_at))) > 0)
             note_progress(transfer);
         if (now_us() >= deadline_of(transfer))

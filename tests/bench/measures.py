@@ -233,6 +233,37 @@ def cpu_bound(service, scale):
     yield Row("A CPU-bound program", "ms", medians, f"{excess:+.1%}", "within 3%", excess <= 0.03)
 
 
+STARTING_COMMANDS = {
+    "Bash": ("bash", "for i in {1..1000}; do /bin/true $i; done; echo N"),
+    "Python": (
+        "python",
+        "import subprocess\nfor i in range(1000):\n    subprocess.run(['true', str(i)])\nprint(N)",
+    ),
+}
+
+
+def commands(_service, scale):
+    """What judgement at run time adds, against the same service with the analysis off."""
+    with Service("--analysis", "off", "--start", "cold") as service:
+
+        def wall_ms(language, template, analysis):
+            number = next(numbers)
+            code = template.replace("N", str(number))
+            job = service.client.execute(code, language=language, analysis=analysis)
+            assert job["stdout"] == f"{number}\n", job
+            return job["usage"]["wall_ms"]
+
+        for name, program in STARTING_COMMANDS.items():
+            pairs = [
+                (wall_ms(*program, "rules"), wall_ms(*program, "off"))
+                for _ in range(max(2, int(15 * scale)))
+            ]
+            excess = statistics.median(judged / free for judged, free in pairs) - 1
+            figures = {"cordon": statistics.median(judged for judged, _ in pairs)}
+            work = f"{name} starts 1,000 commands, against `analysis` `off`"
+            yield Row(work, "ms", figures, f"{excess:+.1%}", "within 10%", excess <= 0.1)
+
+
 def at_most(work, unit, figure, most):
     return Row(work, unit, {"cordon": figure}, "", f"at most {most:g}", figure <= most)
 
@@ -480,6 +511,7 @@ MEASURES = (
     throughput,
     human_eval,
     cpu_bound,
+    commands,
     scaling,
     tool_calls,
     rules,

@@ -23,6 +23,9 @@
 PyAPI_FUNC(PyObject *) PyRun_FileExFlags(FILE *file, const char *name, int start, PyObject *globals,
                                          PyObject *locals, int close, void *flags);
 
+PyAPI_FUNC(void) PyEval_SetTrace(int (*trace)(PyObject *, PyObject *frame, int event, PyObject *),
+                                 PyObject *context);
+
 enum { EXIT_BY_SIGINT = -1 };
 
 static long minor_version(void)
@@ -314,11 +317,31 @@ static PyObject *interpreter_state(__attribute__((unused)) PyObject *self,
     return Py_BuildValue("O", PyInterpreterState_GetDict(PyInterpreterState_Get()));
 }
 
+static int call_at_line(PyObject *function, PyObject *frame, int event,
+                        __attribute__((unused)) PyObject *unused)
+{
+    enum { EVENT_LINE = 2 };
+    if (event != EVENT_LINE)
+        return 0;
+    PyObject *result = PyObject_CallFunctionObjArgs(function, frame, NULL);
+    Py_DecRef(result);
+    return result ? 0 : -1;
+}
+
+/* Unlike one that sys.settrace() sets, this function stays in place after it has raised. */
+static PyObject *trace_lines(__attribute__((unused)) PyObject *self, PyObject *function)
+{
+    PyEval_SetTrace(function == Py_None ? NULL : call_at_line,
+                    function == Py_None ? NULL : function);
+    return Py_BuildValue("");
+}
+
 static PyMethodDef methods[] = {
     {"encode_items", encode_items, METH_VARARGS, "Numbers the few objects that a column repeats."},
     {"decode_items", decode_items, METH_VARARGS, "Fills a column from such numbers."},
     {"join_strings", join_strings, METH_VARARGS, "Makes one bytes object of a column of text."},
     {"split_strings", split_strings, METH_VARARGS, "Fills a column of text from such bytes."},
+    {"trace_lines", trace_lines, METH_O, "Calls a function with the frame before each line."},
     {"interpreter_state", interpreter_state, METH_NOARGS, "What extension modules share."},
     {"receive", receive_message, METH_O, "Waits for a message on the channel."},
     {"end_call", end_call, METH_NOARGS, "Ends a session's call."},

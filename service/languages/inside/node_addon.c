@@ -11,6 +11,7 @@
 
 #include "base/cleanup.h"
 #include "interpreter.h"
+#include "sandbox/act.h"
 
 /* Node exports these, and Node-API promises that they never change. Declaring them here spares the
  * build Node's headers. Every handle is a pointer, and every status is 0 for success. */
@@ -43,7 +44,7 @@ void *isolate_get_current(void) __asm__("_ZN2v87Isolate10GetCurrentEv");
 void isolate_terminate(void *isolate) __asm__("_ZN2v87Isolate18TerminateExecutionEv");
 void isolate_cancel_terminate(void *isolate) __asm__("_ZN2v87Isolate24CancelTerminateExecutionEv");
 
-enum { CHANNEL = 3, PATIENCE_MS = 100 };
+enum { CHANNEL = 3, PATIENCE_MS = 100, STOP_PATIENCE_MS = 1000 };
 
 static void *isolate, *wake_up;
 static int signals = -1;
@@ -53,6 +54,7 @@ static struct buffer call; /* It is empty once JavaScript has taken it. */
 static struct fds call_streams;
 static bool has_call; /* This holds from a call's arrival until its end. */
 static bool is_interrupted;
+static _Atomic bool is_stop_pending;
 
 static void note_signal(__attribute__((unused)) int number)
 {
@@ -61,14 +63,29 @@ static void note_signal(__attribute__((unused)) int number)
     errno = saved;
 }
 
+/* The call has begun a blocking act. Its thread is held here until V8 has been told to end it, so
+ * that no `catch` block runs. */
+static void note_stop(int number)
+{
+    int saved = errno;
+    is_stop_pending = true;
+    note_signal(number);
+    for (int waited_ms = 0; is_stop_pending && waited_ms < STOP_PATIENCE_MS; waited_ms++)
+        (void)poll(NULL, 0, 1);
+    errno = saved;
+}
+
 static void handle_sigint(void)
 {
+    (void)sigaction(STOP_SIGNAL,
+                    &(struct sigaction){.sa_handler = note_stop, .sa_flags = SA_RESTART}, NULL);
     (void)sigaction(SIGINT, &(struct sigaction){.sa_handler = note_signal, .sa_flags = SA_RESTART},
                     NULL);
 }
 
 static void *await_service(__attribute__((unused)) void *unused)
 {
+    bool has_stopped = false;
     for (int patience = -1;;) {
         struct pollfd events[] = {{CHANNEL, POLLIN}, {signals, POLLIN}};
         int ready = poll(events, COUNT_OF(events), patience);
@@ -80,8 +97,13 @@ static void *await_service(__attribute__((unused)) void *unused)
         }
         if (events[1].revents && eventfd_read(signals, &(eventfd_t){0}) == 0)
             is_interrupted = has_call;
-        if (!ready && is_interrupted)
+        /* If no code was running at a stop, V8 ends the wake-up instead. The next one must run. */
+        bool stops = events[1].revents && is_stop_pending;
+        if (is_interrupted && (stops || (!ready && !has_stopped)))
             isolate_terminate(isolate);
+        has_stopped = stops;
+        if (stops)
+            is_stop_pending = false;
         patience = is_interrupted ? PATIENCE_MS : -1;
         (void)napi_call_threadsafe_function(wake_up, NULL, false);
     }

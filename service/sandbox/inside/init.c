@@ -28,7 +28,9 @@ struct loop {
     struct init *init;
     struct pollfd slots[FIXED_SLOTS + MAX_PROCESSES + MAX_DISCARDS];
     pid_t pids[FIXED_SLOTS + MAX_PROCESSES + MAX_DISCARDS];
+    bool is_watched[FIXED_SLOTS + MAX_PROCESSES + MAX_DISCARDS];
     size_t count, discards;
+    struct acts acts;
     int loadavg; /* It is opened ahead, so that no exit has to wait for that. */
 };
 
@@ -95,16 +97,19 @@ static void forward_denials(struct init *init)
 static void add_slot(struct loop *loop, int fd, pid_t pid)
 {
     loop->slots[loop->count] = (struct pollfd){.fd = fd, .events = POLLIN};
+    loop->is_watched[loop->count] = pid && loop->init->request->use == USE_ONE_SHOT;
     loop->pids[loop->count++] = pid;
 }
 
 static void remove_slot(struct loop *loop, size_t slot)
 {
     close_fd(&loop->slots[slot].fd);
+    acts_release(loop->init, &loop->acts, loop->pids[slot]);
     loop->discards -= !loop->pids[slot];
     loop->count--;
     loop->slots[slot] = loop->slots[loop->count];
     loop->pids[slot] = loop->pids[loop->count];
+    loop->is_watched[slot] = loop->is_watched[loop->count];
 }
 
 /* Returns the command socket in the new process, and -1 in init. */
@@ -185,7 +190,13 @@ static void serve_watch(struct loop *loop, size_t slot)
     struct message message;
     pid_t pid = loop->pids[slot];
     int r = packet_receive(loop->slots[slot].fd, &message, sizeof message, NULL, MSG_DONTWAIT);
-    if (r == 0) {
+    if (r == 0 && message.type == MESSAGE_WATCH) {
+        loop->is_watched[slot] = message.is_watched;
+        if (!message.is_watched)
+            acts_release(loop->init, &loop->acts, pid);
+    } else if (r == 0 && message.type == MESSAGE_STOP_ACT) {
+        act_stop(loop->init, &loop->acts, &message.act.call, pid, message.act.signal);
+    } else if (r == 0) {
         (void)kill(message.signal.to_group ? -pid : pid, message.signal.number);
     } else if (r != -EAGAIN) {
         (void)kill(-pid, SIGKILL);
@@ -281,6 +292,26 @@ static bool allow_network_socket(const struct init *init, const struct seccomp_n
     return false;
 }
 
+/* An act belongs to the started process that leads its session. That of a process which has left
+ * its session, or outlived it, goes to the newest one that is watched. */
+static void serve_act(struct loop *loop, const struct seccomp_notif *call)
+{
+    pid_t session = getsid((pid_t)call->pid);
+    size_t owner = 0;
+    for (size_t slot = FIXED_SLOTS; slot < loop->count; slot++) {
+        if (loop->pids[slot] == session) {
+            owner = slot;
+            break;
+        }
+        if (loop->is_watched[slot] && loop->pids[slot] > loop->pids[owner])
+            owner = slot;
+    }
+    if (loop->is_watched[owner])
+        act_submit(loop->init, &loop->acts, call, loop->slots[owner].fd, loop->pids[owner]);
+    else
+        act_pass(loop->init, call);
+}
+
 static void serve_call(struct loop *loop)
 {
     struct seccomp_notif call = {0};
@@ -289,8 +320,19 @@ static void serve_call(struct loop *loop)
         return;
     if (call.data.nr != SYS_exit_group)
         keeper_dismiss(loop->init);
-    if (!allow_network_socket(loop->init, &call))
+    if (is_act(&call))
+        serve_act(loop, &call);
+    else if (!allow_network_socket(loop->init, &call))
         refuse_call(loop->init, &call);
+}
+
+/* A call waits for such news, which may say that its process is now watched. */
+static bool has_news_of_watch(const struct loop *loop)
+{
+    for (size_t slot = FIXED_SLOTS; slot < loop->count; slot++)
+        if (loop->pids[slot] && loop->slots[slot].revents)
+            return true;
+    return false;
 }
 
 static void serve_events(struct loop *loop)
@@ -299,7 +341,7 @@ static void serve_events(struct loop *loop)
      * on. */
     if (loop->slots[SLOT_DENIALS].revents || loop->slots[SLOT_REFUSALS].revents)
         forward_denials(loop->init);
-    if (loop->slots[SLOT_REFUSALS].revents & POLLIN)
+    if (loop->slots[SLOT_REFUSALS].revents & POLLIN && !has_news_of_watch(loop))
         serve_call(loop);
     if (loop->slots[SLOT_RESOLVER].revents)
         answer_resolver(loop->init);

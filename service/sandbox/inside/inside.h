@@ -69,5 +69,27 @@ int process_enter(const struct init *init, int command_socket);
 /* This is the whole life of the template's child that gives a sandbox its uplink. */
 __attribute__((noreturn)) void uplink_serve(int server, int resolver);
 
+/* These are the acts that init has sent to the server: see acts.c. Each has an owner, which is a
+ * process that the server started and is watching. */
+struct acts {
+    struct sent_act {
+        struct held_call call;
+        pid_t owner;
+    } * sent;
+    size_t count, capacity;
+    uint32_t last_pid;
+    uint64_t last_argv;
+};
+bool is_act(const struct seccomp_notif *call);
+void act_pass(const struct init *init, const struct seccomp_notif *call);
+/* Describes the act on its owner's watch socket. */
+void act_submit(const struct init *init, struct acts *acts, const struct seccomp_notif *call,
+                int socket, pid_t owner);
+/* Lets an owner's acts go on, since the server will no longer answer them. */
+void acts_release(const struct init *init, struct acts *acts, pid_t owner);
+/* Signals the owner's group, unless `signal` is 0. A caller other than the owner is killed. */
+void act_stop(const struct init *init, struct acts *acts, const struct held_call *call, pid_t owner,
+              int signal);
+
 /* Closes every descriptor from 3 up, except those in `kept`. */
 int close_others(const struct fds *kept);

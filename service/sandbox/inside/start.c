@@ -13,6 +13,7 @@
 #include "base/io.h"
 #include "base/limits.h"
 #include "base/wire.h"
+#include "sandbox/act.h"
 #include "sandbox/inside/inside.h"
 
 enum { EXTRA_FD = 3 };
@@ -80,6 +81,33 @@ static int install_descriptors(int command_socket, const struct message *message
     return executable;
 }
 
+static void exec_unwatched(int dir_fd, const char *path, char **argv)
+{
+    (void)syscall(SYS_execveat, (long)dir_fd, path, argv, environ, *path ? 0L : AT_EMPTY_PATH,
+                  EXEC_UNWATCHED);
+    if (errno == ENOEXEC && *path) /* The C library has a shell run a script without "#!". */
+        (void)execvp(path, argv);
+}
+
+/* Does as execvp(), which cannot pass EXEC_UNWATCHED. */
+static void exec_on_path(char **argv)
+{
+    if (strchr(argv[0], '/')) {
+        exec_unwatched(AT_FDCWD, argv[0], argv);
+        return;
+    }
+    const char *search = getenv("PATH");
+    auto_free char *directories = xstrdup(search ? search : "/bin:/usr/bin");
+    int errnum = ENOENT;
+    for (char *rest = directories, *directory; (directory = strsep(&rest, ":"));) {
+        auto_free char *path = xformat("%s/%s", *directory ? directory : ".", argv[0]);
+        exec_unwatched(AT_FDCWD, path, argv);
+        if (errno != ENOENT && errno != ENOTDIR)
+            errnum = errno;
+    }
+    errno = errnum;
+}
+
 __attribute__((noreturn)) static void execute(int command_socket, const struct start *start,
                                               int executable)
 {
@@ -89,9 +117,9 @@ __attribute__((noreturn)) static void execute(int command_socket, const struct s
     static char *no_variables[] = {NULL};
     environ = start->env.count ? start->env.items : no_variables;
     if (executable >= 0)
-        (void)fexecve(executable, start->argv.items, environ);
+        exec_unwatched(executable, "", start->argv.items);
     else
-        (void)execvp(start->argv.items[0], start->argv.items);
+        exec_on_path(start->argv.items);
     int errnum = errno;
     report_and_exit(command_socket, xformat("start %s", start->argv.items[0]), errnum);
 }

@@ -1,8 +1,8 @@
 /* This library is loaded into every program of a sandbox, through /etc/ld.so.preload. It reports
  * calls that the sandbox made fail, so that the answer can explain them. It gives C's standard
  * output line buffering on request. Where there is no cgroup, it provides the shared anonymous
- * mappings that the filter refuses. shim_cpus.c shows the sandbox's share of the CPUs. The shim
- * enforces nothing, so a program gains nothing by avoiding it. */
+ * mappings that the filter refuses. shim_cpus.c shows the sandbox's share of the CPUs, and
+ * shim_acts.c announces acts. No isolation depends on the shim, since a program can avoid it. */
 #undef _FORTIFY_SOURCE /* It would define some of these functions inline. */
 
 #include <arpa/inet.h>
@@ -113,7 +113,7 @@ static const struct addrinfo *always_asking(const struct addrinfo *hints, struct
     return copy;
 }
 
-static void make_absolute(int dir_fd, const char *path, char *out, size_t size)
+void make_absolute(int dir_fd, const char *path, char *out, size_t size)
 {
     char base[sizeof((struct denial *)0)->target] = "", link[40];
     if (path[0] != '/') {
@@ -150,12 +150,36 @@ static void note_path(int dir_fd, const char *path, bool creates)
     errno = saved;
 }
 
+static void note_write(int dir_fd, const char *path, bool creates)
+{
+    note_path(dir_fd, path, creates);
+    if (errno != EISDIR && errno != EEXIST && errno != EINTR && errno != ECANCELED)
+        (void)announce_path(BEGUN_WRITE, dir_fd, path, "");
+}
+
+static void note_delete(int dir_fd, const char *path)
+{
+    note_path(dir_fd, path, false);
+    announce_failed_delete(dir_fd, path);
+}
+
+static void note_mode_change(int dir_fd, const char *path, mode_t mode)
+{
+    note_path(dir_fd, path, false);
+    announce_failed_mode_change(dir_fd, path, mode);
+}
+
+static bool writes(int flags)
+{
+    return (flags & O_ACCMODE) != O_RDONLY || flags & O_CREAT;
+}
+
 static void note_open(int fd, int dir_fd, const char *path, int flags)
 {
     if (fd >= 0)
         narrow_cpu_list(path, fd);
-    else if ((flags & O_ACCMODE) != O_RDONLY || flags & O_CREAT)
-        note_path(dir_fd, path, flags & O_CREAT);
+    else if (writes(flags)) /* With O_TMPFILE, the path is a directory that stays as it is. */
+        (flags & O_DIRECTORY ? note_path : note_write)(dir_fd, path, flags & O_CREAT);
 }
 
 static void note_stream(FILE *stream, const char *path, const char *mode)
@@ -163,7 +187,7 @@ static void note_stream(FILE *stream, const char *path, const char *mode)
     if (stream && path)
         narrow_cpu_list(path, fileno(stream));
     else if (!stream && strpbrk(mode, "wa+"))
-        note_path(AT_FDCWD, path, mode[0] != 'r');
+        note_write(AT_FDCWD, path, mode[0] != 'r');
 }
 
 /* The server uses this report only where no cgroup counts refused forks. */
@@ -237,16 +261,25 @@ int wrap_socket(int family, int type, int protocol)
 /* The wrappers have names of their own and take libc's only as symbols, since libc declares these
  * functions in ways that differ between its versions. */
 /* clang-format off */
-#define WRAP(type, name, parameters, arguments, is_notable, note)            \
+#define WRAP_AROUND(type, name, parameters, call, is_notable, note)          \
     EXPORTED type wrap_##name parameters __asm__(#name);                     \
     type wrap_##name parameters                                              \
     {                                                                        \
         NEXT(name, type, parameters);                                        \
-        type result = next arguments;                                        \
+        type result = call;                                                  \
         if (is_notable)                                                      \
             note;                                                            \
         return result;                                                       \
     }
+#define WRAP(type, name, parameters, arguments, is_notable, note) \
+    WRAP_AROUND(type, name, parameters, next arguments, is_notable, note)
+#define WRAP_FOPEN(name) \
+    WRAP_AROUND(FILE *, name, (PATH, const char *mode), \
+                *mode == 'r' || may_write(AT_FDCWD, path) ? next(path, mode) : NULL, \
+                true, note_stream(result, path, mode))
+/* The caller of one that starts a process may be stopped before it returns. */
+#define WRAP_START(type, name, parameters, arguments, is_notable, note) \
+    WRAP_AROUND(type, name, parameters, (keep_output_at_stop(), next arguments), is_notable, note)
 #define WRAP_INT(name, parameters, arguments, note) \
     WRAP(int, name, parameters, arguments, result < 0, note)
 
@@ -256,6 +289,8 @@ int wrap_socket(int family, int type, int protocol)
     int wrap_##name(LIST parameters, int flags, ...)                         \
     {                                                                        \
         NEXT(name, int, (LIST parameters, int, ...));                        \
+        if (writes(flags) && !may_write(dir_fd, path))                       \
+            return -1;                                                       \
         va_list rest;                                                        \
         va_start(rest, flags);                                               \
         bool has_mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE; \
@@ -273,8 +308,8 @@ WRAP_OPEN(open, (PATH), (path), AT_FDCWD)
 WRAP_OPEN(open64, (PATH), (path), AT_FDCWD)
 WRAP_OPEN(openat, (int at, PATH), (at, path), at)
 WRAP_OPEN(openat64, (int at, PATH), (at, path), at)
-WRAP(FILE *, fopen, (PATH, const char *mode), (path, mode), true, note_stream(result, path, mode))
-WRAP(FILE *, fopen64, (PATH, const char *mode), (path, mode), true, note_stream(result, path, mode))
+WRAP_FOPEN(fopen)
+WRAP_FOPEN(fopen64)
 WRAP(FILE *, freopen, (PATH, const char *mode, FILE *old), (path, mode, old), true, note_stream(result, path, mode))
 WRAP(int, __open_2, (PATH, int flags), (path, flags), true, note_open(result, AT_FDCWD, path, flags))
 WRAP(int, __open64_2, (PATH, int flags), (path, flags), true, note_open(result, AT_FDCWD, path, flags))
@@ -284,27 +319,28 @@ WRAP_INT(mkstemp, (PATH), (path), CREATED)
 WRAP_INT(mkostemp, (PATH, int flags), (path, flags), CREATED)
 WRAP(char *, mkdtemp, (PATH), (path), !result, CREATED)
 WRAP_INT(mkfifo, (PATH, mode_t mode), (path, mode), CREATED)
-WRAP_INT(creat, (PATH, mode_t mode), (path, mode), CREATED)
-WRAP_INT(creat64, (PATH, mode_t mode), (path, mode), CREATED)
+WRAP_INT(creat, (PATH, mode_t mode), (path, mode), note_write(AT_FDCWD, path, true))
+WRAP_INT(creat64, (PATH, mode_t mode), (path, mode), note_write(AT_FDCWD, path, true))
 WRAP_INT(mkdir, (PATH, mode_t mode), (path, mode), CREATED)
 WRAP_INT(mkdirat, (int at, PATH, mode_t mode), (at, path, mode), note_path(at, path, true))
 WRAP_INT(symlink, (const char *target, PATH), (target, path), CREATED)
 WRAP_INT(symlinkat, (const char *target, int at, PATH), (target, at, path), note_path(at, path, true))
 WRAP_INT(link, (const char *old, PATH), (old, path), CHANGED)
-WRAP_INT(rename, (const char *old, PATH), (old, path), CHANGED)
+WRAP_INT(rename, (const char *old, PATH), (old, path), (CHANGED, announce_path(BEGUN_DELETE_TREE, AT_FDCWD, old, "")))
 WRAP_INT(renameat, (int from, const char *old, int at, PATH), (from, old, at, path), note_path(at, path, false))
 WRAP_INT(renameat2, (int from, const char *old, int at, PATH, unsigned flags), (from, old, at, path, flags), note_path(at, path, false))
 WRAP_INT(linkat, (int from, const char *old, int at, PATH, int flags), (from, old, at, path, flags), note_path(at, path, false))
-WRAP_INT(unlink, (PATH), (path), CHANGED)
-WRAP_INT(unlinkat, (int at, PATH, int flags), (at, path, flags), note_path(at, path, false))
+WRAP_INT(unlink, (PATH), (path), note_delete(AT_FDCWD, path))
+WRAP_INT(unlinkat, (int at, PATH, int flags), (at, path, flags), note_delete(at, path))
 WRAP_INT(rmdir, (PATH), (path), CHANGED)
-WRAP_INT(remove, (PATH), (path), CHANGED)
-WRAP_INT(chmod, (PATH, mode_t mode), (path, mode), CHANGED)
-WRAP_INT(fchmodat, (int at, PATH, mode_t mode, int flags), (at, path, mode, flags), note_path(at, path, false))
-WRAP_INT(truncate, (PATH, off_t size), (path, size), CHANGED)
-WRAP_INT(truncate64, (PATH, off_t size), (path, size), CHANGED)
+WRAP_INT(remove, (PATH), (path), note_delete(AT_FDCWD, path))
+WRAP_INT(chmod, (PATH, mode_t mode), (path, mode), note_mode_change(AT_FDCWD, path, mode))
+WRAP_INT(fchmodat, (int at, PATH, mode_t mode, int flags), (at, path, mode, flags), note_mode_change(at, path, mode))
+WRAP_INT(truncate, (PATH, off_t size), (path, size), note_write(AT_FDCWD, path, false))
+WRAP_INT(truncate64, (PATH, off_t size), (path, size), note_write(AT_FDCWD, path, false))
 
-WRAP_INT(connect, (int fd, const struct sockaddr *to, socklen_t size), (fd, to, size), note_address(to))
+WRAP_AROUND(int, connect, (int fd, const struct sockaddr *to, socklen_t size),
+            may_connect(to, size) ? next(fd, to, size) : -1, result < 0, note_address(to))
 WRAP(ssize_t, sendto, (int fd, const void *data, size_t length, int flags, const struct sockaddr *to, socklen_t size),
      (fd, data, length, flags, to, size), true, result = check_sent(result, fd, to))
 WRAP(ssize_t, sendmsg, (int fd, const struct msghdr *message, int flags), (fd, message, flags),
@@ -312,11 +348,11 @@ WRAP(ssize_t, sendmsg, (int fd, const struct msghdr *message, int flags), (fd, m
 WRAP_INT(getaddrinfo, (const char *name, const char *service, const struct addrinfo *hints, struct addrinfo **ret),
          (name, service, always_asking(hints, &(struct addrinfo){0}), ret), (void)0)
 
-WRAP_INT(fork, (void), (), note_fork(errno))
-WRAP(int, system, (PATH), (path), result == -1, note_fork(errno))
-WRAP(FILE *, popen, (PATH, const char *mode), (path, mode), !result, note_fork(errno))
+WRAP_START(int, fork, (void), (), result < 0, note_fork(errno))
+WRAP_START(int, system, (PATH), (path), result == -1, note_fork(errno))
+WRAP_START(FILE *, popen, (PATH, const char *mode), (path, mode), !result, note_fork(errno))
 #define WRAP_SPAWN(name) \
-    WRAP(int, name, (void *pid, PATH, void *actions, void *attributes, void *argv, void *env), \
+    WRAP_START(int, name, (void *pid, PATH, void *actions, void *attributes, void *argv, void *env), \
          (pid, path, actions, attributes, argv, env), result, note_fork(result))
 WRAP_SPAWN(posix_spawn)
 WRAP_SPAWN(posix_spawnp)

@@ -76,6 +76,11 @@ bool analysis_asks_model(__attribute__((unused)) enum analysis_depth depth)
     return true;
 }
 
+void analysis_note_acts(__attribute__((unused)) const json_t *verdict, json_t *findings)
+{
+    json_decref(findings);
+}
+
 void analysis_note_denials(__attribute__((unused)) const json_t *verdict,
                            __attribute__((unused)) const struct denials *denials)
 {

@@ -11,10 +11,12 @@ import { Chart, ranges } from "./chart.js";
 const COLUMNS = 60;
 const MINUTE_MS = 60_000;
 
+const isRefused = (status) => status === "blocked" || status === "stopped";
+
 export const OUTCOMES = [
   { name: "succeeded", tone: "good", has: (status) => status === "succeeded" },
-  { name: "blocked", tone: "stop", has: (status) => status === "blocked" },
-  { name: "other", tone: "bad", has: (status) => status !== "succeeded" && status !== "blocked" },
+  { name: "blocked", tone: "stop", has: isRefused },
+  { name: "other", tone: "bad", has: (status) => status !== "succeeded" && !isRefused(status) },
 ];
 
 const recent = new RecentJobs(); // This outlives the page, so a return reads only new jobs.

@@ -4,6 +4,7 @@ A cold start pays for all that is imported here, and a program's own files can s
 that is not loaded yet. So these modules import little, and that late.
 """
 
+import _signal
 import atexit
 import builtins
 import os
@@ -14,6 +15,7 @@ import _cordon_layer
 from . import patches
 
 MAIN_FILE = "/workspace/main.py"
+STOPPED_EXIT_CODE = 126
 
 main_pid = os.getpid()  # a forked child's exception is not the program's
 
@@ -23,6 +25,10 @@ def install() -> None:
     _run_other_sitecustomize()
     _cordon_layer.install()
     atexit.register(_report_uncaught)  # the first registered, and so the last to run
+    try:  # noqa: SIM105 (contextlib would be one more import)
+        _signal.signal(_signal.SIGSYS, exit_at_stop)
+    except ValueError:  # This is a subinterpreter.
+        pass
     sys.meta_path.insert(0, patches.Finder())
     vars(builtins)["display"] = _display
     # A run may be given that variable too, but is never the first process of its namespace.
@@ -42,6 +48,16 @@ def apply_variables() -> None:
         from . import tool_path
 
         tool_path.add()
+
+
+def exit_at_stop(*_: object) -> None:
+    """The service sends SIGSYS when the program begins a blocking act. Its output is kept."""
+    try:
+        for stream in (sys.__stdout__, sys.__stderr__, sys.stdout):
+            if stream is not None and not stream.closed:
+                stream.flush()
+    finally:
+        os._exit(STOPPED_EXIT_CODE)
 
 
 def _display(*values: object) -> None:

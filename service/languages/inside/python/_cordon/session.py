@@ -15,6 +15,7 @@ from typing import Any
 
 from . import borrowed, channel, native, tool_path, variables
 from .event_loop import EventLoop
+from .stopping import Stopper
 
 GIVEN_SOCKET = 3
 OUT_OF_THE_WAY = 900  # of programs that close or reuse low descriptors
@@ -27,11 +28,13 @@ class Interrupter:
     def __init__(self, socket: int) -> None:
         self._socket = socket
         self._has_call = self._is_armed = self._is_due = self._is_in_loop = False
+        self._stopper = Stopper()
 
     def await_call(self, loop: EventLoop) -> None:
         """The tasks of earlier calls run in the meantime."""
         self._has_call = self._is_due = False
         signal.signal(signal.SIGINT, self._handle)  # the last call may have set its own
+        signal.signal(signal.SIGSYS, self._handle_stop)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
         while not self._is_call_waiting():
             with contextlib.suppress(KeyboardInterrupt):
@@ -49,6 +52,9 @@ class Interrupter:
             self._is_in_loop = False
             raise KeyboardInterrupt
 
+    def _handle_stop(self, _number: int, _frame: FrameType | None) -> None:
+        self._stopper.stop(self._is_armed)
+
     def _is_call_waiting(self) -> bool:
         return bool(select.select([self._socket], [], [], 0)[0])
 
@@ -60,6 +66,7 @@ class Interrupter:
 
     def __exit__(self, *_: object) -> None:
         self._is_armed = False
+        self._stopper.end_call()
 
 
 @functools.cache
