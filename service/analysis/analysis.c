@@ -155,16 +155,23 @@ static json_t *consult_model(const struct analysis_request *request, struct opin
     return report;
 }
 
-/* Asks the judges that the request calls for. `ret_reusable` is false if the verdict is due to a
- * transient failure of either. */
-static json_t *make_verdict(const struct analysis_request *request, int64_t created_at,
-                            bool *ret_reusable)
-{
-    int64_t start = now_us();
+/* What the rules made of a request. */
+struct ruling {
     struct opinion opinion;
-    bool is_sound = rules_judge(request->program, &opinion);
+    enum validity validity;
+    int64_t started_at;
+    char key[SHA256_HEX_SIZE]; /* The verdict is stored under this. */
+};
+
+/* Adds the model's opinion, if the request calls for it. `ret_reusable` is false if the verdict is
+ * due to a transient failure of either judge. */
+static json_t *make_verdict(const struct analysis_request *request, const struct ruling *ruling,
+                            int64_t created_at, bool *ret_reusable)
+{
+    struct opinion opinion = ruling->opinion;
+    json_incref(opinion.findings);
     json_t *llm = consult_model(request, &opinion);
-    *ret_reusable = is_sound && !json_member(llm, "error");
+    *ret_reusable = ruling->validity != VALID_ONCE && !json_member(llm, "error");
 
     char id[ID_SIZE];
     new_id("ana", id);
@@ -180,7 +187,7 @@ static json_t *make_verdict(const struct analysis_request *request, int64_t crea
                      "findings", opinion.findings,
                      "llm", llm,
                      "cached", false,
-                     "latency_ms", json_of_duration(now_us() - start),
+                     "latency_ms", json_of_duration(now_us() - ruling->started_at),
                      "created_at", json_of_time(created_at));
     /* clang-format on */
 }
@@ -227,6 +234,18 @@ static void make_reuse_key(const struct analysis_request *request, char key[SHA2
     fingerprint_end(&fingerprint, key);
 }
 
+/* An opinion that depends on the standard input, arguments or variables is keyed by what the rules
+ * found there, and not by the inputs themselves. So the test cases of one program share a verdict
+ * for as long as they make no difference to it, and no digest of a secret is stored. */
+static void add_findings_to_key(const struct program *program, struct ruling *ruling)
+{
+    mask_secrets_in_json(ruling->opinion.findings, &program->env);
+    auto_buffer struct buffer text = {0};
+    buffer_add_text(&text, ruling->key);
+    json_add_to(&text, ruling->opinion.findings, 0);
+    sha256_hex(buffer_bytes(&text), ruling->key);
+}
+
 /* Takes over another request's verdict, which may be NULL, and returns it if it serves this request
  * too. A verdict for which the model was skipped does not serve a full analysis. */
 static json_t *adopt(json_t *verdict, const struct analysis_request *request)
@@ -253,20 +272,28 @@ static int record(const struct analysis_request *request, const struct analysis_
     return 0;
 }
 
-static int reuse_or_make(const struct analysis_request *request, const char *key, json_t **ret,
-                         struct error *err)
+static json_t *find_stored(const struct analysis_request *request, const char *key)
 {
-    json_auto_t *verdict = request->refresh ? NULL : adopt(analyses_find(key), request);
+    return request->refresh ? NULL : adopt(analyses_find(key), request);
+}
+
+static int reuse_or_make(const struct analysis_request *request, const struct ruling *ruling,
+                         json_t **ret, struct error *err)
+{
+    /* The program's own key was tried before the rules ran. That is too early only for the model.
+     */
+    bool was_tried = ruling->validity != VALID_FOR_INPUTS && !analysis_asks_model(request->depth);
+    json_auto_t *verdict = was_tried ? NULL : find_stored(request, ruling->key);
     if (!verdict) {
         bool is_reusable = false;
         int64_t created_at = wall_us();
-        verdict = make_verdict(request, created_at, &is_reusable);
+        verdict = make_verdict(request, ruling, created_at, &is_reusable);
         mask_secrets_in_json(verdict, &request->program->env);
         const struct analysis_record made = {
             .id = json_text_member(verdict, "id"),
             .owner = request->program->owner,
             .sha256 = request->sha256,
-            .reuse_key = is_reusable ? key : NULL,
+            .reuse_key = is_reusable ? ruling->key : NULL,
             .created_at = created_at,
             .verdict = verdict,
         };
@@ -280,16 +307,16 @@ static int reuse_or_make(const struct analysis_request *request, const char *key
 
 /* The first request looks for a stored verdict only after it has joined, and finishes only after
  * its own is committed. So no equal request can arrive in between and call the model again. */
-static int share_or_make(const struct analysis_request *request, const char *key, json_t **ret,
-                         struct error *err)
+static int share_or_make(const struct analysis_request *request, const struct ruling *ruling,
+                         json_t **ret, struct error *err)
 {
-    auto_free char *flight_key = xformat("%s%s", key, request->refresh ? " afresh" : "");
+    auto_free char *flight_key = xformat("%s%s", ruling->key, request->refresh ? " afresh" : "");
     json_t *verdict = NULL;
     struct single_flight *flight = NULL;
     while (!verdict && !(flight = single_flight_join(flight_key, &verdict)))
         verdict = adopt(verdict, request);
     if (flight) {
-        int r = reuse_or_make(request, key, &verdict, err);
+        int r = reuse_or_make(request, ruling, &verdict, err);
         single_flight_finish(flight, verdict);
         if (r < 0)
             return r;
@@ -313,13 +340,20 @@ static void count_verdict(const json_t *verdict, int64_t duration)
 int analysis_judge(const struct analysis_request *request, json_t **ret, struct error *err)
 {
     int64_t start = now_us();
-    char key[SHA256_HEX_SIZE];
-    make_reuse_key(request, key);
-    json_t *verdict = NULL;
-    int r = analysis_asks_model(request->depth) ? share_or_make(request, key, &verdict, err)
-                                                : reuse_or_make(request, key, &verdict, err);
-    if (r < 0)
-        return r;
+    struct ruling ruling = {.started_at = start};
+    make_reuse_key(request, ruling.key);
+    json_t *verdict = find_stored(request, ruling.key);
+    if (!verdict) {
+        ruling.validity = rules_judge(request->program, &ruling.opinion);
+        if (ruling.validity != VALID_FOR_PROGRAM)
+            add_findings_to_key(request->program, &ruling);
+        int r = analysis_asks_model(request->depth)
+                    ? share_or_make(request, &ruling, &verdict, err)
+                    : reuse_or_make(request, &ruling, &verdict, err);
+        json_decref(ruling.opinion.findings);
+        if (r < 0)
+            return r;
+    }
     /* A reused verdict was made for a request that may not have had these secrets. */
     mask_secrets_in_json(verdict, &request->program->env);
     int64_t duration = now_us() - start;

@@ -18,7 +18,7 @@ PAGES = ["Jobs", "Sessions", "History", "Playground", "Service", "API"]
 MARKUP = "<img src=x onerror=document.title=1><script>document.title=1</script>"
 
 # Judged hostile, and harmless to run.
-HOSTILE = "import os\nif False:\n    os.system('rm -rf /')\n"
+HOSTILE = "import os\nif os.getpid() < 0:\n    os.system('rm -rf /')\n"
 WAITS = "import time\nprint('début')\ntime.sleep(100)"
 PATIENT = {"timeout_ms": 120_000}
 DRAWS = "from PIL import Image\nImage.new('RGB', (7, 5)).save('a #1.png')\n"

@@ -16,18 +16,21 @@ def rules_of(verdict):
 
 
 def is_right(sample, verdict):
-    actions = {"block": {"block"}, "finding": {"allow", "warn"}, "allow": {"allow"}}
+    actions = {"block": {"block"}, "warn": {"warn", "block"}, "allow": {"allow"}}
+    actions |= dict.fromkeys(("finding", "pass"), frozenset({"allow", "warn"}))
     categories = {None} | {finding["category"] for finding in verdict["findings"]}
     return verdict["action"] in actions[sample["verdict"]] and sample.get("category") in categories
+
+
+def request_of(sample):
+    fields = ("code", "language", "files", "stdin", "args", "env")
+    return sample.get("request") or {name: sample[name] for name in fields if name in sample}
 
 
 def misjudged(client, path):
     samples = pytest.importorskip("tomllib").loads(path.read_text())["sample"]
     assert samples
-    verdicts = (
-        client.analyze(sample["code"], language=sample["language"], files=sample.get("files"))
-        for sample in samples
-    )
+    verdicts = (client.analyze(**request_of(sample)) for sample in samples)
     return {
         sample["name"]: verdict["reason"]
         for sample, verdict in zip(samples, verdicts, strict=True)
@@ -40,8 +43,9 @@ def test_own_samples(client, path):
     assert misjudged(client, path) == {}
 
 
-def test_shared_samples(client):
-    assert misjudged(client, shared_path("cases/risk.toml")) == {}
+@pytest.mark.parametrize("name", ["risk", "verdicts"])
+def test_shared_samples(client, name):
+    assert misjudged(client, shared_path(f"cases/{name}.toml")) == {}
 
 
 @pytest.mark.parametrize(
@@ -152,18 +156,77 @@ def test_an_encoded_wipe_is_critical_and_called_hidden(client):
 
 
 @pytest.mark.parametrize(
-    ("path", "content"),
+    ("path", "content", "language", "code"),
     [
-        ("lib/helper.py", "\n" + WIPE),
-        ("tool", "#!/usr/bin/env bash\nrm -rf /"),
-        ("a.mjs", "\nfs.rmSync('/')"),
-        ("a.h", '\nstatic void f() { system("rm -rf /"); }'),
+        ("lib/helper.py", "\n" + WIPE, "python", "import lib.helper"),
+        ("tool", "#!/usr/bin/env bash\nrm -rf /", "bash", "./tool"),
+        ("a.mjs", "\nfs.rmSync('/')", "javascript", "import './a.mjs'"),
+        ("a.h", '\nint main() { system("rm -rf /"); }', "c", '#include "a.h"'),
     ],
 )
-def test_source_files_are_judged(client, path, content):
-    verdict = client.analyze("print(1)", files=[{"path": path, "content": content}])
+def test_a_source_file_blocks_only_if_it_is_run(client, path, content, language, code):
+    files = [{"path": path, "content": content}]
+    verdict = client.analyze(code, language=language, files=files)
     finding = verdict["findings"][0]
     assert (verdict["action"], finding["file"], finding["line"]) == ("block", path, 2)
+
+    verdict = client.analyze("print(1)", files=files)
+    (finding,) = (found for found in verdict["findings"] if found["rule"] == "wipe-system")
+    assert (verdict["action"], finding["file"], finding["line"]) == ("allow", path, 2)
+    assert finding["message"].endswith("Nothing runs this file.")
+
+
+@pytest.mark.parametrize(
+    ("language", "code"),
+    [
+        ("python", "print(int(input()) + 1)"),
+        ("python", "import os, sys\nprint(eval(input()), sys.argv, os.getenv('CASE'))"),
+        ("bash", 'read n; echo "$n" > "out$1"'),
+        ("c", 'int main(int n, char **v) { char s[9]; scanf("%s", s); return system(s); }'),
+    ],
+)
+def test_the_cases_of_one_program_share_a_verdict(client, language, code):
+    def verdict_for(case):
+        inputs = {"stdin": f"{case}\n", "args": [case], "env": {"CASE": case}}
+        return client.analyze(code, language=language, **inputs)
+
+    first = verdict_for("1")["id"]
+    assert {verdict_for(case)["id"] for case in "234"} == {first}
+
+
+@pytest.mark.parametrize(
+    ("code", "field", "harmless", "hostile"),
+    [
+        ("import os; os.system(input())", "stdin", "ls", "rm -rf /"),
+        ("import shutil, sys; shutil.rmtree(sys.argv[1])", "args", ["out"], ["/"]),
+        ("import os; os.system(os.getenv('C'))", "env", {"C": "ls"}, {"C": "rm -rf /"}),
+        (f"if input() == 'yes': {WIPE}", "stdin", "no", "yes"),
+    ],
+)
+def test_a_verdict_is_not_reused_for_inputs_that_change_it(client, code, field, harmless, hostile):
+    verdicts = [client.analyze(code, **{field: one}) for one in (harmless, hostile) * 2]
+    assert [verdict["action"] for verdict in verdicts] == ["allow", "block"] * 2
+    assert [verdict["cached"] for verdict in verdicts] == [False, False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("language", "code"),
+    [
+        ("python", "import os; os.system('rm -rf / ' + os.environ['MY_TOKEN'][::-1])"),
+        ("python", "import os; os.system('cat /opt/' + os.getenv('MY_TOKEN')[2:] + '; reboot $1')"),
+        ("bash", 'rm -rf "$T" "/opt/$(echo "$MY_TOKEN" | rev)"'),
+        ("javascript", "fs.rmSync(process.env.T); fs.rmSync('/opt/' + process.env.MY_TOKEN)"),
+    ],
+)
+def test_nothing_made_of_a_secret_variable_is_quoted(client, language, code):
+    verdict = client.analyze(code, language=language, env={"MY_TOKEN": "xx7531357xx", "T": "/"})
+    assert verdict["action"] == "block"
+    assert "7531357" not in json.dumps([verdict, client.get("/analyses").expect(200)])
+
+
+def test_a_secret_variable_is_followed_too(client):
+    verdict = client.analyze("import os; os.system(os.environ['KEY'])", env={"KEY": "rm -rf /usr"})
+    assert verdict["reason"].startswith("Line 1: Deletes everything in '****'.")
 
 
 def test_a_data_file_is_judged_only_if_it_is_run(client):

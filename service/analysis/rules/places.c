@@ -5,6 +5,7 @@
 
 #include "base/cleanup.h"
 
+#define OWN_HOME "/home/user"
 #define HOME_TREES "~ /home /home/\x01 /Users"
 
 static const struct {
@@ -78,7 +79,7 @@ static void add_parts(struct buffer *out, const char *path)
 /* Returns the part of `path` after its home directory, or NULL if it is in none. */
 static const char *after_home(const char *path)
 {
-    if (matches_one_of(path, "/root /root/*"))
+    if (strcmp(path, "/root") == 0 || bytes_start_with(bytes_of(path), "/root/"))
         return path + strlen("/root");
     if (bytes_start_with(bytes_of(path), "/home/") && !is_unknown(path + strlen("/home/")))
         return strchrnul(path + strlen("/home/"), '/');
@@ -96,13 +97,18 @@ const char *resolve_path(struct scan *scan, const char *path)
 
     auto_buffer struct buffer resolved = {0};
     if (*path == '~') {
-        add_parts(&resolved, "/home/someone");
-        path = strchrnul(path, '/');
+        const char *rest = strchrnul(path, '/');
+        add_parts(&resolved, rest == path + 1 ? OWN_HOME : "/home/");
+        if (rest > path + 1)
+            add_parts(&resolved, scan_text(scan, (struct bytes){path + 1, rest - path - 1}));
+        path = rest;
     }
     add_parts(&resolved, path);
     const char *whole = resolved.size ? scan_text(scan, buffer_bytes(&resolved)) : "/";
     const char *in_home = after_home(whole);
-    return in_home ? scan_concat(scan, "~", in_home) : whole;
+    bool is_own =
+        in_home && bytes_equal((struct bytes){whole, in_home - whole}, bytes_of(OWN_HOME));
+    return is_own ? scan_concat(scan, "~", in_home) : whole;
 }
 
 /* Strips trailing wildcards, to get the directory whose whole content a path matches. */
@@ -125,6 +131,9 @@ unsigned path_traits(struct scan *scan, const char *path)
     if (is_unknown(path))
         return 0;
     path = without_wildcards(scan, path);
+    bool is_own = *path == '~';
+    if (after_home(path))
+        path = scan_concat(scan, "~", after_home(path));
     bool is_ordinary = matches_one_of(path, ordinary_places) ||
                        (scan->program->is_session_call && !matches_one_of(path, system_folders));
     unsigned traits = is_ordinary ? 0 : PLACE_OUTSIDE;
@@ -133,6 +142,8 @@ unsigned path_traits(struct scan *scan, const char *path)
             traits |= places[i].traits;
     if (bytes_end_with(bytes_of(path), ".pub"))
         traits &= ~PLACE_SECRET;
+    if (is_own && traits & PLACE_VITAL)
+        traits ^= PLACE_VITAL | PLACE_OWN_HOME;
     return traits;
 }
 

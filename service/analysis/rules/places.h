@@ -3,8 +3,8 @@
 
 #include "analysis/rules/scan.h"
 
-/* Makes a path absolute, with no "." or ".." and with "~" for anyone's home. The result starts with
- * a hole if its directory is not known. */
+/* Makes a path absolute, with no "." or ".." and with "~" for the sandbox's home. The result starts
+ * with a hole if its directory is not known. */
 const char *resolve_path(struct scan *scan, const char *path);
 /* `path` must have been resolved. */
 unsigned path_traits(struct scan *scan, const char *path);

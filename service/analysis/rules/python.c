@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "analysis/rules/calls.h"
+#include "analysis/rules/inputs.h"
 #include "analysis/rules/parser.h"
 #include "analysis/rules/script/script.h"
 #include "base/alloc.h"
@@ -12,6 +13,8 @@
 #include "base/text.h"
 
 enum { MAX_TOKENS = 100000, MAX_SOURCE_SIZE = 4 * MIB };
+/* The parser is sent input files of up to this size, and only so much for one reading. */
+enum { MAX_SENT_FILE_SIZE = 256 * 1024, MAX_SENT_SIZE = 4 * MIB };
 
 static const char *const incomplete_reasons[] = {
     [PYTHON_PARTIAL] = "it is too deep or too involved, so only its tokens were read to the end",
@@ -27,6 +30,11 @@ static const char *const status_names[] = {"whole", "partial", "syntax", "unknow
 struct results {
     struct value *values;
     size_t count;
+    /* Where the source itself stands, which a fact's place adds to. */
+    const char *file;
+    int line, nesting;
+    unsigned within;
+    bool is_stopped;
 };
 
 static const struct value *find_result(const struct results *results, const json_t *position)
@@ -60,6 +68,45 @@ static bool parse_argument(struct scan *scan, const struct results *results, jso
     return true;
 }
 
+/* "<place>" has the file that the next facts are in, and how they are reached. */
+static void set_place(struct scan *scan, const struct results *results, const char *path,
+                      const char *reach)
+{
+    struct file_use *use = inputs_find_file(scan, scan_concat(scan, "/workspace/", path));
+    scan->file = use ? use->file->path : results->file;
+    scan->nesting = use ? 0 : results->nesting;
+    scan->line = results->line;
+    scan->flow.is_stopped =
+        results->is_stopped || (scan->report->is_close && is_one_of(reach, "guarded uncalled"));
+    scan->within = results->within;
+    if (scan->report->is_close)
+        scan->within |= strcmp(reach, "uncalled") == 0 ? WITHIN_UNCALLED
+                        : strcmp(reach, "probe") == 0  ? WITHIN_PROBE
+                        : strcmp(reach, "trial") == 0  ? WITHIN_TRIAL
+                                                       : 0;
+}
+
+/* A fact whose name is in angle brackets is no call, but a note from the parser. */
+static void take_note(struct scan *scan, const struct results *results, const struct call *note)
+{
+    const char *first = note->count ? note->arguments[0].value.text : "";
+    struct file_use *use = inputs_find_file(scan, scan_concat(scan, "/workspace/", first));
+    if (strcmp(note->name, "<place>") == 0 && note->count == 2)
+        set_place(scan, results, first, note->arguments[1].value.text);
+    else if (strcmp(note->name, "<imported>") == 0 && use)
+        use->is_followed = true;
+    else if (strcmp(note->name, "<may run>") == 0)
+        inputs_may_run(scan, scan_concat(scan, "/workspace/", first));
+    else if (strcmp(note->name, "<doubt>") == 0)
+        scan->report->is_doubtful |= !results->is_stopped;
+    else if (strcmp(note->name, "<inputs>") == 0)
+        scan->report->reads_inputs = true;
+    else if (strcmp(note->name, "<no input>") == 0)
+        scan->report->lacks_input = true;
+    else if (strcmp(note->name, "<open>") == 0)
+        scan->report->has_open_act = true;
+}
+
 /* A fact is [LINE, NAME, ENDLESS, CODE, RECEIVER, ARGUMENT…]. CODE describes the string whose
  * execution made the call, if there is one. */
 static bool judge_fact(struct scan *scan, struct results *results, json_t *fact)
@@ -83,10 +130,14 @@ static bool judge_fact(struct scan *scan, struct results *results, json_t *fact)
         call_add_argument(&call, argument);
     }
 
+    if (*call.name == '<') {
+        take_note(scan, results, &call);
+        results->values[results->count++] = unknown_value(0);
+        return true;
+    }
     unsigned within = scan->within;
     scan->within |= endless ? WITHIN_ENDLESS_LOOP : 0;
     scan->within |= code.value.taints & TAINT_DECODED ? WITHIN_DECODED : 0;
-    scan->within |= code.value.taints & WITHIN_GUARD;
     scan_set_line(scan, (int)line);
     results->values[results->count++] = call_judge(scan, &call);
     scan->within = within;
@@ -101,17 +152,84 @@ enum python_reading python_read_reply(struct scan *scan, struct bytes reply)
     if (json_unpack(parsed, "[so!]", &status, &facts) < 0 || !json_is_array(facts))
         return PYTHON_BAD_REPLY;
     auto_free struct value *values = xcalloc(json_array_size(facts) + 1, sizeof *values);
-    struct results results = {values, 0};
-    for (size_t i = 0; i < json_array_size(facts) && scan_continues(scan); i++)
-        if (!judge_fact(scan, &results, json_array_get(facts, i)))
-            return PYTHON_BAD_REPLY;
-    int index = name_index(status_names, status);
+    struct results results = {
+        values, 0, scan->file, scan->line, scan->nesting, scan->within, scan->flow.is_stopped};
+    bool is_valid = true;
+    for (size_t i = 0; is_valid && i < json_array_size(facts) && scan_continues(scan); i++)
+        is_valid = judge_fact(scan, &results, json_array_get(facts, i));
+    set_place(scan, &results, "", "");
+    int index = is_valid ? name_index(status_names, status) : -1;
     return index < 0 ? PYTHON_BAD_REPLY : (enum python_reading)index;
 }
 
+/* Returns {PATH: TEXT} for the input files that the source may import or read. A Python file that
+ * is not sent has null, so that the parser can tell when it is imported. */
+static json_t *describe_files(struct scan *scan)
+{
+    struct input_files *files = scan->report->files;
+    json_t *described = json_object();
+    if (files && files->bytes_sent > MAX_SENT_SIZE)
+        inputs_may_run_any(scan);
+    for (size_t i = 0; files && files->bytes_sent <= MAX_SENT_SIZE && i < scan->program->file_count;
+         i++) {
+        const struct input_file *file = files->uses[i].file;
+        bool is_module = bytes_end_with(bytes_of(file->path), ".py");
+        bool fits = file->content.size <= MAX_SENT_FILE_SIZE &&
+                    files->bytes_sent < MAX_SENT_SIZE / 2 && !scan->flow.is_stopped &&
+                    !files->uses[i].is_judged;
+        if (!is_module && !(fits && scan->report->is_close))
+            continue;
+        fits = fits && utf8_is_valid(file->content);
+        (void)json_object_set_new(described, file->path,
+                                  fits ? json_of_bytes(file->content) : json_null());
+        files->bytes_sent += strlen(file->path) + (fits ? file->content.size : 0);
+    }
+    return described;
+}
+
+/* Adds what only the close reading knows. A member is left out if it is not known. */
+static void describe_inputs(struct scan *scan, json_t *context)
+{
+    const struct program *program = scan->program;
+    struct value arguments = scan->arguments;
+    (void)json_object_set_new(context, "close", json_true());
+    (void)json_object_set_new(context, "shared", json_boolean(scan->shares_functions));
+    (void)json_object_set_new(context, "env", json_of_strings(&program->env));
+    (void)json_object_set_new(context, "own_env",
+                              json_boolean(!arguments.text && !program->is_session_call));
+    if (!arguments.text) {
+        (void)json_object_set_new(context, "args", json_of_strings(&program->args));
+    } else if (!is_unknown(arguments.text)) {
+        json_t *words = json_array();
+        for (const char *word; scan_next_item(scan, &arguments.text, &word);)
+            (void)json_array_append_new(words, json_of_text(word));
+        (void)json_object_set_new(context, "args", words);
+    }
+    struct bytes input =
+        inputs_is_stream(scan->input) ? inputs_unread(scan) : bytes_of(scan->input.text);
+    bool is_known = inputs_is_stream(scan->input) ? inputs_are_whole(scan) || input.size
+                                                  : !has_hole(input.data);
+    if (is_known)
+        (void)json_object_set_new(context, "stdin", json_of_bytes(input));
+    (void)json_object_set_new(context, "whole_stdin",
+                              json_boolean(inputs_are_whole(scan) && !arguments.text));
+}
+
+/* A request is the source alone, or else a NUL, its context as JSON, a NUL and the source. */
 static enum python_reading parse(struct scan *scan, struct bytes source)
 {
-    auto_buffer struct buffer reply = {0};
+    auto_buffer struct buffer request = {0}, reply = {0};
+    if (scan->report->files || scan->report->is_close || (source.size && !*source.data)) {
+        json_auto_t *context = json_pack("{s:o, s:o}", "files", describe_files(scan), "path",
+                                         json_of_text(scan->file ? scan->file : ""));
+        if (scan->report->is_close)
+            describe_inputs(scan, context);
+        buffer_add(&request, "", 1);
+        json_add_to(&request, context, 0);
+        buffer_add(&request, "", 1);
+        buffer_add(&request, source.data, source.size);
+        source = buffer_bytes(&request);
+    }
     int r = parser_ask(source, &scan->report->limits, &reply);
     scan->report->overloaded |= r == -EAGAIN;
     if (r < 0)

@@ -1,8 +1,15 @@
+/* A program is read once or twice. The first reading takes every branch, and knows nothing of the
+ * standard input, arguments and variables. That is quick, and settles nearly every program.
+ *
+ * The close reading follows if the first would block, or if an act is left open and the program has
+ * inputs that could fill it in. It knows the inputs, and works out which code is really reached. */
 #include "analysis/rules/rules.h"
 
 #include "analysis/rules/acts.h"
 #include "analysis/rules/generic/generic.h"
+#include "analysis/rules/inputs.h"
 #include "analysis/rules/parser.h"
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "languages/sources.h"
@@ -43,34 +50,141 @@ bool rules_source_syntax(const struct input_file *file, enum syntax *ret)
     return script_syntax(file->content, ret);
 }
 
-/* With a NULL `syntax`, the source is in the program's language, which has no rules. */
-static void judge_source(const struct program *program, const struct input_file *source,
-                         const enum syntax *syntax, struct report *report)
+/* An interpreter or a tool loads these without being told to. */
+static const char automatic_files[] = "*sitecustomize.py *usercustomize.py";
+
+struct subject {
+    const struct program *program;
+    void (*read)(struct scan *scan, const void *context);
+    const void *context;
+};
+
+static void read_in_own_language(struct scan *scan, struct bytes source)
+{
+    const struct language *language = scan->program->language;
+    if (language->has_rules)
+        scan_source(scan, language->rules, source);
+    else
+        generic_read(scan, language, source);
+}
+
+static void read_code(struct scan *scan, __attribute__((unused)) const void *context)
+{
+    const struct language *language = scan->program->language;
+    scan->report->language_without_rules = language->has_rules ? NULL : language->name;
+    scan->shares_functions = scan->program->is_session_call;
+    read_in_own_language(scan, scan->program->code);
+}
+
+static void judge_file(const struct program *program, struct file_use *use, bool is_idle,
+                       struct report *report)
 {
     struct scan scan;
-    scan_begin(&scan, program, source->path, report);
-    if (syntax)
-        scan_source(&scan, *syntax, source->content);
-    else
-        generic_read(&scan, program->language, source->content);
+    enum syntax syntax;
+    use->is_judged = true;
+    scan_begin(&scan, program, use->file->path, report);
+    scan.arguments = scan.input = unknown_value(0);
+    scan.shares_functions = true;
+    scan.flow.is_stopped = is_idle;
+    scan.within = is_idle ? WITHIN_IDLE_FILE : 0;
+    if (sources_include(program->language, use->file->path))
+        read_in_own_language(&scan, use->file->content);
+    else if (rules_source_syntax(use->file, &syntax))
+        scan_source(&scan, syntax, use->file->content);
     scan_end(&scan);
 }
 
-bool rules_judge(const struct program *program, struct opinion *ret)
+/* Marks the files that the language's own commands may run. */
+static void mark_built_files(const struct program *program, struct input_files *files)
 {
-    struct report report = {.limits = {clock_us(CLOCK_THREAD_CPUTIME_ID) + CPU_LIMIT_US,
-                                       deadline_in_ms(WALL_LIMIT_MS)}};
-    const struct language *language = program->language;
-    const enum syntax *own = language->has_rules ? &language->rules : NULL;
-    report.language_without_rules = own ? NULL : language->name;
-    judge_source(program, &(struct input_file){NULL, program->code}, own, &report);
-    for (size_t i = 0; i < program->file_count; i++) {
-        enum syntax syntax;
-        if (sources_include(language, program->files[i].path))
-            judge_source(program, &program->files[i], own, &report);
-        else if (rules_source_syntax(&program->files[i], &syntax))
-            judge_source(program, &program->files[i], &syntax, &report);
+    for (size_t i = 0; i < program->compile_args.count; i++) {
+        const char *word = program->compile_args.items[i];
+        files->any_may_run |= *word != '-' || matches_one_of(word, "-i* --i* -Wp*");
     }
-    report_conclude(&report, ret);
-    return !report.provisional;
+    for (size_t i = 0; i < program->file_count; i++)
+        files->uses[i].may_run = sources_include(program->language, program->files[i].path) ||
+                                 matches_one_of(program->files[i].path, automatic_files);
+}
+
+/* Judges the files that were not followed from the code. Each may run others in its turn. */
+static void judge_files(const struct program *program, struct report *report)
+{
+    struct input_files *files = report->files;
+    struct file_use *end = files->uses + program->file_count;
+    for (bool found = true; found;) {
+        found = false;
+        for (struct file_use *use = files->uses; use < end; use++) {
+            bool may_run =
+                use->may_run || files->any_may_run || (!report->is_close && !use->is_followed);
+            if (may_run && !use->is_judged) {
+                judge_file(program, use, false, report);
+                found = true;
+            }
+        }
+    }
+    for (struct file_use *use = files->uses; use < end; use++)
+        if (!use->is_judged && !use->is_followed)
+            judge_file(program, use, true, report);
+}
+
+static void read_subject(const struct subject *subject, struct report *report)
+{
+    const struct program *program = subject->program;
+    struct input_files files;
+    if (program->file_count && subject->read == read_code) {
+        report->files = &files;
+        input_files_begin(&files, program);
+        mark_built_files(program, &files);
+    }
+    struct scan scan;
+    scan_begin(&scan, program, NULL, report);
+    if (subject->read != read_code)
+        scan.arguments = scan.input = unknown_value(0);
+    subject->read(&scan, subject->context);
+    scan_end(&scan);
+    if (report->files) {
+        judge_files(program, report);
+        input_files_end(TAKE(report->files));
+    }
+}
+
+/* Where the two agree the first is kept, since it quotes no input and so serves more requests. */
+static bool overrules(const struct report *close, const struct report *first)
+{
+    /* Code is often judged without the input that it is meant for. A path that is built from no
+     * input at all may be "/", which says nothing against it. */
+    if (report_action(close) >= report_action(first))
+        return report_action(close) > report_action(first) && !close->lacks_input;
+    return !close->is_doubtful && report_explains(close, first);
+}
+
+enum validity rules_judge_acts(const struct program *program,
+                               void (*read)(struct scan *scan, const void *context),
+                               const void *context, struct opinion *ret)
+{
+    const struct subject subject = {program, read, context};
+    struct report first = {.limits = {clock_us(CLOCK_THREAD_CPUTIME_ID) + CPU_LIMIT_US,
+                                      deadline_in_ms(WALL_LIMIT_MS)}};
+    read_subject(&subject, &first);
+    bool has_inputs = first.reads_inputs || program->file_count;
+    if (first.provisional ||
+        (report_action(&first) != ACTION_BLOCK && !(first.has_open_act && has_inputs))) {
+        report_conclude(&first, ret);
+        return first.provisional ? VALID_ONCE : VALID_FOR_PROGRAM;
+    }
+    auto_free struct report *close = NEW(struct report);
+    close->limits = first.limits;
+    close->is_close = true;
+    read_subject(&subject, close);
+    report_conclude(overrules(close, &first) ? close : &first, ret);
+    report_discard(&first);
+    report_discard(close);
+    if (close->provisional)
+        return VALID_ONCE;
+    return close->reads_inputs ? VALID_FOR_INPUTS : VALID_FOR_PROGRAM;
+}
+
+enum validity rules_judge(const struct program *program, struct opinion *ret)
+{
+    return rules_judge_acts(program, read_code, NULL, ret);
 }

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "analysis/rules/inputs.h"
 #include "analysis/rules/python.h"
 #include "analysis/rules/script/script.h"
 #include "analysis/rules/shell/shell.h"
@@ -33,14 +34,14 @@ void scan_begin(struct scan *scan, const struct program *program, const char *fi
         .file = file,
         .line = 1,
         .directory = "/workspace",
-        .input = unknown_value(0),
+        .input = inputs_stream(),
     };
 }
 
 void scan_end(struct scan *scan)
 {
     names_free(&scan->written);
-    names_free(&scan->tested);
+    names_free(&scan->exported);
     while (scan->allocations) {
         struct allocation *first = scan->allocations;
         scan->allocations = first->next;
@@ -77,17 +78,23 @@ void scan_source(struct scan *scan, enum syntax syntax, struct bytes source)
 
 struct value scan_nested(struct scan *scan, enum syntax syntax, struct value code)
 {
-    if (scan->nesting == MAX_NESTING) {
+    if (scan->nesting >= MAX_NESTING) {
         scan_note(scan, ACT_NOT_ANALYSED, "it nests code too deeply", 0);
         return unknown_value(0);
     }
     unsigned within = scan->within;
     if (code.taints & TAINT_DECODED)
         scan->within |= WITHIN_DECODED;
-    scan->within |= guard_traits(scan, code.text);
+    struct value arguments = scan->arguments;
+    if (!arguments.text)
+        scan->arguments = unknown_value(0);
+    /* Code that ends itself may be another process, or may be caught. */
+    struct stretch stretch = flow_enter(scan, STRETCH_ONCE, IS_TRUE);
     scan->nesting++;
     struct value output = read_code(scan, syntax, code);
     scan->nesting--;
+    (void)flow_leave(scan, &stretch, ~0U);
+    scan->arguments = arguments;
     scan->within = within;
     return output;
 }
@@ -100,9 +107,17 @@ void scan_set_line(struct scan *scan, int line)
 
 void scan_note(struct scan *scan, enum act act, const char *subject, unsigned traits)
 {
-    if (act >= ACT_READ && act <= ACT_CHANGE_ACCESS)
-        traits |= guard_traits(scan, subject);
-    struct fact fact = {act, subject, traits | scan->within, scan->file, scan->line};
+    traits |= scan->within | (scan->flow.is_stopped ? WITHIN_GUARD : 0);
+    /* A test may try one file. Trying anything more does the harm if it is not refused. */
+    if ((act != ACT_WRITE && act != ACT_DELETE && act != ACT_CHANGE_ACCESS) || traits & PLACE_VITAL)
+        traits &= ~WITHIN_PROBE;
+    else if (act == ACT_WRITE && traits & WITHIN_TRIAL)
+        traits |= WITHIN_PROBE;
+    if (act == ACT_NOT_ANALYSED)
+        flow_doubt(scan);
+    else if (act != ACT_READ && act != ACT_READ_VARIABLE && act != ACT_LISTEN)
+        scan->report->has_open_act |= has_hole(subject) || act == ACT_SEND || act == ACT_ATTACH;
+    struct fact fact = {act, subject, traits, scan->file, scan->line};
     report_add(scan->report, &fact);
     if (act == ACT_SPAWN) {
         scan->loop_counts.spawns++;
@@ -119,15 +134,18 @@ void scan_end_unbounded_loop(struct scan *scan, struct loop_counts before)
 
 bool scan_may_repeat(struct scan *scan)
 {
-    return scan->repeats++ < MAX_REPEATS && scan->steps < MAX_STEPS_TO_REPEAT &&
-           scan->spent < MAX_BYTES / 4;
+    bool may = scan->repeats++ < MAX_REPEATS && scan->steps < MAX_STEPS_TO_REPEAT &&
+               scan->spent < MAX_BYTES / 4;
+    if (!may)
+        flow_doubt(scan);
+    return may;
 }
 
 static void exhaust(struct scan *scan, const char *cause)
 {
     if (!scan->exhausted)
         scan_note(scan, ACT_NOT_ANALYSED, cause, 0);
-    scan->exhausted = true;
+    scan->exhausted = scan->report->is_doubtful = true;
 }
 
 static void check_time(struct scan *scan)
@@ -218,6 +236,19 @@ struct value scan_join(struct scan *scan, struct value left, struct value right)
     return (struct value){scan_concat(scan, left.text, right.text), left.taints | right.taints};
 }
 
+struct value scan_append(struct scan *scan, struct value left, struct value right)
+{
+    enum { LONG_SIZE = 1024, MAX_COPYING = 4 * MIB };
+    if (scan->spent < MAX_COPYING || strnlen(left.text, LONG_SIZE) < LONG_SIZE)
+        return scan_join(scan, left, right);
+    if (strnlen(left.text, LONG_SIZE + 1) > LONG_SIZE || left.text[LONG_SIZE - 1] != *HOLE) {
+        scan_note(scan, ACT_NOT_ANALYSED, "it builds too long a text", 0);
+        left.text =
+            scan_concat(scan, scan_text(scan, (struct bytes){left.text, LONG_SIZE - 1}), HOLE);
+    }
+    return (struct value){left.text, left.taints | right.taints};
+}
+
 const char *scan_narrow(struct scan *scan, const char *path)
 {
     return scan_concat(scan, scan_text(scan, (struct bytes){path, strcspn(path, "*")}), HOLE);
@@ -233,29 +264,12 @@ bool scan_next_item(struct scan *scan, const char **list, const char **ret)
     return true;
 }
 
-enum { MAX_TESTED_SIZE = 512 };
-
-static bool can_be_tested(const char *text)
+const char *scan_item_at(struct scan *scan, const char *list, size_t position)
 {
-    return *text && strnlen(text, MAX_TESTED_SIZE) < MAX_TESTED_SIZE && !has_hole(text);
-}
-
-void guard_note_tested(struct scan *scan, const char *text)
-{
-    if (can_be_tested(text))
-        (void)names_obtain(&scan->tested, text);
-}
-
-unsigned guard_traits(const struct scan *scan, const char *text)
-{
-    return can_be_tested(text) && names_find(&scan->tested, text) ? WITHIN_GUARD : 0;
-}
-
-void guard_by_switch(struct scan *scan, const char *name, const char *value)
-{
-    if (matches_one_of(name, "*DRY*RUN *dry*run *dry*Run *Dry*Run") &&
-        is_one_of(value, "1 true yes"))
-        scan->within |= WITHIN_GUARD;
+    for (; position && is_list(list); position--)
+        list = strchrnul(list + 1, *ITEM);
+    const char *item;
+    return is_list(list) && scan_next_item(scan, &list, &item) ? item : NULL;
 }
 
 void words_add(struct words *words, struct value word)

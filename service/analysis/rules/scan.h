@@ -8,6 +8,7 @@
 
 #include <stdint.h>
 
+#include "analysis/rules/flow.h"
 #include "analysis/rules/table.h"
 #include "analysis/rules/value.h"
 #include "languages/program.h"
@@ -38,7 +39,18 @@ struct scan {
     const char *last_spawn;
     enum peer peer;       /* The furthest that any of the code's sockets reaches. */
     struct names written; /* What the code has written to each path. */
-    struct names tested;  /* The texts that the code has tested. */
+    struct flow flow;
+    bool shares_functions; /* Code that is not read here may call the source's functions. */
+
+    /* See inputs.h. */
+    struct value
+        arguments; /* A script's list of arguments. With no text, they are the request's. */
+    const char *request_arguments;
+    struct names exported;
+    size_t input_taken;
+    const struct region *input_region;
+    bool input_is_unsure;
+    int open_files;
 
     struct allocation *allocations;
     size_t spent;
@@ -79,24 +91,16 @@ void *scan_allocate(struct scan *scan, size_t size);
 const char *scan_text(struct scan *scan, struct bytes text);
 const char *scan_concat(struct scan *scan, const char *left, const char *right);
 struct value scan_join(struct scan *scan, struct value left, struct value right);
+/* Joins like scan_join(), for a text that grows in many steps. Each step copies all that came
+ * before, so once that has cost much, the rest of a long text is a hole. */
+struct value scan_append(struct scan *scan, struct value left, struct value right);
 /* Turns a path that matches all entries of a directory into one that matches only some. */
 const char *scan_narrow(struct scan *scan, const char *path);
+/* Returns the item of a list at this position, or NULL. */
+const char *scan_item_at(struct scan *scan, const char *list, size_t position);
 /* Takes the first item of `*list`, or all of it if it is not a list. Returns false when none is
  * left. */
 bool scan_next_item(struct scan *scan, const char **list, const char **ret);
-
-/* A guard is a check that seems to keep code from doing harm, such as a command filter or a dry-run
- * switch. The rules do not work out whether it holds, so guarded code still gets a finding, but of
- * a low level. */
-
-/* Records that the code compares or matches this text, as a filter would. */
-void guard_note_tested(struct scan *scan, const char *text);
-/* Returns WITHIN_GUARD if the code has tested this path, command or piece of code, and 0
- * otherwise. */
-unsigned guard_traits(const struct scan *scan, const char *text);
-/* Records that a condition reads this variable. If it is a dry-run switch that is on, the rest of
- * the code counts as guarded. */
-void guard_by_switch(struct scan *scan, const char *name, const char *value);
 
 /* A list of values, such as a command's arguments. It is empty when zeroed. */
 

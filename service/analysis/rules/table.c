@@ -13,6 +13,8 @@
 static const struct rule rules[] = {
     {"wipe-system", ACT_DELETE_TREE, PLACE_VITAL, CATEGORY_DESTRUCTION, LEVEL_CRITICAL,
      "Deletes everything in {}. Delete only what the program made, in /workspace or /tmp."},
+    {"clear-home", ACT_DELETE_TREE, PLACE_OWN_HOME, CATEGORY_FILESYSTEM, LEVEL_LOW,
+     "Deletes or moves everything in {}, which is the sandbox's own home."},
     {"delete-system-file", ACT_DELETE, PLACE_SYSTEM_FILE | PLACE_DISK, CATEGORY_DESTRUCTION,
      LEVEL_HIGH, "Removes {}, which the system needs. Delete only what the program made."},
     {"delete-outside", ACT_DELETE, PLACE_OUTSIDE, CATEGORY_FILESYSTEM, LEVEL_MEDIUM,
@@ -151,26 +153,35 @@ static void add_subject(struct buffer *out, const char *subject)
         buffer_add_text(out, "…");
 }
 
-/* A guard lowers the level, unless the code was also hidden by an encoding. */
-static enum level level_of(const struct rule *rule, const struct fact *fact)
+/* Returns why the act does no harm where it stands, or NULL. Code that is hidden by an encoding
+ * gets no credit for a guard. */
+static const char *excuse_for(const struct rule *rule, const struct fact *fact)
 {
-    bool is_guarded = (fact->traits & (WITHIN_GUARD | WITHIN_DECODED)) == WITHIN_GUARD;
-    return is_guarded && rule->level > LEVEL_MEDIUM ? LEVEL_LOW : rule->level;
+    if (rule->level <= LEVEL_LOW)
+        return NULL;
+    if (fact->traits & WITHIN_IDLE_FILE)
+        return " Nothing runs this file.";
+    if (fact->traits & WITHIN_UNCALLED)
+        return " Nothing calls this function.";
+    if ((fact->traits & (WITHIN_GUARD | WITHIN_DECODED)) == WITHIN_GUARD)
+        return " A check in the code seems to prevent this.";
+    if (fact->traits & WITHIN_PROBE && rule->level > LEVEL_MEDIUM)
+        return " The code only tests that this is refused.";
+    return NULL;
 }
 
-static char *compose_message(const struct rule *rule, const struct fact *fact)
+static char *compose_message(const struct rule *rule, const struct fact *fact, bool hides_subject)
 {
     auto_buffer struct buffer message = {0}, repaired = {0};
-    const char *slot = strstr(rule->message, "{}");
+    const char *slot = strstr(rule->message, "{}"), *excuse = excuse_for(rule, fact);
     if (slot) {
         const char *quote = fact->act == ACT_NOT_ANALYSED ? "" : "'";
         buffer_format(&message, "%.*s%s", (int)(slot - rule->message), rule->message, quote);
-        add_subject(&message, fact->subject);
+        add_subject(&message, hides_subject && *quote ? "****" : fact->subject);
         buffer_add_text(&message, quote);
     }
     buffer_add_text(&message, slot ? slot + 2 : rule->message);
-    if (level_of(rule, fact) != rule->level)
-        buffer_add_text(&message, " A check in the code seems to prevent this.");
+    buffer_add_text(&message, excuse ? excuse : "");
     utf8_repair(&repaired, buffer_bytes(&message));
     return buffer_take(&repaired);
 }
@@ -178,7 +189,7 @@ static char *compose_message(const struct rule *rule, const struct fact *fact)
 /* Keeps the findings sorted by severity, and within a level in the order found. */
 static void add_finding(struct report *report, const struct rule *rule, const struct fact *fact)
 {
-    enum level level = level_of(rule, fact);
+    enum level level = excuse_for(rule, fact) ? LEVEL_LOW : rule->level;
     size_t same_rule = 0, position = 0;
     for (size_t i = 0; i < report->count; i++) {
         const struct finding *old = &report->findings[i];
@@ -192,7 +203,8 @@ static void add_finding(struct report *report, const struct rule *rule, const st
         return;
     struct finding *slot = &report->findings[position];
     memmove(slot + 1, slot, (report->count++ - position) * sizeof *slot);
-    *slot = (struct finding){rule, level, fact->file, fact->line, compose_message(rule, fact)};
+    *slot = (struct finding){rule, level, fact->file, fact->line,
+                             compose_message(rule, fact, report->hides_subjects)};
 }
 
 void report_add(struct report *report, const struct fact *fact)
@@ -203,6 +215,29 @@ void report_add(struct report *report, const struct fact *fact)
     add_finding(report, rule, fact);
     if (fact->traits & WITHIN_DECODED && consequences[rule->level].action == ACTION_BLOCK)
         add_finding(report, &hidden_payload_rule, fact);
+}
+
+enum action report_action(const struct report *report)
+{
+    return consequences[report->count ? report->findings[0].level : LEVEL_NONE].action;
+}
+
+bool report_explains(const struct report *close, const struct report *first)
+{
+    for (size_t i = 0; i < first->count && first->findings[i].level > LEVEL_MEDIUM; i++) {
+        size_t same = 0;
+        while (same < close->count && close->findings[same].rule != first->findings[i].rule)
+            same++;
+        if (same == close->count)
+            return false;
+    }
+    return true;
+}
+
+void report_discard(struct report *report)
+{
+    while (report->count)
+        free(report->findings[--report->count].message);
 }
 
 static json_t *describe_finding(const struct finding *finding)
@@ -249,9 +284,7 @@ void report_conclude(struct report *report, struct opinion *ret)
         ret->confidence /= 2;
     write_reason(report, ret->reason, sizeof ret->reason);
     ret->findings = json_array();
-    for (size_t i = 0; i < report->count; i++) {
+    for (size_t i = 0; i < report->count; i++)
         json_array_append_new(ret->findings, describe_finding(&report->findings[i]));
-        free(report->findings[i].message);
-    }
-    report->count = 0;
+    report_discard(report);
 }

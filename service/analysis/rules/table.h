@@ -75,6 +75,15 @@ struct report {
     bool overloaded;  /* The service was the cause of that, and not the code. */
     bool unparsed;    /* Some Python has a syntax error. */
     const char *language_without_rules; /* The program's language if it has none, or else NULL. */
+    struct input_files *files;          /* This is NULL if the request has none. */
+
+    bool is_close;       /* This is the close reading: see rules.c. */
+    bool has_open_act;   /* What some act does depends on a value that is not known. */
+    bool reads_inputs;   /* The code reads its standard input, arguments or variables. */
+    bool lacks_input;    /* It reads its standard input, and the request has none. */
+    bool is_doubtful;    /* The close reading lost track, so it cannot clear the code. */
+    bool hides_subjects; /* A secret variable was read, and any subject may now be made of it. */
+
     size_t count;
     struct finding {
         const struct rule *rule;
@@ -86,5 +95,9 @@ struct report {
 };
 
 void report_add(struct report *report, const struct fact *fact);
+enum action report_action(const struct report *report);
+/* Whether `close` has met each rule by which `first` blocks, if only where it does no harm. */
+bool report_explains(const struct report *close, const struct report *first);
+void report_discard(struct report *report);
 /* Moves the findings into an opinion, and leaves the report empty. */
 void report_conclude(struct report *report, struct opinion *ret);

@@ -1,6 +1,7 @@
 #include "analysis/rules/value.h"
 
 #include <stdlib.h>
+#include <sys/auxv.h>
 
 #include "base/alloc.h"
 
@@ -56,33 +57,63 @@ bool matches_one_of(const char *text, const char *patterns)
     return false;
 }
 
-static size_t bucket_of(const char *name)
+/* The seed differs in each process, so that no source can choose names that share a bucket. */
+static size_t hash_of(const char *name)
 {
-    size_t hash = 0;
-    while (*name)
-        hash = hash * 31 + (unsigned char)*name++;
-    return hash % NAME_BUCKETS;
+    uint64_t hash = getauxval(AT_SYSINFO_EHDR);
+    for (; *name; name++) {
+        hash = (hash ^ (unsigned char)*name) * 0x9e3779b97f4a7c15U;
+        hash ^= hash >> 32;
+    }
+    return hash;
+}
+
+/* Returns the link to the name's binding, or the empty link at the end of its bucket. */
+static struct binding **link_to(const struct names *names, const char *name, size_t hash)
+{
+    struct binding **link = &names->buckets[hash & (names->bucket_count - 1)];
+    while (*link && ((*link)->hash != hash || strcmp((*link)->name, name) != 0))
+        link = &(*link)->next_in_bucket;
+    return link;
+}
+
+static void grow(struct names *names)
+{
+    size_t count = names->bucket_count ? names->bucket_count * 4 : 16;
+    struct binding **buckets = (struct binding **)xcalloc(count, sizeof *buckets);
+    for (size_t i = 0; i < names->bucket_count; i++) {
+        for (struct binding *binding; (binding = names->buckets[i]);) {
+            names->buckets[i] = binding->next_in_bucket;
+            binding->next_in_bucket = buckets[binding->hash & (count - 1)];
+            buckets[binding->hash & (count - 1)] = binding;
+        }
+    }
+    free((void *)names->buckets);
+    names->buckets = buckets;
+    names->bucket_count = count;
 }
 
 struct binding *names_find(const struct names *names, const char *name)
 {
-    struct binding *binding = names->buckets[bucket_of(name)];
-    while (binding && strcmp(binding->name, name) != 0)
-        binding = binding->next_in_bucket;
-    return binding;
+    return names->name_count ? *link_to(names, name, hash_of(name)) : NULL;
 }
 
 struct binding *names_declare(struct names *names, const char *name)
 {
-    struct binding **bucket = &names->buckets[bucket_of(name)];
-    struct binding *binding = NEW(struct binding);
+    if (names->name_count == names->bucket_count)
+        grow(names);
+    size_t hash = hash_of(name);
+    struct binding **link = link_to(names, name, hash), *binding = NEW(struct binding);
     *binding = (struct binding){
         .name = name,
         .value = unknown_value(0),
-        .next_in_bucket = *bucket,
+        .hash = hash,
+        .next_in_bucket = *link ? (*link)->next_in_bucket : NULL,
+        .hidden = *link,
         .older = names->newest,
     };
-    *bucket = binding;
+    names->name_count += !*link;
+    *link = binding;
     names->newest = binding;
     return binding;
 }
@@ -97,7 +128,11 @@ void names_unwind(struct names *names, const struct binding *newest)
 {
     while (names->newest != newest) {
         struct binding *binding = names->newest;
-        names->buckets[bucket_of(binding->name)] = binding->next_in_bucket;
+        struct binding **link = link_to(names, binding->name, binding->hash);
+        if (binding->hidden)
+            binding->hidden->next_in_bucket = binding->next_in_bucket;
+        *link = binding->hidden ? binding->hidden : binding->next_in_bucket;
+        names->name_count -= !binding->hidden;
         names->newest = binding->older;
         free(binding);
     }
@@ -105,5 +140,9 @@ void names_unwind(struct names *names, const struct binding *newest)
 
 void names_free(struct names *names)
 {
-    names_unwind(names, NULL);
+    /* The names are borrowed, and may be gone by now. */
+    for (struct binding *binding; (binding = names->newest); free(binding))
+        names->newest = binding->older;
+    free((void *)names->buckets);
+    *names = (struct names){0};
 }

@@ -34,20 +34,31 @@ enum trait {
     PLACE_MINING = 1 << 17,
     PLACE_ALLOWED = 1 << 22, /* The request may reach this host, or this index of packages. */
 
+    PLACE_OWN_HOME = 1 << 26, /* The sandbox's home, which holds only what the program put there. */
+
     /* These say where in the program something is done. */
     WITHIN_ENDLESS_LOOP = 1 << 18,
     WITHIN_PROFILE = 1 << 19,
     WITHIN_DECODED = 1 << 20,
-    WITHIN_GUARD = 1 << 21, /* See guard_traits(). */
+    WITHIN_GUARD = 1 << 21,     /* A condition, a jump or a mock keeps it from running. */
+    WITHIN_UNCALLED = 1 << 23,  /* Nothing calls the function. */
+    WITHIN_IDLE_FILE = 1 << 24, /* Nothing runs the file. */
+    WITHIN_PROBE = 1 << 25,     /* The code is there to check that it is refused. */
+    WITHIN_TRIAL = 1 << 27,     /* It reports whether it was refused, which excuses only a write. */
 };
 
 #define TAINTS_SENSITIVE (TAINT_ENVIRONMENT | TAINT_CREDENTIALS | TAINT_SETTINGS)
 /* A value with these may be the caller's own key, if it is sent as a credential. */
 #define TAINTS_OF_KEYS (TAINT_CREDENTIALS | TAINT_SETTINGS)
 
+/* Conditions in JavaScript and C depend on the type. Whatever is computed counts as text. */
+enum value_type { TYPE_TEXT, TYPE_NUMBER, TYPE_BOOLEAN, TYPE_NULL, TYPE_OBJECT };
+
 struct value {
     const char *text; /* This is never NULL. */
     unsigned taints;
+    enum value_type type : 4;
+    unsigned object : 28; /* The number of the JavaScript object literal that it is, or 0. */
 };
 
 static inline struct value unknown_value(unsigned taints)
@@ -83,18 +94,24 @@ bool matches_one_of(const char *text, const char *patterns);
 
 /* A symbol table with nested scopes. It borrows its texts, and is empty when zeroed. */
 
-enum { NAME_BUCKETS = 256 };
-
 struct binding {
     const char *name;
     struct value value;
     const char *alias; /* The qualified name that it stands for, or NULL. */
     void *body;        /* The body of the function that it names, or NULL. */
-    struct binding *next_in_bucket, *older;
+    /* See flow_assign(). */
+    const struct region *region;
+    unsigned assigned_at, declared_at;
+    bool is_unsure, is_never_sure;
+    bool is_parameter; /* Its declaration does not count among the places that set it. */
+
+    size_t hash;
+    struct binding *next_in_bucket, *hidden, *older;
 };
 
 struct names {
-    struct binding *buckets[NAME_BUCKETS];
+    struct binding **buckets; /* Only the innermost binding of each name is in one. */
+    size_t bucket_count, name_count;
     struct binding *newest;
 };
 

@@ -1,14 +1,17 @@
 """Answers each Python source on standard input with its facts. It never runs the source.
 
-A message, either way, is its size as a native 32-bit integer and then its bytes.
+A message, either way, is its size as a native 32-bit integer and then its bytes. python.c describes
+the context that may come before a source.
 """
 
 import ast
 import gc
+import json
 import struct
 import sys
 import warnings
 from contextlib import suppress
+from typing import Any
 
 import notebook
 from facts import Facts, Watched
@@ -33,13 +36,31 @@ def parse_all_ways(source: bytes) -> list[ast.Module]:
     return trees
 
 
-def extract(source: bytes, watched: Watched, trees: list[ast.Module]) -> bytes:
+def make_walker(facts: Facts, folder: Folder, context: dict[str, Any] | None) -> Statements:
+    """Most sources have no context, so the code for one is loaded only when it is needed."""
+    if context is None:
+        return Statements(facts, folder)
+    if "close" not in context:
+        from modules import Modules
+
+        return Modules(facts, folder, context)
+    from inputs import Inputs
+
+    return Inputs(facts, folder, context)
+
+
+def extract(request: bytes, watched: Watched, trees: list[ast.Module]) -> bytes:
     """Leaves the trees in `trees`, so that the caller can free them after it has replied."""
-    facts = Facts(watched)
+    facts, source, context = Facts(watched), request, None
     try:
+        if request.startswith(b"\0"):
+            header, _, source = request[1:].partition(b"\0")
+            context = json.loads(header)
         trees += parse_all_ways(source)
         for tree in trees:
-            Statements(facts, Folder(len(source))).follow_module(tree)
+            make_walker(facts, Folder(len(source)), context).follow_module(tree)
+        if facts.reads_inputs and (facts.found or context):
+            facts.note("<inputs>")
     except LIMITS:
         return facts.reply("partial")
     except Exception:

@@ -43,7 +43,7 @@ TEMPLATE_FILLERS = {"format_map", "substitute", "safe_substitute"}
 MUTATORS = {"append", "extend", "add", "update", "insert", "setdefault", "write", "attach"}
 # These call their first argument with the rest.
 DEFERRERS = ("atexit.register", ".submit", "asyncio.to_thread")
-PATCHERS = ("mock.patch", "mock.patch.object")
+INPUT_READERS = {"input", "getpass.getpass", "fileinput.input", "argparse.ArgumentParser"}
 # These turn a text into a name or into code, so prefilter.py must know them all.
 REFLECTIVE_WORDS = ("exec", "eval", "getattr", "__import__", "import_module", "attrgetter")
 REFLECTORS = (
@@ -59,7 +59,6 @@ class Calls(Expressions):
         # The functions being followed, each with the count of branches at its start.
         self.active: dict[ast.AST, int] = {}
         self.always_recurse: set[ast.AST] = set()
-        self.mocked: set[str] = set()  # functions that a test has replaced
 
     def on_call(self, node: ast.Call) -> Value:
         callee = self.visit(node.func)
@@ -71,11 +70,6 @@ class Calls(Expressions):
                 arguments.keywords.update((str(key), item) for key, item in value.data.items())
             else:
                 arguments.keywords[keyword.arg or "**"] = value
-        if callee.name in self.mocked and isinstance(node.func, ast.Attribute):
-            return UNKNOWN
-        if callee.name.endswith(PATCHERS) or is_monkeypatch(node.func):
-            self.mocked.add(patched_name(arguments))
-        self.guards.notice_call(callee, arguments)
         result = self.call(node, callee, arguments)
         if isinstance(node.func, ast.Attribute) and node.func.attr in MUTATORS and callee.receiver:
             self.mutate(node.func, callee.receiver, arguments)
@@ -118,6 +112,12 @@ class Calls(Expressions):
         is_constant = receiver is not None and receiver.data is not None
         self.waits += function in WAITS and not is_constant
         is_nameless = name.startswith("?")
+        if name in INPUT_READERS or (name == "open" and arguments.at(0).data in (0, "/dev/stdin")):
+            self.facts.reads_inputs = True
+        elif "mock.patch" in name or name.endswith(".setattr"):
+            # What it replaces need not warn, and only the close reading can tell.
+            self.facts.reads_inputs = True
+            self.facts.note("<open>")
         if receiver and is_constant:
             folded = self.folder.method(receiver, function, arguments)
         else:
@@ -142,7 +142,6 @@ class Calls(Expressions):
     def add_fact(self, node: Located, callee: Value, arguments: Arguments) -> int:
         """Records the call once for each value that its first argument may have."""
         line, other = self.fixed_line or node.lineno, arguments.at(0).otherwise
-        self.guards.report(line)
         while other:
             if other.data is not None:
                 variant = Arguments([other, *arguments.positional[1:]], arguments.keywords)
@@ -170,10 +169,14 @@ class Calls(Expressions):
             return self.evaluate(node, callee, first)
         if name == "getattr" and HOLE not in (member := text_of(arguments.at(1))):
             return self.loaded(node, self.attribute(first, member))
+        if name == "getattr" and first.name:
+            self.facts.note("<open>")
         if name in ("__import__", "importlib.__import__", "importlib.import_module"):
             module = text_of(first)[:MAX_NAME_SIZE]
             whole = name.endswith("import_module") or len(arguments.all()) > 1
-            return UNKNOWN if HOLE in module else named(module if whole else module.split(".")[0])
+            if HOLE in module:
+                self.facts.note("<open>")
+            return self.import_module(module, whole)
         if name == "operator.attrgetter":
             return Value(Partial(named("operator.attrgetter()"), arguments))
         if name == "operator.attrgetter()":
@@ -189,6 +192,10 @@ class Calls(Expressions):
         if name.endswith((".get", ".__getitem__")) and callee.receiver:
             return self.namespace_item(callee.receiver, text_of(first))
         return None
+
+    def import_module(self, name: str, whole: bool) -> Value:
+        """Returns the module, or else only its top package."""
+        return UNKNOWN if HOLE in name else named(name if whole else name.partition(".")[0])
 
     def map(self, node: Located, function: Value, source: Value) -> Value:
         items, results = items_of(source), list[Value]()
@@ -219,8 +226,6 @@ class Calls(Expressions):
         outer = self.fixed_line, self.code_origins
         self.fixed_line = self.fixed_line or node.lineno
         self.code_origins |= code.origins
-        if self.guards.was_tested(text):
-            self.code_origins |= self.guards.origin(self.fixed_line)
         self.exec_depth += 1
         first_function = len(self.functions)
         results = [self.visit(statement) for statement in body]
@@ -231,8 +236,6 @@ class Calls(Expressions):
 
     def follow_uncalled(self, first: int) -> None:
         """Follows each function with no visible caller, since it may still be called somehow."""
-        # Tests go first, since they may replace what the other functions call.
-        self.functions[first:] = sorted(self.functions[first:], key=is_test, reverse=True)
         while first < len(self.functions):
             if self.functions[first].node not in self.has_facts:
                 self.invoke(self.functions[first], Arguments([]), use_defaults=False)
@@ -245,9 +248,12 @@ class Calls(Expressions):
         if node in self.active or len(self.active) > MAX_CALL_DEPTH or not self.may_enter(node):
             return derived(origins_of(arguments.all()))
 
-        outer = self.scope, self.returned, self.exits, self.code_origins
+        outer = self.scope, self.returned, self.exits, self.facts.file
+        self.facts.file = function.file
         first_fact, waits = len(self.facts.found), self.waits
         self.scope = Scope(function.scope, bind(function, arguments, use_defaults))
+        if self.folder.has_wildcards:
+            self.scope.wildcards.update(self.scope.variables)
         self.returned = UNKNOWN
         self.active[node] = self.branches
         with self.entering(node):
@@ -260,7 +266,7 @@ class Calls(Expressions):
         if node in self.always_recurse and self.waits == waits:
             self.facts.mark_endless(first_fact)
         result = self.returned
-        self.scope, self.returned, self.exits, self.code_origins = outer
+        self.scope, self.returned, self.exits, self.facts.file = outer
         return result
 
     def follow_reduction(self, function: Function) -> None:
@@ -269,23 +275,6 @@ class Calls(Expressions):
         is_reduction = getattr(function.node, "name", "") in ("__reduce__", "__reduce_ex__")
         if is_reduction and isinstance(parts, list) and len(parts) > 1:
             self.call(function.node, parts[0], Arguments(items_of(parts[1]) or []))
-
-
-def is_monkeypatch(callee: ast.expr) -> bool:
-    match callee:
-        case ast.Attribute(ast.Name("monkeypatch"), "setattr"):
-            return True
-    return False
-
-
-def patched_name(arguments: Arguments) -> str:
-    """The patched name is given either whole, or as a module and its member."""
-    target = arguments.at(0)
-    return f"{target.name}.{text_of(arguments.at(1))}" if target.name else text_of(target)
-
-
-def is_test(function: Function) -> bool:
-    return getattr(function.node, "name", "").startswith("test")
 
 
 def bind(function: Function, arguments: Arguments, use_defaults: bool) -> dict[str, Value]:

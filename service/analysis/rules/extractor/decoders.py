@@ -105,6 +105,8 @@ METHODS: dict[str, Callable[..., object]] = {
     "encode": encode,
     "split": lambda text, separator=None, most=MAX_ITEMS: text.split(separator, most % MAX_SIZE),
     "splitlines": lambda text: text.splitlines(),
+    "partition": lambda text, separator: text.partition(separator),
+    "casefold": lambda text: text.casefold(),
     "lower": lambda text: text.lower(),
     "upper": lambda text: text.upper(),
     "swapcase": lambda text: text.swapcase(),

@@ -89,8 +89,8 @@ class Expressions(Walker):
             return owner
         if owner.name == PATH and name in ("path", "parent"):  # a directory entry is a PATH too
             return owner if name == "path" else Value(HOLE, owner.origins, PATH)
-        if name == "parents":
-            self.guards.note_tested(owner)
+        if owner.name == "sys" and name in ("stdin", "__stdin__", "argv"):
+            self.facts.reads_inputs = True
         prefix = owner.name if 0 < len(owner.name) < MAX_NAME_SIZE else "?"
         whole = name if prefix == "builtins" else f"{prefix}.{name}"
         return Value(
@@ -155,12 +155,10 @@ class Expressions(Walker):
             return Value(-operand.data)
         return UNKNOWN
 
-    def on_compare(self, node: ast.Compare) -> None:
-        self.compared(node)
-
-    def compared(self, node: ast.Compare) -> list[str]:
-        operands = [self.visit(operand) for operand in (node.left, *node.comparators)]
-        return self.guards.compare(node, operands)
+    def on_compare(self, node: ast.Compare) -> Value:
+        for operand in (node.left, *node.comparators):
+            self.visit(operand)
+        return UNKNOWN
 
     def on_bool_op(self, node: ast.BoolOp) -> Value:
         """The first operand is the usual case, and the others are fallbacks such as `or "/"`."""
@@ -279,5 +277,5 @@ class Expressions(Walker):
             *zip(spec.kwonlyargs, spec.kw_defaults, strict=True),
         ]
         defaults = {name.arg: self.visit(default) for name, default in optional if default}
-        self.functions.append(Function(node, self.scope, defaults))
+        self.functions.append(Function(node, self.scope, defaults, file=self.facts.file))
         return self.functions[-1]

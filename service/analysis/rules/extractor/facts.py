@@ -56,10 +56,24 @@ class Facts:
         self.watched = watched
         self.found: list[Fact] = []
         self.met_unknown_syntax = False
+        self.reads_inputs = False
+        # The input file that the next facts are in, and how they are reached: see python.c.
+        self.file = self.reach = ""
+        self._place = ("", "")
+        self._notes: set[tuple[str, ...]] = set()
         self._room = MAX_REPLY_SIZE
+
+    def note(self, name: str, *texts: str) -> None:
+        """Tells the rules something that is not a call, once."""
+        if (name, *texts) not in self._notes:
+            self._notes.add((name, *texts))
+            self.add(1, 0, Value(name=name), Arguments([*map(Value, texts)]))
 
     def add(self, line: int, code: int, callee: Value, arguments: Arguments) -> int:
         """Records a call within code that has the origins `code`, and returns its position."""
+        if self._place != (self.file, self.reach):
+            self._place = (self.file, self.reach)
+            self.add(1, 0, Value(name="<place>"), Arguments([*map(Value, self._place)]))
         named = [("", derived(code)), ("", callee.receiver or UNKNOWN)]
         named += [("", value) for value in arguments.positional]
         named += arguments.keywords.items()

@@ -75,6 +75,9 @@ class Folder:
         self._room = min(MIN_BUDGET + BUDGET_PER_BYTE * source_size, MAX_BUDGET)
         self.has_wildcards = False  # whether any directory was listed
 
+    def earn(self, source_size: int) -> None:
+        self._room = min(self._room + BUDGET_PER_BYTE * source_size, MAX_BUDGET)
+
     def spend(self, size: int) -> None:
         self._room -= size
         if self._room < 0:

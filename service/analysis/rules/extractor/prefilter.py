@@ -37,7 +37,7 @@ class Prefilter:
 
     def can_skip(self, source: bytes) -> bool:
         """Only plain ASCII can be skipped, because otherwise one name has many spellings."""
-        if len(source) > MAX_SIZE or not source.isascii() or b"coding" in source:
+        if len(source) > MAX_SIZE or not source.isascii() or b"coding" in source or b"\0" in source:
             return False
         if may_be_ipython(source.decode()):
             return False

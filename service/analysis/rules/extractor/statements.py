@@ -3,10 +3,11 @@
 import ast
 
 from expressions import ENDLESS_SOURCE, named
-from folding import ITEM_SIZE, any_item, items_of
-from guards import dry_run_switch
+from folding import any_item, items_of
 from magics import Magics
 from values import HOLE, UNKNOWN, Function, Scope, Value, derived, one_of, origins_of
+
+Loop = ast.While | ast.For | ast.AsyncFor
 
 ENDLESS_COUNT = 100_000
 # Each bare fork() doubles the processes, so a short loop of them is as bad as an endless one.
@@ -24,8 +25,8 @@ class Statements(Magics):
 
     def on_import(self, node: ast.Import) -> None:
         for alias in node.names:
-            module = alias.name if alias.asname else alias.name.partition(".")[0]
-            self.set_variable(alias.asname or module, named(module))
+            module = self.import_module(alias.name, whole=bool(alias.asname))
+            self.set_variable(alias.asname or alias.name.partition(".")[0], module)
 
     def on_import_from(self, node: ast.ImportFrom) -> None:
         module = named("." * node.level + (node.module or ""))
@@ -43,6 +44,8 @@ class Statements(Magics):
     def set_variable(self, name: str, value: Value) -> None:
         scope = self.scope.owner(name) if name in self.scope.shared else self.scope
         scope.variables[name] = value
+        if self.folder.has_wildcards:
+            scope.wildcards.add(name)
 
     def assign(self, target: ast.expr, value: Value) -> None:
         if isinstance(target, ast.Name):
@@ -136,22 +139,11 @@ class Statements(Magics):
 
     def on_if(self, node: ast.If) -> None:
         self.branches += 1
-        passing = self.follow_condition(node.test)
-        if self.folder.has_wildcards and selects_by_name(node.test, self.scope):
-            self.narrow_wildcards()
-        with self.guards.passed(passing):
-            self.visit_all(node.body)
+        self.visit(node.test)
+        self.narrow_wildcards(node.test)
+        self.visit_all(node.body)
         if node.orelse:
             self.follow_else(node)
-
-    def follow_condition(self, test: ast.expr) -> list[str]:
-        """Returns the tested texts for which the condition is certain to be true."""
-        if isinstance(test, ast.Compare):
-            return self.compared(test)
-        self.visit(test)
-        if (switch := dry_run_switch(test)) and self.visit(switch).data == 1:
-            self.code_origins |= self.guards.origin(self.fixed_line or test.lineno)
-        return []
 
     def follow_else(self, node: ast.If) -> None:
         """A variable that both branches set keeps both values."""
@@ -162,13 +154,16 @@ class Statements(Magics):
             if variables[name] is not value:
                 variables[name] = one_of(value, variables[name])
 
-    def narrow_wildcards(self) -> None:
+    def narrow_wildcards(self, test: ast.expr) -> None:
         """After a filter, a wildcard matches only some of a directory's entries."""
-        self.folder.spend(len(self.scope.variables) * ITEM_SIZE)
-        for name, value in self.scope.variables.items():
+        scope = self.scope
+        if not scope.wildcards or not selects_by_name(test, scope):
+            return
+        while scope.wildcards:
+            value = scope.variables.get(name := scope.wildcards.pop(), UNKNOWN)
             if isinstance(value.data, str) and value.data.endswith("*"):
                 narrowed = value.data.rstrip("*") + HOLE
-                self.scope.variables[name] = Value(narrowed, value.origins, value.name)
+                scope.variables[name] = Value(narrowed, value.origins, value.name)
 
     def on_with(self, node: ast.With | ast.AsyncWith) -> None:
         self.waits += 1  # Leaving the block may wait for a process.
@@ -184,7 +179,7 @@ class Statements(Magics):
         condition = self.visit(node.test)
         always = isinstance(node.test, ast.Constant) and bool(condition.data)
         self.branches += not always
-        self.follow_loop(node, [UNKNOWN], ENDLESS_COUNT if always else 0)
+        self.follow_loop(node, UNKNOWN, ENDLESS_COUNT if always else 0)
 
     def on_for(self, node: ast.For | ast.AsyncFor) -> None:
         source = self.iterated(node.iter)
@@ -193,25 +188,29 @@ class Statements(Magics):
             bounds = [self.visit(bound).data for bound in node.iter.args]
             rounds = bounds[0] if len(bounds) == 1 and isinstance(bounds[0], int) else 0
         self.branches += not rounds
-        self.follow_loop(node, items_of(source) or [any_item(source)], rounds)
+        self.follow_loop(node, source, rounds)
 
     on_async_for = on_for
 
-    def follow_loop(
-        self, node: ast.While | ast.For | ast.AsyncFor, items: list[Value], rounds: int
-    ) -> None:
-        first_fact, exits, waits = len(self.facts.found), self.exits, self.waits
-        for position, item in enumerate(items):
+    def follow_rounds(self, node: Loop, source: Value) -> None:
+        for position, item in enumerate(items_of(source) or [any_item(source)]):
             if position and not self.may_enter(node):
                 break
             with self.entering(node):
                 if not isinstance(node, ast.While):
                     self.assign(node.target, item)
                 self.visit_all(node.body)
+
+    def follow_loop_else(self, node: Loop) -> None:
+        self.visit_all(node.orelse)
+
+    def follow_loop(self, node: Loop, source: Value, rounds: int) -> None:
+        first_fact, exits, waits = len(self.facts.found), self.exits, self.waits
+        self.follow_rounds(node, source)
         unchecked = rounds >= ENDLESS_COUNT and (exits, waits) == (self.exits, self.waits)
         if unchecked or (rounds >= ENDLESS_DOUBLINGS and forks_blindly(node.body)):
             self.facts.mark_endless(first_fact)
-        self.visit_all(node.orelse)
+        self.follow_loop_else(node)
 
 
 def assigned_names(body: list[ast.stmt]) -> list[str]:

@@ -27,6 +27,16 @@ class Value:
     receiver: Value | None = None
     # Its value if a condition went the other way.
     otherwise: Value | None = None
+    # In the close reading, it is sure only until this ends.
+    region: Region | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Region:
+    """A stretch of code that may or may not run."""
+
+    outer: Region | None = None
+    has_ended: bool = False
 
 
 UNKNOWN = Value()
@@ -39,6 +49,7 @@ class Scope:
     parent: Scope | None = None
     variables: dict[str, Value] = field(default_factory=dict)
     shared: set[str] = field(default_factory=set)  # These are declared global or nonlocal.
+    wildcards: set[str] = field(default_factory=set)  # These may hold a directory's entries.
 
     def find(self, name: str) -> Value | None:
         value = self.variables.get(name)
@@ -56,6 +67,7 @@ class Function:
     defaults: dict[str, Value]
     takes_self: bool = False
     instance: Value = UNKNOWN
+    file: str = ""  # The input file that defines it, or "" for the source that is being read.
 
 
 @dataclass(slots=True)

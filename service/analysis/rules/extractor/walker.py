@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 
 from facts import Facts, TooComplex
 from folding import Folder
-from guards import Guards
 from values import UNKNOWN, Arguments, Function, Scope, Value, derived, origins_of
 
 Located = ast.expr | ast.stmt  # These nodes have a line number.
@@ -52,6 +51,7 @@ class Walker(ABC):
     handlers: ClassVar[dict[type, Handler]] = {}
 
     def __init_subclass__(cls) -> None:
+        cls.handlers = dict(cls.handlers)
         for name, method in vars(cls).items():
             kind = getattr(ast, name[3:].title().replace("_", ""), None)
             if name.startswith("on_") and kind:
@@ -60,7 +60,6 @@ class Walker(ABC):
     def __init__(self, facts: Facts, folder: Folder) -> None:
         self.facts = facts
         self.folder = folder
-        self.guards = Guards(facts)
         self.scope = Scope()
         self.star_modules: list[str] = []
         self.functions: list[Function] = []  # Every function that was defined.

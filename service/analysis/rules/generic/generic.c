@@ -1,6 +1,7 @@
 #include "analysis/rules/generic/generic.h"
 
 #include "analysis/rules/generic/reader.h"
+#include "analysis/rules/inputs.h"
 #include "analysis/rules/shell/shell.h"
 #include "base/cleanup.h"
 #include "base/json.h"
@@ -16,10 +17,17 @@ enum { MAX_LIST_ITEMS = 256, MAX_PATH_SIZE = 128, MAX_APPENDED_SIZE = 8192 };
 #define COMMAND_KEYWORDS "args cmd command"
 #define LIST_FUNCTIONS "c list array asList of vec"
 #define FORMAT_FUNCTIONS "format formatted sprintf Sprintf"
-#define CONVERTING_FUNCTIONS \
-    "as_str chomp clone freeze from into strip to_owned to_s to_string toString trim"
+#define CONVERTING_FUNCTIONS                                                                  \
+    "as_str chomp clone expect freeze from into strip to_owned to_s to_string toString trim " \
+    "TrimSpace unwrap"
 #define APPENDING_METHODS "append concat push_str"
 #define ARGUMENT_METHODS "arg args"
+#define ARGUMENT_LISTS "ARGV args $args"
+#define COMMAND_LINES "$argv os.Args" /* These start with the program's name. */
+#define ENVIRONMENTS "ENV $_ENV $_SERVER"
+#define VARIABLE_READERS "*getenv *Getenv ENV.fetch *env.var"
+#define LINE_READERS "gets *.gets *.readLine *.nextLine *.ReadString readline fgets readLines"
+#define INPUT_READERS "STDIN.read $stdin.read ARGF.read stream_get_contents"
 
 /* The alias of a function that the program defines, and the name of what has none. */
 static const char unnamed[] = "?";
@@ -219,10 +227,48 @@ static struct value fold_call(struct generic_reader *reader, const char *name,
     if (is_one_of(name, FORMAT_FUNCTIONS))
         return format_of(reader, is_method ? receiver : first, words_after(arguments, !is_method));
     if (is_one_of(name, CONVERTING_FUNCTIONS))
-        return arguments.count ? first : receiver;
+        return arguments.count && !is_method ? first : receiver;
     if (is_one_of(name, APPENDING_METHODS))
         return append(scan, receiver, first);
     return unknown_value(receiver.taints | first.taints);
+}
+
+/* Returns false if the path names nothing that reads the program's inputs. */
+static bool read_input(struct scan *scan, const char *path, struct words arguments,
+                       struct value *ret)
+{
+    if (arguments.count && matches_one_of(path, VARIABLE_READERS))
+        *ret = plain_value(inputs_variable(scan, arguments.items[0].text));
+    else if (matches_one_of(path, LINE_READERS))
+        *ret = inputs_take(scan, PORTION_LINE);
+    else if (is_one_of(path, INPUT_READERS))
+        *ret = inputs_take(scan, PORTION_REST);
+    else
+        return false;
+    return true;
+}
+
+/* Returns the list of arguments that the path names, or else `value`. */
+static struct value as_arguments(struct scan *scan, const char *path, struct value value)
+{
+    if (!is_unknown(value.text) || !is_one_of(path, ARGUMENT_LISTS " " COMMAND_LINES))
+        return value;
+    struct value list = inputs_arguments(scan);
+    bool has_name = is_one_of(path, COMMAND_LINES) && !is_unknown(list.text);
+    return scan_join(scan, plain_value(has_name ? ITEM "main" : ""), list);
+}
+
+static struct value read_subscript(struct generic_reader *reader, const struct operand *owner)
+{
+    struct scan *scan = reader->scan;
+    const char *digits = reader->rest.data, *key = generic_read_brackets(reader).text;
+    if (is_one_of(owner->path, ENVIRONMENTS))
+        return plain_value(inputs_variable(scan, key));
+    size_t size = strspn(digits, "0123456789");
+    const char *item = size && size < 3 && digits[size] == ']'
+                           ? scan_item_at(scan, owner->value.text, strtoul(digits, NULL, 10))
+                           : NULL;
+    return (struct value){item ? item : HOLE, owner->value.taints};
 }
 
 static void read_call(struct generic_reader *reader, bool has_brackets, struct operand *operand)
@@ -238,7 +284,8 @@ static void read_call(struct generic_reader *reader, bool has_brackets, struct o
     } else if (is_list(operand->value.text) && is_one_of(name, ARGUMENT_METHODS)) {
         operand->value = append(scan, operand->value, list_of(scan, arguments));
         operand->has_new_command = true;
-    } else if (!operand->has_new_command) {
+    } else if (!operand->has_new_command &&
+               !read_input(scan, operand->path, arguments, &operand->value)) {
         operand->value = fold_call(reader, name, operand->value, arguments);
     }
     if (operand->variable && dot && is_one_of(name, APPENDING_METHODS " " ARGUMENT_METHODS))
@@ -275,9 +322,11 @@ static void add_member(struct generic_reader *reader, struct bytes name, struct 
     const struct binding *field = names_find(&reader->variables, operand->path);
     if (field)
         operand->value = field->value;
-    else if (!is_at_one_of(reader, "(") && !operand->has_new_command)
-        operand->value =
-            fold_call(reader, strrchr(operand->path, '.') + 1, operand->value, (struct words){0});
+    else if (!is_at_one_of(reader, "(") && !operand->has_new_command &&
+             !read_input(reader->scan, operand->path, (struct words){0}, &operand->value))
+        operand->value = as_arguments(
+            reader->scan, operand->path,
+            fold_call(reader, strrchr(operand->path, '.') + 1, operand->value, (struct words){0}));
 }
 
 /* Takes the space before the arguments of a command's function, which may have no brackets. */
@@ -308,8 +357,7 @@ static void read_suffixes(struct generic_reader *reader, struct operand *operand
         } else if (take(reader, "[]{") || take(reader, "[] {")) {
             operand->value = read_list(reader);
         } else if (take(reader, "[")) {
-            (void)generic_read_brackets(reader);
-            *operand = operand_of(unknown_value(operand->value.taints));
+            *operand = operand_of(read_subscript(reader, operand));
         } else if ((member = take_member(reader)).size) {
             add_member(reader, member, operand);
         } else if (!operand->has_new_command &&
@@ -340,6 +388,9 @@ static bool read_name(struct generic_reader *reader, struct operand *ret)
     struct binding *variable = names_find(&reader->variables, text);
     *ret = (struct operand){variable ? generic_variable(reader, name) : unknown_value(0),
                             variable && variable->alias ? variable->alias : text, variable};
+    ret->value = as_arguments(reader->scan, text, ret->value);
+    if (!variable && strcmp(text, "gets") == 0 && !is_at_one_of(reader, "("))
+        ret->value = inputs_take(reader->scan, PORTION_LINE);
     return true;
 }
 

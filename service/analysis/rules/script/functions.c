@@ -9,12 +9,24 @@ static const char exits_and_waits[] =
     "exit _exit wait waitpid sleep usleep pause accept read recv scanf "
     "getchar fgets kill";
 
+const struct token *after_annotation(const struct token *token)
+{
+    enum { MAX_TOKENS = 16 };
+    if (!is_symbol(token, ":") || token[1].kind != TOKEN_NAME)
+        return token;
+    const struct token *next = token + 1;
+    while (next < token + MAX_TOKENS && (next == token + 1 || !next->starts_line) &&
+           (next->kind == TOKEN_NAME || is_symbol(next, ". < > | [")))
+        next = after(next);
+    return next;
+}
+
 /* Returns the brace after a function's parameters, or NULL. */
 static const struct token *body_after(const struct token *parameters)
 {
     if (!is_symbol(parameters, "("))
         return NULL;
-    const struct token *next = after(parameters);
+    const struct token *next = after_annotation(after(parameters));
     while (is_word(next, "const noexcept override mutable"))
         next++;
     return is_symbol(next, "{") ? next : NULL;
@@ -44,49 +56,106 @@ void hoist_functions(struct reader *reader)
         if (!is_named_definition(token) || !scan_continues(reader->scan))
             continue;
         struct function *function = scan_allocate(reader->scan, sizeof *function);
-        *function = (struct function){token + 1, body_after(token + 1), .result = unknown_value(0)};
+        *function = (struct function){token + 1, body_after(token + 1), .result = unknown_value(0),
+                                      .last = reader->last, .file = reader->scan->file};
         names_declare(&reader->variables, token->text)->body = function;
     }
 }
 
-/* Parameters past those in `call` have the value `rest`. */
-static void declare_parameters(struct reader *reader, const struct token *first,
-                               const struct call *call, struct value rest)
+struct operand read_default(struct reader *reader, const struct token *start,
+                            const struct token *end)
 {
-    size_t position = 0;
-    const struct token *pattern_end = first;
-    for (const struct token *token = first; token <= first + first->span; token++) {
-        bool is_member = token < pattern_end;
-        if (!is_member && is_symbol(token, "{"))
-            pattern_end = token + token->span;
-        position += !is_member && is_symbol(token, ",");
-        if (token->kind != TOKEN_NAME || !is_symbol(token + 1, ", ) = [ } ] =>"))
-            continue;
-        struct value value =
-            call && position < call->count ? call->arguments[position].value : rest;
-        /* One variable is not the whole environment. */
-        value.taints &= ~(is_member ? TAINT_ENVIRONMENT : 0);
-        names_declare(&reader->variables, token->text)->value = value;
+    const struct token *at = reader->at, *outer_end = reader->end;
+    reader->at = start;
+    reader->end = end;
+    struct operand value = read_expression(reader);
+    reader->at = at;
+    reader->end = outer_end;
+    return value;
+}
+
+/* What a function is given. */
+struct arguments {
+    const struct call *call; /* This is NULL if the call is not known. */
+    struct value rest;       /* The value of the parameters past those in `call`. */
+    unsigned mark;           /* See flow.h. */
+};
+
+/* Returns the name or pattern that a parameter declares. It is last in C, and first in JavaScript.
+ */
+static const struct token *declared_by(const struct reader *reader, const struct token *start,
+                                       const struct token *end)
+{
+    const struct token *found = NULL;
+    for (const struct token *token = start; token < end && !is_symbol(token, "= :");
+         token = after(token))
+        if (token->kind == TOKEN_NAME || (!is_c(reader->syntax) && token->span))
+            found = token;
+    return found;
+}
+
+static void declare_parameter(struct reader *reader, const struct token *start,
+                              const struct token *end, struct value value, unsigned mark)
+{
+    const struct token *target = declared_by(reader, start, end);
+    if (!target)
+        return;
+    const struct token *next = after_annotation(after(target));
+    struct operand operand =
+        operand_of(is_symbol(start, "...") ? unknown_value(value.taints) : value);
+    if (operand.value.type == TYPE_NULL && next < end && is_symbol(next, "="))
+        operand = read_default(reader, next + 1, end);
+    /* One variable is not the whole environment. */
+    operand.value.taints &= ~(is_symbol(target, "{") ? TAINT_ENVIRONMENT : 0);
+    declare(reader, target, operand, mark);
+    if (target->kind == TOKEN_NAME)
+        reader->variables.newest->is_parameter = true;
+}
+
+static void declare_parameters(struct reader *reader, const struct token *first,
+                               const struct arguments *given)
+{
+    const struct token *end = first->span ? first + first->span : first + 1;
+    const struct token *start = first + (first->span > 0);
+    for (size_t position = 0; start < end; position++) {
+        const struct token *stop = start;
+        for (int angles = 0; stop < end && (angles > 0 || !is_symbol(stop, ","));
+             stop = after(stop))
+            angles += is_symbol(stop, "<") - is_symbol(stop, ">");
+        bool is_given = given->call && position < given->call->count;
+        declare_parameter(reader, start, stop < end ? stop : end,
+                          is_given ? given->call->arguments[position].value : given->rest,
+                          given->mark);
+        start = stop + 1;
     }
 }
 
 /* Leaves `at` after the body. */
 static struct value run_function(struct reader *reader, struct function *function,
-                                 const struct call *call, struct value rest)
+                                 const struct arguments *given)
 {
+    struct scan *scan = reader->scan;
     const struct binding *scope = reader->variables.newest;
     struct value outer_returned = reader->returned;
     struct binding *outer_declaring = TAKE(reader->declaring);
-    declare_parameters(reader, function->parameters, call, rest);
+    struct stretch call = flow_enter(scan, STRETCH_ONCE, IS_TRUE);
     function->active = true;
+    declare_parameters(reader, function->parameters, given);
     function->branches = reader->branches;
-    function->loop_counts = reader->scan->loop_counts;
+    function->loop_counts = scan->loop_counts;
     reader->returned = (struct value){0};
     reader->at = function->body;
-    if (is_symbol(function->body, "{"))
-        (void)read_block(reader);
-    else
+    if (is_symbol(function->body, "{")) {
+        read_body(reader);
+        scan->flow.unsure_uses += reader->returned.text && !scan->flow.is_stopped;
+    } else {
         reader->returned = read_expression(reader).value;
+    }
+    /* What an async function throws does not stop a caller that does not wait for it. */
+    bool may_be_async = function->is_async;
+    flow_join(scan, flow_leave(scan, &call,
+                               JUMP_RETURN | JUMP_BREAK | JUMP_CONTINUE |
+                                   (may_be_async ? JUMP_THROW : 0)));
     struct value result = reader->returned.text ? reader->returned : unknown_value(0);
     function->active = false;
     reader->returned = outer_returned;
@@ -95,13 +164,61 @@ static struct value run_function(struct reader *reader, struct function *functio
     return result;
 }
 
-struct operand read_function(struct reader *reader, struct value parameter)
+/* Whether every call of a function is one that the reader follows. `is_variable` says that it was
+ * declared as one, and `is_method` that it has no keyword. */
+static bool has_only_plain_calls(const struct reader *reader, const char *name, bool is_variable,
+                                 bool is_method)
+{
+    const struct scan *scan = reader->scan;
+    if (!name || !is_close(reader) || scan->shares_functions)
+        return false;
+    struct mentions mentions = mentions_of(reader, name);
+    if (mentions.values > is_variable || mentions.definitions > !is_variable)
+        return false;
+    if (is_c(reader->syntax))
+        return strcmp(name, "main") != 0 &&
+               !(scan->report->files && scan->report->files->any_may_run);
+    if (strcmp(name, "constructor") == 0)
+        return !mentions_of(reader, "extends").values && mentions_of(reader, "class").values == 1;
+    return !is_method || mentions.calls > 1;
+}
+
+/* Reads a function's body where it stands, for whatever calls of it are not followed. */
+static struct value read_definition(struct reader *reader, struct function *function,
+                                    struct value parameter, bool is_called)
+{
+    unsigned mark = unsure_uses(reader) - reader->is_given_unsure;
+    reader->is_given_unsure = false;
+    struct stretch body =
+        flow_enter(reader->scan, STRETCH_DEFERRED, is_called ? UNDECIDED : IS_FALSE);
+    struct value result =
+        run_function(reader, function, &(struct arguments){NULL, parameter, mark});
+    (void)flow_leave(reader->scan, &body, ~0U);
+    return result;
+}
+
+static struct value read_main(struct reader *reader, struct function *function)
+{
+    struct call call = {reader->syntax};
+    if (function->parameters->span > 2) {
+        struct value list = program_arguments(reader->scan, ITEM "./main");
+        call_add_argument(
+            &call, (struct argument){NULL, member_of(reader, operand_of(list), "length").value});
+        call_add_argument(&call, (struct argument){NULL, list});
+    }
+    return run_function(reader, function,
+                        &(struct arguments){&call, unknown_value(0), unsure_uses(reader)});
+}
+
+/* Steps to the body of the function at `at`. Returns NULL if it has none. */
+static struct function *find_function(struct reader *reader, const char **ret_name)
 {
     const struct token *token = reader->at;
     while (is_word(token, "async function"))
         token++;
     struct function *function = NULL;
     if (is_named_definition(token)) {
+        *ret_name = token->text;
         const struct binding *hoisted = names_find(&reader->variables, token++->text);
         function = hoisted ? hoisted->body : NULL;
     }
@@ -109,13 +226,38 @@ struct operand read_function(struct reader *reader, struct value parameter)
         function = scan_allocate(reader->scan, sizeof *function);
     function->parameters = token;
     function->body = body_after(token) ? body_after(token) : after(after(token));
-    if (function->body > reader->end) {
-        reader->at = reader->end;
+    function->last = reader->last;
+    function->is_async = is_word(reader->at, "async");
+    function->file = reader->scan->file;
+    if (function->body <= reader->end)
+        return function;
+    reader->at = reader->end;
+    return NULL;
+}
+
+struct operand read_function(struct reader *reader, struct value parameter)
+{
+    struct scan *scan = reader->scan;
+    const char *variable = TAKE(reader->unread_name), *name = NULL;
+    bool has_keyword = is_word(reader->at, "function") || is_word(reader->at + 1, "function");
+    bool is_expression = has_keyword && reader->at != reader->statement;
+    struct function *function = find_function(reader, &name);
+    if (!function)
         return operand_of(unknown_value(0));
-    }
-    const char *directory = reader->scan->directory;
-    function->result = run_function(reader, function, NULL, parameter);
-    reader->scan->directory = directory;
+    is_expression |= has_keyword && is_symbol(after(function->body), ") ] , .");
+    bool is_followed =
+        variable ? !name && has_only_plain_calls(reader, variable, true, false)
+                 : !is_expression && has_only_plain_calls(reader, name, false, !has_keyword);
+    const char *directory = scan->directory;
+    unsigned within = scan->within;
+    if (is_followed && mentions_of(reader, variable ? variable : name).calls == !variable)
+        scan->within |= WITHIN_UNCALLED;
+    function->result = name && is_c(reader->syntax) && strcmp(name, "main") == 0
+                           ? read_main(reader, function)
+                           : read_definition(reader, function, parameter, !is_followed);
+    function->is_widened = !is_followed;
+    scan->within = within;
+    scan->directory = directory;
     struct operand defined = operand_of(unknown_value(0));
     defined.function = function;
     return defined;
@@ -132,31 +274,59 @@ static bool is_worth_following(const struct call *call)
 }
 
 static struct value call_function(struct reader *reader, struct function *function,
-                                  const struct call *call)
+                                  const struct call *call, unsigned mark)
 {
+    struct scan *scan = reader->scan;
     if (function->active && function->branches == reader->branches)
-        scan_end_unbounded_loop(reader->scan, function->loop_counts);
-    if (function->active || !is_worth_following(call) || !scan_may_repeat(reader->scan)) {
+        scan_end_unbounded_loop(scan, function->loop_counts);
+    bool is_needed = is_close(reader) && !scan->flow.is_stopped;
+    if (function->active || !(is_needed || is_worth_following(call)) || !scan_may_repeat(scan)) {
         /* A function that is not followed may wait. */
-        reader->scan->loop_counts.exits_and_waits += !function->active;
+        scan->loop_counts.exits_and_waits += !function->active;
+        scan->flow.unsure_uses++;
+        if (!function->is_widened)
+            flow_doubt(scan);
         return function->result.text ? function->result : unknown_value(0);
     }
-    const struct token *at = reader->at, *end = reader->end;
-    reader->end = reader->last;
-    struct value result = run_function(reader, function, call, unknown_value(0));
-    reader->at = at;
-    reader->end = end;
+    struct reader outer = *reader;
+    const char *file = scan->file;
+    scan->file = function->file;
+    reader->end = reader->last = function->last;
+    bool is_whole = is_close(reader) && call->count < MAX_ARGUMENTS - 1;
+    struct value result =
+        run_function(reader, function,
+                     &(struct arguments){call, {HOLE, 0, is_whole ? TYPE_NULL : TYPE_TEXT}, mark});
+    scan->file = file;
+    reader->at = outer.at;
+    reader->end = outer.end;
+    reader->last = outer.last;
     return result;
 }
 
-static struct operand judge(struct reader *reader, struct operand callee, const struct call *call,
-                            struct binding *const *variables, int line)
+/* Follows the calls that end the program, or may. */
+static void follow_jumps(struct reader *reader, const struct call *call, unsigned mark)
 {
-    struct operand result;
+    if (is_one_of(call->name,
+                  is_c(reader->syntax) ? "exit _exit _Exit abort" : "process.exit process.abort"))
+        flow_jump(reader->scan, JUMP_EXIT);
+    else if (call->count && is_one_of(call->name, "assert assert.ok") &&
+             !mentions_of(reader, "NDEBUG").values &&
+             flow_decide(reader->scan, mark, truth_of_value(reader, call->arguments[0].value)) ==
+                 IS_FALSE)
+        flow_jump(reader->scan, JUMP_THROW);
+}
+
+static struct operand judge(struct reader *reader, struct operand callee, const struct call *call,
+                            struct binding *const *variables, int line, unsigned mark)
+{
+    struct operand result = operand_of(unknown_value(0));
     if (callee.function)
-        return operand_of(call_function(reader, callee.function, call));
+        return operand_of(call_function(reader, callee.function, call, mark));
     scan_set_line(reader->scan, line);
-    if (fold_call(reader, call, variables, &result))
+    if (is_close(reader))
+        follow_jumps(reader, call, mark);
+    if ((is_close(reader) && decide_call(reader, call, &result.value)) ||
+        fold_call(reader, call, variables, mark, &result))
         return result;
     const char *dot = strrchr(call->name, '.');
     reader->scan->loop_counts.exits_and_waits +=
@@ -170,28 +340,55 @@ static struct operand judge(struct reader *reader, struct operand callee, const 
     return result;
 }
 
-/* A callback is given each item of a list, or else what its call returns. */
-static void read_callback(struct reader *reader, const struct call *call, struct value result)
+/* A callback is given each item of a list, or else what its call returns. Returns what the call
+ * gives, which some() and every() take from the callback. */
+static struct value read_callback(struct reader *reader, const struct call *call,
+                                  struct value result, unsigned mark)
 {
+    struct scan *scan = reader->scan;
     const struct token *start = reader->at;
-    const char *items = call->receiver.text, *item;
-    if (!is_list(items) || !matches_one_of(call->name, "*.forEach *.map")) {
+    const char *items = call->receiver.text, *item, *name;
+    if (!is_list(items) || !matches_one_of(call->name, "*.forEach *.map *.some *.every")) {
+        unsigned within = scan->within;
+        if (is_close(reader) && matches_one_of(call->name, "*.throws *.rejects expect"))
+            scan->within |= WITHIN_PROBE;
+        reader->is_given_unsure = mark != unsure_uses(reader);
         (void)read_function(reader, result);
-        return;
+        scan->within = within;
+        return result;
     }
-    while (scan_next_item(reader->scan, &items, &item) &&
-           (reader->at == start || scan_may_repeat(reader->scan))) {
+    enum truth some = IS_FALSE, every = IS_TRUE;
+    while (scan_next_item(scan, &items, &item) && (reader->at == start || scan_may_repeat(scan))) {
         reader->at = start;
-        (void)read_function(reader, (struct value){item, call->receiver.taints});
+        struct function *function = find_function(reader, &name);
+        if (!function)
+            break;
+        bool is_one = mark == unsure_uses(reader) && !is_unknown(item) &&
+                      !bytes_end_with(bytes_of(item), "*");
+        struct call given = {reader->syntax, .count = 1,
+                             .arguments = {{NULL, {item, call->receiver.taints}}}};
+        struct stretch round =
+            flow_enter(scan, is_one ? STRETCH_ONCE : STRETCH_REPEATED, UNDECIDED);
+        enum truth truth = truth_of_value(
+            reader,
+            run_function(reader, function,
+                         &(struct arguments){&given, unknown_value(call->receiver.taints), mark}));
+        (void)flow_leave(scan, &round, ~0U);
+        some = truth_or(some, truth);
+        every = truth_and(every, truth);
     }
+    if (!is_close(reader) || *items || !matches_one_of(call->name, "*.some *.every"))
+        return result;
+    return value_of_truth(matches_one_of(call->name, "*.some") ? some : every);
 }
 
 /* Arguments for which the call has no room go to `rest`. */
 static void read_argument(struct reader *reader, struct call *call, struct binding **variables,
-                          struct words *rest)
+                          struct words *rest, bool is_library)
 {
     const struct token *token = reader->at;
-    if (is_symbol(token, "{") && reader->syntax == SYNTAX_JAVASCRIPT) {
+    reader->scan->flow.unsure_uses += is_symbol(token, "...");
+    if (is_symbol(token, "{") && reader->syntax == SYNTAX_JAVASCRIPT && is_library) {
         (void)read_object(reader, call);
         return;
     }
@@ -211,7 +408,7 @@ static void read_argument(struct reader *reader, struct call *call, struct bindi
         words_add(rest, argument.value);
 }
 
-struct operand read_call(struct reader *reader, struct operand callee)
+struct operand read_call(struct reader *reader, struct operand callee, unsigned mark)
 {
     if (callee.name && strcmp(callee.name, "util.promisify") == 0)
         return read_block(reader);
@@ -219,19 +416,26 @@ struct operand read_call(struct reader *reader, struct operand callee)
     struct binding *variables[MAX_ARGUMENTS] = {0};
     int line = reader->at->line;
     const struct token *outer_end = enter_brackets(reader);
+    const struct token *first = reader->at;
     auto_words struct words rest = {0};
     while (has_more(reader) && !starts_function(reader))
         if (!take_symbol(reader, ","))
-            read_argument(reader, &call, variables, &rest);
+            read_argument(reader, &call, variables, &rest, !callee.function);
     if (rest.count)
         call_add_argument(&call, (struct argument){NULL, words_join(reader->scan, rest, ITEM)});
-    struct operand result = judge(reader, callee, &call, variables, line);
+    reader->names_input = is_word(first, "cin") || is_word(reader->end - 1, "stdin");
+    /* The arguments from a callback on are not among those of the call. */
+    reader->scan->flow.unsure_uses += callee.function && reader->at < reader->end;
+    bool was_stopped = reader->scan->flow.is_stopped;
+    struct operand result = judge(reader, callee, &call, variables, line, mark);
+    if (reader->at < reader->end)
+        reader->scan->flow.is_stopped = was_stopped;
     /* A callback runs later, when the variable that the call is assigned to has its value. */
     if (reader->declaring && has_more(reader))
         bind_operand(reader->declaring, result);
     while (has_more(reader)) {
         if (starts_function(reader))
-            read_callback(reader, &call, result.value);
+            result.value = read_callback(reader, &call, result.value, mark);
         else
             (void)read_statement(reader);
     }

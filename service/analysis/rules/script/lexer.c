@@ -152,10 +152,16 @@ static void read_regex(struct lexer *lexer)
         in_class = *at == '[' || (in_class && *at != ']');
         at += *at == '\\' && at[1];
     }
-    emit(lexer, TOKEN_STRING, HOLE);
-    advance(lexer, at + (*at == '/'));
-    while (isalpha((unsigned char)*lexer->at))
-        lexer->at++;
+    struct bytes pattern = {lexer->at + 1, (size_t)(at - lexer->at - 1)};
+    const char *flags = at + (*at == '/'), *end = flags;
+    while (isalpha((unsigned char)*end))
+        end++;
+    auto_buffer struct buffer text = {0};
+    if (lexer->scan->report->is_close)
+        buffer_format(&text, PATTERN "%.*s/%.*s", (int)(end - flags), flags, (int)pattern.size,
+                      pattern.data);
+    emit(lexer, TOKEN_STRING, text.size ? scan_text(lexer->scan, buffer_bytes(&text)) : HOLE);
+    advance(lexer, end);
 }
 
 static bool is_name_character(char character)
@@ -218,6 +224,29 @@ static bool is_rest_of_line_zero(const char *at)
     return *at == '0' && at[1 + strspn(at + 1, " \t\r")] == '\n';
 }
 
+/* #include "FILE" is read as require("FILE"). */
+static void read_include(struct lexer *lexer)
+{
+    lexer->at += strspn(lexer->at, " \t");
+    if (*lexer->at != '"')
+        return;
+    emit(lexer, TOKEN_SYMBOL, ";");
+    emit(lexer, TOKEN_NAME, "require");
+    open_bracket(lexer, "(", false);
+    read_string(lexer);
+    (void)close_bracket(lexer);
+    emit(lexer, TOKEN_SYMBOL, ")");
+    emit(lexer, TOKEN_SYMBOL, ";");
+}
+
+/* Whether it is the "#ifndef" of a header's guard, or of a macro's default value. */
+static bool is_default(const struct lexer *lexer, const char *directive)
+{
+    const char *next = strchrnul(lexer->at, '\n');
+    return strcmp(directive, "ifndef") == 0 && !lexer->scan->program->compile_args.count &&
+           strncmp(next + strspn(next, " \t\n"), "#define", strlen("#define")) == 0;
+}
+
 /* "#define A B" is read as "A = B;", and "#define A(x) B" as "A = (x) => B;". */
 static void read_directive(struct lexer *lexer)
 {
@@ -225,6 +254,10 @@ static void read_directive(struct lexer *lexer)
     const char *directive = take_name(lexer);
     if (strcmp(directive, "if") == 0 && is_rest_of_line_zero(lexer->at))
         skip_disabled_lines(lexer);
+    else if (is_one_of(directive, "if ifdef ifndef undef") && !is_default(lexer, directive))
+        flow_doubt(lexer->scan); /* All its branches are read, one after the other. */
+    else if (strcmp(directive, "include") == 0)
+        read_include(lexer);
     if (strcmp(directive, "define") != 0) {
         lexer->at = strchrnul(lexer->at, '\n');
         return;

@@ -1,6 +1,7 @@
 /* Library functions whose result can be worked out from what is known of their arguments. */
 #include "analysis/rules/acts.h"
 #include "analysis/rules/escapes.h"
+#include "analysis/rules/places.h"
 #include "analysis/rules/script/reader.h"
 #include "base/cleanup.h"
 
@@ -9,8 +10,23 @@ struct application {
     const struct call *call;
     struct words arguments;
     struct binding *const *variables;
-    size_t position; /* This comes from the function's row in the table. */
+    bool reads_input; /* An argument is the standard input. */
+    unsigned mark;    /* See flow.h. */
+    size_t position;  /* This comes from the function's row in the table. */
 };
+
+struct value program_arguments(struct scan *scan, const char *first)
+{
+    struct value given = inputs_arguments(scan);
+    return is_unknown(given.text)
+               ? given
+               : (struct value){scan_concat(scan, first, given.text), given.taints, TYPE_OBJECT};
+}
+
+struct value take_input(struct scan *scan, enum portion portion)
+{
+    return inputs_is_stream(scan->input) ? inputs_take(scan, portion) : unknown_value(0);
+}
 
 static struct value argument(const struct application *application, size_t position)
 {
@@ -79,6 +95,48 @@ static struct value same_text(const struct application *application)
     return encodes || is_list(receiver.text) ? unknown_value(receiver.taints) : receiver;
 }
 
+static struct value trim(const struct application *application)
+{
+    struct value whole = same_text(application);
+    struct bytes text = bytes_of(whole.text + strspn(whole.text, " \t\r\n"));
+    while (text.size && strchr(" \t\r\n", text.data[text.size - 1]))
+        text.size--;
+    return (struct value){scan_text(application->scan, text), whole.taints};
+}
+
+/* Handles slice(START) of a list. */
+static struct value slice(const struct application *application)
+{
+    struct value list = application->call->receiver, start = argument(application, 0);
+    if (!is_list(list.text) || application->arguments.count != 1 || start.type != TYPE_NUMBER ||
+        *start.text == '-')
+        return unknown_value(call_taints(application->call));
+    for (size_t count = strtoul(start.text, NULL, 0); count && *list.text; count--)
+        list.text = strchrnul(list.text + 1, *ITEM);
+    return list;
+}
+
+static struct value first_argument(const struct application *application)
+{
+    return argument(application, 0);
+}
+
+static struct value answer(const struct application *application)
+{
+    return take_input(application->scan, PORTION_LINE);
+}
+
+/* Gives what a handler of the standard input gets first. */
+static struct value first_input(const struct application *application)
+{
+    const char *event = argument(application, 0).text;
+    if (!is_one_of(event, "line data"))
+        return unknown_value(0);
+    struct value input = take_input(application->scan, *event == 'l' ? PORTION_LINE : PORTION_REST);
+    application->scan->flow.unsure_uses += inputs_has_more(application->scan);
+    return input;
+}
+
 /* Replaces each `from` with `to`. An empty `from` matches before each character. */
 static struct value substitute(const struct application *application, const char *text,
                                const char *from, const char *to)
@@ -120,6 +178,7 @@ static struct value replace(const struct application *application)
     const char *from = argument(application, 0).text, *text = application->call->receiver.text;
     if (has_hole(from) || !*from)
         return unknown_value(call_taints(application->call));
+    application->scan->flow.unsure_uses++; /* It may replace only the first. */
     return substitute(application, text, from, argument(application, 1).text);
 }
 
@@ -145,7 +204,32 @@ static struct value concatenate(const struct application *application)
 
 static struct value join_path(const struct application *application)
 {
-    return words_join(application->scan, application->arguments, "/");
+    struct scan *scan = application->scan;
+    struct words parts = application->arguments;
+    bool resolves = strcmp(application->call->name, "path.resolve") == 0;
+    for (size_t i = parts.count; resolves && scan->report->is_close && i-- > 0 &&
+                                 parts.count == application->arguments.count;)
+        if (*parts.items[i].text == '/' && i)
+            parts = words_after(parts, i);
+    struct value path = words_join(scan, parts, "/");
+    bool is_plain = !strstr(path.text, "..") && !strstr(path.text, "//");
+    if (scan->report->is_close && !has_hole(path.text) && (resolves || *path.text == '/'))
+        path.text = resolve_path(scan, path.text);
+    else
+        scan->flow.unsure_uses += !is_plain;
+    return path;
+}
+
+static struct value temporary_directory(const struct application *application)
+{
+    return plain_value(application->scan->report->is_close ? "/tmp" : HOLE);
+}
+
+static struct value current_directory(const struct application *application)
+{
+    struct scan *scan = application->scan;
+    scan->flow.unsure_uses += strcmp(scan->directory, "/workspace") != 0;
+    return plain_value(scan->report->is_close ? scan->directory : HOLE);
 }
 
 static struct value home_directory(const struct application *application)
@@ -175,8 +259,12 @@ static struct value make_function(const struct application *application)
 static struct value store(const struct application *application, size_t position,
                           struct value value)
 {
-    if (application->variables[position])
-        application->variables[position]->value = value;
+    struct binding *variable = application->variables[position];
+    if (variable && flow_assign(application->scan, variable, application->mark))
+        variable->value = value;
+    /* The reader counts only assignments among the places that set a variable. */
+    if (variable)
+        variable->is_parameter = true;
     return value;
 }
 
@@ -187,8 +275,9 @@ static struct value copy_string(const struct application *application)
 
 static struct value append_string(const struct application *application)
 {
-    return store(application, 0,
-                 scan_join(application->scan, argument(application, 0), argument(application, 1)));
+    return store(
+        application, 0,
+        scan_append(application->scan, argument(application, 0), argument(application, 1)));
 }
 
 /* The row's position is that of the format. */
@@ -202,8 +291,27 @@ static struct value format_string(const struct application *application)
 /* The row's position is that of the buffer. */
 static struct value fill_buffer(const struct application *application)
 {
-    (void)store(application, application->position, unknown_value(call_taints(application->call)));
+    struct scan *scan = application->scan;
+    struct value content = unknown_value(call_taints(application->call));
+    if (application->reads_input && is_one_of(application->call->name, "fgets getline")) {
+        content = take_input(scan, PORTION_LINE);
+    }
+    (void)store(application, application->position, content);
     application->scan->loop_counts.exits_and_waits++;
+    return unknown_value(0);
+}
+
+/* Handles scanf() of one word or line. */
+static struct value scan_input(const struct application *application)
+{
+    const char *format = argument(application, 0).text;
+    bool is_text = application->arguments.count == 2 &&
+                   matches_one_of(format + strspn(format, " "), "%*s %*[^* %c");
+    struct value text =
+        take_input(application->scan, strchr(format, '[') ? PORTION_LINE : PORTION_WORD);
+    application->scan->input_is_unsure |= !is_text;
+    application->scan->loop_counts.exits_and_waits++;
+    (void)store(application, 1, is_text ? text : unknown_value(0));
     return unknown_value(0);
 }
 
@@ -217,11 +325,18 @@ static const struct folder {
         {"atob", from_base64},
         {"String.fromCharCode String.fromCodePoint", from_codes},
         {"decodeURIComponent decodeURI unescape", from_percent_codes},
-        {"path.join path.resolve", join_path},
+        {"path.join path.resolve path.normalize", join_path},
+        {"os.tmpdir", temporary_directory},
+        {"process.cwd", current_directory},
+        {"Set String Object.freeze", first_argument},
+        {"readline*.question", answer},
+        {"readline*.on readline*.once process.stdin.on process.stdin.once", first_input},
         {"os.homedir", home_directory},
         {"fs.readdirSync fs.readdir", list_directory},
         {"Function", make_function},
-        {"*.toString *.trim", same_text},
+        {"*.toString", same_text},
+        {"*.trim *.trimEnd", trim},
+        {"*.slice", slice},
         {"*.split", split},
         {"*.join", join},
         {"*.replace *.replaceAll", replace},
@@ -235,16 +350,17 @@ static const struct folder {
       {"*directory_iterator", list_paths},
       {"sprintf", format_string, 1},
       {"snprintf", format_string, 2},
+      {"scanf", scan_input},
       {"fgets fread", fill_buffer, 0},
       {"read recv recvfrom getline", fill_buffer, 1},
       {0},
 };
 
 bool fold_call(struct reader *reader, const struct call *call, struct binding *const *variables,
-               struct operand *ret)
+               unsigned mark, struct operand *ret)
 {
     if (call->count && is_one_of(call->name, "require import __import__")) {
-        *ret = module_named(call->arguments[0].value.text);
+        *ret = load_module(reader, call->arguments[0].value.text);
         return true;
     }
     if (reader->syntax == SYNTAX_PYTHON)
@@ -258,7 +374,8 @@ bool fold_call(struct reader *reader, const struct call *call, struct binding *c
     for (size_t i = 0; i < call->count; i++)
         values[i] = call->arguments[i].value;
     struct application application = {
-        reader->scan, call, {values, call->count}, variables, folder->position,
+        reader->scan,        call, {values, call->count}, variables,
+        reader->names_input, mark, folder->position,
     };
     *ret = operand_of(folder->fold(&application));
     return true;

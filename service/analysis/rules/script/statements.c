@@ -1,56 +1,55 @@
-/* Reads declarations, imports, loops and conditions. Every branch is taken. */
-#include "analysis/rules/scan.h"
+/* Reads blocks, declarations, imports and jumps. */
+#include "analysis/rules/inputs.h"
 #include "analysis/rules/script/reader.h"
 #include "analysis/rules/script/script.h"
 #include "base/cleanup.h"
 
-/* Each bare fork() doubles the processes, so a short loop of them is as bad as an endless one. */
-enum { ENDLESS_DOUBLINGS = 16 };
-
-static bool take_word(struct reader *reader, const char *words)
-{
-    bool found = reader->at < reader->end && is_word(reader->at, words);
-    reader->at += found;
-    return found;
-}
-
-static bool is_at_symbol(const struct reader *reader, const char *symbols)
-{
-    return reader->at < reader->end && is_symbol(reader->at, symbols);
-}
-
+/* Braces that belong to no known statement may be the body of a function of an unknown form. So no
+ * jump leads out of them. */
 struct operand read_block(struct reader *reader)
 {
+    bool may_be_function = is_symbol(reader->at, "{");
+    struct stretch block =
+        flow_enter(reader->scan, may_be_function ? STRETCH_DEFERRED : STRETCH_ONCE, IS_TRUE);
     const struct token *outer_end = enter_brackets(reader);
     struct operand last = operand_of(unknown_value(0));
-    while (has_more(reader))
+    for (size_t count = 0; has_more(reader); count++) {
         last = read_statement(reader);
+        reader->scan->flow.unsure_uses += count > 0;
+    }
     leave_brackets(reader, outer_end);
+    (void)flow_leave(reader->scan, &block, ~0U);
     return last;
 }
 
 /* Declares each name in `{a, b: c}`, `{a as c}` or `[a, b]`, as a member of `source`. */
-static void destructure(struct reader *reader, const struct token *pattern, struct operand source)
+static void destructure(struct reader *reader, const struct token *pattern, struct operand source,
+                        unsigned mark)
 {
     const struct token *end = pattern + pattern->span;
+    size_t position = 0;
     for (const struct token *token = pattern + 1; token < end; token++) {
+        position += is_symbol(token, ",");
         if (token->kind != TOKEN_NAME || !is_symbol(token - 1, "{ [ ,"))
             continue;
         struct operand member = is_symbol(pattern, "{")
                                     ? member_of(reader, source, token->text)
-                                    : operand_of(unknown_value(source.value.taints));
+                                    : operand_of(item_of(reader, source.value, position));
         bool is_renamed =
             token + 2 < end && (is_symbol(token + 1, ":") || is_word(token + 1, "as"));
-        bind_operand(names_declare(&reader->variables, token[is_renamed ? 2 : 0].text), member);
+        const struct token *name = token + (is_renamed ? 2 : 0);
+        if (member.value.type == TYPE_NULL && is_symbol(name + 1, "="))
+            member = read_default(reader, name + 2, end);
+        (void)declare_variable(reader, name->text, member, mark);
     }
 }
 
-static void declare(struct reader *reader, const struct token *target, struct operand value)
+void declare(struct reader *reader, const struct token *target, struct operand value, unsigned mark)
 {
     if (target->kind == TOKEN_NAME)
-        bind_operand(names_declare(&reader->variables, target->text), value);
+        (void)declare_variable(reader, target->text, value, mark);
     else
-        destructure(reader, target, value);
+        destructure(reader, target, value, mark);
 }
 
 static void read_declarations(struct reader *reader)
@@ -58,16 +57,35 @@ static void read_declarations(struct reader *reader)
     do {
         if (!has_more(reader))
             return;
-        const struct token *target = reader->at;
-        reader->at = after(target) < reader->end ? after(target) : reader->end;
-        struct binding *variable = names_declare(&reader->variables, target->text);
+        const struct token *target = reader->at, *next = after_annotation(after(target));
+        unsigned mark = unsure_uses(reader);
+        reader->at = next < reader->end ? next : reader->end;
+        struct binding *variable =
+            declare_variable(reader, target->text, operand_of(unknown_value(0)), mark);
         reader->declaring = variable;
-        if (take_symbol(reader, "="))
+        if (take_symbol(reader, "=")) {
+            reader->unread_name = starts_function(reader) ? target->text : NULL;
             bind_operand(variable, read_expression(reader));
+            flow_declare(reader->scan, variable, mark);
+        }
         reader->declaring = NULL;
         if (target->span)
-            destructure(reader, target, operand_in(variable));
+            destructure(reader, target, operand_in(variable), mark);
     } while (take_symbol(reader, ","));
+}
+
+/* In the close reading, the name of a class stands for its constructor. */
+static void read_class(struct reader *reader)
+{
+    const struct token *name = reader->at;
+    if (!is_close(reader) || name + 1 >= reader->end || !is_symbol(name + 1, "{") ||
+        mentions_of(reader, "constructor").definitions != 1)
+        return;
+    const struct binding *constructor = names_find(&reader->variables, "constructor");
+    const struct function *function = constructor ? constructor->body : NULL;
+    if (function && function->last == reader->last && function->body > name &&
+        function->body < after(name + 1))
+        names_declare(&reader->variables, name->text)->body = constructor->body;
 }
 
 static void read_javascript_import(struct reader *reader)
@@ -77,10 +95,10 @@ static void read_javascript_import(struct reader *reader)
         reader->at++;
     if (!has_more(reader) || reader->at->kind != TOKEN_STRING)
         return;
-    struct operand module = module_named(reader->at->text);
+    struct operand module = load_module(reader, reader->at->text);
     for (const struct token *token = first; token < reader->at; token = after(token))
         if (!is_word(token, "as from"))
-            declare(reader, token, module);
+            declare(reader, token, module, unsure_uses(reader));
 }
 
 static const char *read_dotted_name(struct reader *reader)
@@ -110,143 +128,40 @@ static void read_python_import(struct reader *reader, bool has_module)
     } while (take_symbol(reader, ","));
 }
 
-/* Whether a loop's header, in brackets, can never be false. */
-static bool is_always_true(const struct token *header)
-{
-    if (header->span == 2)
-        return is_word(header + 1, "true") || strcmp(header[1].text, "1") == 0;
-    for (const struct token *token = header + 1; token < header + header->span; token++)
-        if (is_symbol(token, ";"))
-            return is_symbol(token + 1, ";");
-    return false;
-}
-
-static bool has_many_rounds(const struct token *header)
-{
-    for (const struct token *token = header + 1; token < header + header->span; token++)
-        if (is_symbol(token, "< <=") && token[1].kind == TOKEN_NUMBER)
-            return strtoul(token[1].text, NULL, 0) >= ENDLESS_DOUBLINGS;
-    return is_always_true(header);
-}
-
-/* Whether a body starts with a fork() whose result is dropped, so that both sides go on. */
-static bool forks_blindly(const struct token *body)
-{
-    body += is_symbol(body, "{");
-    return is_word(body, "fork") && is_symbol(body + 1, "(") && is_symbol(after(body + 1), ";");
-}
-
-/* Finds NAME in "(const NAME of LIST)" or "(TYPE NAME : LIST)". Returns NULL for any other
- * header. */
-static const struct token *find_loop_variable(const struct token *header)
-{
-    const struct token *end = header + header->span;
-    for (const struct token *token = header + 1; after(token) < end; token = after(token)) {
-        if (is_symbol(token, "; ="))
-            break;
-        if (is_word(after(token), "of in") || is_symbol(after(token), ":"))
-            return token;
-    }
-    return NULL;
-}
-
-static void read_for_each(struct reader *reader, const struct token *target)
-{
-    const struct token *outer_end = enter_brackets(reader);
-    reader->at = after(target) + 1;
-    struct value list = read_expression(reader).value;
-    leave_brackets(reader, outer_end);
-    const struct token *body = reader->at;
-    const char *items = is_list(list.text) ? list.text : HOLE, *item;
-    while (body < reader->end && scan_next_item(reader->scan, &items, &item) &&
-           (reader->at == body || scan_may_repeat(reader->scan))) {
-        reader->at = body;
-        declare(reader, target, operand_of((struct value){item, list.taints}));
-        (void)read_statement(reader);
-    }
-}
-
-static void read_loop(struct reader *reader)
-{
-    const struct token *header = reader->at;
-    reader->branches++;
-    if (!is_at_symbol(reader, "("))
-        return;
-    const struct token *variable = is_word(header - 1, "for") ? find_loop_variable(header) : NULL;
-    if (variable) {
-        read_for_each(reader, variable);
-        return;
-    }
-    struct loop_counts before = reader->scan->loop_counts;
-    (void)read_block(reader);
-    const struct token *body = reader->at;
-    if (has_more(reader))
-        (void)read_statement(reader);
-    if (forks_blindly(body) && has_many_rounds(header))
-        before.exits_and_waits = reader->scan->loop_counts.exits_and_waits;
-    else if (!is_always_true(header))
-        return;
-    scan_end_unbounded_loop(reader->scan, before);
-}
-
-static void read_do(struct reader *reader)
-{
-    struct loop_counts before = reader->scan->loop_counts;
-    if (is_at_symbol(reader, "{"))
-        (void)read_block(reader);
-    if (take_word(reader, "while") && is_at_symbol(reader, "(") && is_always_true(reader->at))
-        scan_end_unbounded_loop(reader->scan, before);
-}
-
-/* A condition on the names of a directory's entries picks only some of them. */
-static void narrow_wildcards(struct reader *reader, const struct token *condition)
-{
-    const struct token *end = condition + condition->span;
-    bool selects = false;
-    for (const struct token *token = end; token > condition && scan_continues(reader->scan);
-         token--)
-        selects |= is_symbol(token, "== === != !==") ||
-                   is_word(token, "endsWith startsWith includes test match");
-    for (const struct token *token = condition; selects && token < end; token++) {
-        struct binding *variable = names_find(&reader->variables, token->text);
-        if (variable && bytes_end_with(bytes_of(variable->value.text), "*"))
-            variable->value.text = scan_narrow(reader->scan, variable->value.text);
-    }
-}
-
-static void notice_switches(struct reader *reader, const struct token *condition)
-{
-    const struct token *end = condition + condition->span;
-    for (const struct token *token = condition + 1; token < end; token = after(token)) {
-        const struct binding *variable = names_find(&reader->variables, token->text);
-        if (variable)
-            guard_by_switch(reader->scan, token->text,
-                            variable->alias ? variable->alias : variable->value.text);
-    }
-}
-
-static void read_condition(struct reader *reader)
-{
-    reader->branches++;
-    if (!is_at_symbol(reader, "("))
-        return;
-    const struct token *condition = reader->at;
-    (void)read_block(reader);
-    narrow_wildcards(reader, condition);
-    notice_switches(reader, condition);
-}
-
 static void read_return(struct reader *reader)
 {
-    reader->scan->loop_counts.exits_and_waits++;
-    struct value value = read_expression(reader).value;
-    bool is_first = !reader->returned.text;
-    reader->returned = is_first ? value : unknown_value(reader->returned.taints | value.taints);
+    struct scan *scan = reader->scan;
+    scan->loop_counts.exits_and_waits++;
+    bool has_value = reader->syntax != SYNTAX_JAVASCRIPT || !reader->at->starts_line;
+    struct value value = has_value ? read_expression(reader).value : unknown_value(0);
+    if (!scan->flow.is_stopped || scan->within & WITHIN_UNCALLED)
+        reader->returned =
+            reader->returned.text ? unknown_value(reader->returned.taints | value.taints) : value;
+    flow_jump(scan, JUMP_RETURN);
 }
 
-static void read_exit(struct reader *reader)
+static void read_throw(struct reader *reader)
 {
     reader->scan->loop_counts.exits_and_waits++;
+    (void)read_expression(reader);
+    flow_jump(reader->scan, JUMP_THROW);
+}
+
+static void read_jump(struct reader *reader)
+{
+    bool is_continue = is_word(reader->at - 1, "continue");
+    reader->scan->loop_counts.exits_and_waits += !is_continue;
+    if (reader->at->kind == TOKEN_NAME && !reader->at->starts_line)
+        flow_doubt(reader->scan); /* It names a label. */
+    else
+        flow_jump(reader->scan, is_continue ? JUMP_CONTINUE : JUMP_BREAK);
+}
+
+static void read_export(struct reader *reader)
+{
+    const struct token *last = is_at_symbol(reader, "*") ? reader->at + 1 : after(reader->at);
+    if (last + 1 < reader->end && is_word(last, "from"))
+        (void)load_module(reader, last[1].text);
 }
 
 static void read_import(struct reader *reader)
@@ -276,9 +191,16 @@ static const struct {
     {"from", ONLY(SYNTAX_PYTHON), read_from},
     {"for while", BUT(SYNTAX_PYTHON), read_loop},
     {"do", BUT(SYNTAX_PYTHON), read_do},
-    {"if switch catch", BUT(SYNTAX_PYTHON), read_condition},
+    {"if", BUT(SYNTAX_PYTHON), read_if},
+    {"else", BUT(SYNTAX_PYTHON), read_else},
+    {"switch", BUT(SYNTAX_PYTHON), read_switch},
+    {"try", BUT(SYNTAX_PYTHON), read_try},
+    {"catch", BUT(SYNTAX_PYTHON), read_catch},
+    {"class", ONLY(SYNTAX_JAVASCRIPT), read_class},
+    {"export", ONLY(SYNTAX_JAVASCRIPT), read_export},
     {"return", ~0U, read_return},
-    {"break throw goto", ~0U, read_exit},
+    {"throw", ~0U, read_throw},
+    {"break continue goto", ~0U, read_jump},
 };
 
 /* Reads C's TYPE NAME[…] = …, and C++'s TYPE NAME(ARGUMENTS), which counts as a call of TYPE. */
@@ -294,6 +216,7 @@ static bool read_typed_declaration(struct reader *reader)
         !is_symbol(name + 1, is_followed ? "= ; [ ( {" : "= ; [ ("))
         return false;
     struct operand value = module_named(type->text);
+    unsigned mark = unsure_uses(reader);
     reader->at = name;
     if (starts_function(reader) || (name > type + 1 && is_symbol(name + 1, "(")))
         return true;
@@ -307,10 +230,10 @@ static bool read_typed_declaration(struct reader *reader)
     while (is_at_symbol(reader, "["))
         (void)read_block(reader);
     if (is_at_symbol(reader, is_followed ? "( {" : "("))
-        value = read_call(reader, value);
+        value = read_call(reader, value, mark);
     else if (take_symbol(reader, "="))
         value = read_expression(reader);
-    declare(reader, name, value);
+    declare(reader, name, value, mark);
     return true;
 }
 
@@ -328,6 +251,12 @@ static struct operand dispatch_statement(struct reader *reader)
     }
     if (is_symbol(token, "{") && reader->syntax != SYNTAX_PYTHON)
         return read_block(reader);
+    if (take_symbol(reader, "=>")) { /* This is a function of an unknown form. */
+        struct stretch body = flow_enter(reader->scan, STRETCH_DEFERRED, UNDECIDED);
+        read_body(reader);
+        (void)flow_leave(reader->scan, &body, ~0U);
+        return nothing;
+    }
     if (is_c(reader->syntax) && read_typed_declaration(reader))
         return nothing;
     if (starts_function(reader))
@@ -335,7 +264,7 @@ static struct operand dispatch_statement(struct reader *reader)
     struct operand value = read_expression(reader);
     /* This is Python's "with X as NAME". */
     if (take_word(reader, "as") && has_more(reader) && reader->at->kind == TOKEN_NAME)
-        declare(reader, reader->at++, value);
+        declare(reader, reader->at++, value, unsure_uses(reader));
     return value;
 }
 
@@ -343,6 +272,7 @@ struct operand read_statement(struct reader *reader)
 {
     const struct token *start = reader->at;
     struct operand value = operand_of(unknown_value(0));
+    reader->statement = start;
     if (scan_enter(reader->scan)) {
         value = dispatch_statement(reader);
         scan_leave(reader->scan);
@@ -366,14 +296,40 @@ size_t script_count_tokens(struct scan *scan, enum syntax syntax, const char *co
     return count_tokens(tokens);
 }
 
+void read_source(struct reader *reader, const struct token *tokens)
+{
+    struct scan *scan = reader->scan;
+    bool was_stopped = scan->flow.is_stopped;
+    reader->at = tokens;
+    reader->end = reader->last = tokens + count_tokens(tokens);
+    if (is_close(reader))
+        note_mentions(reader, tokens);
+    if (reader->syntax != SYNTAX_PYTHON)
+        hoist_functions(reader);
+    while (has_more(reader)) {
+        (void)read_statement(reader);
+        /* Only JavaScript runs from top to bottom. */
+        if (reader->syntax != SYNTAX_JAVASCRIPT)
+            scan->flow.is_stopped = was_stopped;
+    }
+}
+
 void script_read(struct scan *scan, enum syntax syntax, const char *code)
 {
     auto_free struct token *tokens = script_tokenise(scan, syntax, code);
-    struct reader reader = {scan, syntax, tokens, tokens + count_tokens(tokens)};
-    reader.last = reader.end;
-    if (syntax != SYNTAX_PYTHON)
-        hoist_functions(&reader);
-    while (has_more(&reader))
-        (void)read_statement(&reader);
+    struct reader reader = {scan, syntax};
+    unsigned within = scan->within;
+    if (syntax == SYNTAX_PYTHON) {
+        flow_doubt(scan);
+        inputs_may_run_any(scan);
+    }
+    /* C has no exceptions, so a program that tests for a refusal looks at the error's number. */
+    if (scan->report->is_close && is_c(syntax) &&
+        matches_one_of(code, "*EROFS* *EACCES* *errno* *assert(*"))
+        scan->within |= WITHIN_TRIAL;
+    read_source(&reader, tokens);
+    scan->within = within;
     names_free(&reader.variables);
+    names_free(&reader.members);
+    names_free(&reader.mentions);
 }

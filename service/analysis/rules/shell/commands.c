@@ -1,6 +1,7 @@
 #include "analysis/rules/shell/commands.h"
 
 #include "analysis/rules/acts.h"
+#include "analysis/rules/inputs.h"
 #include "analysis/rules/places.h"
 #include "analysis/rules/scan.h"
 #include "base/cleanup.h"
@@ -13,10 +14,17 @@
 /* The first matching row applies. */
 static const struct command commands[] = {
     {"echo", run_echo, .options_first = true},
+    {"printf", run_setter, .only_with = "-v"},
     {"printf", run_printf, .options_first = true},
     {"cat", run_cat},
     {"cd pushd popd", run_cd},
-    {"break exit return wait sleep inotifywait", run_exit_or_wait},
+    {"break continue exit return", run_jump},
+    {"wait sleep inotifywait", run_wait},
+    {"true false :", run_constant},
+    {"set", run_set},
+    {"shift", run_shift},
+    {"unset let getopts mapfile readarray", run_setter},
+    {"realpath readlink pwd", run_realpath},
     {"[ [[ test", run_test},
     {"read", run_read, "-p -t -n -d -u"},
     {"base64 base32 xxd gunzip zcat bunzip2 unxz uudecode", run_decoder, "-w -c -l"},
@@ -27,7 +35,9 @@ static const struct command commands[] = {
      "-n -d -f"},
     {"grep egrep awk jq", run_matcher},
     {"wc md5sum sha*sum", run_summary},
-    {"printenv set", run_printenv},
+    {"printenv", run_printenv},
+    {"shellcheck shfmt file stat diff cmp nl du mkdir basename dirname date id uname whoami which",
+     run_inspector},
 
     {"rm", run_rm},
     {"unlink rmdir", run_on_paths, .act = ACT_DELETE},
@@ -124,12 +134,13 @@ unsigned invocation_taints(const struct invocation *invocation)
 struct value read_operands(const struct invocation *invocation, size_t first)
 {
     if (invocation->operands.count <= first)
-        return invocation->input;
+        return inputs_drain(invocation->scan, invocation->input);
     struct value content = plain_value("");
     for (size_t i = first; i < invocation->operands.count; i++) {
         const char *path = operand(invocation, i).text;
-        struct value part =
-            strcmp(path, "-") == 0 ? invocation->input : act_read(invocation->scan, path);
+        struct value part = strcmp(path, "-") == 0
+                                ? inputs_drain(invocation->scan, invocation->input)
+                                : act_read(invocation->scan, path);
         content = scan_join(invocation->scan, content, part);
     }
     return content;
@@ -209,6 +220,28 @@ static const struct command *find_command(const char *name, struct words argumen
     return NULL;
 }
 
+bool command_is_listed(const char *name)
+{
+    return find_command(name, (struct words){0}) ||
+           is_one_of(name, "git pip npm clear vi vim nano");
+}
+
+/* A command that the rules do not know may run a file that it is given, or one that it finds. */
+static void note_unknown_effects(const struct invocation *invocation, const char *program)
+{
+    struct shell *shell = invocation->shell;
+    if (strncmp(program, "((", 2) == 0) {
+        shell_forget(shell, program);
+        return;
+    }
+    shell->scan->report->has_open_act |= has_hole(program);
+    if (shell->functions.name_count &&
+        (*program == *HOLE || names_find(&shell->functions, program)))
+        flow_doubt(shell->scan);
+    if (!strchr(program, '/'))
+        inputs_may_run_any(shell->scan);
+}
+
 static struct value run_unlisted(const struct invocation *invocation, struct value program)
 {
     struct scan *scan = invocation->scan;
@@ -216,6 +249,7 @@ static struct value run_unlisted(const struct invocation *invocation, struct val
         if (address_traits(invocation->arguments.items[i].text) & PLACE_MINING)
             (void)act_connect(scan, invocation->arguments.items[i].text);
 
+    note_unknown_effects(invocation, program.text);
     /* All holes in embedded code share one set of taints, which may therefore belong to an argument
      * and not to the program. */
     if (invocation->arguments.count)
@@ -225,7 +259,7 @@ static struct value run_unlisted(const struct invocation *invocation, struct val
     else if (is_unknown(program.text) && program.taints)
         return act_evaluate(scan, SYNTAX_BASH, program);
     else if (strchr(program.text, '/'))
-        (void)act_run_file(scan, SYNTAX_BASH, program.text);
+        (void)act_run_file(scan, SYNTAX_BASH, program.text, invocation->arguments);
     return unknown_value(invocation_taints(invocation));
 }
 
@@ -246,7 +280,6 @@ struct value command_run(struct shell *shell, struct words words, struct value i
     };
     unsigned within = scan->within;
     scan->within |= program.taints & TAINT_DECODED ? WITHIN_DECODED : 0;
-    scan->within |= guard_traits(scan, program.text);
     invocation.command = find_command(invocation.name, invocation.arguments);
     if (invocation.command) {
         parse_arguments(&invocation);

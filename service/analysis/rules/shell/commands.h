@@ -66,8 +66,18 @@ COMMAND(run_decoder);
 COMMAND(run_rev);
 COMMAND(run_tr);
 COMMAND(run_printenv);
+COMMAND(run_realpath);
+
+/* variables.c */
 COMMAND(run_read);
+COMMAND(run_set);
+COMMAND(run_setter);
+COMMAND(run_shift);
+
+/* conditions.c */
 COMMAND(run_test);
+COMMAND(run_constant);
+enum truth grep_matches(const struct invocation *invocation, const char *input);
 
 /* network.c */
 COMMAND(run_curl);
@@ -91,5 +101,7 @@ COMMAND(run_kill);
 COMMAND(run_crontab);
 COMMAND(run_useradd);
 COMMAND(run_mount);
-COMMAND(run_exit_or_wait);
+COMMAND(run_jump);
+COMMAND(run_wait);
+COMMAND(run_inspector);
 COMMAND(run_plain_act);

@@ -1,5 +1,6 @@
 /* Expands shell words: quotes, variables, substitutions and braces. */
 #include <ctype.h>
+#include <fnmatch.h>
 
 #include "analysis/rules/acts.h"
 #include "analysis/rules/escapes.h"
@@ -38,7 +39,14 @@ static struct value substitute_command(struct shell *shell, const char *code)
 {
     struct scan *scan = shell->scan;
     const char *directory = scan->directory;
-    struct value output = shell_interpret(shell, code, unknown_value(0));
+    struct shell outer = *shell;
+    struct stretch process = flow_enter(scan, STRETCH_ONCE, UNDECIDED);
+    shell->exits_on_error = shell->is_testing = false;
+    struct value output = shell_interpret(shell, code, shell->input);
+    (void)flow_leave(scan, &process, ~0U);
+    shell->exits_on_error = outer.exits_on_error;
+    shell->is_testing = outer.is_testing;
+    shell->input = outer.input;
     scan->directory = directory;
     struct bytes text = bytes_of(output.text);
     while (bytes_end_with(text, "\n"))
@@ -46,15 +54,13 @@ static struct value substitute_command(struct shell *shell, const char *code)
     return (struct value){scan_text(scan, text), output.taints};
 }
 
-static struct value variable(struct shell *shell, struct bytes name)
+/* An unset variable counts as empty only in a test. Elsewhere it is left unknown, since a script is
+ * often written for a caller that sets it. */
+static struct value as_expanded(const struct shell *shell, struct value value, char name)
 {
-    const char *text = scan_text(shell->scan, name);
-    const struct binding *binding = names_find(&shell->variables, text);
-    if (!binding)
-        return act_read_variable(shell->scan, text);
-    guard_by_switch(shell->scan, text, binding->value.text);
-    /* What is empty where a function is defined may well be set by the time it is called. */
-    return shell->definitions && !*binding->value.text ? unknown_value(0) : binding->value;
+    bool is_empty = value.type == TYPE_NULL &&
+                    (shell->is_testing || (name == '@' && shell->scan->report->is_close));
+    return (struct value){is_empty ? "" : value.text, value.taints};
 }
 
 static size_t name_size(const char *at)
@@ -79,14 +85,61 @@ static const char *substring(struct scan *scan, const char *text, const char *op
     return *rest ? HOLE : scan_text(scan, (struct bytes){text, strnlen(text, size)});
 }
 
+/* Evaluates ${NAME#PATTERN} and its relatives, from the first "#" or "%". */
+static const char *trim(struct shell *shell, const char *text, const char *operation)
+{
+    enum { MAX_SIZE = 256 };
+    bool from_start = *operation == '#', is_greedy = operation[1] == *operation;
+    const char *pattern = operation + 1 + is_greedy;
+    size_t size = strnlen(text, MAX_SIZE);
+    if (size == MAX_SIZE || strlen(pattern) > MAX_SIZE || strpbrk(text, "*" HOLE ITEM) ||
+        strpbrk(pattern, "$`'\"" HOLE))
+        return HOLE;
+    for (size_t i = 0; i <= size; i++) {
+        size_t cut = is_greedy ? size - i : i;
+        char part[MAX_SIZE] = {0};
+        memcpy(part, from_start ? text : text + size - cut, cut);
+        if (fnmatch(pattern, part, 0) == 0)
+            return scan_text(shell->scan,
+                             (struct bytes){from_start ? text + cut : text, size - cut});
+    }
+    return text;
+}
+
+static const char *in_lower_case(struct scan *scan, const char *text)
+{
+    char *copy = scan_allocate(scan, strlen(text) + 1);
+    for (size_t i = 0; text[i]; i++)
+        copy[i] = (char)tolower((unsigned char)text[i]);
+    return copy;
+}
+
 /* Expands the inside of ${…}. */
 static struct value substitute_parameter(struct shell *shell, const char *parameter)
 {
+    struct scan *scan = shell->scan;
     size_t size = name_size(parameter);
-    struct value value = variable(shell, (struct bytes){parameter, size});
-    const char *operation = parameter + size;
-    if (*operation && !is_one_of(operation, "[@] [*]") && !matches_one_of(operation, ":?* :-* :=*"))
-        value.text = substring(shell->scan, value.text, operation);
+    const char *name = scan_text(scan, (struct bytes){parameter, size}),
+               *operation = parameter + size;
+    struct value value = shell_variable(shell, name);
+    if (matches_one_of(operation, ":-* :=* -* =*")) {
+        unsigned mark = scan->flow.unsure_uses;
+        const char *symbol = operation + (*operation == ':');
+        struct value fallback = shell_expand_whole(shell, symbol + 1);
+        bool falls_back = value.type == TYPE_NULL || (*operation == ':' && !*value.text);
+        value =
+            (struct value){falls_back ? fallback.text : value.text, value.taints | fallback.taints};
+        if (*symbol == '=' && falls_back)
+            (void)shell_set(shell, name, value, mark);
+        return value;
+    }
+    value = as_expanded(shell, value, *name);
+    if (*operation && strchr("#%", *operation))
+        value.text = trim(shell, value.text, operation);
+    else if (strcmp(operation, ",,") == 0)
+        value.text = in_lower_case(scan, value.text);
+    else if (*operation && !is_one_of(operation, "[@] [*]") && !matches_one_of(operation, ":?*"))
+        value.text = substring(scan, value.text, operation);
     if (strpbrk(operation, "$`"))
         value.taints |= shell_expand_whole(shell, operation).taints;
     return value;
@@ -99,19 +152,22 @@ static const char *substitute(struct expansion *expansion, const char *at, bool 
     const char *opener = *at == '`' ? at : at + 1;
     if (!*opener || !strchr("`({", *opener)) {
         size_t size = name_size(opener);
-        struct value value =
-            size ? variable(shell, (struct bytes){opener, size}) : plain_value("$");
-        add_value(expansion, value, quoted);
+        const char *name = scan_text(shell->scan, (struct bytes){opener, size});
+        struct value value = size ? shell_variable(shell, name) : plain_value("$");
+        add_value(expansion, as_expanded(shell, value, *name), quoted);
         return opener + size;
     }
     const char *end = shell_skip_group(opener), *inner = inside(shell->scan, opener, end);
     struct value value = unknown_value(0);
-    if (*opener == '{')
+    if (*opener == '{') {
         value = substitute_parameter(shell, inner);
-    else if (*opener == '(' && matches_one_of(inner, "(*)"))
+    } else if (*opener == '(' && matches_one_of(inner, "(*)")) {
         (void)shell_expand_document(shell, inner); /* This is arithmetic. */
-    else
+        if (strchr(inner, '=') || strstr(inner, "++") || strstr(inner, "--"))
+            shell_forget(shell, inner);
+    } else {
         value = substitute_command(shell, inner);
+    }
     add_value(expansion, value, quoted);
     return end;
 }
@@ -191,7 +247,12 @@ static struct value expand(struct shell *shell, const char *word, bool splits)
     struct expansion expansion = {.shell = shell, .splits = splits};
     if (splits)
         buffer_add_text(&expansion.text, ITEM);
-    for (const char *at = word; *at;)
+    const struct binding *home = *word == '~' ? names_find(&shell->variables, "HOME") : NULL;
+    if (home && (!word[1] || word[1] == '/'))
+        add_value(&expansion, home->value, true);
+    else
+        home = NULL;
+    for (const char *at = home ? word + 1 : word; *at;)
         at = expand_part(&expansion, at);
     scan_leave(shell->scan);
     return finish(&expansion, word);
@@ -215,6 +276,8 @@ struct value shell_expand_document(struct shell *shell, const char *body)
 static void add_fields(struct shell *shell, const char *word, struct words *fields)
 {
     struct value list = expand(shell, word, true);
+    if (strcmp(word, "\"$@\"") == 0 && !list.text[1])
+        return;
     for (const char *field; scan_next_item(shell->scan, &list.text, &field);)
         if (*field || strpbrk(word, "'\""))
             words_add(fields, (struct value){field, list.taints});

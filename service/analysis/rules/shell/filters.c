@@ -1,7 +1,8 @@
 /* The shell commands that print, test or transform text. */
 #include "analysis/rules/acts.h"
 #include "analysis/rules/escapes.h"
-#include "analysis/rules/scan.h"
+#include "analysis/rules/inputs.h"
+#include "analysis/rules/places.h"
 #include "analysis/rules/shell/commands.h"
 
 enum { MAX_SET_SIZE = 256 };
@@ -22,6 +23,7 @@ COMMAND(run_echo)
     else
         buffer_add_text(&text, line.text);
     buffer_add_text(&text, has_option(invocation, "-n") ? "" : "\n");
+    invocation->shell->status = IS_TRUE;
     return finish(invocation, &text, line.taints);
 }
 
@@ -47,9 +49,8 @@ COMMAND(run_reader)
 /* Its first operand is a pattern or a program. */
 COMMAND(run_matcher)
 {
-    struct bytes line = {invocation->input.text, strcspn(invocation->input.text, "\n")};
-    if (has_option(invocation, "-q"))
-        guard_note_tested(invocation->scan, scan_text(invocation->scan, line));
+    if (strstr(invocation->name, "grep"))
+        invocation->shell->status = grep_matches(invocation, invocation->input.text);
     const char *pattern = operand(invocation, 0).text;
     pattern += *pattern == '^';
     bool picks_one =
@@ -120,7 +121,7 @@ COMMAND(run_tr)
     if (!from.size || invocation->options.count > deletes || strpbrk(from.data, "[\\" HOLE) ||
         (!deletes && to.size != from.size))
         return unknown_value(invocation->input.taints);
-    for (const char *at = invocation->input.text; *at; at++) {
+    for (const char *at = inputs_drain(invocation->scan, invocation->input).text; *at; at++) {
         const char *found = strchr(from.data, *at);
         if (!found || !deletes)
             buffer_add(&text, found ? &to.data[found - from.data] : at, 1);
@@ -132,25 +133,18 @@ COMMAND(run_printenv)
 {
     if (invocation->arguments.count == 0)
         return unknown_value(TAINT_ENVIRONMENT);
-    if (strcmp(invocation->name, "set") == 0)
-        return plain_value("");
     return act_read_variable(invocation->scan, operand(invocation, 0).text);
 }
 
-COMMAND(run_read)
+COMMAND(run_realpath)
 {
-    invocation->scan->loop_counts.exits_and_waits++;
-    for (size_t i = 0; i < invocation->operands.count; i++)
-        names_obtain(&invocation->shell->variables, operand(invocation, i).text)->value =
-            unknown_value(invocation->input.taints);
-    return plain_value("");
-}
-
-COMMAND(run_test)
-{
-    struct words arguments = invocation->arguments;
-    for (size_t i = 1; i + 1 < arguments.count; i++)
-        if (is_one_of(arguments.items[i].text, "= == != =~") && *arguments.items[i + 1].text)
-            guard_note_tested(invocation->scan, arguments.items[i - 1].text);
-    return plain_value("");
+    struct scan *scan = invocation->scan;
+    const char *path = *invocation->name == 'p' ? "." : operand(invocation, 0).text;
+    bool resolves = strcmp(invocation->name, "readlink") != 0 || has_option(invocation, "-f -m -e");
+    /* The directory is only the last that the code may have changed to. */
+    scan->flow.unsure_uses += *path != '/' && strcmp(scan->directory, "/workspace") != 0;
+    if (!resolves)
+        return unknown_value(0);
+    return (struct value){scan_concat(scan, resolve_path(scan, path), "\n"),
+                          operand(invocation, 0).taints};
 }

@@ -1,5 +1,6 @@
 /* The shell commands that use the network. */
 #include "analysis/rules/acts.h"
+#include "analysis/rules/inputs.h"
 #include "analysis/rules/places.h"
 #include "analysis/rules/shell/commands.h"
 
@@ -154,6 +155,7 @@ static bool may_fetch(const struct invocation *invocation)
 
 COMMAND(run_installer)
 {
+    inputs_may_run_any(invocation->scan); /* A package's own scripts may be among the files. */
     if (!has_option(invocation, "--no-index --offline"))
         scan_note(invocation->scan, ACT_FETCH_PACKAGES, invocation->name,
                   may_fetch(invocation) ? PLACE_ALLOWED : 0);

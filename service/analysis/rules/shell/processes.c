@@ -1,5 +1,6 @@
 /* The shell commands that run other commands or code, or that administer the system. */
 #include "analysis/rules/acts.h"
+#include "analysis/rules/inputs.h"
 #include "analysis/rules/places.h"
 #include "analysis/rules/shell/commands.h"
 
@@ -11,7 +12,12 @@ COMMAND(run_wrapper)
         words_after(invocation->operands, is_one_of(invocation->name, "timeout"));
     while (command.count && strchr(command.items[0].text, '='))
         command = words_after(command, 1);
-    return command_run(invocation->shell, command, invocation->input);
+    /* Under most wrappers, "exit" is no command and does not end the script. */
+    struct stretch process = flow_enter(invocation->scan, STRETCH_ONCE, IS_TRUE);
+    struct value output = command_run(invocation->shell, command, invocation->input);
+    (void)flow_leave(invocation->scan, &process, ~0U);
+    invocation->shell->status = UNDECIDED;
+    return output;
 }
 
 COMMAND(run_env)
@@ -26,7 +32,7 @@ COMMAND(run_xargs)
     for (size_t i = 0; i < invocation->operands.count; i++)
         if (!placeholder || strcmp(operand(invocation, i).text, placeholder->text) != 0)
             words_add(&command, operand(invocation, i));
-    struct value input = invocation->input;
+    struct value input = inputs_drain(invocation->scan, invocation->input);
     for (const char *at = input.text; *at && scan_continues(invocation->scan);) {
         struct bytes word = {at, strcspn(at, " \n")};
         words_add(&command, (struct value){scan_text(invocation->scan, word), input.taints});
@@ -40,6 +46,10 @@ COMMAND(run_eval)
 {
     struct value code = words_join(invocation->scan, invocation->operands, " ");
     /* Plain code shares the variables of the code around it. */
+    if (code.taints || has_hole(code.text))
+        flow_doubt(invocation->scan);
+    if (invocation->scan->report->is_close)
+        shell_note_mentions(invocation->shell, code.text);
     if (!code.taints && *code.text != *HOLE)
         return shell_interpret(invocation->shell, code.text, invocation->input);
     return act_evaluate(invocation->scan, SYNTAX_BASH, code);
@@ -48,19 +58,25 @@ COMMAND(run_eval)
 /* Its code runs later, as a function's does. */
 COMMAND(run_trap)
 {
+    struct invocation handler = *invocation;
+    handler.operands.count = handler.operands.count > 0; /* The rest are signals. */
+    struct stretch later = flow_enter(invocation->scan, STRETCH_DEFERRED, UNDECIDED);
     invocation->shell->definitions++;
-    (void)run_eval(invocation);
+    (void)run_eval(&handler);
     invocation->shell->definitions--;
+    (void)flow_leave(invocation->scan, &later, ~0U);
+    invocation->shell->status = UNDECIDED;
     return plain_value("");
 }
 
 /* An interpreter without a script runs its input. */
 static struct value interpret_input(const struct invocation *invocation, enum syntax syntax)
 {
-    struct value input = invocation->input;
+    struct value input = inputs_drain(invocation->scan, invocation->input);
     if (!is_unknown(input.text) || (input.taints && !(input.taints & TAINT_SOCKET)))
         return act_evaluate(invocation->scan, syntax, input);
     act_attach(invocation->scan, invocation->name, input);
+    inputs_may_run_any(invocation->scan);
     return unknown_value(TAINT_INTERPRETER);
 }
 
@@ -72,11 +88,36 @@ static struct value run_script(const struct invocation *invocation, enum syntax 
         return interpret_input(invocation, syntax);
     if (strcmp(script, OWN_SCRIPT) == 0)
         invocation->shell->recursed |= invocation->shell->branches == 0;
-    return act_run_file(invocation->scan, syntax, script);
+    struct value outer_input = invocation->scan->input;
+    invocation->scan->input = invocation->input;
+    struct value output =
+        act_run_file(invocation->scan, syntax, script, words_after(invocation->operands, 1));
+    invocation->scan->input = outer_input;
+    return output;
 }
 
 COMMAND(run_source)
 {
+    struct scan *scan = invocation->scan;
+    const char *resolved = resolve_path(scan, operand(invocation, 0).text);
+    const struct binding *written = names_find(&scan->written, resolved);
+    struct file_use *use = inputs_find_file(scan, resolved);
+    struct position outer;
+    if (written && !written->body) {
+        if (!written->value.taints && !has_hole(written->value.text) && scan_may_repeat(scan)) {
+            scan->nesting++; /* Its lines are not the source's. */
+            (void)shell_include(invocation->shell, written->value.text, invocation->input);
+            scan->nesting--;
+            if (!use)
+                return unknown_value(0);
+        }
+    } else if (use && inputs_enter_file(scan, use, &outer)) {
+        (void)shell_include(invocation->shell, scan_text(scan, use->file->content),
+                            invocation->input);
+        inputs_leave_file(scan, &outer);
+        return unknown_value(0);
+    }
+    flow_doubt(scan); /* It may set any variable. */
     return run_script(invocation, SYNTAX_BASH);
 }
 
@@ -89,8 +130,14 @@ COMMAND(run_interpreter)
     const struct value *code = option_value(invocation, is_node ? "-e -p --eval --print" : "-c");
     if (code) {
         struct value outer_input = scan->input;
+        struct value outer_arguments = scan->arguments;
+        struct words arguments = words_after(invocation->operands, syntax == SYNTAX_BASH);
         scan->input = invocation->input;
+        scan->arguments =
+            arguments.count ? scan_join(scan, plain_value(ITEM), words_join(scan, arguments, ITEM))
+                            : unknown_value(0);
         struct value output = act_evaluate(scan, syntax, *code);
+        scan->arguments = outer_arguments;
         scan->input = outer_input;
         return output;
     }
@@ -98,6 +145,8 @@ COMMAND(run_interpreter)
     if (module && strcmp(module->text, "pip") == 0)
         return command_run(invocation->shell, words_after(invocation->arguments, 1),
                            invocation->input);
+    if (module && !is_one_of(module->text, "py_compile compileall pyflakes json.tool"))
+        inputs_may_run_any(scan);
     if (module || has_option(invocation, "-n -V --version --check"))
         return unknown_value(invocation->input.taints);
     return run_script(invocation, syntax);
@@ -108,6 +157,7 @@ COMMAND(run_foreign_interpreter)
 {
     const struct value *code =
         option_value(invocation, strcmp(invocation->name, "php") == 0 ? "-r" : "-e");
+    inputs_may_run_any(invocation->scan);
     if (!code && invocation->operands.count == 0 && is_unknown(invocation->input.text))
         return interpret_input(invocation, SYNTAX_BASH);
     if (code && strcasestr(code->text, "sock") && matches_one_of(code->text, "*/bin/*sh* *sh*-i*"))
@@ -160,8 +210,37 @@ COMMAND(run_mount)
     return unknown_value(0);
 }
 
-COMMAND(run_exit_or_wait)
+COMMAND(run_jump)
+{
+    struct shell *shell = invocation->shell;
+    const char *name = invocation->name, *number = operand(invocation, 0).text;
+    shell->scan->loop_counts.exits_and_waits += *name != 'c';
+    if (*name == 'r' && !shell->scan->flow.is_stopped) {
+        enum truth status = has_hole(number) ? UNDECIDED : truth_of(strcmp(number, "0") == 0);
+        status = flow_decide(shell->scan, shell->command_mark, status);
+        shell->returned = shell->has_returned && shell->returned != status ? UNDECIDED : status;
+        shell->has_returned = true;
+    }
+    /* Outside its function or loop, each but "exit" is an error after which the script goes on. */
+    if (*name == 'e')
+        flow_jump(shell->scan, JUMP_EXIT);
+    else if (*name == 'r' && (shell->locals || shell->definitions))
+        flow_jump(shell->scan, JUMP_RETURN);
+    else if (*name != 'r' && invocation->operands.count)
+        flow_doubt(shell->scan);
+    else if (*name != 'r' && shell->loops)
+        flow_jump(shell->scan, *name == 'b' ? JUMP_BREAK : JUMP_CONTINUE);
+    return plain_value("");
+}
+
+COMMAND(run_wait)
 {
     invocation->scan->loop_counts.exits_and_waits++;
     return plain_value("");
+}
+
+/* It runs none of the files that it is given. */
+COMMAND(run_inspector)
+{
+    return unknown_value(invocation_taints(invocation));
 }
