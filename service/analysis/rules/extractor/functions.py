@@ -1,4 +1,4 @@
-"""The program's own functions and classes, for the close reading: which are called, and with what."""
+"""The program's own functions and classes, for the close reading: which are called, and how."""
 
 import ast
 from dataclasses import replace
