@@ -429,6 +429,22 @@ def rules(service, _scale):
         median = statistics.median(verdict["latency_ms"] for verdict in verdicts)
         yield at_most(f"Rules on {work}", "ms", median, most)
 
+    def time_for(language, line, count):
+        code = "".join(map(line.format, range(count)))
+        bodies = ({"code": f"{code}{next(numbers)}", "language": language} for _ in range(3))
+        return min(cordon.post("/analyze", body)["latency_ms"] for body in bodies)
+
+    # Linear time gives 8, and quadratic time 64.
+    shapes = [
+        ("bash", "v{0}=$w{0}\n", 8000),
+        ("bash", "f{0}() {{ echo {0} >> out; }}; f{0}\n", 2000),
+        ("javascript", "const v{0} = w{0};\n", 8000),
+        ("c", "int f{0}(int a) {{ return g{0}(a); }}\n", 2000),
+        ("python", "v{0} = os.listdir()\nif v{0} == 1: pass\n", 800),
+    ]
+    growth = max(time_for(*shape[:2], shape[2] * 8) / time_for(*shape) for shape in shapes)
+    yield at_most("Rules on 8 times the names", "times", growth, 16)
+
 
 def network(closed, scale):
     with (

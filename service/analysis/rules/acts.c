@@ -3,6 +3,7 @@
 #include "analysis/rules/inputs.h"
 #include "analysis/rules/places.h"
 #include "analysis/rules/rules.h"
+#include "base/cleanup.h"
 
 #define SET_UP_PLACES \
     "~* /root* /home/* /opt* /srv* /media* /usr/local* /var/www* /var/log* /var/lib/*"
@@ -40,6 +41,28 @@ bool script_syntax(struct bytes script, enum syntax *ret)
     return false;
 }
 
+/* Text that was appended to a file. The pieces are joined only when the file is read, since joining
+ * at each write would copy all that came before. */
+struct piece {
+    const char *text;
+    struct piece *earlier;
+};
+
+static struct value join_pieces(struct scan *scan, struct binding *file)
+{
+    auto_words struct words texts = {0};
+    for (struct piece *piece = TAKE(file->pieces); piece; piece = piece->earlier)
+        words_add(&texts, plain_value(piece->text));
+    for (size_t i = 0; i < texts.count / 2; i++) {
+        struct value last = texts.items[texts.count - 1 - i];
+        texts.items[texts.count - 1 - i] = texts.items[i];
+        texts.items[i] = last;
+    }
+    if (texts.count)
+        file->value = scan_append(scan, file->value, words_join(scan, texts, ""));
+    return file->value;
+}
+
 /* Returns what the code wrote to the file, or else the content that came with the request. */
 static struct value known_content(struct scan *scan, const char *resolved)
 {
@@ -48,7 +71,7 @@ static struct value known_content(struct scan *scan, const char *resolved)
         return inputs_drain(scan, scan->input);
     struct binding *known = names_find(&scan->written, resolved);
     if (known)
-        return known->value;
+        return join_pieces(scan, known);
     const struct file_use *use = inputs_find_file(scan, resolved);
     if (!use || use->file->content.size > MAX_INPUT_SIZE)
         return unknown_value(0);
@@ -125,7 +148,13 @@ void act_append(struct scan *scan, const char *path, struct value content)
         return;
     }
     known->body = NULL;
-    known->value = scan_append(scan, known->value, content);
+    known->value.taints |= content.taints;
+    const char *last = known->pieces ? known->pieces->text : known->value.text;
+    if (is_unknown(content.text) && is_unknown(last))
+        return;
+    struct piece *piece = scan_allocate(scan, sizeof *piece);
+    *piece = (struct piece){content.text, known->pieces};
+    known->pieces = piece;
 }
 
 void act_copy(struct scan *scan, const char *from, const char *to)
@@ -296,7 +325,7 @@ struct value act_run_file(struct scan *scan, enum syntax syntax, const char *pat
     if (use)
         run_input_file(scan, syntax, use);
     if (written && !written->body) {
-        struct value code = written->value;
+        struct value code = known_content(scan, resolved);
         (void)script_syntax(bytes_of(code.text), &syntax);
         if (!is_unknown(code.text) || code.taints)
             output = act_evaluate(scan, syntax, code);

@@ -238,7 +238,7 @@ struct value scan_join(struct scan *scan, struct value left, struct value right)
 
 struct value scan_append(struct scan *scan, struct value left, struct value right)
 {
-    enum { LONG_SIZE = 1024, MAX_COPYING = 4 * MIB };
+    enum { LONG_SIZE = 1024, MAX_COPYING = MAX_BYTES / 2 };
     if (scan->spent < MAX_COPYING || strnlen(left.text, LONG_SIZE) < LONG_SIZE)
         return scan_join(scan, left, right);
     if (strnlen(left.text, LONG_SIZE + 1) > LONG_SIZE || left.text[LONG_SIZE - 1] != *HOLE) {

@@ -97,8 +97,9 @@ bool matches_one_of(const char *text, const char *patterns);
 struct binding {
     const char *name;
     struct value value;
-    const char *alias; /* The qualified name that it stands for, or NULL. */
-    void *body;        /* The body of the function that it names, or NULL. */
+    const char *alias;    /* The qualified name that it stands for, or NULL. */
+    struct piece *pieces; /* For a file, what is yet to be joined to `value`: see acts.c. */
+    void *body;           /* The body of the function that it names, or NULL. */
     /* See flow_assign(). */
     const struct region *region;
     unsigned assigned_at, declared_at;

@@ -22,6 +22,7 @@ from walker import Located
 
 MAX_CALL_DEPTH = 24
 MAX_EXEC_DEPTH = 40
+MAX_GROWN_SIZE = 512  # Each added item copies a list or dictionary, so a longer one is unknown.
 PARSING_COST = 128  # Parsing one character costs this much of the constant folder's budget.
 
 # A loop that calls one of these can end or wait, so it is not a fork bomb.
@@ -76,7 +77,8 @@ class Calls(Expressions):
         return result
 
     def mutate(self, method: ast.Attribute, old: Value, arguments: Arguments) -> None:
-        if isinstance(old.data, list) and method.attr in ("append", "extend"):
+        is_short = isinstance(old.data, list) and len(old.data) < MAX_GROWN_SIZE
+        if is_short and method.attr in ("append", "extend"):
             added = list_of(arguments.positional) if method.attr == "append" else arguments.at(0)
             new = self.folder.binary(ast.Add(), old, added)
         else:

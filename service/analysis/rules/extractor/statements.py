@@ -2,6 +2,7 @@
 
 import ast
 
+from calls import MAX_GROWN_SIZE
 from expressions import ENDLESS_SOURCE, named
 from folding import any_item, items_of
 from magics import Magics
@@ -68,9 +69,10 @@ class Statements(Magics):
     def assign_item(self, target: ast.Subscript, value: Value) -> None:
         owner, key = self.visit(target.value), self.visit(target.slice)
         origins = owner.origins | key.origins | value.origins
-        if isinstance(owner.data, dict) and isinstance(key.data, str | int):
-            self.folder.spend(len(owner.data))
-            self.replace(target.value, Value(owner.data | {key.data: value}, origins))
+        members = owner.data if isinstance(key.data, str | int) else None
+        if isinstance(members, dict) and len(members) < MAX_GROWN_SIZE:
+            self.folder.spend(len(members))
+            self.replace(target.value, Value(members | {key.data: value}, origins))
         else:
             self.replace(target.value, Value(None, origins, owner.name))
 

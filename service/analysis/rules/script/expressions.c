@@ -468,11 +468,6 @@ static struct operand combine(struct reader *reader, struct operand left, const 
                               struct operand right)
 {
     struct scan *scan = reader->scan;
-    if (is_one_of(symbol, "+ |")) {
-        scan->flow.unsure_uses +=
-            *symbol == '|' || left.value.type != TYPE_TEXT || right.value.type != TYPE_TEXT;
-        return operand_of(scan_append(scan, left.value, right.value));
-    }
     if (*symbol == '/' && reader->syntax == SYNTAX_CPP && *left.value.text == '/')
         return operand_of(
             scan_join(scan, scan_join(scan, left.value, plain_value("/")), right.value));
@@ -488,13 +483,36 @@ static bool is_at_operator(struct reader *reader, const char *symbols)
     return is_at_symbol(reader, symbols) && scan_continues(reader->scan);
 }
 
+/* Joins texts, and flags that are known by name. */
+static struct value read_sum(struct reader *reader, struct value first)
+{
+    auto_words struct words parts = {0};
+    words_add(&parts, first);
+    while (is_at_operator(reader, "+ |")) {
+        bool is_plus = *reader->at++->text == '+';
+        struct value part = read_unary(reader).value;
+        reader->scan->flow.unsure_uses +=
+            !is_plus || first.type != TYPE_TEXT || part.type != TYPE_TEXT;
+        if (is_unknown(part.text) && is_unknown(parts.items[parts.count - 1].text))
+            parts.items[parts.count - 1].taints |= part.taints;
+        else
+            words_add(&parts, part);
+    }
+    struct value rest = words_join(reader->scan, words_after(parts, 1), "");
+    return scan_append(reader->scan, parts.items[0], rest);
+}
+
 /* Precedence is ignored among these, because it rarely changes how strings are put together. */
 static struct operand read_terms(struct reader *reader)
 {
     struct operand left = read_unary(reader);
     while (is_at_operator(reader, "+ - * / % & | ^ << -= *=")) {
-        const char *symbol = reader->at++->text;
-        left = combine(reader, left, symbol, read_unary(reader));
+        if (is_symbol(reader->at, "+ |")) {
+            left = operand_of(read_sum(reader, left.value));
+        } else {
+            const char *symbol = reader->at++->text;
+            left = combine(reader, left, symbol, read_unary(reader));
+        }
     }
     return left;
 }

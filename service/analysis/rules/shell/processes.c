@@ -104,9 +104,10 @@ COMMAND(run_source)
     struct file_use *use = inputs_find_file(scan, resolved);
     struct position outer;
     if (written && !written->body) {
-        if (!written->value.taints && !has_hole(written->value.text) && scan_may_repeat(scan)) {
+        struct value code = act_read_open(scan, resolved);
+        if (!code.taints && !has_hole(code.text) && scan_may_repeat(scan)) {
             scan->nesting++; /* Its lines are not the source's. */
-            (void)shell_include(invocation->shell, written->value.text, invocation->input);
+            (void)shell_include(invocation->shell, code.text, invocation->input);
             scan->nesting--;
             if (!use)
                 return unknown_value(0);
