@@ -99,8 +99,9 @@ void flow_use(struct scan *scan, const struct binding *variable, bool is_reassig
  * and back references. So those are refused or rationed. */
 static bool translate_pattern(const char *pattern, struct buffer *out)
 {
-    enum { MAX_SIZE = 200, MAX_ANCHORS = 6 };
-    size_t anchors = 0;
+    enum { MAX_SIZE = 200, MAX_ANCHORS = 6, MAX_REPEATED_GROUPS = 2 };
+    size_t anchors = 0, repeated_groups = 0;
+    bool group_is_plain = false; /* It has no anchor, group or empty branch. */
     bool may_repeat = false, in_class = false;
     for (const char *at = pattern; *at; at++) {
         if (out->size > MAX_SIZE || *at == '{' || (*at == '\\' && (in_class || !at[1])))
@@ -111,11 +112,21 @@ static bool translate_pattern(const char *pattern, struct buffer *out)
                 return false;
             buffer_format(out, *at == 'd' ? "[0-9]" : "\\%c", *at);
             anchors += *at == 'b';
+            group_is_plain &= *at != 'b';
             may_repeat = *at != 'b';
             continue;
         }
-        if (strchr("*+?", *at) && !may_repeat && !(*at == '?' && at > pattern && at[-1] == ')'))
+        bool follows_group = at > pattern && at[-1] == ')' && !may_repeat;
+        if (follows_group && strchr("*+", *at) &&
+            (!group_is_plain || ++repeated_groups > MAX_REPEATED_GROUPS))
             return false;
+        if (strchr("*+?", *at) && !may_repeat && !follows_group)
+            return false;
+        if (*at == '(')
+            group_is_plain = true;
+        else if (strchr("^$", *at) ||
+                 (strchr("|)", *at) && at > pattern && strchr("(|)", at[-1])) || follows_group)
+            group_is_plain = false;
         buffer_add(out, at, 1);
         anchors += strchr("^$", *at) != NULL;
         may_repeat = !strchr("*+?()|^$", *at);

@@ -189,6 +189,22 @@ class Certainty(Modules):
         else:
             super().replace(holder, value)
 
+    def on_aug_assign(self, node: ast.AugAssign) -> None:
+        old, more = self.visit(node.target), self.visit(node.value)
+        value = self.folder.binary(node.op, old, more)
+        self.note_change(old)
+        self.assign(node.target, value if is_sure(old) and is_sure(more) else unsure(value))
+
+    def mutate(self, method: ast.Attribute, old: Value, arguments: Arguments) -> None:
+        super().mutate(method, old, arguments)
+        if not all(map(is_sure, arguments.all())):
+            self.note_change(self.visit(method.value))
+
+    def assign_item(self, target: ast.Subscript, value: Value) -> None:
+        super().assign_item(target, value)
+        if not is_sure(self.visit(target.slice)):
+            self.note_change(self.visit(target.value))
+
     def on_delete(self, node: ast.Delete) -> None:
         for target in node.targets:
             if isinstance(target, ast.Subscript):

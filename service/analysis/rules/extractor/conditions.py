@@ -5,12 +5,14 @@ import fnmatch
 import operator
 import posixpath
 import re
+import signal
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 from certainty import NONE, Certainty, Jump, Truth, all_of, any_of, is_sure, negation, unsure
 from expressions import named
+from facts import TooComplex
 from folding import items_of
 from values import (
     HOLE,
@@ -39,8 +41,8 @@ ORDERINGS: dict[type, Callable[[Any, Any], bool]] = {
 TYPES = {"str": str, "bytes": bytes, "int": int, "bool": bool, "dict": dict}
 NORMALISERS = {"os.path.abspath", "os.path.realpath", "os.path.normpath"}
 FLAGS = {"re.I": re.I, "re.IGNORECASE": re.I, "re.S": re.S, "re.DOTALL": re.S}
-# A pattern with a repeated group, or with many repeats, can take too long to match.
-SLOW_PATTERN = re.compile(r"\)[*+{]|(?:[*+{][^*+{]*){5}|(?:\?[^?]*){9}")
+MATCH_CPU_SECONDS = 0.2
+PLATFORM = {"sys.platform": "linux", "os.name": "posix", "platform.system()": "Linux"}
 # Their results are only roughly known, which is enough to find harm.
 ROUGH = ("os.listdir", "os.walk", "os.scandir", "glob.", "sorted", "textwrap.", "compile", "ast.")
 
@@ -117,8 +119,9 @@ def compare(op: ast.cmpop, left: Value, right: Value) -> Truth:
     elif isinstance(op, ast.Eq | ast.NotEq):
         truth = are_equal(left, right)
     elif isinstance(op, ast.Is | ast.IsNot):
-        are_flags = isinstance(left.data, bool) and isinstance(right.data, bool)
-        is_simple = are_flags or NONE.name in (left.name, right.name)
+        # Flags and an enumeration's members are the same if they are equal.
+        are_alike = type(left.data) is type(right.data) and is_exact(left)
+        is_simple = are_alike or NONE.name in (left.name, right.name)
         truth = are_equal(left, right) if is_simple else None
     else:
         are_numbers = isinstance(left.data, int) and isinstance(right.data, int)
@@ -144,16 +147,23 @@ def is_instance(value: Value, kind: Value) -> Truth:
     return isinstance(value.data, TYPES[kind.name]) if kind.name in TYPES else None
 
 
+def stop_matching(*_: object) -> NoReturn:
+    raise TooComplex
+
+
 def match_pattern(how: str, pattern: Value, text: Value, flags: Value) -> Value | None:
     source, flag = text_of(pattern), 0 if flags is UNKNOWN else FLAGS.get(flags.name)
-    if flag is None or HOLE in source or not is_exact(text) or SLOW_PATTERN.search(source[:999]):
+    if flag is None or HOLE in source or len(source) > MAX_TESTED_SIZE or not is_exact(text):
         return None
-    if len(source) > 999 or len(text_of(text)) > MAX_MATCHED_SIZE:
-        return None
+    # Some patterns take exponential time.
+    signal.signal(signal.SIGVTALRM, stop_matching)
+    signal.setitimer(signal.ITIMER_VIRTUAL, MATCH_CPU_SECONDS)
     try:
         found = getattr(re, how)(source, text_of(text), flag)
     except (re.error, OverflowError):
         return None
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
     return Value(True, name="re.Match()") if found else NONE
 
 
@@ -263,12 +273,19 @@ class Conditions(Certainty):
             is_whole &= runs is not None
             with self.stretch(runs):
                 values = self.spread(elements)
+                values = [replace(one, region=None) if is_sure(one) else one for one in values]
             results += values if runs is not False else []
         self.scope = outer
         return self.folder.sequence(results) if is_whole else derived(origins_of(results))
 
     def attribute(self, owner: Value, name: str) -> Value:
         data = owner.data
+        if known := PLATFORM.get(f"{owner.name}.{name}"):
+            return Value(known)
+        if owner.name == PATH and name == "parent" and is_exact(owner):
+            return Value(
+                posixpath.dirname(text_of(owner).rstrip("/") or "/") or ".", owner.origins, PATH
+            )
         if isinstance(data, ast.AST) and name in data._fields:
             member = getattr(data, name)
             return Value(member) if isinstance(member, ast.AST | str) else UNKNOWN
@@ -310,6 +327,13 @@ class Conditions(Certainty):
         flags = arguments.keywords.get("flags", arguments.at(2))
         if name in ("any", "all") and isinstance(first.data, list):
             return of_truth((any_of if name == "any" else all_of)([*map(truth_of, first.data)]))
+        if known := PLATFORM.get(f"{name}()"):
+            return Value(known)
+        if name == "enum.auto":
+            return Value(self.steps)
+        if name == "next" and isinstance(first.data, list) and id(first.data) not in self.changed:
+            self.note_change(first)
+            return first.data[0] if first.data else second
         if name == "bool":
             return of_truth(truth_of(first))
         if name == "len" and isinstance(first.data, list | dict):
@@ -345,7 +369,7 @@ class Conditions(Certainty):
             if "dir" in arguments.keywords or arguments.positional:
                 return None
             return Value("/tmp" if name.endswith("gettempdir") else f"/tmp/tmp{HOLE}")
-        if name in ("os.path.isabs", "os.path.basename") and is_exact(first):
+        if name in ("os.path.isabs", "os.path.basename", "os.path.dirname") and is_exact(first):
             return Value(getattr(posixpath, name.rpartition(".")[2])(text_of(first)), first.origins)
         if name == "os.path.commonpath" and isinstance(first.data, list) and len(first.data) == 2:
             left, right = first.data

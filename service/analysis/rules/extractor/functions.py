@@ -28,7 +28,7 @@ READERS = {
     *("append", "extend", "enumerate", "sorted", "list", "tuple", "set", "zip", "str", "repr"),
     *("run", "call", "check_call", "check_output", "Popen", "info", "debug", "warning", *SUMMARIES),
     *("startswith", "endswith", "intersection", "isdisjoint", "search", "match", "fullmatch"),
-    *("frozenset", "reversed", "commonpath", "min", "max", "sum"),
+    *("frozenset", "reversed", "commonpath", "min", "max", "sum", "next"),
 }
 PLAIN_DECORATORS = ("staticmethod", "classmethod", "functools.wraps()", "dataclasses.dataclass")
 
@@ -40,8 +40,12 @@ class Functions(Branches):
         self.laziness: dict[ast.AST, bool] = {}
         # The functions that may be called unseen, with any arguments.
         self.escaped: dict[Function, None] = {}
+        # The functions in lists and dictionaries. A call of an unknown value may be of any.
+        self.stored: list[Value] = []
+        self.escaped_count = 0  # How many of them have escaped.
         self.lost_methods: set[str] = set()  # These were called on objects that are not known.
         self.fields: dict[Scope, list[str]] = {}  # Each class, with its annotated members.
+        self.scope.variables["__file__"] = Value(f"/workspace/{context['path'] or 'main.py'}")
         is_library = context["shared"] and context["path"]
         self.scope.variables["__name__"] = UNKNOWN if is_library else Value("__main__")
 
@@ -52,6 +56,10 @@ class Functions(Branches):
             return
         if isinstance(data, Partial):
             self.escape(data.callee, depth + 1)
+        elif isinstance(data, list | dict) and self.stored:
+            self.folder.spend(len(data) * 8)
+            for item in data if isinstance(data, list) else data.values():
+                self.escape(item, depth + 1)
         elif isinstance(data, Scope):
             for scope in (data, data.parent):
                 for member in list(scope.variables.values()) if scope else []:
@@ -95,9 +103,19 @@ class Functions(Branches):
             if is_class or isinstance(item.data, Function | Partial):
                 self.escape(item)
 
+    def keep_items(self, items: list[Value]) -> None:
+        for item in items:
+            if isinstance(item.data, Function | Partial | Scope) and not self.is_stopped:
+                self.stored.append(item)
+
+    def item(self, node: ast.expr, owner: Value, key: Value) -> Value:
+        if key.data is None or not is_sure(key) or not is_sure(owner):
+            self.escape(owner)
+        return super().item(node, owner, key)
+
     def on_list(self, node: ast.List | ast.Tuple | ast.Set) -> Value:
         items = self.spread(node.elts)
-        self.escape_items(items)
+        self.keep_items(items)
         return self.folder.sequence(items)
 
     on_tuple = on_set = on_list
@@ -106,7 +124,7 @@ class Functions(Branches):
         first = len(self.functions)
         result = super().on_dict(node)
         if isinstance(result.data, dict):
-            self.escape_items(list(result.data.values()))
+            self.keep_items(list(result.data.values()))
         else:
             names = [self.look_up(one.id) for one in node.values if isinstance(one, ast.Name)]
             self.escape_items(names + [Value(function) for function in self.functions[first:]])
@@ -165,6 +183,13 @@ class Functions(Branches):
         if isinstance(target, Scope):
             method = target.find("__call__") or UNKNOWN
             return self.call(node, replace(method, receiver=callee), arguments)
+        is_unknown = target is None and callee.name[-1:] in ("", ")")
+        if not self.is_stopped and (
+            is_unknown or (isinstance(target, Function) and not is_sure(callee))
+        ):
+            for value in self.stored[self.escaped_count :]:
+                self.escaped_count += 1
+                self.escape(value)
         if not isinstance(target, Function):
             return super().call(node, callee, arguments)
         owner = callee.receiver

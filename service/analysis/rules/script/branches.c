@@ -272,7 +272,10 @@ static void read_open_rounds(struct reader *reader, const struct token *header)
     struct loop_counts before = scan->loop_counts;
     struct stretch rounds = flow_enter(scan, STRETCH_REPEATED, IS_TRUE);
     unsigned mark = unsure_uses(reader);
+    /* What the header sets holds only for the first round. */
+    struct stretch first = flow_enter(scan, STRETCH_ONCE, UNDECIDED);
     struct value value = read_block(reader).value;
+    (void)flow_leave(scan, &first, 0);
     bool is_skipped = is_word(header - 1, "while") && header->span <= 3 &&
                       flow_decide(scan, mark, truth_of_value(reader, value)) == IS_FALSE;
     const struct token *body = reader->at;

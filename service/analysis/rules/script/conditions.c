@@ -107,7 +107,8 @@ static enum truth are_equal(const struct reader *reader, struct value left, stru
         return is_c(reader->syntax) ? IS_TRUE : UNDECIDED; /* null is not undefined. */
     if (left.type == TYPE_NULL || right.type == TYPE_NULL) {
         struct value other = left.type == TYPE_NULL ? right : left;
-        return truth_of_value(reader, other) == IS_TRUE ? IS_FALSE : UNDECIDED;
+        bool is_text = other.type == TYPE_TEXT && !has_hole(other.text);
+        return is_text || truth_of_value(reader, other) == IS_TRUE ? IS_FALSE : UNDECIDED;
     }
     if (left.type != TYPE_TEXT || right.type != TYPE_TEXT || !is_exact(left.text) ||
         !is_exact(right.text) || is_list(left.text))

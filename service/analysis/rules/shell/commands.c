@@ -231,7 +231,8 @@ static void note_unknown_effects(const struct invocation *invocation, const char
 {
     struct shell *shell = invocation->shell;
     if (strncmp(program, "((", 2) == 0) {
-        shell_forget(shell, program);
+        if (shell->scan->report->is_close && !shell_test_numbers(shell, program))
+            shell_forget(shell, program);
         return;
     }
     shell->scan->report->has_open_act |= has_hole(program);

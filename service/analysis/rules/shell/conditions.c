@@ -152,6 +152,42 @@ bool shell_read_test(struct cursor *cursor)
     return true;
 }
 
+/* Returns the number that a word of an arithmetic test stands for, or a hole. */
+static const char *number_of(struct shell *shell, struct bytes word)
+{
+    const char *text = scan_text(shell->scan, word);
+    if (!text[strspn(text, "0123456789")])
+        return text;
+    struct value value = shell_variable(shell, text + (*text == '$'));
+    return value.type == TYPE_NULL ? "0" : value.text;
+}
+
+bool shell_test_numbers(struct shell *shell, const char *command)
+{
+    static const char *const symbols[][2] = {{"==", "-eq"}, {"!=", "-ne"}, {"<=", "-le"},
+                                             {">=", "-ge"}, {"<", "-lt"},  {">", "-gt"},
+                                             {"", "-ne"}};
+    const char *at = command + strspn(command, "( ");
+    bool negates = *at == '!';
+    at += negates + strspn(at + negates, " ");
+    struct bytes left = {at, strspn(at, IDENTIFIER_CHARACTERS "$#")};
+    at += left.size + strspn(at + left.size, " ");
+    size_t i = 0;
+    while (!bytes_start_with(bytes_of(at), symbols[i][0]))
+        i++;
+    at += strlen(symbols[i][0]);
+    at += strspn(at, " ");
+    struct bytes right = {at, strspn(at, IDENTIFIER_CHARACTERS "$#")};
+    at += right.size + strspn(at + right.size, " ");
+    if (strcmp(at, "))") != 0 || !left.size || !right.size != !*symbols[i][0] ||
+        (negates && right.size))
+        return false;
+    enum truth truth = compare_numbers(number_of(shell, left), symbols[i][1],
+                                       right.size ? number_of(shell, right) : "0");
+    shell->status = negates ? truth_not(truth) : truth;
+    return true;
+}
+
 COMMAND(run_test)
 {
     struct words words = invocation->arguments;

@@ -98,6 +98,8 @@ struct value shell_read_for(struct cursor *cursor, struct value input);
 /* conditions.c */
 /* Decides the arguments of "test". */
 enum truth shell_test(struct words words);
+/* Sets the status for "((A))" or "((A OP B))". Returns false for any other arithmetic. */
+bool shell_test_numbers(struct shell *shell, const char *command);
 /* Reads "[[ … ]]" and sets the status. Returns false, and takes nothing, if it is not that. */
 bool shell_read_test(struct cursor *cursor);
 /* Whether a text matches a pattern, which is a word as written. */
