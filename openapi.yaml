@@ -1612,6 +1612,12 @@ components:
           type: [boolean, "null"]
           description: Each printed line is streamed at once, and survives a crash. It slows heavy printing, so it is off by default in a batch.
           default: true
+        stack_mb:
+          type: [integer, "null"]
+          description: The stack limit with which the program starts. 0 leaves it to the language. A session's call refuses it.
+          minimum: 0
+          maximum: 1048576
+          default: 0
         stderr_to_stdout:
           type: [boolean, "null"]
           description: The program's standard error goes into its standard output, as with `2>&1`. A session's call refuses it.

@@ -58,7 +58,8 @@ static void begin_unit(struct comparison *comparison)
     comparison->later_units = bytes_after(rest, size);
     comparison->matched = 0;
     comparison->is_surplus_cut = comparison->has_surplus_text = false;
-    buffer_free(&comparison->surplus);
+    if (comparison->surplus.size)
+        buffer_resize(&comparison->surplus, 0);
 }
 
 struct comparison comparison_begin(const struct expectation *expectation)

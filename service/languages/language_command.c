@@ -147,7 +147,9 @@ void language_describe_command(const struct program *program, bool is_warm,
     variables_put_all(&command->env, &program->env);
     language_add_buffering_variables(program, &command->env);
     tools_add_variable(program->tools, &command->env);
-    if (has_large_stack(program))
+    if (program->stack_mb)
+        command->stack_bytes = program->stack_mb * MIB;
+    else if (has_large_stack(program))
         command->stack_bytes = program->limits.of[LIMIT_MEMORY_MB] * MIB;
 
     if (language->warm_start == WARM_START_PYTHON)

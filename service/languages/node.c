@@ -153,7 +153,7 @@ bool node_can_be_prestarted(const struct program *program)
     const int64_t *given = program->limits.of, *expected = entry->expected.limits.of;
     /* These two limits went into the command. The others can change in a running sandbox. */
     return !program->site && !program->args.count && !program->env.count && !program->large_stack &&
-           !program->main_file && !program->stderr_to_stdout &&
+           !program->stack_mb && !program->main_file && !program->stderr_to_stdout &&
            given[LIMIT_MEMORY_MB] == expected[LIMIT_MEMORY_MB] &&
            given[LIMIT_PROCESSES] == expected[LIMIT_PROCESSES] && !has_package_file(program);
 }

@@ -31,6 +31,7 @@ struct program {
     const char *compile_script; /* This input file is run in place of a compiler. It may be NULL. */
     bool is_session_call;
     bool large_stack;         /* The stack may grow to the memory limit, whatever the language. */
+    int64_t stack_mb;         /* Unless it is 0, the stack may grow to this instead. */
     struct python_site *site; /* NULL means the service's own Python. */
     const char *owner;        /* Builds are shared only among the programs of one owner. */
 };

@@ -236,6 +236,8 @@ static const struct field table[] = {
      .complete = complete_analysis},
     {"line_buffered", &boolean_type, JOBS, IN_JOB(program.line_buffered),
      .defaults = {[REQUEST_EXECUTE] = true, [REQUEST_SESSION_CALL] = true}},
+    {"stack_mb", &integer_type, JOBS & ~CALL, IN_JOB(program.stack_mb), .max = 1 << 20,
+     .refusals = {[REQUEST_SESSION_CALL] = NOT_IN_SESSION}, .synonyms = {"stack_limit"}},
     {"stderr_to_stdout", &boolean_type, JOBS & ~CALL, IN_JOB(program.stderr_to_stdout),
      .refusals = {[REQUEST_SESSION_CALL] = NOT_IN_SESSION},
      .synonyms = {"redirect_stderr_to_stdout"}},

@@ -108,6 +108,15 @@ def test_running_out_of_memory_is_explained(client):
     assert "memory_limit" in shown["stderr"] and "limits." not in shown["stderr"]
 
 
+def test_the_stack_is_as_large_as_stack_limit_says(client):
+    source = "import resource; print(resource.getrlimit(resource.RLIMIT_STACK)[0] >> 20)"
+    assert run(client, source)["stdout"] == "63\n"
+    assert run(client, "ulimit -s", BASH, stack_limit=4096)["stdout"] == "4096\n"
+    # The stack ends before the memory does, so endless recursion is a segmentation fault.
+    endless = "int f(volatile char *p) { volatile char a[999]; return f(a) + *p; }"
+    assert run(client, endless + 'int main() { return f(""); }', C)["status_id"] == 7
+
+
 def test_blocked_code_is_an_internal_error_with_the_reason(client):
     shown = run(client, HARMLESS_BUT_BLOCKED)
     assert shown["status_id"] == 13 and "blocked" in shown["message"]

@@ -18,7 +18,7 @@ static const struct known_language {
 } known[] = {
     {"python", "Python", "", "script.py", {10, 33, 71, 92, 100, 109, 113}},
     {"javascript", "JavaScript", "Node.js ", "script.js", {63, 93, 97, 102}},
-    {"typescript", "TypeScript", "esbuild ", "script.ts", {74, 94, 101}},
+    {"typescript", "TypeScript", "Node.js ", "script.ts", {74, 94, 101}},
     {"bash", "Bash", "", "script.sh", {46}},
     {"bash", "Multi-file program", NULL, NULL, {MULTI_FILE_ID}},
     {"c", "C", "GCC ", "main.c", {1, 48, 49, 50, 75, 103, 104, 110}},

@@ -21,7 +21,7 @@ struct setting {
     double default_value, min;
     enum limit limit; /* The operator's ceiling on this limit is the setting's too. */
     double scale;     /* One of the setting's units is this many of the limit's. */
-    bool is_applied;  /* Otherwise it is checked and shown, but does not set the limit. */
+    bool is_applied;  /* Otherwise it is only bounded by the limit, and does not set it. */
     double max;       /* This bounds a setting that has no `scale`. */
 };
 extern const struct setting settings[]; /* The last has no name. */

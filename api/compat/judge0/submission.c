@@ -1,6 +1,7 @@
 #include "api/compat/judge0/submission.h"
 
 #include <ctype.h>
+#include <sys/param.h>
 
 #include "api/compat/judge0/settings.h"
 #include "api/compat/judge0/zip.h"
@@ -214,6 +215,8 @@ static int read_settings(struct reading *reading, struct error *err)
         r = note(reading,
                  setting_read(setting, reading->sent, asked->metadata, &asked->program.limits, err),
                  err);
+    json_auto_t *stack_kb = setting_show(setting_find("stack_limit"), asked->metadata);
+    asked->program.stack_mb = howmany(json_integer_value(stack_kb), 1024);
     asked->program.stderr_to_stdout =
         json_is_true(json_member(asked->metadata, "redirect_stderr_to_stdout"));
     bool wants_network = json_is_true(json_member(asked->metadata, "enable_network"));
