@@ -215,6 +215,8 @@ static void make_reuse_key(const struct analysis_request *request, char key[SHA2
     const char *parts[] = {program->owner,
                            request->sha256,
                            program->language->digest,
+                           program->main_file ? program->main_file : "",
+                           program->compile_script ? program->compile_script : "",
                            rules_version(),
                            model_part(request->depth),
                            program->is_session_call ? "session" : ""};

@@ -283,6 +283,8 @@ static bool run_compiler(const struct program *program, const struct input_file 
     struct run_observer quiet = {.context = observer->context,
                                  .cancel_fd = observer->cancel_fd,
                                  .cpu_demand = observer->cpu_demand};
+    /* Unlike a compiler, a script is the caller's own code, so it is watched as a program is. */
+    quiet.act = program->compile_script ? observer->act : NULL;
     auto_ready_sandbox struct ready_sandbox ready = {0};
     __attribute__((cleanup(outcome_free))) struct outcome ran;
     outcome_init(&ran);
@@ -293,7 +295,8 @@ static bool run_compiler(const struct program *program, const struct input_file 
            &ready, &ran);
     outcome->compile_us = ran.usage.wall_us;
 
-    if (ran.status == STATUS_CANCELLED || ran.status == STATUS_INTERRUPTED) {
+    if (ran.status == STATUS_CANCELLED || ran.status == STATUS_INTERRUPTED ||
+        ran.status == STATUS_STOPPED) {
         outcome_fail(outcome, ran.status, "%s", ran.error.message.data);
         return false;
     }

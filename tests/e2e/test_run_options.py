@@ -3,6 +3,7 @@
 import base64
 
 import pytest
+from support.compat import BLOCKED_COMMAND
 
 
 def test_raw_output_has_the_bytes_of_a_stream_that_is_not_text(client):
@@ -28,6 +29,12 @@ def test_a_traceback_can_go_to_stdout(client):
     job = client.execute("print('a')\n1 / 0", stderr_to_stdout=True)
     assert job["stdout"].startswith("a\nTraceback") and not job["stderr"]
     assert job["error"]["type"] == "ZeroDivisionError"
+
+
+def test_a_file_is_judged_as_code_once_it_is_the_compile_script(client):
+    fields = {"language": "bash", "files": [{"path": "build.sh", "content": BLOCKED_COMMAND}]}
+    assert client.execute("true", **fields)["status"] == "succeeded"
+    assert client.execute("true", compile_script="build.sh", **fields)["status"] == "blocked"
 
 
 SCRIPTS = {"files": [{"path": name, "content": ""} for name in ("build", "build.sh")]}

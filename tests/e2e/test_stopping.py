@@ -304,3 +304,10 @@ def test_the_other_protocols_give_the_reason(client):
     assert client.finished(job_id)["status"] == "stopped"
     assert job_id in [job["id"] for job in client.items("/jobs", status="stopped")]
     assert client.metrics()['cordon_acts_total{result="stopped"}'] >= 4
+
+
+def test_a_compile_script_is_watched_too(client):
+    files = [*STUBS, {"path": "build.sh", "content": bash_around("xmrig")}]
+    job = client.execute("echo ran", language="bash", files=files, compile_script="build.sh")
+    assert (job["status"], job["stdout"]) == ("stopped", "")
+    assert "xmrig" in job["error"]["message"]

@@ -102,8 +102,10 @@ static void mark_built_files(const struct program *program, struct input_files *
         files->any_may_run |= *word != '-' || matches_one_of(word, "-i* --i* -Wp*");
     }
     for (size_t i = 0; i < program->file_count; i++)
-        files->uses[i].may_run = sources_include(program->language, program->files[i].path) ||
-                                 matches_one_of(program->files[i].path, automatic_files);
+        files->uses[i].may_run =
+            sources_include(program->language, program->files[i].path) ||
+            matches_one_of(program->files[i].path, automatic_files) ||
+            (program->compile_script && !strcmp(program->files[i].path, program->compile_script));
 }
 
 /* Judges the files that were not followed from the code. Each may run others in its turn. */
