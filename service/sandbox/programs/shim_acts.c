@@ -147,9 +147,22 @@ int wrap_kill(pid_t pid, int number)
     return (int)syscall(SYS_kill, pid, number);
 }
 
-/* A signal can interrupt the wait for init, and no caller expects that of execve. */
+/* A search along PATH is judged at its first try, and the others need not wake init. A signal can
+ * interrupt the wait for init, which no caller expects of execve. */
 EXPORTED int wrap_execve(const char *path, char *const *argv, char *const *env) __asm__("execve");
 int wrap_execve(const char *path, char *const *argv, char *const *env)
 {
-    return (int)TEMP_FAILURE_RETRY(syscall(SYS_execve, path, argv, env, 0L, 0L, 0L));
+    static _Thread_local pid_t searching_pid;
+    static _Thread_local char *const *searching_argv;
+    static _Thread_local char searched_name[NAME_MAX + 1];
+    pid_t pid = getpid();
+    bool repeats =
+        pid == searching_pid && argv == searching_argv && !strcmp(basename(path), searched_name);
+    (void)TEMP_FAILURE_RETRY(
+        syscall(SYS_execve, path, argv, env, 0L, 0L, repeats ? EXEC_UNWATCHED : 0));
+    searching_pid = errno == ENOENT && strlen(basename(path)) <= NAME_MAX ? pid : 0;
+    searching_argv = argv;
+    if (searching_pid)
+        memcpy(searched_name, basename(path), strlen(basename(path)) + 1);
+    return -1;
 }
