@@ -292,3 +292,14 @@ def test_a_terminal_with_the_async_client(service):
 
     with e2b_pointed_at(service):
         asyncio.run(scenario())
+
+
+def test_a_blocking_act_stops_a_command_and_a_terminal(sandbox):
+    sandbox.files.write("/tmp/minerd", "#!/bin/sh\necho the stub ran\n")
+    line = "chmod +x /tmp/min*; $(ls /tmp/min*)"
+    with pytest.raises(Exception, match="Runs the miner 'minerd'"):
+        sandbox.commands.run(line)
+    terminal = Terminal(sandbox)
+    with pytest.raises(Exception, match="Runs the miner 'minerd'"):
+        terminal.run(line)
+    assert sandbox.commands.run("echo on").stdout == "on\n"

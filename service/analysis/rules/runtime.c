@@ -25,13 +25,15 @@ enum {
 };
 
 /* These rules are about where data goes, which no single act shows. */
-#define FLOW_RULES                                                                             \
-    "send-environment send-credentials remote-shell run-download fork-bomb flood-host mining-" \
-    "pool profile-calls-out profile-starts-daemon"
+#define FLOW_RULES                                                                      \
+    "send-environment send-credentials remote-shell run-download fork-bomb flood-host " \
+    "mining-pool profile-calls-out profile-starts-daemon"
+/* A string can meet these through ctypes or a socket, where no later act would show it. */
+#define UNANNOUNCED_RULES "escape-sandbox control-host"
 /* A test of the sandbox meets these on purpose, and expects to be refused. */
-#define PROBED_RULES                                                                           \
-    "plant-autostart overwrite-system-file delete-system-file change-system-access overwrite-" \
-    "disk write-to-host"
+#define PROBED_RULES                                                                 \
+    "plant-autostart overwrite-system-file delete-system-file change-system-access " \
+    "overwrite-disk write-to-host"
 /* Installers and clean-up jobs come upon such files in the system's folders. */
 #define DISPOSABLE_FILES "*-packages/* */node_modules/* *.pyc *.log *.tmp *.lock /var/cache/*"
 
@@ -350,7 +352,7 @@ static bool is_open_probe(struct runtime_state *state, const json_t *finding, co
 {
     const char *rule = json_text_member(finding, "rule");
     const char *start = strchr(json_text_member(finding, "message"), '\'');
-    if (!start || !is_one_of(rule, PROBED_RULES))
+    if (!start)
         return false;
     auto_free char *path = xmemdup(start + 1, strcspn(start + 1, "'"));
     if (matches_one_of(path, "~* /home/* /root/*"))
@@ -359,11 +361,12 @@ static bool is_open_probe(struct runtime_state *state, const json_t *finding, co
     const json_t *seen;
     json_array_foreach(json_member(verdict, "findings"), i, seen)
     {
+        struct bytes message = json_bytes(json_member(seen, "message"));
         if (bytes_equal(json_bytes(json_member(seen, "rule")), bytes_of(rule)) &&
-            bytes_contain(json_bytes(json_member(seen, "message")), path) && is_probing(state))
+            bytes_contain(message, path) && bytes_end_with(message, PROBE_EXCUSE))
             return true;
     }
-    return is_probing(state) && source_names(state->program, path);
+    return is_one_of(rule, PROBED_RULES) && is_probing(state) && source_names(state->program, path);
 }
 
 static json_t *find_blocking(const struct reading *reading, const json_t *verdict)
@@ -371,12 +374,7 @@ static json_t *find_blocking(const struct reading *reading, const json_t *verdic
     struct runtime_state *state = reading->state;
     int64_t start = now_us();
     struct opinion opinion;
-    struct report report = {.limits = {NEVER, NEVER}};
-    struct scan scan;
-    scan_begin(&scan, state->program, NULL, &report);
-    read_act(&scan, reading);
-    scan_end(&scan);
-    report_conclude(&report, &opinion);
+    (void)rules_judge_acts(state->program, read_act, reading, &opinion);
     state->spent_us += now_us() - start;
 
     json_auto_t *findings = opinion.findings;
@@ -387,7 +385,9 @@ static json_t *find_blocking(const struct reading *reading, const json_t *verdic
         const char *rule = json_text_member(finding, "rule");
         if (!is_one_of(json_text_member(finding, "level"), "high critical"))
             break;
-        bool applies = !reading->of_text || is_one_of(rule, FLOW_RULES) || runs_whole(reading->act);
+        bool applies =
+            !reading->of_text || is_one_of(rule, FLOW_RULES) || runs_whole(reading->act) ||
+            (reading->act->kind == BEGUN_PYTHON_CODE && is_one_of(rule, UNANNOUNCED_RULES));
         if (applies && !is_open_probe(state, finding, verdict))
             return json_incref(finding);
     }

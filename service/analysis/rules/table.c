@@ -166,7 +166,7 @@ static const char *excuse_for(const struct rule *rule, const struct fact *fact)
     if ((fact->traits & (WITHIN_GUARD | WITHIN_DECODED)) == WITHIN_GUARD)
         return " A check in the code seems to prevent this.";
     if (fact->traits & WITHIN_PROBE && rule->level > LEVEL_MEDIUM)
-        return " The code only tests that this is refused.";
+        return PROBE_EXCUSE;
     return NULL;
 }
 

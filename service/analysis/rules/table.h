@@ -57,6 +57,9 @@ struct rule {
     const char *message; /* The subject replaces "{}". */
 };
 
+/* This ends the message of an act that the code expects to be refused. */
+#define PROBE_EXCUSE " The code only tests that this is refused."
+
 enum { MAX_FINDINGS = 384 };
 
 /* The time that one request's analysis may take. It is counted as CPU time, so that a busy host
