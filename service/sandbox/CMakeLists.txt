@@ -11,6 +11,12 @@ target_link_options(cordon_inside PUBLIC -s LINKER:--gc-sections)
 
 add_executable(cordon-template programs/template_main.c)
 target_link_libraries(cordon-template PRIVATE cordon_inside)
+# Every run but Python's starts as a fork of this, which costs less with no library mapped.
+include(CheckLinkerFlag)
+check_linker_flag(C -static-pie HAVE_STATIC_LIBC)
+if(HAVE_STATIC_LIBC)
+    target_link_options(cordon-template PRIVATE -static-pie)
+endif()
 
 add_library(cordon-shim MODULE programs/shim.c programs/shim_acts.c programs/shim_cpus.c
                                programs/shim_python.c)

@@ -62,7 +62,7 @@ static const char allowed[] =
     /* These communicate within the sandbox's own network and IPC namespaces. */
     "bind listen accept accept4 connect shutdown getsockname getpeername getsockopt "
     "sendto recvfrom sendmsg recvmsg sendmmsg recvmmsg shmat shmdt shmctl semop "
-    "semtimedop semctl msgsnd msgrcv msgctl mq_open mq_unlink mq_timedsend mq_timedreceive "
+    "semtimedop semctl msgsnd msgrcv msgctl mq_unlink mq_timedsend mq_timedreceive "
     "mq_notify mq_getsetattr";
 
 /* These fail quietly, because libraries try them and then do without, as libuv does with
@@ -71,9 +71,11 @@ static const char allowed[] =
 static const char absent[] =
     "clone3 mbind get_mempolicy set_mempolicy vmsplice io_setup io_uring_setup";
 
+#define SYSTEM_V_IPC "shmget msgget semget"
+
 /* These hold memory that no process has to map. Only a cgroup can count it, so without one they are
  * refused. */
-static const char needing_cgroup[] = "memfd_create shmget msgget semget";
+static const char needing_cgroup[] = "memfd_create " SYSTEM_V_IPC;
 
 /* Without a cgroup, these are allowed only as `conditions_without_cgroup` says. */
 static const char narrowed_without_cgroup[] = "mmap fcntl close_range";
@@ -194,8 +196,8 @@ static int add_conditions(scmp_filter_ctx context, uint32_t action, const struct
     return r;
 }
 
-/* This action only marks places in the code, and filter_settle_sockets() replaces it. */
-#define NETWORK_SOCKET_ACTION SCMP_ACT_TRACE(1)
+/* This action only marks places in the code, and filter_settle_namespace_calls() replaces it. */
+#define NAMESPACE_CALL_ACTION SCMP_ACT_TRACE(1)
 
 static int add_network_sockets(scmp_filter_ctx context)
 {
@@ -203,15 +205,15 @@ static int add_network_sockets(scmp_filter_ctx context)
     for (size_t i = 0; !r && i < COUNT_OF(network_sockets); i++) {
         const struct socket_kind *kind = &network_sockets[i];
         const struct condition condition = INTERNET(kind->family, kind->type, kind->protocol);
-        r = add_conditions(context, NETWORK_SOCKET_ACTION, &condition, 1);
+        r = add_conditions(context, NAMESPACE_CALL_ACTION, &condition, 1);
     }
     return r;
 }
 
-void filter_settle_sockets(struct filter *filter, bool notifies_init)
+void filter_settle_namespace_calls(struct filter *filter, bool notifies_init)
 {
     for (struct sock_filter *code = filter->code; code < filter->code + filter->length; code++)
-        if (code->code == (BPF_RET | BPF_K) && code->k == NETWORK_SOCKET_ACTION)
+        if (code->code == (BPF_RET | BPF_K) && code->k == NAMESPACE_CALL_ACTION)
             code->k = notifies_init ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ALLOW;
 }
 
@@ -221,7 +223,8 @@ static int add_rules(scmp_filter_ctx context, bool has_cgroup)
         const char *names;
         uint32_t action;
     } lists[] = {
-        {has_cgroup ? needing_cgroup : "", SCMP_ACT_ALLOW},
+        {has_cgroup ? "memfd_create" : "", SCMP_ACT_ALLOW},
+        {has_cgroup ? "mq_open " SYSTEM_V_IPC : "mq_open", NAMESPACE_CALL_ACTION},
         {has_cgroup ? narrowed_without_cgroup : "", SCMP_ACT_ALLOW},
         {absent, SCMP_ACT_ERRNO(ENOSYS)},
         {ignored, SCMP_ACT_ERRNO(0)},

@@ -18,8 +18,8 @@ enum { READY_TIMEOUT_MS = 30000, DEATH_TIMEOUT_MS = 10000 };
 
 enum origin { ORIGIN_NEW, ORIGIN_REUSED };
 static const char *const origin_names[] = {"new", "reused", NULL};
-METRIC(networks, .name = "cordon_network_namespaces_total",
-       .help = "Network namespaces that sandboxes got, by origin.", .type = METRIC_COUNTER,
+METRIC(namespaces, .name = "cordon_namespaces_total",
+       .help = "Sets of namespaces that sandboxes got, by origin.", .type = METRIC_COUNTER,
        .label = "origin", .values = origin_names);
 
 struct sandbox {
@@ -95,7 +95,7 @@ static int spawn_and_await(struct sandbox *sandbox, enum sandbox_use use, struct
         keeper_close(&sandbox->keeper);
         r = spawn(sandbox, use, err);
     }
-    metric_add(&networks, has_used_keeper ? ORIGIN_REUSED : ORIGIN_NEW, 1);
+    metric_add(&namespaces, has_used_keeper ? ORIGIN_REUSED : ORIGIN_NEW, 1);
     if (sandbox->cgroup)
         cgroup_release_joins(sandbox->cgroup);
     size_t expected = READY_REPORTS;

@@ -34,7 +34,7 @@ bool sandbox_answers(const struct sandbox *sandbox);
 void sandbox_kill(struct sandbox *sandbox);
 /* Kills everything in it, waits, and frees it. It accepts NULL. */
 void sandbox_destroy(struct sandbox *sandbox);
-/* Does the same, but keeps its network namespace and its cgroup. A later sandbox gets one of those
+/* Does the same, but keeps its keeper and its cgroup. A later sandbox gets one of those
  * only if the kernel shows that nothing is left in it. */
 void sandbox_recycle(struct sandbox *sandbox);
 /* Frees all that sandbox_recycle() has kept. */

@@ -202,7 +202,7 @@ int template_spawn(struct template *template, int *keeper, enum sandbox_use use,
     if (r < 0)
         return fail(err, -r, "cannot make a keeper's socket: %m");
     request.spares_keeper = *keeper >= 0;
-    filter_settle_sockets(&request.filter, request.spares_keeper);
+    filter_settle_namespace_calls(&request.filter, request.spares_keeper);
     if (theirs < 0)
         return send_request(*keeper, &request, fds, err);
     struct fds with_keeper = *fds;

@@ -1,4 +1,4 @@
-"""A network namespace, a keeper's memory and a cgroup serve many runs, and carry nothing over."""
+"""Namespaces, a keeper's memory and a cgroup serve many runs, and carry nothing over."""
 
 import json
 import platform
@@ -11,7 +11,7 @@ from support.running import counting
 
 EXIT_GROUP = {"x86_64": 231, "aarch64": 94}[platform.machine()]
 SOCKET = {"x86_64": 41, "aarch64": 198}[platform.machine()]
-NAMESPACES, CGROUPS = "cordon_network_namespaces_total", "cordon_cgroups_total"
+NAMESPACES, CGROUPS = "cordon_namespaces_total", "cordon_cgroups_total"
 MIB = 1 << 20
 
 # Every program says what it was given before it changes anything. The kernel never gives two
@@ -29,6 +29,7 @@ state["sockets"] = read("/proc/net/sockstat").splitlines()[0]
 state["fastopen"] = os.access(key := "/proc/sys/net/ipv4/tcp_fastopen_key", os.R_OK) and read(key)
 state["names"] = sorted(line.split()[7:] for line in read("/proc/net/unix").splitlines())
 state["ipc"] = [read(f"/proc/sysvipc/{name}") for name in ("shm", "msg", "sem")]
+state["signals"] = read("/proc/self/status").split("SigQ:")[1].split()[0]
 state["files"] = [os.listdir(name) for name in ("/tmp", "/dev/shm", "/home/user", ".")]
 state["processes"] = [os.getpid(), os.getpriority(os.PRIO_PROCESS, 1), len(os.sched_getaffinity(1))]
 with socket(AF_UNIX) as asked:
@@ -39,7 +40,7 @@ os.sys.stdout.flush()
 """
 
 # After each of these, the namespace must never be used again.
-TOUCHES_THE_NETWORK = {
+TOUCHES_A_NAMESPACE = {
     "TIME_WAIT and TCP metrics": """
 server = create_server(("127.0.0.1", 8000))
 client = create_connection(("127.0.0.1", 8000))
@@ -53,6 +54,10 @@ except OSError: socket()""",
     "a key for TCP Fast Open": "socket().setsockopt(IPPROTO_TCP, TCP_FASTOPEN, 1)",
     "a routing socket": "socket(AF_NETLINK, SOCK_RAW).bind((4242, 0))",
     "a socket made without libc": f"assert libc.syscall({SOCKET}, AF_INET, SOCK_STREAM, 0) >= 0",
+    "shared memory, removed": "libc.shmctl(libc.shmget(7, 4096, 0o1600), 0, 0)",
+    "a System V queue": "libc.msgget(7, 0o1600)",
+    "a semaphore": "libc.semget(7, 1, 0o1600)",
+    "a POSIX queue": "assert libc.mq_open(b'/left', os.O_CREAT | os.O_EXCL, 0o600, 0) >= 0",
     "a child's socket": "os.fork() or (socket(), os._exit(0)); os.wait()",
 }
 
@@ -71,7 +76,12 @@ send_fds(channel, [b"."], [held.fileno()])""",
 held = socket(AF_UNIX); held.bind("\\0held")
 os.fork() or (os.setsid(), time.sleep(60))""",
     "files": "for place in '/tmp', '/dev/shm', '/home/user', '.': open(place + '/left', 'w')",
-    "IPC objects": "libc.shmget(7, 4096, 0o1600); libc.msgget(7, 0o1600); libc.semget(7, 1, 0o1600)",
+    "inotify watches": """
+for _ in range(8): assert libc.inotify_add_watch(libc.inotify_init(), b"/tmp", 1) > 0""",
+    "pending signals": """
+import signal
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGRTMIN])
+for pid in (1, os.getpid()) * 100: os.kill(pid, signal.SIGRTMIN)""",
     "a changed init": """
 os.setpriority(os.PRIO_PROCESS, 1, 19)
 libc.syscall({"x86_64": 203, "aarch64": 122}[os.uname().machine], 1, 8, b"\\1" + bytes(7))""",
@@ -123,13 +133,13 @@ def run_until_reused(client, programs):
 
 
 def test_every_run_finds_the_same_whatever_came_before(service):
-    programs = [*TOUCHES_THE_NETWORK.values(), *LEAVES_OTHER_THINGS.values()]
+    programs = [*TOUCHES_A_NAMESPACE.values(), *LEAVES_OTHER_THINGS.values()]
     seen = run_until_reused(service.client, programs)
     for _, given in seen:
         assert given["state"] == seen[0][1]["state"]
     last_use = {given["cookie"]: given["at"] for _, given in sorted(seen, key=lambda s: s[1]["at"])}
     for program, given in seen:
-        if program in TOUCHES_THE_NETWORK.values():
+        if program in TOUCHES_A_NAMESPACE.values():
             assert last_use[given["cookie"]] == given["at"], program
 
 

@@ -26,13 +26,8 @@ int map_own_ids(void)
     return write_setting_at(AT_FDCWD, "/proc/self/gid_map", map);
 }
 
-static int map_ids(__attribute__((unused)) struct init *init)
-{
-    return map_own_ids();
-}
-
 /* All sandboxes are one user on the host, so none may use up that user's quotas. */
-static int set_quotas(__attribute__((unused)) struct init *init)
+static int set_quotas(void)
 {
     static const char *const settings[][2] = {
         {"/proc/sys/user/max_user_namespaces", "0"},
@@ -65,6 +60,25 @@ static int set_quotas(__attribute__((unused)) struct init *init)
             return -1;
     }
     return 0;
+}
+
+int restrict_user_namespace(void)
+{
+    if (set_quotas() < 0)
+        return -1;
+    /* This leaves the caller its own capabilities, and keeps any exec from gaining one. */
+    int capability = 0;
+    while (prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0)
+        capability++;
+    return errno == EINVAL ? 0 : -1;
+}
+
+/* With a cgroup, the user namespace is the keeper's, which has done this. */
+static int prepare_user_namespace(struct init *init)
+{
+    if (init->cgroups.count)
+        return 0;
+    return map_own_ids() < 0 ? -1 : restrict_user_namespace();
 }
 
 static int mount_proc(__attribute__((unused)) struct init *init)
@@ -104,11 +118,6 @@ static int mount_terminals(__attribute__((unused)) struct init *init)
 
 static int drop_privileges(__attribute__((unused)) struct init *init)
 {
-    int capability = 0;
-    while (prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0)
-        capability++;
-    if (errno != EINVAL)
-        return -1;
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
     if (syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
@@ -215,9 +224,8 @@ static const struct step {
     const char *name;
     int (*run)(struct init *init);
 } steps[] = {
-    {"map the sandbox's ids", map_ids},
     /* This step writes to the template's /proc, which the new one then covers. */
-    {"set the sandbox's quotas", set_quotas},
+    {"set up the user namespace", prepare_user_namespace},
     /* These two go in the outer root, where the server reads them, and are bound from there. */
     {"mount /proc", mount_proc},
     {"mount the place for shared mappings", mount_shared_mappings},

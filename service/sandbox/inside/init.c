@@ -275,21 +275,32 @@ static bool accept_exit_ahead(struct loop *loop, const struct seccomp_notif *cal
     return true;
 }
 
-/* The filter shows init such a call only so that the keeper is gone before the socket exists. Its
- * arguments are numbers, which the program cannot change while it waits. */
-static bool allow_network_socket(const struct init *init, const struct seccomp_notif *call)
+static bool makes_network_socket(const struct seccomp_data *call)
 {
-    const __u64 *given = call->data.args;
-    for (size_t i = 0; call->data.nr == SYS_socket && i < COUNT_OF(network_sockets); i++) {
+    for (size_t i = 0; call->nr == SYS_socket && i < COUNT_OF(network_sockets); i++) {
         const struct socket_kind *kind = &network_sockets[i];
-        if (given[0] != kind->family || (given[1] & SOCKET_TYPE_MASK) != kind->type ||
-            given[2] != kind->protocol)
-            continue;
-        struct seccomp_notif_resp answer = {call->id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
-        (void)ioctl(init->refusals, SECCOMP_IOCTL_NOTIF_SEND, &answer);
-        return true;
+        if (call->args[0] == kind->family && (call->args[1] & SOCKET_TYPE_MASK) == kind->type &&
+            call->args[2] == kind->protocol)
+            return true;
     }
     return false;
+}
+
+static bool makes_ipc_object(const struct init *init, int number)
+{
+    bool is_system_v = number == SYS_shmget || number == SYS_msgget || number == SYS_semget;
+    return number == SYS_mq_open || (is_system_v && init->cgroups.count);
+}
+
+/* The filter shows init these calls only so that the keeper is gone before they change one of its
+ * namespaces. The arguments that matter are numbers, which the program cannot change meanwhile. */
+static bool allow_namespace_call(const struct init *init, const struct seccomp_notif *call)
+{
+    if (!makes_network_socket(&call->data) && !makes_ipc_object(init, call->data.nr))
+        return false;
+    struct seccomp_notif_resp answer = {call->id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
+    (void)ioctl(init->refusals, SECCOMP_IOCTL_NOTIF_SEND, &answer);
+    return true;
 }
 
 /* An act belongs to the started process that leads its session. That of a process which has left
@@ -322,7 +333,7 @@ static void serve_call(struct loop *loop)
         keeper_dismiss(loop->init);
     if (is_act(&call))
         serve_act(loop, &call);
-    else if (!allow_network_socket(loop->init, &call))
+    else if (!allow_namespace_call(loop->init, &call))
         refuse_call(loop->init, &call);
 }
 

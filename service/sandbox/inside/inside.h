@@ -1,7 +1,7 @@
 /* This code runs in a template and in its sandboxes, on both the cold and the warm path.
  *
  *   template_serve()    PID 1 of the template: clones a keeper for each spawn request
- *     keeper_serve()    holds a network namespace, and clones one init after another
+ *     keeper_serve()    holds the costly namespaces, and clones one init after another
  *       confine()       that init takes on every protection
  *       init_serve()    and forks a process on each request
  *         process_enter(), start_await(): it joins the cgroup, and waits for its command
@@ -56,13 +56,13 @@ int root_enter(struct init *init);
 
 /* Returns as template_serve() does. The last of `fds` is the keeper's own socket. */
 int keeper_serve(struct spawn_request *request, const struct fds *fds);
-/* Kills the keeper, so that the network namespace and init's memory end with this sandbox. Init
+/* Kills the keeper, so that its namespaces and init's memory end with this sandbox. Init
  * must call this before it reads anything that a program made, or keeps anything off its stack. */
 void keeper_dismiss(struct init *init);
 
-/* Maps the sandbox's user and group in a new user namespace. Returns -1 and sets errno on failure.
- */
+/* These two set up a new user namespace. They return -1 and set errno if they fail. */
 int map_own_ids(void);
+int restrict_user_namespace(void);
 void confine(struct init *init);
 int init_serve(struct init *init);
 int process_enter(const struct init *init, int command_socket);

@@ -1,13 +1,14 @@
-/* A keeper is a fork of the template that saves a series of sandboxes their two largest costs. It
- * holds a network namespace for them, and it lends its memory to each one's init in turn, as
- * vfork() does. Every other namespace is new for each sandbox, and so are the root and the filter.
+/* A keeper is a fork of the template that saves a series of sandboxes their largest costs. It holds
+ * their user, network, IPC, UTS and cgroup namespaces, and it lends its memory to each one's init in
+ * turn, as vfork() does. The PID and mount namespaces, the root and the filter are new each time.
  *
- * Nothing may pass from one sandbox to the next, so a keeper goes on only after one that left both
- * untouched:
+ * Nothing may pass from one sandbox to the next, so a keeper goes on only after one that left all
+ * that untouched:
  *
- * - The filter shows init every call that would make a TCP, UDP or routing socket. Init kills the
- *   keeper before it lets such a call through, so a namespace that has ever had one is never used
- *   again. Unix sockets leave no trace once closed, and the kernel counts those that are open.
+ * - The filter shows init every call that would make an IPC object, or a TCP, UDP or routing
+ *   socket. Init kills the keeper before it lets such a call through, so a namespace that has ever
+ *   had one is never used again. Unix sockets leave no trace once closed, and the kernel counts
+ *   those that are open. Nothing else in these namespaces can be changed without a capability.
  * - Init also kills the keeper before it reads anything else that a program made. The memory is
  * then init's alone, so a flaw in init cannot reach the keeper, which is not confined.
  * - All that init learns of a program otherwise is how it ended. That is on init's own stack, which
@@ -58,11 +59,6 @@ struct keeper {
 
 /* Setting up. A step that fails returns -1 with errno set. */
 
-static int map_keeper_ids(__attribute__((unused)) struct keeper *keeper)
-{
-    return map_own_ids();
-}
-
 /* A host that is short of memory kills sandboxes first. They inherit this. */
 static int yield_memory(__attribute__((unused)) struct keeper *keeper)
 {
@@ -73,6 +69,14 @@ static int yield_memory(__attribute__((unused)) struct keeper *keeper)
 static bool has_cgroup(const struct keeper *keeper)
 {
     return keeper->fds.count > 1;
+}
+
+static int prepare_user_namespace(struct keeper *keeper)
+{
+    if (map_own_ids() < 0)
+        return -1;
+    /* Otherwise each init makes a user namespace of its own: see run_init(). */
+    return has_cgroup(keeper) ? restrict_user_namespace() : 0;
 }
 
 /* Without a cgroup the server counts what sockets hold. It must know how much one can hold, for
@@ -150,7 +154,7 @@ static const struct step {
     int (*run)(struct keeper *keeper);
     bool needs_own_network;
 } steps[] = {
-    {"map the sandbox's ids", map_keeper_ids},
+    {"set up the user namespace", prepare_user_namespace},
     {"set the sandbox's quotas", yield_memory},
     {"bound the TCP buffers", prepare_counting, true},
     {"open the ports below 1024", open_low_ports, true},
@@ -222,8 +226,9 @@ static int become_init(void *argument)
 /* Returns when that init has ended. */
 static void run_init(struct keeper *keeper)
 {
-    const int namespaces =
-        CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
+    /* Without a cgroup, an rlimit counts the processes of a user namespace, and must not count the
+     * keeper. */
+    int namespaces = CLONE_NEWPID | CLONE_NEWNS | (has_cgroup(keeper) ? 0 : CLONE_NEWUSER);
     keeper->is_memory_sound = false;
     if (clone(become_init, keeper->init_stack + INIT_STACK_BYTES,
               namespaces | CLONE_VM | CLONE_VFORK | SIGCHLD, keeper) < 0)

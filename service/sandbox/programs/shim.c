@@ -251,13 +251,6 @@ void *wrap_mmap(void *address, size_t size, int protection, int flags, int fd, o
     return mapped;
 }
 
-/* This call may wait for init, and a signal would then make it fail, which no program expects. */
-EXPORTED int wrap_socket(int family, int type, int protocol) __asm__("socket");
-int wrap_socket(int family, int type, int protocol)
-{
-    return (int)TEMP_FAILURE_RETRY(syscall(SYS_socket, family, type, protocol));
-}
-
 /* The wrappers have names of their own and take libc's only as symbols, since libc declares these
  * functions in ways that differ between its versions. */
 /* clang-format off */
@@ -282,6 +275,15 @@ int wrap_socket(int family, int type, int protocol)
     WRAP_AROUND(type, name, parameters, (keep_output_at_stop(), next arguments), is_notable, note)
 #define WRAP_INT(name, parameters, arguments, note) \
     WRAP(int, name, parameters, arguments, result < 0, note)
+
+/* These calls may wait for init, and a signal would then make them fail, which no program expects. */
+#define WRAP_RESTARTING(name, parameters, ...)                               \
+    EXPORTED int wrap_##name parameters __asm__(#name);                      \
+    int wrap_##name parameters                                               \
+    {                                                                        \
+        NEXT(name, int, parameters);                                         \
+        return (int)TEMP_FAILURE_RETRY(next(__VA_ARGS__));                   \
+    }
 
 #define LIST(...) __VA_ARGS__
 #define WRAP_OPEN(name, parameters, arguments, dir_fd)                       \
@@ -338,6 +340,12 @@ WRAP_INT(chmod, (PATH, mode_t mode), (path, mode), note_mode_change(AT_FDCWD, pa
 WRAP_INT(fchmodat, (int at, PATH, mode_t mode, int flags), (at, path, mode, flags), note_mode_change(at, path, mode))
 WRAP_INT(truncate, (PATH, off_t size), (path, size), note_write(AT_FDCWD, path, false))
 WRAP_INT(truncate64, (PATH, off_t size), (path, size), note_write(AT_FDCWD, path, false))
+
+WRAP_RESTARTING(socket, (int family, int type, int protocol), family, type, protocol)
+WRAP_RESTARTING(shmget, (key_t key, size_t size, int flags), key, size, flags)
+WRAP_RESTARTING(msgget, (key_t key, int flags), key, flags)
+WRAP_RESTARTING(semget, (key_t key, int count, int flags), key, count, flags)
+WRAP_RESTARTING(mq_open, (PATH, int flags, mode_t mode, void *attributes), path, flags, mode, attributes)
 
 WRAP_AROUND(int, connect, (int fd, const struct sockaddr *to, socklen_t size),
             may_connect(to, size) ? next(fd, to, size) : -1, result < 0, note_address(to))
