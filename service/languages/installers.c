@@ -40,6 +40,15 @@ static const char *const links[][2] = {
     {VENV_ADDITIONS "/_cordon_layer.py", RUNTIME_DIRECTORY "/python/_cordon_layer.py"},
 };
 
+static bool hides_part_of(const struct rootfs_spec *rootfs, const char *path)
+{
+    for (size_t i = 0; i < rootfs->entry_count; i++)
+        if (rootfs->entries[i].kind == ENTRY_HIDDEN &&
+            path_is_within(rootfs->entries[i].path, path))
+            return true;
+    return false;
+}
+
 /* Both tools also read a file in their installation's prefix, which sandboxes see. */
 static void hide_host_settings(struct rootfs_spec *rootfs)
 {
@@ -49,7 +58,9 @@ static void hide_host_settings(struct rootfs_spec *rootfs)
         const char *prefix = dirname(directory);
         for (size_t i = 0; prefix[1] && i < COUNT_OF(names); i++) {
             auto_free char *path = xformat("%s/%s", prefix, names[i]);
-            rootfs_spec_add(rootfs, ENTRY_HIDDEN, path, bytes_of(""));
+            /* Two directories may have one prefix, and every sandbox pays for each mount. */
+            if (!hides_part_of(rootfs, path))
+                rootfs_spec_add(rootfs, ENTRY_HIDDEN, path, bytes_of(""));
         }
     }
 }
@@ -81,15 +92,6 @@ static void list_below(const char *prefix, const char *pattern, struct strings *
             strings_add(out, real + strlen(real_prefix));
     }
     globfree(&found);
-}
-
-static bool hides_part_of(const struct rootfs_spec *rootfs, const char *path)
-{
-    for (size_t i = 0; i < rootfs->entry_count; i++)
-        if (rootfs->entries[i].kind == ENTRY_HIDDEN &&
-            path_is_within(rootfs->entries[i].path, path))
-            return true;
-    return false;
 }
 
 void installers_adapt_python(struct rootfs_spec *rootfs, const char *python,

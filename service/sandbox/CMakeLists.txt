@@ -15,12 +15,14 @@ target_link_libraries(cordon-template PRIVATE cordon_inside)
 include(CheckLinkerFlag)
 check_linker_flag(C -static-pie HAVE_STATIC_LIBC)
 if(HAVE_STATIC_LIBC)
-    target_link_options(cordon-template PRIVATE -static-pie)
+    target_link_libraries(cordon-template PRIVATE -static-pie) # As an option, -pie would follow it.
 endif()
 
 add_library(cordon-shim MODULE programs/shim.c programs/shim_acts.c programs/shim_cpus.c
                                programs/shim_python.c)
 target_link_libraries(cordon-shim PRIVATE cordon_inside)
+# Every program maps this as it starts, in two parts where it would otherwise have four.
+target_link_options(cordon-shim PRIVATE LINKER:-z,noseparate-code)
 
 add_executable(cordon-probe programs/probe.c)
 target_link_libraries(cordon-probe PRIVATE cordon_inside)

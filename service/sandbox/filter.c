@@ -255,7 +255,7 @@ static int add_rules(scmp_filter_ctx context, bool has_cgroup)
     return r ? r : add_conditions(context, SCMP_ACT_ERRNO(0), &lingering, 1);
 }
 
-/* Every sandbox pays for compiling the filter, by its length. libseccomp would spend an instruction
+/* Every keeper pays for compiling the filter, by its length. libseccomp would spend an instruction
  * on each allowed call, but most have neighbouring numbers. So the filter opens with a binary
  * search among the edges of those ranges, and libseccomp's code follows for all the other calls. */
 struct search {
@@ -396,6 +396,7 @@ static int compile(struct filter *filter, bool has_cgroup)
         r = append_code(context, filter);
     seccomp_release(context);
 
+    filter->architecture = seccomp_arch_native();
     refuse_with(filter, refused, EPERM);
     refuse_with(filter, "socket socketpair", EAFNOSUPPORT);
     refuse_with(filter, needing_cgroup, ENOSYS);

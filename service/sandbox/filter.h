@@ -5,8 +5,8 @@
 #include "sandbox/protocol.h"
 
 int filter_compile(struct filter *ret, struct error *err);
-/* A compiled filter refuses to make IPC objects and `network_sockets` until this says whether those calls go to
- * init first, or straight to the kernel. */
+/* A compiled filter refuses to make IPC objects and `network_sockets` until this says whether those
+ * calls go to init first, or straight to the kernel. */
 void filter_settle_namespace_calls(struct filter *filter, bool notifies_init);
 
 /* A process can have only one seccomp listener. Under another, such as that of WSL 2's mirrored

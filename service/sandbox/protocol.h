@@ -62,6 +62,7 @@ static const struct socket_kind {
 /* This is a compiled seccomp filter. Every call that it does not settle goes to the sandbox's
  * init. */
 struct filter {
+    uint32_t architecture; /* This is the one whose calls it allows, as seccomp numbers it. */
     uint16_t length;
     struct sock_filter code[FILTER_MAX_INSTRUCTIONS];
     /* Init answers with this errno and reports the call. 0 means an unreported ENOSYS. */

@@ -1,5 +1,6 @@
 """Namespaces, a keeper's memory and a cgroup serve many runs, and carry nothing over."""
 
+import errno
 import json
 import platform
 
@@ -154,6 +155,23 @@ def test_nothing_that_init_learns_is_in_a_later_runs_memory(service):
 def test_the_search_for_the_mark_can_find_it(service):
     job = service.client.execute(f"{PRELUDE}kept = b''.join(HALVES){LOOKS_FOR_THE_MARK}")
     assert "AssertionError" in job["stderr"]
+
+
+@pytest.mark.parametrize("mark", [0, 0x6D6F756E])
+def test_a_program_cannot_make_the_calls_that_built_its_sandbox(service, mark):
+    """Most would otherwise fail on their arguments, with another error."""
+    mount, chroot, clone = {"x86_64": (165, 161, 56), "aarch64": (40, 51, 220)}[platform.machine()]
+    code = f"""
+import ctypes
+libc = ctypes.CDLL(None, use_errno=True)
+for number in {mount}, {chroot}, 428, 429, 430, 431, 432, 442:
+    libc.syscall(number, 1, 1, 1, 0, 0, ctypes.c_long({mark}))
+    print(ctypes.get_errno())
+for flags in 0x20024111, 0x30024111:
+    libc.syscall({clone}, ctypes.c_long(flags), 0, 0, 0, 0)
+    print(ctypes.get_errno())
+"""
+    assert service.client.execute(code)["stdout"].split() == [str(errno.EPERM)] * 10
 
 
 def test_a_signal_does_not_make_a_socket_fail(service):

@@ -1,10 +1,9 @@
 /* These steps turn a freshly cloned init into a finished sandbox. One that fails returns -1 with
- * errno set. */
+ * errno set. The keeper has loaded the seccomp allowlist, so a step can use only the calls that
+ * programs can, and those of sandbox/mounts.h. Any other would wait for ever. */
 #include <fcntl.h>
 #include <linux/capability.h>
-#include <linux/seccomp.h>
 #include <stdio.h>
-#include <sys/mount.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -15,6 +14,7 @@
 #include "sandbox/inside/inside.h"
 #include "sandbox/landlock.h"
 #include "sandbox/layout.h"
+#include "sandbox/mounts.h"
 
 int map_own_ids(void)
 {
@@ -83,14 +83,15 @@ static int prepare_user_namespace(struct init *init)
 
 static int mount_proc(__attribute__((unused)) struct init *init)
 {
-    return mount("proc", "/proc", "proc", MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL);
+    return mount_marked("proc", "/proc", "proc", MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC,
+                        NULL);
 }
 
 static int cover_host_secrets(__attribute__((unused)) struct init *init)
 {
     static const char *const secrets[] = {"/proc/cmdline", "/proc/keys"};
     for (size_t i = 0; i < COUNT_OF(secrets); i++)
-        if (mount("/dev/null", secrets[i], NULL, MS_BIND, NULL) < 0 && errno != ENOENT)
+        if (mount_marked("/dev/null", secrets[i], NULL, MS_BIND, NULL) < 0 && errno != ENOENT)
             return -1;
     return 0;
 }
@@ -104,16 +105,17 @@ static int mount_shared_mappings(struct init *init)
 {
     if (init->cgroups.count)
         return 0;
-    if (mount("mappings", SHARED_MAPPINGS, "tmpfs", MS_NOSUID | MS_NODEV,
-              "size=1t,nr_inodes=64k,mode=700") < 0)
+    if (mount_marked("mappings", SHARED_MAPPINGS, "tmpfs", MS_NOSUID | MS_NODEV,
+                     "size=1t,nr_inodes=64k,mode=700") < 0)
         return -1;
-    return mount("/dev/full", "/dev/zero", NULL, MS_BIND, NULL);
+    return mount_marked("/dev/full", "/dev/zero", NULL, MS_BIND, NULL);
 }
 
 static int mount_terminals(__attribute__((unused)) struct init *init)
 {
     _Static_assert(SANDBOX_MAX_TERMINALS == 16, "the options below repeat it");
-    return mount("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "ptmxmode=666,max=16");
+    return mount_marked("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC,
+                        "ptmxmode=666,max=16");
 }
 
 static int drop_privileges(__attribute__((unused)) struct init *init)
@@ -196,27 +198,15 @@ static int open_handles(struct init *init)
     return handles[init->handles.count++] = take_fd(&init->sock_diag);
 }
 
-static int load_filter(struct init *init)
+static int complete_filter(struct init *init)
 {
-    struct sock_fprog program = {init->request->filter.length,
-                                 (struct sock_filter *)init->request->filter.code};
-    if (init->request->filter.has_no_listener) {
-        if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) < 0)
-            return -1;
-        /* Any descriptor will do to keep the later ones in their places. */
-        return init->handles.of[READY_REFUSALS] = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    }
-    const unsigned listen = SECCOMP_FILTER_FLAG_NEW_LISTENER;
-    /* This is SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, from Linux 5.19. */
-    const unsigned hold = 1U << 5;
-    init->refusals = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, listen | hold, &program);
-    init->holds_calls = init->refusals >= 0;
-    if (init->refusals < 0 && errno == EINVAL)
-        init->refusals = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, listen, &program);
-    if (init->refusals < 0)
+    if (filter_end_exception(&init->request->filter, init->clone_flags) < 0)
         return -1;
-    /* The server gets a copy, because closing the last one would let a held call return. */
-    return init->handles.of[READY_REFUSALS] = fcntl(init->refusals, F_DUPFD_CLOEXEC, 3);
+    /* The server gets a copy, because closing the last one would let a held call return. Without a
+     * listener, any descriptor will do to keep the later ones in their places. */
+    return init->handles.of[READY_REFUSALS] = init->refusals >= 0
+                                                  ? fcntl(init->refusals, F_DUPFD_CLOEXEC, 3)
+                                                  : open("/dev/null", O_RDONLY | O_CLOEXEC);
 }
 
 /* The sandbox is secure only if the steps run in this order. */
@@ -238,8 +228,7 @@ static const struct step {
     {"apply Landlock", apply_landlock}, /* It forbids mounting from here on. */
     /* Programs can reach only sockets that were made inside Landlock's scope. */
     {"open the server's handles", open_handles},
-    /* The filter is last, so that it need not allow the steps above. */
-    {"load the seccomp filter", load_filter},
+    {"complete the seccomp filter", complete_filter},
 };
 
 void confine(struct init *init)

@@ -19,6 +19,7 @@
  * -1. */
 struct init {
     const struct spawn_request *request;
+    int clone_flags; /* It was cloned with these. */
     int control;
     struct fds cgroups;
     struct fds handles; /* These go to the server, in the order of enum ready_fd. */
@@ -59,6 +60,15 @@ int keeper_serve(struct spawn_request *request, const struct fds *fds);
 /* Kills the keeper, so that its namespaces and init's memory end with this sandbox. Init
  * must call this before it reads anything that a program made, or keeps anything off its stack. */
 void keeper_dismiss(struct init *init);
+
+struct listener {
+    int fd;           /* It is -1 where the filter has none. */
+    bool holds_calls; /* See struct init. */
+};
+/* A keeper calls the first, and each of its inits the second. They return -1 and set errno if they
+ * fail. */
+int filter_load_allowlist(const struct filter *filter, int clone_flags, struct listener *ret);
+int filter_end_exception(const struct filter *filter, int clone_flags);
 
 /* These two set up a new user namespace. They return -1 and set errno if they fail. */
 int map_own_ids(void);

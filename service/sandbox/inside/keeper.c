@@ -1,6 +1,7 @@
 /* A keeper is a fork of the template that saves a series of sandboxes their largest costs. It holds
- * their user, network, IPC, UTS and cgroup namespaces, and it lends its memory to each one's init in
- * turn, as vfork() does. The PID and mount namespaces, the root and the filter are new each time.
+ * their user, network, IPC, UTS and cgroup namespaces and their seccomp filter, and it lends its
+ * memory to each one's init in turn, as vfork() does. The PID and mount namespaces and the root are
+ * new each time.
  *
  * Nothing may pass from one sandbox to the next, so a keeper goes on only after one that left all
  * that untouched:
@@ -10,7 +11,7 @@
  *   had one is never used again. Unix sockets leave no trace once closed, and the kernel counts
  *   those that are open. Nothing else in these namespaces can be changed without a capability.
  * - Init also kills the keeper before it reads anything else that a program made. The memory is
- * then init's alone, so a flaw in init cannot reach the keeper, which is not confined.
+ * then init's alone, so a flaw in init cannot reach the keeper, which has capabilities.
  * - All that init learns of a program otherwise is how it ended. That is on init's own stack, which
  *   is given back to the kernel. */
 #include <arpa/inet.h>
@@ -51,6 +52,8 @@ struct keeper {
     int resolver, sock_diag, sockets_file, devices_file;
     struct network_state when_new;
     int tripwire[2]; /* A byte in this pipe kills the keeper. */
+    struct listener listener;
+    int clone_flags; /* The filter allows these, and each init refuses them again. */
     char *init_stack;
     volatile bool is_memory_sound;
     jmp_buf in_new_process;
@@ -75,7 +78,7 @@ static int prepare_user_namespace(struct keeper *keeper)
 {
     if (map_own_ids() < 0)
         return -1;
-    /* Otherwise each init makes a user namespace of its own: see run_init(). */
+    /* Otherwise each init makes a user namespace of its own: see clone_flags(). */
     return has_cgroup(keeper) ? restrict_user_namespace() : 0;
 }
 
@@ -149,6 +152,20 @@ static int map_init_stack(struct keeper *keeper)
     return mprotect(keeper->init_stack, INIT_STACK_BYTES, PROT_READ | PROT_WRITE);
 }
 
+/* Without a cgroup, an rlimit counts the processes of a user namespace, and must not count the
+ * keeper. */
+static int clone_flags(const struct keeper *keeper)
+{
+    return CLONE_NEWPID | CLONE_NEWNS | (has_cgroup(keeper) ? 0 : CLONE_NEWUSER) | CLONE_VM |
+           CLONE_VFORK | SIGCHLD;
+}
+
+static int load_filter(struct keeper *keeper)
+{
+    keeper->clone_flags = clone_flags(keeper);
+    return filter_load_allowlist(&keeper->request->filter, keeper->clone_flags, &keeper->listener);
+}
+
 static const struct step {
     const char *name;
     int (*run)(struct keeper *keeper);
@@ -162,6 +179,7 @@ static const struct step {
     {"read the state of the network", note_network_state, true},
     {"tie the keeper to a pipe", set_tripwire},
     {"make a stack for init", map_init_stack},
+    {"load the seccomp filter", load_filter},
 };
 
 static void set_up(struct keeper *keeper)
@@ -199,7 +217,9 @@ static int become_init(void *argument)
         .cgroups.count = keeper->fds.count - 1,
         .tripwire = keeper->tripwire[1],
         .is_memory_sound = &keeper->is_memory_sound,
-        .refusals = -1,
+        .clone_flags = keeper->clone_flags,
+        .refusals = keeper->listener.fd,
+        .holds_calls = keeper->listener.holds_calls,
         .resolver = keeper->resolver,
         .sock_diag = keeper->sock_diag,
         .denials = -1,
@@ -207,6 +227,7 @@ static int become_init(void *argument)
     memcpy(init.cgroups.of, keeper->fds.of + 1, init.cgroups.count * sizeof(int));
     struct fds kept = keeper->fds;
     kept.of[kept.count++] = init.tripwire;
+    kept.of[kept.count++] = init.refusals;
     kept.of[kept.count++] = init.resolver;
     if (!has_cgroup(keeper))
         kept.of[kept.count++] = init.sock_diag;
@@ -226,12 +247,8 @@ static int become_init(void *argument)
 /* Returns when that init has ended. */
 static void run_init(struct keeper *keeper)
 {
-    /* Without a cgroup, an rlimit counts the processes of a user namespace, and must not count the
-     * keeper. */
-    int namespaces = CLONE_NEWPID | CLONE_NEWNS | (has_cgroup(keeper) ? 0 : CLONE_NEWUSER);
     keeper->is_memory_sound = false;
-    if (clone(become_init, keeper->init_stack + INIT_STACK_BYTES,
-              namespaces | CLONE_VM | CLONE_VFORK | SIGCHLD, keeper) < 0)
+    if (clone(become_init, keeper->init_stack + INIT_STACK_BYTES, keeper->clone_flags, keeper) < 0)
         report_and_exit(keeper->fds.of[0], "create namespaces", errno);
     fds_close(&keeper->fds);
     if (!keeper->is_memory_sound ||

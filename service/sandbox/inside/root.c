@@ -67,13 +67,14 @@ int root_survey(void)
 /* The server keeps the tmpfs's context, through which it can change the size later. */
 static int mount_disk(struct init *init)
 {
-    int context = init->handles.of[READY_DISK] = (int)syscall(SYS_fsopen, "tmpfs", FSOPEN_CLOEXEC);
+    int context = init->handles.of[READY_DISK] =
+        MOUNTING_CALL(fsopen, "tmpfs", FSOPEN_CLOEXEC, 0, 0, 0);
     if (context < 0 || tmpfs_configure(context, init->request->disk_bytes, FSCONFIG_CMD_CREATE) < 0)
         return -1;
     /* A snapshot learns from a file's time of access that it may have been written in memory. */
     unsigned times = init->request->use == USE_SESSION ? MOUNT_ATTR_STRICTATIME : 0;
-    auto_close int disk = (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC,
-                                       MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | times);
+    auto_close int disk = MOUNTING_CALL(fsmount, context, FSMOUNT_CLOEXEC,
+                                        MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | times, 0, 0);
     return disk < 0 || tree_attach(disk, OUTER_DISK) < 0 ? -1 : fchdir(disk);
 }
 
@@ -92,25 +93,25 @@ static int mount_shared_memory(void)
     const char *source = &SANDBOX_SHM[1];
     if (mkdir(source, 0) < 0 || chmod(source, 01777) < 0)
         return -1;
-    return mount(source, SANDBOX_SHM, NULL, MS_BIND, NULL);
+    return mount_marked(source, SANDBOX_SHM, NULL, MS_BIND, NULL);
 }
 
 static int bind_entries(void)
 {
     for (const struct entry *entry = entries; entry < entries + entry_count; entry++)
         if (entry->is_bound &&
-            mount(entry->path, entry->path + 1, NULL, MS_BIND | MS_REC, NULL) < 0)
+            mount_marked(entry->path, entry->path + 1, NULL, MS_BIND | MS_REC, NULL) < 0)
             return -1;
     return 0;
 }
 
 static int pin(int disk, const char *path)
 {
-    auto_close int copy = (int)syscall(SYS_open_tree, disk, path + 1,
-                                       OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_SYMLINK_NOFOLLOW);
+    auto_close int copy = MOUNTING_CALL(
+        open_tree, disk, path + 1, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_SYMLINK_NOFOLLOW, 0, 0);
     if (copy < 0)
         return -1;
-    return (int)syscall(SYS_move_mount, copy, "", disk, path + 1, MOVE_MOUNT_F_EMPTY_PATH);
+    return MOUNTING_CALL(move_mount, copy, "", disk, path + 1, MOVE_MOUNT_F_EMPTY_PATH);
 }
 
 /* A session may write at the top of its root, but would not survive the loss of /workspace or of
@@ -119,7 +120,7 @@ static int pin(int disk, const char *path)
  * root, and renames in the first still cross no mount. */
 static int pin_entries(void)
 {
-    if (mount(".", "/tmp", NULL, MS_BIND, NULL) < 0)
+    if (mount_marked(".", "/tmp", NULL, MS_BIND, NULL) < 0)
         return -1;
     auto_close int second = open("/tmp", O_PATH | O_DIRECTORY | O_CLOEXEC);
     for (const struct entry *entry = entries; entry < entries + entry_count; entry++) {
@@ -146,7 +147,8 @@ int root_show_cpus(struct init *init)
     if (init->request->cpus == TEMPLATE_CPUS)
         return 0;
     const char *directory = &CPU_DIRECTORY[1];
-    if (mount("cpus", directory, "tmpfs", MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=755") < 0 ||
+    if (mount_marked("cpus", directory, "tmpfs", MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=755") <
+            0 ||
         cpus_describe(directory, init->request->cpus) < 0)
         return -1;
     return tree_restrict(AT_FDCWD, directory, 0, MOUNT_ATTR_RDONLY);
@@ -156,5 +158,5 @@ int root_show_cpus(struct init *init)
 int root_enter(struct init *init)
 {
     init->handles.of[READY_ROOT] = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return init->handles.of[READY_ROOT] < 0 ? -1 : chroot(".");
+    return init->handles.of[READY_ROOT] < 0 ? -1 : MOUNTING_CALL(chroot, ".", 0, 0, 0, 0);
 }

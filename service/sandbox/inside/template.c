@@ -33,7 +33,8 @@ static void greet(struct bytes greeting)
 
 static pid_t clone_keeper(const struct spawn_request *request)
 {
-    long flags = CLONE_NEWUSER | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP | (request->shares_network ? 0 : CLONE_NEWNET);
+    long flags = CLONE_NEWUSER | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP |
+                 (request->shares_network ? 0 : CLONE_NEWNET);
     return (pid_t)syscall(SYS_clone, flags | SIGCHLD, NULL, NULL, NULL, NULL);
 }
 

@@ -146,6 +146,23 @@ TEST(only_ordinary_sockets_can_be_made)
     ASSERT_REFUSED(socketpair, AF_TIPC, SOCK_STREAM, 0, ADDRESS);
 }
 
+TEST(where_a_keeper_is_spared_init_sees_each_call_that_changes_a_namespace)
+{
+    struct filter usual = filter;
+    struct error err;
+    assert_int_equal(filter_compile(&filter, &err), 0);
+    filter_settle_namespace_calls(&filter, true);
+    for (size_t i = 0; i < COUNT_OF(network_sockets); i++) {
+        const struct socket_kind *kind = &network_sockets[i];
+        assert_int_equal(ACTION_ON(socket, kind->family, kind->type | SOCK_CLOEXEC, kind->protocol),
+                         SECCOMP_RET_USER_NOTIF);
+    }
+    assert_int_equal(ACTION_ON(mq_open, ADDRESS), SECCOMP_RET_USER_NOTIF);
+    assert_int_equal(ACTION_ON(shmget, 0), SECCOMP_RET_USER_NOTIF);
+    ASSERT_ALLOWED(socket, AF_UNIX, SOCK_STREAM);
+    filter = usual;
+}
+
 TEST(of_the_socket_options_only_lingering_and_buffer_sizes_are_ignored)
 {
     for (unsigned option = 0; option < 128; option++) {
@@ -229,7 +246,10 @@ static int compile_filter(__attribute__((unused)) void **state)
         API_WITH_NOTIFICATIONS = 5
     }; /* libseccomp would ask the kernel, which qemu-user hides */
     struct error err;
-    return seccomp_api_set(API_WITH_NOTIFICATIONS) || filter_compile(&filter, &err);
+    if (seccomp_api_set(API_WITH_NOTIFICATIONS) || filter_compile(&filter, &err))
+        return -1;
+    filter_settle_namespace_calls(&filter, false);
+    return 0;
 }
 
 int main(void)
@@ -238,6 +258,7 @@ int main(void)
         cmocka_unit_test(the_calls_that_stand_in_for_older_ones_are_allowed),
         cmocka_unit_test(clone_is_judged_by_its_first_argument_alone),
         cmocka_unit_test(only_ordinary_sockets_can_be_made),
+        cmocka_unit_test(where_a_keeper_is_spared_init_sees_each_call_that_changes_a_namespace),
         cmocka_unit_test(of_the_socket_options_only_lingering_and_buffer_sizes_are_ignored),
         cmocka_unit_test(without_a_cgroup_memory_cannot_be_hidden_from_sampling),
         cmocka_unit_test(the_limits_of_another_process_can_only_be_read),
