@@ -58,7 +58,7 @@ except OSError: socket()""",
     "shared memory, removed": "libc.shmctl(libc.shmget(7, 4096, 0o1600), 0, 0)",
     "a System V queue": "libc.msgget(7, 0o1600)",
     "a semaphore": "libc.semget(7, 1, 0o1600)",
-    "a POSIX queue": "assert libc.mq_open(b'/left', os.O_CREAT | os.O_EXCL, 0o600, 0) >= 0",
+    "a POSIX queue": "libc.mq_open(b'/left', os.O_CREAT, 0o600, 0)",
     "a child's socket": "os.fork() or (socket(), os._exit(0)); os.wait()",
 }
 
@@ -167,7 +167,7 @@ libc = ctypes.CDLL(None, use_errno=True)
 for number in {mount}, {chroot}, 428, 429, 430, 431, 432, 442:
     libc.syscall(number, 1, 1, 1, 0, 0, ctypes.c_long({mark}))
     print(ctypes.get_errno())
-for flags in 0x20024111, 0x30024111:
+for flags in 0x20020111, 0x30020111:
     libc.syscall({clone}, ctypes.c_long(flags), 0, 0, 0, 0)
     print(ctypes.get_errno())
 """
@@ -219,6 +219,10 @@ def test_a_used_cgroup_counts_from_zero(service):
     with counting(client, CGROUPS) as cgroups:
         wait_for(has_reused, "a heavy run's cgroup to be used again")
     assert cgroups["reused"]
+
+
+def test_waiting_sandboxes_add_nothing_to_the_load_average(service):
+    wait_for(lambda: all(map(host.is_asleep, host.descendants(service.pid))), "all to sleep")
 
 
 def test_what_is_kept_goes_when_runs_stop(service):

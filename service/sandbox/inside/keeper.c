@@ -1,6 +1,6 @@
 /* A keeper is a fork of the template that saves a series of sandboxes their largest costs. It holds
  * their user, network, IPC, UTS and cgroup namespaces and their seccomp filter, and it lends its
- * memory to each one's init in turn, as vfork() does. The PID and mount namespaces and the root are
+ * memory to each one's init in turn. The PID and mount namespaces and the root are
  * new each time.
  *
  * Nothing may pass from one sandbox to the next, so a keeper goes on only after one that left all
@@ -157,7 +157,7 @@ static int map_init_stack(struct keeper *keeper)
 static int clone_flags(const struct keeper *keeper)
 {
     return CLONE_NEWPID | CLONE_NEWNS | (has_cgroup(keeper) ? 0 : CLONE_NEWUSER) | CLONE_VM |
-           CLONE_VFORK | SIGCHLD;
+           SIGCHLD;
 }
 
 static int load_filter(struct keeper *keeper)
@@ -248,9 +248,18 @@ static int become_init(void *argument)
 static void run_init(struct keeper *keeper)
 {
     keeper->is_memory_sound = false;
+    const struct fds passed_on = keeper->fds;
     if (clone(become_init, keeper->init_stack + INIT_STACK_BYTES, keeper->clone_flags, keeper) < 0)
         report_and_exit(keeper->fds.of[0], "create namespaces", errno);
-    fds_close(&keeper->fds);
+    /* Until init has ended, the memory is init's, libc's state included. CLONE_VFORK would see to
+     * that, but the host's load average would then count each waiting keeper. With SIGCHLD ignored,
+     * the wait fails with ECHILD once there is no child left. */
+    for (size_t i = 0; i < passed_on.count; i++)
+        (void)syscall(SYS_close, passed_on.of[i]);
+    (void)syscall(SYS_wait4, -1, NULL, 0, NULL);
+    if (errno != ECHILD)
+        _exit(0);
+    keeper->fds.count = 0;
     if (!keeper->is_memory_sound ||
         madvise(keeper->init_stack, INIT_STACK_BYTES, MADV_DONTNEED) < 0)
         _exit(0);
