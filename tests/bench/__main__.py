@@ -1,11 +1,12 @@
-"""Measures the service beside its baselines, and prints the table of docs/performance.md."""
+"""Measures the service beside its baselines, and prints the tables of docs/performance.md."""
 
 import argparse
 import json
 import sys
 from pathlib import Path
 
-from bench.measures import MEASURES
+from bench.measures import MEASURES, profiled_works
+from bench.profile import print_profile
 from support.service import Service
 
 COLUMNS = {
@@ -59,7 +60,7 @@ def draw_chart(service, rows, path):
 
 
 def main():
-    names = [measure.__name__ for measure in MEASURES]
+    names = [measure.__name__ for measure in MEASURES] + ["profile"]
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
     parser.add_argument("--only", action="append", choices=names, help="repeatable")
     parser.add_argument("--scale", type=float, default=1, help="a share of the rounds and times")
@@ -76,6 +77,8 @@ def main():
                 for row in measure(service, options.scale):
                     print(format_row(row), flush=True)
                     rows.append(row)
+        if "profile" in (options.only or names):
+            print_profile(profiled_works(service))
         if options.chart:
             draw_chart(service, rows, options.chart)
     return 0 if all(row.is_met for row in rows) else 1

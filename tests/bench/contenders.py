@@ -61,9 +61,19 @@ class Plain:
     def prefix(self):
         return []
 
+    def build(self, code):
+        """Compiles a C program as Cordon does, and returns its path."""
+        binary = f"{self.home}/built"
+        command = ["gcc", "-O2", "-pipe", "-pthread", "-xc", "-", "-o", binary, "-lm"]
+        subprocess.run(command, input=code, text=True, check=True)
+        return binary
+
     def run(self, language, code):
-        command = [*self.prefix(), *COMMANDS[language](code)]
-        done = subprocess.run(command, capture_output=True, text=True, env=self.env, cwd=self.home)
+        return self.execute(COMMANDS[language](code))
+
+    def execute(self, command, stdin=None):
+        options = {"capture_output": True, "text": True, "env": self.env, "cwd": self.home}
+        done = subprocess.run([*self.prefix(), *command], input=stdin, **options)
         assert done.returncode == 0, done.stderr
         return done.stdout
 

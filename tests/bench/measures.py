@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from bench.contenders import Bubblewrap, Cordon, Fork, Plain
+from support import host
 from support.hosts import NO_PROXY, WebHost, flags_for
 from support.kernel import Kernel
 from support.service import Service
@@ -150,10 +151,10 @@ def session(service, scale):
     yield median_row("A session's start and first call", starts, 20, "ipykernel")
 
     time.sleep(1)
-    before = proportional_mb_of(family_of(service.pid))
+    before = proportional_mb_of(service)
     paths = [start_session()[0] for _ in range(20)]
     time.sleep(1)
-    each = (proportional_mb_of(family_of(service.pid)) - before) / len(paths)
+    each = (proportional_mb_of(service) - before) / len(paths)
     for path in paths:
         service.client.delete(path).expect(200)
     yield at_most("Memory of an idle session (PSS)", "MB", each, 15)
@@ -175,17 +176,37 @@ def sustained(make_contender, seconds):
         return sum(clients.map(client, range(2 * CORES))) / (time.monotonic() - start)
 
 
+def sustained_by_cordon(service, seconds, cores=CORES):
+    flags = ("--url", service.url, "--clients", 2 * cores, "--seconds", seconds, "--json")
+    return json.loads(service.command("bench", *flags).stdout)["runs_per_second"]
+
+
 def throughput(service, scale):
-    seconds = max(1, int(30 * scale))
-    flags = ("--url", service.url, "--clients", 2 * CORES, "--seconds", seconds, "--json")
-    rates = {
-        "bubblewrap": sustained(Bubblewrap, seconds),
-        "cordon": json.loads(service.command("bench", *flags).stdout)["runs_per_second"],
-        "plain": sustained(Plain, seconds / 3),
-        "fork": sustained(lambda: Fork("1"), seconds / 3),
-    }
+    seconds = max(1, int(10 * scale))
+    turns = [
+        {
+            "bubblewrap": sustained(Bubblewrap, seconds),
+            "cordon": sustained_by_cordon(service, seconds),
+            "plain": sustained(Plain, seconds / 3),
+            "fork": sustained(lambda: Fork("1"), seconds / 3),
+        }
+        for _ in range(3)
+    ]
+    rates = {name: statistics.mean(turn[name] for turn in turns) for name in turns[0]}
     times = rates["cordon"] / rates["bubblewrap"]
-    yield compared(f"`print(n)`, sustained for {seconds} s", "runs/s", rates, times, 5)
+    yield compared(f"`print(n)`, sustained for 3 × {seconds} s", "runs/s", rates, times, 6)
+
+
+def by_cores(_service, scale):
+    """The service, its sandboxes and the client are kept to 1, 2, 4 and so on up to all cores."""
+    allowed, on_one = sorted(os.sched_getaffinity(0)), None
+    for cores in sorted({min(2**power, CORES) for power in range(CORES.bit_length() + 1)}):
+        with Service(prefix=("taskset", "-c", ",".join(map(str, allowed[:cores])))) as confined:
+            confined.wait_until_warm()
+            rate = sustained_by_cordon(confined, max(1, int(15 * scale)), cores)
+        on_one = on_one or rate
+        work = f"`print(n)`, sustained on {cores} of {CORES} cores"
+        yield Row(work, "runs/s", {"cordon": rate}, f"{rate / on_one:.2f} × one core")
 
 
 def run_batch(cordon, programs):
@@ -194,27 +215,83 @@ def run_batch(cordon, programs):
     return jobs
 
 
-def human_eval(service, _scale):
-    source = SHARED / "data/HumanEval.jsonl.gz"
-    if not source.exists():
-        return
-    tasks = [json.loads(line) for line in gzip.decompress(source.read_bytes()).splitlines()]
-    template = "{prompt}{canonical_solution}\n{test}\ncheck({entry_point})\n"
+def by_turns(turns, rounds=5):
+    """{name: milliseconds of each round}"""
+    timed = [{name: milliseconds(turn) for name, turn in turns.items()} for _ in range(rounds)]
+    return {name: [each[name] for each in timed] for name in turns}
 
-    def programs():
-        return [f"{template.format(**task)}# {next(numbers)}\n" for task in tasks]
+
+def human_eval_programs():
+    """No two calls give the same source. It is empty without the data set."""
+    source = SHARED / "data/HumanEval.jsonl.gz"
+    lines = gzip.decompress(source.read_bytes()).splitlines() if source.exists() else []
+    template = "{prompt}{canonical_solution}\n{test}\ncheck({entry_point})\n"
+    return [f"{template.format(**json.loads(line))}# {next(numbers)}\n" for line in lines]
+
+
+def human_eval(service, _scale):
+    programs = human_eval_programs()
+    if not programs:
+        return
+
+    def afresh():
+        return [f"{code}# {next(numbers)}\n" for code in programs]
 
     def on_every_core(contender):
         with ThreadPoolExecutor(CORES) as clients:
-            list(clients.map(lambda code: contender.run("python", code), programs()))
+            list(clients.map(lambda code: contender.run("python", code), afresh()))
 
     turns = {
-        "cordon": lambda: run_batch(Cordon(service), programs()),
+        "cordon": lambda: run_batch(Cordon(service), afresh()),
         "bubblewrap": lambda: on_every_core(Bubblewrap()),
         "plain": lambda: on_every_core(Plain()),
     }
-    rounds = [{name: milliseconds(turn) for name, turn in turns.items()} for _ in range(3)]
-    yield median_row("HumanEval's 164 as one batch", {n: [r[n] for r in rounds] for n in turns}, 4)
+    yield median_row("HumanEval's 164 as one batch", by_turns(turns), 4.5)
+
+
+ADDER = """#include <stdio.h>
+int main(void) { long a, b; return scanf("%ld %ld", &a, &b) != 2 || printf("%ld\\n", a + b) < 0; }
+"""
+CASES = [(f"{n} {n * n}\n", f"{n + n * n}\n") for n in range(500)]
+
+
+def run_cases(cordon):
+    cases = [{"stdin": given} for given, _ in CASES]
+    jobs = cordon.post("/batch", {"defaults": {"language": "c", "code": ADDER}, "jobs": cases})
+    assert [job["stdout"] for job in jobs["items"]] == [wanted for _, wanted in CASES]
+
+
+def compiled_cases(service, _scale):
+    """Each contender has built the program before it is timed."""
+
+    def two_to_a_core(contender):
+        binary = contender.build(ADDER)
+
+        def turn():
+            with ThreadPoolExecutor(2 * CORES) as clients:
+                printed = list(
+                    clients.map(lambda case: contender.execute([binary], case[0]), CASES)
+                )
+            assert printed == [wanted for _, wanted in CASES]
+
+        return turn
+
+    run_cases(Cordon(service))
+    turns = {
+        "cordon": lambda: run_cases(Cordon(service)),
+        "bubblewrap": two_to_a_core(Bubblewrap()),
+        "plain": two_to_a_core(Plain()),
+    }
+    yield median_row(f"A C program's {len(CASES)} test cases as one batch", by_turns(turns), 2.5)
+
+
+def profiled_works(service):
+    """What bench/profile.py divides into parts."""
+    works = {"`print(n)`": lambda: sustained_by_cordon(service, 4)}
+    if rounds := [programs for _ in range(5) if (programs := human_eval_programs())]:
+        works["HumanEval"] = lambda: [run_batch(Cordon(service), each) for each in rounds]
+    run_cases(Cordon(service))
+    return works | {"C test cases": lambda: [run_cases(Cordon(service)) for _ in range(4)]}
 
 
 def cpu_bound(service, scale):
@@ -448,8 +525,8 @@ def rules(service, _scale):
 
 def network(closed, scale):
     with (
-        WebHost("bench.test") as host,
-        Service(*flags_for(host), env=NO_PROXY) as service,
+        WebHost("bench.test") as web,
+        Service(*flags_for(web), env=NO_PROXY) as service,
     ):
         service.wait_until_warm()
         asks = Cordon(service, network=True)
@@ -467,8 +544,8 @@ def network(closed, scale):
             code = f"curl -sSf -o /dev/null -w '%{{{figure}}}' {url} # {next(numbers)}"
             return float(contender.run("bash", code))
 
-        def by_turns(path, figure, unit, rounds):
-            urls = {"cordon": host.url, "plain": f"http://{host.address}:{host.port}"}
+        def fetching(path, figure, unit, rounds):
+            urls = {"cordon": web.url, "plain": f"http://{web.address}:{web.port}"}
             runners = {"cordon": asks, "plain": Plain()}
             turns = [
                 {
@@ -479,8 +556,8 @@ def network(closed, scale):
             ]
             return {name: statistics.median(turn[name] for turn in turns) * unit for name in urls}
 
-        yield Row("A run's first HTTP request", "ms", by_turns("/hello", "time_total", 1e3, 50))
-        speeds = by_turns("/mebibytes/200", "speed_download", 1e-6, 9)
+        yield Row("A run's first HTTP request", "ms", fetching("/hello", "time_total", 1e3, 50))
+        speeds = fetching("/mebibytes/200", "speed_download", 1e-6, 9)
         share = speeds["cordon"] / speeds["plain"]
         yield Row("A 200 MB download", "MB/s", speeds, f"{share:.0%}", "half", share >= 0.5)
 
@@ -496,7 +573,10 @@ def cpu_ms_of(pids):
     return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e6
 
 
-def proportional_mb_of(pids):
+def proportional_mb_of(service):
+    # The init of a keeper has no memory but the keeper's, which must not count twice.
+    own_memory = {pid for template in host.templates(service) for pid in host.children(template)}
+    pids = set(family_of(service.pid)) - (set(host.inits(service)) - own_memory)
     texts = (Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids)
     return sum(int(text.split("\nPss:")[1].split()[0]) for text in texts) / 1024
 
@@ -514,9 +594,7 @@ def at_rest(_service, _scale):
         before = cpu_ms_of(family)
         time.sleep(10)
         yield at_most("CPU time in 10 idle seconds", "ms", cpu_ms_of(family) - before, 1)
-        yield at_most(
-            "Memory when idle, all processes (PSS)", "MB", proportional_mb_of(family), 250
-        )
+        yield at_most("Memory when idle, all processes (PSS)", "MB", proportional_mb_of(fresh), 250)
 
 
 MEASURES = (
@@ -525,7 +603,9 @@ MEASURES = (
     snapshots,
     pauses,
     throughput,
+    by_cores,
     human_eval,
+    compiled_cases,
     cpu_bound,
     commands,
     scaling,
