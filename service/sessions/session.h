@@ -38,9 +38,9 @@ struct session {
     struct caller caller;
     struct limits limits;
     int64_t created_at, idle_timeout_ms;
+    char *template;
     enum on_idle on_idle;
     bool marks_values;
-    char *template;
     struct port_policy ports;
 
     /* These go with the sandbox, and are empty in a paused session. */
@@ -68,14 +68,14 @@ struct session {
     int64_t used_at; /* now_us() */
     struct lifetime lifetime;
     struct expiry expiry;
-    bool is_expiring;                    /* A thread is on its way to suspend it. */
     int64_t last_used, paused_at, ended; /* wall_us(), or 0 */
     char *end_reason;                    /* NULL until it ends */
-    bool is_paused;                      /* It does not change under a hold's feet. */
     char *pause_reason;                  /* NULL unless it was paused in good order */
-    bool has_checkpoint;
     int activities[ACTIVITY_COUNT];
     TAILQ_HEAD(, turn) turns;
+    bool is_expiring; /* A thread is on its way to suspend it. */
+    bool is_paused;   /* It does not change under a hold's feet. */
+    bool has_checkpoint;
     bool is_held;
     bool must_pause;           /* The hold is for a pause that it cannot refuse. */
     bool is_losing_sandbox;    /* Its sandbox is or will be killed, though it does not end. */
