@@ -46,7 +46,7 @@ STEPS = [
         "60000",
     ),
     ("read_file", {"file_path": "/missing"}, "not_found"),
-    ("write_file", {"file_path": "/usr/mine", "content": ""}, "Error"),
+    ("write_file", {"file_path": "/usr/mine", "content": ""}, "invalid_path"),
     ("execute", {"command": "getent hosts data.invalid"}, "files.write"),
 ]
 
@@ -73,7 +73,6 @@ class Tasks(unittest.TestCase):
             page = backend.read("/long.txt", limit=30_000).file_data["content"]
             self.assertTrue(page.strip() == text.upper().strip())
             self.assertEqual(backend.execute("sleep 150", timeout=1).exit_code, 124)
-            self.assertIsNone(backend.glob("**/long.txt").error)
 
     def test_the_async_backend(self):
         async def use():

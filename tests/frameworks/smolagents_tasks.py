@@ -37,7 +37,7 @@ class Tasks(unittest.TestCase):
     def test_the_recipe_with_files_commands_and_a_large_answer(self):
         model = ScriptedModel(
             "open('numbers.txt', 'w').write('\\n'.join(map(str, range(400_000))))",
-            "import subprocess\nprint(subprocess.check_output('sort -n numbers.txt | tail -1', shell=True))",
+            "import subprocess\nprint(subprocess.getoutput('sort -n numbers.txt | tail -1'))",
             "1 / 0",
             "final_answer(open('numbers.txt').read())",
         )
@@ -49,7 +49,7 @@ class Tasks(unittest.TestCase):
     def test_a_picture_goes_in_as_a_variable_and_comes_back_as_the_answer(self):
         picture = PIL.Image.frombytes("RGB", (1000, 800), random.Random(1).randbytes(2_400_000))
         answer = run(ScriptedModel("final_answer(picture.rotate(180))"), {"picture": picture})
-        self.assertTrue(answer.tobytes() == picture.rotate(180).tobytes())
+        self.assertTrue(answer.to_raw().tobytes() == picture.rotate(180).tobytes())
 
     def test_a_tool_and_imports_that_pip_cannot_fetch(self):
         model = ScriptedModel(

@@ -143,3 +143,30 @@ inSandbox("commands", async ({ commands }) => {
   assert.equal(await sleeper.kill(), true);
   await assert.rejects(sleeper.wait(), CommandExitError);
 });
+
+inSandbox("pausing, snapshots and forks", async (sandbox) => {
+  await sandbox.files.write("f", "kept");
+  assert.deepEqual([await sandbox.pause(), await sandbox.pause()], [true, false]);
+  assert.deepEqual([(await sandbox.getInfo()).state, await sandbox.isRunning()], ["paused", false]);
+  await assert.rejects(sandbox.files.read("f"), /it is paused/);
+  await sandbox.connect();
+
+  const { snapshotId } = await sandbox.createSnapshot({ name: "from-javascript" });
+  const lifecycle = { onTimeout: "pause", autoResume: true };
+  const copies = [await Sandbox.create(snapshotId, { lifecycle }), ...(await sandbox.fork())];
+  await copies[0].pause();
+  for (const copy of copies) {
+    assert.equal(await copy.files.read("f"), "kept");
+    await copy.kill();
+  }
+  assert.equal((await sandbox.listSnapshots().nextItems())[0].snapshotId, snapshotId);
+  assert.equal(await Sandbox.deleteSnapshot(snapshotId), true);
+});
+
+inSandbox("a JavaScript context", async (sandbox) => {
+  let printed;
+  const options = { language: "javascript", onStdout: (message) => (printed = message) };
+  const { results } = await sandbox.runCode("console.log(1); ({ a: [1] })", options);
+  assert.deepEqual(results[0].json, { a: [1] });
+  assert.ok(Math.abs(printed.timestamp / 1e6 - Date.now()) < 600_000);
+});
