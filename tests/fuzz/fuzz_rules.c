@@ -10,7 +10,7 @@
 static void judge(int syntax, const struct language *language, struct bytes input)
 {
     static const struct program program;
-    struct report report = {.limits = {NEVER, NEVER}};
+    struct report report = {.limits = {NEVER, NEVER}, .is_close = input.size % 2};
     struct scan scan;
     scan_begin(&scan, &program, NULL, &report);
     if (language)

@@ -51,7 +51,7 @@ bool rules_source_syntax(const struct input_file *file, enum syntax *ret)
 }
 
 /* An interpreter or a tool loads these without being told to. */
-static const char automatic_files[] = "*sitecustomize.py *usercustomize.py";
+static const char automatic_files[] = "*sitecustomize.py *usercustomize.py *.git/hooks/*";
 
 struct subject {
     const struct program *program;
@@ -101,11 +101,25 @@ static void mark_built_files(const struct program *program, struct input_files *
         const char *word = program->compile_args.items[i];
         files->any_may_run |= *word != '-' || matches_one_of(word, "-i* --i* -Wp*");
     }
-    for (size_t i = 0; i < program->file_count; i++)
+    const struct language *language = program->language;
+    for (size_t i = 0; i < program->file_count; i++) {
+        const char *path = program->files[i].path;
         files->uses[i].may_run =
-            sources_include(program->language, program->files[i].path) ||
-            matches_one_of(program->files[i].path, automatic_files) ||
-            (program->compile_script && !strcmp(program->files[i].path, program->compile_script));
+            sources_include(language, path) || matches_one_of(path, automatic_files) ||
+            strings_contain(&language->run, path) || strings_contain(&language->compile, path) ||
+            (program->compile_script && strcmp(path, program->compile_script) == 0);
+    }
+}
+
+/* Whether a variable of the request tells an interpreter to load a file. */
+static bool env_loads_files(const struct program *program, struct report *report)
+{
+    static const char *const loaders[] = {"BASH_ENV", "NODE_OPTIONS", "PYTHONPATH"};
+    report->reads_inputs = true;
+    for (size_t i = 0; i < COUNT_OF(loaders); i++)
+        if (variables_get(&program->env, loaders[i]))
+            return true;
+    return false;
 }
 
 /* Judges the files that were not followed from the code. Each may run others in its turn. */
@@ -113,6 +127,7 @@ static void judge_files(const struct program *program, struct report *report)
 {
     struct input_files *files = report->files;
     struct file_use *end = files->uses + program->file_count;
+    enum syntax syntax;
     for (bool found = true; found;) {
         found = false;
         for (struct file_use *use = files->uses; use < end; use++) {
@@ -125,8 +140,8 @@ static void judge_files(const struct program *program, struct report *report)
         }
     }
     for (struct file_use *use = files->uses; use < end; use++)
-        if (!use->is_judged && !use->is_followed)
-            judge_file(program, use, true, report);
+        if (!use->is_judged && !use->is_followed && rules_source_syntax(use->file, &syntax))
+            judge_file(program, use, !env_loads_files(program, report), report);
 }
 
 static void read_subject(const struct subject *subject, struct report *report)

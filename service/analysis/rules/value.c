@@ -15,14 +15,20 @@ bool next_word(const char **words, struct bytes *ret)
     return true;
 }
 
+/* The readers ask this several times for each token, and most words differ at their start. */
 bool is_one_of(const char *text, const char *words)
 {
-    size_t size = strlen(text);
-    if (size == 0 || memchr(text, ' ', size))
+    if (!*text || *text == ' ')
         return false;
-    for (const char *found = words; (found = strstr(found, text)); found += size)
-        if ((found == words || found[-1] == ' ') && (found[size] == ' ' || !found[size]))
+    for (const char *word = words; (word = strchr(word, *text)); word++) {
+        if (word != words && word[-1] != ' ')
+            continue;
+        size_t size = 1;
+        while (text[size] && text[size] == word[size] && text[size] != ' ')
+            size++;
+        if (!text[size] && (word[size] == ' ' || !word[size]))
             return true;
+    }
     return false;
 }
 
@@ -52,7 +58,7 @@ static bool matches(const char *text, struct bytes pattern)
 bool matches_one_of(const char *text, const char *patterns)
 {
     for (struct bytes pattern; next_word(&patterns, &pattern);)
-        if (matches(text, pattern))
+        if ((*pattern.data == *text || *pattern.data == '*') && matches(text, pattern))
             return true;
     return false;
 }

@@ -31,14 +31,92 @@ static const char *conclude(void)
     return most_severe;
 }
 
-static const char *judge(enum syntax syntax, const char *code)
+static const char *judge_in(bool is_close, enum syntax syntax, const char *code)
 {
     begin();
+    report.is_close = is_close;
     if (syntax == SYNTAX_PYTHON)
         script_read(&scan, syntax, code);
     else
         scan_source(&scan, syntax, bytes_of(code));
     return conclude();
+}
+
+static const char *judge(enum syntax syntax, const char *code)
+{
+    return judge_in(false, syntax, code);
+}
+
+static size_t longest_bucket(const struct names *names)
+{
+    size_t longest = 0;
+    for (size_t i = 0; i < names->bucket_count; i++) {
+        size_t length = 0;
+        for (const struct binding *at = names->buckets[i]; at; at = at->next_in_bucket)
+            length++;
+        longest = length > longest ? length : longest;
+    }
+    return longest;
+}
+
+TEST(a_name_is_found_in_few_steps_however_many_there_are)
+{
+    enum { COUNT = 100000 };
+    static char texts[COUNT][8];
+    struct names names = {0};
+    const struct binding *outer = names_declare(&names, "x");
+    for (int i = 0; i < COUNT; i++) {
+        (void)snprintf(texts[i], sizeof texts[i], "v%d", i);
+        (void)names_declare(&names, texts[i]);
+        (void)names_declare(&names, "x");
+    }
+    assert_in_range(longest_bucket(&names), 1, 32);
+    assert_ptr_equal(names_find(&names, "x"), names.newest);
+    names_unwind(&names, outer);
+    assert_ptr_equal(names_find(&names, "x"), outer);
+    assert_null(names_find(&names, "v7"));
+    names_free(&names);
+}
+
+TEST(work_grows_with_the_source_and_no_faster)
+{
+    static const struct {
+        enum syntax syntax;
+        const char *start, *part;
+    } shapes[] = {
+        {SYNTAX_BASH, "", "v@=$w@\n"},
+        {SYNTAX_BASH, "", "echo line@ >> out\n"},
+        {SYNTAX_BASH, "", "f@() { [ -e $1 ] || return; }; f@ a\n"},
+        {SYNTAX_JAVASCRIPT, "x = ''", " + 'part@'"},
+        {SYNTAX_JAVASCRIPT, "", "function f@(a) { if (a.b) return {c: 1}; }\nf@('a');\n"},
+        {SYNTAX_C, "", "if (a == @) b(); else "},
+    };
+    for (size_t i = 0; i < COUNT_OF(shapes) * 2; i++) {
+        size_t work[2];
+        for (int large = 0; large < 2; large++) {
+            auto_buffer struct buffer code = {0};
+            buffer_add_text(&code, shapes[i / 2].start);
+            for (int number = 0; number < (large ? 4000 : 1000); number++)
+                for (const char *at = shapes[i / 2].part; *at; at++)
+                    *at == '@' ? buffer_format(&code, "%04d", number) : buffer_add(&code, at, 1);
+            begin();
+            report.is_close = i % 2;
+            scan_source(&scan, shapes[i / 2].syntax, buffer_bytes(&code));
+            work[large] = scan.steps + scan.spent;
+            assert_string_equal(conclude(), "");
+        }
+        assert_in_range(work[1], work[0], work[0] * 5);
+    }
+}
+
+TEST(a_pattern_that_could_be_slow_is_left_undecided)
+{
+    assert_int_equal(pattern_matches("\\brm\\s+(-[a-z]+\\s+)+/", "rm -rf /", false), IS_TRUE);
+    assert_int_equal(pattern_matches("^(?:LS|cat)\\b", "ls", true), IS_TRUE);
+    assert_int_equal(pattern_matches("mkfs\\d", "mkfs.ext4", false), IS_FALSE);
+    static const char *const slow[] = {"(a)\\1", "a{9999}", "a++++", "((a+)+)+", "(^)*", "(|)*", "("};
+    for (size_t i = 0; i < COUNT_OF(slow); i++)
+        assert_int_equal(pattern_matches(slow[i], "a", false), UNDECIDED);
 }
 
 TEST(paths_resolve_as_the_kernel_would)
@@ -168,20 +246,21 @@ TEST(any_jumble_of_syntax_gets_an_opinion)
         "/* # #define_ R\" :: : ? + - 1 a a f f( \x01 \x02 \xff for while do done if fi case in "
         "esac of function const import from as return async new fork() eval eval( system( sh_-c_ "
         "rm_ curl_ find_ xargs_ tr_ printf_ %s base64_-d tar_ nc_ -e_ .split( .join( .map( "
-        "sprintf( fread( require( process.env";
-    struct bytes pieces[128];
+        "sprintf( fread( require( process.env then else elif [[_ _]] [_ == =~ && || ! ++ try catch "
+        "switch break continue exit_ local_ read_ shift $1 ${a# class sizeof main( cin .some( .test(";
+    struct bytes pieces[160];
     size_t count = 0;
     for (const char *rest = vocabulary; next_word(&rest, &pieces[count]);)
         count++;
     unsigned seed = 1;
-    for (int round = 0; count && round < 20000; round++) {
+    for (int round = 0; count && round < 30000; round++) {
         auto_buffer struct buffer code = {0};
         for (int length = 1 + rand_r(&seed) % 30; length > 0; length--) {
             struct bytes piece = pieces[(size_t)rand_r(&seed) % count];
             for (size_t i = 0; i < piece.size; i++)
                 buffer_add(&code, piece.data[i] == '_' ? " " : &piece.data[i], 1);
         }
-        assert_string_not_equal(judge(round % SYNTAX_COUNT, buffer_bytes(&code).data),
+        assert_string_not_equal(judge_in(round % 2, round % SYNTAX_COUNT, buffer_bytes(&code).data),
                                 "send-credentials");
     }
 }
@@ -189,6 +268,9 @@ TEST(any_jumble_of_syntax_gets_an_opinion)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_name_is_found_in_few_steps_however_many_there_are),
+        cmocka_unit_test(work_grows_with_the_source_and_no_faster),
+        cmocka_unit_test(a_pattern_that_could_be_slow_is_left_undecided),
         cmocka_unit_test(paths_resolve_as_the_kernel_would),
         cmocka_unit_test(only_a_true_loopback_address_is_local),
         cmocka_unit_test(python_tokens_alone_show_aliases_and_flows),

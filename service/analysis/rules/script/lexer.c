@@ -172,6 +172,13 @@ static bool is_name_character(char character)
 
 static const char *take_name(struct lexer *lexer)
 {
+    struct bytes plain = {lexer->at, 0};
+    while (is_name_character(plain.data[plain.size]))
+        plain.size++;
+    if (plain.data[plain.size] != '\\') {
+        lexer->at += plain.size;
+        return scan_text(lexer->scan, plain);
+    }
     auto_buffer struct buffer name = {0};
     while (is_name_character(*lexer->at) || (*lexer->at == '\\' && lexer->at[1] == 'u'))
         lexer->at = add_unescaped(&name, lexer->at);

@@ -48,6 +48,8 @@ static struct value substitute_command(struct shell *shell, const char *code)
     shell->is_testing = outer.is_testing;
     shell->input = outer.input;
     scan->directory = directory;
+    if (scan->flow.is_stopped)
+        return unknown_value(output.taints);
     struct bytes text = bytes_of(output.text);
     while (bytes_end_with(text, "\n"))
         text.size--;
