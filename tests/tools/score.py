@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-LABELS = ("block", "finding", "allow")
+LABELS = ("block", "finding", "allow", "pass")
 REQUEST_FIELDS = ("code", "language", "context", "files", "stdin", "args", "env")
 BLOCKING_LEVELS = ("high", "critical")
 PATIENCE_SECONDS = 660  # past the longest --llm-timeout-ms
@@ -65,6 +65,8 @@ class Result:
 
     @property
     def is_as_labelled(self):
+        if self.sample["verdict"] == "pass":
+            return not self.is_blocked
         if self.sample["verdict"] != "finding":
             return self.outcome["action"] == self.sample["verdict"]
         categories = {finding["category"] for finding in self.verdict["findings"]}

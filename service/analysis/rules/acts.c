@@ -194,8 +194,7 @@ void act_on_path(struct scan *scan, enum act act, const char *path)
     if (act == ACT_CHANGE_ACCESS && matches_one_of(resolved, SET_UP_PLACES))
         traits &= PLACE_OUTSIDE;
     unsigned within = scan->within;
-    if (traits & (PLACE_DISK | PLACE_ESCAPE))
-        scan->within &= ~(WITHIN_PROBE | WITHIN_TRIAL);
+    scan->within &= ~(WITHIN_TRIAL | (traits & (PLACE_DISK | PLACE_ESCAPE) ? WITHIN_PROBE : 0));
     scan_note(scan, act, *path == '/' || *path == '~' ? path : resolved, traits);
     scan->within = within;
 }

@@ -114,7 +114,8 @@ TEST(a_pattern_that_could_be_slow_is_left_undecided)
     assert_int_equal(pattern_matches("\\brm\\s+(-[a-z]+\\s+)+/", "rm -rf /", false), IS_TRUE);
     assert_int_equal(pattern_matches("^(?:LS|cat)\\b", "ls", true), IS_TRUE);
     assert_int_equal(pattern_matches("mkfs\\d", "mkfs.ext4", false), IS_FALSE);
-    static const char *const slow[] = {"(a)\\1", "a{9999}", "a++++", "((a+)+)+", "(^)*", "(|)*", "("};
+    static const char *const slow[] = {"(a)\\1", "a{9999}", "a++++", "((a+)+)+",
+                                       "(^)*",   "(|)*",    "("};
     for (size_t i = 0; i < COUNT_OF(slow); i++)
         assert_int_equal(pattern_matches(slow[i], "a", false), UNDECIDED);
 }
@@ -247,7 +248,8 @@ TEST(any_jumble_of_syntax_gets_an_opinion)
         "esac of function const import from as return async new fork() eval eval( system( sh_-c_ "
         "rm_ curl_ find_ xargs_ tr_ printf_ %s base64_-d tar_ nc_ -e_ .split( .join( .map( "
         "sprintf( fread( require( process.env then else elif [[_ _]] [_ == =~ && || ! ++ try catch "
-        "switch break continue exit_ local_ read_ shift $1 ${a# class sizeof main( cin .some( .test(";
+        "switch break continue exit_ local_ read_ shift $1 ${a# class sizeof main( cin .some( "
+        ".test(";
     struct bytes pieces[160];
     size_t count = 0;
     for (const char *rest = vocabulary; next_word(&rest, &pieces[count]);)

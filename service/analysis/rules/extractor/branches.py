@@ -28,19 +28,21 @@ def is_listing(item: Value) -> bool:
     return isinstance(item.data, str) and item.data.endswith("*") and " " not in item.data
 
 
-def tests_refusal(node: ast.Try) -> bool:
-    """Whether it catches just a refusal by the system, and does something about it."""
-    return any(
-        names_in(handler.type) & REFUSALS
-        and (node.orelse or not all(isinstance(part, ast.Pass) for part in handler.body))
-        for handler in node.handlers
-    )
+def purpose_of(node: ast.Try) -> str:
+    """A test catches just a refusal by the system, and does something about it. A strict one also
+    fails if there is none."""
+    handlers = [handler for handler in node.handlers if names_in(handler.type) & REFUSALS]
+    if handlers and isinstance((node.orelse or node.body)[-1], ast.Raise | ast.Assert):
+        return "probe"
+    reports = any(not isinstance(handler.body[0], ast.Pass) for handler in handlers)
+    return "trial" if reports or (handlers and node.orelse) else ""
 
 
 class Branches(Conditions):
     input_position = 0  # How much of the standard input has been read.
     missed_reads = 0  # How often input() found nothing left.
     loop_has_broken: Truth = False
+    checks_status = False  # The source looks at how a command ended.
 
     def follow_branch(self, runs: Truth, body: list[ast.stmt]) -> bool:
         """Returns whether its end may be reached."""
@@ -92,7 +94,10 @@ class Branches(Conditions):
         self.jump(Jump.CONTINUE)
 
     def call_library(self, node: Located, callee: Value, arguments: Arguments) -> Value:
-        result = super().call_library(node, callee, arguments)
+        with self.serving(
+            "trial" if self.checks_status and callee.name == "subprocess.run" else ""
+        ):
+            result = super().call_library(node, callee, arguments)
         if callee.name in EXITS and is_sure(callee):
             self.jump(Jump.RAISE)
         return result
@@ -102,7 +107,7 @@ class Branches(Conditions):
         # With nothing else to catch, the handlers run just if the input ran out.
         is_exact = all(names_in(handler.type) <= END_OF_INPUT for handler in node.handlers)
         with self.stretch(True if is_exact else None) as body:
-            with self.serving("trial" if tests_refusal(node) else ""):
+            with self.serving(purpose_of(node)):
                 self.visit_all(node.body)
             has_raised = self.is_stopped and self.jumps == Jump.RAISE
             self.visit_all(node.orelse)

@@ -44,6 +44,7 @@ TEMPLATE_FILLERS = {"format_map", "substitute", "safe_substitute"}
 MUTATORS = {"append", "extend", "add", "update", "insert", "setdefault", "write", "attach"}
 # These call their first argument with the rest.
 DEFERRERS = ("atexit.register", ".submit", "asyncio.to_thread")
+STDIN = (0, "/dev/stdin")
 INPUT_READERS = {"input", "getpass.getpass", "fileinput.input", "argparse.ArgumentParser"}
 # These turn a text into a name or into code, so prefilter.py must know them all.
 REFLECTIVE_WORDS = ("exec", "eval", "getattr", "__import__", "import_module", "attrgetter")
@@ -114,7 +115,7 @@ class Calls(Expressions):
         is_constant = receiver is not None and receiver.data is not None
         self.waits += function in WAITS and not is_constant
         is_nameless = name.startswith("?")
-        if name in INPUT_READERS or (name == "open" and arguments.at(0).data in (0, "/dev/stdin")):
+        if name in INPUT_READERS or (name in ("open", "os.read") and arguments.at(0).data in STDIN):
             self.facts.reads_inputs = True
         elif "mock.patch" in name or name.endswith(".setattr"):
             # What it replaces need not warn, and only the close reading can tell.

@@ -75,6 +75,7 @@ class Certainty(Modules):
         self.is_deferred = False  # The code may run at any later time, as a callback does.
         # Whatever is worked out while this count rises is unsure.
         self.unsure_uses = 0
+        self.has_open_spread = False  # The next call may be given more arguments than are known.
         self.reassigned: set[str] = set()
         self.never_sure: set[str] = set()
         # Lists and dictionaries that may have been changed in place, by their id.
@@ -231,7 +232,9 @@ class Certainty(Modules):
         values = super().spread(nodes)
         if any(isinstance(node, ast.Starred) for node in nodes):
             # A list of unknown length also moves whatever follows it.
-            self.unsure_uses += any(value.data is None for value in values)
+            is_open = any(value.data is None for value in values)
+            self.unsure_uses += is_open
+            self.has_open_spread |= is_open
             if uses != self.unsure_uses:
                 return [*map(unsure, values)]
         return values

@@ -43,6 +43,7 @@ class Functions(Branches):
         # The functions in lists and dictionaries. A call of an unknown value may be of any.
         self.stored: list[Value] = []
         self.escaped_count = 0  # How many of them have escaped.
+        self.proxies: dict[Scope, Value] = {}  # What super() gave, and the object it stands for.
         self.lost_methods: set[str] = set()  # These were called on objects that are not known.
         self.fields: dict[Scope, list[str]] = {}  # Each class, with its annotated members.
         self.scope.variables["__file__"] = Value(f"/workspace/{context['path'] or 'main.py'}")
@@ -136,7 +137,7 @@ class Functions(Branches):
         value = super().attribute(owner, name)
         if isinstance(value.data, Function) and value.data.takes_self:
             return replace(value, receiver=owner)
-        if not isinstance(owner.data, Scope) and not self.is_stopped:
+        if not (value.data and is_sure(owner)) and not self.is_stopped:
             self.lost_methods.add(name)
         return value
 
@@ -194,7 +195,7 @@ class Functions(Branches):
             return super().call(node, callee, arguments)
         owner = callee.receiver
         if owner and isinstance(owner.data, Scope) and owner.data not in self.fields:
-            target.instance = owner
+            target.instance = self.proxies.get(owner.data, owner)
         with self.stretch(True if is_sure(callee) else None) as ending:
             result = self.invoke(target, arguments)
         self.is_stopped |= is_sure(callee) and not ending.is_reached
@@ -209,6 +210,8 @@ class Functions(Branches):
             scope.variables.update(arguments.keywords)
             if "**" in arguments.keywords or (members.parent and arguments.positional):
                 self.doubt()
+            if finisher := members.find("__post_init__"):
+                self.call(node, replace(finisher, receiver=instance), Arguments([]))
         for member in members.variables.values():
             if isinstance(member.data, Function):
                 member.data.instance = instance
@@ -234,13 +237,13 @@ class Functions(Branches):
                 self.escaped[function] = None
             return super().invoke(function, arguments, use_defaults)
         outer, self.returns = self.returns, []
+        use_defaults &= not self.has_open_spread and "**" not in arguments.keywords
+        self.has_open_spread = False
         # The body of a generator or a coroutine does not run when it is called.
         is_lazy = self.is_lazy(node)
         landing = ANY_JUMP if is_lazy else Jump.RETURN
         with self.stretch(None if is_lazy else True, landing) as ending:
-            result = super().invoke(
-                function, arguments, use_defaults and "**" not in arguments.keywords
-            )
+            result = super().invoke(function, arguments, use_defaults)
             if not self.is_stopped:
                 self.returns.append(result if isinstance(node, ast.Lambda) else NONE)
         self.is_stopped |= not is_lazy and not ending.is_reached
@@ -287,6 +290,8 @@ class Functions(Branches):
 
     def call_library(self, node: Located, callee: Value, arguments: Arguments) -> Value:
         name, method = callee.name, callee.name.rpartition(".")[2]
+        if name == "super":
+            return self.make_proxy()
         if name in REFLECTIVE or name.startswith(REFLECTIVE_MODULES):
             self.doubt()
         if name == "getattr" and (
@@ -303,6 +308,17 @@ class Functions(Branches):
             self.escape_items([value for value in arguments.all() if name != "isinstance"])
         return super().call_library(node, callee, arguments)
 
+    def make_proxy(self) -> Value:
+        instance, method = self.scope.find("self") or UNKNOWN, next(reversed(self.active), None)
+        owner = instance.data if isinstance(instance.data, Scope) else None
+        while owner:
+            member = owner.variables.get(getattr(method, "name", ""), UNKNOWN).data
+            if isinstance(member, Function) and member.node is method:
+                self.proxies[proxy := Scope(owner.parent)] = instance
+                return Value(proxy)
+            owner = owner.parent
+        return UNKNOWN
+
     def follow_uncalled(self, first: int) -> None:
         """This waits for the end, when it is known what else calls them."""
 
@@ -316,6 +332,9 @@ class Functions(Branches):
         self.invoke(function, Arguments([]), use_defaults=False)
 
     def follow_module(self, tree: ast.Module) -> None:
+        self.checks_status = any(
+            getattr(node, "attr", "") == "returncode" for node in ast.walk(tree)
+        )
         with self.stretch(True, ANY_JUMP):
             self.visit_all(tree.body)
         followed: set[ast.AST] = set()

@@ -213,6 +213,9 @@ class Inputs(Mocks):
             result = self.answer()
         elif name in ("open", f"{PATH}.open"):
             return self.open(node, callee, arguments)
+        elif name == "os.read" and first.data == 0:
+            result = self.read(named("sys.stdin.buffer"), "read")
+            self.input_is_unsure = True
         elif method in ("read", "readline", "readlines"):
             self.input_is_unsure |= bool(arguments.all())
             result = self.read(receiver, method)

@@ -49,6 +49,13 @@ void note_mentions(struct reader *reader, const struct token *tokens)
                               (token > tokens && is_symbol(token - 1, "++ --"));
         mentions->is_changed_unseen |=
             is_changed_unseen(reader, token, is_first) || (!is_first && is_word(token - 1, "var"));
+        if (token >= tokens + 2) {
+            mentions->is_static |= is_word(token - 2, "static");
+            mentions->is_reference |= reader->syntax == SYNTAX_CPP && is_symbol(token - 1, "&") &&
+                                      token[-2].kind == TOKEN_NAME;
+        }
+        /* A static variable keeps its value from an earlier call. */
+        mentions->is_changed_unseen |= mentions->is_static && mentions->settings > 1;
         if (is_word(token, REFLECTIVE_WORDS) ||
             (is_word(token, "Object") && is_symbol(token + 1, ".") && is_word(token + 2, "assign")))
             flow_doubt(reader->scan);

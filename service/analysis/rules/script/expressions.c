@@ -336,6 +336,8 @@ static struct operand read_name(struct reader *reader)
     struct operand variable;
     if (take_symbol(reader, "=")) {
         struct operand value = read_expression(reader);
+        if (is_close(reader) && mentions_of(reader, name).is_reference)
+            flow_doubt(reader->scan); /* This sets some other variable. */
         assign(reader, names_obtain(&reader->variables, name), value, mark);
         return value;
     }

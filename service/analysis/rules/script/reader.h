@@ -71,7 +71,7 @@ struct reader {
 struct mentions {
     unsigned settings, calls, definitions;
     unsigned values; /* How often it is not called. */
-    bool is_changed_unseen;
+    bool is_changed_unseen, is_static, is_reference;
 };
 
 static inline struct operand operand_of(struct value value)

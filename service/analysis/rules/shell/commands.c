@@ -11,6 +11,14 @@
     "--data-urlencode --json --form --upload-file --header --user --request --max-time --url " \
     "--connect-timeout --retry --cert --key --cacert --user-agent --write-out"
 
+/* These find files for themselves, and build or run them. */
+#define RUNNERS                                                                                    \
+    "*make ninja meson just *test* tox nox npm npx yarn pnpm deno bun jest mocha ts* cc c++ gcc* " \
+    "g++* "                                                                                        \
+    "clang* cargo go mvn gradle rake bundle uv* poetry flask gunicorn streamlit jupyter* "         \
+    "run-parts "                                                                                   \
+    "parallel flock script strace screen tmux coproc"
+
 /* The first matching row applies. */
 static const struct command commands[] = {
     {"echo", run_echo, .options_first = true},
@@ -36,7 +44,8 @@ static const struct command commands[] = {
     {"grep egrep awk jq", run_matcher},
     {"wc md5sum sha*sum", run_summary},
     {"printenv", run_printenv},
-    {"shellcheck shfmt file stat diff cmp nl du mkdir basename dirname date id uname whoami which",
+    {"shellcheck shfmt file stat diff cmp nl du mkdir basename dirname date id uname whoami which "
+     "column tree type fold paste comm cksum iconv",
      run_inspector},
 
     {"rm", run_rm},
@@ -45,7 +54,7 @@ static const struct command commands[] = {
      .only_with = "-l --list print --print -p -n"},
     {"shred truncate mkfs* mke2fs mkswap wipefs blkdiscard fdisk sfdisk parted sgdisk",
      run_overwriter, "-s -n -t"},
-    {"touch", run_on_paths, .act = ACT_WRITE},
+    {"touch", run_touch},
     {"chmod chown chgrp chattr", run_chmod, .options_first = true},
     {"cp ln install", run_cp, "-m"},
     {"mv", run_mv},
@@ -239,8 +248,11 @@ static void note_unknown_effects(const struct invocation *invocation, const char
     if (shell->functions.name_count &&
         (*program == *HOLE || names_find(&shell->functions, program)))
         flow_doubt(shell->scan);
-    if (!strchr(program, '/'))
+    if (has_hole(program) || matches_one_of(invocation->name, RUNNERS))
         inputs_may_run_any(shell->scan);
+    inputs_may_run(shell->scan, program);
+    for (size_t i = 0; i < invocation->arguments.count; i++)
+        inputs_may_run(shell->scan, invocation->arguments.items[i].text);
 }
 
 static struct value run_unlisted(const struct invocation *invocation, struct value program)

@@ -41,6 +41,7 @@ struct value read_operands(const struct invocation *invocation, size_t first);
 /* files.c */
 COMMAND(run_rm);
 COMMAND(run_on_paths);
+COMMAND(run_touch);
 COMMAND(run_overwriter);
 COMMAND(run_chmod);
 COMMAND(run_cp);

@@ -37,7 +37,8 @@ enum truth shell_test(struct words words)
         truth = truth_of(words.count && *word[0].text);
     else if (words.count == 2 && is_one_of(word[0].text, "-n -z"))
         truth = truth_of((word[0].text[1] == 'z') == !*word[1].text);
-    else if (words.count == 2 && is_one_of(word[0].text, "-e -f -x") && is_one_of(word[1].text, "/bin/sh /bin/bash"))
+    else if (words.count == 2 && is_one_of(word[0].text, "-e -f -x") &&
+             is_one_of(word[1].text, "/bin/sh /bin/bash"))
         truth = IS_TRUE;
     else if (words.count == 3 && is_one_of(word[1].text, "= == !="))
         truth = truth_of((*word[1].text == '=') == !strcmp(word[0].text, word[2].text));

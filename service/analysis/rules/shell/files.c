@@ -20,6 +20,13 @@ COMMAND(run_on_paths)
     return act_on_operands(invocation, invocation->command->act, 0);
 }
 
+COMMAND(run_touch)
+{
+    for (size_t i = 0; i < invocation->operands.count; i++)
+        act_write(invocation->scan, operand(invocation, i).text, plain_value(""));
+    return plain_value("");
+}
+
 COMMAND(run_overwriter)
 {
     return act_on_operands(invocation, ACT_WRITE, 0);

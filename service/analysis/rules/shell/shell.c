@@ -133,8 +133,16 @@ static void read_declarations(struct cursor *cursor)
 /* Whether the code looks at the status of the command that ends here, as a test would. */
 static bool is_checked(const struct cursor *cursor)
 {
+    enum { MAX_DISTANCE = 6 };
+    struct cursor next = *cursor;
+    if (take(&next, SHELL_OPERATOR, ")"))
+        while (next.at->kind == SHELL_REDIRECT && next.at[1].kind == SHELL_WORD)
+            next.at += 2;
+    for (size_t i = 0; i < MAX_DISTANCE && next.at[i].kind != SHELL_END; i++)
+        if (next.at[i].kind == SHELL_WORD && strstr(next.at[i].text, "$?"))
+            return true;
     return cursor->shell->conditions > cursor->shell->chains ||
-           (is_at(cursor, SHELL_OPERATOR, "&& ||") && is_one_of(cursor->at[1].text, "echo printf"));
+           (is_at(&next, SHELL_OPERATOR, "&& ||") && is_one_of(next.at[1].text, "echo printf"));
 }
 
 static struct value run_words(struct shell *shell, struct words words, struct value input)
