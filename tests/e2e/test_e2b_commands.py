@@ -157,6 +157,14 @@ def test_a_pause_ends_a_terminal_and_says_so(sandbox, service):
     assert Terminal(sandbox).run("cat file") == "kept\r\n"
 
 
+def test_a_typed_command_is_judged_when_it_starts(sandbox):
+    terminal = Terminal(sandbox)
+    terminal.type("echo 'touch ran' >xmrig; chmod +x xmrig; ./xmrig\n")
+    with pytest.raises(e2b.SandboxException, match="stopped as it began this"):
+        terminal.exit_code()
+    assert not sandbox.files.exists("ran")
+
+
 # Input
 
 
