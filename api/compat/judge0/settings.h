@@ -15,6 +15,7 @@ enum { MAX_BATCH_SIZE = 20, CALLBACK_TRIES = 3, CALLBACK_SECONDS = 5 };
 
 enum setting_kind { SETTING_SECONDS, SETTING_INTEGER, SETTING_BOOLEAN };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the order is that of a row. */
 struct setting {
     const char *name;
     enum setting_kind kind;

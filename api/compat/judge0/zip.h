@@ -20,6 +20,6 @@ struct zip_reader {
 };
 
 /* Refuses a link, a path that leads out, and a file or a total that is too large. */
-int zip_unpack(struct bytes archive, const struct zip_reader *reader, struct error *err);
+int zip_unpack(struct bytes content, const struct zip_reader *reader, struct error *err);
 /* Appends an archive that holds the files uncompressed. */
 int zip_pack(const struct input_file *files, size_t count, struct buffer *out, struct error *err);
