@@ -40,7 +40,8 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-foreach(library jansson libcurl libidn2 libmicrohttpd libseccomp libzip nettle openssl sqlite3 zlib)
+foreach(library gnutls jansson libcurl libidn2 libmicrohttpd libseccomp libzip nettle
+                openssl sqlite3 zlib)
     pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
 endforeach()
 
@@ -61,7 +62,8 @@ cordon_layer(service/analysis USES cordon_languages cordon_keys PkgConfig::libcu
 cordon_layer(service/environments USES cordon_languages cordon_store PkgConfig::libcurl)
 cordon_layer(service/jobs USES cordon_schema cordon_analysis cordon_environments)
 cordon_layer(service/sessions USES cordon_jobs)
-cordon_layer(api USES cordon_sessions PkgConfig::libmicrohttpd PkgConfig::libzip PkgConfig::zlib m
+cordon_layer(api USES cordon_sessions PkgConfig::gnutls PkgConfig::libmicrohttpd PkgConfig::libzip
+             PkgConfig::zlib m
              EXCLUDE "/cli/main\\.c$")
 # Routes and commands register themselves, so nothing else would pull their files in.
 target_link_options(cordon_api INTERFACE

@@ -563,6 +563,91 @@ paths:
         "500": {$ref: "#/components/responses/Internal"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
+  /sessions/{id}/ports:
+    post:
+      operationId: openPort
+      tags: [Sessions]
+      summary: Open a port
+      description: |
+        Gives a URL that carries HTTP, streams and WebSockets to that port of the session's loopback. It
+        needs no key, so whoever has it can use the server. A port that is open already keeps its URL.
+      parameters:
+        - $ref: "#/components/parameters/SessionId"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/PortRequest"
+            example: {port: 8000}
+      responses:
+        "201":
+          description: The open port.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Port"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+    get:
+      operationId: listPorts
+      tags: [Sessions]
+      summary: List a session's open ports
+      description: The lowest comes first.
+      parameters:
+        - $ref: "#/components/parameters/SessionId"
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
+      responses:
+        "200":
+          description: A page of ports.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/PortList"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /sessions/{id}/ports/{port}:
+    delete:
+      operationId: closePort
+      tags: [Sessions]
+      summary: Close a port
+      description: Its URL stops working for good, and its open connections end. The server runs on.
+      parameters:
+        - $ref: "#/components/parameters/SessionId"
+        - name: port
+          in: path
+          required: true
+          description: The port's number.
+          schema: {type: integer, minimum: 1, maximum: 65535}
+      responses:
+        "204":
+          description: It is closed.
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
   /sessions/{id}/files:
     get:
       operationId: listSessionFiles
@@ -2520,6 +2605,44 @@ components:
           type: array
           items:
             $ref: "#/components/schemas/Snapshot"
+        next:
+          $ref: "#/components/schemas/Next"
+
+    PortRequest:
+      type: object
+      additionalProperties: false
+      required: [port]
+      properties:
+        port:
+          type: integer
+          minimum: 1
+          maximum: 65535
+          description: Where the server listens in the session. It need not have started yet.
+        keep_host:
+          type: [boolean, "null"]
+          default: false
+          description: Gives the server the URL's own `Host` and `Origin`, in place of `localhost:PORT`.
+
+    Port:
+      type: object
+      required: [port, url, keep_host]
+      properties:
+        port:
+          type: integer
+        url:
+          type: string
+          description: An origin of its own, which cannot be guessed. Treat it as a credential.
+        keep_host:
+          type: boolean
+
+    PortList:
+      type: object
+      required: [items, next]
+      properties:
+        items:
+          type: array
+          items:
+            $ref: "#/components/schemas/Port"
         next:
           $ref: "#/components/schemas/Next"
 

@@ -36,6 +36,7 @@ const struct flag config_flags[] = {
     TEXT("tls-cert", tls_cert, "FILE", NULL, "Serve HTTPS with this PEM certificate chain"),
     TEXT("tls-key", tls_key, "FILE", NULL, "The certificate's PEM private key"),
     LIST("cors-origin", config.cors_origins, "ORIGIN", "An origin whose pages may call the service"),
+    TEXT("sandbox-domain", sandbox_domain, "DOMAIN", NULL, "Serve sessions' ports and E2B's host names under *.DOMAIN (default localhost)"),
     TEXT("node", node, "NAME", NULL, "Prefix every id with NAME-, for routing between replicas"),
     INTEGER("max-connections", max_connections, "4096", 16, 65536, "Connections being answered at once"),
     INTEGER("client-timeout-ms", client_timeout_ms, "30000", 1000, 3600000, "How long a client may stall"),

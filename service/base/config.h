@@ -14,7 +14,7 @@ extern const char *const start_mode_names[]; /* NULL-ended */
 enum llm_failure_policy { LLM_FAILURE_WARN, LLM_FAILURE_BLOCK };
 
 struct config {
-    const char *listen, *tls_cert, *tls_key, *node;
+    const char *listen, *tls_cert, *tls_key, *node, *sandbox_domain;
     struct strings cors_origins;
     int64_t max_connections, client_timeout_ms, drain_ms;
 

@@ -302,6 +302,28 @@ bool keys_find_owner(const char *owner, struct caller *ret, struct strings *allo
     return false;
 }
 
+bool keys_find_serial(int64_t serial, struct caller *ret)
+{
+    struct error ignored;
+    LOCK(&mutex);
+    (void)refresh_if_stale(&ignored);
+    const struct key *key = find_by_serial(serial);
+    if (!key || !key->in_force)
+        return false;
+    *ret = key->caller;
+    return true;
+}
+
+bool keys_recognise(const char *text)
+{
+    const char *dash = text ? text + strspn(text, "0123456789") : "";
+    if (*dash == '-' && dash != text && strlen(dash + 1) == SHA256_HEX_SIZE - 1 &&
+        strspn(dash + 1, "0123456789abcdef") == SHA256_HEX_SIZE - 1)
+        return true;
+    LOCK(&mutex);
+    return find_by_secret(text);
+}
+
 /* Tokens */
 
 /* The key's digest keeps a former key's holder, who may know the resource's secret, from making the

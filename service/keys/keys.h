@@ -25,6 +25,10 @@ bool key_is_revoked(const struct caller *caller);
 /* Finds the key that an owner has in force now, or returns false. It adds the patterns that narrow
  * that key's hosts, if it has any, to `allow_hosts`, which may be NULL. */
 bool keys_find_owner(const char *owner, struct caller *ret, struct strings *allow_hosts);
+/* Finds the key with that serial, or returns false if it is not in force. */
+bool keys_find_serial(int64_t serial, struct caller *ret);
+/* Whether the text, which may be NULL, is or was a key, or has the form of a token. */
+bool keys_recognise(const char *text);
 
 /* A token lets its holder act as one key on one resource, for as long as that key is in force.
  * `resource_secret` is a random value of that resource. The result is a string to free(). */

@@ -5,7 +5,8 @@
  *   template  struct spawn_request                   READY or FAILED
  *   keeper    struct spawn_request
  *   control   FORK, DISCARD, RECLAIM, PING,          READY or FAILED, then DENIAL
- *             RESOLVE, STOP_RESOLVING, LISTEN
+ *             RESOLVE, STOP_RESOLVING, LISTEN,
+ *             SOCKETS
  *   watch     SIGNAL, WATCH, STOP_ACT                ACT, EXITED
  *   command   HURRY, START                           READY or FAILED; FAILED if it cannot start
  *   uplink    struct uplink_request                  READY with each socket in turn, or FAILED
@@ -113,7 +114,8 @@ enum message_type {
     MESSAGE_PING,           /* It comes with a socket that init closes at once. */
     MESSAGE_STOP_RESOLVING, /* Init leaves look-ups to whoever else holds the resolver socket. */
     MESSAGE_RESOLVE,        /* Init refuses every look-up again, as it does at first. */
-    MESSAGE_LISTEN, /* It comes with a socket, for a READY with a listener for tool calls. */
+    MESSAGE_LISTEN,  /* It comes with a socket, for a READY with a listener for tool calls. */
+    MESSAGE_SOCKETS, /* It comes with a socket, for a READY with TCP sockets for IPv4 and IPv6. */
     MESSAGE_DENIAL,
     MESSAGE_SIGNAL,
     MESSAGE_WATCH, /* It says whether the process's acts are to be sent. */

@@ -56,7 +56,8 @@ struct session {
     /* The registry's lock guards these two. */
     struct session *next;
     bool has_place;
-    int checks_past_limit; /* Only the reaper uses it. */
+    int64_t port_connections; /* port_connections.c guards it. */
+    int checks_past_limit;    /* Only the reaper uses it. */
 
     pthread_mutex_t lock;   /* It guards the rest, and `ready.process`. */
     pthread_cond_t changed; /* An activity, a hold or the session has ended. */

@@ -143,9 +143,12 @@ SANDBOX_ROUTES = [
 
 def test_a_token_opens_no_other_sandbox(replica, keys):
     one, other = Sandbox.create(), Sandbox.create()
-    wrong = other.traffic_access_token
+    wrong = other._envd_access_token
     attempts = [{}, {"X-API-Key": keys["agent"]}]
-    attempts += [{"X-Access-Token": wrong}, {"E2B-Traffic-Access-Token": wrong}]
+    attempts += [
+        {"X-Access-Token": wrong},
+        {"E2B-Traffic-Access-Token": other.traffic_access_token},
+    ]
     for method, path in SANDBOX_ROUTES:
         for credential in attempts:
             headers = {"E2b-Sandbox-Id": one.sandbox_id} | credential
@@ -177,7 +180,7 @@ class Raw:
     def post(self, path, body, media_type="application/json"):
         headers = {
             "E2b-Sandbox-Id": self.sandbox.sandbox_id,
-            "X-Access-Token": self.sandbox.traffic_access_token,
+            "X-Access-Token": self.sandbox._envd_access_token,
             "Content-Type": media_type,
         }
         return self.client.post(f"/e2b{path}", body=body, headers=headers)

@@ -16,8 +16,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support.client import Client, wait_for
 from support.e2b_clients import e2b_pointed_at
+from support.ports import Visitor, open_port, start_app
 from support.running import PATIENT, UNJUDGED
 from support.service import Service
+from support.sessions import Session
 from support.shared import ROOT
 
 HAPROXY = shutil.which("haproxy", path=os.environ["PATH"] + ":/usr/sbin")
@@ -189,7 +191,20 @@ def test_e2b_sandboxes_find_their_replica(fleet):
             sandbox = e2b.Sandbox.connect(sandbox_id)
             sandbox.files.write("note", sandbox_id)
             assert sandbox.commands.run("cat note").stdout == sandbox_id
+            visitor = Visitor(fleet.client, f"http://{sandbox.get_host(3000)}")
+            assert b"Nothing listens" in visitor.get().body
             assert sandbox.kill()
+
+
+def test_ports_find_their_replica(fleet):
+    for session_id in one_on_each_replica(lambda: Session(fleet.client).id):
+        with Session(fleet.client, {"id": session_id}) as session:
+            start_app(session)
+            visitor = open_port(session)
+            assert visitor.host.endswith(fleet.url.rsplit(":", 1)[1])
+            assert visitor.get("/jobs/a-job_1").json["target"] == "/jobs/a-job_1"
+            with visitor.websocket() as websocket:
+                assert websocket.echo(b"hi") == b"hi"
 
 
 def test_mcp_calls_find_their_session(fleet):

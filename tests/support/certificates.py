@@ -13,14 +13,14 @@ def issue_certificate(directory, name, *options):
     return certificate, key
 
 
-def make_certificate(directory, name, host="127.0.0.1"):
+def make_certificate(directory, name, host="127.0.0.1", *options):
     """The same, self-signed and for `host`."""
     try:
         alternative = f"IP:{ipaddress.ip_address(host)}"
     except ValueError:
         alternative = f"DNS:{host}"
     certificate, key = issue_certificate(
-        directory, name, "-addext", f"subjectAltName={alternative}"
+        directory, name, "-addext", f"subjectAltName={alternative}", *options
     )
     key.chmod(0o644)  # The service may run as another user.
     return certificate, key

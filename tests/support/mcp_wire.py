@@ -21,6 +21,8 @@ TOOLS = [
     "restore_session",
     "fork_session",
     "delete_snapshot",
+    "open_port",
+    "close_port",
     "end_session",
     "analyze_code",
 ]

@@ -6,6 +6,7 @@
 #include "api/compat/e2b/lifetime.h"
 #include "api/compat/e2b/network.h"
 #include "api/compat/e2b/notes.h"
+#include "api/compat/e2b/ports.h"
 #include "api/compat/e2b/templates.h"
 #include "api/compat/e2b/tokens.h"
 #include "api/http/routes/job_calls.h"
@@ -115,6 +116,8 @@ static int create(const json_t *body, const struct caller *caller, const char *c
     if (r >= 0)
         r = e2b_read_network(fields, (struct fields){rules, "network"}, &asked.network, err);
     if (r >= 0)
+        r = e2b_read_port_policy((struct fields){rules, "network"}, &options.ports, err);
+    if (r >= 0)
         r = start(&asked, &options, ret, err);
     if (r >= 0 && creation_key)
         notes_add_creation(session_id(*ret), creation_key);
@@ -172,6 +175,7 @@ json_t *e2b_describe_sandbox(struct session *session)
     auto_network_access struct network_access network = {0};
     session_get_network(session, &network);
     e2b_describe_network(&network, sandbox);
+    e2b_describe_port_policy(session_port_policy(session), sandbox);
     return sandbox;
 }
 
@@ -181,8 +185,12 @@ json_t *e2b_describe_with_tokens(const struct request *request, struct session *
     if (!sandbox)
         return NULL;
     auto_free char *token = e2b_token(session, request->caller.key_serial);
-    (void)json_object_update_new(
-        sandbox, json_pack("{s:s, s:s}", "envdAccessToken", token, "trafficAccessToken", token));
+    auto_free char *traffic_token = e2b_traffic_token(session, request->caller.key_serial);
+    /* Without a domain, older clients would send the user's code to E2B's own. */
+    auto_free char *domain = sandbox_authority(request);
+    (void)json_object_update_new(sandbox,
+                                 json_pack("{s:s, s:s, s:s}", "envdAccessToken", token,
+                                           "trafficAccessToken", traffic_token, "domain", domain));
     return sandbox;
 }
 
@@ -256,6 +264,8 @@ static int put_network(struct request *request, struct error *err)
         r = e2b_check_running(session, err);
     if (r >= 0)
         r = body_object(request, &body, err);
+    if (r >= 0)
+        r = e2b_refuse_port_policy((struct fields){body}, err);
     if (r >= 0)
         r = e2b_read_network((struct fields){body}, (struct fields){body}, &network, err);
     if (r >= 0)

@@ -3,6 +3,7 @@
 #include "api/compat/e2b/errors.h"
 #include "api/compat/e2b/signatures.h"
 #include "api/http/routing/access.h"
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "keys/keys.h"
 
@@ -23,13 +24,36 @@ static int check_user(const struct request *request, struct error *err)
 
 const char *e2b_sandbox_id(const struct request *request)
 {
-    return request_header(request, E2B_SANDBOX_HEADER);
+    return *request->host.label ? request->host.label : request_header(request, E2B_SANDBOX_HEADER);
 }
 
 char *e2b_token(const struct session *session, int64_t key_serial)
 {
     signatures_add_sandbox(session);
     return keys_make_token(key_serial, session_secret(session));
+}
+
+static char *traffic_secret(const struct session *session)
+{
+    return xformat("%s traffic", session_secret(session));
+}
+
+char *e2b_traffic_token(const struct session *session, int64_t key_serial)
+{
+    auto_free char *secret = traffic_secret(session);
+    return keys_make_token(key_serial, secret);
+}
+
+/* The traffic token may be handed to visitors, so it must run no code and read no file. But it is
+ * all that clients send to the routes about contexts. */
+static int check_token(struct request *request, const struct session *session, const char *token,
+                       struct error *err)
+{
+    if (token || !bytes_start_with(bytes_of(request->route->pattern), "/e2b/contexts"))
+        return keys_authenticate_token(token, session_secret(session), &request->caller, err);
+    auto_free char *secret = traffic_secret(session);
+    return keys_authenticate_token(request_header(request, E2B_TRAFFIC_HEADER), secret,
+                                   &request->caller, err);
 }
 
 int e2b_wake(struct session *session, struct error *err)
@@ -56,7 +80,7 @@ static int open_with_token(struct request *request, const char *id, const char *
         return r;
     request_attach(request, session, release_session);
     request_log_id(request, session_id(session));
-    r = keys_authenticate_token(token, session_secret(session), &request->caller, err);
+    r = check_token(request, session, token, err);
     if (r >= 0)
         r = check_user(request, err);
     return r < 0 ? r : e2b_wake(session, err);
@@ -67,10 +91,7 @@ int e2b_open_sandbox(struct request *request, struct error *err)
     const char *id = e2b_sandbox_id(request);
     if (!id)
         return refuse_field(err, E2B_SANDBOX_HEADER, "this header must name the sandbox");
-    /* Clients are given one secret under two names, and send either or both. */
-    const char *token = request_header(request, "X-Access-Token");
-    token = token ? token : request_header(request, "E2B-Traffic-Access-Token");
-    return open_with_token(request, id, token, err);
+    return open_with_token(request, id, request_header(request, "X-Access-Token"), err);
 }
 
 int e2b_open_files(struct request *request, struct error *err)

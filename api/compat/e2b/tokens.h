@@ -1,16 +1,19 @@
-/* Calls to a sandbox carry no API key: a header names the sandbox, and its own token opens it. */
+/* Calls to a sandbox carry no API key: the host name or a header names the sandbox, and its own
+ * token opens it. */
 #pragma once
 
-#include "api/http/routing/route.h"
+#include "api/http/routing/hosts.h"
 #include "sessions/sessions.h"
 
-#define E2B_SANDBOX_HEADER "E2b-Sandbox-Id"
+#define E2B_TRAFFIC_HEADER "E2B-Traffic-Access-Token"
 
 /* Returns the id of the sandbox that the request names, or NULL. */
 const char *e2b_sandbox_id(const struct request *request);
 
 /* Returns the token with which one key opens one sandbox, to free(). It ends with that key. */
 char *e2b_token(const struct session *session, int64_t key_serial);
+/* Returns the one that opens only its ports and the routes about its contexts. */
+char *e2b_traffic_token(const struct session *session, int64_t key_serial);
 
 /* This is a row for a sandbox's route. The session is `request->state`, and the token's key is the
  * caller. */

@@ -2,6 +2,7 @@
 
 #include "api/compat/mcp/reply.h"
 #include "api/http/routes/job_calls.h"
+#include "api/http/routing/hosts.h"
 #include "base/alloc.h"
 #include "base/assets.h"
 #include "base/cleanup.h"
@@ -12,6 +13,7 @@
 #include "schema/fields.h"
 #include "sessions/contexts.h"
 #include "sessions/files.h"
+#include "sessions/ports.h"
 #include "sessions/snapshots.h"
 #include "store/secrets.h"
 #include <inttypes.h>
@@ -416,6 +418,36 @@ static int delete_snapshot(struct tool_call *call, struct error *err)
     return r;
 }
 
+static int open_port(struct tool_call *call, struct error *err)
+{
+    struct fields arguments = {call->arguments};
+    int64_t port = 0;
+    bool keeps_host = false;
+    struct open_port open;
+    int r = field_integer(arguments, "port", 1, UINT16_MAX, &port, err);
+    if (r >= 0)
+        r = field_boolean(arguments, "keep_host", &keeps_host, err);
+    if (r >= 0)
+        r = session_open_port(call->session, &call->request->caller, (int)port, keeps_host, &open,
+                              err);
+    if (r < 0)
+        return r;
+    auto_free char *url = sandbox_url(call->request, open.label);
+    reply_set_value(&call->reply, json_pack("{s:s}", "url", url));
+    return 0;
+}
+
+static int close_port(struct tool_call *call, struct error *err)
+{
+    int64_t port = 0;
+    int r = field_integer((struct fields){call->arguments}, "port", 1, UINT16_MAX, &port, err);
+    if (r >= 0)
+        r = session_close_port(call->session, (int)port, err);
+    if (r >= 0)
+        reply_add_line(&call->reply, "The port is closed, and its URL no longer works.");
+    return r;
+}
+
 static const struct {
     const char *name;
     tool_function *run;
@@ -425,6 +457,7 @@ static const struct {
     {"end_session", end_session},   {"analyze_code", analyze_code},
     {"save_session", save_session}, {"restore_session", restore_session},
     {"fork_session", fork_session}, {"delete_snapshot", delete_snapshot},
+    {"open_port", open_port},       {"close_port", close_port},
 };
 
 static tool_function *function_of(const json_t *tool)

@@ -1,5 +1,6 @@
 #include "api/http/routing/access.h"
 
+#include "api/http/routing/hosts.h"
 #include "api/http/server/address.h"
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -51,6 +52,20 @@ static char *presented_key(const struct request *request)
     return *password ? xstrdup(password) : NULL;
 }
 
+/* A browser sends no Origin for an image, a script or a frame, and without keys nothing else would
+ * stop such a request. A link that a person follows is let through. */
+static int refuse_embedding(const struct request *request, struct error *err)
+{
+    const char *site = request_header(request, "Sec-Fetch-Site");
+    const char *use = request_header(request, "Sec-Fetch-Dest");
+    bool is_foreign = site && (!strcmp(site, "cross-site") ||
+                               (!strcmp(site, "same-site") && request->host.kind != HOST_API));
+    if (!is_foreign || request_header(request, "Origin") || (use && !strcmp(use, "document")))
+        return 0;
+    return refuse(err, ERROR_FORBIDDEN,
+                  "A page of another site may embed a job's files only with its ?token=");
+}
+
 int authenticate_key(struct request *request, enum access access, struct error *err)
 {
     return authenticate_given_key(request, NULL, access, err);
@@ -73,7 +88,7 @@ int authenticate_given_key(struct request *request, const char *given, enum acce
         return r;
     /* The dispatcher skips this guard when it cannot tell whether there are keys. */
     if (!*request->caller.owner)
-        return origins_guard_keyless(request, err);
+        return (r = origins_guard_keyless(request, err)) < 0 ? r : refuse_embedding(request, err);
     enum role role = request->caller.role;
     if (role != ROLE_ADMIN && role != needs[access].role)
         return refuse(err, ERROR_FORBIDDEN, "This route takes %s key, and this is a %s key",
@@ -117,6 +132,8 @@ int origins_check_config(struct error *err)
 
 static bool is_listed(const char *origin)
 {
+    if (origin_is_a_port(origin))
+        return false;
     for (size_t i = 0; i < config.cors_origins.count; i++) {
         const char *listed = config.cors_origins.items[i];
         if (!strcasecmp(listed, origin) || !strcmp(listed, "*"))
@@ -135,10 +152,19 @@ int origins_check(const struct request *request, struct error *err)
                   origin);
 }
 
+int origins_refuse_ports(const struct request *request, struct error *err)
+{
+    const char *origin = request_header(request, "Origin");
+    if (!origin || !origin_is_a_port(origin))
+        return 0;
+    return refuse(err, ERROR_FORBIDDEN, "A page from a session's port may never call this service");
+}
+
 int origins_guard_keyless(const struct request *request, struct error *err)
 {
     const char *host = request_header(request, "Host");
-    if (host && !authority_is_local(host, config.listen))
+    bool is_own_name = request->host.kind == HOST_E2B && sandbox_domain_is_local();
+    if (host && !is_own_name && !authority_is_local(host, config.listen))
         return refuse(err, ERROR_FORBIDDEN,
                       "The Host %s is not this machine's loopback. To serve other names, make a "
                       "key: cordon keys create NAME",

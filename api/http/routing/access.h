@@ -21,6 +21,8 @@ void show_read_token(const struct request *request, json_t *job);
 int origins_check_config(struct error *err);
 /* Refuses a request whose Origin is neither the service's own nor an allowed one. */
 int origins_check(const struct request *request, struct error *err);
+/* Refuses a page from a session's port, whatever its key and whatever --cors-origin says. */
+int origins_refuse_ports(const struct request *request, struct error *err);
 /* Until a key exists, being on this machine is the only credential, and any web page can make a
  * browser here send a request. This refuses such a request by its Origin, or by its Host if the
  * page has rebound its own name to loopback. */

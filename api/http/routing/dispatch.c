@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "api/http/routing/access.h"
+#include "api/http/routing/hosts.h"
 #include "api/http/routing/query.h"
 #include "api/http/server/connections.h"
 #include "api/http/server/phase.h"
@@ -122,7 +123,7 @@ static const char *nearest_pattern(const char *path)
 /* E2B's clients would take the native /execute's answer for an empty success. */
 static int catch_stray_e2b_client(struct request *request, struct error *err)
 {
-    if (request_header(request, "E2b-Sandbox-Id") && !path_is_within(request->path, "/e2b"))
+    if (request_header(request, E2B_SANDBOX_HEADER) && !path_is_within(request->path, "/e2b"))
         return refuse(err, ERROR_INVALID_REQUEST,
                       "This request has an E2b-Sandbox-Id header, and E2B's routes are under /e2b: "
                       "end E2B_API_URL and E2B_SANDBOX_URL with /e2b");
@@ -197,12 +198,26 @@ static int refuse_unrouted(struct request *request, bool path_is_known, struct e
                   request->method);
 }
 
+/* The name is the credential, and the path, the query and the body are the server's to judge. */
+static int admit_to_port(struct request *request, struct error *err)
+{
+    request->route = request->host.kind == HOST_OPEN_PORT ? &open_port_route : &e2b_port_route;
+    request->protocol = &port_protocol;
+    int r = phase_admit(err);
+    return r < 0 ? r : begin_route(request, err);
+}
+
 static int admit(struct request *request, struct error *err)
 {
+    hosts_read(request);
+    if (host_is_a_port(request->host.kind))
+        return admit_to_port(request, err);
     struct route_match match = find_route(request->method, request->path);
     request->route = match.route;
     request->protocol = match.protocol;
-    int r = keys_are_required() ? 0 : origins_guard_keyless(request, err);
+    int r = origins_refuse_ports(request, err);
+    if (r >= 0 && !keys_are_required())
+        r = origins_guard_keyless(request, err);
     if (r < 0)
         return r;
     if (!match.route) {
@@ -228,7 +243,7 @@ static void note_result(struct request *request, int result)
 static bool balancer_can_retry(const struct request *request)
 {
     const char *status = request_header(request, "Cordon-Retry-Status");
-    return status && !strcmp(status, "425");
+    return status && !strcmp(status, "425") && !host_is_a_port(request->host.kind);
 }
 
 /* The three calls of the server */
@@ -333,5 +348,6 @@ void dispatch_end(struct request *request)
         note_result(request, handle(request, has_room, &request->refusal));
     if (request->refused)
         render_refusal(request);
-    origins_add_headers(request);
+    if (!host_is_a_port(request->host.kind))
+        origins_add_headers(request);
 }

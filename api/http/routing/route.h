@@ -11,6 +11,8 @@
  *
  *     Host and Origin, route, query → access → begin → receive, for each piece → handle
  *
+ * A request for a session's port goes from its Host straight to `begin`: see hosts.h.
+ *
  * The first to fail ends it: the rest of the body is discarded, and the protocol renders the
  * error. What the steps share, they attach with request_attach(). request.h reads a request, body.h
  * its body, and respond.h answers it. */

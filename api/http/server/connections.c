@@ -157,6 +157,7 @@ void connection_close(struct connection *connection)
     if (!connection->dropped)
         unlist(connection);
     budget_give(&descriptor_budget, DESCRIPTORS_OF_CONNECTION);
+    free(connection->target);
     free(connection);
 }
 

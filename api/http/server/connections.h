@@ -24,6 +24,7 @@ struct connection {
     _Atomic int64_t has_room_since; /* When its answer took budget, or 0. */
     atomic_bool busy;
     _Atomic int64_t new_until; /* A stop waits this long for its first request. */
+    char *target; /* This is the current request's path and query, if it has a query. */
     bool dropped;
     struct connection *previous, *next;
     bool (*is_excused)(void *state); /* See request_excuse_stalls(). It may be NULL. */

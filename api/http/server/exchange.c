@@ -58,7 +58,8 @@ static ssize_t read_stream(void *context, uint64_t position, char *out, size_t r
     int r = unsent->size ? 0 : refill_stream(request);
     /* Server-sent events may end between any two. Other answers must not look complete. */
     if (request_is_revoked(request))
-        return strcmp(request->answer.media_type, "text/event-stream") == 0
+        return request->answer.media_type &&
+                       strcmp(request->answer.media_type, "text/event-stream") == 0
                    ? MHD_CONTENT_READER_END_OF_STREAM
                    : MHD_CONTENT_READER_END_WITH_ERROR;
     if (r < 0)
@@ -102,8 +103,9 @@ static struct MHD_Response *create_response(struct request *request)
 {
     struct answer *answer = &request->answer;
     if (answer->kind == ANSWER_STREAM)
-        return MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK_BYTES, read_stream,
-                                                 request, NULL);
+        return MHD_create_response_from_callback(
+            answer->stream_size == SIZE_UNKNOWN ? MHD_SIZE_UNKNOWN : (uint64_t)answer->stream_size,
+            STREAM_BLOCK_BYTES, read_stream, request, NULL);
     if (answer->kind == ANSWER_FILE) {
         request->sent_bytes = answer->file.size;
         return MHD_create_response_from_callback((uint64_t)answer->file.size, FILE_BLOCK_BYTES,
@@ -125,9 +127,10 @@ static void add_headers(struct MHD_Response *response, const struct answer *answ
                                       answer->headers.items[i + 1]);
     if (answer->media_type)
         (void)MHD_add_response_header(response, "Content-Type", answer->media_type);
-    if (!MHD_get_response_header(response, "Cache-Control"))
+    if (!answer->is_relayed && !MHD_get_response_header(response, "Cache-Control"))
         (void)MHD_add_response_header(response, "Cache-Control", "no-store");
-    (void)MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+    if (!answer->is_relayed)
+        (void)MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
     if (phase_now() >= PHASE_DRAINING)
         (void)MHD_add_response_header(response, "Connection", "close");
 }
@@ -135,6 +138,8 @@ static void add_headers(struct MHD_Response *response, const struct answer *answ
 static enum MHD_Result answer_request(struct request *request)
 {
     dispatch_end(request);
+    if (request->is_taken_over)
+        return MHD_NO;
     struct MHD_Response *response = create_response(request);
     if (!response)
         return MHD_NO;
@@ -239,6 +244,11 @@ METRIC(refusals, .name = "cordon_http_refusals_total", .type = METRIC_COUNTER,
 METRIC(durations, .name = "cordon_http_request_duration_seconds", .type = METRIC_HISTOGRAM,
        .help = "From a request's headers to the end of its answer, waits and streams included.");
 
+static const char *const port_results[] = {"relayed", "refused", NULL};
+METRIC(port_requests, .name = "cordon_port_requests_total", .type = METRIC_COUNTER,
+       .help = "Finished requests for sessions' ports, which no cordon_http_request metric counts.",
+       .label = "result", .values = port_results);
+
 static json_t *text_unless_empty(const char *text)
 {
     return *text ? json_of_text(text) : NULL;
@@ -254,10 +264,15 @@ static void log_request(const struct request *request, bool delivered)
     const struct error *refusal = request->refused && !left ? &request->refusal : NULL;
     bool is_fault = refusal && refusal->kind == ERROR_INTERNAL;
 
-    metric_add(&requests, status / 100 - 2, 1);
-    metric_observe(&durations, 0, duration);
-    if (refusal)
-        metric_add(&refusals, refusal->kind, 1);
+    /* An app's errors and its WebSockets say nothing of the service's health. */
+    if (host_is_a_port(request->host.kind)) {
+        metric_add(&port_requests, refusal != NULL, 1);
+    } else {
+        metric_add(&requests, status / 100 - 2, 1);
+        metric_observe(&durations, 0, duration);
+        if (refusal)
+            metric_add(&refusals, refusal->kind, 1);
+    }
 
     /* clang-format off */
     log_fields(is_fault ? LOG_ERROR : LOG_INFO, "request", json_pack(
@@ -305,7 +320,7 @@ void exchange_complete(void *unused, struct MHD_Connection *transport, void **st
         return;
     struct connection *connection = request->connection;
     bool body_unread = request->body_unread;
-    log_request(request, how == MHD_REQUEST_TERMINATED_COMPLETED_OK);
+    log_request(request, how == MHD_REQUEST_TERMINATED_COMPLETED_OK || request->is_taken_over);
     request_free(request);
     connection_end_answer(connection);
     if (body_unread)

@@ -31,6 +31,11 @@ const char *request_parameter(const struct request *request, const char *name)
     return json_text_member(request->query, name);
 }
 
+const char *request_target(const struct request *request)
+{
+    return request->connection->target ? request->connection->target : request->path;
+}
+
 bool request_method_is(const struct request *request, const char *method)
 {
     return !strcmp(request->method, method);
@@ -98,6 +103,7 @@ void request_free(struct request *request)
     answer_count(request, 0);
     json_decref(request->query);
     json_decref(request->captures);
+    free(request->moved_path);
     free(request);
 }
 

@@ -10,8 +10,25 @@
 
 enum { SIZE_UNKNOWN = -1 };
 
+enum host_kind { HOST_API, HOST_E2B, HOST_E2B_PORT, HOST_OPEN_PORT };
+
+/* What a request's Host stands for: see routing/hosts.h. */
+struct named_host {
+    enum host_kind kind;
+    char label[ID_SIZE]; /* It is an open port's label, a sandbox's id, or empty. */
+    int port;
+    bool is_from_headers; /* The Host is the API's, and E2B's headers name the port. */
+    bool is_under_e2b;    /* Such a request's path starts with /e2b. */
+};
+
+static inline bool host_is_a_port(enum host_kind kind)
+{
+    return kind == HOST_E2B_PORT || kind == HOST_OPEN_PORT;
+}
+
 struct request {
-    char method[16];
+    char method[32];
+    struct named_host host;
     const char *path;      /* It is as it was sent: not decoded, and without the query. */
     json_t *query;         /* Decoded parameters, or NULL. Repeats are joined by commas. */
     int64_t declared_size; /* The body's size, or SIZE_UNKNOWN if it is chunked. */
@@ -27,6 +44,8 @@ struct request {
     const struct protocol *protocol;
     const struct route *route; /* It is NULL if no route matches. */
     json_t *captures;          /* What the names in the route's pattern matched, or NULL. */
+    char *moved_path;          /* This holds `path`, if the Host has changed that. */
+    struct relay *relay;
     void (*release_state)(void *state);
     char logged_id[ID_SIZE];
     int64_t started_at, received_bytes, sent_bytes;
@@ -36,6 +55,7 @@ struct request {
     bool may_stall;
     bool is_safe_to_repeat; /* It was refused by a start or a stop, and had no effect. */
     bool body_unread;       /* It was answered before its body arrived. */
+    bool is_taken_over;     /* Its connection has stopped speaking HTTP: see transport.h. */
     struct error refusal;
     struct answer answer;
 };
@@ -46,6 +66,8 @@ const char *request_header(const struct request *request, const char *name);
 const char *request_capture(const struct request *request, const char *name);
 const char *request_parameter(const struct request *request, const char *name);
 
+/* Returns the path and the query, as they were sent. */
+const char *request_target(const struct request *request);
 bool request_method_is(const struct request *request, const char *method);
 
 /* Sets `request->state`. `release` (may be NULL) gets it when the request ends, however it ends. */

@@ -65,6 +65,7 @@ int respond_stream(struct request *request, unsigned status, const char *media_t
     respond_header(request, "X-Accel-Buffering",
                    "no"); /* Without it, nginx holds the pieces back. */
     begin_answer(request, ANSWER_STREAM, status, media_type)->source = source;
+    request->answer.stream_size = SIZE_UNKNOWN;
     return 0;
 }
 

@@ -62,6 +62,8 @@ struct answer {
         int fd;
         int64_t offset, size;
     } file;
+    int64_t stream_size;  /* It is SIZE_UNKNOWN, unless a relay knows it. */
+    bool is_relayed;      /* It is another server's, and gets none of our usual headers. */
     piece_source *source; /* It is NULL after the last piece. */
 };
 

@@ -5,6 +5,7 @@
 #include <netinet/tcp.h>
 
 #include "api/http/routing/access.h"
+#include "api/http/routing/hosts.h"
 #include "api/http/server/connections.h"
 #include "api/http/server/exchange.h"
 #include "api/http/server/phase.h"
@@ -13,6 +14,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "keys/keys.h"
+#include "network/answers/reader.h"
 
 enum {
     STACK_BYTES = 1 << 20,
@@ -51,6 +53,17 @@ static size_t leave_encoded(void *unused, struct MHD_Connection *transport, char
     (void)unused;
     (void)transport;
     return strlen(text);
+}
+
+/* libmicrohttpd takes the query apart in place, and a relay must pass it on as it came. */
+static void *keep_target(void *unused, const char *target, struct MHD_Connection *transport)
+{
+    (void)unused;
+    struct connection *connection =
+        MHD_get_connection_info(transport, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+    free(connection->target);
+    connection->target = target && strchr(target, '?') ? xstrdup(target) : NULL;
+    return NULL;
 }
 
 static int read_pem(const char *flag, const char *path, struct buffer *out, struct error *err)
@@ -114,6 +127,7 @@ static int start_daemon(struct error *err)
         MHD_OPTION_THREAD_STACK_SIZE, (size_t)STACK_BYTES,
         MHD_OPTION_NOTIFY_CONNECTION, track_connection, NULL,
         MHD_OPTION_NOTIFY_COMPLETED, exchange_complete, NULL,
+        MHD_OPTION_URI_LOG_CALLBACK, keep_target, NULL,
         MHD_OPTION_UNESCAPE_CALLBACK, leave_encoded, NULL,
         MHD_OPTION_ARRAY, config.tls_cert ? tls_options : no_options,
         MHD_OPTION_END);
@@ -132,6 +146,8 @@ static int start_daemon(struct error *err)
 int server_start(struct error *err)
 {
     int r = origins_check_config(err);
+    if (r >= 0)
+        r = hosts_configure(err);
     if (r >= 0 && config.tls_cert)
         r = read_tls_files(err);
     if (r >= 0)
@@ -188,6 +204,7 @@ void server_stop(void)
         server_drain(deadline_in_ms(LAST_ANSWERS_MS));
         MHD_stop_daemon(TAKE(running));
         connections_stop();
+        answer_parser_stop();
     }
     close_fd(&listener);
     free(TAKE(url));

@@ -1,7 +1,5 @@
 #include "network/gateway/http_client.h"
 
-#include <ctype.h>
-
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "network/gateway/tls.h"
@@ -58,22 +56,6 @@ static void take_status_line(struct transfer *transfer, struct bytes line)
     transfer->response.reason = xmemdup(reason.data, is_header_value(reason) ? reason.size : 0);
 }
 
-/* A line that is no header is dropped, as clients do. */
-static void take_header(struct strings *headers, struct bytes line, bool is_folded)
-{
-    const char *colon = memchr(line.data, ':', line.size);
-    if (!is_header_value(line))
-        return;
-    if (is_folded && headers->count) {
-        auto_free char *start = headers->items[headers->count - 1];
-        headers->items[headers->count - 1] = xformat("%s %.*s", start, (int)line.size, line.data);
-    } else if (colon) {
-        struct bytes name = {line.data, (size_t)(colon - line.data)};
-        if (is_http_token(name))
-            headers_add(headers, name, bytes_after(line, name.size + 1));
-    }
-}
-
 static int end_head(struct transfer *transfer)
 {
     struct http_response *response = &transfer->response;
@@ -106,7 +88,7 @@ static size_t on_head_line(char *data, __attribute__((unused)) size_t one, size_
     else if (!transfer->response.reason)
         take_status_line(transfer, line);
     else if (*data != '\r' && *data != '\n')
-        take_header(&transfer->response.headers, line, isblank((unsigned char)*data));
+        headers_add_line(&transfer->response.headers, (struct bytes){data, size});
     else
         transfer->failure = end_head(transfer);
     return transfer->failure < 0 ? 0 : size;

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/text.h"
 
 bool is_http_token(struct bytes text)
 {
@@ -27,6 +28,23 @@ void headers_add(struct strings *headers, struct bytes name, struct bytes value)
     value = bytes_trim(value);
     strings_add_owned(
         headers, xformat("%.*s: %.*s", (int)name.size, name.data, (int)value.size, value.data));
+}
+
+void headers_add_line(struct strings *headers, struct bytes line)
+{
+    bool is_folded = line.size && isblank((unsigned char)*line.data);
+    line = bytes_trim(line);
+    const char *colon = memchr(line.data, ':', line.size);
+    if (!is_header_value(line))
+        return;
+    if (is_folded && headers->count) {
+        auto_free char *start = headers->items[headers->count - 1];
+        headers->items[headers->count - 1] = xformat("%s %.*s", start, (int)line.size, line.data);
+    } else if (colon) {
+        struct bytes name = {line.data, (size_t)(colon - line.data)};
+        if (is_http_token(name))
+            headers_add(headers, name, bytes_after(line, name.size + 1));
+    }
 }
 
 struct bytes header_name(const char *header)
@@ -88,6 +106,25 @@ bool headers_list(const struct strings *headers, const char *name, const char *w
         }
     }
     return false;
+}
+
+bool headers_read_framing(const struct strings *headers, int64_t *ret_size)
+{
+    *ret_size = NO_BODY;
+    for (size_t i = 0; i < headers->count; i++) {
+        const char *header = headers->items[i], *value = header_value(header);
+        bool is_length = header_is(header, "Content-Length");
+        if (!is_length && !header_is(header, "Transfer-Encoding"))
+            continue;
+        int64_t size = UNKNOWN_SIZE;
+        if (is_length ? !parse_integer(value, &size) || size < 0
+                      : strcasecmp(value, "chunked") != 0)
+            return false;
+        if (*ret_size != NO_BODY)
+            return false;
+        *ret_size = size;
+    }
+    return true;
 }
 
 bool is_hop_header(const char *header)

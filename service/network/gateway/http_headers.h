@@ -1,6 +1,8 @@
 /* HTTP headers, as a list of "Name: value" in the order in which they came. */
 #pragma once
 
+#include <stdint.h>
+
 #include "base/buffer.h"
 #include "base/strings.h"
 
@@ -10,6 +12,8 @@ bool is_http_token(struct bytes text);
 bool is_header_value(struct bytes text);
 
 void headers_add(struct strings *headers, struct bytes name, struct bytes value);
+/* Adds a line of an answer's head. One that is no header is dropped, as clients do. */
+void headers_add_line(struct strings *headers, struct bytes line);
 struct bytes header_name(const char *header);
 const char *header_value(const char *header);
 bool header_is(const char *header, const char *name);
@@ -22,6 +26,11 @@ const char *headers_get(const struct strings *headers, const char *name);
 bool headers_remove(struct strings *headers, const char *name);
 /* Whether a header of that name has `word` in its comma-separated value, in any letter case. */
 bool headers_list(const struct strings *headers, const char *name, const char *word);
+
+enum { NO_BODY = -2, UNKNOWN_SIZE = -1 };
+/* Gives the Content-Length, UNKNOWN_SIZE for chunks, or NO_BODY if no header says either. Returns
+ * false if two readers could disagree about where the body ends. */
+bool headers_read_framing(const struct strings *headers, int64_t *ret_size);
 
 /* Whether it describes one connection or the framing of a body, and so is not passed on. */
 bool is_hop_header(const char *header);

@@ -12,7 +12,6 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/io.h"
-#include "base/text.h"
 #include "network/gateway/transport.h"
 
 enum { FEED_SIZE = 32 << 10, PARSER_MEMORY = 128 << 10, MAX_IDLE_ROUNDS = 100000 };
@@ -204,24 +203,6 @@ static bool has_body_to_read(const struct parsed_request *parsed)
 /* Checking a request. What is sent on is written afresh from these parts, so a host cannot read a
  * request otherwise than the gateway did. */
 
-static bool read_framing(struct http_request *request)
-{
-    request->body_size = NO_BODY;
-    for (size_t i = 0; i < request->headers.count; i++) {
-        const char *header = request->headers.items[i], *value = header_value(header);
-        bool is_length = header_is(header, "Content-Length");
-        if (!is_length && !header_is(header, "Transfer-Encoding"))
-            continue;
-        if (request->body_size != NO_BODY)
-            return false;
-        request->body_size = UNKNOWN_SIZE;
-        if (is_length ? !parse_integer(value, &request->body_size) || request->body_size < 0
-                      : strcasecmp(value, "chunked") != 0)
-            return false;
-    }
-    return true;
-}
-
 static bool is_well_formed(struct parsed_request *parsed)
 {
     struct http_request *request = &parsed->request;
@@ -231,7 +212,8 @@ static bool is_well_formed(struct parsed_request *parsed)
     return !parsed->is_malformed && (is_old || !strcmp(request->version, "HTTP/1.1")) &&
            is_http_token(bytes_of(request->method)) && *request->target &&
            is_header_value(bytes_of(request->target)) && !strpbrk(request->target, " \t") &&
-           read_framing(request) && !(is_old && request->body_size == UNKNOWN_SIZE);
+           headers_read_framing(&request->headers, &request->body_size) &&
+           !(is_old && request->body_size == UNKNOWN_SIZE);
 }
 
 /* Returns the text by which the request names another host, or NULL. */

@@ -15,8 +15,6 @@
 #include "network/gateway/connection.h"
 #include "network/gateway/http_headers.h"
 
-enum { NO_BODY = -2, UNKNOWN_SIZE = -1 };
-
 /* It is well formed, and names no host but its connection's. */
 struct http_request {
     char *method, *target, *version; /* The target is as it was sent, with its query. */

@@ -159,6 +159,20 @@ static void listen_for_tools(int reply)
     (void)message_send(reply, &message, NULL);
 }
 
+/* A host without IPv6 gives only the first. */
+static void hand_out_sockets(int reply)
+{
+    static const int families[] = {AF_INET, AF_INET6};
+    auto_fds struct fds sockets = {0};
+    for (size_t i = 0; i < COUNT_OF(families); i++) {
+        int fd = socket(families[i], SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+        if (fd < 0)
+            break;
+        sockets.of[sockets.count++] = fd;
+    }
+    (void)message_send(reply, &(struct message){MESSAGE_READY}, &sockets);
+}
+
 /* Handles one message from the server, and returns what fork_process() does. */
 static int serve_server(struct loop *loop)
 {
@@ -173,6 +187,8 @@ static int serve_server(struct loop *loop)
             return command_socket;
     } else if (message.type == MESSAGE_LISTEN && fds.count) {
         listen_for_tools(fds.of[0]);
+    } else if (message.type == MESSAGE_SOCKETS && fds.count) {
+        hand_out_sockets(fds.of[0]);
     } else if (message.type == MESSAGE_DISCARD && fds.count && loop->discards < MAX_DISCARDS) {
         add_slot(loop, take_fd(&fds.of[0]), 0);
         loop->discards++;

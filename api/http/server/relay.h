@@ -1,0 +1,34 @@
+/* Passes a request to another HTTP/1 server, and its answer back, a piece at a time. It knows
+ * nothing of who that server is, and does not trust it. A route calls one function in each step:
+ *
+ *     begin     relay_open()
+ *     receive   relay_send()
+ *     handle    relay_await_answer(), then relay_respond()
+ *
+ * Both messages are written afresh from their parsed parts, so neither side can read one otherwise
+ * than the relay did. A fault of the server is ERROR_CONFLICT, which stands for a 502. */
+#pragma once
+
+#include "api/http/server/request.h"
+
+struct relay_options {
+    int server;         /* A connected, non-blocking socket, which the caller closes afterwards. */
+    const char *target; /* The path and the query. */
+    const struct strings *headers; /* As in http_headers.h. Those of one hop are left out. */
+    /* This is called as bytes move, and every HANGUP_CHECK_MS. A failure ends the relay. */
+    int (*check)(void *context, bool has_traffic, struct error *err);
+    void *context;
+};
+
+/* Refuses a request that cannot be passed on, and otherwise appends its headers to `out`. */
+int relay_read_headers(const struct request *request, struct strings *out, struct error *err);
+
+/* Nothing is sent before the body's first piece or its end. Free it before the request. */
+int relay_open(struct request *request, const struct relay_options *options, struct error *err);
+void relay_close(struct request *request);
+
+int relay_send(struct request *request, struct bytes piece, struct error *err);
+/* Gives the answer's headers, which the caller may change before relay_respond(). */
+int relay_await_answer(struct request *request, struct strings **ret_headers, struct error *err);
+/* For a WebSocket, this returns only when that has closed. */
+int relay_respond(struct request *request, struct error *err);
