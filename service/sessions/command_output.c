@@ -83,7 +83,7 @@ static void output_free(struct command_output *output)
 static bool keeps_too_much(const struct command_output *output)
 {
     const struct session *session = output->session;
-    return output->kept_bytes > GUARANTEED_BYTES && output->first != output->last &&
+    return output->kept_bytes > GUARANTEED_BYTES && output->first && output->first->next &&
            session->kept_output_bytes > session->limits.of[LIMIT_OUTPUT_BYTES];
 }
 

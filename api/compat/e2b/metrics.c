@@ -26,9 +26,9 @@ static json_t *describe_sample(const struct usage_sample *sample, const struct l
         "{s:o, s:I, s:I, s:f, s:I, s:I, s:I, s:I, s:I}", "timestamp",
         json_of_time(sample->taken_at), "timestampUnix", (json_int_t)(sample->taken_at / 1000000),
         "cpuCount", cores, "cpuUsedPct", percent, "memUsed", (json_int_t)sample->memory_bytes,
-        "memTotal", (json_int_t)(limits->of[LIMIT_MEMORY_MB] * MIB), "memCache",
+        "memTotal", (json_int_t)limits->of[LIMIT_MEMORY_MB] * MIB, "memCache",
         (json_int_t)MIN(sample->disk_bytes, sample->memory_bytes), "diskUsed",
-        (json_int_t)sample->disk_bytes, "diskTotal", (json_int_t)(limits->of[LIMIT_DISK_MB] * MIB));
+        (json_int_t)sample->disk_bytes, "diskTotal", (json_int_t)limits->of[LIMIT_DISK_MB] * MIB);
 }
 
 static int get_metrics(struct request *request, struct error *err)
