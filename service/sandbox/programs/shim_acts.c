@@ -166,3 +166,10 @@ int wrap_execve(const char *path, char *const *argv, char *const *env)
         memcpy(searched_name, basename(path), strlen(basename(path)) + 1);
     return -1;
 }
+
+/* Python searches with this one, which inside the C library would not call the above. */
+EXPORTED int wrap_execv(const char *path, char *const *argv) __asm__("execv");
+int wrap_execv(const char *path, char *const *argv)
+{
+    return wrap_execve(path, argv, environ);
+}
