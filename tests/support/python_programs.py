@@ -24,7 +24,8 @@ STARTING = {
         import signal
         print([signal.getsignal(n) for n in (1, 2, 13, 15, 17, 25)], signal.pthread_sigmask(0, []))
         # The C library keeps the two after these for itself, once there has been a thread.
-        print([l[-9:] for l in open("/proc/self/status") if l.startswith(("SigBlk", "SigCgt"))])
+        masks = [l[-9:] for l in open("/proc/self/status") if l.startswith(("SigBlk", "SigCgt"))]
+        print([int(mask, 16) & ~(1 << signal.SIGSYS - 1) for mask in masks])  # That is for stops.
     """,
     "interpreter state": """
         import gc, os, sys
