@@ -104,7 +104,7 @@ void advice_reword(struct buffer *out, const char *message, const struct advice 
         auto_free char *clause = xmemdup(message, clause_size(message));
         message += strlen(clause);
         auto_free char *replacement = replacement_of(clause, advice);
-        if (replacement && bytes_end_with(buffer_bytes(&text), ";"))
+        if (replacement && text.size && text.data[text.size - 1] == ';')
             text.data[text.size - 1] = '.';
         if (follows_change)
             *clause = (char)toupper((unsigned char)*clause);

@@ -14,12 +14,12 @@ const struct advice e2b_advice = {
     .topics =
         {
             [ADVICE_HOSTS] =
-                "A sandbox reaches the hosts that the operator allows, unless it was given "
-                "allow_internet_access or deny_out; then name the host in allow_out, with "
-                "update_network.",
+                ("A sandbox reaches the hosts that the operator allows, unless it was given "
+                 "allow_internet_access or deny_out; then name the host in allow_out, with "
+                 "update_network."),
             [ADVICE_NETWORK_OFF] =
-                "pip and npm are off, because the sandbox has no internet access; "
-                "update_network can give it back.",
+                ("pip and npm are off, because the sandbox has no internet access; "
+                 "update_network can give it back."),
             [ADVICE_INPUT] = "Fetch the data outside the sandbox, and upload it with files.write.",
             [ADVICE_OUTPUT] = "Use a relative path, which is under /home/user.",
             [ADVICE_PACKAGES] = "Cordon's operator can also install packages in a template.",

@@ -34,8 +34,8 @@ static const struct advice session_advice = {
                [LIMIT_DISK_MB] = "For more, call create_session with a larger limits.disk_mb.",
                [LIMIT_PROCESSES] = "For more, call create_session with a larger limits.processes."},
     .topics = {[ADVICE_HOSTS] =
-                   "A session gets its hosts when it starts, so call create_session with "
-                   "this host in network.allow.",
+                   ("A session gets its hosts when it starts, so call create_session with "
+                    "this host in network.allow."),
                SHARED_TOPICS},
     .environment = "call create_session with the environment",
 };
