@@ -86,7 +86,7 @@ static struct binding **link_to(const struct names *names, const char *name, siz
 static void grow(struct names *names)
 {
     size_t count = names->bucket_count ? names->bucket_count * 4 : 16;
-    struct binding **buckets = (struct binding **)xcalloc(count, sizeof *buckets);
+    struct binding **buckets = (struct binding **)xcalloc(count, sizeof(void *));
     for (size_t i = 0; i < names->bucket_count; i++) {
         for (struct binding *binding; (binding = names->buckets[i]);) {
             names->buckets[i] = binding->next_in_bucket;

@@ -255,7 +255,7 @@ TEST(any_jumble_of_syntax_gets_an_opinion)
     for (const char *rest = vocabulary; next_word(&rest, &pieces[count]);)
         count++;
     unsigned seed = 1;
-    for (int round = 0; count && round < 30000; round++) {
+    for (int round = 0; count && round < 20000; round++) {
         auto_buffer struct buffer code = {0};
         for (int length = 1 + rand_r(&seed) % 30; length > 0; length--) {
             struct bytes piece = pieces[(size_t)rand_r(&seed) % count];

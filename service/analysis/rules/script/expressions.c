@@ -146,17 +146,17 @@ static bool find_member(struct reader *reader, struct operand owner, const char 
     const char *key = reader->members.name_count ? member_key(reader, owner, member) : NULL;
     const struct binding *found = key ? names_find(&reader->members, key) : NULL;
     const char *text = owner.value.text;
+    bool is_worked_out = is_close(reader) && !found && !is_at_symbol(reader, "(");
     if (found &&
         (found->body || found->alias || !is_unknown(found->value.text) || found->value.object))
         *ret = use(reader, found, member);
     else if (owner.name && strcmp(owner.name, "exports") == 0 &&
              names_find(&reader->variables, member))
         *ret = look_up(reader, member);
-    else if (!is_close(reader) || found || is_at_symbol(reader, "("))
-        return false;
-    else if (owner.value.object && !mentions_of(reader, member).definitions)
+    else if (is_worked_out && owner.value.object && !mentions_of(reader, member).definitions)
         *ret = operand_of((struct value){HOLE, 0, TYPE_NULL});
-    else if (strcmp(member, "length") == 0 && !has_hole(text) && !strchr(text, '*'))
+    else if (is_worked_out && strcmp(member, "length") == 0 && !has_hole(text) &&
+             !strchr(text, '*'))
         *ret = operand_of(value_of_number(
             reader->scan, (long)(is_list(text) ? count_items(text) : strlen(text))));
     else
