@@ -146,23 +146,28 @@ static bool find_member(struct reader *reader, struct operand owner, const char 
     const char *key = reader->members.name_count ? member_key(reader, owner, member) : NULL;
     const struct binding *found = key ? names_find(&reader->members, key) : NULL;
     const char *text = owner.value.text;
-    bool is_worked_out = is_close(reader) && !found && !is_at_symbol(reader, "(");
     if (found &&
-        (found->body || found->alias || !is_unknown(found->value.text) || found->value.object))
+        (found->body || found->alias || !is_unknown(found->value.text) || found->value.object)) {
         *ret = use(reader, found, member);
-    else if (owner.name && strcmp(owner.name, "exports") == 0 &&
-             names_find(&reader->variables, member))
+        return true;
+    }
+    if (owner.name && strcmp(owner.name, "exports") == 0 &&
+        names_find(&reader->variables, member)) {
         *ret = look_up(reader, member);
-    else if (is_worked_out && owner.value.object && !mentions_of(reader, member).definitions)
-        *ret = operand_of((struct value){HOLE, 0, TYPE_NULL});
-    else if (is_worked_out && strcmp(member, "length") == 0 && !has_hole(text) &&
-             !strchr(text, '*'))
-        *ret = operand_of(value_of_number(
-            reader->scan, (long)(is_list(text) ? count_items(text) : strlen(text))));
-    else
+        return true;
+    }
+    if (!is_close(reader) || found || is_at_symbol(reader, "("))
         return false;
+    struct value value = {HOLE, 0, TYPE_NULL};
+    if (!owner.value.object || mentions_of(reader, member).definitions) {
+        if (strcmp(member, "length") != 0 || has_hole(text) || strchr(text, '*'))
+            return false;
+        size_t size = is_list(text) ? count_items(text) : strlen(text);
+        value = value_of_number(reader->scan, (long)size);
+    }
+    *ret = operand_of(value);
     reader->scan->flow.unsure_uses +=
-        !found && reader->scan->flow.repeats_since && mentions_of(reader, member).settings;
+        reader->scan->flow.repeats_since && mentions_of(reader, member).settings;
     return true;
 }
 
