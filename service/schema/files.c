@@ -31,9 +31,10 @@ struct input_file *job_request_add_file(struct job_request *request, const char 
 
 static int read_file(struct field_value value, struct fields from, struct error *err)
 {
-    static const char *const known[] = {"path", "content", "encoding", NULL};
+    static const char *const known[] = {"path", "content", "encoding", "executable", NULL};
     const char *path = "";
     struct bytes content = {0};
+    bool is_executable = false;
     int r = fields_check(from, known, err);
     if (r >= 0)
         r = field_require(from, "path", err);
@@ -44,7 +45,9 @@ static int read_file(struct field_value value, struct fields from, struct error 
     if (r >= 0)
         r = field_encoded(from, "content", "encoding", value.storage, &content, err);
     if (r >= 0)
-        (void)add_file(value.member, path, content);
+        r = field_boolean(from, "executable", &is_executable, err);
+    if (r >= 0)
+        add_file(value.member, path, content)->is_executable = is_executable;
     return r;
 }
 
@@ -84,6 +87,8 @@ static void show_files(struct field_value value, json_t *body)
     for (size_t i = 0; i < program->file_count; i++) {
         json_t *file = json_pack("{s:s}", "path", program->files[i].path);
         put_encoded(file, "content", "encoding", value.storage, &program->files[i].content);
+        if (program->files[i].is_executable)
+            (void)json_object_set_new(file, "executable", json_true());
         (void)json_array_append_new(array, file);
     }
     (void)json_object_set_new(body, "files", array);

@@ -271,6 +271,16 @@ def test_a_zip_may_have_a_main_file_of_its_own(client, language, files, source):
     assert shown["stdout"] == "42\n", shown
 
 
+def test_a_file_stays_executable(client):
+    tool = zipfile.ZipInfo("tool")
+    tool.external_attr = (stat.S_IFREG | 0o4750) << 16
+    files = zipped({tool: "echo ran", "data": ""})
+    for _ in ("as sent", "as read back"):
+        shown = run(client, "./tool; stat -c %a tool data", BASH, additional_files=files)
+        assert shown["stdout"] == "ran\n755\n644\n"
+        files = shown["additional_files"]
+
+
 def test_a_multi_file_program(client):
     files = {
         "compile": b"echo building\r\ngcc -o program src/a.c\r\n",
@@ -495,9 +505,17 @@ EOF
 """
 
 
+# The client gives each request 5 seconds, which a busy host can miss.
+PATIENCE = """
+import functools, httpx
+httpx.Client.__init__ = functools.partialmethod(httpx.Client.__init__, timeout=120)
+"""
+
+
 def test_the_official_client_with_the_set_up_of_the_docs(service, tmp_path):
     text = (ROOT / "docs/judge0.md").read_text().split("## With the Python client")[1]
     script, printed = re.search(r"```sh\n(.*?)```.*?```text\n(.*?)```", text, re.DOTALL).groups()
-    service.client.get("/judge0/languages")  # The client would not wait for toolchains' probes.
-    result = run_cut_off(script + MORE_USES, service, tmp_path, CORDON_KEY="any")
+    (tmp_path / "sitecustomize.py").write_text(PATIENCE)
+    variables = {"CORDON_KEY": "any", "PYTHONPATH": str(tmp_path)}
+    result = run_cut_off(script + MORE_USES, service, tmp_path, **variables)
     assert result == printed + "Python 2 went nowhere\n"

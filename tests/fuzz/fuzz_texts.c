@@ -249,7 +249,8 @@ static int count_reserved(void *left, int64_t bytes, __attribute__((unused)) str
     return 0;
 }
 
-static void check_unpacked(void *left, const char *path, struct buffer *content)
+static void check_unpacked(void *left, const char *path, struct buffer *content,
+                           __attribute__((unused)) bool is_executable)
 {
     *(int64_t *)left -= (int64_t)content->size;
     auto_free char *full = xformat(SANDBOX_WORKSPACE "/%s", path);

@@ -167,7 +167,6 @@ HTTP = [
         "Content-Type: multipart/form-data; boundary=edge",
     ),
 ]
-# By the letter that picks the parser.
 
 
 def archive(compression):
@@ -178,6 +177,7 @@ def archive(compression):
     return content.getvalue()
 
 
+# By the letter that picks the parser.
 TEXTS = {
     "j": ['a \'b c\' "d\\"" e\\ $f'],
     "z": [archive(zipfile.ZIP_STORED), archive(zipfile.ZIP_DEFLATED)],

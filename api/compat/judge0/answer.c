@@ -225,6 +225,7 @@ static json_t *show_files(struct subject *subject)
         if (json_equal(json_member(file, "path"), json_member(request, "compile_script")))
             continue;
         files[count].path = json_text_member(file, "path");
+        files[count].is_executable = json_is_true(json_member(file, "executable"));
         r = field_encoded((struct fields){file}, "content", "encoding", &storage,
                           &files[count++].content, subject->err);
     }

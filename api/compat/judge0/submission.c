@@ -235,14 +235,15 @@ static int reserve(void *reading, int64_t bytes, struct error *err)
     return body_hold(((struct reading *)reading)->form->request, COPIES_OF_FILE * bytes, err);
 }
 
-static void add_file(void *context, const char *path, struct buffer *content)
+static void add_file(void *context, const char *path, struct buffer *content, bool is_executable)
 {
     struct reading *reading = context;
     struct job_request *asked = reading->asked;
     const char *source_file = reading->language.source_file;
     /* The zip never replaces the source. */
     if (!source_file || strcmp(path, source_file) != 0)
-        (void)job_request_add_file(asked, path, keep_bytes(&asked->storage, content));
+        job_request_add_file(asked, path, keep_bytes(&asked->storage, content))->is_executable =
+            is_executable;
 }
 
 static struct input_file *find_file(const struct program *program, const char *path)
@@ -273,10 +274,8 @@ static int use_scripts(struct job_request *asked, struct error *err)
     compile = compile ? compile : find_file(program, "compile.sh");
     if (!compile)
         return 0;
-    struct buffer script =
-        language_main_text(program->language, utf8_without_bom(compile->content));
     program->compile_script = COMPILE_SCRIPT;
-    (void)job_request_add_file(asked, COMPILE_SCRIPT, keep_bytes(&asked->storage, &script));
+    (void)job_request_add_file(asked, COMPILE_SCRIPT, compile->content);
     return 0;
 }
 

@@ -58,14 +58,13 @@ static int open_archive(struct bytes content, zip_t **ret, struct error *err)
     return 0;
 }
 
-static bool is_regular(zip_t *archive, zip_uint64_t index)
+/* Returns 0 for an entry from a system that has no modes. */
+static mode_t mode_of(zip_t *archive, zip_uint64_t index)
 {
     zip_uint8_t system = 0;
     zip_uint32_t attributes = 0;
-    if (zip_file_get_external_attributes(archive, index, 0, &system, &attributes) < 0)
-        return false;
-    mode_t type = system == ZIP_OPSYS_UNIX ? attributes >> 16 & S_IFMT : 0;
-    return !type || type == S_IFREG;
+    (void)zip_file_get_external_attributes(archive, index, 0, &system, &attributes);
+    return system == ZIP_OPSYS_UNIX ? attributes >> 16 : 0;
 }
 
 /* An entry may lie about its size, so one byte more is asked for, and no more than that. */
@@ -101,7 +100,8 @@ static int unpack_entry(zip_t *archive, zip_uint64_t index, const struct zip_rea
         *at = '/';
     if (bytes_end_with(bytes_of(name), "/"))
         return 0;
-    if (!is_regular(archive, index))
+    mode_t mode = mode_of(archive, index);
+    if (mode & S_IFMT && !S_ISREG(mode))
         return refuse_field(err, FIELD, "\"%s\" is a link or a special file", name);
     if (entry.size > ZIP_MAX_FILE_KB << 10)
         return refuse_field(err, FIELD, "\"%s\" is larger than %d KB", name, ZIP_MAX_FILE_KB);
@@ -118,7 +118,7 @@ static int unpack_entry(zip_t *archive, zip_uint64_t index, const struct zip_rea
     if (r >= 0)
         r = read_content(archive, &entry, &content, err);
     if (r >= 0)
-        reader->add(reader->context, path, &content);
+        reader->add(reader->context, path, &content, mode & S_IXUSR);
     return r;
 }
 
@@ -146,7 +146,10 @@ static bool add_entry(zip_t *archive, const struct input_file *file)
     if (index < 0)
         return false;
     (void)TAKE(source);
-    return zip_set_file_compression(archive, (zip_uint64_t)index, ZIP_CM_STORE, 0) == 0;
+    zip_uint32_t mode = S_IFREG | (file->is_executable ? 0755U : 0644U);
+    return zip_set_file_compression(archive, (zip_uint64_t)index, ZIP_CM_STORE, 0) == 0 &&
+           zip_file_set_external_attributes(archive, (zip_uint64_t)index, 0, ZIP_OPSYS_UNIX,
+                                            mode << 16) == 0;
 }
 
 int zip_pack(const struct input_file *files, size_t count, struct buffer *out, struct error *err)

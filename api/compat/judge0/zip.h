@@ -16,7 +16,7 @@ struct zip_reader {
     int (*reserve)(void *context, int64_t bytes, struct error *err);
     /* It is given each regular file, with its normal path under /workspace, and may take over the
      * content. */
-    void (*add)(void *context, const char *path, struct buffer *content);
+    void (*add)(void *context, const char *path, struct buffer *content, bool is_executable);
 };
 
 /* Refuses a link, a path that leads out, and a file or a total that is too large. */
