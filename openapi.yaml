@@ -1622,6 +1622,10 @@ components:
           type: string
         encoding:
           $ref: "#/components/schemas/Encoding"
+        executable:
+          type: [boolean, "null"]
+          description: The file gets the mode 755. One that starts with `#!` always does.
+          default: false
 
     ProgramFields:
       type: object
@@ -1713,7 +1717,7 @@ components:
           default: false
         compile_output:
           type: [boolean, "null"]
-          description: What a compiler that succeeds prints, such as warnings, is returned as `compile_output`. A session's call refuses it.
+          description: What a compiler that succeeds prints, such as warnings, is returned as `compile_output`, up to `output_bytes`. A session's call refuses it.
           default: false
         main_file:
           type: [string, "null"]

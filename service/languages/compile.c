@@ -1,6 +1,7 @@
 #include "languages/compile.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <sys/param.h>
@@ -70,6 +71,7 @@ static void cache_key(const struct program *program, const struct input_file *fi
     for (size_t i = 0; i < file_count; i++) {
         fingerprint_add(&fingerprint, bytes_of(files[i].path));
         fingerprint_add(&fingerprint, files[i].content);
+        fingerprint_add(&fingerprint, bytes_of(files[i].is_executable ? "x" : ""));
     }
     fingerprint_end(&fingerprint, key);
 }
@@ -246,12 +248,70 @@ int64_t compile_memory_mb(int64_t program_mb)
     return MIN(MEMORY_MB, MAX(config.memory_budget_mb / 2, program_mb));
 }
 
-static void explain_limit(bool is_memory, const struct limits *limits, struct buffer *out)
+static bool matches_any(const char *text, const char *const *patterns, int flags)
 {
-    int64_t memory_mb = limits->of[LIMIT_MEMORY_MB];
-    int64_t most_mb = compile_memory_mb(config.max_limits.of[LIMIT_MEMORY_MB]);
+    while (*patterns && fnmatch(*patterns, text, flags) != 0)
+        patterns++;
+    return *patterns != NULL;
+}
+
+/* Compilers have many options that start a program or load a plugin, such as -wrapper and
+ * -toolexec. So this lists the common ones that do not. */
+static bool is_plain_argument(const char *word)
+{
+    static const char *const plain[] = {
+        "-[DIOUWl]*", "-g",       "-g[0-3]",   "-w",         "-std=*", "-march=*",   "-pedantic",
+        "-pthread",   "-static",  "-Xlint*",   "--release",  "[0-9]",  "[0-9][0-9]", "--edition=*",
+        "--test",     "[!@-]*.c", "[!@-]*.cc", "[!@-]*.cpp", NULL};
+    static const char *const passed_to_tools[] = {"-W?,*", "-ldflags*", NULL};
+    return matches_any(word, plain, 0) && !matches_any(word, passed_to_tools, 0);
+}
+
+static bool may_run_callers_code(const struct program *program)
+{
+    /* javac runs the annotation processors that it finds on its class path. */
+    static const char *const processors[] = {"*.jar", "META-INF/services/*", NULL};
+    bool is_java = program->language->entry_point == ENTRY_POINT_JAVA;
+    for (size_t i = 0; is_java && i < program->file_count; i++)
+        if (matches_any(program->files[i].path, processors, FNM_CASEFOLD))
+            return true;
+    for (size_t i = 0; i < program->compile_args.count; i++)
+        if (!is_plain_argument(program->compile_args.items[i]))
+            return true;
+    return program->compile_script != NULL;
+}
+
+struct limits compile_limits(const struct program *program)
+{
+    struct limits limits = limits_default();
+    limits.of[LIMIT_TIMEOUT_MS] = TIMEOUT_MS;
+    limits.of[LIMIT_MEMORY_MB] = compile_memory_mb(program->limits.of[LIMIT_MEMORY_MB]);
+    limits.of[LIMIT_DISK_MB] = DISK_MB + program->limits.of[LIMIT_DISK_MB];
+    limits.of[LIMIT_OUTPUT_BYTES] = MIB / 4;
+    if (!may_run_callers_code(program))
+        return limits;
+    /* Otherwise a caller could pass the operator's ceilings by doing its work in the build. */
+    struct limits ceilings = config.max_limits;
+    ceilings.of[LIMIT_PROCESSES] += program->language->installation.own_threads;
+    for (int limit = 0; limit < LIMIT_COUNT; limit++)
+        if (!limits.of[limit] || limits.of[limit] > ceilings.of[limit])
+            limits.of[limit] = ceilings.of[limit];
+    return limits;
+}
+
+static void explain_limit(const struct program *program, bool is_memory, const struct outcome *ran,
+                          struct buffer *out)
+{
+    struct limits limits = compile_limits(program);
+    struct program largest = *program;
+    largest.limits = config.max_limits;
+    int64_t memory_mb = limits.of[LIMIT_MEMORY_MB];
+    int64_t most_mb = compile_limits(&largest).of[LIMIT_MEMORY_MB];
+    bool is_cpu = limits.of[LIMIT_CPU_MS] && ran->usage.cpu_us >= limits.of[LIMIT_CPU_MS] * 1000;
+    enum limit reached = is_memory ? LIMIT_MEMORY_MB : is_cpu ? LIMIT_CPU_MS : LIMIT_TIMEOUT_MS;
     if (!is_memory)
-        buffer_format(out, "The compiler was stopped at its limit of %d s.\n", TIMEOUT_MS / 1000);
+        buffer_format(out, "The compiler was stopped at its limit of %.15g s.\n",
+                      (double)limits.of[reached] / 1000);
     else if (memory_mb >= most_mb)
         buffer_format(out, "The compiler needed more than its limit of %" PRId64 " MB.\n",
                       memory_mb);
@@ -260,6 +320,11 @@ static void explain_limit(bool is_memory, const struct limits *limits, struct bu
                       "The compiler needed more than %" PRId64 " MB. Raise limits.memory_mb above "
                       "that to give it more, up to %" PRId64 " MB.\n",
                       memory_mb, most_mb);
+    if (may_run_callers_code(program) && limits.of[reached] == config.max_limits.of[reached])
+        buffer_format(out,
+                      "That is the service's --max-limit %s, which binds a build that may run "
+                      "your own code: one with a script, a jar or an unusual compiler option.\n",
+                      limit_names[reached]);
 }
 
 /* Returns false if the compiler came to no verdict on the code, and then `outcome` says why. */
@@ -270,11 +335,7 @@ static bool run_compiler(const struct program *program, const struct input_file 
     const struct language *language = program->language;
     if (language->standard_library == STANDARD_LIBRARY_GO)
         go_library_await(observer->cancel_fd);
-    struct limits limits = limits_default();
-    limits.of[LIMIT_TIMEOUT_MS] = TIMEOUT_MS;
-    limits.of[LIMIT_MEMORY_MB] = compile_memory_mb(program->limits.of[LIMIT_MEMORY_MB]);
-    limits.of[LIMIT_DISK_MB] = DISK_MB + program->limits.of[LIMIT_DISK_MB];
-    limits.of[LIMIT_OUTPUT_BYTES] = MIB / 4;
+    struct limits limits = compile_limits(program);
 
     /* The request's variables are left out, since they could change what the compiler runs. */
     auto_command struct command_line command = COMMAND_INIT;
@@ -283,8 +344,7 @@ static bool run_compiler(const struct program *program, const struct input_file 
     struct run_observer quiet = {.context = observer->context,
                                  .cancel_fd = observer->cancel_fd,
                                  .cpu_demand = observer->cpu_demand};
-    /* Unlike a compiler, a script is the caller's own code, so it is watched as a program is. */
-    quiet.act = program->compile_script ? observer->act : NULL;
+    quiet.act = may_run_callers_code(program) ? observer->act : NULL;
     auto_ready_sandbox struct ready_sandbox ready = {0};
     __attribute__((cleanup(outcome_free))) struct outcome ran;
     outcome_init(&ran);
@@ -312,7 +372,7 @@ static bool run_compiler(const struct program *program, const struct input_file 
         bool lacked_memory =
             ran.status == STATUS_MEMORY_LIMIT || runtime_ran_out_of_memory(language, &ran);
         if (lacked_memory || ran.status == STATUS_TIMEOUT)
-            explain_limit(lacked_memory, &limits, &result->content);
+            explain_limit(program, lacked_memory, &ran, &result->content);
         result->is_transient = lacked_memory || ran.status != STATUS_FAILED || ran.denials.count;
     } else if (language->executable
                    ? !collect_executable(ready.sandbox, language->executable, &result->content)
@@ -326,12 +386,18 @@ static bool run_compiler(const struct program *program, const struct input_file 
     return true;
 }
 
+struct capture compile_cut_messages(const struct program *program, struct bytes messages)
+{
+    struct capture capture = {.limit = (size_t)program->limits.of[LIMIT_OUTPUT_BYTES]};
+    (void)capture_add(&capture, messages);
+    (void)capture_end(&capture);
+    return capture;
+}
+
 static void describe_failure(const struct program *program, const struct result *result,
                              struct outcome *outcome)
 {
-    struct capture messages = {.limit = (size_t)program->limits.of[LIMIT_OUTPUT_BYTES]};
-    (void)capture_add(&messages, buffer_bytes(&result->content));
-    (void)capture_end(&messages);
+    struct capture messages = compile_cut_messages(program, buffer_bytes(&result->content));
     outcome->output[STREAM_STDERR] = messages.text;
     outcome->truncated[STREAM_STDERR] = messages.truncated;
     outcome->exit_code = result->exit_code;

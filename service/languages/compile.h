@@ -2,6 +2,7 @@
  * in memory, so that one program that is run over many inputs compiles once. */
 #pragma once
 
+#include "exec/streams.h"
 #include "languages/run.h"
 
 struct build {
@@ -21,4 +22,8 @@ bool compile(const struct program *program, const struct input_file *files, size
              const struct run_observer *observer, struct build *ret, struct outcome *outcome);
 /* The compiler's memory limit, for a program whose own is `program_mb`. */
 int64_t compile_memory_mb(int64_t program_mb);
+/* A build that may run the caller's own code is also held to the operator's ceilings. */
+struct limits compile_limits(const struct program *program);
+/* Cuts a compiler's messages to the program's `output_bytes`. The caller frees `text`. */
+struct capture compile_cut_messages(const struct program *program, struct bytes messages);
 void compile_cache_clear(void);

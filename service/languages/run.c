@@ -42,7 +42,7 @@ static struct inputs gather_inputs(const struct program *program)
     for (size_t i = 0; i < program->file_count; i++) {
         inputs.files[i + 1] = program->files[i];
         inputs.files[i + 1].content =
-            sources_file_text(program->language, &program->files[i], &inputs.storage);
+            sources_file_text(program, &program->files[i], &inputs.storage);
     }
     input_files_sort(inputs.files, inputs.count);
     return inputs;
@@ -81,9 +81,8 @@ static bool add_build(const struct program *program, const struct run_observer *
 {
     if (!compile(program, inputs->files, inputs->count, observer, &inputs->build, outcome))
         return false;
-    struct bytes messages = inputs->build.messages;
     if (program->compile_output)
-        buffer_add(&inputs->compile_output, messages.data, messages.size);
+        inputs->compile_output = compile_cut_messages(program, inputs->build.messages).text;
     if (observer->memory_need)
         observer->memory_need(observer->context, program->limits.of[LIMIT_MEMORY_MB] * MIB);
     if (!program->language->executable) {
@@ -160,6 +159,7 @@ void run_program(const struct program *program, const struct run_observer *obser
 
 int64_t run_memory_need(const struct program *program)
 {
-    int64_t own_mb = program->limits.of[LIMIT_MEMORY_MB];
-    return MAX(own_mb, program_is_compiled(program) ? compile_memory_mb(own_mb) : 0) * MIB;
+    int64_t compiler_mb =
+        program_is_compiled(program) ? compile_limits(program).of[LIMIT_MEMORY_MB] : 0;
+    return MAX(program->limits.of[LIMIT_MEMORY_MB], compiler_mb) * MIB;
 }

@@ -52,10 +52,12 @@ void sources_add_paths(const struct program *program, struct strings *paths)
             add_path(program, program->files[i].path, paths);
 }
 
-struct bytes sources_file_text(const struct language *language, const struct input_file *file,
+struct bytes sources_file_text(const struct program *program, const struct input_file *file,
                                struct strings *storage)
 {
-    if (!sources_include(language, file->path))
+    const struct language *language = program->language;
+    bool is_script = program->compile_script && !strcmp(file->path, program->compile_script);
+    if (!is_script && !sources_include(language, file->path))
         return file->content;
     struct bytes content = utf8_without_bom(file->content);
     if (!language->crlf_to_lf || !bytes_contain(content, "\r\n"))

@@ -13,7 +13,7 @@ bool sources_include(const struct language *language, const char *path);
  * `sources`. It leaves out those that compile_args names, since a compiler may refuse a file given
  * twice. */
 void sources_add_paths(const struct program *program, struct strings *paths);
-/* Returns what is written for an input file. A source loses its BOM, and its line ends are those
- * that the language wants. If that takes a copy, `storage` owns it. */
-struct bytes sources_file_text(const struct language *language, const struct input_file *file,
+/* Returns what is written for an input file. A source or a compile script loses its BOM, and its
+ * line ends are those that the language wants. If that takes a copy, `storage` owns it. */
+struct bytes sources_file_text(const struct program *program, const struct input_file *file,
                                struct strings *storage);

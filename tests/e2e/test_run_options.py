@@ -4,6 +4,7 @@ import base64
 
 import pytest
 from support.compat import BLOCKED_COMMAND
+from support.jobs import COLD
 
 
 def test_raw_output_has_the_bytes_of_a_stream_that_is_not_text(client):
@@ -23,6 +24,51 @@ def test_a_compiled_program_under_another_name_with_its_warnings(client):
     job = client.execute(code, compile_output=True, **fields)
     assert job["exit_code"] == 42 and "test.c:1" in job["compile_output"]
     assert "compile_output" not in client.execute(code, **fields)
+
+
+def build(client, script, code="true", **fields):
+    files = [{"path": "build.sh", "content": script}]
+    return client.execute(code, language="bash", files=files, compile_script="build.sh", **fields)
+
+
+def test_compile_output_is_cut_at_output_bytes(client):
+    job = build(client, "seq 10000", compile_output=True, limits={"output_bytes": 12})
+    assert job["compile_output"].startswith("1\n2\n3\n") and len(job["compile_output"]) < 100
+
+
+def test_a_compile_script_may_have_crlf_and_a_bom(client):
+    assert build(client, "\ufeffecho a > made\r\n\r\n", "cat made")["stdout"] == "a\n"
+    assert build(client, f"\ufeff{BLOCKED_COMMAND}\r\n")["status"] == "blocked"
+
+
+def test_an_input_file_can_be_executable(client):
+    files = [{"path": "tool", "content": "echo ran"}, {"path": "build.sh", "content": "./tool"}]
+    fields = {"language": "bash", "files": files, "compile_script": "build.sh"}
+    assert client.execute("./tool", **fields)["status"] == "compile_error"
+    files[0]["executable"] = True
+    assert client.execute("./tool", **fields)["stdout"] == "ran\n"
+
+
+@pytest.fixture(scope="module")
+def capped(start_module_service):
+    ceilings = ("--max-limit", "cpu_ms=1000", "--max-limit", "disk_mb=8")
+    return start_module_service(*COLD, *ceilings).client
+
+
+def test_a_compile_script_is_held_to_the_ceilings(capped):
+    job = build(capped, "while ((SECONDS < 50)); do :; done")
+    assert job["status"] == "compile_error"
+    assert "limit of 1 s" in job["stderr"] and "--max-limit cpu_ms" in job["stderr"]
+    assert "No space left" in build(capped, "head -c 20M /dev/zero > large")["stderr"]
+
+
+def test_so_is_a_compiler_whose_arguments_may_start_a_program(capped):
+    wrapper = {"path": "wrap", "content": "#!/bin/sh\nhead -c 20M /dev/zero > large"}
+    job = capped.execute("", language="c", files=[wrapper], compile_args=["-wrapper", "./wrap"])
+    assert "No space left" in job["stderr"]
+    # This one's object file alone is larger than the ceiling.
+    large = "char data[10 << 20] = {N}; int main() { return data[0]; }"
+    assert capped.execute(large, language="c", compile_args=["-DN=7", "-Wall"])["exit_code"] == 7
 
 
 def test_a_traceback_can_go_to_stdout(client):

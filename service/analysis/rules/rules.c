@@ -12,6 +12,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "languages/sources.h"
 
 enum { CPU_LIMIT_US = 10 * 1000 * 1000, WALL_LIMIT_MS = 120 * 1000 };
@@ -87,10 +88,11 @@ static void judge_file(const struct program *program, struct file_use *use, bool
     scan.shares_functions = true;
     scan.flow.is_stopped = is_idle;
     scan.within = is_idle ? WITHIN_IDLE_FILE : 0;
+    struct bytes source = utf8_without_bom(use->file->content);
     if (sources_include(program->language, use->file->path))
-        read_in_own_language(&scan, use->file->content);
+        read_in_own_language(&scan, source);
     else if (rules_source_syntax(use->file, &syntax))
-        scan_source(&scan, syntax, use->file->content);
+        scan_source(&scan, syntax, source);
     scan_end(&scan);
 }
 
