@@ -147,8 +147,9 @@ void language_describe_command(const struct program *program, bool is_warm,
     variables_put_all(&command->env, &program->env);
     language_add_buffering_variables(program, &command->env);
     tools_add_variable(program->tools, &command->env);
+    /* Each thread maps a stack of this size, which the kernel refuses if it is far too large. */
     if (program->stack_mb)
-        command->stack_bytes = program->stack_mb * MIB;
+        command->stack_bytes = MIN(program->stack_mb, program->limits.of[LIMIT_MEMORY_MB]) * MIB;
     else if (has_large_stack(program))
         command->stack_bytes = program->limits.of[LIMIT_MEMORY_MB] * MIB;
 

@@ -86,6 +86,7 @@ def test_a_submission_shows_every_field(client):
         ("echo 42", {"expected_output": 42}, (3, None)),
         ("true", {"expected_output": ""}, (3, None)),
         ("echo 1", {"expected_output": ""}, (4, None)),
+        ("echo 1 >&2", {"expected_output": "1", "redirect_stderr_to_stdout": "True"}, (3, None)),
         ("echo ' 1'", {"expected_output": "1"}, (4, None)),
         ("echo 1; exit 3", {"expected_output": "1"}, (11, "Exited with error status 3")),
         ("while :; do :; done", {"cpu_time_limit": 0.1}, (5, "Time limit exceeded")),

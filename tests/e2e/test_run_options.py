@@ -26,6 +26,18 @@ def test_a_compiled_program_under_another_name_with_its_warnings(client):
     assert "compile_output" not in client.execute(code, **fields)
 
 
+def test_an_errors_line_is_in_the_code_whatever_its_name(client):
+    files = [{"path": "main.py", "content": "1 / 0"}]
+    job = client.execute("\n\nimport main", main_file="check.py", files=files)
+    assert (job["error"]["type"], job["error"]["line"]) == ("ZeroDivisionError", 3)
+    assert client.execute("\n1 / 0")["error"]["line"] == 2
+
+
+def test_the_stack_is_no_larger_than_the_memory(client):
+    job = client.execute("ulimit -s", language="bash", stack_mb=1 << 20, limits={"memory_mb": 32})
+    assert job["stdout"] == "32768\n"
+
+
 def build(client, script, code="true", **fields):
     files = [{"path": "build.sh", "content": script}]
     return client.execute(code, language="bash", files=files, compile_script="build.sh", **fields)

@@ -1,5 +1,6 @@
 #include "api/compat/judge0/settings.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <sys/param.h>
 
@@ -69,8 +70,10 @@ static json_t *json_of_setting(const struct setting *setting, double value)
 bool setting_parse(const json_t *value, double *ret)
 {
     struct bytes text = json_bytes(value);
-    json_auto_t *parsed =
-        text.size ? json_loadb(text.data, text.size, JSON_DECODE_ANY, NULL) : NULL;
+    auto_free char *lower = text.size ? xmemdup(text.data, text.size) : NULL;
+    for (size_t i = 0; i < text.size; i++)
+        lower[i] = (char)tolower((unsigned char)lower[i]);
+    json_auto_t *parsed = lower ? json_loadb(lower, text.size, JSON_DECODE_ANY, NULL) : NULL;
     value = parsed ? parsed : value;
     *ret = json_is_true(value) ? 1 : json_number_value(value);
     return json_is_number(value) || json_is_boolean(value);

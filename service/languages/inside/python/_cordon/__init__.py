@@ -14,7 +14,7 @@ import _cordon_layer
 
 from . import patches
 
-MAIN_FILE = "/workspace/main.py"
+MAIN_FILE = "/workspace/" + os.path.basename(sys.argv[0])
 STOPPED_EXIT_CODE = 126
 
 main_pid = os.getpid()  # a forked child's exception is not the program's
