@@ -194,30 +194,14 @@ static int drop_privileges(uid_t uid, gid_t gid)
 /* With these it can open no file, make no socket, start no program and signal no process. */
 static int load_filter(void)
 {
+    /* clang-format off */
     static const char *const allowed[] = {
-        "read",
-        "recvfrom",
-        "recvmsg",
-        "sendmsg",
-        "poll",
-        "ppoll",
-        "close",
-        "dup2",
-        "dup3",
-        "brk",
-        "munmap",
-        "mremap",
-        "madvise",
-        "futex",
-        "exit_group",
-        "getpid",
-        "clock_gettime",
-        "gettimeofday",
-        "rt_sigreturn",
-        "rt_sigprocmask",
-        "set_robust_list",
-        "restart_syscall",
+        "read", "recvfrom", "recvmsg", "sendmsg", "poll", "ppoll", "close", "dup2", "dup3",
+        "brk", "munmap", "mremap", "madvise", "futex", "set_robust_list", "sched_yield",
+        "exit_group", "getpid", "gettid", "clock_gettime", "gettimeofday",
+        "rt_sigreturn", "rt_sigprocmask", "sigaltstack", "restart_syscall",
     };
+    /* clang-format on */
     const struct {
         const char *name;
         struct scmp_arg_cmp test;
