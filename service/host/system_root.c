@@ -156,7 +156,7 @@ void system_root_add_assets(struct rootfs_spec *rootfs, const struct asset *asse
 {
     for (const struct asset *asset = assets; asset->name; asset++) {
         auto_free char *path = xformat(RUNTIME_DIRECTORY "/%s", asset->name);
-        rootfs_spec_add(rootfs, ENTRY_FILE, path, asset_bytes(asset));
+        rootfs_spec_add_asset(rootfs, path, asset_bytes(asset));
     }
 }
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <grp.h>
+#include <malloc.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
@@ -143,8 +144,7 @@ static int create_entry(const struct root_entry *entry, int tree)
     case ENTRY_DIRECTORY:
         return make_directories(path, 0755);
     case ENTRY_FILE:
-        return make_file(path, buffer_bytes(&entry->source),
-                         is_program(buffer_bytes(&entry->source)) ? 0755 : 0644);
+        return make_file(path, entry->source, is_program(entry->source) ? 0755 : 0644);
     case ENTRY_LINK:
         return symlink(entry->source.data, path);
     case ENTRY_COPY:
@@ -286,6 +286,10 @@ int launcher_main(void)
     }
     map_ids(template, host_uid, host_gid);
     require((int)write(lifeline[1], "", 1), "release the template");
+    /* The launcher lives as long as its template, and has no more use for these megabytes. */
+    rootfs_spec_free(&rootfs);
+    buffer_free(&spec);
+    (void)malloc_trim(0);
     supervise(template);
     _exit(0);
 }

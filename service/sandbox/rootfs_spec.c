@@ -5,20 +5,29 @@
 #include "base/alloc.h"
 #include "base/wire.h"
 
+static void append(struct rootfs_spec *rootfs, struct root_entry entry)
+{
+    rootfs->entries = xrealloc(rootfs->entries, rootfs->entry_count + 1, sizeof *rootfs->entries);
+    rootfs->entries[rootfs->entry_count++] = entry;
+}
+
 void rootfs_spec_add(struct rootfs_spec *rootfs, enum entry_kind kind, const char *path,
                      struct bytes source)
 {
-    rootfs->entries = xrealloc(rootfs->entries, rootfs->entry_count + 1, sizeof *rootfs->entries);
-    struct root_entry *entry = &rootfs->entries[rootfs->entry_count++];
-    *entry = (struct root_entry){.kind = kind, .path = xstrdup(path)};
-    buffer_add(&entry->source, source.data, source.size);
+    char *copy = xmemdup(source.data, source.size);
+    append(rootfs, (struct root_entry){kind, xstrdup(path), {copy, source.size}, copy});
+}
+
+void rootfs_spec_add_asset(struct rootfs_spec *rootfs, const char *path, struct bytes content)
+{
+    append(rootfs, (struct root_entry){ENTRY_FILE, xstrdup(path), content});
 }
 
 void rootfs_spec_free(struct rootfs_spec *rootfs)
 {
     for (size_t i = 0; i < rootfs->entry_count; i++) {
         free(rootfs->entries[i].path);
-        buffer_free(&rootfs->entries[i].source);
+        free(rootfs->entries[i].copy);
     }
     free(rootfs->entries);
     strings_free(&rootfs->argv);
@@ -34,7 +43,7 @@ void rootfs_spec_encode(const struct rootfs_spec *rootfs, struct buffer *out)
     for (size_t i = 0; i < rootfs->entry_count; i++) {
         wire_add_integer(out, rootfs->entries[i].kind);
         wire_add_text(out, rootfs->entries[i].path);
-        wire_add(out, buffer_bytes(&rootfs->entries[i].source));
+        wire_add(out, rootfs->entries[i].source);
     }
 }
 

@@ -23,7 +23,8 @@ enum entry_kind {
 struct root_entry {
     enum entry_kind kind;
     char *path; /* It is absolute, and its parents are created. */
-    struct buffer source;
+    struct bytes source;
+    char *copy; /* This holds `source`, unless that lasts as long as the process. */
 };
 
 struct rootfs_spec {
@@ -36,6 +37,8 @@ struct rootfs_spec {
 
 void rootfs_spec_add(struct rootfs_spec *rootfs, enum entry_kind kind, const char *path,
                      struct bytes source);
+/* Adds a file without copying its content, which must last as long as the process. */
+void rootfs_spec_add_asset(struct rootfs_spec *rootfs, const char *path, struct bytes content);
 void rootfs_spec_free(struct rootfs_spec *rootfs);
 #define auto_rootfs_spec __attribute__((cleanup(rootfs_spec_free)))
 

@@ -1,6 +1,7 @@
 #include "sandbox/template.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -123,6 +124,7 @@ int template_start(const struct rootfs_spec *rootfs, int abort_fd, struct templa
     template->references = 1;
     template->socket = template->output = -1;
     int r = launch(template, rootfs, err);
+    (void)malloc_trim(0); /* The thread's arena would keep the megabytes of the encoded root. */
     if (r >= 0)
         r = prepare_spawn_request(&template->request, rootfs, err);
     if (r >= 0)

@@ -73,7 +73,7 @@ void weak_rootfs_spec_encode(const struct rootfs_spec *rootfs, struct buffer *ou
 {
     auto_rootfs_spec struct rootfs_spec weak = copy_of(rootfs);
     for (size_t i = 0; without("read-only") && i < weak.entry_count; i++)
-        if (bytes_equal(buffer_bytes(&weak.entries[i].source), bytes_of(variable("CORDON_SHOW"))))
+        if (bytes_equal(weak.entries[i].source, bytes_of(variable("CORDON_SHOW"))))
             weak.entries[i].kind = ENTRY_BIND_WRITABLE;
     real_rootfs_spec_encode(&weak, out);
 }

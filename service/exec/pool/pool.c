@@ -36,7 +36,7 @@ struct pool {
 
     struct ready_sandbox ready[POOL_MAX_SIZE];
     size_t ready_count;
-    _Atomic bool is_starved; /* The last run found no sandbox ready. */
+    _Atomic bool is_starved; /* The last run found no sandbox ready, or a busy pool's last one. */
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -283,7 +283,7 @@ static int claim(struct pool *pool, bool can_be_ready, struct ready_sandbox *ret
     int r = await_template_locked(pool, err);
     if (r < 0)
         return r;
-    pool->is_starved = !pool->ready_count;
+    pool->is_starved = pool->ready_count <= (pool->spec.size > 2);
     if (pool->ready_count && can_be_ready)
         *ret_taken = take_ready_locked(pool);
     else
