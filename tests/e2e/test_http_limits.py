@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from support import wire
 from support.client import wait_for
+from support.ports import open_port, start_app
+from support.sessions import Session
 
 MIB = 1 << 20
 HELD = 'cordon_budget_used_bytes{budget="bodies"}'
@@ -164,3 +166,13 @@ def test_stored_output_counts_while_it_is_streamed(tight, connect):
     idle_reader.close()
     wait_for(lambda: client.metrics()[HELD] == 0, "the budget to come back")
     assert client.job(job["id"])["stdout"] == job["stdout"]
+
+
+def test_a_websocket_ends_when_its_app_stops_reading(impatient):
+    with Session(impatient.client) as session:
+        start_app(session)
+        with open_port(session).websocket("/socket?never-read") as websocket:
+            piece = bytes(MIB)
+            with pytest.raises(ConnectionError):
+                for _ in range(1024):
+                    websocket.sock.sendall(piece)

@@ -57,25 +57,25 @@ class Visitor:
             yield response
 
     @contextlib.contextmanager
-    def websocket(self):
+    def websocket(self, path="/socket"):
         """Yields a WebSocket whose greeting has been read."""
         handshake = {
             "Connection": "keep-alive, Upgrade",
             "Upgrade": "WebSocket",
             "Sec-WebSocket-Key": "dGhlIHNhbXBsZSBub25jZQ==",
         }
-        connection = self.send("GET", "/socket", headers=handshake)
+        connection = self.send("GET", path, headers=handshake)
         with contextlib.closing(connection), connection.sock.makefile("rwb") as stream:
             head = b"".join(iter(lambda: stream.readline() or b"\r\n", b"\r\n"))
             assert head.startswith(b"HTTP/1.1 101 "), head
             assert b"s3pPLMBiTxaQ9kYGzzhZRbK+xOo=" in head
             assert stream.read(7) == b"\x81\x05hello"
-            yield WebSocket(stream)
+            yield WebSocket(connection.sock, stream)
 
 
 class WebSocket:
-    def __init__(self, stream):
-        self.stream = stream
+    def __init__(self, sock, stream):
+        self.sock, self.stream = sock, stream
 
     def echo(self, data):
         length = len(data).to_bytes(8, "big")

@@ -279,10 +279,15 @@ static void carry_websocket(struct request *request, struct error *err)
     buffer_add_text(&relay->body, "\r\n");
     buffer_add(&relay->body, buffer_bytes(&early).data, early.size);
 
-    for (;;) {
+    for (int64_t deadline = NEVER;;) {
         int up = move_to_server(request, &pending, err);
         int down = up < 0 ? up : move_to_client(request, err);
-        if (down < 0)
+        /* A client's goodbye waits behind what the server does not read, and would go unseen. */
+        if (!pending.size)
+            deadline = NEVER;
+        else if (up || deadline == NEVER)
+            deadline = deadline_in_ms(config.client_timeout_ms);
+        if (down < 0 || now_us() > deadline)
             return;
         if (up || down)
             continue;

@@ -5,6 +5,7 @@ import hashlib
 import json
 import socket
 import sys
+import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote_to_bytes
 
@@ -84,6 +85,8 @@ class App(BaseHTTPRequestHandler):
             b"Sec-WebSocket-Accept: %s\r\n\r\n\x81\x05hello" % accept
         )
         self.close_connection = True
+        if self.query == "never-read":
+            threading.Event().wait()
         while len(start := self.rfile.read(2)) == 2:
             short = start[1] & 127
             long = self.rfile.read({126: 2, 127: 8}.get(short, 0))
