@@ -143,6 +143,9 @@ def test_headers_name_a_port_for_programs_but_not_for_browsers(site):
             answer = api.get(path, headers)
             assert answer.json["target"] == target
             assert answer.headers["Content-Security-Policy"] == "sandbox"
+        kept = "HTTP/1.1%20200%20x%0ACDN-Cache-Control:%20public%0ASurrogate-Control:%20a%0A%0A"
+        answer = api.get(f"/raw?{kept}", headers)
+        assert [name for name in answer.headers if "Control" in name] == ["Cache-Control"]
         assert api.get("/", headers | {"Sec-Fetch-Site": "same-origin"}).status == 403
         with Session(site.client) as native:
             answer = api.get("/", headers | {"E2b-Sandbox-Id": native.id})

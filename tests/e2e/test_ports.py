@@ -10,6 +10,7 @@ import re
 import signal
 import socket
 from pathlib import Path
+from urllib.parse import quote_plus
 
 import pytest
 from support.client import wait_for
@@ -38,6 +39,7 @@ def visitor(session):
 @pytest.fixture(scope="module")
 def keyed(start_module_service):
     flags = ("--node", "East-1", "--cors-origin", "*", "--max-connections", "256")
+    flags += ("--allow-host", "unused.test")  # This lets programs listen on port 80.
     return start_module_service(
         *COLD, *UNJUDGED, *flags, env={"CORDON_API_KEY": "the admin's own key"}
     )
@@ -86,7 +88,7 @@ def test_answers_keep_their_meaning_on_a_kept_connection(visitor):
     with contextlib.closing(visitor.client.connect()) as connection:
         for method, path, status, length, body in [
             ("HEAD", "/page", 200, "40", b""),
-            ("GET", "/raw?HTTP/1.1%20304%20x%0D%0A%0D%0A", 304, None, b""),
+            ("GET", "/raw?HTTP/1.1%20304%20x%0D%0A%0D%0A", 304, "0", b""),
             ("GET", "/raw?HTTP/1.1%20204%20x%0D%0A%0D%0A", 204, None, b""),
             ("GET", "/raw?HTTP/1.0%20418%20x%0A%0Atea", 418, None, b"tea"),
             ("GET", "/raw?HTTP/1.1%20103%20x%0A%0AHTTP/1.1%20200%20x%0A%0Aok", 200, None, b"ok"),
@@ -100,6 +102,19 @@ def test_answers_keep_their_meaning_on_a_kept_connection(visitor):
     packed = visitor.raw(b"HTTP/1.1 200 OK\r\nContent-Encoding: br\r\n\r\n\x00\xff")
     assert (packed.headers["Content-Encoding"], packed.body) == ("br", b"\x00\xff")
     assert visitor.raw(b"HTTP/1.1 413 No\r\nContent-Length: 0\r\n\r\n", "POST", LARGE).status == 413
+
+
+@pytest.mark.parametrize(("method", "status"), [("HEAD", 200), ("GET", 304), ("GET", 204)])
+def test_nothing_follows_the_head_of_an_answer_without_a_body(service, visitor, method, status):
+    target = f"/raw?HTTP/1.1%20{status}%20x%0ATransfer-Encoding:%20chunked%0A%0A"
+    end = f"HTTP/1.1\r\nHost: {visitor.host}\r\n"
+    with socket.create_connection(("127.0.0.1", service.port)) as connection:
+        requests = f"{method} {target} {end}\r\nGET /page {end}Connection: close\r\n\r\n"
+        connection.sendall(requests.encode())
+        with connection.makefile("rb") as stream:
+            head, _, rest = stream.read().partition(b"\r\n\r\n")
+    assert head.startswith(b"HTTP/1.1 %d " % status)
+    assert rest == b"" if b"Connection: close" in head else rest.startswith(b"HTTP/1.1 200 ")
 
 
 @pytest.mark.parametrize(
@@ -188,6 +203,20 @@ def test_the_server_sees_localhost_and_the_visitor_its_own_url(session, visitor)
     assert (seen["host"], seen["origin"]) == (visitor.host, visitor.origin)
 
 
+def test_port_80_is_left_out_of_its_names(keyed):
+    session = Session(keyed.client)
+    if int(session.output("print(open('/proc/sys/net/ipv4/ip_unprivileged_port_start').read())")):
+        pytest.skip("sandboxes on this host cannot listen below port 1024")
+    start_app(session, 80)
+    visitor = open_port(session, 80)
+    seen = visitor.seen({"Origin": visitor.origin})
+    assert (seen["host"], seen["origin"]) == ("localhost", "http://localhost")
+    for host in ("localhost", "localhost:80", "127.0.0.1"):
+        answer = visitor.raw(f"HTTP/1.1 302 Found\r\nLocation: http://{host}/a\r\n\r\n")
+        assert answer.headers["Location"] == f"{visitor.url}a"
+    session.delete()
+
+
 def test_an_answer_cannot_reach_past_its_origin(visitor):
     headers = visitor.raw(
         "HTTP/1.1 200 OK\r\nSet-Cookie: a=1; DOMAIN =localhost; Path=/;Domain\r\n"
@@ -196,6 +225,7 @@ def test_an_answer_cannot_reach_past_its_origin(visitor):
     assert headers.get_all("Set-Cookie") == ["a=1; Path=/", "domain=2"]
     assert not {"Clear-Site-Data", "X-Accel-Redirect"} & set(headers)
     assert headers["Referrer-Policy"] == "same-origin"
+    assert headers.get_all("X-Accel-Buffering") == ["no"]
     assert visitor.get("/health", {"Host": f"below.{visitor.host}"}).status == 404
     assert visitor.get(headers={"Host": visitor.host.upper().replace(":", ".:")}).status == 200
 
@@ -247,12 +277,20 @@ def test_keys_stay_out_and_a_url_ends_with_its_key(keyed):
         ("Authorization", f"Bearer {keyed.client.key}"),
         ("X-API-Key", key.replace("cordon_", "e2b_")),
         ("X-API-Key", keyed.client.key),
+        ("X-Auth-Token", key),
+        ("X-RapidAPI-Key", key),
         ("X-Access-Token", f"2-{'ab' * 32}"),
         ("E2B-Traffic-Access-Token", "anything"),
     ]:
         assert name.lower() not in visitor.seen({name: value}), value
     own = {"authorization": "Bearer the app's", "x-api-key": "its own", "cookie": "a=b; c=d"}
     assert own.items() <= visitor.seen(own).items()
+    for target, arrives in [
+        (f"/a?token=2-{'ab' * 32}", "/a"),
+        (f"/?X-Auth-Token={quote_plus(keyed.client.key)}&b=1&token={key}&c", "/?b=1&c"),
+        ("/?token=own&token=%ff&token=&token", "/?token=own&token=%ff&token=&token"),
+    ]:
+        assert visitor.get(target).expect(200)["target"] == arrives
 
     for method in ("GET", "OPTIONS"):
         answer = keyed.client.request(method, "/jobs", headers={"Origin": visitor.origin})

@@ -5,6 +5,7 @@
 #include "base/codec.h"
 #include "keys/keys.h"
 #include "network/gateway/http_headers.h"
+#include "network/hosts.h"
 
 /* Returns what takes the header's place, to free(), or NULL to drop it. */
 typedef char *header_change(const char *header, const struct port_names *names);
@@ -67,7 +68,8 @@ static bool hides_host(const struct port_names *names)
 /* An app may have credentials of its own in these headers, so only Cordon's are taken out. */
 static bool has_our_credential(const char *header)
 {
-    static const char *const names[] = {"Authorization", "X-API-Key", "X-Access-Token", NULL};
+    static const char *const names[] = {"Authorization", "X-API-Key",      "X-Access-Token",
+                                        "X-Auth-Token",  "X-RapidAPI-Key", NULL};
     if (!header_is_among(header, names))
         return false;
     const char *value = header_value(header), *after_scheme = value + strcspn(value, " ");
@@ -136,6 +138,8 @@ static const char *after_own_host(const char *url, const struct port_names *name
     for (size_t i = 0; !rest && i < COUNT_OF(loopbacks); i++) {
         auto_free char *host = xformat("%s:%d", loopbacks[i], names->port);
         rest = after_host(url, host);
+        if (!rest && names->port == HTTP_PORT)
+            rest = after_host(url, loopbacks[i]);
     }
     return rest;
 }
@@ -166,12 +170,21 @@ void port_headers_outward(struct strings *headers, const struct port_names *name
     /* The host name is a credential, which browsers would send to every site that a page uses. */
     if (!headers_get(headers, "Referrer-Policy"))
         set(headers, "Referrer-Policy", "same-origin");
-    /* A proxy in front must not hold back a stream. */
-    set(headers, "X-Accel-Buffering", "no");
+}
+
+/* A CDN obeys these before Cache-Control, and would keep the answer under a URL of the API. */
+static char *drop_orders_to_caches(const char *header,
+                                   __attribute__((unused)) const struct port_names *names)
+{
+    auto_free char *name = xmemdup(header, header_name(header).size);
+    bool is_order = strcasestr(name, "Cache-Control") || header_is(header, "Surrogate-Control") ||
+                    header_is(header, "Edge-Control");
+    return is_order ? NULL : xstrdup(header);
 }
 
 void port_headers_disarm(struct strings *headers)
 {
+    change_each(headers, drop_orders_to_caches, NULL);
     set(headers, "Cache-Control", "no-store");
     set(headers, "Content-Security-Policy", "sandbox");
 }

@@ -4,6 +4,7 @@
 #include "api/http/server/connections.h"
 #include "base/alloc.h"
 #include "keys/keys.h"
+#include "network/hosts.h"
 #include "sessions/port_connections.h"
 #include "sessions/ports.h"
 
@@ -47,12 +48,37 @@ static int check_visit(void *context, bool has_traffic, struct error *err)
     return r < 0 ? r : port_connection_check(visit->session, has_traffic, err);
 }
 
+/* An app may have a token of its own under these names, so only Cordon's are taken out. */
+static bool has_our_credential(const char *parameter)
+{
+    const char *value = strchr(parameter, '=');
+    if (!bytes_start_with(bytes_of(parameter), "token=") &&
+        !bytes_start_with(bytes_of(parameter), "X-Auth-Token="))
+        return false;
+    auto_free char *spaced = xstrdup(value + 1);
+    for (char *plus = spaced; (plus = strchr(plus, '+'));)
+        *plus = ' ';
+    json_auto_t *decoded = percent_decode(bytes_of(spaced));
+    return keys_recognise(json_string_value(decoded));
+}
+
 /* E2B_SANDBOX_URL ends with /e2b, which is no part of the server's paths. */
 static char *target_of(const struct request *request)
 {
     const char *target = request_target(request);
     target += request->host.is_under_e2b ? strlen("/e2b") : 0;
-    return xformat("%s%s", request->host.is_under_e2b && *target != '/' ? "/" : "", target);
+    auto_free char *copy = xstrdup(target);
+    char *query = copy;
+    struct buffer out = {0};
+    buffer_add_text(&out, request->host.is_under_e2b && *target != '/' ? "/" : "");
+    buffer_add_text(&out, strsep(&query, "?"));
+    for (const char *separator = "?", *parameter; (parameter = strsep(&query, "&"));) {
+        if (has_our_credential(parameter))
+            continue;
+        buffer_format(&out, "%s%s", separator, parameter);
+        separator = "&";
+    }
+    return buffer_take(&out);
 }
 
 int visit_begin(struct request *request, const struct visited_port *visited, struct error *err)
@@ -99,10 +125,14 @@ static int visit_open_port(struct request *request, struct error *err)
     int r = ports_find(request->host.label, &session, &open, err);
     if (r < 0)
         return r;
-    /* Development servers refuse any Host but their own machine's. */
-    auto_free char *local = open.keeps_host ? NULL : xformat("localhost:%d", open.port);
-    return visit_begin(
-        request, &(struct visited_port){session, open.port, open.opener.key_serial, local}, err);
+    /* Development servers refuse any Host but their own machine's. Like a browser, this leaves out
+     * the usual port, since servers compare Host with a parsed Origin. */
+    auto_free char *local =
+        open.port == HTTP_PORT ? xstrdup("localhost") : xformat("localhost:%d", open.port);
+    return visit_begin(request,
+                       &(struct visited_port){session, open.port, open.opener.key_serial,
+                                              open.keeps_host ? NULL : local},
+                       err);
 }
 
 const struct route open_port_route = PORT_ROUTE(visit_open_port);

@@ -99,13 +99,27 @@ static ssize_t read_bytes(void *context, uint64_t position, char *out, size_t ro
     return (ssize_t)size;
 }
 
+/* libmicrohttpd 0.9.75 sends the last chunk of a stream even where there must be no body, and the
+ * client would take that for the start of its next answer. So such an answer is never chunked: a
+ * 304 gets a length, which clients ignore there, and after a HEAD the connection closes. */
+static struct MHD_Response *create_stream_response(struct request *request)
+{
+    int64_t size = request->answer.stream_size;
+    if (size == SIZE_UNKNOWN && request->answer.status == MHD_HTTP_NOT_MODIFIED)
+        size = 0;
+    struct MHD_Response *response =
+        MHD_create_response_from_callback(size == SIZE_UNKNOWN ? MHD_SIZE_UNKNOWN : (uint64_t)size,
+                                          STREAM_BLOCK_BYTES, read_stream, request, NULL);
+    if (response && size == SIZE_UNKNOWN && request_method_is(request, "HEAD"))
+        (void)MHD_set_response_options(response, MHD_RF_HTTP_VERSION_1_0_ONLY, MHD_RO_END);
+    return response;
+}
+
 static struct MHD_Response *create_response(struct request *request)
 {
     struct answer *answer = &request->answer;
     if (answer->kind == ANSWER_STREAM)
-        return MHD_create_response_from_callback(
-            answer->stream_size == SIZE_UNKNOWN ? MHD_SIZE_UNKNOWN : (uint64_t)answer->stream_size,
-            STREAM_BLOCK_BYTES, read_stream, request, NULL);
+        return create_stream_response(request);
     if (answer->kind == ANSWER_FILE) {
         request->sent_bytes = answer->file.size;
         return MHD_create_response_from_callback((uint64_t)answer->file.size, FILE_BLOCK_BYTES,
