@@ -450,6 +450,8 @@ paths:
       tags: [Sessions]
       summary: Create a session
       description: A session's default limits are higher than a run's. `/limits` shows them.
+      parameters:
+        - $ref: "#/components/parameters/IdempotencyKey"
       requestBody:
         content:
           application/json:
@@ -1329,7 +1331,7 @@ components:
     IdempotencyKey:
       name: Idempotency-Key
       in: header
-      description: Makes a retry safe. While the job, snapshot or fork is kept, the same owner sending this value again gets the first one, and nothing is done again. With a different body it is a 409.
+      description: Makes a retry safe. While the job, session, snapshot or fork is kept, the same owner sending this value again gets the first one, and nothing is done again. With a different body it is a 409.
       schema:
         type: string
         minLength: 1

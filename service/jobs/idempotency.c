@@ -38,8 +38,7 @@ without_nulls(json_t *value) /* NOLINT(misc-no-recursion): a body's depth is bou
     return object;
 }
 
-/* The order of members, the white space between them and null ones make no other body. */
-static void fingerprint_body(const char *target, const json_t *body, char hex[SHA256_HEX_SIZE])
+void fingerprint_body(const char *target, const json_t *body, char hex[SHA256_HEX_SIZE])
 {
     auto_buffer struct buffer text = {0};
     json_auto_t *present = without_nulls((json_t *)body);

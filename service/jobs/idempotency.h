@@ -6,6 +6,9 @@
 
 #include "schema/request.h"
 
+/* The order of members, the white space between them and null ones make no other body. */
+void fingerprint_body(const char *target, const json_t *body, char hex[SHA256_HEX_SIZE]);
+
 /* While it is held, no other submission can use the same key. Zero-initialised, it has no key. */
 struct claim {
     const char *key;

@@ -19,6 +19,7 @@
 #include "sessions/context.h"
 #include "sessions/lifecycle.h"
 #include "sessions/memory.h"
+#include "sessions/retry.h"
 #include "store/snapshots.h"
 
 /* A new session counts as this much until it is first measured. */
@@ -330,7 +331,8 @@ static void session_adopt_options(struct session *session, const struct session_
 }
 
 static int publish_with_checkpoints(const struct session_list *list,
-                                    const struct checkpoint *origin, struct error *err)
+                                    const struct checkpoint *origin,
+                                    const struct keyed_request *made_by, struct error *err)
 {
     json_auto_t *definitions = json_array();
     auto_free struct checkpoint *checkpoints = xcalloc(list->count, sizeof *checkpoints);
@@ -339,7 +341,7 @@ static int publish_with_checkpoints(const struct session_list *list,
         (void)json_array_append_new(definitions,
                                     session_describe_checkpoint(list->items[i], &checkpoints[i]));
     }
-    return sessions_publish(list->items, checkpoints, list->count, err);
+    return sessions_publish(list->items, checkpoints, made_by, list->count, err);
 }
 
 /* Copies of one image, which a thread for each core builds. */
@@ -396,7 +398,7 @@ int sessions_start_from(const json_t *body, const struct caller *caller,
     for (size_t i = 0; r >= 0 && own && i < list.count; i++)
         session_adopt_options(list.items[i], own);
     if (r >= 0)
-        r = publish_with_checkpoints(&list, origin, err);
+        r = publish_with_checkpoints(&list, origin, own ? own->made_by : NULL, err);
     if (r < 0)
         session_list_free(&list);
     else
@@ -457,8 +459,22 @@ int sessions_create(const struct session_request *request, const struct session_
     session_adopt_options(session, options);
     session->contexts = context_new(session, language_default(),
                                     options->directory ? options->directory : SANDBOX_WORKSPACE);
-    r = sessions_publish(&session, NULL, 1, err);
+    r = sessions_publish(&session, NULL, options->made_by, 1, err);
     if (r >= 0)
         *ret = TAKE(session);
     return r;
+}
+
+int sessions_create_once(const struct session_request *request, const char *key, json_t *body,
+                         struct session **ret, struct error *err)
+{
+    json_auto_t *asked = body ? json_incref(body) : json_object();
+    auto_retry struct retry retry = {0};
+    int r = retry_begin(&retry, request->caller.owner, key, "", asked, err);
+    if (r < 0)
+        return r;
+    if (retry.made.count)
+        return sessions_find(&request->caller, retry.made.items[0], ret, err);
+    retry.request.may_hold_secrets = json_member(asked, "env");
+    return sessions_create(request, &(struct session_options){.made_by = &retry.request}, ret, err);
 }

@@ -71,7 +71,7 @@ int sessions_check_may_start(struct error *err)
 }
 
 int sessions_publish(struct session *const *sessions, const struct checkpoint *checkpoints,
-                     size_t count, struct error *err)
+                     const struct keyed_request *made_by, size_t count, struct error *err)
 {
     auto_free struct session_record *records = xcalloc(count, sizeof *records);
     for (size_t i = 0; i < count; i++) {
@@ -80,7 +80,7 @@ int sessions_publish(struct session *const *sessions, const struct checkpoint *c
         sessions[i]->has_checkpoint = checkpoints;
         sessions[i]->used_at = now_us();
         records[i] = (struct session_record){sessions[i]->id, sessions[i]->caller.owner,
-                                             sessions[i]->settings};
+                                             sessions[i]->settings, .made_by = made_by};
     }
     int r = registry_add_sessions(sessions, count, err);
     if (r >= 0)

@@ -6,7 +6,7 @@
 
 /* Makes new sessions ready, all or none. `checkpoints` is NULL, or has one for each. */
 int sessions_publish(struct session *const *sessions, const struct checkpoint *checkpoints,
-                     size_t count, struct error *err);
+                     const struct keyed_request *made_by, size_t count, struct error *err);
 
 /* As session_check(), and it also puts off the idle timeout. */
 int session_touch(struct session *session, struct error *err);

@@ -1,7 +1,7 @@
 #include "sessions/retry.h"
 
 #include "base/cleanup.h"
-#include "base/json.h"
+#include "jobs/idempotency.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t one_ended = PTHREAD_COND_INITIALIZER;
@@ -23,17 +23,11 @@ static void await_turn(struct retry *retry)
     LIST_INSERT_HEAD(&retries, retry, in_progress);
 }
 
-int retry_begin(struct retry *retry, const struct session *session, const char *key,
+int retry_begin(struct retry *retry, const char *owner, const char *key, const char *target,
                 const json_t *asked, struct error *err)
 {
-    auto_buffer struct buffer text = {0};
-    json_add_to(&text, asked, JSON_SORT_KEYS);
-    struct fingerprint fingerprint;
-    fingerprint_begin(&fingerprint);
-    fingerprint_add(&fingerprint, bytes_of(session->id));
-    fingerprint_add(&fingerprint, buffer_bytes(&text));
-    fingerprint_end(&fingerprint, retry->fingerprint);
-    retry->request = (struct keyed_request){session->caller.owner, key, retry->fingerprint};
+    fingerprint_body(target, asked, retry->fingerprint);
+    retry->request = (struct keyed_request){owner, key, retry->fingerprint};
     await_turn(retry);
     return store_keyed_results_find(&retry->request, &retry->made, err);
 }

@@ -1,5 +1,6 @@
-/* The Idempotency-Key of a snapshot or a fork. Those of jobs are in jobs/idempotency.h, whose locks
- * are shared between keys, and so cannot be held for as long as a fork may wait for its turn. */
+/* The Idempotency-Key of a new session, a snapshot or a fork. Those of jobs are in
+ * jobs/idempotency.h, whose locks are shared between keys, and so cannot be held for as long as a
+ * fork may wait for its turn. */
 #pragma once
 
 #include "base/codec.h"
@@ -14,8 +15,9 @@ struct retry {
     LIST_ENTRY(retry) in_progress;
 };
 
-/* `asked` tells apart the requests to one session. ERROR_CONFLICT if the key came with another. */
-int retry_begin(struct retry *retry, const struct session *session, const char *key,
+/* `target` is the id of the session that is asked, or "" for a new one. ERROR_CONFLICT if the key
+ * came with another `target` or `asked`. */
+int retry_begin(struct retry *retry, const char *owner, const char *key, const char *target,
                 const json_t *asked, struct error *err);
 void retry_end(struct retry *retry);
 #define auto_retry __attribute__((cleanup(retry_end)))

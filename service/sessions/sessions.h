@@ -5,6 +5,7 @@
 #pragma once
 
 #include "jobs/jobs.h"
+#include "store/keyed_results.h"
 
 /* After jobs_start(). What the last server left running is paused if it has a checkpoint, and
  * otherwise ended. */
@@ -44,6 +45,7 @@ struct session_options {
     const char
         *template; /* what an E2B sandbox was asked for as; it is only kept, and may be NULL */
     struct port_policy ports;
+    const struct keyed_request *made_by; /* See retry.h. It may be NULL. */
 };
 #define SESSION_VALUE_MARK "application/x-cordon-value"
 #define SESSION_WHOLE_MESSAGE "application/x-cordon-error-message"
@@ -51,6 +53,10 @@ struct session_options {
 /* `options` may be NULL. ERROR_BUSY past a bound on sessions. */
 int sessions_create(const struct session_request *request, const struct session_options *options,
                     struct session **ret, struct error *err);
+/* The same for a `body`, which may be NULL, that came with an Idempotency-Key. A repeat gives the
+ * first session, even if that has ended. */
+int sessions_create_once(const struct session_request *request, const char *key, json_t *body,
+                         struct session **ret, struct error *err);
 /* ERROR_NOT_FOUND for another owner's, too. */
 int sessions_find(const struct caller *caller, const char *id, struct session **ret,
                   struct error *err);

@@ -132,7 +132,7 @@ int session_snapshot_once(struct session *session, const char *key, json_t *meta
 {
     json_auto_t *asked = json_object_size(metadata) ? json_incref(metadata) : json_object();
     auto_retry struct retry retry = {0};
-    int r = retry_begin(&retry, session, key, asked, err);
+    int r = retry_begin(&retry, session->caller.owner, key, session->id, asked, err);
     if (r < 0)
         return r;
     return retry.made.count
@@ -161,9 +161,8 @@ int session_restore(struct session *session, const char *snapshot_id, const stru
     return r;
 }
 
-static int fork_in_turn(struct session *session, size_t count,
-                        const struct session_options *options, const struct keyed_request *made_by,
-                        const struct hangup *hangup, struct session_list *ret, struct error *err)
+int session_fork(struct session *session, size_t count, const struct session_options *options,
+                 const struct hangup *hangup, struct session_list *ret, struct error *err)
 {
     struct caller owner;
     if (!keys_find_owner(session->caller.owner, &owner, NULL))
@@ -186,8 +185,7 @@ static int fork_in_turn(struct session *session, size_t count,
         session_end_hold(session);
 
     struct checkpoint origin = {.image = &state.image,
-                                .max_bytes = stays_held ? 0 : state_quota(&on_request),
-                                .made_by = made_by};
+                                .max_bytes = stays_held ? 0 : state_quota(&on_request)};
     auto_free char *occasion =
         xformat("The session was forked from %s.%s%s", session->id, state.staleness ? " " : "",
                 state.staleness ? state.staleness : "");
@@ -202,20 +200,15 @@ static int fork_in_turn(struct session *session, size_t count,
     return 0;
 }
 
-int session_fork(struct session *session, size_t count, const struct session_options *options,
-                 const struct hangup *hangup, struct session_list *ret, struct error *err)
-{
-    return fork_in_turn(session, count, options, NULL, hangup, ret, err);
-}
-
 int session_fork_once(struct session *session, const char *key, size_t count,
                       struct session_list *ret, struct error *err)
 {
     json_auto_t *asked = json_integer((json_int_t)count);
     auto_retry struct retry retry = {0};
-    int r = retry_begin(&retry, session, key, asked, err);
+    int r = retry_begin(&retry, session->caller.owner, key, session->id, asked, err);
+    struct session_options options = {.made_by = &retry.request};
     if (r < 0 || !retry.made.count)
-        return r < 0 ? r : fork_in_turn(session, count, NULL, &retry.request, NULL, ret, err);
+        return r < 0 ? r : session_fork(session, count, &options, NULL, ret, err);
     struct session_list list = {xcalloc(retry.made.count, sizeof(struct session *))};
     for (; r >= 0 && list.count < retry.made.count; list.count++)
         r = sessions_find(&session->caller, retry.made.items[list.count], &list.items[list.count],

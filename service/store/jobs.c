@@ -104,7 +104,7 @@ char *seal_fingerprint(const char *fingerprint)
 }
 
 /* A sealed fingerprint is told from a plain one by its length. */
-static int open_fingerprint(struct bytes stored, char ret[SHA256_HEX_SIZE], struct error *err)
+int open_fingerprint(struct bytes stored, char ret[SHA256_HEX_SIZE], struct error *err)
 {
     auto_buffer struct buffer sealed = {0}, plain = {0};
     if (stored.size >= SHA256_HEX_SIZE) {

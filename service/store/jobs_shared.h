@@ -32,6 +32,8 @@ int read_sealed_value(struct holder holder, struct buffer *out, struct error *er
 int delete_sealed_value(struct db *db, struct holder holder, struct error *err);
 /* Returns the form, to free(), in which the fingerprint of a request with secrets is stored. */
 char *seal_fingerprint(const char *fingerprint);
+/* Reads a stored fingerprint, which may be sealed or plain. */
+int open_fingerprint(struct bytes stored, char ret[SHA256_HEX_SIZE], struct error *err);
 
 /* The last two do nothing for a job that has no callback. */
 int insert_callback(struct db *db, const struct job_row *row, struct error *err);

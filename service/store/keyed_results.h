@@ -1,5 +1,5 @@
-/* The snapshots and forks that were asked for with an Idempotency-Key. Each is noted in the change
- * that adds it, and is forgotten with its own record. */
+/* The sessions, snapshots and forks that were asked for with an Idempotency-Key. Each is noted in
+ * the change that adds it, and is forgotten with its own record. */
 #pragma once
 
 #include "base/error.h"
@@ -7,6 +7,7 @@
 
 struct keyed_request {
     const char *owner, *key, *fingerprint;
+    bool may_hold_secrets; /* Then its fingerprint is stored sealed. */
 };
 
 /* Appends the ids of what an earlier request with that key made, in their order. ERROR_CONFLICT if

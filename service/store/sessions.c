@@ -129,8 +129,8 @@ static int insert(struct db *db, void *argument, struct error *err)
                    sql_text(record->id), sql_text(record->owner), sql_json(record->settings));
         if (r >= 0 && addition->checkpoints)
             r = checkpoint_write(db, &addition->checkpoints[i], err);
-        if (r >= 0 && addition->checkpoints)
-            r = keyed_result_write(db, addition->checkpoints[i].made_by, i, NULL, record->id, err);
+        if (r >= 0)
+            r = keyed_result_write(db, record->made_by, i, NULL, record->id, err);
     }
     return r;
 }

@@ -18,14 +18,14 @@ struct checkpoint {
     int64_t saved_at, expires_at, last_used_at;
     const char *pause_reason; /* NULL if the session runs on */
     int64_t max_bytes;        /* the owner's quota, or 0 if nothing was stored for this */
-    const struct keyed_request *made_by; /* Only a new session's may have one. */
 };
 
 struct session_record {
     const char *id, *owner;
     json_t *settings;
-    int64_t last_used_at, ended_at; /* These are 0 until it is paused, and until it ends. */
-    const char *end_reason;         /* It is NULL until it ends. */
+    int64_t last_used_at, ended_at;      /* These are 0 until it is paused, and until it ends. */
+    const char *end_reason;              /* It is NULL until it ends. */
+    const struct keyed_request *made_by; /* It may be NULL, and is never read back. */
 
     /* These are filled in when a record is read. */
     bool has_checkpoint;

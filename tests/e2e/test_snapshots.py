@@ -123,6 +123,24 @@ def test_a_pause_takes_no_field(client):
         assert client.post(f"{session.path}/pause", {}).expect(200)["status"] == "paused"
 
 
+@pytest.mark.parametrize("origin", ["nothing", "variables", "a snapshot"])
+def test_a_retried_creation_makes_no_second_session(client, origin):
+    with Session(client) as source, ThreadPoolExecutor() as pool:
+
+        def post(body):
+            return client.post("/sessions", body, headers={"Idempotency-Key": source.id})
+
+        body = {"env": {"MY_TOKEN": "t"}} if origin == "variables" else {}
+        if origin == "a snapshot":
+            body = {"snapshot": source.snapshot()["id"]}
+        repeats = [body or None, body, body | {"metadata": None}]
+        [made] = {one.expect(201)["id"] for one in pool.map(post, repeats)}
+        assert "Idempotency-Key" in post(body | {"env": {"MY_TOKEN": "u"}}).expect(409)["detail"]
+        client.delete(f"/sessions/{made}").expect(200)
+        again = post(body).expect(201)
+        assert (again["id"], again["status"]) == (made, "ended")
+
+
 def test_a_retry_with_its_key_makes_nothing_new(client):
     with Session(client) as session, ThreadPoolExecutor() as pool:
 

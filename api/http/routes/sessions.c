@@ -62,13 +62,17 @@ static int create_session(struct request *request, struct error *err)
     json_auto_t *body = NULL;
     auto_session struct session *session = NULL;
     auto_session_request struct session_request asked = session_request_new(&request->caller);
+    const char *key = NULL;
     int r = request->body.size ? body_object(request, &body, err) : 0;
+    if (r >= 0)
+        r = read_idempotency_key(request, &key, err);
     if (r >= 0)
         r = session_request_read(&asked, body, err);
     if (r >= 0)
         r = session_request_finish(&asked, err);
     if (r >= 0)
-        r = sessions_create(&asked, NULL, &session, err);
+        r = key ? sessions_create_once(&asked, key, body, &session, err)
+                : sessions_create(&asked, NULL, &session, err);
     if (r < 0)
         return r;
     request_log_id(request, session_id(session));
