@@ -639,7 +639,7 @@ void watch(const struct watch_spec *spec, struct outcome *outcome)
         watcher.comparison = comparison_begin(spec->expectation);
     watcher.channel->results = outcome->results;
     meter_start(&watcher.meter, spec->sandbox, process_id(spec->process), &spec->baseline);
-    watcher.meter.may_slow_down = spec->is_background;
+    watcher.meter.is_background = spec->is_background;
     schedule_measuring(&watcher);
     for (await_events(&watcher); watcher.stage != STAGE_OVER;) {
         now = now_us();

@@ -121,8 +121,20 @@ static int64_t take_cpu_time(struct meter *meter, const struct process_table *ta
     return used;
 }
 
+/* The same for the job's own processes alone, which is known only to the clock's tick. */
+static int64_t take_own_cpu_time(struct meter *meter, const struct process_table *table)
+{
+    int64_t before = meter->own_cpu_us;
+    meter->own_cpu_us = 0;
+    for (size_t i = 0; i < table->count; i++)
+        if (table->items[i].job == meter->pid)
+            meter->own_cpu_us += table->items[i].cpu_us + table->items[i].reaped_cpu_us;
+    return MAX(meter->own_cpu_us - before, 0);
+}
+
 struct thread_counts {
     int all, runnable, runnable_in_other_jobs;
+    int own_runnable; /* `runnable` also has those that belong to no job. */
 };
 
 static struct thread_counts count_threads(const struct meter *meter,
@@ -136,6 +148,8 @@ static struct thread_counts count_threads(const struct meter *meter,
             counts.runnable_in_other_jobs += process->runnable_threads;
         else
             counts.runnable += process->runnable_threads;
+        if (process->job == meter->pid)
+            counts.own_runnable += process->runnable_threads;
     }
     return counts;
 }
@@ -188,7 +202,7 @@ static int64_t time_to_next_sample(struct meter *meter)
 {
     int64_t slowdown = 1 + (int64_t)meter->other_job_count / JOBS_PER_SLOWDOWN;
     meter->is_slowed =
-        meter->may_slow_down && slowdown > 1 && !meter->wants_cpu && !meter->was_runnable;
+        meter->is_background && slowdown > 1 && !meter->wants_cpu && !meter->was_runnable;
     if (!meter->is_slowed)
         return meter->interval_us;
     return MIN(MAX_SLEEPER_INTERVAL_US * slowdown, sandbox_has_cgroup(meter->sandbox)
@@ -212,8 +226,10 @@ void meter_sample(struct meter *meter)
     if (sandbox_memory_kills(meter->sandbox) == meter->kills_seen)
         note_large_process(meter, &table);
 
+    bool is_runnable = (meter->is_background ? threads.own_runnable : threads.runnable) > 0;
+    if (meter->is_background)
+        cpu_us = take_own_cpu_time(meter, &table);
     /* A sleeper that is caught once as it wakes for a moment still counts as asleep. */
-    bool is_runnable = threads.runnable > 0;
     meter->wants_cpu =
         2 * cpu_us > elapsed || (is_runnable && (meter->wants_cpu || meter->was_runnable));
     meter->was_runnable = is_runnable;

@@ -17,16 +17,19 @@ struct meter {
     int64_t other_jobs_cpu_us;   /* The sandbox's other jobs have used this much since the start. */
     int64_t sample_at;           /* The next sample is due then. */
 
-    /* Each sample reads every process of the sandbox, so many jobs that sleep side by side would
-     * cost the square of their number. If the first is set, such a job is sampled less often. */
-    bool may_slow_down, is_slowed;
+    /* The caller sets this for a job of which many may sleep side by side. It wants a core only for
+     * its own processes, or one that belongs to no job would have them all hold a worker. */
+    bool is_background;
+    /* Each sample reads every process of the sandbox, so those sleepers would cost the square of
+     * their number. They are sampled less often. */
+    bool is_slowed;
 
     struct sandbox *sandbox;
     struct meter *next; /* This links the jobs of one sandbox. */
     int pid;
 
     int64_t sampled_at, interval_us;
-    int64_t cpu_seen_us, init_cpu_us, unused_quota_us;
+    int64_t cpu_seen_us, own_cpu_us, init_cpu_us, unused_quota_us;
     int64_t lost_us, max_lost_us;
     bool has_sampled, was_runnable;
     struct job_cpu {

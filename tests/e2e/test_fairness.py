@@ -143,6 +143,17 @@ def test_a_command_that_wakes_waits_for_a_worker(start_service):
         ]
 
 
+def test_a_busy_orphan_makes_no_sleeping_command_hold_a_worker(start_service):
+    e2b = pytest.importorskip("e2b", reason="commands are started by E2B's client")
+    service = start_service(*COLD, "--workers", 1)
+    with e2b_pointed_at(service), e2b.Sandbox.create() as sandbox:
+        sandbox.commands.run("while ((SECONDS < 120)); do :; done >/dev/null 2>&1 &")
+        sleepers = [sandbox.commands.run("read", True, stdin=True, timeout=0) for _ in range(2)]
+        served = service.client.submit("echo served", language="bash")["id"]
+        assert service.client.finished(served)["stdout"] == "served\n"
+        assert len(sandbox.commands.list()) == len(sleepers)
+
+
 def test_a_command_that_computes_holds_a_worker(start_service):
     e2b = pytest.importorskip("e2b", reason="commands are started by E2B's client")
     service = start_service(*COLD, "--workers", 1)
