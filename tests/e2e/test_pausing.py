@@ -11,7 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import host
+from support import host, mcp_wire
 from support.client import wait_for
 from support.jobs import COLD, is_sanitized, query
 from support.running import UNJUDGED
@@ -175,6 +175,8 @@ def test_after_a_crash_a_session_comes_back_and_says_so(start_service):
     assert deleted.view()["end_reason"] == "it was deleted"
     assert paused.snapshot()["warnings"] == []
     assert "last pause or snapshot" in saved.snapshot()["warnings"][0]["message"]
+    through_mcp = mcp_wire.call(service.client, "save_session", session_id=saved.id)
+    assert "last pause or snapshot" in through_mcp["structuredContent"]["warnings"][0]["message"]
     assert "last pause or snapshot" in state_lost(saved.fork()[0].bash("true"))
     for session in (saved, fork, paused):
         assert session.view()["status"] == "paused"

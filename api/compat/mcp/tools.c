@@ -372,9 +372,10 @@ static int save_session(struct tool_call *call, struct error *err)
             if (count++ < MAX_LOSSES_SHOWN)
                 (void)json_array_append(lost, json_array_get(list, j));
     }
-    reply_set_value(&call->reply,
-                    json_pack("{s:O, s:o, s:I}", "snapshot_id", json_object_get(snapshot, "id"),
-                              "not_saved", lost, "not_saved_count", (json_int_t)count));
+    reply_set_value(&call->reply, json_pack("{s:O, s:o, s:I, s:O}", "snapshot_id",
+                                            json_object_get(snapshot, "id"), "not_saved", lost,
+                                            "not_saved_count", (json_int_t)count, "warnings",
+                                            json_object_get(snapshot, "warnings")));
     return 0;
 }
 
