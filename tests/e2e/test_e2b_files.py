@@ -238,6 +238,14 @@ def test_a_signed_url_opens_one_path_for_one_operation(sandbox, service):
     assert "expired" in client.get(expired).expect(401)["message"]
 
 
+def test_a_signature_is_not_split_into_another_path_and_user(sandbox, service):
+    signature = sandbox.download_url("a:write:b").partition("&signature=")[2]
+    as_user = {"Authorization": "Basic dXNlcjo="}
+    path = f"/files?path=a&username=b:read:&signature={signature}"
+    assert "any user but" in service.client.post(path, body=b"x", headers=RAW | as_user).text
+    assert not sandbox.files.exists("a")
+
+
 def test_a_signed_url_outlasts_a_restart_but_opens_no_paused_sandbox(sandbox, service):
     sandbox.files.write("f", "kept")
     download = local_path(service, sandbox.download_url("f"))

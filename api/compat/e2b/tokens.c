@@ -7,17 +7,23 @@
 #include "base/cleanup.h"
 #include "keys/keys.h"
 
+static bool is_other_user(const char *name)
+{
+    return name && *name && strcmp(name, "user") != 0;
+}
+
 /* The `username` parameter, or a Basic credential with no password, picks a Unix user. A sandbox
- * has only one, and silently running as that one would fail later and less clearly. */
+ * has only one, and silently running as that one would fail later and less clearly. The parameter
+ * is checked in any case: it is signed, and with colons in it one signed text could be read as
+ * another path and operation. */
 static int check_user(const struct request *request, struct error *err)
 {
-    const char *name = request_parameter(request, "username");
     auto_free char *pair = basic_credentials(request);
-    if (pair && bytes_end_with(bytes_of(pair), ":")) {
+    bool names_user = pair && bytes_end_with(bytes_of(pair), ":");
+    if (names_user)
         pair[strlen(pair) - 1] = '\0';
-        name = pair;
-    }
-    if (name && *name && strcmp(name, "user") != 0)
+    if (is_other_user(request_parameter(request, "username")) ||
+        (names_user && is_other_user(pair)))
         return e2b_refuse_feature(err, "user", "any user but \"user\"");
     return 0;
 }
