@@ -15,7 +15,12 @@
 #include "sessions/call.h"
 #include "sessions/pausing.h"
 
-enum { MAX_COMMANDS = 64, HANGUP_CHECK_MS = 200, TERMINAL_REST_US = 1000 };
+enum {
+    MAX_COMMANDS = 64,
+    MAX_TAKEN_PIDS = 4 * MAX_COMMANDS,
+    HANGUP_CHECK_MS = 200,
+    TERMINAL_REST_US = 1000
+};
 
 /* An interactive shell ignores SIGTERM, and passes SIGHUP on to its jobs. */
 static const struct stop_policy hang_up = {SIGHUP, true, 200};
@@ -105,6 +110,40 @@ static void run_command(struct job_host *host, const struct program *program,
     session_notice_lost_sandbox(command->session);
 }
 
+/* A new sandbox numbers its processes from the start. A caller may still hold the id of a command
+ * that a pause has ended, and must not kill or type into another with it. So an id stays taken
+ * unless its command ends while the sandbox lives on. */
+
+static bool take_pid(struct session *session, int pid)
+{
+    LOCK(&session->lock);
+    json_t *taken = session->taken_pids;
+    for (size_t i = 0; i < json_array_size(taken); i++)
+        if (json_integer_value(json_array_get(taken, i)) == pid)
+            return false;
+    if (json_array_size(taken) >= MAX_TAKEN_PIDS)
+        (void)json_array_remove(taken, 0);
+    (void)json_array_append_new(taken, json_integer(pid));
+    return true;
+}
+
+static void give_back_pid_locked(struct session *session, int pid)
+{
+    for (size_t i = json_array_size(session->taken_pids); i--;)
+        if (json_integer_value(json_array_get(session->taken_pids, i)) == pid)
+            (void)json_array_remove(session->taken_pids, i);
+}
+
+static int take_process(struct running_command *command, struct error *err)
+{
+    for (;;) {
+        int r = session_take_process(command->session, &command->process, err);
+        if (r < 0 || take_pid(command->session, process_id(command->process)))
+            return r;
+        process_free(TAKE(command->process));
+    }
+}
+
 static bool drop_reference(struct running_command *command)
 {
     LOCK(&command->session->lock);
@@ -115,6 +154,8 @@ static bool drop_reference(struct running_command *command)
         link = &(*link)->next;
     if (*link)
         *link = command->next;
+    if (command->process && !command->session->is_losing_sandbox)
+        give_back_pid_locked(command->session, process_id(command->process));
     return true;
 }
 
@@ -252,7 +293,7 @@ int session_start_command(struct session *session, const struct command_options 
         r = terminal_open(session->ready.sandbox, options->size, &command->input_ours,
                           &command->input_theirs, err);
     if (r >= 0)
-        r = session_take_process(session, &command->process, err);
+        r = take_process(command, err);
     if (r >= 0) {
         set_limits(options, &request->program.limits);
         submission->request = TAKE(request);
@@ -352,6 +393,14 @@ static int expect_input(const struct running_command *command, enum command_inpu
                   pid);
 }
 
+static int refuse_closed_input(struct session *session, int pid, struct error *err)
+{
+    int r = session_check_sandbox(session, err);
+    return r < 0
+               ? r
+               : refuse(err, ERROR_CONFLICT, "The standard input of process %d is not open.", pid);
+}
+
 int session_write_to_command(struct session *session, int pid, enum command_input kind,
                              struct bytes data, const struct hangup *hangup, struct error *err)
 {
@@ -367,8 +416,7 @@ int session_write_to_command(struct session *session, int pid, enum command_inpu
             continue;
         }
         if ((written < 0 && errno != EAGAIN) || command->has_ended)
-            return refuse(err, ERROR_CONFLICT, "The standard input of process %d is not open.",
-                          pid);
+            return refuse_closed_input(session, pid, err);
         if (hangup->happened(hangup->context))
             return refuse(err, ERROR_CONFLICT,
                           "The caller left while process %d was not reading its input.", pid);

@@ -155,6 +155,7 @@ json_t *session_describe_checkpoint(struct session *session, struct checkpoint *
                               json_pack("{s:b, s:s}", "needs_token", session->ports.needs_token,
                                         "host", session->ports.host));
     (void)json_object_set_new(definition, "lifetime", describe_lifetime_locked(session));
+    (void)json_object_set_new(definition, "taken_pids", json_copy(session->taken_pids));
     checkpoint->session_id = session->id;
     checkpoint->owner = session->caller.owner;
     checkpoint->definition = definition;
@@ -233,6 +234,7 @@ struct session *session_of_record(const struct session_record *record, const jso
     session->template = template ? xstrdup(template) : NULL;
     session->ports = port_policy_of(json_object_get(definition, "ports"));
     read_lifetime(session, json_member(definition, "lifetime"));
+    (void)json_array_extend(session->taken_pids, json_object_get(definition, "taken_pids"));
     session->request = json_incref(json_object_get(definition, "request"));
     session->idle_timeout_ms =
         json_integer_value(json_object_get(record->settings, "idle_timeout_ms"));

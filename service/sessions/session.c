@@ -20,6 +20,7 @@ struct session *session_new(void)
     session->references = 1;
     session->used_at = now_us();
     session->expiry.at = NEVER;
+    session->taken_pids = json_array();
     random_hex(session->secret, sizeof session->secret - 1);
     (void)pthread_mutex_init(&session->lock, NULL);
     (void)pthread_cond_init(&session->changed, NULL);
@@ -49,6 +50,7 @@ void session_release(struct session *session)
     json_decref(session->settings);
     json_decref(session->request);
     json_decref(session->reduced_request);
+    json_decref(session->taken_pids);
     file_cache_free(&session->file_cache);
     buffer_free(&session->usage.samples);
     buffer_free(&session->notice);

@@ -89,6 +89,7 @@ struct session {
     struct buffer notice; /* the next job's state_lost warning, if not empty */
     struct context *contexts; /* see context.h */
     struct running_command *commands;
+    json_t *taken_pids; /* the ids that no new command may get, oldest first: see commands.c */
 };
 
 struct session *session_new(void);

@@ -3,14 +3,19 @@
 import asyncio
 import base64
 import hashlib
+import os
 import random
+import select
 import threading
+import tty
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from support.client import wait_for
 from support.e2b_clients import e2b_pointed_at
 from support.jobs import COLD
-from support.running import started
+from support.running import UNJUDGED, started
 from support.service import Service
 
 e2b = pytest.importorskip("e2b", reason="E2B's client needs Python 3.11")
@@ -130,6 +135,34 @@ def test_terminals_are_private_and_bounded(sandbox):
     assert Terminal(sandbox).run("tty") == "/dev/pts/3\r\n"
 
 
+TYPES_EVERYWHERE = """
+import contextlib, fcntl, os, termios
+with contextlib.suppress(OSError):
+    os.open("/dev/tty", os.O_RDWR)
+for fd in range(256):
+    with contextlib.suppress(OSError):
+        fcntl.ioctl(fd, termios.TIOCSTI, b" ")
+print("has a terminal:", any(map(os.isatty, range(256))))
+"""
+
+
+def test_no_program_can_type_into_the_terminal_of_the_service():
+    master, decoy = os.openpty()
+    tty.setraw(decoy)
+    os.fchmod(decoy, 0o666)
+    # The first terminal that a session's leader opens becomes its controlling one.
+    prefix = ("setsid", "sh", "-c", 'exec "$@" <>"$0"', os.ttyname(decoy))
+    with open(master), open(decoy), Service(*COLD, *UNJUDGED, prefix=prefix) as service:
+        controlling = Path(f"/proc/{service.pid}/stat").read_text().rpartition(")")[2].split()[4]
+        assert int(controlling) == os.fstat(decoy).st_rdev
+        assert service.client.execute(TYPES_EVERYWHERE)["stdout"] == "has a terminal: False\n"
+        with e2b_pointed_at(service), e2b.Sandbox.create() as sandbox:
+            sandbox.files.write("typist.py", TYPES_EVERYWHERE)
+            assert sandbox.commands.run("python3 typist.py").stdout == "has a terminal: False\n"
+            assert "has a terminal: True" in Terminal(sandbox).run("python3 typist.py")
+        assert select.select([decoy], [], [], 0)[0] == []
+
+
 def test_input_of_the_wrong_kind_is_refused(sandbox):
     terminal = sandbox.pty.create(SIZE).pid
     piped = sandbox.commands.run("cat", background=True, stdin=True).pid
@@ -155,6 +188,17 @@ def test_a_pause_ends_a_terminal_and_says_so(sandbox, service):
     with pytest.raises(e2b.NotFoundException, match="a pause has ended it"):
         terminal.type("x")
     assert Terminal(sandbox).run("cat file") == "kept\r\n"
+
+
+def test_a_handle_from_before_a_pause_reaches_no_later_command(sandbox):
+    old = []
+    for _ in range(2):
+        old += [sandbox.commands.run("read", background=True, stdin=True) for _ in range(3)]
+        sandbox.pause()
+        sandbox.connect()
+    new = [sandbox.commands.run("cat", background=True, stdin=True) for _ in range(6)]
+    assert not any(handle.kill() for handle in old)
+    assert [each.pid for each in sandbox.commands.list()] == [each.pid for each in new]
 
 
 def test_a_typed_command_is_judged_when_it_starts(sandbox):
@@ -205,6 +249,16 @@ def test_input_that_is_never_read_fails_when_the_command_ends(sandbox):
     command = sandbox.commands.run("head -c 1", background=True, stdin=True)
     with pytest.raises(e2b.SandboxException, match="not open"):
         command.send_stdin(bytes(1 << 20))
+
+
+def test_input_that_a_pause_cuts_short_says_so(sandbox):
+    command = sandbox.commands.run("head -c 1 >first; sleep 150", background=True, stdin=True)
+    with ThreadPoolExecutor() as pool:
+        sending = pool.submit(command.send_stdin, bytes(1 << 20))
+        wait_for(lambda: sandbox.files.exists("first") and sandbox.files.read("first"))
+        sandbox.pause()
+        with pytest.raises(e2b.SandboxException, match="was paused"):
+            sending.result()
 
 
 # Output

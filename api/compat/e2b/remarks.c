@@ -22,7 +22,7 @@ const struct advice e2b_advice = {
                  "update_network can give it back."),
             [ADVICE_INPUT] = "Fetch the data outside the sandbox, and upload it with files.write.",
             [ADVICE_OUTPUT] = "Use a relative path, which is under /home/user.",
-            [ADVICE_PACKAGES] = "Cordon's operator can also install packages in a template.",
+            [ADVICE_PACKAGES] = "Cordon's operator can install packages in a template.",
             [ADVICE_SESSIONS] = "Pause or kill another sandbox.",
         },
     .environment = "create the sandbox with the template",

@@ -268,6 +268,9 @@ void dispatch_piece(struct request *request, struct bytes piece)
     int r = check_not_revoked(request, &request->refusal);
     if (r >= 0)
         r = (route->receive ? route->receive : body_collect)(request, piece, &request->refusal);
+    /* A route that waits gives up when its key is revoked, without knowing why. */
+    if (r < 0 && request_is_revoked(request))
+        r = check_not_revoked(request, &request->refusal);
     note_result(request, r);
     /* The rest of the body may take long to discard, and nothing should be held meanwhile. */
     if (request->refused) {
