@@ -19,7 +19,6 @@
 #include "sessions/context.h"
 #include "sessions/lifecycle.h"
 #include "sessions/memory.h"
-#include "sessions/retry.h"
 #include "store/snapshots.h"
 
 /* A new session counts as this much until it is first measured. */
@@ -465,18 +464,4 @@ int sessions_create(const struct session_request *request, const struct session_
     if (r >= 0)
         *ret = TAKE(session);
     return r;
-}
-
-int sessions_create_once(const struct session_request *request, const char *key, json_t *body,
-                         struct session **ret, struct error *err)
-{
-    json_auto_t *asked = body ? json_incref(body) : json_object();
-    auto_retry struct retry retry = {0};
-    int r = retry_begin(&retry, request->caller.owner, key, "", asked, err);
-    if (r < 0)
-        return r;
-    if (retry.made.count)
-        return sessions_find(&request->caller, retry.made.items[0], ret, err);
-    retry.request.may_hold_secrets = json_member(asked, "env");
-    return sessions_create(request, &(struct session_options){.made_by = &retry.request}, ret, err);
 }

@@ -7,6 +7,7 @@
 #include "sessions/create.h"
 #include "sessions/lifecycle.h"
 #include "sessions/registry.h"
+#include "sessions/retry.h"
 
 static void keep_record(void *session, const struct session_record *record)
 {
@@ -130,4 +131,18 @@ int sessions_list_expiring(const struct caller *caller, struct session_list *ret
     *ret = (struct session_list){(struct session **)(void *)gathering.handles.data,
                                  gathering.handles.size / sizeof(struct session *)};
     return r;
+}
+
+int sessions_create_once(const struct session_request *request, const char *key, json_t *body,
+                         struct session **ret, struct error *err)
+{
+    json_auto_t *asked = body ? json_incref(body) : json_object();
+    auto_retry struct retry retry = {0};
+    int r = retry_begin(&retry, request->caller.owner, key, "", asked, err);
+    if (r < 0)
+        return r;
+    if (retry.made.count)
+        return sessions_find(&request->caller, retry.made.items[0], ret, err);
+    retry.request.may_hold_secrets = json_member(asked, "env");
+    return sessions_create(request, &(struct session_options){.made_by = &retry.request}, ret, err);
 }
