@@ -50,7 +50,9 @@ def test_the_specs_examples_are_good_requests(client):
 def test_the_spec_names_every_field_of_a_job(client):
     job = client.execute("import os; open('a.txt', 'w'); os.system('exit'); 1/0")
     schemas = spec.document()["components"]["schemas"]
-    assert set(job) == {*schemas["Job"]["properties"], *schemas["JobSummary"]["properties"]}
+    named = {*schemas["Job"]["properties"], *schemas["JobSummary"]["properties"]}
+    only_on_request = {"stdout_base64", "stderr_base64", "compile_output"}
+    assert set(job) == named - only_on_request
     for name, value in {
         "Usage": job["usage"],
         "JobError": job["error"],
