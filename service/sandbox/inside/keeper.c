@@ -193,7 +193,8 @@ static void set_up(struct keeper *keeper)
 
 void keeper_dismiss(struct init *init)
 {
-    if (init->tripwire >= 0 && write(init->tripwire, "", 1) != 1)
+    /* Only the keeper holds the other end, so EPIPE says that it is dead already. */
+    if (init->tripwire >= 0 && write(init->tripwire, "", 1) != 1 && errno != EPIPE)
         _exit(127);
     close_fd(&init->tripwire);
 }
@@ -249,6 +250,7 @@ static void run_init(struct keeper *keeper)
 {
     keeper->is_memory_sound = false;
     const struct fds passed_on = keeper->fds;
+    struct pollfd dismissal = {keeper->tripwire[0], POLLIN};
     if (clone(become_init, keeper->init_stack + INIT_STACK_BYTES, keeper->clone_flags, keeper) < 0)
         report_and_exit(keeper->fds.of[0], "create namespaces", errno);
     /* Until init has ended, the memory is init's, libc's state included. CLONE_VFORK would see to
@@ -257,7 +259,8 @@ static void run_init(struct keeper *keeper)
     for (size_t i = 0; i < passed_on.count; i++)
         (void)syscall(SYS_close, passed_on.of[i]);
     (void)syscall(SYS_wait4, -1, NULL, 0, NULL);
-    if (errno != ECHILD)
+    /* The kernel drops the pipe's signal without a word where a security module forbids it. */
+    if (errno != ECHILD || poll(&dismissal, 1, 0) != 0)
         _exit(0);
     keeper->fds.count = 0;
     if (!keeper->is_memory_sound ||

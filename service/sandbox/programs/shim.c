@@ -45,7 +45,8 @@ const char *asan_default_options(void)
 static void report(const struct denial *denial)
 {
     static _Atomic int reports;
-    if (reports > MAX_REPORTS)
+    /* Init has this library too, and would wait for its own answer. */
+    if (reports > MAX_REPORTS || getpid() == 1)
         return;
     reports++;
     struct sockaddr_un address;
