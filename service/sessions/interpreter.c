@@ -1,10 +1,13 @@
 #include "sessions/interpreter.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 
 #include "base/budget.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/io.h"
 #include "base/wire.h"
 #include "host/system_root.h"
 #include "languages/node.h"
@@ -43,7 +46,9 @@ static void notice_death(struct interpreter *interpreter, struct session *sessio
 {
     struct process_end end;
     struct error err;
-    if (interpreter->process && process_read_end(interpreter->process, &end, &err) != -EAGAIN)
+    /* Init reports an end only once it has had a core, and the socket closes before that. */
+    if (interpreter->process && (await_fd(interpreter->socket, POLLRDHUP, now_us()) != -ETIMEDOUT ||
+                                 process_read_end(interpreter->process, &end, &err) != -EAGAIN))
         interpreter_discard(interpreter);
     if (!interpreter->is_lost || session_has_ended(session))
         return;

@@ -1,6 +1,7 @@
 """Python calls in a session: what lasts, what ends a call, and whose output is whose."""
 
 import os
+import signal
 
 import pytest
 from support.client import wait_for
@@ -198,6 +199,36 @@ def test_growing_past_the_memory_limit_between_calls_keeps_the_files(service):
         wait_for(lambda: not os.path.exists(f"/proc/{pid}"), "the interpreter to be killed")
         job = session.run("print(open('go').name)")
         assert (job["stdout"], warnings_of(job)) == ("go\n", ["session_reset"])
+
+
+def test_a_death_that_init_has_yet_to_report_is_noticed(service):
+    with Session(service.client) as session:
+        session.output("import ctypes\nassert ctypes.CDLL(None).prctl(15, b'unreported') == 0")
+        [pid] = (
+            p
+            for p in descendants(service.pid)
+            if read_if_there(f"/proc/{p}/comm") == "unreported\n"
+        )
+        init = int(read_if_there(f"/proc/{pid}/stat").split()[3])
+        os.kill(init, signal.SIGSTOP)
+        try:
+            os.kill(int(pid), signal.SIGKILL)
+            wait_for(
+                lambda: (
+                    read_if_there(f"/proc/{pid}/stat").split()[2] == "Z"
+                    and len(os.listdir(f"/proc/{pid}/task")) == 1
+                ),
+                "the interpreter to be dead",
+            )
+            job_id = session.submit("print('ran')")
+            wait_for(
+                lambda: service.client.job(job_id)["status"] != "queued",
+                "the call to begin",
+            )
+        finally:
+            os.kill(init, signal.SIGCONT)
+        job = service.client.finished(job_id)
+        assert (job["stdout"], warnings_of(job)) == ("ran\n", ["session_reset"])
 
 
 def test_code_that_ignores_the_interrupt_is_killed(client):
