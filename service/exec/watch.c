@@ -328,7 +328,13 @@ static bool serve_act(struct watcher *watcher)
         process_stop_act(spec->process, &act, 0);
         return true;
     }
-    if (!(status->act_reason = judge_act(watcher, &act))) {
+    status->act_reason = judge_act(watcher, &act);
+    /* A sample that fell due meanwhile must see the program held, or the wait would be charged. */
+    watcher->meter.is_judging = true;
+    if (now_us() >= watcher->meter.sample_at)
+        meter_sample(&watcher->meter);
+    watcher->meter.is_judging = false;
+    if (!status->act_reason) {
         process_allow_act(spec->process, &act);
         return true;
     }
@@ -640,6 +646,7 @@ void watch(const struct watch_spec *spec, struct outcome *outcome)
     watcher.channel->results = outcome->results;
     meter_start(&watcher.meter, spec->sandbox, process_id(spec->process), &spec->baseline);
     watcher.meter.is_background = spec->is_background;
+    watcher.meter.watch_fd = process_end_fd(spec->process);
     schedule_measuring(&watcher);
     for (await_events(&watcher); watcher.stage != STAGE_OVER;) {
         now = now_us();

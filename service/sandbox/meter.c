@@ -6,15 +6,20 @@
  * since the last one. The wait is the time for which it was runnable, less the time that the same
  * work would have taken on an idle machine. Single samples err both ways, and the errors cancel.
  *
+ * A program whose act waits for the server's judgement counts as runnable, since the server's
+ * thread is then waiting for a core on its behalf.
+ *
  * A program can also lose the CPU by choice: it can yield, lower its priority, or pin its threads
  * to one core. The wait is therefore capped by what the host's other runnable threads could
  * explain, which on an idle machine is nothing. */
 #include "sandbox/meter.h"
 
+#include <poll.h>
 #include <sys/param.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/io.h"
 #include "sandbox/cgroup.h"
 #include "sandbox/procfs.h"
 #include "sandbox/sampling.h"
@@ -135,7 +140,13 @@ static int64_t take_own_cpu_time(struct meter *meter, const struct process_table
 struct thread_counts {
     int all, runnable, runnable_in_other_jobs;
     int own_runnable; /* `runnable` also has those that belong to no job. */
+    bool awaits_server;
 };
+
+static bool is_busy(struct thread_counts threads)
+{
+    return threads.runnable || threads.awaits_server;
+}
 
 static struct thread_counts count_threads(const struct meter *meter,
                                           const struct process_table *table)
@@ -151,6 +162,8 @@ static struct thread_counts count_threads(const struct meter *meter,
         if (process->job == meter->pid)
             counts.own_runnable += process->runnable_threads;
     }
+    counts.awaits_server =
+        !counts.runnable && (meter->is_judging || await_fd(meter->watch_fd, POLLIN, now_us()) == 0);
     return counts;
 }
 
@@ -171,11 +184,11 @@ static int64_t time_when_alone(struct meter *meter, int64_t cpu_us, int threads,
 static void count_wait(struct meter *meter, int64_t elapsed, int64_t cpu_us,
                        struct thread_counts threads)
 {
-    int64_t runnable_us = threads.runnable ? elapsed : 0;
+    int64_t runnable_us = is_busy(threads) ? elapsed : 0;
     int64_t needed = time_when_alone(meter, cpu_us, threads.runnable, elapsed - runnable_us);
     /* The first sample also sees the work of a process that was started ahead. */
     meter->lost_us += runnable_us - (meter->has_sampled ? needed : MIN(needed, elapsed));
-    if (threads.runnable) {
+    if (is_busy(threads)) {
         /* The host's count includes this thread, and leaves out those that a quota holds back. */
         int host = host_runnable_threads(sandbox_root_fd(meter->sandbox));
         int competitors = MAX(host - 1 - threads.runnable, threads.runnable_in_other_jobs);
@@ -215,7 +228,7 @@ void meter_sample(struct meter *meter)
     int64_t now = now_us(), elapsed = now - meter->sampled_at;
     auto_process_table struct process_table table = read_processes(meter);
     struct thread_counts threads = count_threads(meter, &table);
-    if (!threads.runnable && meter->was_runnable) {
+    if (!is_busy(threads) && meter->was_runnable) {
         /* The listing is not atomic, and misses work that passes from one process to another. */
         process_table_free(&table);
         table = read_processes(meter);
@@ -226,7 +239,8 @@ void meter_sample(struct meter *meter)
     if (sandbox_memory_kills(meter->sandbox) == meter->kills_seen)
         note_large_process(meter, &table);
 
-    bool is_runnable = (meter->is_background ? threads.own_runnable : threads.runnable) > 0;
+    bool is_runnable = threads.awaits_server ||
+                       (meter->is_background ? threads.own_runnable : threads.runnable) > 0;
     if (meter->is_background)
         cpu_us = take_own_cpu_time(meter, &table);
     /* A sleeper that is caught once as it wakes for a moment still counts as asleep. */
@@ -297,6 +311,7 @@ void meter_start(struct meter *meter, struct sandbox *sandbox, int pid,
         .sample_at = now + FIRST_SAMPLE_US,
         .sandbox = sandbox,
         .pid = pid,
+        .watch_fd = -1,
         .sampled_at = now,
         .interval_us = INTERVAL_US,
         .cpu_seen_us = baseline->cpu_us,

@@ -24,6 +24,10 @@ struct meter {
      * their number. They are sampled less often. */
     bool is_slowed;
 
+    /* The job waits for the server while the first is set, or while the second can be read. */
+    bool is_judging;
+    int watch_fd;
+
     struct sandbox *sandbox;
     struct meter *next; /* This links the jobs of one sandbox. */
     int pid;
