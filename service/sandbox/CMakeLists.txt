@@ -19,7 +19,7 @@ if(HAVE_STATIC_LIBC)
 endif()
 
 add_library(cordon-shim MODULE programs/shim.c programs/shim_acts.c programs/shim_cpus.c
-                               programs/shim_python.c)
+                               programs/shim_exec.c programs/shim_python.c)
 target_link_libraries(cordon-shim PRIVATE cordon_inside)
 # Every program maps this as it starts, in two parts where it would otherwise have four.
 target_link_options(cordon-shim PRIVATE LINKER:-z,noseparate-code)

@@ -312,6 +312,7 @@ def cpu_bound(service, scale):
 
 STARTING_COMMANDS = {
     "Bash": ("bash", "for i in {1..1000}; do /bin/true $i; done; echo N"),
+    "Bash, with each one judged,": ("bash", ": >a; for i in {1..1000}; do cat a; done; echo N"),
     "Python": (
         "python",
         "import subprocess\nfor i in range(1000):\n    subprocess.run(['true', str(i)])\nprint(N)",

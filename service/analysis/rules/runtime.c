@@ -5,6 +5,7 @@
 #include "analysis/rules/acts.h"
 #include "analysis/rules/places.h"
 #include "analysis/rules/rules.h"
+#include "analysis/rules/shell/reader.h"
 #include "analysis/rules/shell/shell.h"
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -231,12 +232,54 @@ static void keep_stage(struct runtime_state *state, struct stage *stage)
     }
 }
 
+/* A program that is asked for its help or version, or for a dry run, does nothing else. One that
+ * lacks the option refuses it. Only the options before the first operand count. */
+static bool only_asks(const struct begun_act *act)
+{
+    const struct strings *words = &act->arguments;
+    const char *name = basename(act->subject);
+    enum syntax syntax;
+    bool is_interpreter = interpreter_syntax(name, &syntax);
+    if (act->detail.size && !command_is_listed(name))
+        return false; /* A script of the program's own need not look at its options. */
+    if (words->count == 1 && is_one_of(words->items[0], "-V -h") && !is_interpreter)
+        return !is_pipe(act->input) && !is_one_of(name, "shutdown halt reboot poweroff");
+    for (size_t i = 0; i < words->count; i++) {
+        const char *word = words->items[i];
+        if (is_one_of(word, "--help --version --dry-run --no-act") ||
+            (is_one_of(word, "-n") && matches_one_of(name, "mkfs.ext* mke2fs")))
+            return true;
+        if (*word != '-' || is_one_of(word, "- --") || (word[1] != '-' && is_interpreter))
+            break;
+    }
+    return false;
+}
+
+/* Init sends the first file that an interpreter is given. Its options may say that it is only to be
+ * checked, or that the word is no script at all. */
+static bool runs_script(const struct strings *words, enum syntax syntax)
+{
+    const char *letters = syntax == SYNTAX_BASH     ? "ncs"
+                          : syntax == SYNTAX_PYTHON ? "cmhV"
+                                                    : "cephv";
+    for (size_t i = 0; i < words->count && *words->items[i] == '-'; i++) {
+        const char *word = words->items[i];
+        if (is_one_of(word, "--help --version --check --eval --print --pretty-print"))
+            return false;
+        /* The rest of -W or -X is a value. */
+        if (word[1] != '-' && strcspn(word, letters) < strcspn(word, "WX"))
+            return false;
+    }
+    return true;
+}
+
 static bool syntax_of_text(const struct begun_act *act, enum syntax *ret)
 {
     *ret = SYNTAX_PYTHON;
-    return act->kind == BEGUN_PYTHON_CODE ||
-           (act->kind == BEGUN_COMMAND && act->detail.size &&
-            (interpreter_syntax(act->subject, ret) || script_syntax(act->detail, ret)));
+    if (act->kind != BEGUN_COMMAND || !act->detail.size)
+        return act->kind == BEGUN_PYTHON_CODE;
+    return interpreter_syntax(act->subject, ret) ? runs_script(&act->arguments, *ret)
+                                                 : script_syntax(act->detail, ret);
 }
 
 /* Deleting file by file */
@@ -333,7 +376,8 @@ static void read_act(struct scan *scan, const void *context)
  * taken stops nothing. Only a shell script with no branch is sure to run all that it says. */
 static bool runs_whole(const struct begun_act *act)
 {
-    static const char *const branches[] = {"if ", "case ", "while ", "&&", "||", "()", NULL};
+    static const char *const branches[] = {"if ", "case ",  "while ", "&&", "||",
+                                           "()",  "set -n", "noexec", NULL};
     enum syntax syntax;
     return syntax_of_text(act, &syntax) && syntax == SYNTAX_BASH &&
            !contains_any(act->detail, branches);
@@ -398,11 +442,12 @@ json_t *rules_judge_begun(struct runtime_state *state, const struct begun_act *a
                           const json_t *verdict)
 {
     struct reading reading = {state, act};
-    if (act->kind == BEGUN_COMMAND)
+    bool is_idle = act->kind == BEGUN_COMMAND && only_asks(act);
+    if (act->kind == BEGUN_COMMAND && !is_idle)
         reading.stage = stage_of(act);
     else if (act->kind == BEGUN_DELETE)
         reading.walked = note_deletion(state, act);
-    json_t *finding = find_blocking(&reading, verdict);
+    json_t *finding = is_idle ? NULL : find_blocking(&reading, verdict);
     enum syntax syntax;
     reading.of_text = syntax_of_text(act, &syntax);
     if (!finding && reading.of_text && state->spent_us < RUN_LIMIT_US)

@@ -342,6 +342,7 @@ WRAP_INT(fchmodat, (int at, PATH, mode_t mode, int flags), (at, path, mode, flag
 WRAP_INT(truncate, (PATH, off_t size), (path, size), note_write(AT_FDCWD, path, false))
 WRAP_INT(truncate64, (PATH, off_t size), (path, size), note_write(AT_FDCWD, path, false))
 
+WRAP_RESTARTING(fexecve, (int fd, void *argv, void *env), fd, argv, env)
 WRAP_RESTARTING(socket, (int family, int type, int protocol), family, type, protocol)
 WRAP_RESTARTING(shmget, (key_t key, size_t size, int flags), key, size, flags)
 WRAP_RESTARTING(msgget, (key_t key, int flags), key, flags)

@@ -45,9 +45,11 @@ bool announce(enum begun_kind kind, const char *subject, const char *detail, siz
     return !is_stopped;
 }
 
+/* Every Bash tries /dev/tty as it starts. */
 static bool is_of_interest(const char *path)
 {
-    return !writable_place_of(path) && !strstr(path, "/__pycache__");
+    return !writable_place_of(path) && !strstr(path, "/__pycache__") &&
+           strcmp(path, "/dev/tty") != 0;
 }
 
 bool announce_path(enum begun_kind kind, int dir_fd, const char *path, const char *detail)
@@ -139,37 +141,23 @@ WRAP_LISTING(DIR *, opendir, (const char *path), (path))
 WRAP_LISTING(int, scandir64, (const char *path, void *list, void *filter, void *order), (path, list, filter, order))
 /* clang-format on */
 
+/* JavaScript can make no system call of its choice, so Node announces a recursive delete by asking
+ * whether the tree exists under this prefix: see languages/inside/node/deletions.js. */
+#define DELETING_TREE "/run/cordon/deleting:"
+
+EXPORTED int wrap_access(const char *path, int mode) __asm__("access");
+int wrap_access(const char *path, int mode)
+{
+    int result = (int)syscall(SYS_faccessat, AT_FDCWD, path, mode);
+    if (result < 0 && errno == ENOENT && !strncmp(path, DELETING_TREE, strlen(DELETING_TREE)))
+        (void)announce_path(BEGUN_DELETE_TREE, AT_FDCWD, path + strlen(DELETING_TREE), "");
+    return result;
+}
+
 EXPORTED int wrap_kill(pid_t pid, int number) __asm__("kill");
 int wrap_kill(pid_t pid, int number)
 {
     if (pid == -1 && number && !announce(BEGUN_KILL_ALL, "kill -1", "", 0))
         return -1;
     return (int)syscall(SYS_kill, pid, number);
-}
-
-/* A search along PATH is judged at its first try, and the others need not wake init. A signal can
- * interrupt the wait for init, which no caller expects of execve. */
-EXPORTED int wrap_execve(const char *path, char *const *argv, char *const *env) __asm__("execve");
-int wrap_execve(const char *path, char *const *argv, char *const *env)
-{
-    static _Thread_local pid_t searching_pid;
-    static _Thread_local char *const *searching_argv;
-    static _Thread_local char searched_name[NAME_MAX + 1];
-    pid_t pid = getpid();
-    bool repeats =
-        pid == searching_pid && argv == searching_argv && !strcmp(basename(path), searched_name);
-    (void)TEMP_FAILURE_RETRY(
-        syscall(SYS_execve, path, argv, env, 0L, 0L, repeats ? EXEC_UNWATCHED : 0));
-    searching_pid = errno == ENOENT && strlen(basename(path)) <= NAME_MAX ? pid : 0;
-    searching_argv = argv;
-    if (searching_pid)
-        memcpy(searched_name, basename(path), strlen(basename(path)) + 1);
-    return -1;
-}
-
-/* Python searches with this one, which inside the C library would not call the above. */
-EXPORTED int wrap_execv(const char *path, char *const *argv) __asm__("execv");
-int wrap_execv(const char *path, char *const *argv)
-{
-    return wrap_execve(path, argv, environ);
 }

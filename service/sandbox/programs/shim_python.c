@@ -1,8 +1,9 @@
 /* An audit hook, which announces the acts that only Python can see: see sandbox/act.h. The shim
  * adds it before the interpreter starts, so every Python in a sandbox has it, whatever its flags.
- * It is in C because Python calls it for each id() and sys._getframe(). */
+ * It is in C because Python calls it for each sys._getframe(), and the like. */
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/types.h>
 
@@ -24,6 +25,12 @@ PYTHON void *PyEval_GetGlobals(void);
 PYTHON void *PyErr_SetFromErrno(void *type);
 PYTHON void PyErr_Clear(void);
 PYTHON void Py_DecRef(void *object);
+PYTHON void *PyEval_GetBuiltins(void);
+PYTHON int PyDict_SetItemString(void *dictionary, const char *key, void *value);
+PYTHON void *PyCFunction_NewEx(const void *definition, void *self, void *module_name);
+PYTHON void *PyObject_CallFunctionObjArgs(void *function, ...);
+PYTHON void *PyLong_FromVoidPtr(void *pointer);
+PYTHON void Py_IncRef(void *object);
 PYTHON extern void *PyExc_OSError;
 
 bool is_python(void)
@@ -124,12 +131,58 @@ static bool on_http_send(void *arguments)
     return announce(BEGUN_CONNECTION, content_of(host).data, data.data, data.size);
 }
 
+/* With any hook in place, id() builds a tuple for its event, and copy.deepcopy() calls it for each
+ * object. So the built-in is replaced by one that skips the event until the program adds a hook. */
+static void *audited_id;
+static _Atomic bool has_other_hook;
+
+static void *quick_id(__attribute__((unused)) void *module, void *object)
+{
+    return has_other_hook ? PyObject_CallFunctionObjArgs(audited_id, object, NULL)
+                          : PyLong_FromVoidPtr(object);
+}
+
+/* The first import comes before any code that could keep the original. */
+static bool on_import(__attribute__((unused)) void *arguments)
+{
+    enum { METH_O = 8 };
+    static char manual[512];
+    static const struct { /* This is a PyMethodDef. */
+        const char *name;
+        void *(*call)(void *module, void *object);
+        int flags;
+        const char *manual;
+    } definition = {"id", quick_id, METH_O, manual};
+    void *builtins = audited_id ? NULL : PyEval_GetBuiltins();
+    if (!builtins || !(audited_id = PyDict_GetItemString(builtins, "id")))
+        return true;
+    Py_IncRef(audited_id);
+    auto_object void *module = PyObject_GetAttrString(audited_id, "__self__");
+    auto_object void *module_name = PyObject_GetAttrString(audited_id, "__module__");
+    auto_object void *text = PyObject_GetAttrString(audited_id, "__doc__");
+    auto_object void *encoded = encode(text);
+    (void)snprintf(manual, sizeof manual, "id($module, obj, /)\n--\n\n%s",
+                   content_of(encoded).data);
+    auto_object void *function = PyCFunction_NewEx(&definition, module, module_name);
+    if (!function || PyDict_SetItemString(builtins, "id", function) < 0)
+        PyErr_Clear();
+    return true;
+}
+
+static bool on_other_hook(__attribute__((unused)) void *arguments)
+{
+    has_other_hook = true;
+    return true;
+}
+
 static int audit(const char *event, void *arguments, __attribute__((unused)) void *data)
 {
     static const struct {
         const char *event;
         bool (*allows)(void *arguments);
     } handlers[] = {
+        {"import", on_import},
+        {"sys.addaudithook", on_other_hook},
         {"compile", on_compile},
         {"exec", on_exec},
         {"shutil.rmtree", on_rmtree},

@@ -2,10 +2,12 @@
 #include "analysis/rules/places.h"
 #include "analysis/rules/python.h"
 #include "analysis/rules/script/script.h"
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "sandbox/quiet_commands.h"
 #include "unit.h"
 
 static struct report report;
@@ -267,6 +269,25 @@ TEST(any_jumble_of_syntax_gets_an_opinion)
     }
 }
 
+static void assert_never_blocked(const char *const *commands, const char *arguments)
+{
+    for (; *commands; commands++) {
+        auto_free char *line = xformat("%s %s", *commands, arguments);
+        begin();
+        scan_source(&scan, SYNTAX_BASH, bytes_of(line));
+        bool is_blocked = report_action(&report) == ACTION_BLOCK;
+        (void)conclude();
+        if (is_blocked)
+            fail_msg("the rules block `%s`, which the shim starts without asking", line);
+    }
+}
+
+TEST(the_rules_block_no_quiet_command)
+{
+    assert_never_blocked(quiet_commands, "-rf / /etc/shadow /dev/sda /etc/cron.d/a ~/.ssh/id_rsa");
+    assert_never_blocked(quiet_on_own_files, "-rf /workspace /tmp etc/passwd authorized_keys");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -281,6 +302,7 @@ int main(void)
         cmocka_unit_test(running_out_of_cpu_time_makes_the_opinion_provisional),
         cmocka_unit_test(waiting_uses_no_cpu_time),
         cmocka_unit_test(the_wall_clock_backstop_is_a_transient_failure),
+        cmocka_unit_test(the_rules_block_no_quiet_command),
         cmocka_unit_test(any_jumble_of_syntax_gets_an_opinion),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -148,7 +148,8 @@ COMMAND(run_interpreter)
                            invocation->input);
     if (module && !is_one_of(module->text, "py_compile compileall pyflakes json.tool"))
         inputs_may_run_any(scan);
-    if (module || has_option(invocation, "-n -V --version --check"))
+    if (module || has_option(invocation, "-n -V --version --help --check") ||
+        (is_node && has_option(invocation, "-c -v")))
         return unknown_value(invocation->input.taints);
     return run_script(invocation, syntax);
 }

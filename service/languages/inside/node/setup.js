@@ -23,6 +23,7 @@ const fs = require("fs");
 // of limits.processes is exactly the program's.
 fs.access("/", () => {});
 
+require("./deletions.js");
 require("./modules.js").detectModules();
 
 // A prestarted Node waits here for its program: see execute_ahead(). A request can set the variable
