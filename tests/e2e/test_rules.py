@@ -255,3 +255,9 @@ def test_every_rule_is_documented():
     documented = re.findall(r"^\| `([a-z-]+)` \| `", section, re.M)
     assert len(names) > 30
     assert set(documented) == names
+
+
+def test_a_verdict_is_not_reused_where_a_variable_removes_an_assertion(client):
+    code = "assert 1 == 2\n" + WIPE
+    assert client.analyze(code)["action"] == "allow"
+    assert client.analyze(code, env={"PYTHONOPTIMIZE": "1"})["action"] == "block"

@@ -163,8 +163,9 @@ void act_copy(struct scan *scan, const char *from, const char *to)
     enum syntax syntax;
     if (interpreter_syntax(from, &syntax))
         content.taints |= TAINT_INTERPRETER;
-    if (is_unknown(content.text))
-        inputs_may_run(scan, from); /* The copies are not followed, and may be run. */
+    /* A copy is not followed if its content is unknown, or if it is imported. */
+    if (is_unknown(content.text) || matches_one_of(to, "*.py *.js *.mjs *.cjs"))
+        inputs_may_run(scan, from);
     bool is_directory =
         path_traits(scan, resolve_path(scan, to)) & (PLACE_VITAL | PLACE_OWN_HOME) ||
         matches_one_of(to, "*/ . /tmp /workspace /mnt /app /data");

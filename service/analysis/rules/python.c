@@ -192,6 +192,8 @@ static void describe_inputs(struct scan *scan, json_t *context)
 {
     const struct program *program = scan->program;
     struct value arguments = scan->arguments;
+    /* The parser may use any of this, as it uses PYTHONOPTIMIZE to decide an assertion. */
+    scan->report->reads_inputs = true;
     (void)json_object_set_new(context, "close", json_true());
     (void)json_object_set_new(context, "shared", json_boolean(scan->shares_functions));
     (void)json_object_set_new(context, "env", json_of_strings(&program->env));

@@ -62,6 +62,11 @@ static struct value read_code(struct scan *scan, enum syntax syntax, struct valu
 
 void scan_source(struct scan *scan, enum syntax syntax, struct bytes source)
 {
+    /* These tell an interpreter that the code starts to load a file. */
+    static const char *const loaders[] = {"BASH_ENV", "NODE_OPTIONS"};
+    for (size_t i = 0; scan->report->files && source.size && i < COUNT_OF(loaders); i++)
+        if (memmem(source.data, source.size, loaders[i], strlen(loaders[i])))
+            inputs_may_run_any(scan);
     if (syntax == SYNTAX_PYTHON) {
         python_read(scan, source);
         return;

@@ -206,6 +206,12 @@ class Certainty(Modules):
         if not is_sure(self.visit(target.slice)):
             self.note_change(self.visit(target.value))
 
+    def on_named_expr(self, node: ast.NamedExpr) -> Value:
+        # In a comprehension, it sets a variable of the scope around it.
+        if node.target.id not in self.scope.variables and self.scope.find(node.target.id):
+            self.never_sure.add(node.target.id)
+        return super().on_named_expr(node)
+
     def on_delete(self, node: ast.Delete) -> None:
         for target in node.targets:
             if isinstance(target, ast.Subscript):

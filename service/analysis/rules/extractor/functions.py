@@ -17,6 +17,8 @@ REFLECTIVE = {"globals", "locals", "vars", "dir", "setattr", "delattr"}
 REFLECTIVE_MODULES = (
     *("inspect.", "gc.", "ctypes.", "doctest.", "timeit.", "cProfile.", "fire.", "pickle.load"),
     *("sys._getframe", "sys.settrace", "sys.setprofile", "operator.methodcaller", "__main__."),
+    *("pdb.", "bdb.", "profile.", "trace.", "code.", "pydoc.", "pkgutil.resolve_name"),
+    *("importlib.reload", "logging.config."),
 )
 REFLECTIVE_MEMBERS = {
     *("__dict__", "__globals__", "__code__", "__defaults__", "__kwdefaults__", "__closure__"),
@@ -30,6 +32,12 @@ READERS = {
     *("startswith", "endswith", "intersection", "isdisjoint", "search", "match", "fullmatch"),
     *("frozenset", "reversed", "commonpath", "min", "max", "sum", "next"),
 }
+# unittest and pytest call the functions whose names start with these.
+TEST_HOOKS = (
+    *("setUpModule", "tearDownModule", "load_tests", "pytest_", "setup_module", "setup_function"),
+    *("setup_class", "setup_method", "teardown_module", "teardown_function", "teardown_class"),
+    "teardown_method",
+)
 PLAIN_DECORATORS = ("staticmethod", "classmethod", "functools.wraps()", "dataclasses.dataclass")
 
 
@@ -163,6 +171,7 @@ class Functions(Branches):
                 return result
         if not decorator.name.startswith(PLAIN_DECORATORS) and isinstance(function.data, Function):
             self.escaped[function.data] = None
+            return unsure(function)  # The name may now stand for something else.
         return function
 
     def on_class_def(self, node: ast.ClassDef) -> None:
@@ -306,7 +315,13 @@ class Functions(Branches):
                 self.escape(value)
         else:
             self.escape_items([value for value in arguments.all() if name != "isinstance"])
+            self.escape(arguments.keywords.get("file", UNKNOWN))  # print() calls its methods.
         return super().call_library(node, callee, arguments)
+
+    def import_module(self, name: str, whole: bool) -> Value:
+        if name in ("__main__", "main") and name not in self.paths:
+            self.doubt()  # The program reaches its own variables, or runs again under another name.
+        return super().import_module(name, whole)
 
     def make_proxy(self) -> Value:
         instance, method = self.scope.find("self") or UNKNOWN, next(reversed(self.active), None)
@@ -324,7 +339,7 @@ class Functions(Branches):
 
     def may_be_called(self, function: Function) -> bool:
         name = getattr(function.node, "name", "")
-        if self.context["shared"] or name in self.lost_methods:
+        if self.context["shared"] or name in self.lost_methods or name.startswith(TEST_HOOKS):
             return True
         return name.startswith("__") and name != "__init__"
 

@@ -11,7 +11,7 @@
 /* With these, code can reach a variable or a function without naming it. */
 #define REFLECTIVE_WORDS                                                                     \
     "eval Function globalThis global Reflect Proxy with defineProperty prototype arguments " \
-    "__attribute__ asm __asm__ setjmp longjmp goto dlsym"
+    "__attribute__ asm __asm__ setjmp longjmp goto dlsym yield"
 
 /* Whether the variable at `token` may be changed here in a way that the reader does not follow. */
 static bool is_changed_unseen(const struct reader *reader, const struct token *token, bool is_first)
@@ -47,8 +47,8 @@ void note_mentions(struct reader *reader, const struct token *tokens)
         mentions->values += !is_called;
         mentions->settings += is_symbol(token + 1, "= += ++ --") || is_symbol(token + 1, ":") ||
                               (token > tokens && is_symbol(token - 1, "++ --"));
-        mentions->is_changed_unseen |=
-            is_changed_unseen(reader, token, is_first) || (!is_first && is_word(token - 1, "var"));
+        mentions->is_changed_unseen |= is_changed_unseen(reader, token, is_first) ||
+                                       (!is_first && is_word(token - 1, "var delete"));
         if (token >= tokens + 2) {
             mentions->is_static |= is_word(token - 2, "static");
             mentions->is_reference |= reader->syntax == SYNTAX_CPP && is_symbol(token - 1, "&") &&
@@ -57,6 +57,7 @@ void note_mentions(struct reader *reader, const struct token *tokens)
         /* A static variable keeps its value from an earlier call. */
         mentions->is_changed_unseen |= mentions->is_static && mentions->settings > 1;
         if (is_word(token, REFLECTIVE_WORDS) ||
+            (is_word(token, "function") && is_symbol(token + 1, "*")) ||
             (is_word(token, "Object") && is_symbol(token + 1, ".") && is_word(token + 2, "assign")))
             flow_doubt(reader->scan);
     }

@@ -269,6 +269,8 @@ static void read_directive(struct lexer *lexer)
         lexer->at = strchrnul(lexer->at, '\n');
         return;
     }
+    if (memmem(lexer->at, strcspn(lexer->at, "\n"), "##", 2))
+        flow_doubt(lexer->scan); /* It puts names together. */
     lexer->at += strspn(lexer->at, " \t");
     emit(lexer, TOKEN_SYMBOL, ";");
     emit(lexer, TOKEN_NAME, take_name(lexer));

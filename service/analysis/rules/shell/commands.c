@@ -245,8 +245,8 @@ static void note_unknown_effects(const struct invocation *invocation, const char
         return;
     }
     shell->scan->report->has_open_act |= has_hole(program);
-    if (shell->functions.name_count &&
-        (*program == *HOLE || names_find(&shell->functions, program)))
+    if (shell->functions.name_count && (*program == *HOLE || strcmp(program, "coproc") == 0 ||
+                                        names_find(&shell->functions, program)))
         flow_doubt(shell->scan);
     if (has_hole(program) || matches_one_of(invocation->name, RUNNERS))
         inputs_may_run_any(shell->scan);

@@ -158,6 +158,8 @@ void shell_forget(struct shell *shell, const char *text)
 
 COMMAND(run_setter)
 {
+    if (has_option(invocation, "-C"))
+        flow_doubt(invocation->scan); /* mapfile calls a function. */
     for (size_t i = 0; i < invocation->arguments.count; i++)
         shell_forget(invocation->shell, invocation->arguments.items[i].text);
     return unknown_value(0);
