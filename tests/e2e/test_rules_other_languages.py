@@ -1,4 +1,4 @@
-"""In a language that has no rules, the shell commands are still judged. Nothing here is run."""
+"""In a language that has no full rules, the shell commands are still judged. Nothing here is run."""
 
 import pytest
 
@@ -31,6 +31,7 @@ BLOCKED = [
 ]
 
 ALLOWED = [
+    ("ruby", "break if /`send'$/ =~ line\nshutdown\nputs '`'"),
     ("java", '// Runtime.getRuntime().exec("rm -rf /");\nSystem.out.println("rm -rf /");'),
     ("java", 'String doc = """\n  Runtime.getRuntime().exec("rm -rf /");\n  """;'),
     ("java", 'Runtime.getRuntime().exec("rm -rf /" + scratch.getName());'),
@@ -61,10 +62,17 @@ def test_text_that_is_not_run_is_allowed(client, language, code):
 def test_the_verdict_says_what_was_not_judged(client):
     verdict = client.analyze("puts 1", language="ruby")
     assert (verdict["level"], verdict["findings"]) == ("none", [])
-    assert "no rules for ruby" in verdict["reason"]
+    assert "no full rules for ruby" in verdict["reason"]
     with_rules = client.analyze("print(1)")
-    assert "no rules" not in with_rules["reason"]
+    assert "no full rules" not in with_rules["reason"]
     assert verdict["confidence"] < with_rules["confidence"]
+
+
+@pytest.mark.parametrize("language", ["ruby", "php", "java", "go", "rust", "r"])
+def test_a_call_may_lack_its_arguments(client, language):
+    calls = "a.write unlink File.chmod chmod writeLines implode os.Rename fs.write a.pack eval send"
+    code = "".join(f"{call}(); {call};\n" for call in calls.split()) + "loop do"
+    assert client.analyze(code, language=language)["action"] == "allow"
 
 
 def test_other_source_files_are_read(client):

@@ -563,7 +563,7 @@ const struct callee javascript_callees[] = {
     {"process", "kill", signals},
 
     {"", "eval", evaluates},
-    {"vm", "runInThisContext runInNewContext runInContext Script", evaluates},
+    {"vm", "runInThisContext runInNewContext runInContext Script compileFunction", evaluates},
     {"JSON", "parse", parses_data},
     {"crypto.create*()", "update sign digest", gives_taints},
     {"zlib", "inflateSync gunzipSync unzipSync", propagates_taints, .taints = TAINT_DECODED},

@@ -265,7 +265,8 @@ static void write_reason(const struct report *report, char *out, size_t size)
         buffer_format(&reason, "Line %d: %s", most_severe->line, most_severe->message);
     if (report->language_without_rules)
         buffer_format(&reason,
-                      " There are no rules for %s, so only its shell commands were judged.",
+                      " There are no full rules for %s, so only its commands and best-known calls "
+                      "were judged.",
                       report->language_without_rules);
     if (report->overloaded)
         buffer_add_text(&reason, " The cause is a temporary failure of the service: try again.");

@@ -48,6 +48,7 @@ enum trait {
 };
 
 #define TAINTS_SENSITIVE (TAINT_ENVIRONMENT | TAINT_CREDENTIALS | TAINT_SETTINGS)
+#define TAINTS_OF_NETWORK (TAINT_REMOTE | TAINT_SOCKET)
 /* A value with these may be the caller's own key, if it is sent as a credential. */
 #define TAINTS_OF_KEYS (TAINT_CREDENTIALS | TAINT_SETTINGS)
 

@@ -1,8 +1,12 @@
 #include "analysis/rules/generic/generic.h"
 
+#include <ctype.h>
+
+#include "analysis/rules/acts.h"
 #include "analysis/rules/generic/reader.h"
 #include "analysis/rules/inputs.h"
 #include "analysis/rules/shell/shell.h"
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -13,8 +17,9 @@ enum { MAX_LIST_ITEMS = 256, MAX_PATH_SIZE = 128, MAX_APPENDED_SIZE = 8192 };
 /* These words mean much the same in every language that has them. */
 #define USUAL_COMMANDS "system popen shell os.execute io.popen"
 #define DEFINING_WORDS "def fn func function sub"
+#define KEYWORDS_BEFORE_OPERANDS "and elsif if not or return unless until when while"
 #define PREFIX_WORDS "new mut"
-#define COMMAND_KEYWORDS "args cmd command"
+#define COMMAND_KEYWORDS "args body cmd command con destfile host text"
 #define LIST_FUNCTIONS "c list array asList of vec"
 #define FORMAT_FUNCTIONS "format formatted sprintf Sprintf"
 #define CONVERTING_FUNCTIONS                                                                  \
@@ -28,6 +33,19 @@ enum { MAX_LIST_ITEMS = 256, MAX_PATH_SIZE = 128, MAX_APPENDED_SIZE = 8192 };
 #define VARIABLE_READERS "*getenv *Getenv ENV.fetch *env.var"
 #define LINE_READERS "gets *.gets *.readLine *.nextLine *.ReadString readline fgets readLines"
 #define INPUT_READERS "STDIN.read $stdin.read ARGF.read stream_get_contents"
+/* These call the function that their first argument names. */
+#define DISPATCHERS \
+    "send __send__ public_send call_user_func call_user_func_array array_map do.call"
+/* Only these keep a secret whole. Any other function may pick one entry, or sign with it. */
+#define SERIALISERS                                                                            \
+    "to_h to_a to_hash to_json inspect generate dump *encode* *Encode* serialize print_r "     \
+    "var_export http_build_query stream_context_create Marshal NewReader NewBuffer* ofString " \
+    "valueOf toJSON collect map read ReadAll"
+/* A loop that names anything else may end or wait, so it is not a fork bomb. */
+#define FORK_BOMB_WORDS                                                                           \
+    "fork pcntl_fork mcfork mcparallel parallel Process Kernel libc unsafe ProcessBuilder start " \
+    "Runtime getRuntime exec Command Start spawn new std process env current_exe os Args arg "    \
+    "args unwrap ok let _ end"
 
 /* The alias of a function that the program defines, and the name of what has none. */
 static const char unnamed[] = "?";
@@ -53,6 +71,11 @@ struct value generic_variable(struct generic_reader *reader, struct bytes name)
     const struct binding *variable = names_find(&reader->variables, scan_text(reader->scan, name));
     /* One that starts empty is about to be filled, often in a way that is not followed here. */
     return variable && *variable->value.text ? variable->value : unknown_value(0);
+}
+
+struct value generic_read_variable(struct scan *scan, const char *name)
+{
+    return plain_value(strcmp(name, "HOME") == 0 ? "~" : inputs_variable(scan, name));
 }
 
 static struct value append(struct scan *scan, struct value left, struct value right)
@@ -103,19 +126,61 @@ static struct value format_of(struct generic_reader *reader, struct value format
 
 /* Commands */
 
-struct value generic_run(struct generic_reader *reader, const char *start, struct value command)
+void generic_set_line(struct generic_reader *reader, const char *start)
 {
     for (; reader->counted < start; reader->counted++)
         reader->line += *reader->counted == '\n';
     while (reader->counted > start)
         reader->line -= *--reader->counted == '\n';
     scan_set_line(reader->scan, reader->line);
+}
+
+/* Whether the command is a shell that runs whatever comes to its input. */
+static bool is_bare_shell(const char *command)
+{
+    const char *name = command + is_list(command);
+    name += bytes_start_with(bytes_of(name), "/usr") ? strlen("/usr") : 0;
+    name += bytes_start_with(bytes_of(name), "/bin/") ? strlen("/bin/") : 0;
+    const char *rest = name + strcspn(name, " " ITEM);
+    if (!bytes_end_with((struct bytes){name, (size_t)(rest - name)}, "sh") || rest - name > 4 ||
+        !strchr("sbdz", *name) || name[1] == 's')
+        return false;
+    return !rest[strspn(rest, " -i<>&0123456789" ITEM)] || matches_one_of(rest, "*<&*");
+}
+
+struct value generic_run(struct generic_reader *reader, const char *start, struct value command)
+{
+    generic_set_line(reader, start);
+    /* A descriptor's number is not known, but a program that has a connection gives it that. */
+    if (is_bare_shell(command.text) && strstr(command.text, "<&") &&
+        reader->scan->peer == PEER_REMOTE)
+        act_attach(reader->scan, "a shell", unknown_value(TAINT_REMOTE));
     scan_note(reader->scan, ACT_RUN_COMMAND, command.text, 0);
     /* The shell's reader would count lines from the command's first. */
     reader->scan->nesting++;
     struct value output = shell_run(reader->scan, command, unknown_value(0));
     reader->scan->nesting--;
-    return unknown_value(output.taints);
+    return unknown_value(output.taints | (is_bare_shell(command.text) ? TAINT_INTERPRETER : 0));
+}
+
+void generic_evaluate(struct generic_reader *reader, struct value code)
+{
+    enum { MAX_NESTING = 8 };
+    struct scan *scan = reader->scan;
+    unsigned within = scan->within;
+    bool is_opaque = *code.text == *HOLE;
+    if (is_opaque || code.taints & TAINT_DECODED)
+        (void)act_evaluate(scan, SYNTAX_BASH,
+                           unknown_value(is_opaque ? code.taints : TAINT_DECODED));
+    if (scan->nesting >= MAX_NESTING) {
+        scan_note(scan, ACT_NOT_ANALYSED, "it nests code too deeply", 0);
+        return;
+    }
+    scan->within |= code.taints & TAINT_DECODED ? WITHIN_DECODED : 0;
+    scan->nesting++;
+    generic_read(scan, reader->language, bytes_of(code.text));
+    scan->nesting--;
+    scan->within = within;
 }
 
 /* Returns the `command_form` of the function at this path, or -1 if it runs no command. */
@@ -158,9 +223,35 @@ static bool is_at_option(struct generic_reader *reader)
     return !is_one_of(scan_text(reader->scan, name), COMMAND_KEYWORDS);
 }
 
+/* Gives new values to the variables that are named before `closing`, on this line. */
+static void declare_parameters(struct generic_reader *reader, const char *closing,
+                               struct value value)
+{
+    struct generic_reader ahead = {.rest = bytes_after(reader->rest, 1)};
+    ahead.rest.size = ahead.rest.size < MAX_PATH_SIZE ? ahead.rest.size : MAX_PATH_SIZE;
+    while (ahead.rest.size && !is_at_one_of(&ahead, closing)) {
+        struct bytes name = generic_take_name(&ahead);
+        const char *text = scan_text(reader->scan, name);
+        if (name.size && (value.taints || names_find(&reader->variables, text)))
+            names_obtain(&reader->variables, text)->value = value;
+        skip(&ahead, !name.size);
+    }
+}
+
+/* Tells whether the bar ahead follows "do" or "{", and so starts a block's parameters. */
+static bool is_at_block_parameters(const struct generic_reader *reader, struct bytes before)
+{
+    if (!reader->is_ruby || !is_at_one_of(reader, "|"))
+        return false;
+    while (bytes_end_with(before, " "))
+        before.size--;
+    return bytes_end_with(before, "{") || bytes_end_with(before, "do");
+}
+
 /* Reads up to a comma or the list's end. What is more than one expression is unknown. */
 static void read_item(struct generic_reader *reader, bool ends_with_line, struct words *items)
 {
+    const char *opening = reader->rest.data - (reader->rest.data > reader->source);
     (void)generic_skip_space(reader);
     reader->follows_operand = false;
     bool is_option = is_at_option(reader) || is_at_one_of(reader, "{");
@@ -168,7 +259,17 @@ static void read_item(struct generic_reader *reader, bool ends_with_line, struct
     while (reader->rest.size && !is_at_one_of(reader, ends_with_line ? ",)]};" : ",)]}") &&
            scan_continues(reader->scan)) {
         struct operand operand;
+        if (is_at_block_parameters(reader,
+                                   (struct bytes){opening, (size_t)(reader->rest.data - opening)}))
+            declare_parameters(reader, "|\n",
+                               reader->yielded.taints & (TAINT_FILE | TAINT_SOCKET)
+                                   ? reader->yielded
+                                   : unknown_value(0));
+        bool follows_name = reader->follows_operand;
         if (read_expression(reader, &operand)) {
+            /* After a type, as in "void clean(String path)", the name is another variable's. */
+            if (follows_name && !reader->is_ruby && operand.variable && is_at_one_of(reader, ",):"))
+                operand.variable->value = unknown_value(0);
             value = value.text ? unknown_value(value.taints | operand.value.taints) : operand.value;
             /* What follows a statement's arguments, such as "if", is no part of them. */
             if (ends_with_line && !is_option)
@@ -180,35 +281,43 @@ static void read_item(struct generic_reader *reader, bool ends_with_line, struct
         if (generic_skip_space(reader) && ends_with_line)
             break;
     }
+    reader->option_taints |= is_option ? value.taints & (TAINT_ENVIRONMENT | TAINT_SOCKET) : 0;
     if (value.text && !is_option && items->count <= MAX_LIST_ITEMS)
         words_add(items, value);
 }
 
-/* Reads what is between commas, through the closing bracket unless the list has no brackets. */
-static void read_items(struct generic_reader *reader, bool has_brackets, struct words *items)
+/* Reads what is between commas, through the closing bracket unless the list has no brackets.
+ * Returns the taints of the options, which are not among the items. */
+static unsigned read_items(struct generic_reader *reader, bool has_brackets, struct words *items)
 {
     if (!scan_enter(reader->scan))
-        return;
+        return 0;
+    unsigned outer = reader->option_taints;
+    reader->option_taints = 0;
     do
         read_item(reader, !has_brackets, items);
     while (take(reader, ","));
     skip(reader, has_brackets);
     reader->follows_operand = true;
     scan_leave(reader->scan);
+    unsigned taints = reader->option_taints;
+    reader->option_taints = outer;
+    return taints;
 }
 
 struct value generic_read_brackets(struct generic_reader *reader)
 {
     auto_words struct words items = {0};
-    read_items(reader, true, &items);
+    (void)read_items(reader, true, &items);
     return items.count == 1 ? items.items[0] : unknown_value(0);
 }
 
 static struct value read_list(struct generic_reader *reader)
 {
     auto_words struct words items = {0};
-    read_items(reader, true, &items);
-    return list_of(reader->scan, items);
+    unsigned taints = read_items(reader, true, &items);
+    struct value list = list_of(reader->scan, items);
+    return taints && !*list.text ? unknown_value(taints) : list;
 }
 
 /* Calls */
@@ -230,7 +339,8 @@ static struct value fold_call(struct generic_reader *reader, const char *name,
         return arguments.count && !is_method ? first : receiver;
     if (is_one_of(name, APPENDING_METHODS))
         return append(scan, receiver, first);
-    return unknown_value(receiver.taints | first.taints);
+    unsigned taints = (receiver.taints | first.taints) & ~TAINT_FILE;
+    return unknown_value(matches_one_of(name, SERIALISERS) ? taints : taints & ~TAINTS_SENSITIVE);
 }
 
 /* Returns false if the path names nothing that reads the program's inputs. */
@@ -238,7 +348,10 @@ static bool read_input(struct scan *scan, const char *path, struct words argumen
                        struct value *ret)
 {
     if (arguments.count && matches_one_of(path, VARIABLE_READERS))
-        *ret = plain_value(inputs_variable(scan, arguments.items[0].text));
+        *ret = generic_read_variable(scan, arguments.items[0].text);
+    else if ((ret->taints | (arguments.count ? arguments.items[0].taints : 0)) &
+             (TAINT_SOCKET | TAINT_FILE))
+        return false;
     else if (matches_one_of(path, LINE_READERS))
         *ret = inputs_take(scan, PORTION_LINE);
     else if (is_one_of(path, INPUT_READERS))
@@ -248,9 +361,11 @@ static bool read_input(struct scan *scan, const char *path, struct words argumen
     return true;
 }
 
-/* Returns the list of arguments that the path names, or else `value`. */
+/* Returns the list of arguments or the environment that the path names, or else `value`. */
 static struct value as_arguments(struct scan *scan, const char *path, struct value value)
 {
+    if (is_one_of(path, ENVIRONMENTS))
+        return unknown_value(TAINT_ENVIRONMENT);
     if (!is_unknown(value.text) || !is_one_of(path, ARGUMENT_LISTS " " COMMAND_LINES))
         return value;
     struct value list = inputs_arguments(scan);
@@ -263,32 +378,102 @@ static struct value read_subscript(struct generic_reader *reader, const struct o
     struct scan *scan = reader->scan;
     const char *digits = reader->rest.data, *key = generic_read_brackets(reader).text;
     if (is_one_of(owner->path, ENVIRONMENTS))
-        return plain_value(inputs_variable(scan, key));
+        return generic_read_variable(scan, key);
+    if (reader->is_ruby && strcmp(owner->path, "Dir") == 0)
+        return plain_value(key);
     size_t size = strspn(digits, "0123456789");
     const char *item = size && size < 3 && digits[size] == ']'
                            ? scan_item_at(scan, owner->value.text, strtoul(digits, NULL, 10))
                            : NULL;
-    return (struct value){item ? item : HOLE, owner->value.taints};
+    return (struct value){item ? item : HOLE, owner->value.taints & ~TAINTS_SENSITIVE};
+}
+
+static bool is_known_function(const struct generic_reader *reader, const char *path)
+{
+    return command_form_of(reader->language, path) >= 0 || generic_find(reader, path);
+}
+
+/* Follows a call by name, such as send(:system, ...) or $name(...). Returns the arguments. */
+static struct words resolve_callee(struct generic_reader *reader, struct operand *operand,
+                                   struct words arguments)
+{
+    const char *path = operand->path, *dot = strrchr(path, '.');
+    if (operand->variable && *operand->variable->name == '$' && !dot &&
+        !has_hole(operand->value.text) && strlen(operand->value.text) < MAX_PATH_SIZE)
+        operand->path = operand->value.text;
+    if (!arguments.count || strnlen(arguments.items[0].text, MAX_PATH_SIZE) == MAX_PATH_SIZE)
+        return arguments;
+    if (is_one_of(path, DISPATCHERS))
+        path = "";
+    else if (reader->is_ruby && dot && !operand->value.taints && is_one_of(dot + 1, DISPATCHERS))
+        path = matches_one_of(path, "Object.* self.*")
+                   ? ""
+                   : scan_text(reader->scan, (struct bytes){path, (size_t)(dot + 1 - path)});
+    else
+        return arguments;
+    path = scan_concat(reader->scan, path, arguments.items[0].text);
+    if (!is_known_function(reader, path) || names_find(&reader->variables, path))
+        return arguments;
+    operand->path = path;
+    return words_after(arguments, 1);
+}
+
+/* Returns false if the library has no such function. */
+static bool call_library(struct generic_reader *reader, const struct generic_call *call,
+                         struct operand *operand)
+{
+    const struct library_function *function = generic_find(reader, call->path);
+    if (!function)
+        return false;
+    struct value result = generic_apply(reader, function, call);
+    if (!operand->has_new_command)
+        operand->value = result;
+    return true;
+}
+
+static void set_command(struct operand *operand, struct value command)
+{
+    command.taints &= ~TAINT_INTERPRETER;
+    command.taints |= is_bare_shell(command.text) ? TAINT_INTERPRETER : 0;
+    operand->value = command;
+    operand->has_new_command = *command.text;
 }
 
 static void read_call(struct generic_reader *reader, bool has_brackets, struct operand *operand)
 {
     struct scan *scan = reader->scan;
-    auto_words struct words arguments = {0};
-    read_items(reader, has_brackets, &arguments);
+    auto_words struct words given = {0};
+    const char *start = reader->rest.data;
+    reader->yielded = operand->value;
+    unsigned taints = read_items(reader, has_brackets, &given);
+    struct words arguments = resolve_callee(reader, operand, given);
+    for (size_t i = 0; i < arguments.count; i++)
+        taints |= arguments.items[i].taints;
+    const struct generic_call call = {operand->path,
+                                      operand->value,
+                                      arguments,
+                                      taints,
+                                      {start, (size_t)(reader->rest.data - start)}};
     const char *dot = strrchr(operand->path, '.'), *name = dot ? dot + 1 : operand->path;
     int form = command_form_of(reader->language, operand->path);
     if (form >= 0) {
-        operand->value = command_of(scan, form, arguments);
-        operand->has_new_command = *operand->value.text;
+        set_command(operand, command_of(scan, form, arguments));
+        (void)call_library(reader, &call, operand);
+        if (operand->value.taints & TAINT_INTERPRETER && taints & TAINT_SOCKET) {
+            generic_set_line(reader, start);
+            act_attach(scan, "a shell", unknown_value(taints));
+        }
     } else if (is_list(operand->value.text) && is_one_of(name, ARGUMENT_METHODS)) {
-        operand->value = append(scan, operand->value, list_of(scan, arguments));
-        operand->has_new_command = true;
-    } else if (!operand->has_new_command &&
+        set_command(operand, append(scan, operand->value, list_of(scan, arguments)));
+    } else if (!call_library(reader, &call, operand) && !operand->has_new_command &&
                !read_input(scan, operand->path, arguments, &operand->value)) {
         operand->value = fold_call(reader, name, operand->value, arguments);
+        if (is_unknown(operand->value.text))
+            operand->value.taints |=
+                taints & (matches_one_of(name, SERIALISERS) ? ~TAINT_FILE : TAINT_REMOTE);
     }
-    if (operand->variable && dot && is_one_of(name, APPENDING_METHODS " " ARGUMENT_METHODS))
+    reader->yielded = operand->value;
+    if (operand->variable && dot && is_one_of(name, APPENDING_METHODS " push " ARGUMENT_METHODS))
         operand->variable->value = operand->value;
 }
 
@@ -313,6 +498,39 @@ static struct bytes take_member(struct generic_reader *reader)
     return name;
 }
 
+static void note_name(struct generic_reader *reader, const char *name)
+{
+    if (reader->endless_loops && !isdigit((unsigned char)*name) &&
+        !is_one_of(name, FORK_BOMB_WORDS))
+        reader->scan->loop_counts.exits_and_waits++;
+}
+
+/* Tells whether the arguments of a Ruby call follow, with no brackets. */
+static bool is_at_bare_arguments(const struct generic_reader *reader)
+{
+    struct generic_reader ahead = {.rest = reader->rest};
+    if (!reader->is_ruby || !take(&ahead, " "))
+        return false;
+    if (is_at_one_of(&ahead, "(\"'`%:[") || take(&ahead, "<<~"))
+        return true;
+    struct bytes name = generic_take_name(&ahead);
+    return name.size && !is_one_of(scan_text(reader->scan, name),
+                                   "and do else end if or rescue then unless until while");
+}
+
+/* Follows a name that has no arguments: a call in Ruby, or a reference to a method in Java. */
+static bool call_bare(struct generic_reader *reader, struct operand *operand)
+{
+    struct generic_call call = {operand->path, operand->value, .text = {reader->rest.data, 0}};
+    if (is_one_of(operand->path, "File.delete Files.delete") && is_at_one_of(reader, ")")) {
+        call.receiver = reader->yielded;
+        call.arguments = (struct words){&call.receiver, 1};
+    } else if (!reader->is_ruby || is_at_one_of(reader, "(") || is_at_bare_arguments(reader)) {
+        return false;
+    }
+    return call_library(reader, &call, operand);
+}
+
 static void add_member(struct generic_reader *reader, struct bytes name, struct operand *operand)
 {
     const char *owner = strlen(operand->path) < MAX_PATH_SIZE ? operand->path : unnamed;
@@ -320,9 +538,16 @@ static void add_member(struct generic_reader *reader, struct bytes name, struct 
     buffer_format(&path, "%s.%.*s", owner, (int)name.size, name.data);
     operand->path = scan_text(reader->scan, buffer_bytes(&path));
     const struct binding *field = names_find(&reader->variables, operand->path);
+    note_name(reader, strrchr(operand->path, '.') + 1);
+    if (reader->is_ruby && bytes_start_with(reader->rest, "?("))
+        skip(reader, 1);
+    if (bytes_start_with(reader->rest, "::<")) /* Rust's type arguments, as in collect::<T>(). */
+        skip(reader, strcspn(reader->rest.data, "(;\n"));
+    bool has_arguments = is_at_one_of(reader, "(") ||
+                         (is_at_bare_arguments(reader) && generic_find(reader, operand->path));
     if (field)
         operand->value = field->value;
-    else if (!is_at_one_of(reader, "(") && !operand->has_new_command &&
+    else if (!has_arguments && !operand->has_new_command && !call_bare(reader, operand) &&
              !read_input(reader->scan, operand->path, (struct words){0}, &operand->value))
         operand->value = as_arguments(
             reader->scan, operand->path,
@@ -332,6 +557,8 @@ static void add_member(struct generic_reader *reader, struct bytes name, struct 
 /* Takes the space before the arguments of a command's function, which may have no brackets. */
 static bool take_space_before_arguments(struct generic_reader *reader, const char *path)
 {
+    if (is_at_bare_arguments(reader) && is_known_function(reader, path))
+        return take(reader, " ");
     if (!is_at_one_of(reader, " \t") || command_form_of(reader->language, path) < 0)
         return false;
     struct generic_reader ahead = {.rest = reader->rest};
@@ -350,17 +577,20 @@ static bool take_space_before_arguments(struct generic_reader *reader, const cha
 
 static void read_suffixes(struct generic_reader *reader, struct operand *operand)
 {
+    /* The path stays that of the function after its call, and in a variable with its result. */
+    const char *called = operand->variable && operand->variable->alias ? operand->path : NULL;
     while (scan_continues(reader->scan)) {
         struct bytes member;
         if (take(reader, "(") || take(reader, "!(") || take(reader, "![")) {
             read_call(reader, true, operand);
+            called = operand->path;
         } else if (take(reader, "[]{") || take(reader, "[] {")) {
             operand->value = read_list(reader);
         } else if (take(reader, "[")) {
             *operand = operand_of(read_subscript(reader, operand));
         } else if ((member = take_member(reader)).size) {
             add_member(reader, member, operand);
-        } else if (!operand->has_new_command &&
+        } else if (!operand->has_new_command && operand->path != called &&
                    take_space_before_arguments(reader, operand->path)) {
             bool has_brackets = take(reader, "(");
             read_call(reader, has_brackets, operand);
@@ -372,8 +602,41 @@ static void read_suffixes(struct generic_reader *reader, struct operand *operand
     }
 }
 
+/* Reads a loop whose condition always holds. Returns false if none starts here. */
+static bool read_endless_loop(struct generic_reader *reader)
+{
+    static const char *const heads[] = {"loop {",      "loop{",       "loop do",     "for {",
+                                        "repeat {",    "while true",  "while(true)", "while (true)",
+                                        "while(1)",    "while (1)",   "for(;;)",     "for (;;)",
+                                        "while(TRUE)", "while (TRUE)"};
+    size_t i = 0;
+    while (i < COUNT_OF(heads) && !take(reader, heads[i]))
+        i++;
+    if (i == COUNT_OF(heads) || !scan_enter(reader->scan))
+        return i < COUNT_OF(heads);
+    struct loop_counts before = reader->scan->loop_counts;
+    (void)generic_skip_space(reader);
+    reader->endless_loops++;
+    struct operand first;
+    if (strchr(heads[i], '{') || take(reader, "{")) {
+        (void)read_list(reader);
+    } else if (read_expression(reader, &first) && reader->is_ruby) {
+        /* Where a longer body ends is not followed. */
+        (void)take(reader, ";");
+        (void)generic_skip_space(reader);
+        reader->scan->loop_counts.exits_and_waits += !take(reader, "end");
+    }
+    reader->endless_loops--;
+    scan_end_unbounded_loop(reader->scan, before);
+    scan_leave(reader->scan);
+    return true;
+}
+
 static bool read_name(struct generic_reader *reader, struct operand *ret)
 {
+    *ret = operand_of(unknown_value(0));
+    if (is_at_one_of(reader, "flrw") && read_endless_loop(reader))
+        return true;
     struct bytes name = generic_take_name(reader);
     if (!name.size)
         return false;
@@ -385,10 +648,20 @@ static bool read_name(struct generic_reader *reader, struct operand *ret)
         if (defines)
             names_obtain(&reader->variables, text)->alias = unnamed;
     }
+    if (defines && is_at_one_of(reader, "("))
+        declare_parameters(reader, ")", unknown_value(0));
+    note_name(reader, text);
+    if (isdigit((unsigned char)*text)) {
+        *ret = operand_of(plain_value(text));
+        return true;
+    }
     struct binding *variable = names_find(&reader->variables, text);
     *ret = (struct operand){variable ? generic_variable(reader, name) : unknown_value(0),
                             variable && variable->alias ? variable->alias : text, variable};
     ret->value = as_arguments(reader->scan, text, ret->value);
+    reader->last_variable = variable;
+    if (!variable && strcmp(text, "fork") == 0)
+        (void)call_bare(reader, ret);
     if (!variable && strcmp(text, "gets") == 0 && !is_at_one_of(reader, "("))
         ret->value = inputs_take(reader->scan, PORTION_LINE);
     return true;
@@ -401,8 +674,11 @@ static bool read_primary(struct generic_reader *reader, struct operand *ret)
         *ret = operand_of(value);
     } else if (take(reader, "[]")) {
         /* A list's type may come before its items, as in []string{"ls"}. */
-        bool has_items = generic_take_name(reader).size && take(reader, "{");
-        *ret = operand_of(has_items ? read_list(reader) : unknown_value(0));
+        struct bytes type = generic_take_name(reader);
+        *ret = operand_of(type.size && take(reader, "{") ? read_list(reader) : unknown_value(0));
+        ret->path = bytes_equal(type, bytes_of("byte")) ? "byte" : unnamed;
+    } else if (reader->is_ruby && !reader->follows_operand && take(reader, ":")) {
+        *ret = operand_of(plain_value(scan_text(reader->scan, generic_take_name(reader))));
     } else if (take(reader, "[") || take(reader, "{")) {
         *ret = operand_of(read_list(reader));
     } else if (take(reader, "(")) {
@@ -425,7 +701,7 @@ static bool read_operand(struct generic_reader *reader, struct operand *ret)
         if (!is_list(ret->value.text))
             ret->value = output;
     }
-    reader->follows_operand = true;
+    reader->follows_operand = !is_one_of(ret->path, KEYWORDS_BEFORE_OPERANDS);
     return true;
 }
 
@@ -462,11 +738,26 @@ static struct operand read_right_side(struct generic_reader *reader,
     return right;
 }
 
+/* In Go's "file, err := ...", the first target takes the value, so this skips the others. */
+static void skip_other_targets(struct generic_reader *reader)
+{
+    if (!reader->is_go || !is_at_one_of(reader, ","))
+        return;
+    size_t size = 0;
+    while (size < reader->rest.size && size < MAX_PATH_SIZE &&
+           strchr(IDENTIFIER_CHARACTERS ",. ", reader->rest.data[size]))
+        size++;
+    struct bytes after = bytes_after(reader->rest, size);
+    if (bytes_start_with(after, ":=") || bytes_start_with(after, "= "))
+        reader->rest = after;
+}
+
 /* `target` is the text of the left side. Returns false if no assignment follows it. */
 static bool read_assignment(struct generic_reader *reader, struct bytes target, struct operand *ret)
 {
     while (is_at_one_of(reader, " \t"))
         skip(reader, 1);
+    skip_other_targets(reader);
     if (bytes_start_with(reader->rest, "==") || bytes_start_with(reader->rest, "=>") ||
         bytes_start_with(reader->rest, "=~"))
         return false;
@@ -474,6 +765,13 @@ static bool read_assignment(struct generic_reader *reader, struct bytes target, 
     if (!appends && !take(reader, "=") && !take(reader, ":=") && !take(reader, "<-"))
         return false;
     struct operand right = read_right_side(reader, read_expression);
+    if (bytes_end_with(target, ".Stdin") && ret->variable &&
+        ret->variable->value.taints & TAINT_INTERPRETER) {
+        generic_set_line(reader, target.data);
+        act_attach(reader->scan, "a shell", right.value);
+    }
+    if (appends && ret->value.taints & TAINT_FILE)
+        act_append(reader->scan, ret->value.text, right.value);
     if (appends)
         right = operand_of(append(reader->scan, ret->value, right.value));
     if (target.size < MAX_PATH_SIZE) {
@@ -483,6 +781,7 @@ static bool read_assignment(struct generic_reader *reader, struct bytes target, 
         variable->alias = right.path == unnamed ? NULL : right.path;
     }
     *ret = right;
+    ret->variable = NULL;
     return true;
 }
 
@@ -521,16 +820,33 @@ static bool read_expression(struct generic_reader *reader, struct operand *ret)
     return true;
 }
 
+static bool handles_errors(const char *source)
+{
+    static const char *const marks[] = {"rescue", "catch", "Catch",  "try(",  "!= nil",
+                                        "== nil", "Err(",  "is_err", "is_ok", "== false"};
+    for (size_t i = 0; i < COUNT_OF(marks); i++)
+        if (strstr(source, marks[i]))
+            return true;
+    return false;
+}
+
 void generic_read(struct scan *scan, const struct language *language, struct bytes source)
 {
     struct bytes text = bytes_of(scan_text(scan, source));
     struct generic_reader reader = {scan, language, text, .counted = text.data, .line = 1};
+    reader.source = text.data;
+    reader.library = generic_library(language);
+    reader.is_ruby = strcmp(language->name, "ruby") == 0;
+    reader.is_go = strcmp(language->name, "go") == 0;
+    reader.handles_errors = scan->report->is_close && handles_errors(text.data);
+    reader.yielded = unknown_value(0);
     /* What comes before an opening tag is only printed. */
     size_t tag = language_find_opening_tag(language, text);
     skip(&reader, tag < text.size ? tag : 0);
     while (reader.rest.size && scan_continues(scan)) {
         auto_words struct words ignored = {0};
-        read_items(&reader, true, &ignored);
+        (void)read_items(&reader, true, &ignored);
     }
+    names_free(&reader.tested);
     names_free(&reader.variables);
 }

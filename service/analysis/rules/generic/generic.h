@@ -1,6 +1,7 @@
-/* Reads a language that has no rules, for the commands that it starts. All that it knows of the
- * language is in the `syntax` and `commands` of the language's file. It follows literals, variables
- * and the usual ways to join them, in the order of the text, and knows nothing of control flow. */
+/* Reads a language that has no rules, for the commands that it starts and the calls in
+ * library.c. Its grammar comes from the `syntax` and `commands` of the language's file. It follows
+ * literals, variables and the usual ways to join them, in the order of the text. Of control flow it
+ * knows only the loop that never ends. */
 #pragma once
 
 #include "analysis/rules/scan.h"

@@ -13,6 +13,24 @@ struct generic_reader {
     struct names variables;
     const char *counted; /* `line` is the number of the line that this is in. */
     int line;
+    const char *source; /* The start of all the text. */
+
+    const struct library_function *library; /* This is NULL for a language that has none. */
+    bool is_ruby, is_go;
+    bool handles_errors;           /* Somewhere, the source catches an error or checks for one. */
+    struct names tested;           /* The texts whose prefix the code has checked. */
+    struct binding *last_variable; /* The variable that was named last, or NULL. */
+    struct value yielded;          /* What a block or a callback that starts here is given. */
+    unsigned option_taints;        /* Those of the options that the current list left out. */
+    int endless_loops;
+};
+
+struct generic_call {
+    const char *path;
+    struct value receiver;
+    struct words arguments;
+    unsigned taints;   /* Those of the arguments and options together. */
+    struct bytes text; /* The source of the arguments. */
 };
 
 static inline void skip(struct generic_reader *reader, size_t size)
@@ -40,7 +58,18 @@ struct bytes generic_take_name(struct generic_reader *reader);
 /* Reads a string, or another literal that may have quotes in it. Returns false if none is there. */
 bool generic_read_literal(struct generic_reader *reader, struct value *ret);
 
+/* library.c. The first two return NULL for what they do not know. */
+const struct library_function *generic_library(const struct language *language);
+const struct library_function *generic_find(const struct generic_reader *reader, const char *path);
+/* Notes what the call does, and returns its result. */
+struct value generic_apply(struct generic_reader *reader, const struct library_function *function,
+                           const struct generic_call *call);
+
 /* generic.c */
+void generic_set_line(struct generic_reader *reader, const char *start);
+struct value generic_read_variable(struct scan *scan, const char *name);
+/* Judges code in the reader's own language. */
+void generic_evaluate(struct generic_reader *reader, struct value code);
 /* Reads up to and including the bracket that closes one which was just taken. */
 struct value generic_read_brackets(struct generic_reader *reader);
 struct value generic_variable(struct generic_reader *reader, struct bytes name);

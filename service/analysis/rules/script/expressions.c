@@ -315,6 +315,9 @@ static void count_on(struct reader *reader, const char *name, int step)
     struct value old = look_up(reader, name).value;
     bool is_whole = old.type == TYPE_NUMBER && strlen(old.text) < 10 &&
                     !old.text[strspn(old.text, "-0123456789")];
+    /* The type is not known, and C's smallest ones wrap around here. */
+    is_whole &=
+        !is_c(reader->syntax) || !is_one_of(old.text, step > 0 ? "127 255 32767 65535" : "0");
     struct value next = is_whole ? value_of_number(reader->scan, strtol(old.text, NULL, 10) + step)
                                  : unknown_value(old.taints);
     assign(reader, names_obtain(&reader->variables, name), operand_of(next), mark);
@@ -407,6 +410,7 @@ static struct operand read_subscript(struct reader *reader, struct operand owner
 static struct operand read_postfix(struct reader *reader)
 {
     unsigned mark = unsure_uses(reader);
+    const struct token *first = reader->at;
     struct operand operand = read_primary(reader);
     while (has_more(reader)) {
         const struct token *token = reader->at;
@@ -414,6 +418,12 @@ static struct operand read_postfix(struct reader *reader)
             break;
         if (is_symbol(token, "(")) {
             operand = read_call(reader, operand, mark);
+            /* A download is often gathered in a list. */
+            struct binding *list = token == first + 3 && is_word(token - 1, "push")
+                                       ? names_find(&reader->variables, first->text)
+                                       : NULL;
+            if (list)
+                list->value.taints |= operand.value.taints & TAINTS_OF_NETWORK;
         } else if (is_symbol(token, "[")) {
             operand = read_subscript(reader, operand);
         } else if (is_symbol(token, ".") && token[1].kind == TOKEN_NAME) {

@@ -3,6 +3,9 @@
 #include "analysis/rules/script/reader.h"
 #include "base/cleanup.h"
 
+/* The C library or the compiler calls these, and a program's own definition replaces theirs. */
+static const char called_by_c_library[] =
+    "main _* malloc calloc realloc free puts putchar fputc fputs fwrite mem* strlen strcpy";
 static const char keywords[] = "if for while switch catch with return sizeof function";
 /* A loop that calls one of these can end or wait, so it is not a fork bomb. */
 static const char exits_and_waits[] =
@@ -176,7 +179,7 @@ static bool has_only_plain_calls(const struct reader *reader, const char *name, 
     if (mentions.values > is_variable || mentions.definitions > !is_variable)
         return false;
     if (is_c(reader->syntax))
-        return strcmp(name, "main") != 0 &&
+        return !matches_one_of(name, called_by_c_library) &&
                !(scan->report->files && scan->report->files->any_may_run);
     if (strcmp(name, "constructor") == 0)
         return !mentions_of(reader, "extends").values && mentions_of(reader, "class").values == 1;
@@ -382,15 +385,33 @@ static struct value read_callback(struct reader *reader, const struct call *call
     return value_of_truth(matches_one_of(call->name, "*.some") ? some : every);
 }
 
+/* Follows data from the network into a callback that is given by name, as in then(eval). */
+static void call_named_callback(struct reader *reader, struct operand callback, unsigned taints,
+                                int line)
+{
+    bool runs_code =
+        callback.name && matches_one_of(callback.name, "eval Function vm.* child_process.*");
+    if (!(taints & TAINTS_OF_NETWORK) || !(callback.function || runs_code))
+        return;
+    struct call call = {reader->syntax,
+                        runs_code ? callback.name : "?",
+                        unknown_value(0),
+                        1,
+                        {{NULL, unknown_value(taints & TAINTS_OF_NETWORK)}}};
+    struct stretch later = flow_enter(reader->scan, STRETCH_DEFERRED, UNDECIDED);
+    (void)judge(reader, callback, &call, (struct binding *[MAX_ARGUMENTS]){0}, line,
+                unsure_uses(reader) - 1);
+    (void)flow_leave(reader->scan, &later, ~0U);
+}
+
 /* Arguments for which the call has no room go to `rest`. */
-static void read_argument(struct reader *reader, struct call *call, struct binding **variables,
-                          struct words *rest, bool is_library)
+static struct operand read_argument(struct reader *reader, struct call *call,
+                                    struct binding **variables, struct words *rest, bool is_library)
 {
     const struct token *token = reader->at;
     reader->scan->flow.unsure_uses += is_symbol(token, "...");
     if (is_symbol(token, "{") && reader->syntax == SYNTAX_JAVASCRIPT && is_library) {
-        (void)read_object(reader, call);
-        return;
+        return operand_of(read_object(reader, call));
     }
     struct argument argument = {0};
     if (reader->syntax == SYNTAX_PYTHON && token->kind == TOKEN_NAME && is_symbol(token + 1, "=")) {
@@ -399,13 +420,15 @@ static void read_argument(struct reader *reader, struct call *call, struct bindi
     } else if (token->kind == TOKEN_NAME && call->count < MAX_ARGUMENTS) {
         variables[call->count] = names_find(&reader->variables, token->text);
     }
-    argument.value = read_expression(reader).value;
+    struct operand operand = read_expression(reader);
+    argument.value = operand.value;
     while (has_more(reader) && !is_symbol(reader->at, ","))
         argument.value = unknown_value(argument.value.taints | read_statement(reader).value.taints);
     if (call->count < MAX_ARGUMENTS - 1)
         call_add_argument(call, argument);
     else
         words_add(rest, argument.value);
+    return operand;
 }
 
 struct operand read_call(struct reader *reader, struct operand callee, unsigned mark)
@@ -418,16 +441,30 @@ struct operand read_call(struct reader *reader, struct operand callee, unsigned 
     const struct token *outer_end = enter_brackets(reader);
     const struct token *first = reader->at;
     auto_words struct words rest = {0};
-    while (has_more(reader) && !starts_function(reader))
-        if (!take_symbol(reader, ","))
-            read_argument(reader, &call, variables, &rest, !callee.function);
+    struct operand callback = operand_of(unknown_value(0));
+    while (has_more(reader) && !starts_function(reader)) {
+        if (take_symbol(reader, ","))
+            continue;
+        bool is_handler = call.count && bytes_end_with(bytes_of(call.name), ".then");
+        struct operand given = read_argument(reader, &call, variables, &rest, !callee.function);
+        callback = is_handler ? callback : given; /* The second of then() gets only errors. */
+    }
     if (rest.count)
         call_add_argument(&call, (struct argument){NULL, words_join(reader->scan, rest, ITEM)});
     reader->names_input = is_word(first, "cin") || is_word(reader->end - 1, "stdin");
     /* The arguments from a callback on are not among those of the call. */
     reader->scan->flow.unsure_uses += callee.function && reader->at < reader->end;
     bool was_stopped = reader->scan->flow.is_stopped;
+    unsigned handed_before = reader->handed_on;
+    reader->handed_on = 0;
     struct operand result = judge(reader, callee, &call, variables, line, mark);
+    if (reader->syntax == SYNTAX_JAVASCRIPT) {
+        if (!callee.name && !callee.function)
+            handed_before |= call_taints(&call) & TAINTS_OF_NETWORK;
+        result.value.taints |= has_more(reader) ? reader->handed_on : 0;
+        call_named_callback(reader, callback,
+                            callee.function ? reader->handed_on : result.value.taints, line);
+    }
     if (reader->at < reader->end)
         reader->scan->flow.is_stopped = was_stopped;
     /* A callback runs later, when the variable that the call is assigned to has its value. */
@@ -439,6 +476,9 @@ struct operand read_call(struct reader *reader, struct operand callee, unsigned 
         else
             (void)read_statement(reader);
     }
+    if (strcmp(call.name, "Promise") == 0)
+        result.value.taints |= reader->handed_on;
+    reader->handed_on |= handed_before;
     leave_brackets(reader, outer_end);
     return result;
 }

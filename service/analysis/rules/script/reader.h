@@ -60,6 +60,8 @@ struct reader {
     struct value returned;
     struct names members; /* "OWNER.MEMBER", where an object literal is "#" and its number. */
     unsigned objects;
+    unsigned
+        handed_on;    /* The network's taints on what was given to a callback that is not known. */
     bool names_input; /* The last call that was read has stdin or cin among its arguments. */
     const struct token *statement; /* The start of the last statement that was begun. */
     bool is_given_unsure;          /* The callback about to be read is given an unsure value. */
