@@ -1,8 +1,11 @@
 #include "jobs/batch.h"
 
+#include <sys/param.h>
+
 #include "base/alloc.h"
 #include "base/budget.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/json.h"
 #include "jobs/history/records.h"
 #include "jobs/history/retention.h"
@@ -12,12 +15,15 @@
 /* What a waiting job costs beyond its body, which can be as short as {}. */
 enum { JOB_BYTES = 2048 };
 
+enum { GATHER_MS = 20, MAX_GATHERED = 32, MAX_GATHERED_OUTPUT_BYTES = 4096 };
+
 /* Its jobs have consecutive numbers, so it needs to hold none of them. */
 struct batch {
     int64_t number;
     size_t size;
     bool async;
     struct pin pin;
+    struct job *gathered[MAX_GATHERED]; /* A job's place is its index, modulo the size. */
 };
 
 static struct batch *open_batch(int64_t number, const struct submit_options *options)
@@ -166,11 +172,47 @@ size_t batch_size(const struct batch *batch)
     return batch->size;
 }
 
+bool batch_has_gathered(const struct batch *batch, size_t index)
+{
+    const struct job *job = batch->gathered[index % MAX_GATHERED];
+    return job && job->number == batch->number + (int64_t)index;
+}
+
+/* A reader may be slow to come for what was gathered, so that has to be small. */
+static bool has_ended_small(struct job *job)
+{
+    LOCK(&job->lock);
+    return job->ended && !job->outcome.file_count &&
+           job->artifacts[ARTIFACT_INLINE].size <= MAX_GATHERED_OUTPUT_BYTES;
+}
+
+void batch_gather(struct batch *batch, size_t index)
+{
+    auto_job struct job *first = registry_find(batch->number + (int64_t)index);
+    if (!first || job_status(first) >= STATUS_SUCCEEDED)
+        return;
+    struct job *last = first;
+    for (size_t i = index; i < MIN(index + MAX_GATHERED, batch->size); i++) {
+        struct job *live = registry_find(batch->number + (int64_t)i);
+        if (!live)
+            continue;
+        job_release(batch->gathered[i % MAX_GATHERED]);
+        batch->gathered[i % MAX_GATHERED] = last = live;
+    }
+    (void)job_wait(last, deadline_in_ms(GATHER_MS));
+    for (size_t i = 0; i < MAX_GATHERED; i++)
+        if (batch->gathered[i] && !has_ended_small(batch->gathered[i]))
+            job_release(TAKE(batch->gathered[i]));
+}
+
 int batch_job(struct batch *batch, size_t index, struct job **ret, struct error *err)
 {
     int64_t number = batch->number + (int64_t)index;
     batch->pin.unread = number;
-    return records_open(number, ret, err);
+    if (!batch_has_gathered(batch, index))
+        return records_open(number, ret, err);
+    *ret = TAKE(batch->gathered[index % MAX_GATHERED]);
+    return 0;
 }
 
 void batch_cancel(struct batch *batch)
@@ -187,6 +229,8 @@ void batch_release(struct batch *batch)
 {
     if (!batch)
         return;
+    for (size_t i = 0; i < MAX_GATHERED; i++)
+        job_release(batch->gathered[i]);
     retention_unpin(&batch->pin);
     free(batch);
 }

@@ -15,8 +15,14 @@ int batch_submit(json_t *body, const struct caller *caller, const char *idempote
 
 bool batch_is_async(const struct batch *batch);
 size_t batch_size(const struct batch *batch);
-/* A new handle on one of its jobs. A job that has ended holds no memory until it is asked for. */
+/* A new handle on one of its jobs. A job that has ended holds no memory until it is asked for,
+ * unless it was gathered. */
 int batch_job(struct batch *batch, size_t index, struct job **ret, struct error *err);
+/* If the job at `index` has yet to end, waits a moment for it and those after it. The small ones
+ * that end meanwhile are kept for batch_job(). So a reader of short jobs wakes once for many, and
+ * need not read them back from the store. */
+void batch_gather(struct batch *batch, size_t index);
+bool batch_has_gathered(const struct batch *batch, size_t index);
 /* Cancels the jobs that have not ended. */
 void batch_cancel(struct batch *batch);
 /* Its jobs go on. NULL is fine. */

@@ -34,6 +34,26 @@ def test_jobs_are_answered_in_order(client):
     assert client.job(items[100]["id"]) == items[100]
 
 
+def test_short_jobs_are_answered_as_stored_among_large_and_slow_ones(client):
+    codes = ["echo small"] * 7 + ["printf %9000s x", "echo a > file", "sleep 0.03", "exit 3"]
+    items = run_batch(client, [{"code": code} for code in codes * 7], defaults={"language": "bash"})
+    assert [len(job["stdout"]) for job in items] == ([6] * 7 + [9000, 0, 0, 0]) * 7
+    assert items == [client.job(job["id"]) for job in items]
+
+
+def test_an_ended_job_is_sent_while_later_ones_run(client):
+    jobs = [{"code": "true"}, {"code": "sleep 0.1; echo second"}, {"code": "sleep 600"}]
+    defaults = {"language": "bash", "limits": {"timeout_ms": 60000}}
+    connection = client.send("POST", "/batch", {"jobs": jobs, "defaults": defaults})
+    answer, text = connection.getresponse(), b""
+    while b'"second\\n"' not in text:
+        piece = answer.read1()
+        assert piece, text
+        text += piece
+    connection.close()
+    assert text.count(b'"read_token"') == 2
+
+
 def test_an_empty_batch_has_an_empty_answer(client):
     assert run_batch(client, []) == []
 

@@ -1,4 +1,5 @@
-/* A batch's answer is written job by job, so that only one job's output is in memory at a time. */
+/* A batch's answer is written as its jobs end, so that only one large output is in memory at a
+ * time. Small ones that end close together share a piece. */
 
 #include "jobs/batch.h"
 #include "api/http/routes/job_calls.h"
@@ -6,6 +7,8 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/json.h"
+
+enum { FULL_PIECE_BYTES = 64 << 10 };
 
 struct batch_answer {
     struct batch *batch;
@@ -41,6 +44,24 @@ static int await_next_view(struct request *request, int64_t deadline, json_t **r
     return waited == JOB_ENDED ? view_job(request, job, ret, err) : 0;
 }
 
+static int add_next_job(struct request *request, struct buffer *out, struct error *err)
+{
+    struct batch_answer *answer = request->state;
+    json_auto_t *view = NULL;
+    int r = await_next_view(request, deadline_in_ms(HEARTBEAT_MS), &view, err);
+    if (r < 0)
+        return r;
+    if (!view) {
+        buffer_add_text(out, " "); /* White space serves as a heartbeat. */
+        return 0;
+    }
+    answer->graded += json_member(view, "passed") != NULL;
+    answer->passed += json_is_true(json_member(view, "passed"));
+    buffer_add_text(out, answer->written++ ? ",\n" : "\n");
+    json_add_to(out, view, 0);
+    return 0;
+}
+
 static int next_piece(struct request *request, struct buffer *out, struct error *err)
 {
     struct batch_answer *answer = request->state;
@@ -57,19 +78,14 @@ static int next_piece(struct request *request, struct buffer *out, struct error 
         return PIECE_LAST;
     }
 
-    json_auto_t *view = NULL;
-    int r = await_next_view(request, deadline_in_ms(HEARTBEAT_MS), &view, err);
-    if (r < 0)
-        return r;
-    if (!view) {
-        buffer_add_text(out, " "); /* White space serves as a heartbeat. */
-        return PIECE_MORE;
-    }
-    answer->graded += json_member(view, "passed") != NULL;
-    answer->passed += json_is_true(json_member(view, "passed"));
-    buffer_add_text(out, answer->written++ ? ",\n" : "\n");
-    json_add_to(out, view, 0);
-    return PIECE_MORE;
+    if (!batch_is_async(answer->batch))
+        batch_gather(answer->batch, answer->written);
+    int r = 0;
+    do
+        r = add_next_job(request, out, err);
+    while (r >= 0 && out->size < FULL_PIECE_BYTES &&
+           batch_has_gathered(answer->batch, answer->written));
+    return r < 0 ? r : PIECE_MORE;
 }
 
 static int post_batch(struct request *request, struct error *err)
