@@ -696,8 +696,12 @@ static void publish_unstored(struct job *job)
 static void leave_queue(struct job *job)
 {
     LOCK(&lock);
-    if (job->state == JOB_RUNNING)
+    if (job->state == JOB_RUNNING) {
+        /* This is its runner, which has only to publish it. A host's release could take long. */
+        if (!job->run_by_caller && !job->host)
+            thread_pool_expect_return();
         release_worker(job);
+    }
     job->state = JOB_FINISHING;
     scheduler_forget(job);
     (void)pthread_cond_broadcast(&job_left);

@@ -29,9 +29,15 @@ static struct {
     .tasks = STAILQ_HEAD_INITIALIZER(pool.tasks),
 };
 
+static _Thread_local bool is_about_to_return;
+static _Thread_local struct task *own_next_task;
+
 /* Returns NULL when the thread should end. */
 static struct task *next_task(void)
 {
+    is_about_to_return = false;
+    if (own_next_task)
+        return TAKE(own_next_task);
     LOCK(&pool.lock);
     while (!pool.task_count) {
         bool wanted = !pool.stopping;
@@ -84,10 +90,19 @@ void thread_pool_stop(void)
         (void)wait_until(&pool.gone, &pool.lock, NEVER);
 }
 
+void thread_pool_expect_return(void)
+{
+    is_about_to_return = true;
+}
+
 void thread_pool_run(void (*run)(void *), void *argument)
 {
     struct task *task = NEW(struct task);
     *task = (struct task){run, argument};
+    if (is_about_to_return && !own_next_task) {
+        own_next_task = task;
+        return;
+    }
 
     LOCK(&pool.lock);
     STAILQ_INSERT_TAIL(&pool.tasks, task, link);

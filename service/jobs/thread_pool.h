@@ -11,3 +11,6 @@ void thread_pool_stop(void);
 
 /* Never blocks. If the host refuses another thread, the task waits for one of those that exist. */
 void thread_pool_run(void (*run)(void *), void *argument);
+/* Says that the calling task is about to return, and will not block before that. The next task
+ * that it adds is then run by its own thread, which saves waking another. */
+void thread_pool_expect_return(void);
