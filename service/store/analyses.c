@@ -7,6 +7,23 @@
 
 enum { MAX_RUNTIME_FINDINGS = 64, EXPIRED_AT_ONCE = 200 };
 
+/* The test cases of a batch all ask for one verdict, and each case's commit empties the readers'
+ * caches. So the verdict that was found last is kept, until a commit changes the table. */
+static pthread_mutex_t last_found_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct {
+    char *reuse_key;
+    json_t *verdict;
+    uint64_t changes;
+} last_found;
+
+static void forget_last_found(void)
+{
+    LOCK(&last_found_lock);
+    free(TAKE(last_found.reuse_key));
+    json_decref(TAKE(last_found.verdict));
+    last_found.changes++;
+}
+
 /* This copy of a record owns its text, so it can wait for a later commit. */
 struct row {
     char *id, *owner, *sha256, *reuse_key, *verdict;
@@ -29,9 +46,11 @@ static struct row *row_new(const struct analysis_record *record)
     return row;
 }
 
+/* This follows the row's commit. */
 static void row_free(void *argument)
 {
     struct row *row = argument;
+    forget_last_found();
     free(row->id);
     free(row->owner);
     free(row->sha256);
@@ -97,13 +116,33 @@ void analyses_add_runtime_findings(const char *id, json_t *findings)
     db_write_later(insert_findings, addition, addition_free);
 }
 
-json_t *analyses_find(const char *reuse_key)
+static json_t *read_verdict(const char *reuse_key)
 {
     auto_reader struct db *db = db_reader();
     auto_rows struct rows rows = db_query(
         db, "SELECT verdict FROM analyses WHERE reuse_key = ? ORDER BY number DESC LIMIT 1",
         sql_text(reuse_key));
     return rows_next(&rows) ? row_json(&rows, 0) : NULL;
+}
+
+json_t *analyses_find(const char *reuse_key)
+{
+    uint64_t changes = 0;
+    {
+        LOCK(&last_found_lock);
+        if (last_found.reuse_key && !strcmp(last_found.reuse_key, reuse_key))
+            return json_deep_copy(last_found.verdict);
+        changes = last_found.changes;
+    }
+    json_t *verdict = read_verdict(reuse_key);
+    LOCK(&last_found_lock);
+    if (verdict && changes == last_found.changes) {
+        free(last_found.reuse_key);
+        json_decref(last_found.verdict);
+        last_found.reuse_key = xstrdup(reuse_key);
+        last_found.verdict = json_deep_copy(verdict);
+    }
+    return verdict;
 }
 
 #define LIST_WHERE(condition)                                                                 \
@@ -155,5 +194,7 @@ static int delete_oldest(struct db *db, void *argument, struct error *err)
 
 int analyses_expire(int64_t time, struct error *err)
 {
-    return db_write(delete_oldest, &time, err);
+    int r = db_write(delete_oldest, &time, err);
+    forget_last_found();
+    return r;
 }

@@ -152,6 +152,8 @@ static int open_parts(enum store_use use, struct error *err)
 
 int store_open(enum store_use use, struct error *err)
 {
+    /* Nothing reads these statistics, and they put all connections' allocations under one lock. */
+    (void)sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     int r = open_parts(use, err);
     if (r < 0) {
         error_add_context(err, "data directory %s", config.data_dir);
