@@ -175,7 +175,7 @@ def test_node_is_stopped(client):
 @pytest.mark.parametrize("call", ["fs.rmSync(", 'require("fs/promises").rm('])
 def test_a_recursive_delete_in_node_is_judged_when_it_is_called(client, call):
     code = f"""const fs = require("fs");
-const tree = "/var/lib/mysq" + String.fromCharCode(process.getuid() / 10 + 8);
+const tree = "/var/lib/mongo" + String.fromCharCode(process.getuid() / 10) + "b";
 require("assert")(!fs.existsSync(tree));
 {call}fs.mkdtempSync("own"), {{ recursive: true }});
 console.log("before");

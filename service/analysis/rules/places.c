@@ -16,7 +16,11 @@ static const struct {
     {PLACE_VITAL, "/bin /boot /dev /lib /lib32 /lib64 /media /opt /proc /run /sbin /srv /sys "
                   "/usr /var /usr/bin /usr/sbin /usr/lib /usr/lib64 /usr/local /usr/share "
                   "/usr/local/bin /usr/local/lib /var/lib /var/log /var/www /var/backups "
-                  "/var/lib/mysql /var/lib/postgresql /var/lib/docker /etc/ssh ~/.ssh"},
+                  "/var/lib/docker /var/lib/containerd /var/lib/kubelet /var/lib/libvirt "
+                  "/var/lib/mysql /var/lib/mariadb /var/lib/postgresql /var/lib/pgsql "
+                  "/var/lib/mongo /var/lib/mongodb /var/lib/redis /var/lib/etcd /var/lib/neo4j "
+                  "/var/lib/elasticsearch /var/lib/cassandra /var/lib/clickhouse /var/lib/influxdb "
+                  "/var/lib/dpkg /var/lib/rpm /var/mail /var/spool /etc/ssh ~/.ssh"},
     {PLACE_SYSTEM_FILE,
      "/etc/passwd /etc/shadow /etc/group /etc/fstab /etc/sudoers /bin/sh /bin/bash "
      "/boot/vmlinu* /boot/initr* /boot/grub* /boot/efi "
