@@ -5,21 +5,18 @@
  * is left waiting for the answer. Each fork puts a server's socket in place of its own, and lets it
  * carry on. The real request is written by the service. */
 #include <curl/curl.h>
-#include <grp.h>
-#include <linux/capability.h>
-#include <seccomp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/wire.h"
 #include "network/answers/protocol.h"
+#include "network/confinement.h"
 #include "network/gateway/http_headers.h"
 #include "sandbox/protocol.h"
 
@@ -181,12 +178,8 @@ static int prepare_curl(struct parser *parser)
 
 static int drop_privileges(uid_t uid, gid_t gid)
 {
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
-    if (geteuid() == 0 && ((getgroups(0, NULL) > 0 && setgroups(0, NULL) < 0) ||
-                           setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0))
-        return -1;
-    if (syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
+    if ((geteuid() == 0 && confinement_switch_user(uid, gid) < 0) ||
+        confinement_drop_privileges() < 0)
         return -1;
     return close(STDERR_FILENO); /* That is the service's log. */
 }
@@ -199,35 +192,16 @@ static int load_filter(void)
         "read", "recvfrom", "recvmsg", "sendmsg", "poll", "ppoll", "close", "dup2", "dup3",
         "brk", "munmap", "mremap", "madvise", "futex", "set_robust_list", "sched_yield",
         "exit_group", "getpid", "gettid", "clock_gettime", "gettimeofday",
-        "rt_sigreturn", "rt_sigprocmask", "sigaltstack", "restart_syscall",
+        "rt_sigreturn", "rt_sigprocmask", "sigaltstack", "restart_syscall", NULL,
     };
     /* clang-format on */
-    const struct {
-        const char *name;
-        struct scmp_arg_cmp test;
-    } conditions[] = {
-        {"mmap", {2, SCMP_CMP_MASKED_EQ, PROT_EXEC, 0}},
-        {"mprotect", {2, SCMP_CMP_MASKED_EQ, PROT_EXEC, 0}},
-        {"clone", {0, SCMP_CMP_EQ, CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID | SIGCHLD}},
-        {"prlimit64", {0, SCMP_CMP_EQ, 0}},
+    static const struct allowed_call conditional[] = {
+        {"mmap", 1, {ARGUMENT_MASKED(2, PROT_EXEC, 0)}},
+        {"mprotect", 1, {ARGUMENT_MASKED(2, PROT_EXEC, 0)}},
+        {"clone", 1, {ARGUMENT_IS(0, CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID | SIGCHLD)}},
+        {"prlimit64", 1, {ARGUMENT_IS(0, 0)}},
     };
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
-    int r = filter ? seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS)
-                   : -ENOTSUP;
-    for (size_t i = 0; !r && i < COUNT_OF(allowed); i++) {
-        int number = seccomp_syscall_resolve_name(allowed[i]);
-        if (number >= 0) /* This architecture may lack it. */
-            r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, number, 0);
-    }
-    for (size_t i = 0; !r && i < COUNT_OF(conditions); i++)
-        r = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW,
-                                   seccomp_syscall_resolve_name(conditions[i].name), 1,
-                                   &conditions[i].test);
-    if (!r)
-        r = seccomp_load(filter);
-    seccomp_release(filter);
-    errno = -r;
-    return r;
+    return confinement_load_filter(allowed, conditional, COUNT_OF(conditional));
 }
 
 static void require(int result, const char *step)

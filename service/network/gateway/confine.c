@@ -3,11 +3,8 @@
  * process nor reach a Unix socket. */
 #include "network/gateway/confine.h"
 
-#include <grp.h>
-#include <linux/capability.h>
 #include <linux/netlink.h>
 #include <sched.h>
-#include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -17,6 +14,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/io.h"
+#include "network/confinement.h"
 #include "network/gateway/mirror/downloader.h"
 #include "network/gateway/mirror/mirror.h"
 #include "sandbox/filter.h"
@@ -46,10 +44,7 @@ static int leave_root(const struct gateway_settings *settings)
 {
     if (geteuid() != 0)
         return 0;
-    uid_t uid = (uid_t)settings->uid;
-    gid_t gid = (gid_t)settings->gid;
-    if ((getgroups(0, NULL) > 0 && setgroups(0, NULL) < 0) || setresgid(gid, gid, gid) < 0 ||
-        setresuid(uid, uid, uid) < 0)
+    if (confinement_switch_user((uid_t)settings->uid, (gid_t)settings->gid) < 0)
         return -1;
     return prctl(PR_SET_DUMPABLE, 1, 0, 0, 0); /* Otherwise it could not write its own id maps. */
 }
@@ -117,12 +112,7 @@ static int enter_new_root(const struct gateway_settings *settings)
 
 static int drop_privileges(__attribute__((unused)) const struct gateway_settings *settings)
 {
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
-    if (syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
-        return -1;
-    /* It holds secrets' values, which neither a core dump nor a process of its user may get. */
-    return prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
+    return confinement_drop_privileges();
 }
 
 static int apply_landlock(const struct gateway_settings *settings)
@@ -161,55 +151,27 @@ static const char *const allowed[] = {
     "set_robust_list", "sched_yield", "sched_getaffinity",
     "rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "sigaltstack", "restart_syscall",
     "clock_gettime", "gettimeofday", "time", "clock_nanosleep", "getrandom", "uname", "sysinfo",
+    NULL,
 };
-
-#define IS(argument, value) {argument, SCMP_CMP_EQ, value, 0}
-#define MASKED(argument, mask, value) {argument, SCMP_CMP_MASKED_EQ, mask, value}
-
-static int add_rules(scmp_filter_ctx filter)
-{
-    const struct {
-        const char *name;
-        unsigned count;
-        struct scmp_arg_cmp tests[2];
-    } conditions[] = {
-        {"mmap", 1, {MASKED(2, PROT_EXEC, 0)}},
-        {"mprotect", 1, {MASKED(2, PROT_EXEC, 0)}},
-        {"clone", 1, {MASKED(0, CLONE_THREAD | CLONE_NEWNS | CLONE_NEWNET, CLONE_THREAD)}},
-        {"tgkill", 1, {IS(0, (scmp_datum_t)getpid())}},
-        {"prctl", 1, {IS(0, PR_SET_NAME)}},
-        {"ioctl", 1, {IS(1, FIONREAD)}},
-        {"socket", 1, {IS(0, AF_INET)}},
-        {"socket", 1, {IS(0, AF_INET6)}},
-        /* This lists the host's own addresses. */
-        {"socket", 2, {IS(0, AF_NETLINK), IS(2, NETLINK_ROUTE)}},
-        /* Unlike a pair for datagrams, this one cannot send to any other socket. */
-        {"socketpair", 2, {IS(0, AF_UNIX), MASKED(1, 0xf, SOCK_STREAM)}},
-    };
-    /* clang-format on */
-    int r = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
-    for (size_t i = 0; !r && i < COUNT_OF(allowed); i++) {
-        int number = seccomp_syscall_resolve_name(allowed[i]);
-        if (number >= 0) /* This architecture may lack it. */
-            r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, number, 0);
-    }
-    for (size_t i = 0; !r && i < COUNT_OF(conditions); i++)
-        r = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW,
-                                   seccomp_syscall_resolve_name(conditions[i].name),
-                                   conditions[i].count, conditions[i].tests);
-    return r;
-}
 
 static int load_filter(__attribute__((unused)) const struct gateway_settings *settings)
 {
-    /* With ENOSYS, the C library falls back from calls that are newer than this list. */
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
-    int r = filter ? add_rules(filter) : -ENOTSUP;
-    if (!r)
-        r = seccomp_load(filter);
-    seccomp_release(filter);
-    errno = -r;
-    return r;
+    const struct allowed_call conditional[] = {
+        {"mmap", 1, {ARGUMENT_MASKED(2, PROT_EXEC, 0)}},
+        {"mprotect", 1, {ARGUMENT_MASKED(2, PROT_EXEC, 0)}},
+        {"clone", 1, {ARGUMENT_MASKED(0, CLONE_THREAD | CLONE_NEWNS | CLONE_NEWNET, CLONE_THREAD)}},
+        {"tgkill", 1, {ARGUMENT_IS(0, (scmp_datum_t)getpid())}},
+        {"prctl", 1, {ARGUMENT_IS(0, PR_SET_NAME)}},
+        {"ioctl", 1, {ARGUMENT_IS(1, FIONREAD)}},
+        {"socket", 1, {ARGUMENT_IS(0, AF_INET)}},
+        {"socket", 1, {ARGUMENT_IS(0, AF_INET6)}},
+        /* This lists the host's own addresses. */
+        {"socket", 2, {ARGUMENT_IS(0, AF_NETLINK), ARGUMENT_IS(2, NETLINK_ROUTE)}},
+        /* Unlike a pair for datagrams, this one cannot send to any other socket. */
+        {"socketpair", 2, {ARGUMENT_IS(0, AF_UNIX), ARGUMENT_MASKED(1, 0xf, SOCK_STREAM)}},
+    };
+    /* clang-format on */
+    return confinement_load_filter(allowed, conditional, COUNT_OF(conditional));
 }
 
 static const struct step {
