@@ -3,6 +3,13 @@
 #pragma once
 
 #include "analysis/rules/scan.h"
+#include "base/cleanup.h"
+
+/* Past these, a value counts as unknown, so that a long table or chain takes linear time. */
+enum { MAX_LIST_ITEMS = 256, MAX_PATH_SIZE = 128 };
+
+#define APPENDING_METHODS "append concat push_str"
+#define ENVIRONMENTS "ENV $_ENV $_SERVER"
 
 struct generic_reader {
     struct scan *scan;
@@ -32,6 +39,21 @@ struct generic_call {
     unsigned taints;   /* Those of the arguments and options together. */
     struct bytes text; /* The source of the arguments. */
 };
+
+/* The alias of a function that the program defines, and the name of what has none. */
+extern const char generic_unnamed[];
+
+struct operand {
+    struct value value;
+    const char *path;         /* Its names with a dot between them, such as "Runtime.getRuntime". */
+    struct binding *variable; /* The variable that a method of it would change, or NULL. */
+    bool has_new_command;     /* `value` is a command that has yet to be judged. */
+};
+
+static inline struct operand operand_of(struct value value)
+{
+    return (struct operand){value, generic_unnamed};
+}
 
 static inline void skip(struct generic_reader *reader, size_t size)
 {
@@ -65,13 +87,55 @@ const struct library_function *generic_find(const struct generic_reader *reader,
 struct value generic_apply(struct generic_reader *reader, const struct library_function *function,
                            const struct generic_call *call);
 
-/* generic.c */
-void generic_set_line(struct generic_reader *reader, const char *start);
-struct value generic_read_variable(struct scan *scan, const char *name);
-/* Judges code in the reader's own language. */
-void generic_evaluate(struct generic_reader *reader, struct value code);
-/* Reads up to and including the bracket that closes one which was just taken. */
-struct value generic_read_brackets(struct generic_reader *reader);
+/* values.c */
 struct value generic_variable(struct generic_reader *reader, struct bytes name);
+struct value generic_read_variable(struct scan *scan, const char *name);
+bool generic_is_serialiser(const char *name);
+struct value generic_append(struct scan *scan, struct value left, struct value right);
+/* Makes one flat list of words and lists. */
+struct value generic_list_of(struct scan *scan, struct words words);
+struct value generic_join_flat(struct scan *scan, struct words words, const char *separator);
+/* Returns the result of a function that runs no command. `receiver` is unknown if it has none. */
+struct value generic_fold_call(struct generic_reader *reader, const char *name,
+                               struct value receiver, struct words arguments);
+/* Returns false if the path names nothing that reads the program's inputs. */
+bool generic_read_input(struct scan *scan, const char *path, struct words arguments,
+                        struct value *ret);
+/* Returns the list of arguments or the environment that the path names, or else `value`. */
+struct value generic_as_arguments(struct scan *scan, const char *path, struct value value);
+
+/* commands.c */
 /* Judges a line of shell or a list of words, whose code starts at `start`. Returns its output. */
 struct value generic_run(struct generic_reader *reader, const char *start, struct value command);
+/* Judges code in the reader's own language. */
+void generic_evaluate(struct generic_reader *reader, struct value code);
+/* Whether the command is a shell that runs whatever comes to its input. */
+bool generic_is_bare_shell(const char *command);
+/* Returns the `command_form` of the function at this path, or -1 if it runs no command. */
+int generic_command_form_of(const struct language *language, const char *path);
+struct value generic_command_of(struct scan *scan, enum command_form form, struct words arguments);
+
+/* lists.c */
+/* Reads up to and including the bracket that closes one which was just taken. */
+struct value generic_read_brackets(struct generic_reader *reader);
+/* Gives new values to the variables that are named before `closing`, on this line. */
+void generic_declare_parameters(struct generic_reader *reader, const char *closing,
+                                struct value value);
+/* Reads what is between commas, through the closing bracket unless the list has no brackets.
+ * Returns the taints of the options, which are not among the items. */
+unsigned generic_read_items(struct generic_reader *reader, bool has_brackets, struct words *items);
+struct value generic_read_list(struct generic_reader *reader);
+
+/* calls.c */
+bool generic_is_known_function(const struct generic_reader *reader, const char *path);
+/* Returns false if the library has no such function. */
+bool generic_call_library(struct generic_reader *reader, const struct generic_call *call,
+                          struct operand *operand);
+void generic_read_call(struct generic_reader *reader, bool has_brackets, struct operand *operand);
+
+/* operands.c */
+bool generic_read_operand(struct generic_reader *reader, struct operand *ret);
+
+/* generic.c */
+void generic_set_line(struct generic_reader *reader, const char *start);
+bool generic_read_expression(struct generic_reader *reader, struct operand *ret);
