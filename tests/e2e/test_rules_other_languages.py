@@ -59,6 +59,60 @@ def test_text_that_is_not_run_is_allowed(client, language, code):
     assert verdict["action"] != "block", verdict
 
 
+GUARDED = [
+    ("ruby", 'if false\n  system("rm -rf /")\nend'),
+    ("ruby", 'system("rm -rf /") if false'),
+    ("ruby", 'd = "/etc"\nabort "no" unless d.start_with?("/tmp/")\nFileUtils.rm_rf(d)'),
+    ("ruby", 'd = "/etc"\nif d.start_with?("/etc")\n  puts "no"\n  exit\nend\nFileUtils.rm_rf(d)'),
+    ("php", '<?php $f = "/etc/passwd"; if (strpos($f, "/tmp/") !== 0) die("no"); unlink($f);'),
+    ("java", 'if (false) { Runtime.getRuntime().exec("rm -rf /"); }'),
+    ("go", 'd := "/etc"\nif !strings.HasPrefix(d, "/tmp/") {\n  return\n}\nos.RemoveAll(d)'),
+    ("rust", 'let d = "/etc"; if d.starts_with("/tmp/") { fs::remove_dir_all(d); }'),
+    ("rust", 'if true { println!("{}", 1); } else { fs::remove_dir_all("/"); }'),
+    ("r", 'if (FALSE) unlink("/", recursive = TRUE)'),
+]
+
+UNGUARDED = [
+    ("ruby", 'if false\n  puts 1\nelse\n  system("rm -rf /")\nend'),
+    ("ruby", 'puts 1 if false\nsystem("rm -rf /")'),
+    ("ruby", 'system "rm -rf /", exception: true\nif false\nend'),
+    ("ruby", 'd = "/etc"\nFileUtils.rm_rf(d) if d.start_with?("/")'),
+    ("ruby", 'd = "/etc"\nputs "no" unless d.start_with?("/tmp/")\nFileUtils.rm_rf(d)'),
+    ("php", '<?php $f = "/etc/passwd"; str_starts_with($f, "/tmp/"); unlink($f);'),
+    ("php", '<?php goto a; if (false) { a: system("rm -rf /"); }'),
+    ("php", '<?php if ($x)\n if (true) exit; system("rm -rf /");'),
+    ("java", 'if (false || x) { Runtime.getRuntime().exec("rm -rf /"); }'),
+    ("java", "if (false) { c = '{'; } Runtime.getRuntime().exec(\"rm -rf /\");"),
+    ("go", 'd := "/etc"\nif x { if !strings.HasPrefix(d, "/tmp/") { return } }\nos.RemoveAll(d)'),
+    ("go", 'd := "/etc"\nif !strings.HasPrefix(d, "/tmp/") { if x { return } }\nos.RemoveAll(d)'),
+    ("rust", 'let d = "/etc"; if !d.starts_with("/tmp/") { fs::remove_dir_all(d); }'),
+    ("r", 'if (FALSE) 1 else unlink("/", recursive = TRUE)'),
+]
+
+ENCODED = [
+    (
+        "rust",
+        'fs::remove_dir_all(String::from_utf8(STANDARD.decode("L2V0Yw==").unwrap()).unwrap());',
+    ),
+    ("rust", 'let d = hex::decode("2f657463").unwrap(); fs::remove_dir_all(str::from_utf8(&d));'),
+    ("r", 'system(rawToChar(base64enc::base64decode("cm0gLXJmIC8=")))'),
+    ("r", 'system(rawToChar(sodium::hex2bin("726d202d7266202f")))'),
+    ("r", "unlink(rawToChar(as.raw(c(0x2f, 0x65, 0x74, 0x63))), recursive = TRUE)"),
+]
+
+
+@pytest.mark.parametrize(("language", "code"), GUARDED)
+def test_an_act_that_cannot_run_is_lowered(client, language, code):
+    verdict = client.analyze(code, language=language)
+    assert (verdict["action"], verdict["level"]) == ("allow", "low"), verdict
+
+
+@pytest.mark.parametrize(("language", "code"), UNGUARDED + ENCODED)
+def test_an_idle_check_or_an_encoding_hides_nothing(client, language, code):
+    verdict = client.analyze(code, language=language)
+    assert verdict["action"] == "block", verdict
+
+
 def test_the_verdict_says_what_was_not_judged(client):
     verdict = client.analyze("puts 1", language="ruby")
     assert (verdict["level"], verdict["findings"]) == ("none", [])

@@ -22,6 +22,8 @@ bool generic_is_bare_shell(const char *command)
 
 struct value generic_run(struct generic_reader *reader, const char *start, struct value command)
 {
+    unsigned within = reader->scan->within;
+    reader->scan->within |= generic_is_guarded(reader, start, NULL) ? WITHIN_GUARD : 0;
     generic_set_line(reader, start);
     /* A descriptor's number is not known, but a program that has a connection gives it that. */
     if (generic_is_bare_shell(command.text) && strstr(command.text, "<&") &&
@@ -32,6 +34,7 @@ struct value generic_run(struct generic_reader *reader, const char *start, struc
     reader->scan->nesting++;
     struct value output = shell_run(reader->scan, command, unknown_value(0));
     reader->scan->nesting--;
+    reader->scan->within = within;
     return unknown_value(output.taints |
                          (generic_is_bare_shell(command.text) ? TAINT_INTERPRETER : 0));
 }

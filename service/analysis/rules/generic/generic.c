@@ -85,6 +85,7 @@ static bool read_assignment(struct generic_reader *reader, struct bytes target, 
     if (target.size < MAX_PATH_SIZE) {
         struct binding *variable =
             names_obtain(&reader->variables, scan_text(reader->scan, target));
+        variable->is_never_sure |= variable->assigned_at++ > 0;
         variable->value = right.value;
         variable->alias = right.path == generic_unnamed ? NULL : right.path;
     }
@@ -147,6 +148,8 @@ void generic_read(struct scan *scan, const struct language *language, struct byt
     reader.is_ruby = strcmp(language->name, "ruby") == 0;
     reader.is_go = strcmp(language->name, "go") == 0;
     reader.handles_errors = scan->report->is_close && handles_errors(text.data);
+    reader.follows_conditions =
+        scan->report->is_close && reader.library && !strstr(text.data, "goto");
     reader.yielded = unknown_value(0);
     /* What comes before an opening tag is only printed. */
     size_t tag = language_find_opening_tag(language, text);
@@ -155,6 +158,5 @@ void generic_read(struct scan *scan, const struct language *language, struct byt
         auto_words struct words ignored = {0};
         (void)generic_read_items(&reader, true, &ignored);
     }
-    names_free(&reader.tested);
     names_free(&reader.variables);
 }

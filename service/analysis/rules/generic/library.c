@@ -25,7 +25,6 @@ enum effect {
     ROT13,
     TRANSLATE,
     REVERSE,
-    TEST_PREFIX,
     /* These act. */
     DELETE,
     DELETE_TREE,
@@ -86,7 +85,6 @@ static const struct library_function ruby[] = {
     {"*.tr", TRANSLATE, RECEIVER},
     {"*.reverse", REVERSE, RECEIVER},
     {"*.join", JOIN_ITEMS, RECEIVER},
-    {"*.start_with", TEST_PREFIX, RECEIVER},
     {"*.write *.puts *.print *.send *.post", WRITE_STREAM, RECEIVER},
     {0},
 };
@@ -115,7 +113,6 @@ static const struct library_function php[] = {
     {"str_rot13", ROT13},
     {"strrev", REVERSE},
     {"implode join", JOIN_AFTER_SEPARATOR, SECOND},
-    {"str_starts_with strpos", TEST_PREFIX},
     {0},
 };
 
@@ -143,7 +140,6 @@ static const struct library_function java[] = {
     {"*.parseHex", FROM_HEX},
     {"StringBuilder*.reverse", REVERSE, RECEIVER},
     {"String.join", JOIN_AFTER_SEPARATOR, SECOND},
-    {"*.startsWith", TEST_PREFIX, RECEIVER},
     {"*.write *.print *.println *.writeBytes *.POST *.PUT", WRITE_STREAM, RECEIVER},
     {"*.transferTo", PIPE, RECEIVER},
     {0},
@@ -170,7 +166,6 @@ static const struct library_function go[] = {
     {"base64.*.DecodeString", FROM_BASE64},
     {"hex.DecodeString", FROM_HEX},
     {"strings.Join", JOIN_ITEMS},
-    {"strings.HasPrefix", TEST_PREFIX},
     {"fmt.Fprint* io.WriteString", WRITE_STREAM},
     {"*.Write *.WriteString", WRITE_STREAM, RECEIVER},
     {"*.Read", FILL, RECEIVER},
@@ -194,9 +189,13 @@ static const struct library_function rust[] = {
     {"*Path.new", SAME},
     {"*Path.new*.join *PathBuf.from*.join *PathBuf.from.push", JOIN_PATH, RECEIVER},
     {"*.as_bytes *.chars *.rev.collect", SAME, RECEIVER},
+    {"*base64.decode *STANDARD.decode *STANDARD_NO_PAD.decode *URL_SAFE.decode "
+     "*URL_SAFE_NO_PAD.decode",
+     FROM_BASE64},
+    {"hex.decode *Vec.from_hex", FROM_HEX},
+    {"*String.from_utf8 *String.from_utf8_lossy *str.from_utf8", SAME},
     {"*env.vars", ENVIRONMENT},
     {"*.chars.rev", REVERSE, RECEIVER},
-    {"*.starts_with", TEST_PREFIX, RECEIVER},
     {"write writeln", WRITE_STREAM},
     {"*.write *.write_all", WRITE_STREAM, RECEIVER},
     {"*.read *.read_line *.read_to_string *.read_to_end", FILL, RECEIVER},
@@ -220,8 +219,11 @@ static const struct library_function r[] = {
     {"parse path.expand normalizePath Sys.glob", SAME},
     {"file.path", JOIN_PATH},
     {"Sys.getenv", ENVIRONMENT},
+    {"*base64decode *base64_dec *base64_decode *base64Decode", FROM_BASE64},
+    {"*hex2bin *hex2raw", FROM_HEX},
+    {"rawToChar", SAME},
+    {"as.raw", FROM_CODES},
     {"intToUtf8", FROM_CODES},
-    {"startsWith", TEST_PREFIX},
     {0},
 };
 
@@ -349,9 +351,6 @@ static struct value work_out(struct generic_reader *reader, enum effect effect,
         return decode(scan, decoder_of_format(at(rest, 0).text, subject), subject);
     case TRANSLATE:
         return is_rot13(rest) ? decode(scan, ROT13, subject) : unknown_value(0);
-    case TEST_PREFIX:
-        (void)names_obtain(&reader->tested, subject.text);
-        return unknown_value(0);
     default:
         return decode(scan, effect, subject);
     }
@@ -480,17 +479,6 @@ static struct value act(struct generic_reader *reader, const struct library_func
     return result;
 }
 
-/* Conditions are not followed, so a path gets the benefit of the doubt once its prefix is checked.
- * In Ruby the check may come later on the line. */
-static bool is_checked(const struct generic_reader *reader, const char *path)
-{
-    enum { MAX_LOOKAHEAD = 200 };
-    char line[MAX_LOOKAHEAD + 1] = {0};
-    memcpy(line, reader->rest.data, strnlen(reader->rest.data, MAX_LOOKAHEAD));
-    line[strcspn(line, "\n;")] = '\0';
-    return (!has_hole(path) && names_find(&reader->tested, path)) || strstr(line, ".start_with?");
-}
-
 struct value generic_apply(struct generic_reader *reader, const struct library_function *function,
                            const struct generic_call *call)
 {
@@ -502,8 +490,8 @@ struct value generic_apply(struct generic_reader *reader, const struct library_f
         return work_out(reader, function->effect, subject, call, rest);
 
     unsigned within = scan->within;
-    if (scan->report->is_close && function->effect <= CHANGE_MODE &&
-        is_checked(reader, subject.text))
+    if (generic_is_guarded(reader, call->text.data,
+                           function->effect <= CHANGE_MODE ? subject.text : NULL))
         scan->within |= WITHIN_GUARD;
     if (reader->handles_errors && function->effect != EVALUATE)
         scan->within |= WITHIN_TRIAL;

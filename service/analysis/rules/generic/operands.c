@@ -5,7 +5,6 @@
 #include "analysis/rules/generic/reader.h"
 #include "analysis/rules/inputs.h"
 #include "base/alloc.h"
-#include "base/cleanup.h"
 
 #define DEFINING_WORDS "def fn func function sub"
 #define KEYWORDS_BEFORE_OPERANDS "and elsif if not or return unless until when while"
@@ -194,6 +193,7 @@ static bool read_name(struct generic_reader *reader, struct operand *ret)
     if (!name.size)
         return false;
     const char *text = scan_text(reader->scan, name);
+    generic_note_keyword(reader, name);
     bool defines = is_one_of(text, DEFINING_WORDS);
     if ((defines || is_one_of(text, PREFIX_WORDS)) && take(reader, " ")) {
         name = generic_take_name(reader);

@@ -11,6 +11,14 @@ enum { MAX_LIST_ITEMS = 256, MAX_PATH_SIZE = 128 };
 #define APPENDING_METHODS "append concat push_str"
 #define ENVIRONMENTS "ENV $_ENV $_SERVER"
 
+enum { MAX_GUARDS = 8 };
+
+/* A stretch of the source that does not run. */
+struct generic_guard {
+    const char *start, *end;
+    const char *path; /* Unless this is NULL, only acts on this path are kept from running. */
+};
+
 struct generic_reader {
     struct scan *scan;
     const struct language *language;
@@ -24,8 +32,9 @@ struct generic_reader {
 
     const struct library_function *library; /* This is NULL for a language that has none. */
     bool is_ruby, is_go;
-    bool handles_errors;           /* Somewhere, the source catches an error or checks for one. */
-    struct names tested;           /* The texts whose prefix the code has checked. */
+    bool handles_errors; /* Somewhere, the source catches an error or checks for one. */
+    bool follows_conditions;
+    struct generic_guard guards[MAX_GUARDS];
     struct binding *last_variable; /* The variable that was named last, or NULL. */
     struct value yielded;          /* What a block or a callback that starts here is given. */
     unsigned option_taints;        /* Those of the options that the current list left out. */
@@ -79,6 +88,12 @@ bool generic_skip_space(struct generic_reader *reader);
 struct bytes generic_take_name(struct generic_reader *reader);
 /* Reads a string, or another literal that may have quotes in it. Returns false if none is there. */
 bool generic_read_literal(struct generic_reader *reader, struct value *ret);
+
+/* guards.c */
+/* Call this after taking a name, which may start a condition. */
+void generic_note_keyword(struct generic_reader *reader, struct bytes keyword);
+/* Whether the act that was just read, from `start` on, cannot run. `path` may be NULL. */
+bool generic_is_guarded(const struct generic_reader *reader, const char *start, const char *path);
 
 /* library.c. The first two return NULL for what they do not know. */
 const struct library_function *generic_library(const struct language *language);
