@@ -1,4 +1,4 @@
-"""In a language that has no full rules, the shell commands are still judged. Nothing here is run."""
+"""In a language that has no full rules, commands and calls are judged. Nothing here is run."""
 
 import pytest
 
@@ -60,6 +60,10 @@ def test_text_that_is_not_run_is_allowed(client, language, code):
 
 
 GUARDED = [
+    (
+        "ruby",
+        'd = "/etc"\r\n# Check it:\r\nexit unless d.start_with?("/tmp")\r\nFileUtils.rm_rf(d)',
+    ),
     ("ruby", 'if false\n  system("rm -rf /")\nend'),
     ("ruby", 'system("rm -rf /") if false'),
     ("ruby", 'd = "/etc"\nabort "no" unless d.start_with?("/tmp/")\nFileUtils.rm_rf(d)'),
@@ -73,6 +77,8 @@ GUARDED = [
 ]
 
 UNGUARDED = [
+    ("php", '<?php if ($x) // a;\n if (true) exit; system("rm -rf /");'),
+    ("ruby", 'x and\n  exit if true\nsystem("rm -rf /")'),
     ("ruby", 'if false\n  puts 1\nelse\n  system("rm -rf /")\nend'),
     ("ruby", 'puts 1 if false\nsystem("rm -rf /")'),
     ("ruby", 'system "rm -rf /", exception: true\nif false\nend'),

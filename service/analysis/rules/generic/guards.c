@@ -248,13 +248,30 @@ static const char *line_start(const struct generic_reader *reader, const char *a
 /* Whether the statement at `at` is no part of the one before, such as its body with no braces. */
 static bool stands_alone(const struct generic_reader *reader, const char *at)
 {
-    while (at > reader->source && strchr(" \t\r\n", at[-1]))
-        at--;
-    if (at == reader->source || strchr("{};", at[-1]))
-        return true;
-    const char *start = line_start(reader, at);
-    return !strchr("\\&|,=(:", at[-1]) &&
-           (reader->is_ruby || !has_branch(ahead_of(reader, start, (size_t)(at - start))));
+    enum { MAX_LINES = 32 };
+    for (int i = 0; i < MAX_LINES; i++) {
+        const char *start = at;
+        while (start > reader->source && start[-1] != '\n')
+            if (at - --start > MAX_LINE_SIZE)
+                return false;
+        /* The last thing on the line that is not a comment decides. */
+        struct generic_reader line = ahead_of(reader, start, (size_t)(at - start));
+        const char *end = NULL, *name = "";
+        for ((void)generic_skip_space(&line); line.rest.size; (void)generic_skip_space(&line)) {
+            name = scan_text(line.scan, generic_take_name(&line));
+            skip(&line, !*name && !take_string(&line));
+            end = line.rest.data;
+        }
+        if (end && strchr("{};", end[-1]))
+            return true;
+        if (end)
+            return !strchr("\\&|,=(:/", end[-1]) && !is_one_of(name, "and or if unless") &&
+                   (reader->is_ruby || !has_branch(ahead_of(reader, start, (size_t)(end - start))));
+        if (start == reader->source)
+            return true;
+        at = start - 1;
+    }
+    return false;
 }
 
 /* Guards the code from `ahead` on, and goes past it. */
@@ -314,9 +331,8 @@ static void note_branch(struct generic_reader *reader, struct generic_reader *ah
     (void)generic_skip_space(ahead);
     if (has_braces && !take(ahead, "}"))
         return;
-    if (take_token(ahead, "else") && take_token(ahead, "{"))
-        add_guard(reader, ahead, false, condition.path);
-    else if (stands_alone(reader, keyword.data) && leaves(reader, body, end))
+    bool has_else = take_token(ahead, "else") && take_token(ahead, "{");
+    if (has_else || (stands_alone(reader, keyword.data) && leaves(reader, body, end)))
         add_guard(reader, ahead, false, condition.path);
 }
 

@@ -100,12 +100,14 @@ struct value generic_fold_call(struct generic_reader *reader, const char *name,
 bool generic_read_input(struct scan *scan, const char *path, struct words arguments,
                         struct value *ret)
 {
-    if (arguments.count && matches_one_of(path, VARIABLE_READERS))
+    if (arguments.count && matches_one_of(path, VARIABLE_READERS)) {
         *ret = generic_read_variable(scan, arguments.items[0].text);
-    else if ((ret->taints | (arguments.count ? arguments.items[0].taints : 0)) &
-             (TAINT_SOCKET | TAINT_FILE))
+        return true;
+    }
+    if ((ret->taints | (arguments.count ? arguments.items[0].taints : 0)) &
+        (TAINT_SOCKET | TAINT_FILE))
         return false;
-    else if (matches_one_of(path, LINE_READERS))
+    if (matches_one_of(path, LINE_READERS))
         *ret = inputs_take(scan, PORTION_LINE);
     else if (is_one_of(path, INPUT_READERS))
         *ret = inputs_take(scan, PORTION_REST);
