@@ -50,7 +50,7 @@ static const struct {
                               "under /dev/shm, which is in memory too."},
     {" msgget semget ",
      "This host cannot count System V queues and semaphores against a limit. Use "
-     "POSIX ones (mq_open, sem_open), a pipe or a socket."},
+     "a pipe, a socket or a POSIX semaphore (sem_open)."},
     {" mmap ", "This host cannot count a shared anonymous mapping that is made without the C "
                "library, or huge pages. Map a file under /dev/shm, which is in memory too."},
     {" fcntl ", "A pipe cannot be resized on this host. It works at its usual size."},

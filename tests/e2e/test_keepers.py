@@ -99,6 +99,16 @@ def test_what_init_does_not_see_cannot_change_what_is_reused(service):
     assert len({said["random"] for said in seen}) == len(seen)
 
 
+def test_landlock_refuses_a_posix_queue(service):
+    code = """
+said["has_landlock"] = libc.syscall(444, None, 0, 1) > 0
+queue = libc.mq_open(b"/q", os.O_CREAT | os.O_RDWR, 0o600, (ctypes.c_long * 8)(0, 1, 1))
+said["errno"] = ctypes.get_errno() if queue < 0 else 0
+"""
+    [said] = run_many(service.client, code, count=1)
+    assert said["errno"] == (errno.EACCES if said["has_landlock"] else 0), said
+
+
 def test_a_sandbox_outlives_a_keeper_that_was_killed(service):
     keepers = waiting_keepers(service)
     for pid in keepers:
