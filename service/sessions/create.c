@@ -153,6 +153,8 @@ json_t *session_describe_checkpoint(struct session *session, struct checkpoint *
     (void)json_object_set_new(definition, "ports",
                               json_pack("{s:b, s:s}", "needs_token", session->ports.needs_token,
                                         "host", session->ports.host));
+    (void)json_object_set_new(definition, "starts_in_workspace",
+                              json_boolean(session->starts_in_workspace));
     (void)json_object_set_new(definition, "lifetime", describe_lifetime_locked(session));
     (void)json_object_set_new(definition, "taken_pids", json_copy(session->taken_pids));
     checkpoint->session_id = session->id;
@@ -229,6 +231,7 @@ struct session *session_of_record(const struct session_record *record, const jso
     (void)snprintf(session->secret, sizeof session->secret, "%s",
                    json_text_member(definition, "secret"));
     session->marks_values = json_is_true(json_object_get(definition, "marks_values"));
+    session->starts_in_workspace = json_is_true(json_object_get(definition, "starts_in_workspace"));
     const char *template = json_text_member(definition, "template");
     session->template = template ? xstrdup(template) : NULL;
     session->ports = port_policy_of(json_object_get(definition, "ports"));
@@ -326,6 +329,8 @@ static void session_adopt_options(struct session *session, const struct session_
         new_label(session->id);
     session->marks_values = options->marks_values;
     session->template = options->template ? xstrdup(options->template) : NULL;
+    session->starts_in_workspace = options->template && session->contexts &&
+                                   strcmp(session->contexts->directory, SANDBOX_WORKSPACE) == 0;
     session->ports = options->ports;
     session->lifetime = options->lifetime;
     session_start_lifetime_locked(session, options->lifetime.ms);
@@ -423,7 +428,9 @@ static int create_from_snapshot(const struct session_request *request,
 {
     auto_image struct image image = {0};
     json_auto_t *inherited = NULL;
-    int r = store_snapshots_open(request->caller.owner, request->snapshot, &image, &inherited, err);
+    auto_free char *warning = NULL;
+    int r = store_snapshots_open(request->caller.owner, request->snapshot, &image, &inherited,
+                                 &warning, err);
     if (r >= 0)
         r = check_named_environment(request->environment, err);
     if (r < 0)
@@ -433,10 +440,12 @@ static int create_from_snapshot(const struct session_request *request,
         (void)json_object_del(inherited, "metadata");
     json_auto_t *body = merge_bodies(inherited, (json_t *)request->given);
     (void)json_object_del(body, "snapshot");
-    auto_free char *occasion = xformat("The session began from %s.", request->snapshot);
+    auto_free char *occasion = xformat("The session began from %s.%s%s", request->snapshot,
+                                       warning ? " " : "", warning ? warning : "");
     auto_sessions struct session_list list = {0};
     r = sessions_start_from(body, &request->caller, &(struct checkpoint){.image = &image},
-                            &(struct load_options){occasion, .spares_files = true,
+                            &(struct load_options){occasion, .always_warns = warning,
+                                                   .spares_files = true,
                                                    .files_only = options && options->files_only},
                             options, 1, &list, err);
     if (r >= 0)

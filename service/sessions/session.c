@@ -92,6 +92,11 @@ const char *session_secret(const struct session *session)
     return session->secret;
 }
 
+bool session_starts_in_workspace(const struct session *session)
+{
+    return session->starts_in_workspace;
+}
+
 const char *session_template(const struct session *session)
 {
     return session->template;

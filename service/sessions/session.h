@@ -40,7 +40,7 @@ struct session {
     int64_t created_at, idle_timeout_ms;
     char *template;
     enum on_idle on_idle;
-    bool marks_values;
+    bool marks_values, starts_in_workspace;
     struct port_policy ports;
 
     /* These go with the sandbox, and are empty in a paused session. */

@@ -91,6 +91,9 @@ const char *session_owner(const struct session *session);
 const char *session_secret(const struct session *session);
 /* The `template` of its options. */
 const char *session_template(const struct session *session);
+/* Whether it is an E2B sandbox that began from a native session's state. That state's files and
+ * modules are in /workspace, so its code stays there. */
+bool session_starts_in_workspace(const struct session *session);
 const struct port_policy *session_port_policy(const struct session *session);
 /* The defaults for job_request_parse() of its calls. */
 const struct limits *session_limits(const struct session *session);

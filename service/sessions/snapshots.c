@@ -145,7 +145,8 @@ int session_restore(struct session *session, const char *snapshot_id, const stru
 {
     auto_image struct image image = {0};
     json_auto_t *body = NULL;
-    int r = store_snapshots_open(session->caller.owner, snapshot_id, &image, &body, err);
+    auto_free char *warning = NULL;
+    int r = store_snapshots_open(session->caller.owner, snapshot_id, &image, &body, &warning, err);
     if (r >= 0)
         r = session_hold(session, hangup, err);
     if (r < 0)
@@ -153,8 +154,10 @@ int session_restore(struct session *session, const char *snapshot_id, const stru
     int64_t started_at = now_us();
     struct checkpoint checkpoint = {.image = &image};
     json_auto_t *definition = session_describe_checkpoint(session, &checkpoint);
-    auto_free char *occasion = xformat("The session was rolled back to %s.", snapshot_id);
-    r = session_load(session, &image, &checkpoint, &(struct load_options){occasion}, err);
+    auto_free char *occasion = xformat("The session was rolled back to %s.%s%s", snapshot_id,
+                                       warning ? " " : "", warning ? warning : "");
+    r = session_load(session, &image, &checkpoint,
+                     &(struct load_options){occasion, .always_warns = warning}, err);
     session_end_hold(session);
     if (r >= 0)
         metric_observe(&durations, OPERATION_RESTORE, now_us() - started_at);

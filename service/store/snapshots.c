@@ -1,6 +1,8 @@
 #include "store/snapshots.h"
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/json.h"
 #include "store/images_shared.h"
 #include "store/retention.h"
 
@@ -70,15 +72,23 @@ int store_snapshots_find(const char *owner, const char *id, json_t **ret, struct
 }
 
 int store_snapshots_open(const char *owner, const char *id, struct image *ret_image,
-                         json_t **ret_definition, struct error *err)
+                         json_t **ret_definition, char **ret_warning, struct error *err)
 {
     auto_reader struct db *db = db_reader();
-    auto_rows struct rows rows =
-        db_query(db, "SELECT image, definition " THAT_SNAPSHOT, sql_text(id), sql_text(owner));
+    auto_rows struct rows rows = db_query(db, "SELECT image, definition, summary " THAT_SNAPSHOT,
+                                          sql_text(id), sql_text(owner));
     int r = expect_row(&rows, id, err);
     if (r >= 0)
         r = image_find(db, row_int(&rows, 0), ret_image, err);
-    return r < 0 ? r : image_decrypt_json(ret_image, id, row_bytes(&rows, 1), ret_definition, err);
+    if (r >= 0)
+        r = image_decrypt_json(ret_image, id, row_bytes(&rows, 1), ret_definition, err);
+    if (r < 0)
+        return r;
+    json_auto_t *summary = row_json(&rows, 2);
+    const char *warning =
+        json_text_member(json_array_get(json_object_get(summary, "warnings"), 0), "message");
+    *ret_warning = warning ? xstrdup(warning) : NULL;
+    return 0;
 }
 
 int store_snapshots_list(const char *owner, const char *session_id, const struct page *page,

@@ -20,9 +20,9 @@ int store_snapshots_add(const struct snapshot_record *record, const struct check
 /* In the rest, an `owner` of NULL stands for anyone. An unknown id is ERROR_NOT_FOUND. */
 
 int store_snapshots_find(const char *owner, const char *id, json_t **ret, struct error *err);
-/* Gives what is needed to load it. */
+/* Gives what is needed to load it. `ret_warning` is NULL unless its state was stale when taken. */
 int store_snapshots_open(const char *owner, const char *id, struct image *ret_image,
-                         json_t **ret_definition, struct error *err);
+                         json_t **ret_definition, char **ret_warning, struct error *err);
 /* `session_id` may be NULL too. */
 int store_snapshots_list(const char *owner, const char *session_id, const struct page *page,
                          json_t **ret, struct error *err);

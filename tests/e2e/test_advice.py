@@ -86,7 +86,7 @@ def test_a_commands_advice_never_spoils_its_json(sandbox):
     assert (raised.value.stderr, "Denied" in raised.value.error) == ("", True)
     with pytest.raises(e2b.CommandExitException) as raised:
         sandbox.commands.run(refused)
-    assert raised.value.stderr.endswith("Use a relative path, which is under /home/user.\n")
+    assert raised.value.stderr.endswith("Use a relative path, or one under /home/user.\n")
 
 
 def test_e2b_is_refused_in_its_own_terms(sandbox):

@@ -5,6 +5,7 @@ from datetime import datetime, timezone
 import pytest
 from support.client import wait_for
 from support.e2b_clients import e2b_pointed_at
+from support.sessions import Session
 
 e2b = pytest.importorskip("e2b", reason="E2B's client needs Python 3.11")
 Sandbox = pytest.importorskip("e2b_code_interpreter").Sandbox
@@ -150,6 +151,21 @@ def test_a_snapshot_is_a_template():
     assert [Sandbox.delete_snapshot(whole.snapshot_id) for _ in range(2)] == [True, False]
     with pytest.raises(e2b.SandboxException, match="no template"):
         Sandbox.create(whole.snapshot_id)
+
+
+def test_a_native_snapshot_has_one_working_directory(own):
+    with Session(own.client) as native:
+        native.sh("echo kept > f")
+        sandbox = Sandbox.create(native.snapshot()["id"])
+    [fork] = sandbox.fork()
+    sandbox.pause()
+    own.kill()
+    own.start()
+    for each in (sandbox.connect(), fork.connect()):
+        assert each.files.write("new", "x").path == "/workspace/new"
+        assert each.files.write("~/new", "x").path == "/home/user/new"
+        assert each.files.read("f") == "kept\n"
+        assert shell(each, "pwd") == each.commands.run("pwd").stdout.strip() == "/workspace"
 
 
 def test_a_name_passes_to_the_newer_snapshot():

@@ -174,7 +174,13 @@ def test_after_a_crash_a_session_comes_back_and_says_so(start_service):
     assert unsaved.view()["end_reason"] == "the service restarted"
     assert deleted.view()["end_reason"] == "it was deleted"
     assert paused.snapshot()["warnings"] == []
-    assert "last pause or snapshot" in saved.snapshot()["warnings"][0]["message"]
+    stale = saved.snapshot()
+    assert "last pause or snapshot" in stale["warnings"][0]["message"]
+    with Session(service.client, snapshot=stale["id"]) as copy:
+        assert stale["warnings"][0]["message"] in state_lost(copy.bash("true"))
+        assert state_lost(copy.bash("true")) is None
+        copy.restore(stale).expect(200)
+        assert stale["warnings"][0]["message"] in state_lost(copy.bash("true"))
     through_mcp = mcp_wire.call(service.client, "save_session", session_id=saved.id)
     assert "last pause or snapshot" in through_mcp["structuredContent"]["warnings"][0]["message"]
     assert "last pause or snapshot" in state_lost(saved.fork()[0].bash("true"))

@@ -123,7 +123,7 @@ static int post_command(struct request *request, struct error *err)
     int r = connect_read_message(request, &message, err);
     struct fields process = {json_member(message, "process"), "process"};
     if (r >= 0)
-        r = e2b_read_path(process, "cwd", &directory, err);
+        r = e2b_read_path("/home/user", process, "cwd", &directory, err);
     if (r >= 0)
         r = e2b_command_code(process, &code, err);
     return r < 0 ? r : respond_json(request, 200, json_pack("[s, s]", directory, code.data));

@@ -106,7 +106,7 @@ static bool is_normal(const char *path)
 
 static void try_paths(struct bytes text)
 {
-    auto_free char *absolute = e2b_path(text.data), *relative = NULL;
+    auto_free char *absolute = e2b_path("/home/user", text.data), *relative = NULL;
     must(*absolute == '/' && (!absolute[1] || is_normal(absolute)));
     struct error err;
     if (workspace_path(text.data, "path", &relative, &err) < 0)

@@ -131,7 +131,7 @@ static int start_command(struct request *request, struct error *err)
     if (r >= 0) /* The call's deadline is the command's too. */
         r = connect_read_timeout(request, &options.timeout_ms, err);
     if (r >= 0)
-        r = e2b_read_path(process, "cwd", &directory, err);
+        r = e2b_read_path(e2b_directory(request->state), process, "cwd", &directory, err);
     if (r >= 0)
         r = read_job(request, process, &submission.request, err);
     if (r < 0)

@@ -20,7 +20,8 @@ enum { MAX_FILES = 10000 };
 static int get_file(struct request *request, struct error *err)
 {
     auto_free char *path = NULL;
-    int r = e2b_read_path((struct fields){request->query}, "path", &path, err);
+    int r = e2b_read_path(e2b_directory(request->state), (struct fields){request->query}, "path",
+                          &path, err);
     if (r < 0)
         return r;
     int64_t size = 0;
@@ -74,7 +75,7 @@ static int choose_path(const struct writing *writing, const char *filename, char
     if (!*named || !utf8_is_valid(bytes_of(named)))
         return refuse_field(err, "path",
                             "expected a path in UTF-8, here or as the part's filename");
-    *ret = e2b_path(named);
+    *ret = e2b_path(e2b_directory(writing->session), named);
     /* The answer will hold the path, its last name and the metadata. */
     struct file_entry entry = {*ret, .attributes = writing->attributes};
     return body_hold(writing->request, 2 * (int64_t)file_entry_size(&entry), err);

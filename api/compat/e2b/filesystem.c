@@ -25,7 +25,9 @@ static int read_only_path(struct request *request, char **ret, struct error *err
 {
     json_auto_t *body = NULL;
     int r = body_object(request, &body, err);
-    return r < 0 ? r : e2b_read_path((struct fields){body}, "path", ret, err);
+    return r < 0 ? r
+                 : e2b_read_path(e2b_directory(request->state), (struct fields){body}, "path", ret,
+                                 err);
 }
 
 static int stat_entry(struct request *request, struct error *err)
@@ -42,7 +44,7 @@ static int list_directory(struct request *request, struct error *err)
     int64_t depth = 1;
     int r = body_object(request, &body, err);
     if (r >= 0)
-        r = e2b_read_path((struct fields){body}, "path", &path, err);
+        r = e2b_read_path(e2b_directory(request->state), (struct fields){body}, "path", &path, err);
     if (r >= 0)
         r = field_integer((struct fields){body}, "depth", 0, INT32_MAX, &depth, err);
     if (r >= 0)
@@ -97,9 +99,11 @@ static int move_entry(struct request *request, struct error *err)
     auto_free char *destination = NULL;
     int r = body_object(request, &body, err);
     if (r >= 0)
-        r = e2b_read_path((struct fields){body}, "source", &source, err);
+        r = e2b_read_path(e2b_directory(request->state), (struct fields){body}, "source", &source,
+                          err);
     if (r >= 0)
-        r = e2b_read_path((struct fields){body}, "destination", &destination, err);
+        r = e2b_read_path(e2b_directory(request->state), (struct fields){body}, "destination",
+                          &destination, err);
     if (r >= 0)
         r = session_move(request->state, source, destination, err);
     return r < 0 ? e2b_file_result(r, err) : respond_entry(request, destination, err);

@@ -5,14 +5,20 @@
 #include "sandbox/layout.h"
 #include "sessions/files.h"
 
-char *e2b_path(const char *path)
+const char *e2b_directory(const struct session *session)
 {
-    if (path_is_within(path, "~"))
-        path += strspn(path + 1, "/") + 1;
-    return session_path(SANDBOX_HOME, path);
+    return session_starts_in_workspace(session) ? SANDBOX_WORKSPACE : SANDBOX_HOME;
 }
 
-int e2b_read_path(struct fields fields, const char *name, char **ret, struct error *err)
+char *e2b_path(const char *directory, const char *path)
+{
+    if (path_is_within(path, "~"))
+        return session_path(SANDBOX_HOME, path + strspn(path + 1, "/") + 1);
+    return session_path(directory, path);
+}
+
+int e2b_read_path(const char *directory, struct fields fields, const char *name, char **ret,
+                  struct error *err)
 {
     const char *path = "";
     int r = field_text(fields, name, &path, err);
@@ -21,7 +27,7 @@ int e2b_read_path(struct fields fields, const char *name, char **ret, struct err
     if (strlen(path) >= PATH_MAX)
         return refuse_field(err, field_name(fields, name).text,
                             "expected a path of fewer than %d bytes", PATH_MAX);
-    *ret = e2b_path(path);
+    *ret = e2b_path(directory, path);
     return 0;
 }
 

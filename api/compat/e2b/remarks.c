@@ -21,7 +21,7 @@ const struct advice e2b_advice = {
                 ("pip and npm are off, because the sandbox has no internet access; "
                  "update_network can give it back."),
             [ADVICE_INPUT] = "Fetch the data outside the sandbox, and upload it with files.write.",
-            [ADVICE_OUTPUT] = "Use a relative path, which is under /home/user.",
+            [ADVICE_OUTPUT] = "Use a relative path, or one under /home/user.",
             [ADVICE_PACKAGES] = "Cordon's operator can install packages in a template.",
             [ADVICE_SESSIONS] = "Pause or kill another sandbox.",
         },

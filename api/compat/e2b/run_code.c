@@ -85,7 +85,8 @@ static int post_context(struct request *request, struct error *err)
     if (r >= 0)
         r = read_language((struct fields){body}, &language, err);
     if (r >= 0)
-        r = e2b_read_path((struct fields){body}, "cwd", &directory, err);
+        r = e2b_read_path(e2b_directory(request->state), (struct fields){body}, "cwd", &directory,
+                          err);
     if (r < 0)
         return r;
     struct context_info context = {.language = language, .directory = directory};

@@ -30,7 +30,7 @@ static int begin_watching(struct session *session, const json_t *message,
     struct fields fields = {message};
     auto_free char *path = NULL;
     bool is_recursive = false, with_entries = false;
-    int r = e2b_read_path(fields, "path", &path, err);
+    int r = e2b_read_path(e2b_directory(session), fields, "path", &path, err);
     if (r >= 0)
         r = field_boolean(fields, "recursive", &is_recursive, err);
     if (r >= 0)

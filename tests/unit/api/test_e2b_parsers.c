@@ -72,7 +72,7 @@ static void paths_start_from_the_home(void **state)
         {"~a", "/home/user/~a"}, {"/tmp/./a/", "/tmp/a"}, {"../../..", "/"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        auto_free char *path = e2b_path(cases[i][0]);
+        auto_free char *path = e2b_path("/home/user", cases[i][0]);
         assert_string_equal(path, cases[i][1]);
     }
 }
