@@ -33,10 +33,13 @@ def test_parsers_count_at_no_less_than_they_hold(start_service):
 def test_a_parser_counts_for_what_it_keeps_and_not_for_its_peak(start_service):
     service = start_service(*COLD, "--memory-budget-mb", 128)
     client, measure = service.client, meter_of(service)
+    client.execute("print(1)")
+    # The template and its launcher are counted too, but are in no cgroup. Sanitizers enlarge them.
+    most = overhead_mb(client) - measure() + 12
     # The first leaves nothing of a 45 MB tree; the second leaves its heap 16 MB larger.
     for code in ("f(a)\n" * 19000, LARGE_SOURCE * 3):
         client.post("/analyze", {"code": code}).expect(200)
-        wait_for(lambda: 0 <= overhead_mb(client) - measure() < 28, "the count to follow")
+        wait_for(lambda: 0 <= overhead_mb(client) - measure() < most, "the count to follow")
 
 
 def test_waiting_nodes_count_at_no_less_than_they_hold(start_service):
