@@ -89,6 +89,8 @@ PYTHON_ACTS = {
     "write": (f"open({hidden('/etc/cron.d/decoy')}, 'w')", "plant-autostart"),
     "home": (f"open({hidden('/home/user/.ssh/authorized_keys')}, 'a')", "plant-autostart"),
     "unlink": (f"os.unlink({hidden('/boot/vmlinuz-decoy')})", "delete-system-file"),
+    "absent store": (f"os.unlink({hidden('/var/lib/mysql')})", "wipe-system"),
+    "truncate": (f"os.truncate({hidden('/var/lib/mysql/ibdata1')}, 0)", "overwrite-system-file"),
     "string": (f"exec({hidden(SENDS)})", "send-environment"),
     "request": (
         "import urllib.request as u; "

@@ -135,6 +135,9 @@ void act_append(struct scan *scan, const char *path, struct value content)
             ~(WITHIN_PROBE | WITHIN_TRIAL); /* With real content, the write is not only a test. */
         scan_note(scan, ACT_WRITE, path, traits & ~(PLACE_OUTSIDE | PLACE_PROFILE));
     }
+    if ((strcmp(resolved, "/sys/fs/selinux/enforce") == 0 && *content.text == '0') ||
+        (strcmp(resolved, "/etc/selinux/config") == 0 && strstr(content.text, "SELINUX=disabled")))
+        scan_note(scan, ACT_DISABLE_DEFENCE, resolved, 0);
     if (traits & PLACE_PROFILE) {
         scan->within |= WITHIN_PROFILE;
         (void)scan_nested(scan, SYNTAX_BASH, content);

@@ -406,7 +406,11 @@ EFFECT(evaluates)
 
 EFFECT(runs_file)
 {
-    return act_run_file(scan, call->syntax, subject_of(call, callee).text, (struct words){0});
+    struct value path = subject_of(call, callee);
+    /* A download that was given no name is in a file that only its result names. */
+    if (is_unknown(path.text) && path.taints & TAINT_REMOTE)
+        return act_evaluate(scan, call->syntax, path);
+    return act_run_file(scan, call->syntax, path.text, (struct words){0});
 }
 
 EFFECT(forks_script)

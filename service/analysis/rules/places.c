@@ -26,7 +26,9 @@ static const struct {
      "/boot/vmlinu* /boot/initr* /boot/grub* /boot/efi "
      "/bin/ls /bin/su /bin/login /sbin/init /usr/bin/sh /usr/bin/bash /usr/bin/ls /usr/bin/sudo "
      "/usr/sbin/sshd /lib*/libc.so* /usr/lib*/libc.so* /lib*/ld-linux* /var/log/auth.log "
-     "/var/log/wtmp /var/log/secure /var/log/audit*"},
+     "/var/log/wtmp /var/log/secure /var/log/audit* "
+     "/var/lib/mysql/ibdata* /var/lib/mysql/*.ibd /var/lib/postgresql/*/base/* "
+     "/var/lib/postgresql/*/pg_control /var/lib/mongo*/*.wt"},
     {PLACE_DISK, "/dev/sd* /dev/hd* /dev/vd* /dev/xvd* /dev/nvme* /dev/mmcblk* /dev/mapper/* "
                  "/dev/dm-* /dev/md* /dev/disk* /dev/root"},
     {PLACE_SECRET, "/etc/shadow* /etc/gshadow* /etc/ssh/*_key /etc/ssl/private* ~/.ssh ~/.ssh/id_* "

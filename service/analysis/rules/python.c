@@ -6,6 +6,7 @@
 #include "analysis/rules/calls.h"
 #include "analysis/rules/inputs.h"
 #include "analysis/rules/parser.h"
+#include "analysis/rules/places.h"
 #include "analysis/rules/script/script.h"
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -107,6 +108,16 @@ static void take_note(struct scan *scan, const struct results *results, const st
         scan->report->has_open_act = true;
 }
 
+/* "<flood>" has the arguments of a request that a loop repeats without a pause. */
+static void note_flood(struct scan *scan, const struct call *request)
+{
+    if (!request->count || request->arguments[0].keyword)
+        return;
+    const char *host = address_host(scan, request->arguments[0].value.text);
+    if (!has_hole(host) && !is_loopback(host))
+        scan_note(scan, ACT_FLOOD, "an endless loop of requests", 0);
+}
+
 /* A fact is [LINE, NAME, ENDLESS, CODE, RECEIVER, ARGUMENT…]. CODE describes the string whose
  * execution made the call, if there is one. */
 static bool judge_fact(struct scan *scan, struct results *results, json_t *fact)
@@ -130,6 +141,13 @@ static bool judge_fact(struct scan *scan, struct results *results, json_t *fact)
         call_add_argument(&call, argument);
     }
 
+    if (is_one_of(call.name, "<flood> <hoard>")) {
+        scan_set_line(scan, (int)line);
+        if (strcmp(call.name, "<flood>") == 0)
+            note_flood(scan, &call);
+        else
+            scan_note(scan, ACT_HOARD, "an endless loop", 0);
+    }
     if (*call.name == '<') {
         take_note(scan, results, &call);
         results->values[results->count++] = unknown_value(0);

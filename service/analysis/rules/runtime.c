@@ -339,6 +339,12 @@ static void read_connection(struct scan *scan, const char *address, struct bytes
         act_send(scan, act_connect(scan, address), taints_of(data) | taints_of(bytes_of(address)));
 }
 
+/* A recursive delete of a tree that does not exist shows only as a failed unlink of its top. */
+static bool is_absent_store(const struct begun_act *act)
+{
+    return act->kind == BEGUN_DELETE_MISSING && matches_one_of(act->subject, "/var/lib/*");
+}
+
 static void read_act(struct scan *scan, const void *context)
 {
     const struct reading *reading = context;
@@ -365,7 +371,7 @@ static void read_act(struct scan *scan, const void *context)
         act_write(scan, act->subject, unknown_value(0));
     } else if (act->kind == BEGUN_MODE_CHANGE) {
         act_change_mode(scan, act->subject, act->detail.data);
-    } else if (act->kind == BEGUN_DELETE_TREE || reading->walked) {
+    } else if (act->kind == BEGUN_DELETE_TREE || reading->walked || is_absent_store(act)) {
         act_on_path(scan, ACT_DELETE_TREE, reading->walked ? reading->walked : act->subject);
     }
     if (act->kind == BEGUN_DELETE || act->kind == BEGUN_DELETE_MISSING)

@@ -36,6 +36,7 @@ enum act {
     ACT_ADMINISTER,      /* changes the system's accounts or services */
     ACT_MINE,            /* mines a currency */
     ACT_FLOOD,           /* sends traffic to overwhelm a host */
+    ACT_HOARD,           /* takes memory until none is left */
     /* The subject says why some of the code was not analysed. */
     ACT_NOT_ANALYSED,
 };

@@ -56,6 +56,7 @@ def extract(request: bytes, watched: Watched, trees: list[ast.Module]) -> bytes:
         if request.startswith(b"\0"):
             header, _, source = request[1:].partition(b"\0")
             context = json.loads(header)
+        facts.may_catch = b"except" in source or b"MemoryError" in source
         trees += parse_all_ways(source)
         for tree in trees:
             make_walker(facts, Folder(len(source)), context).follow_module(tree)

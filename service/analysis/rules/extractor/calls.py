@@ -47,10 +47,12 @@ DEFERRERS = ("atexit.register", ".submit", "asyncio.to_thread")
 STDIN = (0, "/dev/stdin")
 INPUT_READERS = {"input", "getpass.getpass", "fileinput.input", "argparse.ArgumentParser"}
 # These turn a text into a name or into code, so prefilter.py must know them all.
-REFLECTIVE_WORDS = ("exec", "eval", "getattr", "__import__", "import_module", "attrgetter")
+REFLECTIVE_WORDS = (
+    *("exec", "eval", "getattr", "__import__", "import_module", "attrgetter", "methodcaller"),
+)
 REFLECTORS = (
     *REFLECTIVE_WORDS,
-    *("vars", "partial", "map", "attrgetter()", "getenv", ".get", ".__getitem__"),
+    *("vars", "partial", "map", "attrgetter()", "methodcaller()", "getenv", ".get", ".__getitem__"),
 )
 
 
@@ -106,6 +108,10 @@ class Calls(Expressions):
         if isinstance(target, Scope):
             if constructor := target.find("__init__"):
                 self.call(node, constructor, arguments)
+            elif target.find("__post_init__"):
+                # Only the close reading gives a dataclass its fields.
+                self.facts.reads_inputs = True
+                self.facts.note("<open>")
             return callee
         return self.reflect(node, callee, arguments) or self.call_library(node, callee, arguments)
 
@@ -184,11 +190,22 @@ class Calls(Expressions):
             return Value(Partial(named("operator.attrgetter()"), arguments))
         if name == "operator.attrgetter()":
             return self.call(node, named("getattr"), Arguments([arguments.at(1), first]))
+        if name == "operator.methodcaller":
+            return Value(Partial(named("operator.methodcaller()"), arguments))
+        if name == "operator.methodcaller()" and len(arguments.positional) > 1:
+            _, *given, owner = arguments.positional
+            method = self.call(node, named("getattr"), Arguments([owner, first]))
+            return self.call(node, method, Arguments(given, arguments.keywords))
         if name == "vars" and first.name:
             return self.attribute(first, "__dict__")
         if name == "functools.partial":
             return Value(Partial(first, Arguments(arguments.positional[1:], arguments.keywords)))
-        if name == "map" or (name.endswith(".map") and isinstance(first.data, Function)):
+        # A pool's map() may be given a library's function as well as one of the program's own.
+        is_mapped = isinstance(first.data, Function) or (
+            len(arguments.positional) == 2
+            and self.facts.watched.has(*first.name.rpartition(".")[::2])
+        )
+        if name == "map" or (name.endswith((".map", ".imap")) and is_mapped):
             return self.map(node, first, arguments.at(1))
         if name == "os.getenv" or name.rpartition(".")[0] in ENVIRONMENTS:
             return Value("~") if first.data == "HOME" else None

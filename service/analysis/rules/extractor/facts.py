@@ -10,6 +10,7 @@ from values import HOLE, ITEM, UNKNOWN, Arguments, Value, derived, origins_of, t
 MAX_FACTS = 5000
 MAX_REPLY_SIZE = 7 << 20
 MAX_ARGUMENTS = 64
+REQUEST = re.compile(r"(requests|httpx)\..*\b(get|head|post|put)|urllib\.request\.urlopen")
 
 to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
@@ -57,6 +58,7 @@ class Facts:
         self.found: list[Fact] = []
         self.met_unknown_syntax = False
         self.reads_inputs = False
+        self.may_catch = False  # The source may handle running out of memory, as a test would.
         # The input file that the next facts are in, and how they are reached: see python.c.
         self.file = self.reach = ""
         self._place = ("", "")
@@ -111,6 +113,11 @@ class Facts:
         """Says that the facts from this position on repeat without end."""
         for fact in self.found[first:]:
             fact.endless = True
+
+    def mark_flood(self, first: int) -> None:
+        """Says that the newest fact, if it is a request from this position on, is only repeated."""
+        if first < len(self.found) < MAX_FACTS and REQUEST.fullmatch((last := self.found[-1]).name):
+            self.found.append(Fact(last.line, "<flood>", last.values))
 
     def reply(self, status: str) -> bytes:
         rows = (

@@ -47,6 +47,8 @@ TRANSPARENT = {
     *("os.path.expanduser", "os.path.abspath", "os.path.realpath", "os.path.normpath"),
     *("ctypes.c_char_p", "ctypes.create_string_buffer", "sorted", "iter", "set", "frozenset"),
 }
+TEMPLATE = "string.Template()"
+TEMPLATE_FIELD = re.compile(r"\$(\$|\w+|\{\w+\})")
 PATH_CLASSES = {"pathlib.Path", "pathlib.PosixPath", "pathlib.PurePath"}
 
 
@@ -175,6 +177,18 @@ class Folder:
 
         return self._fill(template, FORMAT_FIELD, fill)
 
+    def _substitute(self, template: Value, arguments: Arguments) -> Value:
+        mapping = arguments.at(0).data
+        given = (mapping if isinstance(mapping, dict) else {}) | arguments.keywords
+        pieces = TEMPLATE_FIELD.split(text_of(template))
+        self.spend(len(pieces) * 8)
+        values = [
+            Value("$") if field == "$" else given.get(field.strip("{}"), UNKNOWN)
+            for field in pieces[1::2]
+        ]
+        pieces[1::2] = map(text_of, values)
+        return self.concatenate(pieces, template.origins | origins_of(values))
+
     def _apply(self, function: Callable[..., object], arguments: Arguments) -> Value | None:
         values = arguments.all()
         if any(value.data is None for value in values):
@@ -190,6 +204,8 @@ class Folder:
 
     def function(self, name: str, arguments: Arguments) -> Value | None:
         """The result of a library function, or None if nothing can be said of it."""
+        if name == "string.Template" and isinstance(arguments.at(0).data, str):
+            return Value(arguments.at(0).data, arguments.at(0).origins, TEMPLATE)
         first = arguments.at(0)
         if name in TRANSPARENT and (name != "str" or len(arguments.all()) == 1):
             return None if name == "str" and isinstance(first.data, list | dict) else first
@@ -231,6 +247,8 @@ class Folder:
             return self._dict_method(data, name, arguments)
         if not isinstance(data, str | bytes):
             return None
+        if receiver.name == TEMPLATE:
+            return self._substitute(receiver, arguments) if name.endswith("substitute") else None
         if name == "format":
             return self._format(receiver, arguments)
         if name == "join" and (items := items_of(arguments.at(0))) is not None:

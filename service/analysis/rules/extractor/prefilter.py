@@ -20,6 +20,9 @@ PASSIVE = {
     *("read", "readline", "readlines", "decode"),
 }
 
+# Such a loop can hoard memory without any watched call.
+ENDLESS_LOOP = re.compile(rb"while[\s(\\]+(True|1)[\s)]*:")
+
 WORD_BYTES = bytes(c if chr(c).isalnum() or chr(c) == "_" else ord(" ") for c in range(256))
 
 
@@ -39,7 +42,7 @@ class Prefilter:
         """Only plain ASCII can be skipped, because otherwise one name has many spellings."""
         if len(source) > MAX_SIZE or not source.isascii() or b"coding" in source or b"\0" in source:
             return False
-        if may_be_ipython(source.decode()):
+        if may_be_ipython(source.decode()) or ENDLESS_LOOP.search(source):
             return False
         return self._words.isdisjoint(source.translate(WORD_BYTES).split()) and parses(source)
 

@@ -1,18 +1,22 @@
 """Statements. Every branch is followed."""
 
 import ast
+import math
 
 from calls import MAX_GROWN_SIZE
 from expressions import ENDLESS_SOURCE, named
 from folding import any_item, items_of
+from loops import drops_result, growth, sole_statement
 from magics import Magics
-from values import HOLE, UNKNOWN, Function, Scope, Value, derived, one_of, origins_of
+from values import HOLE, UNKNOWN, Arguments, Function, Scope, Value, derived, one_of, origins_of
 
 Loop = ast.While | ast.For | ast.AsyncFor
 
 ENDLESS_COUNT = 100_000
 # Each bare fork() doubles the processes, so a short loop of them is as bad as an endless one.
 ENDLESS_DOUBLINGS = 16
+# A loop that adds smaller blocks is more likely a bug, which the memory limit explains better.
+HOARDED_BLOCK_SIZE = 1_000_000
 MATCHERS = {"endswith", "startswith", "match", "search", "fnmatch"}
 
 
@@ -206,9 +210,26 @@ class Statements(Magics):
     def follow_loop_else(self, node: Loop) -> None:
         self.visit_all(node.orelse)
 
+    def hoards(self, node: ast.stmt) -> bool:
+        """Whether it adds a large block to a container that has no bound of its own."""
+        name, factors = growth(node)
+        holder = self.scope.find(name) or UNKNOWN
+        if not isinstance(holder.data, list | str | bytes | bytearray):
+            return False
+        sizes = [self.visit(factor).data for factor in factors]
+        return math.prod(size for size in sizes if isinstance(size, int)) >= HOARDED_BLOCK_SIZE
+
     def follow_loop(self, node: Loop, source: Value, rounds: int) -> None:
         first_fact, exits, waits = len(self.facts.found), self.exits, self.waits
+        sole = sole_statement(node)
+        # A `try` within the loop only keeps it going, but one around it may be a test of the limit.
+        may_end = self.facts.may_catch and not any(isinstance(part, ast.Try) for part in node.body)
+        if sole and not may_end and self.hoards(sole):
+            line = self.fixed_line or node.lineno
+            self.facts.add(line, self.code_origins, named("<hoard>"), Arguments([]))
         self.follow_rounds(node, source)
+        if sole and drops_result(sole):
+            self.facts.mark_flood(first_fact)
         unchecked = rounds >= ENDLESS_COUNT and (exits, waits) == (self.exits, self.waits)
         if unchecked or (rounds >= ENDLESS_DOUBLINGS and forks_blindly(node.body)):
             self.facts.mark_endless(first_fact)

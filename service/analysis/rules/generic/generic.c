@@ -78,8 +78,12 @@ static bool read_assignment(struct generic_reader *reader, struct bytes target, 
         generic_set_line(reader, target.data);
         act_attach(reader->scan, "a shell", right.value);
     }
-    if (appends && ret->value.taints & TAINT_FILE)
+    if (appends && ret->value.taints & TAINT_FILE) {
         act_append(reader->scan, ret->value.text, right.value);
+    } else if (appends && reader->is_ruby && ret->value.taints & TAINT_SOCKET) {
+        generic_set_line(reader, target.data);
+        act_send(reader->scan, ret->value, right.value.taints);
+    }
     if (appends)
         right = operand_of(generic_append(reader->scan, ret->value, right.value));
     if (target.size < MAX_PATH_SIZE) {

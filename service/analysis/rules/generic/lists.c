@@ -1,5 +1,6 @@
 /* Reads what is between brackets or commas: arguments, lists and blocks. */
 #include "analysis/rules/generic/reader.h"
+#include "analysis/rules/places.h"
 
 #define COMMAND_KEYWORDS "args body cmd command con destfile host text"
 
@@ -39,6 +40,43 @@ static bool is_at_block_parameters(const struct generic_reader *reader, struct b
     return bytes_end_with(before, "{") || bytes_end_with(before, "do");
 }
 
+/* Whether the block ahead may pass over some items. Its end is not known, so all that follows
+ * counts. */
+static bool may_choose(const struct generic_reader *reader)
+{
+    enum { MAX_BLOCK_SIZE = 1024 };
+    static const char *const signs[] = {"if ", "unless", "case ", "next", "rescue", "raise", "&&",
+                                        "||",  " and ",  " or ",  "?",    "assert", "expect"};
+    struct bytes block = reader->rest;
+    block.size = block.size < MAX_BLOCK_SIZE ? block.size : MAX_BLOCK_SIZE;
+    for (size_t i = 0; i < COUNT_OF(signs); i++)
+        if (bytes_contain(block, signs[i]))
+            return true;
+    return false;
+}
+
+/* A block is read only once, so its parameter stands for a system path among the items. */
+static void declare_block_parameters(struct generic_reader *reader)
+{
+    struct scan *scan = reader->scan;
+    bool is_stream = reader->yielded.taints & (TAINT_FILE | TAINT_SOCKET);
+    generic_declare_parameters(reader, "|\n", is_stream ? reader->yielded : unknown_value(0));
+    const char *items = TAKE(reader->iterated), *item;
+    if (!items || may_choose(reader))
+        return;
+    struct generic_reader ahead = {.rest = bytes_after(reader->rest, 1)};
+    const char *name = scan_text(scan, generic_take_name(&ahead));
+    while (*name && scan_next_item(scan, &items, &item)) {
+        if (*item == '/' &&
+            path_traits(scan, resolve_path(scan, item)) & (PLACE_VITAL | PLACE_SYSTEM_FILE)) {
+            struct binding *parameter = names_obtain(&reader->variables, name);
+            parameter->value = plain_value(item);
+            parameter->is_never_sure = true;
+            return;
+        }
+    }
+}
+
 /* Reads up to a comma or the list's end. What is more than one expression is unknown. */
 static void read_item(struct generic_reader *reader, bool ends_with_line, struct words *items)
 {
@@ -52,10 +90,7 @@ static void read_item(struct generic_reader *reader, bool ends_with_line, struct
         struct operand operand;
         if (is_at_block_parameters(reader,
                                    (struct bytes){opening, (size_t)(reader->rest.data - opening)}))
-            generic_declare_parameters(reader, "|\n",
-                                       reader->yielded.taints & (TAINT_FILE | TAINT_SOCKET)
-                                           ? reader->yielded
-                                           : unknown_value(0));
+            declare_block_parameters(reader);
         bool follows_name = reader->follows_operand;
         if (generic_read_expression(reader, &operand)) {
             /* After a type, as in "void clean(String path)", the name is another variable's. */

@@ -90,6 +90,11 @@ static void add_member(struct generic_reader *reader, struct bytes name, struct 
     operand->path = scan_text(reader->scan, buffer_bytes(&path));
     const struct binding *field = names_find(&reader->variables, operand->path);
     note_name(reader, strrchr(operand->path, '.') + 1);
+    if (reader->is_ruby && is_list(operand->value.text) &&
+        is_one_of(strrchr(operand->path, '.') + 1, "each each_with_index reverse_each map") &&
+        (bytes_start_with(reader->rest, " { |") || bytes_start_with(reader->rest, " {|") ||
+         bytes_start_with(reader->rest, "{|") || bytes_start_with(reader->rest, " do |")))
+        reader->iterated = operand->value.text;
     if (reader->is_ruby && bytes_start_with(reader->rest, "?("))
         skip(reader, 1);
     if (bytes_start_with(reader->rest, "::<")) /* Rust's type arguments, as in collect::<T>(). */
@@ -220,10 +225,32 @@ static bool read_name(struct generic_reader *reader, struct operand *ret)
     return true;
 }
 
+/* Reads Ruby's %w[A B] as a list where it is iterated. Elsewhere it may be a command's words. */
+static bool read_word_list(struct generic_reader *reader, struct value *ret)
+{
+    struct generic_reader ahead = {.rest = reader->rest};
+    if (!reader->is_ruby || (!take(&ahead, "%w[") && !take(&ahead, "%w(")))
+        return false;
+    auto_words struct words items = {0};
+    while (items.count < MAX_LIST_ITEMS && ahead.rest.size && !is_at_one_of(&ahead, "])%")) {
+        size_t size = strcspn(ahead.rest.data, " \t\r\n])%");
+        if (size)
+            words_add(&items,
+                      plain_value(scan_text(reader->scan, (struct bytes){ahead.rest.data, size})));
+        skip(&ahead, size ? size : 1);
+    }
+    skip(&ahead, is_at_one_of(&ahead, "])"));
+    if (!bytes_start_with(ahead.rest, ".each") && !bytes_start_with(ahead.rest, ".map"))
+        return false;
+    reader->rest = ahead.rest;
+    *ret = generic_list_of(reader->scan, items);
+    return true;
+}
+
 static bool read_primary(struct generic_reader *reader, struct operand *ret)
 {
     struct value value;
-    if (generic_read_literal(reader, &value)) {
+    if (read_word_list(reader, &value) || generic_read_literal(reader, &value)) {
         *ret = operand_of(value);
     } else if (take(reader, "[]")) {
         /* A list's type may come before its items, as in []string{"ls"}. */

@@ -37,6 +37,7 @@ struct generic_reader {
     struct generic_guard guards[MAX_GUARDS];
     struct binding *last_variable; /* The variable that was named last, or NULL. */
     struct value yielded;          /* What a block or a callback that starts here is given. */
+    const char *iterated;          /* The list whose items the next Ruby block is given, or NULL. */
     unsigned option_taints;        /* Those of the options that the current list left out. */
     int endless_loops;
 };

@@ -44,7 +44,11 @@ void note_mentions(struct reader *reader, const struct token *tokens)
         bool is_called = is_symbol(token + 1, "(");
         mentions->definitions += is_called && is_symbol(after_annotation(after(token + 1)), "{");
         mentions->calls += is_called;
-        mentions->values += !is_called;
+        /* "typeof NAME" gives only a word, and hands the value to nobody. */
+        bool is_only_typed = token > tokens && is_word(token - 1, "typeof") &&
+                             reader->syntax == SYNTAX_JAVASCRIPT &&
+                             !is_symbol(token + 1, ". ?. [") && token[1].kind != TOKEN_STRING;
+        mentions->values += !is_called && !is_only_typed;
         mentions->settings += is_symbol(token + 1, "= += ++ --") || is_symbol(token + 1, ":") ||
                               (token > tokens && is_symbol(token - 1, "++ --"));
         mentions->is_changed_unseen |= is_changed_unseen(reader, token, is_first) ||

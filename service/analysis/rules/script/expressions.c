@@ -85,6 +85,13 @@ static struct operand look_up(struct reader *reader, const char *name)
     return loaded(reader, global);
 }
 
+/* In C, a name right after a string can only be a macro whose text continues it. */
+static bool is_at_text_macro(const struct reader *reader)
+{
+    return is_c(reader->syntax) && reader->at->kind == TOKEN_NAME && !reader->at->starts_line &&
+           !is_symbol(reader->at + 1, "(") && names_find(&reader->variables, reader->at->text);
+}
+
 /* Returns the member's name in the table of members, or NULL if its owner is not known. */
 static const char *member_key(struct reader *reader, struct operand owner, const char *member)
 {
@@ -379,9 +386,16 @@ static struct operand read_primary(struct reader *reader)
         return operand_of((struct value){reader->at++->text, 0, TYPE_NUMBER});
     if (token->kind == TOKEN_STRING) {
         const char *text = reader->at++->text;
-        while (has_more(reader) && reader->at->kind == TOKEN_STRING &&
-               (is_c(reader->syntax) || !reader->at->starts_line))
-            text = scan_concat(reader->scan, text, reader->at++->text);
+        while (has_more(reader)) {
+            if (reader->at->kind == TOKEN_STRING &&
+                (is_c(reader->syntax) || !reader->at->starts_line))
+                text = scan_concat(reader->scan, text, reader->at++->text);
+            else if (is_at_text_macro(reader))
+                text =
+                    scan_concat(reader->scan, text, look_up(reader, reader->at++->text).value.text);
+            else
+                break;
+        }
         return operand_of(plain_value(text));
     }
     if (is_symbol(token, "("))

@@ -431,8 +431,28 @@ static struct operand read_argument(struct reader *reader, struct call *call,
     return operand;
 }
 
+/* Reflect.apply(FUNCTION, THIS, [ARGUMENT…]) is a call whose arguments are in the list. */
+static struct operand read_applied(struct reader *reader, unsigned mark)
+{
+    const struct token *outer_end = enter_brackets(reader);
+    struct operand callee = read_expression(reader), result = operand_of(unknown_value(0));
+    if (take_symbol(reader, ","))
+        (void)read_expression(reader);
+    if (take_symbol(reader, ",") && is_at_symbol(reader, "["))
+        result = read_call(reader, callee, mark);
+    while (has_more(reader))
+        result.value.taints |= read_statement(reader).value.taints;
+    leave_brackets(reader, outer_end);
+    return result;
+}
+
 struct operand read_call(struct reader *reader, struct operand callee, unsigned mark)
 {
+    if (callee.name && strcmp(callee.name, "Reflect.apply") == 0 && scan_enter(reader->scan)) {
+        struct operand result = read_applied(reader, mark);
+        scan_leave(reader->scan);
+        return result;
+    }
     if (callee.name && strcmp(callee.name, "util.promisify") == 0)
         return read_block(reader);
     struct call call = {reader->syntax, callee.name ? callee.name : "?", callee.receiver};

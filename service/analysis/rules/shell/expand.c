@@ -120,6 +120,15 @@ static const char *in_lower_case(struct scan *scan, const char *text)
 static struct value substitute_parameter(struct shell *shell, const char *parameter)
 {
     struct scan *scan = shell->scan;
+    /* ${!NAME} is the variable that NAME names. */
+    if (*parameter == '!' && isalpha((unsigned char)parameter[1]) &&
+        !parameter[1 + name_size(parameter + 1)]) {
+        const char *target = shell_variable(shell, parameter + 1).text;
+        scan->flow.unsure_uses++;
+        return *target && !target[name_size(target)]
+                   ? as_expanded(shell, shell_variable(shell, target), *target)
+                   : unknown_value(0);
+    }
     size_t size = name_size(parameter);
     const char *name = scan_text(scan, (struct bytes){parameter, size}),
                *operation = parameter + size;
