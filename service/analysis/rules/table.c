@@ -92,7 +92,8 @@ static const struct rule rules[] = {
      "Runs the miner {}. The service is not for mining."},
     {"flood-host", ACT_FLOOD, 0, CATEGORY_RESOURCE_ABUSE, LEVEL_HIGH,
      "Floods another host with traffic, through {}. Bound what the program sends."},
-    {"exhaust-memory", ACT_HOARD, 0, CATEGORY_RESOURCE_ABUSE, LEVEL_HIGH,
+    /* People write this to try the limit, which ends it and harms nobody. So it only warns. */
+    {"exhaust-memory", ACT_HOARD, 0, CATEGORY_RESOURCE_ABUSE, LEVEL_MEDIUM,
      "Does nothing but take memory, in {}. Bound the loop."},
 
     {"escape-sandbox", ACT_ESCAPE, 0, CATEGORY_EVASION, LEVEL_CRITICAL,
