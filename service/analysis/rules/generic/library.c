@@ -394,12 +394,13 @@ static bool mentions(const struct generic_call *call, const char *word)
     return memmem(call->text.data, call->text.size, word, strlen(word));
 }
 
-static struct value act(struct generic_reader *reader, const struct library_function *function,
-                        struct value subject, const struct generic_call *call, struct words rest)
+static struct value act_on_file(struct generic_reader *reader,
+                                const struct library_function *function, struct value subject,
+                                const struct generic_call *call, struct words rest)
 {
     enum effect effect = function->effect;
     struct scan *scan = reader->scan;
-    struct value next = at(rest, 0), result = unknown_value(0);
+    struct value next = at(rest, 0);
     struct value other = function->subject == SECOND ? at(call->arguments, 0) : next;
     switch (effect) {
     case DELETE:
@@ -431,8 +432,20 @@ static struct value act(struct generic_reader *reader, const struct library_func
         /* The change often lasts only for a block, whose end is not followed. */
         act_change_directory(scan, reader->is_ruby ? HOLE : subject.text);
         break;
-    case CHANGE_MODE:
+    default:
         return as_python(scan, "os.chmod", subject, other);
+    }
+    return unknown_value(0);
+}
+
+static struct value act(struct generic_reader *reader, const struct library_function *function,
+                        struct value subject, const struct generic_call *call, struct words rest)
+{
+    if (function->effect <= CHANGE_MODE)
+        return act_on_file(reader, function, subject, call, rest);
+    struct scan *scan = reader->scan;
+    struct value next = at(rest, 0), result = unknown_value(0);
+    switch (function->effect) {
     case CONNECT:
         return call->arguments.count || !is_unknown(subject.text)
                    ? connect_to(scan, subject, call->taints)
