@@ -91,9 +91,11 @@ def test_parts_that_overflow_the_context_together_take_turns(llama_url):
 
 
 def test_the_samples_are_scored(llama_url):
-    samples = os.environ.get("SAMPLES", Path(__file__).with_name("samples.jsonl"))
+    # A verdict takes this model half a minute of a core, so it gets a part of the set.
+    own = [ROOT / "tests/accuracy/set_2.toml", "--every", "5"]
+    samples = [os.environ["SAMPLES"]] if "SAMPLES" in os.environ else own
     with cordon(llama_url) as service:
-        subprocess.run([ROOT / "run", "score", samples, "--url", service.url], check=True)
+        subprocess.run([ROOT / "run", "score", *samples, "--url", service.url], check=True)
         reports = [item["llm"] for item in service.client.items("/analyses")]
     for llm in reports:
         assert_answered(llm)

@@ -233,9 +233,10 @@ def main():
     parser.add_argument("--url", default=os.environ.get("CORDON_URL", "http://127.0.0.1:8787"))
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
     parser.add_argument("--run", action="store_true", help="also run the samples marked `run`")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="take each Nth sample")
     options = parser.parse_args()
     try:
-        samples = read_samples(options.file)
+        samples = read_samples(options.file)[:: max(options.every, 1)]
         judge = Judge(options.url, os.environ.get("CORDON_API_KEY"))
         summary = summarise([judge.judge(sample, options.run) for sample in samples])
     except (ScoringError, http.client.InvalidURL) as error:
