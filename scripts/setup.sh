@@ -173,6 +173,11 @@ enter_test_python() {
     PATH=$venv/bin:$PATH
 }
 
+# Tests spend much of their time waiting, so there are more workers than two cores would suggest.
+run_end_to_end_tests() {
+    pytest -n 4 --dist loadfile "$@"
+}
+
 # prepare_tests DIRECTORY [CMAKE_OPTION...]: the tests then use that build.
 prepare_tests() {
     install_service_packages
