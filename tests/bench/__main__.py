@@ -52,7 +52,7 @@ def draw_chart(service, rows, path):
         (row.work, row.figures)
         for row in rows
         if row.unit == "ms" and "bubblewrap" in row.figures
-        if "p99" not in row.work and "batch" not in row.work
+        if not any(word in row.work for word in ("p99", "batch", "fork"))
     ]
     job = service.client.execute(CHART, stdin=json.dumps(single_runs))
     assert job["status"] == "succeeded", job["stderr"]

@@ -516,7 +516,7 @@ def rules(service, _scale):
     shapes = [
         ("bash", "v{0}=$w{0}\n", 8000),
         ("bash", "f{0}() {{ echo {0} >> out; }}; f{0}\n", 2000),
-        ("javascript", "const v{0} = w{0};\n", 8000),
+        ("javascript", "const v{0} = w{0};\n", 5000),
         ("c", "int f{0}(int a) {{ return g{0}(a); }}\n", 2000),
         ("python", "v{0} = os.listdir()\nif v{0} == 1: pass\n", 800),
     ]
