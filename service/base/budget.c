@@ -5,6 +5,7 @@
 #include "base/metrics.h"
 
 enum { DESCRIPTORS_KEPT_FREE = 3 * DESCRIPTORS_OF_RUN + 24 * DESCRIPTORS_OF_CONNECTION };
+enum { MIN_DESCRIPTORS_TO_SPARE = 2048 };
 
 struct budget body_budget, memory_budget;
 struct budget descriptor_budget = {INT32_MAX, DESCRIPTORS_OF_SERVICE};
@@ -77,7 +78,9 @@ bool descriptors_try_take(int64_t count)
 
 bool descriptors_try_take_spare(int64_t count)
 {
-    return try_take_within(&descriptor_budget, count, descriptor_budget.capacity / 4);
+    /* Under a low limit most are free only at the start, and sessions would miss these later. */
+    return descriptor_budget.capacity >= MIN_DESCRIPTORS_TO_SPARE &&
+           try_take_within(&descriptor_budget, count, descriptor_budget.capacity / 4);
 }
 
 /* Metrics */
