@@ -153,3 +153,9 @@ def test_a_long_program_is_read_to_its_end(client, filler):
 def test_deep_nesting_is_reported(client, opener):
     verdict = client.analyze('system = "x"\n' + opener * 20000, language="ruby")
     assert "not-analysed" in [finding["rule"] for finding in verdict["findings"]]
+
+
+@pytest.mark.parametrize("language", ["ruby", "php", "go", "javascript", "c", "bash"])
+def test_no_kind_of_nesting_overflows_the_stack(client, language):
+    for opener in ("(", "system(", "f(a, ", "a.b(", "[", "$(", "eval(", "{ ", "if (a) {"):
+        assert client.analyze(opener * 3000, language=language)["action"] != "block"

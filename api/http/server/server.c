@@ -17,7 +17,9 @@
 #include "network/answers/reader.h"
 
 enum {
-    STACK_BYTES = 1 << 20,
+    /* The rules run on this stack, and their deepest nesting takes up to 1 MiB, or more with
+     * sanitizers. Only the pages that are touched cost memory. */
+    STACK_BYTES = 8 << 20,
     PEM_MAX_BYTES = 1 << 20,
     /* Dropped connections count for libmicrohttpd until their threads have ended. */
     CLOSING_CONNECTIONS = 1024,
