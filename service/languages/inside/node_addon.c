@@ -67,6 +67,11 @@ static void note_signal(__attribute__((unused)) int number)
  * that no `catch` block runs. */
 static void note_stop(int number)
 {
+    /* The kernel may give the signal to any thread, and only JavaScript's can be held. */
+    if (gettid() != getpid()) {
+        (void)tgkill(getpid(), getpid(), number);
+        return;
+    }
     int saved = errno;
     is_stop_pending = true;
     note_signal(number);
