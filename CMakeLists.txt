@@ -40,8 +40,8 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-foreach(library gnutls jansson libcurl libidn2 libmicrohttpd libseccomp libzip nettle
-                openssl sqlite3 zlib)
+foreach(library gnutls jansson libcurl libidn2 libmicrohttpd libpq libseccomp libzip
+                nettle openssl sqlite3 zlib)
     pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
 endforeach()
 
@@ -49,7 +49,8 @@ include(cmake/Layer.cmake)
 
 # The layers, from the bottom up. Code in inside/ and programs/ runs in sandboxes, and is built apart.
 cordon_layer(service/base USES PkgConfig::jansson PkgConfig::nettle Threads::Threads)
-cordon_layer(service/store USES cordon_base PkgConfig::openssl PkgConfig::sqlite3 PkgConfig::zlib)
+cordon_layer(service/store USES cordon_base PkgConfig::libpq PkgConfig::openssl PkgConfig::sqlite3
+             PkgConfig::zlib)
 cordon_layer(service/keys USES cordon_store)
 cordon_layer(service/sandbox USES cordon_base PkgConfig::libseccomp EXCLUDE "/(inside|programs)/")
 cordon_layer(service/network USES cordon_sandbox cordon_keys PkgConfig::libcurl PkgConfig::libidn2

@@ -6,7 +6,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 BUILD_PACKAGES=(
     gcc libc6-dev make cmake pkg-config python3 python3-dev python3-yaml libmicrohttpd-dev
     libjansson-dev libcurl4-openssl-dev libseccomp-dev libsqlite3-dev nettle-dev zlib1g-dev
-    libidn2-dev libssl-dev libzip-dev libgnutls28-dev
+    libidn2-dev libssl-dev libzip-dev libgnutls28-dev libpq-dev
 )
 # What programs expect to find. The service runs without any of it. The Debian package and the
 # container image use this list too. Releases differ, so A|B means the first that apt knows.
@@ -49,7 +49,7 @@ require_build_tools() {
     for name in cc make cmake pkg-config python3; do
         command -v "$name" >/dev/null || missing+=("the $name command")
     done
-    for name in python3 libmicrohttpd gnutls jansson libcurl libidn2 libseccomp libzip openssl sqlite3 nettle zlib; do
+    for name in python3 libmicrohttpd gnutls jansson libcurl libidn2 libpq libseccomp libzip openssl sqlite3 nettle zlib; do
         pkg-config --exists "$name" 2>/dev/null || missing+=("the development files of $name")
     done
     PATH=/usr/bin:$PATH python3 -c 'import yaml' 2>/dev/null || missing+=("Python's yaml module")

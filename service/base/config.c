@@ -38,6 +38,7 @@ const struct flag config_flags[] = {
     LIST("cors-origin", config.cors_origins, "ORIGIN", "An origin whose pages may call the service"),
     TEXT("sandbox-domain", sandbox_domain, "DOMAIN", NULL, "Serve sessions' ports and E2B's host names under *.DOMAIN (default localhost)"),
     TEXT("node", node, "NAME", NULL, "Prefix every id with NAME-, for routing between replicas"),
+    TEXT("advertise", advertise, "URL", NULL, "Where the other replicas reach this one (default its --listen address)"),
     INTEGER("max-connections", max_connections, "4096", 16, 65536, "Connections being answered at once"),
     INTEGER("client-timeout-ms", client_timeout_ms, "30000", 1000, 3600000, "How long a client may stall"),
     INTEGER("drain-ms", drain_ms, "15000", 0, 3600000, "How long running jobs get after SIGTERM"),
@@ -171,6 +172,7 @@ static int check_pairs(struct error *err)
 int config_complete_data_dir(struct error *err)
 {
     static char default_value[PATH_MAX];
+    config.database_url = secret("CORDON_DATABASE_URL");
     if (config.data_dir)
         return 0;
     const char *home = getenv("HOME");

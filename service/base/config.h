@@ -14,7 +14,7 @@ extern const char *const start_mode_names[]; /* NULL-ended */
 enum llm_failure_policy { LLM_FAILURE_WARN, LLM_FAILURE_BLOCK };
 
 struct config {
-    const char *listen, *tls_cert, *tls_key, *node, *sandbox_domain;
+    const char *listen, *tls_cert, *tls_key, *node, *advertise, *sandbox_domain;
     struct strings cors_origins;
     int64_t max_connections, client_timeout_ms, drain_ms;
 
@@ -48,7 +48,9 @@ struct config {
     int64_t llm_timeout_ms, llm_context_tokens, llm_max_tokens;
     enum llm_failure_policy on_llm_failure;
 
-    const char *api_key, *llm_api_key; /* secrets: from variables alone */
+    /* These are secrets, so they come from variables alone. With `database_url`, the store is
+     * PostgreSQL, and this process is one replica of a service. */
+    const char *api_key, *llm_api_key, *database_url;
 };
 
 extern struct config config;
@@ -65,5 +67,5 @@ extern const struct flag config_flags[];
 
 /* After flags_parse() over `config_flags`: derives what was left out, and checks the whole. */
 int config_complete(struct error *err);
-/* The part of that for DATA_DIR_FLAG alone. */
+/* The part of that which finds the store, for a command with DATA_DIR_FLAG. */
 int config_complete_data_dir(struct error *err);
