@@ -99,7 +99,8 @@ add_custom_command(
     DEPENDS openapi.yaml
     VERBATIM)
 
-cordon_embed(store migration_assets migrations *.sql)
+cordon_embed(store migration_assets migrations *.sql EXCLUDE /migrations/postgresql/)
+cordon_embed(store postgresql_migration_assets migrations/postgresql *.sql)
 cordon_embed(languages language_assets service/languages/definitions *.json)
 cordon_embed(languages runtime_assets service/languages/inside *.py *.js *.rb *.sh
              TARGETS cordon-python cordon-node)

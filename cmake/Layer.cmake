@@ -19,13 +19,13 @@ function(cordon_layer directory)
     target_link_libraries(cordon_${name} PUBLIC ${arg_USES} PRIVATE cordon_instrumentation)
 endfunction()
 
-# cordon_embed(LAYER SYMBOL DIRECTORY FILE_OR_PATTERN... [TARGETS TARGET...])
+# cordon_embed(LAYER SYMBOL DIRECTORY FILE_OR_PATTERN... [EXCLUDE REGEX] [TARGETS TARGET...])
 #
 # Builds files into a layer as `const struct asset SYMBOL[]` (see service/base/assets.h). A file is
 # named by its path below DIRECTORY, and a built target by its file name. A pattern also matches in
 # subdirectories.
 function(cordon_embed layer symbol directory)
-    cmake_parse_arguments(arg "" "" "TARGETS" ${ARGN})
+    cmake_parse_arguments(arg "" "EXCLUDE" "TARGETS" ${ARGN})
     cmake_path(ABSOLUTE_PATH directory)
     set(inputs "")
     set(data "")
@@ -37,6 +37,9 @@ function(cordon_embed layer symbol directory)
         endif()
         list(APPEND inputs ${found})
     endforeach()
+    if(arg_EXCLUDE)
+        list(FILTER inputs EXCLUDE REGEX "${arg_EXCLUDE}")
+    endif()
 
     set(index 0)
     foreach(input IN LISTS inputs arg_TARGETS)

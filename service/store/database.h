@@ -24,6 +24,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "store/page.h"
+#include "store/store.h"
 
 /* A connection, used by one thread at a time. */
 struct db;
@@ -61,6 +62,9 @@ struct sql_values {
 
 /* Statements: each is prepared once, and found again by its text. There must be exactly one value
  * for each parameter. */
+
+/* Picks a statement's text, where one text cannot serve both back ends. */
+#define SQL_FOR(sqlite, postgresql) (store_is_shared() ? (postgresql) : (sqlite))
 
 struct rows {
     struct db *db;

@@ -173,6 +173,11 @@ void store_close(void)
     close_fd(&directory_fd);
 }
 
+bool store_is_shared(void)
+{
+    return config.database_url != NULL;
+}
+
 int64_t store_cutoff(int64_t days)
 {
     static const int64_t day_us = INT64_C(86400) * 1000 * 1000;

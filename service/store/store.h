@@ -16,6 +16,10 @@ int store_open(enum store_use use, struct error *err);
 /* Commits what is pending. */
 void store_close(void);
 
+/* Whether the store is a PostgreSQL database, which other replicas use too. It needs only the
+ * configuration, not store_open(). */
+bool store_is_shared(void);
+
 /* Returns false while writes fail, as on a full disk. It turns true again by itself. */
 bool store_is_writable(void);
 

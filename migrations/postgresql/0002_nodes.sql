@@ -1,0 +1,1 @@
+-- The replicas and their leases.

@@ -1,0 +1,1 @@
+-- The environments that each replica builds for itself.

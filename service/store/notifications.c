@@ -1,0 +1,42 @@
+#include "store/notifications.h"
+
+#include "base/cleanup.h"
+#include "store/database.h"
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct subscription *subscriptions;
+
+/* All topics share one channel, so subscribing needs no word with the server. */
+int db_notify(struct db *db, const char *topic, const char *detail, struct error *err)
+{
+    if (!store_is_shared())
+        return 0;
+    int r = db_run(db, err, "SELECT pg_notify('cordon', ? || ' ' || ?)", sql_text(topic),
+                   sql_text(detail));
+    return r < 0 ? r : 0;
+}
+
+void notifications_subscribe(struct subscription *subscription)
+{
+    LOCK(&mutex);
+    subscription->next = subscriptions;
+    subscriptions = subscription;
+}
+
+void notifications_unsubscribe(struct subscription *subscription)
+{
+    LOCK(&mutex);
+    struct subscription **link = &subscriptions;
+    while (*link && *link != subscription)
+        link = &(*link)->next;
+    if (*link)
+        *link = subscription->next;
+}
+
+void notifications_deliver(const char *topic, const char *detail)
+{
+    LOCK(&mutex);
+    for (const struct subscription *each = subscriptions; each; each = each->next)
+        if (!topic || !strcmp(each->topic, topic))
+            each->on_notified(detail);
+}
