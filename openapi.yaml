@@ -2264,13 +2264,16 @@ components:
 
     Session:
       type: object
-      required: [id, status, environment, limits, metadata, idle_timeout_ms, on_idle, created_at, last_used_at, paused_at, ended_at, end_reason]
+      required: [id, status, node, environment, limits, metadata, idle_timeout_ms, on_idle, created_at, last_used_at, paused_at, ended_at, end_reason]
       properties:
         id:
           type: string
         status:
           type: string
           enum: [ready, busy, paused, ended]
+        node:
+          type: [string, "null"]
+          description: The replica on which it runs, or last ran. It is null without `--node`.
         environment:
           type: [string, "null"]
         limits:

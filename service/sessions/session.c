@@ -174,6 +174,7 @@ json_t *session_view(struct session *session)
     json_t *view = json_pack("{s:s, s:s, s:s}", "id", session->id, "status", status_locked(session),
                              "on_idle", on_idle_names[ON_IDLE_END]);
     (void)json_object_update(view, session->settings);
+    (void)json_object_set_new(view, "node", json_of_text(config.node));
     int64_t paused_at = session->end_reason ? 0 : session->paused_at;
     (void)json_object_update_new(view, json_pack("{s:o, s:o, s:o, s:o, s:o}", "last_used_at",
                                                  json_of_time(session->last_used), "expires_at",
