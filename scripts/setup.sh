@@ -147,6 +147,25 @@ provide_promtool() {
     rm "$tools"/prom*.deb
 }
 
+# Installing PostgreSQL's server would create a cluster and start it, so it too is only unpacked.
+provide_postgresql() {
+    local tools=$PWD/build/tools package libraries
+    if compgen -G "/usr/lib/postgresql/*/bin/initdb" >/dev/null ||
+        compgen -G "$tools/usr/lib/postgresql/*/bin/initdb" >/dev/null || ! command -v apt-get >/dev/null; then
+        return
+    fi
+    echo "Unpacking PostgreSQL into $tools" >&2
+    update_package_lists
+    package=$(apt-cache depends postgresql | awk '/Depends: postgresql-[0-9]+$/ { print $2 }')
+    # LLVM is large, and only compiles queries, which the tests turn off.
+    mapfile -t libraries < <(apt-cache depends "$package" | awk '/ Depends: lib/ && !/llvm/ { print $2 }')
+    install_packages "${libraries[@]}"
+    mkdir -p "$tools"
+    (cd "$tools" && apt-get download -qq "$package")
+    dpkg-deb --extract "$tools/$package"_*.deb "$tools"
+    rm "$tools/$package"_*.deb
+}
+
 # build_into DIRECTORY [CMAKE_OPTION...]
 build_into() {
     local directory=$1 log
@@ -184,6 +203,7 @@ prepare_tests() {
     install_packages "${TEST_PACKAGES[@]}" "${LANGUAGE_PACKAGES[@]}" \
         "lib$(basename "$(realpath /usr/bin/python3)")-testsuite"
     provide_promtool
+    provide_postgresql
     enter_test_python
     build_into "$1" -DCORDON_TESTS=ON -DCORDON_WERROR=ON "${@:2}"
     export CORDON_BUILD=$PWD/$1

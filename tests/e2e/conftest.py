@@ -7,22 +7,28 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
+from support.fleet import Fleet  # noqa: E402
+from support.postgres import Postgres, shared_postgres  # noqa: E402
 from support.service import IS_ROOT, Service  # noqa: E402
 
 OTHER_NODES = [path for path in os.environ.get("CORDON_TEST_NODES", "").split(":") if path]
+REPLICAS = int(os.environ.get("CORDON_TEST_REPLICAS", "0"))
 
 
 @pytest.fixture(scope="session")
 def service():
-    """The default service: keyless, warm, and shared by a worker's tests, so make no key on it."""
-    with Service() as shared:
+    """The default service: keyless, warm, and shared by a worker's tests, so make no key on it.
+
+    With CORDON_TEST_REPLICAS=N, it is that many replicas behind a round-robin balancer.
+    """
+    with Fleet(size=REPLICAS) if REPLICAS else Service() as shared:
         shared.wait_until_warm()
         yield shared
 
 
 @pytest.fixture(scope="session")
 def client(service):
-    return service.client
+    return service.balanced if REPLICAS else service.client
 
 
 @pytest.fixture(scope="session", params=["host", *OTHER_NODES])
@@ -59,6 +65,51 @@ def start_service():
 def start_module_service():
     """The same, for fixtures that last as long as a module."""
     yield from service_factory()
+
+
+@pytest.fixture
+def database():
+    """An empty PostgreSQL database, on a server that a worker's tests share."""
+    made = shared_postgres().create_database()
+    yield made
+    made.drop()
+
+
+@pytest.fixture
+def postgres():
+    """A server of the test's own, to stop, kill or freeze. Name it before `start_fleet`."""
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def fleet():
+    """Three healthy replicas that a worker's tests share, so make no key and stop nothing."""
+    with Fleet() as shared:
+        yield shared
+
+
+def fleet_factory():
+    with contextlib.ExitStack() as fleets:
+
+        def make(*flags, start=True, **options):
+            made = Fleet(*flags, **options)
+            fleets.callback(made.close)
+            return made.start() if start else made
+
+        yield make
+
+
+@pytest.fixture
+def start_fleet():
+    """start_fleet(*flags, start=True, **options of Fleet), for one test."""
+    yield from fleet_factory()
+
+
+@pytest.fixture(scope="module")
+def start_module_fleet():
+    """The same, for fixtures that last as long as a module."""
+    yield from fleet_factory()
 
 
 @pytest.fixture

@@ -2,7 +2,8 @@
 
 CORDON_BUILD names the build directory, if it is not build/. When the tests run as root,
 CORDON_TEST_USER=UID runs every service as that ordinary user. CORDON_TEST_PYTHON is every
-service's --python.
+service's --python. CORDON_TEST_DATABASE=1 gives every service a PostgreSQL database of its own,
+unless its `env` names CORDON_DATABASE_URL.
 """
 
 import json
@@ -15,6 +16,7 @@ import tempfile
 from pathlib import Path
 
 from support.client import Client, wait_for
+from support.postgres import shared_postgres
 from support.shared import ROOT
 
 BUILD = ROOT / os.environ.get("CORDON_BUILD", "build")
@@ -22,6 +24,8 @@ BINARY = BUILD / "cordon"
 IS_ROOT = os.geteuid() == 0
 DEFAULT_USER = int(os.environ.get("CORDON_TEST_USER", "0")) if IS_ROOT else 0
 PYTHON = os.environ.get("CORDON_TEST_PYTHON", "/usr/bin/python3")
+ON_POSTGRESQL = os.environ.get("CORDON_TEST_DATABASE") == "1"
+SEAL_KEY = "the seal key that all replicas in the tests share"
 
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
 
@@ -49,7 +53,11 @@ class Service:
         if self.user:
             os.chown(self.directory, self.user, self.user)
             self.binary = shutil.copy(binary, self.directory)  # the checkout may be out of reach
+        self.database = None
+        if ON_POSTGRESQL and "CORDON_DATABASE_URL" not in self.env:
+            self.database = shared_postgres().create_database()
         self.process = None
+        self.is_frozen = False
         self.client = Client(None, self.env.get("CORDON_API_KEY"), tls)
         self._log_path = self.directory / "service.log"
         self._log_path.touch()
@@ -93,6 +101,9 @@ class Service:
         own = {"CORDON_LISTEN": "127.0.0.1:0", "CORDON_DATA_DIR": self.data_dir}
         if "CORDON_TEST_PYTHON" in os.environ:
             own["CORDON_PYTHON"] = PYTHON
+        if self.database:
+            own["CORDON_DATABASE_URL"] = self.database.url
+            own |= {"CORDON_SEAL_KEY": SEAL_KEY, "CORDON_NODE": "a"}
         variables = inherited | own | self.env | (env or {})
         options = {
             "cwd": self.directory,
@@ -135,10 +146,13 @@ class Service:
         assert result.returncode == 0, result.stderr
         key = result.stdout.strip()
         if self.process:
-            anonymous, holder = self.client.with_key(None), self.client.with_key(key)
-            wait_for(lambda: anonymous.get("/limits").status == 401, "keys to be required")
-            wait_for(lambda: holder.get("/limits").status != 401, "the key to work")
+            self.wait_for_key(key)
         return key
+
+    def wait_for_key(self, key):
+        anonymous, holder = self.client.with_key(None), self.client.with_key(key)
+        wait_for(lambda: anonymous.get("/limits").status == 401, "keys to be required")
+        wait_for(lambda: holder.get("/limits").status != 401, "the key to work")
 
     def start(self, warm=False):
         """Returns once it answers requests; with `warm`, once its templates are up too."""
@@ -171,6 +185,8 @@ class Service:
 
     def stop(self, how=signal.SIGTERM):
         """Stops it, and fails unless it ends cleanly."""
+        if self.is_frozen:
+            self.thaw()
         self.process.send_signal(how)
         self.wait()
 
@@ -182,9 +198,20 @@ class Service:
             self.kill()
         assert status == 0, f"the service ended with {status}:\n{self._log_end()}"
 
+    def freeze(self):
+        """Its connections stay open, and nothing answers until thaw(). Its sandboxes run on."""
+        self.is_frozen = True
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WNOWAIT)
+
+    def thaw(self):
+        self.process.send_signal(signal.SIGCONT)
+        self.is_frozen = False
+
     def kill(self):
         """kill -9"""
         process, self.process = self.process, None
+        self.is_frozen = False
         process.kill()
         process.wait()
         log = self.log
@@ -203,6 +230,8 @@ class Service:
                 self.stop()
         finally:
             shutil.rmtree(self.directory, ignore_errors=True)
+            if self.database:
+                self.database.drop()
 
     def _log_end(self):
         return self.log[-4000:]
