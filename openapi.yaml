@@ -139,6 +139,8 @@ paths:
       parameters:
         - $ref: "#/components/parameters/Limit"
         - $ref: "#/components/parameters/Cursor"
+        - $ref: "#/components/parameters/Owner"
+        - $ref: "#/components/parameters/ShortId"
         - name: status
           in: query
           description: List only jobs with one of these statuses, separated by commas.
@@ -357,6 +359,44 @@ paths:
         "500": {$ref: "#/components/responses/Internal"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
+  /stats:
+    get:
+      operationId: getStats
+      tags: [Jobs]
+      summary: Count jobs over time
+      description: Counts every kept job that the caller may see, by the time of its creation. Queued and running jobs count too.
+      parameters:
+        - name: since
+          in: query
+          description: Count the jobs created at this time or later. The default is an hour before `until`.
+          schema:
+            $ref: "#/components/schemas/Time"
+        - name: until
+          in: query
+          description: Count the jobs created before this time. The default is now.
+          schema:
+            $ref: "#/components/schemas/Time"
+        - name: bucket_ms
+          in: query
+          description: The length of a bucket. The default makes 60 buckets, and more than 10,000 are refused.
+          schema:
+            type: integer
+            minimum: 1
+        - $ref: "#/components/parameters/Owner"
+      responses:
+        "200":
+          description: The counts.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Stats"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "500": {$ref: "#/components/responses/Internal"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
   /analyze:
     post:
       operationId: analyze
@@ -400,6 +440,13 @@ paths:
       parameters:
         - $ref: "#/components/parameters/Limit"
         - $ref: "#/components/parameters/Cursor"
+        - $ref: "#/components/parameters/Owner"
+        - name: sha256
+          in: query
+          description: List only the verdicts on code whose hash begins with these digits.
+          schema:
+            type: string
+            pattern: "^[0-9a-fA-F]{8,64}$"
       responses:
         "200":
           description: A page of verdicts.
@@ -429,6 +476,7 @@ paths:
             $ref: "#/components/schemas/Sha256"
         - $ref: "#/components/parameters/Limit"
         - $ref: "#/components/parameters/Cursor"
+        - $ref: "#/components/parameters/Owner"
       responses:
         "200":
           description: A page of verdicts.
@@ -480,6 +528,8 @@ paths:
       parameters:
         - $ref: "#/components/parameters/Limit"
         - $ref: "#/components/parameters/Cursor"
+        - $ref: "#/components/parameters/Owner"
+        - $ref: "#/components/parameters/ShortId"
       responses:
         "200":
           description: A page of sessions.
@@ -880,6 +930,7 @@ paths:
       parameters:
         - $ref: "#/components/parameters/Limit"
         - $ref: "#/components/parameters/Cursor"
+        - $ref: "#/components/parameters/Owner"
         - name: session_id
           in: query
           description: Only the snapshots that were taken of this session.
@@ -1308,6 +1359,20 @@ components:
       description: The `next` value of the previous page.
       schema:
         type: string
+    Owner:
+      name: owner
+      in: query
+      description: Only what belongs to the key with this name. A key that is not an admin finds nothing under another's name.
+      schema:
+        type: string
+        pattern: "^[^,]{1,64}$"
+    ShortId:
+      name: short_id
+      in: query
+      description: Only what has an id that ends in these eight digits.
+      schema:
+        type: string
+        pattern: "^[0-9a-fA-F]{8}$"
     WaitMs:
       name: wait_ms
       in: query
@@ -1474,6 +1539,9 @@ components:
       type: string
       description: The hash of the UTF-8 bytes of `code` as sent, as `sha256sum` prints it.
       pattern: "^[0-9a-f]{64}$"
+    Owner:
+      type: [string, "null"]
+      description: The key's name. It is `$CORDON_API_KEY` for the key in that variable, and null where there was no key.
     Next:
       type: [string, "null"]
       description: The `cursor` of the next page, or null on the last.
@@ -1879,10 +1947,12 @@ components:
 
     JobSummary:
       type: object
-      required: [id, status, language, sha256, exit_code, signal, passed, mismatch, error, usage, analysis, limits, environment, session_id, metadata, created_at, started_at, finished_at]
+      required: [id, owner, status, language, sha256, exit_code, signal, passed, mismatch, error, usage, analysis, limits, environment, session_id, metadata, created_at, started_at, finished_at]
       properties:
         id:
           type: string
+        owner:
+          $ref: "#/components/schemas/Owner"
         status:
           type: string
           description: |
@@ -2135,6 +2205,70 @@ components:
           items:
             $ref: "#/components/schemas/Job"
 
+    Counts:
+      type: object
+      description: A count for each name. Those that would be 0 are left out.
+      additionalProperties:
+        type: integer
+
+    JobCounts:
+      type: object
+      required: [total, by_status, by_action, p50_ms, p95_ms]
+      properties:
+        total:
+          type: integer
+        by_status:
+          $ref: "#/components/schemas/Counts"
+        by_action:
+          $ref: "#/components/schemas/Counts"
+          description: The ended jobs that have a verdict, by its `action`.
+        p50_ms:
+          type: [number, "null"]
+          description: The median `usage.wall_ms` of the ended jobs whose program ran, by nearest rank. It is null if there are none.
+        p95_ms:
+          type: [number, "null"]
+          description: Their 95th percentile.
+
+    StatsBucket:
+      allOf:
+        - $ref: "#/components/schemas/JobCounts"
+        - type: object
+          required: [at]
+          properties:
+            at:
+              $ref: "#/components/schemas/Time"
+              description: The bucket's start.
+
+    Stats:
+      allOf:
+        - $ref: "#/components/schemas/JobCounts"
+        - type: object
+          required: [since, until, bucket_ms, by_owner, unfinished, buckets]
+          properties:
+            since:
+              $ref: "#/components/schemas/Time"
+            until:
+              $ref: "#/components/schemas/Time"
+            bucket_ms:
+              type: integer
+            by_owner:
+              $ref: "#/components/schemas/Counts"
+              description: The jobs that were made with a key, by its name.
+            unfinished:
+              type: object
+              description: The jobs that are queued or running now, whenever they were created.
+              required: [queued, running]
+              properties:
+                queued:
+                  type: integer
+                running:
+                  type: integer
+            buckets:
+              type: array
+              description: The oldest comes first and begins at `since`. Empty ones are included, and the last may be shorter.
+              items:
+                $ref: "#/components/schemas/StatsBucket"
+
     Level:
       type: string
       enum: [none, low, medium, high, critical]
@@ -2171,8 +2305,7 @@ components:
           type: boolean
           description: An earlier verdict was reused.
         owner:
-          type: [string, "null"]
-          description: In the history, the name of the key that asked; empty before any key existed.
+          $ref: "#/components/schemas/Owner"
         latency_ms:
           type: number
         created_at:
@@ -2264,10 +2397,12 @@ components:
 
     Session:
       type: object
-      required: [id, status, node, environment, limits, metadata, idle_timeout_ms, on_idle, created_at, last_used_at, paused_at, ended_at, end_reason]
+      required: [id, owner, status, node, environment, limits, metadata, idle_timeout_ms, on_idle, created_at, last_used_at, paused_at, ended_at, end_reason]
       properties:
         id:
           type: string
+        owner:
+          $ref: "#/components/schemas/Owner"
         status:
           type: string
           enum: [ready, busy, paused, ended]
@@ -2315,10 +2450,12 @@ components:
 
     Snapshot:
       type: object
-      required: [id, session_id, size_bytes, lost_variables, lost_processes, lost_files, warnings, metadata, created_at]
+      required: [id, owner, session_id, size_bytes, lost_variables, lost_processes, lost_files, warnings, metadata, created_at]
       properties:
         id:
           type: string
+        owner:
+          $ref: "#/components/schemas/Owner"
         session_id:
           type: string
         size_bytes:
@@ -2550,7 +2687,7 @@ components:
 
     CallerLimits:
       type: object
-      required: [defaults, session_defaults, ceilings, network, analysis, max_running, owner, role]
+      required: [defaults, session_defaults, ceilings, network, analysis, max_running, max_rate, owner, role]
       properties:
         defaults:
           $ref: "#/components/schemas/Limits"
@@ -2566,9 +2703,11 @@ components:
         max_running:
           type: [integer, "null"]
           description: The most jobs that the key may have running or queued, or null for no limit.
+        max_rate:
+          type: [integer, "null"]
+          description: The most requests that the key may make in a second, or null for no limit.
         owner:
-          type: [string, "null"]
-          description: The key's name; null before any key exists.
+          $ref: "#/components/schemas/Owner"
         role:
           type: string
           enum: [user, metrics, admin]

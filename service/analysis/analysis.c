@@ -361,6 +361,7 @@ int analysis_judge(const struct analysis_request *request, json_t **ret, struct 
     int64_t duration = now_us() - start;
     if (json_is_true(json_member(verdict, "cached")))
         json_object_set_new(verdict, "latency_ms", json_of_duration(duration));
+    json_object_set_new(verdict, "owner", json_of_owner(request->program->owner));
     count_verdict(verdict, duration);
     *ret = verdict;
     return 0;

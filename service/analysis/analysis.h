@@ -49,7 +49,7 @@ void analysis_note_denials(const json_t *verdict, const struct denials *denials)
 void analysis_note_acts(const json_t *verdict, json_t *findings);
 
 /* Gives a page of the verdicts that `caller` may see. With `sha256`, in lower case, it gives only
- * that code's, and fails with ERROR_NOT_FOUND if there are none. */
+ * those on code whose hash is that, or begins with it. */
 int analysis_list(const struct caller *caller, const char *sha256, struct page page, json_t **ret,
                   struct error *err);
 

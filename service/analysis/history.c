@@ -59,15 +59,8 @@ void analysis_note_acts(const json_t *verdict, json_t *findings)
 int analysis_list(const struct caller *caller, const char *sha256, struct page page, json_t **ret,
                   struct error *err)
 {
-    json_auto_t *list = NULL;
-    const char *owner = caller->role == ROLE_ADMIN ? NULL : caller->owner;
-    int r = analyses_list(owner, sha256, &page, &list, err);
-    if (r < 0)
-        return r;
-    if (sha256 && !page.cursor && !json_array_size(json_member(list, "items")))
-        return refuse(err, ERROR_NOT_FOUND, "no code with this SHA-256 has been analysed");
-    *ret = TAKE(list);
-    return 0;
+    return analyses_list(caller->role == ROLE_ADMIN ? NULL : caller->owner, sha256, &page, ret,
+                         err);
 }
 
 /* A backlog is cleared in steps, with room for requests between them. */

@@ -16,6 +16,12 @@ void new_id(const char *kind, char id[ID_SIZE])
                    config.node ? "-" : "", kind, wall_us() / 1000, random);
 }
 
+const char *short_id_of(const char *id)
+{
+    size_t size = strlen(id);
+    return size > SHORT_ID_DIGITS ? id + size - SHORT_ID_DIGITS : id;
+}
+
 static const char base32_digits[] = "0123456789abcdefghijklmnopqrstuv";
 
 static void write_base32(char *out, int digits, uint64_t value)

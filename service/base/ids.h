@@ -17,3 +17,7 @@ void new_label(char id[ID_SIZE]);
 bool is_label(const char *text);
 
 bool is_node_name(const char *name);
+
+/* The dashboard shows an id by its last digits, which are random, and lists can search for them. */
+enum { SHORT_ID_DIGITS = 8 };
+const char *short_id_of(const char *id);

@@ -50,6 +50,11 @@ json_t *json_of_time(int64_t wall)
     return json_string_nocheck(text);
 }
 
+json_t *json_of_owner(const char *owner)
+{
+    return json_of_text(*owner ? owner : NULL);
+}
+
 json_t *json_of_limits(const struct limits *limits)
 {
     json_t *object = json_object();

@@ -18,6 +18,8 @@ json_t *json_of_base64(struct bytes data);
 json_t *json_of_duration(int64_t us);
 /* Converts a wall_us() time to RFC 3339, and 0 to null. */
 json_t *json_of_time(int64_t wall);
+/* The owner of what was made before any key existed is empty, and is shown as null. */
+json_t *json_of_owner(const char *owner);
 /* By name, with null for one that is not set. */
 json_t *json_of_limits(const struct limits *limits);
 

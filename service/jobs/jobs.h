@@ -168,11 +168,11 @@ int job_next_event(struct job *job, const char *after, int64_t deadline, struct 
                    struct error *err);
 
 struct job_filter {
-    unsigned statuses;               /* 1 << status for each wanted; 0 for all */
-    const char *sha256, *session_id; /* or NULL */
-    json_t *metadata;                /* an object whose every member must match, or NULL */
-    const json_t *passed;            /* true or false, or NULL */
-    int64_t updated_after;           /* wall_us(), or 0 */
+    unsigned statuses;                          /* 1 << status for each wanted; 0 for all */
+    const char *sha256, *session_id, *short_id; /* or NULL */
+    json_t *metadata;      /* an object whose every member must match, or NULL */
+    const json_t *passed;  /* true or false, or NULL */
+    int64_t updated_after; /* wall_us(), or 0 */
 };
 
 /* A page of jobs, live and stored, without output, results or file contents. */

@@ -157,6 +157,7 @@ static json_t *describe(const struct job *job, struct moment moment)
     const struct member members[] = {
         {"id", json_string_nocheck(job->id)},
         {"status", json_string_nocheck(status_names[moment.status])},
+        {"owner", json_of_owner(job->caller.owner)},
         {"language", json_string_nocheck(job->language->name)},
         {"sha256", json_string_nocheck(job->sha256)},
         {"exit_code", exited ? json_integer(outcome->exit_code) : json_null()},

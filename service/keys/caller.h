@@ -19,7 +19,8 @@ struct caller {
     int64_t key_serial;
     enum role role;
     enum analysis_mode analysis; /* The default mode, and the laxest that it may ask for. */
-    int64_t max_running;         /* 0 means no limit. */
+    int64_t max_running;         /* 0 means no limit, here and in the next. */
+    int64_t max_rate;
 };
 
 static inline bool caller_may_see(const struct caller *caller, const char *owner)

@@ -29,7 +29,6 @@ struct key {
     struct caller caller;
     bool in_force;
     int64_t revoked_at;
-    int64_t max_rate;
     struct strings allow_hosts;
     double allowance; /* How many requests it could make at `counted_at`. */
     int64_t counted_at;
@@ -92,7 +91,7 @@ static void add_record(const struct key_record *record, void *to)
     key->caller.role = role;
     key->caller.analysis = mode;
     key->caller.max_running = record->max_running;
-    key->max_rate = record->max_rate;
+    key->caller.max_rate = record->max_rate;
     key->allowance = (double)record->max_rate;
     auto_free char *hosts = xstrdup(record->allow_hosts ? record->allow_hosts : "");
     for (char *rest = NULL, *host = strtok_r(hosts, " ", &rest); host;
@@ -226,16 +225,16 @@ static struct key *find_by_secret(const char *secret)
 /* The rate limit is a token bucket that holds one second's worth of requests. */
 static int count_request(struct key *key, struct error *err)
 {
-    if (!key->max_rate)
+    if (!key->caller.max_rate)
         return 0;
     int64_t now = now_us();
-    double rate = (double)key->max_rate;
+    double rate = (double)key->caller.max_rate;
     double earned = (double)(now - key->counted_at) * rate / SECOND_US;
     key->allowance = MIN(rate, key->allowance + earned);
     key->counted_at = now;
     if (key->allowance < 1)
         return refuse(err, ERROR_BUSY, "this key's rate is at most %" PRId64 " requests a second",
-                      key->max_rate);
+                      key->caller.max_rate);
     key->allowance--;
     return 0;
 }

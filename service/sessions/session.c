@@ -171,7 +171,8 @@ json_t *session_view(struct session *session)
 {
     LOCK(&session->lock);
     /* A session of an earlier version has no on_idle among its settings. */
-    json_t *view = json_pack("{s:s, s:s, s:s}", "id", session->id, "status", status_locked(session),
+    json_t *view = json_pack("{s:s, s:s, s:o, s:s}", "id", session->id, "status",
+                             status_locked(session), "owner", json_of_owner(session->caller.owner),
                              "on_idle", on_idle_names[ON_IDLE_END]);
     (void)json_object_update(view, session->settings);
     (void)json_object_set_new(view, "node", json_of_text(config.node));

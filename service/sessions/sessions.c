@@ -84,10 +84,11 @@ static json_t *view_of_record(const struct session_record *record)
     return session_view(session);
 }
 
-int sessions_list(const struct caller *caller, struct page page, json_t **ret, struct error *err)
+int sessions_list(const struct caller *caller, const char *short_id, struct page page, json_t **ret,
+                  struct error *err)
 {
     const char *owner = caller->role == ROLE_ADMIN ? NULL : caller->owner;
-    int r = store_sessions_list(owner, &page, view_of_record, ret, err);
+    int r = store_sessions_list(owner, short_id, &page, view_of_record, ret, err);
     json_t *items = r < 0 ? NULL : json_object_get(*ret, "items");
     for (size_t i = 0; i < json_array_size(items); i++) {
         const char *id = json_text_member(json_array_get(items, i), "id");

@@ -63,7 +63,9 @@ int sessions_find(const struct caller *caller, const char *id, struct session **
 /* Finds one that has not ended, whoever owns it: the caller must check a credential of its own. */
 int sessions_find_live(const char *id, struct session **ret, struct error *err);
 /* A page of live and ended sessions. */
-int sessions_list(const struct caller *caller, struct page page, json_t **ret, struct error *err);
+/* `short_id` may be NULL. */
+int sessions_list(const struct caller *caller, const char *short_id, struct page page, json_t **ret,
+                  struct error *err);
 
 struct session_list {
     struct session **items; /* These are handles. */

@@ -85,7 +85,8 @@ static int take_snapshot(struct session *session, json_t *metadata, bool files_o
 
     char id[ID_SIZE];
     new_id("snap", id);
-    json_auto_t *view = json_pack("{s:s, s:s}", "id", id, "session_id", session->id);
+    json_auto_t *view = json_pack("{s:s, s:s, s:o}", "id", id, "session_id", session->id, "owner",
+                                  json_of_owner(session->caller.owner));
     (void)json_object_update(view, summary);
     (void)json_object_set_new(view, "warnings", list_warnings(&state));
     (void)json_object_set_new(view, "metadata", metadata ? json_incref(metadata) : json_object());

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/codec.h"
 #include "base/json.h"
 #include "store/database.h"
 
@@ -150,9 +151,11 @@ json_t *analyses_find(const char *reuse_key)
     " (SELECT json_group_array(json(finding)) FROM runtime_findings WHERE analysis = number)" \
     " FROM analyses WHERE " condition " AND number < ?3 ORDER BY number DESC LIMIT ?4"
 
-/* There is one statement for each index. ?1 is the owner and ?2 the code's digest. */
+/* There is one statement for each index. ?1 is the owner and ?2 the code's digest or its start. */
 static const char *list_statement(const char *owner, const char *sha256)
 {
+    if (sha256 && strlen(sha256) < SHA256_HEX_SIZE - 1)
+        return LIST_WHERE("sha256 > ?2 AND sha256 < ?2 || 'g' AND owner = coalesce(?1, owner)");
     if (sha256)
         return LIST_WHERE("sha256 = ?2 AND (?1 IS NULL OR owner = ?1)");
     return owner ? LIST_WHERE("owner = ?1") : LIST_WHERE("true");

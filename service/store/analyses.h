@@ -26,7 +26,8 @@ void analyses_add_runtime_findings(const char *id, json_t *findings);
 /* Returns the newest committed verdict under this key, without its runtime findings, or NULL. */
 json_t *analyses_find(const char *reuse_key);
 
-/* Lists verdicts with their runtime findings and `owner`. A NULL argument sets no condition. */
+/* Lists verdicts with their runtime findings and `owner`. A NULL argument sets no condition.
+ * `sha256` may be only the start of a hash. */
 int analyses_list(const char *owner, const char *sha256, const struct page *page, json_t **ret,
                   struct error *err);
 

@@ -234,11 +234,13 @@ static int write_row(struct db *db, const struct job_row *row, const struct prep
         db, err,
         "INSERT INTO jobs (number, owner, status, updated_at, size, sha256, session_id, batch,"
         " idempotency_key, fingerprint, summary, terms, layout, request, request_checksums,"
-        " shown, shown_checksums, attached, attached_checksums)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        " shown, shown_checksums, attached, attached_checksums,"
+        " created_at, wall_us, verdict, short_id)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
         " ON CONFLICT (number) DO UPDATE SET status = excluded.status,"
         " updated_at = excluded.updated_at, size = size + excluded.size,"
         " summary = excluded.summary, layout = excluded.layout,"
+        " wall_us = excluded.wall_us, verdict = excluded.verdict,"
         " shown = excluded.shown, shown_checksums = excluded.shown_checksums,"
         " attached = excluded.attached, attached_checksums = excluded.attached_checksums",
         sql_int(row->number), sql_text(row->owner), sql_text(row->status), sql_int(row->updated_at),
@@ -246,7 +248,8 @@ static int write_row(struct db *db, const struct job_row *row, const struct prep
         sql_int(row->batch), sql_text(row->idempotency_key), sql_text(fingerprint),
         sql_text(prepared->summary.data), sql_json(row->options), sql_json(row->layout),
         sql_payload(request), sql_checksums(request), sql_payload(inlined), sql_checksums(inlined),
-        sql_payload(download), sql_checksums(download));
+        sql_payload(download), sql_checksums(download), sql_int(row->created_at),
+        sql_int(row->wall_us), sql_text(row->verdict), sql_text(row->short_id));
     if (r >= 0 && row->layout)
         r = for_each_tag(db, "INSERT OR IGNORE INTO job_tags (tag, job) VALUES (?, ?)", row->number,
                          row->summary, err);
@@ -313,6 +316,12 @@ int store_jobs_save(const struct job_row *rows, size_t count, const struct batch
 
 /* Reading */
 
+json_t *with_owner(json_t *summary, const char *owner)
+{
+    (void)json_object_set_new(summary, "owner", json_of_owner(owner));
+    return summary;
+}
+
 static int expect_row(struct rows *rows, struct error *err)
 {
     if (rows_next(rows))
@@ -330,7 +339,8 @@ int store_job_read(int64_t number, struct stored_job *ret, struct error *err)
     int r = expect_row(&rows, err);
     if (r < 0)
         return r;
-    *ret = (struct stored_job){xstrdup(row_text(&rows, 0)), row_int(&rows, 1), row_json(&rows, 2),
+    *ret = (struct stored_job){xstrdup(row_text(&rows, 0)), row_int(&rows, 1),
+                               with_owner(row_json(&rows, 2), row_text(&rows, 0)),
                                row_json(&rows, 3), row_json(&rows, 4)};
     return 0;
 }

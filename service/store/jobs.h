@@ -17,10 +17,13 @@
 /* A job's output is two payloads: what every view of it needs, and what only a download does. */
 enum artifact { ARTIFACT_INLINE, ARTIFACT_DOWNLOAD, ARTIFACT_COUNT };
 
-/* If the row exists, only its status, time, summary, layout and artifacts change. */
+/* If the row exists, only its status, time, summary, run time, verdict, layout and artifacts
+ * change. */
 struct job_row {
-    int64_t number, batch, updated_at;
-    const char *owner, *status, *sha256;
+    int64_t number, batch, created_at, updated_at;
+    const char *owner, *status, *sha256, *short_id;
+    int64_t wall_us;     /* It is 0 until the job has ended. */
+    const char *verdict; /* This is the action of its analysis, or NULL. */
     const char *session_id, *idempotency_key, *fingerprint; /* These may be NULL. */
     const char *callback_url, *callback_secret;             /* Only a new row may have these. */
     json_t *summary;
@@ -83,7 +86,7 @@ int store_jobs_unfinished(int64_t **ret, size_t *ret_count, struct error *err);
 
 /* A member that is NULL or 0 sets no condition. */
 struct job_search {
-    const char *owner, *sha256, *session_id;
+    const char *owner, *sha256, *session_id, *short_id;
     const char *const *statuses; /* The list ends with NULL. */
     json_t *metadata;
     const json_t *passed; /* It is true or false. */

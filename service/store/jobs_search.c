@@ -8,7 +8,7 @@
 #include "base/json.h"
 #include "store/jobs_shared.h"
 
-enum { TAG_DIGITS = 15, MAX_ALTERNATIVES = 16, PLAIN_CONDITIONS = 6 };
+enum { TAG_DIGITS = 15, MAX_ALTERNATIVES = 16, PLAIN_CONDITIONS = 7 };
 
 /* Each of these queries gives the greatest job number up to ?1 that matches the value ?2. */
 #define NEWEST_BY(index, test) \
@@ -17,6 +17,10 @@ static const char by_owner[] = NEWEST_BY("jobs_by_owner", "owner = ?2 AND owner 
 static const char by_status[] = NEWEST_BY("jobs_by_status", "status = ?2");
 static const char by_sha256[] = NEWEST_BY("jobs_by_sha256", "sha256 = ?2");
 static const char by_session[] = NEWEST_BY("jobs_by_session", "session_id = ?2");
+/* No index begins with the short id. The "+ 0" makes the database read through jobs_by_status,
+ * which holds it, and not through the far larger table. */
+static const char by_short_id[] =
+    "SELECT max(number + 0) FROM jobs WHERE number + 0 <= ?1 AND short_id = ?2";
 static const char by_tag[] = "SELECT max(job) FROM job_tags WHERE job <= ?1 AND tag = ?2";
 static const char by_having_ended[] =
     "SELECT number FROM jobs WHERE number <= ?1 AND ?2 AND NOT " SQL_UNFINISHED
@@ -90,6 +94,7 @@ static size_t list_conditions(const struct job_search *search, struct condition 
     const struct {
         const char *sql, *wanted;
     } texts[] = {
+        {by_short_id, search->short_id},
         {by_session, search->session_id},
         {by_sha256, search->sha256},
         {by_owner, search->owner},
@@ -141,14 +146,16 @@ static int skip_to_common_match(struct db *db, const struct condition *condition
     return 0;
 }
 
-/* Appends the text and a NUL. */
+/* Appends the owner and the text, each with a NUL. */
 static int copy_summary(struct db *db, int64_t number, struct buffer *out, struct error *err)
 {
     auto_rows struct rows rows =
-        db_query(db, "SELECT summary FROM jobs WHERE number = ?", sql_int(number));
+        db_query(db, "SELECT summary, owner FROM jobs WHERE number = ?", sql_int(number));
     if (!rows_next(&rows))
         return rows_check(&rows, err);
     struct bytes text = row_bytes(&rows, 0);
+    const char *owner = row_text(&rows, 1);
+    buffer_add(out, owner, strlen(owner) + 1);
     buffer_add(out, text.data, text.size);
     buffer_add(out, "", 1);
     return 1;
@@ -190,8 +197,11 @@ int store_jobs_search(const struct job_search *search, struct listed_job *found,
     int count = find_matches(search, found, max, &summaries, err);
     /* Parsing is most of the work, so it waits until the connection is free for others. */
     const char *text = buffer_bytes(&summaries).data;
-    for (int i = 0; i < count && !found[i].is_past_page; i++, text += strlen(text) + 1)
-        found[i].summary = json_loads(text, JSON_ALLOW_NUL, NULL);
+    for (int i = 0; i < count && !found[i].is_past_page; i++, text += strlen(text) + 1) {
+        const char *owner = text;
+        text += strlen(owner) + 1;
+        found[i].summary = with_owner(json_loads(text, JSON_ALLOW_NUL, NULL), owner);
+    }
     return count;
 }
 

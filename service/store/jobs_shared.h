@@ -14,6 +14,9 @@ struct holder holder_of(const char *kind, int64_t number);
 struct holder job_holder(int64_t number);
 struct holder batch_holder(int64_t number);
 
+/* Sets `owner` in a stored summary, which lacks it if 1.0.0 wrote it. Returns `summary`. */
+json_t *with_owner(json_t *summary, const char *owner);
+
 /* Returns what job_tags holds for one entry of metadata. */
 int64_t metadata_tag(const char *key, const json_t *value);
 /* Returns what it holds for a graded job. */

@@ -343,7 +343,9 @@ static json_t *list_item(const struct rows *rows, void *context)
     return item;
 }
 
-int store_sessions_list(const char *owner, const struct page *page,
+#define LISTED "number < ?2 AND id LIKE '%' || ?4 ORDER BY number DESC LIMIT ?3"
+
+int store_sessions_list(const char *owner, const char *short_id, const struct page *page,
                         json_t *(*describe)(const struct session_record *), json_t **ret,
                         struct error *err)
 {
@@ -353,10 +355,8 @@ int store_sessions_list(const char *owner, const struct page *page,
         return r;
     db_flush();
     auto_reader struct db *db = db_reader();
-    auto_rows struct rows rows =
-        db_query(db,
-                 owner ? SELECT "WHERE owner = ?1 AND number < ?2 ORDER BY number DESC LIMIT ?3"
-                       : SELECT "WHERE number < ?2 ORDER BY number DESC LIMIT ?3",
-                 sql_text(owner), sql_int(before), sql_int(page->limit + 1));
+    auto_rows struct rows rows = db_query(
+        db, owner ? SELECT "WHERE owner = ?1 AND " LISTED : SELECT "WHERE " LISTED, sql_text(owner),
+        sql_int(before), sql_int(page->limit + 1), sql_text(short_id ? short_id : ""));
     return page_collect(page, &rows, list_item, &(struct listing){describe}, ret, err);
 }

@@ -56,8 +56,8 @@ int store_sessions_find(const char *id, session_visitor *visit, void *context, s
 /* Visits those that have a checkpoint, and a lifetime that is not over. `owner` may be NULL. */
 int store_sessions_find_expiring(const char *owner, session_visitor *visit, void *context,
                                  struct error *err);
-/* Lists everyone's sessions if `owner` is NULL. */
-int store_sessions_list(const char *owner, const struct page *page,
+/* Lists everyone's sessions if `owner` is NULL. `short_id` may be NULL too. */
+int store_sessions_list(const char *owner, const char *short_id, const struct page *page,
                         json_t *(*describe)(const struct session_record *), json_t **ret,
                         struct error *err);
 

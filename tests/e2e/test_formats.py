@@ -60,6 +60,24 @@ def test_a_listed_job_has_the_same_usage_as_the_job_itself(opened):
         assert job["usage"] == clients["owner"].job(job["id"])["usage"]
 
 
+def test_its_jobs_have_owners_and_are_counted_and_found(opened):
+    _, _, clients = opened
+    admin, client = clients["admin"], clients["owner"]
+    name = client.get("/limits").json["owner"]
+    jobs = client.items("/jobs", status="succeeded,failed,blocked")
+    assert {job["owner"] for job in jobs} == {name}
+    oldest = jobs[-1]
+    assert client.job(oldest["id"])["owner"] == name
+    assert admin.items("/jobs", short_id=oldest["id"][-8:])[0]["id"] == oldest["id"]
+    assert {session["owner"] for session in client.items("/sessions")} == {name}
+
+    span = {"since": oldest["created_at"], "until": jobs[-2]["created_at"], "owner": name}
+    counted = admin.get("/stats", params=span).expect(200)
+    assert counted["by_status"] == {oldest["status"]: 1}
+    assert counted["by_action"] == {oldest["analysis"]["action"]: 1}
+    assert counted["p50_ms"] == oldest["usage"]["wall_ms"]
+
+
 def test_its_keys_hold(opened):
     service, _, clients = opened
     statuses = {name: client.get("/limits").status for name, client in clients.items()}

@@ -11,8 +11,10 @@ from load.common import Line, Report
 
 COPY_JOB = """
 WITH RECURSIVE copies(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < :count)
-INSERT INTO jobs (number, owner, status, updated_at, size, sha256, summary, layout, request, shown)
-SELECT number + n, owner, status, updated_at, size, sha256, summary, layout, request, shown
+INSERT INTO jobs (number, owner, status, updated_at, size, sha256, summary, layout, request, shown,
+    created_at, wall_us, verdict, short_id)
+SELECT number + n, owner, status, updated_at, size, sha256, summary, layout, request, shown,
+    created_at + n, wall_us + n % 997, verdict, printf('%08x', n)
 FROM copies, jobs WHERE number = :number"""
 TAG_COPIES = """
 INSERT INTO job_tags SELECT tag, number FROM job_tags, jobs WHERE job = :number AND number > job"""

@@ -4,6 +4,7 @@
 #include "api/http/routes/program_body.h"
 #include "api/http/routing/query.h"
 #include "api/http/routing/route.h"
+#include "base/ids.h"
 
 static int post_analyze(struct request *request, struct error *err)
 {
@@ -18,22 +19,32 @@ static int post_analyze(struct request *request, struct error *err)
 static int get_analyses(struct request *request, struct error *err)
 {
     const char *typed = request_capture(request, "sha256");
-    char sha256[SHA256_HEX_SIZE];
+    char sha256[SHA256_HEX_SIZE] = "";
     if (typed && !parse_sha256(typed, sha256))
         return refuse(
             err, ERROR_NOT_FOUND,
             "There is no such history; a SHA-256 is 64 hex digits, as sha256sum prints it");
+    struct caller viewer;
     struct page page;
     json_t *list = NULL;
     int r = query_page(request, &page, err);
     if (r >= 0)
-        r = analysis_list(&request->caller, typed ? sha256 : NULL, page, &list, err);
+        r = query_viewer(request, &viewer, err);
+    if (r >= 0 && !typed)
+        r = query_hex(request, "sha256", SHORT_ID_DIGITS, SHA256_HEX_SIZE - 1, sha256, err);
+    if (r >= 0)
+        r = analysis_list(&viewer, *sha256 ? sha256 : NULL, page, &list, err);
+    if (r >= 0 && typed && !page.cursor && !json_array_size(json_object_get(list, "items"))) {
+        json_decref(list);
+        return refuse(err, ERROR_NOT_FOUND, "no code with this SHA-256 has been analysed");
+    }
     return r < 0 ? r : respond_json(request, 200, list);
 }
 
 static const struct route routes[] = {
     {"POST", "/analyze", ACCESS_KEY, post_analyze, program_parameters},
-    {"GET", "/analyses", ACCESS_KEY, get_analyses, PARAMETERS("limit", "cursor")},
-    {"GET", "/analyses/{sha256}", ACCESS_KEY, get_analyses, PARAMETERS("limit", "cursor")},
+    {"GET", "/analyses", ACCESS_KEY, get_analyses,
+     PARAMETERS("limit", "cursor", "owner", "sha256")},
+    {"GET", "/analyses/{sha256}", ACCESS_KEY, get_analyses, PARAMETERS("limit", "cursor", "owner")},
 };
 ROUTES(routes, native_protocol);

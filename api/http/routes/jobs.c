@@ -6,6 +6,7 @@
 #include "api/http/routing/route.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/ids.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "keys/keys.h"
@@ -29,20 +30,6 @@ static int parse_statuses(const char *list, unsigned *ret, struct error *err)
     return 0;
 }
 
-static int parse_updated_after(const char *text, int64_t *ret, struct error *err)
-{
-    /* The "+" of an offset arrives as a space unless it was encoded. */
-    auto_free char *time = xstrdup(text);
-    char *space = strrchr(time, ' ');
-    if (space && strlen(space) == strlen("+00:00"))
-        *space = '+';
-    if (!parse_timestamp(time, ret))
-        return refuse_field(err, "updated_after",
-                            "expected an RFC 3339 time such as 2026-01-31T12:00:00Z, got \"%s\"",
-                            text);
-    return 0;
-}
-
 /* Returns the metadata.KEY parameters as an object, or NULL if there are none. */
 static json_t *wanted_metadata(json_t *query)
 {
@@ -62,7 +49,6 @@ static json_t *wanted_metadata(json_t *query)
 static int list_jobs(struct request *request, struct error *err)
 {
     const char *statuses = request_parameter(request, "status");
-    const char *updated_after = request_parameter(request, "updated_after");
     const char *typed_sha256 = request_parameter(request, "sha256");
     char sha256[SHA256_HEX_SIZE];
     if (typed_sha256 && !parse_sha256(typed_sha256, sha256))
@@ -72,22 +58,29 @@ static int list_jobs(struct request *request, struct error *err)
     if (passed && strcasecmp(passed, "true") != 0 && strcasecmp(passed, "false") != 0)
         return refuse_field(err, "passed", "expected true or false, got \"%s\"", passed);
 
+    char short_id[SHORT_ID_DIGITS + 1];
     json_auto_t *metadata = wanted_metadata(request->query);
     struct job_filter filter = {
         .sha256 = typed_sha256 ? sha256 : NULL,
         .session_id = request_parameter(request, "session_id"),
+        .short_id = request_parameter(request, "short_id") ? short_id : NULL,
         .metadata = metadata,
         .passed = passed ? json_boolean(!strcasecmp(passed, "true")) : NULL,
     };
+    struct caller viewer;
     struct page page;
     json_t *list = NULL;
     int r = query_page(request, &page, err);
     if (r >= 0 && statuses)
         r = parse_statuses(statuses, &filter.statuses, err);
-    if (r >= 0 && updated_after)
-        r = parse_updated_after(updated_after, &filter.updated_after, err);
     if (r >= 0)
-        r = jobs_list(&request->caller, &filter, page, &list, err);
+        r = query_time(request, "updated_after", &filter.updated_after, err);
+    if (r >= 0)
+        r = query_hex(request, "short_id", SHORT_ID_DIGITS, SHORT_ID_DIGITS, short_id, err);
+    if (r >= 0)
+        r = query_viewer(request, &viewer, err);
+    if (r >= 0)
+        r = jobs_list(&viewer, &filter, page, &list, err);
     if (r < 0)
         return r;
     json_t *items = json_object_get(list, "items");
@@ -306,7 +299,7 @@ static int get_events(struct request *request, struct error *err)
 static const struct route routes[] = {
     {"GET", "/jobs", ACCESS_KEY, list_jobs,
      PARAMETERS("limit", "cursor", "status", "passed", "sha256", "session_id", "updated_after",
-                "metadata.*")},
+                "owner", "short_id", "metadata.*")},
     {"GET", "/jobs/{id}", ACCESS_CUSTOM, get_job, PARAMETERS("token", "wait_ms"), open_job},
     {"GET", "/jobs/{id}/request", ACCESS_CUSTOM, get_request, PARAMETERS("token"), open_job},
     {"GET", "/jobs/{id}/callback", ACCESS_CUSTOM, get_callback, PARAMETERS("token"), open_job},

@@ -46,14 +46,15 @@ static int get_limits(struct request *request, struct error *err)
     if (r < 0)
         return r;
     /* clang-format off */
-    return respond_json(request, 200, json_pack("{s:o, s:o, s:o, s:o, s:s, s:o, s:o, s:s}",
+    return respond_json(request, 200, json_pack("{s:o, s:o, s:o, s:o, s:s, s:o, s:o, s:o, s:s}",
         "defaults", json_of_limits(&config.default_limits),
         "session_defaults", json_of_limits(&config.session_limits),
         "ceilings", json_of_limits(&config.max_limits),
         "network", json_of_network_access(&network),
         "analysis", analysis_mode_names[caller->analysis],
         "max_running", caller->max_running ? json_integer(caller->max_running) : json_null(),
-        "owner", json_of_text(*caller->owner ? caller->owner : NULL),
+        "max_rate", caller->max_rate ? json_integer(caller->max_rate) : json_null(),
+        "owner", json_of_owner(caller->owner),
         "role", role_names[caller->role]));
     /* clang-format on */
 }

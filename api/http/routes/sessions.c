@@ -83,11 +83,17 @@ static int create_session(struct request *request, struct error *err)
 
 static int list_sessions(struct request *request, struct error *err)
 {
+    char short_id[SHORT_ID_DIGITS + 1];
+    struct caller viewer;
     struct page page;
     json_t *list = NULL;
     int r = query_page(request, &page, err);
     if (r >= 0)
-        r = sessions_list(&request->caller, page, &list, err);
+        r = query_viewer(request, &viewer, err);
+    if (r >= 0)
+        r = query_hex(request, "short_id", SHORT_ID_DIGITS, SHORT_ID_DIGITS, short_id, err);
+    if (r >= 0)
+        r = sessions_list(&viewer, *short_id ? short_id : NULL, page, &list, err);
     return r < 0 ? r : respond_json(request, 200, list);
 }
 
@@ -254,7 +260,8 @@ static int delete_file(struct request *request, struct error *err)
 
 static const struct route routes[] = {
     {"POST", "/sessions", ACCESS_KEY, create_session},
-    {"GET", "/sessions", ACCESS_KEY, list_sessions, PARAMETERS("limit", "cursor")},
+    {"GET", "/sessions", ACCESS_KEY, list_sessions,
+     PARAMETERS("limit", "cursor", "owner", "short_id")},
     {"GET", "/sessions/{id}", ACCESS_KEY, get_session, .begin = find_session},
     {"DELETE", "/sessions/{id}", ACCESS_KEY, delete_session, .begin = find_session},
     {"POST", "/sessions/{id}/execute", ACCESS_KEY, execute_call, program_parameters,

@@ -6,12 +6,14 @@
 
 static int list_snapshots(struct request *request, struct error *err)
 {
+    struct caller viewer;
     struct page page;
     json_t *list = NULL;
     int r = query_page(request, &page, err);
     if (r >= 0)
-        r = snapshots_list(&request->caller, request_parameter(request, "session_id"), page, &list,
-                           err);
+        r = query_viewer(request, &viewer, err);
+    if (r >= 0)
+        r = snapshots_list(&viewer, request_parameter(request, "session_id"), page, &list, err);
     return r < 0 ? r : respond_json(request, 200, list);
 }
 
@@ -29,7 +31,8 @@ static int delete_snapshot(struct request *request, struct error *err)
 }
 
 static const struct route routes[] = {
-    {"GET", "/snapshots", ACCESS_KEY, list_snapshots, PARAMETERS("limit", "cursor", "session_id")},
+    {"GET", "/snapshots", ACCESS_KEY, list_snapshots,
+     PARAMETERS("limit", "cursor", "session_id", "owner")},
     {"GET", "/snapshots/{id}", ACCESS_KEY, get_snapshot},
     {"DELETE", "/snapshots/{id}", ACCESS_KEY, delete_snapshot},
 };

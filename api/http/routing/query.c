@@ -5,6 +5,8 @@
 #include <sys/param.h>
 
 #include "api/http/server/request.h"
+#include "base/alloc.h"
+#include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -97,14 +99,64 @@ int query_deadline(const struct request *request, int64_t *ret, struct error *er
     return 0;
 }
 
-bool parse_sha256(const char *text, char ret[SHA256_HEX_SIZE])
+int query_time(const struct request *request, const char *name, int64_t *time, struct error *err)
+{
+    const char *text = request_parameter(request, name);
+    if (!text)
+        return 0;
+    /* The "+" of an offset arrives as a space unless it was encoded. */
+    auto_free char *mended = xstrdup(text);
+    char *space = strrchr(mended, ' ');
+    if (space && strlen(space) == strlen("+00:00"))
+        *space = '+';
+    if (!parse_timestamp(mended, time))
+        return refuse_field(
+            err, name, "expected an RFC 3339 time such as 2026-01-31T12:00:00Z, got \"%s\"", text);
+    return 0;
+}
+
+int query_viewer(const struct request *request, struct caller *ret, struct error *err)
+{
+    /* No key can have this name. So another's name finds what an unknown one finds: nothing. */
+    static const char nobody[] = "-";
+    const char *owner = request_parameter(request, "owner");
+    *ret = request->caller;
+    if (!owner)
+        return 0;
+    if (!*owner || strlen(owner) >= OWNER_SIZE || strchr(owner, ','))
+        return refuse_field(err, "owner", "expected the name of one key, got \"%.100s\"", owner);
+    ret->role = ROLE_USER;
+    (void)snprintf(ret->owner, sizeof ret->owner, "%s",
+                   caller_may_see(&request->caller, owner) ? owner : nobody);
+    return 0;
+}
+
+static bool parse_hex(const char *text, size_t least, size_t most, char *ret)
 {
     size_t digits = strspn(text, "0123456789abcdefABCDEF");
-    if (digits != SHA256_HEX_SIZE - 1 || text[digits])
+    if (digits < least || digits > most || text[digits])
         return false;
     for (size_t i = 0; i <= digits; i++)
         ret[i] = (char)tolower((unsigned char)text[i]);
     return true;
+}
+
+int query_hex(const struct request *request, const char *name, size_t least, size_t most, char *ret,
+              struct error *err)
+{
+    const char *text = request_parameter(request, name);
+    *ret = '\0';
+    if (!text || parse_hex(text, least, most, ret))
+        return 0;
+    return least == most
+               ? refuse_field(err, name, "expected %zu hex digits, got \"%s\"", most, text)
+               : refuse_field(err, name, "expected %zu to %zu hex digits, got \"%s\"", least, most,
+                              text);
+}
+
+bool parse_sha256(const char *text, char ret[SHA256_HEX_SIZE])
+{
+    return parse_hex(text, SHA256_HEX_SIZE - 1, SHA256_HEX_SIZE - 1, ret);
 }
 
 int respond_with_page_of(struct request *request, json_t *items, struct error *err)

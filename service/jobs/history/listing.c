@@ -27,7 +27,7 @@ static bool is_wanted(const struct job *job, const void *context)
     /* A job is stored before its `passed` is shown, so the store finds all that have one. */
     return !search->passed && job->number < search->before && allows_status(query, job->status) &&
            job->updated_at > search->updated_after && allows(search->owner, job->caller.owner) &&
-           allows(search->sha256, job->sha256) &&
+           allows(search->sha256, job->sha256) && allows(search->short_id, short_id_of(job->id)) &&
            allows(search->session_id, json_string_value(job->session_id)) &&
            metadata_matches(job->metadata, search->metadata);
 }
@@ -75,6 +75,7 @@ int jobs_list(const struct caller *caller, const struct job_filter *filter, stru
         .search = {.owner = caller->role == ROLE_ADMIN ? NULL : caller->owner,
                    .sha256 = filter->sha256,
                    .session_id = filter->session_id,
+                   .short_id = filter->short_id,
                    .metadata = filter->metadata,
                    .passed = filter->passed,
                    .updated_after = filter->updated_after},

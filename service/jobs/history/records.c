@@ -14,10 +14,13 @@ static struct job_row row_of(const struct job *job, enum status status, int64_t 
     return (struct job_row){
         .number = job->number,
         .batch = job->batch,
+        .created_at = job->created_at,
         .updated_at = updated_at,
         .owner = job->caller.owner,
         .status = status_names[status],
         .sha256 = job->sha256,
+        .short_id = short_id_of(job->id),
+        .verdict = json_text_member(json_member(summary, "analysis"), "action"),
         .session_id = json_string_value(job->session_id),
         .summary = summary,
     };
@@ -85,6 +88,7 @@ int records_save_ends(struct job *const *jobs, size_t count, struct error *err)
         const struct job *job = jobs[i];
         rows[i] = row_of(job, job->outcome.status, job->finished_at, job->summary);
         rows[i].request = job->durable ? NULL : job->body;
+        rows[i].wall_us = job->outcome.usage.wall_us;
         rows[i].layout = job->layout;
         for (int artifact = 0; artifact < ARTIFACT_COUNT; artifact++)
             rows[i].artifacts[artifact] = buffer_bytes(&job->artifacts[artifact]);
