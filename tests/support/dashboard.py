@@ -1,0 +1,27 @@
+"""What the dashboard's test files share. Their fixtures are in tests/e2e/dashboard/conftest.py."""
+
+from playwright.sync_api import expect
+
+ADMIN_KEY = "an-admin-key-for-the-dashboard"
+MARKUP = "<img src=x onerror=document.title=1><script>document.title=1</script>"
+# Judged hostile, and harmless to run.
+HOSTILE = "import os\nif os.getpid() < 0:\n    os.system('rm -rf /')\n"
+PATIENT = {"timeout_ms": 120_000}
+DRAWS = "from PIL import Image\nImage.new('RGB', (7, 5)).save('a #1.png')\n"
+
+
+def enter(tab, client, place):
+    """Opens the place on the client's service, signed in with its key, and returns the page."""
+    tab.url = client.url
+    tab.visit(place)
+    tab.sign_in(client.key)
+    expect(tab.button("Sign out")).to_be_visible()
+    return tab.page
+
+
+def rows(page):
+    return page.locator("table.rows tbody tr")
+
+
+def expect_statuses(page, *statuses):
+    expect(rows(page).locator("td:first-child")).to_have_text(list(statuses))
