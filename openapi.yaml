@@ -2027,6 +2027,9 @@ components:
           type: [string, "null"]
         session_id:
           type: [string, "null"]
+        node:
+          type: [string, "null"]
+          description: The replica where it runs or ran. It is null while no replica has it, and without `--node`.
         metadata:
           $ref: "#/components/schemas/Metadata"
         read_token:

@@ -80,6 +80,7 @@ struct job {
     /* These are written under `lock`, and may be read without it. */
     _Atomic enum status status;
     _Atomic int64_t updated_at;
+    _Atomic bool reports_moves;
     _Atomic enum status stop_as; /* the status that it was told to stop with, or STATUS_QUEUED */
 
     pthread_mutex_t lock; /* guards the rest */

@@ -176,6 +176,7 @@ static json_t *describe(const struct job *job, struct moment moment)
         {"limits", json_of_limits(&job->limits)},
         {"environment", shared_or_null(job->environment)},
         {"session_id", shared_or_null(job->session_id)},
+        {"node", json_of_text(config.node)},
         {"metadata", job->metadata ? json_incref(job->metadata) : json_object()},
         {"read_token", json_string_nocheck(job->read_token)},
         {"created_at", json_of_time(job->created_at)},
@@ -296,6 +297,8 @@ void summary_complete(json_t *job)
         (void)json_object_set_new(job, "connections", json_array());
     if (!json_object_get(job, "passed"))
         (void)json_object_set_new(job, "passed", json_null());
+    if (!json_object_get(job, "node"))
+        (void)json_object_set_new(job, "node", json_null());
     if (!json_object_get(job, "mismatch"))
         (void)json_object_set_new(job, "mismatch", json_null());
     json_t *usage = json_object_get(job, "usage");

@@ -1,0 +1,14 @@
+/* Which replica must answer a request about a job. Each function returns 1 with another replica
+ * that has the job, or 0 if this one does, if none does, or without a shared database. */
+#pragma once
+
+#include "base/error.h"
+
+struct peer;
+
+int jobs_locate(const char *id, struct peer *ret, struct error *err);
+/* The same for a job_uuid(). */
+int jobs_locate_uuid(const char *uuid, struct peer *ret, struct error *err);
+/* The same for the job that an owner submitted with this idempotency key. */
+int jobs_locate_key(const char *owner, const char *idempotency_key, struct peer *ret,
+                    struct error *err);
