@@ -51,7 +51,8 @@ include(cmake/Layer.cmake)
 cordon_layer(service/base USES PkgConfig::jansson PkgConfig::nettle Threads::Threads)
 cordon_layer(service/store USES cordon_base PkgConfig::libpq PkgConfig::openssl PkgConfig::sqlite3
              PkgConfig::zlib)
-cordon_layer(service/keys USES cordon_store)
+cordon_layer(service/nodes USES cordon_store)
+cordon_layer(service/keys USES cordon_nodes)
 cordon_layer(service/sandbox USES cordon_base PkgConfig::libseccomp EXCLUDE "/(inside|programs)/")
 cordon_layer(service/network USES cordon_sandbox cordon_keys PkgConfig::libcurl PkgConfig::libidn2
              PkgConfig::libmicrohttpd PkgConfig::openssl PkgConfig::zlib)
@@ -60,7 +61,7 @@ cordon_layer(service/host USES cordon_exec)
 cordon_layer(service/languages USES cordon_host EXCLUDE "/inside/")
 cordon_layer(service/schema USES cordon_languages cordon_keys)
 cordon_layer(service/analysis USES cordon_languages cordon_keys PkgConfig::libcurl PkgConfig::zlib)
-cordon_layer(service/environments USES cordon_languages cordon_store PkgConfig::libcurl)
+cordon_layer(service/environments USES cordon_languages cordon_nodes PkgConfig::libcurl)
 cordon_layer(service/jobs USES cordon_schema cordon_analysis cordon_environments)
 cordon_layer(service/sessions USES cordon_jobs)
 cordon_layer(api USES cordon_sessions PkgConfig::gnutls PkgConfig::libmicrohttpd PkgConfig::libzip

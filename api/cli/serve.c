@@ -21,6 +21,7 @@
 #include "network/mirror_settings.h"
 #include "network/uplink.h"
 #include "network/webhook.h"
+#include "nodes/nodes.h"
 #include "sessions/sessions.h"
 #include "store/store.h"
 
@@ -39,6 +40,11 @@ static int start_gateway(struct error *err)
     return r < 0 ? r : gateway_start(server_port(), err);
 }
 
+static int take_lease(struct error *err)
+{
+    return nodes_start(server_advertised_url(), err);
+}
+
 static const struct layer {
     int (*start)(struct error *err);
     void (*stop)(void);
@@ -49,6 +55,7 @@ static const struct layer {
     /* The HTTP server starts early, so that a port in use is found before any stored job is queued
      * again, and /health can report the start. It stops first, since it calls all the others. */
     {server_start, NULL},
+    {take_lease, nodes_stop},
     {start_gateway, gateway_stop},
     {runtimes_start, runtimes_stop},
     {runtimes_try_uplink, NULL},
@@ -64,6 +71,7 @@ static void drain(void)
 {
     int64_t deadline = deadline_in_ms(config.drain_ms);
     phase_enter(PHASE_DRAINING);
+    nodes_drain();
     sessions_drain(deadline);
     jobs_drain(deadline);
     server_drain(deadline);

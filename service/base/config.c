@@ -11,6 +11,8 @@
 #include "base/ids.h"
 #include "base/text.h"
 
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-"
+
 struct config config;
 
 const char *const analysis_mode_names[] = {"enforce", "rules", "advise", "off", NULL};
@@ -37,8 +39,9 @@ const struct flag config_flags[] = {
     TEXT("tls-key", tls_key, "FILE", NULL, "The certificate's PEM private key"),
     LIST("cors-origin", config.cors_origins, "ORIGIN", "An origin whose pages may call the service"),
     TEXT("sandbox-domain", sandbox_domain, "DOMAIN", NULL, "Serve sessions' ports and E2B's host names under *.DOMAIN (default localhost)"),
-    TEXT("node", node, "NAME", NULL, "Prefix every id with NAME-, for routing between replicas"),
+    TEXT("node", node, "NAME", NULL, "The name of this replica (with a database, default the host's name); without one, every id starts with NAME-"),
     TEXT("advertise", advertise, "URL", NULL, "Where the other replicas reach this one (default its --listen address)"),
+    INTEGER("lease-ms", lease_ms, "15000", 500, 3600000, "How long a replica may be silent before the others take it for dead"),
     INTEGER("max-connections", max_connections, "4096", 16, 65536, "Connections being answered at once"),
     INTEGER("client-timeout-ms", client_timeout_ms, "30000", 1000, 3600000, "How long a client may stall"),
     INTEGER("drain-ms", drain_ms, "15000", 0, 3600000, "How long running jobs get after SIGTERM"),
@@ -163,9 +166,26 @@ static int check_pairs(struct error *err)
                             "is set, but --llm-url is not; name the endpoint or unset the key");
     if (!config.tls_cert != !config.tls_key)
         return refuse(err, ERROR_INVALID_REQUEST, "--tls-cert and --tls-key go together");
-    if (config.node && !is_node_name(config.node))
-        return refuse_field(err, "--node", "expected 1 to %d letters, digits or dashes, got \"%s\"",
-                            NODE_NAME_MAX, config.node);
+    return 0;
+}
+
+/* With a database the name is no part of ids, so it can be that of any host or pod. */
+static int complete_node(struct error *err)
+{
+    static char host[HOST_NAME_MAX + 1];
+    if (config.database_url && !config.node) {
+        (void)gethostname(host, sizeof host);
+        config.node = host;
+    }
+    if (!config.node)
+        return 0;
+    int max = config.database_url ? SHARED_NODE_NAME_MAX : NODE_NAME_MAX;
+    const char *allowed = config.database_url ? NAME_CHARACTERS "._" : NAME_CHARACTERS;
+    size_t size = strspn(config.node, allowed);
+    if (!size || size > (size_t)max || config.node[size])
+        return refuse_field(err, "--node",
+                            "expected 1 to %d letters, digits%s or dashes, got \"%s\"", max,
+                            config.database_url ? ", dots, underscores" : "", config.node);
     return 0;
 }
 
@@ -201,5 +221,7 @@ int config_complete(struct error *err)
     int r = config_complete_data_dir(err);
     if (r >= 0)
         r = check_pairs(err);
+    if (r >= 0)
+        r = complete_node(err);
     return r < 0 ? r : complete_limits(err);
 }

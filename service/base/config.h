@@ -16,7 +16,7 @@ enum llm_failure_policy { LLM_FAILURE_WARN, LLM_FAILURE_BLOCK };
 struct config {
     const char *listen, *tls_cert, *tls_key, *node, *advertise, *sandbox_domain;
     struct strings cors_origins;
-    int64_t max_connections, client_timeout_ms, drain_ms;
+    int64_t max_connections, client_timeout_ms, drain_ms, lease_ms;
 
     const char *data_dir;
     int64_t retain_days, retain_mb, max_snapshots_mb;

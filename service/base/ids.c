@@ -8,12 +8,17 @@
 #include "base/codec.h"
 #include "base/config.h"
 
+const char *id_prefix(void)
+{
+    return config.node && !config.database_url ? config.node : "";
+}
+
 void new_id(const char *kind, char id[ID_SIZE])
 {
     char random[21];
     random_hex(random, sizeof random - 1);
-    (void)snprintf(id, ID_SIZE, "%s%s%s_%012" PRIx64 "%s", config.node ? config.node : "",
-                   config.node ? "-" : "", kind, wall_us() / 1000, random);
+    (void)snprintf(id, ID_SIZE, "%s%s%s_%012" PRIx64 "%s", id_prefix(), *id_prefix() ? "-" : "",
+                   kind, wall_us() / 1000, random);
 }
 
 const char *short_id_of(const char *id)
@@ -39,7 +44,7 @@ void new_label(char id[ID_SIZE])
         random_hex(random, HALF_HEX_DIGITS);
         write_base32(digits + at, HALF_DIGITS, strtoull(random, NULL, 16));
     }
-    (void)snprintf(id, ID_SIZE, "%s%s", config.node ? config.node : "", digits);
+    (void)snprintf(id, ID_SIZE, "%s%s", id_prefix(), digits);
 }
 
 bool is_label(const char *text)
@@ -47,10 +52,4 @@ bool is_label(const char *text)
     size_t size = strlen(text);
     return size >= LABEL_DIGITS && size <= NODE_NAME_MAX + LABEL_DIGITS &&
            strspn(text + size - LABEL_DIGITS, base32_digits) == LABEL_DIGITS;
-}
-
-bool is_node_name(const char *name)
-{
-    size_t size = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-");
-    return size > 0 && size <= NODE_NAME_MAX && !name[size];
 }

@@ -2,7 +2,11 @@
 
 #include <stdbool.h>
 
-enum { NODE_NAME_MAX = 32, ID_SIZE = 80 };
+enum { NODE_NAME_MAX = 32, SHARED_NODE_NAME_MAX = 253, ID_SIZE = 80 };
+
+/* Returns the name that ids and labels start with, which is "" without --node. It is also "" with a
+ * database, where any replica can answer for any id. */
+const char *id_prefix(void);
 
 /* Writes "[NODE-]KIND_" and 32 hex digits. The digits start with the time, so that new rows are
  * neighbours in the database's index. */
@@ -15,8 +19,6 @@ enum { LABEL_DIGITS = 25 };
 void new_label(char id[ID_SIZE]);
 /* Whether it has that form, for any node. */
 bool is_label(const char *text);
-
-bool is_node_name(const char *name);
 
 /* The dashboard shows an id by its last digits, which are random, and lists can search for them. */
 enum { SHORT_ID_DIGITS = 8 };

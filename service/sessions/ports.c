@@ -17,8 +17,7 @@ static void make_label(const struct session *session, const struct port_record *
 {
     auto_free char *secret = xformat("%s port %s", session->secret, record->salt);
     auto_free char *token = keys_make_token(record->key_serial, secret);
-    (void)snprintf(label, ID_SIZE, "%s%s", config.node ? config.node : "",
-                   token + strlen(token) - LABEL_DIGITS);
+    (void)snprintf(label, ID_SIZE, "%s%s", id_prefix(), token + strlen(token) - LABEL_DIGITS);
     for (char *letter = label; *letter; letter++)
         *letter = (char)tolower((unsigned char)*letter);
 }

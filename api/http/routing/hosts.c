@@ -84,8 +84,8 @@ static bool is_e2bs_own(int port)
 
 static bool starts_with_node(const char *label)
 {
-    return config.node && strlen(label) == strlen(config.node) + LABEL_DIGITS &&
-           !strncasecmp(label, config.node, strlen(config.node));
+    return *id_prefix() && strlen(label) == strlen(id_prefix()) + LABEL_DIGITS &&
+           !strncasecmp(label, id_prefix(), strlen(id_prefix()));
 }
 
 static struct named_host read_label(char *label)
@@ -97,7 +97,7 @@ static struct named_host read_label(char *label)
     if (id > label && *id == '-' && is_label(id + 1) && !starts_with_node(label)) {
         *id++ = '\0';
         if (starts_with_node(id)) /* A node's name may have capitals. */
-            memcpy(id, config.node, strlen(config.node));
+            memcpy(id, id_prefix(), strlen(id_prefix()));
         (void)read_port(label, &host.port);
         host.kind = is_e2bs_own(host.port) ? HOST_E2B : HOST_E2B_PORT;
         label = id;

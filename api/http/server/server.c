@@ -6,6 +6,7 @@
 
 #include "api/http/routing/access.h"
 #include "api/http/routing/hosts.h"
+#include "api/http/server/advertise.h"
 #include "api/http/server/connections.h"
 #include "api/http/server/exchange.h"
 #include "api/http/server/phase.h"
@@ -33,7 +34,7 @@ static const char tls_priorities[] = "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1";
 
 static struct MHD_Daemon *running;
 static int listener = -1;
-static char *url;
+static char *url, *advertised;
 static struct buffer certificate, private_key;
 
 static void track_connection(void *unused, struct MHD_Connection *transport, void **connection,
@@ -106,7 +107,7 @@ static int open_listener(struct error *err)
     (void)setsockopt(listener, IPPROTO_TCP, TCP_USER_TIMEOUT, &stall_ms, sizeof stall_ms);
     auto_free char *authority = address_text(&address);
     url = xformat("%s://%s", config.tls_cert ? "https" : "http", authority);
-    return 0;
+    return config.database_url ? advertised_url(&address, &advertised, err) : 0;
 }
 
 static int start_daemon(struct error *err)
@@ -169,6 +170,11 @@ const char *server_url(void)
     return url;
 }
 
+const char *server_advertised_url(void)
+{
+    return advertised;
+}
+
 int server_port(void)
 {
     return (int)strtol(strrchr(url, ':') + 1, NULL, 10);
@@ -210,6 +216,7 @@ void server_stop(void)
     }
     close_fd(&listener);
     free(TAKE(url));
+    free(TAKE(advertised));
     buffer_free(&certificate);
     buffer_free(&private_key);
 }

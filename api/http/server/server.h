@@ -9,6 +9,8 @@
 int server_start(struct error *err);
 /* The URL has the port that was really bound. */
 const char *server_url(void);
+/* Returns where the other replicas reach this one, or NULL without a database. */
+const char *server_advertised_url(void);
 int server_port(void);
 /* Takes no more connections, and gives the requests being answered until `deadline`. */
 void server_drain(int64_t deadline);
