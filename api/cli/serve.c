@@ -72,6 +72,7 @@ static void drain(void)
     int64_t deadline = deadline_in_ms(config.drain_ms);
     phase_enter(PHASE_DRAINING);
     nodes_drain();
+    environments_drain();
     sessions_drain(deadline);
     jobs_drain(deadline);
     server_drain(deadline);

@@ -17,6 +17,7 @@
 #include "environments/build_log.h"
 #include "environments/directories.h"
 #include "environments/pip_settings.h"
+#include "environments/requirement.h"
 #include "exec/execute.h"
 #include "host/system_root.h"
 #include "host/toolchains.h"
@@ -34,6 +35,7 @@ extern const struct asset builder_assets[];
 
 struct build {
     const struct build_request *request;
+    json_t *expected; /* The versions that it must install, or NULL for any. */
     char *directory;
     struct limits limits;
     struct build_log log;
@@ -184,6 +186,22 @@ static bool is_object_of_strings(json_t *object)
     return json_is_object(object);
 }
 
+/* Another Python or platform can need a dependency that the first build did not. */
+static int check_versions(const json_t *expected, json_t *installed, struct error *err)
+{
+    const char *name = NULL;
+    const json_t *version = NULL;
+    json_object_foreach(installed, name, version)
+    {
+        if (!json_equal(version, json_object_get(expected, name)))
+            return fail(err, ENOPKG, "it installed %.100s %.100s, which the first build did not",
+                        name, json_string_value(version));
+    }
+    if (json_object_size(installed) != json_object_size(expected))
+        return fail(err, ENOPKG, "it installed fewer packages than the first build");
+    return 0;
+}
+
 /* `printed` is untrusted: inside/build.py writes it, but a package's setup.py could too. */
 static int make_version(const struct build *build, struct bytes printed, struct environment **ret,
                         struct error *err)
@@ -196,7 +214,9 @@ static int make_version(const struct build *build, struct bytes printed, struct 
                                           json_member(inventory, "modules")};
     if (!is_object_of_strings(record.installed) || !is_object_of_strings(record.modules))
         return fail(err, EPROTO, "it gave no usable list of what it installed");
-    int r = directory_sync(build->directory, err);
+    int r = build->expected ? check_versions(build->expected, record.installed, err) : 0;
+    if (r >= 0)
+        r = directory_sync(build->directory, err);
     if (r >= 0)
         *ret = version_create(build->request->name, &record);
     return r;
@@ -248,10 +268,10 @@ static int await_memory(int64_t bytes, int cancel_fd, struct error *err)
     return 0;
 }
 
-int build_run(const struct build_request *request, struct environment **ret, char **log,
+static int run(const struct build_request *request, json_t *expected, struct environment **ret, char **log,
               struct error *err)
 {
-    struct build build = {.request = request, .limits = build_limits(), .log = BUILD_LOG_INIT};
+    struct build build = {request, expected, .limits = build_limits(), .log = BUILD_LOG_INIT};
     int64_t memory_bytes = build.limits.of[LIMIT_MEMORY_MB] * MIB;
     int r = await_memory(memory_bytes, request->cancel_fd, err);
     if (r >= 0) {
@@ -260,4 +280,31 @@ int build_run(const struct build_request *request, struct environment **ret, cha
     }
     *log = build_log_end(&build.log);
     return r;
+}
+
+int build_run(const struct build_request *request, struct environment **ret, char **log,
+              struct error *err)
+{
+    return run(request, NULL, ret, log, err);
+}
+
+int build_pinned(const struct build_request *request, json_t *installed, struct environment **ret,
+                 char **log, struct error *err)
+{
+    json_auto_t *pins = json_array();
+    const char *name = NULL;
+    const json_t *version = NULL;
+    json_object_foreach(installed, name, version)
+    {
+        /* A package wrote its own name and version, so they are checked like a caller's. */
+        auto_free char *pin = xformat("%s==%s", name, json_bytes(version).data);
+        if (requirement_fault(bytes_of(pin))) {
+            *log = xstrdup("");
+            return fail(err, EINVAL, "pip cannot be asked for \"%.200s\"", pin);
+        }
+        (void)json_array_append_new(pins, json_string(pin));
+    }
+    struct build_request pinned = *request;
+    pinned.packages = pins;
+    return run(&pinned, installed, ret, log, err);
 }

@@ -5,8 +5,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
-
-enum { MAX_NAMES_LISTED = 8, MAX_NAMES_SUGGESTED = 5 };
+#include "environments/answers.h"
 
 static const char *const build_status_names[] = {"building", "ready", "failed", NULL};
 
@@ -154,17 +153,10 @@ void catalog_show(const char *name, const struct build_state *state)
 
 static int refuse_unknown(const char *name, enum error_kind kind, struct error *err)
 {
-    auto_buffer struct buffer known = {0};
-    const struct entry *entry = entries;
-    for (int listed = 0; entry && listed < MAX_NAMES_LISTED; entry = entry->next, listed++)
-        buffer_format(&known, "%s%s", listed ? ", " : "these exist: ", entry->name);
-    if (entry)
-        buffer_add_text(&known, " and more; see GET /environments");
-    const char *advice = entries ? known.data : "none exists yet; see PUT /environments/{name}";
-    if (kind == ERROR_NOT_FOUND)
-        return refuse(err, kind, "There is no environment named \"%.80s\"; %s", name, advice);
-    return refuse_field(err, "environment", "there is no environment named \"%.80s\"; %s", name,
-                        advice);
+    auto_strings struct strings known = {0};
+    for (const struct entry *entry = entries; entry; entry = entry->next)
+        strings_add(&known, entry->name);
+    return refuse_unknown_environment(name, &known, kind, err);
 }
 
 int catalog_remove(const char *name, struct error *err)
@@ -185,42 +177,30 @@ static bool is_usable(const struct entry *entry)
     return entry->version && !entry->version->fault;
 }
 
-static int refuse_unusable(const struct entry *entry, struct error *err)
-{
-    auto_free char *reason =
-        entry->status == BUILD_RUNNING
-            ? xformat("is still being built; GET /environments/%s?wait_ms=60000 waits for it",
-                      entry->name)
-        : entry->version
-            ? xformat("cannot be used: %s; it must be built again with PUT /environments/%s",
-                      entry->version->fault, entry->name)
-            : xformat("failed to build; GET /environments/%s has the log", entry->name);
-    return as_failure(
-        error_set(err, ERROR_CONFLICT, 0, "environment", "\"%s\" %s", entry->name, reason));
-}
-
-int environments_acquire(const char *name, struct environment **ret, struct error *err)
+int catalog_acquire(const char *name, struct environment **ret, struct error *err)
 {
     LOCK(&lock);
     const struct entry *entry = *link_to(name);
     if (!entry)
         return refuse_unknown(name, ERROR_INVALID_REQUEST, err);
     if (!is_usable(entry))
-        return refuse_unusable(entry, err);
+        return refuse_unusable_environment(name, entry->status == BUILD_RUNNING, entry->version ? entry->version->fault : NULL, err);
     *ret = version_retain(entry->version);
     return 0;
 }
 
 static json_t *json_of_entry(const struct entry *entry)
 {
-    json_t *installed =
-        is_usable(entry) ? json_deep_copy(entry->version->installed) : json_object();
-    return json_pack("{s:s, s:s, s:b, s:o, s:o, s:o, s:o, s:o, s:o}", "name", entry->name, "status",
-                     build_status_names[entry->status], "usable", is_usable(entry), "packages",
-                     json_deep_copy(entry->packages), "installed", installed, "error",
-                     json_copy(entry->error), "log", json_copy(entry->log), "created_at",
-                     json_of_time(entry->created_at), "updated_at",
-                     json_of_time(entry->updated_at));
+    return json_of_environment(&(struct environment_record){
+        .name = entry->name,
+        .status = build_status_names[entry->status],
+        .log = json_string_value(entry->log),
+        .error = json_string_value(entry->error),
+        .packages = entry->packages,
+        .created_at = entry->created_at,
+        .updated_at = entry->updated_at,
+        .version = version_record_of(is_usable(entry) ? entry->version : NULL),
+    });
 }
 
 int catalog_describe(const char *name, json_t **ret, struct error *err)
@@ -251,60 +231,10 @@ bool catalog_await(const char *name, int64_t deadline)
     return true;
 }
 
-/* Adds the name of each usable environment that has this top-level module. */
-static void find_module(const char *module, struct strings *names)
+void catalog_find_module(const char *module, struct strings *names)
 {
     LOCK(&lock);
     for (const struct entry *entry = entries; entry; entry = entry->next)
         if (is_usable(entry) && json_object_get(entry->version->modules, module))
             strings_add(names, entry->name);
-}
-
-/* Extracts "sklearn" from "No module named 'sklearn.svm'". The caller frees it. Returns NULL for
- * any other message. */
-static char *missing_module(const struct buffer *message)
-{
-    static const char prefix[] = "No module named '";
-    if (!bytes_start_with(buffer_bytes(message), prefix))
-        return NULL;
-    const char *name = message->data + strlen(prefix);
-    return xmemdup(name, strcspn(name, ".'"));
-}
-
-/* Returns false if no other environment has the module. */
-static bool suggest_others(struct buffer *hint, const char *module, const char *used)
-{
-    auto_strings struct strings names = {0};
-    find_module(module, &names);
-    int suggested = 0;
-    for (size_t i = 0; i < names.count && suggested < MAX_NAMES_SUGGESTED; i++) {
-        if (used && !strcmp(names.items[i], used))
-            continue;
-        if (!suggested++)
-            buffer_format(hint, "To import %s, send \"environment\": ", module);
-        buffer_format(hint, "%s\"%s\"", suggested > 1 ? " or " : "", names.items[i]);
-    }
-    return suggested;
-}
-
-void environments_explain(const char *used, struct outcome *outcome)
-{
-    const char *type = outcome->error.exception;
-    if (!type || strcmp(type, "ModuleNotFoundError") != 0)
-        return;
-    auto_free char *module = missing_module(&outcome->error.message);
-    auto_buffer struct buffer hint = {0};
-    if (module && suggest_others(&hint, module, used))
-        buffer_add_text(&hint, ". GET /environments lists what each has.");
-    else if (config.allow_packages)
-        buffer_add_text(&hint, "Install it with pip first. To have it from the start, an admin key "
-                               "can use PUT /environments/NAME {\"packages\": [...]}.");
-    else
-        buffer_format(&hint,
-                      "A program cannot install packages. An admin key can, with PUT "
-                      "/environments/%s {\"packages\": [...]}; %s.",
-                      used ? used : "NAME",
-                      used ? "a run sees only the packages that its environment lists"
-                           : "then send \"environment\": \"NAME\"");
-    outcome->error.hint = buffer_take(&hint);
 }

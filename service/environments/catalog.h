@@ -1,10 +1,8 @@
-/* The list of environments by name. It is kept in memory, so that readers never wait for the disk,
+/* A single host's environments by name. The list is kept in memory, so that readers never wait for the disk,
  * and each change is stored before it becomes visible. Only one thread at a time may change it. */
 #pragma once
 
 #include "environments/version.h"
-
-enum { MAX_ENVIRONMENTS = 1000 };
 
 enum build_status { BUILD_RUNNING, BUILD_SUCCEEDED, BUILD_FAILED };
 
@@ -31,9 +29,11 @@ int catalog_save(const char *name, const struct build_state *state, struct error
 void catalog_show(const char *name, const struct build_state *state);
 int catalog_remove(const char *name, struct error *err);
 
-/* Describes an environment as the API shows it, or fails with ERROR_NOT_FOUND. */
+/* environments.h describes these. */
+int catalog_acquire(const char *name, struct environment **ret, struct error *err);
 int catalog_describe(const char *name, json_t **ret, struct error *err);
-/* Returns an array of all environments, newest first. */
 json_t *catalog_describe_all(void);
-/* Waits for the name's build to end. Returns false if it is still running at `deadline`. */
 bool catalog_await(const char *name, int64_t deadline);
+
+/* Adds the name of each usable environment that has this top-level module. */
+void catalog_find_module(const char *module, struct strings *names);

@@ -21,9 +21,9 @@ enum { MIN_ENTRY_BYTES = 4096 };
 static char *root_path;
 static int root_fd = -1;
 
-int directories_open(struct error *err)
+int directories_open(const char *root, struct error *err)
 {
-    auto_free char *path = xformat("%s/environments", config.data_dir);
+    auto_free char *path = xformat("%s/%s", config.data_dir, root);
     (void)mkdir(path, PRIVATE_DIRECTORY_MODE);
     root_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     root_path = root_fd < 0 ? NULL : realpath(path, NULL);
@@ -81,6 +81,13 @@ int directory_create(const char *environment, char **ret_name, struct error *err
         return r;
     }
     *ret_name = TAKE(name);
+    return 0;
+}
+
+int directory_rename(const char *name, const char *new_name, struct error *err)
+{
+    if (renameat(root_fd, name, root_fd, new_name) < 0)
+        return fail(err, errno, "cannot rename the environment's directory: %m");
     return 0;
 }
 
@@ -179,6 +186,6 @@ void directory_remove(const char *name)
         if (r >= 0)
             r = remove_tree_at(root_fd, trees.items[i]);
         if (r < 0)
-            log_warning("cannot remove environments/%s: %s", trees.items[i], strerrordesc_np(-r));
+            log_warning("cannot remove %s/%s: %s", root_path, trees.items[i], strerrordesc_np(-r));
     }
 }

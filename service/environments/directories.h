@@ -1,4 +1,4 @@
-/* Manages environments/ in the data directory, which has one directory for each build. A sandbox
+/* Manages the part of the data directory that has one directory for each build. A sandbox
  * wrote their contents, so nothing here follows a link or opens a file. */
 #pragma once
 
@@ -7,13 +7,15 @@
 #include "base/error.h"
 #include "base/strings.h"
 
-int directories_open(struct error *err);
+/* `root` is the name of that part. */
+int directories_open(const char *root, struct error *err);
 void directories_close(void);
 /* Removes every directory that is not in `wanted`. */
 void directories_sweep(const struct strings *wanted);
 
 /* Creates an empty directory that a sandbox can write to. The caller frees the name. */
 int directory_create(const char *environment, char **ret_name, struct error *err);
+int directory_rename(const char *name, const char *new_name, struct error *err);
 bool directory_exists(const char *name);
 /* Returns the absolute path, which the caller frees. */
 char *directory_path(const char *name);

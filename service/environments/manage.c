@@ -15,8 +15,6 @@
 #include "environments/catalog.h"
 #include "environments/directories.h"
 
-enum { MAX_BUILDS_AT_ONCE = 2, MAX_BUILDS_WAITING = 64 };
-
 /* A build that is queued or running. Each has a thread of its own. */
 struct pending_build {
     struct pending_build *next;
@@ -164,7 +162,7 @@ static int enqueue_locked(const char *name, json_t *packages, struct pending_bui
     return 0;
 }
 
-int environments_put(const char *name, json_t *packages, json_t **ret, struct error *err)
+int manage_put(const char *name, json_t *packages, json_t **ret, struct error *err)
 {
     struct pending_build *added = NULL;
     int r = 0;
@@ -181,7 +179,7 @@ int environments_put(const char *name, json_t *packages, json_t **ret, struct er
     return r;
 }
 
-int environments_delete(const char *name, struct error *err)
+int manage_delete(const char *name, struct error *err)
 {
     LOCK(&lock);
     int r = catalog_remove(name, err);
@@ -190,18 +188,13 @@ int environments_delete(const char *name, struct error *err)
     return r;
 }
 
-int environments_start(struct error *err)
+int manage_start(struct error *err)
 {
     auto_strings struct strings in_use = {0};
-    int r = directories_open(err);
+    int r = catalog_load(&in_use, err);
     if (r >= 0)
-        r = catalog_load(&in_use, err);
-    if (r < 0) {
-        environments_stop();
-        return r;
-    }
-    directories_sweep(&in_use);
-    return 0;
+        directories_sweep(&in_use);
+    return r;
 }
 
 static void interrupt_builds(void)
@@ -215,10 +208,8 @@ static void interrupt_builds(void)
         (void)wait_until(&queue_moved, &lock, NEVER);
 }
 
-void environments_stop(void)
+void manage_stop(void)
 {
     interrupt_builds();
     catalog_clear();
-    background_wait();
-    directories_close();
 }

@@ -59,6 +59,16 @@ void version_retire(struct environment *version)
         version->is_retired = true;
 }
 
+int version_move(struct environment *version, const char *directory, struct error *err)
+{
+    int r = directory_rename(version->directory, directory, err);
+    if (r < 0)
+        return r;
+    free(version->directory);
+    version->directory = xstrdup(directory);
+    return 0;
+}
+
 struct python_site *environment_site(struct environment *environment)
 {
     if (!environment)

@@ -23,6 +23,8 @@ struct environment *version_create(const char *name, const struct version_record
 struct environment *version_retain(struct environment *version);
 struct version_record version_record_of(const struct environment *version);
 void version_retire(struct environment *version);
+/* Renames the directory of a version that nothing uses yet. */
+int version_move(struct environment *version, const char *directory, struct error *err);
 
 /* Returns the real path of the service's interpreter, which changes with Python's minor version.
  * The caller frees it. */

@@ -125,11 +125,15 @@ struct job *job_create(int64_t number, struct job_request *request)
     return job;
 }
 
-int job_check_environment(const struct job_request *request, struct error *err)
+int job_check_environment(const struct job_request *request, bool is_async, struct error *err)
 {
+    if (!request->environment)
+        return 0;
+    if (is_async)
+        return environments_check(request->environment, err);
+    /* It will run on this replica, which may have to build its copy first. */
     struct environment *environment = NULL;
-    int r =
-        request->environment ? environments_acquire(request->environment, &environment, err) : 0;
+    int r = environments_acquire(request->environment, &environment, err);
     environment_release(environment);
     return r;
 }
@@ -142,7 +146,7 @@ int job_create_in_batch(int64_t number, json_t *body, struct batch_defaults *def
     auto_request struct job_request *request = NULL;
     int r = batch_defaults_parse(defaults, body, &request, err);
     if (r >= 0)
-        r = job_check_environment(request, err);
+        r = job_check_environment(request, defaults->options.async, err);
     if (r < 0)
         return r;
     if (request->callback.url && !defaults->options.async)

@@ -120,7 +120,7 @@ int64_t job_number_of_uuid(const char *uuid);
 /* A job that has nothing but one reference. */
 struct job *job_allocate(int64_t number);
 /* Refuses a request that names an environment which does not exist or is not ready. */
-int job_check_environment(const struct job_request *request, struct error *err);
+int job_check_environment(const struct job_request *request, bool is_async, struct error *err);
 /* A queued job, which takes over `request`. */
 struct job *job_create(int64_t number, struct job_request *request);
 /* A queued job of a batch, after validating `body` over the defaults. */

@@ -86,7 +86,7 @@ static int create_and_admit(const struct submission *submission, bool will_wait,
     const struct job_host *host = submission->host;
     int r = claim_or_repeat(submission, host ? host->session_id : "job", &claim, ret, err);
     if (r == 0 && !host)
-        r = job_check_environment(request, err);
+        r = job_check_environment(request, request->async, err);
     if (r != 0)
         return r;
 

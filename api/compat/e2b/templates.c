@@ -76,9 +76,7 @@ void template_free(struct template *template)
 int e2b_find_template(const struct caller *caller, const char *name, struct template *ret,
                       struct error *err)
 {
-    struct environment *environment = NULL;
-    int r = environments_acquire(name, &environment, err);
-    environment_release(environment);
+    int r = environments_check(name, err);
     if (r >= 0)
         ret->environment = name;
     if (r >= 0 || err->kind != ERROR_INVALID_REQUEST)

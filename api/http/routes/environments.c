@@ -7,8 +7,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/json.h"
-#include "environments/catalog.h"
-#include "environments/manage.h"
+#include "environments/environments.h"
 #include "environments/requirement.h"
 #include "schema/fields.h"
 
@@ -68,7 +67,7 @@ static int put_environment(struct request *request, struct error *err)
 
 static void await_build(struct request *request, const char *name, int64_t deadline)
 {
-    while (!catalog_await(name, MIN(deadline, deadline_in_ms(HANGUP_CHECK_MS))))
+    while (!environments_await(name, MIN(deadline, deadline_in_ms(HANGUP_CHECK_MS))))
         if (now_us() >= deadline || phase_now() != PHASE_SERVING || request_is_abandoned(request))
             return;
 }
@@ -82,13 +81,15 @@ static int get_environment(struct request *request, struct error *err)
         return r;
     await_build(request, name, deadline);
     json_t *environment = NULL;
-    r = catalog_describe(name, &environment, err);
+    r = environments_describe(name, &environment, err);
     return r < 0 ? r : respond_json(request, 200, environment);
 }
 
 static int list_environments(struct request *request, struct error *err)
 {
-    return respond_with_page_of(request, catalog_describe_all(), err);
+    json_t *all = NULL;
+    int r = environments_describe_all(&all, err);
+    return r < 0 ? r : respond_with_page_of(request, all, err);
 }
 
 static int delete_environment(struct request *request, struct error *err)
