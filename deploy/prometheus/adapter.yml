@@ -1,0 +1,8 @@
+# A rule for prometheus-adapter, which gives deploy/kubernetes/autoscaler.yaml the queue's depth.
+externalRules:
+  - seriesQuery: QUEUE_METRIC{namespace!=""}
+    resources:
+      overrides:
+        namespace: {resource: namespace}
+    # Every replica reports the whole queue, so a sum would count each job many times.
+    metricsQuery: max(<<.Series>>{<<.LabelMatchers>>})
