@@ -2628,6 +2628,25 @@ components:
         error:
           type: [string, "null"]
           description: Why the build failed.
+        nodes:
+          type: array
+          description: >-
+            With a shared database, how far each replica that is up has come with its copy of the newest
+            version. It is empty until there is a version.
+          items:
+            type: object
+            required: [name, status, error, log]
+            properties:
+              name:
+                type: string
+              status:
+                type: string
+                enum: [building, ready, failed]
+              error:
+                type: [string, "null"]
+              log:
+                type: [string, "null"]
+                description: What pip printed on that replica, if it failed there.
         created_at:
           $ref: "#/components/schemas/Time"
         updated_at:

@@ -17,7 +17,7 @@ spec:
     - type: External
       external:
         metric:
-          name: QUEUE_METRIC
+          name: cordon_shared_queue_jobs
         target:
           type: AverageValue
           averageValue: "20"

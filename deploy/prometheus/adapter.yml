@@ -1,6 +1,6 @@
 # A rule for prometheus-adapter, which gives deploy/kubernetes/autoscaler.yaml the queue's depth.
 externalRules:
-  - seriesQuery: QUEUE_METRIC{namespace!=""}
+  - seriesQuery: cordon_shared_queue_jobs{namespace!=""}
     resources:
       overrides:
         namespace: {resource: namespace}

@@ -5,10 +5,12 @@ import json
 import sys
 from pathlib import Path
 
-from bench.measures import MEASURES, profiled_works
+from bench import measures
+from bench.database import postgresql
 from bench.profile import print_profile
 from support.service import Service
 
+MEASURES = (*measures.MEASURES, postgresql)
 COLUMNS = {
     "cordon": "Cordon",
     "bubblewrap": "bubblewrap",
@@ -78,7 +80,7 @@ def main():
                     print(format_row(row), flush=True)
                     rows.append(row)
         if "profile" in (options.only or names):
-            print_profile(profiled_works(service))
+            print_profile(measures.profiled_works(service))
         if options.chart:
             draw_chart(service, rows, options.chart)
     return 0 if all(row.is_met for row in rows) else 1

@@ -28,11 +28,18 @@ class Cordon:
         self._connection = service.client.connect()
         self._path, self._fields = path, fields
 
-    def post(self, path, body):
+    def post(self, path, body, status=200):
         self._connection.request("POST", path, json.dumps(body).encode())
+        return self._answer(status)
+
+    def get(self, path):
+        self._connection.request("GET", path)
+        return self._answer(200)
+
+    def _answer(self, status):
         response = self._connection.getresponse()
         answer = json.loads(response.read())
-        assert response.status == 200, answer
+        assert response.status == status, answer
         return answer
 
     def run(self, language, code):
