@@ -268,8 +268,8 @@ static int await_memory(int64_t bytes, int cancel_fd, struct error *err)
     return 0;
 }
 
-static int run(const struct build_request *request, json_t *expected, struct environment **ret, char **log,
-              struct error *err)
+static int run(const struct build_request *request, json_t *expected, struct environment **ret,
+               char **log, struct error *err)
 {
     struct build build = {request, expected, .limits = build_limits(), .log = BUILD_LOG_INIT};
     int64_t memory_bytes = build.limits.of[LIMIT_MEMORY_MB] * MIB;

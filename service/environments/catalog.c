@@ -184,7 +184,8 @@ int catalog_acquire(const char *name, struct environment **ret, struct error *er
     if (!entry)
         return refuse_unknown(name, ERROR_INVALID_REQUEST, err);
     if (!is_usable(entry))
-        return refuse_unusable_environment(name, entry->status == BUILD_RUNNING, entry->version ? entry->version->fault : NULL, err);
+        return refuse_unusable_environment(name, entry->status == BUILD_RUNNING,
+                                           entry->version ? entry->version->fault : NULL, err);
     *ret = version_retain(entry->version);
     return 0;
 }

@@ -1,5 +1,6 @@
-/* A single host's environments by name. The list is kept in memory, so that readers never wait for the disk,
- * and each change is stored before it becomes visible. Only one thread at a time may change it. */
+/* A single host's environments by name. The list is kept in memory, so that readers never wait for
+ * the disk, and each change is stored before it becomes visible. Only one thread at a time may
+ * change it. */
 #pragma once
 
 #include "environments/version.h"

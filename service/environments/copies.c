@@ -4,8 +4,8 @@
  * new lease costs only time.
  *
  * A build either resolves the packages of a PUT, which one replica does for all, or installs the
- * exact versions that such a build found. A finished copy is renamed to a name that follows from its
- * version and this replica's Python, so after a restart a directory of that name is known to be
+ * exact versions that such a build found. A finished copy is renamed to a name that follows from
+ * its version and this replica's Python, so after a restart a directory of that name is known to be
  * whole, and every other is removed. */
 #include "environments/copies.h"
 
@@ -95,7 +95,8 @@ static struct copy *add_copy(const char *name, const char *version, const json_t
 {
     struct copy *copy = NEW(struct copy);
     LOCK(&lock);
-    *copy = (struct copy){copies, xstrdup(name), xstrdup(version), json_deep_copy(installed), built};
+    *copy =
+        (struct copy){copies, xstrdup(name), xstrdup(version), json_deep_copy(installed), built};
     return copies = copy;
 }
 
@@ -248,7 +249,7 @@ static char *log_end(const struct task *task)
         return NULL;
     }
     auto_free char *message =
-        xformat("The build failed on replica %s: %s.", nodes_name(), task->err.message);
+        xformat("The build failed on replica %s: %s.", config.node, task->err.message);
     json_auto_t *text = json_of_text(message); /* The database takes only valid UTF-8. */
     log_fields(LOG_WARNING, "environment failed",
                json_pack("{s:s, s:O}", "name", task->name, "error", text));
@@ -333,7 +334,8 @@ static int fill_slot(struct task **slot, const struct shared_environment *rows, 
         const struct build_claim claim = {row->build, lease};
         int r = shared_build_claim(claim, err);
         if (r > 0)
-            start_task(slot, &(struct task){xstrdup(row->name), claim, json_deep_copy(row->packages)});
+            start_task(slot,
+                       &(struct task){xstrdup(row->name), claim, json_deep_copy(row->packages)});
         if (r != 0)
             return r;
     }
@@ -370,8 +372,8 @@ static int advance_builds(const struct shared_environment *rows, struct error *e
     for (size_t i = 0; i < COUNT_OF(tasks); i++)
         if (tasks[i] && !is_still_needed(tasks[i], rows))
             cancel(tasks[i]);
-    int64_t lease = nodes_lease();
-    if (is_draining || !nodes_holds_lease())
+    int64_t lease = nodes_lease().id;
+    if (is_draining || !lease || nodes_lease_state() != LEASE_HELD)
         return 0;
     int r = report_copies(lease, err);
     for (size_t i = 0; i < COUNT_OF(tasks) && r >= 0; i++)
@@ -412,7 +414,7 @@ static int64_t run_round(__attribute__((unused)) bool was_woken)
     void (*on_change)(void) = watcher;
     if (has_changed && on_change)
         on_change();
-    bool is_busy = r < 0 || is_resolving || is_copying || !nodes_holds_lease();
+    bool is_busy = r < 0 || is_resolving || is_copying || nodes_lease_state() != LEASE_HELD;
     return deadline_in_ms(is_busy ? BUSY_POLL_MS : IDLE_POLL_MS);
 }
 

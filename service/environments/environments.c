@@ -20,7 +20,8 @@ enum { MAX_NAMES_SUGGESTED = 5 };
  * may have been given the data directory of a single host. */
 int environments_start(struct error *err)
 {
-    int r = directories_open(store_is_shared() ? "environment-copies" : ENVIRONMENTS_DIRECTORY, err);
+    int r =
+        directories_open(store_is_shared() ? "environment-copies" : ENVIRONMENTS_DIRECTORY, err);
     if (r >= 0)
         r = store_is_shared() ? copies_start(err) : manage_start(err);
     if (r < 0)

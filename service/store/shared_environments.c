@@ -9,7 +9,8 @@
 #include "store/notifications.h"
 
 /* A draining replica builds nothing more, so nothing waits for it. */
-#define REPLICAS_UP "(SELECT lease, name FROM nodes WHERE status = 'up')"
+#define REPLICAS_UP \
+    "(SELECT lease, name FROM nodes JOIN leases USING (lease) WHERE is_draining = 0)"
 #define IS_UNRESOLVED "(status = 'building' AND next_directory IS NULL)"
 #define NO_NEXT_VERSION \
     "next_directory = NULL, next_python = NULL, next_installed = NULL, next_modules = NULL"
@@ -239,15 +240,15 @@ static int save_end(struct db *db, void *argument, struct error *err)
 {
     const struct build_write *write = argument;
     const struct version_record *version = write->version;
-    int r = db_run(db, err,
-                   "UPDATE environments SET log = ?3, updated_at = ?4, error = ?5,"
-                   " status = CASE WHEN ?5 IS NULL THEN status ELSE 'failed' END,"
-                   " next_directory = ?6, next_python = ?7, next_installed = ?8,"
-                   " next_modules = ?9" IS_CLAIMED,
-                   sql_int(write->claim.build), sql_int(write->claim.lease), sql_text(write->log),
-                   sql_int(wall_us()), sql_text(write->error), sql_text(version->directory),
-                   sql_text(version->python), sql_json(version->installed),
-                   sql_json(version->modules));
+    int r =
+        db_run(db, err,
+               "UPDATE environments SET log = ?3, updated_at = ?4, error = ?5,"
+               " status = CASE WHEN ?5 IS NULL THEN status ELSE 'failed' END,"
+               " next_directory = ?6, next_python = ?7, next_installed = ?8,"
+               " next_modules = ?9" IS_CLAIMED,
+               sql_int(write->claim.build), sql_int(write->claim.lease), sql_text(write->log),
+               sql_int(wall_us()), sql_text(write->error), sql_text(version->directory),
+               sql_text(version->python), sql_json(version->installed), sql_json(version->modules));
     return notify_if_changed(db, r, err);
 }
 
@@ -264,7 +265,7 @@ static int save_report(struct db *db, void *argument, struct error *err)
     int r = db_run(db, err,
                    "DELETE FROM environment_copies copy WHERE NOT EXISTS (SELECT FROM environments"
                    "  WHERE copy.directory IN (directory, next_directory))"
-                   " OR lease NOT IN (SELECT lease FROM nodes WHERE status <> 'down')");
+                   " OR lease_has_ended(lease)");
     if (r >= 0)
         r = db_run(db, err,
                    "INSERT INTO environment_copies (directory, lease, error, log)"
@@ -281,12 +282,12 @@ int shared_copy_report(const struct copy_report *report, struct error *err)
 }
 
 /* The versions that every replica has reported on, and whether any of them has built it. */
-#define SETTLED                                                                                 \
-    "(SELECT next_directory AS version, bool_or(copy.error IS NULL) AS works,"                  \
-    "  min(copy.error) AS reason FROM environments CROSS JOIN " REPLICAS_UP " node"             \
-    "  LEFT JOIN environment_copies copy"                                                       \
-    "  ON copy.lease = node.lease AND copy.directory = next_directory"                          \
-    "  WHERE next_directory IS NOT NULL GROUP BY next_directory"                                \
+#define SETTLED                                                                     \
+    "(SELECT next_directory AS version, bool_or(copy.error IS NULL) AS works,"      \
+    "  min(copy.error) AS reason FROM environments CROSS JOIN " REPLICAS_UP " node" \
+    "  LEFT JOIN environment_copies copy"                                           \
+    "  ON copy.lease = node.lease AND copy.directory = next_directory"              \
+    "  WHERE next_directory IS NOT NULL GROUP BY next_directory"                    \
     "  HAVING count(copy.lease) = count(*)) settled"
 
 static int settle_rows(struct db *db, __attribute__((unused)) void *argument, struct error *err)

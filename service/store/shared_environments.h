@@ -47,7 +47,7 @@ struct shared_environment {
     json_t *packages;
     int64_t build;
     bool is_unresolved; /* Its latest build has neither failed nor given a version yet. */
-    int64_t builder;    /* The lease that has claimed that build, or 0 if no replica that is up has. */
+    int64_t builder; /* The lease that has claimed that build, or 0 if no replica that is up has. */
     struct shared_version current, coming;
 };
 

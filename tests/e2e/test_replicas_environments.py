@@ -102,7 +102,9 @@ def test_a_replica_that_cannot_build_it_says_so_and_leaves_its_jobs_to_others(fl
     environment = wait_for(reported, "the failure to be stored")
     assert environment["status"] == "ready"
     assert "No matching distribution" in environment["nodes"][-1]["log"]
-    job = late.client.finished(late.client.submit(VERSION, environment="demo", limits=PATIENT)["id"])
+    job = late.client.finished(
+        late.client.submit(VERSION, environment="demo", limits=PATIENT)["id"]
+    )
     assert (job["stdout"], job["node"] != "c") == ("2.0\n", True)
     late.stop()
 

@@ -19,7 +19,7 @@
 #include "api/http/server/phase.h"
 #include "base/budget.h"
 #include "base/io.h"
-#include "environments/manage.h"
+#include "environments/environments.h"
 #include "fuzz.h"
 #include "jobs/lifecycle.h"
 #include "keys/keys.h"
