@@ -258,8 +258,9 @@ paths:
       description: |
         Sends server-sent events from the job's start: `stdout` and `stderr` (`{"text"}`), `usage`,
         `denial`, `tool_call` (one of `tool_calls`), and last `done` (the job).
-        Of output that passes `output_bytes`, only the start is
-        streamed, and `done` has the end too. A comment line is sent after 10 seconds of silence.
+        A stream's text is sent up to half of `output_bytes`. From there on, while the job runs, each
+        `tail` (`{STREAM: {"omitted_bytes", "text"}}`) has the latest 32 KiB and replaces the one before.
+        `done` has all that is kept. A comment line is sent after 10 seconds of silence.
       parameters:
         - $ref: "#/components/parameters/JobId"
         - $ref: "#/components/parameters/Token"
@@ -2064,6 +2065,21 @@ components:
           description: Rich values such as plots. Each maps media types to content, which for an image is base64.
           items:
             type: object
+        output_order:
+          type: array
+          description: >-
+            How `stdout`, `stderr` and `results` took turns. Each item stands for the next `size` bytes of a
+            stream's UTF-8, or the next `size` results. It is absent until the job ends, and if the three
+            came one after another in that order.
+          items:
+            type: object
+            required: [from, size]
+            properties:
+              from:
+                type: string
+                enum: [stdout, stderr, results]
+              size:
+                type: integer
         tool_calls:
           type: array
           description: The calls that wait for their results now, oldest first. It is empty unless the job is `running`.
@@ -2080,7 +2096,7 @@ components:
           description: Send it as `Last-Event-ID` to resume after this event.
         event:
           type: string
-          enum: [stdout, stderr, usage, denial, tool_call, done]
+          enum: [stdout, stderr, tail, usage, denial, tool_call, done]
         data:
           type: string
           description: A JSON object, on one line.

@@ -132,7 +132,8 @@ static int run_builder(struct build *build, struct outcome *outcome, struct erro
     describe_command(build->request->packages, &command);
 
     int cancel_fd = build->request->cancel_fd;
-    const struct run_observer observer = {build, on_output, on_usage, .cancel_fd = cancel_fd};
+    const struct run_observer observer = {build, on_output, .usage = on_usage,
+                                          .cancel_fd = cancel_fd};
     const struct execution execution = {
         .input = bytes_of(""), .limits = &build->limits, .observer = &observer};
     struct template *template = NULL;

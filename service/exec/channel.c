@@ -71,6 +71,8 @@ static const char *handle_result(struct channel *channel, struct wire_reader *fi
         return MALFORMED;
     channel->result_bytes += size;
     (void)json_array_append(channel->results, forms);
+    if (!channel->was_cleared)
+        buffer_add(&channel->result_offsets, &channel->printed, sizeof channel->printed);
     return NULL;
 }
 
@@ -79,6 +81,7 @@ static const char *handle_clear(struct channel *channel,
 {
     (void)json_array_clear(channel->results);
     channel->result_bytes = channel->results_dropped = 0;
+    channel->was_cleared = true;
     return NULL;
 }
 
@@ -228,6 +231,7 @@ static void disconnect(struct channel *channel)
 void channel_close(struct channel *channel)
 {
     disconnect(channel);
+    buffer_free(&channel->result_offsets);
     buffer_free(&channel->traceback);
     buffer_free(&channel->whole_message);
     run_error_free(&channel->error);

@@ -56,11 +56,15 @@ struct channel {
     const char *whole_message_type;
     int reads;
     struct buffer incoming, outgoing;
-    size_t bytes_to_skip; /* This much is still to come of a message that is too large. */
+    size_t bytes_to_skip;          /* This much is still to come of a message that is too large. */
+    struct output_offsets printed; /* Whoever reads the output keeps this up to date. */
 
     /* The rest is what the program has said. */
     json_t *results; /* This is a borrowed array, which results are appended to. */
     size_t result_bytes, results_dropped;
+    /* For each result that came before any "clear", this has `printed` as it was then. */
+    struct buffer result_offsets;
+    bool was_cleared;
     json_t *names; /* It is NULL unless the interpreter has sent them. */
     struct run_error error;
     struct buffer traceback, whole_message;

@@ -9,6 +9,9 @@ struct run_observer {
     void *context;
     /* Whole UTF-8 characters, and only those that the outcome's output will start with. */
     void (*output)(void *context, enum stream stream, struct bytes text);
+    /* The latest text of a stream that has outgrown that start, after `omitted` bytes that are in
+     * neither. It is called a few times a second, while the stream grows. */
+    void (*tail)(void *context, enum stream stream, struct bytes text, size_t omitted);
     /* A few times a second. */
     void (*usage)(void *context, const struct usage *usage);
     /* Each new denial, at its first occurrence. */

@@ -79,6 +79,7 @@ void outcome_free(struct outcome *outcome)
     mismatch_free(&outcome->mismatch);
     denials_free(&outcome->denials);
     json_decref(outcome->results);
+    buffer_free(&outcome->result_offsets);
     *outcome = (struct outcome){0};
 }
 

@@ -30,6 +30,11 @@ extern const char *const status_names[STATUS_COUNT + 1]; /* It ends with NULL. *
 enum stream { STREAM_STDOUT, STREAM_STDERR, STREAM_COUNT };
 extern const char *const stream_names[STREAM_COUNT + 1]; /* It ends with NULL. */
 
+/* A point in a run's output, as a number of bytes of each stream. */
+struct output_offsets {
+    size_t of[STREAM_COUNT];
+};
+
 /* Output that is kept only on request. The first two are a stream's bytes, if they are not UTF-8.
  * The third is what a compiler that succeeded has printed. */
 enum extra { EXTRA_STDOUT, EXTRA_STDERR, EXTRA_COMPILER, EXTRA_COUNT };
@@ -92,8 +97,9 @@ struct outcome {
     struct run_error error; /* It is zero if the run has succeeded. */
     struct denials denials;
     struct warnings warnings;
-    json_t *results;           /* Each element of this array maps media types to contents. */
-    struct output_file *files; /* They are sorted by path. */
+    json_t *results;              /* Each element of this array maps media types to contents. */
+    struct buffer result_offsets; /* The first results each have a `struct output_offsets` here. */
+    struct output_file *files;    /* They are sorted by path. */
     size_t file_count;
     struct destination *connections;
     size_t connection_count;

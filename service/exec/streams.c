@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
@@ -128,4 +129,22 @@ struct bytes capture_end(struct capture *capture)
     }
     buffer_free(&capture->rest);
     return added;
+}
+
+size_t capture_size(const struct capture *capture)
+{
+    return capture->text.size + capture->dropped + capture->rest.size;
+}
+
+size_t capture_tail(const struct capture *capture, size_t max, struct buffer *out)
+{
+    struct bytes rest = buffer_bytes(&capture->rest);
+    size_t from = rest.size - MIN(rest.size, MIN(max, capture->limit - capture->start_size));
+    for (int skipped = 0; skipped < 3 && from < rest.size && is_continuation(rest.data[from]);
+         skipped++)
+        from++;
+    struct bytes tail = bytes_after(rest, from);
+    tail.size = utf8_whole_size(tail);
+    utf8_repair(out, tail);
+    return capture->dropped + from;
 }

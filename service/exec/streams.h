@@ -47,3 +47,11 @@ struct capture {
 /* Each returns what was added to the kept start. That is valid until the next call. */
 struct bytes capture_add(struct capture *capture, struct bytes output);
 struct bytes capture_end(struct capture *capture);
+
+/* These two are for a capture that has not ended. */
+
+/* Returns the size that `text` would have if nothing were held back or dropped. */
+size_t capture_size(const struct capture *capture);
+/* Adds to `out` whole characters from the end of what follows the start, at most `max` bytes of it.
+ * Returns how many bytes lie between the start and those. */
+size_t capture_tail(const struct capture *capture, size_t max, struct buffer *out);

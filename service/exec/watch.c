@@ -19,6 +19,7 @@
 
 enum {
     CHUNK_BYTES = 32768,
+    LIVE_TAIL_BYTES = 32768,
     /* Resting after a short read gathers many printed lines into one wake-up. */
     OUTPUT_REST_US = 1000,
     FULL_SINK_REST_US = 5000,
@@ -53,6 +54,7 @@ struct watcher {
     struct outcome *outcome;
     int sources[SOURCE_COUNT]; /* One that is not listened to is -1. */
     struct capture captures[STREAM_COUNT];
+    size_t size_at_last_tail[STREAM_COUNT];
     struct comparison comparison;
     struct channel *channel;
     int denials_read, refusals_read;
@@ -290,6 +292,18 @@ static void measure(struct watcher *watcher)
         stop(watcher, STOP_WALL_TIME);
 }
 
+static void report_tail(struct watcher *watcher, enum stream stream)
+{
+    const struct capture *capture = &watcher->captures[stream];
+    if (!watcher->observer.tail || !capture->start_is_full ||
+        capture_size(capture) == watcher->size_at_last_tail[stream])
+        return;
+    watcher->size_at_last_tail[stream] = capture_size(capture);
+    auto_buffer struct buffer text = {0};
+    size_t omitted = capture_tail(capture, LIVE_TAIL_BYTES, &text);
+    watcher->observer.tail(watcher->observer.context, stream, buffer_bytes(&text), omitted);
+}
+
 static void measure_while_running(struct watcher *watcher)
 {
     measure(watcher);
@@ -300,6 +314,8 @@ static void measure_while_running(struct watcher *watcher)
     watcher->observe_at = now + MEASURE_EVERY_US;
     watcher->outcome->usage.wall_us = now - watcher->started_at;
     watcher->observer.usage(watcher->observer.context, &watcher->outcome->usage);
+    for (int stream = 0; stream < STREAM_COUNT; stream++)
+        report_tail(watcher, stream);
 }
 
 static char *judge_act(const struct watcher *watcher, const struct begun_act *act)
@@ -370,11 +386,35 @@ static void read_end(struct watcher *watcher)
     usage->peak_memory_bytes = MAX(usage->peak_memory_bytes, MIN(own_peak, cap));
 }
 
+/* Reads only what is there now, since a process that lives on could write for ever. */
+static void read_waiting_output(struct watcher *watcher, enum stream stream)
+{
+    int waiting = 0;
+    /* A terminal would count only its first 4 KiB. */
+    if (watcher->sources[stream] >= 0 && watcher->spec->has_terminal)
+        waiting = TERMINAL_HOLDS_BYTES;
+    else if (watcher->sources[stream] >= 0)
+        (void)ioctl(watcher->sources[stream], FIONREAD, &waiting);
+    for (ssize_t got = 0; waiting > 0 && (got = read_output(watcher, stream)) > 0;)
+        waiting -= (int)got;
+}
+
+/* A result goes after all that was printed before it. A sink takes output only at its own pace. */
+static bool serve_channel(struct watcher *watcher)
+{
+    for (int stream = 0; stream < STREAM_COUNT; stream++) {
+        if (!watcher->spec->sink)
+            read_waiting_output(watcher, stream);
+        watcher->channel->printed.of[stream] = capture_size(&watcher->captures[stream]);
+    }
+    return channel_serve(watcher->channel);
+}
+
 static void read_channel(struct watcher *watcher)
 {
     struct channel *channel = watcher->channel;
     bool was_starting = channel->is_starting;
-    (void)channel_serve(channel);
+    (void)serve_channel(watcher);
     if (was_starting && !channel->is_starting && watcher->stage == STAGE_RUNNING)
         watcher->stage_ends_at =
             charged_clock(watcher) + watcher->spec->limits->of[LIMIT_TIMEOUT_MS] * 1000;
@@ -411,19 +451,6 @@ static void handle(struct watcher *watcher, enum source source)
         if (watcher->stage != STAGE_OVER)
             stop(watcher, STOP_CANCELLED);
     }
-}
-
-/* Reads only what is there now, since a process that lives on could write for ever. */
-static void read_waiting_output(struct watcher *watcher, enum stream stream)
-{
-    int waiting = 0;
-    /* A terminal would count only its first 4 KiB. */
-    if (watcher->sources[stream] >= 0 && watcher->spec->has_terminal)
-        waiting = TERMINAL_HOLDS_BYTES;
-    else if (watcher->sources[stream] >= 0)
-        (void)ioctl(watcher->sources[stream], FIONREAD, &waiting);
-    for (ssize_t got = 0; waiting > 0 && (got = read_output(watcher, stream)) > 0;)
-        waiting -= (int)got;
 }
 
 /* The time limit stands still while a tool call waits, and another thread could compute meanwhile.
@@ -504,6 +531,29 @@ static void await_events(struct watcher *watcher)
             handle(watcher, source);
 }
 
+/* Python clears its results only to send the last of them again, so those keep their places. */
+static void take_result_offsets(struct watcher *watcher)
+{
+    struct buffer *offsets = &watcher->channel->result_offsets;
+    size_t wanted = json_array_size(watcher->outcome->results) * sizeof(struct output_offsets);
+    if (offsets->size > wanted)
+        buffer_drop_front(offsets, offsets->size - wanted);
+    watcher->outcome->result_offsets = *offsets;
+    *offsets = (struct buffer){0};
+}
+
+/* The middle of a stream of `whole` bytes may have been dropped. What came after its first `start`
+ * bytes keeps its distance from the end, as far as that is kept. */
+static void fit_result_offsets(struct outcome *outcome, enum stream stream, size_t start,
+                               size_t whole)
+{
+    struct output_offsets *offsets = (void *)outcome->result_offsets.data;
+    size_t kept = outcome->output[stream].size;
+    for (size_t i = 0; i < outcome->result_offsets.size / sizeof *offsets; i++)
+        if (offsets[i].of[stream] > start)
+            offsets[i].of[stream] = kept - MIN(kept - start, whole - offsets[i].of[stream]);
+}
+
 static void finish_output(struct watcher *watcher, enum stream stream)
 {
     read_waiting_output(watcher, stream);
@@ -513,6 +563,7 @@ static void finish_output(struct watcher *watcher, enum stream stream)
     size_t streamed = capture->text.size, end_room = capture->limit - capture->start_size;
     bool start_was_full = capture->start_is_full;
     size_t added = traceback.size ? capture_add(capture, traceback).size : 0;
+    size_t start = capture->text.size, whole = capture_size(capture);
     added += capture_end(capture).size;
     struct bytes text = buffer_bytes(&capture->text);
     /* After a flood of output, a traceback has only the room that is kept for the end. */
@@ -523,6 +574,7 @@ static void finish_output(struct watcher *watcher, enum stream stream)
     stream_out(watcher, stream, (struct bytes){text.data + streamed, added});
     watcher->outcome->output[stream] = capture->text;
     watcher->outcome->truncated[stream] = capture->truncated;
+    fit_result_offsets(watcher->outcome, stream, start, whole);
     struct bytes raw = buffer_bytes(&watcher->outcome->extras[stream]);
     raw.size = capture->truncated ? utf8_whole_size(raw) : raw.size;
     if (utf8_is_valid(raw))
@@ -590,8 +642,9 @@ static void finish(struct watcher *watcher)
         process_set_watched(watcher->spec->process, false);
     if (watcher->spec->tools)
         tool_server_stop(watcher->spec->tools);
-    while (!watcher->channel->is_done && channel_serve(watcher->channel)) {
+    while (!watcher->channel->is_done && serve_channel(watcher)) {
     }
+    take_result_offsets(watcher);
     for (int stream = 0; stream < STREAM_COUNT; stream++)
         finish_output(watcher, stream);
     if (is_graded(watcher))

@@ -17,6 +17,16 @@ static void set_size(json_t *layout, const char *key, size_t size)
         (void)json_object_set_new_nocheck(layout, key, json_integer((json_int_t)size));
 }
 
+static json_t *describe_result_offsets(const struct outcome *outcome)
+{
+    const struct output_offsets *offsets = (const void *)outcome->result_offsets.data;
+    json_t *list = json_array();
+    for (size_t i = 0; i < outcome->result_offsets.size / sizeof *offsets; i++)
+        (void)json_array_append_new(
+            list, json_pack("[I, I]", (json_int_t)offsets[i].of[0], (json_int_t)offsets[i].of[1]));
+    return list;
+}
+
 json_t *artifacts_layout(const struct job *job)
 {
     const struct outcome *outcome = &job->outcome;
@@ -35,6 +45,8 @@ json_t *artifacts_layout(const struct job *job)
                                             (json_int_t)job->so_far.output[1].size));
     if (job->switches)
         (void)json_object_set(layout, "switches", job->switches);
+    if (outcome->result_offsets.size)
+        (void)json_object_set_new(layout, "result_offsets", describe_result_offsets(outcome));
     return layout;
 }
 

@@ -6,7 +6,8 @@
  *
  * The job's summary has the sizes of the files. Its layout has the other sizes, where a missing
  * member means 0: {"stdout", "stderr", "traceback", "results", "inline_bytes", "streamed": [N, N],
- * "switches"}, and each extra by its name. The traceback is the end of stderr. */
+ * "switches", "result_offsets": [[N, N], ...]}, and each extra by its name. The traceback is the
+ * end of stderr. */
 #pragma once
 
 #include "jobs/job.h"

@@ -10,14 +10,14 @@
 #include "jobs/summary.h"
 #include "jobs/tool_calls.h"
 
-enum { MAX_TEXT_BYTES = 64 << 10, ID_PARTS = STREAM_COUNT + 3 };
+enum { MAX_TEXT_BYTES = 64 << 10, MIN_ID_PARTS = STREAM_COUNT + 2, ID_PARTS = MIN_ID_PARTS + 2 };
 
 static const char last_id[] = "done";
 
 /* This is how much of a job the reader has been sent. */
 struct position {
     size_t output[STREAM_COUNT], denials, usage_reports;
-    size_t tool_calls; /* An id leaves this out while it is 0. */
+    size_t tool_calls, tail_reports; /* An id leaves these out while they are 0. */
 };
 
 static bool parse_position(const char *id, struct position *ret)
@@ -26,11 +26,14 @@ static bool parse_position(const char *id, struct position *ret)
     char copy[sizeof((struct job_event *)0)->id], *rest = copy;
     if (snprintf(copy, sizeof copy, "%s", id) >= (int)sizeof copy)
         return false;
-    for (size_t i = 0; *id && i < ID_PARTS && (rest || i < ID_PARTS - 1); i++)
+    for (size_t i = 0; *id && i < ID_PARTS && (rest || i < MIN_ID_PARTS); i++)
         if (!rest || !parse_integer(strsep(&rest, "-"), &parts[i]))
             return false;
-    *ret = (struct position){
-        {(size_t)parts[0], (size_t)parts[1]}, (size_t)parts[2], (size_t)parts[3], (size_t)parts[4]};
+    *ret = (struct position){{(size_t)parts[0], (size_t)parts[1]},
+                             (size_t)parts[2],
+                             (size_t)parts[3],
+                             (size_t)parts[4],
+                             (size_t)parts[5]};
     return !*id || !rest;
 }
 
@@ -40,8 +43,9 @@ static bool emit(struct job_event *event, enum job_event_kind kind, json_t *data
     *event = (struct job_event){.kind = kind, .data = data};
     int size = snprintf(event->id, sizeof event->id, "%zu-%zu-%zu-%zu", at->output[STREAM_STDOUT],
                         at->output[STREAM_STDERR], at->denials, at->usage_reports);
-    if (at->tool_calls && (size_t)size < sizeof event->id)
-        (void)snprintf(event->id + size, sizeof event->id - (size_t)size, "-%zu", at->tool_calls);
+    if ((at->tool_calls || at->tail_reports) && (size_t)size < sizeof event->id)
+        (void)snprintf(event->id + size, sizeof event->id - (size_t)size, "-%zu-%zu",
+                       at->tool_calls, at->tail_reports);
     return true;
 }
 
@@ -104,6 +108,14 @@ static bool next_usage(const struct job *job, struct position at, struct job_eve
     return emit(event, EVENT_USAGE, json_incref(json_object_get(summary, "usage")), &at);
 }
 
+static bool next_tail(const struct job *job, struct position at, struct job_event *event)
+{
+    if (job->ended || at.tail_reports >= job->tail_reports)
+        return false;
+    at.tail_reports = job->tail_reports;
+    return emit(event, EVENT_TAIL, json_deep_copy(job->tail), &at);
+}
+
 /* JOB_EVENT_NO_MORE here means that only "done" is left. */
 static int await_progress(struct job *job, struct position at, int64_t deadline,
                           struct job_event *event, struct error *err)
@@ -116,7 +128,8 @@ static int await_progress(struct job *job, struct position at, int64_t deadline,
             return r;
         /* Usage goes first, or a program that never stops printing would keep it back. */
         if (next_usage(job, at, event) || next_output(job, at, event) ||
-            next_denial(job, at, event) || next_tool_call(job, at, event))
+            next_denial(job, at, event) || next_tool_call(job, at, event) ||
+            next_tail(job, at, event))
             return JOB_EVENT_READY;
         if (job->ended)
             return JOB_EVENT_NO_MORE;

@@ -190,7 +190,7 @@ void job_release(struct job *job)
     if (job->pin.end)
         retention_unpin(&job->pin);
     json_t *values[] = {job->metadata, job->environment, job->session_id, job->summary,
-                        job->layout,   job->verdict,     job->switches};
+                        job->layout,   job->verdict,     job->switches,   job->tail};
     for (size_t i = 0; i < COUNT_OF(values); i++)
         json_decref(values[i]);
     free(job->callback_url);
@@ -333,6 +333,18 @@ void job_add_output(struct job *job, enum stream stream, struct bytes text)
         (void)json_array_append_new(job->switches, json_integer(size));
     }
     buffer_add(&job->so_far.output[stream], text.data, text.size);
+    (void)pthread_cond_broadcast(&job->progressed);
+}
+
+void job_set_tail(struct job *job, enum stream stream, struct bytes text, size_t omitted)
+{
+    json_t *end =
+        json_pack("{s:I, s:o}", "omitted_bytes", (json_int_t)omitted, "text", json_of_bytes(text));
+    LOCK(&job->lock);
+    if (!job->tail)
+        job->tail = json_object();
+    (void)json_object_set_new(job->tail, stream_names[stream], end);
+    job->tail_reports++;
     (void)pthread_cond_broadcast(&job->progressed);
 }
 

@@ -99,7 +99,8 @@ struct job {
     struct tool_calls *tool_calls; /* NULL until a job with tools starts */
     json_t *switches;              /* where stdout and stderr took turns; see job_add_output() */
     size_t traceback_start;        /* This is an offset in stderr, or SIZE_MAX. */
-    unsigned usage_reports;
+    json_t *tail;                  /* the latest `tail` event's data, or NULL */
+    unsigned usage_reports, tail_reports;
     int request_users, result_users, cancel_fd;
     bool has_worker;       /* Its caller has yet to notice that it may run it. */
     bool left_for_restart; /* It stays queued on disk, for the next server. */
@@ -162,6 +163,7 @@ void job_fail_as_stopped(struct job *job);
 /* These let readers follow a run. `cancel_fd` must stay open until job_show_program_end(). */
 void job_show_start(struct job *job, int64_t started_at, int cancel_fd);
 void job_add_output(struct job *job, enum stream stream, struct bytes text);
+void job_set_tail(struct job *job, enum stream stream, struct bytes text, size_t omitted);
 void job_set_usage(struct job *job, const struct usage *usage);
 void job_add_denial(struct job *job, const struct counted_denial *denial);
 void job_set_traceback_start(struct job *job, size_t offset);

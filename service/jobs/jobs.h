@@ -152,7 +152,14 @@ struct job_file {
 };
 int job_open_file(struct job *job, const char *path, struct job_file *ret, struct error *err);
 
-enum job_event_kind { EVENT_OUTPUT, EVENT_USAGE, EVENT_DENIAL, EVENT_TOOL_CALL, EVENT_DONE };
+enum job_event_kind {
+    EVENT_OUTPUT,
+    EVENT_TAIL,
+    EVENT_USAGE,
+    EVENT_DENIAL,
+    EVENT_TOOL_CALL,
+    EVENT_DONE
+};
 
 struct job_event {
     char id[64]; /* It is opaque. */
@@ -160,7 +167,7 @@ struct job_event {
     enum stream stream;
     struct buffer text;    /* This is the output, which is UTF-8. */
     size_t traceback_size; /* So many bytes at the end of `text` belong to the job's traceback. */
-    json_t *data;          /* This is the usage, denial or tool call, as the API shows it. */
+    json_t *data;          /* This is the tail, usage, denial or tool call, as the API shows it. */
 };
 void job_event_free(struct job_event *event);
 #define auto_event __attribute__((cleanup(job_event_free)))

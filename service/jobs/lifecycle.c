@@ -420,6 +420,11 @@ static void on_output(void *runner, enum stream stream, struct bytes text)
     job_add_output(((struct runner *)runner)->job, stream, text);
 }
 
+static void on_tail(void *runner, enum stream stream, struct bytes text, size_t omitted)
+{
+    job_set_tail(((struct runner *)runner)->job, stream, text, omitted);
+}
+
 static void on_usage(void *runner, const struct usage *usage)
 {
     job_set_usage(((struct runner *)runner)->job, usage);
@@ -532,6 +537,7 @@ static int run_request(struct runner *runner, const struct job_request *request,
     const struct run_observer observer = {
         .context = runner,
         .output = on_output,
+        .tail = on_tail,
         .usage = on_usage,
         .denial = on_denial,
         .traceback = on_traceback,

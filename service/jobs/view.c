@@ -7,6 +7,7 @@
 #include "base/secret_variables.h"
 #include "jobs/artifacts.h"
 #include "jobs/history/records.h"
+#include "jobs/output_order.h"
 #include "jobs/result.h"
 #include "jobs/summary.h"
 #include "jobs/tool_calls.h"
@@ -94,7 +95,11 @@ static void add_output(json_t *view, const struct job *job)
 
 static void add_results_and_files(json_t *view, const struct job *job)
 {
-    (void)json_object_set_new(view, "results", job->ended ? artifacts_results(job) : json_array());
+    json_t *results = job->ended ? artifacts_results(job) : json_array();
+    json_t *order = job->ended ? output_order(job, json_array_size(results)) : NULL;
+    (void)json_object_set_new(view, "results", results);
+    if (order)
+        (void)json_object_set_new(view, "output_order", order);
     (void)json_object_set_new(view, "files", job->ended ? files_with_content(job) : json_array());
 }
 

@@ -61,7 +61,7 @@ def test_every_id_resumes_with_exactly_what_followed_it(client):
 
 def test_a_made_up_id_is_refused(client):
     job_id = client.execute("pass")["id"]
-    for made_up in ("x", "1-2", "1-2-3-4-5-6", "-1-0-0-0", "9" * 80):
+    for made_up in ("x", "1-2", "1-2-3-4-5-6-7", "-1-0-0-0", "9" * 80):
         answer = client.get(f"/jobs/{job_id}/events", headers={"Last-Event-ID": made_up})
         assert answer.expect(400)["field"] == "Last-Event-ID"
 
@@ -89,3 +89,13 @@ def test_a_denial_is_an_event(client):
     denials = [event.data for event in events if event.name == "denial"]
     assert [denial["kind"] for denial in denials] == ["filesystem"]
     assert denials[0]["target"] == done.data["denials"][0]["target"]
+
+
+def test_the_end_of_long_output_is_followed_while_the_job_runs(client):
+    code = "import time\nprint('é' * 50_000 + 'the end')\ntime.sleep(100)"
+    job = client.submit(code, limits={"output_bytes": 1000, "timeout_ms": 120_000})
+    tails = (event for event in client.events(job["id"]) if event.name == "tail")
+    last = next(tail for tail in tails if tail.data["stdout"]["text"].endswith("\n"))
+    assert last.data == {"stdout": {"omitted_bytes": 99_008, "text": "é" * 246 + "the end\n"}}
+    client.post(f"/jobs/{job['id']}/cancel").expect(200)
+    assert "tail" not in [event.name for event in client.events(job["id"], after=last.id)]

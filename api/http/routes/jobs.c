@@ -239,7 +239,8 @@ static int add_next_event(struct request *request, int64_t deadline, struct buff
     r = event.kind == EVENT_DONE ? view_job(request, stream->job, &event.data, err) : 0;
     if (r < 0)
         return r;
-    static const char *const names[] = {[EVENT_USAGE] = "usage",
+    static const char *const names[] = {[EVENT_TAIL] = "tail",
+                                        [EVENT_USAGE] = "usage",
                                         [EVENT_DENIAL] = "denial",
                                         [EVENT_TOOL_CALL] = "tool_call",
                                         [EVENT_DONE] = "done"};

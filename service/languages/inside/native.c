@@ -8,9 +8,11 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <linux/sockios.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 
 #include "base/cleanup.h"
 #include "base/wire.h"
@@ -248,12 +250,22 @@ static void send_whole(int fd, struct bytes data)
             return;
 }
 
+/* The service notes how much has been printed when it reads a result, so the program must not print
+ * more until then. The wait is bounded, since the service may have stopped listening. */
+static void wait_until_read(int socket)
+{
+    enum { PAUSE_NS = 100000, MAX_PAUSES = 10000 };
+    int unread = 0;
+    for (int i = 0; i < MAX_PAUSES && ioctl(socket, SIOCOUTQ, &unread) == 0 && unread; i++)
+        (void)nanosleep(&(struct timespec){0, PAUSE_NS}, NULL);
+}
+
 /* The interpreter's lock is kept, so no thread and no KeyboardInterrupt can tear a message. */
 static PyObject *send_message(__attribute__((unused)) PyObject *self, PyObject *arguments)
 {
-    int stream = -1;
+    int stream = -1, waits = false;
     PyObject *fields = NULL;
-    if (!PyArg_ParseTuple(arguments, "iO!", &stream, &PyList_Type, &fields))
+    if (!PyArg_ParseTuple(arguments, "iO!|p", &stream, &PyList_Type, &fields, &waits))
         return NULL;
     auto_buffer struct buffer inner = {0};
     for (Py_ssize_t i = 0; i < PyList_Size(fields); i++) {
@@ -268,12 +280,14 @@ static PyObject *send_message(__attribute__((unused)) PyObject *self, PyObject *
     auto_close int own = stream < 0 ? connect_to_server() : -1;
     if (stream < 0) {
         send_whole(own, buffer_bytes(&framed));
-        return Py_BuildValue("");
+    } else {
+        /* A Python may have no such lock. */
+        static pthread_mutex_t sending = PTHREAD_MUTEX_INITIALIZER;
+        LOCK(&sending);
+        send_whole(stream, buffer_bytes(&framed));
     }
-    static pthread_mutex_t sending =
-        PTHREAD_MUTEX_INITIALIZER; /* A Python may have no such lock. */
-    LOCK(&sending);
-    send_whole(stream, buffer_bytes(&framed));
+    if (waits)
+        wait_until_read(stream < 0 ? own : stream);
     return Py_BuildValue("");
 }
 

@@ -1,6 +1,7 @@
 """The program's end of the channel to the service. The format is in exec/channel.h."""
 
 import os
+import sys
 
 from . import MAIN_FILE, native
 
@@ -20,21 +21,30 @@ def mute() -> None:
     _results_sent = 0
 
 
-def send(kind: str, *fields: str | bytes) -> None:
-    """Sends a message that asks for no answer."""
+def flush_output() -> None:
+    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+        try:  # noqa: SIM105 (a context manager takes longer than the flush)
+            stream.flush()  # type: ignore[union-attr]
+        except Exception:
+            pass
+
+
+def send(kind: str, *fields: str | bytes, waits: bool = False) -> None:
+    """Sends a message that asks for no answer. With `waits`, it returns once that is read."""
     encoded = [
         field if isinstance(field, bytes) else field.encode(errors="backslashreplace")
         for field in (kind, "0", *fields)
     ]
     if stream is not None:
-        native.send(stream, encoded)
+        native.send(stream, encoded, waits)
 
 
 def send_result(forms: dict[str, str | bytes]) -> None:
     global _results_sent
     _results_sent += 1
     if _results_sent <= MAX_RESULTS:
-        send("result", *(part for form in forms.items() for part in form))
+        flush_output()  # This and the wait give the result its place in the output.
+        send("result", *(part for form in forms.items() for part in form), waits=True)
 
 
 def clear_results() -> None:

@@ -128,7 +128,7 @@ def serve() -> None:
         _reopen("stdin", 0, "r", "surrogateescape")
         loop.make_current()
         interrupter.await_call(loop)
-        _flush()  # what threads have printed since the last call is not this one's
+        channel.flush_output()  # what threads have printed since the last call is not this one's
         kind, _id, *fields = map(os.fsdecode, native.receive(socket))
         if kind != "call":
             variables.serve(kind, shell, start, fields)
@@ -141,7 +141,7 @@ def serve() -> None:
             if "import" in code:  # a module may have been uploaded within the directory's last tick
                 importlib.invalidate_caches()
             exit_code = shell.run_call(code, mark, interrupter)
-        _flush()
+        channel.flush_output()
         if os.getpid() != own_pid:  # a child that the call forked
             os._exit(exit_code)
         channel.mute()
@@ -191,11 +191,3 @@ def _renew_streams() -> None:
     for stream, wanted in ((sys.stdout, by_lines), (sys.stderr, True)):
         if isinstance(stream, io.TextIOWrapper) and stream.line_buffering != wanted:
             stream.reconfigure(line_buffering=wanted)
-
-
-def _flush() -> None:
-    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
-        try:  # noqa: SIM105 (a context manager takes longer than the flush)
-            stream.flush()  # type: ignore[union-attr]
-        except Exception:
-            pass
