@@ -109,8 +109,10 @@ static int take_place(struct job *first, size_t count, struct job_queue **ret, s
 {
     if (!store_is_writable())
         return refuse(err, ERROR_UNAVAILABLE,
-                      "the data directory cannot be written, so no job can be kept; "
-                      "jobs are taken again as soon as there is room");
+                      "%s, so no job can be kept; jobs are taken again as soon as %s",
+                      store_is_shared() ? "the database is unavailable or full"
+                                        : "the data directory cannot be written",
+                      store_is_shared() ? "it can be written" : "there is room");
     LOCK(&lock);
     if (service != SERVICE_SERVING)
         return as_failure(error_set(err, ERROR_UNAVAILABLE, ESHUTDOWN, NULL,

@@ -14,8 +14,9 @@
  *         use(row_bytes(&rows, 0));
  *     return rows_check(&rows, err);
  *
- * A full, failing or locked disk is ERROR_UNAVAILABLE, and a broken UNIQUE or PRIMARY KEY
- * constraint is ERROR_CONFLICT with -EEXIST. A damaged database is -EBADMSG. */
+ * A full, failing or locked disk is ERROR_UNAVAILABLE, as is a database that is away. A broken
+ * UNIQUE or PRIMARY KEY constraint is ERROR_CONFLICT with -EEXIST. A damaged database is -EBADMSG.
+ */
 #pragma once
 
 #include <jansson.h>
@@ -33,7 +34,16 @@ struct db;
 
 /* Text and blobs are borrowed until the statement ends. */
 struct sql_value {
-    enum { SQL_NULL, SQL_INTEGER, SQL_TEXT, SQL_BLOB, SQL_JSON } type;
+    /* The last two are made by sql_payload(). Text and JSON are NULL if their pointer is. */
+    enum {
+        SQL_NULL,
+        SQL_INTEGER,
+        SQL_TEXT,
+        SQL_BLOB,
+        SQL_JSON,
+        SQL_PAYLOAD,
+        SQL_PAYLOAD_NAME
+    } type;
     union {
         int64_t integer;
         struct bytes bytes;
@@ -66,15 +76,24 @@ struct sql_values {
 /* Picks a statement's text, where one text cannot serve both back ends. */
 #define SQL_FOR(sqlite, postgresql) (store_is_shared() ? (postgresql) : (sqlite))
 
+/* PostgreSQL plans a statement that starts with this afresh for each set of values. */
+#define SQL_PLAN_EACH_TIME "/* plan each time */ "
+
 struct rows {
     struct db *db;
-    struct statement *statement;
-    int status; /* This is SQLite's last result code. */
+    /* These are the back end's own. */
+    void *cursor;
+    int status;
 };
 
 /* Runs a statement to its end. Returns how many rows it inserted, updated or deleted. */
 int db_run_values(struct db *db, struct error *err, const char *sql, struct sql_values values);
 #define db_run(db, err, sql, ...) db_run_values(db, err, sql, SQL_VALUES(__VA_ARGS__))
+
+/* Does the same inside a change that needs no count, and saves PostgreSQL a round trip. A failure
+ * may then show only in a later statement, or in the commit. */
+int db_send_values(struct db *db, struct error *err, const char *sql, struct sql_values values);
+#define db_send(db, err, sql, ...) db_send_values(db, err, sql, SQL_VALUES(__VA_ARGS__))
 
 /* Gives the first column of the first row, or 0 if there is no row or the column is NULL. */
 int db_integer_values(struct db *db, int64_t *ret, struct error *err, const char *sql,
@@ -93,7 +112,6 @@ void rows_close(struct rows *rows);
 
 /* Columns count from 0. Text and bytes last until the next row. */
 bool row_is_null(const struct rows *rows, int column);
-bool row_is_text(const struct rows *rows, int column);
 int64_t row_int(const struct rows *rows, int column);
 /* Returns NULL if the column is NULL. */
 const char *row_text(const struct rows *rows, int column);
@@ -105,8 +123,11 @@ json_t *row_json(const struct rows *rows, int column);
 /* Reading */
 
 /* Borrows one of a few connections, waiting for it if need be, so hold it briefly. A thread that
- * has one gets the same again. Statements that are open together see one snapshot. */
+ * has one gets the same again. On PostgreSQL it can also run a write of one statement, which
+ * commits by itself, waits for no other write, and may be repeated if its answer is lost. */
 struct db *db_reader(void);
+/* Makes the statements that are open together see one snapshot, as they always do on SQLite. */
+void db_hold_snapshot(struct db *db);
 void db_release(struct db **db);
 #define auto_reader __attribute__((cleanup(db_release)))
 
@@ -117,10 +138,13 @@ void db_release(struct db **db);
  * `db` alone, takes no lock, and sets its outputs afresh each time. */
 typedef int db_change(struct db *db, void *argument, struct error *err);
 
-/* Returns the change's result once it is committed. Writes apply in the order of their calls. */
+/* Returns the change's result once it is committed. Writes apply in the order of their calls. If
+ * PostgreSQL is away it fails with -ENOTCONN, or with -EINPROGRESS if it went during the commit and
+ * stayed away, so that the change may have been stored. */
 int db_write(db_change *change, void *argument, struct error *err);
 /* Returns at once. The change goes with the next commit, or within some tens of milliseconds, and
- * a failure is logged. Either way `release` (or NULL) then gets the argument; it must not write. */
+ * a failure is logged. While PostgreSQL is away, the change is kept for its return. In the end
+ * `release` (or NULL) gets the argument; it must not write. */
 void db_write_later(db_change *change, void *argument, void (*release)(void *argument));
 /* Waits for every earlier db_write_later(), and costs almost nothing if there is none. Call it
  * before db_reader(). */

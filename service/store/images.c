@@ -19,7 +19,6 @@
 #include "store/payloads.h"
 #include "store/retention.h"
 #include "store/seal.h"
-#include "store/writer.h"
 
 enum { NONCE_SIZE = 12, TAG_SIZE = 16 };
 /* A batch of chunks is committed once it has reached either of these, so that jobs hardly wait. */
@@ -379,8 +378,7 @@ void image_writer_free(struct image_writer **writer)
 
 void images_sync(void)
 {
-    payloads_sync();
-    writer_sync_log();
+    store_sync();
 }
 
 /* Reading */

@@ -47,8 +47,8 @@ int save_sealed_value(struct db *db, struct holder holder, const struct buffer *
 {
     if (!sealed->size)
         return 0;
-    return db_run(db, err, "INSERT INTO sealed_values (name, value) VALUES (?, ?)",
-                  sql_text(holder.name), sql_blob(buffer_bytes(sealed)));
+    return db_send(db, err, "INSERT INTO sealed_values (name, value) VALUES (?, ?)",
+                   sql_text(holder.name), sql_blob(buffer_bytes(sealed)));
 }
 
 int read_sealed_value(struct holder holder, struct buffer *out, struct error *err)
@@ -59,7 +59,7 @@ int read_sealed_value(struct holder holder, struct buffer *out, struct error *er
 
 int delete_sealed_value(struct db *db, struct holder holder, struct error *err)
 {
-    return db_run(db, err, "DELETE FROM sealed_values WHERE name = ?", sql_text(holder.name));
+    return db_send(db, err, "DELETE FROM sealed_values WHERE name = ?", sql_text(holder.name));
 }
 
 static int restore_sealed_variables(struct holder holder, json_t *request, struct error *err)
@@ -85,10 +85,11 @@ static int delete_sealed_variables(struct db *db, const struct job_row *row, str
         return r;
     struct holder batch = batch_holder(row->batch);
     int64_t is_unused = 0;
-    r = db_integer(db, &is_unused, err,
-                   "SELECT NOT EXISTS (SELECT 1 FROM jobs INDEXED BY jobs_by_status"
-                   " WHERE status = 'queued' AND batch = ?) FROM sealed_values WHERE name = ?",
-                   sql_int(row->batch), sql_text(batch.name));
+    r = db_integer(
+        db, &is_unused, err,
+        SQL_INDEXED_BY("SELECT NOT EXISTS (SELECT 1 FROM jobs", "jobs_by_status",
+                       " WHERE status = 'queued' AND batch = ?) FROM sealed_values WHERE name = ?"),
+        sql_int(row->batch), sql_text(batch.name));
     return r < 0 || !is_unused ? r : delete_sealed_value(db, batch, err);
 }
 
@@ -213,13 +214,14 @@ int for_each_tag(struct db *db, const char *sql, int64_t number, const json_t *s
     json_t *metadata = json_object_get(summary, "metadata"), *value;
     json_object_foreach(metadata, key, value)
     {
-        int r = db_run(db, err, sql, sql_int(metadata_tag(key, value)), sql_int(number));
+        int r = db_send(db, err, sql, sql_int(metadata_tag(key, value)), sql_int(number));
         if (r < 0)
             return r;
     }
     const json_t *passed = json_member(summary, "passed");
-    return passed ? db_run(db, err, sql, sql_int(passed_tag(json_is_true(passed))), sql_int(number))
-                  : 0;
+    return passed
+               ? db_send(db, err, sql, sql_int(passed_tag(json_is_true(passed))), sql_int(number))
+               : 0;
 }
 
 static int write_row(struct db *db, const struct job_row *row, const struct prepared *prepared,
@@ -230,7 +232,7 @@ static int write_row(struct db *db, const struct job_row *row, const struct prep
     const struct payload *download = &prepared->payloads[ARTIFACT_DOWNLOAD];
     const char *fingerprint =
         prepared->sealed_fingerprint ? prepared->sealed_fingerprint : row->fingerprint;
-    int r = db_run(
+    int r = db_send(
         db, err,
         "INSERT INTO jobs (number, owner, status, updated_at, size, sha256, session_id, batch,"
         " idempotency_key, fingerprint, summary, terms, layout, request, request_checksums,"
@@ -238,7 +240,7 @@ static int write_row(struct db *db, const struct job_row *row, const struct prep
         " created_at, wall_us, verdict, short_id)"
         " VALUES (?, ?, ?, ?, ?, ?, ?, nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
         " ON CONFLICT (number) DO UPDATE SET status = excluded.status,"
-        " updated_at = excluded.updated_at, size = size + excluded.size,"
+        " updated_at = excluded.updated_at, size = jobs.size + excluded.size,"
         " summary = excluded.summary, layout = excluded.layout,"
         " wall_us = excluded.wall_us, verdict = excluded.verdict,"
         " shown = excluded.shown, shown_checksums = excluded.shown_checksums,"
@@ -251,8 +253,8 @@ static int write_row(struct db *db, const struct job_row *row, const struct prep
         sql_payload(download), sql_checksums(download), sql_int(row->created_at),
         sql_int(row->wall_us), sql_text(row->verdict), sql_text(row->short_id));
     if (r >= 0 && row->layout)
-        r = for_each_tag(db, "INSERT OR IGNORE INTO job_tags (tag, job) VALUES (?, ?)", row->number,
-                         row->summary, err);
+        r = for_each_tag(db, "INSERT INTO job_tags (tag, job) VALUES (?, ?) ON CONFLICT DO NOTHING",
+                         row->number, row->summary, err);
     if (r >= 0 && !row->request)
         r = delete_sealed_variables(db, row, err);
     if (r >= 0 && row->callback_url)
@@ -363,8 +365,6 @@ static const struct payload_column request_column = {
     "request", "SELECT request, request_checksums FROM jobs WHERE number = ?"};
 static const struct payload_column defaults_column = {
     "defaults", "SELECT defaults, defaults_checksums FROM batches WHERE number = ?"};
-static const struct payload_column options_column = {
-    "batch", "SELECT CAST(terms AS BLOB), NULL FROM batches WHERE number = ?"};
 static const struct payload_column artifact_columns[ARTIFACT_COUNT] = {
     [ARTIFACT_INLINE] = {"output", "SELECT shown, shown_checksums FROM jobs WHERE number = ?"},
     [ARTIFACT_DOWNLOAD] = {"files",
@@ -446,18 +446,31 @@ int store_batch_read_redacted_defaults(int64_t number, json_t **ret, struct erro
 
 int store_batch_read_options(int64_t number, json_t **ret, struct error *err)
 {
-    return read_json(&options_column, number, NULL, ret, err);
+    auto_reader struct db *db = db_reader();
+    auto_rows struct rows rows =
+        db_query(db, "SELECT terms FROM batches WHERE number = ?", sql_int(number));
+    int r = expect_row(&rows, err);
+    if (r >= 0 && !(*ret = row_json(&rows, 0)))
+        return fail(err, EBADMSG, "cannot read the stored batch: it is damaged");
+    return r;
 }
+
+#define REQUEST_AND_DEFAULTS                                   \
+    " FROM (SELECT request AS body FROM jobs WHERE number = ?" \
+    " UNION ALL SELECT defaults FROM batches WHERE number = ?) AS bodies"
 
 int store_job_request_size(int64_t number, int64_t batch, int64_t *ret, struct error *err)
 {
     auto_reader struct db *db = db_reader();
-    return db_integer(db, ret, err,
-                      "SELECT sum(iif(typeof(body) = 'text',"
-                      " (SELECT size FROM payloads WHERE name = body), length(body)))"
-                      " FROM (SELECT request AS body FROM jobs WHERE number = ?"
-                      " UNION ALL SELECT defaults FROM batches WHERE number = ?)",
-                      sql_int(number), sql_int(batch));
+    return db_integer(
+        db, ret, err,
+        SQL_FOR(
+            "SELECT sum(iif(typeof(body) = 'text',"
+            " (SELECT size FROM payloads WHERE name = body), length(body)))" REQUEST_AND_DEFAULTS,
+            "SELECT sum(CASE WHEN substr(body, 1, 1) = '\\x01' THEN (SELECT size FROM payloads"
+            " WHERE name = encode(substr(body, 2), 'escape')) ELSE length(body) - 1 "
+            "END)" REQUEST_AND_DEFAULTS),
+        sql_int(number), sql_int(batch));
 }
 
 int store_job_read_inline(int64_t number, struct buffer *out, struct error *err)
@@ -482,9 +495,11 @@ int store_batch_has_failure(int64_t number, bool *ret, struct error *err)
     int64_t found = 0;
     int r = db_integer(
         db, &found, err,
-        "SELECT 1 FROM jobs INDEXED BY jobs_by_batch WHERE batch = ? AND NOT " SQL_UNFINISHED
-        " AND status <> 'cancelled' AND (status <> 'succeeded'"
-        " OR EXISTS (SELECT 1 FROM job_tags WHERE tag = ? AND job = number)) LIMIT 1",
+        SQL_INDEXED_BY(
+            "SELECT 1 FROM jobs", "jobs_by_batch",
+            " WHERE batch = ? AND NOT " SQL_UNFINISHED
+            " AND status <> 'cancelled' AND (status <> 'succeeded'"
+            " OR EXISTS (SELECT 1 FROM job_tags WHERE tag = ? AND job = number)) LIMIT 1"),
         sql_int(number), sql_int(passed_tag(false)));
     if (r >= 0)
         *ret = found;
@@ -515,8 +530,8 @@ int store_jobs_unfinished(int64_t **ret, size_t *ret_count, struct error *err)
 {
     auto_reader struct db *db = db_reader();
     auto_rows struct rows rows =
-        db_query(db, "SELECT number FROM jobs INDEXED BY jobs_by_status WHERE " SQL_UNFINISHED
-                     " ORDER BY number");
+        db_query(db, SQL_INDEXED_BY("SELECT number FROM jobs", "jobs_by_status",
+                                    " WHERE " SQL_UNFINISHED " ORDER BY number + 0"));
     auto_buffer struct buffer numbers = {0};
     while (rows_next(&rows))
         buffer_add(&numbers, &(int64_t){row_int(&rows, 0)}, sizeof(int64_t));

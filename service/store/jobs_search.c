@@ -1,6 +1,8 @@
 /* Searching jobs. SQLite would use one index and test the other conditions row by row, which costs
  * as much as the table is long when it picks the wrong one. Here each condition has an index of its
- * own, and they take turns to skip to the newest job that they accept, until all name the same. */
+ * own, and they take turns to skip to the newest job that they accept, until all name the same.
+ * That would cost PostgreSQL a round trip for each turn, and its planner has statistics, so it gets
+ * one statement. */
 #include <sys/param.h>
 
 #include "base/alloc.h"
@@ -10,29 +12,41 @@
 
 enum { TAG_DIGITS = 15, MAX_ALTERNATIVES = 16, PLAIN_CONDITIONS = 7 };
 
-/* Each of these queries gives the greatest job number up to ?1 that matches the value ?2. */
+struct test {
+    const char
+        *newest;       /* For SQLite: the greatest job number up to ?1 that matches the value ?2. */
+    const char *where; /* For PostgreSQL: a test of a row, with a ? for the value. */
+};
+
 #define NEWEST_BY(index, test) \
     "SELECT max(number) FROM jobs INDEXED BY " index " WHERE number <= ?1 AND " test
-static const char by_owner[] = NEWEST_BY("jobs_by_owner", "owner = ?2 AND owner <> ''");
-static const char by_status[] = NEWEST_BY("jobs_by_status", "status = ?2");
-static const char by_sha256[] = NEWEST_BY("jobs_by_sha256", "sha256 = ?2");
-static const char by_session[] = NEWEST_BY("jobs_by_session", "session_id = ?2");
+static const struct test by_owner = {NEWEST_BY("jobs_by_owner", "owner = ?2 AND owner <> ''"),
+                                     "owner = ? AND owner <> ''"};
+static const struct test by_status = {NEWEST_BY("jobs_by_status", "status = ?2"), "status = ?"};
+static const struct test by_sha256 = {NEWEST_BY("jobs_by_sha256", "sha256 = ?2"), "sha256 = ?"};
+static const struct test by_session = {NEWEST_BY("jobs_by_session", "session_id = ?2"),
+                                       "session_id = ?"};
 /* No index begins with the short id. The "+ 0" makes the database read through jobs_by_status,
  * which holds it, and not through the far larger table. */
-static const char by_short_id[] =
-    "SELECT max(number + 0) FROM jobs WHERE number + 0 <= ?1 AND short_id = ?2";
-static const char by_tag[] = "SELECT max(job) FROM job_tags WHERE job <= ?1 AND tag = ?2";
-static const char by_having_ended[] =
+static const struct test by_short_id = {
+    "SELECT max(number + 0) FROM jobs WHERE number + 0 <= ?1 AND short_id = ?2",
+    "number = ANY (ARRAY(SELECT number FROM jobs WHERE short_id = ?))"};
+static const struct test by_tag = {"SELECT max(job) FROM job_tags WHERE job <= ?1 AND tag = ?2",
+                                   "number IN (SELECT job FROM job_tags WHERE tag = ?)"};
+static const struct test by_having_ended = {
     "SELECT number FROM jobs WHERE number <= ?1 AND ?2 AND NOT " SQL_UNFINISHED
-    " ORDER BY number DESC LIMIT 1";
-static const char by_update[] =
+    " ORDER BY number DESC LIMIT 1",
+    "? <> 0 AND NOT " SQL_UNFINISHED};
+static const struct test by_update = {
     "SELECT coalesce((SELECT number FROM jobs WHERE number <= ?1 AND number > ?2 - 250000"
     " AND updated_at > ?2 ORDER BY number DESC LIMIT 1),"
-    " (" NEWEST_BY("slow_jobs_by_update", "updated_at > number + 250000 AND updated_at > ?2") "))";
+    " (" NEWEST_BY("slow_jobs_by_update", "updated_at > number + 250000 AND updated_at > ?2") "))",
+    "updated_at > ? AND number >= least(? - 250000, (SELECT min(number + 0) FROM jobs"
+    " WHERE updated_at > number + 250000 AND updated_at > ?))"};
 
 /* A job meets a condition if it matches any one of its values. */
 struct condition {
-    const char *sql;
+    const struct test *test;
     struct sql_value values[MAX_ALTERNATIVES];
     size_t count;
 };
@@ -81,8 +95,8 @@ bool metadata_matches(const json_t *metadata, json_t *wanted)
 static struct condition on_status(const char *const *statuses)
 {
     if (!statuses)
-        return (struct condition){by_having_ended, {sql_int(true)}, 1};
-    struct condition condition = {by_status};
+        return (struct condition){&by_having_ended, {sql_int(true)}, 1};
+    struct condition condition = {&by_status};
     for (; *statuses && condition.count < MAX_ALTERNATIVES; statuses++)
         condition.values[condition.count++] = sql_text(*statuses);
     return condition;
@@ -92,27 +106,28 @@ static size_t list_conditions(const struct job_search *search, struct condition 
 {
     size_t count = 0;
     const struct {
-        const char *sql, *wanted;
+        const struct test *test;
+        const char *wanted;
     } texts[] = {
-        {by_short_id, search->short_id},
-        {by_session, search->session_id},
-        {by_sha256, search->sha256},
-        {by_owner, search->owner},
+        {&by_short_id, search->short_id},
+        {&by_session, search->session_id},
+        {&by_sha256, search->sha256},
+        {&by_owner, search->owner},
     };
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         if (texts[i].wanted)
-            conditions[count++] = (struct condition){texts[i].sql, {sql_text(texts[i].wanted)}, 1};
+            conditions[count++] = (struct condition){texts[i].test, {sql_text(texts[i].wanted)}, 1};
     const char *key;
     json_t *value;
     json_object_foreach(search->metadata, key, value)
     {
-        conditions[count++] = (struct condition){by_tag, {sql_int(metadata_tag(key, value))}, 1};
+        conditions[count++] = (struct condition){&by_tag, {sql_int(metadata_tag(key, value))}, 1};
     }
     if (search->passed)
         conditions[count++] =
-            (struct condition){by_tag, {sql_int(passed_tag(json_is_true(search->passed)))}, 1};
+            (struct condition){&by_tag, {sql_int(passed_tag(json_is_true(search->passed)))}, 1};
     if (search->updated_after)
-        conditions[count++] = (struct condition){by_update, {sql_int(search->updated_after)}, 1};
+        conditions[count++] = (struct condition){&by_update, {sql_int(search->updated_after)}, 1};
     conditions[count++] = on_status(search->statuses);
     return count;
 }
@@ -124,7 +139,8 @@ static int skip_to_match(struct db *db, const struct condition *condition, int64
     int64_t newest = 0;
     for (size_t i = 0; i < condition->count && newest < *number; i++) {
         int64_t found = 0;
-        int r = db_integer(db, &found, err, condition->sql, sql_int(*number), condition->values[i]);
+        int r = db_integer(db, &found, err, condition->test->newest, sql_int(*number),
+                           condition->values[i]);
         if (r < 0)
             return r;
         newest = MAX(newest, found);
@@ -146,23 +162,28 @@ static int skip_to_common_match(struct db *db, const struct condition *condition
     return 0;
 }
 
-/* Appends the owner and the text, each with a NUL. */
+/* Appends the owner and the text of a row that starts with "summary, owner", each with a NUL. */
+static void add_summary(struct buffer *out, const struct rows *rows)
+{
+    struct bytes text = row_bytes(rows, 0);
+    const char *owner = row_text(rows, 1);
+    buffer_add(out, owner, strlen(owner) + 1);
+    buffer_add(out, text.data, text.size);
+    buffer_add(out, "", 1);
+}
+
 static int copy_summary(struct db *db, int64_t number, struct buffer *out, struct error *err)
 {
     auto_rows struct rows rows =
         db_query(db, "SELECT summary, owner FROM jobs WHERE number = ?", sql_int(number));
     if (!rows_next(&rows))
         return rows_check(&rows, err);
-    struct bytes text = row_bytes(&rows, 0);
-    const char *owner = row_text(&rows, 1);
-    buffer_add(out, owner, strlen(owner) + 1);
-    buffer_add(out, text.data, text.size);
-    buffer_add(out, "", 1);
+    add_summary(out, &rows);
     return 1;
 }
 
-static int find_matches(const struct job_search *search, struct listed_job *found, size_t max,
-                        struct buffer *summaries, struct error *err)
+static int find_by_turns(const struct job_search *search, struct listed_job *found, size_t max,
+                         struct buffer *summaries, struct error *err)
 {
     auto_free struct condition *conditions =
         xcalloc(PLAIN_CONDITIONS + json_object_size(search->metadata), sizeof *conditions);
@@ -190,11 +211,59 @@ static int find_matches(const struct job_search *search, struct listed_job *foun
     return r < 0 ? r : (int)count;
 }
 
+static void add_condition(struct buffer *sql, struct buffer *values,
+                          const struct condition *condition)
+{
+    buffer_add_text(sql, " AND (false");
+    for (size_t i = 0; i < condition->count; i++) {
+        buffer_format(sql, " OR %s", condition->test->where);
+        for (const char *mark = condition->test->where; (mark = strchr(mark, '?')); mark++)
+            buffer_add(values, &condition->values[i], sizeof(struct sql_value));
+    }
+    buffer_add_text(sql, ")");
+}
+
+/* The server leaves out the summaries that a full page has no room for. */
+static int find_by_statement(const struct job_search *search, struct listed_job *found, size_t max,
+                             struct buffer *summaries, struct error *err)
+{
+    auto_free struct condition *conditions =
+        xcalloc(PLAIN_CONDITIONS + json_object_size(search->metadata), sizeof *conditions);
+    size_t condition_count = list_conditions(search, conditions);
+    const struct sql_value bounds[] = {sql_int(PAGE_FULL_BYTES), sql_int(search->before),
+                                       sql_int((int64_t)max)};
+    auto_buffer struct buffer sql = {0}, values = {0};
+    buffer_add(&values, bounds, sizeof bounds);
+    buffer_add_text(&sql, SQL_PLAN_EACH_TIME
+                    "SELECT CASE WHEN sum(octet_length(summary)) OVER (ORDER BY number DESC)"
+                    " - octet_length(summary) < ?1 THEN summary END, owner, number"
+                    " FROM (SELECT summary, owner, number FROM jobs WHERE number < ?2 AND ?3 > 0");
+    for (size_t i = 0; i < condition_count; i++)
+        add_condition(&sql, &values, &conditions[i]);
+    buffer_add_text(&sql, " ORDER BY number DESC LIMIT ?3) AS page ORDER BY number DESC");
+
+    auto_reader struct db *db = db_reader();
+    auto_rows struct rows rows = db_query_values(
+        db, sql.data,
+        (struct sql_values){(void *)values.data, values.size / sizeof(struct sql_value)});
+    int count = 0;
+    while (rows_next(&rows)) {
+        found[count++] =
+            (struct listed_job){row_int(&rows, 2), .is_past_page = row_is_null(&rows, 0)};
+        if (row_is_null(&rows, 0))
+            break;
+        add_summary(summaries, &rows);
+    }
+    int r = rows_check(&rows, err);
+    return r < 0 ? r : count;
+}
+
 int store_jobs_search(const struct job_search *search, struct listed_job *found, size_t max,
                       struct error *err)
 {
     auto_buffer struct buffer summaries = {0};
-    int count = find_matches(search, found, max, &summaries, err);
+    int count = (store_is_shared() ? find_by_statement : find_by_turns)(search, found, max,
+                                                                        &summaries, err);
     /* Parsing is most of the work, so it waits until the connection is free for others. */
     const char *text = buffer_bytes(&summaries).data;
     for (int i = 0; i < count && !found[i].is_past_page; i++, text += strlen(text) + 1) {

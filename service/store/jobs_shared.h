@@ -6,6 +6,10 @@
 
 #define SQL_UNFINISHED "status IN ('queued', 'running')"
 
+/* This follows a table's name. PostgreSQL takes no such hint, and needs none. */
+#define SQL_INDEXED_BY(before, index, after) \
+    SQL_FOR(before " INDEXED BY " index after, before after)
+
 /* The name under which a job or a batch holds payload files and sealed values. */
 struct holder {
     char name[32];

@@ -7,7 +7,6 @@
 #include "base/cleanup.h"
 #include "base/config.h"
 #include "base/io.h"
-#include "store/connection.h"
 
 int create_private_file(int directory_fd, const char *name)
 {
@@ -34,63 +33,30 @@ bool directory_has_entries(int parent_fd, const char *name)
     return false;
 }
 
-/* Returns a negative errno if the file cannot be examined. */
-static off_t file_size(int directory_fd, const char *name)
+int data_directory_open(struct error *err)
 {
-    struct stat status;
-    return fstatat(directory_fd, name, &status, 0) < 0 ? -errno : status.st_size;
-}
-
-static int has_schema(bool has_log, struct error *err)
-{
-    auto_free char *path = xformat("%s/" DATABASE_FILE, config.data_dir);
-    auto_disconnect struct db *db = NULL;
-    int r = db_connect(path, &db, err);
+    int r = make_directories(config.data_dir, PRIVATE_DIRECTORY_MODE);
     if (r < 0)
-        return r;
-    /* Closing would otherwise move the log into the database, and delete it. */
-    (void)sqlite3_db_config(db->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log, NULL);
-    int64_t version = 0;
-    r = db_integer(db, &version, err,
-                   "SELECT user_version FROM pragma_user_version"
-                   " WHERE EXISTS (SELECT 1 FROM sqlite_schema)");
-    return r < 0 ? r : version > 0;
+        return fail(err, -r, "cannot create it: %m");
+    int fd = open(config.data_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd < 0 ? fail(err, errno, "cannot open it: %m") : fd;
 }
 
-/* Returns the name of something that is only ever made beside a database, or NULL. */
-static const char *sign_of_earlier_use(int directory_fd)
+/* A record lock is not inherited by children, and ends with the process however that dies. */
+int data_directory_claim(int directory_fd, struct error *err)
 {
-    if (directory_has_entries(directory_fd, PAYLOADS_DIRECTORY))
-        return PAYLOADS_DIRECTORY "/";
-    if (directory_has_entries(directory_fd, ENVIRONMENTS_DIRECTORY))
-        return ENVIRONMENTS_DIRECTORY "/";
-    if (file_size(directory_fd, PARTIAL_DATABASE_FILE) >= 0)
-        return PARTIAL_DATABASE_FILE;
-    return file_size(directory_fd, INITIALIZED_FILE) >= 0 ? "the file " INITIALIZED_FILE : NULL;
-}
-
-int find_database(int directory_fd, struct error *err)
-{
-    off_t size = file_size(directory_fd, DATABASE_FILE);
-    if (size < 0 && size != -ENOENT)
-        return fail(err, (int)-size, "cannot open " DATABASE_FILE ": %m");
-    bool has_log = file_size(directory_fd, LOG_FILE) > 0;
-    /* SQLite takes a file of at most one byte for a new database and deletes the log beside it, so
-     * it must not open one yet. */
-    bool has_content = size > 1;
-    int r = has_content ? has_schema(has_log, err) : 0;
-    if (r != 0)
-        return r;
-
-    const char *sign = sign_of_earlier_use(directory_fd);
-    if (!sign && has_log && !has_content)
-        sign = LOG_FILE;
-    if (!sign)
-        return 0;
-    const char *state = size < 0 ? "is missing" : "is empty";
-    return fail(err, ENODATA,
-                DATABASE_FILE " %s, but %s shows that there was a database here. A new one would"
-                              " have no keys and would delete the stored files, so nothing was"
-                              " changed. Restore a backup, or start afresh in an empty --data-dir",
-                has_content ? "is empty (it has none of Cordon's tables)" : state, sign);
+    auto_close int lock_fd = openat(directory_fd, SERVER_LOCK_FILE,
+                                    O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, PRIVATE_FILE_MODE);
+    if (lock_fd < 0)
+        return fail(err, errno, "cannot open " SERVER_LOCK_FILE ": %m");
+    struct flock lock = {.l_type = F_WRLCK};
+    if (fcntl(lock_fd, F_SETLK, &lock) == 0)
+        return take_fd(&lock_fd);
+    if (errno != EAGAIN && errno != EACCES)
+        return fail(err, errno, "cannot lock " SERVER_LOCK_FILE ": %m");
+    (void)fcntl(lock_fd, F_GETLK, &lock);
+    return fail(err, EBUSY,
+                "it is already in use by another server (process %d); stop that one, or use"
+                " another --data-dir",
+                lock.l_pid);
 }

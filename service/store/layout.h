@@ -17,9 +17,8 @@
 /* This empty file appears once the database is safely on disk. It tells a directory that has lost
  * its database from one whose first start was cut short. */
 #define INITIALIZED_FILE "initialized"
-
-/* This puts "Crdn" in the database's header. Writing it again is the smallest possible commit. */
-#define STAMP_APPLICATION_ID "PRAGMA application_id = 0x4372646E"
+/* This empty file shows that the directory is a replica's, whose data is in PostgreSQL. */
+#define REPLICA_FILE "replica"
 
 enum { PRIVATE_FILE_MODE = 0600, PRIVATE_DIRECTORY_MODE = 0700 };
 
@@ -29,7 +28,7 @@ int create_private_file(int directory_fd, const char *name);
 /* A directory that cannot be listed counts as having entries, and a missing one does not. */
 bool directory_has_entries(int parent_fd, const char *name);
 
-/* Returns 1 if `config.data_dir` holds a database, and 0 if it never did. It fails if the database
- * is missing or empty although other files show that there was one. It changes nothing. The caller
- * holds flock() on `directory_fd`, so that no other process is creating the database meanwhile. */
-int find_database(int directory_fd, struct error *err);
+/* Creates `config.data_dir` if need be, and returns a descriptor of it. */
+int data_directory_open(struct error *err);
+/* Returns a descriptor that keeps other servers out of the directory while it is open. */
+int data_directory_claim(int directory_fd, struct error *err);

@@ -1,6 +1,7 @@
 /* A payload is bytes of any size, kept in one column. Up to 256 KiB the column holds the bytes.
- * Past that it holds the name of a file, since one large blob would hold up every commit. A second
- * column holds its checksums, which every read verifies.
+ * Past that it holds the name of a file, since one large blob would hold up every commit. With
+ * PostgreSQL that "file" is a series of rows. A second column holds the payload's checksums, which
+ * every read verifies.
  *
  *     auto_payload struct payload body = {0};
  *     r = payload_prepare(&body, bytes, err);    Before the write, on the caller's thread.
@@ -10,7 +11,7 @@
  *         payload_keep(&body);                   After the commit. Otherwise the file is removed.
  *
  * To delete, call payloads_drop() in the change that deletes the rows, then payloads_collect().
- * In a STRICT table, the payload's column has the type ANY. */
+ * The payload's column has the type ANY in SQLite, and bytea in PostgreSQL. */
 #pragma once
 
 #include "base/ids.h"
@@ -36,8 +37,6 @@ int payload_register(struct db *db, const struct payload *payload, const char *h
 void payload_keep(struct payload *payload);
 /* Whether that many more bytes would leave enough of the disk for the database to go on. */
 bool payloads_have_room(size_t bytes);
-/* Makes the names of the files survive a power cut, as their contents do already. */
-void payloads_sync(void);
 /* Frees the payload, and removes its file unless that was kept. */
 void payload_release(struct payload *payload);
 #define auto_payload __attribute__((cleanup(payload_release)))
@@ -60,15 +59,10 @@ void stored_payload_free(struct stored_payload *payload);
 
 /* Fills `out`, which must be empty. The payload cannot be read a second time. */
 int payload_read(struct stored_payload *payload, struct buffer *out, struct error *err);
-/* Verifies `size` bytes from `offset`, and returns a descriptor of a file with the whole payload.
- */
+/* Verifies `size` bytes from `offset`, and returns a descriptor of a file that has them at that
+ * offset. */
 int payload_open(const struct stored_payload *payload, size_t offset, size_t size,
                  struct error *err);
-/* Verifies all of it. Its file is in the directory `files_fd`. */
-int payload_verify(const struct stored_payload *payload, int files_fd, struct error *err);
-/* Computes the checksums of a payload that was stored without any. If its file is missing or has
- * the wrong size, it is left without. */
-int payload_add_checksums(struct db *db, struct stored_payload *payload, struct error *err);
 
 /* Removing */
 
@@ -77,7 +71,3 @@ int payloads_drop(struct db *db, const char *holder, struct error *err);
 /* Removes the marked files, unless a backup is running, in which case a later call does. It writes,
  * so it must not be called inside a change. */
 int payloads_collect(struct error *err);
-
-/* Called by store_open(). It also removes the files that a crash left without a row. */
-int payloads_start(int directory_fd, struct error *err);
-void payloads_stop(void);

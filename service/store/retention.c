@@ -6,7 +6,8 @@
 #include "store/payloads.h"
 
 /* store_sessions_add() counts the same. */
-#define SESSION_SIZE "(?1 + length(CAST(settings AS BLOB)))"
+#define SQLITE_SESSION_SIZE "(?1 + length(CAST(settings AS BLOB)))"
+#define POSTGRESQL_SESSION_SIZE "(?1 + octet_length(settings))"
 
 static _Atomic int64_t total_size;
 static void (*_Atomic watcher)(void);
@@ -29,32 +30,53 @@ void store_add_size(int64_t bytes)
         on_change();
 }
 
+static int add_up_rows(struct db *db, int64_t *ret, struct error *err)
+{
+    return db_integer(db, ret, err,
+                      "SELECT (SELECT total(size) FROM jobs) + (SELECT total(size) FROM batches)"
+                      " + (SELECT total(" SQLITE_SESSION_SIZE ") FROM sessions)",
+                      sql_int(ROW_OVERHEAD_BYTES));
+}
+
+/* Triggers add a row for each change of size, and whoever finds many folds them into one. */
+static int add_up_changes(struct db *db, int64_t *ret, struct error *err)
+{
+    return db_integer(
+        db, ret, err,
+        "WITH total AS (SELECT sum(change) AS bytes, count(*) AS count FROM retained_bytes),"
+        " folded AS (DELETE FROM retained_bytes WHERE (SELECT count > 100"
+        "  AND pg_try_advisory_xact_lock(hashtext('cordon folding'), 0) FROM total) RETURNING "
+        "change),"
+        " added AS (INSERT INTO retained_bytes SELECT sum(change) FROM folded HAVING count(*) > 0)"
+        " SELECT bytes FROM total");
+}
+
 int store_measure(struct error *err)
 {
     auto_reader struct db *db = db_reader();
     int64_t counted = total_size, measured = 0;
-    int r = db_integer(db, &measured, err,
-                       "SELECT (SELECT total(size) FROM jobs) + (SELECT total(size) FROM batches)"
-                       " + (SELECT total(" SESSION_SIZE ") FROM sessions)",
-                       sql_int(ROW_OVERHEAD_BYTES));
+    int r = (store_is_shared() ? add_up_changes : add_up_rows)(db, &measured, err);
     /* What was saved while the rows were being read stays counted. */
     if (r >= 0)
         total_size += measured - counted;
     return r;
 }
 
+/* A job's number is close to the time of its creation. */
+#define OLDEST_RECORDS(session_size)                                                             \
+    "SELECT * FROM (SELECT false, number, size, updated_at, number AS age FROM jobs"             \
+    "  WHERE number > ?2 AND NOT " SQL_UNFINISHED " ORDER BY number LIMIT ?3) AS jobs UNION ALL" \
+    " SELECT * FROM (SELECT true, number, " session_size                                         \
+    ", ended_at, ended_at AS age FROM sessions"                                                  \
+    "  WHERE ended_at IS NOT NULL ORDER BY ended_at LIMIT ?3) AS sessions ORDER BY age LIMIT ?3"
+
 int store_oldest_records(int64_t after_job, struct ended_record *found, size_t max,
                          struct error *err)
 {
     auto_reader struct db *db = db_reader();
-    /* A job's number is close to the time of its creation. */
-    auto_rows struct rows rows =
-        db_query(db,
-                 "SELECT false, number, size, updated_at, number AS age FROM jobs"
-                 " WHERE number > ?2 AND NOT " SQL_UNFINISHED " UNION ALL"
-                 " SELECT true, number, " SESSION_SIZE ", ended_at, ended_at FROM sessions"
-                 " WHERE ended_at IS NOT NULL ORDER BY age LIMIT ?3",
-                 sql_int(ROW_OVERHEAD_BYTES), sql_int(after_job), sql_int((int64_t)max));
+    auto_rows struct rows rows = db_query(
+        db, SQL_FOR(OLDEST_RECORDS(SQLITE_SESSION_SIZE), OLDEST_RECORDS(POSTGRESQL_SESSION_SIZE)),
+        sql_int(ROW_OVERHEAD_BYTES), sql_int(after_job), sql_int((int64_t)max));
     int count = 0;
     while (rows_next(&rows))
         found[count++] =
@@ -77,9 +99,10 @@ static int remove_job(struct db *db, int64_t number, struct error *err)
     {
         auto_rows struct rows rows =
             db_query(db,
-                     "DELETE FROM jobs WHERE number = ? RETURNING json_object("
-                     "'metadata', json_extract(summary, '$.metadata'),"
-                     " 'passed', json(json_type(summary, '$.passed')))",
+                     SQL_FOR("DELETE FROM jobs WHERE number = ? RETURNING json_object("
+                             "'metadata', json_extract(summary, '$.metadata'),"
+                             " 'passed', json(json_type(summary, '$.passed')))",
+                             "DELETE FROM jobs WHERE number = ? RETURNING summary"),
                      sql_int(number));
         while (rows_next(&rows))
             tagged = row_json(&rows, 0);

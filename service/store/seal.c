@@ -220,7 +220,9 @@ static int write_key_check(struct db *db, __attribute__((unused)) void *argument
 {
     auto_buffer struct buffer sealed = {0};
     seal_bytes(&sealed, KEY_CHECK, bytes_of(""));
-    return db_run(db, err, "REPLACE INTO sealed_values VALUES ('" KEY_CHECK "', ?)",
+    return db_run(db, err,
+                  "INSERT INTO sealed_values VALUES ('" KEY_CHECK "', ?1)"
+                  " ON CONFLICT (name) DO UPDATE SET value = ?1",
                   sql_blob(buffer_bytes(&sealed)));
 }
 
@@ -285,13 +287,10 @@ static int reseal_all(const struct strings *names, struct error *err)
     return 0;
 }
 
-int seal_start(int directory_fd, struct error *err)
+static int adopt_keys(int directory_fd, struct error *err)
 {
-    int r = load_keys(&server_keys, directory_fd, err);
-    if (r < 0)
-        return r;
     auto_reader struct db *db = db_reader();
-    r = check_stored_values(db, &server_keys, false, err);
+    int r = check_stored_values(db, &server_keys, false, err);
     if (r == -EKEYREJECTED && !config.seal_key_lost) {
         const struct error cause = *err;
         return fail(err, EKEYREJECTED,
@@ -316,6 +315,70 @@ int seal_start(int directory_fd, struct error *err)
     db_release(&db);
     db_flush();
     return r < 0 ? r : reseal_all(&outdated, err);
+}
+
+int seal_start(int directory_fd, struct error *err)
+{
+    int r = load_keys(&server_keys, directory_fd, err);
+    return r < 0 ? r : adopt_keys(directory_fd, err);
+}
+
+/* Replicas */
+
+int seal_require_variable(struct error *err)
+{
+    const char *variable = getenv(KEY_VARIABLE);
+    if (variable && *variable)
+        return 0;
+    return fail(err, ENOKEY,
+                KEY_VARIABLE " must be set with CORDON_DATABASE_URL, to the same value on every"
+                             " replica; make one with: openssl rand -hex 32");
+}
+
+struct agreement {
+    int (*finds_replicas)(struct db *db, struct error *err);
+};
+
+/* The first replica's key becomes the database's. The update locks the row, so replicas that start
+ * together take turns. */
+static int agree_on_key(struct db *db, void *argument, struct error *err)
+{
+    const struct agreement *agreement = argument;
+    auto_buffer struct buffer own = {0}, nothing = {0};
+    seal_bytes(&own, KEY_CHECK, bytes_of(""));
+    auto_rows struct rows rows =
+        db_query(db,
+                 "INSERT INTO sealed_values VALUES ('" KEY_CHECK "', ?)"
+                 " ON CONFLICT (name) DO UPDATE SET value = sealed_values.value RETURNING value",
+                 sql_blob(buffer_bytes(&own)));
+    if (!rows_next(&rows))
+        return rows_check(&rows, err);
+    struct bytes stored = row_bytes(&rows, 0);
+    if (open_with(&server_keys.keys[FROM_VARIABLE], KEY_CHECK, stored, &nothing))
+        return 0;
+    if (!config.seal_key_lost && unseal_bytes(&nothing, KEY_CHECK, stored, err) < 0)
+        return fail(err, EKEYREJECTED,
+                    KEY_VARIABLE
+                    " is not the key that this database's replicas use. Nothing was"
+                    " changed: start again with their key. To change it, stop every replica, and"
+                    " start one with the new key in the variable and the old one in %s/" SEAL_FILE
+                    ". If the old one is gone for good, start that one with --seal-key-lost",
+                    config.data_dir);
+    int r = agreement->finds_replicas(db, err);
+    if (r > 0)
+        return fail(err, EKEYREJECTED,
+                    KEY_VARIABLE " is not the key that the running replicas use. Start again with"
+                                 " their key, or stop them all before you change it");
+    return r < 0 ? r : write_key_check(db, NULL, err);
+}
+
+int seal_start_shared(int directory_fd, int (*finds_replicas)(struct db *db, struct error *err),
+                      struct error *err)
+{
+    int r = load_keys(&server_keys, directory_fd, err);
+    if (r >= 0)
+        r = db_write(agree_on_key, &(struct agreement){finds_replicas}, err);
+    return r < 0 ? r : adopt_keys(directory_fd, err);
 }
 
 void seal_stop(void)

@@ -23,6 +23,13 @@ int unseal_row(struct db *db, const char *name, struct buffer *out, struct error
 int seal_start(int directory_fd, struct error *err);
 void seal_stop(void);
 
+/* Replicas must all seal alike, so they need CORDON_SEAL_KEY. */
+int seal_require_variable(struct error *err);
+/* This is seal_start() for a replica. It refuses any key but the database's, unless the operator is
+ * changing the key and `finds_replicas`, inside a change, returns 0. */
+int seal_start_shared(int directory_fd, int (*finds_replicas)(struct db *db, struct error *err),
+                      struct error *err);
+
 /* Checks that the seal file in a backup opens what was sealed with it. Returns 1 if a server of the
  * backup will also need CORDON_SEAL_KEY, and otherwise 0. */
 int seal_check_backup(struct db *db, int directory_fd, struct error *err);

@@ -1,4 +1,5 @@
-/* The data directory: one SQLite database in WAL mode, and large payloads as files beside it. */
+/* Where the service keeps things: a SQLite database in the data directory, or a PostgreSQL database
+ * that replicas share. */
 #pragma once
 
 #include <stdbool.h>
@@ -20,8 +21,11 @@ void store_close(void);
  * configuration, not store_open(). */
 bool store_is_shared(void);
 
-/* Returns false while writes fail, as on a full disk. It turns true again by itself. */
+/* Returns false while writes fail, as on a full disk or while the database is away. It turns true
+ * again by itself. */
 bool store_is_writable(void);
+/* Returns once every commit so far, and its payloads, would survive a power cut. */
+void store_sync(void);
 
 /* Returns the time before which a record that is kept for `days` is too old. */
 int64_t store_cutoff(int64_t days);

@@ -1,15 +1,20 @@
 #include "fixture.h"
-#include "store/migrations.h"
+#include "store/sqlite/migrations.h"
 
 #define MIGRATION(name, sql) \
     {                        \
         name, sql, NULL      \
     }
 
-static struct db *connect_to_memory(void)
+static struct db *connect_to_new_file(void)
 {
-    struct db *db = NEW(struct db);
-    assert_int_equal(sqlite3_open(":memory:", &db->handle), SQLITE_OK);
+    struct db *db = NULL;
+    char path[] = "/tmp/cordon-migrations-XXXXXX";
+    auto_close int fd = mkstemp(path);
+    assert_ok(sqlite_connect(path, &db, &failure));
+    assert_ok(
+        sqlite_script(db, "PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF", &failure));
+    assert_int_equal(unlink(path), 0);
     return db;
 }
 
@@ -34,7 +39,7 @@ TEST(each_migration_applies_once)
     static const struct asset newer[] = {MIGRATION("0001_a.sql", "CREATE TABLE a (x)"),
                                          MIGRATION("0003_b.sql", "INSERT INTO a VALUES (1)"),
                                          {0}};
-    auto_disconnect struct db *db = connect_to_memory();
+    auto_disconnect struct db *db = connect_to_new_file();
     assert_ok(migrations_apply(db, older, &failure));
     assert_int_equal(migrations_pending(db, newer, &failure), 1);
     assert_ok(migrations_apply(db, newer, &failure));
@@ -51,7 +56,7 @@ TEST(a_failing_migration_leaves_nothing_of_itself)
     static const struct asset broken[] = {MIGRATION("0001_a.sql", "CREATE TABLE a (x)"),
                                           MIGRATION("0002_b.sql", "CREATE TABLE b (x); nonsense"),
                                           {0}};
-    auto_disconnect struct db *db = connect_to_memory();
+    auto_disconnect struct db *db = connect_to_new_file();
     assert_true(migrations_apply(db, broken, &failure) < 0);
     assert_non_null(strstr(failure.message, "0002_b.sql"));
     assert_int_equal(integer_of(db, "PRAGMA user_version"), 1);

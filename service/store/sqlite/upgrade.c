@@ -1,7 +1,7 @@
 /* Brings the rows from before migration 6 up to date: each payload gets its checksums, and secret
  * variables leave the requests and whatever quotes them. Then the database is rewritten, since the
  * clear values would otherwise stay in its free space and its log. */
-#include "store/upgrade.h"
+#include "store/sqlite/upgrade.h"
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -9,8 +9,8 @@
 #include "base/log.h"
 #include "base/secret_variables.h"
 #include "store/jobs_shared.h"
-#include "store/payloads.h"
-#include "store/writer.h"
+#include "store/sqlite/commits.h"
+#include "store/sqlite/payload_files.h"
 
 /* Short transactions keep the log small, and lose little work to a crash. */
 enum { ROWS_PER_COMMIT = 256 };
@@ -300,7 +300,7 @@ int upgrade_finish(struct error *err)
     if (r >= 0)
         r = payloads_collect(err);
     if (r >= 0)
-        r = writer_erase_deleted_data(err);
+        r = sqlite_erase_deleted_data(err);
     if (r >= 0)
         r = db_write(forget_step, "erase", err);
     if (r < 0)

@@ -1,10 +1,9 @@
-#include "store/migrations.h"
+#include "store/sqlite/migrations.h"
 
 #include <inttypes.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "store/layout.h"
 
 int64_t migration_number(const struct asset *migration)
 {
@@ -24,7 +23,7 @@ int migrations_pending(struct db *db, const struct asset *migrations, struct err
     }
     if (version > latest) {
         /* Even closing would otherwise write: it moves the log into the database. */
-        (void)sqlite3_db_config(db->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+        (void)sqlite3_db_config(sqlite_handle(db), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
         return fail(err, ENOTSUP,
                     "the database is from a newer version of Cordon (schema %" PRId64
                     "; this one knows up to %" PRId64 "), and was left untouched; upgrade Cordon,"
@@ -45,13 +44,13 @@ static int apply_if_missing(struct db *db, void *argument, struct error *err)
     auto_free char *script =
         xformat("%s\n; PRAGMA user_version = %" PRId64 "; %s", migration->start,
                 migration_number(migration), STAMP_APPLICATION_ID);
-    return db_script(db, script, err);
+    return sqlite_script(db, script, err);
 }
 
 int migrations_apply(struct db *db, const struct asset *migrations, struct error *err)
 {
     for (const struct asset *migration = migrations; migration->name; migration++) {
-        int r = db_transact(db, apply_if_missing, (void *)migration, err);
+        int r = sqlite_transact(db, apply_if_missing, (void *)migration, err);
         if (r < 0) {
             error_add_context(err, "migration %s", migration->name);
             return r;

@@ -13,9 +13,9 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "store/layout.h"
-#include "store/migrations.h"
-#include "store/payloads.h"
 #include "store/seal.h"
+#include "store/sqlite/migrations.h"
+#include "store/sqlite/payload_files.h"
 #include "store/store.h"
 
 enum { COPY_STEP_BYTES = 16 << 20 };
@@ -50,14 +50,15 @@ static int note_damage(struct backup *backup, int result, const struct error *er
 static int copy_pages(struct db *source, const char *path, struct error *err)
 {
     auto_disconnect struct db *copy = NULL;
-    int r = db_connect(path, &copy, err);
+    int r = sqlite_connect(path, &copy, err);
     if (r >= 0)
-        r = db_script(copy, "PRAGMA journal_mode = OFF", err);
+        r = sqlite_script(copy, "PRAGMA journal_mode = OFF", err);
     if (r < 0)
         return r;
     /* A single step is a single read transaction, so the pages are those of one moment. */
-    sqlite3_backup *pages = sqlite3_backup_init(copy->handle, "main", source->handle, "main");
-    int status = pages ? sqlite3_backup_step(pages, -1) : sqlite3_errcode(copy->handle);
+    sqlite3_backup *pages =
+        sqlite3_backup_init(sqlite_handle(copy), "main", sqlite_handle(source), "main");
+    int status = pages ? sqlite3_backup_step(pages, -1) : sqlite3_errcode(sqlite_handle(copy));
     (void)sqlite3_backup_finish(pages);
     if (status != SQLITE_DONE)
         return fail(err, EIO, "cannot copy the database to %s: %s", path, sqlite3_errstr(status));
@@ -72,7 +73,7 @@ static int copy_database(struct backup *backup, struct db *source, struct error 
     close_fd(&fd);
     auto_free char *path = xformat("%s/" PARTIAL_DATABASE_FILE, backup->destination);
     int r = copy_pages(source, path, err);
-    return r < 0 ? r : db_connect(path, &backup->copy, err);
+    return r < 0 ? r : sqlite_connect(path, &backup->copy, err);
 }
 
 /* Returns the number of bytes copied, or -ENOENT if there is no such file. */
@@ -242,7 +243,7 @@ static int open_source(struct db **source, struct error *err)
     auto_free char *path = xformat("%s/" DATABASE_FILE, config.data_dir);
     int r = store_check_exists(err);
     if (r >= 0)
-        r = db_connect(path, source, err);
+        r = sqlite_connect(path, source, err);
     return r < 0 ? r : migrations_pending(*source, migration_assets, err);
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/assets.h"
-#include "store/connection.h"
+#include "store/sqlite/connection.h"
 
 extern const struct asset migration_assets[];
 

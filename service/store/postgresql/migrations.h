@@ -1,0 +1,12 @@
+/* The schema, as numbered files. The table `migrations` has a row for each that was applied. */
+#pragma once
+
+#include "base/assets.h"
+#include "store/postgresql/connection.h"
+
+extern const struct asset postgresql_migration_assets[];
+
+/* Applies the missing ones, all in one transaction. A database that is newer than all of them is
+ * refused. A command migrates only a database that has no schema yet. */
+int pg_migrate(struct db *db, const struct asset *migrations, enum store_use use,
+               struct error *err);
