@@ -48,6 +48,7 @@ enum {
     DESCRIPTORS_OF_SESSION = 18,   /* with both of its first context's interpreters */
     DESCRIPTORS_OF_PROCESS = 6,    /* a session's further context, or one of its commands */
     DESCRIPTORS_OF_RELAY = 3,      /* a request to a session's port, beside its connection */
+    DESCRIPTORS_OF_LINK = 3,       /* a connection to another replica, and libcurl's pair */
     DESCRIPTORS_OF_CALL = 12,      /* a job that runs in a session */
 };
 

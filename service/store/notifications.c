@@ -16,6 +16,18 @@ int db_notify(struct db *db, const char *topic, const char *detail, struct error
     return r < 0 ? r : 0;
 }
 
+static int notify(struct db *db, void *argument, struct error *err)
+{
+    const char *const *words = argument;
+    return db_notify(db, words[0], words[1], err);
+}
+
+int notifications_send(const char *topic, const char *detail, struct error *err)
+{
+    const char *words[] = {topic, detail};
+    return store_is_shared() ? db_write(notify, (void *)words, err) : 0;
+}
+
 void notifications_subscribe(struct subscription *subscription)
 {
     LOCK(&mutex);

@@ -11,6 +11,9 @@ struct db;
  * transactions that notify one at a time, so a synchronous job should send none. */
 int db_notify(struct db *db, const char *topic, const char *detail, struct error *err);
 
+/* Does that as a change of its own. */
+int notifications_send(const char *topic, const char *detail, struct error *err);
+
 struct subscription {
     const char *topic;
     /* It runs on the one listening thread, so it should only wake another. `detail` is NULL when

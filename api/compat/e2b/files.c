@@ -194,12 +194,17 @@ static int finish_writing(struct request *request, struct error *err)
                  : respond_json(request, 200, json_incref(writing->written));
 }
 
-#define FILE_ROUTES(pattern)                                                                  \
-    {"GET", pattern, ACCESS_CUSTOM, get_file, .authenticate = e2b_open_files},                \
-    {                                                                                         \
-        "POST", pattern, ACCESS_CUSTOM, finish_writing,                                       \
-            .authenticate = e2b_open_files, .begin = begin_writing, .receive = receive_piece, \
-            .takes_form = true, .takes_gzip = true                                            \
+#define FILE_ROUTES(pattern)                                                                    \
+    {"GET",                                                                                     \
+     pattern,                                                                                   \
+     ACCESS_CUSTOM,                                                                             \
+     get_file,                                                                                  \
+     .authenticate = e2b_open_files,                                                            \
+     .locate = e2b_locate_files},                                                               \
+    {                                                                                           \
+        "POST", pattern, ACCESS_CUSTOM, finish_writing,                                         \
+            .authenticate = e2b_open_files, .locate = e2b_locate_files, .begin = begin_writing, \
+            .receive = receive_piece, .takes_form = true, .takes_gzip = true                    \
     }
 
 /* Clients leave E2B_SANDBOX_URL's path out of the URLs that they sign. */

@@ -4,6 +4,7 @@
 
 #include "api/compat/e2b/errors.h"
 #include "api/compat/e2b/sandboxes.h"
+#include "api/http/routing/locators.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "sessions/usage.h"
@@ -59,6 +60,6 @@ static int get_metrics(struct request *request, struct error *err)
 }
 
 static const struct route routes[] = {
-    {"GET", "/e2b/sandboxes/{id}/metrics", ACCESS_KEY, get_metrics},
+    {"GET", "/e2b/sandboxes/{id}/metrics", ACCESS_KEY, get_metrics, .locate = locate_session},
 };
 ROUTES(routes, e2b_api_protocol);

@@ -5,6 +5,7 @@
 #include "api/compat/e2b/lifetime.h"
 #include "api/compat/e2b/sandboxes.h"
 #include "api/http/routes/job_calls.h"
+#include "api/http/routing/locators.h"
 #include "base/clock.h"
 #include "sessions/snapshots.h"
 
@@ -92,11 +93,12 @@ static int put_retention(struct request *request, struct error *err)
 }
 
 static const struct route routes[] = {
-    {"POST", "/e2b/sandboxes/{id}/timeout", ACCESS_KEY, post_timeout},
-    {"POST", "/e2b/sandboxes/{id}/pause", ACCESS_KEY, post_pause},
-    {"POST", "/e2b/sandboxes/{id}/resume", ACCESS_KEY, post_connect},
-    {"POST", "/e2b/sandboxes/{id}/connect", ACCESS_KEY, post_connect},
-    {"POST", "/e2b/v2/sandboxes/{id}/connect", ACCESS_KEY, post_connect},
-    {"PUT", "/e2b/sandboxes/{id}/paused-retention", ACCESS_KEY, put_retention},
+    {"POST", "/e2b/sandboxes/{id}/timeout", ACCESS_KEY, post_timeout, .locate = locate_session},
+    {"POST", "/e2b/sandboxes/{id}/pause", ACCESS_KEY, post_pause, .locate = locate_session},
+    {"POST", "/e2b/sandboxes/{id}/resume", ACCESS_KEY, post_connect, .locate = locate_session},
+    {"POST", "/e2b/sandboxes/{id}/connect", ACCESS_KEY, post_connect, .locate = locate_session},
+    {"POST", "/e2b/v2/sandboxes/{id}/connect", ACCESS_KEY, post_connect, .locate = locate_session},
+    {"PUT", "/e2b/sandboxes/{id}/paused-retention", ACCESS_KEY, put_retention,
+     .locate = locate_session},
 };
 ROUTES(routes, e2b_api_protocol);

@@ -123,4 +123,4 @@ static int visit_sandbox_port(struct request *request, struct error *err)
         request, &(struct visited_port){TAKE(session), host->port, key.key_serial, masked}, err);
 }
 
-const struct route e2b_port_route = PORT_ROUTE(visit_sandbox_port);
+const struct route e2b_port_route = PORT_ROUTE(visit_sandbox_port, e2b_locate_sandbox);

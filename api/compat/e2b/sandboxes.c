@@ -10,6 +10,7 @@
 #include "api/compat/e2b/templates.h"
 #include "api/compat/e2b/tokens.h"
 #include "api/http/routes/job_calls.h"
+#include "api/http/routing/locators.h"
 #include "api/http/server/request.h"
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -276,9 +277,9 @@ static int put_network(struct request *request, struct error *err)
 static const struct route routes[] = {
     {"POST", "/e2b/sandboxes", ACCESS_KEY, post_sandbox},
     {"POST", "/e2b/v2/sandboxes", ACCESS_KEY, post_sandbox},
-    {"GET", "/e2b/sandboxes/{id}", ACCESS_KEY, get_sandbox},
-    {"DELETE", "/e2b/sandboxes/{id}", ACCESS_KEY, delete_sandbox},
-    {"PUT", "/e2b/sandboxes/{id}/network", ACCESS_KEY, put_network},
+    {"GET", "/e2b/sandboxes/{id}", ACCESS_KEY, get_sandbox, .locate = locate_session},
+    {"DELETE", "/e2b/sandboxes/{id}", ACCESS_KEY, delete_sandbox, .locate = locate_session},
+    {"PUT", "/e2b/sandboxes/{id}/network", ACCESS_KEY, put_network, .locate = locate_session},
 };
 ROUTES(routes, e2b_api_protocol);
 

@@ -6,6 +6,7 @@
 #include "api/compat/e2b/sandboxes.h"
 #include "api/compat/e2b/templates.h"
 #include "api/http/routes/job_calls.h"
+#include "api/http/routing/locators.h"
 #include "api/http/routing/query.h"
 #include "base/cleanup.h"
 #include "base/json.h"
@@ -151,8 +152,8 @@ static int post_fork(struct request *request, struct error *err)
 }
 
 static const struct route routes[] = {
-    {"POST", "/e2b/sandboxes/{id}/snapshots", ACCESS_KEY, post_snapshot},
-    {"POST", "/e2b/sandboxes/{id}/fork", ACCESS_KEY, post_fork},
+    {"POST", "/e2b/sandboxes/{id}/snapshots", ACCESS_KEY, post_snapshot, .locate = locate_session},
+    {"POST", "/e2b/sandboxes/{id}/fork", ACCESS_KEY, post_fork, .locate = locate_session},
     {"GET", "/e2b/snapshots", ACCESS_KEY, list_snapshots},
     {"DELETE", "/e2b/templates/{name...}", ACCESS_KEY, delete_snapshot},
 };

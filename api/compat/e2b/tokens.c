@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "keys/keys.h"
+#include "sessions/locate.h"
 
 static bool is_other_user(const char *name)
 {
@@ -98,6 +99,21 @@ int e2b_open_sandbox(struct request *request, struct error *err)
     if (!id)
         return refuse_field(err, E2B_SANDBOX_HEADER, "this header must name the sandbox");
     return open_with_token(request, id, request_header(request, "X-Access-Token"), err);
+}
+
+int e2b_locate_sandbox(struct request *request, struct peer *ret, struct error *err)
+{
+    return sessions_locate(e2b_sandbox_id(request), ret, err);
+}
+
+int e2b_locate_files(struct request *request, struct peer *ret, struct error *err)
+{
+    if (e2b_sandbox_id(request))
+        return e2b_locate_sandbox(request, ret, err);
+    auto_free char *id = NULL;
+    auto_free char *token = NULL;
+    int r = signatures_find_signer(request, &id, &token, err);
+    return r < 0 ? r : sessions_locate(id, ret, err);
 }
 
 int e2b_open_files(struct request *request, struct error *err)

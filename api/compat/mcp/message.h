@@ -24,6 +24,7 @@ enum rpc_code {
     RPC_SERVER_FAULT = -32603,
     RPC_HEADER_MISMATCH = -32020,
     RPC_UNSUPPORTED_VERSION = -32022,
+    RPC_ELSEWHERE = -32099, /* The call's session is on another replica. It is never sent. */
 };
 
 /* Each is NULL if it is absent. */

@@ -1,90 +1,15 @@
 /* The MCP server, over Streamable HTTP. Every answer is one JSON value, and nothing is streamed. */
+#include "api/compat/mcp/cancellation.h"
 #include "api/compat/mcp/message.h"
 #include "api/compat/mcp/tools.h"
+#include "api/http/replicas/forwarding.h"
 #include "api/http/routing/access.h"
 #include "api/http/routing/route.h"
 #include "base/cleanup.h"
-#include "base/codec.h"
 #include "base/json.h"
-
-/* notifications/cancelled comes on another connection than the call that it names, so calls are
- * listed while they run. A call's id is unique only for its client. Clients are told apart by their
- * key, and by the Mcp-Session-Id that `initialize` gave them, which has no state behind it. */
-struct active_call {
-    struct request *request;
-    bool is_stateless;
-    char key[SHA256_HEX_SIZE]; /* It is empty if the call is not listed. */
-    _Atomic bool is_cancelled;
-    struct active_call *next;
-};
-
-enum { MAX_EARLY = 256 };
-
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct active_call *calls;
-/* The latest cancellations that found no call are kept, since they may have overtaken it. */
-static char early[MAX_EARLY][SHA256_HEX_SIZE];
-static size_t early_count;
-
-static void make_key(const struct request *request, const json_t *id, char key[SHA256_HEX_SIZE])
-{
-    const char *client = request_header(request, CLIENT_HEADER);
-    auto_buffer struct buffer text = {0};
-    json_add_to(&text, id, JSON_ENCODE_ANY);
-    struct fingerprint fingerprint;
-    fingerprint_begin(&fingerprint);
-    fingerprint_add(&fingerprint, bytes_of(request->caller.owner));
-    fingerprint_add(&fingerprint, bytes_of(client ? client : ""));
-    fingerprint_add(&fingerprint, buffer_bytes(&text));
-    fingerprint_end(&fingerprint, key);
-}
-
-static void add_call(struct active_call *call, const json_t *id)
-{
-    make_key(call->request, id, call->key);
-    LOCK(&lock);
-    for (size_t i = 0; i < MAX_EARLY; i++) {
-        if (strcmp(early[i], call->key) != 0)
-            continue;
-        call->is_cancelled = true;
-        early[i][0] = '\0';
-    }
-    call->next = calls;
-    calls = call;
-}
-
-static void remove_call(struct active_call *call)
-{
-    if (!call->key[0])
-        return;
-    LOCK(&lock);
-    struct active_call **link = &calls;
-    while (*link != call)
-        link = &(*link)->next;
-    *link = call->next;
-}
-
-/* `request` is the one that brought the notification. */
-static void cancel_call(const struct request *request, const json_t *id)
-{
-    char key[SHA256_HEX_SIZE];
-    make_key(request, id, key);
-    LOCK(&lock);
-    struct active_call *found = NULL;
-    for (struct active_call *call = calls; call; call = call->next) {
-        if (strcmp(call->key, key) != 0)
-            continue;
-        /* Two clients without a session id have used this id, and either could be meant. */
-        if (found)
-            return;
-        found = call;
-    }
-    /* Without a session id, an early cancellation could hit the next call of another client. */
-    if (found)
-        found->is_cancelled = true;
-    else if (request_header(request, CLIENT_HEADER))
-        memcpy(early[early_count++ % MAX_EARLY], key, sizeof key);
-}
+#include "base/json_text.h"
+#include "nodes/nodes.h"
+#include "sessions/locate.h"
 
 enum { CACHE_MS = 300000 };
 
@@ -160,17 +85,21 @@ static json_t *call_tool(struct request *request, const struct mcp_message *mess
         return rpc_error(message->id, RPC_BAD_PARAMS, "Unknown tool: %.128s",
                          json_string_value(name));
 
-    __attribute__((cleanup(remove_call))) struct active_call call = {request,
-                                                                     message->is_stateless};
+    __attribute__((cleanup(calls_remove))) struct active_call call = {request,
+                                                                      message->is_stateless};
     if (!message->is_stateless)
-        add_call(&call, message->id);
+        calls_add(&call, message->id);
     if (is_cancelled(&call))
         return NULL;
-    json_auto_t *result =
-        tools_call(tool, arguments, request, (struct hangup){is_cancelled, &call});
+    json_auto_t *result = NULL;
+    struct error err;
+    int r =
+        tools_call(tool, arguments, request, (struct hangup){is_cancelled, &call}, &result, &err);
     if (call.is_cancelled)
         return NULL;
-    if (!result)
+    if (r == -EREMOTE)
+        return rpc_error(message->id, RPC_ELSEWHERE, "%s", err.message);
+    if (r < 0)
         return rpc_error(message->id, RPC_SERVER_FAULT,
                          "The service failed; its log has the cause");
     return rpc_result(message->id, json_incref(result));
@@ -215,7 +144,7 @@ static json_t *handle_message(struct request *request, const struct mcp_message 
 {
     const json_t *cancelled = mcp_message_cancels(message);
     if (cancelled)
-        cancel_call(request, cancelled);
+        calls_cancel(request, cancelled);
     if (!message->id)
         return NULL;
 
@@ -263,7 +192,72 @@ static int respond_without_message(struct request *request, bool had_request)
                        : respond_empty(request, 202);
 }
 
-static int answer_message(struct request *request, json_t *json)
+/* Calls about a session on another replica */
+
+static int locate_message(const json_t *json, struct peer *ret, struct error *err)
+{
+    const char *id =
+        json_text_member(json_member(json_member(json, "params"), "arguments"), "session_id");
+    return id ? sessions_locate(id, ret, err) : 0;
+}
+
+static int locate_call(struct request *request, struct peer *ret, struct error *err)
+{
+    json_auto_t *body = NULL;
+    int r = json_text_parse(buffer_bytes(&request->body), &body, err);
+    return r < 0 ? r
+                 : locate_message(json_is_array(body) ? json_array_get(body, 0) : body, ret, err);
+}
+
+/* Takes over `response`. */
+static int refuse_as_elsewhere(json_t *response, struct error *err)
+{
+    json_auto_t *owned = response;
+    return error_set(err, ERROR_UNAVAILABLE, EREMOTE, NULL, "%s",
+                     json_text_member(json_member(owned, "error"), "message"));
+}
+
+/* The other replica answered a batch of one, with nothing if the call was cancelled. */
+static json_t *read_part_answer(json_t *id, struct bytes text)
+{
+    json_auto_t *answer = NULL;
+    struct error ignored;
+    if (!text.size)
+        return NULL;
+    if (json_text_parse(text, &answer, &ignored) >= 0 && json_is_array(answer))
+        return json_incref(json_array_get(answer, 0));
+    const char *reason = json_text_member(json_member(answer, "error"), "message");
+    return rpc_error(id, RPC_SERVER_FAULT, "%s", reason ? reason : "Its replica refused the call");
+}
+
+/* A batch's calls may name sessions on several replicas, so each is passed on by itself. */
+static json_t *handle_part(struct request *request, json_t *json, const struct mcp_message *message)
+{
+    for (int attempt = 0;; attempt++) {
+        json_t *response = handle_message(request, message);
+        if (rpc_error_code(response) != RPC_ELSEWHERE)
+            return response;
+        struct error err;
+        (void)refuse_as_elsewhere(response, &err);
+        auto_buffer struct buffer part = {0}, answer = {0};
+        json_auto_t *alone = json_pack("[O]", json);
+        json_add_to(&part, alone, JSON_EXACT);
+        struct peer peer;
+        int r = locate_message(json, &peer, &err);
+        if (r >= 0)
+            r = forwarding_send_part(request, r ? &peer : NULL, buffer_bytes(&part), attempt,
+                                     &answer, &err);
+        if (r > 0)
+            return read_part_answer(message->id, buffer_bytes(&answer));
+        if (r < 0)
+            return rpc_error(message->id, RPC_SERVER_FAULT, "%s",
+                             err.kind == ERROR_INTERNAL ? "The service failed" : err.message);
+    }
+}
+
+/* Requests */
+
+static int answer_message(struct request *request, json_t *json, struct error *err)
 {
     struct mcp_message message;
     json_t *response = admit(request, json, &message);
@@ -272,6 +266,8 @@ static int answer_message(struct request *request, json_t *json)
     response = handle_message(request, &message);
     if (!response)
         return respond_without_message(request, message.id);
+    if (rpc_error_code(response) == RPC_ELSEWHERE)
+        return refuse_as_elsewhere(response, err);
     bool is_not_found = message.is_stateless && rpc_error_code(response) == RPC_UNKNOWN_METHOD;
     return respond_json(request, is_not_found ? 404 : 200, response);
 }
@@ -289,7 +285,7 @@ static json_t *within_budget(struct request *request, json_t *id, json_t *respon
 }
 
 /* Messages are handled in order, so that a batch can write a file and then run code on it. */
-static int answer_batch(struct request *request, const json_t *batch)
+static int answer_batch(struct request *request, const json_t *batch, struct error *err)
 {
     struct mcp_headers headers = headers_of(request);
     json_t *refusal = mcp_batch_check(batch, &headers);
@@ -300,11 +296,16 @@ static int answer_batch(struct request *request, const json_t *batch)
     bool had_request = false;
     for (size_t i = 0; i < json_array_size(batch); i++) {
         struct mcp_message message;
-        json_t *response = admit(request, json_array_get(batch, i), &message);
+        json_t *json = json_array_get(batch, i), *response = admit(request, json, &message);
         if (!response && mcp_message_is(&message, "initialize"))
             response = rpc_error(message.id, RPC_BAD_MESSAGE, "initialize cannot be in a batch");
         if (!response)
-            response = within_budget(request, message.id, handle_message(request, &message));
+            response =
+                within_budget(request, message.id,
+                              json_array_size(batch) == 1 ? handle_message(request, &message)
+                                                          : handle_part(request, json, &message));
+        if (rpc_error_code(response) == RPC_ELSEWHERE)
+            return refuse_as_elsewhere(response, err);
         if (response)
             (void)json_array_append_new(responses, response);
         had_request = had_request || message.id;
@@ -325,13 +326,16 @@ static int post_mcp(struct request *request, struct error *err)
     int r = body_json(request, &body, err);
     if (r < 0)
         return r;
-    return json_is_array(body) ? answer_batch(request, body) : answer_message(request, body);
+    return json_is_array(body) ? answer_batch(request, body, err)
+                               : answer_message(request, body, err);
 }
 
 static const struct protocol mcp_protocol = {.prefix = "/mcp", .render_error = render_error};
 
 static const struct route routes[] = {
-    {"POST", "/mcp", ACCESS_KEY, post_mcp, .begin = check_origin},
-    {"POST", "/mcp/", ACCESS_KEY, post_mcp, .begin = check_origin},
+    {"POST", "/mcp", ACCESS_KEY, post_mcp, .begin = check_origin, .locate = locate_call,
+     .is_tried_here_first = true},
+    {"POST", "/mcp/", ACCESS_KEY, post_mcp, .begin = check_origin, .locate = locate_call,
+     .is_tried_here_first = true},
 };
 ROUTES(routes, mcp_protocol);

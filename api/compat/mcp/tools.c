@@ -525,24 +525,27 @@ static void explain_refusal(struct tool_call *call, int result, const struct err
         reply_add_line(&call->reply, "Call create_session to get a session_id.");
 }
 
-json_t *tools_call(const json_t *tool, json_t *arguments, struct request *request,
-                   struct hangup hangup)
+int tools_call(const json_t *tool, json_t *arguments, struct request *request, struct hangup hangup,
+               json_t **ret, struct error *err)
 {
     json_auto_t *own_arguments = without_blanks(arguments);
     struct tool_call call = {request, hangup, own_arguments};
-    struct error err;
-    int r = check_names(json_member(tool, "inputSchema"), (struct fields){own_arguments}, &err);
+    int r = check_names(json_member(tool, "inputSchema"), (struct fields){own_arguments}, err);
     if (r >= 0)
-        r = open_session(&call, &err);
+        r = open_session(&call, err);
     if (r >= 0)
-        r = function_of(tool)(&call, &err);
+        r = function_of(tool)(&call, err);
     if (r < 0)
-        explain_refusal(&call, r, &err);
+        explain_refusal(&call, r, err);
     session_release(call.session);
 
     json_auto_t *result = reply_finish(&call.reply);
-    if (r >= 0 || err.kind != ERROR_INTERNAL)
-        return json_incref(result);
-    log_error("%s failed: %s", json_text_member(tool, "name"), err.message);
-    return NULL;
+    if (r == -EREMOTE)
+        return r;
+    if (r < 0 && err->kind == ERROR_INTERNAL) {
+        log_error("%s failed: %s", json_text_member(tool, "name"), err->message);
+        return r;
+    }
+    *ret = json_incref(result);
+    return 0;
 }

@@ -10,7 +10,7 @@
 json_t *tools_describe(const struct caller *caller);
 /* Returns the tool of that name, or NULL. */
 const json_t *tools_find(const json_t *name);
-/* Returns the result, which also tells of any refusal. If the service failed, this logs why and
- * returns NULL. */
-json_t *tools_call(const json_t *tool, json_t *arguments, struct request *request,
-                   struct hangup hangup);
+/* Gives the result, which also tells of any refusal. It fails with -EREMOTE if the call's session
+ * is on another replica, and otherwise only for a fault of the service, which it logs. */
+int tools_call(const json_t *tool, json_t *arguments, struct request *request, struct hangup hangup,
+               json_t **ret, struct error *err);

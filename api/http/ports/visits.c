@@ -1,10 +1,10 @@
 #include "api/http/ports/visits.h"
 
 #include "api/http/ports/headers.h"
-#include "api/http/server/connections.h"
 #include "base/alloc.h"
 #include "keys/keys.h"
 #include "network/hosts.h"
+#include "sessions/locate.h"
 #include "sessions/port_connections.h"
 #include "sessions/ports.h"
 
@@ -99,10 +99,12 @@ int visit_begin(struct request *request, const struct visited_port *visited, str
         r = visit->server = port_connection_open(visit->session, visited->port, err);
     if (r < 0)
         return r;
-    port_headers_inward(&headers, &visit->names, request->connection->peer.host);
+    port_headers_inward(&headers, &visit->names, request_client(request));
     auto_free char *target = target_of(request);
-    return relay_open(
-        request, &(struct relay_options){visit->server, target, &headers, check_visit, visit}, err);
+    return relay_open(request,
+                      &(struct relay_options){visit->server, target, &headers,
+                                              request->declared_size, check_visit, visit},
+                      err);
 }
 
 int visit_answer(struct request *request, struct error *err)
@@ -115,7 +117,7 @@ int visit_answer(struct request *request, struct error *err)
     port_headers_outward(headers, &visit->names);
     if (request->host.is_from_headers)
         port_headers_disarm(headers);
-    return relay_respond(request, err);
+    return relay_respond(request, relay_next_piece, err);
 }
 
 static int visit_open_port(struct request *request, struct error *err)
@@ -135,7 +137,12 @@ static int visit_open_port(struct request *request, struct error *err)
                        err);
 }
 
-const struct route open_port_route = PORT_ROUTE(visit_open_port);
+static int locate_open_port(struct request *request, struct peer *ret, struct error *err)
+{
+    return sessions_locate_port(request->host.label, ret, err);
+}
+
+const struct route open_port_route = PORT_ROUTE(visit_open_port, locate_open_port);
 
 /* A person reads this in a browser, and the first word tells it from the app's own errors. */
 static void render_for_visitor(struct request *request, const struct error *err)

@@ -17,7 +17,8 @@ struct visited_port {
 int visit_begin(struct request *request, const struct visited_port *visited, struct error *err);
 int visit_answer(struct request *request, struct error *err);
 
-#define PORT_ROUTE(find)                                                                   \
-    {                                                                                      \
-        "*", "(port)", ACCESS_CUSTOM, visit_answer, .begin = (find), .receive = relay_send \
+#define PORT_ROUTE(find, locator)                                                           \
+    {                                                                                       \
+        "*", "(port)", ACCESS_CUSTOM, visit_answer, .begin = (find), .receive = relay_send, \
+                                                    .locate = (locator)                     \
     }

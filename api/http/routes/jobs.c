@@ -1,7 +1,9 @@
 /* /jobs: listing jobs, reading one and its files and events, cancelling it, and answering its
  * tool calls. */
+#include "api/http/replicas/forwarding.h"
 #include "api/http/routes/job_calls.h"
 #include "api/http/routing/access.h"
+#include "api/http/routing/locators.h"
 #include "api/http/routing/query.h"
 #include "api/http/routing/route.h"
 #include "base/alloc.h"
@@ -133,12 +135,21 @@ static int open_job(struct request *request, struct error *err)
     return 0;
 }
 
+/* Has a job that a replica takes from the shared queue fail with -EREMOTE, so that the request
+ * follows it there. */
+static void follow_job(const struct request *request, struct job *job)
+{
+    if (forwarding_is_possible(request))
+        job_report_moves(job);
+}
+
 static int get_job(struct request *request, struct error *err)
 {
     int64_t deadline = 0;
     int r = query_deadline(request, &deadline, err);
     if (r < 0)
         return r;
+    follow_job(request, request->state);
     (void)await_job(request, request->state, deadline);
     auto_job struct job *job = TAKE(request->state); /* Its output is freed with it. */
     json_t *view = NULL;
@@ -194,8 +205,10 @@ static int post_tool_results(struct request *request, struct error *err)
     auto_job struct job *job = NULL;
     json_t *body = NULL;
     int r = jobs_find(&request->caller, request_capture(request, "id"), &job, err);
-    if (r >= 0)
-        r = body_object(request, &body, err);
+    if (r < 0)
+        return r;
+    job_report_moves(job);
+    r = body_object(request, &body, err);
     if (r >= 0)
         r = job_give_tool_results(job, &request->caller, body, err);
     json_decref(body);
@@ -213,7 +226,7 @@ struct event_stream {
     char *last_id;
     struct buffer opening; /* This is sent first. */
     int64_t heartbeat_at;
-    bool done;
+    bool has_events, done;
 };
 
 static void close_stream(void *context)
@@ -251,6 +264,7 @@ static int add_next_event(struct request *request, int64_t deadline, struct buff
     buffer_add_text(out, "\n\n");
     free(stream->last_id);
     stream->last_id = xstrdup(event.id);
+    stream->has_events = true;
     stream->done = event.kind == EVENT_DONE;
     return JOB_EVENT_READY;
 }
@@ -265,6 +279,8 @@ static int next_piece(struct request *request, struct buffer *out, struct error 
     }
 
     int r = add_next_event(request, deadline_in_ms(HANGUP_CHECK_MS), out, err);
+    if (r == -EREMOTE && !stream->has_events)
+        return PIECE_MOVED;
     if (r < 0) /* If the service is unavailable, the client resumes later from its last id. */
         return err->kind == ERROR_UNAVAILABLE ? PIECE_LAST : r;
     if (stream->done || r == JOB_EVENT_NO_MORE)
@@ -284,6 +300,7 @@ static int get_events(struct request *request, struct error *err)
     stream->last_id = xstrdup(last_id ? last_id : "");
     stream->heartbeat_at = deadline_in_ms(HEARTBEAT_MS);
     request_attach(request, stream, close_stream);
+    follow_job(request, stream->job);
 
     int r = answer_take_room(request, job_unloaded_size(stream->job), err);
     if (r >= 0)
@@ -297,16 +314,24 @@ static int get_events(struct request *request, struct error *err)
     return respond_stream(request, 200, "text/event-stream", next_piece);
 }
 
+/* The store has a job's record, and only its replica has its output so far. */
+#define ANYWHERE .locate = locate_job, .works_anywhere = true
+
 static const struct route routes[] = {
     {"GET", "/jobs", ACCESS_KEY, list_jobs,
      PARAMETERS("limit", "cursor", "status", "passed", "sha256", "session_id", "updated_after",
                 "owner", "short_id", "metadata.*")},
-    {"GET", "/jobs/{id}", ACCESS_CUSTOM, get_job, PARAMETERS("token", "wait_ms"), open_job},
-    {"GET", "/jobs/{id}/request", ACCESS_CUSTOM, get_request, PARAMETERS("token"), open_job},
-    {"GET", "/jobs/{id}/callback", ACCESS_CUSTOM, get_callback, PARAMETERS("token"), open_job},
-    {"GET", "/jobs/{id}/files/{path...}", ACCESS_CUSTOM, get_file, PARAMETERS("token"), open_job},
-    {"GET", "/jobs/{id}/events", ACCESS_CUSTOM, get_events, PARAMETERS("token"), open_job},
-    {"POST", "/jobs/{id}/cancel", ACCESS_KEY, cancel_job},
-    {"POST", "/jobs/{id}/tool_results", ACCESS_KEY, post_tool_results},
+    {"GET", "/jobs/{id}", ACCESS_CUSTOM, get_job, PARAMETERS("token", "wait_ms"), open_job,
+     ANYWHERE},
+    {"GET", "/jobs/{id}/request", ACCESS_CUSTOM, get_request, PARAMETERS("token"), open_job,
+     ANYWHERE},
+    {"GET", "/jobs/{id}/callback", ACCESS_CUSTOM, get_callback, PARAMETERS("token"), open_job,
+     ANYWHERE},
+    {"GET", "/jobs/{id}/files/{path...}", ACCESS_CUSTOM, get_file, PARAMETERS("token"), open_job,
+     ANYWHERE},
+    {"GET", "/jobs/{id}/events", ACCESS_CUSTOM, get_events, PARAMETERS("token"), open_job,
+     ANYWHERE},
+    {"POST", "/jobs/{id}/cancel", ACCESS_KEY, cancel_job, ANYWHERE},
+    {"POST", "/jobs/{id}/tool_results", ACCESS_KEY, post_tool_results, .locate = locate_job},
 };
 ROUTES(routes, native_protocol);

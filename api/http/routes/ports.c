@@ -2,6 +2,7 @@
 #include "sessions/ports.h"
 
 #include "api/http/routing/hosts.h"
+#include "api/http/routing/locators.h"
 #include "api/http/routing/query.h"
 #include "base/text.h"
 #include "schema/fields.h"
@@ -74,8 +75,9 @@ static int close_port(struct request *request, struct error *err)
 }
 
 static const struct route routes[] = {
-    {"POST", "/sessions/{id}/ports", ACCESS_KEY, open_port},
-    {"GET", "/sessions/{id}/ports", ACCESS_KEY, list_ports, PARAMETERS("limit", "cursor")},
-    {"DELETE", "/sessions/{id}/ports/{port}", ACCESS_KEY, close_port},
+    {"POST", "/sessions/{id}/ports", ACCESS_KEY, open_port, .locate = locate_session},
+    {"GET", "/sessions/{id}/ports", ACCESS_KEY, list_ports, PARAMETERS("limit", "cursor"),
+     .locate = locate_session},
+    {"DELETE", "/sessions/{id}/ports/{port}", ACCESS_KEY, close_port, .locate = locate_session},
 };
 ROUTES(routes, native_protocol);

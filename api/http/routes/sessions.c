@@ -3,6 +3,7 @@
 
 #include "api/http/routes/job_calls.h"
 #include "api/http/routes/program_body.h"
+#include "api/http/routing/locators.h"
 #include "api/http/routing/query.h"
 #include "api/http/routing/route.h"
 #include "base/alloc.h"
@@ -262,19 +263,27 @@ static const struct route routes[] = {
     {"POST", "/sessions", ACCESS_KEY, create_session},
     {"GET", "/sessions", ACCESS_KEY, list_sessions,
      PARAMETERS("limit", "cursor", "owner", "short_id")},
-    {"GET", "/sessions/{id}", ACCESS_KEY, get_session, .begin = find_session},
-    {"DELETE", "/sessions/{id}", ACCESS_KEY, delete_session, .begin = find_session},
+    {"GET", "/sessions/{id}", ACCESS_KEY, get_session, .begin = find_session,
+     .locate = locate_session},
+    {"DELETE", "/sessions/{id}", ACCESS_KEY, delete_session, .begin = find_session,
+     .locate = locate_session},
     {"POST", "/sessions/{id}/execute", ACCESS_KEY, execute_call, program_parameters,
-     .begin = find_session},
-    {"POST", "/sessions/{id}/snapshots", ACCESS_KEY, take_snapshot, .begin = find_session},
-    {"POST", "/sessions/{id}/restore", ACCESS_KEY, restore_session, .begin = find_session},
-    {"POST", "/sessions/{id}/fork", ACCESS_KEY, fork_session, .begin = find_session},
-    {"POST", "/sessions/{id}/pause", ACCESS_KEY, pause_session, .begin = find_session},
+     .begin = find_session, .locate = locate_session},
+    {"POST", "/sessions/{id}/snapshots", ACCESS_KEY, take_snapshot, .begin = find_session,
+     .locate = locate_session},
+    {"POST", "/sessions/{id}/restore", ACCESS_KEY, restore_session, .begin = find_session,
+     .locate = locate_session},
+    {"POST", "/sessions/{id}/fork", ACCESS_KEY, fork_session, .begin = find_session,
+     .locate = locate_session},
+    {"POST", "/sessions/{id}/pause", ACCESS_KEY, pause_session, .begin = find_session,
+     .locate = locate_session},
     {"GET", "/sessions/{id}/files", ACCESS_KEY, list_files, PARAMETERS("limit", "cursor"),
-     .begin = find_session},
-    {"GET", "/sessions/{id}/files/{path...}", ACCESS_KEY, get_file, .begin = find_session},
+     .begin = find_session, .locate = locate_session},
+    {"GET", "/sessions/{id}/files/{path...}", ACCESS_KEY, get_file, .begin = find_session,
+     .locate = locate_session},
     {"PUT", "/sessions/{id}/files/{path...}", ACCESS_KEY, finish_upload, .begin = begin_upload,
-     .receive = receive_upload},
-    {"DELETE", "/sessions/{id}/files/{path...}", ACCESS_KEY, delete_file, .begin = find_session},
+     .receive = receive_upload, .locate = locate_session},
+    {"DELETE", "/sessions/{id}/files/{path...}", ACCESS_KEY, delete_file, .begin = find_session,
+     .locate = locate_session},
 };
 ROUTES(routes, native_protocol);

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "api/http/replicas/forwarding.h"
+#include "api/http/replicas/marks.h"
 #include "api/http/routing/access.h"
 #include "api/http/routing/hosts.h"
 #include "api/http/routing/query.h"
@@ -136,7 +138,8 @@ static int check_access(struct request *request, struct error *err)
     if (route->access == ACCESS_PUBLIC)
         return 0;
     int r = phase_admit(err);
-    if (r < 0)
+    /* A port's name is its credential. */
+    if (r < 0 || host_is_a_port(request->host.kind))
         return r;
     return route->access == ACCESS_CUSTOM ? route->authenticate(request, err)
                                           : authenticate_key(request, route->access, err);
@@ -177,10 +180,44 @@ static int begin_route(struct request *request, struct error *err)
     return request->route->begin ? request->route->begin(request, err) : 0;
 }
 
+/* For a port, the path, the query and the body are the server's to judge. */
+static int check_form(struct request *request, struct error *err)
+{
+    if (host_is_a_port(request->host.kind))
+        return 0;
+    int r = check_parameters(request, err);
+    return r < 0 || request->body.size ? r : check_body(request, err);
+}
+
+/* Takes the steps from access to `begin`, for this replica or for another. */
+static int place(struct request *request, struct error *err)
+{
+    int access = check_access(request, err);
+    if (access < 0 && access != -EREMOTE)
+        return access;
+    int is_elsewhere = forwarding_locate(request, err);
+    if (is_elsewhere < 0 || (!is_elsewhere && access < 0))
+        return is_elsewhere < 0 ? is_elsewhere : access;
+    int r = check_form(request, err);
+    if (r < 0)
+        return r;
+    return is_elsewhere ? forwarding_begin(request, err) : begin_route(request, err);
+}
+
+static int place_until_settled(struct request *request, struct error *err)
+{
+    int r = place(request, err);
+    while (forwarding_try_again(request, r))
+        r = place(request, err);
+    return r;
+}
+
 /* Access is checked after the path and the query are read, because a token may be in either. */
 static request_step *const steps_before_body[] = {
-    catch_stray_e2b_client, read_captures, query_parse, check_access,
-    check_parameters,       check_body,    begin_route,
+    catch_stray_e2b_client,
+    read_captures,
+    query_parse,
+    place_until_settled,
 };
 
 static int refuse_unrouted(struct request *request, bool path_is_known, struct error *err)
@@ -198,13 +235,12 @@ static int refuse_unrouted(struct request *request, bool path_is_known, struct e
                   request->method);
 }
 
-/* The name is the credential, and the path, the query and the body are the server's to judge. */
 static int admit_to_port(struct request *request, struct error *err)
 {
     request->route = request->host.kind == HOST_OPEN_PORT ? &open_port_route : &e2b_port_route;
     request->protocol = &port_protocol;
-    int r = phase_admit(err);
-    return r < 0 ? r : begin_route(request, err);
+    int r = mark_accept(request, err);
+    return r < 0 ? r : place_until_settled(request, err);
 }
 
 static int admit(struct request *request, struct error *err)
@@ -215,7 +251,9 @@ static int admit(struct request *request, struct error *err)
     struct route_match match = find_route(request->method, request->path);
     request->route = match.route;
     request->protocol = match.protocol;
-    int r = origins_refuse_ports(request, err);
+    int r = mark_accept(request, err);
+    if (r >= 0)
+        r = origins_refuse_ports(request, err);
     if (r >= 0 && !keys_are_required())
         r = origins_guard_keyless(request, err);
     if (r < 0)
@@ -235,6 +273,7 @@ static int admit(struct request *request, struct error *err)
 static void note_result(struct request *request, int result)
 {
     request->refused = result < 0;
+    request->is_elsewhere = result == -EREMOTE;
     request->is_safe_to_repeat = result == -ESHUTDOWN && request->refusal.kind == ERROR_UNAVAILABLE;
 }
 
@@ -242,11 +281,11 @@ static void note_result(struct request *request, int result)
  * only by status. So a balancer may ask for another status where nothing was carried out. */
 static bool balancer_can_retry(const struct request *request)
 {
-    const char *status = request_header(request, "Cordon-Retry-Status");
+    const char *status = request_header(request, RETRY_STATUS_HEADER);
     return status && !strcmp(status, "425") && !host_is_a_port(request->host.kind);
 }
 
-/* The three calls of the server */
+/* The calls of the server */
 
 void dispatch_headers(struct request *request)
 {
@@ -266,7 +305,9 @@ void dispatch_piece(struct request *request, struct bytes piece)
     if (request->refused || !route)
         return;
     int r = check_not_revoked(request, &request->refusal);
-    if (r >= 0)
+    if (r >= 0 && forwarding_is_chosen(request))
+        r = forwarding_receive(request, piece, &request->refusal);
+    else if (r >= 0)
         r = (route->receive ? route->receive : body_collect)(request, piece, &request->refusal);
     /* A route that waits gives up when its key is revoked, without knowing why. */
     if (r < 0 && request_is_revoked(request))
@@ -275,6 +316,7 @@ void dispatch_piece(struct request *request, struct bytes piece)
     /* The rest of the body may take long to discard, and nothing should be held meanwhile. */
     if (request->refused) {
         request_attach(request, NULL, NULL);
+        forwarding_abandon(request);
         body_release(request);
     }
 }
@@ -296,6 +338,22 @@ static int count_answer(struct request *request, struct error *err)
     return 0;
 }
 
+static int answer_once(struct request *request, struct error *err)
+{
+    return (forwarding_is_chosen(request) ? forwarding_handle : request->route->handle)(request,
+                                                                                        err);
+}
+
+/* `result` is that of the attempt before. */
+static int answer_until_settled(struct request *request, int result, struct error *err)
+{
+    while (forwarding_try_again(request, result))
+        if ((result = place(request, err)) >= 0)
+            result = answer_once(request, err);
+    forwarding_drop_body(request);
+    return result;
+}
+
 static int handle(struct request *request, bool has_room, struct error *err)
 {
     const struct route *route = request->route;
@@ -307,13 +365,16 @@ static int handle(struct request *request, bool has_room, struct error *err)
         return refuse(err, ERROR_BUSY,
                       "The service is answering as many requests as it can (--max-connections, or "
                       "its limit on open files); try again shortly");
-    if (route->access != ACCESS_PUBLIC && phase_now() >= PHASE_DRAINING &&
+    /* A request about a job or a session would only come back, or take a longer way. */
+    bool is_located = request->forwarding && !route->is_tried_here_first;
+    if (route->access != ACCESS_PUBLIC && !is_located && phase_now() >= PHASE_DRAINING &&
         balancer_can_retry(request))
         return phase_refuse(err);
     int r = check_not_revoked(request, err);
     if (r < 0)
         return r;
-    r = route->handle(request, err);
+    forwarding_keep_body(request);
+    r = answer_until_settled(request, answer_once(request, err), err);
     /* The handler may have waited, and whatever it found is no longer this caller's to see. */
     if (request_is_revoked(request))
         return check_not_revoked(request, err);
@@ -351,6 +412,19 @@ void dispatch_end(struct request *request)
         note_result(request, handle(request, has_room, &request->refusal));
     if (request->refused)
         render_refusal(request);
-    if (!host_is_a_port(request->host.kind))
+    if (!host_is_a_port(request->host.kind) && !request->answer.is_relayed)
         origins_add_headers(request);
+    receipt_add(request);
+}
+
+bool dispatch_moved_stream(struct request *request)
+{
+    const struct answer *answer = &request->answer;
+    if (answer_until_settled(request, -EREMOTE, &request->refusal) >= 0 &&
+        answer->kind == ANSWER_STREAM && answer->status == 200)
+        return true;
+    /* The client resumes by itself, and is then given the refusal. */
+    answer_clear(&request->answer);
+    request->answer.status = 200;
+    return false;
 }

@@ -8,3 +8,5 @@ void dispatch_headers(struct request *request);
 void dispatch_piece(struct request *request, struct bytes piece);
 /* This leaves an answer in the request, whatever happens. */
 void dispatch_end(struct request *request);
+/* After PIECE_MOVED, gives the answer a new source, or returns false if the stream must end. */
+bool dispatch_moved_stream(struct request *request);

@@ -95,7 +95,8 @@ int query_deadline(const struct request *request, int64_t *ret, struct error *er
     int64_t wait_ms = 0;
     if (text && (!parse_integer(text, &wait_ms) || wait_ms < 0))
         return refuse_field(err, "wait_ms", "expected an integer from 0 up, got \"%s\"", text);
-    *ret = deadline_in_ms(MIN(wait_ms, MAX_WAIT_MS));
+    /* The wait may have begun in an earlier attempt, or on another replica. */
+    *ret = request->started_at - request->mark.waited_us + MIN(wait_ms, MAX_WAIT_MS) * 1000;
     return 0;
 }
 

@@ -9,7 +9,7 @@
  *
  * A request passes these steps, all on its connection's own thread, so any of them may block:
  *
- *     Host and Origin, route, query → access → begin → receive, for each piece → handle
+ *     Host and Origin, route, query → access → locate → begin → receive, for each piece → handle
  *
  * A request for a session's port goes from its Host straight to `begin`: see hosts.h.
  *
@@ -34,6 +34,10 @@ enum access {
 
 /* Returns a negative errno, having filled `err`, to refuse the request. */
 typedef int request_step(struct request *request, struct error *err);
+
+struct peer;
+/* Returns 1 with the replica on which the request's job or session is live, and 0 for this one. */
+typedef int request_locator(struct request *request, struct peer *ret, struct error *err);
 
 /* The fields are in the order in which a table's row gives them. */
 struct route {          /* NOLINT(clang-analyzer-optin.performance.Padding) */
@@ -60,7 +64,18 @@ struct route {          /* NOLINT(clang-analyzer-optin.performance.Padding) */
     /* Its body is sent as a person types, so the client may be silent for an hour between pieces.
      */
     bool is_interactive;
+
+    /* With a shared store, this says which replica takes the steps after access. Any step may fail
+     * with -EREMOTE if it has changed nothing, and all are then taken again from access on. An
+     * `authenticate` must check the caller before it does so. See replicas/forwarding.h. */
+    request_locator *locate;
+    bool is_tried_here_first; /* `locate` waits for a -EREMOTE, and can then read the body. */
+    /* If the other replica fails, this one answers from the store. Doing it twice is harmless. */
+    bool works_anywhere;
 };
+
+/* With this header, a balancer asks for another status where a refusal had no effect. */
+#define RETRY_STATUS_HEADER "Cordon-Retry-Status"
 
 #define PARAMETERS(...) ((const char *const[]){__VA_ARGS__, NULL})
 

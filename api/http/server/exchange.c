@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/param.h>
 
+#include "api/http/replicas/forwarding.h"
 #include "api/http/routing/dispatch.h"
 #include "api/http/routing/route.h"
 #include "api/http/server/body.h"
@@ -39,6 +40,8 @@ static int refill_stream(struct request *request)
     answer_count(request, 0);
     while (answer->source && !answer->owned.size) {
         int r = answer->source(request, &answer->owned, &request->refusal);
+        if (r == PIECE_MOVED)
+            r = dispatch_moved_stream(request) ? PIECE_MORE : PIECE_LAST;
         request->refused = r < 0;
         if (r == PIECE_LAST)
             answer->source = NULL;
@@ -134,7 +137,8 @@ static struct MHD_Response *create_response(struct request *request)
 }
 
 /* libmicrohttpd leaves out a header whose value has a line break. */
-static void add_headers(struct MHD_Response *response, const struct answer *answer)
+static void add_headers(struct MHD_Response *response, const struct answer *answer,
+                        bool ends_connection)
 {
     for (size_t i = 0; i < answer->headers.count; i += 2)
         (void)MHD_add_response_header(response, answer->headers.items[i],
@@ -145,7 +149,7 @@ static void add_headers(struct MHD_Response *response, const struct answer *answ
         (void)MHD_add_response_header(response, "Cache-Control", "no-store");
     if (!answer->is_relayed)
         (void)MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
-    if (phase_now() >= PHASE_DRAINING)
+    if (ends_connection)
         (void)MHD_add_response_header(response, "Connection", "close");
 }
 
@@ -157,7 +161,9 @@ static enum MHD_Result answer_request(struct request *request)
     struct MHD_Response *response = create_response(request);
     if (!response)
         return MHD_NO;
-    add_headers(response, &request->answer);
+    /* A draining replica still takes requests from the others, which must greet it first. */
+    bool is_from_replica = request->mark.is_authentic && phase_now() < PHASE_STOPPING;
+    add_headers(response, &request->answer, phase_now() >= PHASE_DRAINING && !is_from_replica);
     connection_await(request->connection, request->sent_bytes);
     enum MHD_Result queued =
         MHD_queue_response(request->transport, request->answer.status, response);
@@ -196,8 +202,9 @@ static enum MHD_Result take_headers(struct request *request)
 {
     connection_pause(request->connection);
     dispatch_headers(request);
-    request->body_unread = request->refused && (request->declared_size > SMALL_BODY_BYTES ||
-                                                request_header(request, "Expect"));
+    request->body_unread =
+        (request->refused || forwarding_is_refused(request)) &&
+        (request->declared_size > SMALL_BODY_BYTES || request_header(request, "Expect"));
     if (request->body_unread)
         return answer_request(request);
     connection_await(request->connection, 0);
@@ -211,7 +218,7 @@ static enum MHD_Result take_piece(struct request *request, struct bytes piece)
     dispatch_piece(request, piece);
     connection_resume(request->connection, piece.size);
     request->received_bytes += (int64_t)piece.size;
-    bool discarding = request->refused || !request->route;
+    bool discarding = request->refused || !request->route || forwarding_is_refused(request);
     if (!discarding && request->route->is_interactive)
         request->connection->deadline = deadline_in_ms(INTERACTIVE_SILENCE_MS);
     return discarding && request->received_bytes > MAX_DISCARDED_BYTES ? MHD_NO : MHD_YES;
@@ -290,14 +297,15 @@ static void log_request(const struct request *request, bool delivered)
 
     /* clang-format off */
     log_fields(is_fault ? LOG_ERROR : LOG_INFO, "request", json_pack(
-        "{s:o, s:s?, s:i, s:o, s:I, s:I, s:s, s:o*, s:o*, s:s*, s:o*, s:o*}",
+        "{s:o, s:s?, s:i, s:o, s:I, s:I, s:s, s:s*, s:o*, s:o*, s:s*, s:o*, s:o*}",
         "method", json_of_text(request->method),
         "route", request->route ? request->route->pattern : NULL,
         "status", status,
         "duration_ms", json_of_duration(duration),
         "bytes_in", (json_int_t)request->received_bytes,
         "bytes_out", (json_int_t)request->sent_bytes,
-        "peer", request->connection->peer.host,
+        "peer", request_client(request),
+        "forwarded_to", request->forwarded_to,
         "owner", text_unless_empty(request->caller.owner),
         "id", text_unless_empty(request->logged_id),
         "problem", refusal ? problem_code_of(refusal->kind) : NULL,

@@ -21,7 +21,7 @@ enum { PIECE_BYTES = 64 << 10, KEEPALIVE_SECONDS = 60 };
 struct relay {
     struct relay_options options;
     struct answer_reader answer;
-    struct buffer head; /* This is the request's, until it is sent. */
+    struct buffer head; /* This is the request's, without its empty line, until it is sent. */
     struct buffer body; /* This part of the answer has come, and has not been passed on. */
     int64_t held_bytes; /* This much of that counts in `body_budget`. */
     bool wants_websocket;
@@ -63,15 +63,17 @@ static void write_head(const struct request *request, struct relay *relay)
     for (size_t i = 0; i < headers->count; i++)
         if (!is_hop_header(headers->items[i]) && !header_is(headers->items[i], "Expect"))
             buffer_format(head, "%s\r\n", headers->items[i]);
-    if (request->declared_size == SIZE_UNKNOWN)
+    int64_t size = relay->options.body_size;
+    if (size == SIZE_UNKNOWN)
         buffer_add_text(head, "Transfer-Encoding: chunked\r\n");
-    else if (headers_get(headers, "Content-Length"))
-        buffer_format(head, "Content-Length: %" PRId64 "\r\n", request->declared_size);
-    relay->wants_websocket = request_method_is(request, "GET") && !request->declared_size &&
-                             headers_list(headers, "Upgrade", "websocket");
-    buffer_add_text(head, relay->wants_websocket
-                              ? "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
-                              : "Connection: close\r\n\r\n");
+    else if (size || headers_get(headers, "Content-Length"))
+        buffer_format(head, "Content-Length: %" PRId64 "\r\n", size);
+    relay->wants_websocket =
+        request_method_is(request, "GET") && !size && headers_list(headers, "Upgrade", "websocket");
+    if (relay->wants_websocket)
+        buffer_add_text(head, "Connection: Upgrade\r\nUpgrade: websocket\r\n");
+    else if (!relay->options.transport)
+        buffer_add_text(head, "Connection: close\r\n");
 }
 
 int relay_open(struct request *request, const struct relay_options *options, struct error *err)
@@ -85,7 +87,8 @@ int relay_open(struct request *request, const struct relay_options *options, str
     struct relay *relay = request->relay = NEW(struct relay);
     relay->options = *options;
     write_head(request, relay);
-    return answer_reader_open(&relay->answer, options->server, err);
+    relay->answer.link = options->server;
+    return options->transport ? 0 : answer_reader_open(&relay->answer, options->server, err);
 }
 
 void relay_close(struct request *request)
@@ -93,6 +96,8 @@ void relay_close(struct request *request)
     auto_free struct relay *relay = TAKE(request->relay);
     if (!relay)
         return;
+    if (relay->options.transport)
+        relay->answer.link = -1;
     answer_reader_close(&relay->answer);
     buffer_free(&relay->head);
     buffer_free(&relay->body);
@@ -126,7 +131,10 @@ static int await_server(struct request *request, bool for_room, bool for_answer,
 /* Returns 1 if something came, and 0 if not. */
 static int take_answer(struct relay *relay, struct error *err)
 {
-    int r = answer_reader_advance(&relay->answer, &relay->body, err);
+    const struct relay_options *options = &relay->options;
+    int r = options->transport
+                ? options->transport->receive(options->context, &relay->answer, &relay->body, err)
+                : answer_reader_advance(&relay->answer, &relay->body, err);
     if (r == -EAGAIN)
         return 0;
     /* An end that the check can explain is not the server's, and must not look complete. */
@@ -136,13 +144,20 @@ static int take_answer(struct relay *relay, struct error *err)
 
 /* The request's body */
 
+static ssize_t send_some(const struct relay_options *options, struct bytes data)
+{
+    if (options->transport)
+        return options->transport->send(options->context, data);
+    ssize_t sent = send(options->server, data.data, data.size, MSG_NOSIGNAL);
+    return sent < 0 ? -errno : sent;
+}
+
 /* Returns how much the server took. What it will never take counts as taken. */
 static size_t offer(struct relay *relay, struct bytes data)
 {
-    ssize_t sent = relay->has_stopped_reading
-                       ? (ssize_t)data.size
-                       : send(relay->options.server, data.data, data.size, MSG_NOSIGNAL);
-    if (sent < 0 && errno != EAGAIN && errno != EINTR) {
+    ssize_t sent =
+        relay->has_stopped_reading ? (ssize_t)data.size : send_some(&relay->options, data);
+    if (sent < 0 && sent != -EAGAIN && sent != -EINTR) {
         relay->has_stopped_reading = true;
         return data.size;
     }
@@ -178,7 +193,7 @@ static int send_all(struct request *request, struct bytes data, struct error *er
         data = bytes_after(data, taken);
         if (taken)
             deadline = deadline_in_ms(config.client_timeout_ms);
-        else if (now_us() > deadline)
+        else if (now_us() > deadline && !relay->options.transport)
             r = refuse(err, ERROR_CONFLICT, "The server has stopped reading the request.");
         else if ((r = keep_early_answer(relay, err)) == 0)
             r = await_server(request, true, true, err);
@@ -192,7 +207,9 @@ int relay_send(struct request *request, struct bytes piece, struct error *err)
     struct buffer *head = &request->relay->head;
     auto_buffer struct buffer out = *head;
     *head = (struct buffer){0};
-    if (request->declared_size == SIZE_UNKNOWN)
+    if (out.size)
+        buffer_add_text(&out, "\r\n");
+    if (request->relay->options.body_size == SIZE_UNKNOWN)
         chunk_write(piece, &out);
     else
         buffer_add(&out, piece.data, piece.size);
@@ -210,11 +227,24 @@ static int await_more(struct request *request, struct error *err)
     return r;
 }
 
+int relay_ask_to_continue(struct request *request, struct error *err)
+{
+    struct relay *relay = request->relay;
+    auto_buffer struct buffer head = relay->head;
+    relay->head = (struct buffer){0};
+    buffer_add_text(&head, "Expect: 100-continue\r\n\r\n");
+    int r = send_all(request, buffer_bytes(&head), err);
+    if (r >= 0 && !relay->answer.status)
+        r = await_more(request, err);
+    relay->has_stopped_reading = relay->has_stopped_reading || relay->answer.status;
+    return r;
+}
+
 int relay_await_answer(struct request *request, struct strings **ret_headers, struct error *err)
 {
     struct relay *relay = request->relay;
     int r = relay_send(request, bytes_of(""), err);
-    if (r >= 0 && !relay->answer.status)
+    while (r >= 0 && !relay->answer.status)
         r = await_more(request, err);
     if (r >= 0 && relay->answer.status == MHD_HTTP_SWITCHING_PROTOCOLS && !relay->wants_websocket)
         return refuse(err, ERROR_CONFLICT, "The server switched protocols without being asked to.");
@@ -222,7 +252,7 @@ int relay_await_answer(struct request *request, struct strings **ret_headers, st
     return r;
 }
 
-static int next_piece(struct request *request, struct buffer *out, struct error *err)
+int relay_next_piece(struct request *request, struct buffer *out, struct error *err)
 {
     struct relay *relay = request->relay;
     int r = relay->body.size || relay->answer.has_ended ? 0 : await_more(request, err);
@@ -301,7 +331,7 @@ static void carry_websocket(struct request *request, struct error *err)
     }
 }
 
-int relay_respond(struct request *request, struct error *err)
+int relay_respond(struct request *request, piece_source *source, struct error *err)
 {
     const struct answer_reader *answer = &request->relay->answer;
     if (answer->status == MHD_HTTP_SWITCHING_PROTOCOLS) {
@@ -314,7 +344,7 @@ int relay_respond(struct request *request, struct error *err)
         if (!is_hop_header(header))
             respond_header(request, name, header_value(header));
     }
-    (void)respond_stream(request, (unsigned)answer->status, NULL, next_piece);
+    (void)respond_stream(request, (unsigned)answer->status, NULL, source);
     request->answer.stream_size = answer->body_size < 0 ? SIZE_UNKNOWN : answer->body_size;
     request->answer.is_relayed = true;
     return 0;

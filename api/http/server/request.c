@@ -7,6 +7,7 @@
 #include <poll.h>
 #include <sys/ioctl.h>
 
+#include "api/http/replicas/forwarding.h"
 #include "api/http/server/body.h"
 #include "api/http/server/connections.h"
 #include "base/alloc.h"
@@ -29,6 +30,11 @@ const char *request_capture(const struct request *request, const char *name)
 const char *request_parameter(const struct request *request, const char *name)
 {
     return json_text_member(request->query, name);
+}
+
+const char *request_client(const struct request *request)
+{
+    return request->mark.is_forwarded ? request->mark.client : request->connection->peer.host;
 }
 
 const char *request_target(const struct request *request)
@@ -99,6 +105,7 @@ void request_free(struct request *request)
     }
     answer_clear(&request->answer);
     request_attach(request, NULL, NULL);
+    forwarding_free(request);
     body_release(request);
     answer_count(request, 0);
     json_decref(request->query);

@@ -26,6 +26,14 @@ static inline bool host_is_a_port(enum host_kind kind)
     return kind == HOST_E2B_PORT || kind == HOST_OPEN_PORT;
 }
 
+/* What another replica says of a request that it passed on: see replicas/marks.h. */
+struct accepted_mark {
+    bool is_authentic; /* A replica made it. */
+    bool is_forwarded; /* It is also fresh, and meant for this replica. */
+    int64_t waited_us;
+    char client[64];
+};
+
 struct request {
     char method[32];
     struct named_host host;
@@ -46,6 +54,9 @@ struct request {
     json_t *captures;          /* What the names in the route's pattern matched, or NULL. */
     char *moved_path;          /* This holds `path`, if the Host has changed that. */
     struct relay *relay;
+    struct forwarding *forwarding;
+    const char *forwarded_to; /* This names the replica that answered it, or is NULL. */
+    struct accepted_mark mark;
     void (*release_state)(void *state);
     char logged_id[ID_SIZE];
     int64_t started_at, received_bytes, sent_bytes;
@@ -53,6 +64,8 @@ struct request {
     bool hung_up, revoked;
     bool refused;
     bool may_stall;
+    bool is_counted;        /* It has counted against its key's rate. */
+    bool is_elsewhere;      /* It was refused with -EREMOTE. */
     bool is_safe_to_repeat; /* It was refused by a start or a stop, and had no effect. */
     bool body_unread;       /* It was answered before its body arrived. */
     bool is_taken_over;     /* Its connection has stopped speaking HTTP: see transport.h. */
@@ -66,6 +79,8 @@ const char *request_header(const struct request *request, const char *name);
 const char *request_capture(const struct request *request, const char *name);
 const char *request_parameter(const struct request *request, const char *name);
 
+/* Returns the address of the client, even if another replica passed the request on. */
+const char *request_client(const struct request *request);
 /* Returns the path and the query, as they were sent. */
 const char *request_target(const struct request *request);
 bool request_method_is(const struct request *request, const char *method);

@@ -11,7 +11,13 @@
 
 struct request;
 
-enum piece_result { PIECE_MORE, PIECE_LAST };
+enum piece_result {
+    PIECE_MORE,
+    PIECE_LAST,
+    /* What it follows has moved before it said anything of it. The request is located and answered
+     * again, and the body of that answer goes on from here. */
+    PIECE_MOVED,
+};
 
 /* Appends the next piece of a streamed answer to `out`, which is sent at once; the headers go with
  * the first. It must block while it has nothing to add, for as long as it likes: adding nothing

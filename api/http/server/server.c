@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
+#include "api/http/replicas/links.h"
 #include "api/http/routing/access.h"
 #include "api/http/routing/hosts.h"
 #include "api/http/server/advertise.h"
@@ -213,6 +214,7 @@ void server_stop(void)
         MHD_stop_daemon(TAKE(running));
         connections_stop();
         answer_parser_stop();
+        links_stop();
     }
     close_fd(&listener);
     free(TAKE(url));
