@@ -2249,44 +2249,40 @@ components:
           description: Their 95th percentile.
 
     StatsBucket:
-      allOf:
-        - $ref: "#/components/schemas/JobCounts"
-        - type: object
-          required: [at]
-          properties:
-            at:
-              $ref: "#/components/schemas/Time"
-              description: The bucket's start.
+      $ref: "#/components/schemas/JobCounts"
+      required: [at]
+      properties:
+        at:
+          $ref: "#/components/schemas/Time"
+          description: The bucket's start.
 
     Stats:
-      allOf:
-        - $ref: "#/components/schemas/JobCounts"
-        - type: object
-          required: [since, until, bucket_ms, by_owner, unfinished, buckets]
+      $ref: "#/components/schemas/JobCounts"
+      required: [since, until, bucket_ms, by_owner, unfinished, buckets]
+      properties:
+        since:
+          $ref: "#/components/schemas/Time"
+        until:
+          $ref: "#/components/schemas/Time"
+        bucket_ms:
+          type: integer
+        by_owner:
+          $ref: "#/components/schemas/Counts"
+          description: The jobs that were made with a key, by its name.
+        unfinished:
+          type: object
+          description: The jobs that are queued or running now, whenever they were created.
+          required: [queued, running]
           properties:
-            since:
-              $ref: "#/components/schemas/Time"
-            until:
-              $ref: "#/components/schemas/Time"
-            bucket_ms:
+            queued:
               type: integer
-            by_owner:
-              $ref: "#/components/schemas/Counts"
-              description: The jobs that were made with a key, by its name.
-            unfinished:
-              type: object
-              description: The jobs that are queued or running now, whenever they were created.
-              required: [queued, running]
-              properties:
-                queued:
-                  type: integer
-                running:
-                  type: integer
-            buckets:
-              type: array
-              description: The oldest comes first and begins at `since`. Empty ones are included, and the last may be shorter.
-              items:
-                $ref: "#/components/schemas/StatsBucket"
+            running:
+              type: integer
+        buckets:
+          type: array
+          description: The oldest comes first and begins at `since`. Empty ones are included, and the last may be shorter.
+          items:
+            $ref: "#/components/schemas/StatsBucket"
 
     Level:
       type: string

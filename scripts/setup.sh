@@ -22,7 +22,7 @@ SANDBOX_PACKAGES=(
 # The other built-in languages. They are large, so only the tests install them.
 LANGUAGE_PACKAGES=(default-jdk-headless golang-go rustc r-base-core ruby php-cli php-mbstring)
 TEST_PACKAGES=(
-    libcmocka-dev bubblewrap curl wget jq openssl procps sqlite3 util-linux chromium haproxy dpkg-dev file
+    libcmocka-dev bubblewrap curl wget jq openssl procps sqlite3 util-linux haproxy dpkg-dev file
     python3-ipykernel python3-altair python3-numba git postgresql-client
 )
 
@@ -192,6 +192,20 @@ enter_test_python() {
     PATH=$venv/bin:$PATH
 }
 
+# Ubuntu has Chromium only as a snap. Where there is no real one, Playwright fetches its own build.
+provide_browser() {
+    local note=build/browser-libraries
+    install_available_packages chromium-headless-shell || true
+    if PYTHONPATH=tests python -c 'from support import browser; exit(not browser.installed_browser())'; then
+        return
+    fi
+    if command -v apt-get >/dev/null && [[ ! -e $note ]]; then
+        playwright install-deps chromium >&2 && mkdir -p build && touch "$note"
+    fi
+    playwright install --only-shell chromium >&2 ||
+        echo "Going on without a browser: the tests that need one will fail." >&2
+}
+
 # Tests spend much of their time waiting, so there are more workers than two cores would suggest.
 run_end_to_end_tests() {
     pytest -n 4 --dist loadfile "$@"
@@ -205,6 +219,7 @@ prepare_tests() {
     provide_promtool
     provide_postgresql
     enter_test_python
+    provide_browser
     build_into "$1" -DCORDON_TESTS=ON -DCORDON_WERROR=ON "${@:2}"
     export CORDON_BUILD=$PWD/$1
 }

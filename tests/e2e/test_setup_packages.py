@@ -1,8 +1,8 @@
 """What `./run` asks of apt on a distribution that lacks packages. Stand-ins replace apt."""
 
-import os
 import shutil
 import subprocess
+import sys
 
 import pytest
 from support.shared import ROOT
@@ -18,7 +18,11 @@ STAND_INS = {
         for name in "${@:2}"; do
             [[ $name == -* ]] || grep -xF "$name" known >>installed || exit 100
         done""",
+    "playwright": 'echo "$1" >>calls',
+    "python": f'PYTHONPATH={ROOT}/tests exec {sys.executable} "$@"',
 }
+SNAP_STUB = '#!/bin/sh\nexec /snap/bin/chromium "$@"\n'
+TOOLS = ["bash", "dirname", "env", "grep", "sed", "tr", "awk", "head", "mkdir", "touch"]
 
 
 @pytest.fixture
@@ -30,13 +34,15 @@ def install(tmp_path):
         (tmp_path / "bin" / name).write_text(f"#!/bin/bash\n{text}\n")
         (tmp_path / "bin" / name).chmod(0o755)
     script = shutil.copy(ROOT / "scripts/setup.sh", tmp_path / "scripts")
+    for name in TOOLS:  # Nothing else is on PATH, so the host's own browser is not found.
+        (tmp_path / "bin" / name).symlink_to(shutil.which(name))
     (tmp_path / "installed").touch()
 
-    def run(known, entries):
+    def run(known, entries="", function="install_available_packages"):
         (tmp_path / "known").write_text("\n".join(known.split()) + "\n")
         (tmp_path / "calls").write_text("")
-        command = f'source {script}; install_available_packages "$@" || true'
-        env = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
+        command = f'source {script}; {function} "$@" || true'
+        env = {"PATH": f"{tmp_path}/bin"}
         subprocess.run(["bash", "-c", command, "bash", *entries.split()], env=env, check=True)
         return [(tmp_path / name).read_text().split() for name in ("calls", "installed")]
 
@@ -52,3 +58,21 @@ def test_a_lacking_package_stops_no_other_and_is_looked_for_once(install):
 def test_packages_are_not_given_up_while_there_are_no_package_lists(install):
     assert install("", "a") == [["update"], []]
     assert install("python3 a", "a") == [["update", "install"], ["a"]]
+
+
+@pytest.mark.parametrize("is_link", [False, True], ids=["script", "link"])
+def test_a_snap_is_no_browser_so_playwright_fetches_one(install, tmp_path, is_link):
+    program = tmp_path / "bin" / ("snap" if is_link else "chromium")
+    program.write_text("\x7fELF" if is_link else SNAP_STUB)
+    program.chmod(0o755)
+    if is_link:
+        (tmp_path / "bin/chromium").symlink_to(program)
+    calls, _ = install("python3", function="provide_browser")
+    assert calls == ["update", "install-deps", "install"]
+    assert install("python3", function="provide_browser") == [["install"], []]
+
+
+def test_a_packaged_browser_is_installed_and_used(install, tmp_path):
+    (tmp_path / "bin/chromium-headless-shell").symlink_to(sys.executable)
+    known = "python3 chromium-headless-shell"
+    assert install(known, function="provide_browser") == [["update", "install"], known.split()[1:]]

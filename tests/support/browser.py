@@ -1,13 +1,14 @@
-"""Drives the Chromium on PATH, and serves a page from another origin."""
+"""Drives Chromium, and serves a page from another origin."""
 
 import contextlib
 import http.server
 import os
 import shutil
 import threading
+from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import Error, expect, sync_playwright
 
 PATIENCE_MS = 60_000
 FLAGS = [
@@ -22,17 +23,33 @@ FLAGS = [
 expect.set_options(timeout=PATIENCE_MS)
 
 
+def is_snap(program):
+    """Ubuntu's Chromium is a script or a link that starts a snap, which a test cannot drive."""
+    path = Path(program).resolve()
+    with path.open("rb") as file:
+        start = file.read(4096)
+    return path.name == "snap" or (start.startswith(b"#!") and b"/snap/" in start)
+
+
+def installed_browser():
+    """The path of a real Chromium on PATH, or None. The headless shell costs a quarter as much."""
+    found = map(shutil.which, ("chromium-headless-shell", "chromium", "chromium-browser"))
+    return next((path for path in found if path and not is_snap(path)), None)
+
+
 @contextlib.contextmanager
 def chromium():
-    path = shutil.which("chromium")
-    if not path:
-        assert not os.environ.get("CI"), "CI must install chromium"
-        pytest.skip("the browser tests need chromium on PATH")
+    """The installed browser, or else the one that scripts/setup.sh has had Playwright fetch."""
+    path = installed_browser()
+    # Chromium's own sandbox does not start as root, and Ubuntu allows it only to packaged programs.
+    is_sandboxed = path is not None and os.geteuid() != 0
     with sync_playwright() as playwright:
-        # Chromium's own sandbox does not start as root.
-        browser = playwright.chromium.launch(
-            executable_path=path, args=FLAGS, chromium_sandbox=os.geteuid() != 0
-        )
+        try:
+            browser = playwright.chromium.launch(
+                executable_path=path, args=FLAGS, chromium_sandbox=is_sandboxed
+            )
+        except Error as error:
+            pytest.fail(f"No browser starts. `./run test` installs one.\n{error}", pytrace=False)
         with contextlib.closing(browser):
             yield browser
 

@@ -21,6 +21,13 @@ static const char *health_status(enum phase phase)
     return phase == PHASE_STARTING ? "starting" : "draining";
 }
 
+/* Behind a balancer, this tells whose figures an answer has. */
+static void name_replica(struct request *request)
+{
+    if (config.node)
+        respond_header(request, "Cordon-Replica", config.node);
+}
+
 static int get_health(struct request *request, __attribute__((unused)) struct error *err)
 {
     enum phase phase = phase_now();
@@ -30,6 +37,7 @@ static int get_health(struct request *request, __attribute__((unused)) struct er
         (void)json_object_update_new(
             health, json_pack("{s:o, s:s, s:o}", "isolation", runtimes_describe_isolation(), "llm",
                               analysis_llm_health(), "templates", runtimes_describe_templates()));
+    name_replica(request);
     return respond_json(request, strcmp(status, "ok") == 0 ? 200 : 503, health);
 }
 
@@ -63,6 +71,7 @@ static int get_metrics(struct request *request, __attribute__((unused)) struct e
 {
     struct buffer text = {0};
     metrics_render(&text);
+    name_replica(request);
     return respond_buffer(request, 200, "text/plain; version=0.0.4; charset=utf-8", &text);
 }
 
