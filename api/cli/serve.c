@@ -75,6 +75,7 @@ static void drain(void)
     environments_drain();
     sessions_drain(deadline);
     jobs_drain(deadline);
+    sessions_await_handover();
     server_drain(deadline);
     analysis_abort();
 }

@@ -305,7 +305,7 @@ int session_start_command(struct session *session, const struct command_options 
             *ret = attachment;
     }
     release(command);
-    return r;
+    return session_unless_leaving(session, r, err);
 }
 
 void session_visit_commands(struct session *session,

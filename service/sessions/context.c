@@ -48,6 +48,7 @@ void context_free(struct context *context)
 {
     context_forget_state(context);
     budget_give(&descriptor_budget, context->descriptors);
+    free(context->missing_language);
     free(context->directory);
     free(context);
 }

@@ -21,12 +21,15 @@ struct context {
     struct session *session;
     char id[CONTEXT_ID_SIZE];
     const struct language *language;
+    /* It was saved with a language that this replica does not know, which the next one may. */
+    char *missing_language;
     char *directory;
     int64_t descriptors; /* what it holds of `descriptor_budget` */
     struct context *next;
 
     /* These are guarded by the session's lock. */
-    int jobs; /* its calls that have not ended */
+    int jobs;           /* its calls that have not ended */
+    int64_t call_count; /* those that it has been given since its last restart */
     bool is_removed, wants_restart;
     struct process *running; /* what a restart is to kill; or NULL */
 

@@ -85,11 +85,13 @@ int session_add_context(struct session *session, struct context_info *info, stru
     return 0;
 }
 
-void session_visit_contexts(struct session *session,
-                            void (*visit)(void *state, const struct context_info *), void *state)
+int session_visit_contexts(struct session *session,
+                           void (*visit)(void *state, const struct context_info *), void *state,
+                           struct error *err)
 {
-    struct error ignored;
-    USE_SESSION_FILES(session, r, &ignored);
+    USE_SESSION_FILES(session, r, err);
+    if (r < 0)
+        return r;
     LOCK(&session->lock);
     for (const struct context *context = session->contexts; context; context = context->next) {
         struct context_info info = {.language = context->language, .directory = context->directory};
@@ -97,6 +99,7 @@ void session_visit_contexts(struct session *session,
         if (!context->is_removed)
             visit(state, &info);
     }
+    return 0;
 }
 
 static struct context *find_locked(const struct session *session, const char *id, struct error *err)
@@ -118,6 +121,7 @@ static int reset(struct session *session, const char *id, bool removes, struct e
     if (!context)
         return -ENOENT;
     context->wants_restart = true;
+    context->call_count = 0;
     context->is_removed = removes && context != session->contexts;
     if (context->running)
         process_signal(context->running, SIGKILL, true);
@@ -135,7 +139,8 @@ int session_remove_context(struct session *session, const char *id, struct error
     return reset(session, id, true, err);
 }
 
-static struct job_host *count_call(struct session *session, const char *id, struct error *err)
+static struct job_host *count_call(struct session *session, const char *id, int64_t *ret_count,
+                                   struct error *err)
 {
     LOCK(&session->lock);
     struct context *context = find_locked(session, id, err);
@@ -147,20 +152,21 @@ static struct job_host *count_call(struct session *session, const char *id, stru
         context->host.release = release_call;
     }
     context->jobs++;
+    *ret_count = ++context->call_count;
     return &context->host;
 }
 
 /* Returns 0 having made the context the submission's host. Any other result is that of the whole
  * submission, whose request has then been freed. */
 static int set_host(struct session *session, const char *id, struct submission *submission,
-                    struct job **ret, struct error *err)
+                    struct job **ret, int64_t *ret_count, struct error *err)
 {
     int r = session_use(session, ACTIVITY_CALL, err);
     if (r < 0) {
         /* A caller that lost an answer may ask again after the session has ended. */
         int repeat = jobs_find_repeat(submission, session->id, ret, err);
         r = repeat ? repeat : r;
-    } else if (!(submission->host = count_call(session, id, err))) {
+    } else if (!(submission->host = count_call(session, id, ret_count, err))) {
         session_end_activity(session, ACTIVITY_CALL);
         r = -ENOENT;
     }
@@ -170,15 +176,15 @@ static int set_host(struct session *session, const char *id, struct submission *
 }
 
 int session_submit(struct session *session, const char *context_id, struct submission *submission,
-                   struct job **ret, struct error *err)
+                   struct job **ret, int64_t *ret_count, struct error *err)
 {
-    int r = set_host(session, context_id, submission, ret, err);
-    return r ? r : jobs_submit(submission, ret, err);
+    int r = set_host(session, context_id, submission, ret, ret_count, err);
+    return r ? r : session_unless_leaving(session, jobs_submit(submission, ret, err), err);
 }
 
 int session_execute(struct session *session, const char *context_id, struct submission *submission,
                     const struct hangup *hangup, struct job **ret, struct error *err)
 {
-    int r = set_host(session, context_id, submission, ret, err);
-    return r ? r : jobs_execute(submission, hangup, ret, err);
+    int r = set_host(session, context_id, submission, ret, &(int64_t){0}, err);
+    return r ? r : session_unless_leaving(session, jobs_execute(submission, hangup, ret, err), err);
 }

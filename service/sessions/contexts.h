@@ -16,8 +16,9 @@ struct context_info {
 /* Adds a context with the language and directory of `info`, and fills in its id. */
 int session_add_context(struct session *session, struct context_info *info, struct error *err);
 /* Visits the first context first. `visit` runs under the session's lock. */
-void session_visit_contexts(struct session *session,
-                            void (*visit)(void *state, const struct context_info *), void *state);
+int session_visit_contexts(struct session *session,
+                           void (*visit)(void *state, const struct context_info *), void *state,
+                           struct error *err);
 
 /* Forgets its variables, stopping any call that is running in it. */
 int session_restart_context(struct session *session, const char *id, struct error *err);
@@ -25,8 +26,8 @@ int session_restart_context(struct session *session, const char *id, struct erro
 int session_remove_context(struct session *session, const char *id, struct error *err);
 
 /* As jobs_submit() and jobs_execute(), for a request parsed as REQUEST_SESSION_CALL. These set the
- * submission's host. */
+ * submission's host. `ret_count` is how many calls the context has had since its last restart. */
 int session_submit(struct session *session, const char *context_id, struct submission *submission,
-                   struct job **ret, struct error *err);
+                   struct job **ret, int64_t *ret_count, struct error *err);
 int session_execute(struct session *session, const char *context_id, struct submission *submission,
                     const struct hangup *hangup, struct job **ret, struct error *err);

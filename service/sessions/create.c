@@ -15,7 +15,9 @@
 #include "keys/keys.h"
 #include "languages/preloads.h"
 #include "languages/python_site.h"
+#include "nodes/nodes.h"
 #include "sandbox/layout.h"
+#include "sessions/claims.h"
 #include "sessions/context.h"
 #include "sessions/lifecycle.h"
 #include "sessions/memory.h"
@@ -66,12 +68,14 @@ static json_t *describe_settings(const struct session_request *request, int64_t 
                      on_idle_names[request->on_idle], "created_at", json_of_time(created_at));
 }
 
-/* Saved files must come back even if the environment that they were made with is gone. */
+/* Saved files must come back even if the environment that they were made with is gone. One that
+ * is only not ready on this replica is no reason to go without it. */
 static int acquire_environment(struct session *session, const char *name, bool is_optional,
                                struct error *err)
 {
     int r = name ? environments_acquire(name, &session->environment, err) : 0;
-    if (r >= 0 || !is_optional || strcmp(err->field, "environment") != 0)
+    if (r >= 0 || !is_optional || err->kind == ERROR_UNAVAILABLE ||
+        strcmp(err->field, "environment") != 0)
         return r;
     (void)json_object_set_new(session->settings, "environment", json_null());
     session_add_notice(session, "The session now has the service's own Python (%s).", err->message);
@@ -162,6 +166,8 @@ json_t *session_describe_checkpoint(struct session *session, struct checkpoint *
     checkpoint->definition = definition;
     checkpoint->saved_at = wall_us();
     checkpoint->last_used_at = session->last_used;
+    checkpoint->lease = session->lease;
+    checkpoint->max_running = registry_max_running(&session->caller);
     return definition;
 }
 
@@ -173,15 +179,19 @@ static json_t *copy_settings(struct session *session)
 
 /* A session that comes back from an earlier checkpoint must not get back the hosts or the lifetime
  * that it had then. */
-int session_store_settings(struct session *session, struct error *err)
+int session_store_settings_locked(struct session *session, struct error *err)
 {
-    /* Of two changes at once, the one that is stored last must have seen both. */
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    LOCK(&lock);
     struct checkpoint checkpoint = {0};
     json_auto_t *definition = session_describe_checkpoint(session, &checkpoint);
     json_auto_t *settings = copy_settings(session);
-    return store_sessions_set_settings(settings, &checkpoint, err);
+    int r = store_sessions_set_settings(settings, &checkpoint, err);
+    return r < 0 ? session_unless_ended(session, r, err) : r;
+}
+
+int session_store_settings(struct session *session, struct error *err)
+{
+    LOCK(&session->row_lock);
+    return session_store_settings_locked(session, err);
 }
 
 /* The operator may have lowered a ceiling since they were stored. */
@@ -204,22 +214,28 @@ static struct port_policy port_policy_of(const json_t *stored)
     return policy;
 }
 
-struct session *session_of_record(const struct session_record *record, const json_t *definition)
+struct session *session_of_record(const struct session_record *record)
 {
+    const json_t *definition = record->definition;
     struct session *session = session_new();
     (void)snprintf(session->id, sizeof session->id, "%s", record->id);
     (void)snprintf(session->caller.owner, sizeof session->caller.owner, "%s", record->owner);
     session->settings = json_incref(record->settings);
     session->limits = limits_within_ceilings(json_object_get(record->settings, "limits"));
     session->last_used = record->last_used_at;
-    if (record->end_reason || !record->has_checkpoint) {
+    session->lease = record->lease;
+    free(session->node);
+    session->node = record->node ? xstrdup(record->node) : NULL;
+    if (record->end_reason || (!record->has_checkpoint && !record->lease)) {
         session->ended = record->ended_at;
         /* No reason is on record if the disk was full when it ended. */
         session->end_reason = xstrdup(record->end_reason ? record->end_reason : "it was ended");
         return session;
     }
 
-    session->is_paused = session->has_checkpoint = true;
+    session->has_checkpoint = record->has_checkpoint;
+    session->is_paused = !record->lease || record->paused_at;
+    session->is_busy_elsewhere = record->has_jobs;
     session->paused_at = record->paused_at;
     session->pause_reason = record->pause_reason ? xstrdup(record->pause_reason) : NULL;
     if (record->expires_at)
@@ -252,8 +268,8 @@ static bool may_have(const struct caller *caller, bool is_secret, json_t *item)
     json_auto_t *body = is_secret ? json_pack("{s:[O]}", "secrets", item)
                                   : json_pack("{s:{s:[O]}}", "network", "allow", item);
     auto_session_request struct session_request request = session_request_new(caller);
-    struct error ignored;
-    return parse(body, &request, &ignored) >= 0;
+    struct error refusal;
+    return parse(body, &request, &refusal) >= 0 || refusal.kind == ERROR_UNAVAILABLE;
 }
 
 /* Returns false unless `field` lists secrets or hosts, and this removed one. */
@@ -275,6 +291,8 @@ static int parse_what_is_allowed(json_t *body, struct session_request *request,
 {
     const struct caller caller = request->caller;
     for (int r; (r = parse(body, request, err)) < 0;) {
+        if (err->kind == ERROR_UNAVAILABLE)
+            return r;
         auto_free char *field = xmemdup(err->field, strcspn(err->field, ".["));
         session_request_free(request);
         *request = session_request_new(&caller);
@@ -336,9 +354,9 @@ static void session_adopt_options(struct session *session, const struct session_
     session_start_lifetime_locked(session, options->lifetime.ms);
 }
 
-static int publish_with_checkpoints(const struct session_list *list,
-                                    const struct checkpoint *origin,
-                                    const struct keyed_request *made_by, struct error *err)
+/* `origin` has no image unless they begin from one. */
+static int publish(const struct session_list *list, const struct checkpoint *origin,
+                   const struct keyed_request *made_by, struct error *err)
 {
     json_auto_t *definitions = json_array();
     auto_free struct checkpoint *checkpoints = xcalloc(list->count, sizeof *checkpoints);
@@ -404,7 +422,7 @@ int sessions_start_from(const json_t *body, const struct caller *caller,
     for (size_t i = 0; r >= 0 && own && i < list.count; i++)
         session_adopt_options(list.items[i], own);
     if (r >= 0)
-        r = publish_with_checkpoints(&list, origin, own ? own->made_by : NULL, err);
+        r = publish(&list, origin, own ? own->made_by : NULL, err);
     if (r < 0)
         session_list_free(&list);
     else
@@ -429,8 +447,8 @@ static int create_from_snapshot(const struct session_request *request,
     auto_image struct image image = {0};
     json_auto_t *inherited = NULL;
     auto_free char *warning = NULL;
-    int r = store_snapshots_open(request->caller.owner, request->snapshot, &image, &inherited,
-                                 &warning, err);
+    int r = store_snapshots_open(request->caller.owner, request->snapshot, nodes_lease().id, &image,
+                                 &inherited, &warning, err);
     if (r >= 0)
         r = check_named_environment(request->environment, err);
     if (r < 0)
@@ -469,7 +487,8 @@ int sessions_create(const struct session_request *request, const struct session_
     session_adopt_options(session, options);
     session->contexts = context_new(session, language_default(),
                                     options->directory ? options->directory : SANDBOX_WORKSPACE);
-    r = sessions_publish(&session, NULL, options->made_by, 1, err);
+    r = publish(&(struct session_list){&session, 1}, &(struct checkpoint){0}, options->made_by,
+                err);
     if (r >= 0)
         *ret = TAKE(session);
     return r;

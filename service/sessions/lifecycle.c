@@ -24,6 +24,9 @@
  * A session never changes by halves. To resume or roll back, a second session is built beside it,
  * and the two then swap sandboxes. To pause, it swaps with an empty one.
  *
+ * With a shared database, only the replica that has claimed a session changes its state (claims.h).
+ * If that replica's lease ends, the session is as after a crash.
+ *
  * It is paused (pausing.c):
  * - by POST …/pause, and by a stop of the service;
  * - by the reaper, when it is idle and either memory is short or it asked for that;
@@ -44,8 +47,11 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/json.h"
+#include "nodes/nodes.h"
+#include "sessions/claims.h"
 #include "sessions/context.h"
 #include "sessions/registry.h"
+#include "store/store.h"
 
 enum { HANGUP_CHECK_MS = 200 };
 
@@ -55,30 +61,39 @@ pthread_mutex_t sandboxes_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* Starting */
 
-static _Atomic bool is_stopping;
+static _Atomic int64_t stop_deadline = NEVER;
 
-void sessions_refuse_starts(void)
+void sessions_refuse_starts(int64_t deadline)
 {
-    is_stopping = true;
+    stop_deadline = deadline;
+}
+
+int64_t sessions_stop_deadline(void)
+{
+    return stop_deadline;
 }
 
 int sessions_check_may_start(struct error *err)
 {
-    return is_stopping ? refuse(err, ERROR_UNAVAILABLE,
-                                "The service is stopping. Its sessions are paused, and can be used "
-                                "again once it is back.")
-                       : 0;
+    if (stop_deadline == NEVER)
+        return nodes_check_lease(err);
+    return refuse(err, ERROR_UNAVAILABLE,
+                  "The service is stopping. Its sessions are paused, and can be used again once it "
+                  "is back.");
 }
 
-int sessions_publish(struct session *const *sessions, const struct checkpoint *checkpoints,
+int sessions_publish(struct session *const *sessions, struct checkpoint *checkpoints,
                      const struct keyed_request *made_by, size_t count, struct error *err)
 {
     auto_free struct session_record *records = xcalloc(count, sizeof *records);
+    int64_t lease = nodes_lease().id;
     for (size_t i = 0; i < count; i++) {
         /* The hold keeps the reaper from pausing one that has no record yet. */
         sessions[i]->is_held = true;
-        sessions[i]->has_checkpoint = checkpoints;
+        sessions[i]->has_checkpoint = checkpoints[i].image;
         sessions[i]->used_at = now_us();
+        sessions[i]->lease = checkpoints[i].lease = lease;
+        sessions[i]->is_claimed = lease;
         records[i] = (struct session_record){sessions[i]->id, sessions[i]->caller.owner,
                                              sessions[i]->settings, .made_by = made_by};
     }
@@ -86,10 +101,12 @@ int sessions_publish(struct session *const *sessions, const struct checkpoint *c
     if (r >= 0)
         r = store_sessions_add(records, checkpoints, count, err);
     for (size_t i = 0; i < count; i++) {
-        if (r < 0)
-            registry_remove_session(sessions[i]);
-        else
+        if (r >= 0)
             session_end_hold(sessions[i]);
+        else if (r == -EINPROGRESS) /* Its row may have been stored all the same. */
+            session_end(sessions[i], "the database was lost as it started");
+        else
+            registry_remove_session(sessions[i]);
     }
     return r;
 }
@@ -100,6 +117,10 @@ static int check_locked(const struct session *session, struct error *err)
 {
     if (!session->end_reason)
         return 0;
+    if (session->is_lost)
+        return error_set(err, ERROR_UNAVAILABLE, ENOLINK, NULL,
+                         "The replica that ran the session has lost its lease, and has stopped it. "
+                         "Try again to learn what is left of it.");
     return error_set(err, ERROR_CONFLICT, ESHUTDOWN, NULL,
                      "The session has ended: %s. Its variables and files are gone; create another.",
                      session->end_reason);
@@ -234,14 +255,31 @@ bool session_await_activities(struct session *session, enum activity activity, i
     return !session->activities[activity];
 }
 
+bool session_await_pause(struct session *session, int64_t deadline)
+{
+    LOCK(&session->lock);
+    while (!session->end_reason && (!session->is_paused || session->is_held))
+        if (!await_change(session, deadline))
+            return false;
+    return true;
+}
+
 /* Held */
 
-int session_hold(struct session *session, const struct hangup *hangup, struct error *err)
+static int hold_in_turn(struct session *session, const struct hangup *hangup, struct error *err)
 {
     LOCK(&session->lock);
     int r = await_turn(session, true, hangup, err);
     if (r >= 0)
         hold_locked(session);
+    return r;
+}
+
+int session_hold(struct session *session, const struct hangup *hangup, struct error *err)
+{
+    int r = hold_in_turn(session, hangup, err);
+    if (r >= 0 && (r = session_claim(session, err)) < 0)
+        session_end_hold(session);
     return r;
 }
 
@@ -284,8 +322,15 @@ static void end_hold_locked(struct session *session)
 
 void session_end_hold(struct session *session)
 {
-    LOCK(&session->lock);
-    end_hold_locked(session);
+    struct error ignored;
+    bool is_paused = false;
+    {
+        LOCK(&session->lock);
+        end_hold_locked(session);
+        is_paused = session->is_paused;
+    }
+    if (is_paused)
+        (void)session_settle(session, &ignored);
 }
 
 void session_turn_hold_into(struct session *session, enum activity activity)
@@ -385,6 +430,7 @@ static int take_over(struct session *session, struct session *donor, const char 
     disk_close(&session->disk);
     swap_sandboxes(session, donor);
     adopt_settings(session, donor);
+    SWAP(session, donor, node);
     session->is_losing_sandbox = false;
     session->has_checkpoint = true;
     session->idle_bytes = session->growth_bytes = session->checks_past_limit = 0;
@@ -420,6 +466,31 @@ int session_become_paused(struct session *session, const char *reason, struct er
     return r;
 }
 
+void session_adopt_record(struct session *session, struct session *stored)
+{
+    {
+        LOCK(&session->lock);
+        if (session->end_reason)
+            return;
+        adopt_settings(session, stored);
+        SWAP(session, stored, last_used);
+        SWAP(session, stored, node);
+        if (!stored->end_reason) {
+            SWAP(session, stored, request);
+            SWAP(session, stored, lifetime);
+            SWAP(session, stored, expiry);
+            SWAP(session, stored, taken_pids);
+            SWAP(session, stored, paused_at);
+            SWAP(session, stored, pause_reason);
+            return;
+        }
+        SWAP(session, stored, ended);
+        SWAP(session, stored, end_reason);
+        announce_change(session);
+    }
+    registry_remove_session(session);
+}
+
 /* Ending */
 
 bool session_begin_ending(struct session *session, const char *reason)
@@ -453,14 +524,44 @@ void session_finish_ending(struct session *session)
     /* Left to wait for their turn, they would keep the session's files in memory until it came. */
     if (was_busy)
         jobs_cancel_waiting_calls(session->id, ended.message);
-    store_sessions_end(&record);
+    if (!store_is_shared())
+        (void)store_sessions_end(&record, &ended);
+    /* Until its end is stored, it must be found here, and not as its row has it. */
+    if (session_settle(session, &ended) < 0)
+        registry_give_up_place(session);
+    else
+        registry_remove_session(session);
+}
+
+void session_end(struct session *session, const char *reason)
+{
+    if (session_begin_ending(session, reason))
+        session_finish_ending(session);
+}
+
+void session_lose(struct session *session)
+{
+    {
+        LOCK(&session->lock);
+        session->is_lost = true;
+    }
+    session_end(session, "its replica lost its lease");
     registry_remove_session(session);
 }
 
-bool session_end(struct session *session, const char *reason)
+int session_delete(struct session *session, const char *reason, struct error *err)
 {
-    if (!session_begin_ending(session, reason))
-        return false;
-    session_finish_ending(session);
-    return true;
+    bool has_begun = false;
+    {
+        CHANGE_SESSION(session, r, err);
+        if (r < 0)
+            return r;
+        has_begun = session_begin_ending(session, reason);
+    }
+    if (has_begun)
+        session_finish_ending(session);
+    int r = session_settle(session, err);
+    if (r >= 0 && session_check(session, err) == -ENOLINK)
+        return -ENOLINK;
+    return r;
 }

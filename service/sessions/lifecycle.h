@@ -4,8 +4,8 @@
 #include "sessions/session.h"
 #include "store/sessions.h"
 
-/* Makes new sessions ready, all or none. `checkpoints` is NULL, or has one for each. */
-int sessions_publish(struct session *const *sessions, const struct checkpoint *checkpoints,
+/* Makes new sessions ready, all or none. Each has a checkpoint, as in store_sessions_add(). */
+int sessions_publish(struct session *const *sessions, struct checkpoint *checkpoints,
                      const struct keyed_request *made_by, size_t count, struct error *err);
 
 /* As session_check(), and it also puts off the idle timeout. */
@@ -25,7 +25,8 @@ int session_begin_activity(struct session *session, enum activity activity, stru
 void session_turn_hold_into(struct session *session, enum activity activity);
 void session_end_activity(struct session *session, enum activity activity);
 
-/* Waits for the calls that came before, and for requests about files. `hangup` may be NULL. */
+/* Waits for the calls that came before, and for requests about files, and claims it (claims.h).
+ * `hangup` may be NULL. */
 int session_hold(struct session *session, const struct hangup *hangup, struct error *err);
 /* Waits only for another hold, and then only until `deadline`, which is -ETIMEDOUT. */
 int session_hold_at_once(struct session *session, int64_t deadline, struct error *err);
@@ -36,6 +37,8 @@ bool session_call_off_pause(struct session *session);
 void session_end_hold(struct session *session);
 /* Returns false if one of that kind is still going on at `deadline`. */
 bool session_await_activities(struct session *session, enum activity activity, int64_t deadline);
+/* Returns false unless it is paused and not held, or has ended, by `deadline`. */
+bool session_await_pause(struct session *session, int64_t deadline);
 
 /* Kills the processes of a held session, but leaves its files to be saved. */
 void session_kill_processes(struct session *session);
@@ -52,11 +55,20 @@ int session_become_paused(struct session *session, const char *reason, struct er
 /* No session's sandbox is replaced while this is locked. It is taken before all other locks. */
 extern pthread_mutex_t sandboxes_lock;
 
+/* Gives a paused session what `stored`, a new object for the same record, knows of it. */
+void session_adopt_record(struct session *session, struct session *stored);
+
+/* As session_delete(), for one that runs here. */
+void session_end(struct session *session, const char *reason);
+/* Kills it because its lease has ended. It lives on elsewhere if it has a checkpoint. */
+void session_lose(struct session *session);
 /* These are the two halves of session_end(). The first never waits, and returns false if the
  * session had ended already. Otherwise the second must follow. */
 bool session_begin_ending(struct session *session, const char *reason);
 void session_finish_ending(struct session *session);
 
-/* From here on no session starts or resumes. */
-void sessions_refuse_starts(void);
+/* From here on no session starts or resumes. All are to be paused by `deadline`. */
+void sessions_refuse_starts(int64_t deadline);
+/* Returns that deadline, or NEVER. */
+int64_t sessions_stop_deadline(void);
 int sessions_check_may_start(struct error *err);

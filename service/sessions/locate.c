@@ -1,14 +1,30 @@
 #include "sessions/locate.h"
 
+#include "base/alloc.h"
+#include "base/clock.h"
 #include "base/codec.h"
+#include "nodes/nodes.h"
+#include "sessions/lifecycle.h"
+#include "sessions/registry.h"
 #include "store/ports.h"
+#include "store/session_claims.h"
 #include "store/store.h"
 
-int sessions_locate(__attribute__((unused)) const char *id,
-                    __attribute__((unused)) struct peer *ret,
-                    __attribute__((unused)) struct error *err)
+int sessions_locate(const char *id, struct peer *ret, struct error *err)
 {
-    return 0;
+    if (!store_is_shared())
+        return 0;
+    auto_session struct session *session = registry_find_session(id);
+    if (session && session->is_claimed)
+        return 0;
+    struct session_claim claim;
+    int r = store_session_find_claim(id, &claim, err);
+    if (r < 0 || !claim.is_live)
+        return r;
+    if (claim.lease)
+        return nodes_find_by_lease(claim.lease, ret, err);
+    bool can_resume = sessions_stop_deadline() == NEVER && registry_count() < config.max_sessions;
+    return can_resume ? 0 : nodes_find_least_busy(ret, err);
 }
 
 int sessions_locate_port(const char *label, struct peer *ret, struct error *err)
@@ -20,4 +36,14 @@ int sessions_locate_port(const char *label, struct peer *ret, struct error *err)
     sha256_hex(bytes_of(label), digest);
     int r = store_ports_find(digest, &record, err);
     return r <= 0 ? r : sessions_locate(record.session_id, ret, err);
+}
+
+int sessions_read_secret(const char *id, char **ret, struct error *err)
+{
+    auto_session struct session *session = NULL;
+    int r = sessions_look_at(id, &session, err);
+    if (r <= 0)
+        return r < 0 ? r : refuse(err, ERROR_NOT_FOUND, "There is no session \"%.100s\".", id);
+    *ret = xstrdup(session->secret);
+    return 0;
 }

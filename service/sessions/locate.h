@@ -14,3 +14,7 @@ struct peer;
 int sessions_locate(const char *id, struct peer *ret, struct error *err);
 /* The same for the session that has an open port with this label. */
 int sessions_locate_port(const char *label, struct peer *ret, struct error *err);
+
+/* Gives session_secret() of a live sandbox, to free(), so that a token can be checked before its
+ * request is passed on. ERROR_NOT_FOUND if there is none. */
+int sessions_read_secret(const char *id, char **ret, struct error *err);

@@ -9,14 +9,26 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "base/thread.h"
+#include "nodes/nodes.h"
+#include "sessions/claims.h"
 #include "sessions/context.h"
 #include "sessions/memory.h"
 #include "sessions/snapshots.h"
+#include "store/store.h"
 
 /* Calls leave the last quarter of --drain-ms, up to this much, for saving their variables. */
 enum { MAX_SAVING_TIME_US = 5000000 };
 
+/* Where another replica takes over, a command gets this long to finish. It may be a server that
+ * never does, and new calls wait meanwhile. */
+enum { COMMAND_GRACE_MS = 5000 };
+
 enum { MAX_PAUSES_FOR_ROOM = 16 };
+
+/* A save is tried this often while the database refuses it, and without end while that is away. */
+enum { MAX_SAVE_ATTEMPTS = 10, SAVE_RETRY_US = 500000 };
+
+enum { HANDOVER_CHECK_MS = 200 };
 
 /* A call or an upload gets this long to finish once the lifetime has run out. */
 enum { EXPIRY_GRACE_MS = 1000 };
@@ -28,6 +40,19 @@ METRIC(pauses, .name = "cordon_session_pauses_total", .type = METRIC_COUNTER, .l
        .help = "Sessions that were paused or resumed, or that had to go and could not be saved.");
 
 /* Pausing */
+
+static int store_checkpoint(struct session *session, struct checkpoint *checkpoint,
+                            struct error *err)
+{
+    LOCK(&session->row_lock);
+    json_auto_t *definition = session_describe_checkpoint(session, checkpoint);
+    int r = store_checkpoint_save(checkpoint, err);
+    if (r >= 0)
+        session->row_may_be_paused = false;
+    else if (r == -EINPROGRESS && checkpoint->pause_reason)
+        session->row_may_be_paused = true;
+    return r < 0 ? session_unless_ended(session, r, err) : r;
+}
 
 /* Replaces a held session's checkpoint. With a `pause_reason`, it then pauses. */
 static int save(struct session *session, const struct save_options *options,
@@ -41,14 +66,31 @@ static int save(struct session *session, const struct save_options *options,
         return r;
     struct checkpoint checkpoint = {
         .image = &image, .pause_reason = pause_reason, .max_bytes = state_quota(options)};
-    json_auto_t *definition = session_describe_checkpoint(session, &checkpoint);
-    r = store_checkpoint_save(&checkpoint, err);
+    r = store_checkpoint(session, &checkpoint, err);
     if (r < 0)
         return r;
     session_note_checkpoint(session);
     if (pause_reason && (r = session_become_paused(session, pause_reason, err)) >= 0)
         metric_add(&pauses, EVENT_PAUSED, 1);
     return r;
+}
+
+static bool is_database_failure(int r, const struct error *err)
+{
+    return r < 0 && r != -ENOLINK && err->kind == ERROR_UNAVAILABLE && store_is_shared();
+}
+
+/* Pauses a session that must go. An outage of a shared database only makes it wait. */
+static int save_patiently(struct session *session, const struct save_options *options,
+                          const char *pause_reason, struct error *err)
+{
+    for (int attempts = 1;; sleep_us(SAVE_RETRY_US)) {
+        int r = save(session, options, pause_reason, err);
+        attempts = nodes_lease_state() == LEASE_HELD ? attempts + 1 : 0;
+        if (!is_database_failure(r, err) || attempts > MAX_SAVE_ATTEMPTS ||
+            now_us() >= sessions_stop_deadline() || session_has_ended(session))
+            return r;
+    }
 }
 
 int session_pause(struct session *session, const struct hangup *hangup, struct error *err)
@@ -100,10 +142,12 @@ int session_suspend(struct session *session, bool files_only, const struct hangu
 static void fall_back(struct session *session, const char *reason)
 {
     struct error ignored;
-    if (store_checkpoint_fall_back(session->id, reason))
+    int r = store_checkpoint_fall_back(session->id, session->lease, reason, &ignored);
+    /* What a shared database could not be told now, it is told when the session is settled. */
+    if (r > 0 || (r < 0 && store_is_shared() && session->has_checkpoint))
         (void)session_become_paused(session, reason, &ignored);
     else
-        (void)session_end(session, reason);
+        session_end(session, reason);
 }
 
 /* It must give up its sandbox, and could not be saved. */
@@ -138,8 +182,7 @@ static void renew_if_suspended(struct session *session)
 }
 
 int session_load(struct session *session, const struct image *image,
-                 const struct checkpoint *checkpoint, const struct load_options *options,
-                 struct error *err)
+                 const struct load_options *options, bool is_checkpoint, struct error *err)
 {
     bool was_paused = session->is_paused;
     auto_session struct session *donor = NULL;
@@ -147,8 +190,9 @@ int session_load(struct session *session, const struct image *image,
     if (r >= 0)
         r = session_rebuild(session, image, options, &donor, err);
     if (r >= 0)
-        r = checkpoint ? store_checkpoint_save(checkpoint, err)
-                       : store_checkpoint_resume(session->id, err);
+        r = is_checkpoint ? store_checkpoint_resume(session->id, session->lease,
+                                                    registry_max_running(&session->caller), err)
+                          : store_checkpoint(session, &(struct checkpoint){.image = image}, err);
     if (r >= 0)
         r = session_replace_sandbox(session, donor, err);
     if (r >= 0)
@@ -186,36 +230,94 @@ static bool make_room(const char *owner)
     return r >= 0;
 }
 
-static int resume(struct session *session, struct error *err)
+static int resume(struct session *session, bool drops_variables, struct error *err)
 {
+    struct session_info info = session_info(session);
     auto_image struct image image = {0};
     json_auto_t *definition = NULL;
     int64_t behind_since = 0;
     int r = store_checkpoint_open(session->id, &image, &definition, &behind_since, err);
     auto_free char *occasion = session_describe_pause(session, behind_since);
     struct load_options options = {occasion, .always_warns = behind_since, .spares_files = true,
-                                   .files_only = session_info(session).is_files_only};
+                                   .files_only = info.is_files_only ||
+                                                 (drops_variables && info.is_suspended)};
     if (r >= 0)
-        r = session_load(session, &image, NULL, &options, err);
+        r = session_load(session, &image, &options, true, err);
     for (int pauses_left = MAX_PAUSES_FOR_ROOM;
          r == -ENOMEM && pauses_left-- && make_room(session->caller.owner);)
-        r = session_load(session, &image, NULL, &options, err);
+        r = session_load(session, &image, &options, true, err);
     if (r >= 0)
         metric_add(&pauses, EVENT_RESUMED, 1);
     return r;
 }
 
-int session_use(struct session *session, enum activity activity, struct error *err)
+static bool is_handing_over(void)
 {
-    int r = session_begin_activity(session, activity, err);
-    if (r <= 0)
+    return store_is_shared() && sessions_stop_deadline() != NEVER;
+}
+
+static int hand_over(struct session *session, struct error *err)
+{
+    /* The drain misses a session that was starting as it began. */
+    do
+        session_pause_for_stop(session);
+    while (!session_await_pause(session, deadline_in_ms(HANDOVER_CHECK_MS)));
+    struct peer peer;
+    int r = session_check(session, err);
+    if (r >= 0)
+        r = session_settle(session, err);
+    if (r >= 0)
+        r = nodes_find_least_busy(&peer, err);
+    if (r < 0)
         return r;
-    r = session_unless_ended(session, resume(session, err), err);
+    return r ? refuse_elsewhere(err) : sessions_check_may_start(err);
+}
+
+int session_unless_leaving(struct session *session, int r, struct error *err)
+{
+    bool is_refused = r < 0 && r != -EREMOTE && err->kind == ERROR_UNAVAILABLE;
+    return is_refused && is_handing_over() ? hand_over(session, err) : r;
+}
+
+static int resume_for(struct session *session, enum activity activity, bool drops_variables,
+                      struct error *err)
+{
+    int r = sessions_check_may_start(err);
+    if (r >= 0)
+        r = session_claim(session, err);
+    if (r >= 0)
+        r = session_unless_ended(session, resume(session, drops_variables, err), err);
     if (r < 0)
         session_end_hold(session);
     else
         session_turn_hold_into(session, activity);
+    return session_unless_leaving(session, r, err);
+}
+
+static int use(struct session *session, enum activity activity, bool drops_variables,
+               struct error *err)
+{
+    /* Requests about files go on until the pause, since a running call may be waiting for one. */
+    if (activity != ACTIVITY_FILES && is_handing_over())
+        return hand_over(session, err);
+    int r = nodes_check_lease(err);
+    if (r >= 0)
+        r = session_begin_activity(session, activity, err);
+    if (r > 0)
+        r = resume_for(session, activity, drops_variables, err);
+    if (r >= 0)
+        session_share_last_use(session);
     return r;
+}
+
+int session_use(struct session *session, enum activity activity, struct error *err)
+{
+    return use(session, activity, false, err);
+}
+
+int session_use_without_variables(struct session *session, struct error *err)
+{
+    return use(session, ACTIVITY_FILES, true, err);
 }
 
 void session_end_use(struct session **session)
@@ -256,7 +358,8 @@ static void pause_idle(void *argument)
 {
     struct pause *pause = argument;
     struct error err;
-    if (save(pause->session, &forced, pause->reason, &err) < 0)
+    int r = save_patiently(pause->session, &forced, pause->reason, &err);
+    if (r < 0 && !(is_database_failure(r, &err) && session_call_off_pause(pause->session)))
         give_up(pause->session, pause->reason, &err);
     session_end_hold(pause->session);
     pause_free(pause);
@@ -310,7 +413,7 @@ void session_notice_lost_sandbox(struct session *session)
     struct error ignored;
     if (session_check_sandbox(session, &ignored) >= 0 &&
         !sandbox_is_alive(session->ready.sandbox) && !session_survive_lost_sandbox(session))
-        (void)session_end(session, LOST_SANDBOX_REASON);
+        session_end(session, LOST_SANDBOX_REASON);
 }
 
 /* The stop of the service, and the end of a lifetime */
@@ -351,25 +454,35 @@ static void pause_for_stop(void *argument)
     struct session *session = pause->session;
     struct error err;
     int64_t calls_until = pause->deadline - MIN(config.drain_ms * 1000 / 4, MAX_SAVING_TIME_US);
+    int64_t commands_until = store_is_shared() ? deadline_in_ms(COMMAND_GRACE_MS) : 0;
     if (hold_by(session, pause->deadline)) {
         (void)save(session, &(struct save_options){now_us(), .is_forced = true}, NULL, &err);
         session_end_hold(session);
     }
     /* There is no hold meanwhile, since a call may be waiting for an upload. */
     (void)session_await_activities(session, ACTIVITY_CALL, calls_until);
+    (void)session_await_activities(session, ACTIVITY_COMMAND, MIN(commands_until, calls_until));
     if (hold_by(session, pause->deadline)) {
         finish_requests(session, calls_until);
         struct save_options options = {pause->deadline, .is_forced = true};
-        if (save(session, &options, pause->reason, &err) < 0)
+        if (save_patiently(session, &options, pause->reason, &err) < 0)
             give_up(session, pause->reason, &err);
         session_end_hold(session);
     }
     pause_free(pause);
 }
 
-void session_pause_for_stop(struct session *session, int64_t deadline)
+void session_pause_for_stop(struct session *session)
 {
-    struct pause *pause = pause_new(session, "the service stopped", deadline);
+    {
+        LOCK(&session->lock);
+        if (session->is_leaving || (session->is_paused && !session->is_held))
+            return;
+        session->is_leaving = true;
+    }
+    struct pause *pause =
+        pause_new(session, store_is_shared() ? "its replica stopped" : "the service stopped",
+                  sessions_stop_deadline());
     task_group_run(&unfinished, "session-pause", pause_for_stop, pause);
 }
 
@@ -385,7 +498,7 @@ static void suspend_expired(void *argument)
         struct error err;
         if (info.is_suspended && !session->is_paused) {
             finish_requests(session, pause->deadline);
-            if (save(session, &options, pause->reason, &err) < 0)
+            if (save_patiently(session, &options, pause->reason, &err) < 0)
                 give_up(session, pause->reason, &err);
         }
         session_end_hold(session);

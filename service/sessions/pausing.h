@@ -6,19 +6,25 @@
 
 /* Begins an activity, having resumed the session if it was paused. */
 int session_use(struct session *session, enum activity activity, struct error *err);
+/* Begins ACTIVITY_FILES. If the session was suspended, it comes back with its files alone. */
+int session_use_without_variables(struct session *session, struct error *err);
 
-/* Does that for ACTIVITY_FILES until the end of the block, and declares the result as `r`. */
+/* Returns `r`, unless that is a refusal because this replica is stopping and another can take over.
+ * Then it waits until the session is paused, and returns -EREMOTE. */
+int session_unless_leaving(struct session *session, int r, struct error *err);
+
+/* Does what session_use() does for ACTIVITY_FILES until the end of the block, and declares the
+ * result as `r`. */
 #define USE_SESSION_FILES(session, r, err)                                     \
     int r = session_use(session, ACTIVITY_FILES, err);                         \
     __attribute__((cleanup(session_end_use), unused)) struct session *in_use = \
         (r) < 0 ? NULL : (session)
 void session_end_use(struct session **session);
 
-/* Gives a held session, paused or not, the image's state. `checkpoint` is the new one for it, or
- * NULL if the image is its checkpoint already. After a failure the session is as it was. */
+/* Gives a held session, paused or not, the image's state. The image becomes its checkpoint, unless
+ * it `is_checkpoint` already. After a failure the session is as it was. */
 int session_load(struct session *session, const struct image *image,
-                 const struct checkpoint *checkpoint, const struct load_options *options,
-                 struct error *err);
+                 const struct load_options *options, bool is_checkpoint, struct error *err);
 
 /* Returns the sentence that says why a held session is paused, to free(). `behind_since` is from
  * store_checkpoint_open(). */
@@ -36,8 +42,9 @@ void session_notice_lost_sandbox(struct session *session);
  * goes back to its checkpoint, or ends. `reason` is a constant that completes "The session was
  * paused, because …". */
 bool session_pause_if_idle(struct session *session, const char *reason);
-/* Begins to pause the session as the service stops. It aims to be done by `deadline`. */
-void session_pause_for_stop(struct session *session, int64_t deadline);
+/* Begins to pause the session as the service stops. It aims to be done by sessions_stop_deadline().
+ */
+void session_pause_for_stop(struct session *session);
 /* Begins to pause a session whose lifetime has run out, busy or not. */
 void session_suspend_expired(struct session *session);
 /* Waits for all that these have begun. */

@@ -6,10 +6,21 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "keys/keys.h"
+#include "sessions/claims.h"
 #include "sessions/lifecycle.h"
 #include "store/ports.h"
 
 static _Atomic int64_t closed_count;
+
+/* Returns the length of the node's name that a session's id begins with. A label begins with the
+ * same, and so stays good when the session is imported into a shared database. */
+static int node_prefix_size(const char *id)
+{
+    const char *kind = strstr(id, "ses_");
+    if (kind)
+        return kind == id ? 0 : (int)(kind - id) - 1;
+    return (int)strlen(id) - LABEL_DIGITS;
+}
 
 /* It is cut from a token, so it also ends when CORDON_API_KEY gets another value. */
 static void make_label(const struct session *session, const struct port_record *record,
@@ -17,7 +28,8 @@ static void make_label(const struct session *session, const struct port_record *
 {
     auto_free char *secret = xformat("%s port %s", session->secret, record->salt);
     auto_free char *token = keys_make_token(record->key_serial, secret);
-    (void)snprintf(label, ID_SIZE, "%s%s", id_prefix(), token + strlen(token) - LABEL_DIGITS);
+    (void)snprintf(label, ID_SIZE, "%.*s%s", node_prefix_size(session->id), session->id,
+                   token + strlen(token) - LABEL_DIGITS);
     for (char *letter = label; *letter; letter++)
         *letter = (char)tolower((unsigned char)*letter);
 }
@@ -63,11 +75,11 @@ int session_open_port(struct session *session, const struct caller *caller, int 
                       bool keeps_host, struct open_port *ret, struct error *err)
 {
     /* Two requests for one port must get the same label. */
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    LOCK(&lock);
+    CHANGE_SESSION(session, r, err);
     struct open_ports open;
     struct port_record record = {.port = port, .key_serial = caller->key_serial};
-    int r = read_ports(session, &open, &record, err);
+    if (r >= 0)
+        r = read_ports(session, &open, &record, err);
     if (r < 0)
         return r;
     if (!*record.salt) {
@@ -81,6 +93,7 @@ int session_open_port(struct session *session, const struct caller *caller, int 
         sha256_hex(bytes_of(label), record.digest);
     }
     record.keeps_host = keeps_host;
+    record.lease = session->lease;
     (void)read_record(session, &record, ret);
     r = store_ports_save(&record, err);
     return r < 0 ? r : session_touch(session, err);
@@ -88,9 +101,11 @@ int session_open_port(struct session *session, const struct caller *caller, int 
 
 int session_close_port(struct session *session, int port, struct error *err)
 {
-    int r = session_check(session, err);
+    CHANGE_SESSION(session, r, err);
     if (r >= 0)
-        r = store_ports_remove(session->id, port, err);
+        r = session_check(session, err);
+    if (r >= 0)
+        r = store_ports_remove(session->id, port, session->lease, err);
     if (r == 0)
         return refuse(err, ERROR_NOT_FOUND, "Port %d of this session is not open.", port);
     closed_count++;

@@ -10,9 +10,12 @@
 #include "base/metrics.h"
 #include "base/periodic_task.h"
 #include "host/isolation.h"
+#include "nodes/nodes.h"
+#include "sessions/claims.h"
 #include "sessions/context.h"
 #include "sessions/memory.h"
 #include "sessions/pausing.h"
+#include "store/session_claims.h"
 #include "store/store.h"
 
 /* Without a cgroup, measuring a session means reading /proc for each of its processes. */
@@ -49,8 +52,10 @@ static int64_t clean_up(__attribute__((unused)) bool was_woken)
     auto_sessions struct session_list taken = take_ending();
     for (size_t i = 0; i < taken.count; i++)
         session_finish_ending(taken.items[i]);
+    struct error err;
+    if (nodes_lease_state() == LEASE_HELD)
+        (void)sessions_settle(&err);
     if (now_us() >= expire_at) {
-        struct error err;
         if (store_sessions_expire(store_cutoff(config.retain_days), &err) < 0)
             log_warning("cannot end old paused sessions: %s", err.message);
         expire_at = deadline_in_ms(EXPIRE_PAUSED_MS);
@@ -68,8 +73,7 @@ static void end_without_waiting(struct session *session, const char *reason)
     if (!session_begin_ending(session, reason))
         return;
     LOCK(&ending_lock);
-    ending.items = xrealloc(ending.items, ending.count + 1, sizeof(struct session *));
-    ending.items[ending.count++] = session_retain(session);
+    session_list_add(&ending, session_retain(session));
     periodic_task_wake(&cleaner);
 }
 
@@ -82,6 +86,9 @@ static int64_t check_time(struct session *session)
     bool is_kept = false;
     {
         LOCK(&session->lock);
+        /* It cannot be used while the database is away, so that time does not count as idle. */
+        if (nodes_lease_state() != LEASE_HELD)
+            session->used_at = now;
         /* A busy session cannot have been idle for its timeout sooner than that long from now. */
         int64_t idle_since = session_is_busy_locked(session) ? now : session->used_at;
         idle_at = idle_since + session->idle_timeout_ms * 1000;
@@ -107,6 +114,7 @@ static void check_sandbox(struct session *session)
 {
     struct measurement measurement = session_account(session);
     session_note_usage(session, &measurement);
+    session_share_last_use(session);
     bool is_past_limit = measurement.past_memory_limit, is_lost = false;
     {
         LOCK(&session->lock);
@@ -198,6 +206,27 @@ static void wake_reaper(void)
     periodic_task_wake(&reaper);
 }
 
+/* The lease */
+
+static void wake_cleaner(void)
+{
+    periodic_task_wake(&cleaner);
+}
+
+static int clean_up_after_leases(struct error *err)
+{
+    wake_cleaner();
+    int r = store_sessions_release_abandoned(err);
+    return r < 0 ? r : images_end_stale_holds(err);
+}
+
+static struct lease_holder lease_holder = {
+    .on_lease_ended = sessions_lose_claims,
+    .on_lease_held = wake_cleaner,
+    .clean_up = clean_up_after_leases,
+    .count_sessions = registry_count,
+};
+
 /* The service's own start and stop */
 
 int sessions_start(struct error *err)
@@ -208,25 +237,38 @@ int sessions_start(struct error *err)
     int r = periodic_task_start(&cleaner, err);
     if (r >= 0 && (r = periodic_task_start(&reaper, err)) < 0)
         periodic_task_stop(&cleaner);
+    if (r >= 0)
+        nodes_add_holder(&lease_holder);
     return r;
 }
 
 void sessions_drain(int64_t deadline)
 {
-    sessions_refuse_starts();
+    sessions_refuse_starts(deadline);
     auto_sessions struct session_list live = registry_list_sessions();
     for (size_t i = 0; i < live.count; i++)
-        session_pause_for_stop(live.items[i], deadline);
+        session_pause_for_stop(live.items[i]);
+}
+
+void sessions_await_handover(void)
+{
+    if (store_is_shared())
+        sessions_await_pauses();
 }
 
 void sessions_stop(void)
 {
+    /* A pause that waits for the database needs a deadline, even if there was no drain. */
+    if (sessions_stop_deadline() == NEVER)
+        sessions_refuse_starts(now_us());
     sessions_await_pauses();
     periodic_task_stop(&reaper);
     periodic_task_stop(&cleaner);
-    (void)clean_up(false);
     /* A session that was being made as the drain began may have been missed by it. */
     sessions_drain(deadline_in_ms(config.drain_ms / 4));
     sessions_await_pauses();
+    (void)clean_up(false);
+    nodes_remove_holder(&lease_holder);
+    sessions_lose_claims();
     (void)registry_forget_unused();
 }

@@ -5,6 +5,8 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/metrics.h"
+#include "store/session_claims.h"
+#include "store/store.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct session *sessions; /* newest first */
@@ -19,6 +21,11 @@ static int64_t read_count(__attribute__((unused)) int series)
 METRIC(open_sessions, .name = "cordon_sessions",
        .help = "Sessions that have not ended and are not paused.", .type = METRIC_GAUGE,
        .read = read_count);
+
+int64_t registry_count(void)
+{
+    return places;
+}
 
 static int64_t count_locked(const char *owner)
 {
@@ -46,6 +53,11 @@ void registry_announce_change(void)
         on_change();
 }
 
+int64_t registry_max_running(const struct caller *caller)
+{
+    return caller->role == ROLE_ADMIN ? 0 : config.max_sessions_per_key;
+}
+
 static int check_room_locked(const struct caller *caller, size_t count, struct error *err)
 {
     const char *has = count > 1 ? "would pass" : "has";
@@ -55,20 +67,23 @@ static int check_room_locked(const struct caller *caller, size_t count, struct e
                       " sessions (--max-sessions). Pause one, "
                       "end one with DELETE /sessions/{id}, or try again later.",
                       has, config.max_sessions);
-    if (caller->role != ROLE_ADMIN &&
-        count_locked(caller->owner) + (int64_t)count > config.max_sessions_per_key)
-        return refuse(err, ERROR_BUSY,
-                      "This key %s its most of %" PRId64
-                      " sessions (--max-sessions-per-key). Pause "
-                      "one, or end one with DELETE /sessions/{id}.",
-                      has, config.max_sessions_per_key);
+    int64_t max_running = registry_max_running(caller);
+    if (max_running && count_locked(caller->owner) + (int64_t)count > max_running)
+        return refuse_past_sessions_per_key(count, err);
     return 0;
+}
+
+static int check_other_replicas(const struct caller *caller, size_t count, struct error *err)
+{
+    int64_t max_running = store_is_shared() ? registry_max_running(caller) : 0;
+    return max_running ? store_sessions_check_running(caller->owner, count, max_running, err) : 0;
 }
 
 int registry_check_room(const struct caller *caller, size_t count, struct error *err)
 {
+    int r = check_other_replicas(caller, count, err);
     LOCK(&lock);
-    return check_room_locked(caller, count, err);
+    return r < 0 ? r : check_room_locked(caller, count, err);
 }
 
 static void set_place_locked(struct session *session, bool has_place)
@@ -112,8 +127,10 @@ static struct session **link_to(const struct session *session)
 
 int registry_take_place(struct session *session, struct error *err)
 {
+    int r = check_other_replicas(&session->caller, 1, err);
     LOCK(&lock);
-    int r = check_room_locked(&session->caller, 1, err);
+    if (r >= 0)
+        r = check_room_locked(&session->caller, 1, err);
     if (r >= 0 && *link_to(session)) /* It may have ended meanwhile. */
         set_place_locked(session, true);
     return r;
@@ -130,7 +147,7 @@ bool registry_forget_unused(void)
     LOCK(&lock);
     for (struct session **link = &sessions, *session; (session = *link);) {
         /* A new handle can only come from the registry, or from another handle. */
-        if (session->has_place || session->references > 1) {
+        if (session->has_place || session->references > 1 || session->lease) {
             link = &session->next;
         } else {
             *link = session->next;
@@ -174,6 +191,24 @@ struct session_list registry_list_sessions(void)
         if (session->has_place)
             list.items[list.count++] = session_retain(session);
     return list;
+}
+
+struct session_list registry_list_claimed(void)
+{
+    LOCK(&lock);
+    struct session_list list = {0};
+    for (struct session *session = sessions; session; session = session->next)
+        if (session->lease)
+            session_list_add(&list, session_retain(session));
+    return list;
+}
+
+void session_list_add(struct session_list *list, struct session *session)
+{
+    /* The array doubles whenever the count reaches a power of two. */
+    if (!(list->count & (list->count - 1)))
+        list->items = xrealloc(list->items, 2 * list->count + 1, sizeof(struct session *));
+    list->items[list->count++] = session;
 }
 
 void session_list_free(struct session_list *list)

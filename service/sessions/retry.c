@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "jobs/idempotency.h"
+#include "store/store.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t one_ended = PTHREAD_COND_INITIALIZER;
@@ -30,6 +31,23 @@ int retry_begin(struct retry *retry, const char *owner, const char *key, const c
     retry->request = (struct keyed_request){owner, key, retry->fingerprint};
     await_turn(retry);
     return store_keyed_results_find(&retry->request, &retry->made, err);
+}
+
+int retry_unless_overtaken(struct retry *retry, int result, struct error *err)
+{
+    if (result >= 0 || !store_is_shared() || err->kind == ERROR_UNAVAILABLE)
+        return result;
+    int r = store_keyed_results_find(&retry->request, &retry->made, err);
+    return r < 0 || retry->made.count ? r : result;
+}
+
+int retry_look_at_session(const struct retry *retry, size_t index, struct session **ret,
+                          struct error *err)
+{
+    int r = sessions_look_at(retry->made.items[index], ret, err);
+    if (r >= 0 && !*ret)
+        return refuse(err, ERROR_NOT_FOUND, "The session that this request made is gone.");
+    return r < 0 ? r : 0;
 }
 
 void retry_end(struct retry *retry)

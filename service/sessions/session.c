@@ -22,6 +22,8 @@ struct session *session_new(void)
     session->expiry.at = NEVER;
     session->taken_pids = json_array();
     random_hex(session->secret, sizeof session->secret - 1);
+    session->node = config.node ? xstrdup(config.node) : NULL;
+    (void)pthread_mutex_init(&session->row_lock, NULL);
     (void)pthread_mutex_init(&session->lock, NULL);
     (void)pthread_cond_init(&session->changed, NULL);
     TAILQ_INIT(&session->turns);
@@ -57,6 +59,8 @@ void session_release(struct session *session)
     free(session->template);
     free(session->end_reason);
     free(session->pause_reason);
+    free(session->node);
+    (void)pthread_mutex_destroy(&session->row_lock);
     (void)pthread_cond_destroy(&session->changed);
     (void)pthread_mutex_destroy(&session->lock);
     free(session);
@@ -164,7 +168,7 @@ static const char *status_locked(const struct session *session)
         return "ended";
     if (session->is_paused)
         return "paused";
-    return session_is_busy_locked(session) ? "busy" : "ready";
+    return session->is_busy_elsewhere || session_is_busy_locked(session) ? "busy" : "ready";
 }
 
 json_t *session_view(struct session *session)
@@ -175,7 +179,7 @@ json_t *session_view(struct session *session)
                              status_locked(session), "owner", json_of_owner(session->caller.owner),
                              "on_idle", on_idle_names[ON_IDLE_END]);
     (void)json_object_update(view, session->settings);
-    (void)json_object_set_new(view, "node", json_of_text(config.node));
+    (void)json_object_set_new(view, "node", json_of_text(session->node));
     int64_t paused_at = session->end_reason ? 0 : session->paused_at;
     (void)json_object_update_new(view, json_pack("{s:o, s:o, s:o, s:o, s:o}", "last_used_at",
                                                  json_of_time(session->last_used), "expires_at",

@@ -1,8 +1,8 @@
 /* The inside of a session, for this layer. lifecycle.c describes its states.
  *
  * A pause or a roll-back replaces the sandbox, so use that only within an activity or a hold. It is
- * killed when the session ends, but is freed only with the last reference. The registry's lock is
- * taken before a session's. */
+ * killed when the session ends, but is freed only with the last reference. Locks are taken in this
+ * order: its `row_lock`, the registry's, and its `lock`. */
 #pragma once
 
 #include <pthread.h>
@@ -59,6 +59,15 @@ struct session {
     int64_t port_connections; /* port_connections.c guards it. */
     int checks_past_limit;    /* Only the reaper uses it. */
 
+    /* This is locked while its row in the store is read or changed, and guards changes of the next
+     * two. claims.h explains them. */
+    pthread_mutex_t row_lock;
+    _Atomic int64_t lease;   /* the one that may be in its row, or 0 */
+    _Atomic bool is_claimed; /* That lease is there for certain. */
+    bool row_may_be_paused;  /* A pause has failed, but may have been stored all the same. */
+
+    bool is_busy_elsewhere; /* It is a copy of another replica's session, only for looking at. */
+
     pthread_mutex_t lock;   /* It guards the rest, and `ready.process`. */
     pthread_cond_t changed; /* An activity, a hold or the session has ended. */
     json_t *settings;       /* members of its view */
@@ -72,9 +81,13 @@ struct session {
     int64_t last_used, paused_at, ended; /* wall_us(), or 0 */
     char *end_reason;                    /* NULL until it ends */
     char *pause_reason;                  /* NULL unless it was paused in good order */
+    char *node;                          /* where it runs or last ran, or NULL */
+    int64_t stored_use, stored_use_at;   /* `last_used` as other replicas see it, and a now_us() */
     int activities[ACTIVITY_COUNT];
     TAILQ_HEAD(, turn) turns;
     bool is_expiring; /* A thread is on its way to suspend it. */
+    bool is_leaving;  /* A thread is pausing it, because the service is stopping. */
+    bool is_lost;     /* It has ended only here, because its lease has. */
     bool is_paused;   /* It does not change under a hold's feet. */
     bool has_checkpoint;
     bool is_held;

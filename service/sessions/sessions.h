@@ -1,7 +1,10 @@
 /* A session is one sandbox that lasts. Its calls are jobs, and run in contexts (contexts.h);
  * commands overlap with them (commands.h); its files can be reached directly (files.h). All of this
  * may be called from any thread, and resumes a paused session (snapshots.h). On a session that has
- * ended, whatever would use it is ERROR_CONFLICT with -ESHUTDOWN, and says why it ended. */
+ * ended, whatever would use it is ERROR_CONFLICT with -ESHUTDOWN, and says why it ended.
+ *
+ * With a shared database, whatever finds or uses a session may fail with -EREMOTE, having changed
+ * nothing, because another replica has it or must take it. See locate.h. */
 #pragma once
 
 #include "jobs/jobs.h"
@@ -12,6 +15,9 @@
 int sessions_start(struct error *err);
 /* Before jobs_drain(). Begins to pause every session, and does not wait. */
 void sessions_drain(int64_t deadline);
+/* After jobs_drain(). With a shared database it waits for those pauses, since other replicas pass
+ * requests to this one until they are done. */
+void sessions_await_handover(void);
 /* After jobs_drain(), and before jobs_stop(). */
 void sessions_stop(void);
 
@@ -57,13 +63,21 @@ int sessions_create(const struct session_request *request, const struct session_
  * first session, even if that has ended. */
 int sessions_create_once(const struct session_request *request, const char *key, json_t *body,
                          struct session **ret, struct error *err);
+/* While a session that its owner made with this `key` is live, this gives that one instead,
+ * whatever the request. In both of these, a session that is given again is only for looking at. */
+int sessions_create_unless_live(const struct session_request *request,
+                                const struct session_options *options, const char *key,
+                                struct session **ret, struct error *err);
 /* ERROR_NOT_FOUND for another owner's, too. */
 int sessions_find(const struct caller *caller, const char *id, struct session **ret,
                   struct error *err);
 /* Finds one that has not ended, whoever owns it: the caller must check a credential of its own. */
 int sessions_find_live(const char *id, struct session **ret, struct error *err);
-/* A page of live and ended sessions. */
-/* `short_id` may be NULL. */
+/* Gives a handle that is only for looking at, wherever the session runs and whoever owns it.
+ * Returns 1 if it is live. Otherwise it returns 0, and the handle is NULL unless there is a record.
+ */
+int sessions_look_at(const char *id, struct session **ret, struct error *err);
+/* A page of live and ended sessions. `short_id` may be NULL. */
 int sessions_list(const struct caller *caller, const char *short_id, struct page page, json_t **ret,
                   struct error *err);
 
@@ -75,6 +89,8 @@ struct session_list {
  */
 int sessions_list_expiring(const struct caller *caller, struct session_list *ret,
                            struct error *err);
+/* Appends the ids of all of those, which may name one twice. */
+int sessions_list_expiring_ids(struct strings *ids, struct error *err);
 void session_list_free(struct session_list *list);
 #define auto_sessions __attribute__((cleanup(session_list_free)))
 
@@ -125,5 +141,5 @@ int session_set_lifetime(struct session *session, int64_t ms, bool files_only, s
 /* It does not resume the session. */
 int session_set_retention(struct session *session, int64_t ms, struct error *err);
 /* Kills it; calls that have not ended are cancelled. `reason` completes "The session has ended: …".
- * False if it had ended before. */
-bool session_end(struct session *session, const char *reason);
+ * It does nothing to one that has ended. */
+int session_delete(struct session *session, const char *reason, struct error *err);

@@ -1,17 +1,14 @@
 /* The settings that can change after a session was created. */
 #include "base/cleanup.h"
 #include "base/json.h"
+#include "sessions/claims.h"
 #include "sessions/pausing.h"
 #include "sessions/registry.h"
 
 int session_set_lifetime(struct session *session, int64_t ms, bool files_only, struct error *err)
 {
-    {
-        LOCK(&session->lock);
-        if (files_only && session_is_suspended_locked(session))
-            session->expiry.then = ON_EXPIRY_SUSPEND_FILES;
-    }
-    USE_SESSION_FILES(session, r, err);
+    int r = files_only ? session_use_without_variables(session, err)
+                       : session_use(session, ACTIVITY_FILES, err);
     if (r < 0)
         return r;
     {
@@ -19,16 +16,21 @@ int session_set_lifetime(struct session *session, int64_t ms, bool files_only, s
         session_start_lifetime_locked(session, ms);
     }
     registry_announce_change();
-    return session_store_settings(session, err);
+    r = session_store_settings(session, err);
+    session_end_activity(session, ACTIVITY_FILES);
+    return r;
 }
 
 int session_set_retention(struct session *session, int64_t ms, struct error *err)
 {
+    CHANGE_SESSION(session, r, err);
+    if (r < 0)
+        return r;
     {
         LOCK(&session->lock);
         session->lifetime.retention_ms = ms;
     }
-    return session_store_settings(session, err);
+    return session_store_settings_locked(session, err);
 }
 
 void session_get_network(struct session *session, struct network_access *ret)

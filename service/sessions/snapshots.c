@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "base/metrics.h"
 #include "keys/keys.h"
+#include "nodes/nodes.h"
 #include "sessions/pausing.h"
 #include "sessions/registry.h"
 #include "sessions/retry.h"
@@ -92,9 +93,11 @@ static int take_snapshot(struct session *session, json_t *metadata, bool files_o
     (void)json_object_set_new(view, "metadata", metadata ? json_incref(metadata) : json_object());
     (void)json_object_set_new(view, "created_at", json_of_time(wall_us()));
 
-    struct snapshot_record record = {id,           session->caller.owner,    view,   state.body,
-                                     &state.image, state_quota(&on_request), made_by};
+    struct snapshot_record record = {id,         session->caller.owner, view,
+                                     state.body, &state.image,          state_quota(&on_request),
+                                     made_by,    session->id,           session->lease};
     struct checkpoint checkpoint = {.image = &state.image};
+    LOCK(&session->row_lock);
     json_auto_t *definition = session_describe_checkpoint(session, &checkpoint);
     bool is_checkpoint = !session->is_paused && !files_only;
     r = store_snapshots_add(&record, is_checkpoint ? &checkpoint : NULL, err);
@@ -134,11 +137,12 @@ int session_snapshot_once(struct session *session, const char *key, json_t *meta
     json_auto_t *asked = json_object_size(metadata) ? json_incref(metadata) : json_object();
     auto_retry struct retry retry = {0};
     int r = retry_begin(&retry, session->caller.owner, key, session->id, asked, err);
-    if (r < 0)
-        return r;
-    return retry.made.count
-               ? store_snapshots_find(NULL, retry.made.items[0], ret, err)
-               : snapshot_in_turn(session, metadata, false, &retry.request, NULL, ret, err);
+    if (r >= 0 && !retry.made.count)
+        r = retry_unless_overtaken(
+            &retry, snapshot_in_turn(session, metadata, false, &retry.request, NULL, ret, err),
+            err);
+    return r < 0 || !retry.made.count ? r
+                                      : store_snapshots_find(NULL, retry.made.items[0], ret, err);
 }
 
 int session_restore(struct session *session, const char *snapshot_id, const struct hangup *hangup,
@@ -147,22 +151,21 @@ int session_restore(struct session *session, const char *snapshot_id, const stru
     auto_image struct image image = {0};
     json_auto_t *body = NULL;
     auto_free char *warning = NULL;
-    int r = store_snapshots_open(session->caller.owner, snapshot_id, &image, &body, &warning, err);
+    int r = store_snapshots_open(session->caller.owner, snapshot_id, nodes_lease().id, &image,
+                                 &body, &warning, err);
     if (r >= 0)
         r = session_hold(session, hangup, err);
     if (r < 0)
         return r;
     int64_t started_at = now_us();
-    struct checkpoint checkpoint = {.image = &image};
-    json_auto_t *definition = session_describe_checkpoint(session, &checkpoint);
     auto_free char *occasion = xformat("The session was rolled back to %s.%s%s", snapshot_id,
                                        warning ? " " : "", warning ? warning : "");
-    r = session_load(session, &image, &checkpoint,
-                     &(struct load_options){occasion, .always_warns = warning}, err);
+    r = session_load(session, &image, &(struct load_options){occasion, .always_warns = warning},
+                     false, err);
     session_end_hold(session);
     if (r >= 0)
         metric_observe(&durations, OPERATION_RESTORE, now_us() - started_at);
-    return r;
+    return session_unless_leaving(session, r, err);
 }
 
 int session_fork(struct session *session, size_t count, const struct session_options *options,
@@ -199,7 +202,7 @@ int session_fork(struct session *session, size_t count, const struct session_opt
     if (stays_held)
         session_end_hold(session);
     if (r < 0)
-        return session_unless_ended(session, r, err);
+        return session_unless_leaving(session, session_unless_ended(session, r, err), err);
     metric_observe(&durations, OPERATION_FORK, now_us() - started_at);
     return 0;
 }
@@ -211,12 +214,14 @@ int session_fork_once(struct session *session, const char *key, size_t count,
     auto_retry struct retry retry = {0};
     int r = retry_begin(&retry, session->caller.owner, key, session->id, asked, err);
     struct session_options options = {.made_by = &retry.request};
+    if (r >= 0 && !retry.made.count)
+        r = retry_unless_overtaken(&retry, session_fork(session, count, &options, NULL, ret, err),
+                                   err);
     if (r < 0 || !retry.made.count)
-        return r < 0 ? r : session_fork(session, count, &options, NULL, ret, err);
+        return r;
     struct session_list list = {xcalloc(retry.made.count, sizeof(struct session *))};
     for (; r >= 0 && list.count < retry.made.count; list.count++)
-        r = sessions_find(&session->caller, retry.made.items[list.count], &list.items[list.count],
-                          err);
+        r = retry_look_at_session(&retry, list.count, &list.items[list.count], err);
     if (r < 0)
         session_list_free(&list);
     else

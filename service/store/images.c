@@ -19,6 +19,7 @@
 #include "store/payloads.h"
 #include "store/retention.h"
 #include "store/seal.h"
+#include "store/store.h"
 
 enum { NONCE_SIZE = 12, TAG_SIZE = 16 };
 /* A batch of chunks is committed once it has reached either of these, so that jobs hardly wait. */
@@ -109,6 +110,21 @@ int image_decrypt_json(const struct image *image, const char *label, struct byte
 
 /* Keys and quotas */
 
+int images_lock(struct db *db, const char *owner, struct error *err)
+{
+    return store_is_shared() ? db_send(db, err, "SELECT lock_images(?)", sql_text(owner)) : 0;
+}
+
+int image_key_of_row(const struct rows *rows, int column, struct image_key *ret, struct error *err)
+{
+    auto_buffer struct buffer key = {0};
+    int r = unseal_bytes(&key, row_text(rows, column), row_bytes(rows, column + 1), err);
+    if (r < 0 || key.size != sizeof *ret)
+        return refuse_damaged(row_text(rows, column), err);
+    memcpy(ret, key.data, sizeof *ret);
+    return 0;
+}
+
 /* Returns 0 if the owner has none. */
 static int read_key(struct db *db, const char *owner, struct image_key *ret, struct error *err)
 {
@@ -118,12 +134,8 @@ static int read_key(struct db *db, const char *owner, struct image_key *ret, str
                                           sql_text(owner));
     if (!rows_next(&rows))
         return rows_check(&rows, err);
-    auto_buffer struct buffer key = {0};
-    int r = unseal_bytes(&key, row_text(&rows, 0), row_bytes(&rows, 1), err);
-    if (r < 0 || key.size != sizeof *ret)
-        return refuse_damaged(row_text(&rows, 0), err);
-    memcpy(ret, key.data, sizeof *ret);
-    return 1;
+    int r = image_key_of_row(&rows, 0, ret, err);
+    return r < 0 ? r : 1;
 }
 
 static int create_key(struct db *db, const char *owner, struct image_key *ret, struct error *err)
@@ -189,25 +201,31 @@ static int insert_image(struct db *db, void *argument, struct error *err)
 {
     const struct image_writer *writer = argument;
     struct image *image = writer->image;
-    int r = read_key(db, writer->owner, &image->key, err);
+    int r = images_lock(db, writer->owner, err);
+    if (r >= 0)
+        r = read_key(db, writer->owner, &image->key, err);
     if (r == 0)
         r = create_key(db, writer->owner, &image->key, err);
     if (r >= 0)
-        r = db_run(db, err, "INSERT INTO images (owner) VALUES (?)", sql_text(writer->owner));
-    return r < 0 ? r : db_integer(db, &image->number, err, "SELECT last_insert_rowid()");
+        r = db_integer(db, &image->number, err,
+                       "INSERT INTO images (owner, is_pending) VALUES (?, ?) RETURNING number",
+                       sql_text(writer->owner), sql_int(!store_is_shared()));
+    return r < 0 || !store_is_shared() ? r : image_hold_write(db, image, err);
 }
 
-int image_begin(const char *owner, int64_t max_bytes, struct image *image,
+int image_begin(const char *owner, int64_t max_bytes, int64_t lease, struct image *image,
                 struct image_writer **ret, struct error *err)
 {
     auto_image_writer struct image_writer *writer = NEW(struct image_writer);
     writer->image = image;
     writer->owner = xstrdup(owner);
     writer->room_bytes = max_bytes;
+    if (store_is_shared())
+        image->hold = image_hold_new(lease);
     int r = db_write(insert_image, writer, err);
     if (r < 0)
         return r;
-    image->is_pending = true;
+    image->is_pending = !store_is_shared();
     hmac_sha256_set_key(&writer->hmac, sizeof image->key.of_digests, image->key.of_digests);
     *ret = TAKE(writer);
     return 0;
@@ -281,8 +299,65 @@ static int insert_new(struct db *db, void *argument, struct error *err)
     return 0;
 }
 
-static int prepare_chunk(struct image_writer *writer, struct batched_chunk *chunk,
-                         struct error *err)
+/* On PostgreSQL each statement is a round trip, so the next two do the work of refer_to_stored()
+ * and insert_new() for the whole batch at once. A chunk of any size is kept in its row. */
+
+static int refer_to_batch(struct db *db, void *argument, struct error *err)
+{
+    struct image_writer *writer = argument;
+    auto_buffer struct buffer digests = {0};
+    for (size_t i = 0; i < writer->count; i++) {
+        buffer_add(&digests, &writer->batch[i].digest, sizeof(struct digest));
+        writer->batch[i].is_stored = false;
+    }
+    int r = images_lock(db, writer->owner, err);
+    if (r < 0)
+        return r;
+    auto_rows struct rows rows =
+        db_query(db,
+                 "WITH found AS MATERIALIZED (SELECT place, (SELECT number FROM chunks"
+                 " WHERE digest = wanted AND is_damaged = 0) AS chunk FROM split_digests(?2)),"
+                 " referred AS (INSERT INTO image_chunks SELECT ?1, chunk FROM found"
+                 " WHERE chunk IS NOT NULL ON CONFLICT DO NOTHING)"
+                 " SELECT place FROM found WHERE chunk IS NOT NULL",
+                 sql_int(writer->image->number), sql_blob(buffer_bytes(&digests)));
+    while (rows_next(&rows))
+        writer->batch[row_int(&rows, 0)].is_stored = true;
+    return rows_check(&rows, err);
+}
+
+/* The new chunks of a batch, as the parameters of one statement. */
+struct packed_batch {
+    const struct image_writer *writer;
+    struct buffer digests, contents;
+    json_t *spans; /* Each is a chunk's [offset, size] in `contents`, and the size it counts for. */
+};
+
+/* A chunk that has come in meanwhile is written again, which is simpler than to look for it. */
+static int insert_batch(struct db *db, void *argument, struct error *err)
+{
+    const struct packed_batch *packed = argument;
+    int r = images_lock(db, packed->writer->owner, err);
+    if (r < 0)
+        return r;
+    return db_run(db, err,
+                  "WITH added AS (INSERT INTO chunks (digest, owner, size, checksums, content)"
+                  " SELECT wanted, ?2, (span->>2)::bigint, '',"
+                  " substr(?4, (span->>0)::integer + 1, (span->>1)::integer)"
+                  " FROM (SELECT DISTINCT ON (wanted) wanted, span FROM split_digests(?3)"
+                  " JOIN json_array_elements(?5::json) WITH ORDINALITY AS spans (span, nth)"
+                  " ON nth = place + 1) AS distinct_chunks"
+                  " ON CONFLICT (digest) DO UPDATE SET is_damaged = 0, content = excluded.content"
+                  " RETURNING number)"
+                  " INSERT INTO image_chunks SELECT ?1, number FROM added ON CONFLICT DO NOTHING",
+                  sql_int(packed->writer->image->number), sql_text(packed->writer->owner),
+                  sql_blob(buffer_bytes(&packed->digests)),
+                  sql_blob(buffer_bytes(&packed->contents)), sql_json(packed->spans));
+}
+
+/* Appends the chunk in encrypted form, if the owner has room for it. */
+static int encrypt_chunk(struct image_writer *writer, const struct batched_chunk *chunk,
+                         struct buffer *out, struct error *err)
 {
     if (!chunk->has_content)
         return fail(err, ESTALE, "a chunk of an earlier image is gone");
@@ -291,8 +366,31 @@ static int prepare_chunk(struct image_writer *writer, struct batched_chunk *chun
         return refuse_past_quota(err);
     encrypt_bytes(&writer->image->key, bytes_of_digest(&chunk->digest),
                   (struct bytes){buffer_bytes(&writer->contents).data + chunk->offset, chunk->size},
-                  &chunk->encrypted);
-    return payload_prepare(&chunk->payload, buffer_bytes(&chunk->encrypted), err);
+                  out);
+    return 0;
+}
+
+static int store_shared_batch(struct image_writer *writer, struct error *err)
+{
+    json_auto_t *spans = json_array();
+    struct packed_batch packed = {writer, .spans = spans};
+    int r = db_write(refer_to_batch, writer, err);
+    for (size_t i = 0; r >= 0 && i < writer->count; i++) {
+        const struct batched_chunk *chunk = &writer->batch[i];
+        if (chunk->is_stored)
+            continue;
+        json_int_t offset = (json_int_t)packed.contents.size;
+        r = encrypt_chunk(writer, chunk, &packed.contents, err);
+        buffer_add(&packed.digests, &chunk->digest, sizeof chunk->digest);
+        (void)json_array_append_new(
+            spans, json_pack("[I, I, I]", offset, (json_int_t)packed.contents.size - offset,
+                             (json_int_t)chunk->size + CHUNK_OVERHEAD_BYTES));
+    }
+    if (r >= 0 && packed.digests.size)
+        r = db_write(insert_batch, &packed, err);
+    buffer_free(&packed.digests);
+    buffer_free(&packed.contents);
+    return r;
 }
 
 static int store_batch(struct image_writer *writer, struct error *err)
@@ -306,14 +404,19 @@ static int store_batch(struct image_writer *writer, struct error *err)
             return as_failure(error_set(err, ERROR_UNAVAILABLE, ENOSPC, NULL,
                                         "The service's disk is too full to save the session."));
         has_new = true;
-        r = prepare_chunk(writer, &writer->batch[i], err);
+        struct batched_chunk *chunk = &writer->batch[i];
+        r = encrypt_chunk(writer, chunk, &chunk->encrypted, err);
+        if (r >= 0)
+            r = payload_prepare(&chunk->payload, buffer_bytes(&chunk->encrypted), err);
     }
     return r >= 0 && has_new ? db_write(insert_new, writer, err) : r;
 }
 
 int image_flush(struct image_writer *writer, struct error *err)
 {
-    int r = writer->count ? store_batch(writer, err) : 0;
+    if (!writer->count)
+        return 0;
+    int r = store_is_shared() ? store_shared_batch(writer, err) : store_batch(writer, err);
     for (struct batched_chunk *chunk = writer->batch; chunk < writer->batch + writer->count;
          chunk++) {
         if (r >= 0 && chunk->keeps_payload)
@@ -353,6 +456,9 @@ int image_reuse_chunk(struct image_writer *writer, const struct digest *digest, 
 static int set_root(struct db *db, void *argument, struct error *err)
 {
     const struct image_writer *writer = argument;
+    int r = images_lock(db, writer->owner, err);
+    if (r < 0)
+        return r;
     return db_run(db, err, "UPDATE images SET root = ?, size = ? WHERE number = ?",
                   sql_blob(bytes_of_digest(&writer->image->root)),
                   sql_int(ROW_OVERHEAD_BYTES + writer->references * REFERENCE_BYTES),
@@ -387,7 +493,7 @@ int image_find(struct db *db, int64_t number, struct image *ret, struct error *e
 {
     auto_rows struct rows rows =
         db_query(db, "SELECT owner, root FROM images WHERE number = ?", sql_int(number));
-    struct image image = {number};
+    struct image image = {number, .hold = ret->hold};
     int r = rows_next(&rows) ? read_key(db, row_text(&rows, 0), &image.key, err)
                              : rows_check(&rows, err);
     if (r < 0)
@@ -410,6 +516,10 @@ static int read_encrypted(const struct digest *digest, struct buffer *out, struc
         if (!rows_next(&rows)) {
             int r = rows_check(&rows, err);
             return r < 0 ? r : fail(err, ENOENT, "one of its chunks is missing");
+        }
+        if (store_is_shared()) {
+            buffer_add(out, row_bytes(&rows, 0).data, row_bytes(&rows, 0).size);
+            return 0;
         }
         /* The checksums are for backups, which have no key. Here the cipher's tag does their job.
          */
@@ -451,12 +561,39 @@ int image_read_chunk(const struct image *image, const struct digest *digest, str
     return refuse_damaged(cause.message, err);
 }
 
+/* Returns how many it has appended. It stops at the first that fails, for whatever reason. */
+static size_t read_at_once(const struct image *image, const struct digest *digests, size_t count,
+                           struct buffer *out, size_t *ends)
+{
+    auto_reader struct db *db = db_reader();
+    auto_rows struct rows rows =
+        db_query(db,
+                 "SELECT (SELECT content FROM chunks WHERE digest = wanted) FROM split_digests(?)"
+                 " ORDER BY place",
+                 sql_blob((struct bytes){(const char *)digests, count * sizeof *digests}));
+    size_t done = 0;
+    while (done < count && rows_next(&rows) &&
+           decrypt_bytes(&image->key, bytes_of_digest(&digests[done]), row_bytes(&rows, 0), out))
+        ends[done++] = out->size;
+    return done;
+}
+
+int image_read_chunks(const struct image *image, const struct digest *digests, size_t count,
+                      struct buffer *out, size_t *ret_ends, struct error *err)
+{
+    size_t done = store_is_shared() ? read_at_once(image, digests, count, out, ret_ends) : 0;
+    for (int r; done < count; ret_ends[done++] = out->size)
+        if ((r = image_read_chunk(image, &digests[done], out, err)) < 0)
+            return r;
+    return 0;
+}
+
 /* Removing */
 
 void images_collect(void)
 {
     struct error err;
-    if (payloads_collect(&err) < 0)
+    if (!store_is_shared() && payloads_collect(&err) < 0)
         log_warning("cannot remove the files of a deleted snapshot: %s", err.message);
 }
 
@@ -465,7 +602,7 @@ static int clear_pending(struct db *db, void *argument, struct error *err)
     const struct image *image = argument;
     return image ? db_run(db, err, "UPDATE images SET is_pending = 0 WHERE number = ?",
                           sql_int(image->number))
-                 : db_run(db, err, "UPDATE images SET is_pending = 0 WHERE is_pending");
+                 : db_run(db, err, "UPDATE images SET is_pending = 0 WHERE is_pending <> 0");
 }
 
 static void release_pending(struct image *image)
@@ -480,6 +617,8 @@ void image_release(struct image *image)
 {
     if (image->is_pending)
         release_pending(image);
+    if (image->hold.number)
+        image_hold_end(image->hold);
     explicit_bzero(image, sizeof *image);
 }
 

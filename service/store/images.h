@@ -4,7 +4,8 @@
  * read.
  *
  * A new image is held by its maker until image_release(). After that it lasts for as long as a
- * snapshot (snapshots.h) or a checkpoint (sessions.h) holds it. */
+ * snapshot (snapshots.h) or a checkpoint (sessions.h) holds it. In a shared database, whoever opens
+ * a snapshot holds its image too, and such a hold ends with the `lease` that it was taken under. */
 #pragma once
 
 #include <jansson.h>
@@ -24,13 +25,16 @@ struct digest {
 struct image {
     int64_t number; /* 0 for none */
     bool is_pending;
+    struct image_hold {
+        int64_t lease, number; /* They are 0 unless it is held in a shared database. */
+    } hold;
     struct digest root;
     struct image_key {
         uint8_t of_cipher[32], of_digests[32];
     } key;
 };
 
-/* Lets go of a new image. It does nothing to one that was read from the store. */
+/* Lets go of an image, if it is held. */
 void image_release(struct image *image);
 #define auto_image __attribute__((cleanup(image_release)))
 
@@ -40,7 +44,7 @@ struct image_writer;
 
 /* Past `max_bytes` of new chunks, a later step fails with ERROR_CONFLICT and -EDQUOT. `image` must
  * be released whatever becomes of the writer, and must outlive it. */
-int image_begin(const char *owner, int64_t max_bytes, struct image *image,
+int image_begin(const char *owner, int64_t max_bytes, int64_t lease, struct image *image,
                 struct image_writer **ret, struct error *err);
 int image_add_chunk(struct image_writer *writer, struct bytes content, struct digest *ret,
                     struct error *err);
@@ -62,8 +66,14 @@ void images_sync(void);
  * ERROR_NOT_FOUND if the image has been deleted meanwhile. */
 int image_read_chunk(const struct image *image, const struct digest *digest, struct buffer *out,
                      struct error *err);
+/* Appends several, in one query if the database is shared. `ret_ends` gets the size that `out` has
+ * after each. */
+int image_read_chunks(const struct image *image, const struct digest *digests, size_t count,
+                      struct buffer *out, size_t *ret_ends, struct error *err);
 
-/* Removes the images that the last server was making when it died. */
+/* Removes the images that the last server of the data directory was making when it died. */
 void images_start(void);
+/* Ends the holds of ended leases, and those that image_release() could not store the end of. */
+int images_end_stale_holds(struct error *err);
 /* Returns what all owners' images count for. */
 int64_t images_total_bytes(void);

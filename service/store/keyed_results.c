@@ -41,3 +41,13 @@ int store_keyed_results_find(const struct keyed_request *request, struct strings
     }
     return rows_check(&rows, err);
 }
+
+static int remove_row(struct db *db, void *session_id, struct error *err)
+{
+    return db_run(db, err, "DELETE FROM keyed_results WHERE session = ?", sql_text(session_id));
+}
+
+int store_keyed_results_forget(const char *session_id, struct error *err)
+{
+    return db_write(remove_row, (void *)session_id, err);
+}

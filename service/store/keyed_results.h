@@ -14,3 +14,5 @@ struct keyed_request {
  * it had another fingerprint. */
 int store_keyed_results_find(const struct keyed_request *request, struct strings *ids,
                              struct error *err);
+/* Frees the key with which that session was made. */
+int store_keyed_results_forget(const char *session_id, struct error *err);

@@ -2,13 +2,16 @@
 
 #include <stdio.h>
 
-#include "store/database.h"
+#include "store/images_shared.h"
 
 #define COLUMNS "session, port, digest, salt, key_serial, keeps_host"
 
 static int save_row(struct db *db, void *argument, struct error *err)
 {
     const struct port_record *record = argument;
+    int r = session_fence(db, record->session_id, record->lease, err);
+    if (r < 0)
+        return r;
     return db_run(db, err,
                   "INSERT INTO ports (" COLUMNS ") VALUES (?1, ?2, ?3, ?4, ?5, ?6)"
                   " ON CONFLICT (session, port)"
@@ -25,13 +28,16 @@ int store_ports_save(const struct port_record *record, struct error *err)
 static int remove_row(struct db *db, void *argument, struct error *err)
 {
     const struct port_record *record = argument;
+    int r = session_fence(db, record->session_id, record->lease, err);
+    if (r < 0)
+        return r;
     return db_run(db, err, "DELETE FROM ports WHERE session = ? AND port = ?",
                   sql_text(record->session_id), sql_int(record->port));
 }
 
-int store_ports_remove(const char *session_id, int port, struct error *err)
+int store_ports_remove(const char *session_id, int port, int64_t lease, struct error *err)
 {
-    struct port_record record = {.port = port};
+    struct port_record record = {.port = port, .lease = lease};
     (void)snprintf(record.session_id, sizeof record.session_id, "%s", session_id);
     return db_write(remove_row, &record, err);
 }

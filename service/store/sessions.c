@@ -3,14 +3,31 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/config.h"
+#include "base/json.h"
 #include "store/images_shared.h"
 #include "store/retention.h"
-
-#define SELECT                                                                                  \
-    "SELECT number, id, owner, settings, last_used_at, ended_at, end_reason, image, paused_at," \
-    " expires_at, reason FROM sessions LEFT JOIN checkpoints ON session = id "
+#include "store/seal.h"
+#include "store/store.h"
 
 /* Checkpoints */
+
+/* A paused session is about to run on this replica. */
+static int take_place(struct db *db, const struct checkpoint *checkpoint, struct error *err)
+{
+    if (!store_is_shared())
+        return 0;
+    auto_rows struct rows rows =
+        db_query(db,
+                 "UPDATE sessions SET node = ? FROM checkpoints"
+                 " WHERE id = ? AND session = id AND paused_at IS NOT NULL RETURNING owner",
+                 sql_text(config.node), sql_text(checkpoint->session_id));
+    if (!rows_next(&rows))
+        return rows_check(&rows, err);
+    auto_free char *owner = xstrdup(row_text(&rows, 0));
+    rows_close(&rows);
+    return sessions_take_places(db, owner, 1, checkpoint->max_running, err);
+}
 
 int checkpoint_write(struct db *db, const struct checkpoint *checkpoint, struct error *err)
 {
@@ -18,9 +35,12 @@ int checkpoint_write(struct db *db, const struct checkpoint *checkpoint, struct 
     image_encrypt_json(checkpoint->image, checkpoint->session_id, checkpoint->definition,
                        &definition);
     /* The session may have ended meanwhile, and the image may be that of a deleted snapshot. */
-    int r =
-        db_run(db, err,
-               "INSERT INTO checkpoints SELECT id, images.number, ?3, iif(?5 IS NULL, NULL, ?3),"
+    int r = images_lock(db, checkpoint->owner, err);
+    if (r < 0)
+        return r;
+    r = db_run(db, err,
+               "INSERT INTO checkpoints (session, image, saved_at, paused_at, expires_at, reason,"
+               " definition) SELECT id, images.number, ?3, CASE WHEN ?5 IS NOT NULL THEN ?3 END,"
                " nullif(?4, 0), ?5, ?6 FROM sessions, images"
                " WHERE id = ?1 AND ended_at IS NULL AND images.number = ?2"
                " ON CONFLICT (session) DO UPDATE SET image = ?2, saved_at = ?3,"
@@ -42,9 +62,13 @@ int checkpoint_write(struct db *db, const struct checkpoint *checkpoint, struct 
     return r < 0 ? r : images_check_quota(db, checkpoint->owner, checkpoint->max_bytes, err);
 }
 
-static int replace_checkpoint(struct db *db, void *checkpoint, struct error *err)
+static int replace_checkpoint(struct db *db, void *argument, struct error *err)
 {
-    return checkpoint_write(db, checkpoint, err);
+    const struct checkpoint *checkpoint = argument;
+    int r = session_fence(db, checkpoint->session_id, checkpoint->lease, err);
+    if (r >= 0 && !checkpoint->pause_reason)
+        r = take_place(db, checkpoint, err);
+    return r < 0 ? r : checkpoint_write(db, checkpoint, err);
 }
 
 int store_checkpoint_save(const struct checkpoint *checkpoint, struct error *err)
@@ -83,32 +107,43 @@ int store_checkpoint_open(const char *session_id, struct image *ret_image, json_
                                       err);
 }
 
-static int mark_running(struct db *db, void *session_id, struct error *err)
+static int mark_running(struct db *db, void *argument, struct error *err)
 {
-    return db_run(db, err,
-                  "UPDATE checkpoints SET paused_at = NULL, reason = NULL WHERE session = ?",
-                  sql_text(session_id));
+    const struct checkpoint *checkpoint = argument;
+    int r = session_fence(db, checkpoint->session_id, checkpoint->lease, err);
+    if (r >= 0)
+        r = take_place(db, checkpoint, err);
+    return r < 0
+               ? r
+               : db_run(db, err,
+                        "UPDATE checkpoints SET paused_at = NULL, reason = NULL WHERE session = ?",
+                        sql_text(checkpoint->session_id));
 }
 
-int store_checkpoint_resume(const char *session_id, struct error *err)
+int store_checkpoint_resume(const char *session_id, int64_t lease, int64_t max_running,
+                            struct error *err)
 {
-    int r = db_write(mark_running, (void *)session_id, err);
+    struct checkpoint checkpoint = {session_id, .lease = lease, .max_running = max_running};
+    int r = db_write(mark_running, &checkpoint, err);
     return r == 0 ? refuse_expired(err) : r;
 }
 
 static int mark_paused(struct db *db, void *argument, struct error *err)
 {
     const struct checkpoint *checkpoint = argument;
+    int r = session_fence(db, checkpoint->session_id, checkpoint->lease, err);
+    if (r < 0)
+        return r;
     return db_run(db, err, "UPDATE checkpoints SET paused_at = ?, reason = ? WHERE session = ?",
                   sql_int(wall_us()), sql_text(checkpoint->pause_reason),
                   sql_text(checkpoint->session_id));
 }
 
-bool store_checkpoint_fall_back(const char *session_id, const char *reason)
+int store_checkpoint_fall_back(const char *session_id, int64_t lease, const char *reason,
+                               struct error *err)
 {
-    struct error ignored;
-    return db_write(mark_paused, &(struct checkpoint){session_id, .pause_reason = reason},
-                    &ignored) > 0;
+    return db_write(mark_paused,
+                    &(struct checkpoint){session_id, .pause_reason = reason, .lease = lease}, err);
 }
 
 /* Starting and ending */
@@ -119,16 +154,50 @@ struct addition {
     size_t count;
 };
 
+/* The definition of a sandbox that has no checkpoint is stored only for the other replicas, which
+ * must be able to list it and to check its signed URLs. */
+static int share_definition(struct db *db, const struct checkpoint *checkpoint, struct error *err)
+{
+    if (!store_is_shared() || !checkpoint->expires_at)
+        return 0;
+    auto_free char *name = xformat("session %s", checkpoint->session_id);
+    auto_buffer struct buffer text = {0};
+    auto_buffer struct buffer sealed = {0};
+    json_add_to(&text, checkpoint->definition, 0);
+    seal_bytes(&sealed, name, buffer_bytes(&text));
+    return db_run(db, err,
+                  "WITH timed AS (UPDATE sessions SET expires_at = ?3 WHERE id = ?4)"
+                  " INSERT INTO sealed_values (name, value) VALUES (?1, ?2)"
+                  " ON CONFLICT (name) DO UPDATE SET value = ?2",
+                  sql_text(name), sql_blob(buffer_bytes(&sealed)), sql_int(checkpoint->expires_at),
+                  sql_text(checkpoint->session_id));
+}
+
+static int insert_row(struct db *db, const struct session_record *record, int64_t lease,
+                      struct error *err)
+{
+    if (!store_is_shared())
+        return db_run(db, err, "INSERT INTO sessions (id, owner, settings) VALUES (?, ?, ?)",
+                      sql_text(record->id), sql_text(record->owner), sql_json(record->settings));
+    int r = db_run(db, err,
+                   "INSERT INTO sessions (id, owner, settings, lease, node) VALUES (?, ?, ?, ?, ?)",
+                   sql_text(record->id), sql_text(record->owner), sql_json(record->settings),
+                   sql_int(lease), sql_text(config.node));
+    return r < 0 ? r : session_fence(db, record->id, lease, err);
+}
+
 static int insert(struct db *db, void *argument, struct error *err)
 {
     const struct addition *addition = argument;
-    int r = 0;
+    int r = sessions_take_places(db, addition->records->owner, addition->count,
+                                 addition->checkpoints->max_running, err);
     for (size_t i = 0; r >= 0 && i < addition->count; i++) {
         const struct session_record *record = &addition->records[i];
-        r = db_run(db, err, "INSERT INTO sessions (id, owner, settings) VALUES (?, ?, ?)",
-                   sql_text(record->id), sql_text(record->owner), sql_json(record->settings));
-        if (r >= 0 && addition->checkpoints)
-            r = checkpoint_write(db, &addition->checkpoints[i], err);
+        const struct checkpoint *checkpoint = &addition->checkpoints[i];
+        r = insert_row(db, record, checkpoint->lease, err);
+        if (r >= 0)
+            r = checkpoint->image ? checkpoint_write(db, checkpoint, err)
+                                  : share_definition(db, checkpoint, err);
         if (r >= 0)
             r = keyed_result_write(db, record->made_by, i, NULL, record->id, err);
     }
@@ -142,7 +211,7 @@ int store_sessions_add(const struct session_record *records, const struct checkp
     for (size_t i = 0; r >= 0 && i < count; i++)
         store_add_size(ROW_OVERHEAD_BYTES +
                        (int64_t)json_dumpb(records[i].settings, NULL, 0, JSON_COMPACT));
-    if (r >= 0 && checkpoints)
+    if (r >= 0 && checkpoints->image)
         images_sync();
     return r < 0 ? r : 0;
 }
@@ -158,12 +227,16 @@ static int set_settings(struct db *db, void *argument, struct error *err)
     const struct checkpoint *checkpoint = change->checkpoint;
     struct sql_value id = sql_text(checkpoint->session_id);
     int64_t number = 0;
-    int r = db_run(db, err, "UPDATE sessions SET settings = ? WHERE id = ?",
+    int r = session_fence(db, checkpoint->session_id, checkpoint->lease, err);
+    if (r >= 0)
+        r = db_run(db, err, "UPDATE sessions SET settings = ? WHERE id = ?",
                    sql_json(change->settings), id);
     if (r >= 0)
         r = db_integer(db, &number, err, "SELECT image FROM checkpoints WHERE session = ?", id);
+    if (r >= 0 && !number)
+        return share_definition(db, checkpoint, err);
     auto_image struct image image = {0};
-    if (r < 0 || !number || (r = image_find(db, number, &image, err)) < 0)
+    if (r < 0 || (r = image_find(db, number, &image, err)) < 0)
         return r;
     auto_buffer struct buffer definition = {0};
     image_encrypt_json(&image, checkpoint->session_id, checkpoint->definition, &definition);
@@ -180,12 +253,15 @@ int store_sessions_set_settings(json_t *settings, const struct checkpoint *check
     return r < 0 ? r : 0;
 }
 
+#define SET_END "UPDATE sessions SET last_used_at = nullif(?, 0), ended_at = ?, end_reason = ?"
+
 static int mark_ended(struct db *db, void *argument, struct error *err)
 {
     const struct session_record *record = argument;
-    return db_run(db, err,
-                  "UPDATE sessions SET last_used_at = nullif(?, 0), ended_at = ?, end_reason = ?"
-                  " WHERE id = ?",
+    int r = session_fence(db, record->id, record->lease, err);
+    if (r < 0)
+        return r;
+    return db_run(db, err, SQL_FOR(SET_END " WHERE id = ?", SET_END ", lease = NULL WHERE id = ?"),
                   sql_int(record->last_used_at), sql_int(record->ended_at),
                   sql_text(record->end_reason), sql_text(record->id));
 }
@@ -205,29 +281,40 @@ static void free_copy(void *argument)
     announce_end(NULL);
 }
 
-void store_sessions_end(const struct session_record *record)
+int store_sessions_end(const struct session_record *record, struct error *err)
 {
-    struct error err;
-    if (record->has_checkpoint && db_write(mark_ended, (void *)record, &err) >= 0) {
-        announce_end(NULL);
-        images_collect();
-        return;
+    if (record->has_checkpoint || store_is_shared()) {
+        int r = db_write(mark_ended, (void *)record, err);
+        if (r >= 0) {
+            announce_end(NULL);
+            images_collect();
+        }
+        if (r >= 0 || store_is_shared())
+            return r;
     }
     struct session_record *copy = NEW(struct session_record);
     *copy = *record;
     copy->id = xstrdup(record->id);
     copy->end_reason = xstrdup(record->end_reason);
     db_write_later(mark_ended, copy, free_copy);
+    return 0;
 }
+
+/* In a shared database, these two find only what was imported, or has lost its seal key. */
+#define PAUSE_RUNNING "UPDATE checkpoints SET paused_at = ? WHERE paused_at IS NULL"
+#define END_UNSAVED                                                           \
+    "UPDATE sessions SET ended_at = ?, end_reason = ? WHERE ended_at IS NULL" \
+    " AND NOT EXISTS (SELECT 1 FROM checkpoints WHERE session = id)"
 
 static int recover(struct db *db, void *reason, struct error *err)
 {
-    int r = db_run(db, err, "UPDATE checkpoints SET paused_at = ? WHERE paused_at IS NULL",
-                   sql_int(wall_us()));
+    int r =
+        db_run(db, err,
+               SQL_FOR(PAUSE_RUNNING, PAUSE_RUNNING " AND EXISTS (SELECT FROM sessions WHERE id = "
+                                                    "session AND lease IS NULL FOR NO KEY UPDATE)"),
+               sql_int(wall_us()));
     return r < 0 ? r
-                 : db_run(db, err,
-                          "UPDATE sessions SET ended_at = ?, end_reason = ? WHERE ended_at IS NULL"
-                          " AND id NOT IN (SELECT session FROM checkpoints)",
+                 : db_run(db, err, SQL_FOR(END_UNSAVED, END_UNSAVED " AND lease IS NULL"),
                           sql_int(wall_us()), sql_text(reason));
 }
 
@@ -238,16 +325,21 @@ void store_sessions_recover(const char *reason)
 
 #define EXPIRED                                                      \
     "SELECT session FROM checkpoints WHERE paused_at < ?1 UNION ALL" \
-    " SELECT session FROM checkpoints WHERE expires_at < ?2 AND paused_at IS NOT NULL LIMIT 1"
+    " SELECT session FROM checkpoints WHERE expires_at < ?2 AND paused_at IS NOT NULL"
+#define END_EXPIRED                                                      \
+    "UPDATE sessions SET ended_at = ?2, end_reason = CASE"               \
+    " WHEN (SELECT expires_at FROM checkpoints WHERE session = id) < ?2" \
+    " THEN 'its lifetime ran out' ELSE 'it was paused for longer than --retain-days' END"
 
-/* Each is a change of its own, since deleting its image can take a while. */
+/* Each is a change of its own, since deleting its image can take a while. Replicas that do this at
+ * once pass over each other's rows, and over those that are being resumed. */
 static int expire_one(struct db *db, void *cutoff, struct error *err)
 {
     return db_run(db, err,
-                  "UPDATE sessions SET ended_at = ?2, end_reason = iif("
-                  " (SELECT expires_at FROM checkpoints WHERE session = id) < ?2,"
-                  " 'its lifetime ran out', 'it was paused for longer than --retain-days')"
-                  " WHERE id = (" EXPIRED ")",
+                  SQL_FOR(END_EXPIRED " WHERE id = (" EXPIRED " LIMIT 1)",
+                          END_EXPIRED " WHERE id = (SELECT id FROM sessions WHERE id IN (" EXPIRED
+                                      ") AND lease IS NULL AND ended_at IS NULL"
+                                      " LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED)"),
                   sql_int(*(int64_t *)cutoff), sql_int(wall_us()));
 }
 
@@ -257,8 +349,8 @@ int store_sessions_expire(int64_t cutoff, struct error *err)
     int64_t count = 0;
     db_flush();
     auto_reader struct db *db = db_reader();
-    int r = db_integer(db, &count, err, "SELECT count(*) FROM (" EXPIRED ")", sql_int(cutoff),
-                       sql_int(wall_us()));
+    int r = db_integer(db, &count, err, "SELECT count(*) FROM (" EXPIRED " LIMIT 1) AS one",
+                       sql_int(cutoff), sql_int(wall_us()));
     db_release(&db);
     if (r < 0 || !count)
         return r;
@@ -268,95 +360,4 @@ int store_sessions_expire(int64_t cutoff, struct error *err)
     announce_end(NULL);
     images_collect();
     return r;
-}
-
-/* Reading */
-
-int64_t store_sessions_count_paused(void)
-{
-    struct error ignored;
-    int64_t count = 0;
-    db_flush();
-    auto_reader struct db *db = db_reader();
-    (void)db_integer(db, &count, &ignored, "SELECT count(*) FROM checkpoints WHERE paused_at > 0");
-    return count;
-}
-
-/* The caller releases the record's settings. */
-static struct session_record record_of(const struct rows *rows)
-{
-    return (struct session_record){
-        .id = row_text(rows, 1),
-        .owner = row_text(rows, 2),
-        .settings = row_json(rows, 3),
-        .last_used_at = row_int(rows, 4),
-        .ended_at = row_int(rows, 5),
-        .end_reason = row_text(rows, 6),
-        .has_checkpoint = !row_is_null(rows, 7),
-        .paused_at = row_int(rows, 8),
-        .expires_at = row_int(rows, 9),
-        .pause_reason = row_text(rows, 10),
-    };
-}
-
-static int visit_rows(struct rows *rows, session_visitor *visit, void *context, struct error *err)
-{
-    while (rows_next(rows)) {
-        struct session_record record = record_of(rows);
-        visit(context, &record);
-        json_decref(record.settings);
-    }
-    return rows_check(rows, err);
-}
-
-int store_sessions_find(const char *id, session_visitor *visit, void *context, struct error *err)
-{
-    db_flush();
-    auto_reader struct db *db = db_reader();
-    auto_rows struct rows rows = db_query(db, SELECT "WHERE id = ?", sql_text(id));
-    return visit_rows(&rows, visit, context, err);
-}
-
-int store_sessions_find_expiring(const char *owner, session_visitor *visit, void *context,
-                                 struct error *err)
-{
-    db_flush();
-    auto_reader struct db *db = db_reader();
-    auto_rows struct rows rows =
-        db_query(db,
-                 SELECT "WHERE id IN (SELECT session FROM checkpoints WHERE expires_at > ?1)"
-                        " AND owner = ifnull(?2, owner)",
-                 sql_int(wall_us()), sql_text(owner));
-    return visit_rows(&rows, visit, context, err);
-}
-
-struct listing {
-    json_t *(*describe)(const struct session_record *);
-};
-
-static json_t *list_item(const struct rows *rows, void *context)
-{
-    const struct listing *listing = context;
-    struct session_record record = record_of(rows);
-    json_t *item = listing->describe(&record);
-    json_decref(record.settings);
-    return item;
-}
-
-#define LISTED "number < ?2 AND id LIKE '%' || ?4 ORDER BY number DESC LIMIT ?3"
-
-int store_sessions_list(const char *owner, const char *short_id, const struct page *page,
-                        json_t *(*describe)(const struct session_record *), json_t **ret,
-                        struct error *err)
-{
-    int64_t before = 0;
-    int r = page_before(page, &before, err);
-    if (r < 0)
-        return r;
-    db_flush();
-    auto_reader struct db *db = db_reader();
-    auto_rows struct rows rows = db_query(
-        db, owner ? SELECT "WHERE owner = ?1 AND " LISTED : SELECT "WHERE " LISTED, sql_text(owner),
-        sql_int(before), sql_int(page->limit + 1), sql_text(short_id ? short_id : ""));
-    return page_collect(page, &rows, list_item, &(struct listing){describe}, ret, err);
 }

@@ -5,9 +5,17 @@
 #include "base/json.h"
 #include "store/images_shared.h"
 #include "store/retention.h"
+#include "store/store.h"
 
-#define THAT_SNAPSHOT "FROM snapshots WHERE id = ?1 AND owner = ifnull(?2, owner)"
-#define OF_SESSION "(?4 IS NULL OR json_extract(summary, '$.session_id') = ?4)"
+#define THAT_SNAPSHOT "FROM snapshots WHERE id = ?1 AND owner = coalesce(?2, owner)"
+/* PostgreSQL is not asked to parse the summary, since it refuses a NUL in any member. */
+#define SQLITE_SESSION "json_extract(summary, '$.session_id')"
+#define POSTGRESQL_SESSION "substring(summary FROM '\"session_id\":\"([^\"]*)')"
+#define LIST(of_owner, session)                             \
+    "SELECT number, summary FROM snapshots WHERE " of_owner \
+    "number < ?2 AND (?4 IS NULL OR " session " = ?4) ORDER BY number DESC LIMIT ?3"
+#define LIST_OF(of_owner) \
+    SQL_FOR(LIST(of_owner, SQLITE_SESSION), LIST(of_owner, POSTGRESQL_SESSION))
 
 struct addition {
     const struct snapshot_record *record;
@@ -20,7 +28,11 @@ static int insert(struct db *db, void *argument, struct error *err)
     const struct snapshot_record *record = addition->record;
     auto_buffer struct buffer definition = {0};
     image_encrypt_json(record->image, record->id, record->definition, &definition);
-    int r = db_run(db, err,
+    int r = session_fence(db, record->session_id, record->lease, err);
+    if (r >= 0)
+        r = images_lock(db, record->owner, err);
+    if (r >= 0)
+        r = db_run(db, err,
                    "INSERT INTO snapshots (id, owner, image, summary, definition, size)"
                    " VALUES (?1, ?2, ?3, ?4, ?5, length(?4) + length(?5) + ?6)",
                    sql_text(record->id), sql_text(record->owner), sql_int(record->image->number),
@@ -71,9 +83,27 @@ int store_snapshots_find(const char *owner, const char *id, json_t **ret, struct
     return r;
 }
 
-int store_snapshots_open(const char *owner, const char *id, struct image *ret_image,
+static int hold_image(struct db *db, void *argument, struct error *err)
+{
+    const struct snapshot_record *record = argument;
+    struct image image = {.hold = record->image->hold};
+    int r = images_lock(db, record->owner, err);
+    if (r >= 0)
+        r = db_integer(db, &image.number, err, "SELECT image " THAT_SNAPSHOT, sql_text(record->id),
+                       sql_text(record->owner));
+    return r < 0 || !image.number ? r : image_hold_write(db, &image, err);
+}
+
+int store_snapshots_open(const char *owner, const char *id, int64_t lease, struct image *ret_image,
                          json_t **ret_definition, char **ret_warning, struct error *err)
 {
+    if (store_is_shared()) {
+        ret_image->hold = image_hold_new(lease);
+        int held =
+            db_write(hold_image, &(struct snapshot_record){id, owner, .image = ret_image}, err);
+        if (held < 0)
+            return held;
+    }
     auto_reader struct db *db = db_reader();
     auto_rows struct rows rows = db_query(db, "SELECT image, definition, summary " THAT_SNAPSHOT,
                                           sql_text(id), sql_text(owner));
@@ -100,12 +130,8 @@ int store_snapshots_list(const char *owner, const char *session_id, const struct
         return r;
     auto_reader struct db *db = db_reader();
     auto_rows struct rows rows =
-        db_query(db,
-                 owner ? "SELECT number, summary FROM snapshots WHERE owner = ?1 AND number < ?2"
-                         " AND " OF_SESSION " ORDER BY number DESC LIMIT ?3"
-                       : "SELECT number, summary FROM snapshots WHERE number < ?2"
-                         " AND " OF_SESSION " ORDER BY number DESC LIMIT ?3",
-                 sql_text(owner), sql_int(before), sql_int(page->limit + 1), sql_text(session_id));
+        db_query(db, owner ? LIST_OF("owner = ?1 AND ") : LIST_OF(""), sql_text(owner),
+                 sql_int(before), sql_int(page->limit + 1), sql_text(session_id));
     return page_collect(page, &rows, summary_of, NULL, ret, err);
 }
 

@@ -10,6 +10,8 @@ struct snapshot_record {
     const struct image *image;
     int64_t max_bytes;                   /* the owner's quota */
     const struct keyed_request *made_by; /* or NULL */
+    const char *session_id;
+    int64_t lease; /* The session is held under it. */
 };
 
 /* Adds the snapshot, and its session's new checkpoint unless that is NULL. Both are on disk when
@@ -20,8 +22,9 @@ int store_snapshots_add(const struct snapshot_record *record, const struct check
 /* In the rest, an `owner` of NULL stands for anyone. An unknown id is ERROR_NOT_FOUND. */
 
 int store_snapshots_find(const char *owner, const char *id, json_t **ret, struct error *err);
-/* Gives what is needed to load it. `ret_warning` is NULL unless its state was stale when taken. */
-int store_snapshots_open(const char *owner, const char *id, struct image *ret_image,
+/* Gives what is needed to load it. `ret_warning` is NULL unless its state was stale when taken.
+ * Release the image even after a failure. Here `owner` must be given. */
+int store_snapshots_open(const char *owner, const char *id, int64_t lease, struct image *ret_image,
                          json_t **ret_definition, char **ret_warning, struct error *err);
 /* `session_id` may be NULL too. */
 int store_snapshots_list(const char *owner, const char *session_id, const struct page *page,

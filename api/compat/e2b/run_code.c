@@ -2,7 +2,6 @@
  * stream of JSON objects, one to a line. */
 #include "api/compat/e2b/errors.h"
 #include "api/compat/e2b/feed.h"
-#include "api/compat/e2b/notes.h"
 #include "api/compat/e2b/paths.h"
 #include "api/compat/e2b/results.h"
 #include "api/compat/e2b/tokens.h"
@@ -62,7 +61,9 @@ static int choose_context(struct session *session, struct fields body, struct co
         return r;
 
     *ret = (struct context_info){0};
-    session_visit_contexts(session, keep_if_wanted, &(struct context_search){id, ret});
+    r = session_visit_contexts(session, keep_if_wanted, &(struct context_search){id, ret}, err);
+    if (r < 0)
+        return r;
     if (!*ret->id)
         return refuse(err, ERROR_NOT_FOUND, "The sandbox has no context \"%.100s\"", id ? id : "");
     if (!id)
@@ -101,23 +102,16 @@ static void add_context(void *list, const struct context_info *context)
 
 static int list_contexts(struct request *request, struct error *err)
 {
-    int r = session_check(request->state, err);
-    if (r < 0)
-        return r;
-    json_t *list = json_array();
-    session_visit_contexts(request->state, add_context, list);
-    return respond_json(request, 200, list);
+    json_auto_t *list = json_array();
+    int r = session_visit_contexts(request->state, add_context, list, err);
+    return r < 0 ? r : respond_json(request, 200, TAKE(list));
 }
 
 static int reset(struct request *request,
                  int (*how)(struct session *, const char *id, struct error *), struct error *err)
 {
-    const char *id = request_capture(request, "id");
-    int r = how(request->state, id, err);
-    if (r < 0)
-        return r;
-    notes_forget_executions(session_id(request->state), id);
-    return respond_empty(request, 204);
+    int r = how(request->state, request_capture(request, "id"), err);
+    return r < 0 ? r : respond_empty(request, 204);
 }
 
 static int restart_context(struct request *request, struct error *err)
@@ -218,7 +212,7 @@ static int next_piece(struct request *request, struct buffer *out, struct error 
 }
 
 static int submit(struct request *request, const json_t *sent, const struct context_info *context,
-                  struct job **ret, struct error *err)
+                  struct job **ret, int64_t *ret_count, struct error *err)
 {
     struct session *session = request->state;
     auto_request struct job_request *asked =
@@ -237,7 +231,7 @@ static int submit(struct request *request, const json_t *sent, const struct cont
     if (r < 0)
         return r;
     struct submission submission = {.request = TAKE(asked), .held_bytes = &request->held_bytes};
-    return session_submit(session, context->id, &submission, ret, err);
+    return session_submit(session, context->id, &submission, ret, ret_count, err);
 }
 
 static int post_execute(struct request *request, struct error *err)
@@ -246,16 +240,17 @@ static int post_execute(struct request *request, struct error *err)
     json_auto_t *sent = NULL;
     struct context_info context;
     struct job *job = NULL;
+    int64_t count = 0;
     int r = body_object(request, &sent, err);
     if (r >= 0)
         r = choose_context(session, (struct fields){sent}, &context, err);
     if (r >= 0)
-        r = submit(request, sent, &context, &job, err);
+        r = submit(request, sent, &context, &job, &count, err);
     if (r < 0)
         return r;
 
     struct execution *execution = NEW(struct execution);
-    execution->count = notes_count_execution(session_id(session), context.id);
+    execution->count = count;
     execution->feed = feed_open(request, job);
     request_attach(request, execution, release_execution);
     return respond_stream(request, 200, "application/x-ndjson", next_piece);

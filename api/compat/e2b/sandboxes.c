@@ -5,7 +5,6 @@
 #include "api/compat/e2b/errors.h"
 #include "api/compat/e2b/lifetime.h"
 #include "api/compat/e2b/network.h"
-#include "api/compat/e2b/notes.h"
 #include "api/compat/e2b/ports.h"
 #include "api/compat/e2b/templates.h"
 #include "api/compat/e2b/tokens.h"
@@ -72,7 +71,7 @@ static json_t *over_snapshot(const json_t *body, const struct limits *named)
     return given;
 }
 
-static int start(struct session_request *asked, struct session_options *options,
+static int start(struct session_request *asked, struct session_options *options, const char *key,
                  struct session **ret, struct error *err)
 {
     auto_template struct template template = {0};
@@ -89,10 +88,12 @@ static int start(struct session_request *asked, struct session_options *options,
         return r;
     json_auto_t *given = template.snapshot ? over_snapshot(asked->body, &named) : NULL;
     asked->given = given;
-    return sessions_create(asked, options, ret, err);
+    return key ? sessions_create_unless_live(asked, options, key, ret, err)
+               : sessions_create(asked, options, ret, err);
 }
 
-static int create(const json_t *body, const struct caller *caller, const char *creation_key,
+/* `idempotency_key` may be NULL. */
+static int create(const json_t *body, const struct caller *caller, const char *idempotency_key,
                   struct session **ret, struct error *err)
 {
     struct fields fields = {body};
@@ -118,11 +119,7 @@ static int create(const json_t *body, const struct caller *caller, const char *c
         r = e2b_read_network(fields, (struct fields){rules, "network"}, &asked.network, err);
     if (r >= 0)
         r = e2b_read_port_policy((struct fields){rules, "network"}, &options.ports, err);
-    if (r >= 0)
-        r = start(&asked, &options, ret, err);
-    if (r >= 0 && creation_key)
-        notes_add_creation(session_id(*ret), creation_key);
-    return r;
+    return r < 0 ? r : start(&asked, &options, idempotency_key, ret, err);
 }
 
 /* A sandbox that has ended is not found, and nor is a session that is not a sandbox. */
@@ -130,33 +127,15 @@ static int find_sandbox(const struct caller *caller, const char *id, struct sess
                         struct error *err)
 {
     auto_session struct session *session = NULL;
-    if (sessions_find(caller, id, &session, err) < 0 || !session_template(session) ||
-        session_check(session, err) < 0)
+    int r = sessions_find(caller, id, &session, err);
+    if (r >= 0)
+        r = session_check(session, err);
+    if (r < 0 && err->kind != ERROR_NOT_FOUND && r != -ESHUTDOWN)
+        return r;
+    if (r < 0 || !session_template(session))
         return refuse(err, ERROR_NOT_FOUND, "There is no sandbox \"%.100s\"", id);
     *ret = TAKE(session);
     return 0;
-}
-
-/* While a sandbox that the caller made with `idempotency_key` is live, this gives that one. The
- * key may be NULL. */
-static int create_once(const json_t *body, const struct caller *caller, const char *idempotency_key,
-                       struct session **ret, struct error *err)
-{
-    if (!idempotency_key)
-        return create(body, caller, NULL, ret, err);
-    char creation_key[SHA256_HEX_SIZE];
-    struct fingerprint fingerprint;
-    fingerprint_begin(&fingerprint);
-    fingerprint_add(&fingerprint, bytes_of(caller->owner));
-    fingerprint_add(&fingerprint, bytes_of(idempotency_key));
-    fingerprint_end(&fingerprint, creation_key);
-
-    /* A repeat waits for the first request. The digest picks the lock, so that few others wait. */
-    static pthread_mutex_t locks[128] = {[0 ... 127] = PTHREAD_MUTEX_INITIALIZER};
-    LOCK(&locks[creation_key[0] & 127]);
-    auto_free char *first = notes_find_creation(creation_key);
-    return first ? find_sandbox(caller, first, ret, err)
-                 : create(body, caller, creation_key, ret, err);
 }
 
 json_t *e2b_describe_sandbox(struct session *session)
@@ -213,7 +192,7 @@ static int post_sandbox(struct request *request, struct error *err)
     if (r >= 0)
         r = body_object(request, &body, err);
     if (r >= 0)
-        r = create_once(body, &request->caller, key, &session, err);
+        r = create(body, &request->caller, key, &session, err);
     return r < 0 ? r : e2b_respond_sandbox(request, 201, session, err);
 }
 
@@ -249,10 +228,9 @@ static int delete_sandbox(struct request *request, struct error *err)
 {
     auto_session struct session *session = NULL;
     int r = e2b_find_sandbox(request, &session, err);
-    if (r < 0)
-        return r;
-    (void)session_end(session, "it was killed");
-    return respond_empty(request, 204);
+    if (r >= 0)
+        r = session_delete(session, "it was killed", err);
+    return r < 0 ? r : respond_empty(request, 204);
 }
 
 static int put_network(struct request *request, struct error *err)

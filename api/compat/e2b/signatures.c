@@ -1,5 +1,7 @@
 #include "api/compat/e2b/signatures.h"
 
+#include <sys/param.h>
+
 #include "api/compat/e2b/tokens.h"
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -7,64 +9,68 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "keys/keys.h"
+#include "store/store.h"
 
 #define VERSION "v1_"
-enum { SIGNATURE_SIZE = sizeof VERSION - 1 + 43, FIRST_SWEEP_SIZE = 16 };
+enum { SIGNATURE_SIZE = sizeof VERSION - 1 + 43, FIRST_RENEWAL_SIZE = 16 };
 
-/* Anyone can make the service search, so the search reads only this table, and not the store. It
- * maps each sandbox's id to {"owner", "secret"}. Ended ones are dropped in time. */
+/* Anyone can make the service search, so the search reads this table, and not the store. It maps
+ * each sandbox's id to {"owner", "secret"}. Ended ones are dropped in time. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static json_t *sandboxes;
-static size_t sweep_size = FIRST_SWEEP_SIZE;
-static bool has_stored_ones;
+static size_t renewal_size;
+static int64_t renewed_at; /* It is 0 until the table has been read from the store. */
 
-/* This runs only when the table has doubled, so that the cost for each sandbox is constant. */
-static void sweep(void)
+static json_t *describe(const struct session *session)
 {
-    const char *id;
-    json_t *sandbox;
-    void *next;
-    json_object_foreach_safe(sandboxes, next, id, sandbox)
-    {
-        if (!e2b_sandbox_is_live(id))
-            (void)json_object_del(sandboxes, id);
-    }
-    sweep_size = FIRST_SWEEP_SIZE + 2 * json_object_size(sandboxes);
+    return json_pack("{s:s, s:s}", "owner", session_owner(session), "secret",
+                     session_secret(session));
 }
 
-static void add_locked(const struct session *session)
+/* Makes the table hold just the sandboxes that are live. Only new ones have their secrets read. */
+static int renew_locked(struct error *err)
 {
-    if (!sandboxes)
-        sandboxes = json_object();
-    (void)json_object_set_new(sandboxes, session_id(session),
-                              json_pack("{s:s, s:s}", "owner", session_owner(session), "secret",
-                                        session_secret(session)));
+    int64_t began_at = now_us();
+    auto_strings struct strings ids = {0};
+    json_auto_t *live = json_object();
+    int r = sessions_list_expiring_ids(&ids, err);
+    for (size_t i = 0; r >= 0 && i < ids.count; i++) {
+        json_t *known = json_object_get(sandboxes, ids.items[i]);
+        auto_session struct session *session = NULL;
+        if (known)
+            (void)json_object_set(live, ids.items[i], known);
+        else if ((r = sessions_look_at(ids.items[i], &session, err)) > 0)
+            (void)json_object_set_new(live, ids.items[i], describe(session));
+    }
+    if (r < 0)
+        return r;
+    json_decref(sandboxes);
+    sandboxes = TAKE(live);
+    /* The next renewal comes when the table has doubled, so the cost for each sandbox is constant.
+     */
+    renewal_size = FIRST_RENEWAL_SIZE + 2 * json_object_size(sandboxes);
+    renewed_at = began_at;
+    return 0;
 }
 
 void signatures_add_sandbox(const struct session *session)
 {
+    struct error ignored;
     LOCK(&lock);
-    add_locked(session);
-    if (json_object_size(sandboxes) >= sweep_size)
-        sweep();
+    if (!renewed_at) /* The first search will find it. */
+        return;
+    (void)json_object_set_new(sandboxes, session_id(session), describe(session));
+    if (json_object_size(sandboxes) >= renewal_size)
+        (void)renew_locked(&ignored);
 }
 
-/* Their tokens were given out before the service last started. */
-static int add_stored_ones(struct error *err)
-{
-    auto_sessions struct session_list all = {0};
-    int r = sessions_list_expiring(&(struct caller){.role = ROLE_ADMIN}, &all, err);
-    for (size_t i = 0; r >= 0 && i < all.count; i++)
-        add_locked(all.items[i]);
-    has_stored_ones = r >= 0;
-    return r;
-}
-
-/* Returns a copy that shares its members, so that a search holds up no new sandbox. */
-static int copy_sandboxes(json_t **ret, struct error *err)
+/* Gives a copy that shares its members, so that a search holds up no new sandbox. The table is
+ * renewed first, unless that has been done after `since`. So requests that come together share one
+ * query, and there is never more than one at a time. */
+static int copy_sandboxes(int64_t since, json_t **ret, struct error *err)
 {
     LOCK(&lock);
-    int r = has_stored_ones ? 0 : add_stored_ones(err);
+    int r = renewed_at > since ? 0 : renew_locked(err);
     if (r >= 0)
         *ret = json_copy(sandboxes);
     return r;
@@ -130,17 +136,15 @@ static int read_claim(const struct request *request, struct claim *claim, struct
     return 0;
 }
 
-int signatures_find_signer(const struct request *request, char **ret_id, char **ret_token,
-                           struct error *err)
+/* Returns 1 if a sandbox in the table has signed the claim. `named` may be NULL. */
+static int search(const struct claim *claim, const char *named, int64_t since, char **ret_id,
+                  char **ret_token, struct error *err)
 {
-    struct claim claim;
     json_auto_t *candidates = NULL;
-    int r = read_claim(request, &claim, err);
-    if (r >= 0)
-        r = copy_sandboxes(&candidates, err);
+    int r = copy_sandboxes(since, &candidates, err);
     if (r < 0)
         return r;
-    const char *id, *named = e2b_sandbox_id(request);
+    const char *id;
     json_t *sandbox;
     json_object_foreach(candidates, id, sandbox)
     {
@@ -149,12 +153,31 @@ int signatures_find_signer(const struct request *request, char **ret_id, char **
             keys_list_tokens(json_text_member(sandbox, "owner"),
                              json_text_member(sandbox, "secret"), &tokens);
         for (size_t i = 0; i < tokens.count; i++) {
-            if (!is_signed_with(&claim, tokens.items[i]) || !e2b_sandbox_is_live(id))
+            if (!is_signed_with(claim, tokens.items[i]))
                 continue;
-            *ret_id = xstrdup(id);
-            *ret_token = xstrdup(tokens.items[i]);
-            return 0;
+            auto_session struct session *session = NULL;
+            r = sessions_look_at(id, &session, err);
+            if (r > 0) {
+                *ret_id = xstrdup(id);
+                *ret_token = xstrdup(tokens.items[i]);
+            }
+            return r;
         }
     }
-    return refuse_signature(err);
+    return 0;
+}
+
+int signatures_find_signer(const struct request *request, char **ret_id, char **ret_token,
+                           struct error *err)
+{
+    struct claim claim;
+    const char *named = e2b_sandbox_id(request);
+    int64_t asked_at = now_us();
+    int r = read_claim(request, &claim, err);
+    if (r >= 0)
+        r = search(&claim, named, 0, ret_id, ret_token, err);
+    /* Another replica may have given out the token. */
+    if (r == 0 && store_is_shared())
+        r = search(&claim, named, asked_at, ret_id, ret_token, err);
+    return r == 0 ? refuse_signature(err) : MIN(r, 0);
 }

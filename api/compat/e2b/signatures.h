@@ -7,6 +7,7 @@
 
 /* Call this for every sandbox whose token is given out. */
 void signatures_add_sandbox(const struct session *session);
-/* Finds the sandbox and the token that signed the request's URL. Both are to free(). */
+/* Finds the sandbox and the token that signed the request's URL. Both are to free(). The sandbox
+ * may be running on another replica. */
 int signatures_find_signer(const struct request *request, char **ret_id, char **ret_token,
                            struct error *err);

@@ -130,5 +130,5 @@ bool e2b_sandbox_is_live(const char *id)
 {
     struct error ignored;
     auto_session struct session *session = NULL;
-    return sessions_find_live(id, &session, &ignored) >= 0;
+    return sessions_look_at(id, &session, &ignored) != 0;
 }

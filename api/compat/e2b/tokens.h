@@ -32,4 +32,5 @@ request_locator e2b_locate_sandbox, e2b_locate_files;
  * sandbox is resumed if it asked for that, and is otherwise ERROR_NOT_FOUND, which is a 502. */
 int e2b_wake(struct session *session, struct error *err);
 
+/* It is true unless the sandbox is known to be gone, on whichever replica it runs. */
 bool e2b_sandbox_is_live(const char *id);

@@ -347,11 +347,12 @@ static int create_session(struct tool_call *call, struct error *err)
     return 0;
 }
 
-static int end_session(struct tool_call *call, __attribute__((unused)) struct error *err)
+static int end_session(struct tool_call *call, struct error *err)
 {
-    (void)session_end(call->session, "it was ended with end_session");
-    reply_add_line(&call->reply, "The session has ended.");
-    return 0;
+    int r = session_delete(call->session, "it was ended with end_session", err);
+    if (r >= 0)
+        reply_add_line(&call->reply, "The session has ended.");
+    return r;
 }
 
 enum { MAX_LOSSES_SHOWN = 30 };

@@ -105,8 +105,8 @@ static int get_session(struct request *request, __attribute__((unused)) struct e
 
 static int delete_session(struct request *request, struct error *err)
 {
-    (void)session_end(target_of(request)->session, "it was deleted");
-    return get_session(request, err);
+    int r = session_delete(target_of(request)->session, "it was deleted", err);
+    return r < 0 ? r : get_session(request, err);
 }
 
 static int execute_call(struct request *request, struct error *err)

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "base/alloc.h"
 #include "base/budget.h"
 #include "base/cleanup.h"
 #include "base/codec.h"
@@ -81,10 +82,13 @@ static int add_context(struct session *session, const json_t *object, struct con
     int r = descriptors ? session_reserve_descriptors(descriptors, 0, err) : 0;
     if (r < 0)
         return r;
-    const struct language *language = language_find(json_text_member(object, "language"));
+    const char *name = json_text_member(object, "language");
+    const struct language *language = language_find(name);
     *ret = *last = context_new(session, language ? language : language_default(),
                                json_text_member(object, "directory"));
+    (*last)->missing_language = language ? NULL : xstrdup(name);
     (*last)->descriptors = descriptors;
+    (*last)->call_count = json_integer_value(json_object_get(object, "call_count"));
     (void)snprintf((*last)->id, sizeof(*last)->id, "%s", json_text_member(object, "id"));
     return 0;
 }
@@ -102,6 +106,8 @@ static int load_contexts(struct session *session, const struct image *image, con
             r = read_variables(image, json_array_get(list, i), &saved, err);
         if (r < 0)
             return r;
+        if (options->files_only)
+            context->call_count = 0;
         int ready = options->draft && i == 0 ? draft_python(options->draft) : -1;
         if (ready >= 0 && (saved.python = fcntl(ready, F_DUPFD_CLOEXEC, 0)) < 0)
             return fail(err, errno, "cannot hand over the saved variables: %m");

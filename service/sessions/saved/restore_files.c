@@ -18,13 +18,23 @@
 #include "sessions/file_versions.h"
 #include "sessions/saved/file_tree.h"
 
+enum { MAX_EXTENTS_AHEAD = 512 };
+
+/* The contents of extents that follow each other. Small files are read many at a time, since each
+ * read may be a round trip to the database. */
+struct read_ahead {
+    int64_t first;
+    size_t count, ends[MAX_EXTENTS_AHEAD];
+    struct buffer contents;
+};
+
 struct restoring {
     struct disk disk;
     const struct image *image;
     const struct file_tree *tree;
     struct file_cache *cache;
     bool *is_left_out; /* for each entry */
-    struct buffer piece;
+    struct read_ahead ahead;
     int64_t latest_change_ns;
     struct wire_reader xattrs; /* those that are still to be set */
     json_t *lost;
@@ -102,6 +112,45 @@ static int finish_file(struct restoring *restoring, int directory, int file,
     return r;
 }
 
+/* Reads about CHUNK_BYTES, from an extent of that entry on. */
+static int read_ahead(struct restoring *restoring, int64_t index, int64_t first, struct error *err)
+{
+    const struct file_tree *tree = restoring->tree;
+    struct read_ahead *ahead = &restoring->ahead;
+    struct digest digests[MAX_EXTENTS_AHEAD];
+    ahead->first = first;
+    ahead->count = 0;
+    for (int64_t bytes = 0;
+         bytes < CHUNK_BYTES && ahead->count < MAX_EXTENTS_AHEAD && index < tree_count(tree);) {
+        const struct tree_entry *entry = tree_entry(tree, index);
+        int64_t next = first + (int64_t)ahead->count;
+        if (next < entry->first_extent || next >= entry->first_extent + entry->extent_count) {
+            index++;
+            continue;
+        }
+        const struct extent *extent = extent_at(&tree->extents, next);
+        digests[ahead->count++] = extent->digest;
+        bytes += entry->size - extent->offset;
+    }
+    buffer_resize(&ahead->contents, 0);
+    return image_read_chunks(restoring->image, digests, ahead->count, &ahead->contents, ahead->ends,
+                             err);
+}
+
+static int read_extent(struct restoring *restoring, int64_t index, int64_t extent,
+                       struct bytes *ret, struct error *err)
+{
+    const struct read_ahead *ahead = &restoring->ahead;
+    bool is_read = extent >= ahead->first && extent < ahead->first + (int64_t)ahead->count;
+    int r = is_read ? 0 : read_ahead(restoring, index, extent, err);
+    if (r < 0)
+        return r;
+    int64_t at = extent - ahead->first;
+    size_t start = at ? ahead->ends[at - 1] : 0;
+    *ret = (struct bytes){buffer_bytes(&ahead->contents).data + start, ahead->ends[at] - start};
+    return 0;
+}
+
 static int restore_file(struct restoring *restoring, int directory, int64_t index,
                         struct error *err)
 {
@@ -113,14 +162,12 @@ static int restore_file(struct restoring *restoring, int directory, int64_t inde
     int64_t content_bytes = 0;
     for (int64_t i = 0; r >= 0 && i < entry->extent_count; i++) {
         const struct extent *extent = extent_at(&restoring->tree->extents, entry->first_extent + i);
-        buffer_resize(&restoring->piece, 0);
-        r = image_read_chunk(restoring->image, &extent->digest, &restoring->piece, err);
+        struct bytes piece = {0};
+        r = read_extent(restoring, index, entry->first_extent + i, &piece, err);
         if (r < 0)
             return r;
-        r = lseek(file, extent->offset, SEEK_SET) < 0
-                ? -errno
-                : write_all(file, buffer_bytes(&restoring->piece));
-        content_bytes += (int64_t)restoring->piece.size;
+        r = lseek(file, extent->offset, SEEK_SET) < 0 ? -errno : write_all(file, piece);
+        content_bytes += (int64_t)piece.size;
     }
     if (r >= 0)
         r = finish_file(restoring, directory, file, entry, content_bytes);
@@ -284,7 +331,7 @@ int file_tree_restore(const struct sandbox *sandbox, const struct image *image,
         r = restoring.result;
     }
     disk_close(&restoring.disk);
-    buffer_free(&restoring.piece);
+    buffer_free(&restoring.ahead.contents);
 
     /* From the next tick on, any change to a file shows in its times. */
     if (r >= 0 && await_tick_after(restoring.latest_change_ns))

@@ -1,7 +1,7 @@
 /* An image's root is JSON. Each BLOB in it is the base64 of the digests of that blob's chunks.
  *
  *     {"format": 1, "entries": BLOB, "extents": BLOB, "text": BLOB, "xattrs": BLOB,
- *      "contexts": [{"id", "language", "directory", "shell": BLOB,
+ *      "contexts": [{"id", "language", "directory", "call_count", "shell": BLOB,
  *                    "python": BLOB, "python_bytes", "python_at", "names"}, …],
  *      "notice": what no job had been told yet,
  *      "summary": see state_summarize()}

@@ -107,17 +107,19 @@ static int reuse_blob(struct saving *saving, const json_t *from, json_t *object,
     return r;
 }
 
-/* Returns the root of the session's checkpoint, or NULL if it has none that can be read. */
-static json_t *read_earlier_root(const struct saving *saving, int64_t *ret_saved_at)
+/* Gives the root of the session's checkpoint, or leaves it NULL if it has none that can be read. It
+ * fails only if that may be different at the next try. */
+static int read_earlier_root(const struct saving *saving, json_t **root, int64_t *ret_saved_at,
+                             struct error *err)
 {
-    struct error ignored;
+    if (!saving->may_reuse_chunks)
+        return 0;
     auto_image struct image image = {0};
     json_auto_t *definition = NULL;
-    json_t *root = NULL;
-    if (saving->may_reuse_chunks && store_checkpoint_open(saving->session->id, &image, &definition,
-                                                          ret_saved_at, &ignored) >= 0)
-        (void)root_read(&image, &root, &ignored);
-    return root;
+    int r = store_checkpoint_open(saving->session->id, &image, &definition, ret_saved_at, err);
+    if (r >= 0)
+        r = root_read(&image, root, err);
+    return r < 0 && err->kind == ERROR_UNAVAILABLE ? r : 0;
 }
 
 static const json_t *find_context(const json_t *root, const json_t *id)
@@ -135,11 +137,11 @@ static int keep_earlier_variables(struct saving *saving, json_t *object, const j
                                   const char *reason, struct error *err)
 {
     int64_t saved_at = 0;
-    json_auto_t *root = read_earlier_root(saving, &saved_at);
+    json_auto_t *root = NULL;
+    int r = read_earlier_root(saving, &root, &saved_at, err);
     const json_t *earlier = find_context(root, json_object_get(object, "id"));
-    int r = earlier && !json_object_get(object, "shell")
-                ? reuse_blob(saving, earlier, object, "shell", err)
-                : 0;
+    if (earlier && !json_object_get(object, "shell"))
+        r = reuse_blob(saving, earlier, object, "shell", err);
     if (r < 0 || !json_object_get(earlier, "python")) {
         losses_add_namespace(&saving->losses, names, reason);
         return r;
@@ -194,9 +196,12 @@ static json_t *list_contexts(struct session *session, struct context *idle[MAX_C
             context->jobs++;
             idle[json_array_size(list)] = context;
         }
-        (void)json_array_append_new(list, json_pack("{s:s, s:s, s:o}", "id", context->id,
-                                                    "language", context->language->name,
-                                                    "directory", json_of_text(context->directory)));
+        const char *language =
+            context->missing_language ? context->missing_language : context->language->name;
+        (void)json_array_append_new(list, json_pack("{s:s, s:s, s:o, s:I}", "id", context->id,
+                                                    "language", language, "directory",
+                                                    json_of_text(context->directory), "call_count",
+                                                    (json_int_t)context->call_count));
     }
     return list;
 }
@@ -259,8 +264,8 @@ static int gather_once(struct saving *saving, struct image *image, struct error 
     saving->size_bytes = 0;
     saving->root =
         json_pack("{s:i, s:o}", "format", ROOT_FORMAT, "notice", untold_notice(saving->session));
-    int r = image_begin(saving->session->caller.owner, state_quota(saving->options), image,
-                        &saving->writer, err);
+    int r = image_begin(saving->session->caller.owner, state_quota(saving->options),
+                        saving->session->lease, image, &saving->writer, err);
     if (r >= 0)
         r = save_contexts(saving, saving->root, err);
     if (r >= 0)

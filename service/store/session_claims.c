@@ -1,0 +1,173 @@
+#include "store/session_claims.h"
+
+#include <inttypes.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/config.h"
+#include "store/images_shared.h"
+#include "store/retention.h"
+#include "store/store.h"
+
+int session_fence(struct db *db, const char *id, int64_t lease, struct error *err)
+{
+    if (!store_is_shared())
+        return 0;
+    int64_t is_held = 0;
+    int r = db_integer(db, &is_held, err,
+                       "SELECT 1 FROM sessions WHERE id = ?1 AND lease = ?2 AND lease_is_held(?2)"
+                       " FOR NO KEY UPDATE",
+                       sql_text(id), sql_int(lease));
+    if (r < 0 || is_held)
+        return r;
+    return as_failure(error_set(err, ERROR_UNAVAILABLE, ENOLINK, NULL,
+                                "This replica no longer holds the session; try again."));
+}
+
+static int claim(struct db *db, void *argument, struct error *err)
+{
+    const struct session_record *record = argument;
+    return db_run(db, err,
+                  "UPDATE sessions SET lease = ?2"
+                  " WHERE id = ?1 AND lease IS NULL AND ended_at IS NULL AND lease_is_held(?2)",
+                  sql_text(record->id), sql_int(record->lease));
+}
+
+int store_session_claim(const char *id, int64_t lease, struct error *err)
+{
+    return db_write(claim, &(struct session_record){id, .lease = lease}, err);
+}
+
+static int release(struct db *db, void *argument, struct error *err)
+{
+    const struct session_record *record = argument;
+    return db_run(db, err,
+                  "WITH released AS (UPDATE sessions SET lease = NULL"
+                  " WHERE id = ?1 AND lease = ?2 AND lease_is_held(?2) RETURNING id)"
+                  " UPDATE checkpoints SET paused_at = ?3, reason = ?4 FROM released"
+                  " WHERE session = released.id AND paused_at IS NULL",
+                  sql_text(record->id), sql_int(record->lease), sql_int(record->paused_at),
+                  sql_text(record->pause_reason));
+}
+
+int store_session_release(const struct session_record *record, struct error *err)
+{
+    return db_write(release, (void *)record, err);
+}
+
+#define ABANDONED "FROM sessions WHERE lease IS NOT NULL AND lease_has_ended(lease)"
+#define LOST_REPLICA "'the replica that ran it (' || sessions.node || ') was lost'"
+
+/* The row is locked first, so that the statements after it see all that its last holder wrote. */
+static int release_abandoned(struct db *db, void *id, struct error *err)
+{
+    int64_t is_abandoned = 0;
+    int r = db_integer(db, &is_abandoned, err,
+                       "SELECT 1 " ABANDONED " AND id = ? FOR NO KEY UPDATE", sql_text(id));
+    if (r < 0 || !is_abandoned)
+        return r;
+    r = db_run(db, err,
+               "UPDATE checkpoints SET paused_at = ?2, reason = " LOST_REPLICA
+               " FROM sessions WHERE id = ?1 AND session = id AND paused_at IS NULL",
+               sql_text(id), sql_int(wall_us()));
+    if (r >= 0)
+        r = db_run(db, err,
+                   "UPDATE sessions SET ended_at = ?2, end_reason = " LOST_REPLICA
+                   " WHERE id = ?1 AND NOT EXISTS (SELECT FROM checkpoints WHERE session = ?1)",
+                   sql_text(id), sql_int(wall_us()));
+    return r < 0 ? r
+                 : db_run(db, err, "UPDATE sessions SET lease = NULL WHERE id = ?", sql_text(id));
+}
+
+static int find_abandoned(struct strings *ids, struct error *err)
+{
+    auto_reader struct db *db = db_reader();
+    auto_rows struct rows rows = db_query(db, "SELECT id " ABANDONED);
+    while (rows_next(&rows))
+        strings_add(ids, row_text(&rows, 0));
+    return rows_check(&rows, err);
+}
+
+int store_sessions_release_abandoned(struct error *err)
+{
+    auto_strings struct strings ids = {0};
+    int r = find_abandoned(&ids, err);
+    for (size_t i = 0; r >= 0 && i < ids.count; i++)
+        r = db_write(release_abandoned, ids.items[i], err);
+    if (ids.count)
+        store_add_size(0);
+    return r;
+}
+
+int store_session_find_claim(const char *id, struct session_claim *ret, struct error *err)
+{
+    auto_reader struct db *db = db_reader();
+    auto_rows struct rows rows =
+        db_query(db, "SELECT lease FROM sessions WHERE id = ? AND ended_at IS NULL", sql_text(id));
+    bool is_live = rows_next(&rows);
+    *ret = (struct session_claim){is_live ? row_int(&rows, 0) : 0, is_live};
+    return rows_check(&rows, err);
+}
+
+struct use {
+    int64_t lease, at;
+    char id[];
+};
+
+static int note_use(struct db *db, void *argument, struct error *err)
+{
+    const struct use *use = argument;
+    return db_run(db, err,
+                  "UPDATE sessions SET last_used_at = greatest(last_used_at, ?3)"
+                  " WHERE id = ?1 AND lease = ?2 AND lease_is_held(?2)",
+                  sql_text(use->id), sql_int(use->lease), sql_int(use->at));
+}
+
+void store_session_note_use(const char *id, int64_t lease, int64_t last_used_at)
+{
+    struct use *use = xcalloc(1, sizeof *use + strlen(id) + 1);
+    *use = (struct use){lease, last_used_at};
+    memcpy(use->id, id, strlen(id));
+    db_write_later(note_use, use, free);
+}
+
+/* The bound on a key's running sessions */
+
+int refuse_past_sessions_per_key(size_t more, struct error *err)
+{
+    return refuse(err, ERROR_BUSY,
+                  "This key %s its most of %" PRId64 " sessions (--max-sessions-per-key). Pause "
+                  "one, or end one with DELETE /sessions/{id}.",
+                  more > 1 ? "would pass" : "has", config.max_sessions_per_key);
+}
+
+static int check_running(struct db *db, const char *owner, size_t more, int64_t max_running,
+                         struct error *err)
+{
+    int64_t running = 0;
+    int r = db_integer(db, &running, err,
+                       "SELECT count(*) FROM sessions LEFT JOIN checkpoints ON session = id"
+                       " WHERE owner = ? AND lease IS NOT NULL AND paused_at IS NULL",
+                       sql_text(owner));
+    return r >= 0 && running + (int64_t)more > max_running ? refuse_past_sessions_per_key(more, err)
+                                                           : r;
+}
+
+int store_sessions_check_running(const char *owner, size_t more, int64_t max_running,
+                                 struct error *err)
+{
+    auto_reader struct db *db = db_reader();
+    return check_running(db, owner, more, max_running, err);
+}
+
+int sessions_take_places(struct db *db, const char *owner, size_t more, int64_t max_running,
+                         struct error *err)
+{
+    if (!store_is_shared() || !max_running)
+        return 0;
+    int r =
+        db_send(db, err, "SELECT pg_advisory_xact_lock(hashtextextended('sessions of ' || ?, 0))",
+                sql_text(owner));
+    return r < 0 ? r : check_running(db, owner, more, max_running, err);
+}
