@@ -43,7 +43,7 @@ for name in '''self/projid_map 1/oom_score_adj 1/coredump_filter 1/mem sys/net/c
         sys/kernel/hostname sys/kernel/msgmax sys/user/max_user_namespaces'''.split():
     tried[name] = outcome(libc.syscall(openat, -100, f"/proc/{name}".encode(), os.O_WRONLY))
 tried["mode"] = outcome(libc.syscall(fchmodat, -100, b"/proc/net/dev", 0o400))
-refusals = "EPERM", "EACCES", "EROFS"
+refusals = "EPERM", "EACCES", "EROFS", "ENOENT"  # Linux 6.1 hides some of these settings.
 said["allowed"] = {name: how for name, how in tried.items() if how not in refusals}
 status = open("/proc/self/status").readlines() + open("/proc/1/status").readlines()
 said["capabilities"] = sum(int(line.split()[1], 16) for line in status if line.startswith("Cap"))

@@ -12,8 +12,8 @@ work=$(mktemp -d)
 trap 'rm -r "$work"' EXIT
 modules=$work/initrd/lib/modules/$(basename "$kernel"/lib/modules/*)
 mkdir -p "$modules"
-find "$kernel" -regextype egrep -regex '.*/(virtio(_ring|_pci.*)?|netfs|fscache|9p(net(_virtio)?)?)\.ko.*' \
-    -exec cp -t "$modules" {} +
+wanted='virtio(_ring|_pci.*)?|netfs|fscache|9p(net(_virtio)?)?|(unix|inet|tcp|udp)_diag'
+find "$kernel" -regextype egrep -regex ".*/($wanted)\\.ko.*" -exec cp -t "$modules" {} +
 cp /bin/busybox "$work/initrd/"
 cp tests/qemu/init.sh "$work/initrd/init"
 {
