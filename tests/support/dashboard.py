@@ -25,3 +25,21 @@ def rows(page):
 
 def expect_statuses(page, *statuses):
     expect(rows(page).locator("td:first-child")).to_have_text(list(statuses))
+
+
+def answer(page, choice):
+    """Answers the question that is asked before something is lost."""
+    page.get_by_role("alertdialog").get_by_role("button", name=choice, exact=True).click()
+    expect(page.get_by_role("alertdialog")).to_have_count(0)
+
+
+def expect_fit(page):
+    """Checks that nothing is cut off, or makes the page scroll sideways, on a phone."""
+    page.set_viewport_size({"width": 375, "height": 740})
+    too_wide = "all => all.filter(each => each.scrollWidth > each.clientWidth).length"
+    assert page.locator("html, .card, .files li, .items li").evaluate_all(too_wide) == 0
+
+
+def stored_text(page):
+    """All that the browser keeps for the page."""
+    return page.evaluate("JSON.stringify([sessionStorage, localStorage, document.cookie])")

@@ -5,15 +5,18 @@
 import { api, forgetKey, hasKey, whenKeyIsRefused } from "./lib/api.js";
 import { fill, h } from "./lib/dom.js";
 import { currentRoute, href } from "./lib/routes.js";
+import { environmentPage, environmentsPage } from "./pages/environments.js";
 import { historyOfCodePage, historyPage } from "./pages/history.js";
 import { jobPage } from "./pages/job.js";
 import { jobsPage } from "./pages/jobs.js";
 import { playgroundPage } from "./pages/playground.js";
 import { referencePage } from "./pages/reference.js";
+import { secretsPage } from "./pages/secrets.js";
 import { servicePage } from "./pages/service.js";
 import { sessionPage } from "./pages/session.js";
 import { sessionsPage } from "./pages/sessions.js";
 import { signInPage } from "./pages/sign-in.js";
+import { snapshotsPage } from "./pages/snapshots.js";
 import { empty } from "./parts/blocks.js";
 import { watchHealth } from "./parts/health.js";
 import { listenForShortcuts } from "./parts/shortcuts.js";
@@ -22,8 +25,16 @@ import { setUpThemeButton } from "./parts/theme.js";
 const SECTIONS = [
   { name: "jobs", title: "Jobs", page: jobsPage, itemPage: jobPage },
   { name: "sessions", title: "Sessions", page: sessionsPage, itemPage: sessionPage },
+  { name: "snapshots", title: "Snapshots", page: snapshotsPage },
   { name: "history", title: "History", page: historyPage, itemPage: historyOfCodePage },
   { name: "playground", title: "Playground", page: playgroundPage },
+  {
+    name: "environments",
+    title: "Environments",
+    page: environmentsPage,
+    itemPage: environmentPage,
+  },
+  { name: "secrets", title: "Secrets", page: secretsPage },
   { name: "service", title: "Service", page: servicePage },
   { name: "api", title: "API", page: referencePage, isPublic: true },
 ];

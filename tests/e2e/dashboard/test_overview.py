@@ -12,7 +12,17 @@ from support.client import wait_for
 from support.dashboard import ADMIN_KEY, DRAWS, HOSTILE, PATIENT, enter, expect_statuses, rows
 from support.jobs import COLD
 
-PAGES = ["Jobs", "Sessions", "History", "Playground", "Service", "API"]
+PAGES = [
+    "Jobs",
+    "Sessions",
+    "Snapshots",
+    "History",
+    "Playground",
+    "Environments",
+    "Secrets",
+    "Service",
+    "API",
+]
 WAITS = "import time\nprint('début')\ntime.sleep(100)"
 
 OTHER_PAGE = """<!doctype html><pre id=output></pre><p id=status></p><img id=picture><script>

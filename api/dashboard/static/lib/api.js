@@ -9,8 +9,12 @@ let onKeyRefused = () => {};
 let clockSkewMs = 0;
 
 export const hasKey = () => KEY_ITEM in sessionStorage;
-export const rememberKey = (key) => sessionStorage.setItem(KEY_ITEM, key);
 export const forgetKey = () => sessionStorage.clear();
+
+export function rememberKey(key) {
+  forgetKey(); // Drafts that were typed with one key must not be there for the next.
+  sessionStorage.setItem(KEY_ITEM, key);
+}
 
 /** `handler` gets the reason if a key was sent, and null if one is wanted. */
 export function whenKeyIsRefused(handler) {
@@ -48,13 +52,13 @@ export async function request(path, { query = {}, body, method, signal, alsoAcce
   const key = sessionStorage.getItem(KEY_ITEM);
   const headers = key ? { "X-API-Key": key } : {};
   // A browser silently repeats a POST whose reused connection dies, which would run the code twice.
-  if (path === "/execute") {
+  if (body) {
     headers["Idempotency-Key"] = crypto.getRandomValues(new Uint32Array(4)).join("-");
   }
   const response = await fetch(path + queryString(query), {
     method: method ?? (body ? "POST" : "GET"),
     headers,
-    body: body && JSON.stringify(body),
+    body: body instanceof Blob ? body : body && JSON.stringify(body),
     credentials: "omit", // Otherwise a 401 may open the browser's password dialog.
     signal,
   }).catch(() => {
@@ -73,6 +77,11 @@ export async function request(path, { query = {}, body, method, signal, alsoAcce
 
 export const api = async (path, options) => (await request(path, options)).json();
 export const apiText = async (path, options) => (await request(path, options)).text();
+
+/** Resolves to whether there is anything at the path. */
+export async function exists(path) {
+  return (await request(path, { alsoAccept: 404 })).ok;
+}
 
 export const encodePath = (path) => path.split("/").map(encodeURIComponent).join("/");
 

@@ -1,20 +1,24 @@
 import { h, refresh } from "../lib/dom.js";
 import * as format from "../lib/format.js";
+import { href } from "../lib/routes.js";
 import { card, facts, hashLink, heading, idLink, tags } from "../parts/blocks.js";
+import { inputCard } from "../parts/job-input.js";
 import { JobView, readJob } from "../parts/job-view.js";
 import { openInPlayground } from "./playground.js";
 
-const LONGEST_INPUT_SHOWN = 10_000;
-
-function details(job) {
+/** The request has the metadata's numbers with all their digits. */
+function details(job, request) {
   const { processes, disk_mb, output_bytes, cpu_percent } = job.limits;
-  const labels = tags(job.metadata);
+  const labels = tags({ ...job.metadata, ...request.metadata });
   return facts({
+    Owner: job.owner && h("a", { href: href("jobs", "", { owner: job.owner }) }, job.owner),
+    Replica: job.node,
     "Exit code": job.exit_code,
     Signal: job.signal,
     "Code's hash": hashLink(job.sha256),
     Session: job.session_id && idLink("sessions", job.session_id),
-    Environment: job.environment,
+    Environment:
+      job.environment && h("a", { href: href("environments", job.environment) }, job.environment),
     Metadata: labels.length > 0 && labels,
     Created: format.moment(job.created_at),
     Finished: job.finished_at && format.moment(job.finished_at),
@@ -25,42 +29,28 @@ function details(job) {
   });
 }
 
-/** The values of variables are left out: they are often secrets, and this page is often shown. */
-function inputCard({ context, stdin, args, env, files }) {
-  const list = facts({
-    Context: context,
-    Arguments: args?.length > 0 && h("code", JSON.stringify(args)),
-    Variables: Object.keys(env ?? {}).join(", "),
-    Files: files?.map(({ path }) => path).join(", "),
-    stdin: stdin && h("pre.value", { tabindex: 0 }, stdin.slice(0, LONGEST_INPUT_SHOWN)),
-  });
-  return list.hasChildNodes() && card("Input", list);
-}
-
 export async function jobPage({ id, signal }) {
   const [job, request] = await readJob(id, signal);
   const about = h("div");
-  const view = new JobView(job, request.code, signal, (latest) => refresh(about, details(latest)));
-  const edit = () => openInPlayground({ ...request, language: job.language });
+  const onChange = (latest) => refresh(about, details(latest, request));
+  const view = new JobView(job, request, signal, { onChange });
+  const edit = h("button", { onclick: () => openInPlayground(job, request) }, "Open in playground");
   return [
-    heading(
-      h("span.mono", job.id),
-      view.status,
-      h("div.end", view.cancel, h("button", { onclick: edit }, "Open in playground")),
-    ),
-    view.exception,
+    heading(h("span.mono", job.id), view.status, h("div.end", view.cancel, edit)),
     view.notices,
     h(
       "div.with-aside",
       h(
         "div.stack",
+        view.toolCalls,
         card(["Code", h("span.faint", job.language)], view.source),
         card("Output", view.output),
+        inputCard(request),
         view.denials,
         view.connections,
         view.files,
       ),
-      h("aside.stack", view.usage, view.verdict, inputCard(request), card("Details", about)),
+      h("aside.stack", view.usage, view.verdict, card("Details", about)),
     ),
   ];
 }

@@ -1,173 +1,207 @@
 // Write a program, and analyse or run it.
 import { api } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
+import { fill, h, refresh } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import {
+  beginDraft,
+  currentDraft,
+  earlierDraftCount,
+  returnToEarlierDraft,
+  saveCurrentDraft,
+} from "../lib/playground-drafts.js";
 import { go } from "../lib/routes.js";
-import { card, empty, field, hashLink, heading, idLink, notice, select } from "../parts/blocks.js";
-import { codeView } from "../parts/code.js";
+import { action, actionForm } from "../parts/actions.js";
+import { heading, idLink, notice, select } from "../parts/blocks.js";
 import { editor } from "../parts/editor.js";
 import { EXAMPLES } from "../parts/examples.js";
-import { JobView } from "../parts/job-view.js";
-import { verdictBadges, verdictDetails } from "../parts/verdict.js";
+import { Outcome } from "../parts/playground-outcome.js";
+import { PROGRAM_FIELDS, requestFields } from "../parts/request-fields.js";
 
-// Most runs end within this, and are then shown at once with no stream.
-const FIRST_WAIT_MS = 250;
+const ALWAYS_SHOWN = ["stdin", "context", "limits.timeout_ms", "limits.memory_mb", "environment"];
+// A session's call takes its other limits and its environment from the session.
+const ALWAYS_SHOWN_FOR_A_CALL = ["stdin", "context", "limits.timeout_ms"];
 
-// The draft is an /execute body. Members with no form field, such as files, are sent unchanged.
-let draft = Object.values(EXAMPLES)[0];
-
-export function openInPlayground(request) {
-  draft = request;
+export function openInPlayground(job, request) {
+  const session = job.session_id ? { session: job.session_id } : {};
+  beginDraft({ ...request, ...session }, { id: job.id, limits: job.limits });
   go("playground");
 }
 
-function readForm(form) {
-  const { timeout_ms, memory_mb, environment, ...texts } = Object.fromEntries(new FormData(form));
-  const limits = {
-    ...draft.limits,
-    timeout_ms: Number(timeout_ms) || null,
-    memory_mb: Number(memory_mb) || null,
+/** A request may name its language by an alias, in any letter case, or not at all. */
+function languageOf(request, languages) {
+  const given = (request.language ?? "python").toLowerCase();
+  return languages.find(({ name, aliases }) => [name, ...aliases].includes(given))?.name ?? given;
+}
+
+/** Returns the limits that the opened job had by default, and that are no longer the defaults. */
+function changedDefaults({ job, request }, caller) {
+  if (!job || request.session) return [];
+  const isChanged = ([name, value]) =>
+    value && !request.limits?.[name] && value !== caller.defaults[name];
+  return Object.entries(job.limits).filter(isChanged);
+}
+
+class Playground {
+  #caller;
+  #languages;
+  #outcome;
+  #notes = h("div.slot");
+  #contents = h("div.program");
+  #form = actionForm("form.card", (button) => this.#submit(button), this.#contents);
+
+  constructor(caller, languages, signal) {
+    this.#caller = caller;
+    this.#languages = languages;
+    this.#outcome = new Outcome(signal);
+    if (!currentDraft()) beginDraft(structuredClone(Object.values(EXAMPLES)[0]));
+    this.#draw();
+    this.nodes = [this.#notes, h("div.halves", this.#form, this.#outcome.node)];
+  }
+
+  #submit(button) {
+    const { request } = currentDraft();
+    return button.value === "run" ? this.#outcome.run(request) : this.#outcome.analyse(request);
+  }
+
+  #noteEdit = () => {
+    currentDraft().isEdited = true;
+    this.#drawNotes();
   };
-  draft = { ...draft, ...texts, environment: environment || null, limits };
-}
 
-async function analyse(body, signal) {
-  const analysis = await api("/analyze", { body, signal });
-  return [
-    card(["Verdict", hashLink(analysis.sha256), verdictBadges(analysis)], verdictDetails(analysis)),
-    card("Findings", codeView(body.code, analysis.language, analysis)),
-  ];
-}
+  /** Draws the draft anew, and puts the focus on the control that matches `selector`. */
+  #draw(selector) {
+    const draft = currentDraft();
+    const { request } = draft;
+    const language = languageOf(request, this.#languages);
+    const setCode = (code) => {
+      request.code = code;
+      this.#noteEdit();
+    };
+    const limits = this.#caller[request.session ? "session_defaults" : "defaults"];
+    fill(
+      this.#contents,
+      this.#header(language),
+      editor(
+        { "aria-label": "Program", placeholder: "Write a program here." },
+        request.code,
+        setCode,
+      ),
+      requestFields({
+        draft,
+        always: request.session ? ALWAYS_SHOWN_FOR_A_CALL : ALWAYS_SHOWN,
+        offered: PROGRAM_FIELDS,
+        defaults: { limits, analysis: this.#caller.analysis },
+        onChange: this.#noteEdit,
+      }),
+    );
+    this.#drawNotes();
+    if (selector) this.#form.querySelector(selector).focus();
+  }
 
-async function run(body, signal) {
-  const accepted = await api("/execute", { body: { ...body, async: true }, signal });
-  const { id } = accepted;
-  const query = { wait_ms: FIRST_WAIT_MS };
-  const job = await api(`/jobs/${id}`, { query, signal }).catch(() => accepted); // The view retries.
-  const marked = h("div.slot");
-  const view = new JobView(job, body.code, signal, ({ analysis, error }) => {
-    marked.hidden = !analysis?.findings.length && !error?.line;
-  });
-  return [
-    card(["Output", idLink("jobs", id), h("div.end", view.cancel, view.status)], view.output),
-    view.notices,
-    fill(marked, card("Findings", view.source)),
-    view.denials,
-    view.connections,
-    view.files,
-    h("div.halves", view.usage, view.verdict),
-  ];
-}
+  #header(language) {
+    const languages = new Map([[language, `${language} (not installed)`]]);
+    const installed = this.#languages.map(({ name }) => name);
+    if (installed.includes(language)) languages.clear();
+    for (const name of installed) languages.set(name, name);
+    const examples = Object.keys(EXAMPLES).filter((name) =>
+      installed.includes(EXAMPLES[name].language),
+    );
+    const { request, isEdited } = currentDraft();
+    const shown = !isEdited && examples.find((name) => EXAMPLES[name].code === request.code);
+    return h(
+      "header",
+      select(
+        { id: "language", "aria-label": "Language", onchange: this.#chooseLanguage },
+        [...languages],
+        language,
+      ),
+      select(
+        { id: "examples", "aria-label": "Examples", onchange: this.#chooseExample },
+        [["", "Examples…"], ...examples.map((name) => [name, name])],
+        shown,
+      ),
+      // Run comes first because Enter in a field presses the first button.
+      h(
+        "div.end.reversed",
+        h("button.primary", { value: "run", title: "Ctrl+Enter" }, "Run"),
+        h("button", { value: "analyse", title: "Ctrl+Shift+Enter" }, "Analyse"),
+      ),
+    );
+  }
 
-function settings(caller) {
-  const limit = (name) =>
-    h("input", {
-      name,
-      type: "number",
-      min: 1,
-      value: draft.limits?.[name],
-      placeholder: caller.defaults[name],
-    });
-  const carried = ["files", "args", "env", "metadata"].filter(
-    (name) => Object.keys(draft[name] ?? {}).length,
-  );
-  return h(
-    "div.settings",
-    field("Standard input", h("textarea.mono", { name: "stdin", rows: 2 }, draft.stdin)),
-    field(
-      "Why it is run, for the model",
-      h("textarea", { name: "context", rows: 2 }, draft.context),
-    ),
-    field("Timeout (ms)", limit("timeout_ms")),
-    field("Memory (MB)", limit("memory_mb")),
-    field(
-      "Environment",
-      h("input", { name: "environment", value: draft.environment, placeholder: "none" }),
-    ),
-    carried.length > 0 &&
-      h("p.faint", `Also sent, from the job that was opened: ${carried.join(", ")}.`),
-  );
-}
+  #chooseExample = ({ target }) => {
+    if (!target.value) return;
+    beginDraft(structuredClone(EXAMPLES[target.value]));
+    this.#draw("#examples");
+  };
 
-function controls(languages, example, showExample, followLanguage) {
-  const onchange = ({ target }) => target.value && showExample(target.value);
-  const examples = Object.keys(EXAMPLES).filter((name) =>
-    languages.includes(EXAMPLES[name].language),
-  );
-  return h(
-    "header",
-    select(
-      { name: "language", "aria-label": "Language", onchange: followLanguage },
-      languages.map((name) => [name, name]),
-      draft.language,
-    ),
-    select(
-      { id: "examples", "aria-label": "Examples", onchange },
-      [["", "Examples…"], ...examples.map((name) => [name, name])],
-      example,
-    ),
-    // Run comes first because Enter in a field presses the first button.
-    h(
-      "div.end.reversed",
-      h("button.primary", { value: "run", title: "Ctrl+Enter" }, "Run"),
-      h("button", { value: "analyse", title: "Ctrl+Shift+Enter" }, "Analyse"),
-    ),
-  );
-}
+  // An untouched example would only fail in another language. What the user wrote or opened stays.
+  #chooseLanguage = ({ target: { value: language } }) => {
+    const draft = currentDraft();
+    if (draft.isEdited || draft.job) {
+      draft.request.language = language;
+      return this.#noteEdit();
+    }
+    const example = Object.values(EXAMPLES).find((each) => each.language === language);
+    beginDraft(structuredClone(example ?? { language, code: "" }));
+    this.#draw("#language");
+  };
 
-function submitOnControlEnter(event) {
-  if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
-  event.preventDefault();
-  const form = event.currentTarget;
-  form.requestSubmit(form.querySelector(`button[value=${event.shiftKey ? "analyse" : "run"}]`));
+  #drawNotes() {
+    const draft = currentDraft();
+    const tooLarge = "The browser has no room to keep this draft, so a reload would lose it.";
+    refresh(
+      this.#notes,
+      !saveCurrentDraft() && notice("warn", "Not saved", tooLarge),
+      this.#originNote(draft),
+      this.#wayBack(),
+    );
+    this.#outcome.compareWith(draft.request);
+  }
+
+  #originNote(draft) {
+    const { job, request } = draft;
+    if (!job && !request.session) return null;
+    const changed = changedDefaults(draft, this.#caller);
+    const adopt = () => {
+      const { request: latest } = currentDraft();
+      latest.limits = { ...latest.limits, ...Object.fromEntries(changed) };
+      this.#draw("textarea");
+    };
+    return notice(
+      "plain",
+      job ? "Opened" : "In a session",
+      job && [
+        "This is the request of ",
+        idLink("jobs", job.id),
+        draft.isEdited ? ", edited. " : ". ",
+      ],
+      request.session && [
+        "It runs in ",
+        idLink("sessions", request.session),
+        ", with the variables, files and settings that the session has now. ",
+      ],
+      changed.length > 0 && [
+        `That job had other default limits: ${changed.map((pair) => pair.join(" ")).join(", ")}. `,
+        action("button.link", "Use those", adopt),
+      ],
+    );
+  }
+
+  #wayBack() {
+    const count = earlierDraftCount();
+    const goBack = () => {
+      returnToEarlierDraft();
+      this.#draw("textarea");
+    };
+    const kept = `${format.plural(count, "earlier draft")} of yours. `;
+    return (
+      count > 0 && notice("plain", "Set aside", kept, action("button.link", "Bring back", goBack))
+    );
+  }
 }
 
 export async function playgroundPage({ caller, signal }) {
-  const languages = (await api("/languages", { signal })).items.map(({ name }) => name);
-  const outcome = h(
-    "div.stack",
-    h("div.card", empty("Analyse judges the program and never runs it. Run does both.")),
-  );
-  let attempt = new AbortController();
-  signal.addEventListener("abort", () => attempt.abort());
-
-  async function onsubmit(event) {
-    event.preventDefault();
-    attempt.abort();
-    const own = (attempt = new AbortController());
-    readForm(form);
-    outcome.ariaBusy = "true";
-    const perform = event.submitter.value === "run" ? run : analyse;
-    const nodes = await perform(draft, own.signal).catch((error) =>
-      notice("bad", "Refused", error.message),
-    );
-    if (own.signal.aborted) return;
-    outcome.ariaBusy = null;
-    fill(outcome, nodes).firstChild.scrollIntoView({ block: "nearest" });
-  }
-
-  const form = h("form.card", {
-    onsubmit,
-    oninput: () => readForm(form),
-    onkeydown: submitOnControlEnter,
-  });
-  const draw = (example) =>
-    fill(
-      form,
-      controls(languages, example, showExample, followLanguage),
-      editor("code", draft.code),
-      settings(caller),
-    );
-  function showExample(name) {
-    draft = EXAMPLES[name];
-    draw(name).elements.examples.focus();
-  }
-  // An untouched example would only fail in another language. Code that the user wrote stays.
-  function followLanguage({ target }) {
-    const name = Object.keys(EXAMPLES).find((each) => EXAMPLES[each].language === target.value);
-    if (!name || !Object.values(EXAMPLES).some(({ code }) => code === draft.code)) return;
-    const { code, stdin } = EXAMPLES[name];
-    draft = { ...draft, code, stdin };
-    draw(name).elements.language.focus();
-  }
-  return [heading("Playground"), h("div.halves", draw(), outcome)];
+  const { items } = await api("/languages", { query: { limit: 1000 }, signal });
+  return [heading("Playground"), new Playground(caller, items, signal).nodes];
 }

@@ -1,123 +1,184 @@
-// A session as a notebook: its calls in order, each with its output and results.
-import { api, encodePath, request } from "../lib/api.js";
-import { fill, h, keyedList, refresh, saveAs } from "../lib/dom.js";
+// A session as a notebook, with its files, ports and snapshots. What this page asks by itself
+// neither resumes a paused session nor keeps an idle one alive.
+import { api } from "../lib/api.js";
+import { h, refresh } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { poll } from "../lib/live.js";
-import {
-  action,
-  card,
-  empty,
-  facts,
-  heading,
-  idLink,
-  notice,
-  status,
-  tags,
-} from "../parts/blocks.js";
-import { JobView, readJob } from "../parts/job-view.js";
-import { fileTable } from "../parts/output.js";
-import { pager } from "../parts/table.js";
-
-const CALLS_A_PAGE = 20;
-const FILES_SHOWN = 200;
-
-function callCard(summary, signal) {
-  const title = [idLink("jobs", summary.id), h("span.faint", summary.language)];
-  const cell = h("section.card.call", h("header", title, h("div.end", status(summary.status))));
-  const load = async () => {
-    const [job, { code }] = await readJob(summary.id, signal);
-    const took = h("span.faint");
-    const view = new JobView(job, code, signal, ({ finished_at, usage }) => {
-      took.textContent = finished_at ? format.duration(usage.wall_ms) : "";
-    });
-    const header = h("header", title, h("div.end", view.cancel, took, view.status));
-    fill(cell, header, view.source, view.output, view.notices, view.denials, view.connections);
-    return false;
-  };
-  if (summary.status !== "queued") poll(signal, load);
-  return cell;
-}
+import { go, href } from "../lib/routes.js";
+import { action, confirmed } from "../parts/actions.js";
+import { card, empty, facts, heading, notice, status, tags } from "../parts/blocks.js";
+import { callList, nextCell } from "../parts/notebook.js";
+import { SessionFiles } from "../parts/session-files.js";
+import { portsCard } from "../parts/session-ports.js";
+import { snapshotList } from "../parts/snapshot-list.js";
 
 function details(session) {
-  const { memory_mb, disk_mb, timeout_ms } = session.limits;
+  const { environment, limits } = session;
   const labels = tags(session.metadata);
+  const whenIdle = session.on_idle === "pause" ? "pauses" : "ends";
   return facts({
-    Environment: session.environment,
-    "Allowed hosts": session.network?.allow.join(", ") || null,
+    Owner: session.owner,
+    Replica: session.node,
+    Environment: environment && h("a", { href: href("environments", environment) }, environment),
+    "Allowed hosts": session.network?.allow.join(", "),
+    Secrets: session.secrets?.join(", "),
     Metadata: labels.length > 0 && labels,
     Created: format.moment(session.created_at),
     "Last used": format.moment(session.last_used_at),
     Paused: session.paused_at && format.moment(session.paused_at),
+    Expires: session.expires_at && format.moment(session.expires_at),
     Ended: session.ended_at && format.moment(session.ended_at),
-    "Idle limit": format.duration(session.idle_timeout_ms),
-    "Time for a call": format.duration(timeout_ms),
-    "Memory limit": format.size(memory_mb * format.MEGABYTE),
-    "Disk limit": format.size(disk_mb * format.MEGABYTE),
+    "When idle": `${whenIdle} after ${format.duration(session.idle_timeout_ms)}`,
+    "Time for a call": format.duration(limits.timeout_ms),
+    "Memory limit": format.size(limits.memory_mb * format.MEGABYTE),
+    "Disk limit": format.size(limits.disk_mb * format.MEGABYTE),
   });
 }
 
-/** Files are listed only on request, because listing them keeps an idle session alive. */
-function filesCard(id, signal) {
-  const list = h("div");
-  const downloadButton = ({ path }) =>
-    action("button.link", path, async () => {
-      const response = await request(`/sessions/${id}/files/${encodePath(path)}`, { signal });
-      saveAs(path.split("/").at(-1), await response.blob());
-    });
-  const load = async () => {
-    const { items, next } = await api(`/sessions/${id}/files`, {
-      query: { limit: FILES_SHOWN },
-      signal,
-    });
-    fill(
-      list,
-      items.length ? fileTable(items, downloadButton) : empty("The workspace is empty."),
-      next && h("p.faint", `These are the first ${FILES_SHOWN}.`),
-    );
+function stateNotice({ status: state, end_reason }) {
+  if (state === "ended") return notice("plain", "Ended", end_reason);
+  return state === "paused" && notice("plain", "Paused", "Running a cell resumes it.");
+}
+
+/** `show` gets the session as a button has left it. */
+function sessionButtons(path, show) {
+  const afterAsking = (verb, consequence, act) => async () => {
+    if (await confirmed(`${verb} this session?`, consequence, verb)) show(await act());
   };
-  return card(["Files", action("button", "List files", load)], list);
+  const pause = afterAsking(
+    "Pause",
+    "Its files and Python's variables are saved. Its processes end, and Node's variables are lost.",
+    () => api(`${path}/pause`, { method: "POST" }),
+  );
+  const end = afterAsking("End", "Its variables and files will be gone. Its snapshots stay.", () =>
+    api(path, { method: "DELETE" }),
+  );
+  const fork = async () => go("sessions", (await api(`${path}/fork`, { body: {} })).items[0].id);
+  return {
+    fork: action("button", "Fork session", fork),
+    pause: action("button", "Pause session", pause),
+    end: action("button.danger", "End session", end),
+  };
 }
 
-export async function sessionPage({ id, query, signal }) {
-  const path = `/sessions/${id}`;
-  const [state, endNotice, about, calls] = [h("span"), h("div.slot"), h("div"), h("div.slot")];
-  const noCalls = h("div.card", { hidden: true }, empty("No calls yet."));
-  const pages = h("footer.pager");
-  const files = filesCard(id, signal);
-  const end = action("button.danger", "End session", async () => {
-    if (confirm("End this session? Its variables and files will be gone.")) {
-      show(await api(path, { method: "DELETE" }));
-    }
-  });
+class SessionPage {
+  #id;
+  #signal;
+  #status;
+  #changeCount = 0;
+  #ownCall = null; // This is the id of this page's latest call, until that has ended.
+  #parts = {
+    state: h("span"),
+    notice: h("div.slot"),
+    news: h("div.slot", { "aria-live": "polite" }),
+    about: h("div"),
+    ports: h("div.slot"),
+  };
+  #noCalls = h("div.card", { hidden: true }, empty("No calls were made."));
+  #portsPolling = new AbortController();
+  #buttons;
+  #files;
+  #calls;
+  #cell;
+  #snapshots;
 
-  function show(session) {
-    end.hidden = files.hidden = session.status === "ended";
-    refresh(state, status(session.status));
-    refresh(endNotice, session.end_reason && notice("plain", "Ended", session.end_reason));
-    refresh(about, details(session));
+  constructor(session, languages, signal) {
+    const { id } = session;
+    [this.#id, this.#signal] = [id, signal];
+    this.#buttons = sessionButtons(`/sessions/${id}`, this.#showChange);
+    this.#files = new SessionFiles(id, signal);
+    this.#calls = callList(id, signal, this.#noteCalls);
+    this.#cell = nextCell(id, languages, signal, this.#noteStart);
+    this.#snapshots = this.#snapshotsCard();
+    if (session.status !== "ended") {
+      const whileOpen = AbortSignal.any([signal, this.#portsPolling.signal]);
+      this.#parts.ports.append(portsCard(id, whileOpen));
+    }
+    this.#show(session);
+    poll(signal, (background = signal) => this.#reload(background));
   }
 
-  const showCalls = keyedList(calls, {
-    keyOf: (job) => `${job.id} ${job.status === "queued"}`, // A call is reread once it starts.
-    create: (job) => callCard(job, signal),
-  });
+  get nodes() {
+    const { state, notice: note, news, about, ports } = this.#parts;
+    return [
+      heading(h("span.mono", this.#id), state, h("div.end", Object.values(this.#buttons))),
+      note,
+      h(
+        "div.with-aside",
+        h("div.stack", this.#calls.nodes, this.#noCalls, news, this.#cell),
+        h("aside.stack", this.#files.node, this.#snapshots, ports, card("Details", about)),
+      ),
+    ];
+  }
 
-  show(await api(path, { signal }));
-  poll(signal, async () => {
-    const filter = { session_id: id, limit: CALLS_A_PAGE, cursor: query.cursor };
-    const { items, next } = await api("/jobs", { query: filter, signal });
-    showCalls(items.reverse());
-    noCalls.hidden = items.length > 0;
-    refresh(pages, pager(next));
-    show(await api(path, { signal }));
-  });
-  return [
-    heading(h("span.mono", id), state, h("div.end", end)),
-    endNotice,
-    h(
-      "div.with-aside",
-      h("div.stack", pages, calls, noCalls),
-      h("aside.stack", card("Details", about), files),
-    ),
-  ];
+  #snapshotsCard() {
+    const onRestore = async (session) => {
+      this.#showChange(session);
+      const message =
+        "The calls above stay listed, but what they did after the snapshot is undone.";
+      refresh(this.#parts.news, notice("plain", "Restored", message));
+      await this.#files.update();
+    };
+    const query = { session_id: this.#id };
+    const list = snapshotList({ query, whenEmpty: "None yet.", onRestore, signal: this.#signal });
+    const take = action("button.take", "Take a snapshot", async () => {
+      await api(`/sessions/${this.#id}/snapshots`, { body: {} });
+      await list.reload();
+    });
+    return card(["Snapshots", take], list.nodes);
+  }
+
+  async #reload(signal) {
+    const changesBefore = this.#changeCount;
+    const session = await api(`/sessions/${this.#id}`, { signal });
+    if (changesBefore === this.#changeCount) this.#show(session);
+    await this.#calls.reload(signal);
+  }
+
+  #noteStart = (job) => {
+    this.#ownCall = job.id;
+    this.#changeCount++;
+    refresh(this.#parts.news);
+    return this.#reload(this.#signal);
+  };
+
+  #noteCalls = (calls) => {
+    this.#noCalls.hidden = calls.length > 0 || this.#status !== "ended";
+    if (!calls.some(({ id, finished_at }) => id === this.#ownCall && finished_at)) return;
+    this.#ownCall = null;
+    // The list says how old it is, so it stays true if this fails.
+    if (["ready", "busy"].includes(this.#status)) this.#files.update().catch(() => {});
+  };
+
+  #showChange = (session) => {
+    this.#changeCount++;
+    this.#show(session);
+  };
+
+  #show(session) {
+    const hasEnded = (this.#status = session.status) === "ended";
+    const { fork, pause, end } = this.#buttons;
+    fork.hidden = end.hidden = this.#parts.ports.hidden = hasEnded;
+    pause.hidden = hasEnded || session.status === "paused";
+    // A cell that is being written stays, so that it can be copied.
+    this.#cell.hidden = hasEnded && !this.#cell.querySelector("textarea").value;
+    this.#snapshots.classList.toggle("of-ended-session", hasEnded);
+    if (hasEnded) this.#portsPolling.abort();
+    this.#files.show(session);
+    refresh(this.#parts.state, status(session.status));
+    refresh(this.#parts.notice, stateNotice(session));
+    refresh(this.#parts.about, details(session));
+  }
+}
+
+export async function sessionPage({ id, signal }) {
+  const [session, { items }] = await Promise.all([
+    api(`/sessions/${id}`, { signal }),
+    api("/languages", { query: { limit: 1000 }, signal }),
+  ]);
+  return new SessionPage(
+    session,
+    items.map(({ name }) => name),
+    signal,
+  ).nodes;
 }

@@ -1,6 +1,7 @@
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { ago, card, heading, idLink, status, tags } from "../parts/blocks.js";
+import { newSession } from "../parts/new-session.js";
 import { liveTable } from "../parts/table.js";
 
 const remarks = ({ metadata, end_reason }) => [tags(metadata), h("span.soft", end_reason)];
@@ -16,10 +17,16 @@ const COLUMNS = [
   { title: "Last used", cell: ({ last_used_at }) => ago(last_used_at), kind: "figure soft" },
 ];
 
-export function sessionsPage({ query, signal }) {
+export function sessionsPage({ query, caller, signal }) {
   const list = { path: "/sessions", query: { cursor: query.cursor }, columns: COLUMNS, signal };
+  const [opener, form] = newSession(caller);
   return [
-    heading("Sessions", h("span.soft", "Sandboxes whose variables and files last between calls")),
-    card("Latest", liveTable({ ...list, whenEmpty: "No sessions yet. POST /sessions makes one." })),
+    heading(
+      "Sessions",
+      h("span.soft", "Sandboxes whose variables and files last between calls"),
+      h("div.end", opener),
+    ),
+    form,
+    card("Latest", liveTable({ ...list, whenEmpty: "No sessions yet." })),
   ];
 }

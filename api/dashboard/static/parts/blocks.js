@@ -25,7 +25,8 @@ export const badge = (name, tone = toneOf(name)) => h(`span.badge.${tone}`, form
 
 export function tags(metadata) {
   const entries = Object.entries(metadata ?? {});
-  return entries.map(([key, value]) => h("span.tag", h("span.faint", key), " ", value));
+  const textOf = (value) => (value && typeof value === "string" ? value : JSON.stringify(value));
+  return entries.map(([key, value]) => h("span.tag", h("span.faint", key), " ", textOf(value)));
 }
 
 export function ago(time) {
@@ -84,19 +85,6 @@ export const field = (label, control) => h("label.field", h("span", label), cont
 export function select(attributes, options, chosen) {
   const option = ([value, label]) => h("option", { value, selected: value === chosen }, label);
   return h("select", attributes, options.map(option));
-}
-
-/** A button that is disabled while its `act` runs, and shows beside itself why that failed. */
-export function action(selector, label, act) {
-  const failure = h("span.failure", { role: "alert" });
-  const onclick = async () => {
-    button.disabled = true;
-    failure.textContent = "";
-    await act().catch((error) => (failure.textContent = error.message));
-    button.disabled = false;
-  };
-  const button = h(selector, { type: "button", onclick }, label);
-  return h("span.action", failure, button);
 }
 
 export function searchBox(placeholder, value, search) {

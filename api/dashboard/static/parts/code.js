@@ -9,6 +9,13 @@ import { finding, findingsList } from "./verdict.js";
 const LINES_AT_FIRST = 1000;
 const LEVELS = ["none", "low", "medium", "high", "critical"];
 
+const withoutBom = (code) => code.replace(/^\ufeff/, "");
+
+function errorView({ type, message, hint }) {
+  const label = h("span.badge.bad", type === "compile_error" ? format.words(type) : type);
+  return h("div.finding.bad", label, h("span", message), hint && h("span.soft", hint));
+}
+
 function line(tokens, number, findings, error) {
   const worst = LEVELS.findLast((level) => findings.some((each) => each.level === level));
   const mark = error ? ".marked.bad" : findings.length ? `.marked.${toneOf(worst)}` : "";
@@ -20,12 +27,12 @@ function line(tokens, number, findings, error) {
       tokens.map(({ text, kind }) => (kind ? h(`span.${kind}`, text) : text)),
     ),
     findings.map((each) => finding(each)),
-    error && h("div.finding.bad", h("span.badge.bad", error.type), h("span", error.message)),
+    error && errorView(error),
   );
 }
 
 export function codeView(code, language, { findings = [], error = null } = {}) {
-  const lines = highlightLines(withoutFence(code), language);
+  const lines = highlightLines(withoutBom(withoutFence(withoutBom(code))), language);
   const view = h("div.code", { tabindex: 0, role: "group", "aria-label": "Source" });
   const show = (count) => {
     const isOnALine = (each) => !each.file && each.line >= 1 && each.line <= count;
@@ -44,6 +51,15 @@ export function codeView(code, language, { findings = [], error = null } = {}) {
         h("button", { onclick: showAll }, `Show all ${format.plural(lines.length, "line")}`),
     );
   };
-  show(Math.min(lines.length, LINES_AT_FIRST));
+  show(Math.min(lines.length, Math.max(LINES_AT_FIRST, error?.line ?? 0)));
+  // The view scrolls, and the line that failed should be in sight once it is on the page.
+  const failed = error && view.querySelector(`[data-line="${error.line}"]`);
+  if (failed) {
+    const observer = new ResizeObserver(() => {
+      view.scrollTop = failed.offsetTop - view.clientHeight / 2;
+      if (view.clientHeight) observer.disconnect();
+    });
+    observer.observe(view);
+  }
   return view;
 }

@@ -1,5 +1,34 @@
-// A text area with line numbers. Tab moves the focus, as it does everywhere else.
-import { h } from "../lib/dom.js";
+// Text areas that change no character but those that are edited. Tab moves the focus, as it does
+// everywhere else.
+import { fill, h } from "../lib/dom.js";
+import { applyEdit, invisibleParts, withoutInvisibleParts } from "../lib/line-ends.js";
+
+export const VERBATIM = { spellcheck: "false", autocapitalize: "off", autocomplete: "off" };
+
+/** Returns the text area, and a note on what it cannot show. `onChange` gets the exact text. */
+export function exactTextArea(attributes, initial, onChange) {
+  let text = initial;
+  const note = h("p.invisible-parts.faint");
+  const area = h("textarea.mono", { ...VERBATIM, ...attributes });
+  const tidy = () => {
+    area.value = text = withoutInvisibleParts(text);
+    area.dispatchEvent(new Event("input", { bubbles: true }));
+    area.focus();
+  };
+  const describe = () => {
+    const parts = invisibleParts(text);
+    const button = h("button.link", { type: "button", onclick: tidy }, "Make it plain");
+    fill(note, parts.length > 0 && [`Sent with ${parts.join(" and ")}. `, button]);
+  };
+  area.value = text;
+  area.addEventListener("input", () => {
+    text = applyEdit(text, area.value);
+    describe();
+    onChange(text);
+  });
+  describe();
+  return [area, note];
+}
 
 function keepIndentation(event) {
   const isPlainEnter =
@@ -12,7 +41,8 @@ function keepIndentation(event) {
   if (document.execCommand("insertText", false, `\n${indentation}`)) event.preventDefault();
 }
 
-export function editor(name, code) {
+/** An editor with line numbers. */
+export function editor(attributes, code, onChange) {
   const numbers = h("pre.numbers", { "aria-hidden": "true" });
   const number = () => {
     numbers.textContent = area.value
@@ -20,21 +50,13 @@ export function editor(name, code) {
       .map((_, index) => index + 1)
       .join("\n");
   };
-  const area = h(
-    "textarea",
-    {
-      name,
-      "aria-label": "Program",
-      required: true,
-      wrap: "off",
-      spellcheck: "false",
-      autocapitalize: "off",
-      onkeydown: keepIndentation,
-      oninput: number,
-      onscroll: () => (numbers.scrollTop = area.scrollTop),
-    },
-    code,
-  );
+  const behaviour = {
+    wrap: "off",
+    onkeydown: keepIndentation,
+    oninput: number,
+    onscroll: () => (numbers.scrollTop = area.scrollTop),
+  };
+  const [area, note] = exactTextArea({ ...attributes, ...behaviour }, code, onChange);
   number();
-  return h("div.editor", numbers, area);
+  return [h("div.editor", numbers, area), note];
 }

@@ -32,6 +32,34 @@ print(mean([3, 4, 8]))
 print(mean([]))
 `,
   },
+  "Rich results": {
+    language: "python",
+    code: `class Report:
+    def _repr_markdown_(self):
+        return "## Sales\\n\\n| Region | Units |\\n|---|---|\\n| north | **42** |\\n| south | 7 |"
+
+print("The report:")
+display(Report())
+print("Its data:")
+display({"north": 42, "south": 7})
+`,
+  },
+  "A tool call": {
+    language: "python",
+    tools: [{ name: "get_weather", description: "The temperature in a city now." }],
+    code: `import tools
+
+# The page asks you for the result. Try 21, or raise an error.
+print("Oslo:", tools.get_weather(city="Oslo"))
+`,
+  },
+  "Graded output": {
+    language: "python",
+    stdin: "20 22\n",
+    expected_output: "42\n",
+    code: `print(sum(map(int, input().split())))
+`,
+  },
   "A blocked program": {
     language: "python",
     code: `import base64

@@ -1,24 +1,26 @@
 // One job, followed until it ends. Pages arrange its parts as they like.
-import { api } from "../lib/api.js";
+import { api, apiText } from "../lib/api.js";
 import { fill, h, refresh } from "../lib/dom.js";
+import { parseExact } from "../lib/exact-json.js";
+import { failedLine } from "../lib/failed-line.js";
 import * as format from "../lib/format.js";
 import { poll, streamEvents } from "../lib/live.js";
-import { isFinished } from "../lib/recent-jobs.js";
-import { action, badge, card, meter, notice, status, toneOf } from "./blocks.js";
+import { action } from "./actions.js";
+import { badge, card, meter, notice, status, toneOf } from "./blocks.js";
 import { codeView } from "./code.js";
-import { jobFiles, resultView, StreamView } from "./output.js";
+import { jobFiles } from "./file-list.js";
+import { OutputView } from "./output.js";
+import { textBlock } from "./results.js";
 import { table } from "./table.js";
+import { ToolCalls } from "./tool-calls.js";
 import { verdictBadges, verdictDetails } from "./verdict.js";
 
 const QUEUED_POLL_MS = 500;
-const SILENCE = {
-  queued: "Waiting for its turn.",
-  running: "Nothing yet.",
-  blocked: "Nothing ran.",
-};
+// Most runs end within this, and are then shown at once with no stream.
+const FIRST_WAIT_MS = 250;
 
 const CONNECTION_COLUMNS = [
-  { title: "Host", kind: "wide", cell: ({ host, port }) => `${host}:${port}` },
+  { title: "Host", kind: "wide wraps", cell: ({ host, port }) => `${host}:${port}` },
   { title: "Count", kind: "figure", cell: ({ count }) => String(count) },
   { title: "Sent", kind: "figure", cell: ({ bytes_sent }) => format.size(bytes_sent) },
   { title: "Received", kind: "figure", cell: ({ bytes_received }) => format.size(bytes_received) },
@@ -26,13 +28,17 @@ const CONNECTION_COLUMNS = [
 
 function usageMeters({ usage, limits }) {
   const memoryLimit = limits.memory_mb * format.MEGABYTE;
+  // Waiting for a core or for a tool does not count toward the time limit.
+  const chargedMs = usage.wall_ms - (usage.cpu_wait_ms ?? 0) - (usage.tool_wait_ms ?? 0);
   return [
-    meter("Time", usage.wall_ms, limits.timeout_ms, format.duration),
+    meter("Time", Math.max(chargedMs, 0), limits.timeout_ms, format.duration),
     meter("CPU", usage.cpu_ms, limits.cpu_ms, format.duration),
     "memory_bytes" in usage && meter("Memory now", usage.memory_bytes, memoryLimit, format.size),
     meter("Peak memory", usage.peak_memory_bytes, memoryLimit, format.size),
     "compile_ms" in usage && meter("Compiling", usage.compile_ms, null, format.duration),
-    meter("Waited", usage.queue_ms, null, format.duration),
+    meter("Waited in the queue", usage.queue_ms, null, format.duration),
+    usage.cpu_wait_ms >= 1 && meter("Waited for a core", usage.cpu_wait_ms, null, format.duration),
+    "tool_wait_ms" in usage && meter("Waited for tools", usage.tool_wait_ms, null, format.duration),
   ];
 }
 
@@ -41,57 +47,61 @@ function denialView({ kind, target, count, hint }) {
   return h("div.denial", h("p", badge(kind, "warn"), h("code", target), times), h("p.soft", hint));
 }
 
-function errorNotice({ status: state, error }) {
+function errorNotice({ status: state, error }, line) {
+  const title = error.type === state ? format.words(state) : error.type;
+  const hint = error.hint && h("p.soft", error.hint);
   return notice(
     toneOf(state),
-    error.type === state ? format.words(state) : error.type,
+    title,
     error.message,
+    line && h("span.soft", ` (line ${line})`),
+    hint,
   );
 }
 
 function mismatchNotice({ line, expected, got }) {
-  const difference = `expected ${JSON.stringify(expected)}, got ${JSON.stringify(got)}`;
-  return notice(toneOf("failed"), "Wrong output", `Line ${line}: ${difference}`);
+  const quoted = (text) => h("code", JSON.stringify(text));
+  const difference = ["expected ", quoted(expected), ", got ", quoted(got)];
+  return notice(toneOf("failed"), "Wrong output", `Line ${line}: `, difference);
 }
 
-function notices(job) {
+function notices(job, failedAt) {
   return [
-    job.error && !job.error.line && errorNotice(job),
+    job.error && errorNotice(job, failedAt),
     job.passed && notice(toneOf("succeeded"), "Passed", "The output is as expected."),
     job.mismatch && mismatchNotice(job.mismatch),
+    job.passed === false &&
+      !job.mismatch &&
+      notice("bad", "Not passed", "The program did not succeed."),
     job.warnings.map(({ code, message }) => notice("warn", format.words(code), message)),
+    job.compile_output && notice("plain", "The compiler said", textBlock(job.compile_output)),
   ];
 }
 
 export class JobView {
   #job;
-  #code;
+  #request;
   #onChange;
-  #streams = { stdout: new StreamView("stdout"), stderr: new StreamView("stderr") };
-  #results = h("div.results");
-  #silence = h("p.silence.faint");
+  #output = new OutputView();
+  #toolCalls;
 
   status = h("span", { role: "status" });
-  cancel = action("button.danger", "Cancel", () => this.#cancel());
   notices = h("div.slot");
-  exception = h("div.slot"); // This repeats the exception that `source` marks.
   source = h("div");
-  output = h(
-    "div.output",
-    this.#streams.stdout.node,
-    this.#streams.stderr.node,
-    this.#results,
-    this.#silence,
-  );
+  output = this.#output.node;
   files = h("div.slot");
   denials = h("div.slot");
   connections = h("div.slot");
   usage = h("div.slot");
   verdict = h("div.slot");
 
-  constructor(job, code, signal, onChange = () => {}) {
-    this.#code = code;
+  /** `onChange` gets the job, and whether `source` marks anything. */
+  constructor(job, request, signal, { onChange, cancelLabel = "Cancel" }) {
+    this.#request = request;
     this.#onChange = onChange;
+    this.#toolCalls = new ToolCalls(job, signal);
+    this.toolCalls = this.#toolCalls.node;
+    this.cancel = action("button.danger", cancelLabel, () => this.#cancel());
     this.#show(job);
     poll(signal, () => this.#follow(signal), QUEUED_POLL_MS);
   }
@@ -99,31 +109,34 @@ export class JobView {
   /** Returns whether there is more to follow. */
   async #follow(signal) {
     if (this.#job.status === "running") await this.#stream(signal);
-    if (!isFinished(this.#job)) this.#show(await api(`/jobs/${this.#job.id}`, { signal }));
-    return !isFinished(this.#job);
+    if (!this.#job.finished_at) this.#show(await api(`/jobs/${this.#job.id}`, { signal }));
+    return !this.#job.finished_at;
   }
 
   #stream(signal) {
     const denials = new Map();
-    const outputHandler = (view) => {
-      let isFirst = true; // A stream replays from the start, so it replaces what is shown.
-      return ({ text }) => {
-        if (isFinished(this.#job)) return;
-        if (isFirst) view.set("");
+    const { live } = this.#output;
+    let isFirst = true; // A stream replays from the start, so it replaces what is shown.
+    const addTo =
+      (name) =>
+      ({ text }) => {
+        if (this.#job.finished_at) return;
+        if (isFirst) live.set([]);
         isFirst = false;
-        view.add(text);
+        live.add(name, text);
       };
-    };
     return streamEvents(
       this.#job,
       {
-        stdout: outputHandler(this.#streams.stdout),
-        stderr: outputHandler(this.#streams.stderr),
+        stdout: addTo("stdout"),
+        stderr: addTo("stderr"),
+        tail: (tails) => this.#job.finished_at || live.setTails(tails),
         usage: (usage) => this.#showProgress({ usage }),
         denial: (denial) => {
           denials.set(`${denial.kind} ${denial.target}`, denial);
           this.#showProgress({ denials: [...denials.values()] });
         },
+        tool_call: (call) => this.#toolCalls.add(call),
         done: (job) => this.#show(job),
       },
       signal,
@@ -135,7 +148,7 @@ export class JobView {
   }
 
   #showProgress(news) {
-    if (isFinished(this.#job)) return;
+    if (this.#job.finished_at) return;
     Object.assign(this.#job, news);
     this.#drawProgress();
   }
@@ -147,36 +160,44 @@ export class JobView {
   }
 
   #show(job) {
-    if (this.#job && isFinished(this.#job)) return; // A late answer may be out of date.
+    if (this.#job?.finished_at) return; // A late answer may be out of date.
     this.#job = job;
-    const { analysis, error } = job;
-    this.cancel.hidden = isFinished(job);
-    this.#silence.textContent = SILENCE[job.status] ?? "No output.";
-    for (const [name, view] of Object.entries(this.#streams))
-      view.set(job[name], job[`${name}_truncated`]);
+    const { analysis, connections, files } = job;
+    const marks = { findings: analysis?.findings ?? [], error: failedLine(job, this.#request) };
+    this.cancel.hidden = Boolean(job.finished_at);
+    this.#output.show(job);
+    this.#toolCalls.show(job);
     refresh(this.status, status(job.status));
-    refresh(this.notices, notices(job));
-    refresh(this.exception, error?.line && errorNotice(job));
-    refresh(
-      this.source,
-      codeView(this.#code, job.language, { findings: analysis?.findings, error }),
-    );
+    refresh(this.notices, notices(job, marks.error?.line));
+    refresh(this.source, codeView(this.#request.code, job.language, marks));
     refresh(
       this.verdict,
       analysis && card(["Verdict", verdictBadges(analysis)], verdictDetails(analysis)),
     );
-    fill(this.#results, job.results.map(resultView));
-    fill(this.files, job.files.length > 0 && card("Files", jobFiles(job)));
+    fill(this.files, files.length > 0 && card("Files", jobFiles(job)));
     fill(
       this.connections,
-      job.connections.length > 0 && card("Connections", table(CONNECTION_COLUMNS, job.connections)),
+      connections.length > 0 && card("Connections", table(CONNECTION_COLUMNS, connections)),
     );
     this.#drawProgress();
-    this.#onChange(job);
+    this.#onChange(job, marks.findings.length > 0 || Boolean(marks.error));
   }
 }
 
-/** Resolves to [job, request], where the request is the one that made the job. */
+/** Resolves to the request that made a job. */
+export const readRequest = async (id, signal) =>
+  parseExact(await apiText(`/jobs/${id}/request`, { signal }));
+
+/** Resolves to [job, request]. */
 export function readJob(id, signal) {
-  return Promise.all([api(`/jobs/${id}`, { signal }), api(`/jobs/${id}/request`, { signal })]);
+  return Promise.all([api(`/jobs/${id}`, { signal }), readRequest(id, signal)]);
+}
+
+/** Submits a job, in a session if one is given. It is asynchronous so that it can be watched. */
+export async function startJob(session, body, signal) {
+  const path = session ? `/sessions/${encodeURIComponent(session)}/execute` : "/execute";
+  const accepted = await api(path, { body: { ...body, async: true }, signal });
+  const query = { wait_ms: FIRST_WAIT_MS };
+  // The job exists whatever becomes of this, and its view will ask again.
+  return api(`/jobs/${accepted.id}`, { query, signal }).catch(() => accepted);
 }

@@ -44,13 +44,13 @@ export function pager(next) {
  * One page of a list route, kept up to date, with links to the other pages unless `query` has a
  * `limit`. A click on a row follows its first link.
  */
-export function liveTable({ path, query, columns, whenEmpty, signal }) {
+export function liveTable({ path, query, columns, whenEmpty, signal, keyOf = ({ id }) => id }) {
   const body = h("tbody", { onclick: openRow });
   const rows = h("table.rows", { hidden: true }, head(columns), body);
   const nothing = h("div", { hidden: true }, empty(...[whenEmpty].flat()));
   const footer = h("footer.pager");
   const show = keyedList(body, {
-    keyOf: (item) => item.id,
+    keyOf,
     create: () => h("tr"),
     update: (row, item) => refresh(row, cells(columns, item)),
   });

@@ -1,0 +1,112 @@
+// A session's calls in their order, each with its output and results, and a cell for the next one.
+import { forgetDraft, loadDraft, saveDraft } from "../lib/drafts.js";
+import { fill, h, keyedList } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { poll } from "../lib/live.js";
+import { action, actionForm } from "./actions.js";
+import { api } from "../lib/api.js";
+import { idLink, select, status } from "./blocks.js";
+import { codeView } from "./code.js";
+import { editor } from "./editor.js";
+import { growingList } from "./item-list.js";
+import { JobView, readJob, readRequest, startJob } from "./job-view.js";
+
+const CALLS_AT_A_TIME = 20;
+const SESSION_LANGUAGES = ["python", "javascript", "typescript", "bash"];
+
+/** A call that waits is not followed: the list of calls tells when it starts. */
+function callCard(summary, signal) {
+  const header = (...state) =>
+    h("header", idLink("jobs", summary.id), h("span.faint", summary.language), h("div.end", state));
+  const cell = h("section.card.call", header(status(summary.status)));
+  const showWaiting = async () => {
+    const { code } = await readRequest(summary.id, signal);
+    const cancel = action("button.danger", "Cancel", () =>
+      api(`/jobs/${summary.id}/cancel`, { method: "POST" }),
+    );
+    fill(cell, header(cancel, status("queued")), codeView(code, summary.language));
+  };
+  const showStarted = async () => {
+    const [job, request] = await readJob(summary.id, signal);
+    const took = h("span.faint");
+    const onChange = ({ started_at, finished_at, usage }) => {
+      took.textContent = started_at && finished_at ? format.duration(usage.wall_ms) : "";
+    };
+    const view = new JobView(job, request, signal, { onChange, cancelLabel: "Interrupt" });
+    const { source, output, toolCalls, notices, denials, connections } = view;
+    fill(
+      cell,
+      header(view.cancel, took, view.status),
+      source,
+      output,
+      toolCalls,
+      notices,
+      denials,
+      connections,
+    );
+  };
+  const show = summary.status === "queued" ? showWaiting : showStarted;
+  poll(signal, () => show().then(() => false)); // This tries again until the service answers.
+  return cell;
+}
+
+/** Returns {nodes, reload}. `onCalls` gets the calls at each reload. */
+export function callList(id, signal, onCalls) {
+  const calls = h("div.slot");
+  const showCalls = keyedList(calls, {
+    keyOf: (job) => `${job.id} ${job.status === "queued"}`, // A call is read again once it starts.
+    create: (job) => callCard(job, signal),
+  });
+  const { more, reload } = growingList({
+    path: "/jobs",
+    query: { session_id: id },
+    step: CALLS_AT_A_TIME,
+    moreLabel: "Show earlier calls",
+    show: (items) => {
+      showCalls(items.toReversed());
+      onCalls(items);
+    },
+  });
+  return { nodes: [more, calls], reload };
+}
+
+/** `onStart` gets each job that the cell starts. */
+export function nextCell(id, installed, signal, onStart) {
+  const draft = loadDraft(id) ?? { language: "python", code: "" };
+  const update = (news) => {
+    if (!saveDraft(id, Object.assign(draft, news))) forgetDraft(id);
+  };
+  const slot = h("div");
+  const attributes = {
+    "aria-label": "Next cell",
+    placeholder: "Ctrl+Enter runs this cell.",
+    required: true,
+  };
+  const drawEditor = () =>
+    fill(
+      slot,
+      editor(attributes, draft.code, (code) => update({ code })),
+    );
+  const run = async () => {
+    const body = { ...draft };
+    const job = await startJob(id, body, signal);
+    // What was typed meanwhile is not thrown away.
+    if (draft.code === body.code) {
+      update({ code: "" });
+      drawEditor().querySelector("textarea").focus();
+    }
+    await onStart(job);
+  };
+  const languages = SESSION_LANGUAGES.filter((name) => installed.includes(name));
+  const onchange = ({ target }) => update({ language: target.value });
+  const header = h(
+    "header",
+    select(
+      { "aria-label": "Language", onchange },
+      languages.map((name) => [name, name]),
+      draft.language,
+    ),
+    h("div.end", h("button.primary", { title: "Ctrl+Enter" }, "Run")),
+  );
+  return actionForm("form.card.next-cell", run, header, drawEditor());
+}
