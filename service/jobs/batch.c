@@ -17,22 +17,39 @@ enum { JOB_BYTES = 2048 };
 
 enum { GATHER_MS = 20, MAX_GATHERED = 32, MAX_GATHERED_OUTPUT_BYTES = 4096 };
 
-/* Its jobs have consecutive numbers, so it needs to hold none of them. */
+/* Its jobs have evenly spaced numbers, so it needs to hold none of them. */
 struct batch {
-    int64_t number;
+    int64_t number, step;
     size_t size;
     bool async;
     struct pin pin;
     struct job *gathered[MAX_GATHERED]; /* A job's place is its index, modulo the size. */
 };
 
-static struct batch *open_batch(int64_t number, const struct submit_options *options)
+static struct batch *open_batch(int64_t number, int64_t step, const struct submit_options *options)
 {
     struct batch *batch = NEW(struct batch);
-    *batch = (struct batch){number, options->batch_size, options->async,
-                            .pin = {number, number + (int64_t)options->batch_size, number}};
+    *batch = (struct batch){number, step, options->batch_size, options->async,
+                            .pin = {number, number + (int64_t)options->batch_size * step, number}};
     retention_pin(&batch->pin);
     return batch;
+}
+
+/* A batch that was imported into a shared store has kept its consecutive numbers. */
+static int open_repeat(int64_t number, const struct submit_options *options, struct batch **ret,
+                       struct error *err)
+{
+    auto_stored_job struct stored_job second = {0};
+    int r = job_number_step() > 1 ? store_job_read(number + 1, &second, err) : 0;
+    if (r < 0 && err->kind != ERROR_NOT_FOUND)
+        return r;
+    *ret = open_batch(number, second.batch == number ? 1 : job_number_step(), options);
+    return 1;
+}
+
+static int64_t number_at(const struct batch *batch, size_t index)
+{
+    return batch->number + (int64_t)index * batch->step;
 }
 
 static int read_settings(json_t *body, struct submit_options *options, struct error *err)
@@ -102,7 +119,8 @@ static int create_job(struct batch_defaults *defaults, size_t index, json_t *own
     struct field_name field = field_element("jobs", index);
     if (!json_is_object(own))
         return refuse_value(err, field.text, "an object", own);
-    int r = job_create_in_batch(defaults->number + (int64_t)index, own, defaults, ret, err);
+    int64_t number = defaults->number + (int64_t)index * job_number_step();
+    int r = job_create_in_batch(number, own, defaults, ret, err);
     if (r < 0)
         error_within_field(err, blame_defaults(defaults, own, err) ? "defaults" : field.text);
     return r;
@@ -139,20 +157,23 @@ int batch_submit(json_t *body, const struct caller *caller, const char *idempote
         r = claim_take(&claim, caller->owner, idempotency_key, "batch", body, err);
     if (r < 0)
         return r;
-    if (claim.first || !options.batch_size) {
-        *ret = open_batch(claim.first, &options);
-        return claim.first != 0;
+    if (claim.first)
+        return open_repeat(claim.first, &options, ret, err);
+    if (!options.batch_size) {
+        *ret = open_batch(0, 1, &options);
+        return 0;
     }
 
     json_t *sent = json_member(body, "defaults");
     json_auto_t *shared = sent ? json_incref(sent) : json_object();
     auto_defaults struct batch_defaults *defaults =
         batch_defaults_create(job_numbers_take(options.batch_size), &options, shared);
-    struct batch *batch = open_batch(defaults->number, &options);
+    struct batch *batch = open_batch(defaults->number, job_number_step(), &options);
     r = submit_jobs(defaults, json_object_get(body, "jobs"), &claim, err);
     if (r < 0) {
         batch_release(batch);
-        return r;
+        r = claim_explain_failure(&claim, caller->owner, r, err);
+        return r < 0 ? r : open_repeat(claim.first, &options, ret, err);
     }
     if (held_bytes) {
         defaults->held_bytes = *held_bytes;
@@ -175,7 +196,7 @@ size_t batch_size(const struct batch *batch)
 bool batch_has_gathered(const struct batch *batch, size_t index)
 {
     const struct job *job = batch->gathered[index % MAX_GATHERED];
-    return job && job->number == batch->number + (int64_t)index;
+    return job && job->number == number_at(batch, index);
 }
 
 /* A reader may be slow to come for what was gathered, so that has to be small. */
@@ -188,12 +209,12 @@ static bool has_ended_small(struct job *job)
 
 void batch_gather(struct batch *batch, size_t index)
 {
-    auto_job struct job *first = registry_find(batch->number + (int64_t)index);
+    auto_job struct job *first = registry_find(number_at(batch, index));
     if (!first || job_status(first) >= STATUS_SUCCEEDED)
         return;
     struct job *last = first;
     for (size_t i = index; i < MIN(index + MAX_GATHERED, batch->size); i++) {
-        struct job *live = registry_find(batch->number + (int64_t)i);
+        struct job *live = registry_find(number_at(batch, i));
         if (!live)
             continue;
         job_release(batch->gathered[i % MAX_GATHERED]);
@@ -207,7 +228,7 @@ void batch_gather(struct batch *batch, size_t index)
 
 int batch_job(struct batch *batch, size_t index, struct job **ret, struct error *err)
 {
-    int64_t number = batch->number + (int64_t)index;
+    int64_t number = number_at(batch, index);
     batch->pin.unread = number;
     if (!batch_has_gathered(batch, index))
         return records_open(number, ret, err);
@@ -219,7 +240,7 @@ void batch_cancel(struct batch *batch)
 {
     /* This goes from the back, or each cancelled job would make room for the next to start. */
     for (size_t i = batch->size; i > 0; i--) {
-        auto_job struct job *job = registry_find(batch->number + (int64_t)i - 1);
+        auto_job struct job *job = registry_find(number_at(batch, i - 1));
         if (job)
             job_cancel(job);
     }

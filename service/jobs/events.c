@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "jobs/artifacts.h"
+#include "jobs/shared/follow.h"
 #include "jobs/summary.h"
 #include "jobs/tool_calls.h"
 
@@ -123,7 +124,9 @@ static int await_progress(struct job *job, struct position at, int64_t deadline,
     LOCK(&job->lock);
     do {
         /* The job may end, and have its output unloaded, during each wait. */
-        int r = artifacts_load(job, err);
+        int r = follow_check(job, err);
+        if (r >= 0)
+            r = artifacts_load(job, err);
         if (r < 0)
             return r;
         /* Usage goes first, or a program that never stops printing would keep it back. */
@@ -133,10 +136,10 @@ static int await_progress(struct job *job, struct position at, int64_t deadline,
             return JOB_EVENT_READY;
         if (job->ended)
             return JOB_EVENT_NO_MORE;
-        if (job->left_for_restart)
+        if (job->left_for_restart || job->unstored)
             return refuse(err, ERROR_UNAVAILABLE,
                           "the service is stopping; the job will run when it starts again");
-    } while (wait_until(&job->progressed, &job->lock, deadline));
+    } while (!job->is_elsewhere && wait_until(&job->progressed, &job->lock, deadline));
     return JOB_EVENT_NONE_YET;
 }
 
@@ -155,6 +158,10 @@ int job_next_event(struct job *job, const char *after, int64_t deadline, struct 
     if (!parse_position(after, &at))
         return refuse_field(err, "Last-Event-ID", "expected the id of one of this job's events");
     int r = await_progress(job, at, deadline, ret, err);
+    if (r == JOB_EVENT_NONE_YET && job->is_elsewhere) {
+        (void)job_wait(job, deadline);
+        r = await_progress(job, at, deadline, ret, err);
+    }
     if (r != JOB_EVENT_NO_MORE)
         return r;
 

@@ -1,8 +1,11 @@
 #include "jobs/idempotency.h"
 
+#include <errno.h>
+
 #include "base/cleanup.h"
 #include "base/json.h"
 #include "store/jobs.h"
+#include "store/store.h"
 
 enum { LOCK_COUNT = 64 };
 
@@ -50,6 +53,17 @@ void fingerprint_body(const char *target, const json_t *body, char hex[SHA256_HE
     fingerprint_end(&fingerprint, hex);
 }
 
+static int find_first(struct claim *claim, const char *owner, struct error *err)
+{
+    char earlier[SHA256_HEX_SIZE];
+    int r = store_job_find_by_key(owner, claim->key, &claim->first, earlier, err);
+    if (r >= 0 && claim->first && strcmp(earlier, claim->fingerprint) != 0)
+        return refuse(err, ERROR_CONFLICT,
+                      "this Idempotency-Key was used with another request; "
+                      "send that request again, or use a new key");
+    return r;
+}
+
 int claim_take(struct claim *claim, const char *owner, const char *key, const char *target,
                const json_t *body, struct error *err)
 {
@@ -58,14 +72,16 @@ int claim_take(struct claim *claim, const char *owner, const char *key, const ch
     claim->key = key;
     fingerprint_body(target, body, claim->fingerprint);
     claim->lock = lock_mutex(lock_for(key));
+    return find_first(claim, owner, err);
+}
 
-    char earlier[SHA256_HEX_SIZE];
-    int r = store_job_find_by_key(owner, key, &claim->first, earlier, err);
-    if (r >= 0 && claim->first && strcmp(earlier, claim->fingerprint) != 0)
-        return refuse(err, ERROR_CONFLICT,
-                      "this Idempotency-Key was used with another request; "
-                      "send that request again, or use a new key");
-    return r;
+int claim_explain_failure(struct claim *claim, const char *owner, int failure, struct error *err)
+{
+    /* The other request may also have taken the last place in the queue. */
+    if (!claim->key || !store_is_shared() || (failure != -EEXIST && err->kind != ERROR_BUSY))
+        return failure;
+    int r = find_first(claim, owner, err);
+    return r < 0 ? r : claim->first ? 0 : failure;
 }
 
 void claim_release(struct claim *claim)

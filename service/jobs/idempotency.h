@@ -9,7 +9,8 @@
 /* The order of members, the white space between them and null ones make no other body. */
 void fingerprint_body(const char *target, const json_t *body, char hex[SHA256_HEX_SIZE]);
 
-/* While it is held, no other submission can use the same key. Zero-initialised, it has no key. */
+/* While it is held, no other submission to this process can use the same key. Zero-initialised, it
+ * has no key. */
 struct claim {
     const char *key;
     char fingerprint[SHA256_HEX_SIZE];
@@ -21,5 +22,8 @@ struct claim {
  * the key came with another body or target before. */
 int claim_take(struct claim *claim, const char *owner, const char *key, const char *target,
                const json_t *body, struct error *err);
+/* For a submission that was not admitted. Returns 0, having set `first`, if that is because another
+ * replica has just taken the same request. */
+int claim_explain_failure(struct claim *claim, const char *owner, int failure, struct error *err);
 void claim_release(struct claim *claim);
 #define auto_claim __attribute__((cleanup(claim_release)))

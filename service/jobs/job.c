@@ -13,19 +13,43 @@
 #include "base/json.h"
 #include "environments/environments.h"
 #include "jobs/tool_calls.h"
+#include "nodes/nodes.h"
+#include "store/store.h"
 
 /* An id ends in hex digits, the first of which are the job's number, so ids need no index. */
 enum { ID_DIGITS = 32, NUMBER_DIGITS = 14 };
 enum { MAX_SWITCHES = 512 };
 
-static _Atomic int64_t last_number;
+static _Atomic int64_t last_number, clock_offset;
+
+int64_t job_clock(void)
+{
+    return wall_us() + clock_offset;
+}
+
+/* The offset moves no further than the reading proves it wrong, so a slow answer changes nothing.
+ */
+void job_clock_adjust(int64_t before, int64_t shown, int64_t after)
+{
+    int64_t offset = clock_offset;
+    clock_offset = MIN(MAX(offset, shown - after), shown - before);
+}
+
+int64_t job_number_step(void)
+{
+    return store_is_shared() ? NODE_SLOTS : 1;
+}
 
 int64_t job_numbers_take(size_t count)
 {
-    int64_t now = wall_us(), last = last_number, first;
-    do
-        first = MAX(now, last + 1);
-    while (!atomic_compare_exchange_weak(&last_number, &last, first + (int64_t)count - 1));
+    const struct lease lease = store_is_shared() ? nodes_lease() : (struct lease){0};
+    int64_t step = job_number_step(), last = last_number, first;
+    int64_t earliest = MAX(job_clock(), lease.last_job_number + 1);
+    do {
+        first = MAX(earliest, last + 1);
+        first += (lease.slot + step - first % step) % step;
+    } while (
+        !atomic_compare_exchange_weak(&last_number, &last, first + ((int64_t)count - 1) * step));
     return first;
 }
 
@@ -102,7 +126,7 @@ static struct job *create_queued(int64_t number, const struct job_request *reque
     job->limits = request->program.limits;
     job->metadata = json_incref(request->metadata);
     job->environment = request->environment ? json_of_text(request->environment) : NULL;
-    job->updated_at = job->created_at = wall_us();
+    job->updated_at = job->created_at = job_clock();
     job->inline_bytes = request->inline_bytes;
     job->needs[RESOURCE_MEMORY] = run_memory_need(&request->program);
     job->has_tools = request->program.tools != NULL;
@@ -235,13 +259,14 @@ const char *job_secret(const struct job *job)
 /* Tells whether a request that waits for the job is to be answered now. Needs the job's lock. */
 static bool has_answer(const struct job *job)
 {
-    return job->ended || job->left_for_restart || tool_calls_are_waiting(job);
+    return job->ended || job->unstored || job->left_for_restart || tool_calls_are_waiting(job);
 }
 
-bool job_wait(struct job *job, int64_t deadline)
+bool job_wait_here(struct job *job, int64_t deadline)
 {
     LOCK(&job->lock);
-    while (!has_answer(job) && wait_until(&job->changed, &job->lock, deadline)) {
+    while (!job->is_elsewhere && !has_answer(job) &&
+           wait_until(&job->changed, &job->lock, deadline)) {
     }
     return job->ended;
 }
@@ -272,11 +297,11 @@ void job_return_request(struct job *job)
 enum job_news job_wait_for_news(struct job *job, int64_t deadline)
 {
     LOCK(&job->lock);
-    while (!has_answer(job) && !job->has_worker)
+    while (!job->is_elsewhere && !has_answer(job) && !job->has_worker)
         if (!wait_until(&job->changed, &job->lock, deadline))
             return NEWS_NONE;
     if (!job->has_worker)
-        return NEWS_ANSWER;
+        return job->is_elsewhere ? NEWS_ELSEWHERE : NEWS_ANSWER;
     job->has_worker = false;
     return NEWS_WORKER;
 }
@@ -444,7 +469,7 @@ size_t registry_select(bool (*wanted)(const struct job *job, const void *context
     return count;
 }
 
-size_t jobs_count(const struct caller *caller, enum status status)
+size_t registry_count_jobs(const struct caller *caller, enum status status)
 {
     LOCK(&registry_lock);
     size_t count = 0;

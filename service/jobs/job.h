@@ -17,6 +17,8 @@
 #include "jobs/jobs.h"
 #include "store/jobs.h"
 
+#define NOT_RUN_AFTER_FAILURE "An earlier job of the batch failed, and it has stop_on_failure."
+
 enum { READ_TOKEN_SIZE = 33 };
 
 /* lifecycle.c explains these, and is the only file that changes them. */
@@ -50,9 +52,11 @@ struct job {
     bool has_tools;
     bool is_graded;        /* It has an expected output. */
     bool is_bulk;          /* See `struct submission`. */
-    bool durable;          /* It is stored from its submission on, and not only at its end. */
     bool dies_with_caller; /* It is cancelled if its submitter hangs up before being answered. */
     bool run_by_caller;    /* The thread that submitted it waits to run it. */
+    bool is_ticket;        /* It only stands in for a job of the shared queue. */
+    bool is_claimed;       /* It came from the shared queue, and goes back unless it starts. */
+    int64_t lease;         /* This replica has it under that lease. It is 0 with SQLite. */
 
     /* These are guarded by the lock of lifecycle.c. */
     enum job_state state;
@@ -66,13 +70,14 @@ struct job {
     TAILQ_ENTRY(job) in_list; /* The list depends on its state. */
     TAILQ_ENTRY(job) in_verdict_backlog;
 
-    TAILQ_ENTRY(job) in_registry;
+    TAILQ_ENTRY(job) in_registry; /* A ticket is in the list of tickets instead. */
     LIST_ENTRY(job) in_bucket;
 
     /* These belong to the thread that runs or ends the job, and once it has `ended`, to `lock`. */
     struct outcome outcome; /* At its end, the output and files are moved to `artifacts`. */
     json_t *act_findings;   /* They wait here until the verdict is known. */
     int64_t finished_at;
+    bool is_fenced;  /* The shared store no longer takes this replica's writes about it. */
     json_t *summary; /* the ended job, as it is listed */
     json_t *layout;  /* see artifacts.h */
     struct buffer artifacts[ARTIFACT_COUNT];
@@ -80,8 +85,16 @@ struct job {
     /* These are written under `lock`, and may be read without it. */
     _Atomic enum status status;
     _Atomic int64_t updated_at;
-    _Atomic bool reports_moves;
+    _Atomic bool durable;        /* It has a row before its end. */
+    _Atomic bool is_elsewhere;   /* See shared/follow.h. */
     _Atomic enum status stop_as; /* the status that it was told to stop with, or STATUS_QUEUED */
+
+    /* These belong to shared/follow.c. */
+    _Atomic bool reports_moves, has_moved, is_gone, is_watched;
+    struct {
+        uint64_t changes;
+        int64_t read_at;
+    } following;
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t
@@ -102,8 +115,9 @@ struct job {
     json_t *tail;                  /* the latest `tail` event's data, or NULL */
     unsigned usage_reports, tail_reports;
     int request_users, result_users, cancel_fd;
-    bool has_worker;       /* Its caller has yet to notice that it may run it. */
-    bool left_for_restart; /* It stays queued on disk, for the next server. */
+    bool has_worker;                   /* Its caller has yet to notice that it may run it. */
+    bool left_for_restart;             /* It stays queued on disk, for the next server. */
+    bool is_getting_row, may_have_row; /* See records_save_running(). */
     bool ended;
     bool unstored;    /* It has ended, but the store would not take its record yet. */
     bool is_unloaded; /* its ARTIFACT_INLINE is only in the store */
@@ -111,7 +125,16 @@ struct job {
 
 TAILQ_HEAD(job_list, job);
 
-/* The first of `count` consecutive numbers that no job has had. */
+/* The wall_us() of jobs' numbers and times. Replicas keep it in step with their database's clock.
+ */
+int64_t job_clock(void);
+/* Takes note that the database's clock showed `shown` between two readings of wall_us(). */
+void job_clock_adjust(int64_t before, int64_t shown, int64_t after);
+
+/* How far apart the numbers of a batch's jobs are. A replica's numbers all leave its slot as the
+ * remainder, so no other replica has them. */
+int64_t job_number_step(void);
+/* The first of `count` numbers, a step apart, that no job has had. */
 int64_t job_numbers_take(size_t count);
 void job_numbers_start_after(int64_t last);
 /* 0 for what is no job's id. */
@@ -149,8 +172,11 @@ static inline void job_announce(struct job *job)
     (void)pthread_cond_broadcast(&job->progressed);
 }
 
-enum job_news { NEWS_NONE, NEWS_WORKER, NEWS_ANSWER };
-/* For the job's submitter: waits as job_wait() does, or until the job is that thread's to run. */
+/* Does job_wait() until the job `is_elsewhere`. */
+bool job_wait_here(struct job *job, int64_t deadline);
+
+enum job_news { NEWS_NONE, NEWS_WORKER, NEWS_ANSWER, NEWS_ELSEWHERE };
+/* For the job's submitter: waits likewise, or until the job is that thread's to run. */
 enum job_news job_wait_for_news(struct job *job, int64_t deadline);
 
 /* Makes a run that has begun, or is about to, stop with `status`. Only the first call counts. */
@@ -176,6 +202,7 @@ void registry_remove(struct job *job);
 void registry_clear(void);
 /* Returns a new handle, or NULL. */
 struct job *registry_find(int64_t number);
+size_t registry_count_jobs(const struct caller *caller, enum status status);
 /* Fills `found` with handles on the newest jobs that `wanted` accepts, and returns their count. */
 size_t registry_select(bool (*wanted)(const struct job *job, const void *context),
                        const void *context, struct job **found, size_t max);

@@ -9,24 +9,54 @@
 #include "jobs/history/retention.h"
 #include "jobs/lifecycle.h"
 #include "jobs/recovery.h"
+#include "jobs/shared/claims.h"
+#include "jobs/shared/follow.h"
+#include "jobs/shared/upkeep.h"
 #include "network/uplink.h"
+#include "nodes/nodes.h"
+#include "store/store.h"
 
-int jobs_start(struct error *err)
+/* A shared store is not this replica's to recover. What its last run left belongs to a lease that
+ * has ended, and is dealt with as any other replica's would be. */
+static int take_up_jobs(struct error *err)
 {
+    if (store_is_shared()) {
+        follow_start();
+        return claims_start(lifecycle_offer, err);
+    }
     int64_t last = 0;
     int r = store_jobs_last_number(&last, err);
     if (r < 0)
         return r;
     job_numbers_start_after(last);
-    r = lifecycle_start(err);
+    return recovery_run(err);
+}
+
+static void stop_layer(void)
+{
+    retention_stop();
+    upkeep_stop();
+    callbacks_stop();
+    lifecycle_stop();
+    if (store_is_shared())
+        claims_stop();
+}
+
+int jobs_start(struct error *err)
+{
+    static const struct upkeep_hooks hooks = {job_cancel, lifecycle_end_unheld,
+                                              lifecycle_lose_lease, lifecycle_resume};
+    int r = lifecycle_start(err);
     if (r >= 0)
-        r = recovery_run(err);
+        r = take_up_jobs(err);
     if (r >= 0)
         r = callbacks_start(err);
-    if (r >= 0 && (r = retention_start(err)) < 0)
-        callbacks_stop();
+    if (r >= 0)
+        r = upkeep_start(&hooks, err);
+    if (r >= 0)
+        r = retention_start(err);
     if (r < 0)
-        lifecycle_stop();
+        stop_layer();
     else
         lifecycle_begin_serving();
     return r;
@@ -35,9 +65,30 @@ int jobs_start(struct error *err)
 void jobs_stop(void)
 {
     jobs_drain(0);
-    retention_stop();
-    callbacks_stop();
-    lifecycle_stop();
+    stop_layer();
+}
+
+int job_cancel_anywhere(struct job *job, struct error *err)
+{
+    /* A claimed job that has not started may be on its way back to the queue. */
+    bool may_be_elsewhere = job->is_elsewhere || (job->is_claimed && job->status == STATUS_QUEUED);
+    job_cancel(job);
+    if (!may_be_elsewhere)
+        return 0;
+    int r = store_queue_cancel(job->number, err);
+    upkeep_wake();
+    return r;
+}
+
+size_t jobs_count(const struct caller *caller, enum status status)
+{
+    int64_t others = 0;
+    struct error ignored;
+    if (store_is_shared())
+        (void)store_queue_count_others(nodes_lease().id,
+                                       caller->role == ROLE_ADMIN ? NULL : caller->owner,
+                                       status == STATUS_RUNNING, &others, &ignored);
+    return registry_count_jobs(caller, status) + (size_t)others;
 }
 
 static struct job *job_for(const struct submission *submission, struct job_request *request)
@@ -78,6 +129,13 @@ int jobs_find_repeat(const struct submission *submission, const char *session_id
     return claim_or_repeat(submission, session_id, &claim, ret, err);
 }
 
+/* Only the replica that runs a job has its tool calls, for which a synchronous repeat waits. */
+static void expect_tool_calls(struct job *repeat, bool has_tools, bool async)
+{
+    if (has_tools && !async)
+        job_report_moves(repeat);
+}
+
 static int create_and_admit(const struct submission *submission, bool will_wait, struct job **ret,
                             struct error *err)
 {
@@ -85,6 +143,8 @@ static int create_and_admit(const struct submission *submission, bool will_wait,
     auto_claim struct claim claim = {0};
     const struct job_host *host = submission->host;
     int r = claim_or_repeat(submission, host ? host->session_id : "job", &claim, ret, err);
+    if (r > 0)
+        expect_tool_calls(*ret, request->program.tools, request->async);
     if (r == 0 && !host)
         r = job_check_environment(request, request->async, err);
     if (r != 0)
@@ -98,7 +158,11 @@ static int create_and_admit(const struct submission *submission, bool will_wait,
     r = lifecycle_admit(&job, 1, &claim, err);
     if (r < 0) {
         job->held_bytes = 0;
-        return r;
+        if ((r = claim_explain_failure(&claim, job->caller.owner, r, err)) < 0 ||
+            (r = records_open(claim.first, ret, err)) < 0)
+            return r;
+        expect_tool_calls(*ret, job->has_tools, job->async);
+        return 1;
     }
     if (submission->held_bytes)
         *submission->held_bytes = 0;

@@ -103,14 +103,16 @@ int64_t job_created_at(const struct job *job);
 /* What tokens for this job alone are derived from. */
 const char *job_secret(const struct job *job);
 /* A handle on a job that is in the shared queue, or on another replica, follows it through the
- * database, which has no output or tool calls until the end. After this call, once a replica has the
- * job, job_wait() is instead cut short, and job_view(), job_next_event() and
+ * database, which has no output or tool calls until the end. After this call, once a replica runs
+ * the job, job_wait() is instead cut short, and job_view(), job_next_event() and
  * job_give_tool_results() fail with -EREMOTE: locate the job again, and find it anew. */
 void job_report_moves(struct job *job);
 /* True once the job has ended. It returns early, with false, if tool calls wait for results. */
 bool job_wait(struct job *job, int64_t deadline);
 /* Returns at once; job_wait() tells when it has stopped. */
 void job_cancel(struct job *job);
+/* Does the same for a job that may be in the shared queue, or on another replica. */
+int job_cancel_anywhere(struct job *job, struct error *err);
 /* Takes all the results in a body of POST /jobs/{id}/tool_results, or none of them. */
 int job_give_tool_results(struct job *job, const struct caller *caller, const json_t *body,
                           struct error *err);

@@ -30,15 +30,24 @@
  * it, so a short run never passes from one thread to another. The thread pool runs the others,
  * and every job with tools, because its submitter is answered while it is still RUNNING.
  *
+ * With a shared store, an asynchronous job is only stored when it is admitted, and its life goes on
+ * at whichever replica claims it. There a ticket (shared/claims.c) goes through WAITING in its
+ * stead, and the job takes the ticket's place in RUNNING. If it needs the model's verdict first, it
+ * is WAITING until that comes. A job can then leave FINISHING with no end stored or shown: it is
+ * let go, to the queue or to whoever ends it. That happens to a claimed job that is interrupted
+ * before its start, and to any job whose write the store's fence has refused.
+ *
  * `lock` guards the states, and all of queue/. It is taken before a job's own lock, and is never
  * held while a program runs or the store is written. */
 #include "jobs/lifecycle.h"
 
+#include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
 
 #include "analysis/act_judge.h"
 #include "analysis/analysis.h"
+#include "base/alloc.h"
 #include "base/budget.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -52,13 +61,16 @@
 #include "jobs/history/records.h"
 #include "jobs/queue/reservations.h"
 #include "jobs/queue/scheduler.h"
+#include "jobs/shared/claims.h"
+#include "jobs/shared/follow.h"
+#include "jobs/shared/upkeep.h"
 #include "jobs/summary.h"
 #include "jobs/thread_pool.h"
 #include "jobs/tool_calls.h"
+#include "nodes/nodes.h"
 #include "store/store.h"
 
-/* Verdicts are bounded for each tenant, so that one tenant's backlog delays no other's. */
-enum { MAX_VERDICTS_PER_TENANT = 64, MAX_JOBS_PER_COMMIT = 256 };
+enum { MAX_JOBS_PER_COMMIT = 256 };
 enum { HANGUP_CHECK_MS = 200, ROOM_CHECK_MS = 25 };
 enum { MIN_STORE_RETRY_MS = 250, MAX_STORE_RETRY_MS = 4000 };
 
@@ -81,6 +93,7 @@ static enum { SERVICE_STARTING, SERVICE_SERVING, SERVICE_DRAINING, SERVICE_STOPP
 static struct job_list running = TAILQ_HEAD_INITIALIZER(running);
 static struct job_list to_finish = TAILQ_HEAD_INITIALIZER(to_finish);
 static struct job_list unstored = TAILQ_HEAD_INITIALIZER(unstored);
+static struct job_list tickets = TAILQ_HEAD_INITIALIZER(tickets); /* those that wait */
 static bool has_finisher;     /* A task of the thread pool is working through `to_finish`. */
 static bool is_checking_room; /* `room_check` is due to run again. */
 
@@ -99,28 +112,63 @@ static bool is_judged_in_background(const struct job *job);
 static void judge_by_rules(struct job *job);
 static bool fail_if_blocked(struct job *job);
 static void run_in_background(void *job);
+static void redeem_in_background(void *ticket);
+static void leave_queue(struct job *job);
 static void finish(struct job *const *jobs, size_t count);
 static void finish_later(struct job *job);
 static void turn_away(struct job *job, const void *nothing);
 
 /* 1. Admit */
 
-static int take_place(struct job *first, size_t count, struct job_queue **ret, struct error *err)
+static int check_store(struct job *const *jobs, size_t count, struct error *err)
 {
+    if (!store_is_shared())
+        return store_is_writable()
+                   ? 0
+                   : refuse(err, ERROR_UNAVAILABLE,
+                            "the data directory cannot be written, so no job can be kept; "
+                            "jobs are taken again as soon as there is room");
+    const struct lease lease = nodes_lease();
+    int r = nodes_check_lease(err);
+    if (r < 0)
+        return r;
     if (!store_is_writable())
         return refuse(err, ERROR_UNAVAILABLE,
-                      "%s, so no job can be kept; jobs are taken again as soon as %s",
-                      store_is_shared() ? "the database is unavailable or full"
-                                        : "the data directory cannot be written",
-                      store_is_shared() ? "it can be written" : "there is room");
+                      "the database is unavailable or full, so no job can be kept; "
+                      "jobs are taken again as soon as it can be written");
+    int64_t number = jobs[0]->number;
+    if (!lease.id || number % NODE_SLOTS != lease.slot || number <= lease.last_job_number)
+        return refuse(err, ERROR_UNAVAILABLE, "this replica has just taken a new lease; try again");
+    for (size_t i = 0; i < count; i++)
+        jobs[i]->lease = jobs[i]->async && !jobs[i]->host ? 0 : lease.id;
+    return 0;
+}
+
+/* Needs `lock`. */
+static int check_serving(struct error *err)
+{
+    if (service == SERVICE_SERVING)
+        return 0;
+    return as_failure(error_set(err, ERROR_UNAVAILABLE, ESHUTDOWN, NULL,
+                                "the service is stopping and takes no new jobs"));
+}
+
+static int take_place(struct job *first, size_t count, struct job_queue **ret, struct error *err)
+{
     LOCK(&lock);
-    if (service != SERVICE_SERVING)
-        return as_failure(error_set(err, ERROR_UNAVAILABLE, ESHUTDOWN, NULL,
-                                    "the service is stopping and takes no new jobs"));
-    int r = scheduler_check_room(first, err);
+    int r = check_serving(err);
+    if (r >= 0)
+        r = scheduler_check_room(first, err);
     if (r >= 0)
         *ret = scheduler_open_queue(first, count);
     return r;
+}
+
+/* A claimed job may have brought its verdict along. */
+static void expect_verdict(struct job *job)
+{
+    if (is_judged_in_background(job) && !job->verdict)
+        job->verdict_state = VERDICT_TO_REQUEST;
 }
 
 static void enqueue(struct job_queue *queue, struct job *const *jobs, size_t count)
@@ -128,15 +176,14 @@ static void enqueue(struct job_queue *queue, struct job *const *jobs, size_t cou
     LOCK(&lock);
     for (size_t i = 0; i < count; i++) {
         jobs[i]->state = JOB_WAITING;
-        if (is_judged_in_background(jobs[i]))
-            jobs[i]->verdict_state = VERDICT_TO_REQUEST;
+        expect_verdict(jobs[i]);
         scheduler_append(queue, jobs[i]);
     }
     /* While the jobs were NEW, they may have been cancelled or judged, or the service stopped. */
     for (size_t i = 0; i < count; i++) {
         if (jobs[i]->stop_as != STATUS_QUEUED)
             stop_job(jobs[i], jobs[i]->stop_as);
-        else if (service == SERVICE_STOPPED)
+        else if (service == SERVICE_STOPPED || (jobs[i]->is_claimed && service != SERVICE_SERVING))
             turn_away(jobs[i], NULL);
         else if (jobs[i]->verdict && fail_if_blocked(jobs[i]))
             withdraw(jobs[i]);
@@ -145,24 +192,53 @@ static void enqueue(struct job_queue *queue, struct job *const *jobs, size_t cou
     start_jobs();
 }
 
-int lifecycle_admit(struct job *const *jobs, size_t count, const struct claim *claim,
-                    struct error *err)
+static int admit_to_shared_queue(struct job *const *jobs, size_t count, const struct claim *claim,
+                                 struct error *err)
 {
-    for (size_t i = 0; i < count; i++)
-        jobs[i]->durable = jobs[i]->async || jobs[i]->has_tools || claim->key;
+    int64_t max_places = config.queue;
+    {
+        LOCK(&lock);
+        int r = check_serving(err);
+        if (r < 0)
+            return r;
+        max_places += scheduler_spare_workers(); /* A job that can start at once needs no place. */
+    }
+    int r = records_save_submission(jobs, count, claim, max_places, err);
+    if (r < 0)
+        return r;
+    claims_survey_now();
+    for (size_t i = 0; i < count; i++) {
+        jobs[i]->state = JOB_FINISHING;
+        follow_begin(jobs[i]);
+        job_return_request(jobs[i]);
+    }
+    return 0;
+}
+
+static int save_and_register(struct job *const *jobs, size_t count, const struct claim *claim,
+                             struct error *err)
+{
+    auto_intake struct intake intake =
+        jobs[0]->lease && jobs[0]->durable ? upkeep_begin_intake() : (struct intake){0};
+    int r = records_save_submission(jobs, count, claim, 0, err);
+    intake.has_failed = r < 0 && err->kind == ERROR_UNAVAILABLE;
+    for (size_t i = 0; r >= 0 && i < count; i++)
+        registry_add(jobs[i]);
+    return r;
+}
+
+static int admit_here(struct job *const *jobs, size_t count, const struct claim *claim,
+                      struct error *err)
+{
     struct job_queue *queue = NULL;
     int r = take_place(jobs[0], count, &queue, err);
-    if (r >= 0 && (r = records_save_submission(jobs, count, claim, err)) < 0) {
+    if (r >= 0 && (r = save_and_register(jobs, count, claim, err)) < 0) {
         LOCK(&lock);
         scheduler_discard_queue(queue);
         (void)pthread_cond_broadcast(&job_left);
     }
-    if (r < 0) {
-        metric_add(&refusals, err->kind != ERROR_BUSY, 1);
+    if (r < 0)
         return r;
-    }
-    for (size_t i = 0; i < count; i++)
-        registry_add(jobs[i]);
     /* Its caller has nothing else to do, and a job that is blocked need not wait for a worker. */
     if (jobs[0]->run_by_caller)
         judge_by_rules(jobs[0]);
@@ -170,16 +246,37 @@ int lifecycle_admit(struct job *const *jobs, size_t count, const struct claim *c
     return 0;
 }
 
-void lifecycle_readmit(struct job *const *jobs, size_t count)
+int lifecycle_admit(struct job *const *jobs, size_t count, const struct claim *claim,
+                    struct error *err)
+{
+    /* Replicas can count a key's jobs against its ceiling only by their rows. */
+    bool is_counted = store_is_shared() && jobs[0]->caller.max_running;
+    for (size_t i = 0; i < count; i++)
+        jobs[i]->durable = jobs[i]->async || jobs[i]->has_tools || claim->key || is_counted;
+    int r = check_store(jobs, count, err);
+    if (r >= 0)
+        r = store_is_shared() && !jobs[0]->lease ? admit_to_shared_queue(jobs, count, claim, err)
+                                                 : admit_here(jobs, count, claim, err);
+    if (r < 0 && r != -EEXIST)
+        metric_add(&refusals, err->kind != ERROR_BUSY, 1);
+    return r;
+}
+
+static void queue_admitted(struct job *const *jobs, size_t count)
 {
     struct job_queue *queue = NULL;
     {
         LOCK(&lock);
         queue = scheduler_open_queue(jobs[0], count);
     }
+    enqueue(queue, jobs, count);
+}
+
+void lifecycle_readmit(struct job *const *jobs, size_t count)
+{
     for (size_t i = 0; i < count; i++)
         registry_add(jobs[i]);
-    enqueue(queue, jobs, count);
+    queue_admitted(jobs, count);
 }
 
 /* 2. Judge */
@@ -258,13 +355,16 @@ static struct job *verdict_arrived(struct job *job)
         request_verdicts(job->queue);
     }
     start_jobs();
+    /* It goes back to the shared queue with its verdict, since another replica may have room. */
+    if (job->is_claimed && job->state == JOB_WAITING)
+        stop_job(job, STATUS_INTERRUPTED);
 
     struct tenant *tenant = job->tenant;
     struct job *next = TAILQ_FIRST(&tenant->verdict_backlog);
     if (next)
         TAILQ_REMOVE(&tenant->verdict_backlog, next, in_verdict_backlog);
-    else
-        tenant->verdicts_in_progress--;
+    else if (tenant->verdicts_in_progress-- == MAX_VERDICTS_PER_TENANT)
+        start_jobs(); /* Its tickets have waited for this. */
     return next;
 }
 
@@ -311,7 +411,10 @@ static void start_jobs(void)
         TAILQ_INSERT_TAIL(&running, job, in_list);
         request_verdict(job);
         request_verdicts(job->queue);
-        if (job->run_by_caller) {
+        if (job->is_ticket) {
+            TAILQ_REMOVE(&tickets, job, in_registry);
+            thread_pool_run(redeem_in_background, job);
+        } else if (job->run_by_caller) {
             LOCK(&job->lock);
             job->has_worker = true;
             job_announce(job);
@@ -399,6 +502,123 @@ void jobs_interrupt_calls(const char *session_id)
     start_jobs();
 }
 
+/* Tickets, which wait in the stead of the shared queue's jobs */
+
+static bool is_in_lane(const struct job *ticket, const char *owner, bool is_bulk)
+{
+    return ticket->is_bulk == is_bulk && !strcmp(ticket->caller.owner, owner);
+}
+
+static bool stands_for(const struct job *ticket, const struct queue_offer *offer)
+{
+    return is_in_lane(ticket, offer->owner, offer->is_bulk) &&
+           ticket->needs[RESOURCE_MEMORY] == offer->memory &&
+           ticket->needs[RESOURCE_DESCRIPTORS] == offer->descriptors;
+}
+
+/* These three need `lock`. */
+
+static void drop_ticket(struct job *ticket)
+{
+    TAILQ_REMOVE(&tickets, ticket, in_registry);
+    scheduler_withdraw(ticket);
+    scheduler_forget(ticket);
+    job_release(ticket);
+}
+
+static void issue_tickets(const struct queue_offer *offer)
+{
+    struct job_queue *queue = NULL;
+    for (int64_t i = 0; i < offer->count; i++) {
+        struct job *ticket = job_allocate(0);
+        (void)snprintf(ticket->caller.owner, sizeof ticket->caller.owner, "%s", offer->owner);
+        ticket->is_ticket = ticket->async = true;
+        ticket->is_bulk = offer->is_bulk;
+        ticket->analysis = ANALYSIS_OFF;
+        ticket->needs[RESOURCE_MEMORY] = offer->memory;
+        ticket->needs[RESOURCE_DESCRIPTORS] = offer->descriptors;
+        ticket->created_at = job_clock();
+        ticket->state = JOB_WAITING;
+        queue = queue ? queue : scheduler_open_queue(ticket, (size_t)offer->count);
+        scheduler_append(queue, ticket);
+        TAILQ_INSERT_TAIL(&tickets, ticket, in_registry);
+    }
+}
+
+/* Tickets that are still good keep their turn, and their offer gets no more until they are used. */
+static void match_tickets(struct queue_offer *offers, size_t count)
+{
+    auto_free bool *has_tickets = xcalloc(count + 1, sizeof *has_tickets);
+    for (struct job *ticket = TAILQ_FIRST(&tickets), *next; ticket; ticket = next) {
+        next = TAILQ_NEXT(ticket, in_registry);
+        size_t i = 0;
+        while (i < count && !stands_for(ticket, &offers[i]))
+            i++;
+        has_tickets[i] = true;
+        if (i == count || offers[i].count-- <= 0)
+            drop_ticket(ticket);
+    }
+    for (size_t i = 0; i < count; i++)
+        if (!has_tickets[i])
+            issue_tickets(&offers[i]);
+}
+
+void lifecycle_offer(struct queue_offer *offers, size_t count)
+{
+    LOCK(&lock);
+    if (service != SERVICE_SERVING)
+        return;
+    match_tickets(offers, count);
+    start_jobs();
+}
+
+/* Others have emptied the queue, or are claiming from it, so the like tickets would fail too. */
+static void drop_tickets_like(const struct job *failed)
+{
+    LOCK(&lock);
+    for (struct job *ticket = TAILQ_FIRST(&tickets), *next; ticket; ticket = next) {
+        next = TAILQ_NEXT(ticket, in_registry);
+        if (is_in_lane(ticket, failed->caller.owner, failed->is_bulk))
+            drop_ticket(ticket);
+    }
+    claims_survey_soon();
+}
+
+/* Returns false if the job must wait for its verdict, and so needs no worker yet. */
+static bool take_over(struct job *ticket, struct job *job)
+{
+    LOCK(&lock);
+    if (TAILQ_EMPTY(&ticket->queue->waiting))
+        claims_survey_now();
+    if (ticket->stop_as != STATUS_QUEUED || service != SERVICE_SERVING)
+        job_signal_stop(job, STATUS_INTERRUPTED);
+    expect_verdict(job);
+    if (job->verdict_state == VERDICT_TO_REQUEST && job->analysis != ANALYSIS_ADVISE)
+        return false;
+    scheduler_pass_on(ticket, job);
+    TAILQ_REMOVE(&running, ticket, in_list);
+    TAILQ_INSERT_TAIL(&running, job, in_list);
+    job->state = JOB_RUNNING;
+    request_verdict(job);
+    start_jobs();
+    return true;
+}
+
+static void redeem_in_background(void *argument)
+{
+    auto_job struct job *ticket = argument;
+    auto_job struct job *job = claims_redeem(ticket);
+    if (job && take_over(ticket, job)) {
+        run_in_background(job);
+        return;
+    }
+    if (job)
+        queue_admitted(&job, 1);
+    else
+        drop_tickets_like(ticket);
+    leave_queue(ticket);
+}
+
 /* 4. Run */
 
 struct runner {
@@ -482,14 +702,18 @@ static void on_memory_need(void *runner, int64_t bytes)
 }
 
 /* Unless the store knows that a job has started, the next server would run it again. So while the
- * disk is full, an asynchronous job waits here. */
-static int record_start(struct job *job, int64_t *ret_time, struct error *err)
+ * store cannot be written, an asynchronous job waits here. Any job waits while other replicas run
+ * as many of its key's jobs as the key may have. */
+static int record_start(struct runner *runner, int64_t *ret_time, struct error *err)
 {
+    struct job *job = runner->job;
     for (;;) {
-        *ret_time = wall_us();
+        *ret_time = job_clock();
         int r = job->durable ? records_save_start(job, *ret_time, err) : 0;
-        if (r >= 0 || !job->async || err->kind != ERROR_UNAVAILABLE ||
-            job_wait_for_stop(job, deadline_in_ms(MIN_STORE_RETRY_MS)))
+        if (r >= 0 || !(err->kind == ERROR_BUSY || (job->async && err->kind == ERROR_UNAVAILABLE)))
+            return r;
+        check_hangup(runner);
+        if (job_wait_for_stop(job, deadline_in_ms(MIN_STORE_RETRY_MS)))
             return r;
     }
 }
@@ -520,7 +744,7 @@ static int run_request(struct runner *runner, const struct job_request *request,
         return fail(err, errno, "cannot make an event descriptor: %m");
     int64_t started_at = 0;
     const struct tool_runner *tools = NULL;
-    int r = record_start(job, &started_at, err);
+    int r = record_start(runner, &started_at, err);
     const struct tool_runner wanted = {request->program.tools, .lend_worker = lend_worker,
                                        .reclaim_worker = reclaim_worker};
     if (r >= 0 && job->has_tools)
@@ -603,13 +827,20 @@ static void release_worker(struct job *job)
     }
 }
 
+static bool must_let_go(const struct job *job)
+{
+    return job->is_fenced ||
+           (job->is_claimed && job->status == STATUS_QUEUED && job->stop_as == STATUS_INTERRUPTED);
+}
+
 static void run(struct runner *runner)
 {
     struct job *job = runner->job;
     fill_outcome(runner);
     {
         LOCK(&lock);
-        if (job->verdict_state == VERDICT_REQUESTED && job->stop_as != STATUS_CANCELLED) {
+        if (job->verdict_state == VERDICT_REQUESTED && job->stop_as != STATUS_CANCELLED &&
+            !must_let_go(job)) {
             release_worker(job);
             job->state = JOB_AWAITING_VERDICT;
             job->queue->awaiting_verdict++;
@@ -633,6 +864,8 @@ bool lifecycle_attend(struct job *job, const struct hangup *hangup)
     while (!runner.hung_up || job->run_by_caller) {
         int64_t deadline = hangup ? deadline_in_ms(HANGUP_CHECK_MS) : NEVER;
         enum job_news news = job_wait_for_news(job, deadline);
+        if (news == NEWS_ELSEWHERE)
+            news = job_wait(job, deadline) || now_us() < deadline ? NEWS_ANSWER : NEWS_NONE;
         if (news == NEWS_ANSWER)
             break;
         if (news == NEWS_WORKER)
@@ -651,7 +884,9 @@ static void make_record(struct job *job)
     json_t *verdict = NULL;
     {
         LOCK(&job->lock);
-        job->finished_at = wall_us();
+        while (job->is_getting_row)
+            (void)wait_until(&job->changed, &job->lock, NEVER);
+        job->finished_at = job_clock();
         job->summary = summary_at_end(job);
         job->layout = artifacts_layout(job);
         verdict = job->verdict;
@@ -698,7 +933,17 @@ static void publish_unstored(struct job *job)
         LOCK(&job->lock);
         job->held_bytes += bytes;
     }
-    show_end(job, false);
+    /* A replica shows no end yet, since another may store a different one first. */
+    if (!job->lease)
+        show_end(job, false);
+}
+
+/* Answers those who wait for such a replica's job, because the replica stops. */
+static void give_up_showing(struct job *job)
+{
+    LOCK(&job->lock);
+    job->unstored = true;
+    job_announce(job);
 }
 
 static void leave_queue(struct job *job)
@@ -716,6 +961,63 @@ static void leave_queue(struct job *job)
     start_jobs();
 }
 
+/* The scheduler goes first, since it looks at the host, which its release may free. */
+static void leave_queue_and_host(struct job *job)
+{
+    if (job->queue)
+        leave_queue(job);
+    if (job->host)
+        job->host->release(job->host);
+}
+
+/* Takes jobs out of the registry, whose references pass to the caller, and from this lease. */
+static void give_up(struct job *const *jobs, size_t count)
+{
+    auto_free struct queue_release *releases = xcalloc(count, sizeof *releases);
+    auto_intake struct intake intake = upkeep_begin_intake();
+    for (size_t i = 0; i < count; i++) {
+        struct job *job = job_retain(jobs[i]);
+        registry_remove(job);
+        if (job->is_fenced)
+            nodes_renew_now();
+        LOCK(&job->lock);
+        releases[i] = (struct queue_release){job->number, job->lease, job->verdict};
+    }
+    upkeep_release(releases, count);
+}
+
+/* Whoever still has a handle on a job that was given up follows it through the store. */
+static void show_elsewhere(struct job *job)
+{
+    follow_begin(job);
+    job_return_request(job);
+    job_release(job);
+}
+
+static void let_go(struct job *const *jobs, size_t count)
+{
+    give_up(jobs, count);
+    for (size_t i = 0; i < count; i++) {
+        leave_queue_and_host(jobs[i]);
+        show_elsewhere(jobs[i]);
+    }
+}
+
+static void count_end(const struct job *job)
+{
+    metric_add(&ended_jobs, (int)job->outcome.status - STATUS_SUCCEEDED, 1);
+}
+
+/* Such a job's end can make another job of the shared queue ready, or mark others to be ended. */
+static void wake_shared_queue(const struct job *job)
+{
+    bool stops_on_failure = job->defaults && job->defaults->options.stop_on_failure;
+    if (job->lease && (stops_on_failure || job->caller.max_running))
+        claims_survey_now();
+    if (job->lease && stops_on_failure && !job_has_passed(job))
+        upkeep_wake();
+}
+
 static void store_and_publish(struct job *const *jobs, size_t count)
 {
     struct error err;
@@ -725,19 +1027,22 @@ static void store_and_publish(struct job *const *jobs, size_t count)
 
     for (size_t i = 0; i < count; i++) {
         struct job *job = jobs[i];
-        metric_add(&ended_jobs, (int)job->outcome.status - STATUS_SUCCEEDED, 1);
-        /* The scheduler goes first, since it looks at the host, which this release may free. */
-        if (job->queue)
-            leave_queue(job);
-        if (job->host)
-            job->host->release(job->host);
+        if (job->is_fenced) {
+            let_go(&job, 1);
+            continue;
+        }
+        count_end(job);
+        leave_queue_and_host(job);
         if (is_stored) {
+            wake_shared_queue(job);
             publish(job);
             continue;
         }
         metric_add(&unstored_jobs, 0, 1);
         publish_unstored(job);
         LOCK(&lock);
+        if (service == SERVICE_STOPPED)
+            give_up_showing(job);
         if (TAILQ_EMPTY(&unstored))
             periodic_task_wake(&store_retry);
         TAILQ_INSERT_TAIL(&unstored, job, in_list);
@@ -746,9 +1051,20 @@ static void store_and_publish(struct job *const *jobs, size_t count)
 
 static void finish(struct job *const *jobs, size_t count)
 {
-    for (size_t i = 0; i < count; i++)
-        make_record(jobs[i]);
-    store_and_publish(jobs, count);
+    struct job *ending[MAX_JOBS_PER_COMMIT], *leaving[MAX_JOBS_PER_COMMIT];
+    size_t ending_count = 0, leaving_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (must_let_go(jobs[i])) {
+            leaving[leaving_count++] = jobs[i];
+        } else {
+            make_record(jobs[i]);
+            ending[ending_count++] = jobs[i];
+        }
+    }
+    if (leaving_count)
+        let_go(leaving, leaving_count);
+    if (ending_count)
+        store_and_publish(ending, ending_count);
 }
 
 /* One commit serves all the jobs that have gathered, so a large batch is cancelled quickly. */
@@ -789,6 +1105,19 @@ void lifecycle_abandon(struct job *const *jobs, size_t count)
         store_and_publish(jobs, count);
 }
 
+int lifecycle_end_unheld(struct job *const *jobs, size_t count, struct error *err)
+{
+    int r = records_save_ends(jobs, count, err);
+    if (r < 0)
+        return r;
+    for (size_t i = 0; i < count; i++)
+        if (!jobs[i]->is_fenced)
+            count_end(jobs[i]);
+    callbacks_wake();
+    claims_survey_now();
+    return 0;
+}
+
 static struct job *take_unstored(void)
 {
     LOCK(&lock);
@@ -801,11 +1130,22 @@ static struct job *take_unstored(void)
 static int store_again(struct job *job, struct error *err)
 {
     int r = records_save_ends(&job, 1, err);
-    if (r >= 0) {
-        metric_add(&unstored_jobs, 0, -1);
+    if (r < 0)
+        return r;
+    metric_add(&unstored_jobs, 0, -1);
+    if (job->is_fenced) {
+        give_up(&job, 1);
+        show_elsewhere(job);
+    } else {
         publish(job);
     }
-    return r;
+    return 0;
+}
+
+void lifecycle_resume(void)
+{
+    claims_survey_now();
+    periodic_task_wake(&store_retry);
 }
 
 static int64_t retry_unstored(__attribute__((unused)) bool was_woken)
@@ -839,12 +1179,34 @@ void lifecycle_begin_serving(void)
     LOCK(&lock);
     service = SERVICE_SERVING;
     start_jobs();
+    claims_survey_now();
+}
+
+static void interrupt(struct job *job, __attribute__((unused)) const void *nothing)
+{
+    stop_job(job, STATUS_INTERRUPTED);
+}
+
+static void interrupt_if_claimed(struct job *job, const void *nothing)
+{
+    if (job->is_claimed)
+        interrupt(job, nothing);
+}
+
+/* The fence refuses the end of each job that has a row. One without a row can have no other end. */
+void lifecycle_lose_lease(void)
+{
+    LOCK(&lock);
+    match_tickets(NULL, 0);
+    scheduler_visit_waiting(interrupt, NULL);
+    for (struct job *job = TAILQ_FIRST(&running); job; job = TAILQ_NEXT(job, in_list))
+        interrupt(job, NULL);
 }
 
 /* What becomes of a waiting job once the time to drain is up. Needs `lock`. */
 static void turn_away(struct job *job, __attribute__((unused)) const void *nothing)
 {
-    if (!job->queue->survives_restart) {
+    if (!job->queue->survives_restart || job->is_claimed) {
         stop_job(job, STATUS_INTERRUPTED);
         return;
     }
@@ -865,6 +1227,8 @@ void jobs_drain(int64_t deadline)
     if (service != SERVICE_SERVING)
         return;
     service = SERVICE_DRAINING;
+    match_tickets(NULL, 0);
+    scheduler_visit_waiting(interrupt_if_claimed, NULL);
     scheduler_begin_drain();
     start_jobs();
     wait_until_drained(deadline);
@@ -877,6 +1241,9 @@ void jobs_drain(int64_t deadline)
     if (!scheduler_is_drained())
         analysis_abort();
     wait_until_drained(NEVER);
+    for (struct job *job = TAILQ_FIRST(&unstored); job; job = TAILQ_NEXT(job, in_list))
+        give_up_showing(job);
+    follow_stop();
 }
 
 void lifecycle_stop(void)

@@ -3,8 +3,7 @@
 
 #include "jobs/idempotency.h"
 #include "jobs/job.h"
-
-#define NOT_RUN_AFTER_FAILURE "An earlier job of the batch failed, and it has stop_on_failure."
+#include "store/queue.h"
 
 int lifecycle_start(struct error *err);
 /* Until this is called, no job is admitted and none starts. */
@@ -13,7 +12,8 @@ void lifecycle_begin_serving(void);
 void lifecycle_stop(void);
 
 /* Admits one job or the jobs of one batch, stores what must not be lost, and queues them. If this
- * fails, nothing runs and nothing is left behind. The caller keeps its references. */
+ * fails, nothing runs and nothing is left behind. The caller keeps its references. Jobs
+ * that go to the shared queue are then elsewhere, as shared/follow.h says. */
 int lifecycle_admit(struct job *const *jobs, size_t count, const struct claim *claim,
                     struct error *err);
 /* Queues jobs that an earlier server admitted. No bound turns them away. */
@@ -25,3 +25,14 @@ void lifecycle_abandon(struct job *const *jobs, size_t count);
  * Returns false if `hangup` (which may be NULL) happened first; a job that `dies_with_caller` is
  * then cancelled. */
 bool lifecycle_attend(struct job *job, const struct hangup *hangup);
+
+/* The rest is for a shared store. */
+
+/* Makes the waiting tickets match what the shared queue offers now. It changes the counts. */
+void lifecycle_offer(struct queue_offer *offers, size_t count);
+/* Stores the ends of jobs that no replica runs, and that have their final summaries. */
+int lifecycle_end_unheld(struct job *const *jobs, size_t count, struct error *err);
+/* Stops every job, because the lease under which they were taken has ended. */
+void lifecycle_lose_lease(void);
+/* Says that the database is back, so that jobs can be claimed and their ends stored. */
+void lifecycle_resume(void);

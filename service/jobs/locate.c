@@ -1,11 +1,23 @@
 #include "jobs/locate.h"
 
 #include "jobs/job.h"
+#include "nodes/nodes.h"
+#include "store/queue.h"
+#include "store/store.h"
 
-static int locate(__attribute__((unused)) int64_t number, __attribute__((unused)) struct peer *ret,
-                  __attribute__((unused)) struct error *err)
+/* A job with a row that has not started has nothing that the database lacks, so it is nowhere. */
+static int locate(int64_t number, struct peer *ret, struct error *err)
 {
-    return 0;
+    if (!store_is_shared() || !number)
+        return 0;
+    auto_job struct job *live = registry_find(number);
+    if (live)
+        return 0;
+    int64_t lease = 0;
+    int r = store_queue_find_runner(number, &lease, err);
+    if (r == 0) /* A synchronous job may have no row yet, but its number names its replica. */
+        return nodes_find_by_slot((int)(number % NODE_SLOTS), ret, err);
+    return r < 0 ? r : lease ? nodes_find_by_lease(lease, ret, err) : 0;
 }
 
 int jobs_locate(const char *id, struct peer *ret, struct error *err)
@@ -18,14 +30,13 @@ int jobs_locate_uuid(const char *uuid, struct peer *ret, struct error *err)
     return locate(job_number_of_uuid(uuid), ret, err);
 }
 
-int jobs_locate_key(__attribute__((unused)) const char *owner,
-                    __attribute__((unused)) const char *idempotency_key, struct peer *ret,
+int jobs_locate_key(const char *owner, const char *idempotency_key, struct peer *ret,
                     struct error *err)
 {
-    return locate(0, ret, err);
-}
-
-void job_report_moves(struct job *job)
-{
-    job->reports_moves = true;
+    int64_t number = 0;
+    char fingerprint[SHA256_HEX_SIZE];
+    int r = store_is_shared()
+                ? store_job_find_by_key(owner, idempotency_key, &number, fingerprint, err)
+                : 0;
+    return r < 0 ? r : locate(number, ret, err);
 }

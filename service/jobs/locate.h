@@ -1,5 +1,5 @@
 /* Which replica must answer a request about a job. Each function returns 1 with another replica
- * that has the job, or 0 if this one does, if none does, or without a shared database. */
+ * that runs the job, or 0 if this one does, if none does, or without a shared database. */
 #pragma once
 
 #include "base/error.h"

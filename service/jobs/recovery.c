@@ -3,15 +3,12 @@
 #include "jobs/recovery.h"
 
 #include "base/alloc.h"
-#include "base/budget.h"
 #include "base/cleanup.h"
-#include "base/clock.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "jobs/history/records.h"
+#include "jobs/history/restore.h"
 #include "jobs/lifecycle.h"
-#include "jobs/summary.h"
-#include "schema/fields.h"
 
 /* The unfinished jobs of one submission, as they are read. */
 struct stored_submission {
@@ -29,58 +26,16 @@ struct recovery {
     size_t abandoned_count, queued_count;
 };
 
-/* The summary of a queued job leaves out its metadata, and that of an unfinished one does not tell
- * whether it is graded. So those come from the request. */
-static void restore_from_request(struct job *job, const struct batch_defaults *defaults)
-{
-    json_auto_t *own = NULL;
-    struct error ignored;
-    if (store_job_read_redacted_request(job->number, &own, &ignored) < 0)
-        return;
-    json_auto_t *body = defaults ? merge_bodies(defaults->body, own) : json_incref(own);
-    job->is_graded = json_member(body, "expected_output") != NULL;
-    if (field_metadata((struct fields){body}, &job->metadata, &ignored) >= 0 && job->metadata)
-        (void)json_object_set(job->summary, "metadata", job->metadata);
-}
-
 /* Makes an ended job from its row alone, since its request may no longer be valid. */
 static void abandon(struct recovery *recovery, int64_t number, struct stored_job *stored,
                     enum status status, const char *why)
 {
+    const struct batch_defaults *defaults = recovery->current.defaults;
     struct job *job = records_restore(number, stored);
-    job->durable = true;
-    job->request_users = 1;
     outcome_fail(&job->outcome, status, "%s", why);
-    job->finished_at = wall_us();
-    job->layout = json_object();
-    restore_from_request(job, recovery->current.defaults);
-    summary_abandon(job);
+    restore_as_ended(job, defaults ? defaults->body : NULL);
     recovery->abandoned[recovery->abandoned_count++] = job;
     recovery->current.has_failure = true;
-}
-
-/* Bodies that were admitted count again, whether they fit or not. */
-static int64_t take_budget_for(const json_t *body)
-{
-    int64_t bytes = (int64_t)json_dumpb(body, NULL, 0, JSON_COMPACT);
-    budget_take(&body_budget, bytes);
-    return bytes;
-}
-
-static int recreate_single(int64_t number, json_t *body, json_t *stored_options, struct job **ret,
-                           struct error *err)
-{
-    struct submit_options options;
-    if (!submit_options_parse(stored_options, &options))
-        return fail(err, 0, "its record is damaged");
-    struct job_request *request = NULL;
-    int r =
-        job_request_parse(body, REQUEST_EXECUTE, &options.caller, &options.limits, &request, err);
-    if (r < 0)
-        return r;
-    *ret = job_create(number, request);
-    (*ret)->is_bulk = options.is_bulk;
-    return 0;
 }
 
 static int recreate(struct stored_submission *left, int64_t number, const struct stored_job *stored,
@@ -88,38 +43,16 @@ static int recreate(struct stored_submission *left, int64_t number, const struct
 {
     if (left->batch && !left->defaults)
         return fail(err, 0, "%s", left->fault.message);
-    json_auto_t *body = NULL;
-    struct job *job = NULL;
-    int r = store_job_read_request(number, &body, err);
-    if (r >= 0)
-        r = left->defaults ? job_create_in_batch(number, body, left->defaults, &job, err)
-                           : recreate_single(number, body, stored->options, &job, err);
-    if (r < 0)
-        return r;
-    records_restore_identity(job, stored->summary);
-    job->async = job->durable = true; /* Whoever waited for it has gone. */
-    job->held_bytes = take_budget_for(body);
-    left->queued[left->queued_count++] = job;
-    return 0;
+    int r =
+        restore_as_queued(number, stored, left->defaults, &left->queued[left->queued_count], err);
+    left->queued_count += r >= 0;
+    return r;
 }
 
 static int begin_batch(struct stored_submission *left, struct error *err)
 {
-    json_auto_t *stored_options = NULL;
-    json_auto_t *body = NULL;
-    struct submit_options options;
-    int r = store_batch_read_options(left->batch, &stored_options, err);
-    if (r >= 0)
-        r = store_batch_read_defaults(left->batch, &body, err);
-    if (r >= 0)
-        r = store_batch_has_failure(left->batch, &left->has_failure, err);
-    if (r < 0)
-        return r;
-    if (!submit_options_parse(stored_options, &options))
-        return fail(err, 0, "its record is damaged");
-    left->defaults = batch_defaults_create(left->batch, &options, body);
-    left->defaults->held_bytes = take_budget_for(body);
-    return 0;
+    int r = store_batch_has_failure(left->batch, &left->has_failure, err);
+    return r < 0 ? r : restore_defaults(left->batch, &left->defaults, err);
 }
 
 static void queue_current(struct recovery *recovery)

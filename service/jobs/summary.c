@@ -135,7 +135,7 @@ static json_t *describe_usage(const struct job *job, struct moment moment)
     const struct usage *usage = &moment.outcome->usage;
     int64_t compile_us = moment.outcome->compile_us;
     int64_t left_queue = moment.started_at ? moment.started_at : moment.finished_at;
-    int64_t queue_us = (left_queue ? left_queue : wall_us()) - job->created_at;
+    int64_t queue_us = (left_queue ? left_queue : job_clock()) - job->created_at;
     bool runs = moment.status == STATUS_RUNNING;
     const struct member members[] = {
         {"queue_ms", json_of_duration(MAX(queue_us, 0))},
@@ -186,11 +186,39 @@ static json_t *describe(const struct job *job, struct moment moment)
     return object_of(members, COUNT_OF(members));
 }
 
+void summary_update_wait(json_t *summary, int64_t now)
+{
+    int64_t created_at = 0;
+    if (json_member(summary, "started_at") ||
+        !parse_timestamp(json_bytes(json_member(summary, "created_at")).data, &created_at))
+        return;
+    json_t *usage = json_copy(json_object_get(summary, "usage"));
+    (void)json_object_set_new(usage, "queue_ms", json_of_duration(MAX(now - created_at, 0)));
+    (void)json_object_set_new(summary, "usage", usage);
+}
+
+static json_t *describe_live(const struct job *job)
+{
+    return describe(job, (struct moment){job->status, &job->so_far, job->started_at});
+}
+
 json_t *summary_now(const struct job *job)
 {
     if (job->ended)
         return json_incref(job->summary);
-    return describe(job, (struct moment){job->status, &job->so_far, job->started_at});
+    if (!job->is_elsewhere)
+        return describe_live(job);
+    json_t *summary = json_copy(job->summary);
+    summary_update_wait(summary, job_clock());
+    return summary;
+}
+
+json_t *summary_of_unheld(const struct job *job)
+{
+    json_t *summary = describe_live(job);
+    if (!job->started_at)
+        (void)json_object_set_new(summary, "node", json_null());
+    return summary;
 }
 
 json_t *summary_at_end(const struct job *job)
@@ -213,6 +241,7 @@ void summary_abandon(struct job *job)
     (void)json_object_set_new(summary, "passed", describe_passed(job, job->outcome.status));
     (void)json_object_set_new(summary, "finished_at", json_of_time(job->finished_at));
     (void)json_object_del(json_object_get(summary, "usage"), "memory_bytes");
+    summary_update_wait(summary, job->finished_at);
 }
 
 static const char *text_at(const json_t *object, const char *key)

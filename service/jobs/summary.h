@@ -10,6 +10,10 @@ json_t *summary_now(const struct job *job);
 json_t *summary_at_end(const struct job *job);
 /* As it will be once it has started. */
 json_t *summary_at_start(const struct job *job, int64_t started_at);
+/* Of an unfinished job that this replica does not keep. */
+json_t *summary_of_unheld(const struct job *job);
+/* Brings `queue_ms` up to `now` in the stored summary of a job that has not started. */
+void summary_update_wait(json_t *summary, int64_t now);
 
 json_t *summary_of_denial(const struct counted_denial *denial);
 

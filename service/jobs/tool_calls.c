@@ -10,6 +10,7 @@
 #include "base/json.h"
 #include "base/metrics.h"
 #include "base/text.h"
+#include "jobs/shared/follow.h"
 #include "schema/tools.h"
 
 /* A call's id ends in its number, and begins with the random end of its job's id. So a result that
@@ -239,7 +240,12 @@ int job_give_tool_results(struct job *job, const struct caller *caller, const js
         return r;
 
     LOCK(&job->lock);
-    r = check_results(job, results, err);
+    r = follow_check(job, err);
+    if (r >= 0 && job->is_elsewhere && job->status == STATUS_RUNNING)
+        return refuse(err, ERROR_UNAVAILABLE, "the replica that runs %s cannot be reached",
+                      job->id);
+    if (r >= 0)
+        r = check_results(job, results, err);
     struct tool_calls *calls = job->tool_calls;
     for (size_t i = 0; r >= 0 && i < json_array_size(results); i++) {
         int64_t number = number_of_call(job, id_of(results, i));

@@ -9,6 +9,7 @@
 #include "jobs/history/records.h"
 #include "jobs/output_order.h"
 #include "jobs/result.h"
+#include "jobs/shared/follow.h"
 #include "jobs/summary.h"
 #include "jobs/tool_calls.h"
 
@@ -41,7 +42,10 @@ int jobs_find_by_uuid(const struct caller *caller, const char *uuid, struct job 
 static int check_stored(const struct job *job, struct error *err)
 {
     if (!job->unstored)
-        return 0;
+        return follow_check(job, err);
+    if (job->lease)
+        return refuse(err, ERROR_UNAVAILABLE,
+                      "this replica is stopping, and could not store the end of %s", job->id);
     return refuse(err, ERROR_UNAVAILABLE,
                   "%s has ended, but the data directory cannot be written; "
                   "GET /jobs/%s will have it once there is room",

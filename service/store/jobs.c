@@ -8,6 +8,7 @@
 #include "base/secret_variables.h"
 #include "store/jobs_shared.h"
 #include "store/payloads.h"
+#include "store/queue.h"
 #include "store/retention.h"
 #include "store/seal.h"
 
@@ -173,7 +174,8 @@ static int prepare_row(struct saving *saving, struct prepared *prepared, const s
     if (row->layout)
         prepared->size = (int64_t)(ROW_OVERHEAD_BYTES + prepared->summary.size + tags * TAG_BYTES);
     if (row->request)
-        prepare_request(saving, prepared, row->request, job_holder(row->number), !row->layout);
+        prepare_request(saving, prepared, row->request, job_holder(row->number),
+                        !strcmp(row->status, "queued"));
     return prepare_payloads(prepared, row->artifacts, err);
 }
 
@@ -252,7 +254,8 @@ static int write_row(struct db *db, const struct job_row *row, const struct prep
         sql_payload(request), sql_checksums(request), sql_payload(inlined), sql_checksums(inlined),
         sql_payload(download), sql_checksums(download), sql_int(row->created_at),
         sql_int(row->wall_us), sql_text(row->verdict), sql_text(row->short_id));
-    if (r >= 0 && row->layout)
+    /* Replicas find each other's unfinished jobs by their rows. */
+    if (r >= 0 && (row->layout || (row->request && row->queue_change)))
         r = for_each_tag(db, "INSERT INTO job_tags (tag, job) VALUES (?, ?) ON CONFLICT DO NOTHING",
                          row->number, row->summary, err);
     if (r >= 0 && !row->request)
@@ -276,13 +279,25 @@ static int write_batch(struct db *db, const struct batch_row *batch,
     return r < 0 ? r : write_attachments(db, prepared, batch_holder(batch->number), err);
 }
 
+static bool is_refused(const struct job_row *row)
+{
+    return row->queue_change && row->queue_change->result != QUEUE_CHANGED;
+}
+
+/* Tells whether the queue has let the row with this index be written, or after those, the batch. */
+static bool is_written(const struct saving *saving, size_t index)
+{
+    return !saving->count || !is_refused(&saving->rows[index < saving->count ? index : 0]);
+}
+
 static int write_all_rows(struct db *db, void *argument, struct error *err)
 {
     const struct saving *saving = argument;
-    int r = 0;
+    int r = queue_change_rows(db, saving->rows, saving->count, err);
     for (size_t i = 0; i < saving->count && r >= 0; i++)
-        r = write_row(db, &saving->rows[i], &saving->prepared[i], err);
-    if (r >= 0 && saving->batch)
+        if (is_written(saving, i))
+            r = write_row(db, &saving->rows[i], &saving->prepared[i], err);
+    if (r >= 0 && saving->batch && is_written(saving, saving->count))
         r = write_batch(db, saving->batch, &saving->prepared[saving->count], err);
     return r;
 }
@@ -312,7 +327,7 @@ int store_jobs_save(const struct job_row *rows, size_t count, const struct batch
     if (r >= 0)
         r = db_write(write_all_rows, &saving, err);
     for (size_t i = 0; i < prepared_count; i++)
-        release_prepared(&prepared[i], r >= 0);
+        release_prepared(&prepared[i], r >= 0 && is_written(&saving, i));
     return r < 0 ? r : 0;
 }
 

@@ -31,6 +31,7 @@ struct job_row {
     json_t *request; /* It is NULL if the row exists. */
     json_t *layout;  /* It is NULL until the job has ended. */
     struct bytes artifacts[ARTIFACT_COUNT];
+    struct queue_change *queue_change; /* It may be NULL. See store/queue.h. */
 };
 
 struct batch_row {
@@ -99,12 +100,13 @@ struct listed_job {
     json_t *summary; /* The caller releases it. */
     bool
         is_past_page; /* The search stopped here because the page was full, so the page must too. */
+    bool is_live;     /* The summary is from memory, and so newer than an unfinished row. */
 };
 
 /* Sets `before` from the page's cursor. */
 int job_search_continue(struct job_search *search, const struct page *page, struct error *err);
-/* Fills `found` with the newest `max` ended jobs that match, or with fewer if they are large, and
- * returns their count. */
+/* Fills `found` with the newest `max` jobs that match, or with fewer if they are large, and returns
+ * their count. Without `statuses`, only a shared store gives unfinished ones too. */
 int store_jobs_search(const struct job_search *search, struct listed_job *found, size_t max,
                       struct error *err);
 /* Makes a page of the newest `limit` of `found`. It skips repeats, and jobs without a summary. */

@@ -35,8 +35,7 @@ static const struct test by_tag = {"SELECT max(job) FROM job_tags WHERE job <= ?
                                    "number IN (SELECT job FROM job_tags WHERE tag = ?)"};
 static const struct test by_having_ended = {
     "SELECT number FROM jobs WHERE number <= ?1 AND ?2 AND NOT " SQL_UNFINISHED
-    " ORDER BY number DESC LIMIT 1",
-    "? <> 0 AND NOT " SQL_UNFINISHED};
+    " ORDER BY number DESC LIMIT 1"};
 static const struct test by_update = {
     "SELECT coalesce((SELECT number FROM jobs WHERE number <= ?1 AND number > ?2 - 250000"
     " AND updated_at > ?2 ORDER BY number DESC LIMIT 1),"
@@ -128,7 +127,8 @@ static size_t list_conditions(const struct job_search *search, struct condition 
             (struct condition){&by_tag, {sql_int(passed_tag(json_is_true(search->passed)))}, 1};
     if (search->updated_after)
         conditions[count++] = (struct condition){&by_update, {sql_int(search->updated_after)}, 1};
-    conditions[count++] = on_status(search->statuses);
+    if (search->statuses || !store_is_shared())
+        conditions[count++] = on_status(search->statuses);
     return count;
 }
 
@@ -279,11 +279,16 @@ int job_search_continue(struct job_search *search, const struct page *page, stru
     return page_before(page, &search->before, err);
 }
 
+/* Of two sightings of a job, this is higher for the one to show. */
+static int authority(const struct listed_job *job)
+{
+    return json_member(job->summary, "finished_at") ? 2 : job->is_live;
+}
+
 static int newest_first(const void *left, const void *right)
 {
-    int64_t a = ((const struct listed_job *)left)->number;
-    int64_t b = ((const struct listed_job *)right)->number;
-    return (a < b) - (a > b);
+    const struct listed_job *a = left, *b = right;
+    return a->number == b->number ? authority(b) - authority(a) : a->number < b->number ? 1 : -1;
 }
 
 json_t *page_of_jobs(struct listed_job *found, size_t count, int limit)

@@ -8,7 +8,7 @@ import pytest
 from support.client import wait_for
 from support.jobs import SLEEPER, cancel, new_tag, start_sleeper, tagged, wait_for_tagged
 
-FIELDS = """id status language sha256 exit_code signal passed mismatch stdout stderr
+FIELDS = """id status owner language sha256 exit_code signal passed mismatch stdout stderr
     stdout_truncated stderr_truncated error results files denials connections warnings
     usage analysis limits environment session_id node metadata read_token created_at
     started_at finished_at tool_calls""".split()  # noqa: SIM905

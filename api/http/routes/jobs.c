@@ -192,7 +192,9 @@ static int cancel_job(struct request *request, struct error *err)
     int r = jobs_find(&request->caller, request_capture(request, "id"), &job, err);
     if (r < 0)
         return r;
-    job_cancel(job);
+    r = job_cancel_anywhere(job, err);
+    if (r < 0)
+        return r;
     (void)await_job(request, job, deadline_in_ms(MAX_CANCEL_WAIT_MS));
     request_log_id(request, job_id(job));
     json_t *view = NULL;

@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "jobs/summary.h"
+#include "store/store.h"
 
 struct query {
     struct job_search search;
@@ -48,7 +49,7 @@ static size_t find_live(const struct query *query, struct listed_job *found, siz
         bool is_full = bytes >= PAGE_FULL_BYTES;
         json_t *summary = is_full ? NULL : summary_if_wanted(query, job);
         bytes += summary ? json_dumpb(summary, NULL, 0, JSON_COMPACT) : 0;
-        found[i] = (struct listed_job){job->number, summary, is_full};
+        found[i] = (struct listed_job){job->number, summary, is_full, .is_live = summary != NULL};
     }
     return count;
 }
@@ -57,14 +58,19 @@ static int find_stored(const struct query *query, struct listed_job *found, size
                        struct error *err)
 {
     const char *statuses[STATUS_COUNT + 1] = {0};
-    for (int status = STATUS_SUCCEEDED, count = 0; status < STATUS_COUNT; status++)
+    /* In a shared store, the unfinished rows may be those of other replicas. */
+    int first = store_is_shared() ? STATUS_QUEUED : STATUS_SUCCEEDED;
+    for (int status = first, count = 0; status < STATUS_COUNT; status++)
         if (allows_status(query, status))
             statuses[count++] = status_names[status];
     struct job_search search = query->search;
     search.statuses = query->statuses ? statuses : NULL;
     int count = statuses[0] ? store_jobs_search(&search, found, max, err) : 0;
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
         summary_complete(found[i].summary);
+        if (found[i].summary && !json_member(found[i].summary, "finished_at"))
+            summary_update_wait(found[i].summary, job_clock());
+    }
     return count;
 }
 

@@ -5,10 +5,15 @@
 #include "jobs/job.h"
 
 /* Saves what must be on disk before a job or a batch is accepted. No other thread may see the jobs
- * yet. It writes nothing for a single job that is not durable. */
+ * yet. It writes nothing for a single job that is not durable. In a shared store, ERROR_BUSY if
+ * the key is at its ceiling, or if the jobs have no lease and `max_places` are taken. */
 int records_save_submission(struct job *const *jobs, size_t count, const struct claim *claim,
-                            struct error *err);
+                            int64_t max_places, struct error *err);
+/* This and records_save_ends() set `is_fenced` on a job that is no longer this replica's.
+ * ERROR_BUSY while the key has --max-running jobs running on all replicas together. */
 int records_save_start(struct job *job, int64_t started_at, struct error *err);
+/* Tries to make running jobs durable. If that fails they `may_have_row` all the same. */
+void records_save_running(struct job *const *jobs, size_t count);
 /* Saves the ended jobs in one commit. */
 int records_save_ends(struct job *const *jobs, size_t count, struct error *err);
 

@@ -14,7 +14,6 @@
 #include <sys/param.h>
 
 #include "base/budget.h"
-#include "base/clock.h"
 #include "jobs/queue/scheduler.h"
 #include "keys/keys.h"
 #include "sandbox/sandbox.h"
@@ -56,7 +55,7 @@ static bool may_overcommit(const struct job *job)
 {
     int64_t of_jobs = reserved[RESOURCE_MEMORY];
     if (job->tenant->reserved[RESOURCE_MEMORY] || of_jobs > memory_budget.capacity ||
-        wall_us() - job->created_at < WAIT_BEFORE_OVERCOMMIT_US)
+        job_clock() - job->created_at < WAIT_BEFORE_OVERCOMMIT_US)
         return false;
     int64_t of_sessions = memory_budget.used - overhead_bytes() - of_jobs;
     int64_t used_by_jobs = MAX(sandboxes_memory_bytes() - of_sessions, 0);

@@ -96,14 +96,34 @@ static struct job_queue *first_queue_of(const struct job_host *host)
 
 /* Admission */
 
+int64_t scheduler_spare_workers(void)
+{
+    return MAX(config.workers ? config.workers - load.workers
+                              : (int64_t)COMPUTING_PER_CORE * core_count() - load.computing,
+               0);
+}
+
+int scheduler_refuse_at_ceiling(int64_t max_running, struct error *err)
+{
+    return refuse(err, ERROR_BUSY,
+                  "this key may have %" PRId64 " unfinished at once (--max-running); "
+                  "try again when one of its jobs has ended",
+                  max_running);
+}
+
+int scheduler_refuse_as_full(struct error *err)
+{
+    return refuse(err, ERROR_BUSY,
+                  "the queue of %" PRId64 " waiting jobs is full (--queue); try again shortly",
+                  config.queue);
+}
+
 /* Such a job needs no place in the queue, which may have none at all. Jobs that have a place count
  * as running here, since they may only be waiting for their verdicts. */
 static bool could_start_at_once(const struct job *job)
 {
-    int64_t spare = config.workers ? config.workers - load.workers
-                                   : (int64_t)COMPUTING_PER_CORE * core_count() - load.computing;
-    return places_taken() < spare && has_free_worker(job->tenant) && reservation_is_possible(job) &&
-           (!job->is_bulk || has_core_for_bulk_job(job->tenant)) &&
+    return places_taken() < scheduler_spare_workers() && has_free_worker(job->tenant) &&
+           reservation_is_possible(job) && (!job->is_bulk || has_core_for_bulk_job(job->tenant)) &&
            !(job->host && first_queue_of(job->host));
 }
 
@@ -111,20 +131,14 @@ int scheduler_check_room(struct job *first, struct error *err)
 {
     struct tenant *tenant = first->tenant = tenant_of(first->caller.owner);
     int64_t ceiling = first->caller.max_running;
-    if (ceiling && tenant->queue_count >= ceiling)
-        return refuse(err, ERROR_BUSY,
-                      "this key may have %" PRId64 " unfinished at once (--max-running); "
-                      "try again when one of its jobs has ended",
-                      ceiling);
+    /* A shared store counts a key's jobs on all replicas, as they are stored. */
+    if (ceiling && !first->lease && tenant->queue_count >= ceiling)
+        return scheduler_refuse_at_ceiling(ceiling, err);
     /* Shares shrink as tenants arrive, but the places that were taken stay taken. The second test
      * keeps the queue bounded however many arrive. */
     bool has_place = is_within_share(tenant, tenant->places, places_taken(), config.queue) &&
                      (places_taken() < 2 * config.queue || !tenant->places);
-    if (!has_place && !could_start_at_once(first))
-        return refuse(err, ERROR_BUSY,
-                      "the queue of %" PRId64 " waiting jobs is full (--queue); try again shortly",
-                      config.queue);
-    return 0;
+    return has_place || could_start_at_once(first) ? 0 : scheduler_refuse_as_full(err);
 }
 
 struct job_queue *scheduler_open_queue(const struct job *first, size_t count)
@@ -135,10 +149,11 @@ struct job_queue *scheduler_open_queue(const struct job *first, size_t count)
         .unfinished = count,
         .stop_on_failure = first->defaults && first->defaults->options.stop_on_failure,
         .survives_restart = first->async && !first->host,
+        .has_tickets = first->is_ticket,
     };
     TAILQ_INIT(&queue->waiting);
     active_tenants += queue->tenant->queue_count++ == 0;
-    count_place(queue->tenant, 1);
+    count_place(queue->tenant, !queue->has_tickets);
     unfinished += count;
     waiting_on_disk += queue->survives_restart ? count : 0;
     return queue;
@@ -196,7 +211,7 @@ void scheduler_withdraw(struct job *job)
     waiting_on_disk -= queue->survives_restart;
     if (!TAILQ_EMPTY(&queue->waiting))
         return;
-    count_place(tenant, -1);
+    count_place(tenant, -!queue->has_tickets);
     TAILQ_REMOVE(&tenant->turns, queue, in_turns);
     if (TAILQ_EMPTY(&tenant->turns))
         TAILQ_REMOVE(&turns, tenant, in_turns);
@@ -243,6 +258,9 @@ static void count_load(const struct job *job, int sign)
 static bool is_ready(const struct job *job)
 {
     const struct job_queue *queue = job->queue;
+    /* A claimed job that is being judged holds no worker, so this is what bounds their number. */
+    if (job->is_ticket && job->tenant->verdicts_in_progress >= MAX_VERDICTS_PER_TENANT)
+        return false;
     int64_t ceiling = job->caller.max_running;
     bool is_judged = job->verdict_state == VERDICT_NOT_AWAITED || job->analysis == ANALYSIS_ADVISE;
     /* With stop_on_failure jobs run one at a time, so that timing cannot change which ones run. */
@@ -286,6 +304,19 @@ struct job *scheduler_start_next(void)
     job->wants_cpu = true;
     count_load(job, 1);
     return job;
+}
+
+void scheduler_pass_on(struct job *ticket, struct job *job)
+{
+    int64_t memory = job->needs[RESOURCE_MEMORY];
+    job->tenant = ticket->tenant;
+    job->queue = TAKE(ticket->queue);
+    job->start_number = ticket->start_number;
+    memcpy(job->needs, ticket->needs, sizeof job->needs);
+    reservation_shrink(job, memory);
+    count_load(ticket, -1);
+    job->wants_cpu = true;
+    count_load(job, 1);
 }
 
 void scheduler_set_cpu_demand(struct job *job, bool wants_cpu)

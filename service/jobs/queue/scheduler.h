@@ -35,6 +35,7 @@ struct job_queue {
     size_t unfinished, running, awaiting_verdict;
     bool stop_on_failure;
     bool survives_restart; /* Its jobs are on disk, so a stop may leave them queued. */
+    bool has_tickets;      /* They take no place, since their jobs have one in the shared queue. */
 
     struct job_host *host;       /* NULL without one, and once its job has run there. */
     bool waits_for_earlier_call; /* A host runs one job at a time, in order of arrival. */
@@ -44,6 +45,12 @@ struct job_queue {
 /* A batch's verdicts may be this far ahead of its runs, and in `advise` mode this far behind. */
 enum { VERDICT_WINDOW = 32 };
 
+enum { MAX_VERDICTS_PER_TENANT = 64 }; /* So one tenant's backlog delays no other's. */
+
+int scheduler_refuse_as_full(struct error *err);
+int scheduler_refuse_at_ceiling(int64_t max_running, struct error *err);
+/* How many more jobs could have a worker now. */
+int64_t scheduler_spare_workers(void);
 /* ERROR_BUSY if a submission that begins with `first` is past --queue or --max-running. */
 int scheduler_check_room(struct job *first, struct error *err);
 /* Takes one place for `count` jobs like `first`. Either append them all, or discard the queue. */
@@ -54,6 +61,8 @@ void scheduler_append(struct job_queue *queue, struct job *job);
 /* Takes the job whose turn it is out of its queue, and gives it a worker and its reservations.
  * Returns NULL if no job can start now. */
 struct job *scheduler_start_next(void);
+/* Gives a job all that a started ticket had, less the memory that it does not need. */
+void scheduler_pass_on(struct job *ticket, struct job *job);
 /* Takes a job out of its queue, for good. */
 void scheduler_withdraw(struct job *job);
 /* `visit` may withdraw the job that it is given, and no other. */
