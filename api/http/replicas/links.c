@@ -23,6 +23,7 @@ struct link {
     char *mark;
     struct answer_stream stream;
     struct receipt receipt;
+    bool is_greeted;
     bool is_last; /* The peer takes no more requests on it. */
 };
 
@@ -83,7 +84,7 @@ static ssize_t fill_input(struct link *link)
 /* A replica writes the head of a WebSocket by itself, with no receipt. */
 static int check_head(struct link *link, struct answer_reader *answer, struct error *err)
 {
-    if (answer->status != 101 &&
+    if ((answer->status != 101 || !link->is_greeted) &&
         !receipt_read(headers_get(&answer->headers, RECEIPT_HEADER), link->mark, &link->receipt))
         return fail(err, EPROTO,
                     "what answers there, with the status %d, is no replica with this seal key",
@@ -183,6 +184,7 @@ static int greet(struct link *link, struct patience patience, struct error *err)
     struct answer_reader answer = {.link = -1};
     int r = await_greeting(link, &answer, patience, err);
     answer_reader_close(&answer);
+    link->is_greeted = true;
     if (r >= 0 && (link->receipt.is_misdirected || !link->receipt.ticket))
         return fail(err, ESTALE, "another replica answers there, or this one has a new lease");
     return r < 0 || !link->is_last ? r : fail(err, EPIPE, "it takes no more requests");
