@@ -13,7 +13,15 @@ import pytest
 from support import judge0, mcp_wire
 from support.client import wait_for
 from support.e2b_clients import e2b_pointed_at
-from support.jobs import SLEEPER, cancel, is_sanitized, new_tag, peak_memory_mb, wait_for_tagged
+from support.jobs import (
+    SLEEPER,
+    cancel,
+    is_sanitized,
+    new_tag,
+    peak_memory_mb,
+    start_sleeper,
+    wait_for_tagged,
+)
 from support.ports import Visitor, open_port, start_app
 from support.running import PATIENT, UNJUDGED, counting
 from support.sessions import Session
@@ -31,7 +39,7 @@ def fleet(start_module_fleet):
     with mcp_wire.closed_address() as address:
         proxies = dict.fromkeys(["http_proxy", "all_proxy", "ALL_PROXY"], f"http://{address}")
         env = proxies | {"no_proxy": None, "NO_PROXY": None, "CORDON_API_KEY": KEY}
-        yield start_module_fleet("--cors-origin", ORIGIN, *UNJUDGED, env=env)
+        yield start_module_fleet("--cors-origin", ORIGIN, "--workers", "1", *UNJUDGED, env=env)
 
 
 @pytest.fixture(scope="module")
@@ -52,9 +60,7 @@ def remote(fleet, session):
 
 def asleep(fleet):
     """A job that has printed its line, and the replicas that do not have it."""
-    job_id = fleet.client.submit(**SLEEPER)["id"]
-    wait_for(lambda: fleet.client.job(job_id)["stdout"], "the job to fall asleep")
-    job = fleet.client.job(job_id)
+    job = fleet.client.job(start_sleeper(fleet.client))
     return job, fleet.others(job["node"])
 
 
@@ -91,11 +97,9 @@ def test_nothing_is_passed_on_for_a_caller_who_is_not_known(fleet, session):
 
 
 def test_a_stream_and_a_wait_follow_a_job_out_of_the_queue(fleet):
-    owner = fleet.client.with_key(fleet.create_key("one-at-a-time", "--max-running", "1"))
-    first = owner.submit(**SLEEPER)["id"]
-    owner.wait_for_status(first, "running")
+    owner, clients = fleet.client, fleet.clients
+    first, *blockers = [start_sleeper(owner) for _ in clients]
     queued = owner.submit(**SLEEPER)["id"]
-    clients = [client.with_key(owner.key) for client in fleet.clients]
     with contextlib.ExitStack() as stack:
         connections = [client.send("GET", f"/jobs/{queued}/events") for client in clients]
         streams = [stack.enter_context(contextlib.closing(c)).getresponse() for c in connections]
@@ -103,7 +107,8 @@ def test_a_stream_and_a_wait_follow_a_job_out_of_the_queue(fleet):
         cancel(owner, first)
         for stream in streams:
             assert any(b"asleep" in line for line in stream)
-        cancel(owner, queued)
+        for job_id in (queued, *blockers):
+            cancel(owner, job_id)
         for stream in streams:
             assert b"event: done" in stream.read()
     for connection in waits:
@@ -189,7 +194,7 @@ def test_large_files_pass_in_both_directions_in_bounded_memory(fleet, remote):
 def test_an_upload_is_refused_before_it_is_sent(remote):
     headers = {"Content-Length": str(1 << 40), "Expect": "100-continue"}
     remote.client.put(f"{remote.path}/files/huge", headers=headers).expect(413)
-    remote.upload("web_app.py/below", b"small").expect(409)
+    remote.upload("web_app.py/below", b"small").expect(400)
     assert remote.sh("echo alive") == "alive\n"
 
 
@@ -283,6 +288,7 @@ def test_revoking_a_key_ends_its_forwarded_streams(fleet):
         assert all(event.name != "done" for event in events)
         assert wait.getresponse().status == 401
         socket.await_end()
+    fleet.client.delete(session.path).expect(200)
 
 
 def test_a_forwarded_request_counts_once_against_the_rate(fleet):

@@ -111,7 +111,7 @@ def test_a_mark_works_once_and_for_one_request_only(tapped, tap):
 def test_a_request_whose_answer_is_lost_is_not_sent_again(tapped, tap):
     _, _, session = tapped
     session.sh("true")
-    tap.cut_at = b"lost-answer"
+    tap.cut_at = b"HTTP/1.1 200"
     answer = expect_unavailable(session.post("echo lost-answer | tee -a lost", **BASH))
     assert "may have begun" in answer.json["detail"]
     tap.cut_at = None

@@ -40,25 +40,25 @@ char *e2b_token(const struct session *session, int64_t key_serial)
     return keys_make_token(key_serial, session_secret(session));
 }
 
-static char *traffic_secret(const struct session *session)
+static char *traffic_secret(const char *sandbox_secret)
 {
-    return xformat("%s traffic", session_secret(session));
+    return xformat("%s traffic", sandbox_secret);
 }
 
 char *e2b_traffic_token(const struct session *session, int64_t key_serial)
 {
-    auto_free char *secret = traffic_secret(session);
+    auto_free char *secret = traffic_secret(session_secret(session));
     return keys_make_token(key_serial, secret);
 }
 
 /* The traffic token may be handed to visitors, so it must run no code and read no file. But it is
  * all that clients send to the routes about contexts. */
-static int check_token(struct request *request, const struct session *session, const char *token,
+static int check_token(struct request *request, const char *sandbox_secret, const char *token,
                        struct error *err)
 {
     if (token || !bytes_start_with(bytes_of(request->route->pattern), "/e2b/contexts"))
-        return keys_authenticate_token(token, session_secret(session), &request->caller, err);
-    auto_free char *secret = traffic_secret(session);
+        return keys_authenticate_token(token, sandbox_secret, &request->caller, err);
+    auto_free char *secret = traffic_secret(sandbox_secret);
     return keys_authenticate_token(request_header(request, E2B_TRAFFIC_HEADER), secret,
                                    &request->caller, err);
 }
@@ -78,16 +78,27 @@ static void release_session(void *session)
     session_release(session);
 }
 
+/* `err` says that the sandbox is on another replica, and still does if the token is right. */
+static int check_before_forwarding(struct request *request, const char *id, const char *token,
+                                   struct error *err)
+{
+    auto_free char *secret = NULL;
+    int r = sessions_read_secret(id, &secret, err);
+    if (r >= 0)
+        r = check_token(request, secret, token, err);
+    return r < 0 ? r : -EREMOTE;
+}
+
 static int open_with_token(struct request *request, const char *id, const char *token,
                            struct error *err)
 {
     struct session *session = NULL;
     int r = sessions_find_live(id, &session, err);
     if (r < 0)
-        return r;
+        return r == -EREMOTE ? check_before_forwarding(request, id, token, err) : r;
     request_attach(request, session, release_session);
     request_log_id(request, session_id(session));
-    r = check_token(request, session, token, err);
+    r = check_token(request, session_secret(session), token, err);
     if (r >= 0)
         r = check_user(request, err);
     return r < 0 ? r : e2b_wake(session, err);

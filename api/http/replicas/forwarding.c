@@ -57,7 +57,9 @@ int forwarding_locate(struct request *request, struct error *err)
         return 0;
     const struct route *route = request->route;
     struct forwarding *forwarding = forwarding_of(request);
-    if ((route->is_tried_here_first && !forwarding->attempt) ||
+    /* The sender has chosen this replica, and two full ones would each name the other. */
+    bool starts_here = route->is_tried_here_first || request->mark.is_forwarded;
+    if ((starts_here && !forwarding->attempt) ||
         (route->works_anywhere && !has_attempts_left(forwarding)))
         return 0;
     struct peer peer;
