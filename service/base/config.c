@@ -192,7 +192,11 @@ static int complete_node(struct error *err)
 int config_complete_data_dir(struct error *err)
 {
     static char default_value[PATH_MAX];
-    config.database_url = secret("CORDON_DATABASE_URL");
+    /* The URL holds a password, so no child process may inherit it. */
+    const char *url = secret("CORDON_DATABASE_URL");
+    if (url)
+        config.database_url = xstrdup(url);
+    (void)unsetenv("CORDON_DATABASE_URL");
     if (config.data_dir)
         return 0;
     const char *home = getenv("HOME");

@@ -11,7 +11,8 @@
 /* Each row counts this much for its small columns and its index entries, which are not measured. */
 enum { ROW_OVERHEAD_BYTES = 256 };
 
-/* Returns the size of all records. It is right once store_measure() has read every row. */
+/* Returns the size of all records. It is right once store_measure() has run, but for what other
+ * replicas have changed since. With SQLite, measuring reads every row. */
 int64_t store_retained_size(void);
 int store_measure(struct error *err);
 

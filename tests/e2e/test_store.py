@@ -1,4 +1,7 @@
-"""The data directory: restarts, a second server, other versions, backups and a full disk."""
+"""The store: restarts, a second server, other versions, backups and a full disk.
+
+What only PostgreSQL has is in test_store_postgresql.py.
+"""
 
 import contextlib
 import errno
@@ -8,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.client import wait_for
+from support.service import replica_variables
 
 # More than fits a column, so it is kept as a payload file.
 LARGE_OUTPUT = "x" * 400_000 + "\n"
@@ -16,7 +20,15 @@ PRINT_LARGE = "print('x' * 400_000)"
 
 @pytest.fixture
 def new_service(start_service):
-    return lambda *flags, **options: start_service("--start", "cold", *flags, **options)
+    env = {"CORDON_DATABASE_URL": None}
+    return lambda *flags, **options: start_service("--start", "cold", *flags, env=env, **options)
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def either_service(request, new_service, start_service):
+    if request.param == "sqlite":
+        return new_service()
+    return start_service("--start", "cold", env=replica_variables(request.getfixturevalue("database")))
 
 
 def query(data_dir, sql):
@@ -29,8 +41,8 @@ def assert_intact(data_dir):
 
 
 @pytest.mark.parametrize("ending", ["stop", "kill"])
-def test_what_was_answered_survives_the_service(new_service, ending):
-    service = new_service()
+def test_what_was_answered_survives_the_service(either_service, ending):
+    service = either_service
     jobs = [service.client.execute(code) for code in ("print(1)", PRINT_LARGE)]
     verdict = service.client.analyze("import socket")
     getattr(service, ending)()
@@ -51,8 +63,8 @@ def test_the_files_are_private(new_service):
         assert path.stat().st_mode & 0o077 == 0, path
 
 
-def test_a_second_server_is_refused(new_service):
-    service = new_service()
+def test_a_second_server_is_refused(either_service):
+    service = either_service
     second = service.command("serve", "--start", "cold")
     assert second.returncode == 1
     assert f"another server (process {service.pid})" in second.stderr

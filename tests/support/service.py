@@ -30,6 +30,10 @@ SEAL_KEY = "the seal key that all replicas in the tests share"
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
 
 
+def replica_variables(database):
+    return {"CORDON_DATABASE_URL": database.url, "CORDON_SEAL_KEY": SEAL_KEY, "CORDON_NODE": "a"}
+
+
 class Service:
     """`cordon serve FLAGS`, on a free port and with a data directory of its own.
 
@@ -102,8 +106,7 @@ class Service:
         if "CORDON_TEST_PYTHON" in os.environ:
             own["CORDON_PYTHON"] = PYTHON
         if self.database:
-            own["CORDON_DATABASE_URL"] = self.database.url
-            own |= {"CORDON_SEAL_KEY": SEAL_KEY, "CORDON_NODE": "a"}
+            own |= replica_variables(self.database)
         variables = inherited | own | self.env | (env or {})
         options = {
             "cwd": self.directory,

@@ -1,6 +1,7 @@
 /* The PostgreSQL back end: one database that replicas share, and that holds the payloads too. A
  * server has six connections at most: the writer, the monitor, and the pool of readers. */
 #include <fcntl.h>
+#include <signal.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -60,13 +61,20 @@ static int mark_directory(struct error *err)
     return 0;
 }
 
+/* A server blocks these signals until it has started. */
+static bool is_told_to_stop(void)
+{
+    sigset_t pending;
+    return sigpending(&pending) == 0 && (sigismember(&pending, SIGTERM) || sigismember(&pending, SIGINT));
+}
+
 /* Replicas and their database are often started together, in no order. */
 static int await_server(struct error *err)
 {
     int64_t deadline = deadline_in_ms(START_PATIENCE_S * INT64_C(1000));
     for (bool is_first = true;; is_first = false) {
         int r = pg_connect(writer, err);
-        if (r != -ENOTCONN || now_us() > deadline)
+        if (r != -ENOTCONN || now_us() > deadline || is_told_to_stop())
             return r;
         /* It may have come up since that attempt, so the cause of the refusal is asked again. */
         if (!pg_may_come())

@@ -1,11 +1,13 @@
-/* A served store in a new directory, with a table `notes` to try things on. */
+/* A served store in a new directory, with a table `notes` to try things on. With
+ * CORDON_TEST_DATABASE_URL it is that PostgreSQL database, as tests/e2e/test_store.py arranges. */
 #pragma once
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/config.h"
 #include "base/io.h"
-#include "store/database.h"
+#include "store/postgresql/connection.h"
 #include "store/store.h"
 #include "unit.h"
 
@@ -19,6 +21,16 @@ static struct error failure;
     do {                                     \
         if ((call) < 0)                      \
             fail_msg("%s", failure.message); \
+    } while (0)
+
+#define assert_eventually(condition)                                             \
+    for (int64_t deadline = deadline_in_ms(30000); !(condition); sleep_us(5000)) \
+    assert_true(now_us() < deadline)
+
+#define SKIP_ON_POSTGRESQL()   \
+    do {                       \
+        if (store_is_shared()) \
+            skip();            \
     } while (0)
 
 /* A change whose argument is one statement. */
@@ -38,14 +50,23 @@ static inline int64_t read_integer(const char *sql)
 static inline int open_new_store(__attribute__((unused)) void **state)
 {
     config.data_dir = mkdtemp(xstrdup("/tmp/cordon-store-XXXXXX"));
+    config.database_url = getenv("CORDON_TEST_DATABASE_URL");
+    if (store_is_shared())
+        assert_int_equal(setenv("CORDON_SEAL_KEY", "a key of thirty-two or more characters", true), 0);
     assert_ok(store_open(STORE_SERVE, &failure));
-    assert_ok(db_write(run_sql, "CREATE TABLE notes (id INTEGER PRIMARY KEY, body)", &failure));
+    assert_ok(db_write(run_sql,
+        SQL_FOR("CREATE TABLE notes (id INTEGER PRIMARY KEY, body, sums)",
+                "CREATE TABLE notes (id bigserial PRIMARY KEY, body bytea, sums bytea)"), &failure));
     return 0;
 }
 
 static inline int remove_store(__attribute__((unused)) void **state)
 {
     store_close();
+    if (store_is_shared()) {
+        auto_disconnect struct db *db = pg_new_connection(PG_WORKER);
+        assert_ok(pg_script(db, "DROP TABLE notes; DELETE FROM payloads; DELETE FROM sealed_values", &failure));
+    }
     auto_free char *directory = (char *)config.data_dir;
     return remove_tree_at(AT_FDCWD, directory);
 }

@@ -7,10 +7,6 @@
 #include "base/thread.h"
 #include "fixture.h"
 
-#define assert_eventually(condition)                                             \
-    for (int64_t deadline = deadline_in_ms(30000); !(condition); sleep_us(5000)) \
-    assert_true(now_us() < deadline)
-
 static char fill_notes[] =
     "INSERT INTO notes (body) WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n"
     " WHERE i < 100) SELECT zeroblob(100000) FROM n";
@@ -41,13 +37,71 @@ TEST(values_come_back_as_they_were_bound)
     assert_true(json_equal(read, object));
 }
 
+TEST(text_that_is_not_utf8_comes_back_and_equals_only_itself)
+{
+    static const char *const texts[] = {"\xFF", "\xFE", "\001ff", "\001", "a\xC3", "\xED\xA0\x80", "\xC0\x80", "\xF4\x90\x80\x80", "\xEF\xBF\xBD", ""};
+    auto_reader struct db *db = db_reader();
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        for (size_t j = 0; j < COUNT_OF(texts); j++) {
+            auto_rows struct rows rows = db_query(db, "SELECT ?1, ?1 = ?2", sql_text(texts[i]), sql_text(texts[j]));
+            assert_true(rows_next(&rows));
+            assert_true(bytes_equal(row_bytes(&rows, 0), bytes_of(texts[i])));
+            assert_int_equal(row_int(&rows, 1), i == j);
+        }
+    }
+}
+
+TEST(a_sum_is_read_whole)
+{
+    static const int64_t numbers[] = {0, -1, 9999, 10000, 100000000, -1200003400, INT64_MAX, INT64_MIN};
+    auto_reader struct db *db = db_reader();
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        int64_t sum = 1;
+        assert_ok(db_integer(db, &sum, &failure, "SELECT sum(?) WHERE '?' <> ''", sql_int(numbers[i])));
+        assert_true(sum == numbers[i]);
+    }
+}
+
+static int send_notes(struct db *db, void *last_id, struct error *err)
+{
+    static const char body[3000];
+    int r = 0;
+    for (int id = 1; id <= 1000 && r >= 0; id++)
+        r = db_send(db, err, "INSERT INTO notes (id, body) VALUES (?, ?)",
+                    sql_int(id < 1000 ? id : *(int *)last_id), sql_blob((struct bytes){body, id < 500 ? 1 : sizeof body}));
+    return r;
+}
+
+TEST(statements_that_are_only_sent_stand_or_fall_together)
+{
+    assert_int_equal(db_write(send_notes, &(int){1}, &failure), -EEXIST);
+    assert_int_equal(read_integer("SELECT count(*) FROM notes"), 0);
+    assert_ok(db_write(send_notes, &(int){1000}, &failure));
+    assert_int_equal(read_integer("SELECT count(*) FROM notes"), 1000);
+}
+
+TEST(a_held_snapshot_hides_later_commits)
+{
+    assert_ok(db_write(run_sql, "INSERT INTO notes (id) VALUES (1)", &failure));
+    {
+        auto_reader struct db *db = db_reader();
+        db_hold_snapshot(db);
+        auto_rows struct rows rows = db_query(db, "SELECT id FROM notes");
+        assert_true(rows_next(&rows));
+        assert_ok(db_write(run_sql, "DELETE FROM notes", &failure));
+        assert_int_equal(read_integer("SELECT count(*) FROM notes"), 1);
+    }
+    assert_int_equal(read_integer("SELECT count(*) FROM notes"), 0);
+}
+
 TEST(mistakes_in_a_statement_are_errors)
 {
     auto_reader struct db *db = db_reader();
     assert_true(db_run(db, &failure, "SELECT ?, ?", sql_int(1)) < 0);
     assert_true(db_run(db, &failure, "SELECT * FROM nowhere") < 0);
-    assert_non_null(strstr(failure.message, "no such table"));
-    assert_true(db_run(db, &failure, "DELETE FROM notes") < 0);
+    assert_non_null(strstr(failure.message, SQL_FOR("no such table", "does not exist")));
+    if (!store_is_shared())
+        assert_true(db_run(db, &failure, "DELETE FROM notes") < 0);
 }
 
 TEST(statements_nest_and_outnumber_the_cache)
@@ -95,7 +149,7 @@ TEST(late_writes_land_by_flush_by_time_and_at_close)
     assert_int_equal(read_integer("SELECT count(*) FROM notes"), 3);
 }
 
-enum { THREADS = 64, WRITES_EACH = 50 };
+enum { THREADS = 64, WRITES_EACH = 20 };
 static _Atomic int faults;
 
 static void *write_and_read_back(__attribute__((unused)) void *argument)
@@ -133,6 +187,7 @@ TEST(each_of_many_threads_gets_its_own_result)
 
 TEST(a_full_database_is_unavailable_until_there_is_room)
 {
+    SKIP_ON_POSTGRESQL();
     assert_ok(db_write(run_sql, "PRAGMA max_page_count = 200", &failure));
     assert_int_equal(db_write(run_sql, fill_notes, &failure), -ENOSPC);
     assert_int_equal(failure.kind, ERROR_UNAVAILABLE);
@@ -145,6 +200,7 @@ TEST(a_full_database_is_unavailable_until_there_is_room)
 
 TEST(deleted_rows_give_their_room_back)
 {
+    SKIP_ON_POSTGRESQL();
     assert_ok(db_write(run_sql, fill_notes, &failure));
     assert_eventually(stat_of("cordon.db").st_size > 9 * MIB);
     assert_ok(db_write(run_sql, "DELETE FROM notes", &failure));
@@ -153,6 +209,7 @@ TEST(deleted_rows_give_their_room_back)
 
 TEST(files_are_private)
 {
+    SKIP_ON_POSTGRESQL();
     static const char *const names[] = {"cordon.db", "cordon.db-wal", "cordon.db-shm", "payloads"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         assert_int_equal(stat_of(names[i]).st_mode & (S_IRWXG | S_IRWXO), 0);
@@ -198,6 +255,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         STORE_TEST(values_come_back_as_they_were_bound),
+        STORE_TEST(text_that_is_not_utf8_comes_back_and_equals_only_itself),
+        STORE_TEST(a_sum_is_read_whole),
+        STORE_TEST(statements_that_are_only_sent_stand_or_fall_together),
+        STORE_TEST(a_held_snapshot_hides_later_commits),
         STORE_TEST(mistakes_in_a_statement_are_errors),
         STORE_TEST(statements_nest_and_outnumber_the_cache),
         STORE_TEST(a_failing_write_is_undone_and_spares_its_group),

@@ -1,4 +1,5 @@
 #include "fixture.h"
+#include "store/postgresql/migrations.h"
 #include "store/sqlite/migrations.h"
 
 #define MIGRATION(name, sql) \
@@ -30,6 +31,8 @@ TEST(the_built_in_numbers_have_no_gap_or_repeat)
     assert_non_null(migration_assets[0].name);
     for (int i = 0; migration_assets[i].name; i++)
         assert_int_equal(migration_number(&migration_assets[i]), i + 1);
+    for (int i = 0; postgresql_migration_assets[i].name; i++)
+        assert_int_equal(migration_number(&postgresql_migration_assets[i]), i + 1);
 }
 
 TEST(each_migration_applies_once)

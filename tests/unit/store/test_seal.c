@@ -39,6 +39,7 @@ TEST(a_value_opens_only_whole_and_under_its_label)
 
 TEST(the_variable_seals_and_the_file_still_opens)
 {
+    SKIP_ON_POSTGRESQL();
     auto_buffer struct buffer by_file = {0}, by_variable = {0};
     seal_bytes(&by_file, "label", clear);
     reopen_with_variable("the first key, of 32 or more characters");

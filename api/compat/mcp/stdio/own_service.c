@@ -58,6 +58,7 @@ __attribute__((noreturn)) static void become_service(int lifeline, int log, cons
         _exit(EXIT_FAILURE);
     (void)unsetenv("CORDON_TLS_CERT");
     (void)unsetenv("CORDON_TLS_KEY");
+    (void)unsetenv("CORDON_DATABASE_URL"); /* It must not become a replica of another service. */
     (void)execl(program, program, "serve", "--listen", "127.0.0.1:0", "--data-dir", directory,
                 "--drain-ms", "0", NULL);
     perror(program);
