@@ -180,8 +180,8 @@ int analyses_list(const char *owner, const char *sha256, const struct page *page
     db_flush();
     auto_reader struct db *db = db_reader();
     auto_rows struct rows rows =
-        db_query(db, list_statement(owner, sha256), sql_text(owner), sql_text(sha256),
-                 sql_int(before), sql_int(page->limit + 1));
+        db_query_page(db, list_statement(owner, sha256), sql_text(owner), sql_text(sha256),
+                      sql_int(before), sql_int(page->limit + 1));
     return page_collect(page, &rows, list_item, NULL, ret, err);
 }
 

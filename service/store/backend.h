@@ -12,6 +12,7 @@ struct db_operations {
     int (*run)(struct db *db, struct error *err, const char *sql, struct sql_values values);
     int (*send)(struct db *db, struct error *err, const char *sql, struct sql_values values);
     struct rows (*query)(struct db *db, const char *sql, struct sql_values values);
+    struct rows (*query_page)(struct db *db, const char *sql, struct sql_values values);
     bool (*next)(struct rows *rows);
     int (*check)(const struct rows *rows, struct error *err);
     void (*close)(struct rows *rows);

@@ -54,6 +54,11 @@ struct rows db_query_values(struct db *db, const char *sql, struct sql_values va
     return db->operations->query(db, sql, values);
 }
 
+struct rows db_query_page_values(struct db *db, const char *sql, struct sql_values values)
+{
+    return db->operations->query_page(db, sql, values);
+}
+
 bool rows_next(struct rows *rows)
 {
     return rows->cursor && rows->db->operations->next(rows);

@@ -101,7 +101,7 @@ int db_integer_values(struct db *db, int64_t *ret, struct error *err, const char
 #define db_integer(db, ret, err, sql, ...) \
     db_integer_values(db, ret, err, sql, SQL_VALUES(__VA_ARGS__))
 
-/* A failure shows as no more rows, and then in rows_check(). */
+/* A failure shows as no more rows, and then in rows_check(). PostgreSQL sends all rows at once. */
 struct rows db_query_values(struct db *db, const char *sql, struct sql_values values);
 #define db_query(db, sql, ...) db_query_values(db, sql, SQL_VALUES(__VA_ARGS__))
 
@@ -153,6 +153,11 @@ void db_flush(void);
 /* Paging, by a positive integer key that grows with time:
  *
  *     SELECT key, … WHERE key < :before ORDER BY key DESC LIMIT :page.limit + 1 */
+
+/* This is db_query() for a reader, but PostgreSQL sends the rows a few at a time, since a page of
+ * large items ends early. One can be open at a time. */
+struct rows db_query_page_values(struct db *db, const char *sql, struct sql_values values);
+#define db_query_page(db, sql, ...) db_query_page_values(db, sql, SQL_VALUES(__VA_ARGS__))
 
 /* Gives the key that the page's rows are below. */
 int page_before(const struct page *page, int64_t *ret, struct error *err);

@@ -12,6 +12,9 @@
 
 enum { TAG_DIGITS = 15, MAX_ALTERNATIVES = 16, PLAIN_CONDITIONS = 7 };
 
+/* No job has this many entries of metadata, and a statement could not take many more values. */
+enum { MAX_TAGS = 100 };
+
 struct test {
     const char
         *newest;       /* For SQLite: the greatest job number up to ?1 that matches the value ?2. */
@@ -214,9 +217,9 @@ static int find_by_turns(const struct job_search *search, struct listed_job *fou
 static void add_condition(struct buffer *sql, struct buffer *values,
                           const struct condition *condition)
 {
-    buffer_add_text(sql, " AND (false");
+    buffer_add_text(sql, condition->count ? " AND (" : " AND (false");
     for (size_t i = 0; i < condition->count; i++) {
-        buffer_format(sql, " OR %s", condition->test->where);
+        buffer_format(sql, "%s%s", i ? " OR " : "", condition->test->where);
         for (const char *mark = condition->test->where; (mark = strchr(mark, '?')); mark++)
             buffer_add(values, &condition->values[i], sizeof(struct sql_value));
     }
@@ -230,17 +233,16 @@ static int find_by_statement(const struct job_search *search, struct listed_job 
     auto_free struct condition *conditions =
         xcalloc(PLAIN_CONDITIONS + json_object_size(search->metadata), sizeof *conditions);
     size_t condition_count = list_conditions(search, conditions);
-    const struct sql_value bounds[] = {sql_int(PAGE_FULL_BYTES), sql_int(search->before),
-                                       sql_int((int64_t)max)};
+    const struct sql_value bounds[] = {sql_int(PAGE_FULL_BYTES), sql_int(search->before)};
     auto_buffer struct buffer sql = {0}, values = {0};
     buffer_add(&values, bounds, sizeof bounds);
     buffer_add_text(&sql, SQL_PLAN_EACH_TIME
                     "SELECT CASE WHEN sum(octet_length(summary)) OVER (ORDER BY number DESC)"
                     " - octet_length(summary) < ?1 THEN summary END, owner, number"
-                    " FROM (SELECT summary, owner, number FROM jobs WHERE number < ?2 AND ?3 > 0");
+                    " FROM (SELECT summary, owner, number FROM jobs WHERE number < ?2");
     for (size_t i = 0; i < condition_count; i++)
         add_condition(&sql, &values, &conditions[i]);
-    buffer_add_text(&sql, " ORDER BY number DESC LIMIT ?3) AS page ORDER BY number DESC");
+    buffer_format(&sql, " ORDER BY number DESC LIMIT %zu) AS page ORDER BY number DESC", max);
 
     auto_reader struct db *db = db_reader();
     auto_rows struct rows rows = db_query_values(
@@ -261,6 +263,8 @@ static int find_by_statement(const struct job_search *search, struct listed_job 
 int store_jobs_search(const struct job_search *search, struct listed_job *found, size_t max,
                       struct error *err)
 {
+    if (json_object_size(search->metadata) > MAX_TAGS)
+        return 0;
     auto_buffer struct buffer summaries = {0};
     int count = (store_is_shared() ? find_by_statement : find_by_turns)(search, found, max,
                                                                         &summaries, err);

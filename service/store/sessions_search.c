@@ -154,8 +154,8 @@ int store_sessions_list(const char *owner, const char *short_id, const struct pa
     db_flush();
     auto_reader struct db *db = db_reader();
     auto_rows struct rows rows =
-        db_query(db, owner ? SELECT("WHERE owner = ?1 AND " LISTED) : SELECT("WHERE " LISTED),
-                 sql_text(owner), sql_int(before), sql_int(page->limit + 1),
-                 sql_text(short_id ? short_id : ""));
+        db_query_page(db, owner ? SELECT("WHERE owner = ?1 AND " LISTED) : SELECT("WHERE " LISTED),
+                      sql_text(owner), sql_int(before), sql_int(page->limit + 1),
+                      sql_text(short_id ? short_id : ""));
     return page_collect(page, &rows, list_item, &(struct listing){describe}, ret, err);
 }

@@ -130,8 +130,8 @@ int store_snapshots_list(const char *owner, const char *session_id, const struct
         return r;
     auto_reader struct db *db = db_reader();
     auto_rows struct rows rows =
-        db_query(db, owner ? LIST_OF("owner = ?1 AND ") : LIST_OF(""), sql_text(owner),
-                 sql_int(before), sql_int(page->limit + 1), sql_text(session_id));
+        db_query_page(db, owner ? LIST_OF("owner = ?1 AND ") : LIST_OF(""), sql_text(owner),
+                      sql_int(before), sql_int(page->limit + 1), sql_text(session_id));
     return page_collect(page, &rows, summary_of, NULL, ret, err);
 }
 

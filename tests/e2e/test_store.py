@@ -28,7 +28,9 @@ def new_service(start_service):
 def either_service(request, new_service, start_service):
     if request.param == "sqlite":
         return new_service()
-    return start_service("--start", "cold", env=replica_variables(request.getfixturevalue("database")))
+    return start_service(
+        "--start", "cold", env=replica_variables(request.getfixturevalue("database"))
+    )
 
 
 def query(data_dir, sql):

@@ -76,7 +76,8 @@ static void add_own_pins(struct buffer *ranges)
 {
     LOCK(&lock);
     for (const struct pin *pin = LIST_FIRST(&pins); pin; pin = LIST_NEXT(pin, link))
-        buffer_add(ranges, &(struct pinned_range){pin->batch, pin->unread, pin->end}, sizeof(struct pinned_range));
+        buffer_add(ranges, &(struct pinned_range){pin->batch, pin->unread, pin->end},
+                   sizeof(struct pinned_range));
 }
 
 /* Tells the other replicas this one's pins, and learns the size of all that they have stored. */
@@ -115,7 +116,8 @@ struct sweep {
     int64_t reached;     /* This is the last job that was looked at. */
 };
 
-static bool must_remove(const struct sweep *sweep, const struct ended_record *record, bool is_over, const struct buffer *pinned)
+static bool must_remove(const struct sweep *sweep, const struct ended_record *record, bool is_over,
+                        const struct buffer *pinned)
 {
     if (record->is_session)
         return is_over || record->ended_at < sweep->cutoff;

@@ -65,7 +65,8 @@ static int mark_directory(struct error *err)
 static bool is_told_to_stop(void)
 {
     sigset_t pending;
-    return sigpending(&pending) == 0 && (sigismember(&pending, SIGTERM) || sigismember(&pending, SIGINT));
+    return sigpending(&pending) == 0 &&
+           (sigismember(&pending, SIGTERM) || sigismember(&pending, SIGINT));
 }
 
 /* Replicas and their database are often started together, in no order. */

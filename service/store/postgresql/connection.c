@@ -42,6 +42,10 @@ static const char session_settings[] =
     " ('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on')),"
     " ('enable_seqscan', 'off'), ('jit', 'off')) AS settings (name, value)";
 
+/* A page's rows come this many at a time. The first text is also what the server then answers. */
+#define FULL_FETCH "FETCH 64"
+#define FETCH_FROM_PAGE SQL_PLAN_EACH_TIME FULL_FETCH " FROM page"
+
 struct statement {
     char *sql, name[8];
     Oid *types;
@@ -299,6 +303,8 @@ static void start_afresh(struct connection *connection)
     if (connection->handle)
         return;
     connection->result = pg_dial(&connection->handle, &connection->failure);
+    if (connection->result < 0 && connection->role == PG_WORKER)
+        pg_withhold_cause(&connection->failure);
     /* A lease cannot end while a transaction under it is open. Commands have no lease. */
     int64_t idle_ms =
         config.lease_ms ? MAX(MIN_IDLE_MS, MIN(config.lease_ms, MAX_IDLE_MS)) : MAX_IDLE_MS;
@@ -347,6 +353,20 @@ static void disconnect(struct db *db)
         free(connection->statements[i].types);
     }
     free(connection);
+}
+
+static void begin(struct connection *connection, const char *sql)
+{
+    start_afresh(connection);
+    connection->in_transaction = true;
+    enqueue(connection, sql, SQL_VALUES());
+}
+
+static void hold_snapshot(struct db *db)
+{
+    struct connection *connection = (struct connection *)db;
+    if (!connection->in_transaction)
+        begin(connection, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
 }
 
 /* Statements */
@@ -407,9 +427,23 @@ static struct rows query(struct db *db, const char *sql, struct sql_values value
     return (struct rows){db, result, connection->result};
 }
 
+static struct rows query_page(struct db *db, const char *sql, struct sql_values values)
+{
+    auto_free char *declaration =
+        xformat(SQL_PLAN_EACH_TIME "DECLARE page NO SCROLL CURSOR FOR %s", sql);
+    hold_snapshot(db);
+    enqueue((struct connection *)db, "CLOSE ALL", SQL_VALUES());
+    enqueue((struct connection *)db, declaration, values);
+    return query(db, FETCH_FROM_PAGE, SQL_VALUES());
+}
+
 static bool next_row(struct rows *rows)
 {
-    if (rows->status == PQntuples(rows->cursor))
+    if (rows->status == PQntuples(rows->cursor) && !strcmp(PQcmdStatus(rows->cursor), FULL_FETCH)) {
+        PQclear(rows->cursor);
+        *rows = query(rows->db, FETCH_FROM_PAGE, SQL_VALUES());
+    }
+    if (!rows->cursor || rows->status == PQntuples(rows->cursor))
         return false;
     pg_decode_row(rows->cursor, rows->status++);
     return true;
@@ -453,14 +487,7 @@ static struct sql_value column_payload(const struct rows *rows, int column)
     return pg_payload(rows->cursor, rows->status - 1, column);
 }
 
-/* Transactions */
-
-static void begin(struct connection *connection, const char *sql)
-{
-    start_afresh(connection);
-    connection->in_transaction = true;
-    enqueue(connection, sql, SQL_VALUES());
-}
+/* Ending transactions */
 
 /* Returns the result of the statement that failed the transaction, or 0 if none did. */
 static int roll_back(struct connection *connection)
@@ -521,13 +548,6 @@ int pg_transact(struct db *db, db_change *body, void *argument, struct error *er
     }
 }
 
-static void hold_snapshot(struct db *db)
-{
-    struct connection *connection = (struct connection *)db;
-    if (!connection->in_transaction)
-        begin(connection, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
-}
-
 static void release(struct db *db)
 {
     if (((struct connection *)db)->in_transaction)
@@ -538,6 +558,7 @@ static const struct db_operations operations = {
     .run = run,
     .send = send_statement,
     .query = query,
+    .query_page = query_page,
     .next = next_row,
     .check = check_rows,
     .close = close_rows,

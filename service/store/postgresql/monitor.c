@@ -22,8 +22,6 @@ enum { CHECK_MS = 1000, PATIENCE_MS = 5000, RECONNECT_MS = 200 };
 static pthread_t thread;
 static int stop_fd = -1;
 static struct db *connection;
-/* This is the server's process that was told to LISTEN, or 0. */
-static int listening_process;
 static _Atomic bool is_full;
 
 bool monitor_finds_writable(void)
@@ -62,13 +60,13 @@ static void try_full_disk(void)
 /* Returns 1 if it had to start listening. */
 static int check_server(struct error *err)
 {
-    int64_t is_read_only = 0;
-    int r = db_integer(connection, &is_read_only, err,
-                       "SELECT current_setting('transaction_read_only') = 'on'");
-    if (r >= 0 && is_read_only)
+    auto_rows struct rows rows =
+        db_query(connection, "SELECT current_setting('transaction_read_only') = 'on',"
+                             " EXISTS (SELECT FROM pg_listening_channels())");
+    int r = rows_check(&rows, err);
+    if (rows_next(&rows) && row_int(&rows, 0))
         r = pg_fail_as_away("it is read-only", err);
-    int process = PQbackendPID(pg_handle(connection));
-    if (r >= 0 && process == listening_process)
+    if (r >= 0 && row_int(&rows, 1))
         return 0;
     if (r >= 0)
         r = db_run(connection, err, "LISTEN cordon");
@@ -76,7 +74,6 @@ static int check_server(struct error *err)
         r = db_run(connection, err, "SELECT pg_advisory_lock_shared(" SERVING_LOCK ")");
     if (r < 0)
         pg_hang_up(connection);
-    listening_process = r < 0 ? 0 : process;
     return r < 0 ? r : 1;
 }
 
@@ -132,7 +129,7 @@ int monitor_start(struct error *err)
 {
     connection = pg_new_connection(PG_MONITOR);
     pg_set_patience(connection, PATIENCE_MS);
-    listening_process = 0;
+    pg_withhold_causes(true);
     is_full = false;
     int r = check_server(err);
     if (r < 0)
@@ -152,6 +149,7 @@ void monitor_stop(void)
         (void)eventfd_write(stop_fd, 1);
         (void)pthread_join(thread, NULL);
     }
+    pg_withhold_causes(false);
     close_fd(&stop_fd);
     db_disconnect(&connection);
 }

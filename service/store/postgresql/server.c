@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/config.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -11,7 +12,10 @@
 #define URL_VARIABLE "CORDON_DATABASE_URL"
 #define URL_FORM "postgresql://USER:PASSWORD@HOST:PORT/DATABASE"
 
-static _Atomic bool is_away;
+enum { CAUSE_LOG_MS = 10000 };
+
+static _Atomic bool is_away, withholds_causes;
+static _Atomic int64_t next_cause_log;
 
 /* A URL is the same whether or not a secret store put a BOM or a line end around it. */
 static char *clean_url(void)
@@ -106,6 +110,22 @@ int pg_fail_as_away(const char *cause, struct error *err)
     return as_failure(error_set(err, ERROR_UNAVAILABLE, ENOTCONN, NULL,
                                 "the database is unavailable: %.*s", (int)strcspn(cause, "\n"),
                                 cause));
+}
+
+void pg_withhold_causes(bool withholds)
+{
+    withholds_causes = withholds;
+}
+
+void pg_withhold_cause(struct error *err)
+{
+    if (!withholds_causes)
+        return;
+    if (now_us() >= next_cause_log) {
+        next_cause_log = deadline_in_ms(CAUSE_LOG_MS);
+        log_warning("%s", err->message);
+    }
+    (void)pg_fail_as_away("no connection to it can be made", err);
 }
 
 void pg_mark_away(const struct error *cause)

@@ -17,6 +17,11 @@ bool pg_may_come(void);
 /* Fails with ERROR_UNAVAILABLE and -ENOTCONN. `cause` may be a message of libpq, in many lines. */
 int pg_fail_as_away(const char *cause, struct error *err);
 
+/* Why a connection cannot be made names the database's host and user, which is not for the
+ * service's callers. While causes are withheld, the second function moves one to the log. */
+void pg_withhold_causes(bool withholds);
+void pg_withhold_cause(struct error *err);
+
 /* While the server is marked as away, statements fail at once, and those in progress give up. */
 void pg_mark_away(const struct error *cause);
 void pg_mark_present(void);

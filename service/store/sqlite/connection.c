@@ -261,6 +261,7 @@ static const struct db_operations operations = {
     .run = run,
     .send = run,
     .query = query,
+    .query_page = query,
     .next = next_row,
     .check = check_rows,
     .close = close_rows,

@@ -52,11 +52,14 @@ static inline int open_new_store(__attribute__((unused)) void **state)
     config.data_dir = mkdtemp(xstrdup("/tmp/cordon-store-XXXXXX"));
     config.database_url = getenv("CORDON_TEST_DATABASE_URL");
     if (store_is_shared())
-        assert_int_equal(setenv("CORDON_SEAL_KEY", "a key of thirty-two or more characters", true), 0);
+        assert_int_equal(setenv("CORDON_SEAL_KEY", "a key of thirty-two or more characters", true),
+                         0);
     assert_ok(store_open(STORE_SERVE, &failure));
-    assert_ok(db_write(run_sql,
-        SQL_FOR("CREATE TABLE notes (id INTEGER PRIMARY KEY, body, sums)",
-                "CREATE TABLE notes (id bigserial PRIMARY KEY, body bytea, sums bytea)"), &failure));
+    assert_ok(
+        db_write(run_sql,
+                 SQL_FOR("CREATE TABLE notes (id INTEGER PRIMARY KEY, body, sums)",
+                         "CREATE TABLE notes (id bigserial PRIMARY KEY, body bytea, sums bytea)"),
+                 &failure));
     return 0;
 }
 
@@ -65,7 +68,8 @@ static inline int remove_store(__attribute__((unused)) void **state)
     store_close();
     if (store_is_shared()) {
         auto_disconnect struct db *db = pg_new_connection(PG_WORKER);
-        assert_ok(pg_script(db, "DROP TABLE notes; DELETE FROM payloads; DELETE FROM sealed_values", &failure));
+        assert_ok(pg_script(db, "DROP TABLE notes; DELETE FROM payloads; DELETE FROM sealed_values",
+                            &failure));
     }
     auto_free char *directory = (char *)config.data_dir;
     return remove_tree_at(AT_FDCWD, directory);

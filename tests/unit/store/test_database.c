@@ -39,11 +39,14 @@ TEST(values_come_back_as_they_were_bound)
 
 TEST(text_that_is_not_utf8_comes_back_and_equals_only_itself)
 {
-    static const char *const texts[] = {"\xFF", "\xFE", "\001ff", "\001", "a\xC3", "\xED\xA0\x80", "\xC0\x80", "\xF4\x90\x80\x80", "\xEF\xBF\xBD", ""};
+    static const char *const texts[] = {
+        "\xFF",         "\xFE",     "\001ff",           "\001",         "a\xC3",
+        "\xED\xA0\x80", "\xC0\x80", "\xF4\x90\x80\x80", "\xEF\xBF\xBD", ""};
     auto_reader struct db *db = db_reader();
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         for (size_t j = 0; j < COUNT_OF(texts); j++) {
-            auto_rows struct rows rows = db_query(db, "SELECT ?1, ?1 = ?2", sql_text(texts[i]), sql_text(texts[j]));
+            auto_rows struct rows rows =
+                db_query(db, "SELECT ?1, ?1 = ?2", sql_text(texts[i]), sql_text(texts[j]));
             assert_true(rows_next(&rows));
             assert_true(bytes_equal(row_bytes(&rows, 0), bytes_of(texts[i])));
             assert_int_equal(row_int(&rows, 1), i == j);
@@ -53,11 +56,13 @@ TEST(text_that_is_not_utf8_comes_back_and_equals_only_itself)
 
 TEST(a_sum_is_read_whole)
 {
-    static const int64_t numbers[] = {0, -1, 9999, 10000, 100000000, -1200003400, INT64_MAX, INT64_MIN};
+    static const int64_t numbers[] = {0,         -1,          9999,      10000,
+                                      100000000, -1200003400, INT64_MAX, INT64_MIN};
     auto_reader struct db *db = db_reader();
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
         int64_t sum = 1;
-        assert_ok(db_integer(db, &sum, &failure, "SELECT sum(?) WHERE '?' <> ''", sql_int(numbers[i])));
+        assert_ok(
+            db_integer(db, &sum, &failure, "SELECT sum(?) WHERE '?' <> ''", sql_int(numbers[i])));
         assert_true(sum == numbers[i]);
     }
 }
@@ -68,7 +73,8 @@ static int send_notes(struct db *db, void *last_id, struct error *err)
     int r = 0;
     for (int id = 1; id <= 1000 && r >= 0; id++)
         r = db_send(db, err, "INSERT INTO notes (id, body) VALUES (?, ?)",
-                    sql_int(id < 1000 ? id : *(int *)last_id), sql_blob((struct bytes){body, id < 500 ? 1 : sizeof body}));
+                    sql_int(id < 1000 ? id : *(int *)last_id),
+                    sql_blob((struct bytes){body, id < 500 ? 1 : sizeof body}));
     return r;
 }
 
@@ -229,10 +235,25 @@ static json_t *list_notes(const char *cursor)
         return NULL;
     auto_reader struct db *db = db_reader();
     auto_rows struct rows rows =
-        db_query(db, "SELECT id FROM notes WHERE id < ? ORDER BY id DESC LIMIT ?", sql_int(before),
-                 sql_int(page.limit + 1));
+        db_query_page(db, "SELECT id FROM notes WHERE id < ? ORDER BY id DESC LIMIT ?",
+                      sql_int(before), sql_int(page.limit + 1));
     assert_ok(page_collect(&page, &rows, id_item, NULL, &list, &failure));
     return list;
+}
+
+TEST(a_long_page_has_every_row)
+{
+    assert_ok(db_write(send_notes, &(int){1000}, &failure));
+    auto_reader struct db *db = db_reader();
+    for (int limit = 127; limit <= 129; limit++) {
+        auto_rows struct rows rows =
+            db_query_page(db, "SELECT id FROM notes ORDER BY id LIMIT ?", sql_int(limit));
+        int count = 0;
+        while (rows_next(&rows))
+            assert_int_equal(row_int(&rows, 0), ++count);
+        assert_ok(rows_check(&rows, &failure));
+        assert_int_equal(count, limit);
+    }
 }
 
 TEST(pages_cover_a_list_once)
@@ -267,6 +288,7 @@ int main(void)
         STORE_TEST(a_full_database_is_unavailable_until_there_is_room),
         STORE_TEST(deleted_rows_give_their_room_back),
         STORE_TEST(files_are_private),
+        STORE_TEST(a_long_page_has_every_row),
         STORE_TEST(pages_cover_a_list_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

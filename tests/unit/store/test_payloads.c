@@ -24,7 +24,9 @@ static int insert_note(struct db *db, void *payload, struct error *err)
 {
     int r = payload_register(db, payload, "note", err);
     return r < 0 ? r
-                 : db_run(db, err, "INSERT INTO notes VALUES (1, ?1, ?2) ON CONFLICT (id) DO UPDATE SET body = ?1, sums = ?2",
+                 : db_run(db, err,
+                          "INSERT INTO notes VALUES (1, ?1, ?2) ON CONFLICT (id) DO UPDATE SET "
+                          "body = ?1, sums = ?2",
                           sql_payload(payload), sql_checksums(payload));
 }
 
@@ -88,7 +90,8 @@ TEST(files_without_a_row_are_removed)
         /* Another replica may still be writing it. */
         assert_ok(payload_pieces_remove_abandoned(&failure));
         assert_int_equal(count_files(), 2);
-        assert_ok(db_write(run_sql, "UPDATE payloads SET written_at = now() - interval '61 minutes'", &failure));
+        assert_ok(db_write(
+            run_sql, "UPDATE payloads SET written_at = now() - interval '61 minutes'", &failure));
     }
     store_close();
     assert_ok(store_open(STORE_SERVE, &failure));
@@ -143,7 +146,9 @@ static bool range_opens(size_t offset, size_t size)
 static void damage_second_block(void)
 {
     if (store_is_shared()) {
-        assert_ok(db_write(run_sql, "UPDATE payload_pieces SET data = set_byte(data, 7, 1) WHERE position = 1", &failure));
+        assert_ok(db_write(
+            run_sql, "UPDATE payload_pieces SET data = set_byte(data, 7, 1) WHERE position = 1",
+            &failure));
         return;
     }
     auto_stored_payload struct stored_payload note = find_note();

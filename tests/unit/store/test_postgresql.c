@@ -1,4 +1,5 @@
-/* What only PostgreSQL can do to a write. Without CORDON_TEST_DATABASE_URL there is nothing to run. */
+/* What only PostgreSQL can do to a write. Without CORDON_TEST_DATABASE_URL there is nothing to run.
+ */
 #include <stdatomic.h>
 #include <sys/socket.h>
 
@@ -33,7 +34,9 @@ static int add_note(struct db *db, void *argument, struct error *err)
 
 static void assert_one_note_in_the_end(const struct mishap *mishap)
 {
-    auto_free char *sql = xformat("SELECT count(*) FROM pg_stat_activity WHERE pid = %d AND state <> 'idle'", mishap->process);
+    auto_free char *sql =
+        xformat("SELECT count(*) FROM pg_stat_activity WHERE pid = %d AND state <> 'idle'",
+                mishap->process);
     assert_eventually(read_integer(sql) == 0);
     assert_int_equal(read_integer(COUNT_NOTES), 1);
     assert_ok(db_write(run_sql, "DELETE FROM notes", &failure));
@@ -112,8 +115,9 @@ TEST(subscribers_hear_of_commits_and_of_a_reconnect)
     assert_ok(db_write(notify_twice, &(int){0}, &failure));
     assert_eventually(notified);
 
-    (void)read_integer("SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity"
-                       " WHERE datname = current_database() AND usename = user AND pid <> pg_backend_pid()");
+    (void)read_integer(
+        "SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity"
+        " WHERE datname = current_database() AND usename = user AND pid <> pg_backend_pid()");
     assert_eventually(reconnected);
     assert_ok(db_write(notify_twice, &(int){0}, &failure));
     assert_eventually(notified > 1);
