@@ -19,7 +19,7 @@ CREATE VIEW all_payloads (holder, payload, checksums) AS
     UNION ALL SELECT 'batch ' || number, defaults, defaults_checksums FROM batches;
 
 -- The parts of this migration that need the seal key or the payload files. The next server carries
--- them out (service/store/upgrade.c), and deletes each row when its step is done.
+-- them out (store/sqlite/upgrade.c), and deletes each row when its step is done.
 CREATE TABLE pending_upgrades (
     step     TEXT PRIMARY KEY,
     position INTEGER NOT NULL DEFAULT 0 -- The number of the last row that the step has handled.

@@ -10,7 +10,7 @@
 #include "base/json.h"
 #include "store/jobs_shared.h"
 
-enum { TAG_DIGITS = 15, MAX_ALTERNATIVES = 16, PLAIN_CONDITIONS = 7 };
+enum { MAX_JOINS = 6, TAG_DIGITS = 15, MAX_ALTERNATIVES = 16, PLAIN_CONDITIONS = 7 };
 
 /* No job has this many entries of metadata, and a statement could not take many more values. */
 enum { MAX_TAGS = 100 };
@@ -34,8 +34,12 @@ static const struct test by_session = {NEWEST_BY("jobs_by_session", "session_id 
 static const struct test by_short_id = {
     "SELECT max(number + 0) FROM jobs WHERE number + 0 <= ?1 AND short_id = ?2",
     "number = ANY (ARRAY(SELECT number FROM jobs WHERE short_id = ?))"};
-static const struct test by_tag = {"SELECT max(job) FROM job_tags WHERE job <= ?1 AND tag = ?2",
+#define NEWEST_WITH_TAG "SELECT max(job) FROM job_tags WHERE job <= ?1 AND tag = ?2"
+static const struct test by_tag = {NEWEST_WITH_TAG,
                                    "number IN (SELECT job FROM job_tags WHERE tag = ?)"};
+/* PostgreSQL would take seconds to plan dozens of joins, so it tests further tags row by row. */
+static const struct test by_further_tag = {
+    NEWEST_WITH_TAG, "(SELECT true FROM job_tags WHERE tag = ? AND job = number)"};
 static const struct test by_having_ended = {
     "SELECT number FROM jobs WHERE number <= ?1 AND ?2 AND NOT " SQL_UNFINISHED
     " ORDER BY number DESC LIMIT 1"};
@@ -123,7 +127,8 @@ static size_t list_conditions(const struct job_search *search, struct condition 
     json_t *value;
     json_object_foreach(search->metadata, key, value)
     {
-        conditions[count++] = (struct condition){&by_tag, {sql_int(metadata_tag(key, value))}, 1};
+        const struct test *test = count < MAX_JOINS ? &by_tag : &by_further_tag;
+        conditions[count++] = (struct condition){test, {sql_int(metadata_tag(key, value))}, 1};
     }
     if (search->passed)
         conditions[count++] =

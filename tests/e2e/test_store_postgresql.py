@@ -74,13 +74,13 @@ def test_it_has_every_table_and_column_of_sqlite(fleet):
 
 def test_what_postgresql_would_refuse_is_stored_and_searched(fleet):
     writer, reader, _ = fleet.clients
-    metadata = {"mark": "\x01ff"}
+    metadata = {"mark": "\x01ff"} | {str(n): "x" for n in range(10)}
     job = writer.execute(r"printf 'a\0\377'", language="bash", metadata=metadata)
     assert reader.job(job["id"]) == job
     [found] = reader.items("/jobs", **{"metadata.mark": "\x01ff"})
     assert found["metadata"] == metadata
-    for count in 64, 200:
-        assert reader.items("/jobs", **{f"metadata.{n}": "x" for n in range(count)}) == []
+    for count, matches in (10, [found]), (11, []), (200, []):
+        assert reader.items("/jobs", **{f"metadata.{n}": "x" for n in range(count)}) == matches
     paths = [
         "/jobs?session_id={}",
         "/jobs?owner={}",

@@ -5,6 +5,8 @@ import os
 import sqlite3
 import uuid
 
+import pytest
+
 from support.client import wait_for
 
 COLD = ("--start", "cold")
@@ -63,8 +65,14 @@ def statuses(jobs):
     return [job["status"] for job in jobs]
 
 
+def _require_sqlite(service):
+    if service.database:
+        pytest.skip("it opens the SQLite file")
+
+
 def query(service, sql, *values):
     """Rows from the database of a service, running or not."""
+    _require_sqlite(service)
     address = f"file:{service.data_dir}/cordon.db?mode=ro"
     with contextlib.closing(sqlite3.connect(address, uri=True)) as database:
         return database.execute(sql, values).fetchall()
@@ -73,6 +81,7 @@ def query(service, sql, *values):
 @contextlib.contextmanager
 def editing(service):
     """A transaction on the database of a service that is stopped."""
+    _require_sqlite(service)
     assert not service.process
     with contextlib.closing(sqlite3.connect(service.data_dir / "cordon.db")) as database, database:
         yield database

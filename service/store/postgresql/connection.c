@@ -153,13 +153,15 @@ static void await_result(struct connection *connection)
     PGconn *handle = connection->handle;
     int64_t deadline = deadline_in_ms(connection->patience_ms);
     while (connection->handle && PQisBusy(handle)) {
-        int unsent = PQflush(handle);
-        if (!PQisBusy(handle))
-            return; /* Sending also receives. */
-        int r = unsent < 0 ? 0
-                           : await_fd(PQsocket(handle), unsent ? POLLIN | POLLOUT : POLLIN,
-                                      deadline_in_ms(GLANCE_MS));
-        if (r >= 0 && (unsent < 0 || !PQconsumeInput(handle)))
+        /* TLS can hold input that poll() does not see, so this reads before it waits. */
+        int unsent = PQconsumeInput(handle) ? PQflush(handle) : -1;
+        if (unsent < 0)
+            break_off(connection, PQerrorMessage(handle));
+        if (unsent < 0 || !PQisBusy(handle))
+            return;
+        int r = await_fd(PQsocket(handle), unsent ? POLLIN | POLLOUT : POLLIN,
+                         deadline_in_ms(GLANCE_MS));
+        if (r >= 0 && !PQconsumeInput(handle))
             break_off(connection, PQerrorMessage(handle));
         else if (r < 0 && (now_us() > deadline || must_give_up(connection)))
             break_off(connection, "it does not answer");

@@ -105,11 +105,16 @@ bool pg_may_come(void)
     return is_admitted;
 }
 
+/* libpq writes a line for each host that it tried, and indents its advice. */
 int pg_fail_as_away(const char *cause, struct error *err)
 {
+    auto_buffer struct buffer lines = {0};
+    for (size_t size; (size = strcspn(cause, "\n")); cause += size + (cause[size] != '\0'))
+        if (*cause != '\t')
+            buffer_format(&lines, "%s%.*s", lines.size ? "; " : "", (int)size, cause);
     return as_failure(error_set(err, ERROR_UNAVAILABLE, ENOTCONN, NULL,
-                                "the database is unavailable: %.*s", (int)strcspn(cause, "\n"),
-                                cause));
+                                "the database is unavailable: %s",
+                                lines.size ? lines.data : "the connection broke"));
 }
 
 void pg_withhold_causes(bool withholds)
