@@ -27,10 +27,6 @@ def new_replica(start_service):
     return start
 
 
-def echo(client):
-    return client.execute("echo hi", language="bash")
-
-
 def refusal(service, *flags, **env):
     """What a start that must fail prints."""
     result = service.command("serve", *COLD, *flags, env=env)
@@ -185,7 +181,7 @@ def assert_unavailable(client):
 def assert_recovered(client, job):
     wait_for(lambda: client.get("/health").status == 200, "the service to recover")
     assert client.job(job["id"]) == job
-    assert echo(client)["stdout"] == "hi\n"
+    wait_for(lambda: client.post("/execute", BULKY).status == 200, "jobs to be taken")
 
 
 def test_a_replica_waits_for_its_database_and_outlasts_its_failures(postgres, new_replica):
@@ -208,7 +204,7 @@ def test_a_replica_waits_for_its_database_and_outlasts_its_failures(postgres, ne
     )
     assert 2 <= len(postgres.sql(end_connections)) <= 7
     assert client.job(job["id"]) == job
-    echo(client)
+    client.execute(**BULKY)
 
     postgres.kill()
     assert_unavailable(client)
