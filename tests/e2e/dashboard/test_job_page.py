@@ -15,7 +15,7 @@ FAILING = [
     ("bash", "nothing-by-this-name\necho on\nnor-by-this"),
     ("c", "#warning careful\nint main(void) {\n    return missing;\n}"),
     ("cpp", "#include <cassert>\nint main() {\n    assert(1 == 2);\n}"),
-    ("javascript", "const a = 1;\n\nnull.b;"),
+    ("javascript", "console.error(new Error('caught'));\n\nnull.b;"),
     ("typescript", "const a: number = 1;\n\nconst = 2;"),
     ("ruby", "def f\n  1\n  raise 'no'\nend\nf"),
     ("php", "<?php\necho $unset;\nmissing();"),
@@ -242,20 +242,21 @@ def test_the_line_that_failed_is_marked_in_every_language(tab, user):
 
     def line_in(language, status, stderr):
         job = {"language": language, "status": status, "stderr": stderr, "error": {"type": status}}
-        found = tab.call("lib/failed-line.js", "failedLine", job, {})
+        found = tab.call("lib/failed-line.js", "failedLine", job, {"code": "class Sum {}"})
         return found and found["line"]
 
     assert [line_in(*printed) for printed in PRINTED] == [3] * len(PRINTED)
     assert line_in("bash", "failed", "main.c:3:1: error: in a file that the script wrote\n") is None
 
 
-def test_a_job_shows_its_connections(context, start_service):
+def test_a_job_shows_its_connections_and_its_replica(context, start_service):
     with WebHost("web.test") as host:
-        service = start_service("--start", "cold", *flags_for(host), env=NO_PROXY)
+        service = start_service("--start", "cold", "--node", "n1", *flags_for(host), env=NO_PROXY)
         code = f"curl -s {host.url}/hello"
         job = service.client.execute(code, language="bash", network=True, limits=PATIENT)
     tab = Tab(context, service.url)
     with closing(tab.page):
         tab.visit(f"jobs/{job['id']}")
         expect(tab.card("Connections")).to_contain_text(host.pattern)
+        expect(tab.card("Details")).to_contain_text("Replican1")
     assert not tab.errors

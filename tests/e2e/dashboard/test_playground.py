@@ -189,6 +189,7 @@ def test_a_job_is_sent_again_as_it_was(tab, user):
     open_in_playground(tab, original)
     expect(page.get_by_text("Sent with a BOM and CRLF line ends and a lone CR")).to_be_visible()
     page.reload()
+    expect(page.get_by_text("Type again, or remove: API_KEY")).to_be_visible()
     tab.button("Run").click()
     expect(page.get_by_label("Value of API_KEY")).to_be_focused()
     page.keyboard.type("sk-hidden")
@@ -282,3 +283,33 @@ def test_choosing_a_language_replaces_an_example_but_not_the_users_code(tab, use
     assert run(tab, user)["stdout"] == "mine"
     language.select_option("bash")
     expect(program).to_have_value("mine")
+
+
+def test_an_edit_changes_no_other_line_end(tab):
+    tab.visit("api")
+    for text, edited, expected in (
+        ("a\r\nb\nc\r", "a\nB\nc\n", "a\r\nB\nc\r"),
+        ("a\r\nb", "ab", "ab"),
+        ("a\r\nb", "a\n\nb", "a\r\n\r\nb"),
+        ("a\rb\nc", "a\n\nc", "a\r\n\nc"),
+    ):
+        assert tab.call("lib/line-ends.js", "applyEdit", text, edited) == expected
+
+
+def test_chosen_files_are_sent_byte_for_byte(tab, user):
+    page = enter(tab, user, "playground")
+    page.get_by_label("Language").select_option("bash")
+    page.get_by_label("Program").fill("cat a.bin b.txt | base64 -w0")
+    page.get_by_label("Another field").select_option("files")
+    tab.button("Add field").click()
+    contents = {"a.bin": bytes(range(256)), "b.txt": "\ufeffé\r\n".encode()}
+    with page.expect_file_chooser() as chooser:
+        tab.button("Choose files").click()
+    chooser.value.set_files(
+        [
+            {"name": name, "mimeType": "text/plain", "buffer": data}
+            for name, data in contents.items()
+        ]
+    )
+    expect(page.get_by_label("Path")).to_have_count(2)
+    assert base64.b64decode(run(tab, user)["stdout"]) == b"".join(contents.values())

@@ -62,14 +62,17 @@ def test_looking_neither_resumes_a_session_nor_keeps_it_alive(tab, user):
     tab.button("List files").click()
     expect(tab.button("notes.txt")).to_be_visible()
 
+    def state():
+        return [user.get(f"/{session}").json[name] for name in ("status", "last_used_at")]
+
     def look():
-        before = user.get(f"/{session}").json
+        before = state()
         for reloads in (False, True):
             if reloads:
                 page.reload()
             for _ in range(2):
                 page.wait_for_event("response", lambda response: "session_id=" in response.url)
-        assert user.get(f"/{session}").json == before
+        assert state() == before
 
     look()
     tab.button("Pause session").click()
@@ -126,10 +129,11 @@ def test_a_snapshot_is_taken_restored_forked_and_deleted(tab, user):
     expect(tab.card("Snapshots")).to_contain_text("Not saved: inNode")
     assert len(user.items("/snapshots")) == 1
     expect(page.locator(".call")).to_have_count(2)
-    expect(run_cell(page, "step=2").get_by_role("status")).to_have_text("succeeded")
+    marked = run_cell(page, "step=2\nnothing-by-this-name").locator(".line.marked")
+    expect(marked).to_have_attribute("data-line", "2")
     page.get_by_role("button", name="Restore snap_").click()
     answer(page, "Restore")
-    expect(page.get_by_text("Restored")).to_be_visible()
+    expect(page.get_by_text("Restored", exact=True)).to_be_visible()
     expect(run_cell(page, "echo $step").locator(".stdout")).to_have_text("1")
 
     tab.visit("snapshots")

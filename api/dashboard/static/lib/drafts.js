@@ -4,9 +4,19 @@ import { parseExact } from "./exact-json.js";
 /** This repeats the service's rule for the variables whose values it never shows. */
 export const isSecretName = (name) => /KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL/i.test(name);
 
+const HOLDERS_OF_SECRETS = ["env", "callback"];
+
+/** Names the secrets whose values the service or a reload has left out of a request. */
+export function missingSecrets(request) {
+  const members = HOLDERS_OF_SECRETS.flatMap((name) => Object.entries(request[name] ?? {}));
+  return members
+    .filter(([name, value]) => value === null && isSecretName(name))
+    .map(([name]) => name);
+}
+
 // A browser writes sessionStorage to disk, so a secret is left out, as the service leaves it out.
 function withoutSecrets(name, value) {
-  if (!["env", "callback"].includes(name) || value?.constructor !== Object) return value;
+  if (!HOLDERS_OF_SECRETS.includes(name) || value?.constructor !== Object) return value;
   const mask = ([key, text]) => [key, isSecretName(key) ? null : text];
   return Object.fromEntries(Object.entries(value).map(mask));
 }

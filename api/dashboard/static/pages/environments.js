@@ -10,18 +10,15 @@ import { environmentForm } from "../parts/environment-form.js";
 import { TextBox } from "../parts/output.js";
 import { liveTable, table } from "../parts/table.js";
 
+const summary = ({ name, packages, error }) => [
+  h("a.mono", { href: href("environments", name) }, name),
+  h("p.soft", packages.join(", ")),
+  error && h("p.failure", error),
+];
+
 const COLUMNS = [
   { title: "Status", cell: (environment) => status(environment.status) },
-  {
-    title: "Name",
-    cell: ({ name }) => h("a.mono", { href: href("environments", name) }, name),
-    kind: "name",
-  },
-  {
-    title: "Packages, or the error",
-    cell: ({ error, packages }) => error ?? packages.join(", "),
-    kind: "wide wraps soft",
-  },
+  { title: "Environment", cell: summary, kind: "wide wraps" },
   { title: "Updated", cell: ({ updated_at }) => ago(updated_at), kind: "figure extra soft" },
 ];
 
@@ -61,7 +58,7 @@ export function environmentsPage({ query, caller, signal }) {
 function notices({ status: state, error, usable }) {
   const served = usable ? "Runs get the last version that was built." : "Runs cannot use it.";
   return [
-    state === "failed" && notice("bad", "The build failed", error, h("p.soft", served)),
+    state === "failed" && notice("bad", "Failed", error, h("p.soft", served)),
     state === "building" && notice("live", "Building", served),
   ];
 }
@@ -83,12 +80,14 @@ export async function environmentPage({ id: name, caller, signal }) {
   const path = `/environments/${name}`;
   const [state, notes, about, installed] = [h("span"), h("div.slot"), h("div"), h("div")];
   const log = new TextBox();
+  let logText = null;
   const show = (environment) => {
     refresh(state, status(environment.status));
     refresh(notes, notices(environment));
     refresh(about, details(environment));
     refresh(installed, installedList(environment));
-    log.set([{ from: "stdout", text: environment.log }]);
+    if (environment.log !== logText) log.set([{ from: "stdout", text: environment.log }]);
+    logText = environment.log;
   };
   const remove = async () => {
     const consequence = "No key's new runs will be able to name it. Those that have begun go on.";

@@ -37,6 +37,7 @@ export async function jobPage({ id, signal }) {
   const edit = h("button", { onclick: () => openInPlayground(job, request) }, "Open in playground");
   return [
     heading(h("span.mono", job.id), view.status, h("div.end", view.cancel, edit)),
+    view.exception,
     view.notices,
     h(
       "div.with-aside",

@@ -1,6 +1,7 @@
 // Write a program, and analyse or run it.
 import { api } from "../lib/api.js";
 import { fill, h, refresh } from "../lib/dom.js";
+import { missingSecrets } from "../lib/drafts.js";
 import * as format from "../lib/format.js";
 import {
   beginDraft,
@@ -149,11 +150,13 @@ class Playground {
 
   #drawNotes() {
     const draft = currentDraft();
+    const missing = missingSecrets(draft.request).join(", ") || null;
     const tooLarge = "The browser has no room to keep this draft, so a reload would lose it.";
     refresh(
       this.#notes,
       !saveCurrentDraft() && notice("warn", "Not saved", tooLarge),
       this.#originNote(draft),
+      missing && notice("warn", "Secret values are not kept", `Type again, or remove: ${missing}.`),
       this.#wayBack(),
     );
     this.#outcome.compareWith(draft.request);

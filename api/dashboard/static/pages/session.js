@@ -1,6 +1,6 @@
 // A session as a notebook, with its files, ports and snapshots. What this page asks by itself
 // neither resumes a paused session nor keeps an idle one alive.
-import { api } from "../lib/api.js";
+import { api, now } from "../lib/api.js";
 import { h, refresh } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { poll } from "../lib/live.js";
@@ -11,6 +11,8 @@ import { callList, nextCell } from "../parts/notebook.js";
 import { SessionFiles } from "../parts/session-files.js";
 import { portsCard } from "../parts/session-ports.js";
 import { snapshotList } from "../parts/snapshot-list.js";
+
+const RECENT_MS = 10_000;
 
 function details(session) {
   const { environment, limits } = session;
@@ -144,10 +146,13 @@ class SessionPage {
 
   #noteCalls = (calls) => {
     this.#noCalls.hidden = calls.length > 0 || this.#status !== "ended";
-    if (!calls.some(({ id, finished_at }) => id === this.#ownCall && finished_at)) return;
+    const finishedAt = calls.find(({ id }) => id === this.#ownCall)?.finished_at;
+    if (!finishedAt) return;
     this.#ownCall = null;
+    // A tab that was hidden learns of the end late, and listing would then prolong the session.
+    const isRecent = now() - Date.parse(finishedAt) < RECENT_MS;
     // The list says how old it is, so it stays true if this fails.
-    if (["ready", "busy"].includes(this.#status)) this.#files.update().catch(() => {});
+    if (isRecent && this.#status !== "ended") this.#files.update().catch(() => {});
   };
 
   #showChange = (session) => {

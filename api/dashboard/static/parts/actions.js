@@ -58,6 +58,7 @@ export function actionForm(selector, act, ...contents) {
     event.preventDefault();
     perform(event.submitter);
   });
+  form.addEventListener("input", () => (failure.textContent = ""));
   form.addEventListener("click", (event) => {
     if (isRepeat(event) && event.target.closest(SUBMITTERS)) event.preventDefault();
   });

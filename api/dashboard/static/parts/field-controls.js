@@ -1,5 +1,6 @@
 // The controls that edit one member of a request. Each is a function of {label, value, set, hint}
 // that calls set() only for an edit, and with undefined to leave the member out.
+import { textOf, toBase64 } from "../lib/bytes.js";
 import { isSecretName } from "../lib/drafts.js";
 import { h } from "../lib/dom.js";
 import { parseExact } from "../lib/exact-json.js";
@@ -115,6 +116,7 @@ const adder = (label, onclick) => h("button.link", { type: "button", onclick }, 
 
 /** A secret's value is null if the service or a reload has left it out, and must then be typed. */
 function variableCells(variable, onChange) {
+  const blank = variable.value === null ? null : "";
   const describe = () => {
     const isSecret = isSecretName(variable.name);
     area.ariaLabel = `Value of ${variable.name}`;
@@ -128,7 +130,7 @@ function variableCells(variable, onChange) {
     onChange();
   };
   const [area, note] = exactTextArea({ rows: 1 }, variable.value ?? "", (value) =>
-    update({ value }),
+    update({ value: value || blank }),
   );
   const oninput = ({ target }) => update({ name: target.value });
   const attributes = { ...VERBATIM, "aria-label": "Name", placeholder: "NAME", required: true };
@@ -189,13 +191,9 @@ export function chooseFiles() {
 
 async function inputFileOf(chosen) {
   const bytes = new Uint8Array(await chosen.arrayBuffer());
-  try {
-    const content = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(bytes);
-    return { path: chosen.name, content };
-  } catch {
-    const content = btoa(Array.from(bytes, (byte) => String.fromCharCode(byte)).join(""));
-    return { path: chosen.name, content, encoding: "base64" };
-  }
+  const content = textOf(bytes);
+  if (content !== null) return { path: chosen.name, content };
+  return { path: chosen.name, content: toBase64(bytes), encoding: "base64" };
 }
 
 const MAX_BODY_BYTES = 32 * format.MEGABYTE;

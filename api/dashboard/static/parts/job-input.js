@@ -1,24 +1,21 @@
 // What a job was given, besides its code.
+import { fromBase64, textOf } from "../lib/bytes.js";
 import { fill, h, saveAs } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { card, facts } from "./blocks.js";
 import { fileList } from "./file-list.js";
 import { textBlock } from "./results.js";
 
-function bytesOf(content, encoding) {
-  if (encoding !== "base64") return new TextEncoder().encode(content);
-  const plain = content.replace(/[\s=]/g, "").replaceAll("-", "+").replaceAll("_", "/");
-  return Uint8Array.from(atob(plain), (character) => character.charCodeAt(0));
-}
+const bytesOf = (content, encoding) =>
+  encoding === "base64" ? fromBase64(content) : new TextEncoder().encode(content);
 
 /** Shows the bytes as text if they are that, and offers to save them. */
 function bytesView(name, bytes) {
-  let shown;
-  try {
-    shown = textBlock(new TextDecoder("utf-8", { fatal: true }).decode(bytes));
-  } catch {
-    shown = h("p.soft", `${format.size(bytes.length)} that are not text.`);
-  }
+  const text = textOf(bytes);
+  const shown =
+    text === null
+      ? h("p.soft", `${format.size(bytes.length)} that are not text.`)
+      : textBlock(text);
   const onclick = () => saveAs(name.split("/").at(-1), bytes);
   const saver = h("button.quiet", { "aria-label": `Save ${name}`, onclick }, "Save");
   return h("div.result", h("div.form", shown), h("div.toolbar", saver));

@@ -47,14 +47,14 @@ function denialView({ kind, target, count, hint }) {
   return h("div.denial", h("p", badge(kind, "warn"), h("code", target), times), h("p.soft", hint));
 }
 
-function errorNotice({ status: state, error }, line) {
+function errorNotice({ status: state, error }) {
   const title = error.type === state ? format.words(state) : error.type;
   const hint = error.hint && h("p.soft", error.hint);
   return notice(
     toneOf(state),
     title,
     error.message,
-    line && h("span.soft", ` (line ${line})`),
+    error.line && h("span.soft", ` (line ${error.line})`),
     hint,
   );
 }
@@ -65,9 +65,9 @@ function mismatchNotice({ line, expected, got }) {
   return notice(toneOf("failed"), "Wrong output", `Line ${line}: `, difference);
 }
 
-function notices(job, failedAt) {
+function notices(job) {
   return [
-    job.error && errorNotice(job, failedAt),
+    job.error && !job.error.line && errorNotice(job),
     job.passed && notice(toneOf("succeeded"), "Passed", "The output is as expected."),
     job.mismatch && mismatchNotice(job.mismatch),
     job.passed === false &&
@@ -87,6 +87,7 @@ export class JobView {
 
   status = h("span", { role: "status" });
   notices = h("div.slot");
+  exception = h("div.slot"); // This repeats the exception that `source` marks.
   source = h("div");
   output = this.#output.node;
   files = h("div.slot");
@@ -168,7 +169,8 @@ export class JobView {
     this.#output.show(job);
     this.#toolCalls.show(job);
     refresh(this.status, status(job.status));
-    refresh(this.notices, notices(job, marks.error?.line));
+    refresh(this.notices, notices(job));
+    refresh(this.exception, job.error?.line && errorNotice(job));
     refresh(this.source, codeView(this.#request.code, job.language, marks));
     refresh(
       this.verdict,

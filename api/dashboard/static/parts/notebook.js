@@ -1,10 +1,10 @@
 // A session's calls in their order, each with its output and results, and a cell for the next one.
+import { api } from "../lib/api.js";
 import { forgetDraft, loadDraft, saveDraft } from "../lib/drafts.js";
 import { fill, h, keyedList } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { poll } from "../lib/live.js";
 import { action, actionForm } from "./actions.js";
-import { api } from "../lib/api.js";
 import { idLink, select, status } from "./blocks.js";
 import { codeView } from "./code.js";
 import { editor } from "./editor.js";

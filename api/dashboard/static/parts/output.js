@@ -1,8 +1,9 @@
 // What a program printed and displayed, in its order. A piece is {from, text} for a stream, and
 // {from, results} for results.
+import { fromBase64 } from "../lib/bytes.js";
 import { fill, h, refresh, saveAs } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { resultView } from "./results.js";
+import { resultViewer } from "./results.js";
 
 const STREAMS = ["stdout", "stderr"];
 const MAX_CHARACTERS = 200_000;
@@ -145,10 +146,9 @@ function piecesOf(job) {
 
 function toolbar(job) {
   const saver = (name) => {
-    const raw = job[`${name}_base64`];
-    const content = () =>
-      raw ? Uint8Array.from(atob(raw), (byte) => byte.charCodeAt(0)) : job[name];
-    return h("button.quiet", { onclick: () => saveAs(`${name}.txt`, content()) }, `Save ${name}`);
+    const raw = !job[`${name}_truncated`] && job[`${name}_base64`];
+    const onclick = () => saveAs(`${name}.txt`, raw ? fromBase64(raw) : job[name]);
+    return h("button.quiet", { onclick }, `Save ${name}`);
   };
   const cut = STREAMS.filter((name) => job[`${name}_truncated`]).join(" and ");
   const note = cut && h("span.faint", `The middle of ${cut} was dropped at output_bytes.`);
@@ -176,6 +176,7 @@ export class OutputView {
     if (!job.finished_at) return this.live.set(pieces);
 
     const nodes = [];
+    const resultView = resultViewer();
     let [box, texts] = [this.live, []];
     for (const piece of pieces) {
       if (piece.text) {

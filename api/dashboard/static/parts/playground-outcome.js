@@ -70,7 +70,7 @@ export class Outcome {
 
   run(request) {
     if (this.#isRunning && this.#sent === fingerprint(request)) {
-      throw new Error("This request is still running. Cancel it to run it again.");
+      throw new Error("It was not run again, because the same request had not ended.");
     }
     return this.#show(request, true, async ({ session, ...body }, signal) => {
       const job = await startJob(session, body, signal);
@@ -87,6 +87,7 @@ export class Outcome {
           ["Output", idLink("jobs", job.id), h("div.end", view.cancel, view.status)],
           view.output,
         ),
+        view.exception,
         view.notices,
         fill(marked, card("Findings", view.source)),
         view.denials,

@@ -1,4 +1,5 @@
 // A job's rich results. Each starts in the richest of its forms that can be shown safely.
+import { fromBase64 } from "../lib/bytes.js";
 import { fill, h, saveAs } from "../lib/dom.js";
 import { parseExact } from "../lib/exact-json.js";
 import * as format from "../lib/format.js";
@@ -7,6 +8,7 @@ import { resultFrame } from "./result-frame.js";
 
 export const IMAGE_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp", "image/svg+xml"];
 const LONGEST_SHOWN = 200_000;
+const MOST_DRAWN_UNASKED = 2_000_000;
 
 /** Each is [its label, the extension of a file of it], from the richest form to the plainest. */
 const FORMS = {
@@ -77,14 +79,17 @@ function formView(result, type) {
 }
 
 function save(result, type) {
-  const toByte = (character) => character.charCodeAt(0);
-  const content = isBase64(type) ? Uint8Array.from(atob(result[type]), toByte) : result[type];
+  const content = isBase64(type) ? fromBase64(result[type]) : result[type];
   saveAs(`result.${describe(type)[1]}`, content);
 }
 
-export function resultView(result) {
+function typesOf(result) {
   const known = Object.keys(FORMS).filter((type) => type in result);
-  const types = [...new Set([...known, ...Object.keys(result)])];
+  return [...new Set([...known, ...Object.keys(result)])];
+}
+
+function resultView(result) {
+  const types = typesOf(result);
   const body = h("div.form");
   let shown;
   const show = (type) => {
@@ -102,4 +107,27 @@ export function resultView(result) {
     "Save",
   );
   return h("div.result", body, h("div.toolbar", types.length > 1 && choices, saver));
+}
+
+const drawnSize = (result) => {
+  const [type] = typesOf(result);
+  return isBase64(type) ? 0 : result[type].length;
+};
+
+/**
+ * Returns a function that shows each of one job's results. Past a total size they wait to be asked
+ * for, because a hundred large tables would freeze the page.
+ */
+export function resultViewer() {
+  let room = MOST_DRAWN_UNASKED;
+  return (result) => {
+    const size = drawnSize(result);
+    if (size <= room) {
+      room -= size;
+      return resultView(result);
+    }
+    const onclick = () => button.replaceWith(resultView(result));
+    const button = h("button", { onclick }, `Show a result of ${format.plural(size, "character")}`);
+    return button;
+  };
 }

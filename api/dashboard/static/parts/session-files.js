@@ -38,7 +38,7 @@ export class SessionFiles {
 
   /** Lists them again if they are shown. Call it only after the user has used the session. */
   async update() {
-    if (this.#files) await this.#load();
+    if (this.#files && !this.#isPaused) await this.#load();
   }
 
   #drawNote() {
