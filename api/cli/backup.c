@@ -10,7 +10,8 @@ static const char usage[] =
     "\n"
     "Copies the jobs, history and keys as they are at one moment, even while the service runs,\n"
     "and verifies the copy.\n"
-    "DIR must be new or empty. To restore, serve it: cordon serve --data-dir DIR";
+    "DIR must be new or empty. To restore, serve it: cordon serve --data-dir DIR\n"
+    "With CORDON_DATABASE_URL it copies that database, and cordon import DIR restores it.";
 
 static bool salvage;
 
@@ -23,12 +24,15 @@ static const struct flag flags[] = {
 
 static void print_report(const char *destination, const struct backup_report *report)
 {
-    (void)printf("Backed up %s to %s\n", config.data_dir, destination);
+    (void)printf("Backed up %s to %s\n", store_is_shared() ? "the database" : config.data_dir,
+                 destination);
     if (report->has_seal_file)
         (void)puts("It includes seal.key (mode 600), which opens the sealed secrets, so keep it as"
                    " private as they are.");
     if (report->needs_seal_variable)
-        (void)puts("CORDON_SEAL_KEY is not copied. Serve the backup with the same value.");
+        (void)puts(store_is_shared()
+                       ? "CORDON_SEAL_KEY is not copied. Import the backup with the same value."
+                       : "CORDON_SEAL_KEY is not copied. Serve the backup with the same value.");
     if (report->is_unsealed)
         (void)puts(
             "Its jobs were stored before sealing, so their secret variables are in clear until"

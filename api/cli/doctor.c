@@ -1,5 +1,7 @@
-/* `cordon doctor` tries each protection and the model, and says how to mend what is missing. */
+/* `cordon doctor` tries each protection, the model and the database, and says how to mend what is
+ * missing. */
 #include <fcntl.h>
+#include <inttypes.h>
 #include <libgen.h>
 #include <limits.h>
 #include <signal.h>
@@ -10,6 +12,7 @@
 
 #include "analysis/analysis.h"
 #include "api/cli/commands.h"
+#include "api/http/replicas/links.h"
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/config.h"
@@ -23,6 +26,8 @@
 #include "languages/runtimes.h"
 #include "network/indexes.h"
 #include "network/uplink.h"
+#include "store/postgresql/examination.h"
+#include "store/store.h"
 
 enum health { HEALTHY, LACKING, BROKEN };
 
@@ -246,6 +251,94 @@ static void check_model(void)
         say(HEALTHY, "llm", "%s gave a verdict", config.llm_model);
 }
 
+static void check_server(const struct examination *found)
+{
+    enum { MAX_CLOCK_LEAD_MS = 1000, CONNECTIONS_OF_REPLICA = 7 };
+    if (!found->syncs_commits)
+        say(LACKING, "database",
+            "PostgreSQL %s has fsync off, so a power cut can damage it. Turn fsync on.",
+            found->version);
+    else
+        say(HEALTHY, "database", "PostgreSQL %s", found->version);
+    bool has_room = found->connections + CONNECTIONS_OF_REPLICA <= found->max_connections;
+    say(has_room ? HEALTHY : LACKING, "connections", "%" PRId64 " of %" PRId64 " are in use%s",
+        found->connections, found->max_connections,
+        has_room ? "" : ", which leaves too few for another replica. Raise max_connections.");
+    int64_t lead_ms = found->clock_lead_us / 1000;
+    if (imaxabs(lead_ms) <= MAX_CLOCK_LEAD_MS)
+        say(HEALTHY, "clock", "within a second of the database's");
+    else
+        say(LACKING, "clock",
+            "This host is %jd ms %s the database, which puts jobs out of order and moves sessions' "
+            "deadlines. Run NTP on both.",
+            imaxabs(lead_ms), lead_ms > 0 ? "ahead of" : "behind");
+}
+
+static void check_schema(const struct examination *found)
+{
+    if (found->migrations > 0)
+        say(HEALTHY, "schema", "version %d", found->migrations);
+    else if (found->migrations == -EBUSY)
+        say(HEALTHY, "schema", "an older version's, which the first replica of this one migrates");
+    else if (found->migrations < 0)
+        say(BROKEN, "schema", "%s", found->schema_fault.message);
+    else if (found->may_create)
+        say(HEALTHY, "schema", "none yet. The first replica creates it.");
+    else
+        say(BROKEN, "schema",
+            "There is none, and this role may not create tables. Make it the database's owner, or "
+            "grant it CREATE on a schema in its search_path.");
+}
+
+static int keep_waiting(__attribute__((unused)) void *context,
+                        __attribute__((unused)) bool has_traffic,
+                        __attribute__((unused)) struct error *err)
+{
+    return 0;
+}
+
+/* It greets the replica as another would before forwarding a request. */
+static void check_peer(const struct peer *peer)
+{
+    struct error err;
+    struct link *link = NULL;
+    if (link_open(peer, (struct patience){keep_waiting}, &link, &err) < 0) {
+        say(BROKEN, "replica",
+            "%s at %s: %s. Check its --advertise and --listen, the firewall, and for https its "
+            "certificate.",
+            peer->name, peer->url, err.message);
+        return;
+    }
+    link_close(link, false);
+    say(HEALTHY, "replica", "%s answers at %s", peer->name, peer->url);
+}
+
+static void check_database(void)
+{
+    struct error err;
+    auto_examination struct examination found = {0};
+    int r = pg_examine(&found, &err);
+    if (r < 0) {
+        say(BROKEN, "database", "%s%s", err.message,
+            r == -ENOTCONN
+                ? ". Check CORDON_DATABASE_URL, and the server's listen_addresses and pg_hba.conf."
+                : "");
+        return;
+    }
+    check_server(&found);
+    check_schema(&found);
+    if (found.seal < 0) {
+        say(BROKEN, "seal", "%s. Without it, no replica can be tried.", found.seal_fault.message);
+        return;
+    }
+    say(HEALTHY, "seal",
+        found.seal ? "CORDON_SEAL_KEY is the database's key"
+                   : "The database has no key yet, and will take the first replica's.");
+    const struct peer *peers = (const void *)found.peers.data;
+    for (size_t i = 0; i < found.peers.size / sizeof *peers; i++)
+        check_peer(&peers[i]);
+}
+
 static int examine(void)
 {
     struct error err;
@@ -265,6 +358,8 @@ static int examine(void)
         runtimes_stop();
     }
     check_model();
+    if (store_is_shared())
+        check_database();
     return anything_broken;
 }
 

@@ -313,3 +313,12 @@ CREATE TABLE pins (
     ranges     text NOT NULL,    -- JSON: for each pin, its batch, its first unread job and its end.
     expires_at timestamptz NOT NULL
 );
+
+-- Imports
+
+-- One row for each data directory that `cordon import` has brought in.
+CREATE TABLE imports (
+    digest      text COLLATE "C" PRIMARY KEY, -- Of what it held.
+    last_job    bigint NOT NULL,              -- It identifies a later state of the same directory.
+    imported_at bigint NOT NULL
+);

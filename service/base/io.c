@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
@@ -32,6 +33,16 @@ int read_all(int fd, size_t max, struct buffer *out)
         if (total > max)
             return -EFBIG;
     }
+}
+
+int64_t copy_all(int from_fd, int to_fd)
+{
+    enum { STEP_BYTES = 16 << 20 };
+    int64_t total = 0;
+    ssize_t copied = 0;
+    while ((copied = TEMP_FAILURE_RETRY(sendfile(to_fd, from_fd, NULL, STEP_BYTES))) > 0)
+        total += copied;
+    return copied < 0 ? -errno : total;
 }
 
 int read_file_at(int dir_fd, const char *path, size_t max, struct buffer *out)

@@ -10,6 +10,8 @@
 int write_all(int fd, struct bytes data);
 /* Appends the rest of the file. Returns -EFBIG if that exceeds the given size. */
 int read_all(int fd, size_t max, struct buffer *out);
+/* Copies the rest of a file. Returns how many bytes that was. */
+int64_t copy_all(int from_fd, int to_fd);
 int read_file_at(int dir_fd, const char *path, size_t max, struct buffer *out);
 /* Writes to an existing file, such as a setting in /proc or in a cgroup. */
 int write_setting_at(int dir_fd, const char *path, const char *value);

@@ -248,12 +248,10 @@ static char *log_end(const struct task *task)
         log_fields(LOG_INFO, "environment ready", json_pack("{s:s}", "name", task->name));
         return NULL;
     }
-    auto_free char *message =
-        xformat("The build failed on replica %s: %s.", config.node, task->err.message);
-    json_auto_t *text = json_of_text(message); /* The database takes only valid UTF-8. */
+    char *message = xformat("The build failed on replica %s: %s.", config.node, task->err.message);
     log_fields(LOG_WARNING, "environment failed",
-               json_pack("{s:s, s:O}", "name", task->name, "error", text));
-    return xstrdup(json_string_value(text));
+               json_pack("{s:s, s:o}", "name", task->name, "error", json_of_text(message)));
+    return message;
 }
 
 static int finish_resolving(struct task *task, struct error *err)

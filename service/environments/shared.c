@@ -5,7 +5,6 @@
 #include "environments/answers.h"
 #include "environments/build.h"
 #include "environments/copies.h"
-#include "environments/requirement.h"
 #include "store/shared_environments.h"
 
 static int refuse_unknown(const char *name, enum error_kind kind, struct error *err)
@@ -13,13 +12,6 @@ static int refuse_unknown(const char *name, enum error_kind kind, struct error *
     auto_strings struct strings known = {0};
     int r = shared_environments_names(&known, err);
     return r < 0 ? r : refuse_unknown_environment(name, &known, kind, err);
-}
-
-/* The database would refuse to compare a name that is not UTF-8, and a URL can hold one. */
-static int read_state(const char *name, struct environment_state *ret, struct error *err)
-{
-    *ret = (struct environment_state){0};
-    return is_environment_name(name) ? shared_environments_state(name, ret, err) : 0;
 }
 
 int shared_put(const char *name, json_t *packages, json_t **ret, struct error *err)
@@ -32,7 +24,7 @@ int shared_put(const char *name, json_t *packages, json_t **ret, struct error *e
 
 int shared_delete(const char *name, struct error *err)
 {
-    int r = is_environment_name(name) ? shared_environments_remove(name, err) : 0;
+    int r = shared_environments_remove(name, err);
     return r == 0 ? refuse_unknown(name, ERROR_NOT_FOUND, err) : r;
 }
 
@@ -46,8 +38,7 @@ static void add_description(const struct environment_record *record, json_t *nod
 int shared_describe(const char *name, json_t **ret, struct error *err)
 {
     json_auto_t *list = json_array();
-    int r =
-        is_environment_name(name) ? shared_environments_each(name, add_description, list, err) : 0;
+    int r = shared_environments_each(name, add_description, list, err);
     if (r < 0)
         return r;
     if (!json_array_size(list))
@@ -71,7 +62,7 @@ bool shared_await(const char *name, int64_t deadline)
         struct error ignored; /* Describing the environment will meet the same failure. */
         struct environment_state state;
         int64_t seen = copies_generation();
-        if (read_state(name, &state, &ignored) < 0 || !state.is_building)
+        if (shared_environments_state(name, &state, &ignored) < 0 || !state.is_building)
             return true;
         if (!copies_await(seen, deadline))
             return false;
@@ -80,7 +71,7 @@ bool shared_await(const char *name, int64_t deadline)
 
 static int find_usable(const char *name, struct environment_state *state, struct error *err)
 {
-    int r = read_state(name, state, err);
+    int r = shared_environments_state(name, state, err);
     if (r < 0)
         return r;
     if (!state->exists)

@@ -10,6 +10,7 @@
 #include "jobs/history/records.h"
 #include "jobs/history/retention.h"
 #include "jobs/lifecycle.h"
+#include "nodes/nodes.h"
 #include "schema/fields.h"
 
 /* What a waiting job costs beyond its body, which can be as short as {}. */
@@ -35,15 +36,18 @@ static struct batch *open_batch(int64_t number, int64_t step, const struct submi
     return batch;
 }
 
-/* A batch that was imported into a shared store has kept its consecutive numbers. */
+/* A batch that came from the other kind of store, by an import or a backup, has kept its numbers.
+ * It is known by a job whose number no batch of this kind would have. */
 static int open_repeat(int64_t number, const struct submit_options *options, struct batch **ret,
                        struct error *err)
 {
-    auto_stored_job struct stored_job second = {0};
-    int r = job_number_step() > 1 ? store_job_read(number + 1, &second, err) : 0;
+    int64_t other_step = job_number_step() > 1 ? 1 : NODE_SLOTS;
+    int64_t distance = other_step == 1 ? 1 : other_step * ((int64_t)options->batch_size - 1);
+    auto_stored_job struct stored_job telling = {0};
+    int r = store_job_read(number + distance, &telling, err);
     if (r < 0 && err->kind != ERROR_NOT_FOUND)
         return r;
-    *ret = open_batch(number, second.batch == number ? 1 : job_number_step(), options);
+    *ret = open_batch(number, telling.batch == number ? other_step : job_number_step(), options);
     return 1;
 }
 

@@ -18,9 +18,6 @@
 #define VARIABLE_KEY_OWNER "$CORDON_API_KEY"
 
 enum { FRESH_MS = 100, SECOND_US = 1000000 };
-/* Stored keys are numbered after these two, in the order of their records. Records are never
- * removed, so a key keeps its serial across restarts. */
-enum { KEYLESS_SERIAL, VARIABLE_KEY_SERIAL, FIRST_STORED_SERIAL };
 
 const char *const role_names[] = {"user", "metrics", "admin", NULL};
 

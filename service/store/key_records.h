@@ -6,6 +6,11 @@
 
 #include "base/error.h"
 
+/* A key's serial is its number in tokens and ports. Stored keys are numbered after these two, in
+ * the order of their records. Records are never removed, so a key keeps its serial across restarts.
+ */
+enum { KEYLESS_SERIAL, VARIABLE_KEY_SERIAL, FIRST_STORED_SERIAL };
+
 /* The strings are borrowed. */
 struct key_record {
     const char *name, *digest, *role;

@@ -224,7 +224,8 @@ int store_queue_adopt(struct db *db, struct error *err)
      * since no user's text is read here. */
     int r = db_run(
         db, err,
-        "INSERT INTO queue (job, submission, owner, may_move, is_started, ending, is_bulk,"
+        "WITH adopted AS (INSERT INTO queue (job, submission, owner, may_move, is_started, ending, "
+        "is_bulk,"
         " stop_on_failure, max_running, memory, descriptors, environment)"
         " SELECT number, coalesce(batch, number), owner, session_id IS NULL, status = 'running',"
         " CASE WHEN status = 'running' OR session_id IS NOT NULL THEN 'interrupted'"
@@ -240,14 +241,12 @@ int store_queue_adopt(struct db *db, struct error *err)
         " FROM (SELECT jobs.number, batch, owner, status, session_id,"
         " replace(summary, '\\u0000', '\\u0020')::json AS summary,"
         " coalesce(batches.terms, jobs.terms)::json AS terms"
-        " FROM jobs LEFT JOIN batches ON batches.number = batch WHERE " SQL_UNFINISHED ") j"
-        " ORDER BY number ON CONFLICT DO NOTHING",
+        " FROM jobs LEFT JOIN batches ON batches.number = batch WHERE " SQL_UNFINISHED
+        " AND NOT EXISTS (SELECT FROM queue WHERE job = jobs.number)) j"
+        " ORDER BY number RETURNING *)"
+        " INSERT INTO turns (submission, owner, is_bulk, turn)"
+        " SELECT DISTINCT submission, owner, is_bulk, 0 FROM adopted WHERE ending IS NULL",
         sql_int(passed_tag(false)), sql_int(DESCRIPTORS_OF_RUN));
-    if (r >= 0)
-        r = db_run(db, err,
-                   "INSERT INTO turns (submission, owner, is_bulk, turn)"
-                   " SELECT DISTINCT submission, owner, is_bulk, 0 FROM queue"
-                   " WHERE lease IS NULL AND ending IS NULL ON CONFLICT DO NOTHING");
     return r < 0 ? r : db_notify(db, QUEUE_TOPIC, "", err);
 }
 

@@ -23,8 +23,6 @@
 #include "store/layout.h"
 
 #define KEY_VARIABLE "CORDON_SEAL_KEY"
-/* This row of sealed_values holds nothing. It shows which key the last server used. */
-#define KEY_CHECK "key check"
 
 enum { SALT_SIZE = 32, HEADER_SIZE = 1 + SALT_SIZE, TAG_SIZE = CHACHA_POLY1305_DIGEST_SIZE };
 enum { MIN_KEY_CHARACTERS = 32, NEW_KEY_DIGITS = 64, MAX_KEY_FILE_BYTES = 64 << 10 };
@@ -185,7 +183,7 @@ static int check_stored_values(struct db *db, const struct keyring *keyring, boo
                                struct error *err)
 {
     auto_rows struct rows rows =
-        db_query(db, "SELECT name, value FROM sealed_values WHERE name <> '" KEY_CHECK "'");
+        db_query(db, "SELECT name, value FROM sealed_values WHERE name <> '" SEAL_KEY_CHECK "'");
     while (rows_next(&rows)) {
         auto_buffer struct buffer clear = {0};
         struct bytes sealed = row_bytes(&rows, 1);
@@ -202,13 +200,13 @@ static int check_stored_values(struct db *db, const struct keyring *keyring, boo
 static bool has_same_key_as_before(struct db *db)
 {
     auto_rows struct rows rows =
-        db_query(db, "SELECT value FROM sealed_values WHERE name = '" KEY_CHECK "'");
+        db_query(db, "SELECT value FROM sealed_values WHERE name = '" SEAL_KEY_CHECK "'");
     if (!rows_next(&rows))
         return false;
     struct error err;
     auto_buffer struct buffer nothing = {0};
     struct bytes sealed = row_bytes(&rows, 0);
-    if (unseal_bytes(&nothing, KEY_CHECK, sealed, &err) >= 0)
+    if (unseal_bytes(&nothing, SEAL_KEY_CHECK, sealed, &err) >= 0)
         return source_of(sealed) == sealing_source();
     log_warning("The seal key has changed: %s. Repeating an earlier request that had an"
                 " Idempotency-Key and secret variables will be refused",
@@ -219,9 +217,9 @@ static bool has_same_key_as_before(struct db *db)
 static int write_key_check(struct db *db, __attribute__((unused)) void *argument, struct error *err)
 {
     auto_buffer struct buffer sealed = {0};
-    seal_bytes(&sealed, KEY_CHECK, bytes_of(""));
+    seal_bytes(&sealed, SEAL_KEY_CHECK, bytes_of(""));
     return db_run(db, err,
-                  "INSERT INTO sealed_values VALUES ('" KEY_CHECK "', ?1)"
+                  "INSERT INTO sealed_values VALUES ('" SEAL_KEY_CHECK "', ?1)"
                   " ON CONFLICT (name) DO UPDATE SET value = ?1",
                   sql_blob(buffer_bytes(&sealed)));
 }
@@ -239,7 +237,7 @@ static bool has_current_seal(const char *label, struct bytes sealed)
 static int list_outdated(struct db *db, struct strings *names, struct error *err)
 {
     auto_rows struct rows rows =
-        db_query(db, "SELECT name, value FROM sealed_values WHERE name <> '" KEY_CHECK "'");
+        db_query(db, "SELECT name, value FROM sealed_values WHERE name <> '" SEAL_KEY_CHECK "'");
     while (rows_next(&rows))
         if (!has_current_seal(row_text(&rows, 0), row_bytes(&rows, 1)))
             strings_add(names, row_text(&rows, 0));
@@ -345,18 +343,18 @@ static int agree_on_key(struct db *db, void *argument, struct error *err)
 {
     const struct agreement *agreement = argument;
     auto_buffer struct buffer own = {0}, nothing = {0};
-    seal_bytes(&own, KEY_CHECK, bytes_of(""));
+    seal_bytes(&own, SEAL_KEY_CHECK, bytes_of(""));
     auto_rows struct rows rows =
         db_query(db,
-                 "INSERT INTO sealed_values VALUES ('" KEY_CHECK "', ?)"
+                 "INSERT INTO sealed_values VALUES ('" SEAL_KEY_CHECK "', ?)"
                  " ON CONFLICT (name) DO UPDATE SET value = sealed_values.value RETURNING value",
                  sql_blob(buffer_bytes(&own)));
     if (!rows_next(&rows))
         return rows_check(&rows, err);
     struct bytes stored = row_bytes(&rows, 0);
-    if (open_with(&server_keys.keys[FROM_VARIABLE], KEY_CHECK, stored, &nothing))
+    if (open_with(&server_keys.keys[FROM_VARIABLE], SEAL_KEY_CHECK, stored, &nothing))
         return 0;
-    if (!config.seal_key_lost && unseal_bytes(&nothing, KEY_CHECK, stored, err) < 0)
+    if (!config.seal_key_lost && unseal_bytes(&nothing, SEAL_KEY_CHECK, stored, err) < 0)
         return fail(err, EKEYREJECTED,
                     KEY_VARIABLE
                     " is not the key that this database's replicas use. Nothing was"
@@ -379,6 +377,35 @@ int seal_start_shared(int directory_fd, int (*finds_replicas)(struct db *db, str
     if (r >= 0)
         r = db_write(agree_on_key, &(struct agreement){finds_replicas}, err);
     return r < 0 ? r : adopt_keys(directory_fd, err);
+}
+
+int seal_check_database(struct db *db, struct error *err)
+{
+    int r = seal_require_variable(err);
+    if (r >= 0)
+        r = add_key(&server_keys, FROM_VARIABLE, bytes_of(getenv(KEY_VARIABLE)), err);
+    if (r < 0 || !db)
+        return r;
+    auto_buffer struct buffer nothing = {0};
+    auto_rows struct rows rows =
+        db_query(db, "SELECT value FROM sealed_values WHERE name = '" SEAL_KEY_CHECK "'");
+    if (!rows_next(&rows))
+        return rows_check(&rows, err);
+    if (open_with(&server_keys.keys[FROM_VARIABLE], SEAL_KEY_CHECK, row_bytes(&rows, 0), &nothing))
+        return 1;
+    return fail(err, EKEYREJECTED,
+                KEY_VARIABLE " is not the key that this database's replicas use; set it to theirs");
+}
+
+int seal_bind_database(struct db *db, struct error *err)
+{
+    auto_buffer struct buffer sealed = {0};
+    seal_bytes(&sealed, SEAL_KEY_CHECK, bytes_of(""));
+    int r =
+        db_run(db, err,
+               "INSERT INTO sealed_values VALUES ('" SEAL_KEY_CHECK "', ?) ON CONFLICT DO NOTHING",
+               sql_blob(buffer_bytes(&sealed)));
+    return r < 0 ? r : seal_check_database(db, err);
 }
 
 void seal_stop(void)

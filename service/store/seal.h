@@ -10,6 +10,9 @@
 
 #include "store/database.h"
 
+/* This row of sealed_values holds nothing. It shows which key the last server used. */
+#define SEAL_KEY_CHECK "key check"
+
 /* Appends `clear` in sealed form. `label` says what it is and whose, and the result opens only
  * under the same label. Sealing the same bytes twice gives unrelated results. */
 void seal_bytes(struct buffer *out, const char *label, struct bytes clear);
@@ -29,6 +32,13 @@ int seal_require_variable(struct error *err);
  * changing the key and `finds_replicas`, inside a change, returns 0. */
 int seal_start_shared(int directory_fd, int (*finds_replicas)(struct db *db, struct error *err),
                       struct error *err);
+
+/* For a command: loads CORDON_SEAL_KEY alone, until seal_stop(). Returns 1 if it is the shared
+ * database's key, and 0 if that has none yet or `db` is NULL. */
+int seal_check_database(struct db *db, struct error *err);
+/* Inside a change, makes that key the database's if it has none yet, and fails if it has another.
+ */
+int seal_bind_database(struct db *db, struct error *err);
 
 /* Checks that the seal file in a backup opens what was sealed with it. Returns 1 if a server of the
  * backup will also need CORDON_SEAL_KEY, and otherwise 0. */

@@ -5,21 +5,13 @@ from support.formats import (
     FORMATS,
     KEEP_EVERYTHING,
     current_archive,
+    is_within,
     migration_digests,
     reading_of,
     unpack,
 )
 from support.jobs import COLD, query
 from support.sessions import Session
-
-
-def is_within(stored, answered):
-    """A later release may answer with more members, and with no fewer."""
-    if isinstance(stored, dict) and isinstance(answered, dict):
-        return all(name in answered and is_within(stored[name], answered[name]) for name in stored)
-    if isinstance(stored, list) and isinstance(answered, list):
-        return len(stored) == len(answered) and all(map(is_within, stored, answered))
-    return stored == answered
 
 
 @pytest.fixture(scope="module", params=sorted(FORMATS.glob("*.tar.gz")), ids=lambda path: path.name)

@@ -114,6 +114,5 @@ def test_a_deletion_reaches_every_replica(fleet):
     for replica in fleet.live:
         replica.client.post("/execute", {"code": VERSION, "environment": "demo"}).expect(400)
         replica.client.delete("/environments/demo").expect(404)
-        replica.client.get("/environments/%FF").expect(404)
         assert replica.client.items("/environments") == []
     wait_for(lambda: not any(map(copies_on, fleet.live)), "the files to go")

@@ -36,3 +36,12 @@ def reading_of(answer):
     is_json = answer.media_type == "application/json"
     body = answer.json if is_json else hashlib.sha256(answer.body).hexdigest()
     return {"status": answer.status, "body": body}
+
+
+def is_within(stored, answered):
+    """A later release may answer with more members, and with no fewer."""
+    if isinstance(stored, dict) and isinstance(answered, dict):
+        return all(name in answered and is_within(stored[name], answered[name]) for name in stored)
+    if isinstance(stored, list) and isinstance(answered, list):
+        return len(stored) == len(answered) and all(map(is_within, stored, answered))
+    return stored == answered

@@ -17,7 +17,6 @@
 #include "store/seal.h"
 
 enum {
-    MIN_SERVER_VERSION = 140000,
     START_PATIENCE_S = 60,
     START_PAUSE_MS = 250,
     MIGRATION_PATIENCE_MS = 10 * 60 * 1000,
@@ -86,22 +85,6 @@ static int await_server(struct error *err)
     }
 }
 
-static int check_server(struct error *err)
-{
-    const PGconn *handle = pg_handle(writer);
-    if (PQserverVersion(handle) < MIN_SERVER_VERSION)
-        return fail(err, ENOTSUP, "the database is PostgreSQL %s, and Cordon needs 14 or later",
-                    PQparameterStatus(handle, "server_version"));
-    /* SQL_ASCII stores the bytes that it is given, which does as well. */
-    const char *encoding = PQparameterStatus(handle, "server_encoding");
-    if (encoding && strcmp(encoding, "UTF8") != 0 && strcmp(encoding, "SQL_ASCII") != 0)
-        return fail(err, ENOTSUP,
-                    "the database has the encoding %s, which cannot hold all text; make one with:"
-                    " createdb --encoding UTF8 --locale C --template template0 NAME",
-                    encoding);
-    return 0;
-}
-
 /* It has a connection of its own, since a migration may rightly take minutes. */
 static int migrate(enum store_use use, struct error *err)
 {
@@ -122,7 +105,7 @@ static int open_backend(enum store_use use, struct error *err)
     if (r >= 0)
         r = use == STORE_SERVE ? await_server(err) : pg_connect(writer, err);
     if (r >= 0)
-        r = check_server(err);
+        r = pg_check_server(pg_handle(writer), err);
     if (r >= 0)
         r = migrate(use, err);
     for (int i = 0; i < READERS && r >= 0; i++)

@@ -82,3 +82,8 @@ int pg_migrate(struct db *db, const struct asset *migrations, enum store_use use
         return r;
     return pg_transact(db, apply_missing, &(struct plan){migrations, use}, err);
 }
+
+int pg_count_migrations(struct db *db, struct error *err)
+{
+    return read_version(db, count_of(postgresql_migration_assets), STORE_COMMAND, err);
+}

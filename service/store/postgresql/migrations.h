@@ -10,3 +10,5 @@ extern const struct asset postgresql_migration_assets[];
  * refused. A command migrates only a database that has no schema yet. */
 int pg_migrate(struct db *db, const struct asset *migrations, enum store_use use,
                struct error *err);
+/* Returns how many the database has, and changes nothing. It refuses what a command would. */
+int pg_count_migrations(struct db *db, struct error *err);

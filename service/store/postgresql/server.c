@@ -12,7 +12,7 @@
 #define URL_VARIABLE "CORDON_DATABASE_URL"
 #define URL_FORM "postgresql://USER:PASSWORD@HOST:PORT/DATABASE"
 
-enum { CAUSE_LOG_MS = 10000 };
+enum { CAUSE_LOG_MS = 10000, MIN_SERVER_VERSION = 140000 };
 
 static _Atomic bool is_away, withholds_causes;
 static _Atomic int64_t next_cause_log;
@@ -103,6 +103,21 @@ bool pg_may_come(void)
     bool is_admitted = PQstatus(handle) == CONNECTION_OK;
     PQfinish(handle);
     return is_admitted;
+}
+
+int pg_check_server(const PGconn *handle, struct error *err)
+{
+    if (PQserverVersion(handle) < MIN_SERVER_VERSION)
+        return fail(err, ENOTSUP, "the database is PostgreSQL %s, and Cordon needs 14 or later",
+                    PQparameterStatus(handle, "server_version"));
+    /* SQL_ASCII stores the bytes that it is given, which does as well. */
+    const char *encoding = PQparameterStatus(handle, "server_encoding");
+    if (encoding && strcmp(encoding, "UTF8") != 0 && strcmp(encoding, "SQL_ASCII") != 0)
+        return fail(err, ENOTSUP,
+                    "the database has the encoding %s, which cannot hold all text; make one with:"
+                    " createdb --encoding UTF8 --locale C --template template0 NAME",
+                    encoding);
+    return 0;
 }
 
 /* libpq writes a line for each host that it tried, and indents its advice. */

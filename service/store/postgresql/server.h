@@ -13,6 +13,8 @@ int pg_dial(PGconn **ret, struct error *err);
 /* Whether a server that pg_dial() did not reach may yet come: it is down, starting, or a standby.
  */
 bool pg_may_come(void);
+/* Refuses a server whose version or encoding will not do. */
+int pg_check_server(const PGconn *handle, struct error *err);
 
 /* Fails with ERROR_UNAVAILABLE and -ENOTCONN. `cause` may be a message of libpq, in many lines. */
 int pg_fail_as_away(const char *cause, struct error *err);

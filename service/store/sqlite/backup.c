@@ -1,10 +1,9 @@
 /* Backups. Everything is copied first, and then the copy is verified, which also finds what went
  * wrong while copying. The database gets its name last, so a backup that was cut short cannot pass
- * for a whole one. */
+ * for a whole one. A backup of PostgreSQL is a single host's data directory too. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/file.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
@@ -17,8 +16,8 @@
 #include "store/sqlite/migrations.h"
 #include "store/sqlite/payload_files.h"
 #include "store/store.h"
+#include "store/transfer/export.h"
 
-enum { COPY_STEP_BYTES = 16 << 20 };
 /* Checksums and sealing came with this migration. A backup never migrates, so it meets older ones.
  */
 enum { SEALING_VERSION = 6 };
@@ -65,15 +64,17 @@ static int copy_pages(struct db *source, const char *path, struct error *err)
     return 0;
 }
 
-static int copy_database(struct backup *backup, struct db *source, struct error *err)
+static int copy_database(struct backup *backup, struct db *source, int files_fd, struct error *err)
 {
     int fd = create_private_file(backup->destination_fd, PARTIAL_DATABASE_FILE);
     if (fd < 0)
         return fail(err, -fd, "cannot write in %s: %m", backup->destination);
     close_fd(&fd);
     auto_free char *path = xformat("%s/" PARTIAL_DATABASE_FILE, backup->destination);
-    int r = copy_pages(source, path, err);
-    return r < 0 ? r : sqlite_connect(path, &backup->copy, err);
+    int r = store_is_shared() ? 0 : copy_pages(source, path, err);
+    if (r >= 0)
+        r = sqlite_connect(path, &backup->copy, err);
+    return r >= 0 && store_is_shared() ? export_store(source, backup->copy, files_fd, err) : r;
 }
 
 /* Returns the number of bytes copied, or -ENOENT if there is no such file. */
@@ -86,13 +87,20 @@ static int64_t copy_file(const struct backup *backup, const char *path, int open
     auto_close int to = create_private_file(backup->destination_fd, path);
     if (to < 0)
         return fail(err, -to, "cannot write in %s: %m", backup->destination);
-    int64_t total = 0;
-    ssize_t copied = 0;
-    while ((copied = TEMP_FAILURE_RETRY(sendfile(to, from, NULL, COPY_STEP_BYTES))) > 0)
-        total += copied;
-    if (copied < 0 || fdatasync(to) < 0)
-        return fail(err, errno, "cannot copy %s to %s: %m", path, backup->destination);
+    int64_t total = copy_all(from, to);
+    if (total < 0 || fdatasync(to) < 0)
+        return fail(err, total < 0 ? (int)-total : errno, "cannot copy %s to %s: %m", path,
+                    backup->destination);
     return total;
+}
+
+/* PostgreSQL's payloads were written with its rows, since they had to be of the same moment. */
+static int64_t measure_exported(const struct backup *backup, const char *path, struct error *err)
+{
+    struct stat status;
+    if (fstatat(backup->destination_fd, path, &status, 0) < 0)
+        return fail(err, errno, "cannot read %s in %s: %m", path, backup->destination);
+    return status.st_size;
 }
 
 /* Sizes are compared here, because an older directory has no checksums. */
@@ -102,7 +110,8 @@ static int copy_payloads(struct backup *backup, struct error *err)
         db_query(backup->copy, "SELECT name, size FROM payloads WHERE holder IS NOT NULL");
     while (rows_next(&rows)) {
         auto_free char *path = xformat(PAYLOADS_DIRECTORY "/%s", row_text(&rows, 0));
-        int64_t size = copy_file(backup, path, O_NOFOLLOW, err);
+        int64_t size = store_is_shared() ? measure_exported(backup, path, err)
+                                         : copy_file(backup, path, O_NOFOLLOW, err);
         int r = size < 0 ? (int)size : 0;
         if (size >= 0 && size != row_int(&rows, 1))
             r = fail(err, EBADMSG, "%s is damaged", path);
@@ -153,7 +162,7 @@ static int verify_payloads(struct backup *backup, int files_fd, struct error *er
 static int copy_seal_file(struct backup *backup, struct error *err)
 {
     /* The operator may have made it a link to a key that is kept elsewhere. */
-    int64_t size = copy_file(backup, SEAL_FILE, 0, err);
+    int64_t size = store_is_shared() ? -ENOENT : copy_file(backup, SEAL_FILE, 0, err);
     if (size < 0 && size != -ENOENT)
         return (int)size;
     backup->report.has_seal_file = size >= 0;
@@ -190,7 +199,7 @@ static int make_backup(struct backup *backup, struct db *source, struct error *e
                                   : openat(fd, PAYLOADS_DIRECTORY, O_RDONLY | O_CLOEXEC);
     if (files_fd < 0)
         return fail(err, errno, "cannot write in %s: %m", backup->destination);
-    int r = copy_database(backup, source, err);
+    int r = copy_database(backup, source, files_fd, err);
     if (r >= 0)
         r = copy_and_verify_files(backup, files_fd, err);
     db_disconnect(&backup->copy);
@@ -213,6 +222,7 @@ static void discard(const struct backup *backup)
     static const char *const names[] = {
         DATABASE_FILE,
         PARTIAL_DATABASE_FILE,
+        PARTIAL_DATABASE_FILE "-journal",
         PARTIAL_DATABASE_FILE "-wal",
         PARTIAL_DATABASE_FILE "-shm",
         PAYLOADS_DIRECTORY,
@@ -247,28 +257,17 @@ static int open_source(struct db **source, struct error *err)
     return r < 0 ? r : migrations_pending(*source, migration_assets, err);
 }
 
-int store_back_up(const char *destination, bool salvage, struct backup_report *ret,
-                  struct error *err)
+/* `source_fd` is the data directory, or -1 for PostgreSQL. */
+static int back_up_from(struct db *source, int source_fd, const char *destination, bool salvage,
+                        struct backup_report *ret, struct error *err)
 {
-    auto_disconnect struct db *source = NULL;
-    int r = open_source(&source, err);
-    if (r < 0)
-        return r;
-    auto_close int source_fd = open(config.data_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (source_fd < 0)
-        return fail(err, errno, "cannot open %s: %m", config.data_dir);
-    /* This lock is taken before the database is copied, so it keeps every file that the copy names.
-     */
-    auto_close int lock = openat(source_fd, PAYLOADS_DIRECTORY, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (lock < 0 ? errno != ENOENT : flock(lock, LOCK_SH) < 0)
-        return fail(err, errno, "cannot open %s/" PAYLOADS_DIRECTORY ": %m", config.data_dir);
     auto_close int destination_fd = open_empty_directory(destination, err);
     if (destination_fd < 0)
         return destination_fd;
 
     json_auto_t *bad_files = json_object();
     struct backup backup = {destination, source_fd, destination_fd, .bad_files = bad_files};
-    r = make_backup(&backup, source, err);
+    int r = make_backup(&backup, source, err);
     bool is_kept = r >= 0 && (salvage || !backup.damage_count);
     if (is_kept)
         r = publish(&backup, err);
@@ -278,10 +277,30 @@ int store_back_up(const char *destination, bool salvage, struct backup_report *r
         return r;
     if (backup.damage_count)
         return fail(err, EBADMSG, "%s is damaged in %zu place%s. The first: %s. %s",
-                    config.data_dir, backup.damage_count, backup.damage_count == 1 ? "" : "s",
-                    backup.first_damage.message,
+                    store_is_shared() ? "the database" : config.data_dir, backup.damage_count,
+                    backup.damage_count == 1 ? "" : "s", backup.first_damage.message,
                     salvage ? "The copy was kept, with that damage"
                             : "No backup was made; --salvage keeps a copy of what is left");
     *ret = backup.report;
     return 0;
+}
+
+int store_back_up(const char *destination, bool salvage, struct backup_report *ret,
+                  struct error *err)
+{
+    auto_disconnect struct db *source = NULL;
+    int r = store_is_shared() ? export_connect(&source, err) : open_source(&source, err);
+    if (r < 0)
+        return r;
+    if (store_is_shared())
+        return back_up_from(source, -1, destination, salvage, ret, err);
+    auto_close int source_fd = open(config.data_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (source_fd < 0)
+        return fail(err, errno, "cannot open %s: %m", config.data_dir);
+    /* This lock is taken before the database is copied, so it keeps every file that the copy names.
+     */
+    auto_close int lock = openat(source_fd, PAYLOADS_DIRECTORY, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (lock < 0 ? errno != ENOENT : flock(lock, LOCK_SH) < 0)
+        return fail(err, errno, "cannot open %s/" PAYLOADS_DIRECTORY ": %m", config.data_dir);
+    return back_up_from(source, source_fd, destination, salvage, ret, err);
 }
