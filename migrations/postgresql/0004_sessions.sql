@@ -5,7 +5,9 @@
 ALTER TABLE sessions
     ADD COLUMN lease      bigint,
     ADD COLUMN node       text,   -- The replica on which it runs, or last ran.
-    ADD COLUMN expires_at bigint; -- The end of its lifetime. A checkpoint's takes its place.
+    ADD COLUMN expires_at bigint, -- The end of its lifetime. A checkpoint's takes its place.
+    ADD COLUMN refused_by jsonb,  -- The leases of the replicas that have just failed to resume it.
+    ADD COLUMN refused_at bigint; -- When the last of them did, by the database's clock.
 
 CREATE INDEX sessions_by_lease ON sessions (lease) WHERE lease IS NOT NULL;
 CREATE INDEX held_sessions_by_owner ON sessions (owner) WHERE lease IS NOT NULL;

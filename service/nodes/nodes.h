@@ -58,8 +58,9 @@ void nodes_remove_holder(struct lease_holder *holder);
  * of 1 may come from a cache, which learns of a lease's end within moments. */
 int nodes_find_by_lease(int64_t lease, struct peer *ret, struct error *err);
 int nodes_find_by_slot(int slot, struct peer *ret, struct error *err);
-/* Gives the peer with the fewest sessions, of those that renew on time and do not drain. */
-int nodes_find_least_busy(struct peer *ret, struct error *err);
+/* Gives the peer with the fewest sessions, of those that renew on time and do not drain.
+ * `except` is an array of leases to leave out, or NULL. */
+int nodes_find_least_busy(const json_t *except, struct peer *ret, struct error *err);
 
 /* Gives an array of {"name", "status", "running", "sessions", "seen_at"}, by name. */
 int nodes_list(json_t **ret, struct error *err);

@@ -75,7 +75,7 @@ int nodes_find_by_slot(int slot, struct peer *ret, struct error *err)
     return own.id && slot == own.slot ? 0 : find(-1, slot, ret, err);
 }
 
-int nodes_find_least_busy(struct peer *ret, struct error *err)
+int nodes_find_least_busy(const json_t *except, struct peer *ret, struct error *err)
 {
-    return store_is_shared() ? store_peer_least_busy(nodes_lease().id, ret, err) : 0;
+    return store_is_shared() ? store_peer_least_busy(nodes_lease().id, except, ret, err) : 0;
 }

@@ -75,7 +75,7 @@ static int settle_locked(struct session *session, struct error *err)
 
 int session_settle(struct session *session, struct error *err)
 {
-    if (!store_is_shared())
+    if (!session->lease)
         return 0;
     LOCK(&session->row_lock);
     return settle_locked(session, err);
@@ -146,14 +146,15 @@ static int read_row(struct session *session, struct error *err)
 
 static int claim_locked(struct session *session, struct error *err)
 {
+    int64_t lease = nodes_lease().id;
     int r = nodes_check_lease(err);
     if (r >= 0 && !session->is_claimed)
         r = settle_locked(session, err);
     if (r < 0 || session->is_claimed || session_has_ended(session))
         return r;
     /* The lease is noted first, so that a claim whose outcome is unknown is given up in time. */
-    session->lease = nodes_lease().id;
-    int is_won = store_session_claim(session->id, session->lease, err);
+    session->lease = lease;
+    int is_won = store_session_claim(session->id, lease, err);
     if (is_won < 0)
         return is_won;
     if (!is_won)

@@ -13,6 +13,7 @@
 #include "base/io.h"
 #include "languages/language_command.h"
 #include "sessions/call.h"
+#include "sessions/handover.h"
 #include "sessions/pausing.h"
 
 enum {

@@ -5,6 +5,7 @@
 #include "base/budget.h"
 #include "base/cleanup.h"
 #include "sessions/context.h"
+#include "sessions/handover.h"
 #include "sessions/interpreter.h"
 #include "sessions/pausing.h"
 

@@ -545,8 +545,11 @@ void session_lose(struct session *session)
         LOCK(&session->lock);
         session->is_lost = true;
     }
+    /* Nothing is left to settle, so killing it does not wait for a write that is under way. */
+    session->lease = 0;
     session_end(session, "its replica lost its lease");
-    registry_remove_session(session);
+    registry_remove_session(
+        session); /* It may have ended before, and been waiting to be settled. */
 }
 
 int session_delete(struct session *session, const char *reason, struct error *err)

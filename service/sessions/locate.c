@@ -1,10 +1,8 @@
 #include "sessions/locate.h"
 
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "base/codec.h"
-#include "nodes/nodes.h"
-#include "sessions/lifecycle.h"
+#include "sessions/handover.h"
 #include "sessions/registry.h"
 #include "store/ports.h"
 #include "store/session_claims.h"
@@ -19,12 +17,11 @@ int sessions_locate(const char *id, struct peer *ret, struct error *err)
         return 0;
     struct session_claim claim;
     int r = store_session_find_claim(id, &claim, err);
+    json_auto_t *refused_by = claim.refused_by;
     if (r < 0 || !claim.is_live)
         return r;
-    if (claim.lease)
-        return nodes_find_by_lease(claim.lease, ret, err);
-    bool can_resume = sessions_stop_deadline() == NEVER && registry_count() < config.max_sessions;
-    return can_resume ? 0 : nodes_find_least_busy(ret, err);
+    return claim.lease ? nodes_find_by_lease(claim.lease, ret, err)
+                       : sessions_find_successor(refused_by, ret, err);
 }
 
 int sessions_locate_port(const char *label, struct peer *ret, struct error *err)

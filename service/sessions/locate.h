@@ -10,7 +10,7 @@
 struct peer;
 
 /* That is the replica which holds it. A paused session is held by none, and goes to another only if
- * this one is draining or full. `id` may also be an E2B sandbox's. */
+ * this one is draining, or has just failed to resume it. `id` may also be an E2B sandbox's. */
 int sessions_locate(const char *id, struct peer *ret, struct error *err);
 /* The same for the session that has an open port with this label. */
 int sessions_locate_port(const char *label, struct peer *ret, struct error *err);

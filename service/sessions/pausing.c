@@ -12,6 +12,7 @@
 #include "nodes/nodes.h"
 #include "sessions/claims.h"
 #include "sessions/context.h"
+#include "sessions/handover.h"
 #include "sessions/memory.h"
 #include "sessions/snapshots.h"
 #include "store/store.h"
@@ -27,8 +28,6 @@ enum { MAX_PAUSES_FOR_ROOM = 16 };
 
 /* A save is tried this often while the database refuses it, and without end while that is away. */
 enum { MAX_SAVE_ATTEMPTS = 10, SAVE_RETRY_US = 500000 };
-
-enum { HANDOVER_CHECK_MS = 200 };
 
 /* A call or an upload gets this long to finish once the lifetime has run out. */
 enum { EXPIRY_GRACE_MS = 1000 };
@@ -251,34 +250,6 @@ static int resume(struct session *session, bool drops_variables, struct error *e
     return r;
 }
 
-static bool is_handing_over(void)
-{
-    return store_is_shared() && sessions_stop_deadline() != NEVER;
-}
-
-static int hand_over(struct session *session, struct error *err)
-{
-    /* The drain misses a session that was starting as it began. */
-    do
-        session_pause_for_stop(session);
-    while (!session_await_pause(session, deadline_in_ms(HANDOVER_CHECK_MS)));
-    struct peer peer;
-    int r = session_check(session, err);
-    if (r >= 0)
-        r = session_settle(session, err);
-    if (r >= 0)
-        r = nodes_find_least_busy(&peer, err);
-    if (r < 0)
-        return r;
-    return r ? refuse_elsewhere(err) : sessions_check_may_start(err);
-}
-
-int session_unless_leaving(struct session *session, int r, struct error *err)
-{
-    bool is_refused = r < 0 && r != -EREMOTE && err->kind == ERROR_UNAVAILABLE;
-    return is_refused && is_handing_over() ? hand_over(session, err) : r;
-}
-
 static int resume_for(struct session *session, enum activity activity, bool drops_variables,
                       struct error *err)
 {
@@ -287,6 +258,7 @@ static int resume_for(struct session *session, enum activity activity, bool drop
         r = session_claim(session, err);
     if (r >= 0)
         r = session_unless_ended(session, resume(session, drops_variables, err), err);
+    r = session_unless_passed_on(session, r, err);
     if (r < 0)
         session_end_hold(session);
     else
@@ -298,8 +270,8 @@ static int use(struct session *session, enum activity activity, bool drops_varia
                struct error *err)
 {
     /* Requests about files go on until the pause, since a running call may be waiting for one. */
-    if (activity != ACTIVITY_FILES && is_handing_over())
-        return hand_over(session, err);
+    if (activity != ACTIVITY_FILES && sessions_are_leaving())
+        return session_hand_over(session, err);
     int r = nodes_check_lease(err);
     if (r >= 0)
         r = session_begin_activity(session, activity, err);

@@ -9,10 +9,6 @@ int session_use(struct session *session, enum activity activity, struct error *e
 /* Begins ACTIVITY_FILES. If the session was suspended, it comes back with its files alone. */
 int session_use_without_variables(struct session *session, struct error *err);
 
-/* Returns `r`, unless that is a refusal because this replica is stopping and another can take over.
- * Then it waits until the session is paused, and returns -EREMOTE. */
-int session_unless_leaving(struct session *session, int r, struct error *err);
-
 /* Does what session_use() does for ACTIVITY_FILES until the end of the block, and declares the
  * result as `r`. */
 #define USE_SESSION_FILES(session, r, err)                                     \

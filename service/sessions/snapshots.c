@@ -7,6 +7,7 @@
 #include "base/metrics.h"
 #include "keys/keys.h"
 #include "nodes/nodes.h"
+#include "sessions/handover.h"
 #include "sessions/pausing.h"
 #include "sessions/registry.h"
 #include "sessions/retry.h"
@@ -162,6 +163,7 @@ int session_restore(struct session *session, const char *snapshot_id, const stru
                                        warning ? " " : "", warning ? warning : "");
     r = session_load(session, &image, &(struct load_options){occasion, .always_warns = warning},
                      false, err);
+    r = session_unless_passed_on(session, r, err);
     session_end_hold(session);
     if (r >= 0)
         metric_observe(&durations, OPERATION_RESTORE, now_us() - started_at);

@@ -207,14 +207,17 @@ int store_peer_find(int64_t lease, int slot, struct peer *ret, struct error *err
     return read_peer(&rows, ret, err);
 }
 
-int store_peer_least_busy(int64_t own_lease, struct peer *ret, struct error *err)
+int store_peer_least_busy(int64_t own_lease, const json_t *except, struct peer *ret,
+                          struct error *err)
 {
     auto_reader struct db *db = db_reader();
-    auto_rows struct rows rows = db_query(db,
-                                          SELECT_PEERS " WHERE lease <> ? AND is_draining = 0"
-                                                       " AND seen_at > clock_us() - lease_ms * 500"
-                                                       " ORDER BY sessions, random() LIMIT 1",
-                                          sql_int(own_lease));
+    auto_rows struct rows rows =
+        db_query(db,
+                 SELECT_PEERS " WHERE lease <> ? AND is_draining = 0"
+                              " AND seen_at > clock_us() - lease_ms * 500"
+                              " AND NOT coalesce(?, '[]')::jsonb @> to_jsonb(lease)"
+                              " ORDER BY sessions, random() LIMIT 1",
+                 sql_int(own_lease), sql_json(except));
     return read_peer(&rows, ret, err);
 }
 

@@ -59,6 +59,7 @@ void store_leases_disconnect(void);
 /* These return 1, or 0 if there is none. The first finds a live lease by its id or by its slot;
  * pass -1 for the other. */
 int store_peer_find(int64_t lease, int slot, struct peer *ret, struct error *err);
-int store_peer_least_busy(int64_t own_lease, struct peer *ret, struct error *err);
+int store_peer_least_busy(int64_t own_lease, const json_t *except, struct peer *ret,
+                          struct error *err);
 
 int store_nodes_list(json_t **ret, struct error *err);

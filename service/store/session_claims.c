@@ -100,14 +100,35 @@ int store_sessions_release_abandoned(struct error *err)
     return r;
 }
 
+/* Two seconds are enough for a request to reach the next replica. */
+#define RECENT_REFUSALS "CASE WHEN refused_at > clock_us() - 2000000 THEN refused_by END"
+
 int store_session_find_claim(const char *id, struct session_claim *ret, struct error *err)
 {
     auto_reader struct db *db = db_reader();
-    auto_rows struct rows rows =
-        db_query(db, "SELECT lease FROM sessions WHERE id = ? AND ended_at IS NULL", sql_text(id));
-    bool is_live = rows_next(&rows);
-    *ret = (struct session_claim){is_live ? row_int(&rows, 0) : 0, is_live};
+    auto_rows struct rows rows = db_query(db,
+                                          "SELECT lease, (" RECENT_REFUSALS
+                                          ")::text FROM sessions WHERE id = ? AND ended_at IS NULL",
+                                          sql_text(id));
+    *ret = rows_next(&rows) ? (struct session_claim){row_int(&rows, 0), true, row_json(&rows, 1)}
+                            : (struct session_claim){0};
     return rows_check(&rows, err);
+}
+
+static int add_refusal(struct db *db, void *argument, struct error *err)
+{
+    const struct session_record *record = argument;
+    return db_run(db, err,
+                  "UPDATE sessions SET refused_at = clock_us(),"
+                  " refused_by = coalesce(" RECENT_REFUSALS ", '[]') || to_jsonb(lease)"
+                  " WHERE id = ?1 AND lease = ?2 AND lease_is_held(?2)"
+                  " AND NOT coalesce(" RECENT_REFUSALS ", '[]') @> to_jsonb(lease)",
+                  sql_text(record->id), sql_int(record->lease));
+}
+
+int store_session_refuse(const char *id, int64_t lease, struct error *err)
+{
+    return db_write(add_refusal, &(struct session_record){id, .lease = lease}, err);
 }
 
 struct use {
@@ -136,10 +157,10 @@ void store_session_note_use(const char *id, int64_t lease, int64_t last_used_at)
 
 int refuse_past_sessions_per_key(size_t more, struct error *err)
 {
-    return refuse(err, ERROR_BUSY,
-                  "This key %s its most of %" PRId64 " sessions (--max-sessions-per-key). Pause "
-                  "one, or end one with DELETE /sessions/{id}.",
-                  more > 1 ? "would pass" : "has", config.max_sessions_per_key);
+    return error_set(err, ERROR_BUSY, EUSERS, NULL,
+                     "This key %s its most of %" PRId64 " sessions (--max-sessions-per-key). Pause "
+                     "one, or end one with DELETE /sessions/{id}.",
+                     more > 1 ? "would pass" : "has", config.max_sessions_per_key);
 }
 
 static int check_running(struct db *db, const char *owner, size_t more, int64_t max_running,

@@ -13,10 +13,13 @@ int store_session_release(const struct session_record *record, struct error *err
 int store_sessions_release_abandoned(struct error *err);
 
 struct session_claim {
-    int64_t lease; /* It is 0 if none holds the session. */
-    bool is_live;  /* It exists, and has not ended. */
+    int64_t lease;      /* It is 0 if none holds the session. */
+    bool is_live;       /* It exists, and has not ended. */
+    json_t *refused_by; /* The caller releases this array of leases, which may be NULL. */
 };
 int store_session_find_claim(const char *id, struct session_claim *ret, struct error *err);
+/* Records that the lease's replica cannot resume the session, which is remembered for a moment. */
+int store_session_refuse(const char *id, int64_t lease, struct error *err);
 
 /* Stores when a running session was last used, with the next commit. It does not wait. */
 void store_session_note_use(const char *id, int64_t lease, int64_t last_used_at);
@@ -25,5 +28,5 @@ void store_session_note_use(const char *id, int64_t lease, int64_t last_used_at)
  * replicas together. This is only a forecast: the write that starts them checks again. */
 int store_sessions_check_running(const char *owner, size_t more, int64_t max_running,
                                  struct error *err);
-/* That refusal, which also serves without a shared database. */
+/* That refusal is -EUSERS. It also serves without a shared database. */
 int refuse_past_sessions_per_key(size_t more, struct error *err);
