@@ -427,7 +427,7 @@ int image_flush(struct image_writer *writer, struct error *err)
     writer->references += (int64_t)writer->count;
     writer->count = 0;
     buffer_resize(&writer->contents, 0);
-    return r;
+    return r < 0 ? r : 0;
 }
 
 static int enqueue(struct image_writer *writer, struct batched_chunk chunk, struct error *err)

@@ -156,7 +156,9 @@ def test_replicas_share_chunks_while_they_save_load_and_delete(fleet):
         with Session(client) as session:
             session.upload("common", common).expect(200)
             session.sh("for i in $(seq 600); do echo $i >small-$i; done; cp small-1 twin")
-            for _ in range(3):
+            for _ in range(2):
+                # A batch then has both new chunks and those of unchanged files.
+                session.upload("changed", os.urandom(100)).expect(200)
                 snapshot = session.snapshot()
                 session.restore(snapshot).expect(200)
                 client.delete(f"/snapshots/{snapshot['id']}").expect(204)

@@ -154,7 +154,7 @@ static int save_content(struct saving *saving, int directory, const char *name, 
         cached ? reuse_extents(saving, cached, entry, err) : read_extents(saving, file, entry, err);
     if (r >= 0 && may_cache)
         file_cache_add(&saving->cache, status, entry, saving->tree->content_bytes - bytes_before);
-    return r;
+    return MIN(r, 0);
 }
 
 /* Entries */
