@@ -347,6 +347,10 @@ paths:
           application/json:
             schema:
               $ref: "#/components/schemas/ToolResults"
+            example:
+              results:
+                - id: call_01234567_1
+                  value: {temp: 21}
       responses:
         "200":
           $ref: "#/components/responses/Job"
@@ -688,6 +692,7 @@ paths:
           required: true
           description: The port's number.
           schema: {type: integer, minimum: 1, maximum: 65535}
+          example: 8000
       responses:
         "204":
           description: It is closed.
@@ -746,6 +751,7 @@ paths:
             schema:
               type: string
               format: binary
+            example: Hello, world!
       responses:
         "200":
           description: The file.
@@ -1174,6 +1180,11 @@ paths:
       responses:
         "200":
           description: The service accepts work.
+          headers:
+            Cordon-Replica:
+              description: The name of the replica that answers, if it has one.
+              schema:
+                type: string
           content:
             application/json:
               schema:
@@ -1239,6 +1250,11 @@ paths:
       responses:
         "200":
           description: Prometheus text.
+          headers:
+            Cordon-Replica:
+              description: The name of the replica that answers, if it has one.
+              schema:
+                type: string
           content:
             text/plain:
               schema:

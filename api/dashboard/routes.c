@@ -56,6 +56,7 @@ static const struct protocol dashboard_protocol = {"/dashboard", render_problem,
 
 static const struct route routes[] = {
     {"GET", "/", ACCESS_PUBLIC, get_page},
-    {"GET", "/dashboard/{path...}", ACCESS_PUBLIC, get_file},
+    /* The frame of an HTML result asks for its stylesheet with "Origin: null". */
+    {"GET", "/dashboard/{path...}", ACCESS_PUBLIC, get_file, .is_static = true},
 };
 ROUTES(routes, dashboard_protocol);

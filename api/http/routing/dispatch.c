@@ -254,7 +254,7 @@ static int admit(struct request *request, struct error *err)
     int r = mark_accept(request, err);
     if (r >= 0)
         r = origins_refuse_ports(request, err);
-    if (r >= 0 && !keys_are_required())
+    if (r >= 0 && !(match.route && match.route->is_static) && !keys_are_required())
         r = origins_guard_keyless(request, err);
     if (r < 0)
         return r;

@@ -64,6 +64,8 @@ struct route {          /* NOLINT(clang-analyzer-optin.performance.Padding) */
     /* Its body is sent as a person types, so the client may be silent for an hour between pieces.
      */
     bool is_interactive;
+    /* Its answer is a fixed file, so even a service without keys gives it to any origin. */
+    bool is_static;
 
     /* With a shared store, this says which replica takes the steps after access. Any step may fail
      * with -EREMOTE if it has changed nothing, and all are then taken again from access on. An

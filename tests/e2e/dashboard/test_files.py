@@ -36,6 +36,12 @@ def test_the_page_has_a_strict_policy(client):
     assert answer.headers["Referrer-Policy"] == "no-referrer"
 
 
+def test_without_keys_a_frame_that_has_no_origin_gets_files_and_nothing_else(client):
+    headers = {"Origin": "null", "Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "style"}
+    assert client.get("/dashboard/styles/result-frame.css", headers=headers).status == 200
+    assert client.get("/jobs", headers=headers).status == 403
+
+
 def test_a_file_is_sent_again_only_if_it_differs(client):
     etag = client.get("/").headers["ETag"]
     for known in (etag, f'"older", W/{etag}'):

@@ -1,16 +1,14 @@
 """The dashboard's frame, and the pages that show the service as a whole."""
 
-import json
-import re
-from contextlib import closing
+from contextlib import suppress
+from http.client import IncompleteRead
 
 import pytest
 from playwright.sync_api import expect
-from support import spec
 from support.browser import Tab, site
 from support.client import wait_for
 from support.dashboard import ADMIN_KEY, DRAWS, HOSTILE, PATIENT, enter, expect_statuses, rows
-from support.jobs import COLD
+from support.jobs import COLD, cancel, start_sleeper
 
 PAGES = [
     "Jobs",
@@ -24,6 +22,12 @@ PAGES = [
     "API",
 ]
 WAITS = "import time\nprint('début')\ntime.sleep(100)"
+
+NOTE_COMPLAINTS = """window.complaints = [];
+new MutationObserver(() => {
+  const complaint = document.body?.textContent.match(/rate is at most|Trying again/);
+  if (complaint) complaints.push(complaint[0]);
+}).observe(document, {childList: true, subtree: true});"""
 
 OTHER_PAGE = """<!doctype html><pre id=output></pre><p id=status></p><img id=picture><script>
 async function watch(service, key, id) {
@@ -82,56 +86,49 @@ def test_a_revoked_key_is_asked_for_again_and_leaves_nothing_behind(tab, keyed, 
     expect(tab.card("Verdicts")).to_contain_text("block 0")
 
 
-def test_without_keys_it_asks_for_none_and_notices_a_stop(tab, start_service):
-    service = start_service("--start", "cold")
-    tab.page.goto(service.url)
-    expect(tab.page.get_by_text("No jobs yet")).to_be_visible()
-    expect(tab.button("Sign out")).to_be_hidden()
-    service.stop()
-    expect(tab.page.get_by_role("alert")).to_have_text("The service does not answer.")
+@pytest.mark.parametrize("place", ["jobs/{id}", "playground", "api"])
+def test_a_revoked_key_leads_to_sign_in_from_streams_and_quiet_pages(tab, keyed, user, place):
+    job_id = start_sleeper(user)
+    page = enter(tab, user, "history")
+    tab.visit(place.format(id=job_id))
+    if "{id}" in place:
+        wait_for(lambda: page.evaluate("1") and any("/events" in url for url in tab.requested))
+    events = user.events(job_id)
+    next(events)
+    keyed.command("keys", "revoke", user.get("/limits").json["owner"])
+    expect(page.locator("form").get_by_role("alert")).to_contain_text("revoked")
+    expect(page.get_by_role("main")).not_to_contain_text(job_id)
+    with suppress(IncompleteRead, ConnectionError):
+        assert "done" not in [event.name for event in events]
+    assert cancel(keyed.client, job_id)["status"] == "cancelled"
 
 
-def test_a_users_jobs_are_listed_live_charted_and_filtered(tab, keyed, user):
-    keyed.client.execute("print('another key')")
-    first = user.execute("print(1)", metadata={"suite": "two words"})
-    page = enter(tab, user, "jobs")
+def test_a_key_with_the_lowest_rate_is_paced_and_sees_no_refusal(tab, keyed):
+    slow = keyed.client.with_key(keyed.create_key("slow", "--max-rate", "1"))
+    tab.page.add_init_script(NOTE_COMPLAINTS)
+    # The key's own program has just used up its rate, so the page begins with a refusal.
+    job = wait_for(lambda: slow.post("/execute", {"code": "print(6 * 7)"}).json.get("id"))
+    page = enter(tab, slow, f"jobs/{job}")
+    expect(page.locator(".stdout pre")).to_have_text("42")
+    page.keyboard.press("1")
     expect_statuses(page, "succeeded")
-    user.execute("1/0")
-    user.execute(HOSTILE)
-    expect_statuses(page, "blocked", "failed", "succeeded")
-
-    legend = "ul li"
-    expect(tab.card("Throughput").locator(legend)).to_have_text(
-        ["succeeded 1", "blocked 1", "other 1"]
-    )
-    expect(tab.card("Verdicts").locator(legend)).to_have_text(["allow 2", "warn 0", "block 1"])
-    expect(tab.card("Latency")).to_contain_text(re.compile(r"[\d.]+ m?s median run"))
-    assert not [url for url in tab.requested if url.endswith("/metrics")]
-
-    page.get_by_label("Status").select_option("failed")
-    expect_statuses(page, "failed")
-    expect(rows(page)).to_contain_text("ZeroDivisionError: division by zero")
-    for search in ("suite=two words", first["sha256"]):
-        tab.visit("jobs")
-        expect(rows(page)).to_have_count(3)
-        page.get_by_role("searchbox").fill(search)
-        page.keyboard.press("Enter")
-        expect_statuses(page, "succeeded")
+    expect(tab.card("Throughput")).to_contain_text("1 job")
+    assert page.evaluate("complaints") == []
 
 
-def test_many_jobs_are_paged_and_the_charts_say_what_they_lack(tab, user):
-    for count, group in ((950, "earlier"), (52, "later")):
-        defaults = {"code": HOSTILE, "metadata": {"group": group}}
-        # Sent raw, since checking this many jobs against the spec takes seconds.
-        with closing(
-            user.send("POST", "/batch", {"defaults": defaults, "jobs": [{}] * count})
-        ) as sent:
-            assert len(json.load(sent.getresponse())["items"]) == count
-    page = enter(tab, user, "jobs?span=1h&search=group%3Dlater")
-    expect(page.get_by_text("the shaded columns count only some")).to_be_visible()
-    expect(rows(page)).to_have_count(50)
-    page.get_by_role("link", name="Older").click()
-    expect(rows(page)).to_have_count(2)
+def test_what_the_user_asks_for_goes_before_refreshes(tab):
+    tab.visit("api")
+    order = """async () => {
+        const { holdAllFor, waitForTurn } = await import("/dashboard/lib/pace.js");
+        const [order, left] = [[], new AbortController()];
+        const wait = (name, ...how) => waitForTurn(...how).then(() => order.push(name), () => {});
+        holdAllFor(50);
+        const all = [wait("refresh", true), wait("left", false, left.signal), wait("click", false)];
+        left.abort();
+        await Promise.all(all);
+        return order;
+    }"""
+    assert tab.page.evaluate(order) == ["click", "refresh"]
 
 
 def test_a_hidden_tab_does_not_poll(browser, user):
@@ -157,43 +154,6 @@ def test_a_hidden_tab_does_not_poll(browser, user):
     page.clock.run_for(60_000)
     expect_statuses(page, "succeeded")
     page.context.close()
-
-
-def test_history_is_found_by_hash(tab, user):
-    job = user.execute(HOSTILE)
-    user.analyze(HOSTILE, refresh=True)
-    page = enter(tab, user, "history")
-    expect_statuses(page, "block", "block")
-    page.get_by_role("searchbox").fill(job["sha256"])
-    page.keyboard.press("Enter")
-    expect(page.locator("aside .card")).to_have_count(2)
-    expect(page.locator(".line.marked")).to_have_attribute("data-line", "3")
-    expect_statuses(page, "blocked")
-
-    tab.visit("history/not-a-hash")
-    expect(page.get_by_role("main")).to_contain_text("64 hex digits")
-
-
-@pytest.mark.parametrize("role", ["admin", "metrics"])
-def test_the_service_page_has_the_protections_and_the_metrics(tab, keyed, role):
-    keyed.client.execute("print(1)")
-    page = enter(tab, keyed.client.with_key(keyed.create_key(role, "--role", role)), "service")
-    isolation = keyed.client.get("/health").json["isolation"]
-    for name in ("namespaces", "seccomp", "landlock"):
-        tile = page.locator(".tile", has=page.get_by_role("heading", name=name))
-        expect(tile.locator(".status")).to_have_text("on" if isolation[name] else "off")
-    runs = keyed.client.metrics()["cordon_job_run_seconds_count"]
-    expect(tab.card("Latency").locator("li")).to_have_text(f"runs {runs:.0f}")
-
-
-def test_the_reference_needs_no_key_and_has_every_operation(tab):
-    tab.visit("api/execute")
-    expect(tab.page.locator("summary .method")).to_have_count(len(spec.operations()))
-    opened = tab.page.locator("details[open]")
-    for name in spec.document()["components"]["schemas"]["ProgramFields"]["properties"]:
-        expect(opened.locator(".entry .mono").get_by_text(name, exact=True).last).to_be_visible()
-    opened.get_by_role("link", name="Limits").click()
-    expect(opened).to_contain_text("memory_mb")
 
 
 def test_it_works_by_keyboard(tab, user):

@@ -33,13 +33,22 @@ export function fill(element, ...children) {
   return element;
 }
 
+const controlsIn = (node) => [node, ...(node.querySelectorAll?.("a, button, [tabindex]") ?? [])];
+
+/** If the focus was within the old node, it goes to the same control of the new one. */
+function replace(old, node) {
+  const focused = controlsIn(old).indexOf(document.activeElement);
+  old.replaceWith(node);
+  controlsIn(node)[focused]?.focus?.({ preventScroll: true });
+}
+
 /** Works like fill(), but keeps unchanged children, so that they keep focus and selection. */
 export function refresh(element, ...children) {
   const wanted = [...h("div", children).childNodes];
   wanted.forEach((node, index) => {
     const present = element.childNodes[index];
     if (!present) element.append(node);
-    else if (!present.isEqualNode(node)) present.replaceWith(node);
+    else if (!present.isEqualNode(node)) replace(present, node);
   });
   while (element.childNodes.length > wanted.length) element.lastChild.remove();
 }

@@ -46,4 +46,14 @@ export function moment(time) {
   return new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
 }
 
+/** This is shorter than moment(): it has no seconds, and the year only if that is over. */
+export function date(time) {
+  const then = new Date(time);
+  const options =
+    then.getFullYear() === new Date().getFullYear()
+      ? { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hourCycle: "h23" }
+      : { dateStyle: "medium" };
+  return then.toLocaleString(undefined, options);
+}
+
 export const timeOfDay = (time) => new Date(time).toLocaleTimeString();

@@ -1,11 +1,13 @@
 // Keeps pages up to date, by polling and by streams. Both pause while the tab is hidden.
-import { urlWithToken } from "./api.js";
+import { forRefreshes, urlWithToken } from "./api.js";
 import { h, refresh } from "./dom.js";
 
 export const POLL_MS = 2000;
 // After a poll, the pause is this many times as long as the poll took, to spare a busy service.
 const BACKOFF_FACTOR = 3;
-const MAX_BACKOFF_MS = 15_000;
+const MAX_BACKOFF_MS = 5000;
+// Pauses vary by this share. Polls in lockstep would each reach only one replica of a round-robin.
+const JITTER = 0.25;
 
 const troubles = new Map();
 
@@ -17,9 +19,9 @@ function report(source, error) {
   refresh(document.getElementById("trouble"), messages);
 }
 
-const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-
-async function untilVisible() {
+/** Waits for a little over that time, and then until the tab is visible. */
+async function pause(ms) {
+  await new Promise((resolve) => setTimeout(resolve, ms * (1 + JITTER * Math.random())));
   while (document.hidden) {
     await new Promise((resolve) => {
       document.addEventListener("visibilitychange", resolve, { once: true });
@@ -27,25 +29,31 @@ async function untilVisible() {
   }
 }
 
-/** Runs `task` now and after each pause, until it returns false or fails for good. */
-export async function poll(signal, task, pauseMs = POLL_MS) {
+/**
+ * Runs `task` now and after each pause, until it returns false or fails for good. `task` gets the
+ * signal for its requests. After the first run that marks them as refreshes, which give way to what
+ * the user asks for. With `startsLater` it begins with a pause, and then a refresh.
+ */
+export async function poll(signal, task, pauseMs = POLL_MS, { startsLater = false } = {}) {
   signal.addEventListener("abort", () => report(task, null));
-  while (!signal.aborted) {
+  const refreshes = forRefreshes(signal);
+  if (startsLater) await pause(pauseMs);
+  for (let given = startsLater ? refreshes : signal; !signal.aborted; given = refreshes) {
     const started = performance.now();
-    let minPauseMs = pauseMs;
+    let waitMs;
     try {
-      const goesOn = (await task()) !== false;
+      const goesOn = (await task(given)) !== false;
       report(task, null);
       if (!goesOn) return;
+      const backoffMs = BACKOFF_FACTOR * (performance.now() - started);
+      waitMs = Math.max(pauseMs, Math.min(backoffMs, MAX_BACKOFF_MS));
     } catch (error) {
       if (signal.aborted) return;
       report(task, error);
       if (error.isTransient === false) return;
-      minPauseMs = Math.max(pauseMs, POLL_MS, error.retryAfterMs ?? 0);
+      waitMs = Math.max(POLL_MS, error.retryAfterMs ?? 0);
     }
-    const backoffMs = Math.min(BACKOFF_FACTOR * (performance.now() - started), MAX_BACKOFF_MS);
-    await sleep(Math.max(minPauseMs, backoffMs));
-    await untilVisible();
+    await pause(waitMs);
   }
 }
 

@@ -23,3 +23,28 @@ export function currentRoute() {
     query: Object.fromEntries(new URLSearchParams(query)),
   };
 }
+
+/** Changes the address's filters, and goes back to the start of the list. */
+export function narrow(change) {
+  const { section, id, query } = currentRoute();
+  go(section || "jobs", id, { ...query, cursor: null, ...change });
+}
+
+/**
+ * Calls `follow(values, signal)` with the named parameters of the address, now and whenever one of
+ * them changes. The signal that it gets aborts at the next change, or with the page's.
+ */
+export function followQuery(names, pageSignal, follow) {
+  let last, current;
+  const check = () => {
+    const { query } = currentRoute();
+    const values = Object.fromEntries(names.map((name) => [name, query[name]]));
+    if (queryString(values) === last) return;
+    last = queryString(values);
+    current?.abort();
+    current = new AbortController();
+    follow(values, AbortSignal.any([pageSignal, current.signal]));
+  };
+  addEventListener("hashchange", check, { signal: pageSignal });
+  check();
+}

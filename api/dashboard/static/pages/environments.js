@@ -29,10 +29,10 @@ const INSTALLED_COLUMNS = [
 
 const mayChange = (caller) => caller.role === "admin";
 
-export function environmentsPage({ query, caller, signal }) {
+export function environmentsPage({ caller, signal }) {
   const list = liveTable({
     path: "/environments",
-    query: { cursor: query.cursor },
+    filters: ["cursor"],
     keyOf: ({ name }) => name,
     columns: COLUMNS,
     whenEmpty: "No environments yet.",
@@ -98,7 +98,7 @@ export async function environmentPage({ id: name, caller, signal }) {
 
   const first = await api(path, { signal });
   show(first);
-  poll(signal, async (background = signal) => show(await api(path, { signal: background })));
+  poll(signal, async (background) => show(await api(path, { signal: background })));
   const output = h("div.output", log.node, h("p.silence.faint", "Nothing has been printed."));
   return [
     heading(

@@ -1,12 +1,24 @@
 // Verdicts: all of them, and those of one program by its hash.
 import { api } from "../lib/api.js";
+import { seesOtherOwners } from "../lib/caller.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { go, href } from "../lib/routes.js";
-import { ago, card, empty, hashLink, heading, searchBox, status } from "../parts/blocks.js";
+import { go, href, narrow } from "../lib/routes.js";
+import {
+  ago,
+  card,
+  date,
+  empty,
+  facts,
+  hashLink,
+  heading,
+  ownerLink,
+  status,
+} from "../parts/blocks.js";
 import { codeView } from "../parts/code.js";
+import { filterBar, ownerFilter, searchFilter } from "../parts/filters.js";
 import { jobTable } from "../parts/job-table.js";
-import { liveTable, pager } from "../parts/table.js";
+import { liveTable, ownerColumn, ownerLine, pager } from "../parts/table.js";
 import { findingsList, levelCell, verdictBadges, verdictDetails } from "../parts/verdict.js";
 
 const VERDICTS_A_PAGE = 5;
@@ -14,9 +26,10 @@ const RUNS_SHOWN = 10;
 
 const COLUMNS = [
   { title: "Action", cell: ({ action }) => status(action) },
-  { title: "Code", cell: ({ sha256 }) => hashLink(sha256) },
+  { title: "Code", cell: ({ sha256, owner }) => [hashLink(sha256), ownerLine(owner, "history")] },
+  ownerColumn("history"),
   { title: "Language", cell: ({ language }) => language, kind: "extra soft" },
-  { title: "Risk", cell: levelCell },
+  { title: "Risk", cell: levelCell, kind: "extra" },
   {
     title: "Reason",
     cell: ({ reason }) => h("span", { title: reason }, reason),
@@ -28,15 +41,25 @@ const COLUMNS = [
     cell: ({ latency_ms }) => format.duration(latency_ms),
     kind: "figure extra soft",
   },
-  { title: "Judged", cell: ({ created_at }) => ago(created_at), kind: "figure soft" },
+  { title: "Judged", cell: ({ created_at }) => ago(created_at), kind: "figure extra soft" },
+  { title: "Judged", cell: ({ created_at }) => date(created_at), kind: "figure narrow soft" },
 ];
 
-export function historyPage({ query, signal }) {
-  const search = searchBox("The SHA-256 of a program", "", (hash) => go("history", hash));
-  const list = { path: "/analyses", query: { cursor: query.cursor }, columns: COLUMNS, signal };
+export function historyPage({ signal }) {
+  const search = (text) =>
+    /^[0-9a-f]{64}$/i.test(text) ? go("history", text.toLowerCase()) : narrow({ search: text });
+  const list = liveTable({
+    path: "/analyses",
+    filters: ["search", "owner", "cursor"],
+    query: ({ search: sha256, ...others }) => ({ sha256, ...others }),
+    columns: COLUMNS,
+    whenEmpty: "No code has been judged yet.",
+    signal,
+  });
+  const searchBox = searchFilter("A hash, or its first 8 digits", signal, search);
   return [
     heading("History", h("span.soft", "Every verdict, by the hash of its code")),
-    card(["Verdicts", search], liveTable({ ...list, whenEmpty: "No code has been judged yet." })),
+    card(["Verdicts", filterBar(searchBox, ownerFilter(signal))], list),
   ];
 }
 
@@ -44,6 +67,7 @@ function verdictCard(analysis) {
   return card(
     [format.moment(analysis.created_at), verdictBadges(analysis)],
     verdictDetails(analysis),
+    seesOtherOwners() && facts({ Owner: ownerLink(analysis.owner, "history") }),
     findingsList(analysis.findings),
   );
 }

@@ -1,13 +1,12 @@
 // The API reference, made from /openapi.json.
-import { api, hasKey } from "../lib/api.js";
+import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { href } from "../lib/routes.js";
 import { heading } from "../parts/blocks.js";
+import { curlExample } from "../parts/curl.js";
 import { entry, fieldEntries, fieldEntry, prose, resolve, typeName } from "../parts/schema.js";
 
 const METHOD_TONES = { get: "live", post: "good", put: "warn", patch: "warn", delete: "bad" };
-
-let cachedSpec = null;
 
 function operationsOf(spec) {
   return Object.entries(spec.paths).flatMap(([path, item]) =>
@@ -15,17 +14,6 @@ function operationsOf(spec) {
       .filter((method) => method in METHOD_TONES)
       .map((method) => ({ ...item[method], path, method })),
   );
-}
-
-function curlCommand({ method, path, security }, body) {
-  const quoted = (text) => `'${text.replaceAll("'", `'\\''`)}'`;
-  return [
-    `curl ${method === "get" ? "" : `-X ${method.toUpperCase()} `}${location.origin}${path}`,
-    hasKey() && security?.length !== 0 && `-H "Authorization: Bearer $KEY"`,
-    body && (body.example ? `-d ${quoted(JSON.stringify(body.example))}` : "--data-binary @FILE"),
-  ]
-    .filter(Boolean)
-    .join(" \\\n  ");
 }
 
 function answerEntry(spec, [status, response]) {
@@ -58,7 +46,7 @@ function operationTopic(spec, operation, chosenId) {
     chosenId,
     [verb, h("span.mono", path), h("span.soft", summary)],
     h("div.prose", prose(description)),
-    h("pre.value", { tabindex: 0 }, curlCommand(operation, body)),
+    curlExample(spec, operation, body),
     group(
       "Parameters",
       parameters.map((parameter) => fieldEntry(spec, resolve(spec, parameter))),
@@ -89,7 +77,7 @@ function chapter({ name, description }, chosenId, topics) {
 }
 
 export async function referencePage({ id, signal }) {
-  const spec = (cachedSpec ??= await api("/openapi.json", { signal }));
+  const spec = await api("/openapi.json", { signal });
   const operations = operationsOf(spec);
   const topicsOf = ({ name }) =>
     operations

@@ -97,7 +97,7 @@ class SessionPage {
       this.#parts.ports.append(portsCard(id, whileOpen));
     }
     this.#show(session);
-    poll(signal, (background = signal) => this.#reload(background));
+    poll(signal, (background) => this.#reload(background));
   }
 
   get nodes() {

@@ -1,24 +1,43 @@
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { ago, card, heading, idLink, status, tags } from "../parts/blocks.js";
+import { go, narrow } from "../lib/routes.js";
+import { ago, card, date, heading, idLink, status, tags } from "../parts/blocks.js";
+import { filterBar, ownerFilter, searchFilter, shortIdIn } from "../parts/filters.js";
 import { newSession } from "../parts/new-session.js";
-import { liveTable } from "../parts/table.js";
+import { liveTable, ownerColumn, ownerLine, REPLICA_COLUMN } from "../parts/table.js";
 
 const remarks = ({ metadata, end_reason }) => [tags(metadata), h("span.soft", end_reason)];
 const memoryLimit = ({ limits }) => format.size(limits.memory_mb * format.MEGABYTE);
 
 const COLUMNS = [
   { title: "Status", cell: (session) => status(session.status) },
-  { title: "Session", cell: ({ id }) => idLink("sessions", id) },
+  {
+    title: "Session",
+    cell: ({ id, owner }) => [idLink("sessions", id), ownerLine(owner, "sessions")],
+  },
+  ownerColumn("sessions"),
   { title: "Environment", cell: ({ environment }) => environment ?? "–", kind: "extra soft" },
   { title: "Notes", cell: remarks, kind: "wide extra" },
+  REPLICA_COLUMN,
   { title: "Memory limit", cell: memoryLimit, kind: "figure extra soft" },
   { title: "Created", cell: ({ created_at }) => ago(created_at), kind: "figure extra soft" },
-  { title: "Last used", cell: ({ last_used_at }) => ago(last_used_at), kind: "figure soft" },
+  { title: "Last used", cell: ({ last_used_at }) => ago(last_used_at), kind: "figure extra soft" },
+  { title: "Created", cell: ({ created_at }) => date(created_at), kind: "figure narrow soft" },
 ];
 
-export function sessionsPage({ query, caller, signal }) {
-  const list = { path: "/sessions", query: { cursor: query.cursor }, columns: COLUMNS, signal };
+const search = (text) =>
+  text && !shortIdIn(text) ? go("sessions", text) : narrow({ search: text });
+
+export function sessionsPage({ caller, signal }) {
+  const list = liveTable({
+    path: "/sessions",
+    filters: ["search", "owner", "cursor"],
+    query: ({ search = "", ...others }) => ({ short_id: shortIdIn(search) ?? search, ...others }),
+    columns: COLUMNS,
+    whenEmpty: "No sessions yet.",
+    signal,
+  });
+  const filters = filterBar(searchFilter("A session's id", signal, search), ownerFilter(signal));
   const [opener, form] = newSession(caller);
   return [
     heading(
@@ -27,6 +46,6 @@ export function sessionsPage({ query, caller, signal }) {
       h("div.end", opener),
     ),
     form,
-    card("Latest", liveTable({ ...list, whenEmpty: "No sessions yet." })),
+    card(["Latest", filters], list),
   ];
 }

@@ -1,17 +1,20 @@
-import { h } from "../lib/dom.js";
-import { go } from "../lib/routes.js";
+import { fill, h } from "../lib/dom.js";
+import { followQuery, go } from "../lib/routes.js";
 import { card, heading } from "../parts/blocks.js";
+import { filterBar, ownerFilter } from "../parts/filters.js";
 import { snapshotList } from "../parts/snapshot-list.js";
 
-export function snapshotsPage({ query, signal }) {
-  const { nodes } = snapshotList({
-    query: { owner: query.owner },
-    whenEmpty: "No snapshots yet. Take one on a session's page.",
-    onRestore: ({ id }) => go("sessions", id),
-    signal,
+export function snapshotsPage({ signal }) {
+  const list = h("div");
+  followQuery(["owner"], signal, (query, signal) => {
+    const whenEmpty = query.owner
+      ? "Nothing matches."
+      : "No snapshots yet. Take one on a session's page.";
+    const onRestore = ({ id }) => go("sessions", id);
+    fill(list, snapshotList({ query, whenEmpty, onRestore, signal }).nodes);
   });
   return [
     heading("Snapshots", h("span.soft", "Saved states of sessions, to fork or to roll back to")),
-    card("Latest", nodes),
+    card(["Latest", filterBar(ownerFilter(signal))], list),
   ];
 }

@@ -4,11 +4,13 @@ import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { href } from "../lib/routes.js";
 
+const DAY_MS = 86_400_000;
+
 const NAMES_BY_TONE = {
-  good: ["succeeded", "allow", "ready", "ok", "on"],
+  good: ["succeeded", "allow", "ready", "ok", "on", "up"],
   live: ["running", "busy", "building", "low"],
   warn: ["timeout", "memory_limit", "warn", "medium", "starting", "draining"],
-  bad: ["failed", "compile_error", "high", "critical", "failing", "unable_to_store", "off"],
+  bad: ["failed", "compile_error", "high", "critical", "failing", "unable_to_store", "off", "down"],
   stop: ["blocked", "stopped", "block"],
 };
 
@@ -23,16 +25,28 @@ export function status(name, label = format.words(name)) {
 
 export const badge = (name, tone = toneOf(name)) => h(`span.badge.${tone}`, format.words(name));
 
+const textOf = (value) => (typeof value === "string" && value ? value : JSON.stringify(value));
+
 export function tags(metadata) {
   const entries = Object.entries(metadata ?? {});
-  const textOf = (value) => (value && typeof value === "string" ? value : JSON.stringify(value));
   return entries.map(([key, value]) => h("span.tag", h("span.faint", key), " ", textOf(value)));
 }
 
+const timeAs = (time, text) => h("time", { datetime: time, title: format.moment(time) }, text);
+
+export const date = (time) => timeAs(time, format.date(time));
+
+/** Shows a time of the last day by its age, and an earlier one by its date. */
 export function ago(time) {
   if (!time) return "–";
-  const attributes = { datetime: time, title: format.moment(time) };
-  return h("time", attributes, format.age(now() - Date.parse(time)));
+  const ageMs = now() - Date.parse(time);
+  return ageMs < DAY_MS ? timeAs(time, format.age(ageMs)) : date(time);
+}
+
+/** Leads to what that key has in the list of `section`. `owner` is null where there was no key. */
+export function ownerLink(owner, section = "jobs") {
+  if (!owner) return h("span.faint", "no key");
+  return h("a", { href: href(section, "", { owner }), title: owner }, owner);
 }
 
 export const idLink = (section, id) => h("a.mono", { href: href(section, id) }, format.shortId(id));
@@ -87,18 +101,9 @@ export function select(attributes, options, chosen) {
   return h("select", attributes, options.map(option));
 }
 
-export function searchBox(placeholder, value, search) {
-  const attributes = {
-    id: "search",
-    type: "search",
-    "aria-label": placeholder,
-    spellcheck: "false",
-  };
-  const input = h("input", { ...attributes, placeholder, value, autocomplete: "off" });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    search(input.value.trim());
-  };
-  input.addEventListener("input", () => input.value || search(""));
-  return h("form.search", { role: "search", onsubmit }, input);
+/** A row of links, one for each of `names`, of which one is chosen. */
+export function segments(label, names, chosen, placeOf) {
+  const link = (name) =>
+    h("a", { href: placeOf(name), "aria-current": name === chosen && "true" }, name);
+  return h("nav.segments", { "aria-label": label }, names.map(link));
 }

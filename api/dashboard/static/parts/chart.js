@@ -6,7 +6,6 @@
 //   series              [{name, tone, values, overall}]; the legend shows `overall`
 //   describe            turns a value into text
 //   shape               stackedBars or ranges
-//   unsure              how many columns, from the left, may lack data
 import { fill, h, refresh, svg } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { sum } from "../lib/statistics.js";
@@ -68,8 +67,12 @@ export class Chart {
   #plot = svg("svg.plot", {
     role: "img",
     preserveAspectRatio: "none",
+    tabindex: 0,
+    onkeydown: (event) => this.#step(event),
+    onblur: () => this.#point(null),
+    onpointerdown: (event) => this.#point(event),
     onpointermove: (event) => this.#point(event),
-    onpointerleave: () => this.#point(null),
+    onpointerleave: ({ pointerType }) => pointerType !== "touch" && this.#point(null),
   });
 
   constructor(title) {
@@ -78,13 +81,22 @@ export class Chart {
     this.node = h("section.card.chart", { "aria-label": title }, header, figure, this.#legend);
   }
 
+  /** Shows nothing until the next draw(), since zeros would be taken for figures. */
+  clear() {
+    this.#data = null;
+    this.#plot.ariaLabel = "Loading";
+    this.#ends.dataset.pointed = "";
+    for (const part of [this.#headline, this.#ticks, this.#plot, this.#ends, this.#legend])
+      fill(part);
+  }
+
   draw(data) {
-    this.#data = { describe: format.number, shape: stackedBars, unsure: 0, ...data };
-    const { headline, caption, labels, ends, series, describe, shape, unsure } = this.#data;
+    this.#data = { describe: format.number, shape: stackedBars, ...data };
+    const { headline, caption, labels, ends, series, describe, shape } = this.#data;
     const { marks, ticks } = shape(series, [...labels.keys()]);
     this.#plot.setAttribute("viewBox", `0 0 ${labels.length} ${HEIGHT}`);
     this.#plot.ariaLabel = `${headline} ${caption}`;
-    fill(this.#plot, svg("rect.unsure", { width: unsure, height: HEIGHT }), this.#cursor, marks);
+    fill(this.#plot, this.#cursor, marks);
     refresh(this.#headline, h("strong", headline), " ", caption);
     refresh(
       this.#ticks,
@@ -102,6 +114,15 @@ export class Chart {
     const { left, width } = this.#plot.getBoundingClientRect();
     this.#pointedAt =
       event && Math.floor((this.#data.labels.length * (event.clientX - left)) / width);
+    this.#drawLegend();
+  }
+
+  #step(event) {
+    const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    if (!step || !this.#data) return;
+    event.preventDefault();
+    const last = this.#data.labels.length - 1;
+    this.#pointedAt = Math.max(0, Math.min(last, (this.#pointedAt ?? last - step) + step));
     this.#drawLegend();
   }
 

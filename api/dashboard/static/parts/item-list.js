@@ -54,6 +54,6 @@ export function itemList({ path, query, describe, whenEmpty, signal }) {
     nothing.hidden = items.length > 0;
   };
   const { more, reload } = growingList({ path, query, moreLabel: "Show more", show });
-  poll(signal, (background = signal) => reload(background), SLOW_POLL_MS);
+  poll(signal, (background) => reload(background), SLOW_POLL_MS);
   return { nodes: [list, nothing, more], reload: () => reload(signal) };
 }

@@ -1,8 +1,14 @@
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { ago, idLink, status, tags } from "./blocks.js";
-import { liveTable } from "./table.js";
+import { ago, badge, date, idLink, status, tags } from "./blocks.js";
+import { liveTable, ownerColumn, ownerLine, REPLICA_COLUMN } from "./table.js";
 import { levelCell } from "./verdict.js";
+
+/** A job with the wrong output has still succeeded, so its status alone would mislead. */
+function outcome({ status: state, passed }) {
+  const isGraded = state === "succeeded" && passed !== null;
+  return [status(state), isGraded && (passed ? badge("passed", "good") : badge("wrong", "bad"))];
+}
 
 function remarks({ error, status: state, analysis, metadata }) {
   const cause = state === "blocked" ? analysis?.reason : error?.message;
@@ -11,17 +17,22 @@ function remarks({ error, status: state, analysis, metadata }) {
 }
 
 const usageCell = (name, describe) => (job) => (job.started_at ? describe(job.usage[name]) : "–");
+const runTime = usageCell("wall_ms", format.duration);
+const dateAndRunTime = (job) => [date(job.created_at), h("div.faint", runTime(job))];
 
 const COLUMNS = [
-  { title: "Status", cell: (job) => status(job.status) },
-  { title: "Job", cell: (job) => idLink("jobs", job.id) },
+  { title: "Status", cell: outcome, kind: "outcome" },
+  { title: "Job", cell: ({ id, owner }) => [idLink("jobs", id), ownerLine(owner, "jobs")] },
+  ownerColumn("jobs"),
   { title: "Language", cell: (job) => job.language, kind: "extra soft" },
   { title: "Risk", cell: (job) => levelCell(job.analysis), kind: "extra" },
   { title: "Notes", cell: remarks, kind: "wide extra" },
-  { title: "Time", cell: usageCell("wall_ms", format.duration), kind: "figure" },
-  { title: "CPU", cell: usageCell("cpu_ms", format.duration), kind: "figure extra soft" },
-  { title: "Memory", cell: usageCell("peak_memory_bytes", format.size), kind: "figure extra soft" },
+  REPLICA_COLUMN,
+  { title: "Time", cell: runTime, kind: "figure extra" },
+  { title: "CPU", cell: usageCell("cpu_ms", format.duration), kind: "figure spare soft" },
+  { title: "Memory", cell: usageCell("peak_memory_bytes", format.size), kind: "figure spare soft" },
   { title: "Created", cell: (job) => ago(job.created_at), kind: "figure extra soft" },
+  { title: "Created", cell: dateAndRunTime, kind: "figure narrow soft" },
 ];
 
 export function jobTable(options) {

@@ -104,7 +104,7 @@ export class JobView {
     this.toolCalls = this.#toolCalls.node;
     this.cancel = action("button.danger", cancelLabel, () => this.#cancel());
     this.#show(job);
-    poll(signal, () => this.#follow(signal), QUEUED_POLL_MS);
+    poll(signal, (given) => this.#follow(given), QUEUED_POLL_MS);
   }
 
   /** Returns whether there is more to follow. */

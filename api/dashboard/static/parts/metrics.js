@@ -1,20 +1,20 @@
-// The whole service's figures, from /metrics. Unlike the charts of jobs, they are exact at any load.
-import { apiText, now } from "../lib/api.js";
+// The figures of /metrics. They are those of one process, since its start. Behind a balancer each
+// replica's readings are kept apart, and one replica is shown at a time.
+import { now, replicaOf, request } from "../lib/api.js";
 import { h, refresh } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { poll } from "../lib/live.js";
 import { Metrics } from "../lib/prometheus.js";
+import { followQuery, href } from "../lib/routes.js";
 import { sum } from "../lib/statistics.js";
-import { card, facts, meter, toneOf } from "./blocks.js";
+import { card, facts, meter, segments, status, toneOf } from "./blocks.js";
 import { Chart } from "./chart.js";
-import { OUTCOMES } from "./job-charts.js";
+import { countOf, OUTCOMES } from "./job-charts.js";
 
 const READINGS_SHOWN = 60;
+const STALE_MS = 20_000;
 
-function jobsWith(metrics, has) {
-  const counts = Object.entries(metrics.series("jobs_total"));
-  return sum(counts.filter(([status]) => has(status)).map(([, count]) => count));
-}
+const jobsWith = (metrics, statuses) => countOf(metrics.series("jobs_total"), statuses);
 
 /** `readings` are [{at, metrics}], oldest first. A column is the rate between two of them. */
 function throughput(readings) {
@@ -22,10 +22,10 @@ function throughput(readings) {
     const at = readings.length - READINGS_SHOWN + index;
     return { before: readings[at - 1], after: readings[at] };
   });
-  const series = OUTCOMES.map(({ name, tone, has }) => {
+  const series = OUTCOMES.map(({ name, tone, statuses }) => {
     const values = steps.map(({ before, after }) => {
       if (!before) return undefined;
-      const added = jobsWith(after.metrics, has) - jobsWith(before.metrics, has);
+      const added = jobsWith(after.metrics, statuses) - jobsWith(before.metrics, statuses);
       return (1000 * Math.max(0, added)) / (after.at - before.at); // A restart resets counters.
     });
     return { name, tone, values, overall: values.at(-1) };
@@ -110,22 +110,45 @@ function figures(metrics) {
   ];
 }
 
+function caption(replica, replicas, ageMs) {
+  const placeOf = (name) => href("service", "", { replica: name });
+  return [
+    h("h2", replica ? `Figures of replica ${replica}` : "Figures"),
+    h("span.faint", replica ? "Its own work alone, since it started" : "Since the service started"),
+    ageMs > STALE_MS && status("warn", `Last read ${format.age(ageMs)}`),
+    replicas.length > 1 && h("div.end", segments("Replica", replicas, replica, placeOf)),
+  ];
+}
+
 export function serviceMetrics(signal) {
   const charts = ["Throughput", "Latency", "Verdicts"].map((title) => new Chart(title));
+  const title = h("div.heading");
   const cards = h("div.thirds");
-  let readings = [];
-  poll(signal, async () => {
-    const metrics = new Metrics(await apiText("/metrics", { signal }));
-    readings = [...readings.slice(-READINGS_SHOWN), { at: now(), metrics }];
+  const readingsByReplica = new Map();
+  let chosen;
+
+  const draw = () => {
+    const replicas = [...readingsByReplica.keys()];
+    if (!replicas.length) return;
+    const replica = replicas.includes(chosen) ? chosen : replicas[0];
+    const readings = readingsByReplica.get(replica);
+    const { metrics, at } = readings.at(-1);
     const drawings = [throughput(readings), runTimes(metrics), levels(metrics)];
     charts.forEach((chart, index) => chart.draw(drawings[index]));
+    refresh(title, caption(replica, replicas.sort(), now() - at));
     refresh(cards, figures(metrics));
+  };
+  followQuery(["replica"], signal, ({ replica }) => {
+    chosen = replica;
+    draw();
   });
-  return [
-    h(
-      "div.charts",
-      charts.map((chart) => chart.node),
-    ),
-    cards,
-  ];
+  poll(signal, async (signal) => {
+    const response = await request("/metrics", { signal });
+    const reading = { at: now(), metrics: new Metrics(await response.text()) };
+    const earlier = readingsByReplica.get(replicaOf(response)) ?? [];
+    readingsByReplica.set(replicaOf(response), [...earlier.slice(-READINGS_SHOWN), reading]);
+    draw();
+  });
+  const nodes = charts.map((chart) => chart.node);
+  return [title, h("div.charts", nodes), cards];
 }

@@ -5,16 +5,21 @@ const dialog = document.getElementById("shortcuts");
 function moveThroughRows(step) {
   const rows = [...document.querySelectorAll("table.rows tbody tr")];
   const at = rows.findIndex((row) => row.contains(document.activeElement));
-  rows[at < 0 ? 0 : at + step]?.querySelector("a").focus();
+  rows[at < 0 ? 0 : at + step]?.querySelector("a, button")?.focus();
 }
 
-export function listenForShortcuts(pageLinks) {
+/** The digits follow the keyboard, so 0 is the tenth of the pages that the key may open. */
+function goToPage(digit) {
+  document.querySelectorAll("#pages a:not([hidden])")[(digit + 9) % 10]?.click();
+}
+
+export function listenForShortcuts() {
   const actions = new Map([
     ["j", () => moveThroughRows(1)],
     ["k", () => moveThroughRows(-1)],
     ["/", () => document.getElementById("search")?.focus()],
     ["?", () => dialog.showModal()],
-    ...pageLinks.map((link, index) => [String(index + 1), () => link.click()]),
+    ...Array.from({ length: 10 }, (_, digit) => [String(digit), () => goToPage(digit)]),
   ]);
   document.addEventListener("keydown", (event) => {
     const isTyping = event.target.matches("input, textarea, select");
