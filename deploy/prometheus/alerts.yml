@@ -55,3 +55,35 @@ groups:
           severity: warning
         annotations:
           summary: The model fails over 10% of analyses. cordon doctor says why.
+
+      - alert: CordonNoLease
+        expr: cordon_lease_held == 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: The replica cannot reach the database, and starts nothing. cordon doctor says why.
+
+      - alert: CordonEnvironmentFailing
+        expr: cordon_environment_copies_failed > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The replica cannot build an environment. GET /environments has its log.
+
+      - alert: CordonCannotForward
+        expr: sum by (instance) (rate(cordon_forwarded_requests_total{result="failed"}[5m])) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Other replicas do not answer this one. cordon doctor tries each.
+
+      - alert: CordonQueueBacklog
+        expr: max by (job) (cordon_shared_queue_jobs) > 100
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The shared queue stays long. Add replicas, or look for an environment that none has.

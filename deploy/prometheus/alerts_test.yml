@@ -97,3 +97,61 @@ tests:
           - exp_labels: {instance: a, severity: warning}
             exp_annotations:
               summary: The model fails over 10% of analyses. cordon doctor says why.
+
+  - interval: 1m
+    input_series:
+      - series: cordon_lease_held{instance="a"}
+        values: 0x30
+      - series: cordon_lease_held{instance="b"}
+        values: 1x30
+    alert_rule_test:
+      - alertname: CordonNoLease
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: critical}
+            exp_annotations:
+              summary: The replica cannot reach the database, and starts nothing. cordon doctor says why.
+
+  - interval: 1m
+    input_series:
+      - series: cordon_environment_copies_failed{instance="a"}
+        values: 1x30
+      - series: cordon_environment_copies_failed{instance="b"}
+        values: 0x30
+    alert_rule_test:
+      - alertname: CordonEnvironmentFailing
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: The replica cannot build an environment. GET /environments has its log.
+
+  - interval: 1m
+    input_series:
+      - series: cordon_forwarded_requests_total{instance="a",result="failed"}
+        values: 0+5x30
+      - series: cordon_forwarded_requests_total{instance="b",result="failed"}
+        values: 7x30
+    alert_rule_test:
+      - alertname: CordonCannotForward
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: Other replicas do not answer this one. cordon doctor tries each.
+
+  - interval: 1m
+    input_series:
+      - series: cordon_shared_queue_jobs{job="a",instance="1"}
+        values: 150x30
+      - series: cordon_shared_queue_jobs{job="b",instance="2"}
+        values: 60x30
+      - series: cordon_shared_queue_jobs{job="b",instance="3"}
+        values: 60x30
+    alert_rule_test:
+      - alertname: CordonQueueBacklog
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {job: a, severity: warning}
+            exp_annotations:
+              summary: The shared queue stays long. Add replicas, or look for an environment that none has.

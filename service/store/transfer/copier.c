@@ -44,7 +44,6 @@ struct table {
     } computed;
     const char *imported, *exported; /* Conditions on the rows to copy. NULL means all. */
     const char *description;         /* SQLite's expression for a row in a message. */
-    bool has_large_rows;
     bool has_bare_payload; /* PostgreSQL has it as a plain blob, whatever its size. */
     row_step *before, *after;
 };
@@ -148,12 +147,11 @@ static const struct table tables[TABLE_COUNT] = {
                              .imported = "name <> '" SEAL_KEY_CHECK "'",
                              .exported = "name NOT LIKE 'session %'"},
     [TABLE_SECRETS] = {"secrets", "id"},
-    [TABLE_ENVIRONMENTS] = {"environments", "id", .description = "'the environment ' || name",
-                            .has_large_rows = true},
+    [TABLE_ENVIRONMENTS] = {"environments", "id", .description = "'the environment ' || name"},
     [TABLE_SESSIONS] = {"sessions", "number", .description = "'the session ' || id"},
     /* Triggers add the size of each chunk and snapshot to its owner's row. Chunks come before that
      * row, since PostgreSQL slows with every update of one row in a transaction. */
-    [TABLE_CHUNKS] = {"chunks", "number", .has_large_rows = true, .has_bare_payload = true,
+    [TABLE_CHUNKS] = {"chunks", "number", .has_bare_payload = true,
                       .before = convert_chunk},
     [TABLE_IMAGE_OWNERS] =
         {"image_owners",
@@ -170,20 +168,18 @@ static const struct table tables[TABLE_COUNT] = {
     [TABLE_SNAPSHOTS] = {"snapshots",
                          "number",
                          {{"image", TABLE_IMAGES}},
-                         .description = "'the snapshot ' || id",
-                         .has_large_rows = true},
-    [TABLE_CHECKPOINTS] = {"checkpoints", .references = {{"image", TABLE_IMAGES}},
-                           .has_large_rows = true},
+                         .description = "'the snapshot ' || id"},
+    [TABLE_CHECKPOINTS] = {"checkpoints", .references = {{"image", TABLE_IMAGES}}},
     [TABLE_KEYED_RESULTS] = {"keyed_results", .description =
                                                   "'the Idempotency-Key ' || quote(idempotency_key)"
                                                   " || ' of key ' || quote(owner)"},
-    [TABLE_JOBS] = {"jobs", .has_large_rows = true,
+    [TABLE_JOBS] = {"jobs",
                     .description = "'a job with the number of ' || iif(json_valid(summary),"
                                    " json_extract(summary, '$.id'), number) || ifnull(', or with"
                                    " the Idempotency-Key ''' || idempotency_key || ''' of key '"
                                    " || quote(owner), '')"},
     [TABLE_JOB_TAGS] = {"job_tags"},
-    [TABLE_BATCHES] = {"batches", .description = "'batch ' || number", .has_large_rows = true},
+    [TABLE_BATCHES] = {"batches", .description = "'batch ' || number"},
     [TABLE_CALLBACKS] = {"callbacks"},
     [TABLE_PAYLOADS] = {"payloads", .imported = "holder NOT LIKE 'chunk %'",
                         .exported = "holder <> 'upload'", .after = copy_pieces},
@@ -337,32 +333,15 @@ static int copy_row(struct table_copy *copy, const struct rows *rows, struct err
     return r >= 0 && table->after ? table->after(copier, row, err) : r;
 }
 
-/* Returns 1 if the query gave any row. */
-static int copy_rows(struct table_copy *copy, struct db *source, const char *sql, struct error *err)
+static int copy_rows(struct table_copy *copy, struct error *err)
 {
-    auto_rows struct rows rows = db_query(source, sql);
-    bool has_rows = false;
-    for (; rows_next(&rows); has_rows = true) {
-        int r = copy_row(copy, &rows, err);
-        if (r < 0)
-            return r;
-    }
-    int r = rows_check(&rows, err);
-    return r < 0 ? r : has_rows;
-}
-
-/* PostgreSQL sends all of a query's rows at once, so they are fetched from a cursor. */
-static int export_rows(struct table_copy *copy, struct error *err)
-{
-    struct db *db = copy->copier->postgresql;
-    auto_free char *declare =
-        xformat(SQL_PLAN_EACH_TIME "DECLARE copied NO SCROLL CURSOR FOR %s", copy->select.data);
-    const char *fetch = copy->table->has_large_rows ? SQL_PLAN_EACH_TIME "FETCH 16 FROM copied"
-                                                    : SQL_PLAN_EACH_TIME "FETCH 256 FROM copied";
-    int r = db_run(db, err, declare);
-    while (r >= 0 && (r = copy_rows(copy, db, fetch, err)) > 0)
-        continue;
-    return r < 0 ? r : db_run(db, err, "CLOSE copied");
+    const struct copier *copier = copy->copier;
+    auto_rows struct rows rows =
+        db_query_page(copier->is_import ? copier->sqlite : copier->postgresql, copy->select.data);
+    int r = 0;
+    while (r >= 0 && rows_next(&rows))
+        r = copy_row(copy, &rows, err);
+    return r < 0 ? r : rows_check(&rows, err);
 }
 
 int copier_copy(struct copier *copier, enum table_id first, enum table_id end, struct error *err)
@@ -374,8 +353,7 @@ int copier_copy(struct copier *copier, enum table_id first, enum table_id end, s
         if (r < 0)
             return r;
         write_statements(&copy, id);
-        r = copier->is_import ? copy_rows(&copy, copier->sqlite, copy.select.data, err)
-                              : export_rows(&copy, err);
+        r = copy_rows(&copy, err);
     }
     return r < 0 ? r : 0;
 }
