@@ -93,6 +93,24 @@ def check_record(client, record):
     return owner
 
 
+def check_same_rows(directory, backup):
+    """A table that a migration adds fails this until the copier has it."""
+    with (
+        contextlib.closing(sqlite3.connect(directory / "cordon.db")) as original,
+        contextlib.closing(sqlite3.connect(backup / "cordon.db")) as copy,
+    ):
+        changed = {
+            "keys": "name, digest, role, max_running, allow_hosts, created_at, revoked_at",
+            "sealed_values": "name",
+            "jobs": "number, summary, request, shown, attached, shown_checksums, created_at",
+            "sessions": "number, id, settings",
+            "sqlite_sequence": "name",
+        }
+        for (table,) in original.execute("SELECT name FROM sqlite_schema WHERE type = 'table'"):
+            sql = f"SELECT {changed.get(table, '*')} FROM {table}"
+            assert set(copy.execute(sql)) == set(original.execute(sql)), table
+
+
 @pytest.fixture
 def stored(start_service):
     """Unpacks a stored directory. Returns its path and its record."""
@@ -130,6 +148,7 @@ def test_everything_survives_an_import_a_backup_and_a_restore(new_replica, store
     first, (directory, record) = new_replica(), stored(current_archive())
     run_import(first, directory)
     backup = back_up(first)
+    check_same_rows(directory, backup)
     assert sorted(path.name for path in backup.iterdir()) == [
         "cordon.db",
         "initialized",
@@ -150,26 +169,6 @@ def test_everything_survives_an_import_a_backup_and_a_restore(new_replica, store
     assert owner.get(f"/jobs/{lasting['callback']}/callback").expect(200)["status"] == "pending"
     code = "import stored_package; print(stored_package.VERSION)"
     assert owner.execute(code, environment="stored", limits=PATIENT)["stdout"] == "1.0\n"
-
-
-def test_every_table_is_copied_with_every_value(new_replica, stored):
-    """A table that a migration adds fails this until the copier has it."""
-    fleet, (directory, _) = new_replica(), stored(current_archive())
-    run_import(fleet, directory)
-    with (
-        contextlib.closing(sqlite3.connect(directory / "cordon.db")) as original,
-        contextlib.closing(sqlite3.connect(back_up(fleet) / "cordon.db")) as copy,
-    ):
-        changed = {
-            "keys": "name, digest, role, max_running, allow_hosts, created_at, revoked_at",
-            "sealed_values": "name",
-            "jobs": "number, summary, request, shown, attached, shown_checksums, created_at",
-            "sessions": "number, id, settings",
-            "sqlite_sequence": "name",
-        }
-        for (table,) in original.execute("SELECT name FROM sqlite_schema WHERE type = 'table'"):
-            sql = f"SELECT {changed.get(table, '*')} FROM {table}"
-            assert set(copy.execute(sql)) == set(original.execute(sql)), table
 
 
 def test_a_directory_that_is_missing_or_damaged_is_refused(new_replica, stored):

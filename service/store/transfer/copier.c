@@ -44,7 +44,7 @@ struct table {
     } computed;
     const char *imported, *exported; /* Conditions on the rows to copy. NULL means all. */
     const char *description;         /* SQLite's expression for a row in a message. */
-    bool has_bare_payload; /* PostgreSQL has it as a plain blob, whatever its size. */
+    bool has_bare_payload;           /* PostgreSQL has it as a plain blob, whatever its size. */
     row_step *before, *after;
 };
 
@@ -151,8 +151,7 @@ static const struct table tables[TABLE_COUNT] = {
     [TABLE_SESSIONS] = {"sessions", "number", .description = "'the session ' || id"},
     /* Triggers add the size of each chunk and snapshot to its owner's row. Chunks come before that
      * row, since PostgreSQL slows with every update of one row in a transaction. */
-    [TABLE_CHUNKS] = {"chunks", "number", .has_bare_payload = true,
-                      .before = convert_chunk},
+    [TABLE_CHUNKS] = {"chunks", "number", .has_bare_payload = true, .before = convert_chunk},
     [TABLE_IMAGE_OWNERS] =
         {"image_owners",
          .computed = {"used_bytes", "used_bytes - (SELECT coalesce(sum(size), 0) FROM snapshots"
@@ -173,11 +172,11 @@ static const struct table tables[TABLE_COUNT] = {
     [TABLE_KEYED_RESULTS] = {"keyed_results", .description =
                                                   "'the Idempotency-Key ' || quote(idempotency_key)"
                                                   " || ' of key ' || quote(owner)"},
-    [TABLE_JOBS] = {"jobs",
-                    .description = "'a job with the number of ' || iif(json_valid(summary),"
-                                   " json_extract(summary, '$.id'), number) || ifnull(', or with"
-                                   " the Idempotency-Key ''' || idempotency_key || ''' of key '"
-                                   " || quote(owner), '')"},
+    [TABLE_JOBS] = {"jobs", .description =
+                                "'a job with the number of ' || iif(json_valid(summary),"
+                                " json_extract(summary, '$.id'), number) || ifnull(', or with"
+                                " the Idempotency-Key ''' || idempotency_key || ''' of key '"
+                                " || quote(owner), '')"},
     [TABLE_JOB_TAGS] = {"job_tags"},
     [TABLE_BATCHES] = {"batches", .description = "'batch ' || number"},
     [TABLE_CALLBACKS] = {"callbacks"},

@@ -160,9 +160,9 @@ static int move_contents(struct db *db, const struct import *import, struct erro
     if (r >= 0)
         r = copier_copy(&copier, TABLE_PORTS, TABLE_COUNT, err);
     if (r >= 0)
-        r = store_queue_adopt(db, err);
-    if (r >= 0)
         r = db_notify(db, ENVIRONMENTS_TOPIC, "", err);
+    if (r >= 0)
+        r = store_queue_adopt(db, err);
     import->report->damage_count = copier.damage_count;
     return r;
 }
