@@ -38,3 +38,23 @@ CREATE FUNCTION lease_has_ended(wanted bigint) RETURNS boolean LANGUAGE plpgsql 
 BEGIN
     RETURN wanted IS NOT NULL AND NOT EXISTS (SELECT FROM leases WHERE lease = wanted);
 END $$;
+
+-- What replicas must agree on about keys, callbacks and analyses.
+
+-- The token bucket of each key that has a --max-rate. A crash of the database only refills them.
+CREATE UNLOGGED TABLE key_rates (
+    serial     bigint PRIMARY KEY,
+    allowance  double precision NOT NULL,
+    counted_at bigint NOT NULL,
+    granted    bigint NOT NULL -- What the last request for a portion got.
+);
+
+ALTER TABLE callbacks
+    ADD COLUMN lease      bigint,                        -- Its holder is making an attempt.
+    ADD COLUMN refused_by bigint[] NOT NULL DEFAULT '{}'; -- Leases of replicas that may not send it.
+
+-- The verdicts that some replica is asking the model for, so that the others wait for it.
+CREATE UNLOGGED TABLE verdicts_in_progress (
+    reuse_key  text COLLATE "C" PRIMARY KEY,
+    expires_at bigint NOT NULL
+);

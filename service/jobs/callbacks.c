@@ -1,5 +1,6 @@
 /* The store is the queue, so nothing here has to survive a restart. An attempt is recorded only
- * when it has ended, so a crash can repeat a delivery but never lose one. */
+ * when it has ended, so a crash can repeat a delivery but never lose one. Replicas claim each
+ * attempt under their lease. */
 #include "jobs/callbacks.h"
 
 #include <poll.h>
@@ -19,7 +20,10 @@
 #include "jobs/thread_pool.h"
 #include "keys/keys.h"
 #include "network/webhook.h"
+#include "nodes/nodes.h"
 #include "store/callbacks.h"
+#include "store/notifications.h"
+#include "store/store.h"
 
 /* One key's receiver that never answers can hold only its share of the attempts. */
 enum { MAX_IN_PROGRESS = 64, MAX_IN_PROGRESS_PER_OWNER = 8 };
@@ -104,7 +108,7 @@ static int64_t pause_ms(int64_t number, int64_t attempts_made)
 }
 
 /* Returns a negative errno if nothing was recorded, for a reason that is not the receiver's. */
-static int attempt(struct job *job, struct error *err)
+static int attempt(struct job *job, int64_t lease, struct error *err)
 {
     auto_stored_callback struct stored_callback callback = {0};
     int r = store_callback_read(job->number, &callback, err);
@@ -142,13 +146,30 @@ static int attempt(struct job *job, struct error *err)
             wall_us() + 1000 * MAX(pause_ms(job->number, next.attempts), reply.retry_after_ms);
         metric_add(&attempts, RESULT_RETRIED, 1);
     }
-    return store_callback_update(job->number, next, r < 0 ? why.message : NULL, err);
+    return store_callback_update(job->number, lease, next, r < 0 ? why.message : NULL, err);
+}
+
+/* Returns 1 if the attempt is this replica's to make. */
+static int claim(int64_t number, int64_t lease, struct error *err)
+{
+    auto_stored_callback struct stored_callback callback = {0};
+    int r = nodes_check_lease(err);
+    if (r >= 0)
+        r = store_callback_read(number, &callback, err);
+    if (r < 0)
+        return r;
+    bool may_send = webhook_check_url(callback.url, "url", err) >= 0;
+    return store_callback_claim(number, lease, may_send, err);
 }
 
 static int attempt_within_budgets(int64_t number, struct error *err)
 {
+    int64_t lease = nodes_lease().id;
+    int r = store_is_shared() ? claim(number, lease, err) : 1;
+    if (r <= 0)
+        return r;
     auto_job struct job *job = NULL;
-    int r = records_open(number, &job, err);
+    r = records_open(number, &job, err);
     if (r < 0)
         return r;
     (void)job_wait(job, NEVER); /* Its end is stored a moment before it is shown. */
@@ -158,7 +179,7 @@ static int attempt_within_budgets(int64_t number, struct error *err)
     if (!budget_take_unless_spent(&body_budget, bytes))
         return refuse(err, ERROR_BUSY, "the body budget is spent");
     budget_take(&descriptor_budget, DESCRIPTORS_OF_ATTEMPT);
-    r = attempt(job, err);
+    r = attempt(job, lease, err);
     budget_give(&descriptor_budget, DESCRIPTORS_OF_ATTEMPT);
     budget_give(&body_budget, bytes);
     return r;
@@ -196,7 +217,7 @@ static int64_t start_due(__attribute__((unused)) bool was_woken)
 {
     struct due_callback pending[MAX_IN_PROGRESS];
     struct error err;
-    int count = store_callbacks_pending(MAX_IN_PROGRESS_PER_OWNER, pending, MAX_IN_PROGRESS, &err);
+    int count = store_callbacks_pending(nodes_lease().id, MAX_IN_PROGRESS_PER_OWNER, pending, MAX_IN_PROGRESS, &err);
     if (count < 0)
         return deadline_in_ms(OWN_FAULT_PAUSE_MS);
     for (int i = 0; i < count; i++) {
@@ -227,6 +248,21 @@ void callbacks_wake(void)
     periodic_task_wake(&dispatcher);
 }
 
+static void wake_when_notified(__attribute__((unused)) const char *detail)
+{
+    callbacks_wake();
+}
+
+/* This finds the callbacks of replicas that have died, and is also the slow poll. */
+static int wake_to_clean_up(__attribute__((unused)) struct error *err)
+{
+    callbacks_wake();
+    return 0;
+}
+
+static struct subscription left_callbacks = {CALLBACKS_TOPIC, wake_when_notified};
+static struct lease_holder holder = {.clean_up = wake_to_clean_up};
+
 int callbacks_start(struct error *err)
 {
     /* It is never closed, because attempts outlast callbacks_stop() by a moment. */
@@ -234,11 +270,19 @@ int callbacks_start(struct error *err)
     if (stop_fd < 0)
         return fail(err, errno, "cannot make an event descriptor: %m");
     int r = config.seal_key_lost ? store_callbacks_drop_lost_secrets(err) : 0;
-    return r < 0 ? r : periodic_task_start(&dispatcher, err);
+    if (r >= 0)
+        r = periodic_task_start(&dispatcher, err);
+    if (r < 0)
+        return r;
+    notifications_subscribe(&left_callbacks);
+    nodes_add_holder(&holder);
+    return 0;
 }
 
 void callbacks_stop(void)
 {
+    nodes_remove_holder(&holder);
+    notifications_unsubscribe(&left_callbacks);
     periodic_task_stop(&dispatcher);
     (void)eventfd_write(stop_fd, 1);
 }

@@ -1,5 +1,9 @@
 /* Every key is held in memory. A request looks at the database again if the last look is stale or
- * its key is unknown, so a new key works at once and an idle service does nothing. */
+ * its key is unknown, so a new key works at once and an idle service does nothing.
+ *
+ * A shared database can be slow or away, so there a thread does the looking, without the lock. A
+ * new request waits for it, and is refused if it fails. What is already open goes on for a while
+ * under the last answer. */
 #include "keys/keys.h"
 
 #include <inttypes.h>
@@ -10,14 +14,26 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/periodic_task.h"
 #include "base/text.h"
 #include "keys/manage.h"
 #include "store/key_records.h"
+#include "store/notifications.h"
+#include "store/store.h"
 
 /* key_name_check() refuses this name, so no stored key can have it. */
 #define VARIABLE_KEY_OWNER "$CORDON_API_KEY"
 
 enum { FRESH_MS = 100, SECOND_US = 1000000 };
+/* These apply to a shared database. */
+enum {
+    USABLE_MS = 700,   /* Until a look is this old, nobody waits for the next. */
+    PATIENCE_MS = 5000, /* Nobody waits for a look that has taken this long. */
+    RETRY_MS = 500,
+    LEASES_UNTIL_DOUBT = 4,
+    /* A replica takes this part of a second's allowance at once, to save trips to the database. */
+    PORTIONS_PER_SECOND = 50,
+};
 
 const char *const role_names[] = {"user", "metrics", "admin", NULL};
 
@@ -27,7 +43,9 @@ struct key {
     bool in_force;
     int64_t revoked_at;
     struct strings allow_hosts;
-    double allowance; /* How many requests it could make at `counted_at`. */
+    /* How many requests it could make at `counted_at`. With a shared database, this is what is left
+     * of the portion that this replica took then. */
+    double allowance;
     int64_t counted_at;
     /* Its owner's jobs from this time on cannot have been made by an earlier key of that owner. */
     int64_t sole_key_since;
@@ -38,11 +56,11 @@ struct key_ring {
     size_t count;
     struct key **by_digest; /* The stored keys, sorted. */
     int64_t version;
+    int64_t read_at; /* It has every change that was committed before this time. */
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct key_ring ring;
-static int64_t fresh_until;
 static atomic_int stored_owners; /* How many stored keys may run code. */
 
 /* Loading */
@@ -94,12 +112,6 @@ static void add_record(const struct key_record *record, void *to)
     for (char *rest = NULL, *host = strtok_r(hosts, " ", &rest); host;
          host = strtok_r(NULL, " ", &rest))
         strings_add(&key->allow_hosts, host);
-
-    /* A known key keeps its allowance, or any change to another key would reset its rate. */
-    if ((size_t)key->caller.key_serial < ring.count) {
-        key->allowance = ring.keys[key->caller.key_serial].allowance;
-        key->counted_at = ring.keys[key->caller.key_serial].counted_at;
-    }
 }
 
 static void index_stored_keys(struct key_ring *fresh)
@@ -129,6 +141,14 @@ static void free_ring(struct key_ring *old)
 
 static void replace_ring(struct key_ring fresh)
 {
+    /* A known key keeps its allowance, or any change to another key would reset its rate. */
+    for (size_t i = 0; i < ring.count && i < fresh.count; i++) {
+        fresh.keys[i].allowance = ring.keys[i].allowance;
+        fresh.keys[i].counted_at = ring.keys[i].counted_at;
+    }
+    /* A database that has been emptied must not open the service to everyone. */
+    if (ring.count && fresh.count && !ring.keys[KEYLESS_SERIAL].in_force)
+        fresh.keys[KEYLESS_SERIAL].in_force = false;
     free_ring(&ring);
     ring = fresh;
     int owners = 0;
@@ -137,61 +157,188 @@ static void replace_ring(struct key_ring fresh)
     stored_owners = owners;
 }
 
-static int load(int64_t version, struct error *err)
+/* Leaves `ret` without keys if the stored ones are still those of `known_version`. */
+static int read_ring(int64_t known_version, struct key_ring *ret, struct error *err)
 {
-    struct key_ring fresh = {.version = version};
-    (void)add_key(&fresh, "", !config.api_key && !version);
-    struct key *variable = add_key(&fresh, VARIABLE_KEY_OWNER, config.api_key != NULL);
-    if (config.api_key)
-        secret_digest(config.api_key, variable->digest);
-    int r = key_records_each(add_record, &fresh, err);
-    if (r < 0) {
-        free_ring(&fresh);
-        return r;
+    struct key_ring fresh = {.read_at = now_us()};
+    int r = key_records_version(&fresh.version, err);
+    if (r >= 0 && fresh.version != known_version) {
+        (void)add_key(&fresh, "", !config.api_key && !fresh.version);
+        struct key *variable = add_key(&fresh, VARIABLE_KEY_OWNER, config.api_key != NULL);
+        if (config.api_key)
+            secret_digest(config.api_key, variable->digest);
+        r = key_records_each(add_record, &fresh, err);
+        index_stored_keys(&fresh);
     }
-    index_stored_keys(&fresh);
-    replace_ring(fresh);
-    return 0;
+    if (r < 0)
+        free_ring(&fresh);
+    else
+        *ret = fresh;
+    return r;
 }
+
+static void adopt_ring(struct key_ring fresh)
+{
+    if (fresh.count)
+        replace_ring(fresh);
+    ring.read_at = fresh.read_at;
+}
+
+static int refresh_here(struct error *err)
+{
+    struct key_ring fresh;
+    int r = read_ring(ring.count ? ring.version : -1, &fresh, err);
+    if (r >= 0)
+        adopt_ring(fresh);
+    return r;
+}
+
+/* Looking at a shared database */
+
+static pthread_cond_t look_ended = PTHREAD_COND_INITIALIZER;
+static struct {
+    int64_t began_at;      /* It is 0 between looks. */
+    int64_t last_began_at; /* This is of the last look that has ended, well or badly. */
+    int64_t failing_since; /* It is 0 if that one succeeded. */
+    struct error failure;
+} look;
+
+static int64_t look_at_database(__attribute__((unused)) bool was_woken)
+{
+    struct key_ring fresh;
+    struct error err;
+    (void)pthread_mutex_lock(&mutex);
+    look.began_at = now_us();
+    int64_t known_version = ring.version;
+    (void)pthread_mutex_unlock(&mutex);
+    int r = read_ring(known_version, &fresh, &err);
+
+    LOCK(&mutex);
+    if (r >= 0) {
+        adopt_ring(fresh);
+        look.failing_since = 0;
+    } else {
+        look.failure = err;
+        look.failing_since = look.failing_since ? look.failing_since : look.began_at;
+    }
+    look.last_began_at = look.began_at;
+    look.began_at = 0;
+    (void)pthread_cond_broadcast(&look_ended);
+    return r < 0 ? deadline_in_ms(RETRY_MS) : NEVER;
+}
+
+static struct periodic_task looker = PERIODIC_TASK("keys", look_at_database, 0);
+
+static void wake_looker(__attribute__((unused)) const char *detail)
+{
+    periodic_task_wake(&looker);
+}
+
+static struct subscription changed_keys = {KEYS_TOPIC, wake_looker};
+
+/* It releases the lock meanwhile, so pointers into the ring do not outlast it. */
+static int await_look(int64_t since, struct error *err)
+{
+    int64_t asked_at = now_us();
+    periodic_task_wake(&looker);
+    while (ring.read_at < since && look.last_began_at < asked_at) {
+        int64_t deadline = (look.began_at ? look.began_at : asked_at) + PATIENCE_MS * INT64_C(1000);
+        if (now_us() >= deadline)
+            return refuse(err, ERROR_UNAVAILABLE,
+                          "cannot check the API key, since the database does not answer");
+        (void)wait_until(&look_ended, &mutex, deadline);
+    }
+    if (ring.read_at >= since)
+        return 0;
+    return refuse(err, ERROR_UNAVAILABLE, "cannot check the API key: %s", look.failure.message);
+}
+
+/* Keeping the ring fresh */
 
 static int refresh(struct error *err)
 {
-    int64_t version = 0, until = deadline_in_ms(FRESH_MS);
-    int r = key_records_version(&version, err);
-    if (r >= 0 && (version != ring.version || !ring.count))
-        r = load(version, err);
-    if (r >= 0)
-        fresh_until = until;
-    return r;
+    return store_is_shared() ? await_look(now_us(), err) : refresh_here(err);
+}
+
+static bool is_stale(void)
+{
+    return ring.read_at <= deadline_in_ms(-FRESH_MS);
 }
 
 static int refresh_if_stale(struct error *err)
 {
-    return now_us() < fresh_until ? 0 : refresh(err);
+    if (!is_stale())
+        return 0;
+    return store_is_shared() ? await_look(deadline_in_ms(-USABLE_MS), err) : refresh_here(err);
+}
+
+/* This is for what goes on under the last answer, and so must not wait for a shared database. */
+static void refresh_soon(void)
+{
+    struct error ignored;
+    if (!store_is_shared())
+        (void)refresh_if_stale(&ignored);
+    else if (is_stale() && !look.began_at && !look.failing_since)
+        periodic_task_wake(&looker);
+}
+
+/* Another replica may have heard of a new key first, and have given out its tokens. */
+static void refresh_if_unknown(int64_t serial)
+{
+    struct error ignored;
+    if (store_is_shared() && serial >= (int64_t)ring.count)
+        (void)refresh(&ignored);
+}
+
+static bool is_in_doubt(void)
+{
+    int64_t since = look.failing_since ? look.failing_since : look.began_at;
+    return since && since < deadline_in_ms(-LEASES_UNTIL_DOUBT * config.lease_ms);
 }
 
 int keys_start(struct error *err)
 {
     int r = config.api_key ? secret_check(config.api_key, "CORDON_API_KEY", err) : 0;
-    LOCK(&mutex);
-    replace_ring((struct key_ring){0});
-    return r < 0 ? r : refresh(err);
+    if (r >= 0) {
+        LOCK(&mutex);
+        replace_ring((struct key_ring){0});
+        r = refresh_here(err);
+    }
+    if (r >= 0 && store_is_shared() && (r = periodic_task_start(&looker, err)) >= 0)
+        notifications_subscribe(&changed_keys);
+    return r;
 }
 
 void keys_stop(void)
 {
+    notifications_unsubscribe(&changed_keys);
+    periodic_task_stop(&looker);
     LOCK(&mutex);
     replace_ring((struct key_ring){0});
-    fresh_until = 0;
 }
 
 /* Keys */
 
+static bool is_keyless(void)
+{
+    return ring.count && ring.keys[KEYLESS_SERIAL].in_force;
+}
+
 bool keys_are_required(void)
 {
-    struct error ignored;
     LOCK(&mutex);
-    return config.api_key || ring.version || refresh_if_stale(&ignored) < 0 || ring.version;
+    if (is_keyless())
+        refresh_soon();
+    return !is_keyless();
+}
+
+bool keys_are_in_doubt(void)
+{
+    if (!store_is_shared())
+        return false;
+    LOCK(&mutex);
+    refresh_soon();
+    return is_in_doubt();
 }
 
 bool keys_have_several_owners(void)
@@ -219,39 +366,23 @@ static struct key *find_by_secret(const char *secret)
     return found ? *found : NULL;
 }
 
-/* The rate limit is a token bucket that holds one second's worth of requests. */
-static int count_request(struct key *key, struct error *err)
+static int admit(const struct key *key, struct caller *ret)
 {
-    if (!key->caller.max_rate)
-        return 0;
-    int64_t now = now_us();
-    double rate = (double)key->caller.max_rate;
-    double earned = (double)(now - key->counted_at) * rate / SECOND_US;
-    key->allowance = MIN(rate, key->allowance + earned);
-    key->counted_at = now;
-    if (key->allowance < 1)
-        return refuse(err, ERROR_BUSY, "this key's rate is at most %" PRId64 " requests a second",
-                      key->caller.max_rate);
-    key->allowance--;
+    *ret = key->caller;
     return 0;
-}
-
-static int admit(struct key *key, struct caller *ret, struct error *err)
-{
-    int r = count_request(key, err);
-    if (r >= 0)
-        *ret = key->caller;
-    return r;
 }
 
 int keys_authenticate(const char *secret, struct caller *ret, struct error *err)
 {
     LOCK(&mutex);
-    int r = refresh_if_stale(err);
-    struct key *key = find_by_secret(secret);
     /* CORDON_API_KEY needs no database, so its holder can still look into a failing service. */
-    if (key && key->caller.key_serial == VARIABLE_KEY_SERIAL)
-        return admit(key, ret, err);
+    const struct key *key = config.api_key ? find_by_secret(secret) : NULL;
+    if (key && key->caller.key_serial == VARIABLE_KEY_SERIAL) {
+        refresh_soon();
+        return admit(&ring.keys[VARIABLE_KEY_SERIAL], ret);
+    }
+    int r = refresh_if_stale(err);
+    key = find_by_secret(secret);
     if (r >= 0 && secret && !key) {
         r = refresh(err);
         key = find_by_secret(secret);
@@ -259,10 +390,10 @@ int keys_authenticate(const char *secret, struct caller *ret, struct error *err)
     if (r < 0)
         return r;
 
-    if (ring.keys[KEYLESS_SERIAL].in_force)
-        return admit(&ring.keys[KEYLESS_SERIAL], ret, err);
+    if (is_keyless())
+        return admit(&ring.keys[KEYLESS_SERIAL], ret);
     if (key && key->in_force)
-        return admit(key, ret, err);
+        return admit(key, ret);
     if (secret)
         return refuse(err, ERROR_UNAUTHORIZED, "this API key is not known, or has been revoked");
     return refuse(err, ERROR_UNAUTHORIZED,
@@ -275,34 +406,43 @@ bool key_is_revoked(const struct caller *caller)
     if (caller->key_serial < FIRST_STORED_SERIAL)
         return false;
     /* A database that fails for a moment must not cancel running jobs, so the last answer holds. */
-    struct error ignored;
     LOCK(&mutex);
-    (void)refresh_if_stale(&ignored);
+    refresh_soon();
+    refresh_if_unknown(caller->key_serial);
     const struct key *key = find_by_serial(caller->key_serial);
-    return !key || !key->in_force;
+    return !key || !key->in_force || is_in_doubt();
+}
+
+static const struct key *find_in_force(const char *owner)
+{
+    for (size_t i = ring.count; i--;)
+        if (ring.keys[i].in_force && !strcmp(ring.keys[i].caller.owner, owner))
+            return &ring.keys[i];
+    return NULL;
 }
 
 bool keys_find_owner(const char *owner, struct caller *ret, struct strings *allow_hosts)
 {
     struct error ignored;
     LOCK(&mutex);
-    (void)refresh_if_stale(&ignored);
-    for (size_t i = ring.count; i--;) {
-        if (ring.keys[i].in_force && !strcmp(ring.keys[i].caller.owner, owner)) {
-            *ret = ring.keys[i].caller;
-            if (allow_hosts)
-                strings_add_all(allow_hosts, &ring.keys[i].allow_hosts);
-            return true;
-        }
-    }
-    return false;
+    if (!look.failing_since)
+        (void)refresh_if_stale(&ignored);
+    /* The owner's key may be so new that only another replica has heard of it. */
+    if (store_is_shared() && !find_in_force(owner))
+        (void)refresh(&ignored);
+    const struct key *key = find_in_force(owner);
+    if (key)
+        *ret = key->caller;
+    if (key && allow_hosts)
+        strings_add_all(allow_hosts, &key->allow_hosts);
+    return key;
 }
 
 bool keys_find_serial(int64_t serial, struct caller *ret)
 {
-    struct error ignored;
     LOCK(&mutex);
-    (void)refresh_if_stale(&ignored);
+    refresh_soon();
+    refresh_if_unknown(serial);
     const struct key *key = find_by_serial(serial);
     if (!key || !key->in_force)
         return false;
@@ -318,6 +458,63 @@ bool keys_recognise(const char *text)
         return true;
     LOCK(&mutex);
     return find_by_secret(text);
+}
+
+/* Rates. Each is a token bucket that holds one second's worth of requests. */
+
+static bool spend(struct key *key)
+{
+    if (key->allowance < 1)
+        return false;
+    key->allowance--;
+    return true;
+}
+
+static bool spend_own(struct key *key)
+{
+    int64_t now = now_us();
+    double rate = (double)key->caller.max_rate;
+    double earned = (double)(now - key->counted_at) * rate / SECOND_US;
+    key->allowance = MIN(rate, key->allowance + earned);
+    key->counted_at = now;
+    return spend(key);
+}
+
+/* The bucket is in the database. Returns 1 if the request may go on, and 0 if not. An allowance
+ * below zero says that the bucket was empty at `counted_at`, which spares the database a flood. */
+static int spend_shared(struct key *key, struct error *err)
+{
+    int64_t serial = key->caller.key_serial, rate = key->caller.max_rate, granted = 0;
+    int64_t age = now_us() - key->counted_at;
+    if (age >= SECOND_US)
+        key->allowance = 0;
+    if (spend(key))
+        return 1;
+    if (key->allowance < 0 && age < SECOND_US / MAX(rate, PORTIONS_PER_SECOND))
+        return 0;
+
+    (void)pthread_mutex_unlock(&mutex);
+    int r = key_records_take_allowance(serial, rate, MAX(1, rate / PORTIONS_PER_SECOND), &granted,
+                                       err);
+    (void)pthread_mutex_lock(&mutex);
+    if (r < 0 || !(key = find_by_serial(serial)))
+        return r < 0 ? r : 0;
+    key->allowance = MAX(key->allowance, 0) + (double)granted - 1;
+    key->counted_at = now_us();
+    return key->allowance >= 0;
+}
+
+int keys_count_request(const struct caller *caller, struct error *err)
+{
+    if (!caller->max_rate)
+        return 0;
+    LOCK(&mutex);
+    struct key *key = find_by_serial(caller->key_serial);
+    int r = key && store_is_shared() ? spend_shared(key, err) : key && spend_own(key);
+    if (r == 0)
+        return refuse(err, ERROR_BUSY, "this key's rate is at most %" PRId64 " requests a second",
+                      caller->max_rate);
+    return r < 0 ? r : 0;
 }
 
 /* Tokens */
@@ -340,6 +537,7 @@ static char *sign(int64_t serial, const char *resource_secret)
 static struct key *find_by_token(const char *token, const char *resource_secret)
 {
     int64_t serial = token ? strtoll(token, NULL, 10) : 0;
+    refresh_if_unknown(serial);
     auto_free char *expected = sign(serial, resource_secret);
     return token && secrets_equal(token, expected) ? find_by_serial(serial) : NULL;
 }
@@ -347,12 +545,15 @@ static struct key *find_by_token(const char *token, const char *resource_secret)
 char *keys_make_token(int64_t key_serial, const char *resource_secret)
 {
     LOCK(&mutex);
+    refresh_if_unknown(key_serial);
     return sign(key_serial, resource_secret);
 }
 
 void keys_list_tokens(const char *owner, const char *resource_secret, struct strings *tokens)
 {
+    struct error ignored;
     LOCK(&mutex);
+    (void)refresh_if_stale(&ignored);
     for (const struct key *key = ring.keys; key < ring.keys + ring.count; key++) {
         if (!key->in_force || !caller_may_see(&key->caller, owner))
             continue;
@@ -372,7 +573,7 @@ int keys_authenticate_token(const char *token, const char *resource_secret, stru
     if (!key)
         return refuse(err, ERROR_UNAUTHORIZED, "The access token is not this session's.");
     if (key->in_force)
-        return admit(key, ret, err);
+        return admit(key, ret);
     return refuse(err, ERROR_UNAUTHORIZED, "this token %s",
                   key->caller.key_serial == KEYLESS_SERIAL
                       ? "was given out before the service needed API keys"
@@ -406,13 +607,15 @@ int keys_authenticate_read_token(const char *token, const char *job_secret, int6
 {
     LOCK(&mutex);
     int r = refresh_if_stale(err);
+    if (r >= 0 && store_is_shared() && ring.read_at < now_us() - (wall_us() - created_at))
+        r = refresh(err); /* The job's key may be as new as the job. */
     if (r < 0)
         return r;
     const struct key *key = secrets_equal(token, job_secret) ? find_maker(owner, created_at)
                                                              : find_by_token(token, job_secret);
     /* A job from before the first key has no key that could end its token. */
-    bool is_keyless = key && key->caller.key_serial == KEYLESS_SERIAL && !*owner;
-    if (!is_keyless && (!key || !key->in_force))
+    bool had_no_key = key && key->caller.key_serial == KEYLESS_SERIAL && !*owner;
+    if (!had_no_key && (!key || !key->in_force))
         return refuse(err, ERROR_UNAUTHORIZED, READ_TOKEN_REFUSAL);
     *ret = key->caller;
     return 0;

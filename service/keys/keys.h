@@ -16,11 +16,18 @@ bool keys_are_required(void);
  * takes no lock and makes no query, so it is safe to call under any lock. */
 bool keys_have_several_owners(void);
 
-/* `secret` is NULL if the request has none. Before any key exists, everyone is an admin. Each call
- * counts as one request, and fails with ERROR_BUSY past the key's rate. */
+/* `secret` is NULL if the request has none. Before any key exists, everyone is an admin. */
 int keys_authenticate(const char *secret, struct caller *ret, struct error *err);
+/* Counts one request, and fails with ERROR_BUSY past the key's rate. Replicas share the count. */
+int keys_count_request(const struct caller *caller, struct error *err);
 
-/* Whether the key that authenticated this caller has since been revoked or rotated. */
+/* Whether a shared database has been out of reach for so long that nothing may go on under the keys
+ * that were last read from it. */
+bool keys_are_in_doubt(void);
+#define KEYS_IN_DOUBT "The database has been out of reach for too long to know that the key is in force"
+
+/* Whether the key that authenticated this caller has since been revoked or rotated, or is
+ * in doubt. */
 bool key_is_revoked(const struct caller *caller);
 /* Finds the key that an owner has in force now, or returns false. It adds the patterns that narrow
  * that key's hosts, if it has any, to `allow_hosts`, which may be NULL. */
@@ -42,7 +49,7 @@ int keys_authenticate_token(const char *token, const char *resource_secret, stru
 
 /* The `read_token` that `viewer` is shown for a job which it may see, as a string to free(). */
 char *keys_make_read_token(const struct caller *viewer, const char *job_secret, int64_t created_at);
-/* Finds the key that was shown this `read_token`. It does not count against that key's rate. */
+/* Finds the key that was shown this `read_token`. */
 int keys_authenticate_read_token(const char *token, const char *job_secret, int64_t created_at,
                                  const char *owner, struct caller *ret, struct error *err);
 /* A missing job gets the same refusal, so that a wrong token learns nothing. */

@@ -8,11 +8,15 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/periodic_task.h"
 #include "keys/keys.h"
 #include "network/secrets.h"
 #include "network/supervisor.h"
+#include "store/notifications.h"
+#include "store/secrets.h"
+#include "store/store.h"
 
-enum { SETTLE_MS = 1000 };
+enum { SETTLE_MS = 1000, SECRETS_POLL_MS = 5000, UNKNOWN_VERSION = -1 };
 
 struct gateway_link {
     struct gateway_link *next, **place;
@@ -30,6 +34,7 @@ struct gateway_link {
     struct caller caller;
     struct strings allow;
     struct secret_list *secrets;
+    int64_t secrets_version; /* They are at least as new as this secret_records_version(). */
     bool packages;
 };
 
@@ -76,6 +81,12 @@ static int send_link(struct gateway_link *link)
     return 0;
 }
 
+/* A secret is in doubt when the keys are, since it may have been deleted meanwhile. */
+static bool has_lost_access(const struct gateway_link *link)
+{
+    return key_is_revoked(&link->caller) || (link->secrets->count && keys_are_in_doubt());
+}
+
 /* Gives a new gateway its links, and cuts those whose key was revoked. */
 static void tend_links(bool has_gateway)
 {
@@ -83,12 +94,81 @@ static void tend_links(bool has_gateway)
     for (struct gateway_link *link = links; link; link = link->next) {
         if (has_gateway && link->generation != supervisor_generation())
             (void)send_link(link);
-        if (!link->ledger->is_revoked && key_is_revoked(&link->caller)) {
-            link->ledger->is_revoked = true;
+        bool was_revoked = link->ledger->is_revoked, is_revoked = has_lost_access(link);
+        link->ledger->is_revoked = is_revoked;
+        if (is_revoked && !was_revoked)
             (void)send_on_link(link, (struct order){ORDER_RECHECK}, -1);
-        }
     }
 }
+
+/* Returns whether any had changed. */
+static bool reload_secrets(struct gateway_link *link, int64_t version)
+{
+    bool has_failed = false, changed = secret_list_load(link->secrets, &has_failed);
+    link->secrets_version = has_failed ? UNKNOWN_VERSION : version;
+    for (size_t i = 0; i < link->secrets->count; i++)
+        link->ledger->secret_versions[i] = link->secrets->of[i].version;
+    return changed;
+}
+
+static void update_secrets(struct gateway_link *link, int64_t version)
+{
+    if (!reload_secrets(link, version))
+        return;
+    /* If this is not sent, the ledger still keeps the old value from being used. */
+    struct buffer encoded = {0};
+    secret_list_encode(link->secrets, &encoded);
+    auto_close int file = move_to_file(&encoded);
+    if (file >= 0)
+        (void)send_on_link(link, (struct order){ORDER_SECRETS}, file);
+}
+
+static void update_secrets_of(const char *owner, int64_t version)
+{
+    LOCK(&lock);
+    for (struct gateway_link *link = links; link; link = link->next)
+        if (!strcmp(link->secrets->owner, owner) &&
+            (version == UNKNOWN_VERSION || version != link->secrets_version))
+            update_secrets(link, version);
+}
+
+void gateway_reload_secrets(const char *owner)
+{
+    update_secrets_of(owner, UNKNOWN_VERSION);
+}
+
+static void list_owners_with_secrets(struct strings *owners)
+{
+    LOCK(&lock);
+    for (const struct gateway_link *link = links; link; link = link->next)
+        if (link->secrets->count && !strings_contain(owners, link->secrets->owner))
+            strings_add(owners, link->secrets->owner);
+}
+
+/* Follows the changes that were made through other replicas. While the database is away, sandboxes
+ * keep the values that they have. */
+static int64_t follow_secrets(__attribute__((unused)) bool was_woken)
+{
+    auto_strings struct strings owners = {0};
+    list_owners_with_secrets(&owners);
+    struct error ignored;
+    int64_t version = 0;
+    for (size_t i = 0; i < owners.count; i++) {
+        if (secret_records_version(owners.items[i], &version, &ignored) < 0)
+            break;
+        update_secrets_of(owners.items[i], version);
+    }
+    return deadline_in_ms(SECRETS_POLL_MS);
+}
+
+static struct periodic_task follower = PERIODIC_TASK("secrets", follow_secrets, 0);
+
+static void wake_follower(__attribute__((unused)) const char *detail)
+{
+    periodic_task_wake(&follower);
+}
+
+static struct subscription changed_secrets = {SECRETS_TOPIC, wake_follower};
 
 int gateway_start(int own_port, struct error *err)
 {
@@ -97,11 +177,20 @@ int gateway_start(int own_port, struct error *err)
                                  &dialer.addresses, err);
     if (r < 0 || (!config.allow_hosts.count && !config.allow_packages))
         return r;
-    return supervisor_start(&dialer, tend_links, err);
+    r = supervisor_start(&dialer, tend_links, err);
+    if (r < 0 || !store_is_shared())
+        return r;
+    notifications_subscribe(&changed_secrets);
+    r = periodic_task_start(&follower, err);
+    if (r < 0)
+        gateway_stop();
+    return r;
 }
 
 void gateway_stop(void)
 {
+    notifications_unsubscribe(&changed_secrets);
+    periodic_task_stop(&follower);
     supervisor_stop();
     address_policy_free(&dialer.addresses);
 }
@@ -109,30 +198,6 @@ void gateway_stop(void)
 const struct dialer *gateway_dialer(void)
 {
     return &dialer;
-}
-
-/* Returns whether any had changed. */
-static bool reload_secrets(struct gateway_link *link)
-{
-    bool changed = secret_list_load(link->secrets);
-    for (size_t i = 0; i < link->secrets->count; i++)
-        link->ledger->secret_versions[i] = link->secrets->of[i].version;
-    return changed;
-}
-
-void gateway_reload_secrets(const char *owner)
-{
-    LOCK(&lock);
-    for (struct gateway_link *link = links; link; link = link->next) {
-        if (strcmp(link->secrets->owner, owner) != 0 || !reload_secrets(link))
-            continue;
-        /* If this is not sent, the ledger still keeps the old value from being used. */
-        struct buffer encoded = {0};
-        secret_list_encode(link->secrets, &encoded);
-        auto_close int file = move_to_file(&encoded);
-        if (file >= 0)
-            (void)send_on_link(link, (struct order){ORDER_SECRETS}, file);
-    }
 }
 
 static int open_ledger(struct gateway_link *link)
@@ -152,7 +217,7 @@ static int add_link(struct gateway_link *link)
     if (links)
         links->place = &link->next;
     links = link;
-    (void)reload_secrets(link); /* Under the lock, no change to them can be missed. */
+    (void)reload_secrets(link, UNKNOWN_VERSION); /* Under the lock, no change to them can be missed. */
     return send_link(link);
 }
 
@@ -214,7 +279,10 @@ void gateway_renew(struct gateway_link *link, const struct caller *caller, int64
 {
     LOCK(&lock);
     link->caller = *caller;
-    link->ledger->is_revoked = key_is_revoked(caller);
+    link->ledger->is_revoked = has_lost_access(link);
+    /* A call must see a change that was acknowledged just before it, by whichever replica. */
+    if (link->place && store_is_shared())
+        update_secrets(link, link->secrets_version);
     link->ledger->bytes_left = max_bytes;
 }
 

@@ -88,7 +88,7 @@ static bool are_equal(const struct strings *left, const struct strings *right)
 
 /* A deleted secret keeps its hosts and headers, so that a use of its placeholder can be explained.
  */
-static struct secret read_secret(const char *owner, const struct secret *known)
+static struct secret read_secret(const char *owner, const struct secret *known, bool *has_failed)
 {
     struct secret secret = secret_copy(known);
     struct buffer value = {0};
@@ -99,6 +99,7 @@ static struct secret read_secret(const char *owner, const struct secret *known)
         strings_free(&secret.headers);
     } else if (err.kind != ERROR_NOT_FOUND) {
         log_error("cannot read a secret: %s", err.message);
+        *has_failed = true;
     }
     free(secret.value);
     secret.value = buffer_take(&value);
@@ -109,11 +110,11 @@ static struct secret read_secret(const char *owner, const struct secret *known)
     return secret;
 }
 
-bool secret_list_load(struct secret_list *secrets)
+bool secret_list_load(struct secret_list *secrets, bool *has_failed)
 {
     bool any_changed = false;
     for (struct secret *known = secrets->of; known < secrets->of + secrets->count; known++) {
-        struct secret fresh = read_secret(secrets->owner, known);
+        struct secret fresh = read_secret(secrets->owner, known, has_failed);
         bool changed = strcmp(fresh.value, known->value) != 0 ||
                        !are_equal(&fresh.hosts, &known->hosts) ||
                        !are_equal(&fresh.headers, &known->headers);

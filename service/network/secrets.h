@@ -22,5 +22,5 @@ int secret_add_hosts(const char *owner, const char *name, struct strings *patter
 /* Returns a list of these secrets, as yet without values. */
 struct secret_list *secret_list_new(const char *owner, const struct strings *names);
 /* Reads them from the store, and returns whether any has changed. One that cannot be read counts as
- * deleted. */
-bool secret_list_load(struct secret_list *secrets);
+ * deleted, and sets `*has_failed`. */
+bool secret_list_load(struct secret_list *secrets, bool *has_failed);

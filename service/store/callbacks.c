@@ -5,6 +5,7 @@
 #include "base/strings.h"
 #include "base/text.h"
 #include "store/jobs_shared.h"
+#include "store/notifications.h"
 #include "store/seal.h"
 
 const char *const callback_status_names[] = {"waiting", "pending", "delivered", "failed", NULL};
@@ -71,8 +72,42 @@ int store_callback_read_secret(int64_t job, struct buffer *out, struct error *er
     return read_sealed_value(callback_holder(job), out, err);
 }
 
+#define ALL_HAVE_REFUSED "refused_by @> ARRAY(SELECT lease FROM leases)"
+#define IS_FREE_FOR(own) "(lease IS NULL OR lease = " own " OR lease_has_ended(lease))"
+
+struct claim {
+    int64_t job, lease;
+    bool may_send;
+};
+
+static int write_claim(struct db *db, void *argument, struct error *err)
+{
+    const struct claim *claim = argument;
+    int r = 0;
+    if (!claim->may_send)
+        r = db_run(db, err,
+                   "UPDATE callbacks SET refused_by = refused_by || ?1"
+                   " WHERE job = ?2 AND ?1 <> ALL (refused_by)",
+                   sql_int(claim->lease), sql_int(claim->job));
+    if (r > 0)
+        r = db_notify(db, CALLBACKS_TOPIC, "", err);
+    if (r < 0)
+        return r;
+    return db_run(db, err,
+                  "UPDATE callbacks SET lease = ?1 WHERE job = ?2 AND due_at <= ?3"
+                  " AND " IS_FREE_FOR("?1") " AND (?4 = 1 OR " ALL_HAVE_REFUSED ")"
+                  " AND lease_is_held(?1)",
+                  sql_int(claim->lease), sql_int(claim->job), sql_int(wall_us()),
+                  sql_int(claim->may_send));
+}
+
+int store_callback_claim(int64_t job, int64_t lease, bool may_send, struct error *err)
+{
+    return db_write(write_claim, &(struct claim){job, lease, may_send}, err);
+}
+
 struct update {
-    int64_t job;
+    int64_t job, lease;
     struct callback_progress progress;
     const char *error;
 };
@@ -81,7 +116,15 @@ static int write_update(struct db *db, void *argument, struct error *err)
 {
     const struct update *update = argument;
     struct callback_progress progress = update->progress;
-    int r = db_run(db, err,
+    int r = 1;
+    if (update->lease)
+        r = db_run(db, err,
+                   "UPDATE callbacks SET lease = NULL, refused_by = '{}'"
+                   " WHERE job = ? AND lease = ? AND lease_is_held(lease)",
+                   sql_int(update->job), sql_int(update->lease));
+    if (r <= 0)
+        return r;
+    r = db_run(db, err,
                    "UPDATE callbacks SET status = ?, attempts = ?, due_at = nullif(?, 0), error = ?"
                    " WHERE job = ?",
                    sql_text(callback_status_names[progress.status]), sql_int(progress.attempts),
@@ -91,10 +134,10 @@ static int write_update(struct db *db, void *argument, struct error *err)
     return delete_sealed_value(db, callback_holder(update->job), err);
 }
 
-int store_callback_update(int64_t job, struct callback_progress progress, const char *error,
+int store_callback_update(int64_t job, int64_t lease, struct callback_progress progress, const char *error,
                           struct error *err)
 {
-    return db_write(write_update, &(struct update){job, progress, error}, err);
+    return db_write(write_update, &(struct update){job, lease, progress, error}, err);
 }
 
 int store_callbacks_drop_lost_secrets(struct error *err)
@@ -108,28 +151,35 @@ int store_callbacks_drop_lost_secrets(struct error *err)
         r = store_callback_read_secret(row_int(&rows, 0), &secret, err);
         if (r == -EKEYREJECTED)
             r = store_callback_update(
-                row_int(&rows, 0), (struct callback_progress){CALLBACK_FAILED, row_int(&rows, 1)},
+                row_int(&rows, 0), 0, (struct callback_progress){CALLBACK_FAILED, row_int(&rows, 1)},
                 "its secret was lost with the service's seal key", err);
     }
     return r < 0 ? r : rows_check(&rows, err);
 }
 
-int store_callbacks_pending(int max_per_owner, struct due_callback *found, int max,
+/* This steps through the index from owner to owner, so its cost does not grow with a backlog. */
+#define SELECT_PENDING(soonest_of_owner) \
+        "WITH RECURSIVE owners (name) AS (" \
+        " SELECT min(owner) FROM callbacks WHERE due_at IS NOT NULL UNION ALL" \
+        " SELECT (SELECT min(owner) FROM callbacks WHERE due_at IS NOT NULL AND owner > name)" \
+        " FROM owners WHERE name IS NOT NULL)" \
+        " SELECT job, due_at FROM owners CROSS JOIN " soonest_of_owner " ORDER BY due_at LIMIT ?2"
+
+static const char own_pending[] = SELECT_PENDING("callbacks WHERE job IN ("
+        " SELECT job FROM callbacks WHERE owner = name AND due_at IS NOT NULL"
+        " ORDER BY due_at LIMIT ?1)");
+static const char shared_pending[] = SELECT_PENDING("LATERAL ("
+        " SELECT job, due_at FROM callbacks WHERE owner = name AND due_at IS NOT NULL"
+        " AND " IS_FREE_FOR("?3") " AND (?3 <> ALL (refused_by) OR " ALL_HAVE_REFUSED ")"
+        " ORDER BY due_at LIMIT ?1) AS soonest");
+
+int store_callbacks_pending(int64_t lease, int max_per_owner, struct due_callback *found, int max,
                             struct error *err)
 {
     auto_reader struct db *db = db_reader();
-    /* This steps through the index from owner to owner, so its cost does not grow with a backlog.
-     */
-    auto_rows struct rows rows = db_query(
-        db,
-        "WITH RECURSIVE owners (name) AS ("
-        " SELECT min(owner) FROM callbacks WHERE due_at IS NOT NULL UNION ALL"
-        " SELECT (SELECT min(owner) FROM callbacks WHERE due_at IS NOT NULL AND owner > name)"
-        " FROM owners WHERE name IS NOT NULL)"
-        " SELECT job, due_at FROM owners CROSS JOIN callbacks WHERE job IN ("
-        " SELECT job FROM callbacks WHERE owner = name AND due_at IS NOT NULL"
-        " ORDER BY due_at LIMIT ?) ORDER BY due_at LIMIT ?",
-        sql_int(max_per_owner), sql_int(max));
+    auto_rows struct rows rows = store_is_shared()
+        ? db_query(db, shared_pending, sql_int(max_per_owner), sql_int(max), sql_int(lease))
+        : db_query(db, own_pending, sql_int(max_per_owner), sql_int(max));
     int count = 0;
     while (rows_next(&rows))
         found[count++] = (struct due_callback){row_int(&rows, 0), row_int(&rows, 1)};

@@ -29,8 +29,17 @@ void stored_callback_free(struct stored_callback *callback);
 /* Appends its secret, if it has one. */
 int store_callback_read_secret(int64_t job, struct buffer *out, struct error *err);
 
-/* Records an attempt. `error` may be NULL. The secret is deleted unless it stays pending. */
-int store_callback_update(int64_t job, struct callback_progress progress, const char *error,
+/* A notification on this topic says that a replica has left a callback to the others. */
+#define CALLBACKS_TOPIC "callbacks"
+
+/* In a shared store, makes the next attempt this lease's, if it is due and nobody is making it.
+ * Returns 1 if so, and else 0. A replica that may not send it gets it only once all that are live
+ * have said the same, so that the attempt can fail with that reason. */
+int store_callback_claim(int64_t job, int64_t lease, bool may_send, struct error *err);
+
+/* Records an attempt, unless the claim of `lease` has ended; 0 needs no claim. `error` may be NULL.
+ * The secret is deleted unless it stays pending. */
+int store_callback_update(int64_t job, int64_t lease, struct callback_progress progress, const char *error,
                           struct error *err);
 
 /* For --seal-key-lost: fails every callback whose secret no longer opens. */
@@ -41,6 +50,6 @@ struct due_callback {
 };
 
 /* Fills `found` with the pending ones that are due soonest, but with at most `max_per_owner` of
- * each owner. Returns their count. */
-int store_callbacks_pending(int max_per_owner, struct due_callback *found, int max,
+ * each owner, and only those that `lease` could claim. Returns their count. */
+int store_callbacks_pending(int64_t lease, int max_per_owner, struct due_callback *found, int max,
                             struct error *err);

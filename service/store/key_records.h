@@ -11,6 +11,9 @@
  */
 enum { KEYLESS_SERIAL, VARIABLE_KEY_SERIAL, FIRST_STORED_SERIAL };
 
+/* A notification on this topic says that a key was made or revoked. */
+#define KEYS_TOPIC "keys"
+
 /* The strings are borrowed. */
 struct key_record {
     const char *name, *digest, *role;
@@ -31,6 +34,10 @@ int key_records_revoke(const char *name, struct error *err);
 
 /* Gives a number that every addition and revocation raises. It is 0 until the first key is made. */
 int key_records_version(int64_t *ret, struct error *err);
+/* Takes up to `wanted` requests, which is at most `rate`, from the token bucket that replicas share
+ * for a key, and gives how many it got. Only PostgreSQL has these. */
+int key_records_take_allowance(int64_t serial, int64_t rate, int64_t wanted, int64_t *ret,
+                               struct error *err);
 /* Visits every key, oldest first, including those that are revoked. */
 int key_records_each(void (*visit)(const struct key_record *record, void *context), void *context,
                      struct error *err);

@@ -4,6 +4,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/json.h"
+#include "store/notifications.h"
 #include "store/seal.h"
 
 #define DESCRIPTION "id, secrets.name, hosts, headers, created_at, updated_at"
@@ -19,12 +20,24 @@ static int refuse_unknown(const char *name, struct error *err)
     return refuse(err, ERROR_NOT_FOUND, "This key has no secret named %.200s", name);
 }
 
+/* One owner's changes take turns, so that the count of its secrets holds. */
+static int begin_change(struct db *db, const char *owner, struct error *err)
+{
+    if (!store_is_shared())
+        return 0;
+    int r = db_run(db, err, "SELECT pg_advisory_xact_lock('secrets'::regclass::oid::int, hashtext(?))",
+                   sql_text(owner));
+    return r < 0 ? r : db_notify(db, SECRETS_TOPIC, "", err);
+}
+
 static int save_rows(struct db *db, void *argument, struct error *err)
 {
     const struct secret_record *record = argument;
     auto_free char *sealed_name = sealed_name_of(record->owner, record->name);
     int64_t exists = 0, count = 0;
-    int r = db_integer(db, &exists, err, "SELECT 1 FROM secrets WHERE sealed_name = ?",
+    int r = begin_change(db, record->owner, err);
+    if (r >= 0)
+        r = db_integer(db, &exists, err, "SELECT 1 FROM secrets WHERE sealed_name = ?",
                        sql_text(sealed_name));
     if (r >= 0)
         r = db_integer(db, &count, err, "SELECT count(*) FROM secrets WHERE owner = ?",
@@ -58,6 +71,9 @@ int secret_records_save(const struct secret_record *record, struct error *err)
 static int remove_rows(struct db *db, void *argument, struct error *err)
 {
     const struct secret_record *record = argument;
+    int r = begin_change(db, record->owner, err);
+    if (r < 0)
+        return r;
     return db_run(db, err,
                   "DELETE FROM sealed_values WHERE name ="
                   " (SELECT sealed_name FROM secrets WHERE owner = ? AND name = ?)",
@@ -94,6 +110,12 @@ int secret_records_get(const char *owner, const char *name, json_t **ret, struct
     if (r >= 0)
         *ret = describe_row(&rows, NULL);
     return r;
+}
+
+int secret_records_version(const char *owner, int64_t *ret, struct error *err)
+{
+    auto_reader struct db *db = db_reader();
+    return db_integer(db, ret, err, "SELECT sum(updated_at) FROM secrets WHERE owner = ?", sql_text(owner));
 }
 
 int secret_records_list(const char *owner, const struct page *page, json_t **ret, struct error *err)

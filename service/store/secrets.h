@@ -11,6 +11,9 @@
 
 enum { MAX_SECRETS_PER_OWNER = 256 };
 
+/* A notification on this topic says that a secret was saved or removed. */
+#define SECRETS_TOPIC "secrets"
+
 /* Everything in it is borrowed. */
 struct secret_record {
     const char *owner, *name;
@@ -24,5 +27,7 @@ int secret_records_remove(const char *owner, const char *name, struct error *err
 /* Appends the value to `value`, unless that is NULL. */
 int secret_records_get(const char *owner, const char *name, json_t **ret, struct buffer *value,
                        struct error *err);
+/* Gives a number that is never negative, and differs after any change to the owner's secrets. */
+int secret_records_version(const char *owner, int64_t *ret, struct error *err);
 int secret_records_list(const char *owner, const struct page *page, json_t **ret,
                         struct error *err);

@@ -44,6 +44,8 @@ static int check_visit(void *context, bool has_traffic, struct error *err)
     struct visit *visit = context;
     if (!keys_find_serial(visit->key_serial, &(struct caller){0}))
         return refuse(err, ERROR_NOT_FOUND, "The key behind this address has been revoked.");
+    if (keys_are_in_doubt())
+        return refuse(err, ERROR_UNAVAILABLE, KEYS_IN_DOUBT ".");
     int r = check_still_open(visit, err);
     return r < 0 ? r : port_connection_check(visit->session, has_traffic, err);
 }

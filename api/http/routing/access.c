@@ -84,6 +84,8 @@ int authenticate_given_key(struct request *request, const char *given, enum acce
     };
     auto_free char *key = given ? copy_trimmed(given) : presented_key(request);
     int r = keys_authenticate(key, &request->caller, err);
+    if (r >= 0)
+        r = keys_count_request(&request->caller, err);
     if (r < 0)
         return r;
     /* The dispatcher skips this guard when it cannot tell whether there are keys. */

@@ -294,9 +294,11 @@ void dispatch_headers(struct request *request)
 
 static int check_not_revoked(struct request *request, struct error *err)
 {
-    if (request_is_revoked(request))
-        return refuse(err, ERROR_UNAUTHORIZED, "The API key was revoked during this request");
-    return 0;
+    if (!request_is_revoked(request))
+        return 0;
+    if (request->was_in_doubt)
+        return refuse(err, ERROR_UNAVAILABLE, KEYS_IN_DOUBT);
+    return refuse(err, ERROR_UNAUTHORIZED, "The API key was revoked during this request");
 }
 
 void dispatch_piece(struct request *request, struct bytes piece)

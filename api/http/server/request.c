@@ -57,7 +57,10 @@ void request_attach(struct request *request, void *state, void (*release)(void *
 
 bool request_is_revoked(struct request *request)
 {
-    request->revoked = request->revoked || key_is_revoked(&request->caller);
+    if (!request->revoked && key_is_revoked(&request->caller)) {
+        request->revoked = true;
+        request->was_in_doubt = keys_are_in_doubt();
+    }
     return request->revoked;
 }
 

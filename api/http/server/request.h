@@ -62,6 +62,7 @@ struct request {
     int64_t started_at, received_bytes, sent_bytes;
     int64_t answer_bytes; /* Bytes of `body_budget` that the answer holds. */
     bool hung_up, revoked;
+    bool was_in_doubt; /* It counts as revoked only because the keys could not be read. */
     bool refused;
     bool may_stall;
     bool is_counted;        /* It has counted against its key's rate. */
