@@ -1190,13 +1190,37 @@ paths:
               schema:
                 $ref: "#/components/schemas/Health"
         "503":
-          description: The service is starting, draining or unable to store jobs.
+          description: The service is starting, draining, unable to store jobs, or without its database or its lease.
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/Health"
         "400": {$ref: "#/components/responses/BadRequest"}
         "403": {$ref: "#/components/responses/Forbidden"}
+
+  /nodes:
+    get:
+      operationId: listNodes
+      tags: [Service]
+      summary: List the replicas
+      description: |
+        Needs an admin key. Lists the replicas that share the database, by name. One that is down stays
+        in the list for a day. Without a database, the list has only the replica that answers.
+      parameters:
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
+      responses:
+        "200":
+          description: The replicas.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/NodeList"
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "429": {$ref: "#/components/responses/Busy"}
+        "503": {$ref: "#/components/responses/Unavailable"}
 
   /languages:
     get:
@@ -2686,7 +2710,7 @@ components:
       properties:
         status:
           type: string
-          enum: [ok, starting, draining, unable_to_store]
+          enum: [ok, starting, draining, unable_to_store, database_unreachable, rejoining]
         version:
           type: string
         isolation:
@@ -2874,6 +2898,38 @@ components:
           type: array
           items:
             $ref: "#/components/schemas/Secret"
+        next:
+          $ref: "#/components/schemas/Next"
+
+    Node:
+      type: object
+      required: [name, status, running, sessions, seen_at]
+      properties:
+        name:
+          type: string
+          description: Its `--node`, or else its host's name.
+        status:
+          type: string
+          enum: [up, draining, down]
+        running:
+          type: integer
+          description: The jobs that it was running at `seen_at`, or 0 if it is down.
+        sessions:
+          type: integer
+          description: The sessions that it held at `seen_at`, or 0 if it is down.
+        seen_at:
+          type: string
+          format: date-time
+          description: When it last renewed its lease, which it does every two seconds.
+
+    NodeList:
+      type: object
+      required: [items, next]
+      properties:
+        items:
+          type: array
+          items:
+            $ref: "#/components/schemas/Node"
         next:
           $ref: "#/components/schemas/Next"
 

@@ -21,6 +21,7 @@
 #include "base/secret_variables.h"
 #include "base/text.h"
 #include "store/analyses.h"
+#include "store/store.h"
 
 METRIC(levels, .name = "cordon_analysis_levels_total", .help = "Verdicts given, by level",
        .type = METRIC_COUNTER, .label = "level", .values = level_names);
@@ -31,7 +32,10 @@ METRIC(reuses, .name = "cordon_analysis_cached_total", .help = "Verdicts given t
 METRIC(latency, .name = "cordon_analysis_duration_seconds", .help = "Time to a verdict",
        .type = METRIC_HISTOGRAM);
 
+enum { CLAIM_POLL_MS = 100 };
+
 static bool has_llm; /* The model's client is running. */
+static _Atomic bool is_aborted;
 
 int analysis_start(struct error *err)
 {
@@ -49,6 +53,7 @@ int analysis_start(struct error *err)
 
 void analysis_abort(void)
 {
+    is_aborted = true;
     if (has_llm)
         llm_abort();
 }
@@ -276,7 +281,9 @@ static int record(const struct analysis_request *request, const struct analysis_
 
 static json_t *find_stored(const struct analysis_request *request, const char *key)
 {
-    return request->refresh ? NULL : adopt(analyses_find(key), request);
+    /* The rules alone always judge alike, so a run loses nothing by an older verdict of theirs. */
+    bool must_be_newest = request->commit || analysis_asks_model(request->depth);
+    return request->refresh ? NULL : adopt(analyses_find(key, must_be_newest), request);
 }
 
 static int reuse_or_make(const struct analysis_request *request, const struct ruling *ruling,
@@ -307,6 +314,22 @@ static int reuse_or_make(const struct analysis_request *request, const struct ru
     return 0;
 }
 
+/* While another replica is asking the model, this waits for its verdict. The wait ends with the
+ * model's timeout, so a failing model or a dead replica costs that much once. */
+static int take_turn_and_make(const struct analysis_request *request, const struct ruling *ruling,
+                              json_t **ret, struct error *err)
+{
+    int64_t deadline = deadline_in_ms(config.llm_timeout_ms);
+    int claimed = 0;
+    while (store_is_shared() && !request->refresh && !is_aborted && now_us() < deadline &&
+           (claimed = analyses_claim(ruling->key, config.llm_timeout_ms, err)) == 0)
+        sleep_us(CLAIM_POLL_MS * INT64_C(1000));
+    int r = reuse_or_make(request, ruling, ret, err);
+    if (claimed > 0)
+        analyses_release(ruling->key);
+    return r;
+}
+
 /* The first request looks for a stored verdict only after it has joined, and finishes only after
  * its own is committed. So no equal request can arrive in between and call the model again. */
 static int share_or_make(const struct analysis_request *request, const struct ruling *ruling,
@@ -318,7 +341,7 @@ static int share_or_make(const struct analysis_request *request, const struct ru
     while (!verdict && !(flight = single_flight_join(flight_key, &verdict)))
         verdict = adopt(verdict, request);
     if (flight) {
-        int r = reuse_or_make(request, ruling, &verdict, err);
+        int r = take_turn_and_make(request, ruling, &verdict, err);
         single_flight_finish(flight, verdict);
         if (r < 0)
             return r;

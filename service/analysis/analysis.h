@@ -34,8 +34,9 @@ struct analysis_request {
     bool commit;
 };
 
-/* Blocks for at most the model's timeout, and fails only if the record cannot be committed. The
- * verdict does not quote the program's secret variables. */
+/* Blocks for at most the model's timeout, or twice that if another replica was asking first. It
+ * fails only if the record cannot be committed. The verdict does not quote the program's secret
+ * variables. */
 int analysis_judge(const struct analysis_request *request, json_t **ret, struct error *err);
 bool analysis_blocks(const json_t *verdict);
 /* Tells whether a request of this depth can wait on the network. */

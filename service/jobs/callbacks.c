@@ -217,7 +217,8 @@ static int64_t start_due(__attribute__((unused)) bool was_woken)
 {
     struct due_callback pending[MAX_IN_PROGRESS];
     struct error err;
-    int count = store_callbacks_pending(nodes_lease().id, MAX_IN_PROGRESS_PER_OWNER, pending, MAX_IN_PROGRESS, &err);
+    int count = store_callbacks_pending(nodes_lease().id, MAX_IN_PROGRESS_PER_OWNER, pending,
+                                        MAX_IN_PROGRESS, &err);
     if (count < 0)
         return deadline_in_ms(OWN_FAULT_PAUSE_MS);
     for (int i = 0; i < count; i++) {

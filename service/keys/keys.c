@@ -2,8 +2,8 @@
  * its key is unknown, so a new key works at once and an idle service does nothing.
  *
  * A shared database can be slow or away, so there a thread does the looking, without the lock. A
- * new request waits for it, and is refused if it fails. What is already open goes on for a while
- * under the last answer. */
+ * new request waits for it. While the database is away, the last answer holds for a few leases, so
+ * that running jobs can be followed and metrics read. After that no stored key is honoured. */
 #include "keys/keys.h"
 
 #include <inttypes.h>
@@ -17,6 +17,7 @@
 #include "base/periodic_task.h"
 #include "base/text.h"
 #include "keys/manage.h"
+#include "nodes/nodes.h"
 #include "store/key_records.h"
 #include "store/notifications.h"
 #include "store/store.h"
@@ -27,7 +28,7 @@
 enum { FRESH_MS = 100, SECOND_US = 1000000 };
 /* These apply to a shared database. */
 enum {
-    USABLE_MS = 700,   /* Until a look is this old, nobody waits for the next. */
+    USABLE_MS = 700,    /* Until a look is this old, nobody waits for the next. */
     PATIENCE_MS = 5000, /* Nobody waits for a look that has taken this long. */
     RETRY_MS = 500,
     LEASES_UNTIL_DOUBT = 4,
@@ -296,6 +297,15 @@ static bool is_in_doubt(void)
     return since && since < deadline_in_ms(-LEASES_UNTIL_DOUBT * config.lease_ms);
 }
 
+/* The last answer serves a new request only on a replica that can start nothing for it. */
+static int refresh_for_request(struct error *err)
+{
+    int r = refresh_if_stale(err);
+    if (r >= 0 || !store_is_shared() || is_in_doubt())
+        return r;
+    return nodes_lease_state() == LEASE_HELD && store_is_writable() ? r : 0;
+}
+
 int keys_start(struct error *err)
 {
     int r = config.api_key ? secret_check(config.api_key, "CORDON_API_KEY", err) : 0;
@@ -381,7 +391,7 @@ int keys_authenticate(const char *secret, struct caller *ret, struct error *err)
         refresh_soon();
         return admit(&ring.keys[VARIABLE_KEY_SERIAL], ret);
     }
-    int r = refresh_if_stale(err);
+    int r = refresh_for_request(err);
     key = find_by_secret(secret);
     if (r >= 0 && secret && !key) {
         r = refresh(err);
@@ -480,25 +490,29 @@ static bool spend_own(struct key *key)
     return spend(key);
 }
 
-/* The bucket is in the database. Returns 1 if the request may go on, and 0 if not. An allowance
- * below zero says that the bucket was empty at `counted_at`, which spares the database a flood. */
-static int spend_shared(struct key *key, struct error *err)
+/* The bucket is in the database, and while that is away each replica counts for itself. An
+ * allowance below zero says that the bucket was empty at `counted_at`, which spares the database a
+ * flood. */
+static bool spend_shared(struct key *key)
 {
     int64_t serial = key->caller.key_serial, rate = key->caller.max_rate, granted = 0;
+    if (look.failing_since)
+        return spend_own(key);
     int64_t age = now_us() - key->counted_at;
-    if (age >= SECOND_US)
-        key->allowance = 0;
-    if (spend(key))
-        return 1;
+    if (age < SECOND_US && spend(key))
+        return true;
     if (key->allowance < 0 && age < SECOND_US / MAX(rate, PORTIONS_PER_SECOND))
-        return 0;
+        return false;
 
+    struct error ignored;
+    key->allowance = 0;
     (void)pthread_mutex_unlock(&mutex);
     int r = key_records_take_allowance(serial, rate, MAX(1, rate / PORTIONS_PER_SECOND), &granted,
-                                       err);
+                                       &ignored);
     (void)pthread_mutex_lock(&mutex);
-    if (r < 0 || !(key = find_by_serial(serial)))
-        return r < 0 ? r : 0;
+    key = find_by_serial(serial);
+    if (!key || r < 0)
+        return key && spend_own(key);
     key->allowance = MAX(key->allowance, 0) + (double)granted - 1;
     key->counted_at = now_us();
     return key->allowance >= 0;
@@ -510,11 +524,10 @@ int keys_count_request(const struct caller *caller, struct error *err)
         return 0;
     LOCK(&mutex);
     struct key *key = find_by_serial(caller->key_serial);
-    int r = key && store_is_shared() ? spend_shared(key, err) : key && spend_own(key);
-    if (r == 0)
-        return refuse(err, ERROR_BUSY, "this key's rate is at most %" PRId64 " requests a second",
-                      caller->max_rate);
-    return r < 0 ? r : 0;
+    if (key && (store_is_shared() ? spend_shared(key) : spend_own(key)))
+        return 0;
+    return refuse(err, ERROR_BUSY, "this key's rate is at most %" PRId64 " requests a second",
+                  caller->max_rate);
 }
 
 /* Tokens */
@@ -566,10 +579,10 @@ int keys_authenticate_token(const char *token, const char *resource_secret, stru
                             struct error *err)
 {
     LOCK(&mutex);
-    int r = refresh_if_stale(err);
+    int r = refresh_for_request(err);
     if (r < 0)
         return r;
-    struct key *key = find_by_token(token, resource_secret);
+    const struct key *key = find_by_token(token, resource_secret);
     if (!key)
         return refuse(err, ERROR_UNAUTHORIZED, "The access token is not this session's.");
     if (key->in_force)
@@ -606,9 +619,10 @@ int keys_authenticate_read_token(const char *token, const char *job_secret, int6
                                  const char *owner, struct caller *ret, struct error *err)
 {
     LOCK(&mutex);
-    int r = refresh_if_stale(err);
-    if (r >= 0 && store_is_shared() && ring.read_at < now_us() - (wall_us() - created_at))
-        r = refresh(err); /* The job's key may be as new as the job. */
+    /* The job's key may be as new as the job. */
+    if (store_is_shared() && ring.read_at < now_us() - (wall_us() - created_at))
+        (void)refresh(err);
+    int r = refresh_for_request(err);
     if (r < 0)
         return r;
     const struct key *key = secrets_equal(token, job_secret) ? find_maker(owner, created_at)

@@ -24,7 +24,8 @@ int keys_count_request(const struct caller *caller, struct error *err);
 /* Whether a shared database has been out of reach for so long that nothing may go on under the keys
  * that were last read from it. */
 bool keys_are_in_doubt(void);
-#define KEYS_IN_DOUBT "The database has been out of reach for too long to know that the key is in force"
+#define KEYS_IN_DOUBT \
+    "The database has been out of reach for too long to know that the key is in force"
 
 /* Whether the key that authenticated this caller has since been revoked or rotated, or is
  * in doubt. */

@@ -217,7 +217,8 @@ static int add_link(struct gateway_link *link)
     if (links)
         links->place = &link->next;
     links = link;
-    (void)reload_secrets(link, UNKNOWN_VERSION); /* Under the lock, no change to them can be missed. */
+    (void)reload_secrets(link,
+                         UNKNOWN_VERSION); /* Under the lock, no change to them can be missed. */
     return send_link(link);
 }
 

@@ -222,7 +222,8 @@ int nodes_start(const char *url, struct error *err)
     int r = load_directory_id(err);
     while (r == 0 && (r = take_lease(true, err)) == 0)
         sleep_us(RETRY_MS * INT64_C(1000));
-    peers_start();
+    if (r >= 0)
+        r = peers_start(err);
     if (r >= 0)
         r = holders_start(err);
     if (r >= 0)

@@ -62,5 +62,9 @@ int nodes_find_by_slot(int slot, struct peer *ret, struct error *err);
  * `except` is an array of leases to leave out, or NULL. */
 int nodes_find_least_busy(const json_t *except, struct peer *ret, struct error *err);
 
+/* Whether a lease is known to have ended. It never waits, and keeps its last answer while the
+ * database is away. */
+bool nodes_lease_has_ended(int64_t lease);
+
 /* Gives an array of {"name", "status", "running", "sessions", "seen_at"}, by name. */
 int nodes_list(json_t **ret, struct error *err);

@@ -2,12 +2,13 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/periodic_task.h"
 #include "nodes/nodes.h"
 #include "store/notifications.h"
 #include "store/store.h"
 
-/* The end of any lease empties the cache. This bounds the harm of a lost notification. */
-enum { CACHED_MS = 2000 };
+/* The end of any lease empties the cache. These bound the harm of a lost notification. */
+enum { CACHED_MS = 2000, POLL_MS = 10000 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct cached_peer {
@@ -16,21 +17,48 @@ static struct cached_peer {
 } by_slot[NODE_SLOTS];
 static _Atomic int64_t emptied_at;
 
-static void empty_cache(__attribute__((unused)) const char *detail)
+static struct live_leases live;
+
+static int64_t read_leases(__attribute__((unused)) bool was_woken)
 {
-    emptied_at = now_us();
+    struct live_leases fresh;
+    struct error ignored;
+    if (store_leases_read(&fresh, &ignored) >= 0) {
+        LOCK(&mutex);
+        live = fresh;
+    }
+    return deadline_in_ms(POLL_MS);
 }
 
-static struct subscription ended_leases = {LEASES_TOPIC, empty_cache};
+static struct periodic_task reader = PERIODIC_TASK("peers", read_leases, 0);
 
-void peers_start(void)
+static void note_ended_lease(__attribute__((unused)) const char *detail)
+{
+    emptied_at = now_us();
+    periodic_task_wake(&reader);
+}
+
+static struct subscription ended_leases = {LEASES_TOPIC, note_ended_lease};
+
+int peers_start(struct error *err)
 {
     notifications_subscribe(&ended_leases);
+    return periodic_task_start(&reader, err);
 }
 
 void peers_stop(void)
 {
     notifications_unsubscribe(&ended_leases);
+    periodic_task_stop(&reader);
+}
+
+bool nodes_lease_has_ended(int64_t lease)
+{
+    LOCK(&mutex);
+    for (size_t slot = 0; slot < NODE_SLOTS; slot++)
+        if (live.by_slot[slot] == lease)
+            return false;
+    return lease <= live.newest;
 }
 
 static bool find_cached(int64_t lease, int slot, struct peer *ret)

@@ -1,5 +1,7 @@
-/* Starts and stops the cache behind nodes_find_by_lease() and nodes_find_by_slot(). */
+/* What this replica remembers of the others. */
 #pragma once
 
-void peers_start(void);
+#include "base/error.h"
+
+int peers_start(struct error *err);
 void peers_stop(void);

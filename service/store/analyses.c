@@ -2,19 +2,22 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/codec.h"
 #include "base/json.h"
 #include "store/database.h"
 
-enum { MAX_RUNTIME_FINDINGS = 64, EXPIRED_AT_ONCE = 200 };
+enum { MAX_RUNTIME_FINDINGS = 64, EXPIRED_AT_ONCE = 200, SHARED_KEPT_MS = 1000 };
 
 /* The test cases of a batch all ask for one verdict, and each case's commit empties the readers'
- * caches. So the verdict that was found last is kept, until a commit changes the table. */
+ * caches. So the verdict that was found last is kept, until a commit changes the table. Other
+ * replicas' commits go unnoticed, so with those it is kept only briefly. */
 static pthread_mutex_t last_found_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
     char *reuse_key;
     json_t *verdict;
     uint64_t changes;
+    int64_t kept_until;
 } last_found;
 
 static void forget_last_found(void)
@@ -102,9 +105,9 @@ static int insert_findings(struct db *db, void *argument, struct error *err)
     int r = 0;
     for (size_t i = 0; r >= 0 && i < json_array_size(addition->findings); i++)
         r = db_run(db, err,
-                   "INSERT OR IGNORE INTO runtime_findings SELECT number, ? FROM analyses"
+                   "INSERT INTO runtime_findings SELECT number, ? FROM analyses"
                    " WHERE id = ? AND (SELECT count(*) FROM runtime_findings"
-                   "                   WHERE analysis = number) < ?",
+                   "                   WHERE analysis = number) < ? ON CONFLICT DO NOTHING",
                    sql_json(json_array_get(addition->findings, i)), sql_text(addition->id),
                    sql_int(MAX_RUNTIME_FINDINGS));
     return r;
@@ -126,12 +129,15 @@ static json_t *read_verdict(const char *reuse_key)
     return rows_next(&rows) ? row_json(&rows, 0) : NULL;
 }
 
-json_t *analyses_find(const char *reuse_key)
+json_t *analyses_find(const char *reuse_key, bool must_be_newest)
 {
+    if (must_be_newest && store_is_shared())
+        return read_verdict(reuse_key);
     uint64_t changes = 0;
     {
         LOCK(&last_found_lock);
-        if (last_found.reuse_key && !strcmp(last_found.reuse_key, reuse_key))
+        if (last_found.reuse_key && !strcmp(last_found.reuse_key, reuse_key) &&
+            now_us() < last_found.kept_until)
             return json_deep_copy(last_found.verdict);
         changes = last_found.changes;
     }
@@ -142,14 +148,55 @@ json_t *analyses_find(const char *reuse_key)
         json_decref(last_found.verdict);
         last_found.reuse_key = xstrdup(reuse_key);
         last_found.verdict = json_deep_copy(verdict);
+        last_found.kept_until = store_is_shared() ? deadline_in_ms(SHARED_KEPT_MS) : NEVER;
     }
     return verdict;
 }
 
-#define LIST_WHERE(condition)                                                                 \
-    "SELECT number, verdict, nullif(owner, ''),"                                              \
-    " (SELECT json_group_array(json(finding)) FROM runtime_findings WHERE analysis = number)" \
+struct claim {
+    const char *reuse_key;
+    int64_t ms;
+};
+
+static int insert_claim(struct db *db, void *argument, struct error *err)
+{
+    const struct claim *claim = argument;
+    int r =
+        db_send(db, err,
+                "DELETE FROM verdicts_in_progress WHERE reuse_key IN (SELECT reuse_key"
+                " FROM verdicts_in_progress WHERE expires_at < clock_us() FOR UPDATE SKIP LOCKED)");
+    if (r < 0)
+        return r;
+    return db_run(
+        db, err,
+        "INSERT INTO verdicts_in_progress VALUES (?, clock_us() + ? * 1000) ON CONFLICT DO NOTHING",
+        sql_text(claim->reuse_key), sql_int(claim->ms));
+}
+
+int analyses_claim(const char *reuse_key, int64_t ms, struct error *err)
+{
+    return db_write(insert_claim, &(struct claim){reuse_key, ms}, err);
+}
+
+static int delete_claim(struct db *db, void *reuse_key, struct error *err)
+{
+    return db_send(db, err, "DELETE FROM verdicts_in_progress WHERE reuse_key = ?",
+                   sql_text(reuse_key));
+}
+
+void analyses_release(const char *reuse_key)
+{
+    db_write_later(delete_claim, xstrdup(reuse_key), free);
+}
+
+#define SELECT_LIST(joined_findings, condition)                                                 \
+    "SELECT number, verdict, nullif(owner, ''),"                                                \
+    " (SELECT '[' || " joined_findings " || ']' FROM runtime_findings WHERE analysis = number)" \
     " FROM analyses WHERE " condition " AND number < ?3 ORDER BY number DESC LIMIT ?4"
+#define LIST_WHERE(condition)                            \
+    SQL_FOR(                                             \
+        SELECT_LIST("group_concat(finding)", condition), \
+        SQL_PLAN_EACH_TIME SELECT_LIST("string_agg(finding, ',' ORDER BY finding)", condition))
 
 /* There is one statement for each index. ?1 is the owner and ?2 the code's digest or its start. */
 static const char *list_statement(const char *owner, const char *sha256)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/error.h"
@@ -23,8 +24,14 @@ void analyses_add_later(const struct analysis_record *record);
  * `findings`, an array. */
 void analyses_add_runtime_findings(const char *id, json_t *findings);
 
-/* Returns the newest committed verdict under this key, without its runtime findings, or NULL. */
-json_t *analyses_find(const char *reuse_key);
+/* Returns the newest committed verdict under this key, without its runtime findings, or NULL.
+ * Unless `must_be_newest`, it may miss one that another replica made in the last second. */
+json_t *analyses_find(const char *reuse_key, bool must_be_newest);
+
+/* In a shared store, says that this replica is making that verdict, for `ms` at most. Returns 1, or
+ * 0 if another has said so. */
+int analyses_claim(const char *reuse_key, int64_t ms, struct error *err);
+void analyses_release(const char *reuse_key);
 
 /* Lists verdicts with their runtime findings and `owner`. A NULL argument sets no condition.
  * `sha256` may be only the start of a hash. */

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/strings.h"
 #include "base/text.h"
 #include "store/jobs_shared.h"
@@ -96,7 +97,7 @@ static int write_claim(struct db *db, void *argument, struct error *err)
     return db_run(db, err,
                   "UPDATE callbacks SET lease = ?1 WHERE job = ?2 AND due_at <= ?3"
                   " AND " IS_FREE_FOR("?1") " AND (?4 = 1 OR " ALL_HAVE_REFUSED ")"
-                  " AND lease_is_held(?1)",
+                                            " AND lease_is_held(?1)",
                   sql_int(claim->lease), sql_int(claim->job), sql_int(wall_us()),
                   sql_int(claim->may_send));
 }
@@ -125,17 +126,17 @@ static int write_update(struct db *db, void *argument, struct error *err)
     if (r <= 0)
         return r;
     r = db_run(db, err,
-                   "UPDATE callbacks SET status = ?, attempts = ?, due_at = nullif(?, 0), error = ?"
-                   " WHERE job = ?",
-                   sql_text(callback_status_names[progress.status]), sql_int(progress.attempts),
-                   sql_int(progress.due_at), sql_text(update->error), sql_int(update->job));
+               "UPDATE callbacks SET status = ?, attempts = ?, due_at = nullif(?, 0), error = ?"
+               " WHERE job = ?",
+               sql_text(callback_status_names[progress.status]), sql_int(progress.attempts),
+               sql_int(progress.due_at), sql_text(update->error), sql_int(update->job));
     if (r < 0 || progress.status == CALLBACK_PENDING)
         return r;
     return delete_sealed_value(db, callback_holder(update->job), err);
 }
 
-int store_callback_update(int64_t job, int64_t lease, struct callback_progress progress, const char *error,
-                          struct error *err)
+int store_callback_update(int64_t job, int64_t lease, struct callback_progress progress,
+                          const char *error, struct error *err)
 {
     return db_write(write_update, &(struct update){job, lease, progress, error}, err);
 }
@@ -151,35 +152,39 @@ int store_callbacks_drop_lost_secrets(struct error *err)
         r = store_callback_read_secret(row_int(&rows, 0), &secret, err);
         if (r == -EKEYREJECTED)
             r = store_callback_update(
-                row_int(&rows, 0), 0, (struct callback_progress){CALLBACK_FAILED, row_int(&rows, 1)},
+                row_int(&rows, 0), 0,
+                (struct callback_progress){CALLBACK_FAILED, row_int(&rows, 1)},
                 "its secret was lost with the service's seal key", err);
     }
     return r < 0 ? r : rows_check(&rows, err);
 }
 
 /* This steps through the index from owner to owner, so its cost does not grow with a backlog. */
-#define SELECT_PENDING(soonest_of_owner) \
-        "WITH RECURSIVE owners (name) AS (" \
-        " SELECT min(owner) FROM callbacks WHERE due_at IS NOT NULL UNION ALL" \
-        " SELECT (SELECT min(owner) FROM callbacks WHERE due_at IS NOT NULL AND owner > name)" \
-        " FROM owners WHERE name IS NOT NULL)" \
-        " SELECT job, due_at FROM owners CROSS JOIN " soonest_of_owner " ORDER BY due_at LIMIT ?2"
+#define SELECT_PENDING(soonest_of_owner)                                                   \
+    "WITH RECURSIVE owners (name) AS ("                                                    \
+    " SELECT min(owner) FROM callbacks WHERE due_at IS NOT NULL UNION ALL"                 \
+    " SELECT (SELECT min(owner) FROM callbacks WHERE due_at IS NOT NULL AND owner > name)" \
+    " FROM owners WHERE name IS NOT NULL)"                                                 \
+    " SELECT job, due_at FROM owners CROSS JOIN " soonest_of_owner " ORDER BY due_at LIMIT ?2"
 
-static const char own_pending[] = SELECT_PENDING("callbacks WHERE job IN ("
-        " SELECT job FROM callbacks WHERE owner = name AND due_at IS NOT NULL"
-        " ORDER BY due_at LIMIT ?1)");
-static const char shared_pending[] = SELECT_PENDING("LATERAL ("
-        " SELECT job, due_at FROM callbacks WHERE owner = name AND due_at IS NOT NULL"
-        " AND " IS_FREE_FOR("?3") " AND (?3 <> ALL (refused_by) OR " ALL_HAVE_REFUSED ")"
-        " ORDER BY due_at LIMIT ?1) AS soonest");
+static const char own_pending[] =
+    SELECT_PENDING("callbacks WHERE job IN ("
+                   " SELECT job FROM callbacks WHERE owner = name AND due_at IS NOT NULL"
+                   " ORDER BY due_at LIMIT ?1)");
+static const char shared_pending[] =
+    SELECT_PENDING("LATERAL ("
+                   " SELECT job, due_at FROM callbacks WHERE owner = name AND due_at IS NOT NULL"
+                   " AND " IS_FREE_FOR("?3") " AND (?3 <> ALL (refused_by) OR " ALL_HAVE_REFUSED ")"
+                                             " ORDER BY due_at LIMIT ?1) AS soonest");
 
 int store_callbacks_pending(int64_t lease, int max_per_owner, struct due_callback *found, int max,
                             struct error *err)
 {
     auto_reader struct db *db = db_reader();
-    auto_rows struct rows rows = store_is_shared()
-        ? db_query(db, shared_pending, sql_int(max_per_owner), sql_int(max), sql_int(lease))
-        : db_query(db, own_pending, sql_int(max_per_owner), sql_int(max));
+    auto_rows struct rows rows =
+        store_is_shared()
+            ? db_query(db, shared_pending, sql_int(max_per_owner), sql_int(max), sql_int(lease))
+            : db_query(db, own_pending, sql_int(max_per_owner), sql_int(max));
     int count = 0;
     while (rows_next(&rows))
         found[count++] = (struct due_callback){row_int(&rows, 0), row_int(&rows, 1)};

@@ -39,8 +39,8 @@ int store_callback_claim(int64_t job, int64_t lease, bool may_send, struct error
 
 /* Records an attempt, unless the claim of `lease` has ended; 0 needs no claim. `error` may be NULL.
  * The secret is deleted unless it stays pending. */
-int store_callback_update(int64_t job, int64_t lease, struct callback_progress progress, const char *error,
-                          struct error *err);
+int store_callback_update(int64_t job, int64_t lease, struct callback_progress progress,
+                          const char *error, struct error *err);
 
 /* For --seal-key-lost: fails every callback whose secret no longer opens. */
 int store_callbacks_drop_lost_secrets(struct error *err);

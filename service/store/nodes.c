@@ -7,17 +7,28 @@
 #include "base/log.h"
 #include "store/database.h"
 #include "store/notifications.h"
+#include "store/postgresql/connection.h"
 
 /* This is a day, in microseconds. */
 #define DOWN_NODES_KEPT "86400000000"
 
+/* A connection that has gone silent is replaced well within a lease. */
+enum { PATIENCE_MS = 6000 };
+
+static struct db *connection;
+
 static int transact(db_change *change, void *argument, struct error *err)
 {
-    return db_write(change, argument, err);
+    if (!connection) {
+        connection = pg_new_connection(PG_MONITOR);
+        pg_set_patience(connection, PATIENCE_MS);
+    }
+    return pg_transact(connection, change, argument, err);
 }
 
 void store_leases_disconnect(void)
 {
+    db_disconnect(&connection);
 }
 
 static int end_lease(struct db *db, void *lease, struct error *err)
@@ -219,6 +230,20 @@ int store_peer_least_busy(int64_t own_lease, const json_t *except, struct peer *
                               " ORDER BY sessions, random() LIMIT 1",
                  sql_int(own_lease), sql_json(except));
     return read_peer(&rows, ret, err);
+}
+
+int store_leases_read(struct live_leases *ret, struct error *err)
+{
+    auto_reader struct db *db = db_reader();
+    auto_rows struct rows rows =
+        db_query(db, "SELECT lease, slot FROM nodes LEFT JOIN leases USING (lease) ORDER BY lease");
+    *ret = (struct live_leases){0};
+    while (rows_next(&rows)) {
+        ret->newest = row_int(&rows, 0);
+        if (!row_is_null(&rows, 1))
+            ret->by_slot[row_int(&rows, 1) % NODE_SLOTS] = ret->newest;
+    }
+    return rows_check(&rows, err);
 }
 
 /* A replica that has been down for a day is left out. Its row goes when any other starts. */

@@ -62,4 +62,11 @@ int store_peer_find(int64_t lease, int slot, struct peer *ret, struct error *err
 int store_peer_least_busy(int64_t own_lease, const json_t *except, struct peer *ret,
                           struct error *err);
 
+/* Leases are committed in the order of their ids. So one up to `newest` has ended unless it is
+ * here. */
+struct live_leases {
+    int64_t by_slot[NODE_SLOTS], newest;
+};
+int store_leases_read(struct live_leases *ret, struct error *err);
+
 int store_nodes_list(json_t **ret, struct error *err);

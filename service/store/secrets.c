@@ -25,8 +25,9 @@ static int begin_change(struct db *db, const char *owner, struct error *err)
 {
     if (!store_is_shared())
         return 0;
-    int r = db_run(db, err, "SELECT pg_advisory_xact_lock('secrets'::regclass::oid::int, hashtext(?))",
-                   sql_text(owner));
+    int r =
+        db_run(db, err, "SELECT pg_advisory_xact_lock('secrets'::regclass::oid::int, hashtext(?))",
+               sql_text(owner));
     return r < 0 ? r : db_notify(db, SECRETS_TOPIC, "", err);
 }
 
@@ -115,7 +116,8 @@ int secret_records_get(const char *owner, const char *name, json_t **ret, struct
 int secret_records_version(const char *owner, int64_t *ret, struct error *err)
 {
     auto_reader struct db *db = db_reader();
-    return db_integer(db, ret, err, "SELECT sum(updated_at) FROM secrets WHERE owner = ?", sql_text(owner));
+    return db_integer(db, ret, err, "SELECT sum(updated_at) FROM secrets WHERE owner = ?",
+                      sql_text(owner));
 }
 
 int secret_records_list(const char *owner, const struct page *page, json_t **ret, struct error *err)

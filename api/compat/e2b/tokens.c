@@ -56,10 +56,12 @@ char *e2b_traffic_token(const struct session *session, int64_t key_serial)
 static int check_token(struct request *request, const char *sandbox_secret, const char *token,
                        struct error *err)
 {
-    bool is_traffic = !token && bytes_start_with(bytes_of(request->route->pattern), "/e2b/contexts");
+    bool is_traffic =
+        !token && bytes_start_with(bytes_of(request->route->pattern), "/e2b/contexts");
     auto_free char *secret = is_traffic ? traffic_secret(sandbox_secret) : xstrdup(sandbox_secret);
-    int r = keys_authenticate_token(is_traffic ? request_header(request, E2B_TRAFFIC_HEADER) : token, secret,
-                                   &request->caller, err);
+    int r =
+        keys_authenticate_token(is_traffic ? request_header(request, E2B_TRAFFIC_HEADER) : token,
+                                secret, &request->caller, err);
     return r < 0 ? r : keys_count_request(&request->caller, err);
 }
 

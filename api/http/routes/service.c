@@ -1,4 +1,5 @@
-/* The routes that describe the service itself: health, languages, limits, metrics and the spec. */
+/* The routes that describe the service itself: health, replicas, languages, limits, metrics and the
+ * spec. */
 #include "analysis/analysis.h"
 #include "api/http/routing/query.h"
 #include "api/http/routing/route.h"
@@ -9,6 +10,7 @@
 #include "languages/discovery.h"
 #include "languages/runtimes.h"
 #include "network/access.h"
+#include "nodes/nodes.h"
 #include "store/store.h"
 
 /* The build embeds openapi.yaml, and a copy of it as JSON. */
@@ -16,9 +18,12 @@ extern const struct asset spec_assets[], json_spec_assets[];
 
 static const char *health_status(enum phase phase)
 {
-    if (phase == PHASE_SERVING)
-        return store_is_writable() ? "ok" : "unable_to_store";
-    return phase == PHASE_STARTING ? "starting" : "draining";
+    if (phase != PHASE_SERVING)
+        return phase == PHASE_STARTING ? "starting" : "draining";
+    enum lease_state lease = nodes_lease_state();
+    if (lease != LEASE_HELD)
+        return lease == LEASE_ENDED ? "rejoining" : "database_unreachable";
+    return store_is_writable() ? "ok" : "unable_to_store";
 }
 
 /* Behind a balancer, this tells whose figures an answer has. */
@@ -39,6 +44,13 @@ static int get_health(struct request *request, __attribute__((unused)) struct er
                               analysis_llm_health(), "templates", runtimes_describe_templates()));
     name_replica(request);
     return respond_json(request, strcmp(status, "ok") == 0 ? 200 : 503, health);
+}
+
+static int get_nodes(struct request *request, struct error *err)
+{
+    json_t *nodes = NULL;
+    int r = nodes_list(&nodes, err);
+    return r < 0 ? r : respond_with_page_of(request, nodes, err);
 }
 
 static int get_languages(struct request *request, struct error *err)
@@ -88,6 +100,7 @@ static int get_json_spec(struct request *request, __attribute__((unused)) struct
 static const struct route routes[] = {
     /* Monitors add parameters to get past caches, and would take a refusal for an outage. */
     {"GET", "/health", ACCESS_PUBLIC, get_health, PARAMETERS("*")},
+    {"GET", "/nodes", ACCESS_ADMIN, get_nodes, PARAMETERS("limit", "cursor")},
     {"GET", "/languages", ACCESS_KEY, get_languages, PARAMETERS("limit", "cursor")},
     {"GET", "/limits", ACCESS_KEY, get_limits},
     {"GET", "/metrics", ACCESS_METRICS, get_metrics},

@@ -27,8 +27,9 @@ static int parse_flag(char **ret, struct error *err)
     auto_url struct url url = {0};
     struct authority authority;
     if (!strstr(config.advertise, "://") || strpbrk(config.advertise, "@#") ||
-        !url_split(config.advertise, &url) || url.is_file || !url.port ||
-        strcmp(url.target, "/") != 0 || !authority_parse(strstr(url.origin, "//") + 2, &authority))
+        !url_split(config.advertise, &url) || strncmp(url.origin, "http", strlen("http")) != 0 ||
+        !url.port || strcmp(url.target, "/") != 0 ||
+        !authority_parse(strstr(url.origin, "//") + 2, &authority))
         return refuse_field(
             err, "--advertise",
             "expected http://HOST:PORT or https://HOST:PORT, with no login or path");

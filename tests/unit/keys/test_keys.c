@@ -11,7 +11,8 @@ static struct caller caller;
 
 static bool is_accepted(const char *secret)
 {
-    return keys_authenticate(secret, &caller, &failure) >= 0 && keys_count_request(&caller, &failure) >= 0;
+    return keys_authenticate(secret, &caller, &failure) >= 0 &&
+           keys_count_request(&caller, &failure) >= 0;
 }
 
 static int start_keys(void **state)
