@@ -833,7 +833,8 @@ static bool must_let_go(const struct job *job)
            (job->is_claimed && job->status == STATUS_QUEUED && job->stop_as == STATUS_INTERRUPTED);
 }
 
-static void run(struct runner *runner)
+/* Returns false if the job must wait for its verdict, and then for a worker again. */
+static bool run(struct runner *runner)
 {
     struct job *job = runner->job;
     fill_outcome(runner);
@@ -845,23 +846,25 @@ static void run(struct runner *runner)
             job->state = JOB_AWAITING_VERDICT;
             job->queue->awaiting_verdict++;
             start_jobs();
-            return;
+            return false;
         }
     }
     finish(&job, 1);
+    return true;
 }
 
 static void run_in_background(void *job)
 {
-    run(&(struct runner){.job = job});
+    (void)run(&(struct runner){.job = job});
 }
 
 bool lifecycle_attend(struct job *job, const struct hangup *hangup)
 {
     struct runner runner = {.job = job, .hangup = hangup};
     /* A caller that is to run its job stays after a hang-up, because the job may have been given a
-     * worker just before it was cancelled. */
-    while (!runner.hung_up || job->run_by_caller) {
+     * worker just before it was cancelled. It need not wait for the end to be stored. */
+    bool has_run = false;
+    while (!runner.hung_up || (job->run_by_caller && !has_run)) {
         int64_t deadline = hangup ? deadline_in_ms(HANGUP_CHECK_MS) : NEVER;
         enum job_news news = job_wait_for_news(job, deadline);
         if (news == NEWS_ELSEWHERE)
@@ -869,7 +872,7 @@ bool lifecycle_attend(struct job *job, const struct hangup *hangup)
         if (news == NEWS_ANSWER)
             break;
         if (news == NEWS_WORKER)
-            run(&runner);
+            has_run = run(&runner);
         else
             check_hangup(&runner);
     }
