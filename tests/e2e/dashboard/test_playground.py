@@ -313,3 +313,19 @@ def test_chosen_files_are_sent_byte_for_byte(tab, user):
     )
     expect(page.get_by_label("Path")).to_have_count(2)
     assert base64.b64decode(run(tab, user)["stdout"]) == b"".join(contents.values())
+
+
+def test_it_shows_the_defaults_that_apply_now_and_offers_a_jobs_own(tab, user):
+    job = user.execute("true", language="bash")
+    page = enter(tab, user, "playground")
+    open_in_playground(tab, job)
+    tab.button("Analyse").click()
+    expect(tab.card("Verdict")).to_be_visible()
+    limits = user.get("/limits").json
+    limits |= {"analysis": "enforce", "defaults": limits["defaults"] | {"memory_mb": 99}}
+    page.route("**/limits", lambda route: route.fulfill(json=limits))  # As after a restart.
+    memory = page.get_by_label("Memory (MB)")
+    expect(memory).to_have_attribute("placeholder", "99")
+    expect(page.locator(".notice", has_text="Stale")).to_be_visible()
+    tab.button("Use those").click()
+    expect(memory).to_have_value(str(job["limits"]["memory_mb"]))

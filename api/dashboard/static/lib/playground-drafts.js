@@ -5,6 +5,7 @@
 import { forgetDraft, loadDraft, saveDraft } from "./drafts.js";
 
 let drafts = null; // The current one comes first.
+let areEarlierSaved = true;
 
 export function currentDraft() {
   drafts ??= [loadDraft("playground"), ...(loadDraft("playground.earlier") ?? [])].filter(Boolean);
@@ -13,16 +14,16 @@ export function currentDraft() {
 
 export const earlierDraftCount = () => drafts.length - 1;
 
-/** Returns whether a reload would find the draft whole. */
+/** Returns whether a reload would find every draft. */
 export function saveCurrentDraft() {
-  if (saveDraft("playground", drafts[0])) return true;
+  if (saveDraft("playground", drafts[0])) return areEarlierSaved;
   forgetDraft("playground"); // An older version must not pass for this one.
   return false;
 }
 
 function saveAll() {
   forgetDraft("playground");
-  saveDraft("playground.earlier", drafts.slice(1));
+  areEarlierSaved = saveDraft("playground.earlier", drafts.slice(1));
   saveCurrentDraft();
 }
 

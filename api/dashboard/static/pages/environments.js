@@ -18,12 +18,12 @@ const summary = ({ name, packages, error }) => [
 
 const COLUMNS = [
   { title: "Status", cell: (environment) => status(environment.status) },
-  { title: "Environment", cell: summary, kind: "wide wraps" },
+  { title: "Environment", cell: summary, kind: "wide whole" },
   { title: "Updated", cell: ({ updated_at }) => ago(updated_at), kind: "figure extra soft" },
 ];
 
 const INSTALLED_COLUMNS = [
-  { title: "Package", cell: ([name]) => name, kind: "wide wraps mono" },
+  { title: "Package", cell: ([name]) => name, kind: "wide whole mono" },
   { title: "Version", cell: ([, version]) => version, kind: "figure mono" },
 ];
 

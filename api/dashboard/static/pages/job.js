@@ -1,7 +1,7 @@
 import { h, refresh } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { href } from "../lib/routes.js";
-import { card, facts, hashLink, heading, idLink, tags } from "../parts/blocks.js";
+import { card, facts, hashLink, heading, idLink, ownerLink, tags } from "../parts/blocks.js";
 import { inputCard } from "../parts/job-input.js";
 import { JobView, readJob } from "../parts/job-view.js";
 import { openInPlayground } from "./playground.js";
@@ -11,7 +11,7 @@ function details(job, request) {
   const { processes, disk_mb, output_bytes, cpu_percent } = job.limits;
   const labels = tags({ ...job.metadata, ...request.metadata });
   return facts({
-    Owner: job.owner && h("a", { href: href("jobs", "", { owner: job.owner }) }, job.owner),
+    Owner: job.owner && ownerLink(job.owner),
     Replica: job.node,
     "Exit code": job.exit_code,
     Signal: job.signal,

@@ -1,5 +1,6 @@
 // Write a program, and analyse or run it.
 import { api } from "../lib/api.js";
+import { caller, whenCallerChanges } from "../lib/caller.js";
 import { fill, h, refresh } from "../lib/dom.js";
 import { missingSecrets } from "../lib/drafts.js";
 import * as format from "../lib/format.js";
@@ -35,27 +36,30 @@ function languageOf(request, languages) {
 }
 
 /** Returns the limits that the opened job had by default, and that are no longer the defaults. */
-function changedDefaults({ job, request }, caller) {
-  if (!job || request.session) return [];
+function changedDefaults({ job, request }) {
+  if (!job || request.session || !caller.defaults) return [];
   const isChanged = ([name, value]) =>
     value && !request.limits?.[name] && value !== caller.defaults[name];
   return Object.entries(job.limits).filter(isChanged);
 }
 
 class Playground {
-  #caller;
   #languages;
   #outcome;
+  #showDefaults;
   #notes = h("div.slot");
   #contents = h("div.program");
   #form = actionForm("form.card", (button) => this.#submit(button), this.#contents);
 
-  constructor(caller, languages, signal) {
-    this.#caller = caller;
+  constructor(languages, signal) {
     this.#languages = languages;
     this.#outcome = new Outcome(signal);
     if (!currentDraft()) beginDraft(structuredClone(Object.values(EXAMPLES)[0]));
     this.#draw();
+    whenCallerChanges(signal, () => {
+      this.#showDefaults();
+      this.#drawNotes();
+    });
     this.nodes = [this.#notes, h("div.halves", this.#form, this.#outcome.node)];
   }
 
@@ -78,7 +82,18 @@ class Playground {
       request.code = code;
       this.#noteEdit();
     };
-    const limits = this.#caller[request.session ? "session_defaults" : "defaults"];
+    const [fields, showDefaults] = requestFields({
+      draft,
+      always: request.session ? ALWAYS_SHOWN_FOR_A_CALL : ALWAYS_SHOWN,
+      offered: PROGRAM_FIELDS,
+      // A call's limits default to its session's own, which are not the key's.
+      defaults: () => ({
+        limits: request.session ? {} : caller.defaults,
+        analysis: caller.analysis,
+      }),
+      onChange: this.#noteEdit,
+    });
+    this.#showDefaults = showDefaults;
     fill(
       this.#contents,
       this.#header(language),
@@ -87,13 +102,7 @@ class Playground {
         request.code,
         setCode,
       ),
-      requestFields({
-        draft,
-        always: request.session ? ALWAYS_SHOWN_FOR_A_CALL : ALWAYS_SHOWN,
-        offered: PROGRAM_FIELDS,
-        defaults: { limits, analysis: this.#caller.analysis },
-        onChange: this.#noteEdit,
-      }),
+      fields,
     );
     this.#drawNotes();
     if (selector) this.#form.querySelector(selector).focus();
@@ -151,7 +160,7 @@ class Playground {
   #drawNotes() {
     const draft = currentDraft();
     const missing = missingSecrets(draft.request).join(", ") || null;
-    const tooLarge = "The browser has no room to keep this draft, so a reload would lose it.";
+    const tooLarge = "The browser has no room for your drafts, so a reload would lose work.";
     refresh(
       this.#notes,
       !saveCurrentDraft() && notice("warn", "Not saved", tooLarge),
@@ -165,7 +174,7 @@ class Playground {
   #originNote(draft) {
     const { job, request } = draft;
     if (!job && !request.session) return null;
-    const changed = changedDefaults(draft, this.#caller);
+    const changed = changedDefaults(draft);
     const adopt = () => {
       const { request: latest } = currentDraft();
       latest.limits = { ...latest.limits, ...Object.fromEntries(changed) };
@@ -204,7 +213,7 @@ class Playground {
   }
 }
 
-export async function playgroundPage({ caller, signal }) {
+export async function playgroundPage({ signal }) {
   const { items } = await api("/languages", { query: { limit: 1000 }, signal });
-  return [heading("Playground"), new Playground(caller, items, signal).nodes];
+  return [heading("Playground"), new Playground(items, signal).nodes];
 }

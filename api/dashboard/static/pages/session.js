@@ -6,7 +6,7 @@ import * as format from "../lib/format.js";
 import { poll } from "../lib/live.js";
 import { go, href } from "../lib/routes.js";
 import { action, confirmed } from "../parts/actions.js";
-import { card, empty, facts, heading, notice, status, tags } from "../parts/blocks.js";
+import { card, empty, facts, heading, notice, ownerLink, status, tags } from "../parts/blocks.js";
 import { callList, nextCell } from "../parts/notebook.js";
 import { SessionFiles } from "../parts/session-files.js";
 import { portsCard } from "../parts/session-ports.js";
@@ -19,7 +19,7 @@ function details(session) {
   const labels = tags(session.metadata);
   const whenIdle = session.on_idle === "pause" ? "pauses" : "ends";
   return facts({
-    Owner: session.owner,
+    Owner: session.owner && ownerLink(session.owner, "sessions"),
     Replica: session.node,
     Environment: environment && h("a", { href: href("environments", environment) }, environment),
     "Allowed hosts": session.network?.allow.join(", "),

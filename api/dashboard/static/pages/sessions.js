@@ -28,7 +28,7 @@ const COLUMNS = [
 const search = (text) =>
   text && !shortIdIn(text) ? go("sessions", text) : narrow({ search: text });
 
-export function sessionsPage({ caller, signal }) {
+export function sessionsPage({ signal }) {
   const list = liveTable({
     path: "/sessions",
     filters: ["search", "owner", "cursor"],
@@ -38,7 +38,7 @@ export function sessionsPage({ caller, signal }) {
     signal,
   });
   const filters = filterBar(searchFilter("A session's id", signal, search), ownerFilter(signal));
-  const [opener, form] = newSession(caller);
+  const [opener, form] = newSession(signal);
   return [
     heading(
       "Sessions",

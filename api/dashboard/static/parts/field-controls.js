@@ -24,22 +24,20 @@ export function line({ label, value, set, hint, pattern }) {
   });
 }
 
-export function number({ label, value, set, hint }) {
+export function number({ label, value, set }) {
   return h("input", {
     type: "number",
     step: "any",
     "aria-label": label,
     value: value?.rawJSON ?? value,
-    placeholder: hint,
     oninput: ({ target }) => set(target.value ? Number(target.value) : undefined),
   });
 }
 
 export function choice(...values) {
-  return ({ label, value, set, hint }) => {
+  return ({ label, value, set }) => {
     const all = [...new Set([undefined, ...values, value ?? undefined])];
-    const usual = hint ? `default (${hint})` : "default";
-    const options = all.map((each, index) => [index, String(each ?? usual)]);
+    const options = all.map((each, index) => [index, String(each ?? "default")]);
     const onchange = ({ target }) => set(all[target.value]);
     return select({ "aria-label": label, onchange }, options, all.indexOf(value ?? undefined));
   };

@@ -20,7 +20,7 @@ const QUEUED_POLL_MS = 500;
 const FIRST_WAIT_MS = 250;
 
 const CONNECTION_COLUMNS = [
-  { title: "Host", kind: "wide wraps", cell: ({ host, port }) => `${host}:${port}` },
+  { title: "Host", kind: "wide whole", cell: ({ host, port }) => `${host}:${port}` },
   { title: "Count", kind: "figure", cell: ({ count }) => String(count) },
   { title: "Sent", kind: "figure", cell: ({ bytes_sent }) => format.size(bytes_sent) },
   { title: "Received", kind: "figure", cell: ({ bytes_received }) => format.size(bytes_received) },

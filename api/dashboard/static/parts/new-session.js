@@ -1,5 +1,6 @@
 // The form that creates a session.
 import { api } from "../lib/api.js";
+import { caller, whenCallerChanges } from "../lib/caller.js";
 import { forgetDraft, loadDraft, saveDraft } from "../lib/drafts.js";
 import { h } from "../lib/dom.js";
 import { go } from "../lib/routes.js";
@@ -9,7 +10,7 @@ import { requestFields, SESSION_FIELDS } from "./request-fields.js";
 const DRAFT = "new-session";
 
 /** Returns the button that shows the form, and the form. */
-export function newSession(caller) {
+export function newSession(signal) {
   const saved = loadDraft(DRAFT);
   const draft = saved ?? { request: {}, unparsed: {} };
   const create = async () => {
@@ -17,13 +18,14 @@ export function newSession(caller) {
     forgetDraft(DRAFT);
     go("sessions", id);
   };
-  const fields = requestFields({
+  const [fields, showDefaults] = requestFields({
     draft,
     always: ["limits.memory_mb", "environment", "on_idle"],
     offered: SESSION_FIELDS,
-    defaults: { limits: caller.session_defaults, on_idle: "end" },
+    defaults: () => ({ limits: caller.session_defaults, on_idle: "end" }),
     onChange: () => saveDraft(DRAFT, draft),
   });
+  whenCallerChanges(signal, showDefaults);
   const form = actionForm(
     "form.card",
     create,

@@ -14,8 +14,29 @@ import { JobView, readJob, readRequest, startJob } from "./job-view.js";
 const CALLS_AT_A_TIME = 20;
 const SESSION_LANGUAGES = ["python", "javascript", "typescript", "bash"];
 
+/**
+ * Returns a function that takes tasks, and runs them one at a time, the latest first. Under a low
+ * rate limit the newest cell then shows at once, and the user's next request has no queue to wait in.
+ */
+function latestFirst(signal) {
+  const waiting = [];
+  let isWorking = false;
+  const work = async () => {
+    while (waiting.length) {
+      const task = waiting.pop();
+      await poll(signal, () => task().then(() => false)); // This tries until the service answers.
+    }
+    isWorking = false;
+  };
+  return (task) => {
+    waiting.push(task);
+    if (!isWorking) queueMicrotask(work);
+    isWorking = true;
+  };
+}
+
 /** A call that waits is not followed: the list of calls tells when it starts. */
-function callCard(summary, signal) {
+function callCard(summary, signal, load) {
   const header = (...state) =>
     h("header", idLink("jobs", summary.id), h("span.faint", summary.language), h("div.end", state));
   const cell = h("section.card.call", header(status(summary.status)));
@@ -45,17 +66,17 @@ function callCard(summary, signal) {
       connections,
     );
   };
-  const show = summary.status === "queued" ? showWaiting : showStarted;
-  poll(signal, () => show().then(() => false)); // This tries again until the service answers.
+  load(summary.status === "queued" ? showWaiting : showStarted);
   return cell;
 }
 
 /** Returns {nodes, reload}. `onCalls` gets the calls at each reload. */
 export function callList(id, signal, onCalls) {
   const calls = h("div.slot");
+  const load = latestFirst(signal);
   const showCalls = keyedList(calls, {
     keyOf: (job) => `${job.id} ${job.status === "queued"}`, // A call is read again once it starts.
-    create: (job) => callCard(job, signal),
+    create: (job) => callCard(job, signal, load),
   });
   const { more, reload } = growingList({
     path: "/jobs",

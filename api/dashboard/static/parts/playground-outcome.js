@@ -1,5 +1,6 @@
 // What came of the playground's last request, marked as stale once the draft differs from that.
 import { api } from "../lib/api.js";
+import { caller } from "../lib/caller.js";
 import { fill, h, refresh } from "../lib/dom.js";
 import { card, empty, hashLink, idLink, notice } from "./blocks.js";
 import { codeView } from "./code.js";
@@ -24,10 +25,11 @@ function failureNotice(error, wasRun) {
   return h("div", { role: "alert" }, notice("bad", title, error.message, advice));
 }
 
-/** The order of an object's members changes as they are cleared and typed again. */
+/** Members change places as they are cleared and typed again, and a restart may change the mode. */
 function fingerprint(request) {
   const sorted = (object) => Object.entries(object ?? {}).sort(([a], [b]) => (a < b ? -1 : 1));
-  return JSON.stringify(sorted({ ...request, limits: sorted(request.limits) }));
+  const analysis = request.analysis ?? caller.analysis;
+  return JSON.stringify(sorted({ ...request, analysis, limits: sorted(request.limits) }));
 }
 
 export class Outcome {

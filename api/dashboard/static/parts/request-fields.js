@@ -94,7 +94,8 @@ function namesIn(request) {
 
 /**
  * `draft` is {request, unparsed}. The fields in `always` are shown even if they are empty, and those
- * in `offered` can be added. `defaults` has the shape of a request.
+ * in `offered` can be added. defaults() returns what applies otherwise, in the shape of a request.
+ * Returns the fields, and a function to call when that has changed.
  */
 export function requestFields({ draft, always, offered, defaults, onChange }) {
   const { request, unparsed } = draft;
@@ -104,6 +105,19 @@ export function requestFields({ draft, always, offered, defaults, onChange }) {
     write(object, name, value);
     onChange();
   };
+
+  const shown = new Map();
+
+  function showDefaults() {
+    const values = defaults();
+    for (const [name, node] of shown) {
+      const value = read(values, name);
+      if (value === undefined) continue;
+      const control = node.querySelector("input, option");
+      if (control.matches("option")) control.text = `default (${value})`;
+      else control.placeholder = value ?? "none";
+    }
+  }
 
   function fieldOf(name) {
     const [label, control, width, more] = describe(name);
@@ -121,8 +135,10 @@ export function requestFields({ draft, always, offered, defaults, onChange }) {
       "div",
       { class: `member ${width ?? ""}` },
       h("div.label", title, !always.includes(name) && removeButton(label, remove)),
-      control({ label, hint: read(defaults, name), ...more, ...state }),
+      control({ label, ...more, ...state }),
     );
+    shown.set(name, node);
+    showDefaults();
     return node;
   }
 
@@ -150,5 +166,5 @@ export function requestFields({ draft, always, offered, defaults, onChange }) {
 
   offer();
   const inOrder = new Set([...Object.keys(FIELDS).filter((name) => wanted.has(name)), ...wanted]);
-  return h("div.members", [...inOrder].map(fieldOf), chooser);
+  return [h("div.members", [...inOrder].map(fieldOf), chooser), showDefaults];
 }

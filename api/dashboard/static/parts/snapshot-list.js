@@ -4,7 +4,7 @@ import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { go } from "../lib/routes.js";
 import { action, confirmed } from "./actions.js";
-import { idLink, tags } from "./blocks.js";
+import { idLink, ownerLink, tags } from "./blocks.js";
 import { itemList } from "./item-list.js";
 
 const LOSSES = { lost_variables: "variable", lost_processes: "process", lost_files: "file" };
@@ -51,7 +51,7 @@ export function snapshotList({ query, whenEmpty, onRestore, signal }) {
     const about = [format.moment(snapshot.created_at), format.size(snapshot.size_bytes)];
     const origin = !query.session_id && [
       h("span.soft", "of ", idLink("sessions", snapshot.session_id)),
-      snapshot.owner && h("span.soft", `by ${snapshot.owner}`),
+      snapshot.owner && h("span.soft", "by ", ownerLink(snapshot.owner, "snapshots")),
     ];
     const labels = tags(snapshot.metadata);
     return [

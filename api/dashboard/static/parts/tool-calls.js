@@ -53,12 +53,11 @@ export class ToolCalls {
   }
 
   /** No event says that another client has answered a call. */
-  async #watchForOtherAnswers() {
+  #watchForOtherAnswers() {
     this.#isPolling = true;
-    await poll(this.#signal, async () => {
+    poll(this.#signal, async (signal) => {
       const known = [...this.#waiting.keys()];
-      if (known.length)
-        this.show(await api(`/jobs/${this.#job.id}`, { signal: this.#signal }), known);
+      if (known.length) this.show(await api(`/jobs/${this.#job.id}`, { signal }), known);
       this.#isPolling = this.#waiting.size > 0;
       return this.#isPolling;
     });
