@@ -32,8 +32,8 @@ int64_t store_cutoff(int64_t days);
 
 /* The rest need no store_open(), and create nothing in `config.data_dir`. */
 
-/* Fails with ERROR_NOT_FOUND if the directory never held a database, and with another error if it
- * has lost one. */
+/* Fails with ERROR_NOT_FOUND if the store was never created, and with another error if the data
+ * directory has lost its database. */
 int store_check_exists(struct error *err);
 
 /* What the operator should know about a backup. */

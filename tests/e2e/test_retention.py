@@ -1,7 +1,9 @@
 """Old jobs and sessions are removed, by age and by size."""
 
+import pytest
 from support.client import wait_for
 from support.jobs import COLD, cancel, editing, query, run_batch, start_sleeper
+from support.service import ON_POSTGRESQL
 
 DAY_US = 86400 * 10**6
 BULKY = {"code": "printf '%300000s' x", "language": "bash"}
@@ -11,6 +13,7 @@ def is_gone(client, job):
     return client.get(f"/jobs/{job['id']}").status == 404
 
 
+@pytest.mark.skipif(ON_POSTGRESQL, reason="it counts payload files")
 def test_past_the_size_the_oldest_ended_jobs_go_with_all_that_is_theirs(start_service):
     service = start_service(*COLD, "--retain-mb", "1")
     client = service.client

@@ -124,6 +124,8 @@ def test_a_start_that_cannot_succeed_names_the_cause(database, new_replica):
     latin.drop()
     assert "CORDON_SEAL_KEY must be set" in refusal(service, CORDON_SEAL_KEY=None)
 
+    assert "no database of Cordon's" in service.command("keys", "revoke", "a").stderr
+    assert database.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'public'") == []
     pasted = {"CORDON_DATABASE_URL": f"\ufeff{database.url}\r\n"}
     assert service.command("keys", "create", "a", env=pasted).returncode == 0
     database.sql("INSERT INTO migrations VALUES (9999, 'of the future')")

@@ -20,7 +20,7 @@ enum {
 };
 
 /* Replicas learn each other's writes and pins from the store, this often. A job's pin may not have
- * arrived there when it ends, so a job that has just ended is not removed to make room. */
+ * arrived there when it ends, so what has just ended is not removed to make room. */
 enum { SHARE_MS = 1000, GRACE_US = 3 * 1000 * 1000 };
 
 static int64_t sweep_round(bool was_woken);
@@ -112,7 +112,7 @@ struct sweep {
     int64_t cutoff;      /* What ended before this time is too old. */
     int64_t target_size; /* It is a little under the limit, so the next job starts no new sweep. */
     int64_t newest;      /* This job stays whatever its size, or its caller might never see it. */
-    int64_t grace_start; /* A job that ended after this time is left for a later sweep. */
+    int64_t grace_start; /* What ended after this time is left for a later sweep. */
     int64_t reached;     /* This is the last job that was looked at. */
 };
 
@@ -149,7 +149,7 @@ static int sweep_step(struct sweep *sweep, struct error *err)
         if (!must_remove(sweep, &record, excess > 0, &pinned))
             continue;
         excess -= record.size;
-        if (!record.is_session && record.ended_at > sweep->grace_start)
+        if (record.ended_at > sweep->grace_start)
             sweep->target_size += record.size; /* Nothing newer goes in its place. */
         else
             records[chosen++] = record;
@@ -183,16 +183,21 @@ static int64_t sweep_round(__attribute__((unused)) bool was_woken)
 {
     struct error err;
     /* The size is measured here, because the start must not wait for a read of every row. */
-    int r = store_is_shared() ? share(&err) : is_measured ? 0 : store_measure(&err);
+    int r = 0;
+    if (store_is_shared())
+        r = share(&err);
+    else if (!is_measured)
+        r = store_measure(&err);
     is_measured = r >= 0;
-    if (r >= 0 && (store_retained_size() > config.retain_mb * MIB || now_us() >= next_age_check))
+    bool checks_age = now_us() >= next_age_check;
+    if (r >= 0 && (store_retained_size() > config.retain_mb * MIB || checks_age))
         r = sweep_once(&err);
     /* The store has already said so if the database is away. */
     if (r == -ENOTCONN)
         return deadline_in_ms(SHARE_MS);
     if (r < 0)
         log_warning("cannot remove old jobs and sessions: %s", err.message);
-    if (now_us() >= next_age_check)
+    if (checks_age)
         next_age_check = deadline_in_ms(AGE_CHECK_MS);
     return store_is_shared() ? deadline_in_ms(SHARE_MS) : next_age_check;
 }

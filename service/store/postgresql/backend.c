@@ -134,10 +134,17 @@ static void close_backend(void)
     close_fd(&directory_fd);
 }
 
-/* A mistyped URL names no database, and opening it says so. */
 static int check_exists(struct error *err)
 {
-    return pg_check_url(err);
+    auto_disconnect struct db *db = pg_new_connection(PG_WORKER);
+    int r = pg_check_url(err);
+    if (r >= 0)
+        r = pg_has_schema(db, err);
+    if (r == 0)
+        return refuse(err, ERROR_NOT_FOUND,
+                      "there is no database of Cordon's at CORDON_DATABASE_URL; give the URL that "
+                      "the service uses");
+    return r < 0 ? r : 0;
 }
 
 const struct backend postgresql_backend = {

@@ -9,7 +9,7 @@
 #include "store/postgresql/monitor.h"
 
 enum {
-    SETTLE_MS = 3000, /* This is how long a caller waits to learn what became of its commit. */
+    SETTLE_MS = 2000, /* This is how long a caller waits to learn what became of its commit. */
     SETTLE_PAUSE_MS = 50,
     /* A row's old versions stay while a backup runs, and each update steps over all of them. */
     COMMITS_PER_ROW = 4096,

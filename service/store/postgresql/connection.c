@@ -513,8 +513,10 @@ static int commit(struct connection *connection, struct error *err)
     enqueue(connection, "COMMIT", SQL_VALUES());
     PQclear(finish_queued(connection));
     int r = report(connection, err);
+    /* A server that fails to write its log reports that and stops, and may have committed. */
+    bool is_in_doubt = r < 0 && is_sent && !connection->handle;
     (void)roll_back(connection);
-    return r == -ENOTCONN && is_sent ? COMMIT_IN_DOUBT : r;
+    return is_in_doubt ? COMMIT_IN_DOUBT : r;
 }
 
 static int try_transaction(struct connection *connection, db_change *body, void *argument,

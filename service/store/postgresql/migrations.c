@@ -12,14 +12,21 @@ static int64_t count_of(const struct asset *migrations)
     return count;
 }
 
+int pg_has_schema(struct db *db, struct error *err)
+{
+    int64_t has_table = 0;
+    int r = db_integer(
+        db, &has_table, err,
+        "SELECT 1 FROM pg_tables WHERE tablename = 'migrations' AND schemaname = current_schema()");
+    return r < 0 ? r : (int)has_table;
+}
+
 /* Returns how many migrations the database has. */
 static int read_version(struct db *db, int64_t latest, enum store_use use, struct error *err)
 {
     int64_t version = 0;
-    int r = db_integer(db, &version, err,
-                       "SELECT 1 FROM pg_tables WHERE tablename = 'migrations' AND schemaname = "
-                       "ANY (current_schemas(false))");
-    if (r >= 0 && version)
+    int r = pg_has_schema(db, err);
+    if (r > 0)
         r = db_integer(db, &version, err, "SELECT max(number) FROM migrations");
     if (r < 0)
         return r;

@@ -6,6 +6,8 @@
 
 extern const struct asset postgresql_migration_assets[];
 
+/* Returns 1 if the database was ever migrated, and 0 if not. */
+int pg_has_schema(struct db *db, struct error *err);
 /* Applies the missing ones, all in one transaction. A database that is newer than all of them is
  * refused. A command migrates only a database that has no schema yet. */
 int pg_migrate(struct db *db, const struct asset *migrations, enum store_use use,

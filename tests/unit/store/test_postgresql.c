@@ -6,6 +6,7 @@
 #include "fixture.h"
 #include "store/notifications.h"
 #include "store/postgresql/migrations.h"
+#include "store/postgresql/monitor.h"
 #include "store/postgresql/server.h"
 
 #define ADD_NOTE "INSERT INTO notes DEFAULT VALUES"
@@ -89,6 +90,28 @@ TEST(late_writes_outlast_an_outage_in_their_order)
     assert_int_equal(read_integer("SELECT sum(id) FROM notes"), 11);
 }
 
+static int add_note_and_lose_server(struct db *db, void *mishap, struct error *err)
+{
+    int r = add_note(db, mishap, err);
+    if (((struct mishap *)mishap)->tries == 1)
+        pg_mark_away(&(struct error){.message = "the test pretends an outage"});
+    return r;
+}
+
+TEST(a_late_write_whose_outcome_is_learnt_after_an_outage_is_stored_once)
+{
+    monitor_stop();
+    releases = 0;
+    struct mishap mishap = {.loses_answer = true};
+    db_write_later(add_note_and_lose_server, &mishap, count_release);
+    db_flush();
+    assert_int_equal(db_write(run_sql, ADD_NOTE, &failure), -ENOTCONN);
+    assert_int_equal(releases, 0);
+    pg_mark_present();
+    assert_eventually(releases == 1);
+    assert_one_note_in_the_end(&mishap);
+}
+
 static _Atomic int notified, reconnected;
 
 static void count_notification(const char *detail)
@@ -154,6 +177,7 @@ int main(void)
         STORE_TEST(a_write_that_goes_wrong_once_is_stored_once),
         STORE_TEST(a_change_that_ignores_a_failure_is_not_taken_for_committed),
         STORE_TEST(late_writes_outlast_an_outage_in_their_order),
+        STORE_TEST(a_late_write_whose_outcome_is_learnt_after_an_outage_is_stored_once),
         STORE_TEST(subscribers_hear_of_commits_and_of_a_reconnect),
         STORE_TEST(migrations_apply_once_and_all_together),
     };
