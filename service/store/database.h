@@ -134,8 +134,9 @@ void db_release(struct db **db);
 /* Writing */
 
 /* One atomic change; a negative result undoes it. It runs inside a transaction, on whichever thread
- * leads the commit, and AGAIN if another write of its group fails. So it reads and writes through
- * `db` alone, takes no lock, and sets its outputs afresh each time. */
+ * leads the commit, and AGAIN if another write of its group fails, or after a deadlock or a broken
+ * connection. So it reads and writes through `db` alone, takes no lock, and sets its outputs afresh
+ * each time. */
 typedef int db_change(struct db *db, void *argument, struct error *err);
 
 /* Returns the change's result once it is committed. Writes apply in the order of their calls. If

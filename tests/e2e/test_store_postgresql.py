@@ -202,7 +202,7 @@ def test_a_replica_waits_for_its_database_and_outlasts_its_failures(postgres, ne
     job = client.execute(**BULKY)
 
     end_connections = (
-        f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{database.name}'"
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'cordon'"
     )
     assert 2 <= len(postgres.sql(end_connections)) <= 7
     assert client.job(job["id"]) == job
@@ -250,7 +250,11 @@ def test_retention_counts_all_replicas_and_spares_what_one_has_yet_to_read(start
     )
     # Neither replica alone stores as much as the limit.
     jobs = [client.execute(**BULKY) for _ in range(4) for client in fleet.clients]
-    database.sql("UPDATE jobs SET updated_at = updated_at - 3000000")
+    # What has just ended is spared for three seconds.
+    database.sql(
+        "UPDATE jobs SET updated_at = updated_at - 3000000"
+        " WHERE number IN (SELECT number FROM jobs FOR UPDATE SKIP LOCKED)"
+    )
 
     wait_for(lambda: int(database.value("SELECT count(*) FROM payloads")) <= 6, "old jobs to go")
     kept = {job["id"] for job in fleet.client.items("/jobs")}

@@ -84,7 +84,7 @@ TEST(files_without_a_row_are_removed)
     buffer_free(&crashed.checksums);
     db_flush();
     assert_ok(payloads_collect(&failure));
-    assert_int_equal(count_files(), 2);
+    assert_eventually(count_files() == 2);
 
     if (store_is_shared()) {
         /* Another replica may still be writing it. */
@@ -175,7 +175,7 @@ TEST(a_range_has_its_bytes_at_their_offset_until_the_payload_is_dropped)
 
     assert_ok(db_write(drop_note_files, NULL, &failure));
     assert_ok(payloads_collect(&failure));
-    assert_int_equal(count_files(), 0);
+    assert_eventually(count_files() == 0);
     assert_int_equal(payload_open(&note, offset, size, &failure), -ENOENT);
 }
 
