@@ -109,6 +109,7 @@ static int insert_next_key(struct db *db, void *argument, struct error *err)
     int r = revoke_if_in_force(db, key->name, &now, err);
     if (r < 0)
         return r;
+    /* After an import, the key that was in force need not be the last row. */
     bool inherits = rotation->inherits;
     r = db_run(
         db, err,
@@ -116,12 +117,12 @@ static int insert_next_key(struct db *db, void *argument, struct error *err)
         " created_at) SELECT name, ?, coalesce(?, role), CASE ? WHEN 1 THEN analysis ELSE ? END,"
         " CASE ? WHEN 1 THEN max_running ELSE ? END, CASE ? WHEN 1 THEN max_rate ELSE ? END,"
         " CASE ? WHEN 1 THEN allow_hosts ELSE ? END, ?"
-        " FROM keys WHERE name = ? ORDER BY id DESC LIMIT 1",
+        " FROM keys WHERE name = ? ORDER BY revoked_at = ? DESC, id DESC LIMIT 1",
         sql_text(key->digest), sql_text(key->role), sql_int(inherits && !key->analysis),
         sql_text(key->analysis), sql_int(inherits && !key->max_running), sql_int(key->max_running),
         sql_int(inherits && !key->max_rate), sql_int(key->max_rate),
         sql_int(inherits && !key->allow_hosts), sql_text(key->allow_hosts), sql_int(now),
-        sql_text(key->name));
+        sql_text(key->name), sql_int(now));
     return explain_reused_secret(r, err);
 }
 

@@ -7,6 +7,7 @@ import shutil
 import sqlite3
 
 import pytest
+from support.client import wait_for
 from support.formats import FORMATS, KEEP_EVERYTHING, current_archive, is_within, reading_of, unpack
 from support.jobs import COLD
 from support.packages import Index, pip_variables, wheel
@@ -246,6 +247,27 @@ def test_a_former_replica_is_merged_once_its_conflicts_are_gone(fleet, former):
 
     former.command("keys", "create", "carol")
     assert "has changed since" in refusal(fleet, former.data_dir)
+
+
+def test_merged_keys_gain_no_rights(fleet, start_service):
+    host, keys = (
+        start_service(start=False, env=SINGLE_HOST),
+        {n: f"{n}-{ALICE}" for n in ("d", "e")},
+    )
+    host.command("keys", "create", "d", "--role", "admin")
+    host.command(
+        "keys", "rotate", "d", "--reset", "--role", "user", "--from-stdin", input=keys["d"]
+    )
+    host.command("keys", "create", "e", "--from-stdin", input=keys["e"])
+    host.command("keys", "revoke", "e")
+    for name, key in keys.items():
+        fleet.command("keys", "create", name, "--from-stdin", input=key)
+        fleet["a"].wait_for_key(key)
+
+    assert '"e", and it is now revoked there too' in run_import(fleet, host.data_dir)
+    wait_for(lambda: fleet.client.with_key(keys["e"]).get("/limits").status == 401, "its end")
+    rotated = fleet.client.with_key(fleet["a"].rotate_key("d"))
+    assert rotated.get("/limits").expect(200)["role"] == "user"
 
 
 def test_a_single_host_serves_a_backup_of_running_replicas(fleet, start_service):

@@ -20,7 +20,7 @@ def index():
 
 @pytest.fixture(scope="module")
 def fleet(start_module_fleet, index):
-    return start_module_fleet(size=2, env=pip_variables(PIP_INDEX_URL=index.url))
+    return start_module_fleet(size=2, env=pip_variables(PIP_INDEX_URL=index.url, PIP_TIMEOUT="600"))
 
 
 def version_on(replica):

@@ -201,5 +201,5 @@ int merge_keys(const struct merge *merge, struct error *err)
     /* That query sorts its rows, so it has read them all before the first is changed. */
     if (r >= 0)
         r = for_each(merge, ports, move_port, err);
-    return r < 0 ? r : db_notify(merge->postgresql, "keys", "", err);
+    return r < 0 ? r : db_notify(merge->postgresql, KEYS_TOPIC, "", err);
 }
