@@ -23,7 +23,8 @@ CREATE TABLE queue (
     -- What replicas found out before they gave it back.
     verdict         text,                      -- JSON
     refused_by      bigint[],                  -- the leases of those that cannot run it
-    refusal         text                       -- the last one's reason
+    refusal         text,                      -- the last one's reason
+    stranded_at     bigint                     -- when all had refused a job of its submission
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
 
 CREATE INDEX queue_by_submission ON queue (submission, job);
@@ -39,11 +40,17 @@ CREATE TABLE turns (
     submission  bigint PRIMARY KEY,
     owner       text COLLATE "C" NOT NULL,
     is_bulk     boolean NOT NULL,
-    turn        bigint NOT NULL DEFAULT nextval('turn_numbers'), -- The lowest goes next.
-    stranded_at bigint -- when every live replica was first found to have refused one of its jobs
+    turn        bigint NOT NULL DEFAULT nextval('turn_numbers') -- The lowest goes next.
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
 
-CREATE INDEX turns_in_order ON turns (owner, is_bulk, turn, submission);
+CREATE INDEX turns_in_order ON turns (owner, turn, submission);
+CREATE INDEX turns_of_single_jobs ON turns (owner, turn, submission) WHERE NOT is_bulk;
+
+-- The names and aliases, in lower case, of the languages that a replica had when it last started.
+CREATE TABLE node_languages (
+    node  text COLLATE "C" PRIMARY KEY,
+    names text[] NOT NULL
+);
 
 -- The next job of a submission, if that replica may claim it now.
 CREATE FUNCTION queue_next(wanted bigint, claimant bigint, unready jsonb) RETURNS SETOF queue
@@ -61,39 +68,56 @@ $$;
 -- These tables can grow from nothing to 100,000 rows faster than their statistics follow, and a
 -- plan is kept. So the functions below leave the planner nothing but the indexes.
 
--- For each key, and apart for its bulk jobs: what the job whose turn it is needs, and about how
--- many could be claimed, up to `most`. It steps from key to key, whatever their backlogs.
+-- For each key: what the job whose turn it is needs, and how many that need no more follow it, up
+-- to `most`. Then, as fallbacks, the later jobs that could start if that one cannot: each that
+-- needs less memory than all before it, and the first that is not bulk. It steps from key to key,
+-- whatever their backlogs.
 CREATE FUNCTION queue_survey(claimant bigint, unready jsonb, most bigint)
-RETURNS TABLE (owner text, is_bulk boolean, memory bigint, descriptors bigint, count bigint)
+RETURNS TABLE (owner text, is_bulk boolean, memory bigint, descriptors bigint, count bigint,
+               is_fallback boolean)
 LANGUAGE plpgsql STABLE
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
 DECLARE
-    lane record;
-    head record;
+    key text COLLATE "C" := (SELECT min(t.owner) FROM turns t);
+    heads queue[];
+    head queue;
+    first queue;
+    least_memory bigint;
+    in_a_row bigint;
+    is_broken boolean;
 BEGIN
-    SELECT t.owner, t.is_bulk INTO lane FROM turns t ORDER BY 1, 2 LIMIT 1;
-    WHILE FOUND LOOP
-        count := 0;
-        FOR head IN SELECT q.* FROM turns t, queue_next(t.submission, claimant, unready) q
-                    WHERE t.owner = lane.owner AND t.is_bulk = lane.is_bulk
-                    ORDER BY t.turn, t.submission LIMIT most LOOP
-            IF count = 0 THEN
-                owner := head.owner;
-                is_bulk := head.is_bulk;
-                memory := head.memory;
-                descriptors := head.descriptors;
+    WHILE key IS NOT NULL LOOP
+        heads := ARRAY(SELECT q FROM turns t, queue_next(t.submission, claimant, unready) q
+                       WHERE t.owner = key ORDER BY t.turn, t.submission LIMIT most);
+        first := heads[1];
+        least_memory := first.memory;
+        in_a_row := 0;
+        is_broken := false;
+        FOREACH head IN ARRAY heads LOOP
+            is_broken := is_broken OR head.memory > first.memory
+                OR head.descriptors > first.descriptors OR head.is_bulk > first.is_bulk;
+            in_a_row := in_a_row + (NOT is_broken)::int;
+            IF head.memory < least_memory THEN
+                least_memory := head.memory;
+                RETURN QUERY SELECT key, head.is_bulk, head.memory, head.descriptors, 1::bigint, true;
             END IF;
-            count := count + CASE WHEN head.stop_on_failure THEN 1 ELSE (
-                SELECT count(*) FROM (SELECT FROM queue q WHERE q.submission = head.submission
-                                      AND q.lease IS NULL LIMIT most) waiting) END;
-            EXIT WHEN count >= most;
         END LOOP;
-        count := least(count, most);
-        IF count > 0 THEN
-            RETURN NEXT;
+        -- If nothing has to come between, the batches come round again.
+        IF NOT is_broken AND in_a_row BETWEEN 1 AND most - 1 THEN
+            SELECT least(sum(CASE WHEN h.stop_on_failure THEN 1 ELSE (
+                SELECT count(*) FROM (SELECT FROM queue q WHERE q.submission = h.submission
+                                      AND q.lease IS NULL LIMIT most) waiting) END), most)
+            INTO in_a_row FROM unnest(heads) h;
         END IF;
-        SELECT t.owner, t.is_bulk INTO lane FROM turns t
-        WHERE (t.owner, t.is_bulk) > (lane.owner, lane.is_bulk) ORDER BY 1, 2 LIMIT 1;
+        IF in_a_row > 0 THEN
+            RETURN QUERY SELECT key, first.is_bulk, first.memory, first.descriptors, in_a_row, false;
+        END IF;
+        IF first.is_bulk THEN
+            RETURN QUERY SELECT key, false, q.memory, q.descriptors, 1::bigint, true
+            FROM turns t, queue_next(t.submission, claimant, unready) q
+            WHERE t.owner = key AND NOT t.is_bulk ORDER BY t.turn, t.submission LIMIT 1;
+        END IF;
+        key := (SELECT min(t.owner) FROM turns t WHERE t.owner > key);
     END LOOP;
 END $$;
 
@@ -107,17 +131,23 @@ BEGIN
 END $$;
 
 -- Claims the key's next job that fits, and sends its submission to the back.
-CREATE FUNCTION queue_claim(claimant bigint, unready jsonb, of_owner text, of_bulk boolean,
+CREATE FUNCTION queue_claim(claimant bigint, unready jsonb, of_owner text, may_be_bulk boolean,
                             free_memory bigint, free_descriptors bigint) RETURNS SETOF queue
 LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
 DECLARE
     chosen bigint;
 BEGIN
-    SELECT t.submission INTO chosen FROM turns t, queue_next(t.submission, claimant, unready) q
-    WHERE t.owner = of_owner AND t.is_bulk = of_bulk
-      AND q.memory <= free_memory AND q.descriptors <= free_descriptors
-    ORDER BY t.turn, t.submission LIMIT 1 FOR UPDATE OF t SKIP LOCKED;
+    IF may_be_bulk THEN
+        SELECT t.submission INTO chosen FROM turns t, queue_next(t.submission, claimant, unready) q
+        WHERE t.owner = of_owner AND q.memory <= free_memory AND q.descriptors <= free_descriptors
+        ORDER BY t.turn, t.submission LIMIT 1 FOR UPDATE OF t SKIP LOCKED;
+    ELSE
+        SELECT t.submission INTO chosen FROM turns t, queue_next(t.submission, claimant, unready) q
+        WHERE t.owner = of_owner AND q.memory <= free_memory AND q.descriptors <= free_descriptors
+          AND NOT t.is_bulk
+        ORDER BY t.turn, t.submission LIMIT 1 FOR UPDATE OF t SKIP LOCKED;
+    END IF;
     IF NOT FOUND OR NOT lease_is_held(claimant) THEN
         RETURN;
     END IF;

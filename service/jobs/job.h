@@ -55,6 +55,7 @@ struct job {
     bool dies_with_caller; /* It is cancelled if its submitter hangs up before being answered. */
     bool run_by_caller;    /* The thread that submitted it waits to run it. */
     bool is_ticket;        /* It only stands in for a job of the shared queue. */
+    bool is_fallback;      /* Of a ticket. See `struct queue_offer`. */
     bool is_claimed;       /* It came from the shared queue, and goes back unless it starts. */
     int64_t lease;         /* This replica has it under that lease. It is 0 with SQLite. */
 

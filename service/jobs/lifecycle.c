@@ -94,6 +94,7 @@ static struct job_list running = TAILQ_HEAD_INITIALIZER(running);
 static struct job_list to_finish = TAILQ_HEAD_INITIALIZER(to_finish);
 static struct job_list unstored = TAILQ_HEAD_INITIALIZER(unstored);
 static struct job_list tickets = TAILQ_HEAD_INITIALIZER(tickets); /* those that wait */
+static _Atomic bool has_shared_backlog;
 static bool has_finisher;     /* A task of the thread pool is working through `to_finish`. */
 static bool is_checking_room; /* `room_check` is due to run again. */
 
@@ -153,6 +154,23 @@ static int check_serving(struct error *err)
                                 "the service is stopping and takes no new jobs"));
 }
 
+/* The database is asked only if the job would have to wait, and jobs wait in the shared queue too.
+ */
+static int check_shared_places(struct job *first, struct error *err)
+{
+    if (!has_shared_backlog)
+        return 0;
+    struct queue_bound bound;
+    {
+        LOCK(&lock);
+        if (scheduler_could_start_at_once(first))
+            return 0;
+        bound = scheduler_bound(first);
+    }
+    int r = store_queue_has_place(first->caller.owner, bound, err);
+    return r ? r : scheduler_refuse_as_full(err);
+}
+
 static int take_place(struct job *first, size_t count, struct job_queue **ret, struct error *err)
 {
     LOCK(&lock);
@@ -195,17 +213,18 @@ static void enqueue(struct job_queue *queue, struct job *const *jobs, size_t cou
 static int admit_to_shared_queue(struct job *const *jobs, size_t count, const struct claim *claim,
                                  struct error *err)
 {
-    int64_t max_places = config.queue;
+    struct queue_bound bound;
     {
         LOCK(&lock);
         int r = check_serving(err);
         if (r < 0)
             return r;
-        max_places += scheduler_spare_workers(); /* A job that can start at once needs no place. */
+        bound = scheduler_bound(jobs[0]);
     }
-    int r = records_save_submission(jobs, count, claim, max_places, err);
+    int r = records_save_submission(jobs, count, claim, bound, err);
     if (r < 0)
         return r;
+    has_shared_backlog = true;
     claims_survey_now();
     for (size_t i = 0; i < count; i++) {
         jobs[i]->state = JOB_FINISHING;
@@ -220,7 +239,7 @@ static int save_and_register(struct job *const *jobs, size_t count, const struct
 {
     auto_intake struct intake intake =
         jobs[0]->lease && jobs[0]->durable ? upkeep_begin_intake() : (struct intake){0};
-    int r = records_save_submission(jobs, count, claim, 0, err);
+    int r = records_save_submission(jobs, count, claim, (struct queue_bound){0}, err);
     intake.has_failed = r < 0 && err->kind == ERROR_UNAVAILABLE;
     for (size_t i = 0; r >= 0 && i < count; i++)
         registry_add(jobs[i]);
@@ -231,7 +250,9 @@ static int admit_here(struct job *const *jobs, size_t count, const struct claim 
                       struct error *err)
 {
     struct job_queue *queue = NULL;
-    int r = take_place(jobs[0], count, &queue, err);
+    int r = check_shared_places(jobs[0], err);
+    if (r >= 0)
+        r = take_place(jobs[0], count, &queue, err);
     if (r >= 0 && (r = save_and_register(jobs, count, claim, err)) < 0) {
         LOCK(&lock);
         scheduler_discard_queue(queue);
@@ -504,14 +525,10 @@ void jobs_interrupt_calls(const char *session_id)
 
 /* Tickets, which wait in the stead of the shared queue's jobs */
 
-static bool is_in_lane(const struct job *ticket, const char *owner, bool is_bulk)
-{
-    return ticket->is_bulk == is_bulk && !strcmp(ticket->caller.owner, owner);
-}
-
 static bool stands_for(const struct job *ticket, const struct queue_offer *offer)
 {
-    return is_in_lane(ticket, offer->owner, offer->is_bulk) &&
+    return !strcmp(ticket->caller.owner, offer->owner) && ticket->is_bulk == offer->is_bulk &&
+           ticket->is_fallback == offer->is_fallback &&
            ticket->needs[RESOURCE_MEMORY] == offer->memory &&
            ticket->needs[RESOURCE_DESCRIPTORS] == offer->descriptors;
 }
@@ -534,6 +551,7 @@ static void issue_tickets(const struct queue_offer *offer)
         (void)snprintf(ticket->caller.owner, sizeof ticket->caller.owner, "%s", offer->owner);
         ticket->is_ticket = ticket->async = true;
         ticket->is_bulk = offer->is_bulk;
+        ticket->is_fallback = offer->is_fallback;
         ticket->analysis = ANALYSIS_OFF;
         ticket->needs[RESOURCE_MEMORY] = offer->memory;
         ticket->needs[RESOURCE_DESCRIPTORS] = offer->descriptors;
@@ -568,17 +586,19 @@ void lifecycle_offer(struct queue_offer *offers, size_t count)
     LOCK(&lock);
     if (service != SERVICE_SERVING)
         return;
+    has_shared_backlog = count > 0;
     match_tickets(offers, count);
     start_jobs();
 }
 
-/* Others have emptied the queue, or are claiming from it, so the like tickets would fail too. */
+/* Others have emptied the key's queue, or are claiming from it, so its other tickets would fail
+ * too. */
 static void drop_tickets_like(const struct job *failed)
 {
     LOCK(&lock);
     for (struct job *ticket = TAILQ_FIRST(&tickets), *next; ticket; ticket = next) {
         next = TAILQ_NEXT(ticket, in_registry);
-        if (is_in_lane(ticket, failed->caller.owner, failed->is_bulk))
+        if (!strcmp(ticket->caller.owner, failed->caller.owner))
             drop_ticket(ticket);
     }
     claims_survey_soon();

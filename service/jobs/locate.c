@@ -40,3 +40,10 @@ int jobs_locate_key(const char *owner, const char *idempotency_key, struct peer 
                 : 0;
     return r < 0 ? r : locate(number, ret, err);
 }
+
+int jobs_locate_languages(const json_t *names, struct peer *ret, struct error *err)
+{
+    int64_t lease = 0;
+    int r = store_is_shared() ? store_queue_find_by_languages(names, &lease, err) : 0;
+    return r < 0 ? r : lease ? nodes_find_by_lease(lease, ret, err) : 0;
+}

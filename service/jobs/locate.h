@@ -2,6 +2,8 @@
  * that runs the job, or 0 if this one does, if none does, or without a shared database. */
 #pragma once
 
+#include <jansson.h>
+
 #include "base/error.h"
 
 struct peer;
@@ -12,3 +14,5 @@ int jobs_locate_uuid(const char *uuid, struct peer *ret, struct error *err);
 /* The same for the job that an owner submitted with this idempotency key. */
 int jobs_locate_key(const char *owner, const char *idempotency_key, struct peer *ret,
                     struct error *err);
+/* Returns 1 with another replica that has every language that the keys of `names` name. */
+int jobs_locate_languages(const json_t *names, struct peer *ret, struct error *err);

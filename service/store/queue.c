@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "base/alloc.h"
 #include "base/budget.h"
@@ -38,25 +39,36 @@ static int count_for_ceiling(struct db *db, const struct job_row *row, const cha
 }
 
 /* Returns 1 if the owner may take a place, by the rule of scheduler_check_room(). */
-static int has_place(struct db *db, const char *owner, int64_t bound, struct error *err)
+static int has_place(struct db *db, const char *owner, struct queue_bound bound, struct error *err)
 {
     static _Atomic int64_t last_count, recount_at;
-    if (last_count + AMPLE_PLACES < bound && now_us() < recount_at)
+    if (last_count + bound.taken_here + AMPLE_PLACES < bound.places && now_us() < recount_at)
         return 1;
-    int64_t total = 0, may_exceed = 0;
+    int64_t total = 0;
     int r = db_integer(db, &total, err, "SELECT count(*) FROM turns");
     if (r < 0)
         return r;
     last_count = total;
     recount_at = deadline_in_ms(RECOUNT_MS);
-    if (total < bound)
+    total += bound.taken_here;
+    if (total < bound.places)
         return 1;
-    r = db_integer(db, &may_exceed, err,
-                   "SELECT own * sharers < ?2 AND (total < 2 * ?2 OR own = 0) FROM ("
-                   " SELECT count(*) AS total, count(*) FILTER (WHERE owner = ?1) AS own,"
-                   " 1 + count(DISTINCT owner) FILTER (WHERE owner <> ?1) AS sharers FROM turns) t",
-                   sql_text(owner), sql_int(bound));
-    return r < 0 ? r : may_exceed != 0;
+    auto_rows struct rows rows =
+        db_query(db,
+                 "SELECT count(*) FILTER (WHERE owner = ?1),"
+                 " count(DISTINCT owner) FILTER (WHERE owner <> ?1) FROM turns",
+                 sql_text(owner));
+    if (!rows_next(&rows))
+        return rows_check(&rows, err);
+    int64_t own = row_int(&rows, 0) + bound.taken_here_by_owner;
+    int64_t sharers = 1 + MAX(row_int(&rows, 1), own < total);
+    return own * sharers < bound.places && (total < 2 * bound.places || !own);
+}
+
+int store_queue_has_place(const char *owner, struct queue_bound bound, struct error *err)
+{
+    auto_reader struct db *db = db_reader();
+    return has_place(db, owner, bound, err);
 }
 
 static int check_room(struct db *db, const struct job_row *first, struct error *err)
@@ -71,8 +83,7 @@ static int check_room(struct db *db, const struct job_row *first, struct error *
                                     &unfinished, err);
     if (r >= 0 && change->max_running && unfinished >= change->max_running)
         change->result = QUEUE_AT_CEILING;
-    else if (r >= 0 && !change->lease &&
-             !(r = has_place(db, first->owner, change->max_places, err)))
+    else if (r >= 0 && !change->lease && !(r = has_place(db, first->owner, change->bound, err)))
         change->result = QUEUE_FULL;
     return r;
 }
@@ -173,13 +184,13 @@ static int start(struct db *db, const struct job_row *row, struct error *err)
     }
     r = change_if_held(db, row,
                        "UPDATE queue SET is_started = true" IF_HELD " AND ending IS NULL"
-                       " RETURNING is_watched, refused_by IS NOT NULL",
+                       " RETURNING is_watched, refused_by IS NOT NULL AND stranded_at IS NOT NULL",
                        err);
     if (r <= 0 || !row->batch)
         return r;
     /* What others had refused has found a replica, so the rest of its batch may wait afresh. */
     return db_run(db, err,
-                  "UPDATE turns SET stranded_at = NULL"
+                  "UPDATE queue SET stranded_at = NULL"
                   " WHERE submission = ? AND stranded_at IS NOT NULL",
                   sql_int(row->batch));
 }
@@ -262,7 +273,8 @@ int store_queue_survey(int64_t lease, const json_t *unready, int64_t max_count, 
         struct queue_offer offer = {.is_bulk = row_int(&rows, 1),
                                     .memory = row_int(&rows, 2),
                                     .descriptors = row_int(&rows, 3),
-                                    .count = row_int(&rows, 4)};
+                                    .count = row_int(&rows, 4),
+                                    .is_fallback = row_int(&rows, 5)};
         (void)snprintf(offer.owner, sizeof offer.owner, "%s", row_text(&rows, 0));
         buffer_add(out, &offer, sizeof offer);
     }
@@ -379,22 +391,23 @@ int store_queue_cancel(int64_t number, struct error *err)
     return db_write(cancel, &number, err);
 }
 
-#define REFUSED_BY_ALL                                                   \
-    " refused_by IS NOT NULL AND queue.lease IS NULL AND ending IS NULL" \
+#define REFUSED_BY_ALL                                             \
+    " refused_by IS NOT NULL AND lease IS NULL AND ending IS NULL" \
     " AND refused_by @> ARRAY(SELECT lease FROM leases)"
 
+/* The jobs of a batch are refused one by one, but they all wait from the first refusal on. */
 static int mark_stranded(struct db *db, void *patience_ms, struct error *err)
 {
     int r = db_run(db, err,
-                   "UPDATE turns SET stranded_at = clock_us() WHERE stranded_at IS NULL"
-                   " AND submission IN (SELECT submission FROM queue WHERE" REFUSED_BY_ALL ")");
+                   "UPDATE queue SET stranded_at = clock_us() WHERE stranded_at IS NULL"
+                   " AND submission IN (SELECT submission FROM queue"
+                   " WHERE stranded_at IS NULL AND" REFUSED_BY_ALL ")");
     if (r < 0)
         return r;
-    return db_run(
-        db, err,
-        "UPDATE queue SET ending = 'refused' FROM turns WHERE" REFUSED_BY_ALL
-        " AND turns.submission = queue.submission AND stranded_at < clock_us() - ? * 1000",
-        sql_int(*(int64_t *)patience_ms));
+    return db_run(db, err,
+                  "UPDATE queue SET ending = 'refused' WHERE" REFUSED_BY_ALL
+                  " AND stranded_at < clock_us() - ? * 1000",
+                  sql_int(*(int64_t *)patience_ms));
 }
 
 int store_queue_mark_stranded(int64_t patience_ms, struct error *err)
@@ -505,4 +518,36 @@ int store_queue_count_others(int64_t lease, const char *owner, bool is_started, 
                       "SELECT count(*) FROM queue WHERE lease IS DISTINCT FROM ?1"
                       " AND (?2 IS NULL OR owner = ?2) AND is_started = (?3 = 1)",
                       sql_int(lease), sql_text(owner), sql_int(is_started));
+}
+
+/* Languages */
+
+#define LOWERED(parameter) "ARRAY(SELECT lower(json_object_keys(CAST(" parameter " AS json))))"
+
+static int save_languages(struct db *db, void *names, struct error *err)
+{
+    int r =
+        db_run(db, err, "DELETE FROM node_languages WHERE node NOT IN (SELECT name FROM nodes)");
+    if (r < 0)
+        return r;
+    return db_run(db, err,
+                  "INSERT INTO node_languages (node, names) VALUES (?, " LOWERED(
+                      "?") ")"
+                           " ON CONFLICT (node) DO UPDATE SET names = excluded.names",
+                  sql_text(config.node), sql_json(names));
+}
+
+int store_queue_save_languages(json_t *names, struct error *err)
+{
+    return db_write(save_languages, names, err);
+}
+
+int store_queue_find_by_languages(const json_t *names, int64_t *ret_lease, struct error *err)
+{
+    auto_reader struct db *db = db_reader();
+    return db_integer(db, ret_lease, err,
+                      "SELECT lease FROM node_languages JOIN nodes ON name = node"
+                      " JOIN leases USING (lease) WHERE node <> ? AND is_draining = 0"
+                      " AND names @> " LOWERED("?") " ORDER BY running, random() LIMIT 1",
+                      sql_text(config.node), sql_json(names));
 }

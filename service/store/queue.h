@@ -16,6 +16,11 @@
 /* A watched job has started or ended. The detail is its number. */
 #define JOB_TOPIC "job"
 
+/* The places of --queue, and how many of them this replica's own waiting jobs have taken. */
+struct queue_bound {
+    int64_t places, taken_here, taken_here_by_owner;
+};
+
 /* What store_jobs_save() does in the queue for a row, in the same commit. */
 struct queue_change {
     enum {
@@ -32,7 +37,7 @@ struct queue_change {
     bool may_move, is_bulk, stop_on_failure;
     int64_t memory, descriptors;
     const char *environment; /* or NULL */
-    int64_t max_places;
+    struct queue_bound bound;
 
     /* This is the result. Unless it is QUEUE_CHANGED, the row was not saved. */
     enum {
@@ -49,10 +54,11 @@ struct queue_change {
 struct queue_offer {
     char owner[65];
     bool is_bulk;
+    bool is_fallback; /* It is not their turn, but they could start while that job cannot. */
     int64_t memory, descriptors, count;
 };
 
-/* Appends a struct queue_offer for each key, and another for its bulk jobs. */
+/* Appends a struct queue_offer for each key, and its fallbacks. */
 int store_queue_survey(int64_t lease, const json_t *unready, int64_t max_count, struct buffer *out,
                        struct error *err);
 /* Returns 1 with a job that needs no more than the offer says, or 0 if there is none. The verdict
@@ -106,10 +112,19 @@ int store_queue_held(int64_t lease, bool only_cancelled, struct buffer *out, str
 int store_queue_find_runner(int64_t number, int64_t *ret_lease, struct error *err);
 /* Has JOB_TOPIC notified for the job from now on. */
 int store_queue_watch(int64_t number, struct error *err);
+/* Returns 1 if the owner may take a place. */
+int store_queue_has_place(const char *owner, struct queue_bound bound, struct error *err);
 int store_queue_count_unclaimed(int64_t *ret, struct error *err);
 /* Counts the started, or the other, jobs that the lease does not have. `owner` may be NULL. */
 int store_queue_count_others(int64_t lease, const char *owner, bool is_started, int64_t *ret,
                              struct error *err);
+
+/* Languages. `names` is an object whose keys are their names, in any letter case. */
+
+/* Tells the other replicas which this one has. */
+int store_queue_save_languages(json_t *names, struct error *err);
+/* Gives the lease of another replica that has them all and takes jobs, or 0. */
+int store_queue_find_by_languages(const json_t *names, int64_t *ret_lease, struct error *err);
 
 /* For the store's own files */
 

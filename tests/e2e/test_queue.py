@@ -14,6 +14,7 @@ from support.jobs import (
     submit_batch,
     wait_for_tagged,
 )
+from support.service import ON_POSTGRESQL
 
 QUICK = {"code": "true", "language": "bash"}
 
@@ -33,7 +34,8 @@ def test_past_the_queue_work_is_refused_until_a_place_is_free(start_service):
     single = client.submit(**QUICK)["id"]
     batch = submit_batch(client, [QUICK] * 5)
     metrics = client.metrics()
-    assert (metrics["cordon_queue_depth"], metrics["cordon_jobs_running"]) == (2, 1)
+    depth = (metrics["cordon_queue_depth"], metrics["cordon_shared_queue_jobs"])
+    assert (depth, metrics["cordon_jobs_running"]) == ((0, 6) if ON_POSTGRESQL else (2, 0), 1)
 
     for path, body in [("/execute", QUICK), ("/batch", {"jobs": [QUICK]})]:
         answer = client.post(path, body)
@@ -129,6 +131,7 @@ def test_a_large_job_waits_for_memory_and_is_passed_only_by_what_it_can_spare(st
     cancel(client, small)
 
 
+@pytest.mark.skipif(ON_POSTGRESQL, reason="they wait in the database")
 def test_queued_bodies_count_against_their_budget(start_service):
     client = start_service(*COLD, "--workers", "1", "--body-budget-mb", "8").client
     sleeper = start_sleeper(client)

@@ -13,7 +13,8 @@
 enum { MAX_ATTEMPTS = 28, FIRST_PAUSE_US = 1000, LONGEST_PAUSE_US = 250000 };
 
 struct forwarding {
-    struct peer peer; /* Its lease is 0 while the request is this replica's. */
+    struct peer peer;   /* Its lease is 0 while the request is this replica's. */
+    struct peer chosen; /* A handler has named it for the next attempt, unless its lease is 0. */
     struct passage *passage;
     /* This copy is not counted in `body_budget`, where the body keeps its share after it is freed.
      */
@@ -26,7 +27,8 @@ struct forwarding {
 
 static bool applies_to(const struct request *request)
 {
-    return request->route && request->route->locate && store_is_shared();
+    return request->route && (request->route->locate || request->route->is_tried_here_first) &&
+           store_is_shared();
 }
 
 static struct forwarding *forwarding_of(struct request *request)
@@ -46,6 +48,14 @@ bool forwarding_is_possible(const struct request *request)
     return request->forwarding && has_attempts_left(request->forwarding);
 }
 
+bool forwarding_choose(struct request *request, const struct peer *peer)
+{
+    if (peer->lease == request->forwarding->failed_lease)
+        return false;
+    request->forwarding->chosen = *peer;
+    return true;
+}
+
 bool forwarding_is_chosen(const struct request *request)
 {
     return request->forwarding && request->forwarding->peer.lease;
@@ -62,8 +72,9 @@ int forwarding_locate(struct request *request, struct error *err)
     if ((starts_here && !forwarding->attempt) ||
         (route->works_anywhere && !has_attempts_left(forwarding)))
         return 0;
-    struct peer peer;
-    int r = route->locate(request, &peer, err);
+    struct peer peer = forwarding->chosen;
+    forwarding->chosen.lease = 0;
+    int r = peer.lease ? 1 : route->locate ? route->locate(request, &peer, err) : 0;
     if (r <= 0)
         return r;
     if (request->mark.is_forwarded) {

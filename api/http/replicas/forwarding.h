@@ -7,6 +7,8 @@
 
 #include "api/http/server/request.h"
 
+struct peer;
+
 /* Decides where the request is answered. Returns 1 for another replica, and 0 for this one. */
 int forwarding_locate(struct request *request, struct error *err);
 bool forwarding_is_chosen(const struct request *request);
@@ -33,11 +35,12 @@ void forwarding_free(struct request *request);
 /* Whether -EREMOTE would still lead somewhere. If not, a route that `works_anywhere` must answer.
  */
 bool forwarding_is_possible(const struct request *request);
+/* If it would, names the replica to which it leads. Returns false if that one has just failed. */
+bool forwarding_choose(struct request *request, const struct peer *peer);
 
 /* Has another replica answer this request with another body, and appends the answer's. It is for a
  * request whose parts belong to several replicas. `attempt` counts from 0 for each part. Returns 1
  * with an answer, and 0 after a wait if the part must be tried here again. With no `peer`, it only
  * waits, and in the end fails with -EREMOTE. */
-struct peer;
 int forwarding_send_part(struct request *request, const struct peer *peer, struct bytes body,
                          int attempt, struct buffer *out, struct error *err);

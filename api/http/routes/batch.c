@@ -2,6 +2,8 @@
  * time. Small ones that end close together share a piece. */
 
 #include "jobs/batch.h"
+#include "api/http/replicas/forwarding.h"
+#include "api/http/replicas/languages.h"
 #include "api/http/routes/job_calls.h"
 #include "api/http/routing/route.h"
 #include "base/alloc.h"
@@ -96,10 +98,12 @@ static int post_batch(struct request *request, struct error *err)
     int r = read_idempotency_key(request, &key, err);
     if (r >= 0)
         r = body_object(request, &body, err);
-    if (r >= 0)
-        r = batch_submit(body, &request->caller, key, &request->held_bytes, &batch, err);
     if (r < 0)
         return r;
+    r = batch_submit(body, &request->caller, key, &request->held_bytes, &batch, err);
+    if (r < 0)
+        return pass_on_for_language(request, body, r, err);
+    forwarding_drop_body(request);
 
     struct batch_answer *answer = NEW(struct batch_answer);
     answer->batch = batch;
@@ -117,6 +121,6 @@ static int post_batch(struct request *request, struct error *err)
 }
 
 static const struct route routes[] = {
-    {"POST", "/batch", ACCESS_KEY, post_batch},
+    {"POST", "/batch", ACCESS_KEY, post_batch, .is_tried_here_first = true},
 };
 ROUTES(routes, native_protocol);

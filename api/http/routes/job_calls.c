@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "analysis/analysis.h"
+#include "api/http/replicas/languages.h"
 #include "api/http/routes/program_body.h"
 #include "api/http/routing/access.h"
 #include "api/http/server/body.h"
@@ -18,7 +19,10 @@ int read_job_request(struct request *request, enum request_use use, const struct
 {
     json_auto_t *body = NULL;
     int r = body_program(request, &body, err);
-    return r < 0 ? r : job_request_parse(body, use, &request->caller, defaults, ret, err);
+    if (r < 0)
+        return r;
+    r = job_request_parse(body, use, &request->caller, defaults, ret, err);
+    return r < 0 && use == REQUEST_EXECUTE ? pass_on_for_language(request, body, r, err) : r;
 }
 
 int analyze_request(struct request *request, const struct job_request *asked, json_t **ret,

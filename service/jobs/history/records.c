@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <stdio.h>
-#include <sys/param.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -12,6 +11,8 @@
 #include "jobs/summary.h"
 #include "store/queue.h"
 #include "store/store.h"
+
+enum { LATE_US = 1000000 };
 
 static struct job_row row_of(const struct job *job, enum status status, int64_t updated_at,
                              json_t *summary)
@@ -54,7 +55,7 @@ static struct job_row queued_row_of(const struct job *job)
 }
 
 static struct queue_change entry_of(const struct job *job, const struct claim *claim,
-                                    int64_t max_places)
+                                    struct queue_bound bound)
 {
     return (struct queue_change){
         .step = QUEUE_ENTER,
@@ -66,12 +67,12 @@ static struct queue_change entry_of(const struct job *job, const struct claim *c
         .memory = job->needs[RESOURCE_MEMORY],
         .descriptors = job->needs[RESOURCE_DESCRIPTORS],
         .environment = json_string_value(job->environment),
-        .max_places = max_places,
+        .bound = bound,
     };
 }
 
 int records_save_submission(struct job *const *jobs, size_t count, const struct claim *claim,
-                            int64_t max_places, struct error *err)
+                            struct queue_bound bound, struct error *err)
 {
     const struct batch_defaults *defaults = jobs[0]->defaults;
     size_t row_count = jobs[0]->durable ? count : 0;
@@ -84,7 +85,7 @@ int records_save_submission(struct job *const *jobs, size_t count, const struct 
     for (size_t i = 0; i < row_count; i++) {
         rows[i] = queued_row_of(jobs[i]);
         if (changes) {
-            changes[i] = entry_of(jobs[i], claim, max_places);
+            changes[i] = entry_of(jobs[i], claim, bound);
             rows[i].queue_change = &changes[i];
         }
     }
@@ -183,7 +184,8 @@ int records_save_ends(struct job *const *jobs, size_t count, struct error *err)
         if (!changes)
             continue;
         /* An end that is stored late must not fall behind those who poll with `updated_after`. */
-        rows[i].updated_at = MAX(job->finished_at, job_clock());
+        if (job_clock() - job->finished_at > LATE_US)
+            rows[i].updated_at = job_clock();
         changes[i] = (struct queue_change){QUEUE_END, job->lease,
                                            .fails_batch = !job_has_passed(job) &&
                                                           job->outcome.status != STATUS_CANCELLED};

@@ -3,12 +3,13 @@
 
 #include "jobs/idempotency.h"
 #include "jobs/job.h"
+#include "store/queue.h"
 
 /* Saves what must be on disk before a job or a batch is accepted. No other thread may see the jobs
  * yet. It writes nothing for a single job that is not durable. In a shared store, ERROR_BUSY if
- * the key is at its ceiling, or if the jobs have no lease and `max_places` are taken. */
+ * the key is at its ceiling, or if the jobs have no lease and the `bound` is reached. */
 int records_save_submission(struct job *const *jobs, size_t count, const struct claim *claim,
-                            int64_t max_places, struct error *err);
+                            struct queue_bound bound, struct error *err);
 /* This and records_save_ends() set `is_fenced` on a job that is no longer this replica's.
  * ERROR_BUSY while the key has --max-running jobs running on all replicas together. */
 int records_save_start(struct job *job, int64_t started_at, struct error *err);

@@ -96,11 +96,18 @@ static struct job_queue *first_queue_of(const struct job_host *host)
 
 /* Admission */
 
-int64_t scheduler_spare_workers(void)
+static int64_t spare_workers(void)
 {
     return MAX(config.workers ? config.workers - load.workers
                               : (int64_t)COMPUTING_PER_CORE * core_count() - load.computing,
                0);
+}
+
+struct queue_bound scheduler_bound(const struct job *job)
+{
+    /* Jobs that are about to be claimed by this replica need no places. */
+    return (struct queue_bound){config.queue + (job->lease ? 0 : spare_workers()), places_taken(),
+                                tenant_of(job->caller.owner)->places};
 }
 
 int scheduler_refuse_at_ceiling(int64_t max_running, struct error *err)
@@ -118,11 +125,12 @@ int scheduler_refuse_as_full(struct error *err)
                   config.queue);
 }
 
-/* Such a job needs no place in the queue, which may have none at all. Jobs that have a place count
- * as running here, since they may only be waiting for their verdicts. */
-static bool could_start_at_once(const struct job *job)
+/* Jobs that have a place count as running here, since they may only be waiting for their verdicts.
+ */
+bool scheduler_could_start_at_once(struct job *job)
 {
-    return places_taken() < scheduler_spare_workers() && has_free_worker(job->tenant) &&
+    job->tenant = tenant_of(job->caller.owner);
+    return places_taken() < spare_workers() && has_free_worker(job->tenant) &&
            reservation_is_possible(job) && (!job->is_bulk || has_core_for_bulk_job(job->tenant)) &&
            !(job->host && first_queue_of(job->host));
 }
@@ -138,7 +146,7 @@ int scheduler_check_room(struct job *first, struct error *err)
      * keeps the queue bounded however many arrive. */
     bool has_place = is_within_share(tenant, tenant->places, places_taken(), config.queue) &&
                      (places_taken() < 2 * config.queue || !tenant->places);
-    return has_place || could_start_at_once(first) ? 0 : scheduler_refuse_as_full(err);
+    return has_place || scheduler_could_start_at_once(first) ? 0 : scheduler_refuse_as_full(err);
 }
 
 struct job_queue *scheduler_open_queue(const struct job *first, size_t count)
@@ -253,13 +261,21 @@ static void count_load(const struct job *job, int sign)
     workers_awaited += job->worker_state == WORKER_AWAITED ? sign : 0;
 }
 
+static bool is_ticket_ready(const struct job *ticket)
+{
+    /* A claimed job that is being judged holds no worker, so this is what bounds their number. */
+    if (ticket->tenant->verdicts_in_progress >= MAX_VERDICTS_PER_TENANT)
+        return false;
+    return !ticket->is_fallback || reservation_starved_job() ||
+           !has_core_for_bulk_job(ticket->tenant);
+}
+
 /* For the job at the front of its queue: whether it needs no more than a worker and reservations.
  */
 static bool is_ready(const struct job *job)
 {
     const struct job_queue *queue = job->queue;
-    /* A claimed job that is being judged holds no worker, so this is what bounds their number. */
-    if (job->is_ticket && job->tenant->verdicts_in_progress >= MAX_VERDICTS_PER_TENANT)
+    if (job->is_ticket && !is_ticket_ready(job))
         return false;
     int64_t ceiling = job->caller.max_running;
     bool is_judged = job->verdict_state == VERDICT_NOT_AWAITED || job->analysis == ANALYSIS_ADVISE;

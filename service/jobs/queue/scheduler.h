@@ -6,6 +6,7 @@
 #pragma once
 
 #include "jobs/job.h"
+#include "store/queue.h"
 
 /* How many jobs hold a worker, and how many of those also want a core. */
 struct load {
@@ -49,8 +50,10 @@ enum { MAX_VERDICTS_PER_TENANT = 64 }; /* So one tenant's backlog delays no othe
 
 int scheduler_refuse_as_full(struct error *err);
 int scheduler_refuse_at_ceiling(int64_t max_running, struct error *err);
-/* How many more jobs could have a worker now. */
-int64_t scheduler_spare_workers(void);
+/* What the shared queue must count with, to tell whether the job's key may take a place. */
+struct queue_bound scheduler_bound(const struct job *job);
+/* Such a job needs no place in the queue, which may have none at all. */
+bool scheduler_could_start_at_once(struct job *job);
 /* ERROR_BUSY if a submission that begins with `first` is past --queue or --max-running. */
 int scheduler_check_room(struct job *first, struct error *err);
 /* Takes one place for `count` jobs like `first`. Either append them all, or discard the queue. */

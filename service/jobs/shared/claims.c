@@ -117,10 +117,7 @@ static int64_t survey(__attribute__((unused)) bool was_woken)
 
     struct queue_offer *offers = (void *)found.data;
     size_t count = found.size / sizeof *offers;
-    bool has_bulk = false;
-    for (size_t i = 0; i < count; i++)
-        has_bulk |= offers[i].is_bulk;
-    if (!has_bulk)
+    if (!count)
         clear_cache();
     on_offers(offers, count);
     return deadline_in_ms(SURVEY_MS);
@@ -228,12 +225,27 @@ struct job *claims_redeem(const struct job *ticket)
     return job;
 }
 
+static int publish_languages(struct error *err)
+{
+    json_auto_t *names = json_object();
+    for (const struct language *each = languages_first(); each; each = each->next) {
+        if (!language_is_installed(each))
+            continue;
+        (void)json_object_set_new(names, each->name, json_true());
+        for (size_t i = 0; i < each->aliases.count; i++)
+            (void)json_object_set_new(names, each->aliases.items[i], json_true());
+    }
+    return store_queue_save_languages(names, err);
+}
+
 int claims_start(claims_offer_handler *handler, struct error *err)
 {
     on_offers = handler;
     notifications_subscribe(&subscription);
     environments_watch(claims_survey_now);
-    int r = periodic_task_start(&delayer, err);
+    int r = publish_languages(err);
+    if (r >= 0)
+        r = periodic_task_start(&delayer, err);
     return r < 0 ? r : periodic_task_start(&surveyor, err);
 }
 

@@ -217,10 +217,9 @@ static int64_t give_rows(__attribute__((unused)) bool was_woken)
 static int clean_up(struct error *err)
 {
     int count = store_queue_release_ended_leases(err);
-    if (count > 0) {
+    if (count > 0)
         log_info("%d unfinished jobs of lost replicas are queued again or ended", count);
-        upkeep_wake();
-    }
+    upkeep_wake(); /* Even a replica that had no job may have been the last that could run one. */
     return count;
 }
 
