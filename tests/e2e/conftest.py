@@ -7,12 +7,11 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support.fleet import Fleet  # noqa: E402
+from support.fleet import REPLICAS, Fleet  # noqa: E402
 from support.postgres import Postgres, shared_postgres  # noqa: E402
 from support.service import IS_ROOT, Service  # noqa: E402
 
 OTHER_NODES = [path for path in os.environ.get("CORDON_TEST_NODES", "").split(":") if path]
-REPLICAS = int(os.environ.get("CORDON_TEST_REPLICAS", "0"))
 
 
 @pytest.fixture(scope="session")
@@ -21,7 +20,7 @@ def service():
 
     With CORDON_TEST_REPLICAS=N, it is that many replicas behind a round-robin balancer.
     """
-    with Fleet(size=REPLICAS) if REPLICAS else Service() as shared:
+    with Fleet("--start", "warm", size=REPLICAS) if REPLICAS else Service() as shared:
         shared.wait_until_warm()
         yield shared
 

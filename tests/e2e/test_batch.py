@@ -4,6 +4,7 @@ import base64
 import os
 
 import pytest
+from support.fleet import needs_one_process
 from support.jobs import (
     COLD,
     CORES,
@@ -153,6 +154,7 @@ def test_stop_on_failure_cancels_exactly_the_later_jobs(client, code, status):
     assert statuses(run_batch(client, jobs)) == ["succeeded"] * 2 + [status] + ["succeeded"] * 2
 
 
+@needs_one_process
 def test_one_job_computes_per_core_and_hanging_up_cancels_them_all(client):
     tag = new_tag()
     body = {"jobs": [{}] * (CORES + 3), "defaults": SPINNER | {"metadata": tag}}

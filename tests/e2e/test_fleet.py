@@ -81,6 +81,19 @@ def test_a_running_job_is_read_followed_and_cancelled_through_other_replicas(fle
     assert {entry.get("forwarded_to") for entry in other.log_entries("request")} >= {job["node"]}
 
 
+def test_a_synchronous_job_is_found_from_its_first_moment(fleet):
+    a, b, c = fleet.clients
+    tag = new_tag()
+    with contextlib.closing(a.send("POST", "/execute", SLEEPER | {"metadata": tag})) as connection:
+        [job] = wait_for_tagged(a, tag, "running")
+        assert b.job(job["id"])["node"] == "a"
+        cancel(c, job["id"])
+        assert json.load(connection.getresponse())["status"] == "cancelled"
+    for digit in "0123":
+        for client in fleet.clients:
+            client.get(f"/jobs/job_{'0' * 13}{digit}{'0' * 18}").expect(404)
+
+
 def test_nothing_is_passed_on_for_a_caller_who_is_not_known(fleet, session):
     job, (other, _) = asleep(fleet)
     with counting(other.client, FORWARDED) as passed, counting(fleet["b"].client, FORWARDED) as too:
@@ -90,8 +103,6 @@ def test_nothing_is_passed_on_for_a_caller_who_is_not_known(fleet, session):
             stranger = Session(fleet["b"].client.with_key(key), session.created)
             stranger.post("1").expect(401)
             stranger.upload("a", b"1").expect(401)
-            envd = {"E2b-Sandbox-Id": session.id, "X-Access-Token": "wrong"}
-            assert stranger.client.get("/e2b/health", headers=envd).status in (401, 502)
     assert passed == too == {}
     cancel(other.client, job["id"])
 
@@ -336,12 +347,25 @@ def test_e2bs_client(fleet):
             assert Visitor(client, f"http://{host}/").get("/f1").expect(200) == data
             assert Visitor(client, envd).get(f"/files?{signed.query}").expect(200) == data
             assert Visitor(client, fleet.url).get(f"/files?{signed.query}").expect(200) == data
-            assert Visitor(client, envd).get("/health", {"X-Access-Token": "1-0"}).status == 401
 
         sandbox.set_timeout(600)
         sandbox.pause()
         assert interpreter.Sandbox.connect(sandbox.sandbox_id).run_code("x").text == "3"
     assert not sandbox.is_running()
+
+
+def test_a_sandboxs_tokens_are_checked_before_anything_is_passed_on(fleet):
+    a, b, _ = fleet.clients
+    private = {"templateID": "base", "secure": True, "network": {"allowPublicTraffic": False}}
+    sandbox = a.post("/e2b/sandboxes", private).expect(201)
+    envd, port = (Visitor(b, f"http://{n}-{sandbox['sandboxID']}.localhost") for n in (49983, 8000))
+    with counting(b, FORWARDED) as passed:
+        envd.get("/health", {"X-Access-Token": sandbox["trafficAccessToken"]}).expect(401)
+        port.get().expect(403)
+    assert passed == {}
+    envd.get("/health", {"X-Access-Token": sandbox["envdAccessToken"]}).expect(204)
+    port.get("/", {"E2B-Traffic-Access-Token": sandbox["trafficAccessToken"]}).expect(502)
+    b.delete(f"/e2b/sandboxes/{sandbox['sandboxID']}").expect(204)
 
 
 # MCP

@@ -14,6 +14,7 @@ from urllib.parse import quote_plus
 
 import pytest
 from support.client import wait_for
+from support.fleet import needs_one_process
 from support.jobs import COLD
 from support.mcp_wire import call, text_of
 from support.ports import Visitor, open_port, start_app
@@ -142,6 +143,7 @@ def test_a_cut_answer_does_not_look_complete(visitor):
             visitor.raw(b"HTTP/1.1 200 OK\r\n" + framing)
 
 
+@needs_one_process
 def test_a_request_that_could_be_read_two_ways_is_refused(visitor):
     both = {"Content-Length": "5", "Transfer-Encoding": "chunked"}
     visitor.request("POST", "/", b"0\r\n\r\n", both).expect(400)

@@ -6,6 +6,7 @@ import signal
 import pytest
 from support.client import wait_for
 from support.compat import HARMLESS_BUT_BLOCKED
+from support.fleet import needs_one_process
 from support.host import descendants, read_if_there
 from support.jobs import COLD, cancel
 from support.running import denials_of, warnings_of
@@ -182,6 +183,7 @@ def test_a_call_that_ends_just_past_the_memory_limit_is_not_left_holding_it(clie
         assert session.value("'hog' in dir()") == "False"
 
 
+@needs_one_process
 def test_growing_past_the_memory_limit_between_calls_keeps_the_files(service):
     with Session(service.client, limits={"memory_mb": 32}) as session:
         session.output(
@@ -201,6 +203,7 @@ def test_growing_past_the_memory_limit_between_calls_keeps_the_files(service):
         assert (job["stdout"], warnings_of(job)) == ("go\n", ["session_reset"])
 
 
+@needs_one_process
 def test_a_death_that_init_has_yet_to_report_is_noticed(service):
     with Session(service.client) as session:
         session.output("import ctypes\nassert ctypes.CDLL(None).prctl(15, b'unreported') == 0")

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.client import wait_for
+from support.fleet import needs_one_process
 from support.jobs import COLD, cancel, new_tag, start_sleeper, wait_for_tagged
 from support.shared import ROOT
 from support.tool_calls import declare, output_of, send_results, serve
@@ -43,6 +44,7 @@ def test_the_worked_example(service):
     assert (result.returncode, result.stderr, result.stdout) == (0, "", printed)
 
 
+@needs_one_process
 def test_a_call_answers_the_request_and_its_result_the_next(client):
     counted = 'cordon_tool_calls_total{result="value"}'
     before = client.metrics()[counted]

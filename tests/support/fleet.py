@@ -10,11 +10,18 @@ import string
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from support.client import Client, wait_for
 from support.postgres import reserve_port, shared_postgres
 from support.service import SEAL_KEY, Service
 
 HAPROXY = shutil.which("haproxy", path=os.environ["PATH"] + ":/usr/sbin")
+
+REPLICAS = int(os.environ.get("CORDON_TEST_REPLICAS", "0"))
+needs_one_process = pytest.mark.skipif(
+    bool(REPLICAS), reason="it looks at one process, and the service is several behind a balancer"
+)
 
 # It knows nothing of the service but /health, and sends no request twice.
 BALANCER = """

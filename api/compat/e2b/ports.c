@@ -123,4 +123,20 @@ static int visit_sandbox_port(struct request *request, struct error *err)
         request, &(struct visited_port){TAKE(session), host->port, key.key_serial, masked}, err);
 }
 
-const struct route e2b_port_route = PORT_ROUTE(visit_sandbox_port, e2b_locate_sandbox);
+/* A visitor who would be turned away is not passed on. */
+static int locate_sandbox_port(struct request *request, struct peer *ret, struct error *err)
+{
+    int r = e2b_locate_sandbox(request, ret, err);
+    if (r <= 0)
+        return r;
+    auto_session struct session *session = NULL;
+    r = sessions_look_at(request->host.label, &session, err);
+    if (r < 0)
+        return r;
+    if (!session || !session_template(session))
+        return refuse(err, ERROR_NOT_FOUND, E2B_SANDBOX_GONE);
+    r = admit_visitor(request, session, &(struct caller){0}, err);
+    return r < 0 ? r : 1;
+}
+
+const struct route e2b_port_route = PORT_ROUTE(visit_sandbox_port, locate_sandbox_port);

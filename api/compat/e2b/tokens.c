@@ -62,7 +62,7 @@ static int check_token(struct request *request, const char *sandbox_secret, cons
     int r =
         keys_authenticate_token(is_traffic ? request_header(request, E2B_TRAFFIC_HEADER) : token,
                                 secret, &request->caller, err);
-    return r < 0 ? r : keys_count_request(&request->caller, err);
+    return r < 0 ? r : count_against_rate(request, err);
 }
 
 int e2b_wake(struct session *session, struct error *err)

@@ -63,20 +63,17 @@ static int check_peer(void *context, bool has_traffic, struct error *err)
     struct request *request = passage->request;
     if (request_is_revoked(request))
         return refuse(err, ERROR_UNAUTHORIZED, "The API key was revoked during this request");
-    bool is_silent = !has_traffic && now_us() >= passage->look_at;
-    if (has_traffic || is_silent)
+    /* A replica that stops ends its lease while its last answers are still on their way. */
+    if (has_traffic)
         passage->look_at = deadline_in_ms(SILENCE_MS);
-    if (!is_silent)
+    if (now_us() < passage->look_at)
         return 0;
     /* A wait for a job can go on through another replica, so it must not hold up a stop. */
     if (phase_now() == PHASE_STOPPING && request->route->works_anywhere &&
         request_method_is(request, "GET"))
         return phase_refuse(err);
-    /* While the database is away, no lease ends. */
-    struct error ignored;
-    if (!nodes_find_by_lease(passage->peer.lease, &(struct peer){0}, &ignored))
-        return fail(err, ESTALE, "its lease has ended");
-    return 0;
+    return nodes_lease_has_ended(passage->peer.lease) ? fail(err, ESTALE, "its lease has ended")
+                                                      : 0;
 }
 
 static ssize_t send_to_peer(void *context, struct bytes data)

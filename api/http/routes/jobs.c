@@ -12,6 +12,8 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "keys/keys.h"
+#include "nodes/nodes.h"
+#include "store/store.h"
 
 enum { MAX_CANCEL_WAIT_MS = 60000 };
 /* A stored request is in memory as text, as the parser's copy of a string, and as a value. */
@@ -112,8 +114,17 @@ static int find_job_by_token(struct request *request, const char *token, struct 
 
 static int find_job_by_key(struct request *request, struct job **ret, struct error *err)
 {
+    const char *id = request_capture(request, "id");
     int r = authenticate_key(request, ACCESS_KEY, err);
-    return r < 0 ? r : jobs_find(&request->caller, request_capture(request, "id"), ret, err);
+    if (r >= 0)
+        r = jobs_find(&request->caller, id, ret, err);
+    if (r >= 0 || err->kind != ERROR_NOT_FOUND || !store_is_shared())
+        return r;
+    /* Another replica's synchronous job has no row at first, and may get one at any moment. */
+    r = locate_job(request, &(struct peer){0}, err);
+    if (r > 0)
+        return error_set(err, ERROR_UNAVAILABLE, EREMOTE, NULL, "The job is on another replica");
+    return r < 0 ? r : jobs_find(&request->caller, id, ret, err);
 }
 
 static void release_job(void *job)

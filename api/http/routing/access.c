@@ -66,6 +66,13 @@ static int refuse_embedding(const struct request *request, struct error *err)
                   "A page of another site may embed a job's files only with its ?token=");
 }
 
+int count_against_rate(struct request *request, struct error *err)
+{
+    int r = request->is_counted ? 0 : keys_count_request(&request->caller, err);
+    request->is_counted = r >= 0;
+    return r;
+}
+
 int authenticate_key(struct request *request, enum access access, struct error *err)
 {
     return authenticate_given_key(request, NULL, access, err);
@@ -85,7 +92,7 @@ int authenticate_given_key(struct request *request, const char *given, enum acce
     auto_free char *key = given ? copy_trimmed(given) : presented_key(request);
     int r = keys_authenticate(key, &request->caller, err);
     if (r >= 0)
-        r = keys_count_request(&request->caller, err);
+        r = count_against_rate(request, err);
     if (r < 0)
         return r;
     /* The dispatcher skips this guard when it cannot tell whether there are keys. */

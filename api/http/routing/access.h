@@ -10,6 +10,9 @@ int authenticate_key(struct request *request, enum access access, struct error *
 int authenticate_given_key(struct request *request, const char *given, enum access access,
                            struct error *err);
 
+/* Counts the request against its caller's rate, unless this replica or another already has. */
+int count_against_rate(struct request *request, struct error *err);
+
 /* Returns "USER:PASSWORD" from a Basic Authorization header as a string to free(), or NULL. */
 char *basic_credentials(const struct request *request);
 
