@@ -1181,7 +1181,7 @@ paths:
         "200":
           description: The service accepts work.
           headers:
-            Cordon-Replica:
+            Cordon-Node:
               description: The name of the replica that answers, if it has one.
               schema:
                 type: string
@@ -1275,7 +1275,7 @@ paths:
         "200":
           description: Prometheus text.
           headers:
-            Cordon-Replica:
+            Cordon-Node:
               description: The name of the replica that answers, if it has one.
               schema:
                 type: string

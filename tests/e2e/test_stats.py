@@ -7,11 +7,16 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from support.jobs import COLD, cancel, run_batch, start_sleeper
+from support.jobs import COLD, cancel, editing, run_batch, start_sleeper
 
 ADMIN_KEY = "an-admin-key-for-the-stats"
 BLOCKED = {"code": "rm -rf /", "language": "bash"}
 LISTS = ["/jobs", "/sessions", "/snapshots", "/analyses"]
+COPIES_THAT_TOOK_1_TO_49999_US = """
+WITH RECURSIVE copies(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < 49999)
+INSERT INTO jobs (number, owner, status, updated_at, size, sha256, summary, created_at, wall_us)
+SELECT number - n, owner, status, updated_at, 1, sha256, '{}', created_at - n, n
+FROM copies, jobs"""
 
 
 @pytest.fixture(scope="module")
@@ -132,6 +137,34 @@ def test_every_job_falls_in_the_bucket_of_its_creation(keyed):
         if bucket["total"]
     } == Counter(since + (datetime.fromisoformat(at) - since) // step * step for at in created)
     assert stats(user, since="1970-01-01T00:00:00Z", bucket_ms=2**62)["buckets"][0]["total"] == 1200
+
+
+def test_percentiles_are_exact_over_more_jobs_than_one_step_reads(start_service):
+    service = start_service(*COLD)
+    service.client.execute("true", language="bash")
+    service.stop()
+    with editing(service) as database:
+        database.execute(COPIES_THAT_TOOK_1_TO_49999_US)
+        database.execute("UPDATE jobs SET wall_us = 50000 WHERE summary <> '{}'")
+    answer = stats(service.start().client)
+    assert (answer["total"], answer["p50_ms"], answer["p95_ms"]) == (50000, 25, 47.5)
+
+
+def test_replicas_give_the_same_answer_over_all_their_jobs(start_fleet):
+    fleet = start_fleet(*COLD, "--workers", "1", size=2, env={"CORDON_API_KEY": ADMIN_KEY})
+    ann = fleet.client.with_key(fleet.create_key("ann"))
+    ended = [ann.execute("true", language="bash") for _ in range(2)]
+    assert {job["node"] for job in ended} == {"a", "b"}
+    unfinished = [start_sleeper(ann), start_sleeper(ann), ann.submit("1")["id"]]
+    for client in fleet.clients:
+        answer = stats(client, owner="ann")
+        assert answer["by_status"] == {"queued": 1, "running": 2, "succeeded": 2}
+        assert answer["p95_ms"] == max(job["usage"]["wall_ms"] for job in ended)
+        for job_id in (ended[0]["id"], *unfinished):
+            [found] = client.items("/jobs", short_id=job_id[-8:], owner="ann")
+            assert (found["id"], found["owner"]) == (job_id, "ann")
+    for job_id in reversed(unfinished):
+        cancel(ann, job_id)
 
 
 @pytest.mark.parametrize(

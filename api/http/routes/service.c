@@ -30,7 +30,7 @@ static const char *health_status(enum phase phase)
 static void name_replica(struct request *request)
 {
     if (config.node)
-        respond_header(request, "Cordon-Replica", config.node);
+        respond_header(request, "Cordon-Node", config.node);
 }
 
 static int get_health(struct request *request, __attribute__((unused)) struct error *err)

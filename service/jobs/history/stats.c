@@ -3,6 +3,8 @@
  * last, and none can be missed. */
 #include "jobs/history/stats.h"
 
+#include <sys/param.h>
+
 #include "analysis/findings.h"
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -88,16 +90,10 @@ static bool note_live(const struct job *job, const void *context)
     return false;
 }
 
-static int compare_integers(const void *left, const void *right)
-{
-    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
-    return (a > b) - (a < b);
-}
-
 static int by_number(const void *left, const void *right)
 {
     const struct unfinished_job *a = left, *b = right;
-    return compare_integers(&a->number, &b->number);
+    return (a->number > b->number) - (a->number < b->number);
 }
 
 /* Sorts them by number, and keeps the latest status of each. */
@@ -180,10 +176,26 @@ static json_t *describe_by_name(const int64_t *counts, const char *const *names)
     return object;
 }
 
-/* This is the nearest-rank method, so the result is the time of one of the runs. */
-static json_t *percentile(const int64_t *sorted, size_t count, size_t percent)
+/* This is the nearest-rank method: the least time that `percent` of the runs do not exceed. Finding
+ * it by bisection takes some twenty passes, which cost far less than a sort. */
+static json_t *percentile(const struct buffer *run_times, size_t percent)
 {
-    return count ? json_of_duration(sorted[(count * percent + 99) / 100 - 1]) : json_null();
+    const int64_t *times = (const void *)run_times->data;
+    size_t count = run_times->size / sizeof *times, rank = (count * percent + 99) / 100;
+    int64_t low = 0, high = 0;
+    for (size_t i = 0; i < count; i++)
+        high = MAX(high, times[i]);
+    while (low < high) {
+        int64_t middle = low + (high - low) / 2;
+        size_t within = 0;
+        for (size_t i = 0; i < count; i++)
+            within += times[i] <= middle;
+        if (within >= rank)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return count ? json_of_duration(low) : json_null();
 }
 
 /* Unlike json_of_time(), this shows the start of 1970 as a time. */
@@ -194,24 +206,22 @@ static json_t *describe_time(int64_t time)
     return json_string(text);
 }
 
-static void describe_counts(json_t *object, struct counts *counts)
+static void describe_counts(json_t *object, const struct counts *counts)
 {
-    int64_t total = 0, *times = (void *)buffer_bytes(&counts->run_times).data;
+    int64_t total = 0;
     for (int status = 0; status < STATUS_COUNT; status++)
         total += counts->by_status[status];
-    size_t runs = counts->run_times.size / sizeof *times;
-    qsort(times, runs, sizeof *times, compare_integers);
     /* clang-format off */
     (void)json_object_update_new(object, json_pack("{s:I, s:o, s:o, s:o, s:o}",
         "total", (json_int_t)total,
         "by_status", describe_by_name(counts->by_status, status_names),
         "by_action", describe_by_name(counts->by_action, action_names),
-        "p50_ms", percentile(times, runs, 50),
-        "p95_ms", percentile(times, runs, 95)));
+        "p50_ms", percentile(&counts->run_times, 50),
+        "p95_ms", percentile(&counts->run_times, 95)));
     /* clang-format on */
 }
 
-static json_t *describe(struct tally *tally)
+static json_t *describe(const struct tally *tally)
 {
     struct stats_span span = tally->span;
     json_t *stats =

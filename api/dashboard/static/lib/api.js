@@ -127,7 +127,7 @@ export const apiText = async (path, options) => (await request(path, options)).t
 export const exists = async (path) => (await request(path, { alsoAccept: 404 })).ok;
 
 /** Returns the name of the replica that answered /health or /metrics, or "" if it has none. */
-export const replicaOf = (response) => response.headers.get("Cordon-Replica") ?? "";
+export const replicaOf = (response) => response.headers.get("Cordon-Node") ?? "";
 
 export const encodePath = (path) => path.split("/").map(encodeURIComponent).join("/");
 
