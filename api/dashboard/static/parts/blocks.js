@@ -9,8 +9,18 @@ const DAY_MS = 86_400_000;
 const NAMES_BY_TONE = {
   good: ["succeeded", "allow", "ready", "ok", "on", "up"],
   live: ["running", "busy", "building", "low"],
-  warn: ["timeout", "memory_limit", "warn", "medium", "starting", "draining"],
-  bad: ["failed", "compile_error", "high", "critical", "failing", "unable_to_store", "off", "down"],
+  warn: ["timeout", "memory_limit", "warn", "medium", "starting", "draining", "rejoining"],
+  bad: [
+    "failed",
+    "compile_error",
+    "high",
+    "critical",
+    "failing",
+    "unable_to_store",
+    "database_unreachable",
+    "off",
+    "down",
+  ],
   stop: ["blocked", "stopped", "block"],
 };
 
