@@ -148,6 +148,16 @@ def test_a_data_directory_does_not_change_sides_silently(database, new_replica):
     assert "belongs to a replica" in refusal(service, **alone)
 
 
+def stop_all(fleet):
+    for replica in fleet.live:
+        replica.stop()
+    connected = (
+        "SELECT 1 FROM pg_stat_activity"
+        " WHERE application_name = 'cordon' AND datname = current_database()"
+    )
+    wait_for(lambda: not fleet.database.sql(connected), "their connections to end")
+
+
 def test_the_seal_key_changes_only_while_no_replica_runs(start_fleet):
     fleet = start_fleet(size=1)
     first, second = fleet["a"], fleet.add()
@@ -159,19 +169,16 @@ def test_the_seal_key_changes_only_while_no_replica_runs(start_fleet):
     (second.data_dir / "seal.key").write_text(SEAL_KEY)
     assert "running replicas" in refusal(second)
 
-    first.stop()
-    connected = "SELECT 1 FROM pg_locks JOIN pg_database d ON d.oid = database"
-    wait_for(
-        lambda: (
-            not fleet.database.sql(
-                f"{connected} WHERE locktype = 'advisory' AND datname = current_database()"
-            )
-        )
-    )
+    stop_all(fleet)
     second.start()
     assert "not the key" in refusal(first)
     first.env["CORDON_SEAL_KEY"] = NEW_KEY
     assert [item["name"] for item in first.start().client.items("/secrets")] == ["TOKEN"]
+
+    stop_all(fleet)
+    first.env["CORDON_SEAL_KEY"] = NEW_KEY + ", and a third"
+    first.flags += ["--seal-key-lost"]
+    assert first.start().client.items("/secrets") == []
 
 
 def assert_unavailable(client):
