@@ -1,5 +1,7 @@
 """What the dashboard's test files share. Their fixtures are in tests/e2e/dashboard/conftest.py."""
 
+import json
+
 from playwright.sync_api import expect
 
 ADMIN_KEY = "an-admin-key-for-the-dashboard"
@@ -43,3 +45,21 @@ def expect_fit(page):
 def stored_text(page):
     """All that the browser keeps for the page."""
     return page.evaluate("JSON.stringify([sessionStorage, localStorage, document.cookie])")
+
+
+def open_in_playground(tab, job):
+    tab.visit(f"jobs/{job['id']}")
+    expect(tab.page.get_by_role("heading", level=1)).to_have_text(job["id"])
+    tab.button("Open in playground").click()
+
+
+def press_run(tab, user):
+    """Presses Run, and returns the job once it has ended."""
+    with tab.page.expect_response("**/execute") as accepted:
+        tab.button("Run").click()
+    return user.finished(accepted.value.json()["id"])
+
+
+def stored_request(user, job):
+    """As text, in which 1.0 differs from 1. The playground sets `async`, to watch the job."""
+    return json.dumps(user.get(f"/jobs/{job['id']}/request").json | {"async": True}, sort_keys=True)

@@ -2,7 +2,17 @@
 
 import pytest
 from playwright.sync_api import expect
-from support.dashboard import ADMIN_KEY, answer, enter, expect_fit, rows, stored_text
+from support.dashboard import (
+    ADMIN_KEY,
+    answer,
+    enter,
+    expect_fit,
+    open_in_playground,
+    press_run,
+    rows,
+    stored_request,
+    stored_text,
+)
 from support.jobs import COLD
 from support.packages import fill_folder, pip_variables, wheel
 from support.service import Service
@@ -18,7 +28,7 @@ def keyed():
         yield service
 
 
-def test_an_environment_is_built_rebuilt_and_deleted_by_an_admin(tab, keyed, user):
+def test_an_environment_is_built_used_rebuilt_and_deleted_by_an_admin(tab, keyed, user):
     page = enter(tab, keyed.client, "environments")
     page.get_by_label("Name").fill("data")
     page.get_by_label("Packages").fill("\ufeff# From a file\r\nhelper  # the one\r\n\r\n")
@@ -26,6 +36,14 @@ def test_an_environment_is_built_rebuilt_and_deleted_by_an_admin(tab, keyed, use
     expect(tab.card("Installed").locator("td")).to_have_text(["helper", "1.5"])
     expect(tab.card("Build log")).to_contain_text("Successfully installed")
 
+    admin = keyed.client
+    admin.put("/secrets/MY_TOKEN", {"value": "sk-hidden", "hosts": ["api.test"]}).expect(200)
+    settings = {"environment": "data", "secrets": ["MY_TOKEN"], "network": {"allow": ["api.test"]}}
+    job = admin.execute("true", language="bash", **settings)
+    open_in_playground(tab, job)
+    assert stored_request(admin, press_run(tab, admin)) == stored_request(admin, job)
+
+    tab.visit("environments/data")
     page.get_by_label("Packages").fill("helper\nnot-there")
     tab.button("Rebuild").click()
     answer(page, "Rebuild")

@@ -6,7 +6,16 @@ import re
 
 import pytest
 from playwright.sync_api import expect
-from support.dashboard import ADMIN_KEY, PATIENT, enter, expect_fit, stored_text
+from support.dashboard import (
+    ADMIN_KEY,
+    PATIENT,
+    enter,
+    expect_fit,
+    open_in_playground,
+    press_run,
+    stored_request,
+    stored_text,
+)
 from support.jobs import COLD
 from support.service import Service
 from support.shared import ROOT
@@ -49,24 +58,6 @@ def keyed():
     service.flags += ["--languages", service.directory / "languages"]
     with service:
         yield service
-
-
-def open_in_playground(tab, job):
-    tab.visit(f"jobs/{job['id']}")
-    expect(tab.page.get_by_role("heading", level=1)).to_have_text(job["id"])
-    tab.button("Open in playground").click()
-
-
-def run(tab, user):
-    """Presses Run, and returns the job once it has ended."""
-    with tab.page.expect_response("**/execute") as accepted:
-        tab.button("Run").click()
-    return user.finished(accepted.value.json()["id"])
-
-
-def stored_request(user, job):
-    """As text, in which 1.0 differs from 1. The playground sets `async`, to watch the job."""
-    return json.dumps(user.get(f"/jobs/{job['id']}/request").json | {"async": True}, sort_keys=True)
 
 
 def test_the_playground_analyses_and_runs(tab, user):
@@ -156,6 +147,7 @@ def test_a_draft_outlasts_a_reload_and_an_example_but_not_its_key(tab, keyed, us
     page = enter(tab, user, "playground")
     program = page.get_by_label("Program")
     program.fill("mine")
+    expect(page.get_by_label("Examples")).to_have_value("")
     for name in ("Variables", "Arguments"):
         page.get_by_label("Another field").select_option(label=name)
         tab.button("Add field").click()
@@ -193,7 +185,7 @@ def test_a_job_is_sent_again_as_it_was(tab, user):
     tab.button("Run").click()
     expect(page.get_by_label("Value of API_KEY")).to_be_focused()
     page.keyboard.type("sk-hidden")
-    again = run(tab, user)
+    again = press_run(tab, user)
     assert stored_request(user, again) == stored_request(user, original)
     assert (again["sha256"], again["passed"]) == (original["sha256"], True)
     assert len(user.items("/jobs")) == 2
@@ -205,7 +197,7 @@ def test_a_job_is_sent_again_as_it_was(tab, user):
     page.get_by_label("Program").press("Control+End")
     page.keyboard.type("pass\n")
     tab.button("Remove Processes").click()
-    edited = json.loads(stored_request(user, run(tab, user)))
+    edited = json.loads(stored_request(user, press_run(tab, user)))
     assert edited["code"] == EVERYTHING["code"] + "pass\r\n"
     assert edited["limits"].keys() == EVERYTHING["limits"].keys() - {"processes"}
 
@@ -220,7 +212,7 @@ def test_a_batchs_job_and_a_sessions_call_are_sent_again_as_they_were(tab, user)
     enter(tab, user, "playground")
     for original, exit_code in ((of_batch, 3), (call, 42)):
         open_in_playground(tab, original)
-        again = run(tab, user)
+        again = press_run(tab, user)
         assert stored_request(user, again) == stored_request(user, original)
         assert (again["exit_code"], again["session_id"]) == (exit_code, original["session_id"])
 
@@ -280,7 +272,7 @@ def test_choosing_a_language_replaces_an_example_but_not_the_users_code(tab, use
     language.select_option("tac")  # The operator's own has no example.
     expect(program).to_have_value("")
     program.fill("mine")
-    assert run(tab, user)["stdout"] == "mine"
+    assert press_run(tab, user)["stdout"] == "mine"
     language.select_option("bash")
     expect(program).to_have_value("mine")
 
@@ -312,7 +304,7 @@ def test_chosen_files_are_sent_byte_for_byte(tab, user):
         ]
     )
     expect(page.get_by_label("Path")).to_have_count(2)
-    assert base64.b64decode(run(tab, user)["stdout"]) == b"".join(contents.values())
+    assert base64.b64decode(press_run(tab, user)["stdout"]) == b"".join(contents.values())
 
 
 def test_it_shows_the_defaults_that_apply_now_and_offers_a_jobs_own(tab, user):

@@ -70,6 +70,7 @@ class Playground {
 
   #noteEdit = () => {
     currentDraft().isEdited = true;
+    this.#form.elements.examples.value = "";
     this.#drawNotes();
   };
 

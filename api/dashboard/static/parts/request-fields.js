@@ -143,7 +143,9 @@ export function requestFields({ draft, always, offered, defaults, onChange }) {
   }
 
   function add() {
-    const name = chooser.querySelector("select").value;
+    const list = chooser.querySelector("select");
+    const name = list.value;
+    if (!name) return list.focus();
     const initial = describe(name)[3]?.initial;
     if (initial) setter(request, name)(initial);
     const node = fieldOf(name);
@@ -158,7 +160,7 @@ export function requestFields({ draft, always, offered, defaults, onChange }) {
     const options = offered
       .filter((name) => !wanted.has(name))
       .map((name) => [name, describe(name)[0]]);
-    const list = select({ "aria-label": "Another field" }, options);
+    const list = select({ "aria-label": "Another field" }, [["", "Another field…"], ...options]);
     chooser.replaceChildren(list, h("button", { type: "button", onclick: add }, "Add field"));
     chooser.hidden = !options.length;
     return list;
