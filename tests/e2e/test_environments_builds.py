@@ -16,6 +16,7 @@ from support.packages import (
     start_build,
     wheel,
 )
+from support.service import ON_POSTGRESQL
 
 SHOW_VERSION = "import lib\nprint(lib.VERSION)"
 
@@ -88,6 +89,7 @@ def test_a_queued_job_is_told_that_its_environment_has_gone(serve):
     assert 'no environment named "app"' in job["error"]["message"]
 
 
+@pytest.mark.skipif(ON_POSTGRESQL, reason="a replica builds it again by itself")
 def test_the_old_version_outlasts_a_failure_a_stop_and_a_crash(serve, index):
     service = serve()
     client = service.client
@@ -156,6 +158,7 @@ def test_a_build_is_bounded_in_disk(serve, index):
     assert directories_of(service) == []
 
 
+@pytest.mark.skipif(ON_POSTGRESQL, reason="a replica builds it again by itself")
 def test_a_restored_backup_lists_them_for_building_again(serve):
     service = serve()
     client = service.client

@@ -95,7 +95,8 @@ def build(client, name, *packages, status="ready"):
 
 
 def directories_of(service):
-    return sorted(path.name for path in (service.data_dir / "environments").iterdir())
+    root = service.data_dir / ("environment-copies" if service.database else "environments")
+    return sorted(path.name for path in root.iterdir())
 
 
 class IndexHandler(BaseHTTPRequestHandler):
