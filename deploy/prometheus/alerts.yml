@@ -58,7 +58,7 @@ groups:
 
       - alert: CordonNoLease
         expr: cordon_lease_held == 0
-        for: 2m
+        for: 30s
         labels:
           severity: critical
         annotations:

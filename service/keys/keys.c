@@ -9,7 +9,6 @@
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <sys/param.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -17,6 +16,7 @@
 #include "base/periodic_task.h"
 #include "base/text.h"
 #include "keys/manage.h"
+#include "keys/rates.h"
 #include "nodes/nodes.h"
 #include "store/key_records.h"
 #include "store/notifications.h"
@@ -32,8 +32,6 @@ enum {
     PATIENCE_MS = 5000, /* Nobody waits for a look that has taken this long. */
     RETRY_MS = 500,
     LEASES_UNTIL_DOUBT = 4,
-    /* A replica takes this part of a second's allowance at once, to save trips to the database. */
-    PORTIONS_PER_SECOND = 50,
 };
 
 const char *const role_names[] = {"user", "metrics", "admin", NULL};
@@ -44,10 +42,6 @@ struct key {
     bool in_force;
     int64_t revoked_at;
     struct strings allow_hosts;
-    /* How many requests it could make at `counted_at`. With a shared database, this is what is left
-     * of the portion that this replica took then. */
-    double allowance;
-    int64_t counted_at;
     /* Its owner's jobs from this time on cannot have been made by an earlier key of that owner. */
     int64_t sole_key_since;
 };
@@ -108,7 +102,6 @@ static void add_record(const struct key_record *record, void *to)
     key->caller.analysis = mode;
     key->caller.max_running = record->max_running;
     key->caller.max_rate = record->max_rate;
-    key->allowance = (double)record->max_rate;
     auto_free char *hosts = xstrdup(record->allow_hosts ? record->allow_hosts : "");
     for (char *rest = NULL, *host = strtok_r(hosts, " ", &rest); host;
          host = strtok_r(NULL, " ", &rest))
@@ -142,11 +135,6 @@ static void free_ring(struct key_ring *old)
 
 static void replace_ring(struct key_ring fresh)
 {
-    /* A known key keeps its allowance, or any change to another key would reset its rate. */
-    for (size_t i = 0; i < ring.count && i < fresh.count; i++) {
-        fresh.keys[i].allowance = ring.keys[i].allowance;
-        fresh.keys[i].counted_at = ring.keys[i].counted_at;
-    }
     /* A database that has been emptied must not open the service to everyone. */
     if (ring.count && fresh.count && !ring.keys[KEYLESS_SERIAL].in_force)
         fresh.keys[KEYLESS_SERIAL].in_force = false;
@@ -274,13 +262,14 @@ static int refresh_if_stale(struct error *err)
 }
 
 /* This is for what goes on under the last answer, and so must not wait for a shared database. */
-static void refresh_soon(void)
+static int refresh_soon(void)
 {
     struct error ignored;
     if (!store_is_shared())
-        (void)refresh_if_stale(&ignored);
-    else if (is_stale() && !look.began_at && !look.failing_since)
+        return refresh_if_stale(&ignored);
+    if (is_stale() && !look.began_at && !look.failing_since)
         periodic_task_wake(&looker);
+    return 0;
 }
 
 /* Another replica may have heard of a new key first, and have given out its tokens. */
@@ -323,6 +312,7 @@ void keys_stop(void)
 {
     notifications_unsubscribe(&changed_keys);
     periodic_task_stop(&looker);
+    rates_forget();
     LOCK(&mutex);
     replace_ring((struct key_ring){0});
 }
@@ -337,9 +327,7 @@ static bool is_keyless(void)
 bool keys_are_required(void)
 {
     LOCK(&mutex);
-    if (is_keyless())
-        refresh_soon();
-    return !is_keyless();
+    return !is_keyless() || refresh_soon() < 0 || !is_keyless();
 }
 
 bool keys_are_in_doubt(void)
@@ -347,7 +335,7 @@ bool keys_are_in_doubt(void)
     if (!store_is_shared())
         return false;
     LOCK(&mutex);
-    refresh_soon();
+    (void)refresh_soon();
     return is_in_doubt();
 }
 
@@ -388,7 +376,7 @@ int keys_authenticate(const char *secret, struct caller *ret, struct error *err)
     /* CORDON_API_KEY needs no database, so its holder can still look into a failing service. */
     const struct key *key = config.api_key ? find_by_secret(secret) : NULL;
     if (key && key->caller.key_serial == VARIABLE_KEY_SERIAL) {
-        refresh_soon();
+        (void)refresh_soon();
         return admit(&ring.keys[VARIABLE_KEY_SERIAL], ret);
     }
     int r = refresh_for_request(err);
@@ -417,7 +405,7 @@ bool key_is_revoked(const struct caller *caller)
         return false;
     /* A database that fails for a moment must not cancel running jobs, so the last answer holds. */
     LOCK(&mutex);
-    refresh_soon();
+    (void)refresh_soon();
     refresh_if_unknown(caller->key_serial);
     const struct key *key = find_by_serial(caller->key_serial);
     return !key || !key->in_force || is_in_doubt();
@@ -451,7 +439,7 @@ bool keys_find_owner(const char *owner, struct caller *ret, struct strings *allo
 bool keys_find_serial(int64_t serial, struct caller *ret)
 {
     LOCK(&mutex);
-    refresh_soon();
+    (void)refresh_soon();
     refresh_if_unknown(serial);
     const struct key *key = find_by_serial(serial);
     if (!key || !key->in_force)
@@ -468,66 +456,6 @@ bool keys_recognise(const char *text)
         return true;
     LOCK(&mutex);
     return find_by_secret(text);
-}
-
-/* Rates. Each is a token bucket that holds one second's worth of requests. */
-
-static bool spend(struct key *key)
-{
-    if (key->allowance < 1)
-        return false;
-    key->allowance--;
-    return true;
-}
-
-static bool spend_own(struct key *key)
-{
-    int64_t now = now_us();
-    double rate = (double)key->caller.max_rate;
-    double earned = (double)(now - key->counted_at) * rate / SECOND_US;
-    key->allowance = MIN(rate, key->allowance + earned);
-    key->counted_at = now;
-    return spend(key);
-}
-
-/* The bucket is in the database, and while that is away each replica counts for itself. An
- * allowance below zero says that the bucket was empty at `counted_at`, which spares the database a
- * flood. */
-static bool spend_shared(struct key *key)
-{
-    int64_t serial = key->caller.key_serial, rate = key->caller.max_rate, granted = 0;
-    if (look.failing_since)
-        return spend_own(key);
-    int64_t age = now_us() - key->counted_at;
-    if (age < SECOND_US && spend(key))
-        return true;
-    if (key->allowance < 0 && age < SECOND_US / MAX(rate, PORTIONS_PER_SECOND))
-        return false;
-
-    struct error ignored;
-    key->allowance = 0;
-    (void)pthread_mutex_unlock(&mutex);
-    int r = key_records_take_allowance(serial, rate, MAX(1, rate / PORTIONS_PER_SECOND), &granted,
-                                       &ignored);
-    (void)pthread_mutex_lock(&mutex);
-    key = find_by_serial(serial);
-    if (!key || r < 0)
-        return key && spend_own(key);
-    key->allowance = MAX(key->allowance, 0) + (double)granted - 1;
-    key->counted_at = now_us();
-    return key->allowance >= 0;
-}
-
-int keys_count_request(const struct caller *caller, struct error *err)
-{
-    if (!caller->max_rate)
-        return 0;
-    LOCK(&mutex);
-    struct key *key = find_by_serial(caller->key_serial);
-    if (key && (store_is_shared() ? spend_shared(key) : spend_own(key)))
-        return 0;
-    return refuse(err, ERROR_BUSY, "this key's rate is at most %" PRId64 " requests a second",
-                  caller->max_rate);
 }
 
 /* Tokens */

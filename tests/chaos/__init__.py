@@ -1,0 +1,1 @@
+"""Jobs whose runs are witnessed from outside, while replicas and their database fail."""

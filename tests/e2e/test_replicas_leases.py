@@ -1,6 +1,7 @@
 """Replicas hold leases, which end with them and outlast an outage of the database."""
 
 import contextlib
+import select
 import signal
 import socket
 import time
@@ -74,7 +75,7 @@ def test_a_replica_is_shown_as_it_freezes_rejoins_drains_and_stops(start_fleet):
     subject.flags += ["--lease-ms", "1500", "--drain-ms", "600000"]
     watcher.flags += ["--lease-ms", "6000"]
     fleet.start()
-    assert [node["status"] for node in nodes(watcher.client).values()] == ["up", "up"]
+    wait_for_node(watcher.client, "b", status="up")
 
     subject.freeze()
     wait_for_node(watcher.client, "b", status="down")
@@ -122,8 +123,16 @@ def test_an_outage_of_the_database_expires_nobody(postgres, start_fleet):
 def test_a_replica_without_its_database_stops_honouring_keys(postgres, start_fleet):
     fleet = start_fleet("--lease-ms", "500", size=1, database=postgres.create_database())
     client = fleet["a"].client.with_key(fleet.create_key("alice"))
-    with contextlib.closing(client.send("POST", "/execute", SLEEPER)) as waiting:
-        wait_for(lambda: client.items("/jobs", status="running"))
+
+    def start_waiting():
+        """So short a lease can lapse for a moment on a busy machine, and the job be refused."""
+        connection = client.send("POST", "/execute", SLEEPER)
+        while not select.select([connection.sock], [], [], 0.02)[0]:
+            if client.get("/jobs?status=running").json.get("items"):
+                return connection
+        return connection.close()
+
+    with contextlib.closing(wait_for(start_waiting)) as waiting:
         postgres.stop()
         assert waiting.getresponse().status == 503
     wait_for(lambda: client.get("/limits").status == 503)
