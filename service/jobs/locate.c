@@ -25,11 +25,6 @@ int jobs_locate(const char *id, struct peer *ret, struct error *err)
     return locate(job_number_of(id), ret, err);
 }
 
-int jobs_locate_uuid(const char *uuid, struct peer *ret, struct error *err)
-{
-    return locate(job_number_of_uuid(uuid), ret, err);
-}
-
 int jobs_locate_key(const char *owner, const char *idempotency_key, struct peer *ret,
                     struct error *err)
 {

@@ -9,8 +9,6 @@
 struct peer;
 
 int jobs_locate(const char *id, struct peer *ret, struct error *err);
-/* The same for a job_uuid(). */
-int jobs_locate_uuid(const char *uuid, struct peer *ret, struct error *err);
 /* The same for the job that an owner submitted with this idempotency key. */
 int jobs_locate_key(const char *owner, const char *idempotency_key, struct peer *ret,
                     struct error *err);

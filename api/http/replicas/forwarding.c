@@ -16,8 +16,7 @@ struct forwarding {
     struct peer peer;   /* Its lease is 0 while the request is this replica's. */
     struct peer chosen; /* A handler has named it for the next attempt, unless its lease is 0. */
     struct passage *passage;
-    /* This copy is not counted in `body_budget`, where the body keeps its share after it is freed.
-     */
+    /* The share of `body_budget` that a body keeps after it is freed covers this copy. */
     struct buffer body;
     int attempt;
     int64_t failed_lease; /* That peer is not asked a second time. */

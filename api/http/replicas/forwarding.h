@@ -32,8 +32,7 @@ void forwarding_free(struct request *request);
 
 /* For handlers */
 
-/* Whether -EREMOTE would still lead somewhere. If not, a route that `works_anywhere` must answer.
- */
+/* Whether -EREMOTE would still lead anywhere. If not, a route that `works_anywhere` answers. */
 bool forwarding_is_possible(const struct request *request);
 /* If it would, names the replica to which it leads. Returns false if that one has just failed. */
 bool forwarding_choose(struct request *request, const struct peer *peer);
