@@ -91,8 +91,7 @@ void calls_cancel(const struct request *request, const json_t *id)
     char key[SHA256_HEX_SIZE];
     make_key(request, id, key);
     bool names_client = request_header(request, CLIENT_HEADER);
-    /* No replica can tell that another has a call with the same id, which could be the one meant.
-     */
+    /* Another replica may have a call with the same id, which could be the one meant. */
     if (store_is_shared() && !names_client)
         return;
     cancel_here(key, names_client);

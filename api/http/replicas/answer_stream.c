@@ -34,8 +34,7 @@ static int read_status(struct bytes head)
     return status;
 }
 
-/* Each of these steps returns 1 if it took something from `rest`, 0 if it needs more, or -EPROTO.
- */
+/* Each step returns 1 if it took something from `rest`, 0 if it needs more, or -EPROTO. */
 
 static int take_head(struct answer_stream *stream, struct bytes *rest, struct answer_reader *answer)
 {
