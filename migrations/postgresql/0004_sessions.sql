@@ -6,7 +6,8 @@ ALTER TABLE sessions
     ADD COLUMN lease      bigint,
     ADD COLUMN node       text,   -- The replica on which it runs, or last ran.
     ADD COLUMN expires_at bigint, -- The end of its lifetime. A checkpoint's takes its place.
-    ADD COLUMN refused_by jsonb,  -- The leases of the replicas that have just failed to resume it.
+    ADD COLUMN languages  jsonb,  -- The names of those in which it has had calls.
+    ADD COLUMN refused_by jsonb,  -- The leases of replicas that have just declined to resume it.
     ADD COLUMN refused_at bigint; -- When the last of them did, by the database's clock.
 
 CREATE INDEX sessions_by_lease ON sessions (lease) WHERE lease IS NOT NULL;

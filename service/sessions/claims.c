@@ -3,8 +3,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "nodes/nodes.h"
-#include "sessions/create.h"
-#include "sessions/lifecycle.h"
+#include "sessions/record.h"
 #include "sessions/registry.h"
 #include "store/session_claims.h"
 #include "store/store.h"
@@ -90,13 +89,6 @@ int sessions_settle(struct error *err)
     return r;
 }
 
-void sessions_lose_claims(void)
-{
-    auto_sessions struct session_list claimed = registry_list_claimed();
-    for (size_t i = 0; i < claimed.count; i++)
-        session_lose(claimed.items[i]);
-}
-
 /* Claiming */
 
 struct reading {
@@ -179,14 +171,6 @@ void session_end_change(struct session **session)
     (void)pthread_mutex_unlock(&(*session)->row_lock);
 }
 
-int session_claim(struct session *session, struct error *err)
-{
-    if (!store_is_shared())
-        return 0;
-    CHANGE_SESSION(session, r, err);
-    return r < 0 ? r : session_check(session, err);
-}
-
 int session_refresh(struct session *session, struct error *err)
 {
     if (!store_is_shared() || session->is_claimed)
@@ -212,4 +196,17 @@ void session_share_last_use(struct session *session)
         session->stored_use_at = now_us();
     }
     store_session_note_use(session->id, session->lease, last_used);
+}
+
+void session_share_language(struct session *session, const struct language *language)
+{
+    if (!session->is_claimed)
+        return;
+    {
+        LOCK(&session->lock);
+        if (strings_contain(&session->stored_languages, language->name))
+            return;
+        strings_add(&session->stored_languages, language->name);
+    }
+    store_session_note_language(session->id, session->lease, language->name);
 }

@@ -21,8 +21,6 @@
 int session_begin_change(struct session *session, struct error *err);
 void session_end_change(struct session **session);
 
-/* Claims a held session until the end of the hold. */
-int session_claim(struct session *session, struct error *err);
 int session_settle(struct session *session, struct error *err);
 /* Brings a session that is not claimed up to date. It has the failures of a claim. */
 int session_refresh(struct session *session, struct error *err);
@@ -33,8 +31,8 @@ int refuse_elsewhere(struct error *err);
 /* Lets other replicas' lists see when it was last used. It writes at most once a second, and never
  * waits. */
 void session_share_last_use(struct session *session);
+/* Lets other replicas know that it needs this language. It never waits. */
+void session_share_language(struct session *session, const struct language *language);
 
 /* Settles those for which that has failed before. */
 int sessions_settle(struct error *err);
-/* Kills every claimed session, and stores nothing of that. */
-void sessions_lose_claims(void);

@@ -15,6 +15,7 @@
 #include "sessions/call.h"
 #include "sessions/handover.h"
 #include "sessions/pausing.h"
+#include "sessions/use.h"
 
 enum {
     MAX_COMMANDS = 64,

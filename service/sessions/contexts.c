@@ -4,10 +4,12 @@
 
 #include "base/budget.h"
 #include "base/cleanup.h"
+#include "sessions/claims.h"
 #include "sessions/context.h"
 #include "sessions/handover.h"
 #include "sessions/interpreter.h"
 #include "sessions/pausing.h"
+#include "sessions/use.h"
 
 /* Carries out a restart that was asked for. No call may be running. */
 static void restart_locked(struct context *context)
@@ -47,6 +49,7 @@ static void run_call(struct job_host *host, const struct program *program,
         outcome_fail(outcome, STATUS_CANCELLED, "The call's context was removed.");
         return;
     }
+    session_share_language(context->session, program->language);
     interpreters_notice_deaths(context, outcome);
     call_run(context->session, program, observer, outcome,
              program->language->session == SESSION_BASH ? bash_call : interpreter_call, context);

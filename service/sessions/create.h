@@ -1,8 +1,8 @@
 /* How a session is built, from a request or from what it was stored with. */
 #pragma once
 
+#include "sessions/record.h"
 #include "sessions/saved/state.h"
-#include "store/sessions.h"
 
 /* Builds a second sandbox for a held session, with the image's state in it, and gives a donor for
  * session_replace_sandbox(). A setting that its key may no longer have is left out and named, since
@@ -17,13 +17,7 @@ int sessions_start_from(const json_t *body, const struct caller *caller,
                         const struct session_options *own, size_t count, struct session_list *ret,
                         struct error *err);
 
-/* Fills in the members that describe the session. The caller releases the returned definition. Once
- * others can see the session, `row_lock` must stay locked from here until that is stored, or a
- * change of its settings could be lost. */
-json_t *session_describe_checkpoint(struct session *session, struct checkpoint *checkpoint);
 /* Stores what has changed in its settings, its request or its lifetime. The second is for use
  * within CHANGE_SESSION(). */
 int session_store_settings(struct session *session, struct error *err);
 int session_store_settings_locked(struct session *session, struct error *err);
-/* Makes the object for a session that is only in the store. */
-struct session *session_of_record(const struct session_record *record);

@@ -18,7 +18,7 @@
 #include "sandbox/files.h"
 #include "sandbox/layout.h"
 #include "sessions/memory.h"
-#include "sessions/pausing.h"
+#include "sessions/use.h"
 
 /* Refusals */
 

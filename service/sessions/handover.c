@@ -47,12 +47,11 @@ int session_unless_passed_on(struct session *session, int r, struct error *err)
     bool is_local = (err->kind == ERROR_BUSY && r != -EUSERS) || err->kind == ERROR_UNAVAILABLE ||
                     err->kind == ERROR_INTERNAL;
     struct error ignored;
-    struct session_claim claim = {0};
+    auto_claim struct session_claim claim = {0};
     bool has_successor = is_local &&
                          store_session_refuse(session->id, session->lease, &ignored) >= 0 &&
                          store_session_find_claim(session->id, &claim, &ignored) >= 0 &&
                          sessions_find_successor(claim.refused_by, &(struct peer){0}, &ignored) > 0;
-    json_decref(claim.refused_by);
     return has_successor ? refuse_elsewhere(err) : r;
 }
 

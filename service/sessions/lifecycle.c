@@ -1,4 +1,4 @@
-/* The life of a session. Every change of a session's state is made in this file.
+/* The life of a session. Every change of state that this replica makes is made in this file.
  *
  *     starting -> ready <-> busy
  *                  | ^       |
@@ -50,6 +50,7 @@
 #include "nodes/nodes.h"
 #include "sessions/claims.h"
 #include "sessions/context.h"
+#include "sessions/record.h"
 #include "sessions/registry.h"
 #include "store/store.h"
 
@@ -145,12 +146,6 @@ int session_check_sandbox(struct session *session, struct error *err)
     if (r >= 0 && session->is_losing_sandbox)
         return error_set(err, ERROR_CONFLICT, ECANCELED, NULL, SANDBOX_GONE);
     return r;
-}
-
-bool session_has_ended(struct session *session)
-{
-    LOCK(&session->lock);
-    return session->end_reason;
 }
 
 static void touch_locked(struct session *session)
@@ -266,6 +261,14 @@ bool session_await_pause(struct session *session, int64_t deadline)
 
 /* Held */
 
+int session_claim(struct session *session, struct error *err)
+{
+    if (!store_is_shared())
+        return 0;
+    CHANGE_SESSION(session, r, err);
+    return r < 0 ? r : session_check(session, err);
+}
+
 static int hold_in_turn(struct session *session, const struct hangup *hangup, struct error *err)
 {
     LOCK(&session->lock);
@@ -380,13 +383,6 @@ static void end_activities(struct session *session)
     (void)session_await_activities(session, ACTIVITY_FILES, NEVER);
 }
 
-#define SWAP(a, b, member)                          \
-    do {                                            \
-        __typeof__((a)->member) kept = (a)->member; \
-        (a)->member = (b)->member;                  \
-        (b)->member = kept;                         \
-    } while (0)
-
 static void swap_sandboxes(struct session *a, struct session *b)
 {
     SWAP(a, b, env);
@@ -406,19 +402,6 @@ static void swap_sandboxes(struct session *a, struct session *b)
         context->session = b;
 }
 
-/* What the key may have can have shrunk since. Others borrow from the members that stay equal. */
-static void adopt_settings(struct session *session, const struct session *donor)
-{
-    const char *name;
-    json_t *value;
-    json_object_foreach(donor->settings, name, value)
-    {
-        bool is_fixed = !strcmp(name, "created_at") || !strcmp(name, "metadata");
-        if (!is_fixed && !json_equal(value, json_object_get(session->settings, name)))
-            (void)json_object_set(session->settings, name, value);
-    }
-}
-
 /* Needs `sandboxes_lock`. */
 static int take_over(struct session *session, struct session *donor, const char *pause_reason,
                      struct error *err)
@@ -429,7 +412,7 @@ static int take_over(struct session *session, struct session *donor, const char 
         return r;
     disk_close(&session->disk);
     swap_sandboxes(session, donor);
-    adopt_settings(session, donor);
+    session_adopt_settings_locked(session, donor);
     SWAP(session, donor, node);
     session->is_losing_sandbox = false;
     session->has_checkpoint = true;
@@ -464,31 +447,6 @@ int session_become_paused(struct session *session, const char *reason, struct er
     if (r >= 0)
         registry_give_up_place(session);
     return r;
-}
-
-void session_adopt_record(struct session *session, struct session *stored)
-{
-    {
-        LOCK(&session->lock);
-        if (session->end_reason)
-            return;
-        adopt_settings(session, stored);
-        SWAP(session, stored, last_used);
-        SWAP(session, stored, node);
-        if (!stored->end_reason) {
-            SWAP(session, stored, request);
-            SWAP(session, stored, lifetime);
-            SWAP(session, stored, expiry);
-            SWAP(session, stored, taken_pids);
-            SWAP(session, stored, paused_at);
-            SWAP(session, stored, pause_reason);
-            return;
-        }
-        SWAP(session, stored, ended);
-        SWAP(session, stored, end_reason);
-        announce_change(session);
-    }
-    registry_remove_session(session);
 }
 
 /* Ending */
@@ -539,7 +497,7 @@ void session_end(struct session *session, const char *reason)
         session_finish_ending(session);
 }
 
-void session_lose(struct session *session)
+static void lose(struct session *session)
 {
     {
         LOCK(&session->lock);
@@ -550,6 +508,13 @@ void session_lose(struct session *session)
     session_end(session, "its replica lost its lease");
     registry_remove_session(
         session); /* It may have ended before, and been waiting to be settled. */
+}
+
+void sessions_lose_claims(void)
+{
+    auto_sessions struct session_list claimed = registry_list_claimed();
+    for (size_t i = 0; i < claimed.count; i++)
+        lose(claimed.items[i]);
 }
 
 int session_delete(struct session *session, const char *reason, struct error *err)

@@ -15,10 +15,9 @@ int session_check_sandbox(struct session *session, struct error *err);
 /* A session that ends makes any step fail, or find less than there was. This returns `r`, unless it
  * has ended, which is then the error. */
 int session_unless_ended(struct session *session, int r, struct error *err);
-bool session_has_ended(struct session *session);
 
 /* An activity keeps the session from being idle, and holds a reference to it. If the session is
- * paused, this returns 1 with a hold instead. Use session_use() from pausing.h, which resumes it.
+ * paused, this returns 1 with a hold instead. Use session_use() from use.h, which resumes it.
  */
 int session_begin_activity(struct session *session, enum activity activity, struct error *err);
 /* Trades a hold for an activity, so that nothing comes between the two. */
@@ -28,6 +27,8 @@ void session_end_activity(struct session *session, enum activity activity);
 /* Waits for the calls that came before, and for requests about files, and claims it (claims.h).
  * `hangup` may be NULL. */
 int session_hold(struct session *session, const struct hangup *hangup, struct error *err);
+/* Claims a held session until the end of the hold. */
+int session_claim(struct session *session, struct error *err);
 /* Waits only for another hold, and then only until `deadline`, which is -ETIMEDOUT. */
 int session_hold_at_once(struct session *session, int64_t deadline, struct error *err);
 /* Holds it for a pause that it cannot refuse, unless it is busy. It never waits. */
@@ -55,13 +56,11 @@ int session_become_paused(struct session *session, const char *reason, struct er
 /* No session's sandbox is replaced while this is locked. It is taken before all other locks. */
 extern pthread_mutex_t sandboxes_lock;
 
-/* Gives a paused session what `stored`, a new object for the same record, knows of it. */
-void session_adopt_record(struct session *session, struct session *stored);
-
 /* As session_delete(), for one that runs here. */
 void session_end(struct session *session, const char *reason);
-/* Kills it because its lease has ended. It lives on elsewhere if it has a checkpoint. */
-void session_lose(struct session *session);
+/* Kills every claimed session, because the lease has ended, and stores nothing of that. Those that
+ * have a checkpoint live on. */
+void sessions_lose_claims(void);
 /* These are the two halves of session_end(). The first never waits, and returns false if the
  * session had ended already. Otherwise the second must follow. */
 bool session_begin_ending(struct session *session, const char *reason);

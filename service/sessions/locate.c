@@ -8,6 +8,17 @@
 #include "store/session_claims.h"
 #include "store/store.h"
 
+static bool has_languages(const json_t *names)
+{
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const struct language *language =
+            language_find(json_string_value(json_array_get(names, i)));
+        if (!language || !language_is_installed(language))
+            return false;
+    }
+    return true;
+}
+
 int sessions_locate(const char *id, struct peer *ret, struct error *err)
 {
     if (!store_is_shared())
@@ -15,13 +26,16 @@ int sessions_locate(const char *id, struct peer *ret, struct error *err)
     auto_session struct session *session = registry_find_session(id);
     if (session && session->is_claimed)
         return 0;
-    struct session_claim claim;
+    auto_claim struct session_claim claim = {0};
     int r = store_session_find_claim(id, &claim, err);
-    json_auto_t *refused_by = claim.refused_by;
+    /* If no replica has its languages, it still resumes here, so that its files can be reached. */
+    if (r >= 0 && !claim.lease && !has_languages(claim.languages) &&
+        (r = store_session_refuse(id, nodes_lease().id, err)) >= 0)
+        r = store_session_find_claim(id, &claim, err);
     if (r < 0 || !claim.is_live)
         return r;
     return claim.lease ? nodes_find_by_lease(claim.lease, ret, err)
-                       : sessions_find_successor(refused_by, ret, err);
+                       : sessions_find_successor(claim.refused_by, ret, err);
 }
 
 int sessions_locate_port(const char *label, struct peer *ret, struct error *err)

@@ -9,8 +9,9 @@
 
 struct peer;
 
-/* That is the replica which holds it. A paused session is held by none, and goes to another only if
- * this one is draining, or has just failed to resume it. `id` may also be an E2B sandbox's. */
+/* That is the replica which holds it. A paused session is held by none. It goes to another only if
+ * this one is draining, lacks one of its languages, or has just failed to resume it. `id` may also
+ * be an E2B sandbox's. */
 int sessions_locate(const char *id, struct peer *ret, struct error *err);
 /* The same for the session that has an open port with this label. */
 int sessions_locate_port(const char *label, struct peer *ret, struct error *err);

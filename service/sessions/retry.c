@@ -41,15 +41,6 @@ int retry_unless_overtaken(struct retry *retry, int result, struct error *err)
     return r < 0 || retry->made.count ? r : result;
 }
 
-int retry_look_at_session(const struct retry *retry, size_t index, struct session **ret,
-                          struct error *err)
-{
-    int r = sessions_look_at(retry->made.items[index], ret, err);
-    if (r >= 0 && !*ret)
-        return refuse(err, ERROR_NOT_FOUND, "The session that this request made is gone.");
-    return r < 0 ? r : 0;
-}
-
 void retry_end(struct retry *retry)
 {
     strings_free(&retry->made);

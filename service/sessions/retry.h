@@ -22,8 +22,5 @@ int retry_begin(struct retry *retry, const char *owner, const char *key, const c
 /* Another replica may have done the same request meanwhile, which makes this one fail. This returns
  * `result`, or else 0 with `made` filled in. */
 int retry_unless_overtaken(struct retry *retry, int result, struct error *err);
-/* Gives one of the sessions that were `made`, wherever it runs, only for looking at. */
-int retry_look_at_session(const struct retry *retry, size_t index, struct session **ret,
-                          struct error *err);
 void retry_end(struct retry *retry);
 #define auto_retry __attribute__((cleanup(retry_end)))

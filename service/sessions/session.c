@@ -49,6 +49,7 @@ void session_release(struct session *session)
     budget_give(&memory_budget, session->counted_bytes);
     budget_give(&descriptor_budget, session->descriptors);
     strings_free(&session->env);
+    strings_free(&session->stored_languages);
     json_decref(session->settings);
     json_decref(session->request);
     json_decref(session->reduced_request);
@@ -152,6 +153,12 @@ struct session_info session_info(struct session *session)
         .is_files_only = is_suspended && session->expiry.then == ON_EXPIRY_SUSPEND_FILES,
         .metadata = json_member(session->settings, "metadata"),
     };
+}
+
+bool session_has_ended(struct session *session)
+{
+    LOCK(&session->lock);
+    return session->end_reason;
 }
 
 bool session_is_busy_locked(const struct session *session)

@@ -83,6 +83,7 @@ struct session {
     char *pause_reason;                  /* NULL unless it was paused in good order */
     char *node;                          /* where it runs or last ran, or NULL */
     int64_t stored_use, stored_use_at;   /* `last_used` as other replicas see it, and a now_us() */
+    struct strings stored_languages;     /* those of its calls that other replicas know of */
     int activities[ACTIVITY_COUNT];
     TAILQ_HEAD(, turn) turns;
     bool is_expiring; /* A thread is on its way to suspend it. */
@@ -105,6 +106,14 @@ struct session {
     json_t *taken_pids; /* the ids that no new command may get, oldest first: see commands.c */
 };
 
+/* Exchanges one member between two sessions. */
+#define SWAP(a, b, member)                          \
+    do {                                            \
+        __typeof__((a)->member) kept = (a)->member; \
+        (a)->member = (b)->member;                  \
+        (b)->member = kept;                         \
+    } while (0)
+
 struct session *session_new(void);
 struct session *session_retain(struct session *session);
 /* Returns NULL for the service's own Python. */
@@ -121,6 +130,7 @@ void session_start_lifetime_locked(struct session *session, int64_t ms);
 /* Its lifetime has run out without ending it. It is paused, or is about to be. */
 bool session_is_suspended_locked(const struct session *session);
 
+bool session_has_ended(struct session *session);
 /* It has an activity or a hold, or one is waiting. */
 bool session_is_busy_locked(const struct session *session);
 /* Opens `disk` for the rest of the hold. */

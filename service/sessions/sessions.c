@@ -98,6 +98,14 @@ int sessions_look_at(const char *id, struct session **ret, struct error *err)
     return session && !session_has_ended(session) && !has_run_out(session);
 }
 
+int sessions_look_at_any(const char *id, struct session **ret, struct error *err)
+{
+    int r = sessions_look_at(id, ret, err);
+    if (r < 0)
+        return r;
+    return *ret ? 0 : refuse_unknown(id, err);
+}
+
 static json_t *view_of_record(const struct session_record *record)
 {
     auto_session struct session *session = session_of_record(record);
@@ -162,7 +170,7 @@ static int create_for(struct retry *retry, const struct session_request *request
     int r = retry->made.count
                 ? 0
                 : retry_unless_overtaken(retry, sessions_create(request, &options, ret, err), err);
-    return r < 0 || !retry->made.count ? r : retry_look_at_session(retry, 0, ret, err);
+    return r < 0 || !retry->made.count ? r : sessions_look_at_any(retry->made.items[0], ret, err);
 }
 
 int sessions_create_once(const struct session_request *request, const char *key, json_t *body,

@@ -77,6 +77,8 @@ int sessions_find_live(const char *id, struct session **ret, struct error *err);
  * Returns 1 if it is live. Otherwise it returns 0, and the handle is NULL unless there is a record.
  */
 int sessions_look_at(const char *id, struct session **ret, struct error *err);
+/* The same for one that may have ended. ERROR_NOT_FOUND if there is no record. */
+int sessions_look_at_any(const char *id, struct session **ret, struct error *err);
 /* A page of live and ended sessions. `short_id` may be NULL. */
 int sessions_list(const struct caller *caller, const char *short_id, struct page page, json_t **ret,
                   struct error *err);

@@ -2,8 +2,9 @@
 #include "base/cleanup.h"
 #include "base/json.h"
 #include "sessions/claims.h"
-#include "sessions/pausing.h"
+#include "sessions/create.h"
 #include "sessions/registry.h"
+#include "sessions/use.h"
 
 int session_set_lifetime(struct session *session, int64_t ms, bool files_only, struct error *err)
 {

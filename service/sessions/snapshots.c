@@ -223,7 +223,7 @@ int session_fork_once(struct session *session, const char *key, size_t count,
         return r;
     struct session_list list = {xcalloc(retry.made.count, sizeof(struct session *))};
     for (; r >= 0 && list.count < retry.made.count; list.count++)
-        r = retry_look_at_session(&retry, list.count, &list.items[list.count], err);
+        r = sessions_look_at_any(retry.made.items[list.count], &list.items[list.count], err);
     if (r < 0)
         session_list_free(&list);
     else

@@ -16,7 +16,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/thread.h"
-#include "sessions/pausing.h"
+#include "sessions/use.h"
 
 enum {
     MAX_WATCHERS = 32,

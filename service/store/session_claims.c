@@ -103,15 +103,25 @@ int store_sessions_release_abandoned(struct error *err)
 /* Two seconds are enough for a request to reach the next replica. */
 #define RECENT_REFUSALS "CASE WHEN refused_at > clock_us() - 2000000 THEN refused_by END"
 
-int store_session_find_claim(const char *id, struct session_claim *ret, struct error *err)
+void session_claim_free(struct session_claim *claim)
 {
+    json_decref(claim->refused_by);
+    json_decref(claim->languages);
+    *claim = (struct session_claim){0};
+}
+
+int store_session_find_claim(const char *id, struct session_claim *claim, struct error *err)
+{
+    session_claim_free(claim);
     auto_reader struct db *db = db_reader();
-    auto_rows struct rows rows = db_query(db,
-                                          "SELECT lease, (" RECENT_REFUSALS
-                                          ")::text FROM sessions WHERE id = ? AND ended_at IS NULL",
-                                          sql_text(id));
-    *ret = rows_next(&rows) ? (struct session_claim){row_int(&rows, 0), true, row_json(&rows, 1)}
-                            : (struct session_claim){0};
+    auto_rows struct rows rows =
+        db_query(db,
+                 "SELECT lease, (" RECENT_REFUSALS ")::text, languages::text"
+                 " FROM sessions WHERE id = ? AND ended_at IS NULL",
+                 sql_text(id));
+    if (rows_next(&rows))
+        *claim =
+            (struct session_claim){row_int(&rows, 0), true, row_json(&rows, 1), row_json(&rows, 2)};
     return rows_check(&rows, err);
 }
 
@@ -120,9 +130,9 @@ static int add_refusal(struct db *db, void *argument, struct error *err)
     const struct session_record *record = argument;
     return db_run(db, err,
                   "UPDATE sessions SET refused_at = clock_us(),"
-                  " refused_by = coalesce(" RECENT_REFUSALS ", '[]') || to_jsonb(lease)"
-                  " WHERE id = ?1 AND lease = ?2 AND lease_is_held(?2)"
-                  " AND NOT coalesce(" RECENT_REFUSALS ", '[]') @> to_jsonb(lease)",
+                  " refused_by = coalesce(" RECENT_REFUSALS ", '[]') || to_jsonb(?2)"
+                  " WHERE id = ?1 AND coalesce(lease, ?2) = ?2 AND lease_is_held(?2)"
+                  " AND NOT coalesce(" RECENT_REFUSALS ", '[]') @> to_jsonb(?2)",
                   sql_text(record->id), sql_int(record->lease));
 }
 
@@ -131,26 +141,55 @@ int store_session_refuse(const char *id, int64_t lease, struct error *err)
     return db_write(add_refusal, &(struct session_record){id, .lease = lease}, err);
 }
 
-struct use {
-    int64_t lease, at;
-    char id[];
+/* Notes that nobody waits for */
+
+struct note {
+    char *id, *language;
+    int64_t lease, used_at;
 };
+
+static void free_note(void *argument)
+{
+    struct note *note = argument;
+    free(note->id);
+    free(note->language);
+    free(note);
+}
+
+static void write_later(db_change *change, struct note note)
+{
+    struct note *copy = NEW(struct note);
+    *copy = note;
+    db_write_later(change, copy, free_note);
+}
+
+#define STILL_HELD " WHERE id = ?1 AND lease = ?2 AND lease_is_held(?2)"
 
 static int note_use(struct db *db, void *argument, struct error *err)
 {
-    const struct use *use = argument;
-    return db_run(db, err,
-                  "UPDATE sessions SET last_used_at = greatest(last_used_at, ?3)"
-                  " WHERE id = ?1 AND lease = ?2 AND lease_is_held(?2)",
-                  sql_text(use->id), sql_int(use->lease), sql_int(use->at));
+    const struct note *note = argument;
+    return db_send(db, err,
+                   "UPDATE sessions SET last_used_at = greatest(last_used_at, ?3)" STILL_HELD,
+                   sql_text(note->id), sql_int(note->lease), sql_int(note->used_at));
 }
 
 void store_session_note_use(const char *id, int64_t lease, int64_t last_used_at)
 {
-    struct use *use = xcalloc(1, sizeof *use + strlen(id) + 1);
-    *use = (struct use){lease, last_used_at};
-    memcpy(use->id, id, strlen(id));
-    db_write_later(note_use, use, free);
+    write_later(note_use, (struct note){xstrdup(id), .lease = lease, .used_at = last_used_at});
+}
+
+static int note_language(struct db *db, void *argument, struct error *err)
+{
+    const struct note *note = argument;
+    return db_send(db, err,
+                   "UPDATE sessions SET languages = (coalesce(languages, '[]') - ?3) || "
+                   "to_jsonb(?3)" STILL_HELD,
+                   sql_text(note->id), sql_int(note->lease), sql_text(note->language));
+}
+
+void store_session_note_language(const char *id, int64_t lease, const char *language)
+{
+    write_later(note_language, (struct note){xstrdup(id), xstrdup(language), lease});
 }
 
 /* The bound on a key's running sessions */

@@ -13,16 +13,23 @@ int store_session_release(const struct session_record *record, struct error *err
 int store_sessions_release_abandoned(struct error *err);
 
 struct session_claim {
-    int64_t lease;      /* It is 0 if none holds the session. */
-    bool is_live;       /* It exists, and has not ended. */
-    json_t *refused_by; /* The caller releases this array of leases, which may be NULL. */
+    int64_t lease; /* It is 0 if none holds the session. */
+    bool is_live;  /* It exists, and has not ended. */
+    /* These are arrays, of leases and of the names of languages. Either may be NULL. */
+    json_t *refused_by, *languages;
 };
-int store_session_find_claim(const char *id, struct session_claim *ret, struct error *err);
+void session_claim_free(struct session_claim *claim);
+#define auto_claim __attribute__((cleanup(session_claim_free)))
+
+/* Replaces what `claim` holds. */
+int store_session_find_claim(const char *id, struct session_claim *claim, struct error *err);
 /* Records that the lease's replica cannot resume the session, which is remembered for a moment. */
 int store_session_refuse(const char *id, int64_t lease, struct error *err);
 
-/* Stores when a running session was last used, with the next commit. It does not wait. */
+/* These store when a running session was last used, and a language in which it has had a call.
+ * They go with the next commit, and do not wait. */
 void store_session_note_use(const char *id, int64_t lease, int64_t last_used_at);
+void store_session_note_language(const char *id, int64_t lease, const char *language);
 
 /* Fails with ERROR_BUSY if `more` sessions would leave the owner with over `max_running` on all
  * replicas together. This is only a forecast: the write that starts them checks again. */

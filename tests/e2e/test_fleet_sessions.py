@@ -1,5 +1,6 @@
 """Sessions, snapshots and E2B's sandboxes on replicas that share a database."""
 
+import json
 import os
 import signal
 import threading
@@ -286,8 +287,33 @@ def test_a_call_in_flight_finishes_and_one_that_comes_later_moves(fleet):
     session.delete()
 
 
-def test_a_full_replica_passes_a_session_to_one_with_room(start_fleet):
-    fleet = start_fleet(*UNJUDGED, "--max-sessions", "1", size=2)
+def test_a_replica_that_starts_ends_old_paused_sessions_and_touches_no_other(fleet):
+    fleet["c"].stop()
+    old, recent, running = (Session(fleet["a"].client) for _ in range(3))
+    old.pause()
+    recent.pause()
+    fleet.database.sql(f"UPDATE checkpoints SET paused_at = 1 WHERE session = '{old.id}'")
+    fleet["c"].start()
+    old.wait_for_status("ended")
+    assert "--retain-days" in old.view()["end_reason"]
+    statuses = [listed(fleet["c"].client, session)["status"] for session in (recent, running)]
+    assert statuses == ["paused", "ready"]
+
+
+def test_a_replica_passes_on_a_session_that_it_cannot_resume(start_fleet):
+    fleet = start_fleet(*UNJUDGED, "--max-sessions", "1", size=2, start=False)
+    languages = fleet["a"].directory / "languages"
+    languages.mkdir()
+    missing = {"name": "javascript", "file": "main.js", "run": ["no-such-node", "main.js"]}
+    (languages / "javascript.json").write_text(json.dumps(missing))
+    fleet["a"].flags = (*fleet["a"].flags, "--languages", str(languages))
+    fleet.start()
+    with Session(fleet["b"].client) as session:
+        session.run("1", language="javascript")
+        session.pause()
+        job = via(fleet["a"], session).run("console.log(6 * 7)", language="javascript")
+        assert (job["stdout"], job["node"]) == ("42\n", "b")
+
     session = Session(fleet["a"].client)
     session.sh("n=5")
     session.pause()
