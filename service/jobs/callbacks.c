@@ -115,7 +115,7 @@ static int attempt(struct job *job, int64_t lease, struct error *err)
     if (r < 0)
         return r;
     /* The dispatcher may have read its list just before the last attempt was recorded. */
-    if (callback.progress.status != CALLBACK_PENDING || callback.progress.due_at > wall_us())
+    if (callback.progress.status != CALLBACK_PENDING || callback.progress.due_at > job_clock())
         return 0;
 
     struct caller viewer;
@@ -143,7 +143,7 @@ static int attempt(struct job *job, int64_t lease, struct error *err)
     } else {
         next.status = CALLBACK_PENDING;
         next.due_at =
-            wall_us() + 1000 * MAX(pause_ms(job->number, next.attempts), reply.retry_after_ms);
+            job_clock() + 1000 * MAX(pause_ms(job->number, next.attempts), reply.retry_after_ms);
         metric_add(&attempts, RESULT_RETRIED, 1);
     }
     return store_callback_update(job->number, lease, next, r < 0 ? why.message : NULL, err);
@@ -159,7 +159,7 @@ static int claim(int64_t number, int64_t lease, struct error *err)
     if (r < 0)
         return r;
     bool may_send = webhook_check_url(callback.url, "url", err) >= 0;
-    return store_callback_claim(number, lease, may_send, err);
+    return store_callback_claim(number, lease, job_clock(), may_send, err);
 }
 
 static int attempt_within_budgets(int64_t number, struct error *err)
@@ -222,7 +222,7 @@ static int64_t start_due(__attribute__((unused)) bool was_woken)
     if (count < 0)
         return deadline_in_ms(OWN_FAULT_PAUSE_MS);
     for (int i = 0; i < count; i++) {
-        int64_t wait_us = pending[i].due_at - wall_us();
+        int64_t wait_us = pending[i].due_at - job_clock();
         if (wait_us > 0)
             return now_us() + wait_us;
         start_unless_in_progress(pending[i].job);

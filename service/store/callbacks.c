@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "base/clock.h"
 #include "base/strings.h"
 #include "base/text.h"
 #include "store/jobs_shared.h"
@@ -77,7 +76,7 @@ int store_callback_read_secret(int64_t job, struct buffer *out, struct error *er
 #define IS_FREE_FOR(own) "(lease IS NULL OR lease = " own " OR lease_has_ended(lease))"
 
 struct claim {
-    int64_t job, lease;
+    int64_t job, lease, now;
     bool may_send;
 };
 
@@ -98,13 +97,13 @@ static int write_claim(struct db *db, void *argument, struct error *err)
                   "UPDATE callbacks SET lease = ?1 WHERE job = ?2 AND due_at <= ?3"
                   " AND " IS_FREE_FOR("?1") " AND (?4 = 1 OR " ALL_HAVE_REFUSED ")"
                                             " AND lease_is_held(?1)",
-                  sql_int(claim->lease), sql_int(claim->job), sql_int(wall_us()),
+                  sql_int(claim->lease), sql_int(claim->job), sql_int(claim->now),
                   sql_int(claim->may_send));
 }
 
-int store_callback_claim(int64_t job, int64_t lease, bool may_send, struct error *err)
+int store_callback_claim(int64_t job, int64_t lease, int64_t now, bool may_send, struct error *err)
 {
-    return db_write(write_claim, &(struct claim){job, lease, may_send}, err);
+    return db_write(write_claim, &(struct claim){job, lease, now, may_send}, err);
 }
 
 struct update {

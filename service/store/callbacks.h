@@ -35,7 +35,7 @@ int store_callback_read_secret(int64_t job, struct buffer *out, struct error *er
 /* In a shared store, makes the next attempt this lease's, if it is due and nobody is making it.
  * Returns 1 if so, and else 0. A replica that may not send it gets it only once all that are live
  * have said the same, so that the attempt can fail with that reason. */
-int store_callback_claim(int64_t job, int64_t lease, bool may_send, struct error *err);
+int store_callback_claim(int64_t job, int64_t lease, int64_t now, bool may_send, struct error *err);
 
 /* Records an attempt, unless the claim of `lease` has ended; 0 needs no claim. `error` may be NULL.
  * The secret is deleted unless it stays pending. */

@@ -6,6 +6,7 @@ import signal
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from support.client import wait_for
@@ -316,3 +317,21 @@ def test_jobs_go_on_while_the_database_is_away(postgres, start_fleet):
         postgres.start()
         assert output.result() == "42\n"
     assert fleet.database.sql("SELECT status FROM jobs") == [("succeeded",)]
+
+
+def test_times_follow_the_databases_clock_and_numbers_never_go_back(start_fleet):
+    fleet = start_fleet(size=1)
+    clock = (
+        "CREATE OR REPLACE FUNCTION clock_us() RETURNS bigint LANGUAGE sql"
+        " RETURN (extract(epoch FROM clock_timestamp() + '{}') * 1000000)::bigint"
+    )
+    jobs = []
+    for skew in ("10 days", "5 days"):
+        fleet["a"].stop()
+        fleet.database.sql(clock.format(skew))
+        fleet.start()
+        jobs.append(fleet.client.execute(**QUICK))
+
+    days = [datetime.fromisoformat(job["finished_at"]) - datetime.now(UTC) for job in jobs]
+    assert [round(ahead / timedelta(days=1)) for ahead in days] == [10, 5]
+    assert [job["id"] for job in fleet.client.items("/jobs")] == [jobs[1]["id"], jobs[0]["id"]]
