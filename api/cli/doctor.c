@@ -269,7 +269,7 @@ static void check_server(const struct examination *found)
         say(HEALTHY, "clock", "within a second of the database's");
     else
         say(LACKING, "clock",
-            "This host is %jd ms %s the database, which puts jobs out of order and moves sessions' "
+            "This host is %jd ms %s the database, which moves sessions' "
             "deadlines. Run NTP on both.",
             imaxabs(lead_ms), lead_ms > 0 ? "ahead of" : "behind");
 }
