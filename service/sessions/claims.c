@@ -140,6 +140,9 @@ static int claim_locked(struct session *session, struct error *err)
 {
     int64_t lease = nodes_lease().id;
     int r = nodes_check_lease(err);
+    /* A deletion kills first, and so must not begin when it is known that it cannot be stored. */
+    if (r >= 0 && !store_is_writable())
+        r = refuse(err, ERROR_UNAVAILABLE, "The database cannot be written; try again shortly.");
     if (r >= 0 && !session->is_claimed)
         r = settle_locked(session, err);
     if (r < 0 || session->is_claimed || session_has_ended(session))

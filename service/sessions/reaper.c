@@ -87,7 +87,7 @@ static int64_t check_time(struct session *session)
     {
         LOCK(&session->lock);
         /* It cannot be used while the database is away, so that time does not count as idle. */
-        if (nodes_lease_state() != LEASE_HELD)
+        if (store_is_shared() && (nodes_lease_state() != LEASE_HELD || !store_is_writable()))
             session->used_at = now;
         /* A busy session cannot have been idle for its timeout sooner than that long from now. */
         int64_t idle_since = session_is_busy_locked(session) ? now : session->used_at;
