@@ -130,12 +130,13 @@ def test_old_analyses_go_only_if_the_operator_says_so(start_service):
         old = service.client.analyze("echo old", language="bash", refresh=True)
     recent = service.client.analyze(new_code())
     service.stop()
-    with contextlib.closing(sqlite3.connect(service.data_dir / "cordon.db")) as db, db:
-        db.execute("UPDATE analyses SET created_at = created_at - ?", [29 * DAY_US])
-        db.execute(
-            "UPDATE analyses SET created_at = created_at - ? WHERE sha256 = ?",
-            [2 * DAY_US, old["sha256"]],
-        )
+    days = f"CASE sha256 WHEN '{old['sha256']}' THEN 31 ELSE 29 END"
+    make_older = f"UPDATE analyses SET created_at = created_at - {DAY_US} * {days}"
+    if service.database:
+        service.database.sql(make_older)
+    else:
+        with contextlib.closing(sqlite3.connect(service.data_dir / "cordon.db")) as db, db:
+            db.execute(make_older)
 
     assert len(history(service.start().client, old)) == 250
     service.flags += ["--retain-analyses-days", "30"]

@@ -95,7 +95,9 @@ def test_a_token_lasts_through_a_restart_until_the_variable_changes(start_servic
 
 
 def test_a_token_that_format_5_gave_out_works_until_its_key_is_rotated(start_service):
-    service = start_service("--start", "cold", *KEEP_EVERYTHING, start=False)
+    service = start_service(
+        "--start", "cold", *KEEP_EVERYTHING, start=False, env={"CORDON_DATABASE_URL": None}
+    )
     (path,) = FORMATS.glob("*5.tar.gz")
     with path.open("rb") as archive:
         owner = {"user": service.user, "group": service.user} if service.user else {}
