@@ -9,6 +9,7 @@ from support.browser import Tab, site
 from support.client import wait_for
 from support.dashboard import ADMIN_KEY, DRAWS, HOSTILE, PATIENT, enter, expect_statuses, rows
 from support.jobs import COLD, cancel, start_sleeper
+from support.sessions import Session
 
 PAGES = [
     "Jobs",
@@ -123,12 +124,24 @@ def test_what_the_user_asks_for_goes_before_refreshes(tab):
         const [order, left] = [[], new AbortController()];
         const wait = (name, ...how) => waitForTurn(...how).then(() => order.push(name), () => {});
         holdAllFor(50);
-        const all = [wait("refresh", true), wait("left", false, left.signal), wait("click", false)];
+        const all = [
+            wait("poll", "refresh"), wait("old", "read"), wait("left", "write", left.signal),
+            wait("run", "write"), wait("new", "read"),
+        ];
         left.abort();
         await Promise.all(all);
         return order;
     }"""
-    assert tab.page.evaluate(order) == ["click", "refresh"]
+    assert tab.page.evaluate(order) == ["run", "new", "old", "poll"]
+
+
+def test_without_keys_an_html_result_has_its_stylesheet(tab, start_service):
+    service = start_service(*COLD)
+    session = Session(service.client)
+    code = "class Page:\n    def _repr_html_(self): return '<p>styled'\nPage()"
+    service.client.post(f"/sessions/{session.id}/execute", {"code": code}).expect(200)
+    tab.page.goto(f"{service.url}/#/sessions/{session.id}")
+    expect(tab.page.frame_locator("iframe").locator("body")).to_have_css("margin", "0px")
 
 
 def test_a_hidden_tab_does_not_poll(browser, user):

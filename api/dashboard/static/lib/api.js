@@ -95,8 +95,9 @@ export async function request(path, { query = {}, body, method, signal, alsoAcce
     headers["Idempotency-Key"] = crypto.getRandomValues(new Uint32Array(4)).join("-");
   }
   const isRefresh = refreshSignals.has(signal);
+  const kind = method !== "GET" ? "write" : isRefresh ? "refresh" : "read";
   for (;;) {
-    if (!PUBLIC_PATHS.includes(path)) await waitForTurn(isRefresh, signal);
+    if (!PUBLIC_PATHS.includes(path)) await waitForTurn(kind, signal);
     const response = await fetch(path + queryString(query), {
       method,
       headers,

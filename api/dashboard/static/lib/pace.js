@@ -5,17 +5,23 @@ const MARGIN = 1.1;
 // A refresh waits this many gaps, which leaves half of the rate to the key's own programs.
 const GAPS_BEFORE_REFRESH = 2;
 
-const waiting = []; // Each is {isRefresh, proceed}. The oldest comes first.
+const waiting = []; // Each is {kind, proceed}. The oldest comes first.
 let gapMs = 0;
 let lastSentAt = -Infinity;
 let heldUntil = 0;
 let timer;
 
+/** The newest read goes first, since it follows from what the user did last. */
+function nextInLine() {
+  const is = (wanted) => (turn) => turn.kind === wanted;
+  return waiting.find(is("write")) ?? waiting.findLast(is("read")) ?? waiting[0];
+}
+
 function releaseDue() {
   clearTimeout(timer);
   while (waiting.length) {
-    const next = waiting.find(({ isRefresh }) => !isRefresh) ?? waiting[0];
-    const gaps = next.isRefresh ? GAPS_BEFORE_REFRESH : 1;
+    const next = nextInLine();
+    const gaps = next.kind === "refresh" ? GAPS_BEFORE_REFRESH : 1;
     const delayMs = Math.max(heldUntil, lastSentAt + gaps * gapMs) - performance.now();
     if (delayMs > 0) {
       timer = setTimeout(releaseDue, delayMs);
@@ -36,8 +42,8 @@ export function holdAllFor(ms) {
   heldUntil = Math.max(heldUntil, performance.now() + ms);
 }
 
-/** Resolves when a request may be sent. What the user asked for goes before any refresh. */
-export function waitForTurn(isRefresh, signal) {
+/** Resolves when a request may be sent. `kind` is "write", "read" or "refresh", in that order. */
+export function waitForTurn(kind, signal) {
   return new Promise((resolve, reject) => {
     signal?.throwIfAborted();
     const giveUp = () => {
@@ -48,7 +54,7 @@ export function waitForTurn(isRefresh, signal) {
       signal?.removeEventListener("abort", giveUp);
       resolve();
     };
-    const turn = { isRefresh, proceed };
+    const turn = { kind, proceed };
     signal?.addEventListener("abort", giveUp, { once: true });
     waiting.push(turn);
     releaseDue();

@@ -16,10 +16,6 @@ export class Metrics {
     return Object.fromEntries(named.map(({ label, value }) => [label, value]));
   }
 
-  has(name) {
-    return this.#samples.some((sample) => sample.name === name);
-  }
-
   total(name) {
     return sum(Object.values(this.series(name)));
   }

@@ -82,7 +82,7 @@ function figures(metrics) {
       facts({
         Running: count("jobs_running"),
         "In the queue": count("queue_depth"),
-        "In the shared queue": metrics.has("shared_queue_jobs") && count("shared_queue_jobs"),
+        "In the shared queue": metrics.total("shared_queue_jobs") > 0 && count("shared_queue_jobs"),
         Ended: count("jobs_total"),
         "Turned away": count("submissions_refused_total"),
         "Mean wait": mean("job_queue_seconds"),
