@@ -10,7 +10,8 @@ import pytest
 from support.jobs import COLD, cancel, editing, run_batch, start_sleeper
 
 ADMIN_KEY = "an-admin-key-for-the-stats"
-BLOCKED = {"code": "rm -rf /", "language": "bash"}
+# Judged hostile, and harmless to run.
+BLOCKED = {"code": "import os\nif os.getpid() < 0:\n    os.system('rm -rf /')\n"}
 LISTS = ["/jobs", "/sessions", "/snapshots", "/analyses"]
 COPIES_THAT_TOOK_1_TO_49999_US = """
 WITH RECURSIVE copies(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < 49999)

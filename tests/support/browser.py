@@ -18,7 +18,6 @@ FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
-    "--site-per-process",  # The full browser does this, and it changes what a frame sends.
 ]
 
 expect.set_options(timeout=PATIENCE_MS)

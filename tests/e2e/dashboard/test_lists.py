@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from support.dashboard import HOSTILE, enter, expect_statuses, rows
 from support.jobs import cancel, start_sleeper
 
-BLOCKED = {"code": "rm -rf /", "language": "bash"}
+BLOCKED = {"code": HOSTILE}
 TOP_OF = "row => Math.round(row.getBoundingClientRect().top)"
 
 

@@ -140,6 +140,11 @@ def test_without_keys_an_html_result_has_its_stylesheet(tab, start_service):
     session = Session(service.client)
     code = "class Page:\n    def _repr_html_(self): return '<p>styled'\nPage()"
     service.client.post(f"/sessions/{session.id}/execute", {"code": code}).expect(200)
+    # The full browser sends this header from such a frame, and the headless shell does not.
+    tab.page.route(
+        "**/result-frame.css",
+        lambda route: route.fulfill(response=route.fetch(headers={"Origin": "null"})),
+    )
     tab.page.goto(f"{service.url}/#/sessions/{session.id}")
     expect(tab.page.frame_locator("iframe").locator("body")).to_have_css("margin", "0px")
 
@@ -205,7 +210,7 @@ def test_every_page_fits_a_phone(tab, keyed):
     job = keyed.client.execute(f"raise ValueError('{'long' * 99}')", metadata={"k": "v" * 200})
     tab.page.set_viewport_size({"width": 360, "height": 740})
     page = enter(tab, keyed.client, "jobs")
-    headings = {name.lower(): name for name in PAGES}
+    headings = {name.lower(): name for name in [*PAGES, "Replicas"]}
     headings |= {f"jobs/{job['id']}": job["id"], f"history/{job['sha256']}": job["sha256"]}
     for place, heading in headings.items():
         tab.visit(place)

@@ -136,6 +136,7 @@ def test_the_references_examples_work_when_pasted(tab, user):
     assert refused == {
         "/environments/agent-data": "forbidden",
         "/metrics": "forbidden",
+        "/nodes": "forbidden",
         "/jobs/$JOB/callback": "not_found",
         "/jobs/$JOB/files/out/plot.png": "not_found",
     }
