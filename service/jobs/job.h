@@ -126,9 +126,6 @@ struct job {
 
 TAILQ_HEAD(job_list, job);
 
-/* The wall_us() of jobs' numbers and times. Replicas keep it in step with their database's clock.
- */
-int64_t job_clock(void);
 /* Takes note that the database's clock showed `shown` between two readings of wall_us(). */
 void job_clock_adjust(int64_t before, int64_t shown, int64_t after);
 

@@ -181,6 +181,10 @@ enum job_event_result { JOB_EVENT_NONE_YET, JOB_EVENT_READY, JOB_EVENT_NO_MORE }
 int job_next_event(struct job *job, const char *after, int64_t deadline, struct job_event *ret,
                    struct error *err);
 
+/* The wall_us() of jobs' numbers and times. Replicas keep it in step with their database's clock.
+ */
+int64_t job_clock(void);
+
 struct job_filter {
     unsigned statuses;                          /* 1 << status for each wanted; 0 for all */
     const char *sha256, *session_id, *short_id; /* or NULL */

@@ -6,14 +6,14 @@
 
 #include "api/http/routing/query.h"
 #include "api/http/routing/route.h"
-#include "base/clock.h"
 #include "base/text.h"
+#include "jobs/jobs.h"
 
 enum { DEFAULT_SPAN_MS = 60 * 60 * 1000, DEFAULT_BUCKETS = 60, MAX_BUCKETS = 10000 };
 
 static int read_times(const struct request *request, struct stats_span *span, struct error *err)
 {
-    span->until = wall_us();
+    span->until = job_clock();
     int r = query_time(request, "until", &span->until, err);
     if (r < 0)
         return r;

@@ -21,7 +21,7 @@ function roundUp(value) {
   return magnitude * [1, 2, 3, 4, 6, 8, 10].find((step) => step * magnitude >= value);
 }
 
-export function stackedBars(series, columns) {
+function stackedBars(series, columns) {
   const totals = columns.map((x) => sum(series.map(({ values }) => values[x] ?? 0)));
   const top = roundUp(Math.max(2, ...totals));
   const marks = columns.map((x) => {
