@@ -293,12 +293,18 @@ static bool is_still_needed(const struct task *task, const struct shared_environ
     return false;
 }
 
-/* Whether a task works on that build or, if `build` is 0, on that version. */
-static bool has_task(int64_t build, const char *version)
+static bool is_being_resolved(int64_t build)
 {
     for (size_t i = 0; i < COUNT_OF(tasks); i++)
-        if (tasks[i] && tasks[i]->claim.build == build &&
-            (build || !strcmp(tasks[i]->version, version)))
+        if (tasks[i] && tasks[i]->claim.build == build)
+            return true;
+    return false;
+}
+
+static bool is_being_copied(const char *version)
+{
+    for (size_t i = 0; i < COUNT_OF(tasks); i++)
+        if (tasks[i] && !tasks[i]->claim.build && !strcmp(tasks[i]->version, version))
             return true;
     return false;
 }
@@ -314,7 +320,7 @@ static struct copy *next_to_build(void)
     struct copy *best = NULL;
     LOCK(&lock);
     for (struct copy *copy = copies; copy; copy = copy->next)
-        if (!copy->built && copy->retry_at <= now_us() && !has_task(0, copy->version) &&
+        if (!copy->built && copy->retry_at <= now_us() && !is_being_copied(copy->version) &&
             (!best || urgency(copy) > urgency(best)))
             best = copy;
     return best;
@@ -327,7 +333,7 @@ static int fill_slot(struct task **slot, const struct shared_environment *rows, 
     for (const struct shared_environment *row = rows; row && (!copy || copy->error);
          row = row->next) {
         if (!row->is_unresolved || (row->builder && row->builder != lease) ||
-            has_task(row->build, NULL))
+            is_being_resolved(row->build))
             continue;
         const struct build_claim claim = {row->build, lease};
         int r = shared_build_claim(claim, err);
