@@ -87,6 +87,7 @@ static char *first_line_of(const struct strings *command)
     posix_spawn_file_actions_t actions;
     (void)posix_spawn_file_actions_init(&actions);
     (void)posix_spawn_file_actions_adddup2(&actions, theirs, STDOUT_FILENO);
+    (void)posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
     pid_t child = 0;
     int failure = posix_spawnp(&child, command->items[0], &actions, NULL, command->items, environ);
     (void)posix_spawn_file_actions_destroy(&actions);
@@ -107,6 +108,8 @@ static char *first_line_of(const struct strings *command)
 static char *find_prefix(const struct language *language, const char *command)
 {
     auto_free char *told = first_line_of(&language->prefix);
+    if (language->prefix.count && !told)
+        return NULL; /* The stand-in's own directory would not work, and may hold its logins. */
     auto_free char *real = realpath(command, NULL), *given = xstrdup(command);
     const char *const candidates[] = {told, real ? dirname(dirname(real)) : NULL,
                                       dirname(dirname(given))};

@@ -315,14 +315,19 @@ def test_doctor_names_a_toolchain_that_only_the_services_path_has(start_service)
     service = start_service(*COLD, start=False)
     tools = service.directory / "my tools"
     script(tools / "bin/Rscript", "echo 9.8.7")
-    env = {"PATH": f"{tools}/bin:/usr/bin:/bin"}
+    manager = service.directory / "cargo"
+    script(manager / "bin/rustc", "echo no default is configured >&2; exit 1")
+    env = {"PATH": f"{tools}/bin:{manager}/bin:/usr/bin:/bin"}
 
-    def line_on_r(*flags):
-        report = service.command("doctor", *flags, env=env).stdout
-        return next(line for line in report.splitlines() if line.split()[1] == "r")
+    def report(*flags):
+        result = service.command("doctor", *flags, env=env)
+        assert "no default" not in result.stderr
+        return {line.split()[1]: line for line in result.stdout.splitlines()}
 
-    assert line_on_r().endswith(f"add --toolchain '{tools}'")
-    followed = line_on_r("--toolchain", tools)
+    lines = report()
+    assert lines["r"].endswith(f"add --toolchain '{tools}'")
+    assert lines["rust"].endswith("add --toolchain DIR")
+    followed = report("--toolchain", tools)["r"]
     assert "9.8.7" in followed and "--toolchain" not in followed
 
 
