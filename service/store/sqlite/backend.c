@@ -106,7 +106,8 @@ static int check_exists(struct error *err)
     int r = fd < 0 ? 0 : find_database(fd, err);
     if (r == 0)
         return refuse(err, ERROR_NOT_FOUND,
-                      "there is no database in %s; give the --data-dir that the service uses",
+                      "there is no database in %s; give the --data-dir that the service uses, or"
+                      " its CORDON_DATABASE_URL",
                       config.data_dir);
     if (r < 0)
         error_add_context(err, "data directory %s", config.data_dir);
