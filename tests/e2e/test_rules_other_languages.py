@@ -156,6 +156,8 @@ def test_deep_nesting_is_reported(client, opener):
 
 
 @pytest.mark.parametrize("language", ["ruby", "php", "go", "javascript", "c", "bash"])
-def test_no_kind_of_nesting_overflows_the_stack(client, language):
+def test_no_kind_of_nesting_overflows_the_stack_or_stalls_the_reader(client, language):
     for opener in ("(", "system(", "f(a, ", "a.b(", "[", "$(", "eval(", "{ ", "if (a) {"):
         assert client.analyze(opener * 3000, language=language)["action"] != "block"
+        # A verdict that ran out of time is never reused.
+        assert client.analyze(opener * 3000, language=language)["cached"], opener

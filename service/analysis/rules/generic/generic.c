@@ -145,6 +145,10 @@ static bool handles_errors(const char *source)
 
 void generic_read(struct scan *scan, const struct language *language, struct bytes source)
 {
+    /* Without room to go one level deeper, the loop below would take nothing from the source. */
+    if (!scan_enter(scan))
+        return;
+    scan_leave(scan);
     struct bytes text = bytes_of(scan_text(scan, source));
     struct generic_reader reader = {scan, language, text, .counted = text.data, .line = 1};
     reader.source = text.data;
