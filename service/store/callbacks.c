@@ -80,23 +80,26 @@ struct claim {
     bool may_send;
 };
 
+/* Replicas claim the same callbacks in different orders, so one that waited could deadlock. */
 static int write_claim(struct db *db, void *argument, struct error *err)
 {
     const struct claim *claim = argument;
     int r = 0;
     if (!claim->may_send)
         r = db_run(db, err,
-                   "UPDATE callbacks SET refused_by = refused_by || ?1"
-                   " WHERE job = ?2 AND ?1 <> ALL (refused_by)",
+                   "UPDATE callbacks SET refused_by = refused_by || ?1 WHERE job = ("
+                   " SELECT job FROM callbacks WHERE job = ?2 AND ?1 <> ALL (refused_by)"
+                   " FOR UPDATE SKIP LOCKED)",
                    sql_int(claim->lease), sql_int(claim->job));
     if (r > 0)
         r = db_notify(db, CALLBACKS_TOPIC, "", err);
     if (r < 0)
         return r;
     return db_run(db, err,
-                  "UPDATE callbacks SET lease = ?1 WHERE job = ?2 AND due_at <= ?3"
-                  " AND " IS_FREE_FOR("?1") " AND (?4 = 1 OR " ALL_HAVE_REFUSED ")"
-                                            " AND lease_is_held(?1)",
+                  "UPDATE callbacks SET lease = ?1 WHERE lease_is_held(?1) AND job = ("
+                  " SELECT job FROM callbacks WHERE job = ?2 AND due_at <= ?3"
+                  " AND (?4 = 1 OR " ALL_HAVE_REFUSED ")"
+                  " AND " IS_FREE_FOR("?1") " FOR UPDATE SKIP LOCKED)",
                   sql_int(claim->lease), sql_int(claim->job), sql_int(claim->now),
                   sql_int(claim->may_send));
 }

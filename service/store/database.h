@@ -143,6 +143,9 @@ typedef int db_change(struct db *db, void *argument, struct error *err);
  * PostgreSQL is away it fails with -ENOTCONN, or with -EINPROGRESS if it went during the commit and
  * stayed away, so that the change may have been stored. */
 int db_write(db_change *change, void *argument, struct error *err);
+/* The same, and no other replica's change under that `lock` (or NULL) overlaps with it. A change
+ * must not take an owner's lock by itself: its group may hold another's, and so deadlock. */
+int db_write_locked(const char *lock, db_change *change, void *argument, struct error *err);
 /* Returns at once. The change goes with the next commit, or within some tens of milliseconds, and
  * a failure is logged. While PostgreSQL is away, the change is kept for its return. In the end
  * `release` (or NULL) gets the argument; it must not write. */

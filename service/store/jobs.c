@@ -323,9 +323,10 @@ int store_jobs_save(const struct job_row *rows, size_t count, const struct batch
     size_t prepared_count = count + (batch != NULL);
     auto_free struct prepared *prepared = xcalloc(prepared_count, sizeof *prepared);
     struct saving saving = {rows, count, batch, prepared};
+    auto_free char *lock = count ? queue_lock_for(rows) : NULL;
     int r = prepare_all(&saving, err);
     if (r >= 0)
-        r = db_write(write_all_rows, &saving, err);
+        r = db_write_locked(lock, write_all_rows, &saving, err);
     for (size_t i = 0; i < prepared_count; i++)
         release_prepared(&prepared[i], r >= 0 && is_written(&saving, i));
     return r < 0 ? r : 0;

@@ -29,13 +29,17 @@ static int notify_number(struct db *db, const char *topic, int64_t number, struc
 
 /* Entering, starting and ending */
 
-/* Counts the rows of a key that has a ceiling. The lock makes replicas do so one at a time. */
+char *queue_lock_for(const struct job_row *first)
+{
+    const struct queue_change *change = first->queue_change;
+    return change && change->max_running ? xformat("queue %s", first->owner) : NULL;
+}
+
+/* Counts the rows of a key that has a ceiling, under queue_lock_for(). */
 static int count_for_ceiling(struct db *db, const struct job_row *row, const char *sql,
                              int64_t *ret, struct error *err)
 {
-    int r = db_run(db, err, "SELECT pg_advisory_xact_lock(hashtextextended('queue ' || ?, 0))",
-                   sql_text(row->owner));
-    return r < 0 ? r : db_integer(db, ret, err, sql, sql_text(row->owner), sql_int(row->number));
+    return db_integer(db, ret, err, sql, sql_text(row->owner), sql_int(row->number));
 }
 
 /* Returns 1 if the owner may take a place, by the rule of scheduler_check_room(). */
@@ -113,7 +117,8 @@ static int insert_rows(struct db *db, const struct job_row *rows, size_t count, 
 
 static int enter(struct db *db, const struct job_row *rows, size_t count, struct error *err)
 {
-    const struct queue_change *change = rows->queue_change;
+    struct queue_change *change = rows->queue_change;
+    change->result = QUEUE_CHANGED;
     int r = check_room(db, rows, err);
     for (size_t i = 1; i < count; i++)
         rows[i].queue_change->result = change->result;
@@ -214,14 +219,14 @@ static int end(struct db *db, const struct job_row *row, struct error *err)
 
 int queue_change_rows(struct db *db, const struct job_row *rows, size_t count, struct error *err)
 {
+    if (count && rows->queue_change && rows->queue_change->step == QUEUE_ENTER)
+        return enter(db, rows, count, err);
     int r = 0;
     for (size_t i = 0; i < count && r >= 0; i++) {
         struct queue_change *change = rows[i].queue_change;
         if (!change)
             continue;
         change->result = QUEUE_CHANGED;
-        if (change->step == QUEUE_ENTER)
-            return enter(db, rows, count, err);
         r = change->step == QUEUE_ENTER_STARTED ? enter_started(db, &rows[i], err)
             : change->step == QUEUE_START       ? start(db, &rows[i], err)
                                                 : end(db, &rows[i], err);
@@ -492,15 +497,16 @@ int store_queue_find_runner(int64_t number, int64_t *ret_lease, struct error *er
     return 1;
 }
 
-static int watch(struct db *db, void *number, struct error *err)
-{
-    return db_run(db, err, "UPDATE queue SET is_watched = true WHERE job = ? AND NOT is_watched",
-                  sql_int(*(int64_t *)number));
-}
-
+/* This commits by itself. In a group, two replicas that each watched a job of the other's and then
+ * wrote their own would deadlock. It waits for no lock and no disk, so as to free the reader. */
 int store_queue_watch(int64_t number, struct error *err)
 {
-    return db_write(watch, &number, err);
+    auto_reader struct db *db = db_reader();
+    return db_run(db, err,
+                  "UPDATE queue SET is_watched = true"
+                  " WHERE job = (SELECT job FROM queue WHERE job = ? FOR UPDATE SKIP LOCKED)"
+                  " AND set_config('synchronous_commit', 'off', true) = 'off'",
+                  sql_int(number));
 }
 
 int store_queue_count_unclaimed(int64_t *ret, struct error *err)
@@ -550,4 +556,16 @@ int store_queue_find_by_languages(const json_t *names, int64_t *ret_lease, struc
                       " JOIN leases USING (lease) WHERE node <> ? AND is_draining = 0"
                       " AND names @> " LOWERED("?") " ORDER BY running, random() LIMIT 1",
                       sql_text(config.node), sql_json(names));
+}
+
+int store_queue_find_more_languages(int64_t *ret_lease, struct error *err)
+{
+    auto_reader struct db *db = db_reader();
+    return db_integer(db, ret_lease, err,
+                      "SELECT lease FROM node_languages own, node_languages other"
+                      " JOIN nodes ON name = node JOIN leases USING (lease)"
+                      " WHERE own.node = ? AND is_draining = 0"
+                      " AND other.names @> own.names AND NOT own.names @> other.names"
+                      " ORDER BY cardinality(other.names) DESC, name LIMIT 1",
+                      sql_text(config.node));
 }

@@ -110,7 +110,8 @@ int store_queue_held(int64_t lease, bool only_cancelled, struct buffer *out, str
 /* Returns 0 if the job has no row. Otherwise it returns 1 with the lease that has started it, which
  * is 0 before its start and after its end. */
 int store_queue_find_runner(int64_t number, int64_t *ret_lease, struct error *err);
-/* Has JOB_TOPIC notified for the job from now on. */
+/* Has JOB_TOPIC notified for the job from now on, and returns 1. It returns 0 if the job has ended,
+ * or is being written. */
 int store_queue_watch(int64_t number, struct error *err);
 /* Returns 1 if the owner may take a place. */
 int store_queue_has_place(const char *owner, struct queue_bound bound, struct error *err);
@@ -125,12 +126,17 @@ int store_queue_count_others(int64_t lease, const char *owner, bool is_started, 
 int store_queue_save_languages(json_t *names, struct error *err);
 /* Gives the lease of another replica that has them all and takes jobs, or 0. */
 int store_queue_find_by_languages(const json_t *names, int64_t *ret_lease, struct error *err);
+/* The same for the one with the most, of those that have all of this replica's and more. */
+int store_queue_find_more_languages(int64_t *ret_lease, struct error *err);
 
 /* For the store's own files */
 
 struct db;
 struct job_row;
 
+/* Names the lock under which replicas count a key's jobs against its ceiling one at a time, or
+ * returns NULL. The caller frees it. */
+char *queue_lock_for(const struct job_row *first);
 /* Makes the `queue_change` of each row that has one. */
 int queue_change_rows(struct db *db, const struct job_row *rows, size_t count, struct error *err);
 /* Enters the unfinished jobs that were copied from a data directory. */

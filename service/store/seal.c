@@ -8,6 +8,7 @@
 #include "store/seal.h"
 
 #include <fcntl.h>
+#include <nettle/base16.h>
 #include <nettle/chacha-poly1305.h>
 #include <nettle/hmac.h>
 #include <nettle/memops.h>
@@ -113,6 +114,18 @@ static int unseal_with(const struct keyring *keyring, const char *label, struct 
 int unseal_bytes(struct buffer *out, const char *label, struct bytes sealed, struct error *err)
 {
     return unseal_with(&server_keys, label, sealed, out, err);
+}
+
+/* A label starts with no source's number, so this is never a value's cipher key. */
+void seal_digest(const char *label, const char *text, char hex[SHA256_HEX_SIZE])
+{
+    struct hmac_sha256_ctx key = server_keys.keys[sealing_source()];
+    uint8_t digest[SHA256_DIGEST_SIZE];
+    hmac_sha256_update(&key, strlen(label) + 1, (const uint8_t *)label);
+    hmac_sha256_update(&key, strlen(text), (const uint8_t *)text);
+    hmac_sha256_digest(&key, sizeof digest, digest);
+    base16_encode_update(hex, sizeof digest, digest);
+    hex[SHA256_HEX_SIZE - 1] = '\0';
 }
 
 /* Loading keys */

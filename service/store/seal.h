@@ -8,6 +8,7 @@
  * server then refuses to start with a key that does not open it. */
 #pragma once
 
+#include "base/codec.h"
 #include "store/database.h"
 
 /* This row of sealed_values holds nothing. It shows which key the last server used. */
@@ -21,6 +22,9 @@ void seal_bytes(struct buffer *out, const char *label, struct bytes clear);
 int unseal_bytes(struct buffer *out, const char *label, struct bytes sealed, struct error *err);
 /* Does that for a row of sealed_values. It adds nothing if there is no such row. */
 int unseal_row(struct db *db, const char *name, struct buffer *out, struct error *err);
+
+/* Gives a digest that only holders of the key can make. `label` says what it is for. */
+void seal_digest(const char *label, const char *text, char hex[SHA256_HEX_SIZE]);
 
 /* Loads or makes the key, and checks that it opens what is stored. Called by store_open(). */
 int seal_start(int directory_fd, struct error *err);

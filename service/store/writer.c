@@ -13,9 +13,11 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/json.h"
 #include "base/log.h"
 #include "base/periodic_task.h"
 #include "store/backend.h"
+#include "store/store.h"
 
 enum {
     TICK_MS = 25,
@@ -28,7 +30,8 @@ enum {
 struct write {
     db_change *change;
     void *argument;
-    bool is_awaited; /* If so, it lives on its caller's stack, and otherwise on the heap. */
+    const char *lock; /* or NULL */
+    bool is_awaited;  /* If so, it lives on its caller's stack, and otherwise on the heap. */
     void (*release)(void *argument);
     bool is_done, was_postponed;
     int refusals, result;
@@ -58,19 +61,44 @@ static struct periodic_task ticker = PERIODIC_TASK("store", tick, TICK_MS);
 
 /* Group commit */
 
+/* Every replica takes these in the same order, and before any other lock, so none can deadlock. */
+static int take_locks(struct db *db, const struct write *first, const struct write *end,
+                      struct error *err)
+{
+    json_auto_t *names = NULL;
+    for (const struct write *write = first; write != end; write = write->next) {
+        if (!write->lock)
+            continue;
+        names = names ? names : json_array();
+        (void)json_array_append_new(names, json_of_text(write->lock));
+    }
+    return !names ? 0
+                  : db_send(db, err,
+                            "SELECT pg_advisory_xact_lock(key) FROM ("
+                            " SELECT DISTINCT hashtextextended(name, 0) AS key"
+                            " FROM json_array_elements_text(CAST(? AS json)) AS name"
+                            " ORDER BY key) AS sorted",
+                            sql_json(names));
+}
+
+static int apply_until(struct db *db, struct write *first, const struct write *end,
+                       struct error *err)
+{
+    int r = take_locks(db, first, end, err);
+    for (struct write *write = first; write != end && r >= 0; write = write->next)
+        r = write->result = write->change(db, write->argument, err);
+    return r;
+}
+
 static int apply_one(struct db *db, void *argument, struct error *err)
 {
     struct write *write = argument;
-    write->result = write->change(db, write->argument, err);
-    return write->result;
+    return apply_until(db, write, write->next, err);
 }
 
 static int apply_all(struct db *db, void *group, struct error *err)
 {
-    int r = 0;
-    for (struct write *write = group; write && r >= 0; write = write->next)
-        r = apply_one(db, write, err);
-    return r;
+    return apply_until(db, group, NULL, err);
 }
 
 static int commit(db_change *apply, struct write *first, struct error *err)
@@ -238,7 +266,12 @@ static void enqueue(struct write *write)
 
 int db_write(db_change *change, void *argument, struct error *err)
 {
-    struct write write = {.change = change, .argument = argument, .is_awaited = true};
+    return db_write_locked(NULL, change, argument, err);
+}
+
+int db_write_locked(const char *lock, db_change *change, void *argument, struct error *err)
+{
+    struct write write = {change, argument, store_is_shared() ? lock : NULL, .is_awaited = true};
     LOCK(&mutex);
     enqueue(&write);
     while (!write.is_done)

@@ -1,6 +1,7 @@
 """Keys, rates, secrets, callbacks and verdicts are the same on every replica."""
 
 import contextlib
+import json
 import threading
 import time
 import uuid
@@ -33,6 +34,23 @@ def world(start_module_fleet):
         yield SimpleNamespace(fleet=fleet.start(), api=api, model=model, receiver=receiver)
 
 
+@pytest.fixture
+def slow_writes(world):
+    """Writes gather in large groups, and hold their locks for long. No group may deadlock."""
+    database = world.fleet.database
+    trigger = "CREATE TRIGGER slow AFTER INSERT OR UPDATE ON {} FOR EACH ROW EXECUTE FUNCTION nap()"
+    database.sql(f"""
+        CREATE FUNCTION nap() RETURNS trigger LANGUAGE plpgsql
+            AS $$ BEGIN PERFORM pg_sleep(0.005); RETURN NULL; END $$;
+        {trigger.format("queue")}; {trigger.format("callbacks")}
+    """)
+    start = len(database.server.log)
+    yield
+    log = database.server.log[start:]
+    database.sql("DROP TRIGGER slow ON queue; DROP TRIGGER slow ON callbacks; DROP FUNCTION nap")
+    assert "deadlock detected" not in log
+
+
 def clients_of(fleet, *flags):
     """A new owner's name, and its client of each replica. Nothing waits for them to learn of it."""
     name = uuid.uuid4().hex
@@ -43,6 +61,10 @@ def clients_of(fleet, *flags):
 def in_parallel(function, arguments):
     with ThreadPoolExecutor(8) as pool:
         return list(pool.map(function, arguments))
+
+
+def statuses_of(jobs):
+    return {job["status"] for job in jobs}
 
 
 def test_a_key_and_its_tokens_work_everywhere_until_it_is_rotated(world):
@@ -119,35 +141,58 @@ def test_the_bound_on_secrets_holds_in_a_race(world):
     assert sorted(statuses) == [200] + [409] * 7
 
 
-def test_each_callback_is_sent_once_by_the_replica_that_may(world):
+def test_each_callback_is_sent_once_by_the_replica_that_may(world, slow_writes):
     _, a, b = clients_of(world.fleet)
     jobs = [b.submit("echo", callback=world.receiver.callback(), **QUICK)["id"] for _ in range(8)]
     assert [progress(a, job, "delivered")["attempts"] for job in jobs] == [1] * 8
     assert sorted(world.receiver.next().verified()["id"] for _ in jobs) == sorted(jobs)
     assert world.receiver.deliveries.empty()
 
+    # After an outage, all replicas find many of them due at once.
+    world.fleet.database.sql("""
+        UPDATE callbacks SET status = 'pending', due_at = 1 + random() * 1000;
+        NOTIFY cordon, 'callbacks '
+    """)
+    assert [progress(a, job, "delivered")["attempts"] for job in jobs] == [2] * 8
+    assert sorted(json.loads(world.receiver.next().body)["id"] for _ in jobs) == sorted(jobs)
+
+
+def test_replicas_that_count_several_keys_jobs_do_not_deadlock(world, slow_writes):
+    owners = [clients_of(world.fleet, "--max-running", "20")[1:] for _ in range(2)]
+    (ann_a, ann_b), (bob_a, bob_b) = owners
+    jobs = in_parallel(lambda it: it.execute("echo", **QUICK), [ann_a, bob_b, bob_a, ann_b] * 5)
+    assert statuses_of(jobs) == {"succeeded"}
+
+
+def test_replicas_that_wait_for_each_others_jobs_do_not_deadlock(world, slow_writes):
+    _, a, b = clients_of(world.fleet)
+
+    def run(sender, reader):
+        return reader.finished(sender.submit("echo", **QUICK)["id"])
+
+    with ThreadPoolExecutor(16) as pool:
+        assert statuses_of(pool.map(run, [a, b] * 16, [b, a] * 16)) == {"succeeded"}
+
 
 def test_a_callback_outlives_its_sender_and_fails_if_nobody_may_send_it(start_fleet):
     with receiving() as receiver:
-        fleet = start_fleet("--analysis", "rules", size=2, start=False)
-        for replica in fleet.replicas:
-            replica.flags += receiver.flags
-        fleet["a"].start()
-        job = fleet["a"].client.submit("echo", callback=receiver.callback("/slow"), **QUICK)["id"]
+        fleet = start_fleet("--analysis", "rules", *receiver.flags, size=2)
+        job = fleet.client.submit("echo", callback=receiver.callback("/slow"), **QUICK)["id"]
         receiver.next()
-        fleet["b"].start()
+        sender = fleet[fleet.database.value("SELECT name FROM nodes JOIN callbacks USING (lease)")]
+        [other] = fleet.others(sender.name)
         assert receiver.deliveries.empty()
 
         # Its next start ends the lease at once, and it comes back without --allow-callback.
         receiver.status = 500
-        fleet["a"].kill()
+        sender.kill()
         receiver.release.set()
-        del fleet["a"].flags[-2:]
-        fleet["a"].start()
+        del sender.flags[-2:]
+        sender.start()
         assert receiver.next().verified()["id"] == job
-        fleet["b"].stop()
+        other.stop()
         shown = f"/jobs/{job}/callback"
-        wait_for(lambda: "--allow-callback" in (fleet["a"].client.get(shown).json["error"] or ""))
+        wait_for(lambda: "--allow-callback" in (sender.client.get(shown).json["error"] or ""))
 
 
 def test_the_model_is_asked_once_for_all_replicas(world):

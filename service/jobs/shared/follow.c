@@ -13,7 +13,7 @@
 #include "store/queue.h"
 
 /* A notification can be lost, so the row is also read this often. */
-enum { REREAD_MS = 2000, CHANNELS = 251 };
+enum { REREAD_MS = 2000, REWATCH_MS = 20, CHANNELS = 251 };
 
 /* The jobs that share a channel are all read again when one of them changes. */
 static struct channel {
@@ -134,6 +134,16 @@ static enum cue await_cue(struct job *job, int64_t deadline)
     return CUE_READ;
 }
 
+static void watch(struct job *job)
+{
+    struct error ignored;
+    int r = store_queue_watch(job->number, &ignored);
+    job->is_watched = r > 0;
+    LOCK(&lock);
+    if (r == 0)
+        job->following.read_at = deadline_in_ms(REWATCH_MS);
+}
+
 static bool follow(struct job *job, int64_t deadline)
 {
     while (!has_ended(job)) {
@@ -146,9 +156,8 @@ static bool follow(struct job *job, int64_t deadline)
         }
         if (cue != CUE_READ)
             return false;
-        struct error ignored;
         if (!job->is_watched)
-            job->is_watched = store_queue_watch(job->number, &ignored) >= 0;
+            watch(job);
         read_again(job);
     }
     return true;

@@ -13,7 +13,7 @@
 #include "store/notifications.h"
 #include "store/store.h"
 
-enum { UPKEEP_MS = 2000, MAX_JOBS_PER_COMMIT = 64 };
+enum { UPKEEP_MS = 2000, LOCKED_RETRY_MS = 50, MAX_JOBS_PER_COMMIT = 64 };
 /* A job that no live replica can run waits this many leases for one that can, which may only be
  * restarting. */
 enum { STRANDED_LEASES = 4 };
@@ -187,7 +187,8 @@ static int64_t keep_up(__attribute__((unused)) bool was_woken)
         return 0;
     if (r < 0 && err.kind != ERROR_UNAVAILABLE)
         log_error("cannot keep up the shared queue: %s", err.message);
-    return deadline_in_ms(UPKEEP_MS);
+    /* Marked jobs are passed over while another transaction has their rows. */
+    return deadline_in_ms(r == 0 && state.has_endings ? LOCKED_RETRY_MS : UPKEEP_MS);
 }
 
 /* A synchronous job that runs for long gets a row, so that every replica lists it, and so that it
