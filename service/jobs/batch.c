@@ -176,7 +176,7 @@ int batch_submit(json_t *body, const struct caller *caller, const char *idempote
     r = submit_jobs(defaults, json_object_get(body, "jobs"), &claim, err);
     if (r < 0) {
         batch_release(batch);
-        r = claim_explain_failure(&claim, caller->owner, r, err);
+        r = claim_explain_failure(&claim, r, err);
         return r < 0 ? r : open_repeat(claim.first, &options, ret, err);
     }
     if (held_bytes) {

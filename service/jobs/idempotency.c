@@ -1,22 +1,46 @@
 #include "jobs/idempotency.h"
 
 #include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
 
 #include "base/cleanup.h"
 #include "base/json.h"
 #include "store/jobs.h"
 #include "store/store.h"
 
-enum { LOCK_COUNT = 64 };
+/* A claim can last as long as an environment's build, so no two keys may share a lock. */
+enum { BUCKETS = 64 };
 
-static pthread_mutex_t locks[LOCK_COUNT] = {[0 ... LOCK_COUNT - 1] = PTHREAD_MUTEX_INITIALIZER};
+static struct bucket {
+    pthread_mutex_t lock;
+    pthread_cond_t released;
+    LIST_HEAD(, claim) held;
+} buckets[BUCKETS] = {[0 ... BUCKETS - 1] = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER}};
 
-static pthread_mutex_t *lock_for(const char *key)
+static struct bucket *bucket_of(const char *key)
 {
     unsigned hash = 0;
     for (; *key; key++)
         hash = hash * 31 + (unsigned char)*key;
-    return &locks[hash % LOCK_COUNT];
+    return &buckets[hash % BUCKETS];
+}
+
+static bool is_held(const struct bucket *bucket, const struct claim *wanted)
+{
+    for (const struct claim *each = LIST_FIRST(&bucket->held); each; each = LIST_NEXT(each, link))
+        if (!strcmp(each->key, wanted->key) && !strcmp(each->owner, wanted->owner))
+            return true;
+    return false;
+}
+
+static void hold(struct claim *claim)
+{
+    struct bucket *bucket = bucket_of(claim->key);
+    LOCK(&bucket->lock);
+    while (is_held(bucket, claim))
+        (void)pthread_cond_wait(&bucket->released, &bucket->lock);
+    LIST_INSERT_HEAD(&bucket->held, claim, link);
 }
 
 /* A new reference. */
@@ -53,10 +77,10 @@ void fingerprint_body(const char *target, const json_t *body, char hex[SHA256_HE
     fingerprint_end(&fingerprint, hex);
 }
 
-static int find_first(struct claim *claim, const char *owner, struct error *err)
+static int find_first(struct claim *claim, struct error *err)
 {
     char earlier[SHA256_HEX_SIZE];
-    int r = store_job_find_by_key(owner, claim->key, &claim->first, earlier, err);
+    int r = store_job_find_by_key(claim->owner, claim->key, &claim->first, earlier, err);
     if (r >= 0 && claim->first && strcmp(earlier, claim->fingerprint) != 0)
         return refuse(err, ERROR_CONFLICT,
                       "this Idempotency-Key was used with another request; "
@@ -70,23 +94,28 @@ int claim_take(struct claim *claim, const char *owner, const char *key, const ch
     if (!key)
         return 0;
     claim->key = key;
+    (void)snprintf(claim->owner, sizeof claim->owner, "%s", owner);
     fingerprint_body(target, body, claim->fingerprint);
-    claim->lock = lock_mutex(lock_for(key));
-    return find_first(claim, owner, err);
+    hold(claim);
+    return find_first(claim, err);
 }
 
-int claim_explain_failure(struct claim *claim, const char *owner, int failure, struct error *err)
+int claim_explain_failure(struct claim *claim, int failure, struct error *err)
 {
     /* The other request may also have taken the last place in the queue. */
     if (!claim->key || !store_is_shared() || (failure != -EEXIST && err->kind != ERROR_BUSY))
         return failure;
-    int r = find_first(claim, owner, err);
+    int r = find_first(claim, err);
     return r < 0 ? r : claim->first ? 0 : failure;
 }
 
 void claim_release(struct claim *claim)
 {
-    if (claim->lock)
-        unlock_mutex(&claim->lock);
-    claim->lock = NULL;
+    if (!claim->key)
+        return;
+    struct bucket *bucket = bucket_of(claim->key);
+    LOCK(&bucket->lock);
+    LIST_REMOVE(claim, link);
+    claim->key = NULL;
+    (void)pthread_cond_broadcast(&bucket->released);
 }

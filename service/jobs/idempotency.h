@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include <pthread.h>
+#include <sys/queue.h>
 
 #include "schema/request.h"
 
@@ -13,8 +13,8 @@ void fingerprint_body(const char *target, const json_t *body, char hex[SHA256_HE
  * has no key. */
 struct claim {
     const char *key;
-    char fingerprint[SHA256_HEX_SIZE];
-    pthread_mutex_t *lock;
+    char owner[OWNER_SIZE], fingerprint[SHA256_HEX_SIZE];
+    LIST_ENTRY(claim) link;
     int64_t first; /* the number of the job or batch that this repeats, or 0 */
 };
 
@@ -24,6 +24,6 @@ int claim_take(struct claim *claim, const char *owner, const char *key, const ch
                const json_t *body, struct error *err);
 /* For a submission that was not admitted. Returns 0, having set `first`, if that is because another
  * replica has just taken the same request. */
-int claim_explain_failure(struct claim *claim, const char *owner, int failure, struct error *err);
+int claim_explain_failure(struct claim *claim, int failure, struct error *err);
 void claim_release(struct claim *claim);
 #define auto_claim __attribute__((cleanup(claim_release)))

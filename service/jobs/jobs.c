@@ -158,7 +158,7 @@ static int create_and_admit(const struct submission *submission, bool will_wait,
     r = lifecycle_admit(&job, 1, &claim, err);
     if (r < 0) {
         job->held_bytes = 0;
-        if ((r = claim_explain_failure(&claim, job->caller.owner, r, err)) < 0 ||
+        if ((r = claim_explain_failure(&claim, r, err)) < 0 ||
             (r = records_open(claim.first, ret, err)) < 0)
             return r;
         expect_tool_calls(*ret, job->has_tools, job->async);

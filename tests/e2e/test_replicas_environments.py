@@ -1,5 +1,7 @@
 """Environments on replicas that share a database. The tests are one story, in order."""
 
+import contextlib
+import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -67,7 +69,23 @@ def test_a_replica_keeps_its_copy_or_builds_the_same_versions_again(fleet, index
     for replica in fleet.replicas:
         replica.stop()
     shutil.rmtree(fleet["b"].data_dir)
-    fleet.start()
+    gate = index.hold("demo")
+    late = fleet["b"].start().client
+    queued = late.submit(VERSION, environment="demo", limits=PATIENT)["id"]
+
+    # Neither that job nor a run that waits for the build holds up others. These keys hash alike.
+    body = {"code": VERSION, "environment": "demo", "limits": PATIENT}
+    waiting = late.send("POST", "/execute", body, headers={"Idempotency-Key": "Aa"})
+    assert late.finished(late.submit("pass")["id"])["status"] == "succeeded"
+    late.post("/execute", {"code": "pass"}, headers={"Idempotency-Key": "BB"}).expect(200)
+    assert late.job(queued)["status"] == "queued"
+
+    fleet["a"].start()
+    job = late.finished(queued)
+    assert (job["stdout"], job["node"]) == ("1.0\n", "a")
+    gate.set()
+    with contextlib.closing(waiting):
+        assert json.load(waiting.getresponse())["stdout"] == "1.0\n"
     with Session(fleet["b"].client, environment="demo") as session:
         assert session.sh(f"python3 -c '{VERSION}'", limits=PATIENT) == "1.0\n"
     assert version_on(fleet["a"]) == "1.0\n"
