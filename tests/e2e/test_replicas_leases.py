@@ -4,7 +4,6 @@ import contextlib
 import select
 import signal
 import socket
-import time
 
 import pytest
 from support.client import wait_for
@@ -73,7 +72,6 @@ def test_a_replica_is_shown_as_it_freezes_rejoins_drains_and_stops(start_fleet):
     fleet = start_fleet(size=2, start=False)
     watcher, subject = fleet.replicas
     subject.flags += ["--lease-ms", "1500", "--drain-ms", "600000"]
-    watcher.flags += ["--lease-ms", "6000"]
     fleet.start()
     wait_for_node(watcher.client, "b", status="up")
 
@@ -99,20 +97,24 @@ def test_a_replica_is_shown_as_it_freezes_rejoins_drains_and_stops(start_fleet):
 
 
 def test_an_outage_of_the_database_expires_nobody(postgres, start_fleet):
-    fleet = start_fleet("--lease-ms", "3000", size=2, database=postgres.create_database())
+    fleet = start_fleet("--lease-ms", "600000", size=2, database=postgres.create_database())
     key = fleet.create_key("alice")
     leases = fleet.database.sql("SELECT lease FROM leases ORDER BY lease")
-    postgres.stop()
-    time.sleep(3.1)
     for replica in fleet.replicas:
-        assert health(replica) == "database_unreachable"
-        replica.client.with_key(key).post("/execute", {"code": "pass"}).expect(503)
-        assert replica.client.get("/limits").status in (401, 503)
+        replica.freeze()
+    # The outage seems to last an hour, so the first to be back finds the other long silent.
+    fleet.database.sql(
+        "UPDATE nodes SET seen_at = seen_at - 3600e6, steady_since = steady_since - 3600e6"
+    )
+    postgres.stop()
+    first = fleet["a"]
+    first.thaw()
+    wait_for(lambda: health(first) == "database_unreachable")
+    first.client.with_key(key).post("/execute", {"code": "pass"}).expect(503)
+    assert first.client.get("/limits").status in (401, 503)
 
-    # The first to be back finds the other's last renewal more than a lease old.
-    fleet["b"].freeze()
     postgres.start()
-    wait_for(lambda: health(fleet["a"]) == "ok")
+    wait_for(lambda: health(first) == "ok")
     fleet["b"].thaw()
     fleet.wait_until_healthy()
     assert fleet.database.sql("SELECT lease FROM leases ORDER BY lease") == leases
