@@ -40,6 +40,9 @@ int environments_check(const char *name, struct error *err);
  * and the build needs memory, so call this before reserving any. If the replica cannot build it,
  * the failure is ERROR_UNAVAILABLE. */
 int environments_acquire(const char *name, struct environment **ret, struct error *err);
+/* For a replica. Returns 1 if that would succeed at once, and 0 if it would wait, or fail for want
+ * of a copy. */
+int environments_has_copy(const char *name, struct error *err);
 /* The site is valid until the environment is released. For NULL it returns NULL, which stands for
  * the service's own packages. */
 struct python_site *environment_site(struct environment *environment);

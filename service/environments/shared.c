@@ -85,6 +85,18 @@ int shared_check(const char *name, struct error *err)
     return find_usable(name, &state, err);
 }
 
+int environments_has_copy(const char *name, struct error *err)
+{
+    struct environment_state state;
+    struct environment *copy = NULL;
+    int r = find_usable(name, &state, err);
+    if (r < 0)
+        return r;
+    r = copies_acquire(name, state.version, &copy, err);
+    environment_release(copy);
+    return r > 0;
+}
+
 int shared_acquire(const char *name, struct environment **ret, struct error *err)
 {
     int64_t deadline = deadline_in_ms(config.build_timeout_ms);

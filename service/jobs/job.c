@@ -13,7 +13,9 @@
 #include "base/json.h"
 #include "environments/environments.h"
 #include "jobs/tool_calls.h"
+#include "keys/keys.h"
 #include "nodes/nodes.h"
+#include "store/seal.h"
 #include "store/store.h"
 
 /* An id ends in hex digits, the first of which are the job's number, so ids need no index. */
@@ -100,6 +102,26 @@ static void make_id(int64_t number, char id[ID_SIZE])
     memcpy(id + strlen(id) - ID_DIGITS, digits, NUMBER_DIGITS);
 }
 
+/* Any replica can then check a job's token, even while only one of them knows the job. */
+static void derive_secret(const char *id, char ret[READ_TOKEN_SIZE])
+{
+    char digest[SHA256_HEX_SIZE];
+    seal_digest("read token", id, digest);
+    (void)snprintf(ret, READ_TOKEN_SIZE, "%.*s", READ_TOKEN_SIZE - 1, digest);
+}
+
+bool jobs_gave_token(const char *id, const char *token)
+{
+    if (!store_is_shared())
+        return false;
+    char secret[READ_TOKEN_SIZE];
+    struct caller holder;
+    struct error ignored;
+    derive_secret(id, secret);
+    return secrets_equal(token, secret) ||
+           keys_authenticate_token(token, secret, &holder, &ignored) >= 0;
+}
+
 struct job *job_allocate(int64_t number)
 {
     struct job *job = NEW(struct job);
@@ -118,7 +140,10 @@ static struct job *create_queued(int64_t number, const struct job_request *reque
 {
     struct job *job = job_allocate(number);
     make_id(number, job->id);
-    random_hex(job->read_token, READ_TOKEN_SIZE - 1);
+    if (store_is_shared())
+        derive_secret(job->id, job->read_token);
+    else
+        random_hex(job->read_token, READ_TOKEN_SIZE - 1);
     memcpy(job->sha256, request->sha256, sizeof job->sha256);
     job->caller = request->caller;
     job->language = request->program.language;

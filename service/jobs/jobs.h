@@ -102,6 +102,8 @@ const struct caller *job_caller(const struct job *job);
 int64_t job_created_at(const struct job *job);
 /* What tokens for this job alone are derived from. */
 const char *job_secret(const struct job *job);
+/* Whether some replica gave out this read token for that id. It needs no record of the job. */
+bool jobs_gave_token(const char *id, const char *token);
 /* A handle on a job that is in the shared queue, or on another replica, follows it through the
  * database, which has no output or tool calls until the end. After this call, once a replica runs
  * the job, job_wait() is instead cut short, and job_view(), job_next_event() and

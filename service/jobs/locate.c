@@ -1,5 +1,7 @@
 #include "jobs/locate.h"
 
+#include "base/alloc.h"
+#include "base/cleanup.h"
 #include "jobs/job.h"
 #include "nodes/nodes.h"
 #include "store/queue.h"
@@ -41,4 +43,17 @@ int jobs_locate_languages(const json_t *names, struct peer *ret, struct error *e
     int64_t lease = 0;
     int r = store_is_shared() ? store_queue_find_by_languages(names, &lease, err) : 0;
     return r < 0 ? r : lease ? nodes_find_by_lease(lease, ret, err) : 0;
+}
+
+void language_names_add(json_t *names, const char *protocol, const char *name)
+{
+    auto_free char *key = xformat("%s %s", protocol, name); /* No language's name has a space. */
+    (void)json_object_set_new(names, key, json_true());
+}
+
+int jobs_locate_more_languages(struct peer *ret, struct error *err)
+{
+    int64_t lease = 0;
+    int r = store_is_shared() ? store_queue_find_more_languages(&lease, err) : 0;
+    return r < 0 ? r : nodes_find_by_lease(lease, ret, err);
 }

@@ -14,3 +14,8 @@ int jobs_locate_key(const char *owner, const char *idempotency_key, struct peer 
                     struct error *err);
 /* Returns 1 with another replica that has every language that the keys of `names` name. */
 int jobs_locate_languages(const json_t *names, struct peer *ret, struct error *err);
+/* Adds to those keys the language that a protocol such as "dify" calls `name`. */
+void language_names_add(json_t *names, const char *protocol, const char *name);
+/* Returns 1 with the replica that has the most languages, of those with all of this one's and more.
+ */
+int jobs_locate_more_languages(struct peer *ret, struct error *err);

@@ -1,5 +1,6 @@
 """The queue that replicas share: who runs a job, in which order, and that it runs once."""
 
+import contextlib
 import itertools
 import json
 import signal
@@ -9,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from support import judge0, mcp_wire
 from support.client import wait_for
 from support.jobs import (
     SLEEPER,
@@ -197,6 +199,20 @@ def test_a_keys_ceiling_holds_for_the_whole_service(pair):
     assert times == sorted(times)
 
 
+def test_a_read_token_works_everywhere_before_its_job_has_a_row(pair):
+    a, b = clients(pair)
+    sleepers = occupy(a)
+    tag = new_tag()
+    with contextlib.closing(a.send("POST", "/execute", QUICK | {"metadata": tag})):
+        for viewer in (a, clients(pair, "admin")[0]):
+            [job] = wait_for_tagged(viewer, tag, "queued")
+            assert b.with_key(None).job(job["id"], token=job["read_token"])["status"] == "queued"
+        others = a.job(sleepers["a"])["read_token"]
+        b.with_key(None).get(f"/jobs/{job['id']}", params={"token": others}).expect(401)
+    for job_id in sleepers.values():
+        cancel(a, job_id)
+
+
 def test_a_judged_job_holds_no_worker_and_goes_to_a_replica_that_has_one(start_fleet):
     answering = threading.Event()
     with LlmEndpoint() as endpoint:
@@ -219,30 +235,85 @@ def test_a_judged_job_holds_no_worker_and_goes_to_a_replica_that_has_one(start_f
         cancel(fleet.client, sleepers[judge])
 
 
-def test_a_job_goes_to_a_replica_that_can_run_it_or_ends_if_none_can(start_fleet):
-    fleet = start_fleet("--workers", "1", size=2, start=False)
+AWK = {"code": "BEGIN { print 42 }", "language": "awk"}
+AWK_ID = 900
+
+
+@pytest.fixture(scope="module")
+def unlike(start_module_fleet):
+    """Only b has awk, an allowed host and the usual ceilings. The last test stops it."""
+    fleet = start_module_fleet("--workers", "1", size=2, start=False)
     a, b = fleet.replicas
     languages = b.directory / "languages"
     languages.mkdir()
     awk = {"name": "awk", "file": "main.awk", "run": ["awk", "-f", "main.awk"]}
+    awk["protocols"] = {"judge0": str(AWK_ID), "dify": "gawk", "sandbox_fusion": "gawk"}
     (languages / "awk.json").write_text(json.dumps(awk))
-    b.flags = [*b.flags, "--languages", str(languages), "--drain-ms", "0"]
-    fleet.start()
-    program = {"code": "BEGIN { print 42 }", "language": "awk"}
+    a.flags = [*a.flags, "--max-limit", "disk_mb=32", "--max-limit", "cpu_ms=300000"]
+    b.flags = [*b.flags, "--languages", str(languages), "--allow-host", "api.test"]
+    b.flags += ["--drain-ms", "0"]
+    return fleet.start()
 
-    assert a.client.execute(**program | {"language": "AWK"})["node"] == "b"
-    assert a.client.finished(a.client.submit(**program)["id"])["node"] == "b"
-    refusal = a.client.post("/batch", {"jobs": [program, program | {"language": "cobol"}]})
+
+def test_a_job_goes_to_a_replica_that_has_its_language(unlike):
+    client = unlike["a"].client
+    assert client.execute(**AWK | {"language": "AWK"})["node"] == "b"
+    assert client.finished(client.submit(**AWK)["id"])["node"] == "b"
+    assert client.analyze(**AWK)["language"] == "awk"
+    refusal = client.post("/batch", {"jobs": [AWK, AWK | {"language": "cobol"}]})
     assert "language" in refusal.expect(400)["detail"]
-    ids = submit_batch(a.client, [program, QUICK, program])
-    jobs = [a.client.finished(job_id) for job_id in ids]
+    jobs = [client.finished(job_id) for job_id in submit_batch(client, [AWK, QUICK, AWK])]
     assert [(job["node"], job["stdout"]) for job in jobs[::2]] == [("b", "42\n")] * 2
 
+
+def test_every_protocol_has_the_languages_of_other_replicas(unlike):
+    client = unlike["a"].client
+    assert "awk" in [language["name"] for language in client.items("/languages")]
+    assert client.get(f"/judge0/languages/{AWK_ID}").expect(200)["source_file"] == "main.awk"
+
+    assert judge0.run(client, AWK["code"], AWK_ID)["stdout"] == "42\n"
+    assert "language_id" in judge0.post(client, "", AWK_ID + 1).expect(422)
+    sources = {AWK_ID: AWK["code"], judge0.BASH: "echo 42"}
+    batch = [{"source_code": code, "language_id": number} for number, code in sources.items()]
+    for each in client.post("/judge0/submissions/batch", {"submissions": batch}).expect(201):
+        assert judge0.finished(client, each["token"])["stdout"] == "42\n"
+
+    body = AWK | {"language": "gawk"}
+    assert client.post("/v1/sandbox/run", body).expect(200)["data"]["stdout"] == "42\n"
+    assert client.post("/run_code", body).expect(200)["run_result"]["stdout"] == "42\n"
+    assert "42" in mcp_wire.text_of(mcp_wire.call(client, "run_code", **AWK))
+    calls = [mcp_wire.tool_call("run_code", AWK | {"language": name}) for name in ("awk", "cobol")]
+    ran, refused = (each["result"] for each in client.post("/mcp", calls).expect(200))
+    assert "42" in mcp_wire.text_of(ran)
+    assert "cobol" in mcp_wire.text_of(refused, is_error=True)
+
+
+def test_a_replica_leaves_the_jobs_that_are_past_its_ceilings(unlike):
+    a, b = unlike.clients
+    b.put("/secrets/TOKEN", {"value": "x", "hosts": ["api.test"]}).expect(200)
+    sleeper = start_sleeper(b, **ASLEEP)
+    fitting = {"disk_mb": 32, "cpu_ms": 1000}
+    beyond = [
+        {"limits": fitting | {"disk_mb": 33}},
+        {"limits": {"cpu_ms": 1000}},
+        {"limits": {"disk_mb": 32}},
+        {"limits": fitting, "network": {"allow": ["api.test"]}},
+        {"limits": fitting, "secrets": ["TOKEN"]},
+    ]
+    ids = [b.submit(**QUICK, **fields)["id"] for fields in beyond]
+    assert a.finished(b.submit(**QUICK, limits=fitting)["id"])["node"] == "a"
+    cancel(b, sleeper)
+    assert {(job["status"], job["node"]) for job in map(a.finished, ids)} == {("succeeded", "b")}
+
+
+def test_a_job_ends_if_no_replica_can_run_it(unlike):
+    a, b = unlike.replicas
     start_sleeper(b.client, code='BEGIN { print 1; fflush(); system("sleep 600") }', language="awk")
-    ids = submit_batch(b.client, [program] * 2)
+    ids = submit_batch(b.client, [AWK] * 2)
     b.stop()
+    assert "awk" not in [language["name"] for language in a.client.items("/languages")]
     stranded = "UPDATE queue SET stranded_at = 0 WHERE stranded_at IS NOT NULL RETURNING 1"
-    wait_for(lambda: fleet.database.sql(stranded), "the batch to be found stranded")
+    wait_for(lambda: unlike.database.sql(stranded), "the batch to be found stranded")
     for job in map(a.client.finished, ids):
         assert (job["status"], job["started_at"]) == ("interrupted", None)
         assert job["error"]["message"].startswith("No replica can run this job: language")
@@ -286,7 +357,7 @@ def test_a_lost_replicas_jobs_end_once_and_it_shows_no_other_end(start_fleet):
 
 
 def test_a_draining_replica_finishes_what_it_runs_and_claims_no_more(start_fleet):
-    fleet = start_fleet("--workers", "1", size=2, start=False)
+    fleet = start_fleet("--workers", "1", "--drain-ms", "600000", size=2, start=False)
     a, b = fleet.replicas
     a.start()
     running = start_sleeper(a.client, **ASLEEP)

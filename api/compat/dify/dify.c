@@ -1,6 +1,7 @@
 /* The protocol of dify-sandbox, which runs Dify's code and template nodes. */
 #include "api/compat/job_report.h"
 #include "api/compat/one_shot.h"
+#include "api/http/replicas/languages.h"
 #include "api/http/routing/route.h"
 #include "base/json.h"
 #include "schema/fields.h"
@@ -97,14 +98,15 @@ static int read_run(struct request *request, struct job_request *asked, struct e
     if (r >= 0)
         r = field_bytes(fields, "code", &program->code, err);
     if (r < 0)
-        return r;
+        return pass_on_for_protocol(request, "dify", body, r, err);
     if (program->code.size > MAX_CODE_BYTES)
         return refuse(err, ERROR_TOO_LARGE,
                       "The node's code and its inputs, in base64, are %zu bytes together, and the "
                       "most is %d; give the node less input",
                       program->code.size, MAX_CODE_BYTES);
     asked->context = bytes_of(wrapper_context);
-    return job_request_finish(asked, err);
+    r = job_request_finish(asked, err);
+    return r < 0 ? pass_on_for_protocol(request, "dify", body, r, err) : r;
 }
 
 static int post_run(struct request *request, struct error *err)
@@ -157,7 +159,7 @@ static const struct protocol dify_protocol = {.prefix = "/v1/sandbox",
                                               .render_error = render_error};
 
 static const struct route routes[] = {
-    {"POST", "/v1/sandbox/run", ACCESS_KEY, post_run},
+    {"POST", "/v1/sandbox/run", ACCESS_KEY, post_run, .is_tried_here_first = true},
     {"GET", "/v1/sandbox/dependencies", ACCESS_KEY, get_dependencies},
     {"POST", "/v1/sandbox/dependencies/update", ACCESS_KEY, refuse_installing},
     {"GET", "/v1/sandbox/dependencies/refresh", ACCESS_KEY, refuse_installing},

@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/json.h"
+#include "jobs/locate.h"
 #include "languages/discovery.h"
 
 enum { FIRST_CE_ID = 43, MAX_ID = 999 };
@@ -60,6 +61,16 @@ bool judge0_language_find(enum flavor flavor, int64_t id, struct judge0_language
     else
         (void)snprintf(ret->name, sizeof ret->name, "%s", row.title);
     return true;
+}
+
+void judge0_language_add_name(json_t *names, int64_t id)
+{
+    auto_free char *text = xformat("%" PRId64, id);
+    const char *language = look_up(id).language;
+    if (language)
+        (void)json_object_set_new(names, language, json_true());
+    else
+        language_names_add(names, "judge0", text);
 }
 
 static int by_name(const void *left, const void *right)

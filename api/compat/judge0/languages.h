@@ -20,6 +20,9 @@ struct judge0_language {
 /* Returns false if the id is unknown, or its language is not installed. */
 bool judge0_language_find(enum flavor flavor, int64_t id, struct judge0_language *ret);
 
+/* Adds the id's language to `names`, for jobs_locate_languages(). */
+void judge0_language_add_name(json_t *names, int64_t id);
+
 /* Returns {"id", "name"} for each, sorted by name. */
 json_t *judge0_languages_list(enum flavor flavor);
 /* Returns all that GET /languages/{id} shows. */

@@ -5,6 +5,8 @@
 #include "api/compat/judge0/answer.h"
 #include "api/compat/judge0/settings.h"
 #include "api/compat/judge0/submission.h"
+#include "api/http/replicas/forwarding.h"
+#include "api/http/replicas/languages.h"
 #include "api/http/routes/job_calls.h"
 #include "api/http/routing/access.h"
 #include "api/http/routing/route.h"
@@ -60,6 +62,25 @@ static int explain_refusal(int result, struct error *err)
     return err->kind == ERROR_BUSY ? refuse(err, ERROR_UNAVAILABLE, "queue is full") : result;
 }
 
+/* Fails with -EREMOTE if this replica lacks a language of the submissions, and another has all. */
+static int place_by_languages(struct request *request, const json_t *submissions, struct error *err)
+{
+    json_auto_t *names = json_object();
+    bool lacks_one = false;
+    for (size_t i = 0; forwarding_is_possible(request) && i < json_array_size(submissions); i++) {
+        double id = 0;
+        struct judge0_language found;
+        if (!setting_parse(json_member(json_array_get(submissions, i), "language_id"), &id) ||
+            id < 0 || id > INT32_MAX)
+            continue;
+        judge0_language_add_name(names, (int64_t)id);
+        lacks_one |= !judge0_language_find(flavor_of(request), (int64_t)id, &found);
+    }
+    if (!lacks_one || !choose_for_languages(request, names))
+        return 0;
+    return error_set(err, ERROR_UNAVAILABLE, EREMOTE, NULL, "the language is on another replica");
+}
+
 static json_t *token_of(const struct job *job)
 {
     return json_pack("{s:s}", "token", job_uuid(job).text);
@@ -101,7 +122,7 @@ static int post_submission(struct request *request, struct error *err)
         request, flavor_of(request), has_flag(request, "base64_encoded"), REQUEST_EXECUTE, !waits};
     auto_answer_form struct answer_form shown = {0};
     json_auto_t *body = NULL;
-    json_t *faults = NULL;
+    json_auto_t *faults = NULL;
     struct submission submission = {.held_bytes = &request->held_bytes, .is_bulk = true};
     int r = waits ? read_answer_form(request, &shown, err) : 0;
     if (r >= 0)
@@ -110,8 +131,11 @@ static int post_submission(struct request *request, struct error *err)
         r = submission_read(&form, body, &submission.request, &faults, err);
     if (r < 0)
         return r;
-    if (faults)
-        return respond_json(request, 422, faults);
+    if (faults) {
+        json_auto_t *alone = json_pack("[O]", body);
+        r = place_by_languages(request, alone, err);
+        return r < 0 ? r : respond_json(request, 422, TAKE(faults));
+    }
     json_decref(TAKE(body));
 
     struct hangup hangup = hangup_of(request);
@@ -148,6 +172,8 @@ static int read_batch(struct request *request, json_t *bodies, json_t *answers, 
         r = field_array((struct fields){body}, "submissions", &sent, err);
     if (r >= 0)
         r = check_batch_size(json_array_size(sent), err);
+    if (r >= 0)
+        r = place_by_languages(request, sent, err);
     for (size_t i = 0; r >= 0 && i < json_array_size(sent); i++) {
         auto_request struct job_request *asked = NULL;
         json_t *faults = json_null();
@@ -333,26 +359,26 @@ static int post_authenticate(struct request *request, __attribute__((unused)) st
 static const struct protocol judge0_protocol = {.prefix = PREFIX, .render_error = render_error};
 
 /* Judge0's own documentation writes some paths with a last slash, so each may have one. */
-#define ROUTE_AT(method, path, handler)                                    \
-    {                                                                      \
-        method, path, ACCESS_CUSTOM, handler, .authenticate = authenticate \
+#define ROUTE_AT(method, path, ...)                                            \
+    {                                                                          \
+        method, path, ACCESS_CUSTOM, __VA_ARGS__, .authenticate = authenticate \
     }
-#define ROUTE(method, path, handler)                                                    \
-    ROUTE_AT(method, PREFIX path, handler), ROUTE_AT(method, PREFIX path "/", handler), \
-        ROUTE_AT(method, EXTRA_PREFIX path, handler),                                   \
-        ROUTE_AT(method, EXTRA_PREFIX path "/", handler)
+#define ROUTE(method, path, ...)                                                                \
+    ROUTE_AT(method, PREFIX path, __VA_ARGS__), ROUTE_AT(method, PREFIX path "/", __VA_ARGS__), \
+        ROUTE_AT(method, EXTRA_PREFIX path, __VA_ARGS__),                                       \
+        ROUTE_AT(method, EXTRA_PREFIX path "/", __VA_ARGS__)
 
 static const struct route routes[] = {
-    ROUTE("POST", "/submissions", post_submission),
+    ROUTE("POST", "/submissions", post_submission, .is_tried_here_first = true),
     ROUTE("GET", "/submissions/{token}", get_submission),
-    ROUTE("POST", "/submissions/batch", post_batch),
+    ROUTE("POST", "/submissions/batch", post_batch, .is_tried_here_first = true),
     ROUTE("GET", "/submissions/batch", get_batch),
     ROUTE("GET", "/submissions", refuse_administration),
     ROUTE("DELETE", "/submissions/{token}", refuse_administration),
     ROUTE("POST", "/authorize", refuse_administration),
-    ROUTE("GET", "/languages", get_languages),
-    ROUTE("GET", "/languages/all", get_all_languages),
-    ROUTE("GET", "/languages/{id}", get_language),
+    ROUTE("GET", "/languages", get_languages, LISTS_LANGUAGES),
+    ROUTE("GET", "/languages/all", get_all_languages, LISTS_LANGUAGES),
+    ROUTE("GET", "/languages/{id}", get_language, LISTS_LANGUAGES),
     ROUTE("GET", "/statuses", get_statuses),
     ROUTE("GET", "/about", get_about),
     ROUTE("GET", "/version", get_version),

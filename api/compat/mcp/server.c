@@ -8,6 +8,7 @@
 #include "base/cleanup.h"
 #include "base/json.h"
 #include "base/json_text.h"
+#include "jobs/locate.h"
 #include "nodes/nodes.h"
 #include "sessions/locate.h"
 
@@ -192,13 +193,17 @@ static int respond_without_message(struct request *request, bool had_request)
                        : respond_empty(request, 202);
 }
 
-/* Calls about a session on another replica */
+/* Calls about a session or a language on another replica */
 
 static int locate_message(const json_t *json, struct peer *ret, struct error *err)
 {
-    const char *id =
-        json_text_member(json_member(json_member(json, "params"), "arguments"), "session_id");
-    return id ? sessions_locate(id, ret, err) : 0;
+    const json_t *arguments = json_member(json_member(json, "params"), "arguments");
+    const char *id = json_text_member(arguments, "session_id");
+    const char *language = json_text_member(arguments, "language");
+    if (id && *id)
+        return sessions_locate(id, ret, err);
+    json_auto_t *names = language ? json_pack("{s:b}", language, true) : NULL;
+    return names ? jobs_locate_languages(names, ret, err) : 0;
 }
 
 static int locate_call(struct request *request, struct peer *ret, struct error *err)

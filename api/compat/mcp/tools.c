@@ -1,6 +1,7 @@
 #include "api/compat/mcp/tools.h"
 
 #include "api/compat/mcp/reply.h"
+#include "api/http/replicas/languages.h"
 #include "api/http/routes/job_calls.h"
 #include "api/http/routing/hosts.h"
 #include "base/alloc.h"
@@ -47,7 +48,7 @@ static int run_code(struct tool_call *call, struct error *err)
     if (r >= 0)
         r = job_request_finish(asked, err);
     if (r < 0)
-        return r;
+        return session ? r : pass_on_for_language(request, call->arguments, r, err);
 
     /* The body's share of the budget stays with the request: a batch has more calls in it. */
     struct submission submission = {.request = TAKE(asked)};
@@ -68,8 +69,9 @@ static int analyze_code(struct tool_call *call, struct error *err)
     int r = job_request_read(asked, call->arguments, err);
     if (r >= 0)
         r = job_request_finish(asked, err);
-    if (r >= 0)
-        r = analyze_request(call->request, asked, &verdict, err);
+    if (r < 0)
+        return pass_on_for_language(call->request, call->arguments, r, err);
+    r = analyze_request(call->request, asked, &verdict, err);
     if (r >= 0)
         reply_set_value(&call->reply, verdict);
     return r;

@@ -4,6 +4,7 @@
 
 #include "api/compat/job_report.h"
 #include "api/compat/one_shot.h"
+#include "api/http/replicas/languages.h"
 #include "api/http/routing/route.h"
 #include "base/json.h"
 
@@ -158,7 +159,9 @@ static int read_request(struct request *request, struct job_request *asked,
     if (r >= 0)
         r = field_bytes(sent, "stdin", &asked->program.input, err);
     asked->program.line_buffered = false;
-    return r < 0 ? r : job_request_finish(asked, err);
+    if (r >= 0)
+        r = job_request_finish(asked, err);
+    return r < 0 ? pass_on_for_protocol(request, "sandbox_fusion", body, r, err) : r;
 }
 
 static const struct advice advice = {
@@ -354,7 +357,7 @@ static const struct protocol fusion_protocol = {.prefix = "/run_code",
                                                 .render_error = render_error};
 
 static const struct route routes[] = {
-    {"POST", "/run_code", ACCESS_KEY, post_run_code},
+    {"POST", "/run_code", ACCESS_KEY, post_run_code, .is_tried_here_first = true},
     {"GET", "/v1/ping", ACCESS_PUBLIC, get_ping},
     {"POST", "/run_jupyter", ACCESS_KEY, answer_unsupported},
     {"POST", "/get_prompts", ACCESS_KEY, answer_unsupported},

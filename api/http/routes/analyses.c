@@ -42,7 +42,7 @@ static int get_analyses(struct request *request, struct error *err)
 }
 
 static const struct route routes[] = {
-    {"POST", "/analyze", ACCESS_KEY, post_analyze, program_parameters},
+    {"POST", "/analyze", ACCESS_KEY, post_analyze, program_parameters, .is_tried_here_first = true},
     {"GET", "/analyses", ACCESS_KEY, get_analyses,
      PARAMETERS("limit", "cursor", "owner", "sha256")},
     {"GET", "/analyses/{sha256}", ACCESS_KEY, get_analyses, PARAMETERS("limit", "cursor", "owner")},

@@ -22,7 +22,7 @@ int read_job_request(struct request *request, enum request_use use, const struct
     if (r < 0)
         return r;
     r = job_request_parse(body, use, &request->caller, defaults, ret, err);
-    return r < 0 && use == REQUEST_EXECUTE ? pass_on_for_language(request, body, r, err) : r;
+    return r < 0 && use != REQUEST_SESSION_CALL ? pass_on_for_language(request, body, r, err) : r;
 }
 
 int analyze_request(struct request *request, const struct job_request *asked, json_t **ret,

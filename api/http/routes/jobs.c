@@ -96,12 +96,25 @@ static int list_jobs(struct request *request, struct error *err)
     return respond_json(request, 200, list);
 }
 
+/* Another replica's synchronous job has no row at first, and may get one at any moment. */
+static int find_rowless_job(struct request *request, const struct caller *caller, struct job **ret,
+                            struct error *err)
+{
+    int r = locate_job(request, &(struct peer){0}, err);
+    if (r > 0)
+        return error_set(err, ERROR_UNAVAILABLE, EREMOTE, NULL, "The job is on another replica");
+    return r < 0 ? r : jobs_find(caller, request_capture(request, "id"), ret, err);
+}
+
 static int find_job_by_token(struct request *request, const char *token, struct job **ret,
                              struct error *err)
 {
     static const struct caller admin = {.role = ROLE_ADMIN};
     auto_job struct job *job = NULL;
-    int r = jobs_find(&admin, request_capture(request, "id"), &job, err);
+    const char *id = request_capture(request, "id");
+    int r = jobs_find(&admin, id, &job, err);
+    if (r < 0 && err->kind == ERROR_NOT_FOUND && jobs_gave_token(id, token))
+        r = find_rowless_job(request, &admin, &job, err);
     if (r < 0)
         return err->kind == ERROR_NOT_FOUND ? refuse(err, ERROR_UNAUTHORIZED, READ_TOKEN_REFUSAL)
                                             : r;
@@ -120,11 +133,7 @@ static int find_job_by_key(struct request *request, struct job **ret, struct err
         r = jobs_find(&request->caller, id, ret, err);
     if (r >= 0 || err->kind != ERROR_NOT_FOUND || !store_is_shared())
         return r;
-    /* Another replica's synchronous job has no row at first, and may get one at any moment. */
-    r = locate_job(request, &(struct peer){0}, err);
-    if (r > 0)
-        return error_set(err, ERROR_UNAVAILABLE, EREMOTE, NULL, "The job is on another replica");
-    return r < 0 ? r : jobs_find(&request->caller, id, ret, err);
+    return find_rowless_job(request, &request->caller, ret, err);
 }
 
 static void release_job(void *job)

@@ -1,6 +1,7 @@
 /* The routes that describe the service itself: health, replicas, languages, limits, metrics and the
  * spec. */
 #include "analysis/analysis.h"
+#include "api/http/replicas/languages.h"
 #include "api/http/routing/query.h"
 #include "api/http/routing/route.h"
 #include "api/http/server/phase.h"
@@ -101,7 +102,8 @@ static const struct route routes[] = {
     /* Monitors add parameters to get past caches, and would take a refusal for an outage. */
     {"GET", "/health", ACCESS_PUBLIC, get_health, PARAMETERS("*")},
     {"GET", "/nodes", ACCESS_ADMIN, get_nodes, PARAMETERS("limit", "cursor")},
-    {"GET", "/languages", ACCESS_KEY, get_languages, PARAMETERS("limit", "cursor")},
+    {"GET", "/languages", ACCESS_KEY, get_languages, PARAMETERS("limit", "cursor"),
+     LISTS_LANGUAGES},
     {"GET", "/limits", ACCESS_KEY, get_limits},
     {"GET", "/metrics", ACCESS_METRICS, get_metrics},
     {"GET", "/openapi.yaml", ACCESS_PUBLIC, get_spec},

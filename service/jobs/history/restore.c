@@ -67,7 +67,8 @@ int restore_as_queued(int64_t number, const struct stored_job *stored,
     if (r < 0)
         return r;
     records_restore_identity(job, stored->summary);
-    job->async = job->durable = true; /* Whoever waited for it has gone. */
+    job->async = true; /* Whoever waited for it has gone. */
+    job->durable = true;
     job->held_bytes = take_budget_for(body);
     *ret = job;
     return 0;
@@ -85,6 +86,7 @@ int restore_defaults(int64_t batch, struct batch_defaults **ret, struct error *e
         return r;
     if (!submit_options_parse(stored_options, &options))
         return fail(err, 0, "its record is damaged");
+    options.async = true; /* Whoever waited for it has gone. */
     *ret = batch_defaults_create(batch, &options, body);
     (*ret)->held_bytes = take_budget_for(body);
     return 0;

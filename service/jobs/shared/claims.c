@@ -4,6 +4,7 @@
  * job. So every replica shares itself equally between the keys, and none hoards. */
 #include "jobs/shared/claims.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "base/cleanup.h"
@@ -14,6 +15,7 @@
 #include "base/periodic_task.h"
 #include "environments/environments.h"
 #include "jobs/history/restore.h"
+#include "jobs/locate.h"
 #include "jobs/shared/upkeep.h"
 #include "nodes/nodes.h"
 #include "store/notifications.h"
@@ -50,9 +52,14 @@ static int64_t read_depth(__attribute__((unused)) int series)
 METRIC(shared_depth, .name = "cordon_shared_queue_jobs", .type = METRIC_GAUGE, .read = read_depth,
        .help = "Jobs in the queue that replicas share, which none has claimed yet.");
 
-/* Returns the environments whose jobs are left in the queue while this replica builds them. After
- * twice the time that a build may take, it claims such jobs and refuses them, so that one which no
- * replica can build holds up no job for ever. */
+/* After twice the time that a build may take, a replica claims an environment's jobs and refuses
+ * them, so that one which no replica can build holds up no job for ever. */
+static bool is_worth_awaiting(int64_t unready_at)
+{
+    return (now_us() - unready_at) / 1000 < 2 * config.build_timeout_ms;
+}
+
+/* Returns the environments whose jobs are left in the queue while this replica builds them. */
 static json_t *awaited_environments(void)
 {
     auto_strings struct strings unready = {0};
@@ -63,7 +70,7 @@ static json_t *awaited_environments(void)
         const json_t *known = json_object_get(unready_since, unready.items[i]);
         int64_t first_seen = known ? json_integer_value(known) : now_us();
         (void)json_object_set_new(since, unready.items[i], json_integer(first_seen));
-        if ((now_us() - first_seen) / 1000 < 2 * config.build_timeout_ms)
+        if (is_worth_awaiting(first_seen))
             (void)json_array_append_new(awaited, json_string(unready.items[i]));
     }
     json_decref(unready_since);
@@ -152,16 +159,30 @@ static struct subscription subscription = {QUEUE_TOPIC, on_notified};
 
 /* Redeeming */
 
+/* The database is asked, since this replica may not have heard of a new version yet. */
 static int check_built(const char *environment, struct error *err)
 {
-    json_auto_t *awaited = awaited_environments();
-    for (size_t i = 0; i < json_array_size(awaited); i++)
-        if (!strcmp(json_string_value(json_array_get(awaited, i)), environment))
-            return refuse(err, ERROR_UNAVAILABLE, "its environment has just been replaced");
+    int r = environments_has_copy(environment, err);
+    if (r != 0)
+        return r < 0 ? r : 0;
     LOCK(&lock);
-    if (json_object_get(unready_since, environment))
+    const json_t *since = json_object_get(unready_since, environment);
+    if (since && !is_worth_awaiting(json_integer_value(since)))
         return refuse(err, ERROR_CONFLICT, "the environment \"%s\" could not be built",
                       environment);
+    return refuse(err, ERROR_UNAVAILABLE, "its environment has just been replaced");
+}
+
+/* The limits that a request leaves out are the defaults of the replica that accepted it. */
+static int check_ceilings(const struct limits *limits, struct error *err)
+{
+    for (int limit = 0; limit < LIMIT_COUNT; limit++) {
+        int64_t ceiling = config.max_limits.of[limit];
+        if (limits->of[limit] ? limits->of[limit] > ceiling : ceiling < limit_range(limit).max)
+            return refuse(err, ERROR_INVALID_REQUEST,
+                          "limits.%s is above the ceiling of %" PRId64 " (--max-limit)",
+                          limit_names[limit], ceiling);
+    }
     return 0;
 }
 
@@ -175,6 +196,8 @@ static int load(int64_t number, struct job **ret, struct error *err)
         r = open_defaults(stored.batch, &defaults, err);
     if (r >= 0)
         r = restore_as_queued(number, &stored, defaults, &job, err);
+    if (r >= 0)
+        r = check_ceilings(&job->limits, err);
     if (r >= 0 && job->environment)
         r = check_built(json_string_value(job->environment), err);
     if (r >= 0)
@@ -182,12 +205,12 @@ static int load(int64_t number, struct job **ret, struct error *err)
     return r;
 }
 
-/* Languages and ceilings can differ between replicas, but environments and secrets are shared. */
+/* Languages, ceilings and allowed hosts can differ between replicas, but the same environments and
+ * secrets exist on all. The field "secrets.NAME" is about a secret's hosts. */
 static void give_back(int64_t number, int64_t lease, const struct error *why)
 {
     bool is_refusal = why->kind != ERROR_UNAVAILABLE;
-    bool is_shared =
-        !strcmp(why->field, "environment") || bytes_start_with(bytes_of(why->field), "secrets");
+    bool is_shared = !strcmp(why->field, "environment") || !strcmp(why->field, "secrets");
     const struct queue_release release = {number, lease, NULL, is_refusal ? why->message : NULL,
                                           is_refusal && is_shared};
     upkeep_release(&release, 1);
@@ -234,6 +257,12 @@ static int publish_languages(struct error *err)
         (void)json_object_set_new(names, each->name, json_true());
         for (size_t i = 0; i < each->aliases.count; i++)
             (void)json_object_set_new(names, each->aliases.items[i], json_true());
+        const char *protocol;
+        json_t *name;
+        json_object_foreach((json_t *)each->protocols, protocol, name)
+        {
+            language_names_add(names, protocol, json_string_value(name));
+        }
     }
     return store_queue_save_languages(names, err);
 }
