@@ -3,13 +3,15 @@
 import builtins
 import functools
 import linecache
+import os
 import re
 import shlex
 import subprocess
 import sys
 import warnings
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from pathlib import Path
 from typing import Any
 
 from IPython.core.compilerop import CachingCompiler
@@ -18,6 +20,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.profiledir import ProfileDir
 from IPython.display import display as ipython_display
 from IPython.utils.text import DollarFormatter, LSString, SList
+from traitlets import Unicode
 from traitlets.config import Config
 
 from . import borrowed, cells, channel, display, failures, installs, outputs, patches, workers
@@ -53,8 +56,9 @@ class CommandFormatter(DollarFormatter):
 
 
 class Profile(ProfileDir):
-    def check_dirs(self) -> None:
-        """It copies no files, so that an interpreter can start when the disk is full."""
+    """A location that is assigned is filled with files, which fails if the disk is full."""
+
+    location = Unicode(f"{IPYTHON_DIRECTORY}/profile_default")
 
 
 class Shell(InteractiveShell):
@@ -198,7 +202,20 @@ class Shell(InteractiveShell):
             display.close_figures()
 
 
+@contextmanager
+def making_no_directories() -> Iterator[None]:
+    """A new shell makes several in the user's home. Only %store needs one, and it makes its own."""
+    makedirs, mkdir = os.makedirs, Path.mkdir
+    os.makedirs = lambda *_, **__: None
+    Path.mkdir = lambda *_, **__: None  # type: ignore[method-assign]
+    try:
+        yield
+    finally:
+        os.makedirs, Path.mkdir = makedirs, mkdir  # type: ignore[method-assign]
+
+
 @functools.cache
+@making_no_directories()
 def get_shell() -> Any:
     """The first call makes it. In a warm start, that was in the template."""
     display.show = ipython_display
@@ -208,7 +225,7 @@ def get_shell() -> Any:
     return Shell.instance(
         config=Config(HistoryManager=Config(enabled=False)),  # It would be a database and a thread.
         ipython_dir=IPYTHON_DIRECTORY,
-        profile_dir=Profile(location=f"{IPYTHON_DIRECTORY}/profile_default"),
+        profile_dir=Profile(),
         compiler_class=Compiler,
         display_pub_class=outputs.Publisher,
         displayhook_class=outputs.ValueHook,
