@@ -253,6 +253,13 @@ SEEDS = {
         ' {"tarball": "/a.tgz", "integrity": "sha1-YQ=="}}}}',
         "a = \"b\" ; c\n//a/:_authToken=${HOME}\nca[]='x'\nca[]=${B?}\\#\n[s]",
     ],
+    "replica_answers": [
+        "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 204 No Content\r\nA: b\r\n c\r\n\r\n",
+        "HTTP/1.1 200 OK\r\nContent-Length: 2\r\nCordon-Receipt: YQ==\r\n\r\nokmore",
+        "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nA\r\n0123456789\r\n0\r\n\r\n",
+        "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\n\r\nframes",
+        "HTTP/1.0 304 Not Modified\r\n\r\n",
+    ],
     "sandbox_messages": [
         wire(wire(b"error", b"0", b"KeyError", b"'a'", b"3", b"Trace"), wire(b"done", b"0", b"1")),
         wire(wire(b"unknown", b"7"), wire(b"result", b"8", b"text/plain")),
