@@ -1,5 +1,6 @@
 #include "store/notifications.h"
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "store/database.h"
 
@@ -26,6 +27,24 @@ int notifications_send(const char *topic, const char *detail, struct error *err)
 {
     const char *words[] = {topic, detail};
     return store_is_shared() ? db_write(notify, (void *)words, err) : 0;
+}
+
+static void free_words(void *argument)
+{
+    char **words = argument;
+    free(words[0]);
+    free(words[1]);
+    free(argument);
+}
+
+void notifications_send_later(const char *topic, const char *detail)
+{
+    if (!store_is_shared())
+        return;
+    char **words = (char **)xcalloc(2, sizeof *words);
+    words[0] = xstrdup(topic);
+    words[1] = xstrdup(detail);
+    db_write_later(notify, (void *)words, free_words);
 }
 
 void notifications_subscribe(struct subscription *subscription)

@@ -13,6 +13,8 @@ int db_notify(struct db *db, const char *topic, const char *detail, struct error
 
 /* Does that as a change of its own. */
 int notifications_send(const char *topic, const char *detail, struct error *err);
+/* Does the same without waiting, so a subscriber may call it. */
+void notifications_send_later(const char *topic, const char *detail);
 
 struct subscription {
     const char *topic;

@@ -7,7 +7,7 @@ import json
 import os
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import pytest
 from support import judge0, mcp_wire
@@ -191,6 +191,28 @@ def test_a_forwarded_answer_has_the_headers_of_a_direct_one(fleet, session):
         assert sorted([*direct, "X-Accel-Buffering"]) == forwarded
 
 
+def test_answers_without_a_body_leave_the_clients_connection_usable(fleet, remote, port_url):
+    path, port = f"{remote.path}/files/brief", {"Host": urlsplit(port_url).netloc}
+    key = {"Authorization": f"Bearer {KEY}"}
+    with contextlib.closing(fleet["b"].client.connect()) as connection:
+        for method, target, body, headers, status in [
+            ("PUT", path, iter([b"in ", b"chunks"]), key, 200),
+            ("HEAD", path, None, key, 200),
+            ("DELETE", path, None, key, 204),
+            ("HEAD", path, None, key, 404),
+            ("PUT", path, iter([]), key, 200),
+            ("GET", path, None, key, 200),
+            ("GET", "/raw?" + quote("HTTP/1.1 204 X\r\n\r\n"), None, port, 204),
+            ("GET", "/raw?" + quote("HTTP/1.1 304 X\r\n\r\n"), None, port, 304),
+            ("DELETE", path, None, key, 204),
+        ]:
+            connection.request(method, target, body, headers)
+            # Bytes that came after this head would be the start of the next.
+            response = connection.getresponse()
+            assert (response.status, response.will_close) == (status, False), (method, target)
+            response.read()
+
+
 def test_large_files_pass_in_both_directions_in_bounded_memory(fleet, remote):
     piece, count = os.urandom(1 << 20), 48
     before = peak_memory_mb(fleet["b"])
@@ -321,6 +343,9 @@ def test_e2bs_client(fleet):
     with e2b_pointed_at(fleet, KEY), interpreter.Sandbox.create() as sandbox:
         sandbox.run_code("x = 0")
         assert [sandbox.run_code("x += 1; x").text for _ in range(3)] == ["1", "2", "3"]
+        assert sandbox.files.list("/home/user") == []
+        stored = sandbox.run_code("%store x\ndel x\n%store -r x\nx")
+        assert stored.text == "3", stored
         data = os.urandom(300_000)
         for n in range(3):
             sandbox.files.write(f"f{n}", data)
@@ -416,6 +441,22 @@ def test_an_mcp_call_is_cancelled_through_a_third_replica(fleet, session):
         c.post("/mcp", mcp_wire.cancellation(call), headers=named).expect(202)
         assert connection.getresponse().read() == b""
     assert a.finished(job["id"])["status"] == "cancelled"
+
+
+def test_an_mcp_call_without_a_session_id_is_cancelled_if_no_other_has_its_id(fleet):
+    a, b, c = fleet.clients
+    call = mcp_wire.tool_call("run_code", mcp_wire.SLEEP)
+    with contextlib.ExitStack() as stack:
+        first = stack.enter_context(contextlib.closing(a.send("POST", "/mcp", call)))
+        first_job = mcp_wire.running_job(a)
+        second = stack.enter_context(contextlib.closing(b.send("POST", "/mcp", call)))
+        wait_for(lambda: len(b.items("/jobs", status="running")) == 2, "both to run")
+        a.post("/mcp", mcp_wire.cancellation(call)).expect(202)
+        cancel(a, first_job)
+        assert json.load(first.getresponse())["id"] == call["id"]
+        assert b.job(mcp_wire.running_job(b), wait_ms=500)["status"] == "running"
+        c.post("/mcp", mcp_wire.cancellation(call)).expect(202)
+        assert second.getresponse().read() == b""
 
 
 def test_an_mcp_batch_names_sessions_on_several_replicas(fleet):
