@@ -25,11 +25,18 @@ int session_fence(struct db *db, const char *id, int64_t lease, struct error *er
                                 "This replica no longer holds the session; try again."));
 }
 
+/* Two seconds are enough for a request to reach the next replica. */
+#define RECENT_REFUSALS "CASE WHEN refused_at > clock_us() - 2000000 THEN refused_by END"
+/* That one may take much longer to fail. Were the earlier refusals forgotten meanwhile, the request
+ * would go round and round. So those that were recent at its claim stay good for it. */
+#define REFUSALS_FOR_LEASE \
+    "coalesce(CASE WHEN lease = ?2 THEN refused_by ELSE " RECENT_REFUSALS " END, '[]')"
+
 static int claim(struct db *db, void *argument, struct error *err)
 {
     const struct session_record *record = argument;
     return db_run(db, err,
-                  "UPDATE sessions SET lease = ?2"
+                  "UPDATE sessions SET lease = ?2, refused_by = " RECENT_REFUSALS
                   " WHERE id = ?1 AND lease IS NULL AND ended_at IS NULL AND lease_is_held(?2)",
                   sql_text(record->id), sql_int(record->lease));
 }
@@ -100,9 +107,6 @@ int store_sessions_release_abandoned(struct error *err)
     return r;
 }
 
-/* Two seconds are enough for a request to reach the next replica. */
-#define RECENT_REFUSALS "CASE WHEN refused_at > clock_us() - 2000000 THEN refused_by END"
-
 void session_claim_free(struct session_claim *claim)
 {
     json_decref(claim->refused_by);
@@ -130,9 +134,9 @@ static int add_refusal(struct db *db, void *argument, struct error *err)
     const struct session_record *record = argument;
     return db_run(db, err,
                   "UPDATE sessions SET refused_at = clock_us(),"
-                  " refused_by = coalesce(" RECENT_REFUSALS ", '[]') || to_jsonb(?2)"
+                  " refused_by = " REFUSALS_FOR_LEASE " || to_jsonb(?2)"
                   " WHERE id = ?1 AND coalesce(lease, ?2) = ?2 AND lease_is_held(?2)"
-                  " AND NOT coalesce(" RECENT_REFUSALS ", '[]') @> to_jsonb(?2)",
+                  " AND NOT " REFUSALS_FOR_LEASE " @> to_jsonb(?2)",
                   sql_text(record->id), sql_int(record->lease));
 }
 

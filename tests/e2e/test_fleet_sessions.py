@@ -1,14 +1,16 @@
 """Sessions, snapshots and E2B's sandboxes on replicas that share a database."""
 
+import contextlib
 import json
 import os
 import signal
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from e2b_code_interpreter import Sandbox
-from support import host
+from support import host, wire
 from support.client import wait_for
 from support.e2b_clients import e2b_pointed_at
 from support.ports import Visitor, open_port, start_app
@@ -23,6 +25,12 @@ FLAGS = (*UNJUDGED, *BOUNDS, "--allow-host", "a.example.test")
 MISCOUNTED = """SELECT owner FROM image_owners WHERE used_bytes <> (
     SELECT sum(size) FROM (SELECT owner, size FROM chunks UNION ALL SELECT owner, size FROM images
     UNION ALL SELECT owner, size FROM snapshots) AS parts WHERE parts.owner = image_owners.owner)"""
+
+# With this, every attempt to resume a session seems to have taken a minute.
+SLOW_RESUMES = """CREATE FUNCTION age() RETURNS trigger LANGUAGE plpgsql
+    AS 'BEGIN NEW.refused_at = NEW.refused_at - 60000000; RETURN NEW; END';
+    CREATE TRIGGER age BEFORE UPDATE OF lease ON sessions
+    FOR EACH ROW WHEN (NEW.lease IS NOT NULL) EXECUTE FUNCTION age()"""
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +65,11 @@ def listed(client, session):
 
 def sleepers(replica):
     return [pid for pid in host.descendants(replica.pid) if "sleeper" in host.command_line(pid)]
+
+
+def is_listening(replica):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", replica.port)) == 0
 
 
 def test_a_paused_session_resumes_on_exactly_one_replica(fleet):
@@ -272,19 +285,40 @@ def test_a_rolling_restart_under_a_stream_of_calls_loses_nothing(fleet):
     session.delete()
 
 
-def test_a_call_in_flight_finishes_and_one_that_comes_later_moves(fleet):
-    session = Session(fleet["a"].client)
+def test_a_drain_finishes_a_call_in_flight_and_fails_no_request_that_comes_later(fleet):
+    a, b, c = fleet.replicas
+    session, elsewhere = Session(a.client), Session(b.client)
     waiting = session.start("echo begun; until [ -e go ]; do sleep .02; done; n=7", language="bash")
-    fleet["a"].process.send_signal(signal.SIGTERM)
-    wait_for(lambda: fleet["a"].client.get("/health").status == 503, "the drain to begin")
-    with ThreadPoolExecutor() as pool:
-        later = pool.submit(via(fleet["b"], session).bash, "echo $n")
-        via(fleet["c"], session).upload("go", b"").expect(200)
+    key = {"Authorization": f"Bearer {a.client.key}"}
+
+    def begin(method, path, size):
+        """Returns once a has admitted the request, and waits for its body."""
+        connection = stack.enter_context(wire.connect(a))
+        headers = key | {"Content-Length": size, "Expect": "100-continue"}
+        connection.sendall(wire.head(method, path, headers))
+        assert connection.recv(100).startswith(b"HTTP/1.1 100")
+        return connection
+
+    with contextlib.ExitStack() as stack, ThreadPoolExecutor() as pool:
+        a.process.send_signal(signal.SIGTERM)
+        wait_for(lambda: a.client.get("/health").status == 503, "the drain to begin")
+        call = json.dumps({"code": "echo $n", "language": "bash"}).encode()
+        direct = begin("POST", f"{session.path}/execute", len(call))
+        passing = begin("PUT", f"{elsewhere.path}/files/passing", 4)
+        later = pool.submit(via(b, session).bash, "echo $n")
+        via(c, session).upload("go", b"").expect(200)
         assert (later.result()["stdout"], later.result()["node"]) == ("7\n", "b")
-    assert fleet["c"].client.finished(waiting)["status"] == "succeeded"
-    fleet["a"].wait()
-    fleet["a"].start()
-    session.delete()
+
+        wait_for(lambda: not is_listening(a), "the drain to end")
+        direct.sendall(call)
+        assert wire.read_answer(direct).expect(200)["stdout"] == "7\n"
+        passing.sendall(b"last")
+        assert wire.read_answer(passing).expect(200)["size"] == 4
+    assert c.client.finished(waiting)["status"] == "succeeded"
+    a.wait()
+    a.start()
+    for each in (session, elsewhere):
+        each.delete()
 
 
 def test_a_replica_that_starts_ends_old_paused_sessions_and_touches_no_other(fleet):
@@ -322,6 +356,7 @@ def test_a_replica_passes_on_a_session_that_it_cannot_resume(start_fleet):
     assert (job["stdout"], job["node"]) == ("5\n", "b")
     session.pause()
     Session(fleet["b"].client)
+    fleet.database.sql(SLOW_RESUMES)
     assert "--max-sessions" in session.post("1").expect(429)["detail"]
     assert session.view()["status"] == "paused"
 

@@ -66,6 +66,7 @@ def test_two_puts_at_once_make_one_build_that_outlives_its_builder(fleet, index)
 def test_a_replica_keeps_its_copy_or_builds_the_same_versions_again(fleet, index):
     index.files.update([wheel("helper", "2.0")])
     asked = index.times_asked("demo")
+    created = Session(fleet["a"].client, environment="demo").created
     for replica in fleet.replicas:
         replica.stop()
     shutil.rmtree(fleet["b"].data_dir)
@@ -83,11 +84,14 @@ def test_a_replica_keeps_its_copy_or_builds_the_same_versions_again(fleet, index
     fleet["a"].start()
     job = late.finished(queued)
     assert (job["stdout"], job["node"]) == ("1.0\n", "a")
-    gate.set()
+    with Session(late, created) as session, ThreadPoolExecutor() as pool:
+        call = pool.submit(session.bash, f"python3 -c '{VERSION}'", limits=PATIENT)
+        claims = "SELECT count(lease) FROM sessions"
+        wait_for(lambda: fleet.database.value(claims) == "1", "the resume to wait for the build")
+        gate.set()
+        assert (call.result()["stdout"], call.result()["node"]) == ("1.0\n", "b")
     with contextlib.closing(waiting):
         assert json.load(waiting.getresponse())["stdout"] == "1.0\n"
-    with Session(fleet["b"].client, environment="demo") as session:
-        assert session.sh(f"python3 -c '{VERSION}'", limits=PATIENT) == "1.0\n"
     assert version_on(fleet["a"]) == "1.0\n"
     assert index.times_asked("demo") == asked + 1
 
@@ -124,6 +128,10 @@ def test_a_replica_that_cannot_build_it_says_so_and_leaves_its_jobs_to_others(fl
         late.client.submit(VERSION, environment="demo", limits=PATIENT)["id"]
     )
     assert (job["stdout"], job["node"] != "c") == ("2.0\n", True)
+    with Session(fleet["a"].client, environment="demo") as session:
+        session.pause()
+        job = Session(late.client, session.created).bash(f"python3 -c '{VERSION}'", limits=PATIENT)
+        assert (job["stdout"], job["node"] != "c") == ("2.0\n", True)
     late.stop()
 
 

@@ -4,6 +4,8 @@
 
 #include "api/http/replicas/passage.h"
 #include "api/http/routing/route.h"
+#include "api/http/server/connections.h"
+#include "api/http/server/phase.h"
 #include "base/alloc.h"
 #include "base/budget.h"
 #include "base/clock.h"
@@ -60,12 +62,25 @@ bool forwarding_is_chosen(const struct request *request)
     return request->forwarding && request->forwarding->peer.lease;
 }
 
+/* One that came from a replica is refused, which has that replica locate it again. */
+bool forwarding_outlasts_drain(const struct request *request)
+{
+    return phase_has_drained() && applies_to(request) && !request->mark.is_forwarded;
+}
+
+/* A body that goes straight into a session of this replica is left to that session's pause. */
+bool forwarding_delays_stop(const struct request *request)
+{
+    return request->forwarding && (forwarding_is_chosen(request) || !request->route->receive);
+}
+
 int forwarding_locate(struct request *request, struct error *err)
 {
     if (!applies_to(request))
         return 0;
     const struct route *route = request->route;
     struct forwarding *forwarding = forwarding_of(request);
+    request->connection->delays_stop = true; /* `begin` may wait for a session's pause. */
     /* The sender has chosen this replica, and two full ones would each name the other. */
     bool starts_here = route->is_tried_here_first || request->mark.is_forwarded;
     if ((starts_here && !forwarding->attempt) ||

@@ -13,6 +13,11 @@ struct peer;
 int forwarding_locate(struct request *request, struct error *err);
 bool forwarding_is_chosen(const struct request *request);
 
+/* A replica's stop must not fail a request that another can answer. So such a request is admitted
+ * to the very end, and the stop waits for the rest of its body. */
+bool forwarding_outlasts_drain(const struct request *request);
+bool forwarding_delays_stop(const struct request *request);
+
 /* After 1, these take the place of the route's `begin`, `receive` and `handle`. */
 int forwarding_begin(struct request *request, struct error *err);
 int forwarding_receive(struct request *request, struct bytes piece, struct error *err);

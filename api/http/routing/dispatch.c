@@ -137,7 +137,7 @@ static int check_access(struct request *request, struct error *err)
     const struct route *route = request->route;
     if (route->access == ACCESS_PUBLIC)
         return 0;
-    int r = phase_admit(err);
+    int r = forwarding_outlasts_drain(request) ? 0 : phase_admit(err);
     /* A port's name is its credential. */
     if (r < 0 || host_is_a_port(request->host.kind))
         return r;
@@ -275,6 +275,7 @@ static void note_result(struct request *request, int result)
     request->refused = result < 0;
     request->is_elsewhere = result == -EREMOTE;
     request->is_safe_to_repeat = result == -ESHUTDOWN && request->refusal.kind == ERROR_UNAVAILABLE;
+    request->connection->delays_stop = result >= 0 && forwarding_delays_stop(request);
 }
 
 /* A 503 may follow a run, as when the result cannot be stored, and HAProxy can choose what to retry

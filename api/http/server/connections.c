@@ -198,23 +198,24 @@ void connection_end_answer(struct connection *connection)
     if (atomic_exchange(&connection->busy, false))
         busy_count--;
     connection->new_until = 0;
+    connection->delays_stop = false;
     connection_await(connection, 0);
 }
 
 /* A request that is on its way must get a refusal: a client that is cut off instead cannot know
  * that nothing ran. */
-static bool any_is_new(void)
+static bool any_is_arriving(void)
 {
     int64_t now = now_us();
     LOCK(&mutex);
     for (const struct connection *connection = newest; connection; connection = connection->next)
-        if (connection->new_until > now)
+        if (connection->new_until > now || connection->delays_stop)
             return true;
     return false;
 }
 
 void connections_await_quiet(int64_t deadline)
 {
-    while ((any_is_new() || busy_count) && now_us() < deadline)
+    while ((any_is_arriving() || busy_count) && now_us() < deadline)
         sleep_us(QUIET_CHECK_US);
 }

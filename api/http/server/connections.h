@@ -24,6 +24,7 @@ struct connection {
     _Atomic int64_t has_room_since; /* When its answer took budget, or 0. */
     atomic_bool busy;
     _Atomic int64_t new_until; /* A stop waits this long for its first request. */
+    atomic_bool delays_stop;   /* A stop waits for the rest of its request. */
     char *target; /* This is the current request's path and query, if it has a query. */
     bool dropped;
     struct connection *previous, *next;
@@ -55,5 +56,5 @@ void connection_end_answer(struct connection *connection);
 /* Drops the clients that are slow to read a large answer, so that a waiting one gets the memory. */
 void connections_reclaim_room(void);
 
-/* Waits until none is busy, and none has only just connected. */
+/* Waits until none is busy or delays the stop, and none has only just connected. */
 void connections_await_quiet(int64_t deadline);

@@ -11,6 +11,7 @@ enum { MAX_START_WAIT_MS = 10000 };
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static _Atomic enum phase current;
+static atomic_bool has_drained;
 
 enum phase phase_now(void)
 {
@@ -20,8 +21,14 @@ enum phase phase_now(void)
 void phase_enter(enum phase next)
 {
     LOCK(&mutex);
+    has_drained = has_drained || next == PHASE_DRAINING;
     current = next;
     (void)pthread_cond_broadcast(&changed);
+}
+
+bool phase_has_drained(void)
+{
+    return has_drained;
 }
 
 static void await_start(void)
