@@ -392,13 +392,8 @@ int seal_start_shared(int directory_fd, int (*finds_replicas)(struct db *db, str
     return r < 0 ? r : adopt_keys(directory_fd, err);
 }
 
-int seal_check_database(struct db *db, struct error *err)
+int seal_check_shared_key(struct db *db, struct error *err)
 {
-    int r = seal_require_variable(err);
-    if (r >= 0)
-        r = add_key(&server_keys, FROM_VARIABLE, bytes_of(getenv(KEY_VARIABLE)), err);
-    if (r < 0 || !db)
-        return r;
     auto_buffer struct buffer nothing = {0};
     auto_rows struct rows rows =
         db_query(db, "SELECT value FROM sealed_values WHERE name = '" SEAL_KEY_CHECK "'");
@@ -410,6 +405,14 @@ int seal_check_database(struct db *db, struct error *err)
                 KEY_VARIABLE " is not the key that this database's replicas use; set it to theirs");
 }
 
+int seal_check_database(struct db *db, struct error *err)
+{
+    int r = seal_require_variable(err);
+    if (r >= 0)
+        r = add_key(&server_keys, FROM_VARIABLE, bytes_of(getenv(KEY_VARIABLE)), err);
+    return r < 0 || !db ? r : seal_check_shared_key(db, err);
+}
+
 int seal_bind_database(struct db *db, struct error *err)
 {
     auto_buffer struct buffer sealed = {0};
@@ -418,7 +421,7 @@ int seal_bind_database(struct db *db, struct error *err)
         db_run(db, err,
                "INSERT INTO sealed_values VALUES ('" SEAL_KEY_CHECK "', ?) ON CONFLICT DO NOTHING",
                sql_blob(buffer_bytes(&sealed)));
-    return r < 0 ? r : seal_check_database(db, err);
+    return r < 0 ? r : seal_check_shared_key(db, err);
 }
 
 void seal_stop(void)

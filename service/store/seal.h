@@ -37,8 +37,11 @@ int seal_require_variable(struct error *err);
 int seal_start_shared(int directory_fd, int (*finds_replicas)(struct db *db, struct error *err),
                       struct error *err);
 
-/* For a command: loads CORDON_SEAL_KEY alone, until seal_stop(). Returns 1 if it is the shared
- * database's key, and 0 if that has none yet or `db` is NULL. */
+/* Returns 1 if the loaded CORDON_SEAL_KEY is the shared database's key, 0 if that has none yet, and
+ * -EKEYREJECTED if it has another. */
+int seal_check_shared_key(struct db *db, struct error *err);
+/* For a command: loads CORDON_SEAL_KEY alone, until seal_stop(), and does the same. It returns 0 if
+ * `db` is NULL. */
 int seal_check_database(struct db *db, struct error *err);
 /* Inside a change, makes that key the database's if it has none yet, and fails if it has another.
  */

@@ -116,6 +116,7 @@ def test_a_start_that_cannot_succeed_names_the_cause(database, new_replica):
         database.url.replace(PASSWORD, PASSWORD + "%zz"): "invalid percent-encoded token",
         database.url.replace(PASSWORD, "x@" + PASSWORD): "write @ as %40",
         database.url.replace(PASSWORD, "1/" + PASSWORD): "/ as %2F",
+        database.url.partition("@")[0].replace(PASSWORD, "x" + PASSWORD): "is malformed",
         database.url.replace("postgresql", "mysql"): "expected postgresql://",
         latin.url: "encoding LATIN1",
     }
@@ -138,24 +139,25 @@ def test_a_data_directory_does_not_change_sides_silently(database, new_replica):
     assert service.command("keys", "create", "old", env=alone).returncode == 0
     file = service.data_dir / "cordon.db"
     before = file.read_bytes()
-    service.start().stop()
-    assert "cordon import" in service.log
+    assert "cordon import" in refusal(service)
     assert file.read_bytes() == before
-    assert "CORDON_DATABASE_URL is not set" in service.command("keys", "list", env=alone).stderr
+    assert "old" in service.command("keys", "list", env=alone).stdout
 
-    file.unlink()
-    (service.data_dir / "initialized").unlink()
+    former = service.data_dir.rename(service.directory / "former")
+    service.start().stop()
     assert "belongs to a replica" in refusal(service, **alone)
+    (former / "cordon.db").rename(file)
+    for words in ("serve", *COLD), ("keys", "revoke", "old"), ("backup", "copy"):
+        result = service.command(*words, env=alone)
+        assert result.returncode == 1 and "belongs to a replica" in result.stderr
 
 
-def stop_all(fleet):
-    for replica in fleet.live:
-        replica.stop()
-    connected = (
-        "SELECT 1 FROM pg_stat_activity"
-        " WHERE application_name = 'cordon' AND datname = current_database()"
-    )
-    wait_for(lambda: not fleet.database.sql(connected), "their connections to end")
+CONNECTIONS = "pg_stat_activity WHERE application_name = 'cordon' AND datname = current_database()"
+
+
+def cut_off(database):
+    database.sql(f"SELECT pg_terminate_backend(pid) FROM {CONNECTIONS}")
+    wait_for(lambda: not database.sql(f"SELECT 1 FROM {CONNECTIONS}"), "the connections to end")
 
 
 def test_the_seal_key_changes_only_while_no_replica_runs(start_fleet):
@@ -169,13 +171,22 @@ def test_the_seal_key_changes_only_while_no_replica_runs(start_fleet):
     (second.data_dir / "seal.key").write_text(SEAL_KEY)
     assert "running replicas" in refusal(second)
 
-    stop_all(fleet)
+    # A replica that was out of touch during the change must seal nothing more with the old key.
+    first.freeze()
+    cut_off(fleet.database)
     second.start()
+    first.thaw()
+    first.client.put("/secrets/LOST", secret).expect(503)
+    wait_for(lambda: "its seal key has been changed" in first.log)
+    first.client.get("/health").expect(503)
+    first.stop()
     assert "not the key" in refusal(first)
     first.env["CORDON_SEAL_KEY"] = NEW_KEY
     assert [item["name"] for item in first.start().client.items("/secrets")] == ["TOKEN"]
 
-    stop_all(fleet)
+    first.stop()
+    second.stop()
+    cut_off(fleet.database)
     first.env["CORDON_SEAL_KEY"] = NEW_KEY + ", and a third"
     first.flags += ["--seal-key-lost"]
     assert first.start().client.items("/secrets") == []

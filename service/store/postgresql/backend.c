@@ -1,5 +1,5 @@
 /* The PostgreSQL back end: one database that replicas share, and that holds the payloads too. A
- * server has six connections at most: the writer, the monitor, and the pool of readers. */
+ * server has seven connections at most: the writer, the monitor, the lease's, and the readers. */
 #include <fcntl.h>
 #include <signal.h>
 
@@ -37,18 +37,20 @@ static int64_t keep_house(__attribute__((unused)) bool was_woken)
 
 static struct periodic_task housekeeper = PERIODIC_TASK("housekeeping", keep_house, 0);
 
-/* A replica keeps only what it can make again in its data directory. */
+/* A replica keeps only what it can make again in its data directory. In a single host's it would
+ * come up without that host's keys, and so perhaps ask for none. */
 static int claim_directory(struct error *err)
 {
     int r = directory_fd = data_directory_open(err);
+    if (r >= 0 && faccessat(directory_fd, DATABASE_FILE, F_OK, 0) == 0)
+        r = fail(err, EEXIST,
+                 "its " DATABASE_FILE " holds a single host's keys and jobs, which a replica would"
+                 " not use, but CORDON_DATABASE_URL is set. Bring them along with cordon import,"
+                 " if you have not yet, and give the replica an empty --data-dir");
     if (r >= 0)
         r = lock_fd = data_directory_claim(directory_fd, err);
     if (r < 0)
         error_add_context(err, "data directory %s", config.data_dir);
-    else if (faccessat(directory_fd, DATABASE_FILE, F_OK, 0) == 0)
-        log_warning("CORDON_DATABASE_URL is set, so the keys and jobs in %s/" DATABASE_FILE
-                    " are neither used nor changed. To bring them along, see: cordon import --help",
-                    config.data_dir);
     return r;
 }
 
@@ -114,11 +116,37 @@ static int open_backend(enum store_use use, struct error *err)
     return r;
 }
 
+/* Each connection of a replica holds this advisory lock, shared, for as long as it lasts. */
+#define SERVING_LOCK "hashtext('cordon serving'), hashtext(current_schema())"
+
+static int finds_replicas(struct db *db, struct error *err)
+{
+    int64_t is_alone = 0;
+    int r = db_integer(db, &is_alone, err, "SELECT pg_try_advisory_xact_lock(" SERVING_LOCK ")");
+    return r < 0 ? r : !is_alone;
+}
+
+/* The seal key can be changed while a replica is cut off. What that one sealed afterwards would be
+ * lost to the others, so to it the database stays away. */
+static int join_replicas(struct db *db, struct error *err)
+{
+    int r = db_send(db, err, "SELECT pg_advisory_lock_shared(" SERVING_LOCK ")");
+    if (r >= 0)
+        r = seal_check_shared_key(db, err);
+    if (r == 0 || r == -EKEYREJECTED)
+        return pg_fail_as_away("its seal key has been changed; restart this replica with the new"
+                               " CORDON_SEAL_KEY",
+                               err);
+    return r;
+}
+
 static int serve(struct error *err)
 {
-    int r = seal_start_shared(directory_fd, monitor_finds_replicas, err);
-    if (r >= 0)
+    int r = seal_start_shared(directory_fd, finds_replicas, err);
+    if (r >= 0) {
+        pg_set_admission(join_replicas);
         r = mark_directory(err);
+    }
     if (r >= 0)
         r = monitor_start(err);
     return r < 0 ? r : periodic_task_start(&housekeeper, err);
@@ -128,6 +156,7 @@ static void close_backend(void)
 {
     periodic_task_stop(&housekeeper);
     monitor_stop();
+    pg_set_admission(NULL);
     readers_stop();
     db_disconnect(&writer);
     close_fd(&lock_fd);

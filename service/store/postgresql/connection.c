@@ -58,6 +58,7 @@ struct connection {
     enum pg_role role;
     int64_t patience_ms;
     PGconn *handle;
+    bool is_admitted;
     struct statement statements[MAX_PREPARED];
     size_t statement_count;
 
@@ -74,12 +75,14 @@ struct connection {
 };
 
 static const struct db_operations operations;
+static pg_admission *_Atomic admission;
 
 /* Failures */
 
 static void hang_up(struct connection *connection)
 {
     PQfinish(TAKE(connection->handle));
+    connection->is_admitted = false;
     for (size_t i = 0; i < connection->statement_count; i++)
         connection->statements[i].is_prepared = false;
     connection->queued_count = connection->queued_bytes = connection->unsynced_bytes = 0;
@@ -292,18 +295,8 @@ static bool is_closed_by_server(PGconn *handle)
     return poll(&watched, 1, 0) != 0;
 }
 
-/* Forgets the last failure, and connects if need be. */
-static void start_afresh(struct connection *connection)
+static void dial(struct connection *connection)
 {
-    connection->result = 0;
-    if (must_give_up(connection)) {
-        break_off(connection, "it cannot be reached, and is being tried again");
-        return;
-    }
-    if (connection->handle && is_closed_by_server(connection->handle))
-        hang_up(connection);
-    if (connection->handle)
-        return;
     connection->result = pg_dial(&connection->handle, &connection->failure);
     if (connection->result < 0 && connection->role == PG_WORKER)
         pg_withhold_cause(&connection->failure);
@@ -314,6 +307,43 @@ static void start_afresh(struct connection *connection)
     PQclear(finish_queued(connection));
     if (connection->result < 0)
         hang_up(connection);
+}
+
+void pg_set_admission(pg_admission *admit)
+{
+    admission = admit;
+}
+
+/* Its statements run as those of a transaction do, so that none goes on to a new connection. */
+static void seek_admission(struct connection *connection, pg_admission *admit)
+{
+    struct error err;
+    connection->in_transaction = true;
+    int r = admit(&connection->db, &err);
+    connection->in_transaction = false;
+    connection->is_admitted = r >= 0;
+    if (r >= 0)
+        return;
+    connection->result = r;
+    connection->failure = err;
+    hang_up(connection);
+}
+
+/* Forgets the last failure, and connects if need be. */
+static void start_afresh(struct connection *connection)
+{
+    connection->result = 0;
+    if (must_give_up(connection)) {
+        break_off(connection, "it cannot be reached, and is being tried again");
+        return;
+    }
+    if (connection->handle && is_closed_by_server(connection->handle))
+        hang_up(connection);
+    if (!connection->handle)
+        dial(connection);
+    pg_admission *admit = admission;
+    if (admit && connection->handle && !connection->is_admitted)
+        seek_admission(connection, admit);
 }
 
 struct db *pg_new_connection(enum pg_role role)

@@ -20,6 +20,10 @@ PGconn *pg_handle(const struct db *db);
 /* Sets how long the server may stay silent before the connection counts as broken. */
 void pg_set_patience(struct db *db, int64_t ms);
 
+/* From now on, no connection is used before `admit` has succeeded on it. NULL ends that. */
+typedef int pg_admission(struct db *db, struct error *err);
+void pg_set_admission(pg_admission *admit);
+
 /* Runs any number of statements, without parameters. */
 int pg_script(struct db *db, const char *sql, struct error *err);
 /* Runs `body` in a transaction, which commits unless the result is negative. It runs it again after

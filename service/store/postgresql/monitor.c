@@ -16,9 +16,6 @@
 
 enum { CHECK_MS = 1000, PATIENCE_MS = 5000, RECONNECT_MS = 200 };
 
-/* Each replica holds this advisory lock, shared, for as long as it is connected. */
-#define SERVING_LOCK "hashtext('cordon serving'), hashtext(current_schema())"
-
 static pthread_t thread;
 static int stop_fd = -1;
 static struct db *connection;
@@ -33,13 +30,6 @@ void monitor_note_write(int result, const struct error *err)
 {
     if ((result == -ENOSPC || result == -EIO) && !atomic_exchange(&is_full, true))
         log_error("cannot store anything: %s", err->message);
-}
-
-int monitor_finds_replicas(struct db *db, struct error *err)
-{
-    int64_t is_alone = 0;
-    int r = db_integer(db, &is_alone, err, "SELECT pg_try_advisory_xact_lock(" SERVING_LOCK ")");
-    return r < 0 ? r : !is_alone;
 }
 
 /* A small write can fit in a page that has room, so the trial is a row that needs new ones. It is a
@@ -70,8 +60,6 @@ static int check_server(struct error *err)
         return 0;
     if (r >= 0)
         r = db_run(connection, err, "LISTEN cordon");
-    if (r >= 0)
-        r = db_run(connection, err, "SELECT pg_advisory_lock_shared(" SERVING_LOCK ")");
     if (r < 0)
         pg_hang_up(connection);
     return r < 0 ? r : 1;

@@ -10,6 +10,3 @@ void monitor_stop(void);
 bool monitor_finds_writable(void);
 /* Takes the result of a write, which may show that the database's disk is full. */
 void monitor_note_write(int result, const struct error *err);
-
-/* Inside a change, and before monitor_start(), returns 1 if any replica is connected. */
-int monitor_finds_replicas(struct db *db, struct error *err);

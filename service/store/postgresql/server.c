@@ -25,7 +25,7 @@ static char *clean_url(void)
 }
 
 /* A bare @ or / in a password makes the rest of it a part of the host, the port or the database's
- * name, which messages show. */
+ * name, which messages show. So does a URL that was cut off inside its password, as at a #. */
 static bool has_stray_password(const PQconninfoOption *options)
 {
     static const char *const shown[] = {"host", "port", "dbname", NULL};
@@ -35,6 +35,8 @@ static bool has_stray_password(const PQconninfoOption *options)
         /* The directory of a socket may have one. */
         bool is_path = !strcmp(options->keyword, "host") && options->val[0] == '/';
         if (!is_path && strchr(options->val, '@'))
+            return true;
+        if (!strcmp(options->keyword, "port") && options->val[strspn(options->val, "0123456789,")])
             return true;
     }
     return false;
@@ -55,7 +57,8 @@ int pg_check_url(struct error *err)
                          problem ? (int)strcspn(problem, ":\"\n") : 0, problem ? problem : "");
     else if (has_stray_password(options))
         r = refuse_field(err, URL_VARIABLE,
-                         "is malformed; in a password, write @ as %%40 and / as %%2F");
+                         "is malformed; expected " URL_FORM
+                         ". In a password, write @ as %%40 and / as %%2F");
     PQconninfoFree(options);
     PQfreemem(problem);
     return r;

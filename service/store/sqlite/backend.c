@@ -7,7 +7,6 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/config.h"
-#include "base/log.h"
 #include "store/layout.h"
 #include "store/seal.h"
 #include "store/sqlite/commits.h"
@@ -69,6 +68,11 @@ static const char *sign_of_earlier_use(int directory_fd)
  * holds flock() on `directory_fd`, so that no other process is creating the database meanwhile. */
 static int find_database(int directory_fd, struct error *err)
 {
+    /* Even a database here would be out of date, and might honour keys that are revoked by now. */
+    if (file_size(directory_fd, REPLICA_FILE) >= 0)
+        return fail(err, ENODATA,
+                    "it belongs to a replica, whose keys and jobs are in PostgreSQL, but"
+                    " CORDON_DATABASE_URL is not set. Set it, or use another --data-dir");
     off_t size = file_size(directory_fd, DATABASE_FILE);
     if (size < 0 && size != -ENOENT)
         return fail(err, (int)-size, "cannot open " DATABASE_FILE ": %m");
@@ -80,11 +84,6 @@ static int find_database(int directory_fd, struct error *err)
     if (r != 0)
         return r;
 
-    if (file_size(directory_fd, REPLICA_FILE) >= 0)
-        return fail(err, ENODATA,
-                    "it belongs to a replica, whose keys and jobs are in PostgreSQL, but"
-                    " CORDON_DATABASE_URL is not set. Set it, or start afresh in an empty"
-                    " --data-dir");
     const char *sign = sign_of_earlier_use(directory_fd);
     if (!sign && has_log && !has_content)
         sign = LOG_FILE;
@@ -221,11 +220,6 @@ static int open_backend(enum store_use use, struct error *err)
         r = open_reader(path, err);
     if (r < 0)
         return name_directory(r, err);
-    if (file_size(directory_fd, REPLICA_FILE) >= 0)
-        log_warning("CORDON_DATABASE_URL is not set, so this uses %s, with the keys and jobs from"
-                    " before the directory was a replica's. If that is meant, remove the file"
-                    " %s/" REPLICA_FILE,
-                    path, config.data_dir);
     sqlite_commits_start(use, writer, directory_fd);
     return 0;
 }
