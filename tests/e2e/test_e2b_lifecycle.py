@@ -45,9 +45,10 @@ def seconds_left(sandbox):
     return (sandbox.get_info().end_at - datetime.now(timezone.utc)).total_seconds()
 
 
-def test_create_connect_and_kill():
+def test_create_connect_and_kill(replica):
     sandbox = Sandbox.create(metadata={"user": "ada"})
-    assert re.fullmatch("east-1[0-9a-v]{25}", sandbox.sandbox_id)
+    node = "" if replica.database else "east-1"
+    assert re.fullmatch(node + "[0-9a-v]{25}", sandbox.sandbox_id)
     info = sandbox.get_info()
     assert (info.template_id, info.metadata) == ("code-interpreter-v1", {"user": "ada"})
     sandbox.run_code("x = 5")

@@ -1,6 +1,7 @@
 """Sessions that are paused: on request, when idle, for memory, and by a stop or a crash."""
 
 import contextlib
+import functools
 import http.client
 import os
 import random
@@ -13,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support import host, mcp_wire
 from support.client import wait_for
-from support.jobs import COLD, is_sanitized, query
+from support.jobs import COLD, is_sanitized, needs_sqlite, query
 from support.running import UNJUDGED
 from support.sessions import Session, state_lost
 
@@ -146,13 +147,14 @@ def test_a_stop_saves_the_files_first_and_keeps_the_saved_variables(start_servic
     service.process.send_signal(signal.SIGTERM)
 
     newer = f"SELECT session FROM checkpoints WHERE saved_at > {signalled_at}"
-    wait_for(lambda: len(query(service, newer)) == 2, "the files to be saved")
+    ask = service.database.sql if service.database else functools.partial(query, service)
+    wait_for(lambda: len(ask(newer)) == 2, "the files to be saved")
     service.kill()
     service.start()
     for one in (session, idle):
         job = one.bash("cat f; echo $n")
         assert job["stdout"] == "early\n1\n"
-        assert "without pausing" in state_lost(job)
+        assert ("was lost" if service.database else "without pausing") in state_lost(job)
         assert "all changes to Python's variables since 20" in state_lost(job)
         assert one.value("rows") == "[1, 2]"
 
@@ -171,7 +173,8 @@ def test_after_a_crash_a_session_comes_back_and_says_so(start_service):
     service.kill()
     service.start()
 
-    assert unsaved.view()["end_reason"] == "the service restarted"
+    crash = "the replica that ran it (a) was lost" if service.database else "the service restarted"
+    assert unsaved.view()["end_reason"] == crash
     assert deleted.view()["end_reason"] == "it was deleted"
     assert paused.snapshot()["warnings"] == []
     stale = saved.snapshot()
@@ -258,7 +261,7 @@ def test_kills_at_random_moments_lose_nothing_that_was_acknowledged(start_servic
     for snapshot in service.client.items("/snapshots"):
         service.client.delete(f"/snapshots/{snapshot['id']}").expect(204)
     assert service.client.metrics()["cordon_snapshots_stored_bytes"] == 0
-    assert not list((service.data_dir / "payloads").iterdir())
+    assert not list(service.data_dir.glob("payloads/*"))
 
 
 def resident_bytes(service):
@@ -266,6 +269,7 @@ def resident_bytes(service):
     return int(status.split("RssAnon:")[1].split()[0]) << 10
 
 
+@needs_sqlite
 def test_ten_thousand_paused_sessions_cost_no_memory_and_old_ones_end(start_service):
     service = start_service(*FLAGS, warm=True)
     kept, old = Session(service.client), Session(service.client)
@@ -314,6 +318,7 @@ def restored_from(stopped, start_service, **options):
     return service, Session(service.client, session.created)
 
 
+@needs_sqlite
 def test_nothing_saved_is_on_disk_in_clear(stopped):
     service, _, _, content = stopped
     disk = b"".join(path.read_bytes() for path in service.data_dir.rglob("*") if path.is_file())
@@ -321,6 +326,7 @@ def test_nothing_saved_is_on_disk_in_clear(stopped):
     assert content[:32] not in disk and b"-in-clear" not in disk
 
 
+@needs_sqlite
 def test_a_backup_has_them_and_they_follow_a_new_seal_key(stopped, start_service):
     service, session = restored_from(stopped, start_service, env={"CORDON_SEAL_KEY": "k" * 32})
     service.start().stop()
@@ -356,6 +362,7 @@ DAMAGES = {
 
 
 @pytest.mark.parametrize("damage", DAMAGES)
+@needs_sqlite
 def test_damage_is_found_and_nothing_is_half_loaded(stopped, start_service, damage):
     _, _, snapshot, content = stopped
     service, paused = restored_from(stopped, start_service)
@@ -380,6 +387,7 @@ def test_damage_is_found_and_nothing_is_half_loaded(stopped, start_service, dama
     assert paused.download("name-in-clear").body == content
 
 
+@needs_sqlite
 def test_a_full_disk_fails_a_snapshot_and_nothing_else(small_disk, start_service):
     prefix, inside, _ = small_disk
     service = start_service(*FLAGS, "--data-dir", inside / "data", prefix=prefix, user=0)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from support.formats import FORMATS, KEEP_EVERYTHING, current_archive, unpack
-from support.jobs import COLD, editing, query, run_batch, start_sleeper, submit_batch
+from support.jobs import COLD, editing, needs_sqlite, query, run_batch, start_sleeper, submit_batch
 from support.secrets import (
     PRINT_SECRETS,
     REDACTED,
@@ -164,6 +164,7 @@ def refusal(service, seal_key):
     return result.stderr
 
 
+@needs_sqlite
 def test_queued_jobs_survive_a_missing_seal_file_and_a_backup(start_service):
     service, ids = killed_with_queued_jobs(start_service)
     seal_file, aside = service.data_dir / "seal.key", service.directory / "aside"
@@ -182,6 +183,7 @@ def test_queued_jobs_survive_a_missing_seal_file_and_a_backup(start_service):
     assert_they_run(service, ids)
 
 
+@needs_sqlite
 def test_a_wrong_seal_key_is_refused_and_loses_nothing(start_service):
     service, ids = killed_with_queued_jobs(start_service, env={"CORDON_SEAL_KEY": SEAL_KEY})
     assert "CORDON_SEAL_KEY is not set" in refusal(service, None)
@@ -193,6 +195,7 @@ def test_a_wrong_seal_key_is_refused_and_loses_nothing(start_service):
     assert_they_run(service, ids)
 
 
+@needs_sqlite
 def test_a_lost_key_costs_only_the_jobs_that_need_it(start_service):
     service, ids = killed_with_queued_jobs(start_service)
     (service.data_dir / "seal.key").unlink()
@@ -206,6 +209,7 @@ def test_a_lost_key_costs_only_the_jobs_that_need_it(start_service):
 
 
 @pytest.mark.parametrize("archive", [FORMATS / "5-secrets.tar.gz", current_archive()])
+@needs_sqlite
 def test_a_stored_directory_is_sealed_and_loses_nothing(start_service, archive):
     service = start_service(*COLD, *KEEP_EVERYTHING, start=False)
     record = unpack(archive, service)

@@ -3,6 +3,7 @@
 import pytest
 from support.gateway import GATEWAY_FLAGS, run
 from support.hosts import Authority, WebHost, flags_for
+from support.jobs import needs_sqlite
 from support.secrets import SECRET, files_holding
 from support.sessions import Session
 
@@ -130,6 +131,7 @@ def test_the_rules_know_that_a_placeholder_is_meant_to_be_sent(start_service):
     assert verdicts == ["block", "allow"]
 
 
+@needs_sqlite
 def test_secrets_follow_the_seal_key_and_go_if_it_is_lost(start_service):
     with Authority() as authority, WebHost("api.test", authority) as api:
         service = start_service(*GATEWAY_FLAGS, *flags_for(api), env=authority.service_env)

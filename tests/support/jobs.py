@@ -8,6 +8,9 @@ import uuid
 import pytest
 
 from support.client import wait_for
+from support.service import ON_POSTGRESQL
+
+needs_sqlite = pytest.mark.skipif(ON_POSTGRESQL, reason="it is about a single host's own files")
 
 COLD = ("--start", "cold")
 CORES = len(os.sched_getaffinity(0))
