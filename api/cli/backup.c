@@ -44,7 +44,7 @@ static int back_up(const struct strings *words, struct error *err)
     if (words->count != 1)
         return refuse(err, ERROR_INVALID_REQUEST, "expected one DIR; see: cordon backup --help");
     struct backup_report report;
-    int r = config_complete_data_dir(err);
+    int r = store_choose(err);
     if (r >= 0)
         r = store_back_up(words->items[0], salvage, &report, err);
     if (r >= 0)

@@ -226,7 +226,7 @@ static int run_action(const struct action *action, int argc, char **argv, struct
     if (r >= 0)
         r = join_hosts(&hosts, err);
     if (r >= 0)
-        r = config_complete_data_dir(err);
+        r = store_choose(err);
     settings.allow_hosts = hosts;
     if (r >= 0)
         r = action->run(words.items[1], err);

@@ -20,13 +20,17 @@ static int begin_change(struct db *db, int64_t *ret_now, struct error *err)
     return r < 0 ? r : db_integer(db, ret_now, err, "SELECT clock_us()");
 }
 
+/* In a database with a Turkish collation, the lower case of "I" would otherwise not be "i". */
+#define FIND_OWNER(wanted) \
+    "SELECT name FROM keys WHERE lower(name) = lower(" wanted ") ORDER BY name <> ? LIMIT 1"
+
 /* Finds the owner whose name is `name` in any letter case, preferring the exact spelling: older
  * data directories can hold both "ci" and "CI". It leaves `*ret` NULL if there is none. */
 static int find_owner(struct db *db, const char *name, char **ret, struct error *err)
 {
-    auto_rows struct rows rows = db_query(
-        db, "SELECT name FROM keys WHERE lower(name) = lower(?) ORDER BY name <> ? LIMIT 1",
-        sql_text(name), sql_text(name));
+    auto_rows struct rows rows =
+        db_query(db, SQL_FOR(FIND_OWNER("?"), FIND_OWNER("? COLLATE \"C\"")), sql_text(name),
+                 sql_text(name));
     if (rows_next(&rows))
         *ret = xstrdup(row_text(&rows, 0));
     return rows_check(&rows, err);

@@ -143,7 +143,12 @@ static int remove_batches(struct db *db, void *argument, struct error *err)
                  sql_int(removal->batches_before));
     while (rows_next(&rows)) {
         removal->freed += row_int(&rows, 1);
-        int r = payloads_drop(db, batch_holder(row_int(&rows, 0)).name, err);
+        const struct holder holder = batch_holder(row_int(&rows, 0));
+        int r = payloads_drop(db, holder.name, err);
+        /* If two replicas ended its last queued jobs at once, each left its secrets to the other.
+         */
+        if (r >= 0)
+            r = delete_sealed_value(db, holder, err);
         if (r < 0)
             return r;
     }

@@ -191,12 +191,15 @@ static int create_key_file(int directory_fd, struct error *err)
 
 /* Checking keys against what is stored */
 
+/* A value whose key was declared lost is cut down to its first byte. */
+static const char stored_values[] = "SELECT name, value FROM sealed_values"
+                                    " WHERE name <> '" SEAL_KEY_CHECK "' AND length(value) > 1";
+
 /* Opens every stored value, or with `file_only` those that were sealed with the file. */
 static int check_stored_values(struct db *db, const struct keyring *keyring, bool file_only,
                                struct error *err)
 {
-    auto_rows struct rows rows =
-        db_query(db, "SELECT name, value FROM sealed_values WHERE name <> '" SEAL_KEY_CHECK "'");
+    auto_rows struct rows rows = db_query(db, stored_values);
     while (rows_next(&rows)) {
         auto_buffer struct buffer clear = {0};
         struct bytes sealed = row_bytes(&rows, 1);
@@ -249,8 +252,7 @@ static bool has_current_seal(const char *label, struct bytes sealed)
 
 static int list_outdated(struct db *db, struct strings *names, struct error *err)
 {
-    auto_rows struct rows rows =
-        db_query(db, "SELECT name, value FROM sealed_values WHERE name <> '" SEAL_KEY_CHECK "'");
+    auto_rows struct rows rows = db_query(db, stored_values);
     while (rows_next(&rows))
         if (!has_current_seal(row_text(&rows, 0), row_bytes(&rows, 1)))
             strings_add(names, row_text(&rows, 0));
@@ -265,9 +267,21 @@ int unseal_row(struct db *db, const char *name, struct buffer *out, struct error
                             : rows_check(&rows, err);
 }
 
-/* Seals a value with the current key, so that the earlier key is needed for this one start only. A
- * secret or a snapshot that no key opens is deleted. A job's or a callback's is left for its owner
- * to end. */
+/* Deletes a secret or a snapshot, and then returns 1. A job's or a callback's value is left for its
+ * owner to end, but marked, so that it keeps no other replica from starting meanwhile. */
+static int give_up(struct db *db, const char *name, struct error *err)
+{
+    int r = db_run(db, err, "UPDATE sealed_values SET value = substr(value, 1, 1) WHERE name = ?",
+                   sql_text(name));
+    return r < 0
+               ? r
+               : db_run(db, err,
+                        "DELETE FROM sealed_values WHERE name = ?1 AND name IN (SELECT sealed_name"
+                        " FROM secrets UNION ALL SELECT sealed_name FROM image_owners)",
+                        sql_text(name));
+}
+
+/* Seals a value with the current key, so that the earlier key is needed for this one start only. */
 static int reseal(struct db *db, void *argument, struct error *err)
 {
     const char *name = argument;
@@ -275,10 +289,7 @@ static int reseal(struct db *db, void *argument, struct error *err)
     auto_buffer struct buffer sealed = {0};
     int r = unseal_row(db, name, &clear, err);
     if (r == -EKEYREJECTED)
-        return db_run(db, err,
-                      "DELETE FROM sealed_values WHERE name = ?1 AND name IN (SELECT sealed_name"
-                      " FROM secrets UNION ALL SELECT sealed_name FROM image_owners)",
-                      sql_text(name));
+        return give_up(db, name, err);
     seal_bytes(&sealed, name, buffer_bytes(&clear));
     if (r >= 0)
         r = db_run(db, err, "UPDATE sealed_values SET value = ? WHERE name = ?",
@@ -407,9 +418,10 @@ int seal_check_shared_key(struct db *db, struct error *err)
 
 int seal_check_database(struct db *db, struct error *err)
 {
+    const char *variable = getenv(KEY_VARIABLE);
     int r = seal_require_variable(err);
-    if (r >= 0)
-        r = add_key(&server_keys, FROM_VARIABLE, bytes_of(getenv(KEY_VARIABLE)), err);
+    if (r >= 0 && variable)
+        r = add_key(&server_keys, FROM_VARIABLE, bytes_of(variable), err);
     return r < 0 || !db ? r : seal_check_shared_key(db, err);
 }
 

@@ -32,6 +32,9 @@ int64_t store_cutoff(int64_t days);
 
 /* The rest need no store_open(), and create nothing in `config.data_dir`. */
 
+/* This is config_complete_data_dir() for a command that works on either back end. It refuses to
+ * choose if the operator has named both a single host's directory and a shared database. */
+int store_choose(struct error *err);
 /* Fails with ERROR_NOT_FOUND if the store was never created, and with another error if the data
  * directory has lost its database. */
 int store_check_exists(struct error *err);

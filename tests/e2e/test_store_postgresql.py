@@ -10,9 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.client import wait_for
-from support.jobs import COLD
+from support.jobs import COLD, start_sleeper
 from support.postgres import PASSWORD
+from support.secrets import variables_with_secrets
 from support.service import BUILD, SEAL_KEY, replica_variables
+from support.sessions import Session
 from support.shared import ROOT
 
 NEW_KEY = "another seal key, of thirty-two characters or more"
@@ -36,9 +38,9 @@ def refusal(service, *flags, **env):
 
 
 def test_the_unit_tests_pass(database):
-    for name in "database", "payloads", "seal", "postgresql":
+    for source in sorted(ROOT.glob("tests/unit/store/test_*.c")):
         result = subprocess.run(
-            [BUILD / f"tests/test_store_{name}"],
+            [BUILD / "tests" / source.stem.replace("test_", "test_store_")],
             env=os.environ | {"CORDON_TEST_DATABASE_URL": database.url},
             capture_output=True,
             text=True,
@@ -106,6 +108,37 @@ def test_a_large_file_is_whole_on_another_replica(fleet):
     assert not list(fleet["b"].data_dir.glob("download-*"))
 
 
+def test_a_damaged_snapshot_is_refused_until_its_content_is_saved_again(fleet):
+    content = os.urandom(123_457)
+    with Session(fleet.client) as session:
+        session.upload("file", content).expect(200)
+        snapshot = session.snapshot()
+        damaged = fleet.database.sql(
+            "UPDATE chunks SET content = set_byte(content, 99, 255 - get_byte(content, 99))"
+            f" WHERE length(content) BETWEEN {len(content)} AND {len(content) + 99} RETURNING 1"
+        )
+        assert len(damaged) == 1
+        assert "damaged" in session.restore(snapshot).expect(409)["detail"]
+        mending = session.snapshot()
+        session.restore(snapshot).expect(200)
+        assert session.download("file").body == content
+    for made in snapshot, mending:
+        fleet.client.delete(f"/snapshots/{made['id']}").expect(204)
+
+
+def test_key_names_do_not_follow_the_database_s_language(database, new_replica):
+    if int(database.value("SHOW server_version_num")) < 150000:
+        pytest.skip("a database gets an ICU locale only from PostgreSQL 15 on")
+    turkish = database.server.create_database(
+        "LOCALE_PROVIDER icu ICU_LOCALE tr TEMPLATE template0"
+    )
+    service = new_replica(turkish, start=False)
+    for verb in "create", "revoke":
+        result = service.command("keys", verb, "CI")
+        assert result.returncode == 0, result.stderr
+    turkish.drop()
+
+
 def test_a_start_that_cannot_succeed_names_the_cause(database, new_replica):
     service = new_replica(database, start=False)
     latin = database.server.create_database("ENCODING 'LATIN1' TEMPLATE template0")
@@ -140,6 +173,8 @@ def test_a_data_directory_does_not_change_sides_silently(database, new_replica):
     file = service.data_dir / "cordon.db"
     before = file.read_bytes()
     assert "cordon import" in refusal(service)
+    for words in ("keys", "create", "new"), ("backup", "copy"):
+        assert "that you do not mean" in service.command(*words).stderr
     assert file.read_bytes() == before
     assert "old" in service.command("keys", "list", env=alone).stdout
 
@@ -161,7 +196,7 @@ def cut_off(database):
 
 
 def test_the_seal_key_changes_only_while_no_replica_runs(start_fleet):
-    fleet = start_fleet(size=1)
+    fleet = start_fleet("--workers", "1", "--drain-ms", "0", size=1)
     first, second = fleet["a"], fleet.add()
     second.env["CORDON_SEAL_KEY"] = NEW_KEY
     assert "not the key that this database's replicas use" in refusal(second)
@@ -185,11 +220,18 @@ def test_the_seal_key_changes_only_while_no_replica_runs(start_fleet):
     assert [item["name"] for item in first.start().client.items("/secrets")] == ["TOKEN"]
 
     first.stop()
-    second.stop()
+    start_sleeper(second.client)
+    second.client.submit("pass", env=variables_with_secrets("lost"))
+    second.kill()
     cut_off(fleet.database)
-    first.env["CORDON_SEAL_KEY"] = NEW_KEY + ", and a third"
+    for replica in first, second:
+        replica.env["CORDON_SEAL_KEY"] = NEW_KEY + ", and a third"
     first.flags += ["--seal-key-lost"]
     assert first.start().client.items("/secrets") == []
+    # The job that needs the lost key has yet to end, and keeps no other replica from starting.
+    second.start()
+    refused = "SELECT 1 FROM queue WHERE refusal LIKE '%secret variables cannot be opened%'"
+    wait_for(lambda: fleet.database.sql(refused), "the job to be refused")
 
 
 def assert_unavailable(client):
@@ -266,6 +308,10 @@ def test_retention_counts_all_replicas_and_spares_what_one_has_yet_to_read(start
     database.sql(
         f"INSERT INTO pins VALUES ('x', '[[{number}, {number}, {number + 1}]]', 'infinity')"
     )
+    database.sql(
+        "INSERT INTO batches VALUES (1, 0, '{}', '');"
+        "INSERT INTO sealed_values VALUES ('batch 1', '')"
+    )
     # Neither replica alone stores as much as the limit.
     jobs = [client.execute(**BULKY) for _ in range(4) for client in fleet.clients]
     # What has just ended is spared for three seconds.
@@ -277,5 +323,6 @@ def test_retention_counts_all_replicas_and_spares_what_one_has_yet_to_read(start
     wait_for(lambda: int(database.value("SELECT count(*) FROM payloads")) <= 6, "old jobs to go")
     kept = {job["id"] for job in fleet.client.items("/jobs")}
     assert kept == {job["id"] for job in [pinned, *jobs[-5:]]}
+    wait_for(lambda: database.sql("SELECT name FROM sealed_values") == [("key check",)])
     size = int(database.value("SELECT sum(size) FROM jobs"))
     wait_for(lambda: all(c.metrics()["cordon_jobs_stored_bytes"] == size for c in fleet.clients))
