@@ -2463,7 +2463,7 @@ components:
           enum: [ready, busy, paused, ended]
         node:
           type: [string, "null"]
-          description: The replica on which it runs, or last ran. It is null without `--node`.
+          description: The replica on which it runs, or last ran. It is null if that had no `--node`.
         environment:
           type: [string, "null"]
         limits:

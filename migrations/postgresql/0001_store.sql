@@ -123,7 +123,8 @@ CREATE TABLE jobs (
     created_at         bigint,
     wall_us            bigint,
     verdict            text,
-    short_id           text COLLATE "C"
+    short_id           text COLLATE "C",
+    id_number          bigint
 ) WITH (toast_tuple_target = 4080);
 
 ALTER TABLE jobs ALTER request SET STORAGE EXTERNAL, ALTER shown SET STORAGE EXTERNAL,
@@ -140,6 +141,7 @@ CREATE UNIQUE INDEX jobs_by_idempotency_key ON jobs (owner, idempotency_key)
     WHERE idempotency_key IS NOT NULL;
 CREATE INDEX slow_jobs_by_update ON jobs (updated_at) INCLUDE (number)
     WHERE updated_at > number + 250000;
+CREATE INDEX renumbered_jobs ON jobs (id_number, number) WHERE id_number IS NOT NULL;
 
 CREATE TABLE job_tags (
     tag bigint NOT NULL,
@@ -191,7 +193,8 @@ CREATE TABLE sessions (
     settings     text NOT NULL,
     last_used_at bigint,
     ended_at     bigint,
-    end_reason   text
+    end_reason   text,
+    node         text
 );
 
 CREATE INDEX sessions_by_owner ON sessions (owner, number);
@@ -318,7 +321,8 @@ CREATE TABLE pins (
 
 -- One row for each data directory that `cordon import` has brought in.
 CREATE TABLE imports (
-    digest      text COLLATE "C" PRIMARY KEY, -- Of what it held.
-    last_job    bigint NOT NULL,              -- It identifies a later state of the same directory.
-    imported_at bigint NOT NULL
+    digest        text COLLATE "C" PRIMARY KEY, -- Of what it held.
+    last_job      bigint NOT NULL,              -- These two identify a later state of the directory.
+    last_short_id text,
+    imported_at   bigint NOT NULL
 );

@@ -4,7 +4,6 @@
 -- about it begins by locking its row under that lease.
 ALTER TABLE sessions
     ADD COLUMN lease      bigint,
-    ADD COLUMN node       text,   -- The replica on which it runs, or last ran.
     ADD COLUMN expires_at bigint, -- The end of its lifetime. A checkpoint's takes its place.
     ADD COLUMN languages  jsonb,  -- The names of those in which it has had calls.
     ADD COLUMN refused_by jsonb,  -- The leases of replicas that have just declined to resume it.
@@ -56,8 +55,10 @@ BEGIN
     RETURN NULL;
 END $$;
 
+-- An import counts its chunks at its end, or it would keep their owners locked for all its length.
 CREATE TRIGGER chunks_added AFTER INSERT ON chunks REFERENCING NEW TABLE AS added
-FOR EACH STATEMENT EXECUTE FUNCTION chunks_added();
+FOR EACH STATEMENT WHEN (current_setting('cordon.importing', true) IS DISTINCT FROM 'on')
+EXECUTE FUNCTION chunks_added();
 
 CREATE FUNCTION image_changed() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN

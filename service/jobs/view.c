@@ -13,13 +13,43 @@
 #include "jobs/summary.h"
 #include "jobs/tool_calls.h"
 
+static bool has_id(const struct job *job, const char *id)
+{
+    return !strcmp(job->id, id);
+}
+
+static bool has_uuid(const struct job *job, const char *uuid)
+{
+    return secrets_equal(job_uuid(job).text, uuid);
+}
+
+/* Leaves `*ret` NULL if there is no such job. An imported one may not have the number in its id. */
+static int open_named(int64_t id_number, bool (*has_name)(const struct job *, const char *),
+                      const char *name, struct job **ret, struct error *err)
+{
+    for (int64_t number = id_number, after = 0; number; after = number) {
+        auto_job struct job *job = NULL;
+        int r = records_open(number, &job, err);
+        if (r < 0 && err->kind != ERROR_NOT_FOUND)
+            return r;
+        if (job && has_name(job, name)) {
+            *ret = TAKE(job);
+            return 0;
+        }
+        r = store_job_next_renumbered(id_number, after, &number, err);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
 int jobs_find(const struct caller *caller, const char *id, struct job **ret, struct error *err)
 {
     auto_job struct job *job = NULL;
-    int r = records_open(job_number_of(id), &job, err);
-    if (r < 0 && err->kind != ERROR_NOT_FOUND)
+    int r = open_named(job_number_of(id), has_id, id, &job, err);
+    if (r < 0)
         return r;
-    if (!job || strcmp(job->id, id) != 0 || !caller_may_see(caller, job->caller.owner))
+    if (!job || !caller_may_see(caller, job->caller.owner))
         return refuse(err, ERROR_NOT_FOUND, "there is no job \"%s\", or it is no longer kept", id);
     *ret = TAKE(job);
     return 0;
@@ -29,11 +59,10 @@ int jobs_find_by_uuid(const struct caller *caller, const char *uuid, struct job 
                       struct error *err)
 {
     auto_job struct job *job = NULL;
-    int r = records_open(job_number_of_uuid(uuid), &job, err);
-    if (r < 0 && err->kind != ERROR_NOT_FOUND)
+    int r = open_named(job_number_of_uuid(uuid), has_uuid, uuid, &job, err);
+    if (r < 0)
         return r;
-    if (!job || !secrets_equal(job_uuid(job).text, uuid) ||
-        !caller_may_see(caller, job->caller.owner))
+    if (!job || !caller_may_see(caller, job->caller.owner))
         return refuse(err, ERROR_NOT_FOUND, "there is no such job, or it is no longer kept");
     *ret = TAKE(job);
     return 0;

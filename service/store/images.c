@@ -79,6 +79,16 @@ static bool decrypt_bytes(const struct image_key *key, struct bytes label, struc
     return is_authentic;
 }
 
+bool image_rekey(const struct image_key *from, const struct image_key *to, struct bytes label,
+                 struct bytes encrypted, struct buffer *out)
+{
+    auto_buffer struct buffer clear = {0};
+    if (!decrypt_bytes(from, label, encrypted, &clear))
+        return false;
+    encrypt_bytes(to, label, buffer_bytes(&clear), out);
+    return true;
+}
+
 static int refuse_damaged(const char *cause, struct error *err)
 {
     log_error("A snapshot or a paused session is damaged: %s", cause);
@@ -125,8 +135,7 @@ int image_key_of_row(const struct rows *rows, int column, struct image_key *ret,
     return 0;
 }
 
-/* Returns 0 if the owner has none. */
-static int read_key(struct db *db, const char *owner, struct image_key *ret, struct error *err)
+int image_key_read(struct db *db, const char *owner, struct image_key *ret, struct error *err)
 {
     auto_rows struct rows rows = db_query(db,
                                           "SELECT name, value FROM image_owners JOIN sealed_values"
@@ -138,18 +147,24 @@ static int read_key(struct db *db, const char *owner, struct image_key *ret, str
     return r < 0 ? r : 1;
 }
 
-static int create_key(struct db *db, const char *owner, struct image_key *ret, struct error *err)
+int image_key_write(struct db *db, const char *owner, const struct image_key *key,
+                    struct error *err)
 {
-    if (getentropy(ret, sizeof *ret) < 0)
-        return fail(err, errno, "cannot make a key: %m");
     auto_free char *name = xformat("snapshots and paused sessions of key '%s'", owner);
     auto_buffer struct buffer sealed = {0};
-    seal_bytes(&sealed, name, (struct bytes){(const char *)ret, sizeof *ret});
+    seal_bytes(&sealed, name, (struct bytes){(const char *)key, sizeof *key});
     int r = db_run(db, err, "INSERT INTO sealed_values (name, value) VALUES (?, ?)", sql_text(name),
                    sql_blob(buffer_bytes(&sealed)));
     return r < 0 ? r
                  : db_run(db, err, "INSERT INTO image_owners (owner, sealed_name) VALUES (?, ?)",
                           sql_text(owner), sql_text(name));
+}
+
+static int create_key(struct db *db, const char *owner, struct image_key *ret, struct error *err)
+{
+    if (getentropy(ret, sizeof *ret) < 0)
+        return fail(err, errno, "cannot make a key: %m");
+    return image_key_write(db, owner, ret, err);
 }
 
 static int refuse_past_quota(struct error *err)
@@ -203,7 +218,7 @@ static int insert_image(struct db *db, void *argument, struct error *err)
     struct image *image = writer->image;
     int r = images_lock(db, writer->owner, err);
     if (r >= 0)
-        r = read_key(db, writer->owner, &image->key, err);
+        r = image_key_read(db, writer->owner, &image->key, err);
     if (r == 0)
         r = create_key(db, writer->owner, &image->key, err);
     if (r >= 0)
@@ -494,7 +509,7 @@ int image_find(struct db *db, int64_t number, struct image *ret, struct error *e
     auto_rows struct rows rows =
         db_query(db, "SELECT owner, root FROM images WHERE number = ?", sql_int(number));
     struct image image = {number, .hold = ret->hold};
-    int r = rows_next(&rows) ? read_key(db, row_text(&rows, 0), &image.key, err)
+    int r = rows_next(&rows) ? image_key_read(db, row_text(&rows, 0), &image.key, err)
                              : rows_check(&rows, err);
     if (r < 0)
         return r;

@@ -11,6 +11,15 @@ int image_find(struct db *db, int64_t number, struct image *ret, struct error *e
 /* Unseals an owner's key, whose name is in `column` and whose value is in the next. */
 int image_key_of_row(const struct rows *rows, int column, struct image_key *ret, struct error *err);
 
+/* Returns 0, and leaves `ret` alone, if the owner has no key. */
+int image_key_read(struct db *db, const char *owner, struct image_key *ret, struct error *err);
+/* Inside a change, gives a key to an owner that has none. */
+int image_key_write(struct db *db, const char *owner, const struct image_key *key,
+                    struct error *err);
+/* Appends a chunk or a definition under another key. Returns false if it is damaged. */
+bool image_rekey(const struct image_key *from, const struct image_key *to, struct bytes label,
+                 struct bytes encrypted, struct buffer *out);
+
 /* A change calls this before it touches an owner's images. It does nothing on SQLite. */
 int images_lock(struct db *db, const char *owner, struct error *err);
 

@@ -226,6 +226,12 @@ int for_each_tag(struct db *db, const char *sql, int64_t number, const json_t *s
                : 0;
 }
 
+int save_tags(struct db *db, int64_t number, const json_t *summary, struct error *err)
+{
+    return for_each_tag(db, "INSERT INTO job_tags (tag, job) VALUES (?, ?) ON CONFLICT DO NOTHING",
+                        number, summary, err);
+}
+
 static int write_row(struct db *db, const struct job_row *row, const struct prepared *prepared,
                      struct error *err)
 {
@@ -256,8 +262,7 @@ static int write_row(struct db *db, const struct job_row *row, const struct prep
         sql_int(row->wall_us), sql_text(row->verdict), sql_text(row->short_id));
     /* Replicas find each other's unfinished jobs by their rows. */
     if (r >= 0 && (row->layout || (row->request && row->queue_change)))
-        r = for_each_tag(db, "INSERT INTO job_tags (tag, job) VALUES (?, ?) ON CONFLICT DO NOTHING",
-                         row->number, row->summary, err);
+        r = save_tags(db, row->number, row->summary, err);
     if (r >= 0 && !row->request)
         r = delete_sealed_variables(db, row, err);
     if (r >= 0 && row->callback_url)
@@ -534,6 +539,15 @@ int store_job_find_by_key(const char *owner, const char *idempotency_key, int64_
     *ret_fingerprint = '\0';
     return found ? open_fingerprint(row_bytes(&rows, 1), ret_fingerprint, err)
                  : rows_check(&rows, err);
+}
+
+int store_job_next_renumbered(int64_t id_number, int64_t after, int64_t *ret, struct error *err)
+{
+    auto_reader struct db *db = db_reader();
+    /* The "+ 0" keeps the database from going through all jobs in the order of their numbers. */
+    return db_integer(db, ret, err,
+                      "SELECT min(number + 0) FROM jobs WHERE id_number = ? AND number + 0 > ?",
+                      sql_int(id_number), sql_int(after));
 }
 
 int store_jobs_last_number(int64_t *ret, struct error *err)

@@ -79,6 +79,9 @@ int store_batch_has_failure(int64_t number, bool *ret, struct error *err);
 /* `*ret_number` is 0 if the owner has no job with that key. */
 int store_job_find_by_key(const char *owner, const char *idempotency_key, int64_t *ret_number,
                           char ret_fingerprint[SHA256_HEX_SIZE], struct error *err);
+/* An import gives a job another number if the one in its id is taken. Of the jobs that had to give
+ * up `id_number`, this gives the lowest number above `after`, or 0. */
+int store_job_next_renumbered(int64_t id_number, int64_t after, int64_t *ret, struct error *err);
 int store_jobs_last_number(int64_t *ret, struct error *err);
 /* Gives the numbers of the queued and running jobs in rising order, as an array to free(). */
 int store_jobs_unfinished(int64_t **ret, size_t *ret_count, struct error *err);

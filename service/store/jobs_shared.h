@@ -28,6 +28,7 @@ int64_t passed_tag(bool passed);
 /* Runs `sql` for each tag of a job's summary, with the tag and `number` as the parameters. */
 int for_each_tag(struct db *db, const char *sql, int64_t number, const json_t *summary,
                  struct error *err);
+int save_tags(struct db *db, int64_t number, const json_t *summary, struct error *err);
 
 /* `secrets` is an object from secret_variables_of(). */
 void seal_variables(struct buffer *out, struct holder holder, const json_t *secrets);

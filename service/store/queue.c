@@ -488,8 +488,8 @@ int store_queue_find_runner(int64_t number, int64_t *ret_lease, struct error *er
     auto_reader struct db *db = db_reader();
     auto_rows struct rows rows =
         db_query(db,
-                 "SELECT coalesce((SELECT lease FROM queue WHERE job = ?1 AND is_started), 0)"
-                 " FROM jobs WHERE number = ?1",
+                 "SELECT coalesce((SELECT lease FROM queue WHERE job = number AND is_started), 0)"
+                 " FROM jobs WHERE number = ?1 OR id_number = ?1 ORDER BY 1 DESC",
                  sql_int(number));
     if (!rows_next(&rows))
         return rows_check(&rows, err);

@@ -15,12 +15,10 @@
 /* A paused session is about to run on this replica. */
 static int take_place(struct db *db, const struct checkpoint *checkpoint, struct error *err)
 {
-    if (!store_is_shared())
-        return 0;
     auto_rows struct rows rows =
         db_query(db,
-                 "UPDATE sessions SET node = ? FROM checkpoints"
-                 " WHERE id = ? AND session = id AND paused_at IS NOT NULL RETURNING owner",
+                 "UPDATE sessions SET node = ? WHERE id = (SELECT session FROM checkpoints"
+                 " WHERE session = ? AND paused_at IS NOT NULL) RETURNING owner",
                  sql_text(config.node), sql_text(checkpoint->session_id));
     if (!rows_next(&rows))
         return rows_check(&rows, err);
@@ -177,8 +175,10 @@ static int insert_row(struct db *db, const struct session_record *record, int64_
                       struct error *err)
 {
     if (!store_is_shared())
-        return db_run(db, err, "INSERT INTO sessions (id, owner, settings) VALUES (?, ?, ?)",
-                      sql_text(record->id), sql_text(record->owner), sql_json(record->settings));
+        return db_run(db, err,
+                      "INSERT INTO sessions (id, owner, settings, node) VALUES (?, ?, ?, ?)",
+                      sql_text(record->id), sql_text(record->owner), sql_json(record->settings),
+                      sql_text(config.node));
     int r = db_run(db, err,
                    "INSERT INTO sessions (id, owner, settings, lease, node) VALUES (?, ?, ?, ?, ?)",
                    sql_text(record->id), sql_text(record->owner), sql_json(record->settings),

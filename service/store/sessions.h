@@ -38,10 +38,10 @@ struct session_record {
     bool has_checkpoint;
     int64_t paused_at, expires_at;
     const char *pause_reason; /* It is NULL if the service died while the session ran. */
+    const char *node;         /* It is NULL if that had no name. */
     json_t *definition;       /* It is NULL if it is damaged, and in store_sessions_list(). */
 
     /* And these, when it is read from a shared database. */
-    const char *node;
     bool lease_has_ended;
     bool has_jobs; /* One of its calls is on record as queued or running. */
 };

@@ -1,7 +1,6 @@
 /* Reads the records of sessions. sessions.h declares these functions. */
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/config.h"
 #include "store/images_shared.h"
 #include "store/seal.h"
 #include "store/store.h"
@@ -21,7 +20,7 @@ int64_t store_sessions_count_paused(void)
 #define COMMON_COLUMNS                                                                        \
     "SELECT number, id, sessions.owner, settings, last_used_at, ended_at, end_reason, image," \
     " paused_at, reason"
-#define SQLITE_COLUMNS COMMON_COLUMNS ", expires_at, 0, NULL, 0, 0"
+#define SQLITE_COLUMNS COMMON_COLUMNS ", expires_at, 0, node, 0, 0"
 #define POSTGRESQL_COLUMNS                                                                    \
     COMMON_COLUMNS ", coalesce(checkpoints.expires_at, sessions.expires_at), lease, node,"    \
                    " lease_has_ended(lease), lease IS NOT NULL AND (SELECT 1 FROM jobs WHERE" \
@@ -51,7 +50,7 @@ static struct session_record record_of(const struct rows *rows)
         .pause_reason = row_text(rows, 9),
         .expires_at = row_int(rows, 10),
         .lease = row_int(rows, 11),
-        .node = store_is_shared() ? row_text(rows, 12) : config.node,
+        .node = row_text(rows, 12),
         .lease_has_ended = row_int(rows, 13),
         .has_jobs = row_int(rows, 14),
     };

@@ -7,13 +7,15 @@ import shutil
 import sqlite3
 
 import pytest
+from support import judge0
+from support.callbacks import receiving
 from support.client import wait_for
 from support.formats import FORMATS, KEEP_EVERYTHING, current_archive, is_within, reading_of, unpack
-from support.jobs import COLD
+from support.jobs import COLD, cancel, query, start_sleeper
 from support.packages import Index, pip_variables, wheel
 from support.ports import Visitor, open_port, start_app
 from support.running import PATIENT
-from support.secrets import printed_secrets
+from support.secrets import PRINT_SECRETS, files_holding, printed_secrets, variables_with_secrets
 from support.service import SEAL_KEY
 from support.sessions import Session
 
@@ -21,6 +23,10 @@ SINGLE_HOST = {"CORDON_DATABASE_URL": None, "CORDON_SEAL_KEY": None}
 OTHER_KEY = {"CORDON_SEAL_KEY": "another seal key, which is just as long as it must be"}
 HOST = "stored.example.test"
 ALICE = "the-key-that-alice-has-everywhere"
+MISCOUNTED_OWNERS = """
+    SELECT owner FROM image_owners o WHERE used_bytes <> (SELECT sum(size) FROM (
+        SELECT owner, size FROM chunks UNION ALL SELECT owner, size FROM images
+        UNION ALL SELECT owner, size FROM snapshots) parts WHERE parts.owner = o.owner)"""
 
 
 def files_of(directory):
@@ -104,7 +110,7 @@ def check_same_rows(directory, backup):
             "keys": "name, digest, role, max_running, allow_hosts, created_at, revoked_at",
             "sealed_values": "name",
             "jobs": "number, summary, request, shown, attached, shown_checksums, created_at",
-            "sessions": "number, id, settings",
+            "sessions": "number, id, settings, node",
             "sqlite_sequence": "name",
         }
         for (table,) in original.execute("SELECT name FROM sqlite_schema WHERE type = 'table'"):
@@ -214,9 +220,14 @@ def test_a_former_replica_is_merged_once_its_conflicts_are_gone(fleet, former):
     former.client.put("/secrets/TOKEN", secret).expect(200)
     once = {"json": {"code": "print(1)"}, "headers": {"Idempotency-Key": "once"}}
     job = former.client.post("/execute", **once).expect(200)
+    twice = once | {"headers": {"Idempotency-Key": "twice"}}
+    former_twin, twin = (c.post("/execute", **twice).expect(200) for c in (former.client, alice))
     session = Session(former.client)
     session.sh("head -c 9000000 /dev/urandom >large", limits=PATIENT)
     large = session.download("large").body
+    saved, own = session.snapshot(), Session(alice)
+    own.upload("own", b"own").expect(200)
+    own.pause()
     url = open_port(session).url
     result = fleet.command("import", former.data_dir)
     assert result.returncode == 1 and f"being served (process {former.pid})" in result.stderr
@@ -226,12 +237,6 @@ def test_a_former_replica_is_merged_once_its_conflicts_are_gone(fleet, former):
     alice.put("/secrets/TOKEN", secret | {"value": "another one"}).expect(200)
     assert "secret TOKEN of key 'alice' with another" in refusal(fleet, former.data_dir)
     alice.put("/secrets/TOKEN", secret).expect(200)
-    alice.post("/execute", **once).expect(200)
-    assert "Idempotency-Key 'once' of key 'alice'" in refusal(fleet, former.data_dir)
-    fleet.database.sql("DELETE FROM jobs WHERE idempotency_key = 'once'")
-    with Session(alice) as own:
-        own.pause()
-        assert '"alice" has snapshots or paused sessions' in refusal(fleet, former.data_dir)
     namesake = former.directory / "namesake"
     former.command("keys", "create", "bob", "--data-dir", namesake)
     assert 'another key named "bob"' in refusal(fleet, namesake)
@@ -239,14 +244,80 @@ def test_a_former_replica_is_merged_once_its_conflicts_are_gone(fleet, former):
     printed = run_import(fleet, former.data_dir)
     assert 'the same key "alice".' in printed and "the same secret TOKEN" in printed
     assert alice.post("/execute", **once).expect(200)["id"] == job["id"]
+    assert "1 of the same idempotency keys" in printed
+    assert alice.post("/execute", **twice).expect(200)["id"] == twin["id"]
+    assert alice.job(former_twin["id"]) == former_twin
+
+    # Each side had encrypted her sessions with a key of its own.
+    assert fleet.database.sql(MISCOUNTED_OWNERS) == []
     moved = Session(alice, session.created)
+    assert moved.view()["node"] == "old"
     assert moved.download("large").body == large
     start_app(moved)
     Visitor(alice, url).get().expect(200)
-    Session(alice).snapshot()
+    for snapshot in saved, moved.snapshot():
+        assert Session(alice, snapshot=snapshot["id"]).download("large").body == large
+    assert own.download("own").body == b"own"
 
     former.command("keys", "create", "carol")
     assert "has changed since" in refusal(fleet, former.data_dir)
+
+
+def test_jobs_whose_numbers_are_taken_keep_their_ids_and_all_that_is_theirs(
+    start_service, start_fleet
+):
+    with receiving() as receiver:
+        host = start_service(*receiver.flags, "--workers", "1", env=SINGLE_HOST)
+        ended = host.client.execute("print('x' * 400_000)", metadata={"n": "ended"})
+        token = judge0.run(host.client, "print(1)")["token"]
+        running = start_sleeper(host.client)
+        secret = {"code": PRINT_SECRETS, "env": variables_with_secrets("moved")}
+        single = host.client.submit(**secret, callback=receiver.callback())["id"]
+        defaults = secret | {"metadata": {"of": "batch"}, "stdin": "x" * 400_000}
+        jobs = [{"metadata": {"n": n}} for n in range(3)]
+        batch = {"json": {"jobs": jobs, "defaults": defaults, "async": True}}
+        batch["headers"] = {"Idempotency-Key": "batch"}
+        ids = [job["id"] for job in host.client.post("/batch", **batch).expect(202)["items"]]
+        host.kill()
+
+        fleet = start_fleet(*receiver.flags, "--workers", "1", size=1)
+        client, database = fleet.client, fleet.database
+        client.execute("pass")
+        numbers = [number for (number,) in query(host, "SELECT number FROM jobs ORDER BY 1")]
+        del numbers[-3]  # The batch's first job has to follow the others.
+        database.sql(
+            "INSERT INTO jobs (number, owner, status, updated_at, size, sha256, summary, layout,"
+            " short_id) SELECT taken, owner, status, updated_at, 0, sha256, summary, layout,"
+            f" short_id FROM jobs, unnest(ARRAY{[*numbers, numbers[0] - 1]}) AS taken;"
+            f"INSERT INTO imports VALUES ('of another host', {numbers[-1]}, 'another', 1)"
+        )
+        in_the_way = start_sleeper(client)
+        run_import(fleet, host.data_dir)
+        assert database.value("SELECT count(id_number) FROM jobs") == "7"
+        waiting = client.items("/jobs", **{"metadata.of": "batch"})[::-1]
+        assert [(job["id"], job["metadata"]["n"], job["node"]) for job in waiting] == [
+            (job_id, n, None) for n, job_id in enumerate(ids)
+        ]
+        backup = back_up(fleet)
+        assert files_holding(backup) == []
+        assert "already has the" in refusal(fleet, backup)
+
+        cancel(client, in_the_way)
+        assert receiver.next().verified()["id"] == single
+        for job_id in single, *ids:
+            assert client.finished(job_id)["stdout"] == printed_secrets("moved")
+        assert [job["id"] for job in client.post("/batch", **batch).json["items"]] == ids
+        assert client.finished(running)["status"] == "interrupted"
+        assert client.job(ended["id"]) == ended
+        assert [job["id"] for job in client.items("/jobs", **{"metadata.n": "ended"})] == [
+            ended["id"]
+        ]
+        assert judge0.finished(client, token)["stdout"] == "1\n"
+        held = (
+            "SELECT 'job ' || number FROM jobs WHERE id_number > 0"
+            " UNION SELECT 'batch ' || number FROM batches"
+        )
+        assert database.sql(f"SELECT holder FROM payloads WHERE holder NOT IN ({held})") == []
 
 
 def test_merged_keys_gain_no_rights(fleet, start_service):
@@ -284,6 +355,7 @@ def test_a_single_host_serves_a_backup_of_running_replicas(fleet, start_service)
     restored = host.start().client.with_key(ALICE)
     assert restored.job(job["id"])["stdout"] == job["stdout"]
     assert [job["id"] for job in restored.post("/batch", **repeated).expect(200)["items"]] == ids
+    assert Session(restored, session.created).view()["node"] == "a"
     assert Session(restored, snapshot=snapshot["id"]).download("file").body == b"saved"
 
 

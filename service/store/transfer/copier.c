@@ -43,8 +43,10 @@ struct table {
         const char *column, *expression;
     } computed;
     const char *imported, *exported; /* Conditions on the rows to copy. NULL means all. */
-    const char *description;         /* SQLite's expression for a row in a message. */
-    bool has_bare_payload;           /* PostgreSQL has it as a plain blob, whatever its size. */
+    /* SQLite's expression for a row in a message. A row without one is not expected to conflict,
+     * so it is sent without waiting for the answer. */
+    const char *description;
+    bool has_bare_payload; /* PostgreSQL has it as a plain blob, whatever its size. */
     row_step *before, *after;
 };
 
@@ -118,6 +120,17 @@ static int copy_pieces(struct copier *copier, struct row *row, struct error *err
                              : export_pieces(copier, name, err);
 }
 
+static int read_chunk_file(struct copier *copier, struct row *row, struct error *err)
+{
+    struct sql_value *content = value_of(row, "content");
+    auto_free char *name = xmemdup(content->bytes.data, content->bytes.size);
+    int r = read_file_at(copier->files_fd, name, MAX_CHUNK_FILE_BYTES, &row->scratch);
+    content->bytes = buffer_bytes(&row->scratch);
+    if (r == -ENOENT)
+        return note_damage(copier, name, "is missing", err);
+    return r < 0 ? fail(err, -r, "cannot read " PAYLOADS_DIRECTORY "/%s: %m", name) : 0;
+}
+
 /* In PostgreSQL a chunk is always whole in its row, and has no checksums. */
 static int convert_chunk(struct copier *copier, struct row *row, struct error *err)
 {
@@ -128,34 +141,39 @@ static int convert_chunk(struct copier *copier, struct row *row, struct error *e
         return 0;
     }
     *checksums = sql_blob(bytes_of(""));
-    if (content->type != SQL_PAYLOAD_NAME) {
-        *content = sql_blob(content->bytes);
-        return 0;
+    int r = content->type == SQL_PAYLOAD_NAME ? read_chunk_file(copier, row, err) : 0;
+    struct buffer rekeyed = {0};
+    if (r >= 0 && merge_rekey_chunk(copier->image_owners, value_of(row, "owner")->bytes.data,
+                                    value_of(row, "digest")->bytes, content->bytes, &rekeyed)) {
+        buffer_free(&row->scratch);
+        row->scratch = rekeyed;
+        content->bytes = buffer_bytes(&rekeyed);
     }
-    auto_free char *name = xmemdup(content->bytes.data, content->bytes.size);
-    int r = read_file_at(copier->files_fd, name, MAX_CHUNK_FILE_BYTES, &row->scratch);
-    *content = sql_blob(buffer_bytes(&row->scratch));
-    if (r == -ENOENT)
-        return note_damage(copier, name, "is missing", err);
-    return r < 0 ? fail(err, -r, "cannot read " PAYLOADS_DIRECTORY "/%s: %m", name) : 0;
+    *content = sql_blob(content->bytes);
+    return r;
 }
 
 /* The tables, each after those that it refers to */
 
 static const struct table tables[TABLE_COUNT] = {
     [TABLE_SEALED_VALUES] = {"sealed_values", .description = "'the sealed value of ' || name",
-                             .imported = "name <> '" SEAL_KEY_CHECK "'",
+                             .imported = "name <> '" SEAL_KEY_CHECK "'"
+                                         " AND name NOT IN (SELECT sealed_name FROM image_owners)",
                              .exported = "name NOT LIKE 'session %'"},
     [TABLE_SECRETS] = {"secrets", "id"},
     [TABLE_ENVIRONMENTS] = {"environments", "id", .description = "'the environment ' || name"},
     [TABLE_SESSIONS] = {"sessions", "number", .description = "'the session ' || id"},
-    /* Triggers add the size of each chunk and snapshot to its owner's row. Chunks come before that
-     * row, since PostgreSQL slows with every update of one row in a transaction. */
+    [TABLE_JOBS] = {"jobs"},
+    [TABLE_JOB_TAGS] = {"job_tags"},
+    [TABLE_BATCHES] = {"batches"},
+    [TABLE_CALLBACKS] = {"callbacks"},
+    [TABLE_PAYLOADS] = {"payloads", .imported = "holder NOT LIKE 'chunk %'",
+                        .exported = "holder <> 'upload'", .after = copy_pieces},
+    [TABLE_ANALYSES] = {"analyses", "number", .description = "'the analysis ' || id"},
+    [TABLE_RUNTIME_FINDINGS] = {"runtime_findings", .references = {{"analysis", TABLE_ANALYSES}}},
+    /* Triggers add the size of each chunk and snapshot to its owner's row, once there is one. */
     [TABLE_CHUNKS] = {"chunks", "number", .has_bare_payload = true, .before = convert_chunk},
-    [TABLE_IMAGE_OWNERS] =
-        {"image_owners",
-         .computed = {"used_bytes", "used_bytes - (SELECT coalesce(sum(size), 0) FROM snapshots"
-                                    " WHERE snapshots.owner = image_owners.owner)"}},
+    [TABLE_IMAGE_OWNERS] = {"image_owners", .computed = {"used_bytes", BYTES_WITHOUT_SNAPSHOTS}},
     /* An image that only a request holds is removed when the backup is opened. */
     [TABLE_IMAGES] = {"images", "number",
                       .computed = {"is_pending", "CASE WHEN EXISTS (SELECT 1 FROM snapshots"
@@ -172,18 +190,6 @@ static const struct table tables[TABLE_COUNT] = {
     [TABLE_KEYED_RESULTS] = {"keyed_results", .description =
                                                   "'the Idempotency-Key ' || quote(idempotency_key)"
                                                   " || ' of key ' || quote(owner)"},
-    [TABLE_JOBS] = {"jobs", .description =
-                                "'a job with the number of ' || iif(json_valid(summary),"
-                                " json_extract(summary, '$.id'), number) || ifnull(', or with"
-                                " the Idempotency-Key ''' || idempotency_key || ''' of key '"
-                                " || quote(owner), '')"},
-    [TABLE_JOB_TAGS] = {"job_tags"},
-    [TABLE_BATCHES] = {"batches", .description = "'batch ' || number"},
-    [TABLE_CALLBACKS] = {"callbacks"},
-    [TABLE_PAYLOADS] = {"payloads", .imported = "holder NOT LIKE 'chunk %'",
-                        .exported = "holder <> 'upload'", .after = copy_pieces},
-    [TABLE_ANALYSES] = {"analyses", "number", .description = "'the analysis ' || id"},
-    [TABLE_RUNTIME_FINDINGS] = {"runtime_findings", .references = {{"analysis", TABLE_ANALYSES}}},
     [TABLE_KEYS] = {"keys"},
     [TABLE_PORTS] = {"ports"},
 };
@@ -295,7 +301,7 @@ static void write_statements(struct table_copy *copy, enum table_id id)
                   condition ? condition : "true");
     for (size_t i = 0; i < names->count; i++)
         buffer_add_text(&copy->insert, i ? ", ?" : ") VALUES (?");
-    buffer_add_text(&copy->insert, ") ON CONFLICT DO NOTHING");
+    buffer_add_text(&copy->insert, table->description ? ") ON CONFLICT DO NOTHING" : ")");
 }
 
 static struct sql_value read_value(const struct rows *rows, int column, enum column_type type)
@@ -322,12 +328,12 @@ static int copy_row(struct table_copy *copy, const struct rows *rows, struct err
         row->values[i] = read_value(rows, i, row->types[i]);
     buffer_resize(&row->scratch, 0);
     int r = table->before ? table->before(copier, row, err) : 0;
-    if (r >= 0)
-        r = db_run_values(copier->is_import ? copier->postgresql : copier->sqlite, err,
-                          copy->insert.data, (struct sql_values){row->values, row->names.count});
-    if (r == 0 && row_is_null(rows, count))
-        return refuse(err, ERROR_CONFLICT, "the database already has one of its %s", table->name);
-    if (r == 0)
+    if (r < 0)
+        return r;
+    r = (table->description ? db_run_values : db_send_values)(
+        copier->is_import ? copier->postgresql : copier->sqlite, err, copy->insert.data,
+        (struct sql_values){row->values, row->names.count});
+    if (r == 0 && !row_is_null(rows, count))
         return refuse(err, ERROR_CONFLICT, "the database already has %s", row_text(rows, count));
     return r >= 0 && table->after ? table->after(copier, row, err) : r;
 }

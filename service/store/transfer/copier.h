@@ -3,19 +3,13 @@
 #pragma once
 
 #include "store/database.h"
+#include "store/transfer/merge.h"
 
 enum table_id {
     TABLE_SEALED_VALUES,
     TABLE_SECRETS,
     TABLE_ENVIRONMENTS,
     TABLE_SESSIONS,
-    TABLE_CHUNKS,
-    TABLE_IMAGE_OWNERS,
-    TABLE_IMAGES,
-    TABLE_IMAGE_CHUNKS,
-    TABLE_SNAPSHOTS,
-    TABLE_CHECKPOINTS,
-    TABLE_KEYED_RESULTS,
     TABLE_JOBS,
     TABLE_JOB_TAGS,
     TABLE_BATCHES,
@@ -23,6 +17,14 @@ enum table_id {
     TABLE_PAYLOADS,
     TABLE_ANALYSES,
     TABLE_RUNTIME_FINDINGS,
+    TABLE_CHUNKS,
+    /* An import merges these owners by itself. From here on it holds up their images. */
+    TABLE_IMAGE_OWNERS,
+    TABLE_IMAGES,
+    TABLE_IMAGE_CHUNKS,
+    TABLE_SNAPSHOTS,
+    TABLE_CHECKPOINTS,
+    TABLE_KEYED_RESULTS,
     /* An import merges the keys by itself, and only then knows what the ports refer to. */
     TABLE_KEYS,
     TABLE_PORTS,
@@ -34,7 +36,8 @@ struct copier {
     bool is_import;
     int files_fd; /* The SQLite end's directory of payloads. */
     bool salvage; /* An import passes over payload files that are missing or have the wrong size. */
-    bool (*is_interrupted)(void); /* It may be NULL. */
+    bool (*is_interrupted)(void);           /* It may be NULL. */
+    const struct image_owner *image_owners; /* Only an import has these. */
 
     int64_t offsets[TABLE_COUNT]; /* What is added to the numbers of each table's rows. */
     int64_t damage_count;

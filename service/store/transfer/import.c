@@ -58,7 +58,9 @@ static int digest_contents(struct import *import, struct error *err)
 static int find_earlier_import(struct db *db, const struct import *import, struct error *err)
 {
     auto_rows struct rows rows =
-        db_query(db, "SELECT digest = ?, imported_at, last_job FROM imports ORDER BY 1 DESC",
+        db_query(db,
+                 "SELECT digest = ?, imported_at, last_job, last_short_id FROM imports"
+                 " ORDER BY 1 DESC",
                  sql_text(import->digest));
     while (rows_next(&rows)) {
         if (row_int(&rows, 0)) {
@@ -66,8 +68,9 @@ static int find_earlier_import(struct db *db, const struct import *import, struc
             return 1;
         }
         int64_t has_job = 0;
-        int r = db_integer(import->source->db, &has_job, err, "SELECT 1 FROM jobs WHERE number = ?",
-                           sql_int(row_int(&rows, 2)));
+        int r = db_integer(import->source->db, &has_job, err,
+                           "SELECT 1 FROM jobs WHERE number = ? AND short_id = ?",
+                           sql_int(row_int(&rows, 2)), sql_text(row_text(&rows, 3)));
         if (r < 0)
             return r;
         char time[TIMESTAMP_SIZE];
@@ -83,13 +86,15 @@ static int find_earlier_import(struct db *db, const struct import *import, struc
 
 static int remember(struct db *db, const struct import *import, struct error *err)
 {
-    int64_t last_job = 0;
-    int r = db_integer(import->source->db, &last_job, err, "SELECT max(number) FROM jobs");
-    return r < 0 ? r
-                 : db_run(db, err,
-                          "INSERT INTO imports (digest, last_job, imported_at)"
-                          " VALUES (?, ?, clock_us())",
-                          sql_text(import->digest), sql_int(last_job));
+    auto_rows struct rows last =
+        db_query(import->source->db, "SELECT max(number), short_id FROM jobs");
+    if (!rows_next(&last))
+        return rows_check(&last, err);
+    return db_run(db, err,
+                  "INSERT INTO imports (digest, last_job, last_short_id, imported_at)"
+                  " VALUES (?, ?, ?, clock_us())",
+                  sql_text(import->digest), sql_int(row_int(&last, 0)),
+                  sql_text(row_text(&last, 1)));
 }
 
 /* Importing */
@@ -148,21 +153,31 @@ static int move_contents(struct db *db, const struct import *import, struct erro
                             .files_fd = import->source->files_fd,
                             .salvage = import->options->salvage,
                             .is_interrupted = import->options->is_interrupted};
+    auto_image_owners struct image_owner *image_owners = NULL;
     int r = merge_named_things(&merge, err);
     if (r >= 0)
         r = rehearse_keys(merge, err);
     if (r >= 0)
+        r = merge_jobs(&merge, err);
+    if (r >= 0)
+        r = merge_images_begin(&merge, &image_owners, err);
+    copier.image_owners = image_owners;
+    if (r >= 0)
         r = copier_reserve_numbers(&copier, other, err);
     if (r >= 0)
-        r = copier_copy(&copier, 0, TABLE_KEYS, err);
+        r = copier_copy(&copier, 0, TABLE_IMAGE_OWNERS, err);
+    if (r >= 0)
+        r = store_queue_adopt(db, err);
+    if (r >= 0)
+        r = merge_image_owners(&merge, image_owners, err);
+    if (r >= 0)
+        r = copier_copy(&copier, TABLE_IMAGES, TABLE_KEYS, err);
     if (r >= 0)
         r = merge_keys(&merge, err);
     if (r >= 0)
         r = copier_copy(&copier, TABLE_PORTS, TABLE_COUNT, err);
     if (r >= 0)
         r = db_notify(db, ENVIRONMENTS_TOPIC, "", err);
-    if (r >= 0)
-        r = store_queue_adopt(db, err);
     import->report->damage_count = copier.damage_count;
     return r;
 }
@@ -183,10 +198,10 @@ static int import_once(struct db *db, const struct import *import, struct error 
         return r;
     r = count_contents(import, err);
     if (r >= 0)
-        r = move_contents(db, import, err);
+        r = remember(db, import, err);
     if (r >= 0)
-        r = seal_bind_database(db, err);
-    return r < 0 ? r : remember(db, import, err);
+        r = move_contents(db, import, err);
+    return r < 0 ? r : seal_bind_database(db, err);
 }
 
 /* The transaction may be run again, so what it does to the copy is undone. */

@@ -18,7 +18,7 @@ static int for_each(const struct merge *merge, const char *sql, merge_step *step
     return r < 0 ? r : rows_check(&rows, err);
 }
 
-/* Secrets, environments and snapshots */
+/* Secrets and environments */
 
 static int merge_secret(const struct merge *merge, const struct rows *own, struct error *err)
 {
@@ -62,28 +62,13 @@ static int merge_environment(const struct merge *merge, const struct rows *own, 
     return db_run(merge->sqlite, err, "DELETE FROM environments WHERE name = ?", sql_text(name));
 }
 
-/* All of an owner's images are encrypted with one key, which also names their chunks. */
-static int check_image_owner(const struct merge *merge, const struct rows *own, struct error *err)
-{
-    int64_t exists = 0;
-    int r = db_integer(merge->postgresql, &exists, err,
-                       "SELECT 1 FROM image_owners WHERE owner = ?", sql_text(row_text(own, 0)));
-    if (r >= 0 && exists)
-        return refuse(err, ERROR_CONFLICT,
-                      "the key \"%s\" has snapshots or paused sessions both here and in the"
-                      " database, and the two sets are encrypted differently; delete one set",
-                      row_text(own, 0));
-    return r;
-}
-
 int merge_named_things(const struct merge *merge, struct error *err)
 {
     int r = for_each(merge, "SELECT sealed_name, hosts, headers FROM secrets ORDER BY id",
                      merge_secret, err);
-    if (r >= 0)
-        r = for_each(merge, "SELECT name, installed, packages FROM environments ORDER BY id",
-                     merge_environment, err);
-    return r < 0 ? r : for_each(merge, "SELECT owner FROM image_owners", check_image_owner, err);
+    return r < 0 ? r
+                 : for_each(merge, "SELECT name, installed, packages FROM environments ORDER BY id",
+                            merge_environment, err);
 }
 
 /* Keys */

@@ -15,6 +15,7 @@
 #include "store/layout.h"
 #include "store/sessions.h"
 #include "store/sqlite/connection.h"
+#include "store/transfer/queued_jobs.h"
 
 /* Copying */
 
@@ -144,6 +145,8 @@ static int recover_and_reseal(struct error *err)
         while ((r = db_write(reseal_fingerprints, &resealing, err)) > 0)
             continue;
     }
+    if (r >= 0)
+        r = queued_jobs_complete(err);
     images_start();
     store_sessions_recover("the service restarted");
     store_close();
