@@ -152,9 +152,12 @@ BEGIN
         RETURN;
     END IF;
     -- The job is chosen again, because another replica may have claimed just before the lock.
-    RETURN QUERY UPDATE queue SET lease = claimant WHERE lease IS NULL AND ending IS NULL AND job = (
-        SELECT q.job FROM queue_next(chosen, claimant, unready) q
-        WHERE q.memory <= free_memory AND q.descriptors <= free_descriptors) RETURNING *;
+    -- Whoever has locked its row may be waiting for this turn, so this does not wait.
+    RETURN QUERY UPDATE queue SET lease = claimant WHERE job = (
+        SELECT job FROM queue WHERE lease IS NULL AND ending IS NULL AND job = (
+            SELECT q.job FROM queue_next(chosen, claimant, unready) q
+            WHERE q.memory <= free_memory AND q.descriptors <= free_descriptors)
+        FOR UPDATE SKIP LOCKED) RETURNING *;
     IF FOUND AND NOT queue_leave_turn(chosen) THEN
         UPDATE turns SET turn = nextval('turn_numbers') WHERE submission = chosen;
     END IF;

@@ -153,29 +153,22 @@ json_t *analyses_find(const char *reuse_key, bool must_be_newest)
     return verdict;
 }
 
-struct claim {
-    const char *reuse_key;
-    int64_t ms;
-};
-
-static int insert_claim(struct db *db, void *argument, struct error *err)
+/* Each statement commits by itself. In groups, two replicas that wanted the same two verdicts could
+ * deadlock. */
+int analyses_claim(const char *reuse_key, int64_t ms, struct error *err)
 {
-    const struct claim *claim = argument;
+    db_flush(); /* This replica may have just released it. */
+    auto_reader struct db *db = db_reader();
     int r =
-        db_send(db, err,
-                "DELETE FROM verdicts_in_progress WHERE reuse_key IN (SELECT reuse_key"
-                " FROM verdicts_in_progress WHERE expires_at < clock_us() FOR UPDATE SKIP LOCKED)");
+        db_run(db, err,
+               "DELETE FROM verdicts_in_progress WHERE reuse_key IN (SELECT reuse_key"
+               " FROM verdicts_in_progress WHERE expires_at < clock_us() FOR UPDATE SKIP LOCKED)");
     if (r < 0)
         return r;
     return db_run(
         db, err,
         "INSERT INTO verdicts_in_progress VALUES (?, clock_us() + ? * 1000) ON CONFLICT DO NOTHING",
-        sql_text(claim->reuse_key), sql_int(claim->ms));
-}
-
-int analyses_claim(const char *reuse_key, int64_t ms, struct error *err)
-{
-    return db_write(insert_claim, &(struct claim){reuse_key, ms}, err);
+        sql_text(reuse_key), sql_int(ms));
 }
 
 static int delete_claim(struct db *db, void *reuse_key, struct error *err)

@@ -17,6 +17,10 @@
 /* While the queue is at least this far from full, its places are counted only once a second. */
 enum { AMPLE_PLACES = 5000, RECOUNT_MS = 1000 };
 
+/* A write that waits for other submissions' turns takes this lock, since its group may have claimed
+ * from one, and two such groups would deadlock. A claim waits for nothing, and needs none. */
+#define TURNS_LOCK "turns"
+
 static const char *const ending_names[] = {"interrupted", "cancelled", "after_failure", "refused",
                                            NULL};
 
@@ -357,7 +361,7 @@ static int release(struct db *db, void *argument, struct error *err)
 
 int store_queue_release(const struct queue_release *jobs, size_t count, struct error *err)
 {
-    return db_write(release, &(struct releasing){jobs, count}, err);
+    return db_write_locked(TURNS_LOCK, release, &(struct releasing){jobs, count}, err);
 }
 
 static int release_ended_leases(struct db *db, __attribute__((unused)) void *nothing,
@@ -376,24 +380,21 @@ static int release_ended_leases(struct db *db, __attribute__((unused)) void *not
 
 int store_queue_release_ended_leases(struct error *err)
 {
-    return db_write(release_ended_leases, NULL, err);
+    return db_write_locked(TURNS_LOCK, release_ended_leases, NULL, err);
 }
 
 /* Ending jobs that no replica runs */
 
-static int cancel(struct db *db, void *number, struct error *err)
+/* The row may be another replica's, so this commits by itself, as store_queue_watch() does. */
+int store_queue_cancel(int64_t number, struct error *err)
 {
+    auto_reader struct db *db = db_reader();
     int64_t lease = 0;
     int r = db_integer(db, &lease, err,
                        "UPDATE queue SET ending = coalesce(ending, 'cancelled') WHERE job = ?"
                        " RETURNING lease",
-                       sql_int(*(int64_t *)number));
+                       sql_int(number));
     return r < 0 || !lease ? r : notify_number(db, CANCEL_TOPIC, lease, err);
-}
-
-int store_queue_cancel(int64_t number, struct error *err)
-{
-    return db_write(cancel, &number, err);
 }
 
 #define REFUSED_BY_ALL                                             \
@@ -417,7 +418,7 @@ static int mark_stranded(struct db *db, void *patience_ms, struct error *err)
 
 int store_queue_mark_stranded(int64_t patience_ms, struct error *err)
 {
-    return db_write(mark_stranded, &patience_ms, err);
+    return db_write_locked(TURNS_LOCK, mark_stranded, &patience_ms, err);
 }
 
 struct endings {
@@ -452,7 +453,7 @@ int store_queue_claim_endings(int64_t lease, struct job_to_end *found, size_t ma
                               struct error *err)
 {
     struct endings endings = {lease, found, .max = max};
-    int r = db_write(claim_endings, &endings, err);
+    int r = db_write_locked(TURNS_LOCK, claim_endings, &endings, err);
     if (r < 0)
         forget_endings(&endings);
     return r < 0 ? r : (int)endings.count;

@@ -21,14 +21,10 @@ static int refuse_unknown(const char *name, struct error *err)
 }
 
 /* One owner's changes take turns, so that the count of its secrets holds. */
-static int begin_change(struct db *db, const char *owner, struct error *err)
+static int write_change(db_change *change, const struct secret_record *record, struct error *err)
 {
-    if (!store_is_shared())
-        return 0;
-    int r =
-        db_run(db, err, "SELECT pg_advisory_xact_lock('secrets'::regclass::oid::int, hashtext(?))",
-               sql_text(owner));
-    return r < 0 ? r : db_notify(db, SECRETS_TOPIC, "", err);
+    auto_free char *lock = xformat("secrets of %s", record->owner);
+    return db_write_locked(lock, change, (void *)record, err);
 }
 
 static int save_rows(struct db *db, void *argument, struct error *err)
@@ -36,7 +32,7 @@ static int save_rows(struct db *db, void *argument, struct error *err)
     const struct secret_record *record = argument;
     auto_free char *sealed_name = sealed_name_of(record->owner, record->name);
     int64_t exists = 0, count = 0;
-    int r = begin_change(db, record->owner, err);
+    int r = db_notify(db, SECRETS_TOPIC, "", err);
     if (r >= 0)
         r = db_integer(db, &exists, err, "SELECT 1 FROM secrets WHERE sealed_name = ?",
                        sql_text(sealed_name));
@@ -66,13 +62,13 @@ static int save_rows(struct db *db, void *argument, struct error *err)
 
 int secret_records_save(const struct secret_record *record, struct error *err)
 {
-    return db_write(save_rows, (void *)record, err);
+    return write_change(save_rows, record, err);
 }
 
 static int remove_rows(struct db *db, void *argument, struct error *err)
 {
     const struct secret_record *record = argument;
-    int r = begin_change(db, record->owner, err);
+    int r = db_notify(db, SECRETS_TOPIC, "", err);
     if (r < 0)
         return r;
     return db_run(db, err,
@@ -83,7 +79,7 @@ static int remove_rows(struct db *db, void *argument, struct error *err)
 
 int secret_records_remove(const char *owner, const char *name, struct error *err)
 {
-    int r = db_write(remove_rows, &(struct secret_record){owner, name}, err);
+    int r = write_change(remove_rows, &(struct secret_record){owner, name}, err);
     return r == 0 ? refuse_unknown(name, err) : r;
 }
 

@@ -12,6 +12,7 @@ import pytest
 from support.callbacks import progress, receiving
 from support.client import wait_for
 from support.hosts import Authority, WebHost, flags_for
+from support.jobs import cancel, submit_batch
 from support.llm_endpoint import ALLOW, BLOCK, LlmEndpoint, says, verdict
 from support.llm_fixtures import new_code
 
@@ -172,6 +173,18 @@ def test_replicas_that_wait_for_each_others_jobs_do_not_deadlock(world, slow_wri
 
     with ThreadPoolExecutor(16) as pool:
         assert statuses_of(pool.map(run, [a, b] * 16, [b, a] * 16)) == {"succeeded"}
+
+
+def test_replicas_that_cancel_and_claim_at_once_do_not_deadlock(world, slow_writes):
+    _, a, b = clients_of(world.fleet)
+
+    def submit_and_cancel(client):
+        ids = submit_batch(client, [{"code": "echo", **QUICK}] * 4)
+        with ThreadPoolExecutor(4) as pool:
+            return statuses_of(pool.map(cancel, [a, b] * 2, ids))
+
+    assert set().union(*in_parallel(submit_and_cancel, [a, b] * 8)) <= {"cancelled", "succeeded"}
+    assert world.fleet.database.value("SELECT count(*) FROM turns") == "0"
 
 
 def test_a_callback_outlives_its_sender_and_fails_if_nobody_may_send_it(start_fleet):
