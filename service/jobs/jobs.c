@@ -195,6 +195,8 @@ int jobs_execute(const struct submission *submission, const struct hangup *hangu
     if (!async && !lifecycle_attend(job, hangup))
         return error_set(err, ERROR_CONFLICT, ECANCELED, NULL,
                          "the caller hung up before %s had ended", job->id);
+    if (!async && follow_was_cut_short(job))
+        return follow_refuse_as_stopping(job, err);
     *ret = TAKE(job);
     return r;
 }

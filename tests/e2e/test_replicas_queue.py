@@ -306,6 +306,25 @@ def test_a_replica_leaves_the_jobs_that_are_past_its_ceilings(unlike):
     assert {(job["status"], job["node"]) for job in map(a.finished, ids)} == {("succeeded", "b")}
 
 
+def test_a_repeat_is_not_answered_with_a_queued_job_when_its_replica_stops(unlike):
+    a, b = unlike.replicas
+    sleepers = occupy(a.client)
+    headers = {"Idempotency-Key": uuid.uuid4().hex}
+
+    def send(replica):
+        return replica.client.post("/execute", QUICK, headers=headers)
+
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(send, a)
+        wait_for(lambda: a.client.items("/jobs", status="queued"))
+        repeat = pool.submit(send, b)
+        wait_for(lambda: unlike.database.sql("SELECT 1 FROM queue WHERE is_watched"))
+        b.restart()
+        assert "stopping" in repeat.result().expect(503)["detail"]
+        cancel(a.client, sleepers["a"])
+        assert first.result().expect(200)["stdout"] == "done\n"
+
+
 def test_a_job_ends_if_no_replica_can_run_it(unlike):
     a, b = unlike.replicas
     start_sleeper(b.client, code='BEGIN { print 1; fflush(); system("sleep 600") }', language="awk")

@@ -70,6 +70,14 @@ void follow_begin(struct job *job)
     job_announce(job);
 }
 
+bool follow_was_cut_short(struct job *job)
+{
+    if (!job->is_elsewhere)
+        return false;
+    LOCK(&job->lock);
+    return job->left_for_restart && !job->ended;
+}
+
 static void show_row(struct job *job, struct stored_job *stored)
 {
     LOCK(&job->lock);

@@ -12,6 +12,13 @@ void follow_stop(void);
 
 /* Makes such a handle of a job that this replica had, and drops any outcome that it has. */
 void follow_begin(struct job *job);
+/* Whether follow_stop() has ended a wait for the job before the job's end. */
+bool follow_was_cut_short(struct job *job);
+static inline int follow_refuse_as_stopping(const struct job *job, struct error *err)
+{
+    return refuse(err, ERROR_UNAVAILABLE,
+                  "this replica is stopping, and %s goes on; ask for it again", job->id);
+}
 /* Fails if a handle cannot show its job: with -EREMOTE as job_report_moves() says, or because the
  * job is gone. Hold the job's lock. */
 static inline int follow_check(const struct job *job, struct error *err)
@@ -24,7 +31,6 @@ static inline int follow_check(const struct job *job, struct error *err)
     if (job->is_gone)
         return refuse(err, ERROR_NOT_FOUND, "%s is no longer kept", job->id);
     if (job->left_for_restart && job->status == STATUS_RUNNING)
-        return refuse(err, ERROR_UNAVAILABLE,
-                      "this replica is stopping, and %s goes on; ask for it again", job->id);
+        return follow_refuse_as_stopping(job, err);
     return 0;
 }
