@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.client import wait_for
+from support.jobs import cancel, start_sleeper
 from support.packages import Index, await_build, pip_variables, start_build, wheel
 from support.running import PATIENT
 from support.sessions import Session
@@ -22,7 +23,8 @@ def index():
 
 @pytest.fixture(scope="module")
 def fleet(start_module_fleet, index):
-    return start_module_fleet(size=2, env=pip_variables(PIP_INDEX_URL=index.url, PIP_TIMEOUT="600"))
+    env = pip_variables(PIP_INDEX_URL=index.url, PIP_TIMEOUT="600")
+    return start_module_fleet("--workers", "1", size=2, env=env)
 
 
 def version_on(replica):
@@ -136,7 +138,14 @@ def test_a_replica_that_cannot_build_it_says_so_and_leaves_its_jobs_to_others(fl
 
 
 def test_a_deletion_reaches_every_replica(fleet):
+    sleepers = [start_sleeper(fleet.client) for _ in fleet.live]
+    queued = fleet.client.submit(VERSION, environment="demo")["id"]
     fleet["a"].client.delete("/environments/demo").expect(204)
+    for job_id in sleepers:
+        cancel(fleet.client, job_id)
+    job = fleet.client.finished(queued)
+    assert (job["status"], job["started_at"]) == ("interrupted", None)
+    assert 'no environment named "demo"' in job["error"]["message"]
     for replica in fleet.live:
         replica.client.post("/execute", {"code": VERSION, "environment": "demo"}).expect(400)
         replica.client.delete("/environments/demo").expect(404)
