@@ -1,11 +1,13 @@
 """What lies between two replicas: marks, TLS, and peers that are gone, frozen or false."""
 
 import contextlib
+import http.client
 import re
 import signal
 import socket
 import ssl
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -37,6 +39,8 @@ class Tap:
         with contextlib.suppress(OSError):
             while True:
                 near = self.listener.accept()[0]
+                # Like a network, it holds little, so a slow reader's pace shows at the far end.
+                near.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 1 << 16)
                 far = socket.create_connection(("127.0.0.1", self.port))
                 self._sockets += [near, far]
                 threading.Thread(target=self._inward, args=(near, far), daemon=True).start()
@@ -159,6 +163,21 @@ def test_an_unread_command_stream_outlasts_the_client_timeout(tapped, tap):
         with wire.connect(fleet["b"]) as idle:
             assert idle.recv(1) == b""
         assert command.wait().stdout.split() == [str(n + 1) for n in range(100000)]
+
+
+def test_a_slow_reader_of_a_forwarded_download_is_not_cut(tapped, tap):
+    """It reads for longer than the client timeout, at far less than the kernel's buffers hold."""
+    fleet, _, session = tapped
+    size = 16 << 20
+    session.sh(f"head -c {size} /dev/zero >slow")
+    with wire.connect(fleet["b"], receive_buffer=1 << 16) as connection:
+        connection.sendall(wire.head("GET", f"{session.path}/files/slow", {"X-API-Key": KEY}))
+        with http.client.HTTPResponse(connection) as response:
+            response.begin()
+            for _ in range(12):
+                size -= len(response.read(1 << 16))
+                time.sleep(0.25)
+            assert len(response.read()) == size
 
 
 def test_a_dead_peer_gives_503_in_each_protocol(start_fleet):

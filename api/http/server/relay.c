@@ -76,6 +76,13 @@ static void write_head(const struct request *request, struct relay *relay)
         buffer_add_text(head, "Connection: close\r\n");
 }
 
+/* The kernel would take megabytes for a slow client, and then nothing until a third had left. That
+ * silence would pass for a stall, here and at the server. 0 is for no bound. */
+static void bound_unsent_bytes(const struct request *request, int bytes)
+{
+    (void)setsockopt(request->connection->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &bytes, sizeof bytes);
+}
+
 int relay_open(struct request *request, const struct relay_options *options, struct error *err)
 {
     /* A client that vanishes in the middle of a silent stream must not keep its place for ever. */
@@ -83,6 +90,7 @@ int relay_open(struct request *request, const struct relay_options *options, str
     int client = request->connection->fd;
     (void)setsockopt(client, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
     (void)setsockopt(client, IPPROTO_TCP, TCP_KEEPIDLE, &idle_seconds, sizeof idle_seconds);
+    bound_unsent_bytes(request, PIECE_BYTES);
 
     struct relay *relay = request->relay = NEW(struct relay);
     relay->options = *options;
@@ -96,6 +104,7 @@ void relay_close(struct request *request)
     auto_free struct relay *relay = TAKE(request->relay);
     if (!relay)
         return;
+    bound_unsent_bytes(request, 0);
     if (relay->options.transport)
         relay->answer.link = -1;
     answer_reader_close(&relay->answer);
