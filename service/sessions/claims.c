@@ -46,7 +46,7 @@ static int release(struct session *session, const struct session_record *record,
 
 static int settle_locked(struct session *session, struct error *err)
 {
-    struct session_record record = {.id = session->id, .lease = session->lease};
+    struct session_record record = {session->id, session->caller.owner, .lease = session->lease};
     bool is_paused = false, is_held = false;
     {
         LOCK(&session->lock);
@@ -59,6 +59,7 @@ static int settle_locked(struct session *session, struct error *err)
         record.pause_reason = session->pause_reason;
         is_paused = session->is_paused;
         is_held = session->is_held;
+        record.has_checkpoint = session->has_checkpoint || is_held;
     }
     if (record.end_reason)
         return store_end(session, &record, err);
@@ -66,8 +67,9 @@ static int settle_locked(struct session *session, struct error *err)
         return 0;
     if (is_paused)
         return release(session, &record, err);
-    int r =
-        session->row_may_be_paused ? store_checkpoint_resume(session->id, record.lease, 0, err) : 0;
+    int r = session->row_may_be_paused
+                ? store_checkpoint_resume(session->id, record.owner, record.lease, 0, err)
+                : 0;
     session->row_may_be_paused = r < 0 && err->kind == ERROR_UNAVAILABLE;
     return session->row_may_be_paused ? r : 0;
 }

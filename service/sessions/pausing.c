@@ -187,9 +187,10 @@ int session_load(struct session *session, const struct image *image,
     if (r >= 0)
         r = session_rebuild(session, image, options, &donor, err);
     if (r >= 0)
-        r = is_checkpoint ? store_checkpoint_resume(session->id, session->lease,
-                                                    registry_max_running(&session->caller), err)
-                          : store_checkpoint(session, &(struct checkpoint){.image = image}, err);
+        r = is_checkpoint
+                ? store_checkpoint_resume(session->id, session->caller.owner, session->lease,
+                                          registry_max_running(&session->caller), err)
+                : store_checkpoint(session, &(struct checkpoint){.image = image}, err);
     if (r >= 0)
         r = session_replace_sandbox(session, donor, err);
     if (r >= 0)

@@ -1,4 +1,6 @@
 /* The holds that requests have on images in a shared database. */
+#include <stdio.h>
+
 #include "base/cleanup.h"
 #include "store/images_shared.h"
 
@@ -6,10 +8,17 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct buffer left_over;
 
-struct image_hold image_hold_new(int64_t lease)
+static struct image_hold hold_of(int64_t lease, int64_t number, const char *owner)
+{
+    struct image_hold hold = {lease, number};
+    (void)snprintf(hold.owner, sizeof hold.owner, "%s", owner);
+    return hold;
+}
+
+struct image_hold image_hold_new(int64_t lease, const char *owner)
 {
     static _Atomic int64_t last;
-    return (struct image_hold){lease, ++last};
+    return hold_of(lease, ++last, owner);
 }
 
 int image_hold_write(struct db *db, const struct image *image, struct error *err)
@@ -28,7 +37,7 @@ static int remove_row(struct db *db, void *argument, struct error *err)
 void image_hold_end(struct image_hold hold)
 {
     struct error ignored;
-    if (db_write(remove_row, &hold, &ignored) >= 0)
+    if (write_for_owner(hold.owner, remove_row, &hold, &ignored) >= 0)
         return;
     LOCK(&lock);
     buffer_add(&left_over, &hold, sizeof hold);
@@ -47,10 +56,12 @@ int images_end_stale_holds(struct error *err)
     auto_buffer struct buffer stale = take_left_over();
     auto_reader struct db *db = db_reader();
     struct rows rows =
-        db_query(db, "SELECT lease, number FROM image_holds WHERE lease_has_ended(lease)");
-    while (rows_next(&rows))
-        buffer_add(&stale, &(struct image_hold){row_int(&rows, 0), row_int(&rows, 1)},
-                   sizeof(struct image_hold));
+        db_query(db, "SELECT lease, image_holds.number, owner FROM image_holds"
+                     " JOIN images ON images.number = image WHERE lease_has_ended(lease)");
+    while (rows_next(&rows)) {
+        struct image_hold hold = hold_of(row_int(&rows, 0), row_int(&rows, 1), row_text(&rows, 2));
+        buffer_add(&stale, &hold, sizeof hold);
+    }
     int r = rows_check(&rows, err);
     rows_close(&rows);
     db_release(&db);

@@ -125,6 +125,13 @@ int images_lock(struct db *db, const char *owner, struct error *err)
     return store_is_shared() ? db_send(db, err, "SELECT lock_images(?)", sql_text(owner)) : 0;
 }
 
+/* The name is the one that the SQL function lock_images() hashes. */
+int write_for_owner(const char *owner, db_change *change, void *argument, struct error *err)
+{
+    auto_free char *lock = owner && store_is_shared() ? xformat("images of %s", owner) : NULL;
+    return db_write_locked(lock, change, argument, err);
+}
+
 int image_key_of_row(const struct rows *rows, int column, struct image_key *ret, struct error *err)
 {
     auto_buffer struct buffer key = {0};
@@ -236,8 +243,8 @@ int image_begin(const char *owner, int64_t max_bytes, int64_t lease, struct imag
     writer->owner = xstrdup(owner);
     writer->room_bytes = max_bytes;
     if (store_is_shared())
-        image->hold = image_hold_new(lease);
-    int r = db_write(insert_image, writer, err);
+        image->hold = image_hold_new(lease, owner);
+    int r = write_for_owner(writer->owner, insert_image, writer, err);
     if (r < 0)
         return r;
     image->is_pending = !store_is_shared();
@@ -389,7 +396,7 @@ static int store_shared_batch(struct image_writer *writer, struct error *err)
 {
     json_auto_t *spans = json_array();
     struct packed_batch packed = {writer, .spans = spans};
-    int r = db_write(refer_to_batch, writer, err);
+    int r = write_for_owner(writer->owner, refer_to_batch, writer, err);
     for (size_t i = 0; r >= 0 && i < writer->count; i++) {
         const struct batched_chunk *chunk = &writer->batch[i];
         if (chunk->is_stored)
@@ -402,7 +409,7 @@ static int store_shared_batch(struct image_writer *writer, struct error *err)
                              (json_int_t)chunk->size + CHUNK_OVERHEAD_BYTES));
     }
     if (r >= 0 && packed.digests.size)
-        r = db_write(insert_batch, &packed, err);
+        r = write_for_owner(writer->owner, insert_batch, &packed, err);
     buffer_free(&packed.digests);
     buffer_free(&packed.contents);
     return r;
@@ -485,7 +492,7 @@ int image_finish(struct image_writer *writer, struct bytes root, struct error *e
     int r = image_add_chunk(writer, root, &writer->image->root, err);
     if (r >= 0)
         r = image_flush(writer, err);
-    return r < 0 ? r : db_write(set_root, writer, err);
+    return r < 0 ? r : write_for_owner(writer->owner, set_root, writer, err);
 }
 
 void image_writer_free(struct image_writer **writer)

@@ -27,6 +27,7 @@ struct image {
     bool is_pending;
     struct image_hold {
         int64_t lease, number; /* They are 0 unless it is held in a shared database. */
+        char owner[65];
     } hold;
     struct digest root;
     struct image_key {

@@ -22,9 +22,12 @@ bool image_rekey(const struct image_key *from, const struct image_key *to, struc
 
 /* A change calls this before it touches an owner's images. It does nothing on SQLite. */
 int images_lock(struct db *db, const char *owner, struct error *err);
+/* As db_write(), with that lock taken first. A change that takes it, even through a trigger, must
+ * come this way, or its group could deadlock with another replica's. NULL takes no lock. */
+int write_for_owner(const char *owner, db_change *change, void *argument, struct error *err);
 
 /* These are from image_holds.c, and only for a shared database. */
-struct image_hold image_hold_new(int64_t lease);
+struct image_hold image_hold_new(int64_t lease, const char *owner);
 int image_hold_write(struct db *db, const struct image *image, struct error *err);
 void image_hold_end(struct image_hold hold);
 
@@ -42,12 +45,12 @@ int images_check_quota(struct db *db, const char *owner, int64_t max_bytes, stru
 void images_collect(void);
 
 /* The rest are for use inside a change. These two are from session_claims.c, and do nothing on
- * SQLite. A change that needs both, and images_lock(), calls them in that order. */
+ * SQLite. */
 
 /* Locks the session's row, and fails with -ENOLINK unless it is held under `lease`. */
 int session_fence(struct db *db, const char *id, int64_t lease, struct error *err);
 /* As store_sessions_check_running(), and no other change can start one of the owner's sessions
- * until this one has ended. It does nothing if `max_running` is 0. */
+ * until this one has ended. It takes images_lock(), unless `max_running` is 0. */
 int sessions_take_places(struct db *db, const char *owner, size_t more, int64_t max_running,
                          struct error *err);
 

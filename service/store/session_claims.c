@@ -230,8 +230,6 @@ int sessions_take_places(struct db *db, const char *owner, size_t more, int64_t 
 {
     if (!store_is_shared() || !max_running)
         return 0;
-    int r =
-        db_send(db, err, "SELECT pg_advisory_xact_lock(hashtextextended('sessions of ' || ?, 0))",
-                sql_text(owner));
+    int r = images_lock(db, owner, err);
     return r < 0 ? r : check_running(db, owner, more, max_running, err);
 }

@@ -71,7 +71,7 @@ static int replace_checkpoint(struct db *db, void *argument, struct error *err)
 
 int store_checkpoint_save(const struct checkpoint *checkpoint, struct error *err)
 {
-    int r = db_write(replace_checkpoint, (void *)checkpoint, err);
+    int r = write_for_owner(checkpoint->owner, replace_checkpoint, (void *)checkpoint, err);
     if (r < 0)
         return r;
     images_sync();
@@ -118,11 +118,11 @@ static int mark_running(struct db *db, void *argument, struct error *err)
                         sql_text(checkpoint->session_id));
 }
 
-int store_checkpoint_resume(const char *session_id, int64_t lease, int64_t max_running,
-                            struct error *err)
+int store_checkpoint_resume(const char *session_id, const char *owner, int64_t lease,
+                            int64_t max_running, struct error *err)
 {
     struct checkpoint checkpoint = {session_id, .lease = lease, .max_running = max_running};
-    int r = db_write(mark_running, &checkpoint, err);
+    int r = write_for_owner(max_running ? owner : NULL, mark_running, &checkpoint, err);
     return r == 0 ? refuse_expired(err) : r;
 }
 
@@ -207,7 +207,9 @@ static int insert(struct db *db, void *argument, struct error *err)
 int store_sessions_add(const struct session_record *records, const struct checkpoint *checkpoints,
                        size_t count, struct error *err)
 {
-    int r = db_write(insert, &(struct addition){records, checkpoints, count}, err);
+    bool needs_lock = checkpoints->max_running || checkpoints->image;
+    int r = write_for_owner(needs_lock ? records->owner : NULL, insert,
+                            &(struct addition){records, checkpoints, count}, err);
     for (size_t i = 0; r >= 0 && i < count; i++)
         store_add_size(ROW_OVERHEAD_BYTES +
                        (int64_t)json_dumpb(records[i].settings, NULL, 0, JSON_COMPACT));
@@ -284,7 +286,8 @@ static void free_copy(void *argument)
 int store_sessions_end(const struct session_record *record, struct error *err)
 {
     if (record->has_checkpoint || store_is_shared()) {
-        int r = db_write(mark_ended, (void *)record, err);
+        int r = write_for_owner(record->has_checkpoint ? record->owner : NULL, mark_ended,
+                                (void *)record, err);
         if (r >= 0) {
             announce_end(NULL);
             images_collect();
@@ -326,37 +329,55 @@ void store_sessions_recover(const char *reason)
 #define EXPIRED                                                      \
     "SELECT session FROM checkpoints WHERE paused_at < ?1 UNION ALL" \
     " SELECT session FROM checkpoints WHERE expires_at < ?2 AND paused_at IS NOT NULL"
+#define ALL_EXPIRED " FROM sessions WHERE id IN (" EXPIRED ")"
 #define END_EXPIRED                                                      \
     "UPDATE sessions SET ended_at = ?2, end_reason = CASE"               \
     " WHEN (SELECT expires_at FROM checkpoints WHERE session = id) < ?2" \
     " THEN 'its lifetime ran out' ELSE 'it was paused for longer than --retain-days' END"
 
+struct expiry_round {
+    int64_t cutoff;
+    char *owner;
+};
+
 /* Each is a change of its own, since deleting its image can take a while. Replicas that do this at
  * once pass over each other's rows, and over those that are being resumed. */
-static int expire_one(struct db *db, void *cutoff, struct error *err)
+static int expire_one(struct db *db, void *argument, struct error *err)
 {
+    const struct expiry_round *round = argument;
     return db_run(db, err,
-                  SQL_FOR(END_EXPIRED " WHERE id = (" EXPIRED " LIMIT 1)",
-                          END_EXPIRED " WHERE id = (SELECT id FROM sessions WHERE id IN (" EXPIRED
-                                      ") AND lease IS NULL AND ended_at IS NULL"
-                                      " LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED)"),
-                  sql_int(*(int64_t *)cutoff), sql_int(wall_us()));
+                  SQL_FOR(END_EXPIRED " WHERE id = (SELECT id" ALL_EXPIRED
+                                      " AND owner = ?3 LIMIT 1)",
+                          END_EXPIRED " WHERE id = (SELECT id" ALL_EXPIRED
+                                      " AND lease IS NULL AND ended_at IS NULL"
+                                      " AND owner = ?3 LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED)"),
+                  sql_int(round->cutoff), sql_int(wall_us()), sql_text(round->owner));
+}
+
+static int find_owners_of_expired(int64_t cutoff, struct strings *owners, struct error *err)
+{
+    db_flush();
+    auto_reader struct db *db = db_reader();
+    auto_rows struct rows rows =
+        db_query(db, "SELECT DISTINCT owner" ALL_EXPIRED, sql_int(cutoff), sql_int(wall_us()));
+    while (rows_next(&rows))
+        strings_add(owners, row_text(&rows, 0));
+    return rows_check(&rows, err);
 }
 
 int store_sessions_expire(int64_t cutoff, struct error *err)
 {
     /* This looks first, so that an idle service writes nothing. */
-    int64_t count = 0;
-    db_flush();
-    auto_reader struct db *db = db_reader();
-    int r = db_integer(db, &count, err, "SELECT count(*) FROM (" EXPIRED " LIMIT 1) AS one",
-                       sql_int(cutoff), sql_int(wall_us()));
-    db_release(&db);
-    if (r < 0 || !count)
+    auto_strings struct strings owners = {0};
+    int r = find_owners_of_expired(cutoff, &owners, err);
+    if (r < 0 || !owners.count)
         return r;
-    do
-        r = db_write(expire_one, &cutoff, err);
-    while (r > 0);
+    for (size_t i = 0; r >= 0 && i < owners.count; i++) {
+        struct expiry_round round = {cutoff, owners.items[i]};
+        do
+            r = write_for_owner(round.owner, expire_one, &round, err);
+        while (r > 0);
+    }
     announce_end(NULL);
     images_collect();
     return r;

@@ -87,5 +87,5 @@ int store_checkpoint_fall_back(const char *session_id, int64_t lease, const char
 int store_checkpoint_open(const char *session_id, struct image *ret_image, json_t **ret_definition,
                           int64_t *ret_behind_since, struct error *err);
 /* Records that the session runs again. */
-int store_checkpoint_resume(const char *session_id, int64_t lease, int64_t max_running,
-                            struct error *err);
+int store_checkpoint_resume(const char *session_id, const char *owner, int64_t lease,
+                            int64_t max_running, struct error *err);

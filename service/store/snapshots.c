@@ -48,7 +48,7 @@ static int insert(struct db *db, void *argument, struct error *err)
 int store_snapshots_add(const struct snapshot_record *record, const struct checkpoint *checkpoint,
                         struct error *err)
 {
-    int r = db_write(insert, &(struct addition){record, checkpoint}, err);
+    int r = write_for_owner(record->owner, insert, &(struct addition){record, checkpoint}, err);
     if (r >= 0)
         images_sync();
     return r;
@@ -98,9 +98,9 @@ int store_snapshots_open(const char *owner, const char *id, int64_t lease, struc
                          json_t **ret_definition, char **ret_warning, struct error *err)
 {
     if (store_is_shared()) {
-        ret_image->hold = image_hold_new(lease);
-        int held =
-            db_write(hold_image, &(struct snapshot_record){id, owner, .image = ret_image}, err);
+        ret_image->hold = image_hold_new(lease, owner);
+        int held = write_for_owner(owner, hold_image,
+                                   &(struct snapshot_record){id, owner, .image = ret_image}, err);
         if (held < 0)
             return held;
     }
@@ -141,9 +141,24 @@ static int remove_row(struct db *db, void *argument, struct error *err)
     return db_run(db, err, "DELETE " THAT_SNAPSHOT, sql_text(record->id), sql_text(record->owner));
 }
 
+/* `owner` is NULL for an admin, who may remove anyone's. */
+static int find_owner(const char *owner, const char *id, char **ret, struct error *err)
+{
+    auto_reader struct db *db = db_reader();
+    auto_rows struct rows rows =
+        db_query(db, "SELECT owner " THAT_SNAPSHOT, sql_text(id), sql_text(owner));
+    int r = expect_row(&rows, id, err);
+    if (r >= 0)
+        *ret = xstrdup(row_text(&rows, 0));
+    return r;
+}
+
 int store_snapshots_remove(const char *owner, const char *id, struct error *err)
 {
-    int r = db_write(remove_row, &(struct snapshot_record){id, owner}, err);
+    auto_free char *own = NULL;
+    int r = find_owner(owner, id, &own, err);
+    if (r >= 0)
+        r = write_for_owner(own, remove_row, &(struct snapshot_record){id, own}, err);
     if (r > 0)
         images_collect();
     return r == 0 ? refuse_unknown(id, err) : r;

@@ -185,6 +185,29 @@ def test_replicas_share_chunks_while_they_save_load_and_delete(fleet):
         assert not fleet.database.sql(f"SELECT 1 FROM {table} WHERE owner = 'saver'")
 
 
+def test_replicas_that_save_several_keys_sessions_do_not_deadlock(fleet):
+    """A nap makes writes gather in groups, which hold each key's lock until they commit."""
+    clients = [client for name in ("ann", "bob", "cy") for client in clients_of(fleet, name)[:2]]
+    start = len(fleet.database.server.log)
+    fleet.database.sql("""
+        CREATE FUNCTION nap() RETURNS trigger LANGUAGE plpgsql
+            AS $$ BEGIN PERFORM pg_sleep(0.005); RETURN NULL; END $$;
+        CREATE TRIGGER slow AFTER INSERT OR UPDATE ON images FOR EACH ROW EXECUTE FUNCTION nap()
+    """)
+
+    def churn(client):
+        with Session(client) as session:
+            for _ in range(2):
+                snapshot = session.snapshot()
+                session.pause()
+                session.restore(snapshot).expect(200)
+                client.delete(f"/snapshots/{snapshot['id']}").expect(204)
+
+    at_once(churn, clients)
+    fleet.database.sql("DROP FUNCTION nap CASCADE")
+    assert "deadlock detected" not in fleet.database.server.log[start:]
+
+
 def test_a_keys_quota_holds_for_the_whole_service(fleet):
     sessions = [Session(client) for client in clients_of(fleet, "hoarder")]
     for session in sessions:
