@@ -404,7 +404,7 @@ static void swap_sandboxes(struct session *a, struct session *b)
 
 /* Needs `sandboxes_lock`. */
 static int take_over(struct session *session, struct session *donor, const char *pause_reason,
-                     struct error *err)
+                     int64_t paused_at, struct error *err)
 {
     LOCK(&session->lock);
     int r = check_locked(session, err);
@@ -419,31 +419,31 @@ static int take_over(struct session *session, struct session *donor, const char 
     session->idle_bytes = session->growth_bytes = session->checks_past_limit = 0;
     session->bytes_before_hold = session->counted_bytes;
     session->is_paused = pause_reason;
-    session->paused_at = pause_reason ? wall_us() : 0;
+    session->paused_at = paused_at;
     free(session->pause_reason);
     session->pause_reason = pause_reason ? xstrdup(pause_reason) : NULL;
     return 0;
 }
 
 static int exchange(struct session *session, struct session *donor, const char *pause_reason,
-                    struct error *err)
+                    int64_t paused_at, struct error *err)
 {
     end_activities(session);
     LOCK(&sandboxes_lock);
-    return take_over(session, donor, pause_reason, err);
+    return take_over(session, donor, pause_reason, paused_at, err);
 }
 
 int session_replace_sandbox(struct session *session, struct session *donor, struct error *err)
 {
-    int r = exchange(session, donor, NULL, err);
+    int r = exchange(session, donor, NULL, 0, err);
     registry_announce_change();
     return r;
 }
 
-int session_become_paused(struct session *session, const char *reason, struct error *err)
+int session_become_paused(struct session *session, const char *reason, int64_t paused_at, struct error *err)
 {
     auto_session struct session *empty = session_new();
-    int r = exchange(session, empty, reason, err);
+    int r = exchange(session, empty, reason, paused_at, err);
     if (r >= 0)
         registry_give_up_place(session);
     return r;

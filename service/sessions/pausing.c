@@ -67,7 +67,7 @@ static int save(struct session *session, const struct save_options *options,
     if (r < 0)
         return r;
     session_note_checkpoint(session);
-    if (pause_reason && (r = session_become_paused(session, pause_reason, err)) >= 0)
+    if (pause_reason && (r = session_become_paused(session, pause_reason, checkpoint.saved_at, err)) >= 0)
         metric_add(&pauses, EVENT_PAUSED, 1);
     return r;
 }
@@ -139,10 +139,11 @@ int session_suspend(struct session *session, bool files_only, const struct hangu
 static void fall_back(struct session *session, const char *reason)
 {
     struct error ignored;
-    int r = store_checkpoint_fall_back(session->id, session->lease, reason, &ignored);
+    int64_t paused_at = wall_us();
+    int r = store_checkpoint_fall_back(session->id, session->lease, reason, paused_at, &ignored);
     /* What a shared database could not be told now, it is told when the session is settled. */
     if (r > 0 || (r < 0 && store_is_shared() && session->has_checkpoint))
-        (void)session_become_paused(session, reason, &ignored);
+        (void)session_become_paused(session, reason, paused_at, &ignored);
     else
         session_end(session, reason);
 }

@@ -128,20 +128,20 @@ int store_checkpoint_resume(const char *session_id, const char *owner, int64_t l
 
 static int mark_paused(struct db *db, void *argument, struct error *err)
 {
-    const struct checkpoint *checkpoint = argument;
-    int r = session_fence(db, checkpoint->session_id, checkpoint->lease, err);
+    const struct session_record *record = argument;
+    int r = session_fence(db, record->id, record->lease, err);
     if (r < 0)
         return r;
     return db_run(db, err, "UPDATE checkpoints SET paused_at = ?, reason = ? WHERE session = ?",
-                  sql_int(wall_us()), sql_text(checkpoint->pause_reason),
-                  sql_text(checkpoint->session_id));
+                  sql_int(record->paused_at), sql_text(record->pause_reason), sql_text(record->id));
 }
 
 int store_checkpoint_fall_back(const char *session_id, int64_t lease, const char *reason,
-                               struct error *err)
+                               int64_t paused_at, struct error *err)
 {
-    return db_write(mark_paused,
-                    &(struct checkpoint){session_id, .pause_reason = reason, .lease = lease}, err);
+    struct session_record record = {session_id, .lease = lease, .paused_at = paused_at,
+                                    .pause_reason = reason};
+    return db_write(mark_paused, &record, err);
 }
 
 /* Starting and ending */

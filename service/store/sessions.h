@@ -81,7 +81,7 @@ int store_sessions_list(const char *owner, const char *short_id, const struct pa
 int store_checkpoint_save(const struct checkpoint *checkpoint, struct error *err);
 /* Records that the session is paused with the checkpoint that it has. Returns 0 if it has none. */
 int store_checkpoint_fall_back(const char *session_id, int64_t lease, const char *reason,
-                               struct error *err);
+                               int64_t paused_at, struct error *err);
 /* The next two fail with -ESHUTDOWN if the session has none, as when it has expired.
  * `ret_behind_since` is when it was saved if the session ran on after that, and otherwise 0. */
 int store_checkpoint_open(const char *session_id, struct image *ret_image, json_t **ret_definition,

@@ -46,7 +46,7 @@ def test_a_paused_session_holds_no_process_and_no_place(start_service):
     view = first.pause()
     assert view["status"] == "paused" and view["paused_at"]
     assert not sleepers()
-    assert first.pause()["status"] == "paused"
+    assert first.view() == first.pause() == view
     metrics = client.metrics()
     assert (metrics["cordon_sessions"], metrics["cordon_sessions_paused"]) == (0, 1)
 
