@@ -1888,6 +1888,45 @@ components:
           type: object
           description: They come from the program, so validate them.
 
+    ToolHistory:
+      type: object
+      description: The calls that an ended job made. Their results are never kept.
+      required: [count, calls]
+      additionalProperties: false
+      properties:
+        count:
+          type: integer
+          description: How many calls it made in all.
+        calls:
+          type: array
+          description: The first 50 and the last 50, oldest first.
+          maxItems: 100
+          items:
+            $ref: "#/components/schemas/EndedToolCall"
+
+    EndedToolCall:
+      type: object
+      required: [number, id, name, arguments_json, arguments_truncated, outcome, wait_ms]
+      additionalProperties: false
+      properties:
+        number:
+          type: integer
+          description: Its place among the job's calls, from 1.
+        id:
+          type: string
+        name:
+          type: string
+        arguments_json:
+          type: string
+          description: The first 1,024 bytes of its arguments as JSON text.
+        arguments_truncated:
+          type: boolean
+        outcome:
+          description: It got a `value` or an `error`, or was `abandoned` because the program gave it up or ended.
+          enum: [value, error, abandoned]
+        wait_ms:
+          type: number
+
     ToolResults:
       type: object
       required: [results]
@@ -2125,6 +2164,9 @@ components:
           description: The calls that wait for their results now, oldest first. It is empty unless the job is `running`.
           items:
             $ref: "#/components/schemas/ToolCall"
+        tool_history:
+          $ref: "#/components/schemas/ToolHistory"
+          description: It is absent until the job ends, and if the job called no tool or was lost in a crash.
 
     JobEvent:
       type: object

@@ -36,8 +36,9 @@ struct output_offsets {
 };
 
 /* Output that is kept only on request. The first two are a stream's bytes, if they are not UTF-8.
- * The third is what a compiler that succeeded has printed. */
-enum extra { EXTRA_STDOUT, EXTRA_STDERR, EXTRA_COMPILER, EXTRA_COUNT };
+ * The third is what a compiler that succeeded has printed. The last is JSON: see
+ * jobs/tool_history.h. */
+enum extra { EXTRA_STDOUT, EXTRA_STDERR, EXTRA_COMPILER, EXTRA_TOOL_HISTORY, EXTRA_COUNT };
 extern const char *const extra_names[EXTRA_COUNT];
 
 enum { NO_EXIT_CODE = -1 };

@@ -11,17 +11,16 @@
 #include "base/metrics.h"
 #include "base/text.h"
 #include "jobs/shared/follow.h"
+#include "jobs/tool_history.h"
 #include "schema/tools.h"
 
 /* A call's id ends in its number, and begins with the random end of its job's id. So a result that
  * is sent to the wrong job is noticed. */
 enum { JOB_DIGITS = 12, CALL_ID_SIZE = 48 };
 
-enum call_end { END_VALUE, END_ERROR, END_ABANDONED };
-static const char *const end_names[] = {"value", "error", "abandoned", NULL};
 METRIC(ended_calls, .name = "cordon_tool_calls_total", .type = METRIC_COUNTER,
        .help = "Programs' calls of their callers' tools, by how they ended.", .label = "result",
-       .values = end_names);
+       .values = call_end_names);
 METRIC(call_time, .name = "cordon_tool_call_seconds", .type = METRIC_HISTOGRAM,
        .help = "From a tool call to its result.");
 
@@ -38,6 +37,7 @@ struct tool_calls {
     struct open_call open[MAX_OPEN_TOOL_CALLS]; /* They are in the order of their numbers. */
     size_t open_count;
     struct buffer has_result; /* It has a boolean for each call that the job has made. */
+    struct tool_history history;
 };
 
 static void make_call_id(const struct job *job, int64_t number, char id[CALL_ID_SIZE])
@@ -73,6 +73,16 @@ static void remove_open(struct tool_calls *calls, struct open_call *call)
     memmove(call, call + 1, later * sizeof *call);
 }
 
+static void end_call(struct tool_calls *calls, struct open_call *call, enum call_end end)
+{
+    int64_t wait_us = now_us() - call->shown_at;
+    json_decref(TAKE(call->view));
+    tool_history_end_call(&calls->history, call->number, end, wait_us);
+    metric_add(&ended_calls, end, 1);
+    if (end != END_ABANDONED)
+        metric_observe(&call_time, 0, wait_us);
+}
+
 /* The program's side */
 
 static void begin(void *context, const struct tool_call *made, size_t count)
@@ -88,6 +98,7 @@ static void begin(void *context, const struct tool_call *made, size_t count)
         calls->open[calls->open_count++] =
             (struct open_call){call->number, now_us(), view, call->memory_bytes};
         buffer_add(&calls->has_result, &(char){false}, 1);
+        tool_history_add(&calls->history, call, id);
     }
     job_announce(job);
 }
@@ -109,8 +120,8 @@ static void abandon(void *context, int64_t number)
     struct job *job = context;
     LOCK(&job->lock);
     struct open_call *call = find_open(job->tool_calls, number);
-    metric_add(&ended_calls, END_ABANDONED, call->view != NULL);
-    json_decref(call->view);
+    if (call->view)
+        end_call(job->tool_calls, call, END_ABANDONED);
     tool_answer_free(&call->answer);
     remove_open(job->tool_calls, call);
 }
@@ -136,9 +147,12 @@ int tool_calls_begin(struct job *job, struct tool_runner runner, const struct to
 
 void tool_calls_end(struct job *job)
 {
-    /* No call is open any more, so nothing will write to it. */
-    if (job->tool_calls)
-        close_fd(&job->tool_calls->runner.answer_fd);
+    struct tool_calls *calls = job->tool_calls;
+    if (!calls)
+        return;
+    /* No call is open any more, so nothing will write to either. */
+    close_fd(&calls->runner.answer_fd);
+    tool_history_finish(&calls->history, &job->outcome.extras[EXTRA_TOOL_HISTORY]);
 }
 
 void tool_calls_free(struct tool_calls *calls)
@@ -215,16 +229,14 @@ static int check_results(const struct job *job, const json_t *results, struct er
     return 0;
 }
 
-static void give_result(struct open_call *call, const json_t *result)
+static void give_result(struct tool_calls *calls, struct open_call *call, const json_t *result)
 {
     const json_t *error = json_member(result, "error"), *value = json_object_get(result, "value");
     auto_buffer struct buffer text = {0};
     if (!error)
         json_add_to(&text, value, JSON_EXACT);
     call->answer = tool_answer(!error, error ? json_bytes(error) : buffer_bytes(&text));
-    json_decref(TAKE(call->view));
-    metric_add(&ended_calls, error ? END_ERROR : END_VALUE, 1);
-    metric_observe(&call_time, 0, now_us() - call->shown_at);
+    end_call(calls, call, error ? END_ERROR : END_VALUE);
 }
 
 int job_give_tool_results(struct job *job, const struct caller *caller, const json_t *body,
@@ -253,7 +265,7 @@ int job_give_tool_results(struct job *job, const struct caller *caller, const js
         /* The caller could not know that the program has given a call up, so that is no fault. */
         struct open_call *call = find_open(calls, number);
         if (call) {
-            give_result(call, json_array_get(results, i));
+            give_result(calls, call, json_array_get(results, i));
             (void)eventfd_write(calls->runner.answer_fd, 1);
         }
     }

@@ -1,14 +1,15 @@
 /* A running job's calls of its caller's tools, from when they are shown until they are answered.
- * They are never stored. Its program's side of them is exec/tool_server.h. */
+ * Its program's side of them is exec/tool_server.h, and what outlasts them is tool_history.h. */
 #pragma once
 
 #include "exec/tool_server.h"
 #include "jobs/job.h"
 
-/* Gives the job its `tool_calls`. Call tool_calls_end() once the program has ended. `runner` has
- * its definitions and its functions for the worker, and is completed here. */
+/* Gives the job its `tool_calls`. `runner` has its definitions and its functions for the worker,
+ * and is completed here. */
 int tool_calls_begin(struct job *job, struct tool_runner runner, const struct tool_runner **ret,
                      struct error *err);
+/* Puts their history in the outcome. Call it with the job's lock, once the program has ended. */
 void tool_calls_end(struct job *job);
 /* Accepts NULL. */
 void tool_calls_free(struct tool_calls *calls);

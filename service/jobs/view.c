@@ -108,6 +108,13 @@ static json_t *files_with_content(const struct job *job)
     return files;
 }
 
+static json_t *describe_extra(enum extra extra, struct bytes content)
+{
+    if (extra == EXTRA_TOOL_HISTORY)
+        return json_loadb(content.data, content.size, 0, NULL);
+    return extra == EXTRA_COMPILER ? json_of_bytes(content) : json_of_base64(content);
+}
+
 static void add_output(json_t *view, const struct job *job)
 {
     for (int stream = 0; stream < STREAM_COUNT; stream++) {
@@ -120,9 +127,7 @@ static void add_output(json_t *view, const struct job *job)
     for (int extra = 0; job->ended && extra < EXTRA_COUNT; extra++) {
         struct bytes content = artifacts_extra(job, extra);
         if (content.size)
-            (void)json_object_set_new(view, extra_names[extra],
-                                      extra == EXTRA_COMPILER ? json_of_bytes(content)
-                                                              : json_of_base64(content));
+            (void)json_object_set_new(view, extra_names[extra], describe_extra(extra, content));
     }
 }
 

@@ -1,6 +1,7 @@
 """Tools as their caller sees them: the request, the results, and the job's life meanwhile."""
 
 import contextlib
+import json
 import re
 import subprocess
 import sys
@@ -144,6 +145,36 @@ asyncio.run(main())
     wait_for(lambda: slow not in client.job(job["id"])["tool_calls"], "the call to be withdrawn")
     job = send_results(client, job, answer(slow, "late")).expect(200)
     assert output_of(client, job, ask=lambda n: n) == "3\n"
+    calls = client.job(job["id"])["tool_history"]["calls"]
+    outcomes = {call["arguments_json"]: call["outcome"] for call in calls}
+    assert outcomes == {'{"n":1}': "abandoned", '{"n":2}': "value", '{"n":3}': "value"}
+
+
+def test_an_ended_job_keeps_its_first_and_last_calls_and_no_result(client):
+    code = """
+import contextlib, tools
+open("made.txt", "w").write("a file")
+tools.ask(id=2**63 - 1, ratio=0.1 + 0.2, text="\\0")
+with contextlib.suppress(tools.ToolError):
+    tools.fail(text="é" * 5000)
+for n in range(3, 121):
+    tools.ask(n=n)
+"""
+    job = client.execute(code, tools=declare("ask", "fail"))
+    assert "tool_history" not in job
+    job, rounds = serve(client, job, ask=lambda **_: "private", fail=lambda text: {}["private"])
+    assert client.job(job["id"]) == job
+    assert "private" not in str(job)
+    assert job["files"][0]["content"] == "a file"
+    count, calls = job["tool_history"]["count"], job["tool_history"]["calls"]
+    assert (count, [call["number"] for call in calls]) == (120, [*range(1, 51), *range(71, 121)])
+    long = calls.pop(1)
+    assert (long["name"], long["outcome"], long["arguments_truncated"]) == ("fail", "error", True)
+    assert long["arguments_json"] == '{"text":"' + "é" * 507
+    for call in calls:
+        (made,) = rounds[call["number"] - 1]
+        assert (call["id"], json.loads(call["arguments_json"])) == (made["id"], made["arguments"])
+        assert (call["outcome"], call["arguments_truncated"]) == ("value", False)
 
 
 def test_an_asynchronous_job_streams_its_calls(client):
@@ -281,6 +312,9 @@ def test_workers_keys_and_restarts(start_service):
     service.kill()
     ann = service.start().client.with_key(keys[0])
     assert ann.job(answered["id"])["stdout"] == "asking\n7\n"
+    for kept, outcome in ((answered, "value"), (forgotten, "abandoned")):
+        (call,) = ann.job(kept["id"])["tool_history"]["calls"]
+        assert call["outcome"] == outcome
     for lost in (forgotten, crashed):
         late = send_results(ann, lost, answer(lost["tool_calls"][0], 0))
         assert "interrupted" in late.expect(409)["detail"]
