@@ -446,3 +446,9 @@ class Forger:
 forger = Forger()""")
     lost = session.snapshot()["lost_variables"]
     assert len(lost) == 1001 and max(len(item["reason"]) for item in lost) == 300
+
+
+def test_saving_leaves_no_denial_for_the_next_call(session):
+    session.run("x = 1")
+    session.snapshot()
+    assert session.run("x")["denials"] == []

@@ -133,9 +133,6 @@ def _list_background_work() -> list[tuple[object, str, str]]:
 
 def _run_child(save: Callable[[], None], report: Report) -> NoReturn:
     try:
-        # At the memory limit, the kernel is to kill this process and not the interpreter.
-        with suppress(OSError), open("/proc/self/oom_score_adj", "wb", 0) as score:
-            score.write(b"1000")
         save()
     except BaseException as error:
         report.send("failed", describe(error))
