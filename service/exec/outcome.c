@@ -28,7 +28,8 @@ const char *const status_names[STATUS_COUNT + 1] = {
 
 const char *const stream_names[STREAM_COUNT + 1] = {"stdout", "stderr", NULL};
 
-const char *const extra_names[EXTRA_COUNT] = {"stdout_base64", "stderr_base64", "compile_output", "tool_history"};
+const char *const extra_names[EXTRA_COUNT] = {"stdout_base64", "stderr_base64", "compile_output",
+                                              "tool_history"};
 
 void run_error_free(struct run_error *error)
 {

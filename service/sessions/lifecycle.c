@@ -440,7 +440,8 @@ int session_replace_sandbox(struct session *session, struct session *donor, stru
     return r;
 }
 
-int session_become_paused(struct session *session, const char *reason, int64_t paused_at, struct error *err)
+int session_become_paused(struct session *session, const char *reason, int64_t paused_at,
+                          struct error *err)
 {
     auto_session struct session *empty = session_new();
     int r = exchange(session, empty, reason, paused_at, err);

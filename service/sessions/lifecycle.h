@@ -53,7 +53,8 @@ void session_abandon_sandbox(struct session *session);
 int session_replace_sandbox(struct session *session, struct session *donor, struct error *err);
 /* `reason` completes "The session was paused, because …". `paused_at` must be the time that the
  * store has, since later views come from there. Its processes are gone on return. */
-int session_become_paused(struct session *session, const char *reason, int64_t paused_at, struct error *err);
+int session_become_paused(struct session *session, const char *reason, int64_t paused_at,
+                          struct error *err);
 /* No session's sandbox is replaced while this is locked. It is taken before all other locks. */
 extern pthread_mutex_t sandboxes_lock;
 

@@ -67,7 +67,8 @@ static int save(struct session *session, const struct save_options *options,
     if (r < 0)
         return r;
     session_note_checkpoint(session);
-    if (pause_reason && (r = session_become_paused(session, pause_reason, checkpoint.saved_at, err)) >= 0)
+    if (pause_reason &&
+        (r = session_become_paused(session, pause_reason, checkpoint.saved_at, err)) >= 0)
         metric_add(&pauses, EVENT_PAUSED, 1);
     return r;
 }
