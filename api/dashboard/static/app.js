@@ -118,8 +118,8 @@ function showCurrentRoute() {
 }
 
 whenKeyIsRefused((reason) => {
-  forgetCaller();
   beginVisit(null);
+  forgetCaller();
   // The reload makes sure that nothing which was read with one key stays in memory for the next.
   present(signInPage(reason, hasShownData ? () => location.reload() : showCurrentRoute));
 });

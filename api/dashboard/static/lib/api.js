@@ -1,4 +1,5 @@
 // Calls the service. The key lives in sessionStorage and travels only in a header.
+import { parseAnswer } from "./exact-json.js";
 import { holdAllFor, setRate, waitForTurn } from "./pace.js";
 import { queryString } from "./routes.js";
 
@@ -121,8 +122,8 @@ export async function request(path, { query = {}, body, method, signal, alsoAcce
   }
 }
 
-export const api = async (path, options) => (await request(path, options)).json();
 export const apiText = async (path, options) => (await request(path, options)).text();
+export const api = async (path, options) => parseAnswer(await apiText(path, options));
 
 /** Resolves to whether there is anything at the path. */
 export const exists = async (path) => (await request(path, { alsoAccept: 404 })).ok;

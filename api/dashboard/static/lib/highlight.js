@@ -6,8 +6,9 @@ const STRING = /"(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?/.source;
 const WITH_BACKTICKS = `\`[^\`]*\`?|${STRING}`;
 const NUMBER = /\b\d[\w.]*/.source;
 const SLASH_COMMENT = /\/\/.*|\/\*[^]*?(?:\*\/|$)/.source;
-// Characters that could hide code from its reader, or reorder it.
-const HIDDEN = /([\0-\x08\x0b-\x1f\x7f\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069])/;
+// Characters that could hide code from its reader, reorder it, or pass for a space.
+const HIDDEN =
+  /([\0-\x08\x0b-\x1f\x7f-\xa0\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff])/;
 
 function grammar(comment, string, keywords) {
   const keyword = String.raw`\b(?:${keywords.trim().split(/\s+/).join("|")})\b`;
@@ -104,7 +105,8 @@ function* tokens(code, language) {
   yield { text: code.slice(end) };
 }
 
-function revealHidden(text, kind) {
+/** Returns the text as tokens, with the number of each hidden character in its place. */
+export function revealHidden(text, kind) {
   return text.split(HIDDEN).map((piece, index) => {
     if (index % 2 === 0) return { text: piece, kind };
     const digits = piece.charCodeAt(0).toString(16).toUpperCase().padStart(4, "0");

@@ -1,6 +1,7 @@
 // Keeps pages up to date, by polling and by streams. Both pause while the tab is hidden.
 import { forRefreshes, urlWithToken } from "./api.js";
 import { h, refresh } from "./dom.js";
+import { parseAnswer } from "./exact-json.js";
 
 export const POLL_MS = 2000;
 // After a poll, the pause is this many times as long as the poll took, to spare a busy service.
@@ -72,7 +73,7 @@ export function streamEvents(job, handlers, signal) {
       resolve();
     };
     for (const [name, handle] of Object.entries(handlers)) {
-      source.addEventListener(name, (event) => handle(JSON.parse(event.data)));
+      source.addEventListener(name, (event) => handle(parseAnswer(event.data)));
     }
     source.addEventListener("done", end);
     source.addEventListener("error", end);

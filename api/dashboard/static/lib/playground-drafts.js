@@ -2,10 +2,14 @@
 //
 // A draft is {request, unparsed, isEdited, job}. `request` is an /execute body, with the id of a
 // `session` if it is to run in one. `job` is the {id, limits} of the job that it was opened from.
+import { caller, whenCallerChanges } from "./caller.js";
 import { forgetDraft, loadDraft, saveDraft } from "./drafts.js";
 
 let drafts = null; // The current one comes first.
 let areEarlierSaved = true;
+
+// These copies have the secret values that were typed, so they must not outlast the key.
+whenCallerChanges(undefined, () => caller.role || (drafts = null));
 
 export function currentDraft() {
   drafts ??= [loadDraft("playground"), ...(loadDraft("playground.earlier") ?? [])].filter(Boolean);

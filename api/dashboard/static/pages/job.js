@@ -47,6 +47,7 @@ export async function jobPage({ id, signal }) {
         card(["Code", h("span.faint", job.language)], view.source),
         card("Output", view.output),
         inputCard(request),
+        view.toolHistory,
         view.denials,
         view.connections,
         view.files,

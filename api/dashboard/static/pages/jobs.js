@@ -6,7 +6,7 @@ import { followQuery, go, href, narrow } from "../lib/routes.js";
 import { STATUSES, UNFINISHED, WENT_WRONG } from "../lib/statuses.js";
 import { card, heading, segments, status } from "../parts/blocks.js";
 import { choiceFilter, filterBar, ownerFilter, searchFilter } from "../parts/filters.js";
-import { shortIdIn, suggestOwners } from "../parts/filters.js";
+import { shortIdIn, suggestOwners, typedId } from "../parts/filters.js";
 import { JobCharts } from "../parts/job-charts.js";
 import { jobTable } from "../parts/job-table.js";
 
@@ -41,7 +41,7 @@ async function filterFor(term, signal) {
   const [, key, value] = term.match(/^([^=]+)=(.*)$/) ?? [];
   if (key) return { [`metadata.${key}`]: value };
   if (shortIdIn(term)) return filterForDigits(shortIdIn(term), term, signal);
-  return /^[0-9a-f]{64}$/i.test(term) ? { sha256: term } : { session_id: term };
+  return /^[0-9a-f]{64}$/i.test(term) ? { sha256: term } : { session_id: typedId(term) };
 }
 
 /** Gives the parameters of GET /jobs. A value of KEY=VALUE in the search may have spaces. */
@@ -66,8 +66,8 @@ function spanPicker(signal) {
 
 function filterControls(signal) {
   const search = (text) =>
-    /^[\w.-]*job_\w{9,}$/.test(text) && !shortIdIn(text)
-      ? go("jobs", text)
+    /^[\w.-]*job_\w{9,}$/i.test(text) && !shortIdIn(text)
+      ? go("jobs", typedId(text))
       : narrow({ search: text });
   return filterBar(
     searchFilter("Job, session, hash or key=value", signal, search),

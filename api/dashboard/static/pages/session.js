@@ -7,7 +7,7 @@ import { poll } from "../lib/live.js";
 import { go, href } from "../lib/routes.js";
 import { action, confirmed } from "../parts/actions.js";
 import { card, empty, facts, heading, notice, ownerLink, status, tags } from "../parts/blocks.js";
-import { callList, nextCell } from "../parts/notebook.js";
+import { callList, keepInView, nextCell } from "../parts/notebook.js";
 import { SessionFiles } from "../parts/session-files.js";
 import { portsCard } from "../parts/session-ports.js";
 import { snapshotList } from "../parts/snapshot-list.js";
@@ -91,6 +91,7 @@ class SessionPage {
     this.#files = new SessionFiles(id, signal);
     this.#calls = callList(id, signal, this.#noteCalls);
     this.#cell = nextCell(id, languages, signal, this.#noteStart);
+    keepInView(this.#cell, this.#calls.nodes, signal);
     this.#snapshots = this.#snapshotsCard();
     if (session.status !== "ended") {
       const whileOpen = AbortSignal.any([signal, this.#portsPolling.signal]);

@@ -2,7 +2,7 @@ import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { go, narrow } from "../lib/routes.js";
 import { ago, card, date, heading, idLink, status, tags } from "../parts/blocks.js";
-import { filterBar, ownerFilter, searchFilter, shortIdIn } from "../parts/filters.js";
+import { filterBar, ownerFilter, searchFilter, shortIdIn, typedId } from "../parts/filters.js";
 import { newSession } from "../parts/new-session.js";
 import { liveTable, ownerColumn, ownerLine, REPLICA_COLUMN } from "../parts/table.js";
 
@@ -26,7 +26,7 @@ const COLUMNS = [
 ];
 
 const search = (text) =>
-  text && !shortIdIn(text) ? go("sessions", text) : narrow({ search: text });
+  text && !shortIdIn(text) ? go("sessions", typedId(text)) : narrow({ search: text });
 
 export function sessionsPage({ signal }) {
   const list = liveTable({

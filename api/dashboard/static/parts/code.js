@@ -2,7 +2,7 @@
 import { fill, h } from "../lib/dom.js";
 import { withoutFence } from "../lib/fence.js";
 import * as format from "../lib/format.js";
-import { highlightLines } from "../lib/highlight.js";
+import { highlightLines, revealHidden } from "../lib/highlight.js";
 import { toneOf } from "./blocks.js";
 import { finding, findingsList } from "./verdict.js";
 
@@ -10,6 +10,11 @@ const LINES_AT_FIRST = 1000;
 const LEVELS = ["none", "low", "medium", "high", "critical"];
 
 const withoutBom = (code) => code.replace(/^\ufeff/, "");
+
+const tokenView = ({ text, kind }) => (kind ? h(`span.${kind}`, text) : text);
+
+/** Shows a file's name, or other short text of a program's, so that it cannot pass for another. */
+export const revealed = (text) => h("bdi", revealHidden(text).map(tokenView));
 
 function errorView({ type, message, hint }) {
   const label = h("span.badge.bad", type === "compile_error" ? format.words(type) : type);
@@ -22,10 +27,7 @@ function line(tokens, number, findings, error) {
   return h(
     `div.line${mark}`,
     { "data-line": number },
-    h(
-      "code",
-      tokens.map(({ text, kind }) => (kind ? h(`span.${kind}`, text) : text)),
-    ),
+    h("code", tokens.map(tokenView)),
     findings.map((each) => finding(each)),
     error && errorView(error),
   );

@@ -2,6 +2,7 @@
 import { encodePath, urlWithToken } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
+import { revealed } from "./code.js";
 import { IMAGE_TYPES } from "./results.js";
 
 const FILES_AT_A_TIME = 200;
@@ -48,10 +49,16 @@ export function fileList(files, link, { extra = () => null, filterText = "" } = 
 export function jobFiles(job) {
   const urlOf = (file) => urlWithToken(job, `files/${encodePath(file.path)}`);
   const preview = (file) =>
-    h("figure", h("img.picture", { src: urlOf(file), alt: file.path }), h("figcaption", file.path));
+    h(
+      "figure",
+      h("img.picture", { src: urlOf(file), alt: file.path }),
+      h("figcaption", revealed(file.path)),
+    );
   const images = job.files.filter((file) => IMAGE_TYPES.includes(file.media_type));
   return [
     images.length > 0 && h("div.previews", images.slice(0, MAX_PREVIEWS).map(preview)),
-    fileList(job.files, (file) => h("a", { href: urlOf(file), download: true }, file.path)),
+    fileList(job.files, (file) =>
+      h("a", { href: urlOf(file), download: true }, revealed(file.path)),
+    ),
   ];
 }

@@ -63,7 +63,10 @@ export function choiceFilter(name, label, options, signal) {
 
 export const filterBar = (...controls) => h("div.filters", controls);
 
-/** Returns the eight digits of a short id, as a list shows it or bare, or else undefined. */
+/** Returns the eight digits of a short id, with or without the rest that a list shows, or else undefined. */
 export function shortIdIn(text) {
-  return text.match(/^(?:\S*(?:…|\.\.\.))?([0-9a-f]{8})$/i)?.[1].toLowerCase();
+  return text.match(/^(?:\S*(?:…|\.\.\.|_))?([0-9a-f]{8})$/i)?.[1].toLowerCase();
 }
+
+/** Takes an id in any letter case. A replica's name before it stays as it is. */
+export const typedId = (text) => text.replace(/(job|ses)_\w+$/i, (id) => id.toLowerCase());

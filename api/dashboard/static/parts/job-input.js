@@ -3,6 +3,7 @@ import { fromBase64, textOf } from "../lib/bytes.js";
 import { fill, h, saveAs } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { card, facts } from "./blocks.js";
+import { revealed } from "./code.js";
 import { fileList } from "./file-list.js";
 import { textBlock } from "./results.js";
 
@@ -33,7 +34,7 @@ function inputFiles(files) {
       button.ariaExpanded = opens;
       fill(contents, opens && bytesView(path, bytes));
     };
-    const button = h("button.link", { "aria-expanded": "false", onclick }, path);
+    const button = h("button.link", { "aria-expanded": "false", onclick }, revealed(path));
     return [button, contents];
   };
   return fileList(withBytes, opener);

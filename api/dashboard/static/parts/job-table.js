@@ -16,7 +16,9 @@ function remarks({ error, status: state, analysis, metadata }) {
   return [tags(metadata), error && h("span.soft", { title: cause }, exception, cause)];
 }
 
-const usageCell = (name, describe) => (job) => (job.started_at ? describe(job.usage[name]) : "–");
+// A list has zeros for a program that never ran, and for one that is running on another replica.
+const usageCell = (name, describe) => (job) =>
+  job.usage.wall_ms ? describe(job.usage[name]) : "–";
 const runTime = usageCell("wall_ms", format.duration);
 const dateAndRunTime = (job) => [date(job.created_at), h("div.faint", runTime(job))];
 

@@ -7,12 +7,13 @@ import * as format from "../lib/format.js";
 import { poll, streamEvents } from "../lib/live.js";
 import { action } from "./actions.js";
 import { badge, card, meter, notice, status, toneOf } from "./blocks.js";
-import { codeView } from "./code.js";
+import { codeView, revealed } from "./code.js";
 import { jobFiles } from "./file-list.js";
 import { OutputView } from "./output.js";
 import { textBlock } from "./results.js";
 import { table } from "./table.js";
 import { ToolCalls } from "./tool-calls.js";
+import { toolHistoryCard } from "./tool-history.js";
 import { verdictBadges, verdictDetails } from "./verdict.js";
 
 const QUEUED_POLL_MS = 500;
@@ -44,7 +45,11 @@ function usageMeters({ usage, limits }) {
 
 function denialView({ kind, target, count, hint }) {
   const times = count > 1 && h("span.faint", `${format.number(count)} times`);
-  return h("div.denial", h("p", badge(kind, "warn"), h("code", target), times), h("p.soft", hint));
+  return h(
+    "div.denial",
+    h("p", badge(kind, "warn"), h("code", revealed(target)), times),
+    h("p.soft", hint),
+  );
 }
 
 function errorNotice({ status: state, error }) {
@@ -60,7 +65,7 @@ function errorNotice({ status: state, error }) {
 }
 
 function mismatchNotice({ line, expected, got }) {
-  const quoted = (text) => h("code", JSON.stringify(text));
+  const quoted = (text) => h("code", revealed(JSON.stringify(text)));
   const difference = ["expected ", quoted(expected), ", got ", quoted(got)];
   return notice(toneOf("failed"), "Wrong output", `Line ${line}: `, difference);
 }
@@ -93,6 +98,7 @@ export class JobView {
   files = h("div.slot");
   denials = h("div.slot");
   connections = h("div.slot");
+  toolHistory = h("div.slot");
   usage = h("div.slot");
   verdict = h("div.slot");
 
@@ -163,7 +169,7 @@ export class JobView {
   #show(job) {
     if (this.#job?.finished_at) return; // A late answer may be out of date.
     this.#job = job;
-    const { analysis, connections, files } = job;
+    const { analysis, connections, files, tool_history } = job;
     const marks = { findings: analysis?.findings ?? [], error: failedLine(job, this.#request) };
     this.cancel.hidden = Boolean(job.finished_at);
     this.#output.show(job);
@@ -181,6 +187,7 @@ export class JobView {
       this.connections,
       connections.length > 0 && card("Connections", table(CONNECTION_COLUMNS, connections)),
     );
+    fill(this.toolHistory, tool_history && toolHistoryCard(tool_history));
     this.#drawProgress();
     this.#onChange(job, marks.findings.length > 0 || Boolean(marks.error));
   }

@@ -54,7 +54,7 @@ function callCard(summary, signal, load) {
       took.textContent = started_at && finished_at ? format.duration(usage.wall_ms) : "";
     };
     const view = new JobView(job, request, signal, { onChange, cancelLabel: "Interrupt" });
-    const { source, output, toolCalls, notices, denials, connections } = view;
+    const { source, output, toolCalls, notices, toolHistory, denials, connections } = view;
     fill(
       cell,
       header(view.cancel, took, view.status),
@@ -62,6 +62,7 @@ function callCard(summary, signal, load) {
       output,
       toolCalls,
       notices,
+      toolHistory,
       denials,
       connections,
     );
@@ -130,4 +131,16 @@ export function nextCell(id, installed, signal, onStart) {
     h("div.end", h("button.primary", { title: "Ctrl+Enter" }, "Run")),
   );
   return actionForm("form.card.next-cell", run, header, drawEditor());
+}
+
+/** While the user writes in the cell, the nodes above it grow without pushing it out of sight. */
+export function keepInView(cell, nodesAbove, signal) {
+  let lastTop = Infinity; // It counts from the top of the page.
+  const observer = new ResizeObserver(() => {
+    const wasInView = lastTop > scrollY && lastTop < scrollY + innerHeight;
+    if (wasInView && cell.matches(":focus-within")) cell.scrollIntoView({ block: "nearest" });
+    lastTop = scrollY + cell.getBoundingClientRect().top;
+  });
+  for (const node of [...nodesAbove, cell]) observer.observe(node);
+  signal.addEventListener("abort", () => observer.disconnect());
 }

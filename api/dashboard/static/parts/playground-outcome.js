@@ -92,6 +92,7 @@ export class Outcome {
         view.exception,
         view.notices,
         fill(marked, card("Findings", view.source)),
+        view.toolHistory,
         view.denials,
         view.connections,
         view.files,

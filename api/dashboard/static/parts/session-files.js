@@ -5,6 +5,7 @@ import { fill, h, saveAs } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { action, confirmed } from "./actions.js";
 import { card, empty } from "./blocks.js";
+import { revealed } from "./code.js";
 import { chooseFiles } from "./field-controls.js";
 import { fileList } from "./file-list.js";
 
@@ -75,7 +76,7 @@ export class SessionFiles {
   }
 
   #downloader = ({ path }) =>
-    action("button.link", path, async () => {
+    action("button.link", revealed(path), async () => {
       const response = await request(this.#urlOf(path), { signal: this.#signal });
       saveAs(path.split("/").at(-1), await response.blob());
     });

@@ -57,12 +57,7 @@ export function snapshotList({ query, whenEmpty, onRestore, signal }) {
     return [
       h(
         "div.about",
-        h(
-          "p.words",
-          h("span.mono", { title: snapshot.id }, format.shortId(snapshot.id)),
-          origin,
-          h("span.faint", about.join(" · ")),
-        ),
+        h("p.words", h("span.mono", snapshot.id), origin, h("span.faint", about.join(" · "))),
         labels.length > 0 && h("p", labels),
         snapshot.warnings.map(({ message }) => h("p.soft", message)),
         losses(snapshot),

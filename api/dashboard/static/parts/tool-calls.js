@@ -1,6 +1,7 @@
-// A running job's calls of its caller's tools, each with a form that answers it. The service keeps
-// a call only while it waits, so the list has just those that this page has seen.
+// A running job's calls of its caller's tools, each with a form that answers it. Until the job ends
+// the service shows only the calls that wait, so the list has just those that this page has seen.
 import { api } from "../lib/api.js";
+import { caller } from "../lib/caller.js";
 import { h } from "../lib/dom.js";
 import { parseExact } from "../lib/exact-json.js";
 import { poll } from "../lib/live.js";
@@ -40,7 +41,7 @@ export class ToolCalls {
     this.#seen.add(call.id);
     this.#list.append(this.#callView(call));
     this.node.hidden = false;
-    const settled = [...this.#list.querySelectorAll(".tool-call:has(form[hidden])")];
+    const settled = [...this.#list.querySelectorAll(".tool-call:not(:has(.badge.live))")];
     for (const old of settled.slice(0, -MAX_SETTLED_SHOWN)) old.remove();
     if (!this.#isPolling) this.#watchForOtherAnswers();
   }
@@ -50,6 +51,7 @@ export class ToolCalls {
     const isOver = (id) => !job.tool_calls.some((call) => call.id === id);
     for (const id of known.filter(isOver)) this.#waiting.get(id)?.("no longer waits");
     for (const call of job.tool_calls) this.add(call);
+    if (job.tool_history) this.node.replaceChildren(); // The history takes over.
   }
 
   /** No event says that another client has answered a call. */
@@ -67,7 +69,7 @@ export class ToolCalls {
     const [state, answer] = [h("span"), h("div.slot")];
     const setState = (label, text) => {
       const isWaiting = label === "waiting";
-      form.hidden = !isWaiting;
+      form.hidden = !isWaiting || this.#job.owner !== caller.owner; // Not even an admin may answer.
       state.replaceChildren(badge(label, isWaiting ? "live" : "plain"));
       answer.replaceChildren(...(text === undefined ? [] : [h("pre.value", text)]));
       if (isWaiting) this.#waiting.set(id, setState);
