@@ -8,15 +8,20 @@ ADMIN_KEY = "an-admin-key-for-the-dashboard"
 MARKUP = "<img src=x onerror=document.title=1><script>document.title=1</script>"
 # Judged hostile, and harmless to run.
 HOSTILE = "import os\nif os.getpid() < 0:\n    os.system('rm -rf /')\n"
+NOWHERE = "nowhere"  # At this place the dashboard is loaded, and draws no page.
 PATIENT = {"timeout_ms": 120_000}
 DRAWS = "from PIL import Image\nImage.new('RGB', (7, 5)).save('a #1.png')\n"
 
 
 def enter(tab, client, place):
     """Opens the place on the client's service, signed in with its key, and returns the page."""
-    tab.url = client.url
-    tab.visit(place)
-    tab.sign_in(client.key)
+    if tab.page.url == f"{client.url}/#/{NOWHERE}":  # Signing in would load the page again.
+        tab.call("lib/api.js", "rememberKey", client.key)
+        tab.visit(place)
+    else:
+        tab.url = client.url
+        tab.visit(place)
+        tab.sign_in(client.key)
     expect(tab.button("Sign out")).to_be_visible()
     return tab.page
 

@@ -1,20 +1,31 @@
-"""One browser and one service with keys for each file. Each test has a tab and a key of its own.
+"""One browser and one service with keys for each file. Each test has a key of its own.
 
 They end with the file, because Playwright's event loop would break other files' use of asyncio.
 """
 
 import itertools
 import re
+from contextlib import ExitStack
 
 import pytest
 from support.browser import Tab, chromium
-from support.dashboard import ADMIN_KEY
+from support.dashboard import ADMIN_KEY, NOWHERE
 from support.jobs import COLD
 
 # With this, a test need not sit out the pauses between polls.
 HURRY_POLLS = """{
   const wait = setTimeout;
   setTimeout = (act, ms) => wait(act, ms / 5);
+}"""
+
+# Leaves the page and forgets the key. It returns false if a dialog would stay open.
+TIDY_UP = """async (place) => {
+  if (document.querySelector(":modal")) return false;
+  location.hash = place;
+  dispatchEvent(new Event("hashchange"));
+  (await import("/dashboard/lib/caller.js")).forgetCaller();
+  sessionStorage.clear();
+  return true;
 }"""
 
 user_numbers = itertools.count()
@@ -46,11 +57,38 @@ def context(browser):
     return shared
 
 
+def check(tab):
+    assert not tab.errors
+    assert not tab.breaches
+    assert not [url for url in tab.requested if re.search(f"cordon_|{ADMIN_KEY}", url)]
+
+
 @pytest.fixture
-def tab(context, keyed):
+def new_tab(context, keyed):
+    """For a test of loading or signing in, or one that adds scripts or routes to its page."""
     opened = Tab(context, keyed.url)
     yield opened
     opened.page.close()
-    assert not opened.errors
-    assert not opened.breaches
-    assert not [url for url in opened.requested if re.search(f"cordon_|{ADMIN_KEY}", url)]
+    check(opened)
+
+
+@pytest.fixture(scope="module")
+def spare_tabs():
+    return []
+
+
+@pytest.fixture
+def tab(context, keyed, spare_tabs):
+    """An earlier test's tab if there is one, since loading the page costs more than most tests."""
+    opened = spare_tabs.pop() if spare_tabs else Tab(context, keyed.url)
+    page, size = opened.page, opened.page.viewport_size
+    yield opened
+    with ExitStack() as cleanup:
+        cleanup.callback(page.close)
+        check(opened)
+        if page.url.startswith(f"{keyed.url}/#") and page.evaluate(TIDY_UP, f"#/{NOWHERE}"):
+            page.set_viewport_size(size)
+            page.wait_for_url(f"**/#/{NOWHERE}")
+            opened.requested.clear()
+            spare_tabs.append(opened)
+            cleanup.pop_all()

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from support.browser import Tab, site
 from support.dashboard import DRAWS, HOSTILE, MARKUP, PATIENT, enter, expect_fit, rows
 from support.hosts import NO_PROXY, WebHost, flags_for
+from support.tool_calls import declare, serve
 
 # Each fails on its third line, after something that a careless reader would blame.
 FAILING = [
@@ -110,6 +111,34 @@ def test_what_a_program_makes_stays_text(tab, user):
     expect(page).to_have_title("Jobs · Cordon")
 
 
+def test_characters_that_hide_or_reorder_are_shown_in_names_and_mismatches(tab, user):
+    code = "printf '4\u200b2'; touch 'a\u202efdp.html' 'two  spaces'"
+    job = user.execute(code, language="bash", expected_output="42")
+    page = enter(tab, user, f"jobs/{job['id']}")
+    expect(page.locator(".notice")).to_contain_text('expected "42", got "4U+200B2"')
+    names = tab.card("Files").get_by_role("link").all_inner_texts()
+    assert names == ["aU+202Efdp.html", "two  spaces"]
+
+
+def test_tool_calls_are_shown_while_they_wait_and_after_the_end(tab, keyed, user):
+    code = f"import tools\ntools.ask(id=2**63 - 1, note={MARKUP!r})\n"
+    code += "for n in range(102): tools.ask(id=n, note='long' * 999)\ntools.fail()"
+    job = user.execute(code, tools=declare("ask", "fail"), limits=PATIENT)
+    page = enter(tab, keyed.client, f"jobs/{job['id']}")
+    card = tab.card("Tool calls")
+    expect(card).to_contain_text(f'"id": {2**63 - 1},')
+    expect(card.get_by_role("button")).to_have_count(0)  # Only its owner may answer.
+
+    serve(user, job, ask=lambda **_: 1, fail=lambda: {}["it"])
+    calls = card.locator(".tool-call")
+    expect(card.locator("header")).to_contain_text("104 calls")
+    expect(calls.first).to_contain_text(f'{{"id":{2**63 - 1},"note":"{MARKUP}"}}')
+    expect(calls.nth(1)).to_contain_text(re.compile(r"^2askreturned.*… \(cut\)$"))
+    expect(calls.nth(50)).to_have_text("4 calls not kept")
+    expect(calls.last).to_contain_text("104failraised")
+    expect_fit(page)
+
+
 def test_long_output_is_followed_to_its_end_unless_the_reader_scrolls_up(tab, user):
     code = """import tools
 for burst in range(3):
@@ -145,7 +174,8 @@ tools.go()"""
 
 
 def test_output_and_results_are_in_their_order_and_in_every_form(tab, user):
-    text = f"# Title\n\n- **one** `a*b`\n  - two\n\n| a | b |\n|-|-|\n| 1 | 2 |\n\n{MARKUP}"
+    words = "many words " * 50
+    text = f"# Title\n\n- **one** `a*b`\n  - two\n\n| a | b |\n|-|-|\n| 1 | {words} |\n\n{MARKUP}"
     text += " [go](javascript:alert(1)) ![far](/health?from=markdown)"
     shown = displaying(
         {"text/markdown": text, "text/plain": "its text"},
@@ -160,9 +190,10 @@ def test_output_and_results_are_in_their_order_and_in_every_form(tab, user):
         ["début", "Title", '"id": 12345678901234567890,', "", "PDF, 8 B", "$x^2$", "fin"]
     )
     markdown = page.locator(".markdown")
+    assert markdown.evaluate("it => it.scrollWidth <= it.clientWidth")
     expect(markdown.get_by_role("heading")).to_have_text("Title")
     expect(markdown.locator("strong, code, li li, td")).to_have_text(
-        ["one", "a*b", "two", "1", "2"]
+        ["one", "a*b", "two", "1", words]
     )
     expect(markdown).to_contain_text(MARKUP)
     expect(markdown.locator("img, script, a")).to_have_count(0)

@@ -39,9 +39,12 @@ def name_of(client):
 
 def test_a_users_jobs_are_listed_live_charted_and_filtered(tab, keyed, user):
     keyed.client.execute("print('another key')")
-    first = user.execute("print(1)", metadata={"suite": "two words"}, expected_output="2")
+    first = user.execute(
+        "print(1)", metadata={"suite": "two words", "id": 2**63 - 1}, expected_output="2"
+    )
     page = enter(tab, user, "jobs")
     expect_statuses(page, "succeededwrong")
+    expect(rows(page).locator(".tag")).to_have_text(["suite two words", f"id {2**63 - 1}"])
     user.execute("1/0")
     user.execute(HOSTILE)
     expect(legend(tab, "Throughput")).to_have_text(["succeeded 1", "blocked 1", "other 1"])
@@ -74,12 +77,13 @@ def test_charts_counts_and_search_reach_past_thousands_of_jobs(tab, user):
 
     shown = f"job_…{oldest[-8:]}"
     found_by = {shown: oldest, running[-8:].upper(): running, f"ses_...{session[-8:]}": call}
+    found_by |= {f"job_{oldest[-8:]}": oldest, session.upper(): call}
     for text, job_id in found_by.items():
         search(page, text)
         expect(rows(page).get_by_role("link")).to_have_text([f"job_…{job_id[-8:]}"])
     search(page, "0" * 8)
     expect(tab.card("Latest")).to_contain_text("Nothing matches")
-    search(page, oldest)
+    search(page, oldest.upper())
     expect(page.get_by_role("heading", level=1)).to_have_text(oldest)
     cancel(user, running)
     user.delete(f"/sessions/{session}")

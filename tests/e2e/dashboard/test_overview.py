@@ -7,7 +7,16 @@ import pytest
 from playwright.sync_api import expect
 from support.browser import Tab, site
 from support.client import wait_for
-from support.dashboard import ADMIN_KEY, DRAWS, HOSTILE, PATIENT, enter, expect_statuses, rows
+from support.dashboard import (
+    ADMIN_KEY,
+    DRAWS,
+    HOSTILE,
+    NOWHERE,
+    PATIENT,
+    enter,
+    expect_statuses,
+    rows,
+)
 from support.jobs import COLD, cancel, start_sleeper
 from support.sessions import Session
 
@@ -59,20 +68,20 @@ def keyed(start_module_service, allowed_origin):
     return start_module_service(*flags, env={"CORDON_API_KEY": ADMIN_KEY})
 
 
-def test_it_asks_for_a_key_and_keeps_it_in_the_tab(tab, user):
-    page = tab.page
-    tab.visit("jobs")
-    tab.sign_in("cordon_" + "0" * 64)
+def test_it_asks_for_a_key_and_keeps_it_in_the_tab(new_tab, user):
+    page = new_tab.page
+    new_tab.visit("jobs")
+    new_tab.sign_in("cordon_" + "0" * 64)
     expect(page.locator("form").get_by_role("alert")).to_contain_text("key")
-    tab.sign_in(user.key)
+    new_tab.sign_in(user.key)
     expect(page.get_by_text("No jobs yet")).to_be_visible()
     page.reload()
     expect(page.get_by_text("No jobs yet")).to_be_visible()
     assert page.evaluate("Object.values(sessionStorage)") == [user.key]
     assert user.key not in page.evaluate("JSON.stringify(localStorage) + document.cookie")
-    assert all(url.startswith(tab.url) for url in tab.requested)
+    assert all(url.startswith(new_tab.url) for url in new_tab.requested)
 
-    tab.button("Sign out").click()
+    new_tab.button("Sign out").click()
     expect(page.get_by_label("API key")).to_be_focused()
     assert page.evaluate("sessionStorage.length") == 0
 
@@ -104,21 +113,21 @@ def test_a_revoked_key_leads_to_sign_in_from_streams_and_quiet_pages(tab, keyed,
     assert cancel(keyed.client, job_id)["status"] == "cancelled"
 
 
-def test_a_key_with_the_lowest_rate_is_paced_and_sees_no_refusal(tab, keyed):
+def test_a_key_with_the_lowest_rate_is_paced_and_sees_no_refusal(new_tab, keyed):
     slow = keyed.client.with_key(keyed.create_key("slow", "--max-rate", "1"))
-    tab.page.add_init_script(NOTE_COMPLAINTS)
+    new_tab.page.add_init_script(NOTE_COMPLAINTS)
     # The key's own program has just used up its rate, so the page begins with a refusal.
     job = wait_for(lambda: slow.post("/execute", {"code": "print(6 * 7)"}).json.get("id"))
-    page = enter(tab, slow, f"jobs/{job}")
+    page = enter(new_tab, slow, f"jobs/{job}")
     expect(page.locator(".stdout pre")).to_have_text("42")
     page.keyboard.press("1")
     expect_statuses(page, "succeeded")
-    expect(tab.card("Throughput")).to_contain_text("1 job")
+    expect(new_tab.card("Throughput")).to_contain_text("1 job")
     assert page.evaluate("complaints") == []
 
 
 def test_what_the_user_asks_for_goes_before_refreshes(tab):
-    tab.visit("api")
+    tab.visit(NOWHERE)
     order = """async () => {
         const { holdAllFor, waitForTurn } = await import("/dashboard/lib/pace.js");
         const [order, left] = [[], new AbortController()];
@@ -135,18 +144,18 @@ def test_what_the_user_asks_for_goes_before_refreshes(tab):
     assert tab.page.evaluate(order) == ["run", "new", "old", "poll"]
 
 
-def test_without_keys_an_html_result_has_its_stylesheet(tab, start_service):
+def test_without_keys_an_html_result_has_its_stylesheet(new_tab, start_service):
     service = start_service(*COLD)
     session = Session(service.client)
     code = "class Page:\n    def _repr_html_(self): return '<p>styled'\nPage()"
     service.client.post(f"/sessions/{session.id}/execute", {"code": code}).expect(200)
     # The full browser sends this header from such a frame, and the headless shell does not.
-    tab.page.route(
+    new_tab.page.route(
         "**/result-frame.css",
         lambda route: route.fulfill(response=route.fetch(headers={"Origin": "null"})),
     )
-    tab.page.goto(f"{service.url}/#/sessions/{session.id}")
-    expect(tab.page.frame_locator("iframe").locator("body")).to_have_css("margin", "0px")
+    new_tab.page.goto(f"{service.url}/#/sessions/{session.id}")
+    expect(new_tab.page.frame_locator("iframe").locator("body")).to_have_css("margin", "0px")
 
 
 def test_a_hidden_tab_does_not_poll(browser, user):
@@ -194,15 +203,15 @@ def test_it_works_by_keyboard(tab, user):
     expect(page.get_by_role("dialog")).to_be_visible()
 
 
-def test_the_theme_follows_the_system_until_it_is_chosen(tab):
-    page, light, dark = tab.page, "rgb(247, 247, 245)", "rgb(16, 18, 20)"
-    tab.visit("api")
+def test_the_theme_follows_the_system_until_it_is_chosen(new_tab):
+    page, light, dark = new_tab.page, "rgb(247, 247, 245)", "rgb(16, 18, 20)"
+    new_tab.visit(NOWHERE)
     expect(page.locator("body")).to_have_css("background-color", light)
     page.emulate_media(color_scheme="dark")
     expect(page.locator("body")).to_have_css("background-color", dark)
-    tab.button("Use the light theme").click()
+    new_tab.button("Use the light theme").click()
     page.reload()
-    expect(tab.button("Use the dark theme")).to_be_visible()
+    expect(new_tab.button("Use the dark theme")).to_be_visible()
     expect(page.locator("body")).to_have_css("background-color", light)
 
 
@@ -222,8 +231,8 @@ def test_every_page_fits_a_phone(tab, keyed):
         assert too_wide == 0, place
 
 
-def test_a_page_on_another_origin_polls_streams_and_shows_an_image(tab, user, allowed_origin):
-    page = tab.page
+def test_a_page_on_another_origin_polls_streams_and_shows_an_image(new_tab, user, allowed_origin):
+    page = new_tab.page
     job = user.submit(DRAWS + WAITS, limits=PATIENT)
     page.goto(allowed_origin)
     page.evaluate("given => { watch(...given) }", [user.url, user.key, job["id"]])

@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 from support.dashboard import (
     ADMIN_KEY,
+    NOWHERE,
     PATIENT,
     enter,
     expect_fit,
@@ -60,11 +61,11 @@ def keyed():
         yield service
 
 
-def test_the_playground_analyses_and_runs(tab, user):
-    page = enter(tab, user, "playground")
+def test_the_playground_analyses_and_runs(new_tab, user):
+    page = enter(new_tab, user, "playground")
     page.get_by_label("Examples").select_option("A blocked program")
     page.keyboard.press("Control+Shift+Enter")
-    expect(tab.card("Verdict").locator(".badge").last).to_have_text("block")
+    expect(new_tab.card("Verdict").locator(".badge").last).to_have_text("block")
     assert user.items("/jobs") == []
 
     page.get_by_label("Program").fill("for word in input().split():")
@@ -75,11 +76,11 @@ def test_the_playground_analyses_and_runs(tab, user):
     expect(page.locator(".stdout pre")).to_have_text("A\nB\n")
 
     page.get_by_label("Memory (MB)").fill("999999")
-    tab.button("Run").click()
+    new_tab.button("Run").click()
     expect(page.locator(".notice")).to_contain_text("limits.memory_mb")
     expect(page.locator(".notice strong")).to_have_text("Invalid request")
     page.route("**/analyze", lambda route: route.abort())
-    tab.button("Analyse").click()
+    new_tab.button("Analyse").click()
     expect(page.locator(".notice strong")).to_have_text("No answer")
 
 
@@ -126,19 +127,20 @@ def test_a_double_click_and_a_held_key_run_once(tab, user):
     page.keyboard.up("Enter")
     page.keyboard.up("Control")
     run_by("button", lambda: (tab.button("Run").focus(), hold_enter()), hold_enter)
+    page.keyboard.up("Enter")
     assert len(user.items("/jobs")) == 3
 
 
-def test_a_run_that_the_browser_repeats_runs_once(tab, user):
+def test_a_run_that_the_browser_repeats_runs_once(new_tab, user):
     def send_twice(route):
         route.fetch()
         route.continue_()
 
-    page = enter(tab, user, "playground")
+    page = enter(new_tab, user, "playground")
     page.route("**/execute", send_twice)
     for word in ("one", "two"):
         page.get_by_label("Program").fill(f"print('{word}')")
-        tab.button("Run").click()
+        new_tab.button("Run").click()
         expect(page.locator(".stdout pre")).to_have_text(word)
     assert len(user.items("/jobs")) == 2
 
@@ -234,10 +236,11 @@ def test_a_tool_call_is_answered_from_the_page(tab, user):
     result.fill("not on the map")
     tab.button("Raise an error").click()
     expect(page.locator(".notice")).to_contain_text("ToolError not on the map")
+    expect(tab.card("Tool calls").locator(".badge")).to_have_text(["returned", "raised"])
 
 
 def test_the_playgrounds_examples_end_as_their_names_say(tab, client):
-    tab.visit("api")
+    tab.visit(NOWHERE)
     examples = tab.page.evaluate("import('/dashboard/parts/examples.js').then((it) => it.EXAMPLES)")
     built_in = {path.stem for path in (ROOT / "service/languages/definitions").iterdir()}
     assert {example["language"] for example in examples.values()} == built_in
@@ -253,7 +256,7 @@ def test_the_playgrounds_examples_end_as_their_names_say(tab, client):
 
 
 def test_every_built_in_language_is_coloured(tab):
-    tab.visit("api")
+    tab.visit(NOWHERE)
     script = """async ([code, language]) =>
         (await import('/dashboard/lib/highlight.js')).highlightLines(code, language)[0]
             .filter((token) => token.kind).map((token) => token.kind)"""
@@ -278,7 +281,7 @@ def test_choosing_a_language_replaces_an_example_but_not_the_users_code(tab, use
 
 
 def test_an_edit_changes_no_other_line_end(tab):
-    tab.visit("api")
+    tab.visit(NOWHERE)
     for text, edited, expected in (
         ("a\r\nb\nc\r", "a\nB\nc\n", "a\r\nB\nc\r"),
         ("a\r\nb", "ab", "ab"),
@@ -307,17 +310,17 @@ def test_chosen_files_are_sent_byte_for_byte(tab, user):
     assert base64.b64decode(press_run(tab, user)["stdout"]) == b"".join(contents.values())
 
 
-def test_it_shows_the_defaults_that_apply_now_and_offers_a_jobs_own(tab, user):
+def test_it_shows_the_defaults_that_apply_now_and_offers_a_jobs_own(new_tab, user):
     job = user.execute("true", language="bash")
-    page = enter(tab, user, "playground")
-    open_in_playground(tab, job)
-    tab.button("Analyse").click()
-    expect(tab.card("Verdict")).to_be_visible()
+    page = enter(new_tab, user, "playground")
+    open_in_playground(new_tab, job)
+    new_tab.button("Analyse").click()
+    expect(new_tab.card("Verdict")).to_be_visible()
     limits = user.get("/limits").json
     limits |= {"analysis": "enforce", "defaults": limits["defaults"] | {"memory_mb": 99}}
     page.route("**/limits", lambda route: route.fulfill(json=limits))  # As after a restart.
     memory = page.get_by_label("Memory (MB)")
     expect(memory).to_have_attribute("placeholder", "99")
     expect(page.locator(".notice", has_text="Stale")).to_be_visible()
-    tab.button("Use those").click()
+    new_tab.button("Use those").click()
     expect(memory).to_have_value(str(job["limits"]["memory_mb"]))

@@ -18,16 +18,16 @@ def keyed(start_module_fleet):
     return start_module_fleet(*COLD, size=2, env={"CORDON_API_KEY": ADMIN_KEY})
 
 
-def test_lists_and_charts_cover_all_replicas_and_figures_name_their_own(tab, keyed):
+def test_lists_and_charts_cover_all_replicas_and_figures_name_their_own(new_tab, keyed):
     for name in "aab":
         keyed[name].client.execute("true", language="bash")
-    page = enter(tab, keyed.balanced, "jobs")
-    expect(tab.card("Throughput")).to_contain_text("3 jobs in")
+    page = enter(new_tab, keyed.balanced, "jobs")
+    expect(new_tab.card("Throughput")).to_contain_text("3 jobs in")
     column = page.locator("th").all_text_contents().index("Replica") + 1
     expect(rows(page).locator(f"td:nth-child({column})")).to_have_text(["b", "a", "a"])
 
-    tab.visit("service")
-    runs = tab.card("Latency").locator("li")
+    new_tab.visit("service")
+    runs = new_tab.card("Latency").locator("li")
     for name, count in (("a", 2), ("b", 1)):
         page.get_by_role("navigation", name="Replica").get_by_role("link", name=name).click()
         expect(page.get_by_role("heading", name=f"Figures of replica {name}")).to_be_visible()
@@ -45,7 +45,10 @@ def test_the_replicas_page_shows_their_work_and_one_that_goes_down(tab, keyed):
     job_id = start_sleeper(keyed["a"].client)
     holder = keyed["a"].client.job(job_id)["node"]
     [other] = keyed.others(holder)
-    page = enter(tab, keyed[holder].client, "replicas")
+    page = enter(tab, other.client, "jobs?status=running")
+    # This replica does not know what the job has used, which is not the same as nothing.
+    expect(rows(page).locator(".figure:not(:has(time))")).to_have_text(["–"] * 3)
+    enter(tab, keyed[holder].client, "replicas")
     expect(tab.card("All replicas")).to_contain_text("1 running job, 0 live sessions")
     expect(page.locator(".activity .status")).to_have_text(["2 up"])
     other.stop()

@@ -46,14 +46,14 @@ def test_the_service_page_has_the_protections_and_the_metrics(tab, keyed, role):
     expect(page.get_by_role("link", name="Jobs")).to_be_visible(visible=role == "admin")
 
 
-def test_the_top_bar_claims_no_protection_that_does_not_apply(tab, keyed, user):
-    report_isolation(tab.page)
-    page = enter(tab, user, "service")
+def test_the_top_bar_claims_no_protection_that_does_not_apply(new_tab, keyed, user):
+    report_isolation(new_tab.page)
+    page = enter(new_tab, user, "service")
     indicator = page.locator("#health")
     expect(indicator).to_have_text("All protections on")
-    tab.button("Sign out").click()
+    new_tab.button("Sign out").click()
     expect(indicator).to_have_text("Isolation on")
-    tab.sign_in(keyed.create_key("lax", "--analysis", "advise"))
+    new_tab.sign_in(keyed.create_key("lax", "--analysis", "advise"))
     expect(indicator).to_have_text("Analysis only advises")
     report_isolation(page, landlock=False, cgroup="none")
     expect(indicator).to_have_text("2 protections off · Analysis only advises")
@@ -61,15 +61,15 @@ def test_the_top_bar_claims_no_protection_that_does_not_apply(tab, keyed, user):
     page.unroute_all(behavior="ignoreErrors")
 
 
-def test_it_follows_a_freeze_a_stop_and_a_restart_with_other_settings(tab, start_service):
+def test_it_follows_a_freeze_a_stop_and_a_restart_with_other_settings(new_tab, start_service):
     service = start_service(*COLD)
-    page = tab.page
+    page = new_tab.page
     page.add_init_script(HURRY_TIMEOUTS)
     page.goto(f"{service.url}/#/service")
     states, alert = page.locator("#health, .activity .status"), page.get_by_role("alert")
-    memory = tab.card("Your limits").locator("tr", has_text="memory_mb")
+    memory = new_tab.card("Your limits").locator("tr", has_text="memory_mb")
     expect(states.last).to_have_text("ok")
-    expect(tab.button("Sign out")).to_be_hidden()
+    expect(new_tab.button("Sign out")).to_be_hidden()
     expect(memory).not_to_contain_text("777")
 
     service.freeze()

@@ -1,7 +1,7 @@
 """Sessions as notebooks, and their files, ports and snapshots."""
 
 from playwright.sync_api import expect
-from support.dashboard import DRAWS, answer, enter, expect_fit, rows
+from support.dashboard import DRAWS, NOWHERE, answer, enter, expect_fit, rows
 
 
 def new_session(user, *bash_calls):
@@ -37,6 +37,7 @@ def test_a_session_is_created_used_interrupted_and_ended(tab, user):
     expect(waiting.get_by_role("status")).to_have_text("cancelled")
     pieces = run_cell(page, "display(x * 7)\nprint('after')").locator(".result pre, .stdout")
     expect(pieces).to_have_text(["42", "after"])
+    expect(page.get_by_label("Next cell")).to_be_in_viewport(ratio=0.9)
 
     page.get_by_label("Next cell").fill("half typed")
     user.post(f"/sessions/{session['id']}/execute", {"code": f"{DRAWS}Image.open('a #1.png')"})
@@ -63,13 +64,15 @@ def test_looking_neither_resumes_a_session_nor_keeps_it_alive(tab, user):
     expect(tab.button("notes.txt")).to_be_visible()
 
     def state():
-        return [user.get(f"/{session}").json[name] for name in ("status", "last_used_at")]
+        return user.get(f"/{session}").json
 
     def look():
         before = state()
-        for reloads in (False, True):
-            if reloads:
-                page.reload()
+        for comes_back in (False, True):
+            if comes_back:
+                tab.visit(NOWHERE)
+                expect(tab.card("Details")).to_have_count(0)
+                tab.visit(session)
             for _ in range(2):
                 page.wait_for_event("response", lambda response: "session_id=" in response.url)
         assert state() == before
@@ -127,7 +130,8 @@ def test_a_snapshot_is_taken_restored_forked_and_deleted(tab, user):
     page.get_by_label("Language").select_option("bash")
     tab.button("Take a snapshot").dblclick()
     expect(tab.card("Snapshots")).to_contain_text("Not saved: inNode")
-    assert len(user.items("/snapshots")) == 1
+    (snapshot,) = user.items("/snapshots")
+    expect(tab.card("Snapshots")).to_contain_text(snapshot["id"])
     expect(page.locator(".call")).to_have_count(2)
     marked = run_cell(page, "step=2\nnothing-by-this-name").locator(".line.marked")
     expect(marked).to_have_attribute("data-line", "2")
