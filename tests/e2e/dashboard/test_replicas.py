@@ -2,6 +2,7 @@
 
 import pytest
 from playwright.sync_api import expect
+from support.client import wait_for
 from support.dashboard import ADMIN_KEY, enter, rows
 from support.jobs import COLD, cancel, start_sleeper
 
@@ -39,6 +40,19 @@ def test_lists_and_charts_cover_all_replicas_and_figures_name_their_own(new_tab,
         ):
             pass
     assert page.evaluate("[...seen]") == ["runs 1"]
+
+
+def test_the_top_bar_says_that_one_replica_of_several_does_not_answer(new_tab, keyed):
+    page = enter(new_tab, keyed.balanced, "secrets")
+    for name in "aba":
+        page.wait_for_event(
+            "response",
+            lambda it, name=name: it.url.endswith("/health") and it.headers["cordon-node"] == name,
+        )
+    page.evaluate(NOTE_CHANGES, "#health")
+    page.route("**/health", lambda route: route.abort(), times=1)
+    wait_for(lambda: "A replica does not answer" in page.evaluate("[...seen]"), "the warning")
+    expect(page.locator("#health")).to_contain_text("protection")
 
 
 def test_the_replicas_page_shows_their_work_and_one_that_goes_down(tab, keyed):

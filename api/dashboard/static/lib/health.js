@@ -7,24 +7,29 @@ import { poll } from "./live.js";
 const ANSWER_TIMEOUT_MS = 3000;
 // A replica that has missed this many of its turns is taken to have left the balancer.
 const TURNS_UNTIL_FORGOTTEN = 8;
+// A missed answer is shown until each replica has had about this many more turns.
+const TURNS_UNTIL_TRUSTED = 3;
 
 const changes = new EventTarget();
 const answers = new Map(); // It maps a replica's name to {turn, health}.
 let turn = 0;
 let misses = 0;
+let missedTurn = -Infinity;
 
 /** One replica that is silent is not a service that is. */
 const isSilent = () => misses >= Math.min(2, Math.max(1, answers.size));
+const isPatchy = () => answers.size > 1 && turn - missedTurn < TURNS_UNTIL_TRUSTED * answers.size;
 
 /**
- * Calls `handler` with {isSilent, replicas}, where each replica is its /health and its name as
- * `replica`. That happens now, after each check, and when the caller's own protections may change.
+ * Calls `handler` with {isSilent, isPatchy, replicas}, where each replica is its /health and its
+ * name as `replica`. That happens now, after each check, and when the caller's own protections may
+ * change.
  */
 export function followHealth(signal, handler) {
   const tell = () => {
     const names = [...answers.keys()].sort();
     const replicas = names.map((replica) => ({ ...answers.get(replica).health, replica }));
-    handler({ isSilent: isSilent(), replicas });
+    handler({ isSilent: isSilent(), isPatchy: isPatchy(), replicas });
   };
   changes.addEventListener("change", tell, { signal });
   whenCallerChanges(signal, tell);
@@ -47,6 +52,7 @@ export function watchHealth() {
       () => 0,
       () => misses + 1,
     );
+    if (misses) missedTurn = turn;
     changes.dispatchEvent(new Event("change"));
     if (isSilent()) throw new ApiError(NO_ANSWER);
   });

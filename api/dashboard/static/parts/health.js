@@ -30,8 +30,9 @@ const lacking = (name, replicas) => started(replicas).filter((it) => !isActive(i
 const withFailingModel = (replicas) => replicas.filter(({ llm }) => llm === "failing");
 
 /** Returns a status if the service does not simply take work, and otherwise undefined. */
-export function troubleOf({ isSilent, replicas }) {
+export function troubleOf({ isSilent, isPatchy, replicas }) {
   if (isSilent) return status("off", "No answer");
+  if (isPatchy) return status("warn", "A replica does not answer");
   if (!replicas.length) return status("unknown", "Connecting");
   const state = replicas.find((it) => it.status !== "ok")?.status;
   const affected = replicas.filter((it) => it.status === state);
