@@ -20,16 +20,29 @@ static int refuse_unknown(const char *name, struct error *err)
     return refuse(err, ERROR_NOT_FOUND, "This key has no secret named %.200s", name);
 }
 
-/* One owner's changes take turns, so that the count of its secrets holds. */
-static int write_change(db_change *change, const struct secret_record *record, struct error *err)
+static json_t *describe_row(const struct rows *rows, __attribute__((unused)) void *unused)
 {
-    auto_free char *lock = xformat("secrets of %s", record->owner);
-    return db_write_locked(lock, change, (void *)record, err);
+    return json_pack("{s:s, s:o?, s:o?, s:o, s:o}", "name", row_text(rows, 1), "hosts",
+                     row_json(rows, 2), "headers", row_json(rows, 3), "created_at",
+                     json_of_time(row_int(rows, 4)), "updated_at", json_of_time(row_int(rows, 5)));
 }
+
+/* One owner's changes take turns, so that the count of its secrets holds. */
+static int write_change(const char *owner, db_change *change, void *argument, struct error *err)
+{
+    auto_free char *lock = xformat("secrets of %s", owner);
+    return db_write_locked(lock, change, argument, err);
+}
+
+struct saving {
+    const struct secret_record *record;
+    json_t *description;
+};
 
 static int save_rows(struct db *db, void *argument, struct error *err)
 {
-    const struct secret_record *record = argument;
+    struct saving *saving = argument;
+    const struct secret_record *record = saving->record;
     auto_free char *sealed_name = sealed_name_of(record->owner, record->name);
     int64_t exists = 0, count = 0;
     int r = db_notify(db, SECRETS_TOPIC, "", err);
@@ -50,19 +63,30 @@ static int save_rows(struct db *db, void *argument, struct error *err)
                    "INSERT INTO sealed_values (name, value) VALUES (?1, ?2)"
                    " ON CONFLICT (name) DO UPDATE SET value = ?2",
                    sql_text(sealed_name), sql_blob(buffer_bytes(&sealed)));
-    if (r >= 0)
-        r = db_run(db, err,
-                   "INSERT INTO secrets (owner, name, sealed_name, hosts, headers, created_at,"
-                   " updated_at) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6) ON CONFLICT (sealed_name)"
-                   " DO UPDATE SET hosts = ?4, headers = ?5, updated_at = ?6",
-                   sql_text(record->owner), sql_text(record->name), sql_text(sealed_name),
-                   sql_json(record->hosts), sql_json(record->headers), sql_int(wall_us()));
-    return r;
+    if (r < 0)
+        return r;
+    auto_rows struct rows rows =
+        db_query(db,
+                 "INSERT INTO secrets (owner, name, sealed_name, hosts, headers, created_at,"
+                 " updated_at) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6) ON CONFLICT (sealed_name)"
+                 " DO UPDATE SET hosts = ?4, headers = ?5, updated_at = ?6 RETURNING " DESCRIPTION,
+                 sql_text(record->owner), sql_text(record->name), sql_text(sealed_name),
+                 sql_json(record->hosts), sql_json(record->headers), sql_int(wall_us()));
+    while (rows_next(&rows)) {
+        json_decref(saving->description);
+        saving->description = describe_row(&rows, NULL);
+    }
+    return rows_check(&rows, err);
 }
 
-int secret_records_save(const struct secret_record *record, struct error *err)
+int secret_records_save(const struct secret_record *record, json_t **ret, struct error *err)
 {
-    return write_change(save_rows, record, err);
+    struct saving saving = {record};
+    int r = write_change(record->owner, save_rows, &saving, err);
+    if (r >= 0)
+        *ret = TAKE(saving.description);
+    json_decref(saving.description);
+    return r;
 }
 
 static int remove_rows(struct db *db, void *argument, struct error *err)
@@ -79,15 +103,8 @@ static int remove_rows(struct db *db, void *argument, struct error *err)
 
 int secret_records_remove(const char *owner, const char *name, struct error *err)
 {
-    int r = write_change(remove_rows, &(struct secret_record){owner, name}, err);
+    int r = write_change(owner, remove_rows, &(struct secret_record){owner, name}, err);
     return r == 0 ? refuse_unknown(name, err) : r;
-}
-
-static json_t *describe_row(const struct rows *rows, __attribute__((unused)) void *unused)
-{
-    return json_pack("{s:s, s:o?, s:o?, s:o, s:o}", "name", row_text(rows, 1), "hosts",
-                     row_json(rows, 2), "headers", row_json(rows, 3), "created_at",
-                     json_of_time(row_int(rows, 4)), "updated_at", json_of_time(row_int(rows, 5)));
 }
 
 int secret_records_get(const char *owner, const char *name, json_t **ret, struct buffer *value,

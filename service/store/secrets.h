@@ -21,8 +21,9 @@ struct secret_record {
     const json_t *hosts, *headers;
 };
 
-/* Adds it, or replaces the owner's secret of that name. */
-int secret_records_save(const struct secret_record *record, struct error *err);
+/* Adds it, or replaces the owner's secret of that name. It describes what it stored, which another
+ * request may since have changed or removed. */
+int secret_records_save(const struct secret_record *record, json_t **ret, struct error *err);
 int secret_records_remove(const char *owner, const char *name, struct error *err);
 /* Appends the value to `value`, unless that is NULL. */
 int secret_records_get(const char *owner, const char *name, json_t **ret, struct buffer *value,

@@ -80,7 +80,8 @@ static int read_list(const json_t *body, struct list_field field, json_t **list,
     return r;
 }
 
-static int save_secret(const json_t *body, const char *owner, const char *name, struct error *err)
+static int save_secret(const json_t *body, const char *owner, const char *name, json_t **ret,
+                       struct error *err)
 {
     static const char *const known[] = {"value", "hosts", "headers", NULL};
     struct bytes value = {0};
@@ -97,15 +98,8 @@ static int save_secret(const json_t *body, const char *owner, const char *name, 
         r = read_list(body, (struct list_field){"headers", MAX_HEADERS, add_header}, &headers, err);
     if (r < 0)
         return r;
-    return secret_records_save(&(struct secret_record){owner, name, value, hosts, headers}, err);
-}
-
-static int respond_with_secret(struct request *request, int status, struct error *err)
-{
-    json_t *secret = NULL;
-    int r = secret_records_get(request->caller.owner, request_capture(request, "name"), &secret,
-                               NULL, err);
-    return r < 0 ? r : respond_json(request, status, secret);
+    return secret_records_save(&(struct secret_record){owner, name, value, hosts, headers}, ret,
+                               err);
 }
 
 static int put_secret(struct request *request, struct error *err)
@@ -123,17 +117,21 @@ static int put_secret(struct request *request, struct error *err)
         return refuse(err, ERROR_INVALID_JSON,
                       "The body must be a JSON object, such as {\"value\": \"…\", \"hosts\": "
                       "[\"api.example.com\"]}, with any quote or backslash in the value escaped");
+    json_t *secret = NULL;
     if (r >= 0)
-        r = save_secret(body, request->caller.owner, name, err);
+        r = save_secret(body, request->caller.owner, name, &secret, err);
     if (r < 0)
         return r;
     gateway_reload_secrets(request->caller.owner);
-    return respond_with_secret(request, 200, err);
+    return respond_json(request, 200, secret);
 }
 
 static int get_secret(struct request *request, struct error *err)
 {
-    return respond_with_secret(request, 200, err);
+    json_t *secret = NULL;
+    int r = secret_records_get(request->caller.owner, request_capture(request, "name"), &secret,
+                               NULL, err);
+    return r < 0 ? r : respond_json(request, 200, secret);
 }
 
 static int list_secrets(struct request *request, struct error *err)
