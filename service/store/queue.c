@@ -510,11 +510,18 @@ int store_queue_watch(int64_t number, struct error *err)
                   sql_int(number));
 }
 
-int store_queue_count_unclaimed(int64_t *ret, struct error *err)
+int store_queue_count_claimable(int64_t *ret, struct error *err)
 {
     auto_reader struct db *db = db_reader();
     return db_integer(db, ret, err,
-                      "SELECT count(*) FROM queue WHERE lease IS NULL AND ending IS NULL");
+                      "WITH submissions AS (SELECT owner, max_running, count(lease) AS held,"
+                      "  least(count(*) FILTER (WHERE lease IS NULL AND ending IS NULL),"
+                      "  CASE WHEN stop_on_failure THEN (count(lease) = 0)::int END) AS ready"
+                      "  FROM queue GROUP BY owner, max_running, submission, stop_on_failure),"
+                      " owners AS (SELECT least(sum(ready), CASE WHEN max_running > 0"
+                      "  THEN greatest(max_running - sum(held), 0) END) AS ready"
+                      "  FROM submissions GROUP BY owner, max_running)"
+                      " SELECT sum(ready)::bigint FROM owners");
 }
 
 int store_queue_count_others(int64_t lease, const char *owner, bool is_started, int64_t *ret,

@@ -115,7 +115,9 @@ int store_queue_find_runner(int64_t number, int64_t *ret_lease, struct error *er
 int store_queue_watch(int64_t number, struct error *err);
 /* Returns 1 if the owner may take a place. */
 int store_queue_has_place(const char *owner, struct queue_bound bound, struct error *err);
-int store_queue_count_unclaimed(int64_t *ret, struct error *err);
+/* Counts the jobs that replicas could claim if they had room. Those that wait for their key's
+ * ceiling, or for an earlier job of a batch that stops on failure, are left out. */
+int store_queue_count_claimable(int64_t *ret, struct error *err);
 /* Counts the started, or the other, jobs that the lease does not have. `owner` may be NULL. */
 int store_queue_count_others(int64_t lease, const char *owner, bool is_started, int64_t *ret,
                              struct error *err);

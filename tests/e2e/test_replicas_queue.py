@@ -199,6 +199,21 @@ def test_a_keys_ceiling_holds_for_the_whole_service(pair):
     assert times == sorted(times)
 
 
+def test_the_queue_s_depth_counts_only_what_more_replicas_could_run(pair):
+    ann, capped, admin = (clients(pair, owner)[0] for owner in ("ann", "capped", "admin"))
+    sleepers = occupy(ann)
+    limited = submit_batch(capped, [ASLEEP] * 3)
+    in_turn = submit_batch(ann, [ASLEEP] * 3, stop_on_failure=True)
+    assert admin.metrics()[DEPTH] == 2
+    for job_id in sleepers.values():
+        cancel(ann, job_id)
+    for ids in limited, in_turn:
+        admin.wait_for_status(ids[0], "running")
+    assert admin.metrics()[DEPTH] == 0
+    for job_id in reversed(limited + in_turn):
+        cancel(admin, job_id)
+
+
 def test_a_read_token_works_everywhere_before_its_job_has_a_row(pair):
     a, b = clients(pair)
     sleepers = occupy(a)

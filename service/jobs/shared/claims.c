@@ -44,13 +44,13 @@ static int64_t read_depth(__attribute__((unused)) int series)
     int64_t count = 0;
     struct error ignored;
     if (store_is_shared() && nodes_lease_state() == LEASE_HELD &&
-        store_queue_count_unclaimed(&count, &ignored) >= 0)
+        store_queue_count_claimable(&count, &ignored) >= 0)
         last = count;
     return last;
 }
 
 METRIC(shared_depth, .name = "cordon_shared_queue_jobs", .type = METRIC_GAUGE, .read = read_depth,
-       .help = "Jobs in the queue that replicas share, which none has claimed yet.");
+       .help = "Jobs in the queue that replicas share, which wait only for a replica.");
 
 /* After twice the time that a build may take, a replica claims an environment's jobs and refuses
  * them, so that one which no replica can build holds up no job for ever. */
