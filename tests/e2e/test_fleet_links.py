@@ -1,11 +1,13 @@
 """What lies between two replicas: marks, TLS, and peers that are gone, frozen or false."""
 
 import contextlib
+import ctypes
 import http.client
 import re
 import signal
 import socket
 import ssl
+import struct
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -23,6 +25,7 @@ KEY = "the key of both replicas"
 KEYED = {"size": 2, "env": {"CORDON_API_KEY": KEY}, "start": False}
 BASH = {"language": "bash", "limits": PATIENT}
 FAILURE = "a replica did not answer"
+SO_ATTACH_FILTER = 26
 
 
 class Tap:
@@ -59,6 +62,13 @@ class Tap:
                 near.sendall(data)
             near.shutdown(socket.SHUT_RDWR)
 
+    def drop_packets(self):
+        """Nothing more arrives on the connections that it has, so nothing is acknowledged."""
+        return_nothing = ctypes.create_string_buffer(struct.pack("HBBI", 0x06, 0, 0, 0))
+        program = struct.pack("HP", 1, ctypes.addressof(return_nothing))
+        for near in self._sockets[::2]:
+            near.setsockopt(socket.SOL_SOCKET, SO_ATTACH_FILTER, program)
+
     def reset(self, port):
         """Ends every connection, and forgets everything."""
         for each in self._sockets:
@@ -93,6 +103,21 @@ def tap(tapped):
 def expect_unavailable(answer):
     assert (answer.status, answer.headers["Retry-After"]) == (503, "1"), answer.body
     return answer
+
+
+def test_a_request_ends_if_the_network_to_a_live_replica_is_cut(start_fleet):
+    with contextlib.closing(Tap()) as tap:
+        fleet = start_fleet(*UNJUDGED, **KEYED)
+        fleet["a"].flags += ["--advertise", tap.url]
+        fleet["b"].flags += ["--lease-ms", "2000"]
+        fleet.start()
+        tap.reset(fleet["a"].port)
+        session = Session(fleet["b"].client, Session(fleet["a"].client).created)
+        session.sh("true")
+        tap.drop_packets()
+        expect_unavailable(fleet["b"].client.get(f"/sessions/{session.id}/files"))
+        assert "no packet has come" in fleet.log_entries(FAILURE)[0]["cause"]
+        assert [node["status"] for node in fleet["a"].client.items("/nodes")] == ["up", "up"]
 
 
 def test_a_mark_works_once_and_for_one_request_only(tapped, tap):

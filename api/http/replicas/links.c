@@ -1,5 +1,8 @@
 #include "api/http/replicas/links.h"
 
+#include <inttypes.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/param.h>
 
@@ -12,7 +15,8 @@
 #include "network/curl_helpers.h"
 #include "network/gateway/http_headers.h"
 
-enum { CONNECT_TIMEOUT_MS = 5000, KEEPALIVE_SECONDS = 15, PIECE_BYTES = 64 << 10, MAX_KEPT = 64 };
+enum { CONNECT_TIMEOUT_MS = 5000, PIECE_BYTES = 64 << 10, MAX_KEPT = 64 };
+enum { KEEPALIVES_PER_LEASE = 6, MAX_KEEPALIVE_SECONDS = 60, UNANSWERED_TRIES = 3 };
 
 struct link {
     CURL *curl;
@@ -46,6 +50,19 @@ int link_socket(const struct link *link)
 struct receipt link_receipt(const struct link *link)
 {
     return link->receipt;
+}
+
+/* TCP_USER_TIMEOUT would also end a link whose peer is there but reads nothing, as when the program
+ * behind a port is busy. Such a peer still answers the kernel's probes. */
+int link_check_network(const struct link *link, struct error *err)
+{
+    struct tcp_info info;
+    socklen_t size = sizeof info;
+    if (getsockopt(link->socket, IPPROTO_TCP, TCP_INFO, &info, &size) < 0 ||
+        MAX(info.tcpi_retransmits, info.tcpi_probes) < UNANSWERED_TRIES ||
+        info.tcpi_last_ack_recv < config.lease_ms)
+        return 0;
+    return fail(err, ETIMEDOUT, "no packet has come from it for %" PRId64 " ms", config.lease_ms);
 }
 
 const char *link_begin(struct link *link, struct mark mark, const char *method, const char *target)
@@ -131,6 +148,8 @@ static int connect_to(struct link *link, const char *url, struct patience patien
                       struct error *err)
 {
     char cause[CURL_ERROR_SIZE] = "";
+    long keepalive_seconds =
+        MAX(1, MIN(config.lease_ms / 1000 / KEEPALIVES_PER_LEASE, MAX_KEEPALIVE_SECONDS));
     CURL *curl = link->curl = curl_handle_new();
     (void)curl_easy_setopt(curl, CURLOPT_URL, url);
     (void)curl_easy_setopt(curl, CURLOPT_CONNECT_ONLY, 1L);
@@ -139,8 +158,8 @@ static int connect_to(struct link *link, const char *url, struct patience patien
     (void)curl_easy_setopt(curl, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
     (void)curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
     (void)curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
-    (void)curl_easy_setopt(curl, CURLOPT_TCP_KEEPIDLE, (long)KEEPALIVE_SECONDS);
-    (void)curl_easy_setopt(curl, CURLOPT_TCP_KEEPINTVL, (long)KEEPALIVE_SECONDS);
+    (void)curl_easy_setopt(curl, CURLOPT_TCP_KEEPIDLE, keepalive_seconds);
+    (void)curl_easy_setopt(curl, CURLOPT_TCP_KEEPINTVL, keepalive_seconds);
     (void)curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
     (void)curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &patience);
     (void)curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);

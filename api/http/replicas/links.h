@@ -27,6 +27,9 @@ void links_stop(void);
 
 /* This is only for poll(). */
 int link_socket(const struct link *link);
+/* Fails once the peer's host has acknowledged nothing for as long as a lease lasts. The peer may
+ * still reach the database, and then its lease never ends. */
+int link_check_network(const struct link *link, struct error *err);
 
 /* Begins a request, and returns its mark, which is borrowed. The link adds the lease and ticket. */
 const char *link_begin(struct link *link, struct mark mark, const char *method, const char *target);

@@ -72,8 +72,9 @@ static int check_peer(void *context, bool has_traffic, struct error *err)
     if (phase_now() == PHASE_STOPPING && request->route->works_anywhere &&
         request_method_is(request, "GET"))
         return phase_refuse(err);
-    return nodes_lease_has_ended(passage->peer.lease) ? fail(err, ESTALE, "its lease has ended")
-                                                      : 0;
+    if (nodes_lease_has_ended(passage->peer.lease))
+        return fail(err, ESTALE, "its lease has ended");
+    return passage->link ? link_check_network(passage->link, err) : 0;
 }
 
 static ssize_t send_to_peer(void *context, struct bytes data)
