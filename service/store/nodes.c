@@ -16,6 +16,7 @@
 enum { PATIENCE_MS = 6000 };
 
 static struct db *connection;
+static _Atomic int64_t last_taken;
 
 static int transact(db_change *change, void *argument, struct error *err)
 {
@@ -40,6 +41,16 @@ static int end_lease(struct db *db, void *lease, struct error *err)
 int store_lease_end(int64_t lease, struct error *err)
 {
     return transact(end_lease, &lease, err);
+}
+
+int store_lease_abandon(struct db *db, struct error *err)
+{
+    int64_t lease = last_taken;
+    int r = end_lease(db, &lease, err);
+    if (r >= 0)
+        log_error("the database has lost commits of this replica, as in a failover to a standby"
+                  " that was behind");
+    return r;
 }
 
 /* Taking a lease */
@@ -75,15 +86,17 @@ static int read_holder(struct db *db, struct application *application, struct er
            (expired && expired->lease == holder->lease && expired->seen_at == holder->seen_at);
 }
 
-/* Slots are handed out in rotation, so one that is freed rests for as long as it can. */
+/* Slots are handed out in rotation, so one that is freed rests for as long as it can. A lease's
+ * number comes from the clock, since a sequence goes back when the database loses commits. */
 static int insert_lease(struct db *db, struct lease *ret, struct error *err)
 {
     auto_rows struct rows rows =
         db_query(db,
-                 "INSERT INTO leases SELECT lease, slot"
-                 " FROM nextval('lease_numbers') AS lease, generate_series(0, ?1 - 1) AS slot"
-                 " WHERE slot NOT IN (SELECT slot FROM leases) ORDER BY (slot - lease % ?1 + ?1) % "
-                 "?1 LIMIT 1"
+                 "INSERT INTO leases"
+                 " SELECT greatest(clock_us(), (SELECT max(lease) + 1 FROM nodes)), slot"
+                 " FROM nextval('lease_numbers') AS turn, generate_series(0, ?1 - 1) AS slot"
+                 " WHERE slot NOT IN (SELECT slot FROM leases)"
+                 " ORDER BY (slot - turn % ?1 + ?1) % ?1 LIMIT 1"
                  " RETURNING lease, slot, (SELECT max(number) FROM jobs)",
                  sql_int(NODE_SLOTS));
     if (!rows_next(&rows)) {
@@ -133,8 +146,10 @@ int store_lease_take(const struct node_report *node, bool is_restart,
 {
     struct application application = {node, is_restart, expired};
     int r = transact(take_lease, &application, err);
-    if (r > 0)
+    if (r > 0) {
         *ret = application.lease;
+        last_taken = ret->id;
+    }
     if (r == 0)
         *ret_holder = application.holder;
     return r;

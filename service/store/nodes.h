@@ -50,6 +50,10 @@ struct name_holder {
 int store_lease_take(const struct node_report *node, bool is_restart,
                      const struct name_holder *expired, struct lease *ret,
                      struct name_holder *ret_holder, struct error *err);
+/* Ends this process's lease because the database has lost its commits. The rows under that lease no
+ * longer say what the replica does, so they must be dealt with as a lost replica's are. */
+struct db;
+int store_lease_abandon(struct db *db, struct error *err);
 /* Returns 1, or 0 if the lease has ended. It also ends the leases that have expired. */
 int store_lease_renew(int64_t lease, const struct node_report *node, bool missed_last,
                       struct error *err);

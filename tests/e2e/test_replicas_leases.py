@@ -7,7 +7,8 @@ import socket
 
 import pytest
 from support.client import wait_for
-from support.jobs import COLD, SLEEPER, start_sleeper
+from support.jobs import COLD, SLEEPER, cancel, start_sleeper
+from support.postgres import Postgres, reserve_port
 from support.service import SEAL_KEY
 
 POD_NAME = "cordon-" + "sandboxes-of-a-long-release-" * 3 + "7d9f8c6b5-x2x7q.eu_west"
@@ -120,6 +121,36 @@ def test_an_outage_of_the_database_expires_nobody(postgres, start_fleet):
     assert fleet.database.sql("SELECT lease FROM leases ORDER BY lease") == leases
     for client in fleet.clients:
         client.with_key(key).get("/limits").expect(200)
+
+
+def test_a_failover_that_loses_commits_ends_the_leases_that_made_them(postgres, start_fleet):
+    database = postgres.create_database()
+    with reserve_port() as holder:
+        port = holder.getsockname()[1]
+        url = database.url.replace(f":{postgres.port}/", f":{postgres.port},127.0.0.1:{port}/")
+        env = {"CORDON_DATABASE_URL": url}
+        fleet = start_fleet("--drain-ms", "0", size=2, database=database, env=env, start=False)
+        a, b = fleet["a"].start().client, fleet["b"]
+        ended, going_on = (
+            start_sleeper(a, code="echo asleep; sleep 600", language="bash") for _ in range(2)
+        )
+        b.start()
+        standby = Postgres(standby_of=postgres, streams=False, port=port)
+    with standby:
+        cancel(a, ended)
+        postgres.kill()
+        standby.promote()
+        fleet.wait_until_healthy()
+        # The standby has both as running, under a lease whose holder has forgotten the first.
+        for job_id in ended, going_on:
+            assert b.client.finished(job_id)["status"] == "interrupted"
+        wait_for(
+            lambda: a.metrics()["cordon_leases_lost_total"] == 1 and health(fleet["a"]) == "ok"
+        )
+        assert a.execute("echo", language="bash")["status"] == "succeeded"
+        assert "has lost commits" in fleet["a"].log
+        assert b.client.metrics()["cordon_leases_lost_total"] == 0
+        fleet.close()
 
 
 def test_a_replica_without_its_database_stops_honouring_keys(postgres, start_fleet):

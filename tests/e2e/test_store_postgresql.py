@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support.client import wait_for
 from support.jobs import COLD, start_sleeper
+from support.pooler import pooled_url
 from support.postgres import PASSWORD
 from support.secrets import variables_with_secrets
 from support.service import BUILD, SEAL_KEY, replica_variables
@@ -126,6 +127,19 @@ def test_a_damaged_snapshot_is_refused_until_its_content_is_saved_again(fleet):
         fleet.client.delete(f"/snapshots/{made['id']}").expect(204)
 
 
+def test_a_secret_that_is_deleted_at_once_was_still_stored(fleet):
+    fleet.database.sql("""
+        CREATE FUNCTION undo() RETURNS trigger LANGUAGE plpgsql
+            AS $$ BEGIN DELETE FROM sealed_values WHERE name = NEW.sealed_name; RETURN NULL; END $$;
+        CREATE CONSTRAINT TRIGGER undo AFTER INSERT ON secrets INITIALLY DEFERRED
+            FOR EACH ROW EXECUTE FUNCTION undo()
+    """)
+    answer = fleet.client.put("/secrets/BRIEF", {"value": "a value", "hosts": ["a.example.test"]})
+    fleet.database.sql("DROP FUNCTION undo CASCADE")
+    assert answer.expect(200)["hosts"] == ["a.example.test"]
+    fleet.client.get("/secrets/BRIEF").expect(404)
+
+
 def test_key_names_do_not_follow_the_database_s_language(database, new_replica):
     if int(database.value("SHOW server_version_num")) < 150000:
         pytest.skip("a database gets an ICU locale only from PostgreSQL 15 on")
@@ -164,6 +178,14 @@ def test_a_start_that_cannot_succeed_names_the_cause(database, new_replica):
     assert service.command("keys", "create", "a", env=pasted).returncode == 0
     database.sql("INSERT INTO migrations VALUES (9999, 'of the future')")
     assert "newer version" in refusal(service)
+
+
+def test_a_pooler_in_transaction_mode_is_refused(database, new_replica):
+    service = new_replica(database, start=False)
+    for words in ["serve"], ["keys", "create", "a"], ["keys", "list"], ["backup", "copy"]:
+        with pooled_url(database) as url:
+            result = service.command(*words, env={"CORDON_DATABASE_URL": url})
+        assert (result.returncode, "pool_mode to session" in result.stderr) == (1, True), words
 
 
 def test_a_data_directory_does_not_change_sides_silently(database, new_replica):

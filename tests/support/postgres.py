@@ -1,6 +1,7 @@
 """A real PostgreSQL server on loopback, which never outlives the process that started it.
 
 PostgreSQL refuses to run as root, so it runs as nobody when the tests are root.
+CORDON_TEST_POSTGRESQL names the directory of another version's initdb and postgres.
 """
 
 import atexit
@@ -49,11 +50,11 @@ rm -rf "$0"
 """
 
 
-def reserve_port():
+def reserve_port(port=0):
     """A socket that is bound and not listening. It keeps a server's port between its starts."""
     holder = socket.socket()
     holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    holder.bind(("127.0.0.1", 0))
+    holder.bind(("127.0.0.1", port))
     return holder
 
 
@@ -88,6 +89,8 @@ def _run_as_server(*command):
 @functools.cache
 def _programs():
     """Where initdb and postgres are: the host's newest, or what scripts/setup.sh unpacked."""
+    if chosen := os.environ.get("CORDON_TEST_POSTGRESQL"):
+        return Path(chosen)
     pattern = "usr/lib/postgresql/*/bin/initdb"
     if installed := sorted(Path("/").glob(pattern)):
         return installed[-1].parent
@@ -152,17 +155,26 @@ class Postgres:
     """A running server, which keeps its port between starts.
 
     `settings` are those of postgresql.conf, such as fsync="on". They may change between starts.
+    With `standby_of`, it is a read-only copy of that server, which follows it if it `streams`.
     """
 
-    def __init__(self, **settings):
+    def __init__(self, standby_of=None, streams=True, port=0, **settings):
         self.settings = SETTINGS | settings
-        self._port_holder = reserve_port()
+        self._port_holder = reserve_port(port)
         self.port = self._port_holder.getsockname()[1]
         self._directory = _Directory()
         self.directory = self._directory.path
         self._data = self.directory / "data"
         self._numbers = itertools.count(1)
         self.process = None
+        if standby_of:
+            options = ["--no-sync", "--checkpoint=fast", "--write-recovery-conf"]
+            source = f"--dbname={standby_of.url()}"
+            _run_as_server(_programs() / "pg_basebackup", *options, source, "-D", self._data)
+            if not streams:
+                self.settings["primary_conninfo"] = ""
+            self.start()
+            return
         _run_as_server("cp", "-a", _empty_cluster(), self._data)
         self.start()
         self.sql(f"CREATE ROLE {OWNER} LOGIN PASSWORD '{PASSWORD}'")
@@ -211,6 +223,10 @@ class Postgres:
         with contextlib.suppress(FileNotFoundError):
             return "ready" in (self._data / "postmaster.pid").read_text().split()
         return False
+
+    def promote(self):
+        """Makes a standby take writes."""
+        assert self.sql("SELECT pg_promote()") == [("t",)]
 
     def stop(self, how=signal.SIGINT):
         """A fast shutdown. With SIGQUIT it is an immediate one, and the next start recovers."""

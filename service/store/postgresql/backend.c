@@ -9,10 +9,12 @@
 #include "base/log.h"
 #include "base/periodic_task.h"
 #include "store/layout.h"
+#include "store/nodes.h"
 #include "store/postgresql/commits.h"
 #include "store/postgresql/migrations.h"
 #include "store/postgresql/monitor.h"
 #include "store/postgresql/payload_pieces.h"
+#include "store/postgresql/pooler.h"
 #include "store/postgresql/server.h"
 #include "store/seal.h"
 
@@ -109,6 +111,8 @@ static int open_backend(enum store_use use, struct error *err)
     if (r >= 0)
         r = pg_check_server(pg_handle(writer), err);
     if (r >= 0)
+        r = pg_check_pooler(writer, err);
+    if (r >= 0)
         r = migrate(use, err);
     for (int i = 0; i < READERS && r >= 0; i++)
         readers_add(pg_new_connection(PG_WORKER));
@@ -137,7 +141,7 @@ static int join_replicas(struct db *db, struct error *err)
         return pg_fail_as_away("its seal key has been changed; restart this replica with the new"
                                " CORDON_SEAL_KEY",
                                err);
-    return r;
+    return r < 0 ? r : pg_check_last_commit(db, store_lease_abandon, err);
 }
 
 static int serve(struct error *err)
@@ -167,6 +171,8 @@ static int check_exists(struct error *err)
 {
     auto_disconnect struct db *db = pg_new_connection(PG_WORKER);
     int r = pg_check_url(err);
+    if (r >= 0)
+        r = pg_check_pooler(db, err);
     if (r >= 0)
         r = pg_has_schema(db, err);
     if (r == 0)

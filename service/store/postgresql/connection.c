@@ -33,7 +33,7 @@ enum {
 /* A replica that is frozen in a transaction loses it before others give up waiting for its locks.
  * A prepared statement keeps its plan while a table grows, so the plan must use an index even if
  * the table is still small. */
-static const char session_settings[] =
+static const char session_settings[] = SQL_PLAN_EACH_TIME
     "SELECT set_config(name, value, false) FROM (VALUES"
     " ('idle_in_transaction_session_timeout', ?::text), ('lock_timeout', '10s'),"
     " ('statement_timeout', '30s'), ('idle_session_timeout', '0'),"
@@ -67,6 +67,7 @@ struct connection {
     struct statement *queued[MAX_QUEUED];
     size_t queued_count, queued_bytes, unsynced_bytes;
     int awaited_syncs;
+    int last_row_count;
 
     bool in_transaction;
     /* This is the first failure of the transaction, or that of the last statement outside one. */
@@ -193,6 +194,8 @@ static PGresult *finish_queued(struct connection *connection)
                 prepared->is_prepared = false;
             if (!is_done && connection->result >= 0)
                 connection->result = failure_of(result, &connection->failure);
+            if (is_done && *PQcmdTuples(result))
+                connection->last_row_count = (int)strtol(PQcmdTuples(result), NULL, 10);
             PQclear(last);
             last = result;
         }
@@ -369,6 +372,11 @@ void pg_hang_up(struct db *db)
 PGconn *pg_handle(const struct db *db)
 {
     return ((const struct connection *)db)->handle;
+}
+
+int pg_last_row_count(const struct db *db)
+{
+    return ((const struct connection *)db)->last_row_count;
 }
 
 void pg_set_patience(struct db *db, int64_t ms)

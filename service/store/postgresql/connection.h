@@ -17,6 +17,8 @@ int pg_connect(struct db *db, struct error *err);
 void pg_hang_up(struct db *db);
 /* Returns NULL while it is not connected. */
 PGconn *pg_handle(const struct db *db);
+/* Returns the count of the last answered statement that has one, even if it was only sent. */
+int pg_last_row_count(const struct db *db);
 /* Sets how long the server may stay silent before the connection counts as broken. */
 void pg_set_patience(struct db *db, int64_t ms);
 

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "store/postgresql/migrations.h"
+#include "store/postgresql/pooler.h"
 #include "store/postgresql/server.h"
 #include "store/seal.h"
 
@@ -53,6 +54,8 @@ int pg_examine(struct examination *examination, struct error *err)
         r = pg_connect(db, err);
     if (r >= 0)
         r = pg_check_server(pg_handle(db), err);
+    if (r >= 0)
+        r = pg_check_pooler(db, err);
     if (r >= 0)
         r = read_server(db, examination, err);
     if (r < 0)

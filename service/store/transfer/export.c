@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "store/postgresql/migrations.h"
+#include "store/postgresql/pooler.h"
 #include "store/postgresql/server.h"
 #include "store/sqlite/migrations.h"
 #include "store/transfer/copier.h"
@@ -10,6 +11,8 @@ int export_connect(struct db **ret, struct error *err)
 {
     auto_disconnect struct db *db = pg_new_connection(PG_WORKER);
     int r = pg_check_url(err);
+    if (r >= 0)
+        r = pg_check_pooler(db, err);
     if (r >= 0)
         r = pg_count_migrations(db, err);
     if (r == 0)
