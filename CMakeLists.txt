@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(cordon VERSION 1.0.0 LANGUAGES C)
+project(cordon VERSION 2.0.0 LANGUAGES C)
 
 option(CORDON_TESTS "Build the unit tests and the programs that other tests need" OFF)
 option(CORDON_WERROR "Treat warnings as errors" OFF)

@@ -1,7 +1,7 @@
 openapi: 3.1.0
 info:
   title: Cordon
-  version: 1.0.0
+  version: 2.0.0
   summary: Runs untrusted code in a sandbox, and judges it first.
   description: |
     `POST /execute` runs a program and answers with a job. `POST /analyze` judges a program and

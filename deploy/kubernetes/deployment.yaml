@@ -42,7 +42,7 @@ spec:
         fsGroupChangePolicy: OnRootMismatch
       containers:
         - name: cordon
-          image: cordon:1.0.0 # built from deploy/Dockerfile, in your registry
+          image: cordon:2.0.0 # built from deploy/Dockerfile, in your registry
           envFrom:
             - secretRef:
                 name: cordon
