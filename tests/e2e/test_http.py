@@ -51,8 +51,8 @@ def test_the_spec_names_every_field_of_a_job(client):
     job = client.execute("import os; open('a.txt', 'w'); os.system('exit'); 1/0")
     schemas = spec.document()["components"]["schemas"]
     named = {*schemas["Job"]["properties"], *schemas["JobSummary"]["properties"]}
-    only_sometimes = {"stdout_base64", "stderr_base64", "compile_output", "output_order"}
-    assert set(job) == named - only_sometimes
+    only_if_asked = {"stdout_base64", "stderr_base64", "compile_output"}
+    assert set(job) == named - only_if_asked - {"output_order", "tool_history"}
     for name, value in {
         "Usage": job["usage"],
         "JobError": job["error"],
