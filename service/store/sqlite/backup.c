@@ -3,6 +3,7 @@
  * for a whole one. A backup of PostgreSQL is a single host's data directory too. */
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
@@ -126,13 +127,24 @@ static int copy_payloads(struct backup *backup, struct error *err)
 
 /* Verifying */
 
+static int verify_structure(const struct backup *backup, struct error *err)
+{
+    /* As a table-valued function, newer SQLites would take the limit of 1 for a table's name. */
+    auto_rows struct rows rows = db_query(backup->copy, "PRAGMA integrity_check(1)");
+    if (rows_next(&rows) && strcmp(row_text(&rows, 0), "ok") != 0)
+        return fail(err, EBADMSG, "the database is damaged: %s", row_text(&rows, 0));
+    return rows_check(&rows, err);
+}
+
 static int verify_database(const struct backup *backup, struct error *err)
 {
+    int r = verify_structure(backup, err);
+    if (r < 0)
+        return r;
     /* The integrity check does not look inside values, so the JSON columns are parsed as well. */
     auto_rows struct rows rows = db_query(
         backup->copy,
-        "SELECT integrity_check FROM pragma_integrity_check(1) WHERE integrity_check <> 'ok'"
-        " UNION ALL SELECT 'job ' || number || ' is unreadable' FROM jobs WHERE NOT"
+        "SELECT 'job ' || number || ' is unreadable' FROM jobs WHERE NOT"
         "  (json_valid(summary) AND json_valid(ifnull(terms, 0)) AND json_valid(ifnull(layout, 0)))"
         " UNION ALL SELECT id || ' is unreadable' FROM analyses WHERE NOT json_valid(verdict)"
         " UNION ALL SELECT id || ' is unreadable' FROM sessions WHERE NOT json_valid(settings)");
