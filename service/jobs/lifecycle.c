@@ -113,7 +113,7 @@ static bool is_judged_in_background(const struct job *job);
 static void judge_by_rules(struct job *job);
 static bool fail_if_blocked(struct job *job);
 static void run_in_background(void *job);
-static void redeem_in_background(void *ticket);
+static void redeem_in_background(void *argument);
 static void leave_queue(struct job *job);
 static void finish(struct job *const *jobs, size_t count);
 static void finish_later(struct job *job);

@@ -69,8 +69,8 @@ static int apply_missing(struct db *db, void *argument, struct error *err)
         "SET LOCAL lock_timeout = 0",
         "SELECT pg_advisory_xact_lock(hashtext('cordon migrating'), 0)",
         "SET LOCAL lock_timeout = '10s'",
-        "CREATE TABLE IF NOT EXISTS migrations (number bigint PRIMARY KEY, name text NOT NULL,"
-        " applied_at timestamptz NOT NULL DEFAULT now())",
+        ("CREATE TABLE IF NOT EXISTS migrations (number bigint PRIMARY KEY, name text NOT NULL,"
+         " applied_at timestamptz NOT NULL DEFAULT now())"),
     };
     int r = 0;
     for (size_t i = 0; i < COUNT_OF(preparations) && r >= 0; i++)
