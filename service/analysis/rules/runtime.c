@@ -149,6 +149,13 @@ static void add_word(struct buffer *list, const char *word)
         *at = ' ';
 }
 
+/* Says whether an argument is the code of `-c CODE` or of `-c -- CODE`. */
+static bool is_code(const struct strings *arguments, size_t index)
+{
+    index -= index && strcmp(arguments->items[index - 1], "--") == 0;
+    return index && strcmp(arguments->items[index - 1], "-c") == 0;
+}
+
 static struct stage stage_of(const struct begun_act *act)
 {
     struct stage stage = {.input = xstrdup(act->input), .output = xstrdup(act->output)};
@@ -156,8 +163,7 @@ static struct stage stage_of(const struct begun_act *act)
     add_word(&list, act->subject);
     for (size_t i = 0; i < act->arguments.count; i++) {
         const char *word = act->arguments.items[i];
-        unsigned taints =
-            strcmp(i ? act->arguments.items[i - 1] : "", "-c") != 0 ? taints_of(bytes_of(word)) : 0;
+        unsigned taints = is_code(&act->arguments, i) ? 0 : taints_of(bytes_of(word));
         add_word(&list, word);
         buffer_add_text(&list, taints ? HOLE : ""); /* A list's taints apply to its holes. */
         stage.taints |= taints;

@@ -85,8 +85,9 @@ static const struct command commands[] = {
     {"trap", run_trap, .options_first = true},
     {"source .", run_source, .options_first = true},
     {"node nodejs", run_interpreter, "-e -p -r --eval --print", .options_first = true},
-    {"sh bash dash zsh ksh ash su python python2* python3* pypy* ipython*", run_interpreter,
-     "-c -m -o -W -X", .options_first = true},
+    {"sh bash dash zsh ksh ash", run_interpreter, "-o -O", .options_first = true},
+    {"su python python2* python3* pypy* ipython*", run_interpreter, "-c -m -W -X",
+     .options_first = true},
     {"perl ruby php", run_foreign_interpreter, "-e -r -M", .options_first = true},
 
     {"kill", run_kill},

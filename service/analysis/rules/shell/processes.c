@@ -130,19 +130,24 @@ COMMAND(run_interpreter)
     bool is_node = syntax == SYNTAX_JAVASCRIPT;
     const struct value *code = option_value(invocation, is_node ? "-e -p --eval --print" : "-c");
     if (code) {
+        /* A shell's -c takes no value. The code is its first operand, as in the `sh -c -- CODE`
+         * that system() runs from glibc 2.38 on, and the second becomes $0. */
+        bool is_operand = !is_node && !is_one_of("-c", invocation->command->valued);
+        struct value source = is_operand ? operand(invocation, 0) : *code;
         struct value outer_input = scan->input;
         struct value outer_arguments = scan->arguments;
-        struct words arguments = words_after(invocation->operands, syntax == SYNTAX_BASH);
+        struct words arguments =
+            words_after(invocation->operands, (size_t)is_operand + (syntax == SYNTAX_BASH));
         scan->input = invocation->input;
         scan->arguments =
             arguments.count ? scan_join(scan, plain_value(ITEM), words_join(scan, arguments, ITEM))
                             : unknown_value(0);
-        struct value output = act_evaluate(scan, syntax, *code);
+        struct value output = act_evaluate(scan, syntax, source);
         scan->arguments = outer_arguments;
         scan->input = outer_input;
         return output;
     }
-    const struct value *module = option_value(invocation, "-m");
+    const struct value *module = syntax == SYNTAX_BASH ? NULL : option_value(invocation, "-m");
     if (module && strcmp(module->text, "pip") == 0)
         return command_run(invocation->shell, words_after(invocation->arguments, 1),
                            invocation->input);
