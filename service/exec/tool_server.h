@@ -1,7 +1,7 @@
 /* Takes a program's calls of the caller's tools, and gives it their results. Only a job with tools
  * has a server, and only for as long as its program runs.
  *
- * It listens on the sandbox's abstract socket whose 108 bytes of address are all zeros. A
+ * It listens on the sandbox's abstract socket TOOLS_SOCKET (sandbox/layout.h). A
  * connection carries one message and its answer, so any thread, task or child process can call
  * without sharing a stream, and a program gives a call up by closing its connection. As on the
  * channel (exec/channel.h), a message is one field that holds other fields, and nothing that the

@@ -41,6 +41,11 @@ enum { SAMPLED_TCP_BUFFER_BYTES = 256 << 10 };
 /* These are abstract sockets, which exist only in a sandbox's own network namespace. */
 #define DENIAL_SOCKET "cordon-denials"
 #define REPORT_SOCKET "cordon-reports"
+#define TOOLS_SOCKET "cordon-tools"
+
+/* Whether Node can name an abstract socket, and how it pads the name, depends on its version and on
+ * that of libuv. So it connects to this path, and the shim puts TOOLS_SOCKET in its place. */
+#define TOOLS_PATH "/run/cordon/tools"
 
 /* For a job with tools, this variable holds the names of the tools, with commas between them. */
 #define TOOLS_VARIABLE "CORDON_TOOLS"

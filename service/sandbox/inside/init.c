@@ -17,6 +17,7 @@
 #include "base/cleanup.h"
 #include "sandbox/dns.h"
 #include "sandbox/inside/inside.h"
+#include "sandbox/layout.h"
 
 enum { MAX_PROCESSES = 128, MAX_DISCARDS = 256, FIRST_CHILD = 2 };
 
@@ -142,14 +143,13 @@ static void return_pipe(struct loop *loop, const struct message *request, int so
     }
 }
 
-/* The abstract address is all zeros, because that is the only one which every Node can reach: 18
- * drops an abstract name, 20 pads it with zeros, and later ones take it as it is. */
 static void listen_for_tools(int reply)
 {
-    const struct sockaddr_un address = {AF_UNIX};
+    struct sockaddr_un address;
+    socklen_t size = abstract_address(TOOLS_SOCKET, &address);
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     auto_fds struct fds listener = {{fd}, 1};
-    if (fd >= 0 && bind(fd, (const struct sockaddr *)&address, sizeof address) == 0 &&
+    if (fd >= 0 && bind(fd, (const struct sockaddr *)&address, size) == 0 &&
         listen(fd, SOMAXCONN) == 0) {
         (void)message_send(reply, &(struct message){MESSAGE_READY}, &listener);
         return;

@@ -14,6 +14,7 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
@@ -82,6 +83,19 @@ static void note_address(const struct sockaddr *address)
     if (*denial.target)
         report(&denial);
     errno = saved;
+}
+
+static int connect_by(int (*next)(int, const struct sockaddr *, socklen_t), int fd,
+                      const struct sockaddr *to, socklen_t size)
+{
+    static const struct sockaddr_un path = {AF_UNIX, TOOLS_PATH};
+    static const struct sockaddr_un abstract = {AF_UNIX, "\0" TOOLS_SOCKET};
+    const size_t offset = offsetof(struct sockaddr_un, sun_path);
+    /* Some callers count the NUL that ends a path, and some do not. */
+    if (to && size >= offset + strlen(TOOLS_PATH) &&
+        !memcmp(to, &path, MIN(size, offset + sizeof TOOLS_PATH)))
+        return next(fd, (const struct sockaddr *)&abstract, offset + sizeof TOOLS_SOCKET);
+    return may_connect(to, size) ? next(fd, to, size) : -1;
 }
 
 /* The service has seen and reported a datagram to an allowed name, which no gateway carries. The
@@ -350,7 +364,7 @@ WRAP_RESTARTING(semget, (key_t key, int count, int flags), key, count, flags)
 WRAP_RESTARTING(mq_open, (PATH, int flags, mode_t mode, void *attributes), path, flags, mode, attributes)
 
 WRAP_AROUND(int, connect, (int fd, const struct sockaddr *to, socklen_t size),
-            may_connect(to, size) ? next(fd, to, size) : -1, result < 0, note_address(to))
+            connect_by(next, fd, to, size), result < 0, note_address(to))
 WRAP(ssize_t, sendto, (int fd, const void *data, size_t length, int flags, const struct sockaddr *to, socklen_t size),
      (fd, data, length, flags, to, size), true, result = check_sent(result, fd, to))
 WRAP(ssize_t, sendmsg, (int fd, const struct msghdr *message, int flags), (fd, message, flags),

@@ -5,7 +5,7 @@
 const net = require("net");
 const os = require("os");
 
-const ADDRESS = "\0".repeat(108);
+const ADDRESS = "/run/cordon/tools"; // This is TOOLS_PATH of sandbox/layout.h.
 const MAX_OPEN_CALLS = 64;
 const ENDIAN = os.endianness();
 

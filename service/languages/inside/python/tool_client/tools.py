@@ -18,7 +18,7 @@ if _TYPE_CHECKING:  # These modules take longer to import than many calls take t
     import inspect
     from typing import Any
 
-_ADDRESS = "\0" * 108
+_ADDRESS = "\0cordon-tools"
 _MAX_OPEN_CALLS = 64
 _CHUNK_BYTES = 65536
 _NOT_SERVED = "the job has no tools, or is being stopped"
