@@ -230,6 +230,7 @@ static const struct field fields[] = {
     {"env", read_variables, AT(env)},
     {"line_buffered_env", read_variables, AT(line_buffered_env)},
     {"large_stack", read_boolean, AT(large_stack)},
+    {"fixed_stack", read_boolean, AT(fixed_stack)},
     {"crlf_to_lf", read_boolean, AT(crlf_to_lf)},
     {"threads", read_threads, AT(threads)},
     {"out_of_memory", read_markers, AT(out_of_memory)},

@@ -71,6 +71,7 @@ struct language {
     struct strings env;               /* NAME=VALUE, for all three commands. */
     struct strings line_buffered_env; /* Added to a run that wants each line at once. */
     bool large_stack;                 /* The stack may grow to the memory limit. */
+    bool fixed_stack;                 /* No request can change the stack limit. */
     bool crlf_to_lf;
     int threads;                  /* The runtime's own, unless its warm start counts them. */
     struct strings out_of_memory; /* What the runtime prints when it gets no more memory. */

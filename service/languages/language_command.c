@@ -148,10 +148,10 @@ void language_describe_command(const struct program *program, bool is_warm,
     language_add_buffering_variables(program, &command->env);
     tools_add_variable(program->tools, &command->env);
     /* Each thread maps a stack of this size, which the kernel refuses if it is far too large. */
-    if (program->stack_mb)
-        command->stack_bytes = MIN(program->stack_mb, program->limits.of[LIMIT_MEMORY_MB]) * MIB;
-    else if (has_large_stack(program))
-        command->stack_bytes = program->limits.of[LIMIT_MEMORY_MB] * MIB;
+    int64_t memory_mb = program->limits.of[LIMIT_MEMORY_MB];
+    if (!language->fixed_stack && (program->stack_mb || has_large_stack(program)))
+        command->stack_bytes =
+            (program->stack_mb ? MIN(program->stack_mb, memory_mb) : memory_mb) * MIB;
 
     if (language->warm_start == WARM_START_PYTHON)
         python_site_set_command(program->site, is_warm, sources_rename(program, language->file),

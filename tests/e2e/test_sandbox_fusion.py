@@ -89,6 +89,11 @@ def test_the_stack_is_as_large_as_the_memory_limit(client, language, code):
         assert answer["run_result"]["stdout"] == f"{memory_mb * 1024}\n"
 
 
+def test_ruby_keeps_a_small_stack_since_it_may_fill_it_all(client):
+    body = {"code": "print Process.getrlimit(:STACK)[0] >> 20", "language": "ruby"}
+    assert client.post("/run_code", body).expect(200)["run_result"]["stdout"] == "8"
+
+
 def test_warm_python_recurses_through_c_on_that_stack(client):
     code = """import sys
 sys.setrecursionlimit(10**6)
