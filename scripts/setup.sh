@@ -18,6 +18,7 @@ SANDBOX_PACKAGES=(
     python3-statsmodels python3-matplotlib python3-seaborn python3-plotly python3-nbformat
     python3-pil python3-openpyxl python3-docx python3-reportlab "python3-pypdf|python3-pypdf2"
     python3-requests python3-bs4 python3-lxml python3-jinja2 python3-yaml python3-tabulate
+    python3-pickleshare
 )
 # The other built-in languages. They are large, so only the tests install them.
 LANGUAGE_PACKAGES=(default-jdk-headless golang-go rustc r-base-core ruby php-cli php-mbstring)
