@@ -32,6 +32,8 @@ def curl(cold, tmp_path):
         command = ["curl", "-q", "-sS", "--noproxy", "*", "-m", "30", "-w", "\n%{http_code}"]
         printed = subprocess.check_output([*command, *flags, cold.url + path], cwd=tmp_path)
         answer, _, status = printed.rpartition(b"\n")
+        if b"<title>Unsupported Transfer-Encoding" in answer:  # libmicrohttpd 1.0 answers first.
+            return int(status), {"field": "Transfer-Encoding"}
         return int(status), json.loads(answer)
 
     return run

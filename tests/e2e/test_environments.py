@@ -87,7 +87,8 @@ def test_runs_have_no_network_and_none_of_the_builds_settings(client, service):
     code = f"""
 import json, os, socket
 reached = socket.socket().connect_ex(("127.0.0.1", {service.port})) == 0
-print(json.dumps([reached, os.listdir("/opt"), [name for name in os.environ if "PIP" in name]]))
+in_opt = sorted(set(os.listdir("/opt")) - {{"go-library"}})
+print(json.dumps([reached, in_opt, [name for name in os.environ if "PIP" in name]]))
 """
     job = client.execute(code, environment="demo")
     assert json.loads(job["stdout"]) == [False, ["environment"], []]

@@ -77,7 +77,7 @@ CELLS = [
 ]
 # These differ from one run to the next: times, random ids, and the names of a cell's file.
 VARYING = re.compile(
-    r"CPU times.*\nWall time.*\n|\S*(ipykernel_|<ipython-input-)\S*|[0-9a-f-]{32,}"
+    r"CPU times.*\nWall time.*\n|(?<!\S)\S*(ipykernel_|<ipython-input-)\S*|[0-9a-f-]{32,}"
 )
 
 

@@ -170,7 +170,9 @@ class Postgres:
         if standby_of:
             options = ["--no-sync", "--checkpoint=fast", "--write-recovery-conf"]
             source = f"--dbname={standby_of.url()}"
-            _run_as_server(_programs() / "pg_basebackup", *options, source, "-D", self._data)
+            # An unpacked server lacks it, since it belongs to the client's package.
+            program = shutil.which("pg_basebackup", path=_programs()) or "pg_basebackup"
+            _run_as_server(program, *options, source, "-D", self._data)
             if not streams:
                 self.settings["primary_conninfo"] = ""
             self.start()

@@ -1,5 +1,6 @@
 /* What only PostgreSQL can do to a write. Without CORDON_TEST_DATABASE_URL there is nothing to run.
  */
+#include <linux/filter.h>
 #include <stdatomic.h>
 #include <sys/socket.h>
 
@@ -19,6 +20,14 @@ struct mishap {
     int tries, process;
 };
 
+/* After shutdown() alone, TCP would still deliver an answer that came before it was read for. */
+static void lose_answers(int fd)
+{
+    const struct sock_fprog drop_all = {1, &(struct sock_filter)BPF_STMT(BPF_RET | BPF_K, 0)};
+    (void)setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &drop_all, sizeof drop_all);
+    (void)shutdown(fd, SHUT_RD);
+}
+
 static int add_note(struct db *db, void *argument, struct error *err)
 {
     struct mishap *mishap = argument;
@@ -29,7 +38,7 @@ static int add_note(struct db *db, void *argument, struct error *err)
     if (mishap->sql)
         (void)db_send(db, err, mishap->sql);
     if (mishap->loses_answer)
-        (void)shutdown(PQsocket(pg_handle(db)), SHUT_RD);
+        lose_answers(PQsocket(pg_handle(db)));
     return r;
 }
 
