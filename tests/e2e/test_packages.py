@@ -239,7 +239,7 @@ def test_no_login_is_in_a_sandbox(allowing):
     assert not any(word in shown for word in (PASSWORD, TOKEN, "localhost", "cafile"))
 
 
-@pytest.mark.parametrize("command", ["pip", "uv pip"])
+@pytest.mark.parametrize("command", ["pip", "uv pip", "cat /dev/zero >filler; uv pip"])
 def test_an_install_that_does_not_fit_names_the_limit(allowing, command):
     job = bash(allowing, f"{command} install large; true", limits=ROOMY | {"disk_mb": 2})
     assert "limits.disk_mb" in job["warnings"][0]["message"], job

@@ -116,8 +116,12 @@ def main(words: list[str]) -> int:
     end = words.index("--") if "--" in words else len(words)
     words[end:end] = ["--prefix", site.getuserbase()]
     os.environ["UV_PYTHON"] = sys.executable
-    with environment_shown_in(Path(site.getusersitepackages())):
-        return subprocess.call([uv, *words])
+    try:
+        with environment_shown_in(Path(site.getusersitepackages())):
+            return subprocess.call([uv, *words])
+    except OSError as error:  # These are uv's words, by which the service knows a full disk.
+        print(f"error: {error.strerror} (os error {error.errno})", file=sys.stderr)
+        return 2
 
 
 if __name__ == "__main__":
