@@ -89,7 +89,7 @@ def test_a_proxy_with_a_password(service):
 
 def test_files_in_the_operators_home_and_certificates(service):
     home = service.directory
-    certificate_path, key_path = make_certificate(home, "index")
+    certificate_path, key_path = make_certificate(home, "index", "localhost")
     certificate_path.rename(home / "cert.pem")
     key_path.rename(home / "key.pem")
     key = (home / "key.pem").read_text()
@@ -97,10 +97,11 @@ def test_files_in_the_operators_home_and_certificates(service):
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=home / "cert.pem")
     tls.load_cert_chain(home / "client.pem")
     tls.verify_mode = ssl.CERT_REQUIRED
-    (home / ".netrc").write_text(f"machine 127.0.0.1 login operator password {PASSWORD}\n")
+    (home / ".netrc").write_text(f"machine localhost login operator password {PASSWORD}\n")
     fill_folder(home / "wheels", wheel("local"))
 
     with Index(wheel("lib"), login=LOGIN, tls=tls) as index:
+        url = index.url.replace("127.0.0.1", "localhost")  # Debian 13's pip needs a name for TLS.
         settings = f"""
 [global]
 index-url = file:///overridden
@@ -108,7 +109,7 @@ cert = ~/cert.pem
 client_cert: {home}/client.pem
 user = yes
 [install]
-index-url = {index.url}
+index-url = {url}
 find-links =
     /missing
     ~/wheels

@@ -26,6 +26,8 @@ WEATHER = {
     },
 }
 VALUES = {"text": "żółw🐢\0\u2028", "numbers": [0.1, 0.1 + 0.2, 1e-300, 2**53 - 1], "none": None}
+# Debian 13's altair installs a stray folder named "tools", which Python takes for a package.
+NOT_THERE = ("ModuleNotFoundError", "ImportError")
 
 
 @pytest.fixture(scope="module", params=["warm", "cold"])
@@ -69,7 +71,7 @@ def test_node_gets_values_and_errors(either, language):
 
 
 def test_without_tools_nothing_is_there_and_a_programs_own_come_first(either):
-    assert either.execute("import tools")["error"]["type"] == "ModuleNotFoundError"
+    assert either.execute("from tools import ToolError")["error"]["type"] in NOT_THERE
     job = either.execute("console.log('tools' in globalThis)", language="js")
     assert job["stdout"] == "false\n"
     assert printed(either, "const tools = 1; console.log(tools)", language="js") == ["1"]
@@ -246,7 +248,7 @@ def test_each_python_call_of_a_session_has_its_own_tools(either):
         """
         assert in_session(session, code) == "{'n': 1} {'n': 2}\n"
 
-        assert session.run("import tools")["error"]["type"] == "ModuleNotFoundError"
+        assert session.run("from tools import ToolError")["error"]["type"] in NOT_THERE
         assert "has no tools" in session.run("echo()")["error"]["message"]
         assert session.value("import os\nos.environ.get('PYTHONPATH', 'unset')") == "'unset'"
 

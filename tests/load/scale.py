@@ -100,6 +100,8 @@ def bytes_read_by_requests(service, requests):
 
     costs = {}
     for name, (key, path) in requests.items():
+        # A commit empties SQLite's caches. Without this one, chance would decide which are warm.
+        service.client.with_key(key).post("/analyze", {"code": f"# {name}"}).expect(200)
         before = bytes_read()
         service.client.with_key(key).get(path).expect(200)
         costs[name] = bytes_read() - before
