@@ -260,6 +260,12 @@ def test_each_python_call_of_a_session_has_its_own_tools(either):
         assert in_session(session, code, [WEATHER]) == expected
 
 
+def test_a_folder_that_an_earlier_call_imported_does_not_hide_the_tools(client):
+    with Session(client) as session:
+        assert session.run("import os; os.mkdir('tools'); import tools")["error"] is None
+        assert in_session(session, "import tools; print(tools.echo(n=1))") == "{'n': 1}\n"
+
+
 def test_each_node_call_of_a_session_has_its_own_tools(either):
     with Session(either) as session:
         code = "const ask = (n: number) => tools.echo({n}); console.log(await ask(1))"

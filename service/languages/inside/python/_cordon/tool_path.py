@@ -33,6 +33,10 @@ def add() -> None:
     sys.path_importer_cache[DIRECTORY] = FileFinder(DIRECTORY, (_Loader, [".py"]))
     theirs = os.environ.get("PYTHONPATH")
     os.environ["PYTHONPATH"] = f"{theirs}:{DIRECTORY}" if theirs else DIRECTORY
+    # An earlier call may have imported a mere folder of that name, and nothing from it.
+    is_folder = getattr(sys.modules.get("tools"), "__file__", "") is None
+    if is_folder and not any(name.startswith("tools.") for name in list(sys.modules)):
+        del sys.modules["tools"]
     if _set_aside is not None:  # A session keeps one module, and so one class ToolError.
         sys.modules.setdefault("tools", _set_aside)
 
