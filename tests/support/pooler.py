@@ -29,7 +29,7 @@ def _log_in(client, server):
 
 
 def _serve(listener, port):
-    with contextlib.suppress(OSError), contextlib.ExitStack() as sockets:
+    with listener, contextlib.suppress(OSError), contextlib.ExitStack() as sockets:
         server = sockets.enter_context(socket.create_connection(("127.0.0.1", port)))
         clients = [speaker := sockets.enter_context(listener.accept()[0])]
         greeting = _log_in(speaker, server)
@@ -53,6 +53,7 @@ def pooled_url(database):
     """It serves until the first of its clients leaves."""
     port = database.server.port
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        threading.Thread(target=_serve, args=(listener, port), daemon=True).start()
+        # The thread has its own copy, since it may outlast this block.
+        threading.Thread(target=_serve, args=(listener.dup(), port), daemon=True).start()
         url = database.url.replace(f":{port}/", f":{listener.getsockname()[1]}/")
         yield url + "?sslmode=disable&gssencmode=disable"
