@@ -3,35 +3,54 @@
 The tests are one story, in order: each finds the guest as the last left it.
 """
 
+import json
+import urllib.request
+
 import pytest
-from booted.guest import PATIENCE_SECONDS, is_healthy, shell, start_sleeper
+from booted.guest import PATIENCE_SECONDS, shell, start_sleeper
 from support.client import Client, wait_for
 from support.running import PATIENT, run
 from support.sessions import Session
 
+URL = "http://127.0.0.1:8080"
 KEY = "a-key-for-this-guest-alone"
 SECRETS = f"CORDON_API_KEY={KEY} CORDON_SEAL_KEY={'5e' * 32} POSTGRES_PASSWORD='p@ss/w%rd'"
 COMPOSE = f"{SECRETS} docker compose -f deploy/compose.yaml --profile replicas"
 NODES = {"a", "b", "c"}
 
-client = Client("http://127.0.0.1:8080", KEY)
+client = Client(URL, KEY)
+
+
+def try_request(path, body=None):
+    """The answer, or {} for an error. The balancer's own errors would fail the client's checks."""
+    request = urllib.request.Request(URL + path, body, {"Authorization": f"Bearer {KEY}"})
+    try:
+        with urllib.request.urlopen(request, timeout=PATIENCE_SECONDS) as answer:
+            return json.load(answer)
+    except OSError:
+        return {}
 
 
 def wait_for_all_replicas():
     answered = set()
 
     def all_have_answered():
-        if is_healthy(client):
-            answer = client.post("/execute", {"code": "echo", "language": "bash"})
-            answered.add(answer.json["node"] if answer.status == 200 else None)
+        answered.add(try_request("/execute?language=bash", b"echo\n").get("node"))
         return answered >= NODES
 
     wait_for(all_have_answered, "each replica to answer", PATIENCE_SECONDS)
 
 
+def ended_job(job_id):
+    path = f"/jobs/{job_id}?wait_ms=10000"
+    wait_for(lambda: try_request(path).get("finished_at"), "the job to end", PATIENCE_SECONDS)
+    return wait_for(lambda: try_request(path), "the job", PATIENCE_SECONDS)
+
+
 @pytest.fixture(scope="module", autouse=True)
 def profile():
-    for image in "image", "postgres", "haproxy":
+    shell("docker image inspect deploy-cordon || docker load -i /image.tar")
+    for image in "postgres", "haproxy":
         shell(f"docker load -i /{image}.tar")
     for node in NODES:
         shell(f"docker tag deploy-cordon deploy-replica-{node}")
@@ -68,11 +87,11 @@ def test_a_job_outlasts_a_restart_of_the_database():
     job_id = start_sleeper(client, 10)
     shell(f"{COMPOSE} restart database")
     wait_for_all_replicas()
-    job = client.finished(job_id)
+    job = ended_job(job_id)
     assert (job["status"], job["stdout"]) == ("succeeded", "up\ndown\n")
 
 
 def test_the_job_of_a_killed_container_is_interrupted():
     job_id = start_sleeper(client, 600)
     shell(f"{COMPOSE} kill replica-{client.job(job_id)['node']}")
-    assert client.finished(job_id)["status"] == "interrupted"
+    assert ended_job(job_id)["status"] == "interrupted"
